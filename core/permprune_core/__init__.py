@@ -1,0 +1,1 @@
+"""Trees, dialects and pruning rules, written once over the `Backend` protocol. Internal."""

@@ -1,0 +1,132 @@
+"""Packed trees in, numbers out. Each job runs tile by tile, and no tile size changes a result."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from permprune_core.arrays import Floats, Records, costed_tiles, even_tiles
+from permprune_core.backend import Backend, Rows, Work, lines_per_tile, load
+from permprune_core.judge import Baseline, Judge
+from permprune_core.ledger import Ledger
+from permprune_core.options import ROCKETT_RULES, Loss, Options
+from permprune_core.permutation import p_values, q_values
+from permprune_core.probes import PROBE_ROWS, make_probes
+from permprune_core.rockett import prune_in_one_pass
+from permprune_core.rounds import prune_in_rounds
+from permprune_core.table import Table
+from permprune_core.tree import Batch
+
+# With fewer rows than these, `noninferior` makes no tested edits, and no edits at all.
+ROWS_FOR_TESTED_EDITS = 20
+ROWS_FOR_ANY_EDITS = 10
+
+
+@dataclass(frozen=True)
+class Pruned:
+    nodes: Records
+    loss_before: float
+    loss_after: float
+    edits: Records
+    proposals: Records
+    largest_family: int
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    losses: Floats | None
+    predictions: Floats | None
+
+
+def prune_batch(
+    backend: Backend, batch: Batch, table: Table, options: Options
+) -> Work[list[Pruned]]:
+    validation = load(backend, table)
+    probes = None
+    if options.rule not in ROCKETT_RULES:
+        probes = load(backend, make_probes(table, options.seed))
+    results: list[Pruned] = []
+    for _, tile in _tiles(backend, batch, len(table) + (PROBE_ROWS if probes else 0)):
+        results += yield from _prune_tile(backend, tile, validation, probes, options)
+    return results
+
+
+def _prune_tile(
+    backend: Backend, batch: Batch, validation: Rows, probes: Rows | None, options: Options
+) -> Work[list[Pruned]]:
+    ledger = Ledger(len(batch), options.explain)
+    if probes is None:
+        cache = backend.forward(validation, batch)
+        before = Baseline(backend, cache, options).mean_loss
+        trees = yield from prune_in_one_pass(backend, cache, options, ledger)
+        del cache
+    elif options.rule == "noninferior" and validation.count < ROWS_FOR_ANY_EDITS:
+        before, trees = _mean_losses(backend, batch, validation, options.loss), batch.unpack()
+        yield len(batch)
+    else:
+        judge = Judge(backend, validation, probes, batch, options)
+        before = judge.baseline.mean_loss
+        may_test = options.rule == "noninferior" and validation.count >= ROWS_FOR_TESTED_EDITS
+        trees = yield from prune_in_rounds(judge, np.isfinite(before) & may_test, ledger)
+    after = _mean_losses(backend, Batch.pack(trees), validation, options.loss)
+    records = (ledger.edits(), ledger.proposals(), ledger.largest_family.tolist())
+    return list(map(Pruned, trees, before.tolist(), after.tolist(), *records))
+
+
+def evaluate_batch(
+    backend: Backend, batch: Batch, table: Table, loss: Loss, predictions: bool
+) -> Work[Evaluated]:
+    rows = load(backend, table)
+    losses = None if table.y is None else np.empty(len(batch))
+    predicted = np.empty((len(batch), len(table))) if predictions else None
+    for trees, tile in _tiles(backend, batch, len(table)):
+        outputs = backend.forward(rows, tile).outputs
+        if losses is not None:
+            losses[trees] = backend.averages(rows, backend.losses(rows, outputs, loss))
+        if predicted is not None:
+            predicted[trees] = backend.download(outputs)
+        yield len(tile)
+    return Evaluated(losses, predicted)
+
+
+def judge_on_holdout(
+    backend: Backend, submitted: Batch, pruned: Batch, table: Table, options: Options
+) -> Work[Floats]:
+    """For each tree: its loss before, its loss after, and the non-inferiority p-value."""
+    rows = load(backend, table)
+    results = np.empty((len(submitted), 3))
+    for trees, tile in _tiles(backend, submitted, len(table)):
+        baseline = Baseline(backend, backend.forward(rows, tile), options)
+        outputs = backend.forward(rows, pruned.tile(trees)).outputs
+        after = backend.averages(rows, backend.losses(rows, outputs, options.loss))
+        p = yield from p_values(backend, baseline.differences(outputs, tile.ids), options)
+        results[trees] = np.column_stack([baseline.mean_loss, after, np.nan_to_num(p, nan=1.0)])
+        yield 0
+    return results
+
+
+def compare_losses(
+    backend: Backend, reference: Floats, candidates: Floats, options: Options
+) -> Work[tuple[Floats, Floats]]:
+    """The p and q-values of one family of candidates, each a line of losses."""
+    weight = backend.upload(np.ones(len(reference)))
+    before = backend.upload(reference[None, :])
+    allowance = backend.allowances(before, options.margin, False)
+    p = np.empty(len(candidates))
+    for tile in even_tiles(len(candidates), lines_per_tile(backend, len(reference))):
+        ids = np.zeros(tile.stop - tile.start, dtype=np.int64)
+        after = backend.upload(candidates[tile])
+        differences = backend.differences(weight, before, allowance, after, ids)
+        p[tile] = yield from p_values(backend, differences, options)
+        yield 0
+    p = np.nan_to_num(p, nan=1.0)
+    return p, q_values(backend, p, np.array([0, len(p)]), options)
+
+
+def _tiles(backend: Backend, batch: Batch, rows: int) -> Iterator[tuple[slice, Batch]]:
+    for trees in costed_tiles(batch.lengths, lines_per_tile(backend, rows)):
+        yield trees, batch.tile(trees)
+
+
+def _mean_losses(backend: Backend, batch: Batch, rows: Rows, loss: Loss) -> Floats:
+    return backend.averages(rows, backend.losses(rows, backend.forward(rows, batch).outputs, loss))

@@ -1,0 +1,31 @@
+"""A fault in one tree. It fails that tree, never its batch."""
+
+from typing import Literal
+
+ErrorCode = Literal[
+    "syntax",
+    "unknown_operator",
+    "wrong_arity",
+    "unknown_variable",
+    "ambiguous_name",
+    "unsupported_version",
+]
+
+_LONGEST_QUOTE = 60
+
+
+class TreeError(Exception):
+    def __init__(self, code: ErrorCode, message: str) -> None:
+        super().__init__(code, message)
+        self.code, self.message = code, message
+
+    def at(self, place: str) -> "TreeError":
+        return TreeError(self.code, f"At {place}: {self.message}")
+
+
+def quoted(text: object) -> str:
+    """A piece of the user's input, short and printable enough for a message."""
+    if isinstance(text, list | dict):
+        return "a list" if isinstance(text, list) else "an object"
+    shown = repr(text)
+    return shown if len(shown) <= _LONGEST_QUOTE else shown[:_LONGEST_QUOTE] + "..."

@@ -1,0 +1,23 @@
+"""What a caller can ask for. The values are checked at the edge, before they get here."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Rule = Literal["noninferior", "identical", "rockett", "rockett-literal"]
+Loss = Literal["squared", "absolute", "log", "zero-one"]
+Correction = Literal["bh", "by", "none"]
+
+CLASS_LOSSES: tuple[Loss, ...] = ("log", "zero-one")
+ROCKETT_RULES: tuple[Rule, ...] = ("rockett", "rockett-literal")
+
+
+@dataclass(frozen=True)
+class Options:
+    rule: Rule = "noninferior"
+    loss: Loss = "squared"
+    margin: float = 0.05
+    alpha: float = 0.05
+    permutations: int = 10_000
+    seed: int = 0
+    correction: Correction = "bh"
+    explain: bool = False

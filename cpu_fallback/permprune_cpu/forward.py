@@ -1,0 +1,38 @@
+"""Evaluate every node, with one NumPy call per level and operator however many trees there are."""
+
+import numpy as np
+
+from permprune_core.arrays import Ints, runs, stable_order
+from permprune_core.backend import Cache, Rows
+from permprune_core.operators import CONSTANT, TABLE, VARIABLE
+from permprune_core.tree import Batch
+from permprune_cpu.operators import compute
+
+
+def forward(rows: Rows, batch: Batch) -> Cache:
+    nodes, links = batch.nodes, batch.links
+    values = np.empty((len(nodes), rows.count))
+    constants = np.flatnonzero(nodes["op"] == CONSTANT)
+    values[constants] = nodes["value"][constants, None]
+    variables = np.flatnonzero(nodes["op"] == VARIABLE)
+    values[variables] = rows.columns[nodes["column"][variables]]
+
+    kinds = _kinds(batch)
+    inner = np.flatnonzero(nodes["arity"])
+    steps = (batch.depth.max() - batch.depth[inner]) * (kinds.max() + 1) + kinds[inner]
+    order = stable_order(steps)
+    inner = inner[order]
+    for run in runs(steps[order]):
+        group = inner[run]
+        first = links.first_child[group]
+        slots = range(nodes["arity"][group[0]])
+        operands = [values.take(links.children[first + slot], axis=0) for slot in slots]
+        out = np.empty((len(group), rows.count))
+        compute(nodes, group, operands, out)
+        values[group] = out
+    return Cache(rows, batch, values, values[batch.roots], kinds)
+
+
+def _kinds(batch: Batch) -> Ints:
+    """A number that nodes share when one call can compute them all."""
+    return batch.nodes["arity"].astype(np.int64) * len(TABLE) + batch.nodes["op"]

@@ -1,0 +1,101 @@
+"""What each operator of the table computes. `kernels/operators.cu` is its twin."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from permprune_core.arrays import Floats, Ints, Records
+from permprune_core.operators import TABLE
+
+_GPLEARN_THRESHOLD = 0.001
+
+
+def _finite_div(a: Floats, b: Floats) -> Floats:
+    quotient = a / b
+    return np.where(np.isfinite(quotient), quotient, 1.0)
+
+
+def _piecewise(*operands: Floats) -> Floats:
+    return np.select([condition != 0 for condition in operands[1::2]], operands[::2], np.nan)
+
+
+_PLAIN: dict[str, Callable[..., Any]] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "neg": np.negative,
+    "inv": lambda a: 1.0 / a,
+    "abs": np.abs,
+    "square": np.square,
+    "cube": lambda a: a * a * a,
+    "aq": lambda a, b: a / np.sqrt(1.0 + b * b),
+    "pow": np.power,
+    "sqrt": np.sqrt,
+    "cbrt": np.cbrt,
+    "exp": np.exp,
+    "log": np.log,
+    "log2": np.log2,
+    "log10": np.log10,
+    "log1p": np.log1p,
+    "floor": np.floor,
+    "ceil": np.ceil,
+    "sin": np.sin,
+    "cos": np.cos,
+    "tan": np.tan,
+    "asin": np.arcsin,
+    "acos": np.arccos,
+    "atan": np.arctan,
+    "sinh": np.sinh,
+    "cosh": np.cosh,
+    "tanh": np.tanh,
+    "asinh": np.arcsinh,
+    "acosh": np.arccosh,
+    "atanh": np.arctanh,
+    "log_base": lambda a, b: np.log(a) / np.log(b),
+    "sign": np.sign,
+    "sigmoid": lambda a: 1.0 / (1.0 + np.exp(-a)),
+    "sqrt_abs": lambda a: np.sqrt(np.abs(a)),
+    "log_abs": lambda a: np.log(np.abs(a)),
+    # np.maximum leaves the choice between 0.0 and -0.0 to the processor.
+    "max": lambda a, b: np.where((a > b) | np.isnan(a), a, b),
+    "min": lambda a, b: np.where((a < b) | np.isnan(a), a, b),
+    "max_first": lambda a, b: np.where(b > a, b, a),
+    "min_first": lambda a, b: np.where(b < a, b, a),
+    "gplearn_div": lambda a, b: np.where(np.abs(b) > _GPLEARN_THRESHOLD, a / b, 1.0),
+    "gplearn_inv": lambda a: np.where(np.abs(a) > _GPLEARN_THRESHOLD, 1.0 / a, 0.0),
+    "gplearn_log": lambda a: np.where(np.abs(a) > _GPLEARN_THRESHOLD, np.log(np.abs(a)), 0.0),
+    "finite_div": _finite_div,
+    "protected_div": np.divide,
+    "protected_inv": lambda a: 1.0 / a,
+    "protected_log": lambda a: np.log(np.abs(a)),
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "and": np.logical_and,
+    "or": np.logical_or,
+    "xor": np.logical_xor,
+    "not": np.logical_not,
+    "if_then_else": lambda a, b, c: np.where(a != 0, b, c),
+    "piecewise": _piecewise,
+}
+
+
+def compute(nodes: Records, which: Ints, operands: list[Floats], out: Floats) -> None:
+    """Apply the one operator that the nodes numbered `which` share, a line for each node."""
+    operator = TABLE[nodes["op"][which[0]]]
+    function = _PLAIN[operator.name]
+    if len(operands) > operator.arity and function is not _piecewise:
+        out[:] = reduce(function, operands)
+    elif isinstance(function, np.ufunc):
+        function(*operands, out=out)
+    else:
+        out[:] = function(*operands)
+    if operator.protection:
+        guarded = np.abs(operands[-1]) <= nodes["threshold"][which, None]
+        np.copyto(out, nodes["value"][which, None], where=guarded)

@@ -1,0 +1,57 @@
+"""What could stand in for a subtree: its mean, or its closest descendant."""
+
+import numpy as np
+
+from permprune_core.arrays import Floats, Ints, even_tiles, joined_ranges, run_offsets
+from permprune_core.backend import Cache
+from permprune_core.edits import NO_SOURCE
+from permprune_cpu.reductions import averages, sums
+
+_BLOCK_CELLS = 2**15  # temporaries of this size stay in the processor's cache
+
+
+def means(cache: Cache) -> Floats:
+    result = np.empty(len(cache.values))
+    for block in even_tiles(len(result), _BLOCK_CELLS // cache.rows.count):
+        values = cache.values[block]
+        steady = (values == values[:, :1]).all(axis=1)
+        result[block] = np.where(steady, values[:, 0], averages(cache.rows, values))
+    return result
+
+
+def closest(cache: Cache, nodes: Ints) -> Ints:
+    batch = cache.batch
+    descendants = batch.size[nodes] - 1
+    asker = np.repeat(np.arange(len(nodes)), descendants)
+    node, source = nodes[asker], joined_ranges(batch.start[nodes], descendants)
+    boolean = batch.nodes["boolean"]
+    eligible = (batch.links.parent[source] != node) & (boolean[source] == boolean[node])
+    asker, node, source = asker[eligible], node[eligible], source[eligible]
+
+    distance = np.empty(len(node))
+    for block in even_tiles(len(node), _BLOCK_CELLS // cache.rows.count):
+        distance[block] = _distances(cache.values, node[block], source[block])
+
+    result = np.full(len(nodes), NO_SOURCE)
+    if len(node):
+        offsets = run_offsets(asker)
+        least = np.fmin.reduceat(distance, offsets[:-1])
+        nearest = distance == np.repeat(least, np.diff(offsets))
+        total = len(batch.nodes)
+        rank = np.where(nearest, batch.size[source] * total + source, np.iinfo(np.int64).max)
+        best = np.minimum.reduceat(rank, offsets[:-1]) % total
+        result[asker[offsets[:-1]]] = np.where(np.isfinite(least), best, NO_SOURCE)
+    return result
+
+
+def _distances(values: Floats, node: Ints, source: Ints) -> Floats:
+    gaps = values.take(node, axis=0)
+    gaps -= values.take(source, axis=0)
+    gaps *= gaps
+    distances = sums(gaps)
+    if len(doubtful := np.flatnonzero(np.isnan(distances))):
+        # Rows on which both are NaN, or the same infinity, agree.
+        a, b = values[node[doubtful]], values[source[doubtful]]
+        agree = (a == b) | (np.isnan(a) & np.isnan(b))
+        distances[doubtful] = sums(np.where(agree, 0.0, gaps[doubtful]))
+    return distances

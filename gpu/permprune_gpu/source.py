@@ -1,0 +1,50 @@
+"""The kernels' source, under a header generated from the core so that no number is kept twice."""
+
+from importlib.resources import files
+
+from permprune_core import backend
+from permprune_core.edits import NO_SOURCE
+from permprune_core.operators import TABLE
+from permprune_core.options import Loss
+from permprune_core.tree import NODE
+
+# A fused multiply-add rounds once where NumPy rounds twice, which could flip a tie.
+COMPILER_OPTIONS = ("--std=c++17", "--fmad=false")
+
+LOSS_CODES: dict[Loss, int] = {"squared": 0, "absolute": 1, "log": 2, "zero-one": 3}
+
+_FILES = ("common operators forward reductions suggest vary losses likeness flips counting").split()
+_C_TYPES = {"float64": "double", "int32": "int"}
+
+
+def _header() -> str:
+    integers = {
+        **{f"OP_{operator.name}": code for code, operator in enumerate(TABLE)},
+        **{f"LOSS_{name.replace('-', '_')}": code for name, code in LOSS_CODES.items()},
+        **{f"SCHEME_{scheme.name}": scheme.value for scheme in backend.Scheme},
+        "NO_SOURCE": NO_SOURCE,
+        "EXACT_BITS": backend.EXACT_BITS,
+    }
+    reals = {
+        "SPREAD_TOLERANCE": backend.SPREAD_TOLERANCE,
+        "RELATIVE_TOLERANCE": backend.RELATIVE_TOLERANCE,
+        "ALLOWANCE_CAP": backend.ALLOWANCE_CAP,
+    }
+    fields = " ".join(f"{_C_TYPES[NODE[name].name]} {name};" for name in NODE.names or ())
+    return "\n".join(
+        [
+            *(f"enum {{ {name.upper()} = {value} }};" for name, value in integers.items()),
+            *(f"constexpr double {name} = {value!r};" for name, value in reals.items()),
+            f"struct Node {{ {fields} }};",
+            f'static_assert(sizeof(Node) == {NODE.itemsize}, "Node must match tree.NODE");',
+        ]
+    )
+
+
+def kernel_source() -> str:
+    folder = files("permprune_gpu") / "kernels"
+    parts = [
+        f'#line 1 "{name}.cu"\n' + (folder / f"{name}.cu").read_text(encoding="utf-8")
+        for name in _FILES
+    ]
+    return "\n".join([_header(), *parts])
