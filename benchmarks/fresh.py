@@ -1,0 +1,165 @@
+"""Evolve models that the rules were not developed on, and save them in the corpus's layout."""
+
+import json
+import operator
+import random
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from deap import base, gp, tools
+from gplearn.genetic import SymbolicRegressor
+
+from benchmarks.corpus import FUNCTIONS, TEST_ROWS
+from permprune_core.arrays import Floats
+
+_POPULATION = 100
+_TRAINING_ROWS = 100
+_NOISE = 0.05
+_GPLEARN_SETS = (
+    "add sub mul div".split(),
+    "add sub mul div sqrt log abs neg inv max min sin cos tan".split(),
+)
+
+
+@dataclass(frozen=True)
+class Problem:
+    formula: Callable[..., Floats]
+    inputs: int
+    low: float
+    high: float
+    validation_rows: int
+
+
+PROBLEMS = {
+    "quartic": Problem(lambda a: a**4 + a**3 + a**2 + a, 1, -1, 1, 20),
+    "ripple": Problem(lambda a: np.sin(a) + np.sin(a + a * a), 1, -2, 2, 30),
+    "root": Problem(np.sqrt, 1, 0, 4, 50),
+    "product": Problem(lambda a, b: 2 * np.sin(a) * np.cos(b), 2, -2, 2, 50),
+    "saddle": Problem(lambda a, b: a**3 / 5 + b**3 / 2 - a - b, 2, -3, 3, 100),
+    "bump": Problem(lambda a, b: 8 / (2 + a * a + b * b), 2, -3, 3, 100),
+    "ratio": Problem(lambda a, b, c: 3 * (a - 1) * (c - 1) / (b * b + 1), 3, 0, 2, 200),
+    "sparse": Problem(lambda a, b, c, *_: a * b + np.sin(2 * c), 6, -1, 1, 300),
+}
+
+
+class _Fitness(base.Fitness):  # type: ignore[misc]
+    weights = (-1.0,)
+
+
+def _protected_div(a: Floats, b: Floats) -> Floats:
+    return np.where(b == 0, 1.0, np.divide(a, b))
+
+
+def _analytic_quotient(a: Floats, b: Floats) -> Floats:
+    return np.asarray(a / np.sqrt(1.0 + b * b))
+
+
+def _primitives(inputs: int, extra: dict[str, tuple[Any, int]]) -> Any:
+    primitives = gp.PrimitiveSet("main", inputs)
+    for function in (operator.add, operator.sub, operator.mul):
+        primitives.addPrimitive(function, 2)
+    primitives.addPrimitive(operator.neg, 1)
+    for name, (function, arity) in extra.items():
+        primitives.addPrimitive(function, arity, name=name)
+    return primitives
+
+
+def evolve_with_deap(
+    primitives: Any, X: Floats, y: Floats, generations: int, node_limit: int, tournament: int
+) -> str:
+    """Generational GP with 10% elitism, in which a child over the limit gives way to its parent."""
+
+    def scored(tree: Any) -> Any:
+        with np.errstate(all="ignore"):
+            error = np.mean((gp.compile(tree, primitives)(*X.T) - y) ** 2)
+        tree.fitness = _Fitness((np.nan_to_num(error, nan=np.inf),))
+        return tree
+
+    def offspring(population: list[Any]) -> Any:
+        mother, father = tools.selTournament(population, 2, tournament)
+        child, _ = gp.cxOnePointLeafBiased(gp.PrimitiveTree(mother), gp.PrimitiveTree(father), 0.1)
+        if random.random() < 0.3:
+            gp.mutUniform(child, partial(gp.genGrow, min_=0, max_=4), primitives)
+        return scored(child) if len(child) <= node_limit and child.height < 80 else mother
+
+    population = [
+        scored(gp.PrimitiveTree(gp.genHalfAndHalf(primitives, 1, 4))) for _ in range(_POPULATION)
+    ]
+    for _ in range(generations):
+        elite = tools.selBest(population, _POPULATION // 10)
+        population = elite + [offspring(population) for _ in range(_POPULATION - len(elite))]
+    return str(tools.selBest(population, 1)[0])
+
+
+def _rockett_lines(runs: int, rng: np.random.Generator) -> Iterator[dict[str, Any]]:
+    primitives = _primitives(1, {"aq": (_analytic_quotient, 2)})
+    primitives.renameArguments(ARG0="x")
+    primitives.addEphemeralConstant("tenth", partial(_tenth))
+    for name, (function, low, high) in FUNCTIONS.items():
+        for _ in range(runs):
+            train, x = rng.uniform(low, high, (2, 20))
+            tree = evolve_with_deap(primitives, train[:, None], function(train), 200, 128, 2)
+            yield {"function": name, "tree": tree, "x": x.tolist(), "y": function(x).tolist()}
+
+
+def _tenth() -> float:
+    return random.randint(1, 10) / 10
+
+
+def _deap_tree(X: Floats, y: Floats, run: int) -> str:
+    extra = {"protectedDiv": (_protected_div, 2), "sin": (np.sin, 1), "cos": (np.cos, 1)}
+    primitives = _primitives(X.shape[1], extra)
+    draw = random.uniform if run % 2 else random.randint
+    primitives.addEphemeralConstant("number", partial(draw, -1, 1))
+    return evolve_with_deap(primitives, X, y, 60, 250, 3)
+
+
+def _gplearn_tree(X: Floats, y: Floats, run: int) -> str:
+    estimator = SymbolicRegressor(
+        population_size=200,
+        generations=15,
+        function_set=_GPLEARN_SETS[run % 2],
+        parsimony_coefficient=0.0,
+        random_state=random.getrandbits(32),
+    )
+    return str(estimator.fit(X, y)._program)
+
+
+def _sample(problem: Problem, rows: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    X = rng.uniform(problem.low, problem.high, (rows, problem.inputs))
+    y = problem.formula(*X.T)
+    return X, y + rng.normal(0, _NOISE * y.std(), rows)
+
+
+def _library_lines(
+    system: str, runs: int, folder: Path, rng: np.random.Generator
+) -> Iterator[dict[str, Any]]:
+    evolve, prefix = (_deap_tree, "ARG") if system == "deap" else (_gplearn_tree, "X")
+    for name, problem in PROBLEMS.items():
+        header = ",".join([*(f"{prefix}{column}" for column in range(problem.inputs)), "y"])
+        for run in range(runs):
+            stem = f"{system}-{name}-{run}"
+            for part, rows in (("validation", problem.validation_rows), ("test", TEST_ROWS)):
+                cells = np.column_stack(_sample(problem, rows, rng))
+                path = folder / "data" / f"{stem}.{part}.csv"
+                np.savetxt(path, cells, delimiter=",", header=header, comments="")
+            tree = evolve(*_sample(problem, _TRAINING_ROWS, rng), run)
+            yield {"id": stem, "dataset": stem, "task": "regression", "tree": tree}
+
+
+def evolve_corpus(folder: Path, runs: int, seed: int) -> None:
+    """One model from each of `runs` independent runs on every problem."""
+    (folder / "data").mkdir(parents=True, exist_ok=True)
+    random.seed(seed)
+    rng = np.random.default_rng(seed)
+    for system, lines in (
+        ("gplearn", _library_lines("gplearn", runs, folder, rng)),
+        ("deap", _library_lines("deap", runs, folder, rng)),
+        ("rockett", _rockett_lines(runs, rng)),
+    ):
+        text = "".join(json.dumps(line) + "\n" for line in lines)
+        (folder / f"{system}.jsonl").write_text(text, encoding="utf-8")

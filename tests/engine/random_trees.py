@@ -1,0 +1,37 @@
+"""Seeded bloated trees, built from operators that round alike everywhere."""
+
+import numpy as np
+
+from permprune_core.table import Table
+from tests.engine.naive import Node, numbered, output
+
+_ARITIES = {"add": 2, "sub": 2, "mul": 2, "div": 2, "aq": 2, "neg": 1, "sqrt": 1, "max": 3}
+_SHARES = np.array([6, 4, 6, 1, 3, 3, 0.3, 1]) / 24.3
+_LEAVES = ["x0", "x0", "x1", "x2", 0.0, 1.0, 1.0, 0.01, 0.05, -0.5, 2.0]
+
+
+def _condition(rng, depth):
+    if depth > 1 and rng.random() < 0.3:
+        return Node("and", (_condition(rng, depth - 1), _condition(rng, depth - 1)), True)
+    return Node("lt", (_number(rng, depth - 1), _number(rng, depth - 1)), True)
+
+
+def _number(rng, depth):
+    if depth <= 0 or (depth < 4 and rng.random() < 0.25):
+        return Node(_LEAVES[rng.integers(len(_LEAVES))])
+    if rng.random() < 0.07:
+        branches = (_number(rng, depth - 1), _number(rng, depth - 1))
+        return Node("if_then_else", (_condition(rng, depth - 1), *branches))
+    name = str(rng.choice(list(_ARITIES), p=_SHARES))
+    return Node(name, tuple(_number(rng, depth - 1) for _ in range(_ARITIES[name])))
+
+
+def random_tree(rng, depth=5):
+    return numbered(_number(rng, depth))
+
+
+def noisy_rows(rng, tree, rows):
+    X = rng.uniform(-1, 2, (rows, 3))
+    with np.errstate(all="ignore"):
+        y = np.nan_to_num(output(tree, X), posinf=0, neginf=0)
+    return Table(X, y + rng.normal(0, 0.3 * y.std() + 0.01, rows))

@@ -1,0 +1,69 @@
+"""Trees compute what their own libraries compute."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from benchmarks.corpus import CORPUS, library_models, notation_for, read_lines
+from permprune_core.backend import load
+from permprune_core.formats import DIALECTS
+from permprune_core.operators import FUNCTIONS
+from permprune_core.table import Table
+from permprune_core.tree import Batch
+from tests.engine.calls import NUMPY, evaluate, predict, table
+
+CASES = [c for c in read_lines(CORPUS.parent / "cases/trees.jsonl") if c["dialect"] in DIALECTS]
+SPECIAL = [0.0, -0.0, 1, -1, 0.5, -2.5, 3, 0.001, -0.001, 0.0011, 5e-324, 1e308, -800, 750]
+SPECIAL += [np.inf, -np.inf, np.nan]
+
+
+@pytest.mark.parametrize("system", ["gplearn", "deap"])
+def test_corpus_models_give_their_librarys_predictions(backend, system):
+    for model in library_models(system):
+        [result] = evaluate(backend, [model.tree], model.validation, system)
+        assert result["nodes"] == model.nodes, model.name
+        # Nested tangents and quotients magnify the last bit of a math library.
+        np.testing.assert_allclose(
+            result["predictions"][:20], model.predictions, rtol=1e-6, atol=1e-9, err_msg=model.name
+        )
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
+def test_case(backend, case):
+    rows = Table(np.array(case["X"], dtype=float), names=tuple(case["columns"]))
+    if "error" in case:
+        [result] = evaluate(backend, [case["tree"]], rows, case["dialect"])
+        assert case["error"] in result["error"]["message"]
+    else:
+        predictions = predict(backend, case["tree"], rows, case["dialect"])
+        np.testing.assert_allclose(predictions, np.array(case["predictions"], float), rtol=1e-12)
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_every_operator_agrees_with_numpy_on_special_values(backend, name):
+    operator = FUNCTIONS[name]
+    arities = [n for n in range(1, 5) if operator.takes(n)]
+    for arity in arities[:2]:
+        rows = Table(np.array(list(itertools.product(SPECIAL, repeat=arity))))
+        text = f"{name}({', '.join(f'x{k}' for k in range(arity))})"
+        batch = Batch.pack([notation_for("infix", rows).read(text).tree.nodes])
+        ours = backend.download(backend.forward(load(backend, rows), batch).outputs)
+        expected = NUMPY.forward(load(NUMPY, rows), batch).outputs
+        np.testing.assert_allclose(ours, expected, rtol=1e-13, atol=1e-320, equal_nan=True)
+        zeros = expected == 0
+        np.testing.assert_array_equal(np.signbit(ours[zeros]), np.signbit(expected[zeros]))
+
+
+@pytest.mark.parametrize(
+    ("loss", "expected"),
+    [
+        ("squared", (9 + 0 + 2 * 799**2) / 4),
+        ("absolute", (3 + 0 + 2 * 799) / 4),
+        ("log", (np.log(1 + np.e**2) + np.log(2)) / 4),
+        ("zero-one", 1 / 4),
+    ],
+)
+def test_losses_are_weighted_means(backend, loss, expected):
+    rows = table(x=[-2, 0, 800, np.nan], y=[1, 0, 1, 1], weight=[1, 1, 2, 0])
+    assert evaluate(backend, ["x"], rows, loss=loss)[0]["loss"] == pytest.approx(expected)

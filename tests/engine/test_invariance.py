@@ -1,0 +1,91 @@
+"""A tree's result depends on the tree, the data, the options and the seed, and nothing else."""
+
+import numpy as np
+import pytest
+
+from benchmarks.corpus import library_models, rockett_models
+from permprune_core.options import Rule
+from permprune_core.table import Table
+from tests.engine.calls import NUMPY, compare, evaluate, prune
+from tests.engine.random_trees import noisy_rows, random_tree
+
+RULES = Rule.__args__
+TRANSCENDENTAL = ("sin(", "cos(", "tan(", "log(")
+# Overflow, NaN on some rows and on all, and poles on the probe rows.
+BROKEN = [
+    "x * 1e308 * 10 + (x - x)",
+    "sqrt(x) * 1 + x * 0.0001",
+    "(x - x) / (x - x) + x * 1",
+    "x * x * 1e200 + 1e-3 * x",
+    "x + 1e-6 / (x - 1.1)",
+]
+
+
+@pytest.fixture(scope="module")
+def population():
+    models = rockett_models()[:12]
+    return [model.tree for model in models] + BROKEN + ["x", "2", "x +"], models[0].validation
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_batch_order_and_batch_size_change_nothing(backend, population, rule):
+    trees, rows = population
+    options = {"rule": rule, "permutations": 2000, "holdout": rockett_models()[1].validation}
+    together = prune(backend, trees, rows, **options)
+    assert prune(backend, trees[::-1], rows, **options)[::-1] == together
+    assert [prune(backend, [tree], rows, **options)[0] for tree in trees] == together
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_tile_size_changes_nothing(make_backend, population, rule):
+    trees, rows = population
+    options = {"rule": rule, "permutations": 1500, "holdout": rows, "explain": True}
+    expected = prune(make_backend(), trees[8:], rows, **options)
+    for tile_bytes in (20_000, 700_000):
+        assert prune(make_backend(tile_bytes), trees[8:], rows, **options) == expected
+        assert evaluate(make_backend(tile_bytes), trees, rows) == evaluate(NUMPY, trees, rows)
+
+
+@pytest.mark.parametrize("correction", ["bh", "by", "none"])
+def test_explaining_changes_no_edit(backend, population, correction):
+    trees, rows = population
+    plain = prune(backend, trees, rows, correction=correction)
+    explained = prune(backend, trees, rows, correction=correction, explain=True)
+    assert [r.get("edits") for r in plain] == [r.get("edits") for r in explained]
+    assert any(edit["p"] for result in plain for edit in result.get("edits", []))
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_corpus_trees_get_numpys_very_bits(backend, population, rule):
+    trees, rows = population
+    options = {"rule": rule, "explain": True, "permutations": 3000}
+    assert prune(backend, trees, rows, **options) == prune(NUMPY, trees, rows, **options)
+    for system in ("gplearn", "deap"):
+        exact = [m for m in library_models(system) if not any(f in m.tree for f in TRANSCENDENTAL)]
+        for model in [model for model in exact if model.nodes < 150][::6]:
+            loss = "squared" if model.task == "regression" else "zero-one"
+            arguments = ([model.tree], model.validation, system)
+            ours = prune(backend, *arguments, loss=loss, **options)
+            assert ours == prune(NUMPY, *arguments, loss=loss, **options), model.name
+
+
+def test_weighted_random_trees_get_numpys_very_bits(backend):
+    rng = np.random.default_rng(0)
+    for loss in ["squared", "absolute"] * 8:
+        tree = random_tree(rng, 6)
+        data = noisy_rows(rng, tree, 130)
+        rows = Table(data.X, data.y, rng.integers(0, 4, 130).astype(float))
+        options = {"loss": loss, "explain": True, "permutations": 1000}
+        assert prune(backend, [str(tree)], rows, **options) == prune(
+            NUMPY, [str(tree)], rows, **options
+        )
+
+
+@pytest.mark.parametrize("rows", [7, 100])
+def test_compare_gets_numpys_very_bits_at_any_tile_size(make_backend, rows):
+    rng = np.random.default_rng(rows)
+    reference, candidates = rng.exponential(size=rows), rng.exponential(size=(70, rows))
+    expected = compare(NUMPY, reference, candidates, seed=9)
+    for backend in (make_backend(), make_backend(20_000)):
+        np.testing.assert_array_equal(compare(backend, reference, candidates, seed=9), expected)
+    assert rows == 7 or (compare(NUMPY, reference, candidates, seed=10) != expected).any()
