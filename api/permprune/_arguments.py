@@ -1,0 +1,107 @@
+"""From Python arguments (arrays, data frames, keywords) to checked requests."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypedDict, TypeVar
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from permprune._errors import Refusal, RequestError
+from permprune._requests import CompareRequest, EvaluateRequest, PruneRequest
+from permprune_core.options import Correction, Loss, Rule
+
+Trees = Iterable[str | Mapping[str, Any]] | str | Mapping[str, Any]
+_Request = TypeVar("_Request", bound=BaseModel)
+
+
+class CompareOptions(TypedDict, total=False):
+    margin: float
+    alpha: float
+    permutations: int
+    correction: Correction
+    seed: int
+
+
+class _TreeOptions(TypedDict, total=False):
+    columns: Sequence[str] | None
+    sample_weight: Any
+    loss: Loss
+    operators: Mapping[str, str | Mapping[str, Any]] | None
+    constants: Mapping[str, float] | None
+
+
+class EvaluateOptions(_TreeOptions, total=False):
+    predictions: bool
+
+
+class PruneOptions(_TreeOptions, CompareOptions, total=False):
+    holdout: Sequence[Any] | None
+    rule: Rule
+    explain: bool
+
+
+def prune_request(
+    trees: Trees, X: Any, y: Any, dialect: str, options: PruneOptions
+) -> PruneRequest:
+    fields = _tree_fields(trees, X, y, dialect, options)
+    if (holdout := fields.get("holdout")) is not None:
+        if not isinstance(holdout, tuple | list) or len(holdout) not in (2, 3):
+            raise RequestError("holdout: expected a pair (X, y), or (X, y, sample_weight)")
+        fields["holdout"] = _data(*holdout)
+        if options.get("columns") is not None:  # they rename the frame's own, in both
+            fields["holdout"]["columns"] = None
+    return checked(PruneRequest, fields)
+
+
+def evaluate_request(
+    trees: Trees, X: Any, y: Any, dialect: str, options: EvaluateOptions
+) -> EvaluateRequest:
+    return checked(EvaluateRequest, _tree_fields(trees, X, y, dialect, options))
+
+
+def compare_request(reference: Any, candidates: Any, options: CompareOptions) -> CompareRequest:
+    losses = {"reference": _vector(reference), "candidates": _array(candidates)}
+    return checked(CompareRequest, {**options, **losses})
+
+
+def checked(model: type[_Request], fields: Mapping[str, Any]) -> _Request:
+    try:
+        return model.model_validate(fields)
+    except ValidationError as error:
+        raise Refusal.of(error.errors(include_input=False)).as_error() from None
+
+
+def _tree_fields(
+    trees: Trees, X: Any, y: Any, dialect: str, options: Mapping[str, Any]
+) -> dict[str, Any]:
+    fields = dict(options)
+    data = _data(X, y, fields.pop("sample_weight", None), fields.pop("columns", None))
+    listed = [trees] if isinstance(trees, str | Mapping) else trees
+    return {**fields, "dialect": dialect, "trees": listed, "data": data}
+
+
+def _data(X: Any, y: Any, sample_weight: Any = None, columns: Any = None) -> dict[str, Any]:
+    # A frame's default labels, 0 to n, are not names.
+    if columns is None and all(isinstance(name, str) for name in getattr(X, "columns", [None])):
+        columns = X.columns
+    return {
+        "columns": columns,
+        "X": _array(X),
+        "y": _vector(y),
+        "sample_weight": _vector(sample_weight),
+    }
+
+
+def _array(value: Any) -> Any:
+    if hasattr(value, "iloc"):  # pandas, whose nullable columns have a missing value of their own
+        array = value.to_numpy()
+        return np.where(value.isna(), None, array) if array.dtype == object else array
+    if hasattr(value, "toarray"):
+        return value.toarray()
+    return np.asarray(value) if hasattr(value, "__array__") else value
+
+
+def _vector(value: Any) -> Any:
+    array = _array(value)
+    is_column = isinstance(array, np.ndarray) and array.shape[1:] == (1,)
+    return array[:, 0] if is_column else array

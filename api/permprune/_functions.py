@@ -1,0 +1,75 @@
+"""The calls that work in this process."""
+
+from typing import Any, Unpack
+
+from permprune._answers import answer_compare, answer_evaluate, answer_prune, finish
+from permprune._arguments import (
+    CompareOptions,
+    EvaluateOptions,
+    PruneOptions,
+    Trees,
+    compare_request,
+    evaluate_request,
+    prune_request,
+)
+from permprune._backends import BackendName, choose_backend
+from permprune._results import CompareResult, EvaluateResult, PruneResult
+
+
+def prune(
+    trees: Trees,
+    X: Any,
+    y: Any,
+    *,
+    dialect: str,
+    backend: BackendName = "auto",
+    **options: Unpack[PruneOptions],
+) -> list[PruneResult]:
+    """Prune each tree on the validation rows `X` and `y`, and give one result per tree.
+
+    Options, with their defaults:
+
+    - `columns=None`: names for the columns of a plain array.
+    - `rule="noninferior"`, or `"identical"`, `"rockett"`, `"rockett-literal"`.
+    - `loss="squared"`, or `"absolute"`, `"log"`, `"zero-one"`.
+    - `margin=0.05`, `alpha=0.05`, `permutations=10000`, `correction="bh"`, `seed=0`.
+    - `holdout=None`: a pair `(X, y)` on which the final tree gets one unbiased test.
+    - `sample_weight=None`, `operators=None`, `constants=None`, `explain=False`.
+
+    A tree that cannot be read gets `status="error"`. A fault in the call raises `RequestError`.
+    """
+    request = prune_request(trees, X, y, dialect, options)
+    return finish(answer_prune(choose_backend(backend).backend, request)).results
+
+
+def evaluate(
+    trees: Trees,
+    X: Any,
+    y: Any = None,
+    *,
+    dialect: str,
+    backend: BackendName = "auto",
+    **options: Unpack[EvaluateOptions],
+) -> list[EvaluateResult]:
+    """Give each tree's size, its mean loss if there is a `y`, and its `predictions` if asked.
+
+    `columns`, `loss`, `sample_weight`, `operators` and `constants` are as in `prune`.
+    """
+    request = evaluate_request(trees, X, y, dialect, options)
+    return finish(answer_evaluate(choose_backend(backend).backend, request)).results
+
+
+def compare(
+    reference: Any,
+    candidates: Any,
+    *,
+    backend: BackendName = "auto",
+    **options: Unpack[CompareOptions],
+) -> list[CompareResult]:
+    """Test whether each candidate's losses are below `1 + margin` times the reference's.
+
+    `reference` has a loss per row, and `candidates` a list of such losses per candidate.
+    `margin`, `alpha`, `permutations`, `correction` and `seed` are as in `prune`.
+    """
+    request = compare_request(reference, candidates, options)
+    return finish(answer_compare(choose_backend(backend).backend, request)).results

@@ -1,0 +1,130 @@
+"""Request models. Every caller, in process or over HTTP, is checked by these."""
+
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import ConfigDict, Field, WithJsonSchema, model_validator
+
+from permprune import _examples
+from permprune._arrays import FiniteVector, Matrix
+from permprune._data import Data, LabelledData, Strict, refuse
+from permprune_core.formats import DIALECTS, DialectName
+from permprune_core.formats.dialect import Notation, Scope
+from permprune_core.formats.errors import quoted
+from permprune_core.operators import Meaning, meaning_of
+from permprune_core.options import CLASS_LOSSES, Correction, Loss, Options, Rule
+
+MOST_PERMUTATIONS = 10_000_000
+
+# A tree of the wrong type fails alone, like any other bad tree.
+TreeSource = Annotated[Any, WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "object"}]})]
+
+
+class ProtectionRule(Strict):
+    """The result is `fallback` where the guarded operand's magnitude is at most `threshold`."""
+
+    op: str = Field(description="`div`, `inv` or `log` (of the magnitude).")
+    threshold: float | None = Field(None, ge=0, description="0 by default.")
+    fallback: float | None = Field(None, description="1 by default for `div`, otherwise 0.")
+
+
+def _meaning(rule: str | ProtectionRule) -> Meaning:
+    if isinstance(rule, str):
+        return meaning_of(rule)
+    return meaning_of(rule.op, rule.threshold, rule.fallback)
+
+
+class _TreesAndData(Strict):
+    dialect: DialectName = Field(
+        description="Never guessed: libraries give one name many meanings."
+    )
+    trees: list[TreeSource]
+    data: Data
+    loss: Loss = Field(
+        "squared",
+        description="For `log` and `zero-one`, `y` is 0 or 1 and the output is read as a logit.",
+    )
+    operators: dict[str, str | ProtectionRule] | None = Field(
+        None, description="What names in the trees compute. `/info` lists our operators."
+    )
+    constants: dict[str, float] | None = Field(None, description="Values of named terminals.")
+
+    @model_validator(mode="after")
+    def _check_meanings(self) -> Self:
+        for name, rule in (self.operators or {}).items():
+            try:
+                _meaning(rule)
+            except ValueError as error:
+                refuse("operators", f"for {quoted(name)}, {error}")
+        self._check_classes("data", self.data)
+        return self
+
+    def _check_classes(self, field: str, data: Data) -> None:
+        if self.loss in CLASS_LOSSES and data.y is not None and not np.isin(data.y, (0, 1)).all():
+            refuse(f"{field}.y", f"must be 0 or 1 for the {self.loss} loss")
+
+    def notation(self) -> Notation:
+        operators = {name: _meaning(rule) for name, rule in (self.operators or {}).items()}
+        width, names = self.data.X.shape[1], self.data.columns
+        return Scope(DIALECTS[self.dialect], width, names, operators, self.constants).notation()
+
+
+class _TestSettings(Strict):
+    margin: float = Field(
+        Options.margin, ge=0, description="The share by which the loss is allowed to rise."
+    )
+    alpha: float = Field(Options.alpha, gt=0, lt=1, description="The false-discovery rate.")
+    permutations: int = Field(Options.permutations, ge=1, le=MOST_PERMUTATIONS)
+    correction: Correction = Field(
+        Options.correction, description="Benjamini-Hochberg, Benjamini-Yekutieli, or none."
+    )
+    seed: int = Field(Options.seed, ge=0, lt=2**64)
+
+    def options(self) -> Options:
+        return Options(**{name: value for name, value in self if hasattr(Options, name)})
+
+
+class PruneRequest(_TestSettings, _TreesAndData):
+    model_config = ConfigDict(json_schema_extra={"examples": [_examples.PRUNE]})
+
+    data: LabelledData = Field(description="Validation rows, on which the trees were not trained.")
+    holdout: LabelledData | None = Field(
+        None, description="Rows that play no part in pruning. The final tree gets one test on them."
+    )
+    rule: Rule = Options.rule
+    explain: bool = Field(False, description="Also return every proposal that was judged.")
+
+    @model_validator(mode="after")
+    def _check_holdout(self) -> Self:
+        data, holdout = self.data, self.holdout
+        if holdout is None:
+            return self
+        if data.columns and holdout.columns:
+            if missing := sorted(set(data.columns) - set(holdout.columns)):
+                refuse("holdout.columns", f"lacks the column {quoted(missing[0])}")
+        elif (width := holdout.X.shape[1]) != data.X.shape[1]:
+            refuse("holdout.X", f"has {width} columns, but data.X has {data.X.shape[1]}")
+        self._check_classes("holdout", holdout)
+        return self
+
+
+class EvaluateRequest(_TreesAndData):
+    model_config = ConfigDict(json_schema_extra={"examples": [_examples.EVALUATE]})
+
+    predictions: bool = Field(False, description="Also return each tree's output on each row.")
+
+
+class CompareRequest(_TestSettings):
+    model_config = ConfigDict(json_schema_extra={"examples": [_examples.COMPARE]})
+
+    reference: FiniteVector = Field(description="The reference model's loss on each row.")
+    candidates: Matrix = Field(description="For each candidate, its loss on each row.")
+
+    @model_validator(mode="after")
+    def _check_rows(self) -> Self:
+        if (rows := self.candidates.shape[1]) != len(self.reference):
+            refuse("candidates", f"each has {rows} losses, but reference has {len(self.reference)}")
+        return self
+
+
+Request = PruneRequest | EvaluateRequest | CompareRequest

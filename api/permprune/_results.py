@@ -1,0 +1,101 @@
+"""Result models. Their enumerations are plain strings, so an old client can read new values."""
+
+from typing import Any, get_args
+
+from pydantic import BaseModel, Field
+
+from permprune_core.cautions import WarningCode
+from permprune_core.formats.errors import ErrorCode
+
+
+def _one_of(codes: Any) -> str:
+    return "`code` is one of " + ", ".join(f"`{code}`" for code in get_args(codes)) + "."
+
+
+class Notice(BaseModel):
+    """A warning about a tree, or the error that failed it."""
+
+    code: str
+    message: str
+
+
+class _Change(BaseModel):
+    node: int = Field(description="The replaced node's prefix position in the submitted tree.")
+    kind: str = Field(description="`constant` or `hoist`.")
+    source: int | None = Field(description="The node that a hoist puts in its place.")
+    value: float | None = Field(description="The constant put in its place.")
+    removed: int = Field(description="The number of nodes saved.")
+    p: float | None = Field(description="`null` for an identical edit, which needs no test.")
+    q: float | None
+
+
+class Edit(_Change):
+    """One change that was made to a tree."""
+
+    evidence: str = Field(description="`identical`, or the name of the rule whose test it passed.")
+
+
+class Proposal(_Change):
+    """One change that was judged."""
+
+    round: int = Field(description="Counted from 1. A round's tests are one family.")
+    decision: str = Field(
+        description="`applied`, `rejected`, `guarded`, `non_finite`, `overlapped` or `deferred`."
+    )
+
+
+class HoldoutResult(BaseModel):
+    loss_before: float | None
+    loss_after: float | None
+    p: float = Field(description="Small if the loss rose by less than the margin.")
+
+
+class PruneResult(BaseModel):
+    """What became of one tree. A number that is not finite is `null`."""
+
+    status: str = Field(description="`pruned`, `unchanged` or `error`.")
+    tree: str | dict[str, Any] | None = Field(None, description="In the submitted dialect.")
+    nodes_before: int | None = None
+    nodes_after: int | None = None
+    loss_before: float | None = None
+    loss_after: float | None = None
+    edits: list[Edit] = Field(
+        default_factory=list, description="Replayed in order, these give `tree`."
+    )
+    holdout: HoldoutResult | None = None
+    warnings: list[Notice] = Field(default_factory=list, description=_one_of(WarningCode))
+    error: Notice | None = Field(None, description=_one_of(ErrorCode))
+    proposals: list[Proposal] | None = Field(
+        None, description="Only with `explain`.", exclude_if=lambda proposals: proposals is None
+    )
+
+
+class EvaluateResult(BaseModel):
+    status: str = Field(description="`ok` or `error`.")
+    nodes: int | None = None
+    loss: float | None = Field(None, description="`null` without `y`, or if it is not finite.")
+    predictions: list[float | None] | None = None
+    warnings: list[Notice] = Field(default_factory=list)
+    error: Notice | None = None
+
+
+class CompareResult(BaseModel):
+    p: float
+    q: float
+    accepted: bool = Field(description="`q <= alpha`: no worse than the margin allows.")
+
+
+class _Response(BaseModel):
+    backend: str = Field(description="`cpu` or `cuda`.")
+
+
+class PruneResponse(_Response):
+    results: list[PruneResult] = Field(description="In the order of `trees`.")
+
+
+class EvaluateResponse(_Response):
+    results: list[EvaluateResult] = Field(description="In the order of `trees`.")
+
+
+class CompareResponse(_Response):
+    results: list[CompareResult] = Field(description="In the order of `candidates`.")
