@@ -24,7 +24,7 @@ def pytest_report_header():
     return f"GPU tests are skipped: {why_no_gpu()}" if why_no_gpu() else "GPU tests will run"
 
 
-@pytest.fixture(scope="session", params=["numpy", "emulated", "device"])
+@pytest.fixture(scope="session", params=["numpy", "emulated", "on_device"])
 def make_backend(request):
     """Builds one back end, given a tile size or none."""
     if request.param == "numpy":
@@ -35,6 +35,8 @@ def make_backend(request):
         return lambda tile_bytes=None: CudaBackend(tile_bytes, StandInCuPy())
     if why_no_gpu() and not os.environ.get("PERMPRUNE_TEST_REQUIRE_GPU"):
         pytest.skip(f"no GPU: {why_no_gpu()}")
+    if os.environ.get("PERMPRUNE_TEST_NO_POOL"):
+        __import__("cupy").cuda.set_allocator(None)
     return CudaBackend
 
 

@@ -13,6 +13,8 @@ import numpy as np
 from permprune_core.arrays import Floats
 from permprune_core.formats import DIALECTS, DialectName
 from permprune_core.formats.dialect import Notation, Scope
+from permprune_core.options import Loss
+from permprune_core.pipeline import Job
 from permprune_core.table import Table
 
 CORPUS = Path(__file__).parent.parent / "tests" / "corpus"
@@ -48,8 +50,8 @@ class Model:
     nodes: int | None = None
     predictions: list[Any] | None = None  # its library's own, on the first validation rows
 
-    def notation(self) -> Notation:
-        return notation_for(self.dialect, self.validation)
+    def job(self, trees: list[Any], table: Table, loss: Loss | None = None) -> Job:
+        return Job(notation_for(self.dialect, table), trees, table, loss)
 
 
 def notation_for(dialect: DialectName, table: Table) -> Notation:

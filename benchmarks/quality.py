@@ -11,12 +11,15 @@ import numpy as np
 from benchmarks.corpus import CORPUS, Model, library_models, rockett_models
 from permprune_core import pipeline
 from permprune_core.backend import Backend, finish
+from permprune_core.formats import DialectName
 from permprune_core.options import Loss, Options, Rule
+from permprune_core.results import Result
 from permprune_core.table import Table
 
 USEFUL_R2 = 0.2
 HARM, DOUBLED = 1.1, 2.0
 RULES: tuple[Rule, ...] = ("rockett", "identical", "noninferior")
+LIBRARIES: tuple[DialectName, ...] = ("gplearn", "deap", "operon")
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class Score:
 
 
 def mean_loss(backend: Backend, model: Model, tree: Any, table: Table, loss: Loss) -> float:
-    [result] = finish(pipeline.evaluate(backend, model.notation(), [tree], table, loss))
+    [result] = finish(pipeline.evaluate(backend, model.job([tree], table, loss)))
     return np.inf if result["loss"] is None else float(result["loss"])
 
 
@@ -37,20 +40,18 @@ def is_useful(backend: Backend, model: Model) -> bool:
     return bool(1 - loss / model.validation.y.var() > USEFUL_R2)
 
 
-def pruned(backend: Backend, models: list[Model], options: Options) -> Iterator[pipeline.Result]:
+def pruned(backend: Backend, models: list[Model], options: Options, loss: Loss) -> Iterator[Result]:
     for _, group in groupby(models, key=lambda model: id(model.validation)):
         first, *others = group
-        trees = [model.tree for model in (first, *others)]
-        yield from finish(
-            pipeline.prune(backend, first.notation(), trees, first.validation, options)
-        )
+        job = first.job([model.tree for model in (first, *others)], first.validation, loss)
+        yield from finish(pipeline.prune(backend, job, options))
 
 
-def score(backend: Backend, models: list[Model], options: Options) -> Score:
-    results = list(pruned(backend, models, options))
+def score(backend: Backend, models: list[Model], options: Options, loss: Loss = "squared") -> Score:
+    results = list(pruned(backend, models, options, loss))
     before, after = np.array(
         [
-            [mean_loss(backend, m, tree, m.test, options.loss) for tree in (m.tree, result["tree"])]
+            [mean_loss(backend, m, tree, m.test, loss) for tree in (m.tree, result["tree"])]
             for m, result in zip(models, results, strict=True)
         ]
     ).T
@@ -58,20 +59,28 @@ def score(backend: Backend, models: list[Model], options: Options) -> Score:
     return Score(1 - kept, np.mean(after > HARM * before), np.mean(after > DOUBLED * before))
 
 
-def groups(backend: Backend, folder: Path) -> Iterator[tuple[str, list[Model]]]:
-    yield "Rockett-style, 20 rows", rockett_models(folder=folder)
-    yield "Rockett-style, 200 rows", rockett_models(200, folder)
-    for system in ("gplearn", "deap"):
-        models = [m for m in library_models(system, folder) if m.task == "regression"]
-        useful = [model for model in models if is_useful(backend, model)]
-        yield f"{system}, useful", useful
-        yield f"{system}, the rest", [model for model in models if model not in useful]
+def groups(backend: Backend, folder: Path = CORPUS) -> Iterator[tuple[str, list[Model], Loss]]:
+    yield "Rockett-style, 20 rows", rockett_models(folder=folder), "squared"
+    yield "Rockett-style, 200 rows", rockett_models(200, folder), "squared"
+    for system in (name for name in LIBRARIES if (folder / f"{name}.jsonl").exists()):
+        models = library_models(system, folder)
+        regressors = [model for model in models if model.task == "regression"]
+        useful = [model for model in regressors if is_useful(backend, model)]
+        yield f"{system}, useful", useful, "squared"
+        yield f"{system}, the rest", [m for m in regressors if m not in useful], "squared"
+        classifiers = [model for model in models if model not in regressors]
+        if system == "gplearn":
+            yield f"{system} classifiers, log loss", classifiers, "log"
+        yield f"{system} classifiers, zero-one", classifiers, "zero-one"
 
 
-def report(backend: Backend, folder: Path = CORPUS) -> None:
-    print("| Models | Trees | " + " | ".join(f"`{rule}`: cut, harm" for rule in RULES) + " |")
-    print("|---" * (2 + len(RULES)) + "|")
-    for name, models in groups(backend, folder):
-        scores = [score(backend, models, Options(rule=rule)) for rule in RULES]
-        cells = " | ".join(f"{each.cut:.1%}, {each.harm:.1%}" for each in scores)
-        print(f"| {name} | {len(models)} | {cells} |", flush=True)
+def report(backend: Backend, folder: Path = CORPUS, rules: tuple[Rule, ...] = RULES) -> None:
+    print(
+        "| Models | Trees | " + " | ".join(f"`{rule}`: cut, harm, doubled" for rule in rules) + " |"
+    )
+    print("|---" * (2 + len(rules)) + "|")
+    for name, models, loss in groups(backend, folder):
+        if models:
+            scores = [score(backend, models, Options(rule=rule), loss) for rule in rules]
+            cells = " | ".join(f"{s.cut:.1%}, {s.harm:.1%}, {s.doubled:.1%}" for s in scores)
+            print(f"| {name} | {len(models)} | {cells} |", flush=True)

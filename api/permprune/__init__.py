@@ -1,9 +1,11 @@
 """Prune genetic programming trees, with a permutation test as the evidence for each edit."""
 
+from permprune._adapters import prune_model
 from permprune._client import Client
-from permprune._errors import BackendError, PermpruneError, RequestError, ServiceError
+from permprune._errors import BackendError, ModelError, PermpruneError, RequestError, ServiceError
 from permprune._functions import compare, evaluate, prune
 from permprune._info import __version__
+from permprune._report import html_report
 from permprune._results import (
     CompareResult,
     Edit,
@@ -21,6 +23,7 @@ __all__ = [
     "Edit",
     "EvaluateResult",
     "HoldoutResult",
+    "ModelError",
     "Notice",
     "PermpruneError",
     "Proposal",
@@ -30,5 +33,7 @@ __all__ = [
     "__version__",
     "compare",
     "evaluate",
+    "html_report",
     "prune",
+    "prune_model",
 ]

@@ -9,18 +9,12 @@ __all__ = ["answer_compare", "answer_evaluate", "answer_prune", "finish"]
 
 
 def answer_prune(backend: Backend, request: PruneRequest) -> Work[PruneResponse]:
-    holdout = request.holdout.table(like=request.data) if request.holdout else None
-    results = yield from pipeline.prune(
-        backend, request.notation(), request.trees, request.data.table(), request.options(), holdout
-    )
+    results = yield from pipeline.prune(backend, request.job(), request.options())
     return PruneResponse.model_validate({"backend": backend.name, "results": results})
 
 
 def answer_evaluate(backend: Backend, request: EvaluateRequest) -> Work[EvaluateResponse]:
-    table, notation = request.data.table(), request.notation()
-    results = yield from pipeline.evaluate(
-        backend, notation, request.trees, table, request.loss, request.predictions
-    )
+    results = yield from pipeline.evaluate(backend, request.job(), request.predictions)
     return EvaluateResponse.model_validate({"backend": backend.name, "results": results})
 
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 from permprune._errors import Refusal, RequestError
 from permprune._requests import CompareRequest, EvaluateRequest, PruneRequest
 from permprune_core.options import Correction, Loss, Rule
+from permprune_core.outputs import OutputFormat
 
 Trees = Iterable[str | Mapping[str, Any]] | str | Mapping[str, Any]
 _Request = TypeVar("_Request", bound=BaseModel)
@@ -25,7 +26,10 @@ class CompareOptions(TypedDict, total=False):
 class _TreeOptions(TypedDict, total=False):
     columns: Sequence[str] | None
     sample_weight: Any
-    loss: Loss
+    loss: Loss | None
+    expected: Sequence[Any] | None
+    expected_tolerance: float | None
+    outputs: Sequence[OutputFormat] | None
     operators: Mapping[str, str | Mapping[str, Any]] | None
     constants: Mapping[str, float] | None
 
@@ -60,7 +64,7 @@ def evaluate_request(
 
 
 def compare_request(reference: Any, candidates: Any, options: CompareOptions) -> CompareRequest:
-    losses = {"reference": _vector(reference), "candidates": _array(candidates)}
+    losses = {"reference": _vector(reference), "candidates": as_array(candidates)}
     return checked(CompareRequest, {**options, **losses})
 
 
@@ -77,7 +81,20 @@ def _tree_fields(
     fields = dict(options)
     data = _data(X, y, fields.pop("sample_weight", None), fields.pop("columns", None))
     listed = [trees] if isinstance(trees, str | Mapping) else trees
+    if isinstance(listed, Iterable):
+        listed = [_plain(tree) if isinstance(tree, Mapping) else tree for tree in listed]
+    if isinstance(expected := fields.get("expected"), Iterable):
+        fields["expected"] = [_plain(as_array(each)) for each in expected]
     return {**fields, "dialect": dialect, "trees": listed, "data": data}
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's arrays as lists, so that `tree_`'s own can be passed as they are."""
+    if isinstance(value, Mapping):
+        return {
+            key: item.tolist() if hasattr(item, "tolist") else item for key, item in value.items()
+        }
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _data(X: Any, y: Any, sample_weight: Any = None, columns: Any = None) -> dict[str, Any]:
@@ -86,22 +103,22 @@ def _data(X: Any, y: Any, sample_weight: Any = None, columns: Any = None) -> dic
         columns = X.columns
     return {
         "columns": columns,
-        "X": _array(X),
+        "X": as_array(X),
         "y": _vector(y),
         "sample_weight": _vector(sample_weight),
     }
 
 
-def _array(value: Any) -> Any:
+def as_array(value: Any) -> Any:
     if hasattr(value, "iloc"):  # pandas, whose nullable columns have a missing value of their own
         array = value.to_numpy()
-        return np.where(value.isna(), None, array) if array.dtype == object else array
+        return np.where(value.isna(), np.array(None), array) if array.dtype == object else array
     if hasattr(value, "toarray"):
         return value.toarray()
     return np.asarray(value) if hasattr(value, "__array__") else value
 
 
 def _vector(value: Any) -> Any:
-    array = _array(value)
+    array = as_array(value)
     is_column = isinstance(array, np.ndarray) and array.shape[1:] == (1,)
     return array[:, 0] if is_column else array

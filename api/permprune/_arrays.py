@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Annotated, Any
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
 from permprune_core.arrays import Floats
@@ -15,14 +16,32 @@ def _is_sequence(value: object) -> bool:
     return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
 
 
-def _is_number(cell: Any) -> bool:
+def _cell(cell: Any, text: bool) -> float | str:
     try:
-        return cell is None or (not _is_sequence(cell) and float(cell) is not None)
+        if not _is_sequence(cell):
+            return math.nan if cell is None else float(cell)
     except (TypeError, ValueError, OverflowError):
-        return False
+        if text and isinstance(cell, str):
+            return str(cell)
+    raise ValueError(f"holds {quoted(cell)}, which is not a number")
 
 
-def _as_floats(value: Any, dimensions: int) -> Floats | None:
+def _cells(row: Sequence[Any], text: bool, place: str = "") -> list[float | str]:
+    cells = []
+    for position, cell in enumerate(row):
+        try:
+            cells.append(_cell(cell, text))
+        except ValueError as problem:
+            raise ValueError(f"{place}position {position} {problem}") from None
+    return cells
+
+
+def _all_numbers(value: Any, dimensions: int) -> Floats | None:
+    """The quick way, which says nothing of where a fault lies."""
+    if not _is_sequence(value):
+        raise ValueError("expected a list of rows" if dimensions == 2 else "expected a list")
+    if not len(value):
+        raise ValueError("is empty")
     if isinstance(value, np.ndarray) and value.dtype.kind not in "biufOU":
         raise ValueError(f"expected real numbers, not {value.dtype}")
     try:
@@ -32,32 +51,17 @@ def _as_floats(value: Any, dimensions: int) -> Floats | None:
     return array if array.ndim == dimensions else None
 
 
-def _first_non_number(cells: Sequence[Any]) -> str | None:
-    for position, cell in enumerate(cells):
-        if not _is_number(cell):
-            return f"position {position} holds {quoted(cell)}, which is not a number"
-    return None
-
-
-def _vector(value: Any) -> Floats:
-    if not _is_sequence(value):
-        raise ValueError("expected a list of numbers")
-    array = _as_floats(value, 1)
+def _vector(value: Any, text: bool) -> NDArray[Any]:
+    array: NDArray[Any] | None = _all_numbers(value, 1)
     if array is None:
-        raise ValueError(_first_non_number(value) or "expected a list of numbers")
-    if not array.size:
-        raise ValueError("is empty")
-    if len(bad := np.flatnonzero(~np.isfinite(array))):
+        array = np.array(_cells(value, text), dtype=object)
+    if len(bad := np.flatnonzero((array != array) | (array == math.inf) | (array == -math.inf))):
         raise ValueError(f"position {bad[0]} is missing or not finite")
     return array
 
 
-def _matrix(value: Any) -> Floats:
-    if not _is_sequence(value):
-        raise ValueError("expected a list of rows")
-    if not len(value):
-        raise ValueError("has no rows")
-    array = _as_floats(value, 2)
+def _matrix(value: Any, text: bool) -> NDArray[Any]:
+    array = _all_numbers(value, 2)
     if array is not None:
         if not array.size:
             raise ValueError("its rows are empty")
@@ -67,37 +71,52 @@ def _matrix(value: Any) -> Floats:
             raise ValueError(f"row {number} is not a list; one column is written [[1], [2], ...]")
         if len(row) != len(value[0]):
             raise ValueError(f"row {number} has {len(row)} values, but row 0 has {len(value[0])}")
-        if problem := _first_non_number(row):
-            raise ValueError(f"in row {number}, {problem}")
-    raise ValueError("expected a list of rows of numbers")
+    rows = [_cells(row, text, f"in row {number}, ") for number, row in enumerate(value)]
+    return np.array(rows, dtype=object)
 
 
-def _listed(array: Floats) -> list[Any]:
+def _listed(array: NDArray[Any]) -> list[Any]:
     """Strict JSON has no NaN and no infinity."""
-    cells: Any = array
-    if not np.isfinite(array).all():
+    cells = array
+    if array.dtype == object or not np.isfinite(array).all():
         cells = array.astype(object)
-        cells[np.isnan(array)] = None
+        cells[array != array] = None
         cells[array == math.inf], cells[array == -math.inf] = "inf", "-inf"
-    listed: list[Any] = cells.tolist()
-    return listed
+    return cells.tolist()
 
 
 def _list_schema(items: dict[str, Any]) -> dict[str, Any]:
     return {"type": "array", "minItems": 1, "items": items}
 
 
-_CELL = {"anyOf": [{"type": "number"}, {"type": "null"}, {"enum": ["inf", "-inf"]}]}
+def _types(*names: str) -> dict[str, Any]:
+    return {"anyOf": [{"type": name} for name in names]}
+
+
+_SERIALIZER = PlainSerializer(_listed)
 
 FiniteVector = Annotated[
     Floats,
-    PlainValidator(_vector),
-    PlainSerializer(_listed),
+    PlainValidator(lambda value: _vector(value, text=False)),
+    _SERIALIZER,
     WithJsonSchema(_list_schema({"type": "number"})),
 ]
 Matrix = Annotated[
     Floats,
-    PlainValidator(_matrix),
-    PlainSerializer(_listed),
-    WithJsonSchema(_list_schema(_list_schema(_CELL))),
+    PlainValidator(lambda value: _matrix(value, text=False)),
+    _SERIALIZER,
+    WithJsonSchema(_list_schema(_list_schema(_types("number", "null")))),
+]
+# These two are float64, or hold objects if any cell is text.
+Targets = Annotated[
+    NDArray[Any],
+    PlainValidator(lambda value: _vector(value, text=True)),
+    _SERIALIZER,
+    WithJsonSchema(_list_schema(_types("number", "string", "boolean"))),
+]
+Features = Annotated[
+    NDArray[Any],
+    PlainValidator(lambda value: _matrix(value, text=True)),
+    _SERIALIZER,
+    WithJsonSchema(_list_schema(_list_schema(_types("number", "null", "string", "boolean")))),
 ]

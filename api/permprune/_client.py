@@ -54,7 +54,8 @@ class Client:
     def prune(
         self, trees: Trees, X: Any, y: Any, *, dialect: str, **options: Unpack[PruneOptions]
     ) -> list[PruneResult]:
-        return self._prune(prune_request(trees, X, y, dialect, options)).results
+        request = prune_request(trees, X, y, dialect, options)
+        return self._prune(request).answering(request)
 
     def evaluate(
         self,

@@ -3,16 +3,22 @@
 from collections import Counter
 from typing import NoReturn, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import PydanticCustomError
 
-from permprune._arrays import FiniteVector, Matrix
+from permprune._arrays import Features, FiniteVector, Targets
 from permprune_core.formats.errors import quoted
 from permprune_core.table import Table
 
 
 class Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, arbitrary_types_allowed=True)
+    model_config = ConfigDict(
+        extra="forbid",
+        allow_inf_nan=False,
+        arbitrary_types_allowed=True,
+        ser_json_inf_nan="strings",
+    )
 
 
 def refuse(field: str, problem: str) -> NoReturn:
@@ -23,10 +29,17 @@ def refuse(field: str, problem: str) -> NoReturn:
     )
 
 
+_is_text = np.vectorize(lambda cell: isinstance(cell, str), otypes=[bool])
+
+
 class Data(Strict):
     columns: list[str] | None = Field(None, description="A name for each column of `X`.")
-    X: Matrix = Field(description="One list per row. `null` is a missing value.")
-    y: FiniteVector | None = Field(None, description="The target of each row.")
+    X: Features = Field(
+        description="One list per row. `null` is a missing value. Categories may be strings."
+    )
+    y: Targets | None = Field(
+        None, description="The target of each row. A decision tree's classes may be strings."
+    )
     sample_weight: FiniteVector | None = Field(
         None, description="Scales each row's loss, and its part in a constant's mean."
     )
@@ -54,8 +67,34 @@ class Data(Strict):
         if like is not None and like.columns and names:
             positions = {name: position for position, name in enumerate(names)}
             X, names = X[:, [positions[name] for name in like.columns]], like.columns
-        return Table(X, self.y, self.sample_weight, tuple(names) if names else None)
+        text = {}
+        if X.dtype == object:
+            is_text = _is_text(X)
+            for column in np.flatnonzero(is_text.any(axis=0)).tolist():
+                text[column] = np.where(X[:, column] != X[:, column], np.array(None), X[:, column])
+            X = np.where(is_text, np.nan, X).astype(np.float64)
+        y, labels = (
+            (None, self.y) if self.y is not None and self.y.dtype == object else (self.y, None)
+        )
+        return Table(X, y, self.sample_weight, tuple(names) if names else None, text, labels)
+
+    def refuse_text(self, field: str) -> None:
+        """For expressions, which read only numbers. A named column of text may go unused."""
+        if self.y is not None and self.y.dtype == object:
+            row = int(_is_text(self.y).argmax())
+            refuse(
+                f"{field}.y", f"position {row} holds {quoted(self.y[row])}, which is not a number"
+            )
+        if self.X.dtype == object:
+            stray = _is_text(self.X)
+            if self.columns:
+                stray[:, (stray | (self.X != self.X)).all(axis=0)] = False
+            for row, column in np.argwhere(stray)[:1]:
+                problem = f"position {column} holds {quoted(self.X[row, column])}"
+                refuse(f"{field}.X", f"in row {row}, {problem}, which is not a number")
 
 
 class LabelledData(Data):
-    y: FiniteVector = Field(description="The target of each row.")
+    y: Targets = Field(
+        description="The target of each row. A decision tree's classes may be strings."
+    )

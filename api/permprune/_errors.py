@@ -18,6 +18,14 @@ class RequestError(PermpruneError, ValueError):
     """The request as a whole is wrong. The message names the field."""
 
 
+class ModelError(PermpruneError, ValueError):
+    """`prune_model` cannot take this model, or does not reproduce its predictions."""
+
+
+class UnsupportedModelError(ModelError, TypeError):
+    """The message lists the supported types."""
+
+
 class BackendError(PermpruneError):
     """The back end that was asked for cannot run here."""
 

@@ -31,15 +31,17 @@ def prune(
 
     - `columns=None`: names for the columns of a plain array.
     - `rule="noninferior"`, or `"identical"`, `"rockett"`, `"rockett-literal"`.
-    - `loss="squared"`, or `"absolute"`, `"log"`, `"zero-one"`.
+    - `loss="squared"` (`"zero-one"` for a tree with classes), or `"absolute"`, `"log"`.
     - `margin=0.05`, `alpha=0.05`, `permutations=10000`, `correction="bh"`, `seed=0`.
     - `holdout=None`: a pair `(X, y)` on which the final tree gets one unbiased test.
     - `sample_weight=None`, `operators=None`, `constants=None`, `explain=False`.
+    - `expected=None`: each tree's own library's predictions, to check ours against.
+    - `outputs=None`: any of `"infix"`, `"latex"`, `"sympy"`, `"rules"`, `"json"`.
 
     A tree that cannot be read gets `status="error"`. A fault in the call raises `RequestError`.
     """
     request = prune_request(trees, X, y, dialect, options)
-    return finish(answer_prune(choose_backend(backend).backend, request)).results
+    return finish(answer_prune(choose_backend(backend).backend, request)).answering(request)
 
 
 def evaluate(
@@ -53,7 +55,8 @@ def evaluate(
 ) -> list[EvaluateResult]:
     """Give each tree's size, its mean loss if there is a `y`, and its `predictions` if asked.
 
-    `columns`, `loss`, `sample_weight`, `operators` and `constants` are as in `prune`.
+    `columns`, `loss`, `sample_weight`, `operators`, `constants`, `expected` and `outputs` are as
+    in `prune`.
     """
     request = evaluate_request(trees, X, y, dialect, options)
     return finish(answer_evaluate(choose_backend(backend).backend, request)).results

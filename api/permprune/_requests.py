@@ -1,5 +1,7 @@
 """Request models. Every caller, in process or over HTTP, is checked by these."""
 
+from dataclasses import replace
+from functools import cached_property
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -8,14 +10,17 @@ from pydantic import ConfigDict, Field, WithJsonSchema, model_validator
 from permprune import _examples
 from permprune._arrays import FiniteVector, Matrix
 from permprune._data import Data, LabelledData, Strict, refuse
-from permprune_core.formats import DIALECTS, DialectName
-from permprune_core.formats.dialect import Notation, Scope
+from permprune_core.formats import DIALECTS, OBJECT_DIALECTS, DialectName
+from permprune_core.formats.dialect import Scope
 from permprune_core.formats.errors import quoted
 from permprune_core.operators import Meaning, meaning_of
 from permprune_core.options import CLASS_LOSSES, Correction, Loss, Options, Rule
+from permprune_core.outputs import OutputFormat
+from permprune_core.pipeline import Job
 
 MOST_PERMUTATIONS = 10_000_000
 
+Prediction = Annotated[float, Field(allow_inf_nan=True)] | str | bool | None
 # A tree of the wrong type fails alone, like any other bad tree.
 TreeSource = Annotated[Any, WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "object"}]})]
 
@@ -40,14 +45,26 @@ class _TreesAndData(Strict):
     )
     trees: list[TreeSource]
     data: Data
-    loss: Loss = Field(
-        "squared",
-        description="For `log` and `zero-one`, `y` is 0 or 1 and the output is read as a logit.",
+    loss: Loss | None = Field(
+        None,
+        description="`squared` by default, or `zero-one` for a tree with classes. For an "
+        "expression, `log` and `zero-one` take a `y` of 0 or 1 and read the output as a logit.",
     )
     operators: dict[str, str | ProtectionRule] | None = Field(
         None, description="What names in the trees compute. `/info` lists our operators."
     )
     constants: dict[str, float] | None = Field(None, description="Values of named terminals.")
+    expected: list[list[Prediction] | None] | None = Field(
+        None,
+        description="For each tree, its own library's predictions on the first rows of `data`, or "
+        "`null`. A tree whose predictions differ from ours fails, with the likely operator.",
+    )
+    expected_tolerance: float | None = Field(
+        None, ge=0, description="Relative. 1e-6 by default, or 1e-2 for `operon` and `pysr`."
+    )
+    outputs: list[OutputFormat] | None = Field(
+        None, description="Other forms to give each tree in."
+    )
 
     @model_validator(mode="after")
     def _check_meanings(self) -> Self:
@@ -56,17 +73,36 @@ class _TreesAndData(Strict):
                 _meaning(rule)
             except ValueError as error:
                 refuse("operators", f"for {quoted(name)}, {error}")
-        self._check_classes("data", self.data)
+        self._check_rows("data", self.data)
+        if self.expected is not None and len(self.expected) != len(self.trees):
+            refuse("expected", f"has {len(self.expected)} lists for {len(self.trees)} trees")
+        if max((len(each or ()) for each in self.expected or ()), default=0) > len(self.data.X):
+            refuse("expected", f"has more predictions than data.X has rows, {len(self.data.X)}")
         return self
 
-    def _check_classes(self, field: str, data: Data) -> None:
+    def _check_rows(self, field: str, data: Data) -> None:
+        if self.dialect in OBJECT_DIALECTS:  # there, each tree has its own needs
+            return
+        data.refuse_text(field)
         if self.loss in CLASS_LOSSES and data.y is not None and not np.isin(data.y, (0, 1)).all():
             refuse(f"{field}.y", f"must be 0 or 1 for the {self.loss} loss")
 
-    def notation(self) -> Notation:
+    @cached_property
+    def scope(self) -> Scope:
         operators = {name: _meaning(rule) for name, rule in (self.operators or {}).items()}
         width, names = self.data.X.shape[1], self.data.columns
-        return Scope(DIALECTS[self.dialect], width, names, operators, self.constants).notation()
+        return Scope(DIALECTS[self.dialect], width, names, operators, self.constants)
+
+    def job(self) -> Job:
+        return Job(
+            self.scope.notation(),
+            self.trees,
+            self.data.table(),
+            self.loss,
+            expected=self.expected,
+            tolerance=self.expected_tolerance,
+            outputs=self.outputs or (),
+        )
 
 
 class _TestSettings(Strict):
@@ -81,7 +117,9 @@ class _TestSettings(Strict):
     seed: int = Field(Options.seed, ge=0, lt=2**64)
 
     def options(self) -> Options:
-        return Options(**{name: value for name, value in self if hasattr(Options, name)})
+        return Options(
+            **{name: value for name, value in self if hasattr(Options, name) and name != "loss"}
+        )
 
 
 class PruneRequest(_TestSettings, _TreesAndData):
@@ -104,8 +142,12 @@ class PruneRequest(_TestSettings, _TreesAndData):
                 refuse("holdout.columns", f"lacks the column {quoted(missing[0])}")
         elif (width := holdout.X.shape[1]) != data.X.shape[1]:
             refuse("holdout.X", f"has {width} columns, but data.X has {data.X.shape[1]}")
-        self._check_classes("holdout", holdout)
+        self._check_rows("holdout", holdout)
         return self
+
+    def job(self) -> Job:
+        holdout = self.holdout.table(like=self.data) if self.holdout else None
+        return replace(super().job(), holdout=holdout)
 
 
 class EvaluateRequest(_TreesAndData):

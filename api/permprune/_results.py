@@ -1,11 +1,22 @@
 """Result models. Their enumerations are plain strings, so an old client can read new values."""
 
-from typing import Any, get_args
+from typing import Annotated, Any, get_args
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, PrivateAttr
 
+from permprune._origin import Origin
+from permprune._requests import PruneRequest
 from permprune_core.cautions import WarningCode
 from permprune_core.formats.errors import ErrorCode
+
+Prediction = float | int | str | bool
+Outputs = Annotated[
+    dict[str, str | dict[str, Any] | None] | None,
+    Field(
+        description="Only with `outputs`. A form that cannot hold this tree is `null`.",
+        exclude_if=lambda outputs: outputs is None,
+    ),
+]
 
 
 def _one_of(codes: Any) -> str:
@@ -23,7 +34,7 @@ class _Change(BaseModel):
     node: int = Field(description="The replaced node's prefix position in the submitted tree.")
     kind: str = Field(description="`constant` or `hoist`.")
     source: int | None = Field(description="The node that a hoist puts in its place.")
-    value: float | None = Field(description="The constant put in its place.")
+    value: Prediction | None = Field(description="The constant or class put in its place.")
     removed: int = Field(description="The number of nodes saved.")
     p: float | None = Field(description="`null` for an identical edit, which needs no test.")
     q: float | None
@@ -32,7 +43,9 @@ class _Change(BaseModel):
 class Edit(_Change):
     """One change that was made to a tree."""
 
-    evidence: str = Field(description="`identical`, or the name of the rule whose test it passed.")
+    evidence: str = Field(
+        description="`identical`, `reduced-error`, or the name of the rule whose test it passed."
+    )
 
 
 class Proposal(_Change):
@@ -68,13 +81,27 @@ class PruneResult(BaseModel):
     proposals: list[Proposal] | None = Field(
         None, description="Only with `explain`.", exclude_if=lambda proposals: proposals is None
     )
+    outputs: Outputs = None
+    _origin: Origin = PrivateAttr(default_factory=Origin)
+
+    def to_sympy(self) -> Any:
+        """The pruned formula as a SymPy expression. Protected operators become `Piecewise`."""
+        from permprune._sympy import expression_of
+
+        return expression_of(self._origin.trees(self)[1], self._origin.known_request().scope)
+
+    def _repr_html_(self) -> str | None:
+        from permprune._report import fragment
+
+        return fragment(self) if self._origin.request else None
 
 
 class EvaluateResult(BaseModel):
     status: str = Field(description="`ok` or `error`.")
     nodes: int | None = None
     loss: float | None = Field(None, description="`null` without `y`, or if it is not finite.")
-    predictions: list[float | None] | None = None
+    predictions: list[Prediction | None] | None = None
+    outputs: Outputs = None
     warnings: list[Notice] = Field(default_factory=list)
     error: Notice | None = None
 
@@ -91,6 +118,12 @@ class _Response(BaseModel):
 
 class PruneResponse(_Response):
     results: list[PruneResult] = Field(description="In the order of `trees`.")
+
+    def answering(self, request: PruneRequest) -> list[PruneResult]:
+        """The results, each knowing the tree and rows that it came from."""
+        for number, result in enumerate(self.results):
+            result._origin = Origin(request, number)
+        return self.results
 
 
 class EvaluateResponse(_Response):

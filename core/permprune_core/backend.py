@@ -14,7 +14,7 @@ import numpy as np
 
 from permprune_core.arrays import Bools, Floats, Ints
 from permprune_core.edits import Edits
-from permprune_core.options import Loss
+from permprune_core.options import Metric
 from permprune_core.table import Table
 from permprune_core.tree import Batch
 
@@ -27,6 +27,7 @@ Work: TypeAlias = Generator[int, None, _Result]
 SPREAD_TOLERANCE = 1e-9
 RELATIVE_TOLERANCE = 1e-14
 ALLOWANCE_CAP = 20.0  # times the median loss
+LEAST_SHARE = 2.0**-52  # keeps the log loss of a pure leaf finite, as scikit-learn does
 EXACT_BITS = 52  # whole numbers up to 2**52 add exactly in float64, in any order
 
 
@@ -53,7 +54,7 @@ class Cache:
 
     rows: Rows
     batch: Batch
-    values: Stored  # a line per node
+    values: Stored  # a line per node; for decision trees, a line per tree of the leaves reached
     outputs: Stored  # a line per tree
     layout: Any  # the batch as this back end walks it
 
@@ -103,7 +104,16 @@ class Backend(Protocol):
     def download(self, array: Stored) -> Floats: ...
 
     def forward(self, rows: Rows, batch: Batch) -> Cache:
-        """Evaluate every node."""
+        """Evaluate every node of a batch of expressions."""
+
+    def route(self, rows: Rows, batch: Batch) -> Cache:
+        """Send every row down each of a batch of decision trees."""
+
+    def collapse(self, cache: Cache, edits: Edits, wanted: Ints, cumulative: bool) -> Stored:
+        """`vary` for decision trees, with a line for each wanted edit."""
+
+    def leaf_losses(self, cache: Cache, loss: Metric) -> Floats:
+        """The weighted loss of the rows that reach each decision node, were it a leaf."""
 
     def means(self, cache: Cache) -> Floats:
         """Each node's weighted mean output, or the output itself if that never varies."""
@@ -117,7 +127,7 @@ class Backend(Protocol):
     def vary(self, cache: Cache, edits: Edits, cumulative: bool) -> Stored:
         """The tree's output after each edit: alone, or on top of the edits before it."""
 
-    def losses(self, rows: Rows, outputs: Stored, loss: Loss) -> Stored:
+    def losses(self, rows: Rows, outputs: Stored, loss: Metric) -> Stored:
         """The unweighted loss of every cell."""
 
     def averages(self, rows: Rows, matrix: Stored) -> Floats:
@@ -135,7 +145,7 @@ class Backend(Protocol):
     def snap(self, reference: Reference, variants: Stored, ids: Ints) -> Stored:
         """The variants, with the reference's output in each cell that is within tolerance."""
 
-    def drifts(self, reference: Reference, variants: Stored, ids: Ints, loss: Loss) -> Floats:
+    def drifts(self, reference: Reference, variants: Stored, ids: Ints, loss: Metric) -> Floats:
         """The mean loss against the reference's finite outputs; infinite if a variant is not."""
 
     def differences(
@@ -162,6 +172,10 @@ def load(backend: Backend, table: Table) -> Rows:
     target = np.zeros(len(table)) if table.y is None else table.y
     arrays = (table.X.T, target, table.unit_weights())
     return Rows(len(table), *map(backend.upload, arrays))
+
+
+def run(backend: Backend, rows: Rows, batch: Batch) -> Cache:
+    return (backend.route if batch.decides else backend.forward)(rows, batch)
 
 
 def lines_per_tile(backend: Backend, width: int) -> int:

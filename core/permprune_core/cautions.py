@@ -1,16 +1,24 @@
 """The warnings that go with a result."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
 
+from permprune_core.decisions import ROWS_PER_LEAF, leaf_counts, needs_training_counts
 from permprune_core.engine import ROWS_FOR_ANY_EDITS, ROWS_FOR_TESTED_EDITS, Pruned
-from permprune_core.options import Loss, Options
+from permprune_core.options import Metric, Options
 from permprune_core.permutation import least_q_values
 from permprune_core.table import Table
+from permprune_core.tree import Batch, Tree
 
 WarningCode = Literal[
-    "few_rows", "low_power", "no_better_than_constant", "non_finite", "name_position_mismatch"
+    "few_rows",
+    "low_power",
+    "no_better_than_constant",
+    "non_finite",
+    "name_position_mismatch",
+    "needs_training_counts",
 ]
 Caution = dict[str, str]
 
@@ -26,9 +34,11 @@ class Cautions:
         self._rows, self._options = len(table), options
         self._constant_loss = _best_constant_loss(table, options.loss)
 
-    def about(self, pruned: Pruned) -> list[Caution]:
-        found = []
-        if self._rows < ROWS_FOR_TESTED_EDITS:
+    def about(self, submitted: Tree, pruned: Pruned) -> list[Caution]:
+        found: list[Caution] = []
+        if submitted.decisions:
+            found += self._about_leaves(Batch.pack([submitted.nodes]))
+        elif self._rows < ROWS_FOR_TESTED_EDITS:
             found.append(caution("few_rows", self._few_rows()))
         if not np.isfinite(pruned.loss_before):
             found.append(caution("non_finite", self._non_finite()))
@@ -48,6 +58,19 @@ class Cautions:
                 found.append(caution("low_power", message))
         return found
 
+    def _about_leaves(self, batch: Batch) -> Iterator[Caution]:
+        [leaves] = leaf_counts(batch)
+        if self._rows < ROWS_PER_LEAF * leaves and self._options.rule != "identical":
+            message = f"{leaves} leaves have fewer than {ROWS_PER_LEAF} validation rows each"
+            yield caution("few_rows", f"{message}, so pruning may harm the tree on other inputs.")
+        if self._options.rule == "noninferior" and needs_training_counts(batch, self._rows)[0]:
+            yield caution(
+                "needs_training_counts",
+                "Only identical edits were made. To prune on this few rows, send each node's "
+                "training count: `weighted_n_node_samples` in dialect sklearn, or `count` (and "
+                "`shares`, for classes) in dialect json.",
+            )
+
     def _few_rows(self) -> str:
         start = f"Fewer than {ROWS_FOR_TESTED_EDITS} validation rows give little evidence"
         if self._options.rule != "noninferior":
@@ -66,7 +89,7 @@ class Cautions:
         return f"{start}."
 
 
-def _best_constant_loss(table: Table, loss: Loss) -> float:
+def _best_constant_loss(table: Table, loss: Metric) -> float:
     assert table.y is not None
     y, weight = table.y, table.unit_weights()
     with np.errstate(all="ignore"):
@@ -76,6 +99,7 @@ def _best_constant_loss(table: Table, loss: Loss) -> float:
         if loss == "absolute":
             median = np.quantile(y, 0.5, weights=weight, method="inverted_cdf")
             return float(np.average(np.abs(y - median), weights=weight))
-    if loss == "zero-one":
-        return min(mean, 1 - mean)
-    return float(-sum(share * np.log(share) for share in (mean, 1 - mean) if share > 0))
+    shares = np.bincount(y.astype(np.int64), weight) / len(y)
+    if loss in ("zero-one", "mismatch"):
+        return float(1 - shares.max())
+    return float(-sum(share * np.log(share) for share in shares if share > 0))

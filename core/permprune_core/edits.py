@@ -1,12 +1,13 @@
 """Edits to a batch: what they are, which can be made together, and making them."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from permprune_core.arrays import Bools, Floats, Ints, offsets_of, run_starts
+from permprune_core.arrays import Bools, Floats, Ints, joined_ranges, offsets_of, run_starts
 from permprune_core.operators import CONSTANT
-from permprune_core.tree import Batch
+from permprune_core.tree import Batch, Tree
 
 NO_SOURCE = -1
 
@@ -31,6 +32,14 @@ class Edits:
 
     def removed(self, batch: Batch) -> Ints:
         return batch.size[self.node] - np.where(self.hoists, batch.size[self.source], 1)
+
+    def coverers(self, batch: Batch) -> Ints:
+        """For each node, the one of these disjoint edits that replaces it, or `len(self)`."""
+        coverers, sizes = np.full(len(batch.nodes), len(self)), batch.size[self.node]
+        coverers[joined_ranges(batch.start[self.node], sizes)] = np.repeat(
+            np.arange(len(self)), sizes
+        )
+        return coverers
 
     def takers(self, batch: Batch) -> Ints:
         """For each node, the edit that hoists it, or `len(self)` if none does."""
@@ -95,9 +104,25 @@ def apply_edits(batch: Batch, edits: Edits) -> Batch:
 
     nodes = batch.nodes.compress(kept)
     nodes["size"] = (kept_before[1:] - kept_before[batch.start])[kept]
+    constants = constants[kept[constants.node]]
     replaced = kept_before[constants.node]
     nodes["op"][replaced] = CONSTANT
     nodes["value"][replaced] = constants.value
-    for field in ("arity", "column", "threshold"):
+    for field in ("arity", "column") if batch.decides else ("arity", "column", "threshold"):
         nodes[field][replaced] = 0
-    return Batch(nodes, kept_before[batch.offsets], batch.ids)
+    return replace(batch, nodes=nodes, offsets=kept_before[batch.offsets])
+
+
+def replay(tree: Tree, changes: Sequence[tuple[int, int | None, object]]) -> Tree:
+    """The submitted tree after reported edits, each given as its node, source and value."""
+    batch = Batch.pack([tree.nodes])
+    place = {origin: node for node, origin in enumerate(tree.nodes["origin"].tolist())}
+    node = np.array([place[origin] for origin, _, _ in changes], dtype=np.int64)
+    source = np.array([place.get(origin, NO_SOURCE) for _, origin, _ in changes], dtype=np.int64)
+    if batch.decides:
+        values = tree.nodes["value"][node]
+    else:
+        values = np.array([value or 0.0 for _, _, value in changes], dtype=np.float64)
+    nodes = apply_edits(batch, Edits(node, source, values)).nodes
+    new = frozenset(origin for origin, source, _ in changes if source is None)
+    return replace(tree, nodes=nodes, new_constants=new)

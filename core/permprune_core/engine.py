@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from permprune_core.arrays import Floats, Records, costed_tiles, even_tiles
-from permprune_core.backend import Backend, Rows, Work, lines_per_tile, load
+from permprune_core.backend import Backend, Cache, Rows, Work, lines_per_tile, load, run
+from permprune_core.decisions import needs_training_counts, reduce_error, split_prices
 from permprune_core.judge import Baseline, Judge
 from permprune_core.ledger import Ledger
-from permprune_core.options import ROCKETT_RULES, Loss, Options
+from permprune_core.options import ROCKETT_RULES, Metric, Options
 from permprune_core.permutation import p_values, q_values
 from permprune_core.probes import PROBE_ROWS, make_probes
 from permprune_core.rockett import prune_in_one_pass
@@ -43,7 +44,7 @@ def prune_batch(
 ) -> Work[list[Pruned]]:
     validation = load(backend, table)
     probes = None
-    if options.rule not in ROCKETT_RULES:
+    if options.rule not in ROCKETT_RULES and not batch.decides:
         probes = load(backend, make_probes(table, options.seed))
     results: list[Pruned] = []
     for _, tile in _tiles(backend, batch, len(table) + (PROBE_ROWS if probes else 0)):
@@ -55,37 +56,49 @@ def _prune_tile(
     backend: Backend, batch: Batch, validation: Rows, probes: Rows | None, options: Options
 ) -> Work[list[Pruned]]:
     ledger = Ledger(len(batch), options.explain)
-    if probes is None:
-        cache = backend.forward(validation, batch)
-        before = Baseline(backend, cache, options).mean_loss
+    cache = run(backend, validation, batch)
+    before = _mean_losses(backend, cache, options.loss)
+    testable = np.isfinite(before) & (options.rule == "noninferior")
+    if options.rule in ROCKETT_RULES:
         trees = yield from prune_in_one_pass(backend, cache, options, ledger)
-        del cache
-    elif options.rule == "noninferior" and validation.count < ROWS_FOR_ANY_EDITS:
-        before, trees = _mean_losses(backend, batch, validation, options.loss), batch.unpack()
+    elif options.rule == "noninferior" and validation.count < ROWS_FOR_ANY_EDITS and probes:
+        trees = batch.unpack()
         yield len(batch)
     else:
-        judge = Judge(backend, validation, probes, batch, options)
-        before = judge.baseline.mean_loss
-        may_test = options.rule == "noninferior" and validation.count >= ROWS_FOR_TESTED_EDITS
-        trees = yield from prune_in_rounds(judge, np.isfinite(before) & may_test, ledger)
-    after = _mean_losses(backend, Batch.pack(trees), validation, options.loss)
+        prices = None
+        if batch.decides and options.rule == "noninferior":
+            # An unpruned decision tree is overfitted, so matching it would be too low a bar.
+            testable &= ~needs_training_counts(batch, validation.count)
+            prices = split_prices(backend, cache, options)
+            batch = reduce_error(backend, cache, testable, prices, options, ledger)
+            cache = run(backend, validation, batch)
+        judge = Judge(backend, cache, probes, options, prices)
+        del cache
+        testable &= validation.count >= ROWS_FOR_TESTED_EDITS
+        trees = yield from prune_in_rounds(judge, testable, ledger)
+    after = _mean_losses(backend, run(backend, validation, batch.holding(trees)), options.loss)
     records = (ledger.edits(), ledger.proposals(), ledger.largest_family.tolist())
     return list(map(Pruned, trees, before.tolist(), after.tolist(), *records))
 
 
 def evaluate_batch(
-    backend: Backend, batch: Batch, table: Table, loss: Loss, predictions: bool
+    backend: Backend,
+    batch: Batch,
+    table: Table,
+    loss: Metric,
+    predictions: bool,
+    progress: bool = True,
 ) -> Work[Evaluated]:
     rows = load(backend, table)
     losses = None if table.y is None else np.empty(len(batch))
     predicted = np.empty((len(batch), len(table))) if predictions else None
     for trees, tile in _tiles(backend, batch, len(table)):
-        outputs = backend.forward(rows, tile).outputs
+        cache = run(backend, rows, tile)
         if losses is not None:
-            losses[trees] = backend.averages(rows, backend.losses(rows, outputs, loss))
+            losses[trees] = _mean_losses(backend, cache, loss)
         if predicted is not None:
-            predicted[trees] = backend.download(outputs)
-        yield len(tile)
+            predicted[trees] = backend.download(cache.outputs)
+        yield len(tile) if progress else 0
     return Evaluated(losses, predicted)
 
 
@@ -96,10 +109,10 @@ def judge_on_holdout(
     rows = load(backend, table)
     results = np.empty((len(submitted), 3))
     for trees, tile in _tiles(backend, submitted, len(table)):
-        baseline = Baseline(backend, backend.forward(rows, tile), options)
-        outputs = backend.forward(rows, pruned.tile(trees)).outputs
-        after = backend.averages(rows, backend.losses(rows, outputs, options.loss))
-        p = yield from p_values(backend, baseline.differences(outputs, tile.ids), options)
+        baseline = Baseline(backend, run(backend, rows, tile), options)
+        final = run(backend, rows, pruned.tile(trees))
+        after = _mean_losses(backend, final, options.loss)
+        p = yield from p_values(backend, baseline.differences(final.outputs, tile.ids), options)
         results[trees] = np.column_stack([baseline.mean_loss, after, np.nan_to_num(p, nan=1.0)])
         yield 0
     return results
@@ -128,5 +141,5 @@ def _tiles(backend: Backend, batch: Batch, rows: int) -> Iterator[tuple[slice, B
         yield trees, batch.tile(trees)
 
 
-def _mean_losses(backend: Backend, batch: Batch, rows: Rows, loss: Loss) -> Floats:
-    return backend.averages(rows, backend.losses(rows, backend.forward(rows, batch).outputs, loss))
+def _mean_losses(backend: Backend, cache: Cache, loss: Metric) -> Floats:
+    return backend.averages(cache.rows, backend.losses(cache.rows, cache.outputs, loss))

@@ -7,7 +7,17 @@ from functools import cached_property
 import numpy as np
 
 from permprune_core.arrays import Bools, Floats, Ints, even_tiles
-from permprune_core.backend import Backend, Cache, Reference, Rows, Stored, Work, lines_per_tile
+from permprune_core.backend import (
+    Backend,
+    Cache,
+    Reference,
+    Rows,
+    Stored,
+    Work,
+    lines_per_tile,
+    run,
+)
+from permprune_core.decisions import merges_equal_leaves, vetoed
 from permprune_core.edits import Edits
 from permprune_core.options import CLASS_LOSSES, Options
 from permprune_core.permutation import only_negative_sums_can_pass, p_values
@@ -35,7 +45,7 @@ class Current:
     """The trees as they stand in one round."""
 
     validation: Cache
-    probes: Cache
+    probes: Cache | None  # decision trees have none: their guard is the training data's veto
 
     @property
     def batch(self) -> Batch:
@@ -72,14 +82,21 @@ class Judge:
     """Holds edits against the submitted trees, so that small losses cannot pile up."""
 
     def __init__(
-        self, backend: Backend, validation: Rows, probes: Rows, batch: Batch, options: Options
+        self,
+        backend: Backend,
+        cache: Cache,
+        probes: Rows | None,
+        options: Options,
+        split_prices: Floats | None,
     ) -> None:
-        self.backend, self.options = backend, options
+        self.backend, self.options, self._split_prices = backend, options, split_prices
+        validation = cache.rows
         self._validation_rows, self._probe_rows = validation, probes
-        submitted = self.evaluate(batch)
+        submitted = Current(cache, run(backend, probes, cache.batch) if probes else None)
         spread = backend.spreads(submitted.validation.outputs)
         self._on_validation = Reference(validation, submitted.validation.outputs, spread)
-        self._on_probes = Reference(probes, submitted.probes.outputs, spread)
+        if submitted.probes:
+            self._on_probes = Reference(submitted.probes.rows, submitted.probes.outputs, spread)
         self.baseline = Baseline(backend, submitted.validation, options)
         self._submitted: Current | None = submitted
         if options.loss in CLASS_LOSSES:
@@ -89,8 +106,8 @@ class Judge:
             self._drift_slack = backend.averages(validation, self.baseline.allowance)
 
     def evaluate(self, batch: Batch) -> Current:
-        forward = self.backend.forward
-        return Current(forward(self._validation_rows, batch), forward(self._probe_rows, batch))
+        probes = run(self.backend, self._probe_rows, batch) if self._probe_rows else None
+        return Current(run(self.backend, self._validation_rows, batch), probes)
 
     def take_submitted(self) -> Current:
         """The first round's trees. They are handed over once, so that their cache can be freed."""
@@ -101,8 +118,11 @@ class Judge:
     def screen(self, trial: Trial, testable: Bools) -> Work[tuple[Bools, Bools]]:
         """Which edits are identical, and which of the `testable` ones are worth testing."""
         backend, current = self.backend, trial.current
-        identical = np.ones(len(trial.edits), dtype=np.bool_)
         hopeful = testable.copy()
+        if current.probes is None:
+            # No row may have reached a branch, so only a decision tree's own leaves can tell.
+            return merges_equal_leaves(current.batch)[trial.edits.node], hopeful
+        identical = np.ones(len(trial.edits), dtype=np.bool_)
         # With `explain` every p-value is reported, so every one is counted in full.
         shortcut = only_negative_sums_can_pass(self.options) and not self.options.explain
         for part, variants in self._variants(trial, current.validation, identical):
@@ -126,13 +146,18 @@ class Judge:
             ids = trial.ids[part]
             differences = self.baseline.differences(variants, ids)
             p[part] = yield from p_values(backend, differences, options)
-            drift[part] = backend.drifts(self._on_validation, variants, ids, options.loss)
+            if trial.current.probes:
+                drift[part] = backend.drifts(self._on_validation, variants, ids, options.loss)
             yield 0
-        non_finite = np.isnan(p)
+        non_finite, guarded = np.isnan(p), np.zeros_like(wanted)
+        if trial.current.probes is None:
+            if self._split_prices is not None:
+                batch = trial.current.batch
+                guarded = wanted & vetoed(batch, self._split_prices[batch.ids])[trial.edits.node]
+            return Tested(np.where(non_finite | guarded, 1.0, p), non_finite, guarded)
 
         # A p-value above alpha affects no decision and no q-value at or below alpha.
         matters = wanted & (~non_finite if options.explain else p <= options.alpha)
-        guarded = np.zeros_like(wanted)
         for part, variants in self._variants(trial, trial.current.probes, matters):
             ids = trial.ids[part]
             probe_drift = backend.drifts(self._on_probes, variants, ids, options.loss)
@@ -145,17 +170,21 @@ class Judge:
         return Tested(np.where(non_finite | guarded, 1.0, p), non_finite, guarded)
 
     def _variants(self, trial: Trial, cache: Cache, wanted: Bools) -> Iterator[tuple[Ints, Stored]]:
-        """Tiles of edit numbers with their outputs, covering at least the wanted edits."""
-        if not wanted.any():
-            return
-        if trial.cumulative:  # each needs those before it, and there are fewer than nodes
-            yield np.arange(len(wanted)), self.backend.vary(cache, trial.edits, True)
-            return
-        numbers = np.flatnonzero(wanted)
-        for tile in even_tiles(len(numbers), edits_per_tile(self.backend, cache.rows)):
-            yield numbers[tile], self.backend.vary(cache, trial.edits[numbers[tile]], False)
+        return variant_tiles(self.backend, cache, trial.edits, wanted, trial.cumulative)
 
 
-def edits_per_tile(backend: Backend, rows: Rows) -> int:
+def variant_tiles(
+    backend: Backend, cache: Cache, edits: Edits, wanted: Bools, cumulative: bool = False
+) -> Iterator[tuple[Ints, Stored]]:
+    """Tiles of edit numbers with their outputs, covering at least the wanted edits."""
+    numbers = np.flatnonzero(wanted)
+    if cumulative and len(numbers) and not cache.batch.decides:
+        # Each needs those before it, and there are fewer of them than nodes in the cache.
+        yield np.arange(len(edits)), backend.vary(cache, edits, True)
+        return
     # Outputs, losses, differences and their integers are alive together.
-    return lines_per_tile(backend, 4 * rows.count)
+    for tile in even_tiles(len(numbers), lines_per_tile(backend, 4 * cache.rows.count)):
+        if cache.batch.decides:
+            yield numbers[tile], backend.collapse(cache, edits, numbers[tile], cumulative)
+        else:
+            yield numbers[tile], backend.vary(cache, edits[numbers[tile]], False)

@@ -6,7 +6,7 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
-from permprune_core.arrays import Floats, Ints, Records, offsets_of
+from permprune_core.arrays import Bools, Floats, Ints, Records, offsets_of
 from permprune_core.edits import NO_SOURCE, Edits, replayable_sources
 from permprune_core.tree import Batch
 
@@ -21,9 +21,10 @@ class Decision(IntEnum):
     DEFERRED = 6  # accepted alone, but not reached together with the better edits
 
 
-# Nodes are numbered as in the submitted tree. An identical edit has NaN for p and q.
+# Nodes are numbered as in the submitted tree. An edit that needed no test has NaN for p and q.
 ENTRY = np.dtype(
     [(name, np.int64) for name in ("id", "round", "node", "source", "removed", "decision")]
+    + [("identical", np.bool_)]
     + [(name, np.float64) for name in ("value", "p", "q")]
 )
 
@@ -37,6 +38,7 @@ class Verdicts:
     q: Floats
     decision: NDArray[np.int8]
     applied: Ints
+    identical: Bools
 
 
 class Ledger:
@@ -75,6 +77,7 @@ class Ledger:
         entries["source"] = _origins(batch, edits)
         entries["removed"] = edits.removed(batch)
         entries["decision"] = verdicts.decision[which]
+        entries["identical"] = verdicts.identical[which]
         entries["value"] = edits.value
         entries["p"], entries["q"] = verdicts.p[which], verdicts.q[which]
         return entries

@@ -38,6 +38,10 @@ def _plain_functions(names: str) -> list[Operator]:
 TABLE: tuple[Operator, ...] = (
     Operator("constant", 0, "a number"),
     Operator("variable", 0, "a column"),
+    Operator("own", 0, "a model's own Python function, which only the CPU can call"),
+    Operator("split", 0, "a decision: the first branch whose cut the column does not exceed"),
+    Operator("split_float32", 0, "the same, on the column rounded to float32"),
+    Operator("split_category", 0, "a decision: the branch whose category the column equals"),
     Operator("add", 2, "a + b", variadic=True),
     Operator("sub", 2, "a - b", variadic=True),
     Operator("mul", 2, "a * b", variadic=True),
@@ -56,6 +60,23 @@ TABLE: tuple[Operator, ...] = (
     Operator("sigmoid", 1, "1 / (1 + exp(-a))"),
     Operator("sqrt_abs", 1, "sqrt(abs(a))"),
     Operator("log_abs", 1, "log(abs(a))"),
+    *(Operator(f"{f}_abs", 1, f"{f}(abs(a))") for f in ("log2", "log10", "log1p")),
+    Operator("pow_abs", 2, "abs(a) to the power b"),
+    *(Operator(f"safe_{f}", 1, f"{f}(a) if a > 0, else NaN") for f in ("log", "log2", "log10")),
+    Operator("safe_log1p", 1, "log1p(a) if a > -1, else NaN"),
+    Operator("safe_pow", 2, "a to the power b, but NaN for 0 to a negative power"),
+    Operator("gamma", 1, "the gamma function, but NaN where that is infinite"),
+    *_plain_functions("erf erfc"),
+    Operator("atanh_clip", 1, "atanh(mod(a + 1, 2) - 1)"),
+    Operator("round", 1, "the nearest whole number, the even one at a tie"),
+    Operator("mod", 2, "the remainder of a / b, with the sign of b"),
+    Operator("muladd", 3, "a * b + c"),
+    Operator("clamp", 3, "c if a > c, else b if a < b, else a"),
+    Operator("relu", 1, "a if a > 0, else 0"),
+    Operator("cond", 2, "b if a > 0, else 0"),
+    Operator("if_le", 4, "c if a <= b, else d"),
+    Operator("both_positive", 2, "1 if a > 0 and b > 0, else 0"),
+    Operator("either_positive", 2, "1 if a > 0 or b > 0, else 0"),
     Operator("max", 2, "the larger; NaN if either is", variadic=True),
     Operator("min", 2, "the smaller; NaN if either is", variadic=True),
     Operator("max_first", 2, "b if b > a, else a, as Python's max", variadic=True),
@@ -104,8 +125,9 @@ TABLE: tuple[Operator, ...] = (
 CODES: dict[str, int] = {operator.name: code for code, operator in enumerate(TABLE)}
 CONSTANT = CODES["constant"]
 VARIABLE = CODES["variable"]
+OWN = CODES["own"]
 
-# The operators that a tree can call by name: all but the leaves.
+# The operators that a tree can call by name: those with an arity of their own.
 FUNCTIONS: dict[str, Operator] = {op.name: op for op in TABLE if op.arity}
 
 

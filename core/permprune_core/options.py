@@ -5,6 +5,9 @@ from typing import Literal
 
 Rule = Literal["noninferior", "identical", "rockett", "rockett-literal"]
 Loss = Literal["squared", "absolute", "log", "zero-one"]
+# Decision trees with classes have their own forms of `zero-one` and `log`: the output is a class,
+# or the share of the true class.
+Metric = Literal[Loss, "mismatch", "surprise"]
 Correction = Literal["bh", "by", "none"]
 
 CLASS_LOSSES: tuple[Loss, ...] = ("log", "zero-one")
@@ -14,7 +17,7 @@ ROCKETT_RULES: tuple[Rule, ...] = ("rockett", "rockett-literal")
 @dataclass(frozen=True)
 class Options:
     rule: Rule = "noninferior"
-    loss: Loss = "squared"
+    loss: Metric = "squared"
     margin: float = 0.05
     alpha: float = 0.05
     permutations: int = 10_000

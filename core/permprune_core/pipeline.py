@@ -1,98 +1,113 @@
 """Parse, run the engine, print. Results are plain dicts in the shape of the HTTP responses."""
 
-import math
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass, field, replace
 
-import numpy as np
-
-from permprune_core.arrays import Floats, Records
+from permprune_core import results as report
+from permprune_core.arrays import Floats
 from permprune_core.backend import Backend, Work
-from permprune_core.cautions import Cautions, caution
+from permprune_core.cautions import Cautions
 from permprune_core.edits import NO_SOURCE
-from permprune_core.engine import (
-    Pruned,
-    compare_losses,
-    evaluate_batch,
-    judge_on_holdout,
-    prune_batch,
-)
+from permprune_core.engine import compare_losses, evaluate_batch, judge_on_holdout, prune_batch
+from permprune_core.expected import Expected, mismatch
 from permprune_core.formats.builder import Parsed
 from permprune_core.formats.dialect import Notation
 from permprune_core.formats.errors import TreeError
-from permprune_core.ledger import Decision
+from permprune_core.groups import Fit, classes_of, make_groups
 from permprune_core.options import Loss, Options
+from permprune_core.outputs import OutputFormat, render
+from permprune_core.results import Result
 from permprune_core.table import Table
-from permprune_core.tree import Batch, Tree
-
-Result = dict[str, Any]
+from permprune_core.tree import Tree
 
 _TREES_READ_PER_PAUSE = 256
 
 
-def prune(
-    backend: Backend,
-    notation: Notation,
-    sources: Sequence[object],
-    table: Table,
-    options: Options,
-    holdout: Table | None = None,
-) -> Work[list[Result]]:
-    parsed, results = yield from _read(notation, sources)
-    batch = Batch.pack([each.tree.nodes for each in parsed.values()])
-    table = table.without_weightless_rows()
-    outcomes = yield from prune_batch(backend, batch, table, options)
+@dataclass(frozen=True)
+class Job:
+    """Trees, as text, objects or already parsed, and the rows to score them on."""
 
-    cautions = Cautions(table, options)
-    for (number, submitted), pruned in zip(parsed.items(), outcomes, strict=True):
-        doubts = [caution("name_position_mismatch", doubt) for doubt in submitted.doubts]
-        changed = len(pruned.edits) > 0
-        results[number] = {
-            "status": "pruned" if changed else "unchanged",
-            "tree": notation.write(_tree(submitted, pruned)) if changed else sources[number],
-            "nodes_before": len(submitted.tree),
-            "nodes_after": len(pruned.nodes),
-            "loss_before": _finite(pruned.loss_before),
-            "loss_after": _finite(pruned.loss_after),
-            "edits": _edits(pruned.edits, options),
-            "proposals": _proposals(pruned.proposals) if options.explain else None,
-            "warnings": doubts + cautions.about(pruned),
-        }
+    notation: Notation
+    sources: Sequence[object]
+    table: Table
+    loss: Loss | None = None  # None picks each tree's usual one
+    holdout: Table | None = None
+    expected: Sequence[Expected | None] | None = None
+    tolerance: float | None = None
+    outputs: Sequence[OutputFormat] = ()
 
-    if holdout is not None:
-        final = Batch.pack([pruned.nodes for pruned in outcomes])
-        holdout = holdout.without_weightless_rows()
-        lines = yield from judge_on_holdout(backend, batch, final, holdout, options)
-        for number, line in zip(parsed, _finite_lists(lines), strict=True):
-            results[number]["holdout"] = dict(
-                zip(("loss_before", "loss_after", "p"), line, strict=True)
+
+@dataclass
+class _Progress:
+    """Every tree is in one of the two, by its number."""
+
+    parsed: dict[int, Parsed] = field(default_factory=dict)
+    results: dict[int, Result] = field(default_factory=dict)
+
+    def trees(self) -> dict[int, Tree]:
+        return {number: parsed.tree for number, parsed in self.parsed.items()}
+
+    def in_order(self) -> list[Result]:
+        return [self.results[number] for number in range(len(self.results))]
+
+
+def prune(backend: Backend, job: Job, options: Options) -> Work[list[Result]]:
+    state = yield from _read(backend, job)
+    for group in make_groups(state.trees(), job.notation.scope, job.loss):
+        settings = replace(options, loss=group.loss)
+        table = group.rows(job.table).without_weightless_rows()
+        outcomes = yield from prune_batch(backend, group.batch, table, settings)
+        cautions = Cautions(table, settings)
+        for number, pruned in zip(group.numbers, outcomes, strict=True):
+            submitted, source = state.parsed[number], job.sources[number]
+            replaced = pruned.edits["node"][pruned.edits["source"] == NO_SOURCE]
+            tree = replace(
+                submitted.tree, nodes=pruned.nodes, new_constants=frozenset(replaced.tolist())
             )
-    return [results[number] for number in range(len(sources))]
+            as_sent = isinstance(source, str) and not len(pruned.edits)
+            state.results[number] = report.of_pruning(submitted, pruned, settings) | {
+                "tree": source if as_sent else job.notation.write(tree),
+                "outputs": render(tree, job.notation.scope, job.outputs) if job.outputs else None,
+                "warnings": report.doubts(submitted) + cautions.about(submitted.tree, pruned),
+            }
+        if job.holdout is not None:
+            final = group.batch.holding([pruned.nodes for pruned in outcomes])
+            holdout = group.rows(job.holdout).without_weightless_rows()
+            lines = yield from judge_on_holdout(backend, group.batch, final, holdout, settings)
+            for number, line in zip(group.numbers, lines, strict=True):
+                state.results[number]["holdout"] = report.of_holdout(line)
+    return state.in_order()
 
 
-def evaluate(
-    backend: Backend,
-    notation: Notation,
-    sources: Sequence[object],
-    table: Table,
-    loss: Loss = "squared",
-    predictions: bool = False,
-) -> Work[list[Result]]:
-    parsed, results = yield from _read(notation, sources)
-    batch = Batch.pack([each.tree.nodes for each in parsed.values()])
-    evaluated = yield from evaluate_batch(backend, batch, table, loss, predictions)
-    absent = [None] * len(batch)
-    losses = absent if evaluated.losses is None else _finite_lists(evaluated.losses)
-    lines = absent if evaluated.predictions is None else _finite_lists(evaluated.predictions)
-    for (number, each), mean_loss, line in zip(parsed.items(), losses, lines, strict=True):
-        results[number] = {
-            "status": "ok",
-            "nodes": len(each.tree),
-            "loss": mean_loss,
-            "predictions": line,
-            "warnings": [caution("name_position_mismatch", doubt) for doubt in each.doubts],
-        }
-    return [results[number] for number in range(len(sources))]
+def evaluate(backend: Backend, job: Job, predictions: bool = False) -> Work[list[Result]]:
+    state = yield from _read(backend, job)
+    trees, scope = state.trees(), job.notation.scope
+    for group in make_groups(trees, scope, job.loss):
+        table, gives_shares = group.rows(job.table), group.batch.shares is not None
+        scores = yield from evaluate_batch(backend, group.batch, table, group.loss, predictions)
+        if gives_shares and predictions:
+            [group] = make_groups({number: trees[number] for number in group.numbers}, scope, None)
+            table = replace(table, y=None)
+            voted = yield from evaluate_batch(backend, group.batch, table, group.loss, True, False)
+            scores = replace(scores, predictions=voted.predictions)
+        absent = [None] * len(group.numbers)
+        losses = absent if scores.losses is None else report.finite_lists(scores.losses)
+        lines = absent if scores.predictions is None else scores.predictions
+        for number, mean_loss, line in zip(group.numbers, losses, lines, strict=True):
+            tree, predicted = trees[number], None
+            if line is not None:
+                predicted = (
+                    group.labels(tree, line) if classes_of(tree) else report.finite_lists(line)
+                )
+            state.results[number] = {
+                "status": "ok",
+                "nodes": len(tree),
+                "loss": mean_loss,
+                "predictions": predicted,
+                "outputs": render(tree, scope, job.outputs) if job.outputs else None,
+                "warnings": report.doubts(state.parsed[number]),
+            }
+    return state.in_order()
 
 
 def compare(
@@ -103,67 +118,40 @@ def compare(
     return [{"p": p, "q": q, "accepted": q <= options.alpha} for p, q in pairs]
 
 
-def _read(
-    notation: Notation, sources: Sequence[object]
-) -> Work[tuple[dict[int, Parsed], dict[int, Result]]]:
-    """The trees that parse and the results of those that do not, each by its number."""
-    parsed: dict[int, Parsed] = {}
-    failed: dict[int, Result] = {}
-    for number, source in enumerate(sources):
+def _read(backend: Backend, job: Job) -> Work[_Progress]:
+    state = _Progress()
+    tables = {"data": job.table, "holdout": job.holdout}
+    fits = [Fit(table, name, job.loss) for name, table in tables.items() if table is not None]
+    for number, source in enumerate(job.sources):
         try:
-            parsed[number] = notation.read(source)
+            parsed = source if isinstance(source, Parsed) else job.notation.read(source)
+            for fit in fits:
+                fit.check(parsed.tree)
+            state.parsed[number] = parsed
         except TreeError as error:
-            fault = {"code": error.code, "message": error.message}
-            failed[number] = {"status": "error", "error": fault}
+            state.results[number] = report.of_error(error)
         if (number + 1) % _TREES_READ_PER_PAUSE == 0:
             yield 0
-    yield len(failed)
-    return parsed, failed
+    if job.expected is not None:
+        yield from _check_predictions(backend, job, job.expected, state)
+    yield len(state.results)
+    return state
 
 
-def _tree(submitted: Parsed, pruned: Pruned) -> Tree:
-    replaced = pruned.edits["node"][pruned.edits["source"] == NO_SOURCE]
-    return Tree(pruned.nodes, submitted.tree.labels, frozenset(replaced.tolist()))
-
-
-def _changes(entries: Records) -> list[Result]:
-    return [
-        {
-            "node": node,
-            "kind": "constant" if source == NO_SOURCE else "hoist",
-            "source": None if source == NO_SOURCE else source,
-            "value": value if source == NO_SOURCE else None,
-            "removed": removed,
-            "p": _finite(p),
-            "q": _finite(q),
-        }
-        for _, _, node, source, removed, _, value, p, q in entries.tolist()
-    ]
-
-
-def _edits(entries: Records, options: Options) -> list[Result]:
-    return [
-        change | {"evidence": "identical" if change["p"] is None else options.rule}
-        for change in _changes(entries)
-    ]
-
-
-def _proposals(entries: Records) -> list[Result]:
-    outcomes = entries[["round", "decision"]].tolist()
-    return [
-        change | {"round": round_number, "decision": Decision(decision).name.lower()}
-        for change, (round_number, decision) in zip(_changes(entries), outcomes, strict=True)
-    ]
-
-
-def _finite(number: float) -> float | None:
-    return number if math.isfinite(number) else None
-
-
-def _finite_lists(numbers: Floats) -> list[Any]:
-    """As nested lists, with None for whatever JSON cannot hold."""
-    finite = np.isfinite(numbers)
-    lists: list[Any] = (
-        numbers if finite.all() else np.where(finite, numbers, np.array(None))
-    ).tolist()
-    return lists
+def _check_predictions(
+    backend: Backend, job: Job, expected: Sequence[Expected | None], state: _Progress
+) -> Work[None]:
+    trees = {number: tree for number, tree in state.trees().items() if expected[number]}
+    tolerance = job.notation.scope.dialect.tolerance if job.tolerance is None else job.tolerance
+    for group in make_groups(trees, job.notation.scope, None):
+        table = Table(group.rows(job.table).X)
+        scores = yield from evaluate_batch(backend, group.batch, table, group.loss, True, False)
+        assert scores.predictions is not None
+        for number, ours in zip(group.numbers, scores.predictions, strict=True):
+            theirs = expected[number] or ()
+            error = yield from mismatch(
+                backend, group, trees[number], ours, theirs, table, tolerance
+            )
+            if error:
+                del state.parsed[number]
+                state.results[number] = report.of_error(error)

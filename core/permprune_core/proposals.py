@@ -7,17 +7,27 @@ from permprune_core.backend import Backend, Cache, Work, lines_per_tile
 from permprune_core.edits import NO_SOURCE, Edits
 from permprune_core.operators import CONSTANT
 from permprune_core.splitmix import mix
-from permprune_core.tree import Batch
+from permprune_core.tree import BOOLEAN, Batch
 
 _HASH_BASE = 0x9E3779B97F4A7C15
 _HASH_BASE_INVERSE = pow(_HASH_BASE, -1, 2**64)
 
 
+def leaf_proposals(batch: Batch) -> Edits:
+    """Turn each split of a decision tree into a leaf with its stored training value."""
+    node = np.flatnonzero(batch.nodes["arity"])
+    return Edits(node, np.full(len(node), NO_SOURCE), batch.nodes["value"][node])
+
+
 def constant_proposals(backend: Backend, cache: Cache) -> Edits:
     """Replace each node that is not a constant by its mean output, or its majority if Boolean."""
+    if cache.batch.decides:
+        return leaf_proposals(cache.batch)
     nodes, means = cache.batch.nodes, backend.means(cache)
-    node = np.flatnonzero((nodes["op"] != CONSTANT) & np.isfinite(means))
-    values = np.where(nodes["boolean"][node], means[node] > 0.5, means[node])
+    node = np.flatnonzero(
+        (nodes["op"] != CONSTANT) & (nodes["type"] <= BOOLEAN) & np.isfinite(means)
+    )
+    values = np.where(nodes["type"][node] == BOOLEAN, means[node] > 0.5, means[node])
     return Edits(node, np.full(len(node), NO_SOURCE), values + 0.0)  # no -0.0 in the text
 
 
@@ -25,10 +35,12 @@ def all_proposals(backend: Backend, cache: Cache) -> Work[Edits]:
     """Every distinct constant and hoist that saves a node, grouped by the node replaced."""
     batch = cache.batch
     constants = constant_proposals(backend, cache)
+    if batch.decides:
+        return constants
     constants = constants[batch.size[constants.node] > 1]
 
-    children, boolean = batch.links.children, batch.nodes["boolean"]
-    children = children[boolean[children] == boolean[batch.links.parent[children]]]
+    children, types = batch.links.children, batch.nodes["type"]
+    children = children[types[children] == types[batch.links.parent[children]]]
 
     grandparents = np.flatnonzero(batch.size > batch.nodes["arity"] + 1)
     closest = np.empty_like(grandparents)
@@ -66,8 +78,8 @@ def _node_hashes(value: Floats, signature: Words | int) -> Words:
 def _subtree_hashes(batch: Batch) -> Words:
     """A polynomial hash of each subtree's slice. A collision would only cost a proposal."""
     nodes = batch.nodes
-    operands = nodes["arity"].astype(np.int64) + nodes["column"]  # a node has one or the other
-    signature = ((operands << 8) + nodes["op"]).astype(np.uint64)
+    shape = (nodes["arity"].astype(np.int64) << 32) + (nodes["column"].astype(np.int64) << 8)
+    signature = (shape + nodes["op"]).astype(np.uint64)
     keys = _node_hashes(nodes["value"], signature + mix(nodes["threshold"].view(np.uint64)))
     powers = np.cumprod(np.full(len(nodes), _HASH_BASE, dtype=np.uint64))
     inverse_powers = np.cumprod(np.full(len(nodes), _HASH_BASE_INVERSE, dtype=np.uint64))

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from permprune_core.arrays import Records, even_tiles, run_offsets
+from permprune_core.arrays import Records, run_offsets
 from permprune_core.backend import Backend, Cache, Reference, Work
 from permprune_core.edits import apply_edits, choose_compatible
-from permprune_core.judge import edits_per_tile
+from permprune_core.judge import variant_tiles
 from permprune_core.ledger import Decision, Ledger, Verdicts
 from permprune_core.options import Options
 from permprune_core.permutation import Form, p_values, q_values
@@ -24,8 +24,8 @@ def prune_in_one_pass(
     edits = constant_proposals(backend, cache)
     trees = batch.tree[edits.node]
     p = np.empty(len(edits))
-    for tile in even_tiles(len(edits), edits_per_tile(backend, rows)):
-        variants = backend.snap(reference, backend.vary(cache, edits[tile], False), trees[tile])
+    for tile, outputs in variant_tiles(backend, cache, edits, np.ones(len(edits), dtype=np.bool_)):
+        variants = backend.snap(reference, outputs, trees[tile])
         after = backend.losses(rows, variants, options.loss)
         if literal:
             pooled = backend.pooled(rows.weight, before, after, trees[tile])
@@ -47,6 +47,8 @@ def prune_in_one_pass(
     decision = np.where(non_finite, Decision.NON_FINITE, Decision.REJECTED).astype(np.int8)
     decision[accepted] = Decision.OVERLAPPED
     decision[applied] = Decision.APPLIED
-    ledger.add_round(batch, Verdicts(edits, p, q, decision, applied))
+    ledger.add_round(
+        batch, Verdicts(edits, p, q, decision, applied, np.zeros(len(edits), np.bool_))
+    )
     yield len(batch)
     return apply_edits(batch, edits[applied]).unpack()

@@ -55,7 +55,7 @@ def _judge_round(judge: Judge, current: Current, testable: Bools) -> Work[Verdic
     decision[accepted] = Decision.OVERLAPPED
     decision[chosen] = Decision.DEFERRED
     decision[applied] = Decision.APPLIED
-    return Verdicts(edits, p, q, decision, applied)
+    return Verdicts(edits, p, q, decision, applied, identical)
 
 
 def _pass_together(judge: Judge, current: Current, edits: Edits, identical: Bools) -> Work[Bools]:

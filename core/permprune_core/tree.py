@@ -1,25 +1,44 @@
 """The flat tree type: nodes in postfix order, so that a subtree is a slice."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from permprune_core.arrays import Bools, Ints, Records, offsets_of, stable_order
+from permprune_core.arrays import Bools, Floats, Ints, Records, offsets_of, stable_order
 
-# The CUDA kernels' `struct Node` is generated from this.
+if TYPE_CHECKING:
+    from permprune_core.formats.decision_model import DecisionModel
+
+# Values of a node's `type`. Higher ones are a typed GP's other types, which get no constants.
+NUMBER, BOOLEAN = 0, 1
+
+_SHAPE = [
+    ("op", np.int32),
+    ("arity", np.int32),
+    ("size", np.int32),  # nodes in the subtree, which ends at this node
+    ("origin", np.int32),  # the node's number in the submitted tree
+]
+# The CUDA kernels' structs are generated from these two.
 NODE = np.dtype(
     [
+        *_SHAPE,
+        ("column", np.int32),  # of a variable; for `own`, the function's number
+        ("type", np.int32),
         ("value", np.float64),  # a constant, or a protected operator's fallback
         ("threshold", np.float64),
-        ("op", np.int32),
-        ("arity", np.int32),
+    ]
+)
+DECISION_NODE = np.dtype(
+    [
+        *_SHAPE,
         ("column", np.int32),
-        ("boolean", np.int32),  # 1 if the subtree's type is true-or-false
-        ("size", np.int32),  # nodes in the subtree, which ends at this node
-        ("origin", np.int32),  # prefix position in the submitted tree
+        ("missing", np.int32),  # the branch for a missing value or an unknown category
+        ("value", np.float64),  # what the node predicts, as a leaf or once it is made one
+        ("branch", np.float64),  # the parent's cut or category that leads here
+        ("gain", np.float64),  # summed training loss that the split saves; NaN if unknown
     ]
 )
 
@@ -29,6 +48,7 @@ class Tree:
     nodes: Records
     labels: Sequence[str | int]  # each submitted node as its owner spelt it, indexed by origin
     new_constants: frozenset[int] = frozenset()  # origins whose label pruning has outdated
+    decisions: "DecisionModel | None" = None  # for a decision tree, in place of the labels
 
     def __post_init__(self) -> None:
         self.nodes.flags.writeable = False
@@ -41,6 +61,11 @@ def depths(sizes: Ints) -> Ints:
     """Each node's number of ancestors: the subtrees that have begun and not yet ended."""
     starts = np.arange(1, len(sizes) + 1) - sizes
     return np.cumsum(np.bincount(starts, minlength=len(sizes)) - 1)
+
+
+def in_prefix_order(tree: Tree) -> Records:
+    sizes = tree.nodes["size"].astype(np.int64)
+    return tree.nodes.take(np.argsort(np.arange(len(sizes)) - sizes + depths(sizes)))
 
 
 @dataclass(frozen=True)
@@ -60,16 +85,24 @@ class Batch:
     nodes: Records
     offsets: Ints
     ids: Ints  # each tree's number when the batch was packed; survives `select`
+    own_functions: Sequence[Callable[..., Floats]] = ()
+    # If set, a decision node's value is a line of this, and its output the true class's share.
+    shares: Floats | None = None
 
     @classmethod
     def pack(cls, trees: Sequence[Records]) -> Self:
         # Joining the bytes skips NumPy's slow type promotion of structured arrays.
-        nodes = np.frombuffer(b"".join([tree.tobytes() for tree in trees]), dtype=NODE)
+        joined = b"".join([tree.tobytes() for tree in trees])
+        nodes = np.frombuffer(joined, dtype=trees[0].dtype if trees else NODE)
         lengths = np.array([len(tree) for tree in trees], dtype=np.int64)
         return cls(nodes, offsets_of(lengths), np.arange(len(trees)))
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def holding(self, trees: Sequence[Records]) -> "Batch":
+        """Other trees, whose nodes refer to the same functions and shares."""
+        return replace(Batch.pack(trees), own_functions=self.own_functions, shares=self.shares)
 
     def unpack(self) -> list[Records]:
         return np.split(self.nodes, self.offsets[1:-1]) if len(self) else []
@@ -78,11 +111,20 @@ class Batch:
         """Consecutive trees as a batch of their own, numbered from 0."""
         offsets = self.offsets[trees.start : trees.stop + 1]
         nodes = self.nodes[offsets[0] : offsets[-1]]
-        return Batch(nodes, offsets - offsets[0], np.arange(len(offsets) - 1))
+        return replace(
+            self, nodes=nodes, offsets=offsets - offsets[0], ids=np.arange(len(offsets) - 1)
+        )
 
     def select(self, wanted: Bools) -> "Batch":
         nodes = self.nodes.compress(wanted[self.tree])
-        return Batch(nodes, offsets_of(self.lengths[wanted]), self.ids[wanted])
+        return replace(
+            self, nodes=nodes, offsets=offsets_of(self.lengths[wanted]), ids=self.ids[wanted]
+        )
+
+    @property
+    def decides(self) -> bool:
+        """Whether these are decision trees."""
+        return "branch" in (self.nodes.dtype.names or ())
 
     @cached_property
     def lengths(self) -> Ints:

@@ -5,7 +5,7 @@ import platform
 import numpy as np
 
 from permprune_core.arrays import Floats
-from permprune_cpu import counting, forward, likeness, losses, reductions, suggest, vary
+from permprune_cpu import counting, decisions, forward, likeness, losses, reductions, suggest, vary
 
 # Overflow and NaN are ordinary outcomes of a GP tree.
 _quietly = np.errstate(all="ignore")
@@ -25,6 +25,9 @@ class CpuBackend:
         return array
 
     forward = staticmethod(_quietly(forward.forward))
+    route = staticmethod(_quietly(decisions.route))
+    collapse = staticmethod(_quietly(decisions.collapse))
+    leaf_losses = staticmethod(_quietly(decisions.leaf_losses))
     means = staticmethod(_quietly(suggest.means))
     closest = staticmethod(_quietly(suggest.closest))
     vary = staticmethod(_quietly(vary.vary))

@@ -4,7 +4,7 @@ import numpy as np
 
 from permprune_core.arrays import Ints, runs, stable_order
 from permprune_core.backend import Cache, Rows
-from permprune_core.operators import CONSTANT, TABLE, VARIABLE
+from permprune_core.operators import CONSTANT, OWN, TABLE, VARIABLE
 from permprune_core.tree import Batch
 from permprune_cpu.operators import compute
 
@@ -28,11 +28,13 @@ def forward(rows: Rows, batch: Batch) -> Cache:
         slots = range(nodes["arity"][group[0]])
         operands = [values.take(links.children[first + slot], axis=0) for slot in slots]
         out = np.empty((len(group), rows.count))
-        compute(nodes, group, operands, out)
+        compute(batch, group, operands, out)
         values[group] = out
     return Cache(rows, batch, values, values[batch.roots], kinds)
 
 
 def _kinds(batch: Batch) -> Ints:
     """A number that nodes share when one call can compute them all."""
-    return batch.nodes["arity"].astype(np.int64) * len(TABLE) + batch.nodes["op"]
+    nodes = batch.nodes
+    function = np.where(nodes["op"] == OWN, len(TABLE) + nodes["column"], nodes["op"])
+    return nodes["arity"].astype(np.int64) * (len(TABLE) + len(batch.own_functions)) + function

@@ -4,7 +4,7 @@ import numpy as np
 
 from permprune_core.arrays import Bools, Floats, Ints
 from permprune_core.backend import RELATIVE_TOLERANCE, SPREAD_TOLERANCE, Cache, Reference
-from permprune_core.options import CLASS_LOSSES, Loss
+from permprune_core.options import CLASS_LOSSES, Metric
 from permprune_cpu.losses import loss_between
 from permprune_cpu.reductions import finite_medians, sums
 
@@ -33,7 +33,7 @@ def snap(reference: Reference, variants: Floats, ids: Ints) -> Floats:
     return np.where(_within_tolerance(variants, original, reference, ids), original, variants)
 
 
-def drifts(reference: Reference, variants: Floats, ids: Ints, loss: Loss) -> Floats:
+def drifts(reference: Reference, variants: Floats, ids: Ints, loss: Metric) -> Floats:
     original = reference.outputs.take(ids, axis=0)
     counted = np.isfinite(original)
     gaps = loss_between(variants, original, "zero-one" if loss in CLASS_LOSSES else loss)

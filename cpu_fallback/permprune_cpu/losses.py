@@ -3,17 +3,21 @@
 import numpy as np
 
 from permprune_core.arrays import Floats, Ints
-from permprune_core.backend import ALLOWANCE_CAP, Rows
-from permprune_core.options import Loss
+from permprune_core.backend import ALLOWANCE_CAP, LEAST_SHARE, Rows
+from permprune_core.options import Metric
 from permprune_cpu.reductions import finite_medians
 
 
-def loss_between(outputs: Floats, target: Floats, loss: Loss) -> Floats:
+def loss_between(outputs: Floats, target: Floats, loss: Metric) -> Floats:
     if loss == "squared":
         errors = outputs - target
         return np.square(errors, out=errors)
     if loss == "absolute":
         return np.abs(outputs - target)
+    if loss == "mismatch":
+        return np.not_equal(outputs, target).astype(np.float64)
+    if loss == "surprise":
+        return -np.log(np.maximum(outputs, LEAST_SHARE))
     if loss == "zero-one":
         return np.where(np.isnan(outputs), np.nan, (outputs > 0) != (target > 0))
     wrongness = np.where(target > 0, -outputs, outputs)
@@ -21,7 +25,7 @@ def loss_between(outputs: Floats, target: Floats, loss: Loss) -> Floats:
     return softplus
 
 
-def losses(rows: Rows, outputs: Floats, loss: Loss) -> Floats:
+def losses(rows: Rows, outputs: Floats, loss: Metric) -> Floats:
     return loss_between(outputs, rows.target, loss)
 
 

@@ -1,13 +1,15 @@
 """What each operator of the table computes. `kernels/operators.cu` is its twin."""
 
+import math
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from permprune_core.arrays import Floats, Ints, Records
+from permprune_core.arrays import Floats, Ints
 from permprune_core.operators import TABLE
+from permprune_core.tree import Batch
 
 _GPLEARN_THRESHOLD = 0.001
 
@@ -15,6 +17,13 @@ _GPLEARN_THRESHOLD = 0.001
 def _finite_div(a: Floats, b: Floats) -> Floats:
     quotient = a / b
     return np.where(np.isfinite(quotient), quotient, 1.0)
+
+
+def _gamma(a: float) -> float:
+    try:
+        return math.gamma(a) if math.isfinite(a) else math.nan
+    except (ValueError, OverflowError):
+        return math.nan
 
 
 def _piecewise(*operands: Floats) -> Floats:
@@ -62,6 +71,29 @@ _PLAIN: dict[str, Callable[..., Any]] = {
     # np.maximum leaves the choice between 0.0 and -0.0 to the processor.
     "max": lambda a, b: np.where((a > b) | np.isnan(a), a, b),
     "min": lambda a, b: np.where((a < b) | np.isnan(a), a, b),
+    "log2_abs": lambda a: np.log2(np.abs(a)),
+    "log10_abs": lambda a: np.log10(np.abs(a)),
+    "log1p_abs": lambda a: np.log1p(np.abs(a)),
+    "pow_abs": lambda a, b: np.power(np.abs(a), b),
+    "safe_log": lambda a: np.where(a > 0, np.log(a), np.nan),
+    "safe_log2": lambda a: np.where(a > 0, np.log2(a), np.nan),
+    "safe_log10": lambda a: np.where(a > 0, np.log10(a), np.nan),
+    "safe_log1p": lambda a: np.where(a > -1, np.log1p(a), np.nan),
+    "safe_pow": lambda a, b: np.where((a == 0) & (b < 0), np.nan, np.power(a, b)),
+    # NumPy lacks these three, and the engine does not depend on SciPy.
+    "gamma": np.vectorize(_gamma, otypes=[float]),
+    "erf": np.vectorize(math.erf, otypes=[float]),
+    "erfc": np.vectorize(math.erfc, otypes=[float]),
+    "atanh_clip": lambda a: np.arctanh(np.mod(a + 1.0, 2.0) - 1.0),
+    "round": np.rint,
+    "mod": np.mod,
+    "muladd": lambda a, b, c: a * b + c,
+    "clamp": lambda a, b, c: np.where(a > c, c, np.where(a < b, b, a)),
+    "relu": lambda a: np.where(a > 0, a, 0.0),
+    "cond": lambda a, b: np.where(a > 0, b, 0.0),
+    "if_le": lambda a, b, c, d: np.where(a <= b, c, d),
+    "both_positive": lambda a, b: (a > 0) & (b > 0),
+    "either_positive": lambda a, b: (a > 0) | (b > 0),
     "max_first": lambda a, b: np.where(b > a, b, a),
     "min_first": lambda a, b: np.where(b < a, b, a),
     "gplearn_div": lambda a, b: np.where(np.abs(b) > _GPLEARN_THRESHOLD, a / b, 1.0),
@@ -86,9 +118,16 @@ _PLAIN: dict[str, Callable[..., Any]] = {
 }
 
 
-def compute(nodes: Records, which: Ints, operands: list[Floats], out: Floats) -> None:
+def compute(batch: Batch, which: Ints, operands: list[Floats], out: Floats) -> None:
     """Apply the one operator that the nodes numbered `which` share, a line for each node."""
+    nodes = batch.nodes
     operator = TABLE[nodes["op"][which[0]]]
+    if operator.name == "own":
+        own = batch.own_functions[nodes["column"][which[0]]]
+        # A line at a time: the function may treat its argument as a whole column.
+        for line, *arguments in zip(out, *operands, strict=True):
+            line[:] = own(*arguments)
+        return
     function = _PLAIN[operator.name]
     if len(operands) > operator.arity and function is not _piecewise:
         out[:] = reduce(function, operands)

@@ -24,8 +24,8 @@ def closest(cache: Cache, nodes: Ints) -> Ints:
     descendants = batch.size[nodes] - 1
     asker = np.repeat(np.arange(len(nodes)), descendants)
     node, source = nodes[asker], joined_ranges(batch.start[nodes], descendants)
-    boolean = batch.nodes["boolean"]
-    eligible = (batch.links.parent[source] != node) & (boolean[source] == boolean[node])
+    types = batch.nodes["type"]
+    eligible = (batch.links.parent[source] != node) & (types[source] == types[node])
     asker, node, source = asker[eligible], node[eligible], source[eligible]
 
     distance = np.empty(len(node))

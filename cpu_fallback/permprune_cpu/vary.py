@@ -68,7 +68,7 @@ class _Climb:
                 own if slot == own_slot else self.read(links.children[first + slot], members)
                 for slot in range(nodes["arity"][which[0]])
             ]
-            compute(nodes, which, operands, self.spare[run])
+            compute(self.cache.batch, which, operands, self.spare[run])
         self.edit, self.at = self.edit[order], parents
         self.values, self.spare = self.spare, self.values
 

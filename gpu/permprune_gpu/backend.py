@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from permprune_gpu import counting, forward, likeness, losses, reductions, suggest, vary
+from permprune_gpu import counting, decisions, forward, likeness, losses, reductions, suggest, vary
 from permprune_gpu.device import Device
 
 _LARGEST_TILE_BYTES = 2**31
@@ -21,6 +21,9 @@ class CudaBackend:
         )
         self.upload, self.download = device.upload, device.download
         self.forward = partial(forward.forward, device)
+        self.route = partial(decisions.route, device)
+        self.collapse = partial(decisions.collapse, device)
+        self.leaf_losses = partial(decisions.leaf_losses, device)
         self.means = partial(suggest.means, device)
         self.closest = partial(suggest.closest, device)
         self.vary = partial(vary.vary, device)

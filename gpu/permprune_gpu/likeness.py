@@ -4,7 +4,7 @@ import numpy as np
 
 from permprune_core.arrays import Bools, Floats, Ints
 from permprune_core.backend import Cache, Reference, Stored
-from permprune_core.options import CLASS_LOSSES, Loss
+from permprune_core.options import CLASS_LOSSES, Metric
 from permprune_gpu.device import Device
 from permprune_gpu.reductions import finite_medians
 from permprune_gpu.source import LOSS_CODES
@@ -36,7 +36,9 @@ def snap(device: Device, reference: Reference, variants: Stored, ids: Ints) -> S
     return results
 
 
-def drifts(device: Device, reference: Reference, variants: Stored, ids: Ints, loss: Loss) -> Floats:
+def drifts(
+    device: Device, reference: Reference, variants: Stored, ids: Ints, loss: Metric
+) -> Floats:
     lines, width = variants.shape
     code, results = LOSS_CODES["zero-one" if loss in CLASS_LOSSES else loss], device.empty(lines)
     original = (device.upload(ids), reference.outputs, reference.rows.weight)

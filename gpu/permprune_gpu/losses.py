@@ -2,13 +2,13 @@
 
 from permprune_core.arrays import Ints
 from permprune_core.backend import Rows, Stored
-from permprune_core.options import Loss
+from permprune_core.options import Metric
 from permprune_gpu.device import Device
 from permprune_gpu.reductions import finite_medians
 from permprune_gpu.source import LOSS_CODES
 
 
-def losses(device: Device, rows: Rows, outputs: Stored, loss: Loss) -> Stored:
+def losses(device: Device, rows: Rows, outputs: Stored, loss: Metric) -> Stored:
     results = device.empty(*outputs.shape)
     device.launch(
         "losses", outputs.size, rows.count, LOSS_CODES[loss], outputs, rows.target, results

@@ -1,20 +1,31 @@
 """The kernels' source, under a header generated from the core so that no number is kept twice."""
 
 from importlib.resources import files
+from typing import Any, get_args
+
+import numpy as np
 
 from permprune_core import backend
 from permprune_core.edits import NO_SOURCE
 from permprune_core.operators import TABLE
-from permprune_core.options import Loss
-from permprune_core.tree import NODE
+from permprune_core.options import Metric
+from permprune_core.tree import DECISION_NODE, NODE
 
 # A fused multiply-add rounds once where NumPy rounds twice, which could flip a tie.
 COMPILER_OPTIONS = ("--std=c++17", "--fmad=false")
 
-LOSS_CODES: dict[Loss, int] = {"squared": 0, "absolute": 1, "log": 2, "zero-one": 3}
+LOSS_CODES: dict[Metric, int] = {name: code for code, name in enumerate(get_args(Metric))}
 
-_FILES = ("common operators forward reductions suggest vary losses likeness flips counting").split()
+_FILES = (
+    "common operators forward reductions suggest vary losses decisions likeness flips counting"
+).split()
 _C_TYPES = {"float64": "double", "int32": "int"}
+
+
+def _struct(name: str, record: np.dtype[Any]) -> str:
+    fields = " ".join(f"{_C_TYPES[record[field].name]} {field};" for field in record.names or ())
+    check = f'static_assert(sizeof({name}) == {record.itemsize}, "{name} must not be padded");'
+    return f"struct {name} {{ {fields} }}; {check}"
 
 
 def _header() -> str:
@@ -28,15 +39,15 @@ def _header() -> str:
     reals = {
         "SPREAD_TOLERANCE": backend.SPREAD_TOLERANCE,
         "RELATIVE_TOLERANCE": backend.RELATIVE_TOLERANCE,
+        "LEAST_SHARE": backend.LEAST_SHARE,
         "ALLOWANCE_CAP": backend.ALLOWANCE_CAP,
     }
-    fields = " ".join(f"{_C_TYPES[NODE[name].name]} {name};" for name in NODE.names or ())
     return "\n".join(
         [
             *(f"enum {{ {name.upper()} = {value} }};" for name, value in integers.items()),
             *(f"constexpr double {name} = {value!r};" for name, value in reals.items()),
-            f"struct Node {{ {fields} }};",
-            f'static_assert(sizeof(Node) == {NODE.itemsize}, "Node must match tree.NODE");',
+            _struct("Node", NODE),
+            _struct("Decision", DECISION_NODE),
         ]
     )
 

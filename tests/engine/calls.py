@@ -18,13 +18,14 @@ def table(y=None, weight=None, **columns):
     return Table(X, y, weight, tuple(columns))
 
 
-def prune(backend, trees, rows, dialect="infix", holdout=None, **options):
-    notation = notation_for(dialect, rows)
-    return finish(pipeline.prune(backend, notation, trees, rows, Options(**options), holdout))
+def prune(backend, trees, rows, dialect="infix", holdout=None, loss=None, **options):
+    job = pipeline.Job(notation_for(dialect, rows), trees, rows, loss, holdout)
+    return finish(pipeline.prune(backend, job, Options(**options)))
 
 
-def evaluate(backend, trees, rows, dialect="infix", loss="squared"):
-    return finish(pipeline.evaluate(backend, notation_for(dialect, rows), trees, rows, loss, True))
+def evaluate(backend, trees, rows, dialect="infix", **fields):
+    job = pipeline.Job(notation_for(dialect, rows), trees, rows, **fields)
+    return finish(pipeline.evaluate(backend, job, predictions=True))
 
 
 def predict(backend, tree, rows, dialect="infix"):

@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks.corpus import rockett_models
+from benchmarks.corpus import library_models, rockett_models
 from permprune_gpu import CudaBackend
 from permprune_gpu.source import COMPILER_OPTIONS, kernel_source
-from tests.engine.calls import prune
+from tests.engine.calls import NUMPY, prune
 from tests.engine.emulator.build import SANITIZE, signatures
 from tests.engine.emulator.stand_in import StandInCuPy
 
@@ -87,7 +87,7 @@ def test_the_contract_suite_is_clean_under_asan_and_ubsan():
         for name in ("libasan.so", "libstdc++.so")
     ]
     settings = {SANITIZE: "1", "LD_PRELOAD": " ".join(libraries), "ASAN_OPTIONS": "detect_leaks=0"}
-    selection = "emulated and not naive and not true_null and not scipys"
+    selection = "emulated and not naive and not true_null and not scipys and not 2000"
     command = [sys.executable, "-m", "pytest", "-qxs", "tests/engine", "-k", selection]
     run = subprocess.run(
         command, cwd=ROOT, env=os.environ | settings, capture_output=True, text=True
@@ -101,7 +101,7 @@ def test_the_engine_and_its_tests_need_no_web_packages():
         "import sys, pytest\n"
         "sys.modules.update(dict.fromkeys(['fastapi', 'pydantic', 'httpx', 'typer']))\n"
         "status = pytest.main(['-q', '--collect-only', 'tests/engine'])\n"
-        "import benchmarks.speed\n"
+        "import benchmarks.device\n"
         "sys.exit(status)"
     )
     paths = os.pathsep.join(str(ROOT / name) for name in ("core", "cpu_fallback", "gpu"))
@@ -110,3 +110,24 @@ def test_the_engine_and_its_tests_need_no_web_packages():
         [sys.executable, "-c", script], cwd=ROOT, env=environment, capture_output=True
     )
     assert run.returncode == 0, run.stdout[-3000:] + run.stderr[-3000:]
+
+
+def exercise(backend):
+    """A small job of every kind."""
+    model, tree = rockett_models()[3], library_models("sklearn")[0]
+    results = [
+        prune(backend, [model.tree], model.validation, rule=rule, explain=True, permutations=3000)
+        for rule in ("noninferior", "rockett", "rockett-literal")
+    ]
+    return [*results, prune(backend, [tree.tree], tree.validation, "sklearn", explain=True)]
+
+
+def test_a_short_job_that_launches_every_kernel_gets_numpys_answers(backend):
+    assert exercise(backend) == exercise(NUMPY)
+
+
+@needs_compiler
+def test_the_short_job_leaves_no_kernel_out():
+    cupy = StandInCuPy()
+    exercise(CudaBackend(cupy=cupy))
+    assert set(signatures(kernel_source())) <= set(cupy.traffic)

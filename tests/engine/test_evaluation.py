@@ -7,13 +7,12 @@ import pytest
 
 from benchmarks.corpus import CORPUS, library_models, notation_for, read_lines
 from permprune_core.backend import load
-from permprune_core.formats import DIALECTS
 from permprune_core.operators import FUNCTIONS
 from permprune_core.table import Table
 from permprune_core.tree import Batch
 from tests.engine.calls import NUMPY, evaluate, predict, table
 
-CASES = [c for c in read_lines(CORPUS.parent / "cases/trees.jsonl") if c["dialect"] in DIALECTS]
+CASES = read_lines(CORPUS.parent / "cases" / "trees.jsonl")
 SPECIAL = [0.0, -0.0, 1, -1, 0.5, -2.5, 3, 0.001, -0.001, 0.0011, 5e-324, 1e308, -800, 750]
 SPECIAL += [np.inf, -np.inf, np.nan]
 
@@ -67,3 +66,17 @@ def test_every_operator_agrees_with_numpy_on_special_values(backend, name):
 def test_losses_are_weighted_means(backend, loss, expected):
     rows = table(x=[-2, 0, 800, np.nan], y=[1, 0, 1, 1], weight=[1, 1, 2, 0])
     assert evaluate(backend, ["x"], rows, loss=loss)[0]["loss"] == pytest.approx(expected)
+
+
+def test_operon_models_give_its_float32_predictions(backend):
+    for model in library_models("operon"):
+        ours = predict(backend, model.tree, model.validation, "operon")[:20]
+        np.testing.assert_allclose(
+            ours, model.predictions, rtol=1e-2, atol=1e-2, err_msg=model.name
+        )
+
+
+def test_decision_trees_give_scikit_learns_predictions(backend):
+    for model in library_models("sklearn"):
+        [result] = evaluate(backend, [model.tree], model.validation, "sklearn")
+        assert (result["nodes"], result["predictions"][:20]) == (model.nodes, model.predictions)

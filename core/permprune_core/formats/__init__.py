@@ -2,14 +2,20 @@
 
 from typing import Literal
 
-from permprune_core.formats import deap, gplearn, infix, json
+from permprune_core.formats import deap, gplearn, infix, json, lisp, operon, pysr, sklearn
 from permprune_core.formats.dialect import Dialect
 
-DialectName = Literal["gplearn", "deap", "infix", "json"]
+DialectName = Literal["gplearn", "deap", "operon", "pysr", "lisp", "infix", "sklearn", "json"]
 
 DIALECTS: dict[DialectName, Dialect] = {
     "gplearn": gplearn.DIALECT,
     "deap": deap.DIALECT,
+    "operon": operon.DIALECT,
+    "pysr": pysr.DIALECT,
+    "lisp": lisp.DIALECT,
     "infix": infix.DIALECT,
+    "sklearn": sklearn.DIALECT,
     "json": json.DIALECT,
 }
+# Their trees are objects, and may be decision trees, whose classes and categories may be text.
+OBJECT_DIALECTS: tuple[DialectName, ...] = ("sklearn", "json")

@@ -1,6 +1,7 @@
 """Operators between their operands, such as `-x^2 + sin(y)`, read by the shunting-yard method."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -54,7 +55,7 @@ class AlgebraNotation(TextNotation):
     def parse(self, tokens: list[str]) -> Parsed:
         builder = Builder()
         pending: list[_Pending] = []
-        at = 0
+        at = 2 if tokens[1:2] == ["="] and self.PLAIN_NAME.fullmatch(tokens[0]) else 0  # "y = ..."
         try:
             while True:
                 at = self._operand(tokens, at, pending, builder)
@@ -115,12 +116,15 @@ class AlgebraNotation(TextNotation):
         return bool(self.NUMBER.fullmatch(tokens[at + 1])) and _BINARY.get(tokens[at + 2]) != _POWER
 
     def write(self, tree: Tree) -> str:
+        return self.text_of(self.spelt(tree))
+
+    def text_of(self, postfix: Iterable[tuple[str, int]]) -> str:
         stack: list[tuple[Pieces, int]] = []
-        for text, arity in self.spelt(tree):
+        for text, arity in postfix:
             if arity:
                 stack[-arity:] = [self.layout(text, stack[-arity:])]
             else:
-                stack.append((text, _PREFIX if text[0] == "-" else _ATOM))
+                stack.append((text, _PREFIX if text[:1] == "-" else _ATOM))
         return joined(stack[0][0])
 
     def layout(self, name: str, operands: list[tuple[Pieces, int]]) -> tuple[Pieces, int]:
@@ -140,6 +144,18 @@ class AlgebraNotation(TextNotation):
                 call_pieces("", arguments[at : at + 2]) for at in range(0, len(operands), 2)
             ]
         return call_pieces(name, arguments), _ATOM
+
+
+class BracketedNotation(AlgebraNotation):
+    """Writes brackets around every operation and negative number, so that any parser agrees."""
+
+    def layout(self, name: str, operands: list[tuple[Pieces, int]]) -> tuple[Pieces, int]:
+        if name not in _BINARY and name not in _PREFIXES:
+            return super().layout(name, operands)
+        atoms = [(_bracketed(pieces, precedence < _ATOM), _ATOM) for pieces, precedence in operands]
+        if name in _BINARY:
+            return [atoms[0][0], f" {name} ", atoms[1][0]], _BINARY[name]
+        return super().layout(name, atoms)
 
 
 def _bracketed(pieces: Pieces, needed: bool) -> Pieces:

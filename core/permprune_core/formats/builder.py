@@ -1,14 +1,14 @@
 """Assembles a tree from symbols in postfix order. Every dialect's reader ends here."""
 
 import struct
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from permprune_core.arrays import Records
 from permprune_core.formats.errors import TreeError, quoted
-from permprune_core.operators import CODES, CONSTANT, TABLE, VARIABLE, Meaning, Operator
+from permprune_core.operators import CODES, CONSTANT, OWN, TABLE, VARIABLE, Meaning, Operator
 from permprune_core.tree import NODE, Tree, depths
 
 
@@ -21,6 +21,7 @@ class Symbol:
     record: bytes  # a NODE, but for the fields that depend on its place
     doubt: str | None = None  # a warning for every tree that uses it
     overloads: Mapping[int, "Symbol"] | None = None  # what the name means at another arity
+    column: int | None = None  # of a variable
 
 
 _PACKING = struct.Struct("=" + "".join(NODE[name].char for name in NODE.names or ()))
@@ -29,7 +30,7 @@ _PACKING = struct.Struct("=" + "".join(NODE[name].char for name in NODE.names or
 def _record(
     op: int, value: float = 0, threshold: float = 0, column: int = 0, boolean: bool = False
 ) -> bytes:
-    return _PACKING.pack(value, threshold, op, 0, column, boolean, 0, 0)
+    return _PACKING.pack(op, 0, 0, 0, column, boolean, value, threshold)
 
 
 def constant_symbol(label: str, value: float) -> Symbol:
@@ -38,7 +39,7 @@ def constant_symbol(label: str, value: float) -> Symbol:
 
 
 def variable_symbol(label: str | int, column: int, doubt: str | None = None) -> Symbol:
-    return Symbol(label, TABLE[VARIABLE], _record(VARIABLE, column=column), doubt)
+    return Symbol(label, TABLE[VARIABLE], _record(VARIABLE, column=column), doubt, column=column)
 
 
 def function_symbol(
@@ -48,6 +49,11 @@ def function_symbol(
     fallback, threshold = (protection.fallback, protection.threshold) if protection else (0, 0)
     record = _record(CODES[operator.name], fallback, threshold, boolean=operator.boolean)
     return Symbol(label, operator, record, overloads=overloads)
+
+
+def own_symbol(label: str, arity: int, number: int) -> Symbol:
+    """A call to function `number` of the batch's `own_functions`."""
+    return Symbol(label, replace(TABLE[OWN], arity=arity), _record(OWN, column=number))
 
 
 @dataclass(frozen=True)
@@ -80,16 +86,55 @@ class Builder:
         self._arities.append(operands)
         self._sizes.append(len(self._symbols) - self._starts[-1])
 
-    def finish(self) -> Parsed:
+    def finish(self, types: Sequence[int] | None = None) -> Parsed:
+        """`types` gives each node's type, in prefix order, for a model that declares them."""
         symbols, sizes = self._symbols, np.array(self._sizes)
         nodes = np.frombuffer(bytearray().join([symbol.record for symbol in symbols]), dtype=NODE)
         origins = np.arange(1, len(sizes) + 1) - sizes + depths(sizes)
         nodes["arity"], nodes["size"], nodes["origin"] = self._arities, sizes, origins
         distinct = dict.fromkeys(symbols)
-        if any(s.operator.logical or s.operator.name in _CONDITIONALS for s in distinct):
+        if types is not None:
+            nodes["type"] = np.array(types)[origins]
+        elif any(s.operator.logical or s.operator.name in _CONDITIONALS for s in distinct):
             _infer_types(nodes)
         labels = [symbols[node].label for node in origins.argsort().tolist()]
         return Parsed(Tree(nodes, labels), [s.doubt for s in distinct if s.doubt])
+
+
+def build_from_prefix(
+    symbols: Sequence[tuple[Symbol, int]], types: Sequence[int] | None = None
+) -> Parsed:
+    """From each node's symbol and arity, in prefix order."""
+    builder = Builder()
+    for number in postfix_order([arity for _, arity in symbols]):
+        symbol, arity = symbols[number]
+        if arity:
+            builder.call(symbol, arity)
+        else:
+            builder.leaf(symbol)
+    return builder.finish(types)
+
+
+def postfix_order(arities: Sequence[int]) -> list[int]:
+    """The prefix positions in postfix order. The nodes must make exactly one tree."""
+    order: list[int] = []
+    unfinished: list[int] = []
+    lacking = [1]  # operands still to come; the first cell stands for the root
+    for number, arity in enumerate(arities):
+        if lacking == [0]:
+            raise TreeError("syntax", "the tree is complete before this node.").at(f"node {number}")
+        lacking[-1] -= 1
+        unfinished.append(number)
+        lacking.append(arity)
+        while unfinished and not lacking[-1]:
+            lacking.pop()
+            order.append(unfinished.pop())
+    if unfinished:
+        error = TreeError("wrong_arity", f"{lacking[-1]} of its arguments are missing.")
+        raise error.at(f"node {unfinished[-1]}")
+    if not order:
+        raise TreeError("syntax", "The tree has no nodes.")
+    return order
 
 
 def check_arity(symbol: Symbol, operands: int) -> None:
@@ -114,7 +159,7 @@ _CONDITIONALS = {
 def _infer_types(nodes: Records) -> None:
     """Text does not show that a variable or a conditional is Boolean, but its place does."""
     operators = [TABLE[op] for op in nodes["op"].tolist()]
-    boolean, values = nodes["boolean"], nodes["value"].tolist()
+    boolean, values = nodes["type"], nodes["value"].tolist()
     operands: list[list[int]] = []
     waiting: list[int] = []
     for node, arity in enumerate(nodes["arity"].tolist()):

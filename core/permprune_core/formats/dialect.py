@@ -5,6 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
+import numpy as np
+
+from permprune_core.arrays import Floats
 from permprune_core.formats.builder import (
     Parsed,
     Symbol,
@@ -14,6 +17,7 @@ from permprune_core.formats.builder import (
 )
 from permprune_core.formats.errors import TreeError, quoted
 from permprune_core.operators import Meaning, meaning_of
+from permprune_core.table import Label, Table, canonical, codes_of
 from permprune_core.tree import Tree
 
 _COLUMNS_IN_A_MESSAGE = 8
@@ -21,6 +25,8 @@ _COLUMNS_IN_A_MESSAGE = 8
 
 class Notation(Protocol):
     """Reads and writes one dialect's trees within one scope."""
+
+    scope: "Scope"
 
     def read(self, source: object) -> Parsed: ...
 
@@ -38,6 +44,7 @@ class Dialect:
     terminals: Mapping[str, float] = field(default_factory=dict)
     truth_values: tuple[str, str] = ("0.0", "1.0")
     variadic: bool = True  # whether `add(a, b, c)` is allowed
+    tolerance: float = 1e-6  # how closely float64 can match the library's own predictions
 
 
 class Scope:
@@ -49,9 +56,12 @@ class Scope:
         operators: Mapping[str, Meaning] | None = None,
         constants: Mapping[str, float] | None = None,
     ) -> None:
-        self.dialect, self.width = dialect, width
+        self.dialect, self.width, self._names = dialect, width, names
         self.columns = {name.strip(): column for column, name in enumerate(names or ())}
         self.operators, self.constants = operators or {}, constants or {}
+        self.own_functions: list[Callable[..., Floats]] = []
+        self.read_by_position = False
+        self.categories: dict[int, dict[str | float, int]] = {}
         prefixes = "|".join(dialect.position_prefixes) or "(?!)"
         self._positional = re.compile(f"(?:{prefixes})(0|[1-9][0-9]{{0,8}})")
         # Beside a column called X1, reading X0 as a position could silently pick the wrong one.
@@ -100,8 +110,37 @@ class Scope:
             if name in named:
                 return constant_symbol(name, named[name])
         if position is not None and self._positions_allowed and 0 <= position < self.width:
+            self.read_by_position = True
             return variable_symbol(name, position)
         raise self.missing_column(name)
+
+    def column(self, name: object) -> Symbol:
+        """A column by name or by index."""
+        if isinstance(name, str):
+            return self.terminal(name.strip())
+        if type(name) is not int:
+            raise TreeError("syntax", "a column is given by its name or its index.")
+        if not 0 <= name < self.width:
+            raise self.missing_column(name)
+        self.read_by_position = True
+        return variable_symbol(name, name)
+
+    def column_label(self, column: int) -> str | int:
+        return self._names[column].strip() if self._names else column
+
+    def category_column(self, column: int) -> int:
+        """Where `with_category_codes` puts this column's codes."""
+        self.categories.setdefault(column, {})
+        return self.width + list(self.categories).index(column)
+
+    def category_code(self, column: int, category: Label) -> int:
+        codes = self.categories.setdefault(column, {})
+        return codes.setdefault(canonical(category), len(codes))
+
+    def with_category_codes(self, table: Table) -> Table:
+        """The table and, for each column that a tree splits by category, a column of codes."""
+        coded = [codes_of(table.cells(at), codes, np.nan) for at, codes in self.categories.items()]
+        return replace(table, X=np.column_stack([table.X, *coded])) if coded else table
 
     def missing_column(self, name: str | int) -> TreeError:
         listed = ", ".join(map(quoted, list(self.columns)[:_COLUMNS_IN_A_MESSAGE]))

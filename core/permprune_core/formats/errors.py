@@ -9,6 +9,10 @@ ErrorCode = Literal[
     "unknown_variable",
     "ambiguous_name",
     "unsupported_version",
+    "not_a_number",
+    "wrong_loss",
+    "unknown_labels",
+    "prediction_mismatch",
 ]
 
 _LONGEST_QUOTE = 60

@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 from permprune_core.formats.builder import Parsed, Symbol, constant_symbol
 from permprune_core.formats.dialect import Scope
 from permprune_core.formats.errors import TreeError, quoted
-from permprune_core.tree import Tree
+from permprune_core.tree import BOOLEAN, Tree
 
 UNSIGNED_NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
-_NUMBER = re.compile(f"[-+]?{UNSIGNED_NUMBER}")
+SIGNED_NUMBER = re.compile(f"[-+]?{UNSIGNED_NUMBER}")
 
 Pieces = str | list[Any]  # text, nested as the tree is
 
@@ -83,7 +83,7 @@ class TextNotation(ABC):
         return symbol
 
     def resolve_leaf(self, text: str) -> Symbol:
-        if _NUMBER.fullmatch(text):
+        if SIGNED_NUMBER.fullmatch(text):
             return constant_symbol(text, float(text))
         return self.scope.terminal(text)
 
@@ -100,12 +100,12 @@ class TextNotation(ABC):
 
     def spelt(self, tree: Tree) -> Iterator[tuple[str, int]]:
         """Each node's text and arity, in postfix order."""
-        for value, _, _, arity, _, boolean, _, origin in tree.nodes.tolist():
+        for arity, origin, kind, value in tree.nodes[["arity", "origin", "type", "value"]].tolist():
             label = tree.labels[origin]
             if arity or origin not in tree.new_constants:
                 yield str(label), arity
             else:
-                yield self.scope.constant_text(value, boolean), 0
+                yield self.scope.constant_text(value, kind == BOOLEAN), 0
 
 
 def call_pieces(name: str, operands: list[Pieces]) -> Pieces:

@@ -3,6 +3,8 @@
 __device__ inline double loss_between(double output, double target, i64 loss) {
     if (loss == LOSS_SQUARED) return (output - target) * (output - target);
     if (loss == LOSS_ABSOLUTE) return fabs(output - target);
+    if (loss == LOSS_MISMATCH) return output != target;
+    if (loss == LOSS_SURPRISE) return -log(fmax(output, LEAST_SHARE));
     if (isnan(output)) return output;
     if (loss == LOSS_ZERO_ONE) return (output > 0) != (target > 0);
     const double wrongness = target > 0 ? -output : output;

@@ -2,6 +2,12 @@
 
 constexpr double GPLEARN_THRESHOLD = 0.001;
 
+__device__ inline double floored_mod(double a, double b) {
+    const double remainder = fmod(a, b);
+    if (remainder == 0) return copysign(0.0, b);
+    return (remainder < 0) != (b < 0) ? remainder + b : remainder;
+}
+
 __device__ inline double unary(const Node& node, double a) {
     switch (node.op) {
         case OP_NEG: return -a;
@@ -34,6 +40,19 @@ __device__ inline double unary(const Node& node, double a) {
         case OP_SIGMOID: return 1.0 / (1.0 + exp(-a));
         case OP_SQRT_ABS: return sqrt(fabs(a));
         case OP_LOG_ABS: return log(fabs(a));
+        case OP_LOG2_ABS: return log2(fabs(a));
+        case OP_LOG10_ABS: return log10(fabs(a));
+        case OP_LOG1P_ABS: return log1p(fabs(a));
+        case OP_SAFE_LOG: return a > 0 ? log(a) : not_a_number();
+        case OP_SAFE_LOG2: return a > 0 ? log2(a) : not_a_number();
+        case OP_SAFE_LOG10: return a > 0 ? log10(a) : not_a_number();
+        case OP_SAFE_LOG1P: return a > -1 ? log1p(a) : not_a_number();
+        case OP_GAMMA: a = tgamma(a); return isfinite(a) ? a : not_a_number();
+        case OP_ERF: return erf(a);
+        case OP_ERFC: return erfc(a);
+        case OP_ATANH_CLIP: return atanh(floored_mod(a + 1.0, 2.0) - 1.0);
+        case OP_ROUND: return rint(a);
+        case OP_RELU: return a > 0 ? a : 0.0;
         case OP_GPLEARN_INV: return fabs(a) > GPLEARN_THRESHOLD ? 1.0 / a : 0.0;
         case OP_GPLEARN_LOG: return fabs(a) > GPLEARN_THRESHOLD ? log(fabs(a)) : 0.0;
         case OP_PROTECTED_INV: return fabs(a) <= node.threshold ? node.value : 1.0 / a;
@@ -52,6 +71,12 @@ __device__ inline double binary(const Node& node, double a, double b) {
         case OP_AQ: return a / sqrt(1.0 + b * b);
         case OP_POW: return pow(a, b);
         case OP_LOG_BASE: return log(a) / log(b);
+        case OP_POW_ABS: return pow(fabs(a), b);
+        case OP_SAFE_POW: return a == 0 && b < 0 ? not_a_number() : pow(a, b);
+        case OP_MOD: return floored_mod(a, b);
+        case OP_COND: return a > 0 ? b : 0.0;
+        case OP_BOTH_POSITIVE: return a > 0 && b > 0;
+        case OP_EITHER_POSITIVE: return a > 0 || b > 0;
         case OP_MAX: return a > b || isnan(a) ? a : b;
         case OP_MIN: return a < b || isnan(a) ? a : b;
         case OP_MAX_FIRST: return b > a ? b : a;
@@ -90,6 +115,13 @@ __device__ inline double compute(const Node* nodes, const Link* links, i64 at, R
     double result = row.at(operands[0].child);
     if (node.arity == 1) return unary(node, result);
     if (node.op == OP_IF_THEN_ELSE) return row.at(operands[result != 0 ? 1 : 2].child);
+    if (node.op == OP_IF_LE) {
+        return row.at(operands[result <= row.at(operands[1].child) ? 2 : 3].child);
+    }
+    if (node.op == OP_MULADD || node.op == OP_CLAMP) {
+        const double a = result, b = row.at(operands[1].child), c = row.at(operands[2].child);
+        return node.op == OP_MULADD ? a * b + c : a > c ? c : a < b ? b : a;
+    }
     if (node.op == OP_PIECEWISE) {
         for (int k = 0; k < node.arity; k += 2) {
             if (row.at(operands[k + 1].child) != 0) return row.at(operands[k].child);

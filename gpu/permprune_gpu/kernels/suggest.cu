@@ -19,7 +19,7 @@ KERNEL distances(i64 threads, i64 width, const Node* nodes, const Link* links, c
     }
     const i64 node = asked[low], source = node - (offsets[low + 1] - pair);
     double total = infinity();
-    if (links[source].parent != node && nodes[source].boolean == nodes[node].boolean) {
+    if (links[source].parent != node && nodes[source].type == nodes[node].type) {
         total = 0;
         for (i64 row = 0; row < width; ++row) {
             const double a = values[node * width + row], b = values[source * width + row];

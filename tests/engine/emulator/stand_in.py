@@ -18,6 +18,7 @@ _POINTEES = {
     "u64*": np.uint64,
     "bool*": np.bool_,
     "Node*": np.uint8,
+    "Decision*": np.uint8,
     "Link*": np.int32,
 }
 # CuPy passes a Python int or float as 64 bits, and a NumPy scalar as it is.

@@ -1,0 +1,85 @@
+"""gplearn's regressor and classifier, through their programs' lists of nodes."""
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from permprune._adapters.common import Call, surviving
+from permprune._adapters.own_functions import OwnFunction, check_operators
+from permprune._arguments import as_array
+from permprune._errors import ModelError, RequestError
+from permprune._results import PruneResult
+from permprune_core.formats.builder import (
+    Symbol,
+    build_from_prefix,
+    constant_symbol,
+    own_symbol,
+    variable_symbol,
+)
+from permprune_core.formats.dialect import Scope
+
+
+def prune_gplearn(model: Any, call: Call) -> tuple[Any, PruneResult]:
+    from gplearn.functions import sig1
+
+    if not hasattr(model, "_program"):
+        raise ModelError(f"The {type(model).__name__} is not fitted.")
+    program, width, loss = model._program, model.n_features_in_, "squared"
+    call = call.by_position(width, getattr(model, "feature_names_in_", None))
+    if hasattr(model, "classes_"):
+        if not _same_function(model._transformer, sig1):
+            raise ModelError("Only a classifier with the default `transformer` can be pruned.")
+        call, loss = call.mapped(lambda X: X, lambda y: _is_second_class(y, model.classes_)), "log"
+    request = call.request("gplearn", width, loss=loss)
+
+    checked: dict[str, OwnFunction] = {}
+    symbols: dict[int, Symbol] = {}  # by identity, as two functions may share a name
+    prefix = []
+    for node in program.program:
+        if isinstance(node, float):
+            prefix.append((constant_symbol(repr(float(node)), float(node)), 0))
+        elif isinstance(node, int):
+            name = f"X{node}" if model.feature_names is None else str(model.feature_names[node])
+            prefix.append((variable_symbol(name, node), 0))
+        else:
+            if id(node) not in symbols:
+                symbols[id(node)] = _function(node, request.scope, call, checked)
+            prefix.append((symbols[id(node)], node.arity))
+    parsed = build_from_prefix(prefix)
+    check_operators([parsed.tree], checked, request)
+
+    request.trees = [parsed]
+    [result] = call.run(request)
+    check_operators([result._origin.trees(result)[1]], checked, request)
+    pruned = copy.deepcopy(model)
+    # The last generation keeps its own program.
+    pruned._program = copy.copy(pruned._program)
+    pruned._program.program = surviving(result, pruned._program.program, lambda _, x: float(x))
+    return pruned, result
+
+
+def _same_function(one: Any, other: Any) -> bool:
+    """A program bred in another process, or unpickled, holds copies of gplearn's wrappers."""
+    return other is not None and one.function is other.function
+
+
+def _function(node: Any, scope: Scope, call: Call, checked: dict[str, OwnFunction]) -> Symbol:
+    from gplearn.functions import _function_map
+
+    own = OwnFunction(node, [float] * node.arity, on_columns=True)
+    known = _same_function(node, _function_map.get(node.name)) or node.name in scope.operators
+    if known and not call.uses_own(node.name):
+        checked[node.name] = own
+        return scope.function(node.name)
+    scope.own_functions.append(own)
+    return own_symbol(node.name, node.arity, len(scope.own_functions) - 1)
+
+
+def _is_second_class(y: Any, classes: Any) -> Any:
+    labels = np.ravel(as_array(y))
+    if len(strangers := labels[~np.isin(labels, classes)]):
+        raise RequestError(
+            f"y: {strangers[:1].tolist()[0]!r} is not one of the classes {classes.tolist()}"
+        )
+    return labels == classes[1]

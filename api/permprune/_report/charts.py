@@ -1,0 +1,121 @@
+"""Predictions before and after, against the data."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from permprune_core.arrays import Floats
+from permprune_core.table import Table, canonical
+
+_LEFT, _TOP, _WIDTH, _HEIGHT = 56, 10, 390, 250
+_TICKS = 5
+
+
+@dataclass(frozen=True)
+class Scatter:
+    x_title: str
+    y_title: str
+    x_ticks: list[tuple[int, str]]
+    y_ticks: list[tuple[int, str]]
+    series: dict[str, list[tuple[int, int]]]  # data, before and after
+    diagonal: str
+    note: str
+
+
+@dataclass(frozen=True)
+class ClassRow:
+    label: str
+    rows: int
+    right_before: int
+    right_after: int
+
+
+class _Axis:
+    def __init__(self, values: Floats, start: int, length: int) -> None:
+        # Quarters keep the differences finite near the ends of the float range.
+        finite = values[np.isfinite(values)] / 4
+        low, high = (finite.min(), finite.max()) if len(finite) else (0.0, 0.0)
+        margin = 0.04 * (high - low) or 0.1 * abs(low) or 0.25
+        self._low, self._span = low - margin, high - low + 2 * margin
+        self._start, self._length = start, length
+
+    def shares(self, values: Floats) -> Floats:
+        return (values / 4 - self._low) / self._span
+
+    def pixels(self, values: Floats) -> list[int]:
+        return np.rint(self._start + self.shares(values) * self._length).astype(int).tolist()
+
+    def ticks(self) -> list[tuple[int, str]]:
+        rough = self._span / _TICKS * 4
+        power = 10 ** np.floor(np.log10(rough))
+        step = power * next(factor for factor in (1, 2, 5, 10) if factor * power >= rough)
+        values = (np.ceil(self._low / step * 4) + np.arange(_TICKS + 1)) * step + 0.0
+        values = values[self.shares(values) <= 1]
+        return list(zip(self.pixels(values), (f"{value:.4g}" for value in values), strict=True))
+
+
+@np.errstate(all="ignore")
+def scatter(table: Table, before: Floats, after: Floats, total_rows: int) -> Scatter:
+    """Against the input if there is only one, and otherwise against the target."""
+    assert table.y is not None
+    lone_input = table.X.shape[1] == 1 and not table.text
+    x = table.X[:, 0] if lone_input else table.y
+    # The data set the scale, so that one wild prediction cannot flatten the rest.
+    predictions, reach = np.concatenate([before, after]), np.ptp(table.y) or np.inf
+    near = predictions[np.abs(predictions - np.median(table.y)) <= 3 * reach]
+    across = _Axis(x, _LEFT, _WIDTH)
+    up = _Axis(np.concatenate([table.y, near]), _TOP + _HEIGHT, -_HEIGHT)
+
+    series, hidden = {}, np.zeros(len(table), dtype=np.bool_)
+    for name, y in (
+        ("data", table.y if lone_input else None),
+        ("before", before),
+        ("after", after),
+    ):
+        if y is not None:
+            shown = np.isfinite(x) & (np.abs(up.shares(y) - 0.5) <= 0.5)
+            series[name] = list(zip(across.pixels(x[shown]), up.pixels(y[shown]), strict=True))
+            hidden |= ~shown
+    ends = np.array([table.y.min(), table.y.max()])
+    diagonal = (
+        ""
+        if lone_input
+        else "M{} {}L{} {}".format(*np.ravel([across.pixels(ends), up.pixels(ends)], "F"))
+    )
+    note = f"{len(table)} of {total_rows} rows, evenly spaced. " if len(table) < total_rows else ""
+    note += (
+        f"{hidden.sum()} rows have a prediction off the chart or not finite."
+        if hidden.any()
+        else ""
+    )
+    titles = (
+        ((table.names or ["x0"])[0], "target and prediction")
+        if lone_input
+        else ("target", "prediction")
+    )
+    return Scatter(*titles, across.ticks(), up.ticks(), series, diagonal, note)
+
+
+def class_rows(
+    target: Sequence[Any], before: Sequence[Any], after: Sequence[Any]
+) -> list[ClassRow]:
+    truth = list(map(canonical, target))
+    right_before, right_after = (
+        Counter(
+            t
+            for t, label in zip(truth, labels, strict=True)
+            if label is not None and t == canonical(label)
+        )
+        for labels in (before, after)
+    )
+    return [
+        ClassRow(
+            f"{key:g}" if isinstance(key, float) else key, rows, right_before[key], right_after[key]
+        )
+        for key, rows in sorted(
+            Counter(truth).items(), key=lambda item: (isinstance(item[0], str), item[0])
+        )
+    ]

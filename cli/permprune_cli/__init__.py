@@ -1,0 +1,1 @@
+"""The `permprune` command, and the files that it reads and writes. Internal."""

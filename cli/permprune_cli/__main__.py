@@ -1,0 +1,3 @@
+from permprune_cli.main import app
+
+app(prog_name="permprune")

@@ -1,0 +1,89 @@
+"""What the terminal shows. Users' text is never read as markup or as control codes."""
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+from permprune import PruneResult
+from permprune._results import PruneResponse
+from permprune_core.backend import Work
+
+_LONGEST_TREE = 240
+_TREES_NAMED = 10
+
+out, err = Console(highlight=False), Console(stderr=True, highlight=False)
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text("".join(c if c.isprintable() or c == "\n" else " " for c in text), style)
+
+
+def say(text: str, style: str = "") -> None:
+    err.print(plain(text, style), soft_wrap=True)
+
+
+def with_progress(work: Work[PruneResponse], trees: int) -> PruneResponse:
+    columns = ("Pruning", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as bar:
+        task = bar.add_task("", total=trees)
+        while True:
+            try:
+                bar.advance(task, next(work))
+            except StopIteration as stop:
+                return stop.value
+
+
+def _number(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.4g}"
+
+
+def _tree_cell(result: PruneResult) -> Text:
+    if result.error:
+        return Text("failed", "red")
+    text = result.tree if isinstance(result.tree, str) else f"{len(result.edits)} edits"
+    return plain(text if len(text) <= _LONGEST_TREE else text[:_LONGEST_TREE] + "...")
+
+
+def show_results(results: list[PruneResult]) -> None:
+    held_out = any(result.holdout for result in results)
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for title in ("#", "Nodes", "Loss", *(["Holdout loss", "p"] if held_out else [])):
+        table.add_column(title, justify="right", no_wrap=True)
+    table.add_column("Pruned tree", overflow="fold")
+    for number, result in enumerate(results, 1):
+        cells = [""] * (4 if held_out else 2)
+        if not result.error:
+            cells[0] = f"{result.nodes_before} -> {result.nodes_after}"
+            cells[1] = f"{_number(result.loss_before)} -> {_number(result.loss_after)}"
+        if held := result.holdout:
+            cells[2:] = (
+                f"{_number(held.loss_before)} -> {_number(held.loss_after)}",
+                f"{held.p:.2g}",
+            )
+        table.add_row(str(number), *cells, _tree_cell(result))
+    out.print(table)
+    for number, result in enumerate(results, 1):
+        for form, text in (result.outputs or {}).items():
+            if isinstance(text, str):
+                out.print(plain(f"Tree {number} as {form}:\n{text}"), soft_wrap=True)
+    before = sum(result.nodes_before or 0 for result in results)
+    after = sum(result.nodes_after or 0 for result in results)
+    if before:
+        out.print(f"{before} nodes pruned to {after}, a cut of {1 - after / before:.0%}.")
+
+
+def show_notices(results: list[PruneResult]) -> None:
+    """Each kind of warning once, with the trees that it concerns, and then every error."""
+    warned: dict[str, tuple[str, list[str]]] = {}
+    for number, result in enumerate(results, 1):
+        for warning in result.warnings:
+            warned.setdefault(warning.code, (warning.message, []))[1].append(str(number))
+    for code, (message, (first, *others)) in warned.items():
+        more = f" and {len(others) - _TREES_NAMED} more" if len(others) > _TREES_NAMED else ""
+        likewise = f" Likewise {', '.join(others[:_TREES_NAMED])}{more}." if others else ""
+        say(f"Warning ({code}), tree {first}: {message}{likewise}", "yellow")
+    for number, result in enumerate(results, 1):
+        if result.error:
+            say(f"Error ({result.error.code}), tree {number}: {result.error.message}", "red")

@@ -1,0 +1,68 @@
+"""Numbers as people and spreadsheets write them."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+_MISSING = {"", "na", "n/a", "nan", "null", "?"}
+_WORDS = {"true": 1.0, "false": 0.0, "inf": math.inf, "infinity": math.inf, "-inf": -math.inf}
+_SPELLING = str.maketrans({"\u2212": "-", "\xa0": " ", "\u202f": " ", "\u2009": " ", "\u2019": "'"})
+_OTHER = {".": ",", ",": "."}
+_PATTERNS = {
+    mark: re.compile(
+        rf"[-+]?(?=[{mark}]?\d)(?:[1-9]\d{{0,2}}([{other} '])\d{{3}}(?:\1\d{{3}})*|\d*)"
+        rf"(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?",
+        re.ASCII,
+    )
+    for mark, other in _OTHER.items()
+}
+# One separator before three digits may mark either the decimals or the thousands.
+_DOUBTFUL = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_WITH_UNIT = re.compile(r"[-+(]?[$€£¥]?\s?[-+]?[\d.,]*\d\s?[^\d]{0,12}[23]?|#\S+")
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in _MISSING
+
+
+def is_number(cell: str) -> bool:
+    """With either decimal mark."""
+    text = cell.translate(_SPELLING)
+    return text.lower() in _WORDS or any(pattern.fullmatch(text) for pattern in _PATTERNS.values())
+
+
+def is_spoilt_number(cell: str) -> bool:
+    """A number with a unit or a currency sign, or a spreadsheet's error."""
+    return bool(_WITH_UNIT.fullmatch(cell.translate(_SPELLING)))
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark that most cells are sure of, if any is."""
+    votes: Counter[str] = Counter()
+    for cell in cells:
+        text = cell.translate(_SPELLING)
+        readings = [mark for mark, pattern in _PATTERNS.items() if pattern.fullmatch(text)]
+        if len(readings) == 1:
+            votes.update(readings)
+    return votes.most_common(1)[0][0] if votes else None
+
+
+def to_number(cell: str, mark: str | None, stated: bool) -> float:
+    """`stated` says that the user gave the mark, which settles `1.500`."""
+    text = cell.translate(_SPELLING)
+    if _DOUBTFUL.fullmatch(text) and not stated and (mark is None or mark not in text):
+        among = {",": " among decimal commas", ".": " among decimal points"}.get(mark or "", "")
+        raise ValueError(f"is ambiguous{among}. Say which mark the decimals have with --decimal")
+    mark = mark or "."
+    if _PATTERNS[mark].fullmatch(text):
+        return float(re.sub(f"[{_OTHER[mark]} ']", "", text).replace(",", "."))
+    if is_missing(text):
+        return math.nan
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    if is_number(text):
+        raise ValueError(
+            f"does not have the decimal mark {mark!r} of the other cells (see --decimal)"
+        )
+    raise ValueError("is not a number")
