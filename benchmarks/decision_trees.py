@@ -58,7 +58,7 @@ def tuned_ccp(model: Any, train: tuple[Floats, Floats], X: Floats, y: Floats) ->
 
 
 def splits(name: str, seeds: range) -> Iterator[tuple[Any, list[tuple[Floats, Floats]]]]:
-    """A tree fitted on half of the rows, with those rows, a quarter to validate and a quarter to test."""
+    """A tree, with half the rows to train, a quarter to validate and the rest to test."""
     load, classifies = DATA_SETS[name]
     X, y = load()
     for seed in seeds:

@@ -100,7 +100,9 @@ def assign_roles(
             raise FileError(f"{sheet.path}: {problem}. Name the target with --target.")
 
     def is_feature(at: int) -> bool:
-        if at in named or (needs.by_position and (categories or not is_text(at))):
+        # Leaving out what may be a feature would shift the columns after it.
+        may_be_one = categories or sheet.is_empty(at) or not is_text(at)
+        if at in named or (needs.by_position and may_be_one):
             return True
         return at in categories or (sheet.is_numeric(at) and not sheet.is_empty(at))
 

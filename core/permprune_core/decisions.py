@@ -8,12 +8,12 @@ from permprune_core.arrays import Bools, Floats, Ints, offsets_of, runs, stable_
 from permprune_core.backend import Backend, Cache
 from permprune_core.edits import Edits, apply_edits
 from permprune_core.ledger import Decision, Ledger, Verdicts
-from permprune_core.options import Options
+from permprune_core.options import Metric, Options
 from permprune_core.proposals import leaf_proposals
 from permprune_core.tree import Batch
 
 ROWS_PER_LEAF = 4  # with fewer validation rows, the training counts must help to judge
-_VETO = 2.0
+_TRAINING_WEIGHT = 0.25  # a training gain is biased upwards, so it counts for less
 _ROUNDING = 1e-12
 
 
@@ -49,29 +49,39 @@ def vetoed(batch: Batch, price: Floats) -> Bools:
 
 
 def split_prices(backend: Backend, cache: Cache, options: Options) -> Floats:
-    """The training loss that a split of each tree must save to count as more than noise."""
+    """The training loss that a split of each tree must save to count as more than noise.
+
+    Few validation rows cannot rescue a real split that was priced out, so they get a low price.
+    """
+    factor = float(np.clip(np.log2(cache.rows.count / 10), 1, 2.5))
     if options.loss in ("mismatch", "surprise"):
-        return np.full(len(cache.batch), _VETO)
-    return _VETO * backend.averages(
-        cache.rows, backend.losses(cache.rows, cache.outputs, "squared")
-    )
+        return np.full(len(cache.batch), factor)
+    errors = backend.losses(cache.rows, cache.outputs, "squared")
+    return factor * backend.averages(cache.rows, errors)
 
 
 def reduce_error(
     backend: Backend, cache: Cache, allowed: Bools, price: Floats, options: Options, ledger: Ledger
 ) -> Batch:
-    """From the leaves up, collapse each split that does not lower the validation loss."""
+    """From the leaves up, collapse each split that does not pay its way.
+
+    What it saves on the validation rows is added to what it saves on the training rows beyond its
+    price, so a branch that no validation row visits is judged by the training rows alone.
+    """
     batch = cache.batch
     is_split = batch.nodes["arity"] > 0
     as_leaf = backend.leaf_losses(cache, options.loss)
     # For each subtree as pruned so far: its validation loss, and its training gain over the price.
     loss = np.where(is_split, 0.0, as_leaf)
     excess = np.where(is_split, batch.nodes["gain"] - price[batch.tree], 0.0)
+    units = _loss_per_training_loss(backend, cache, options)
     collapses = np.zeros(len(batch.nodes), dtype=np.bool_)
     for children, parents in _levels(batch):
         np.add.at(loss, parents, loss[children])
         np.add.at(excess, parents, excess[children])
-        harmless = (as_leaf[parents] <= loss[parents] * (1 + _ROUNDING)) & ~(excess[parents] > 0)
+        with np.errstate(all="ignore"):
+            credit = _TRAINING_WEIGHT * np.nan_to_num(excess[parents] * units[batch.tree[parents]])
+            harmless = as_leaf[parents] + credit <= loss[parents] * (1 + _ROUNDING)
         falling = parents[harmless & allowed[batch.tree[parents]]]
         collapses[falling], loss[falling], excess[falling] = True, as_leaf[falling], 0.0
 
@@ -85,6 +95,19 @@ def reduce_error(
         batch, Verdicts(edits, untested, untested, decision.astype(np.int8), applied, identical)
     )
     return apply_edits(batch, edits[applied])
+
+
+def _loss_per_training_loss(backend: Backend, cache: Cache, options: Options) -> Floats:
+    """Training gains are in errors or squared errors, whatever loss was asked for."""
+    if options.loss in ("squared", "mismatch", "surprise"):
+        return np.ones(len(cache.batch))
+    losses: tuple[Metric, ...] = (options.loss, "squared")
+    asked, squared = (
+        backend.averages(cache.rows, backend.losses(cache.rows, cache.outputs, loss))
+        for loss in losses
+    )
+    with np.errstate(all="ignore"):
+        return np.where(squared > 0, asked / squared, 1.0)
 
 
 def _topmost(batch: Batch, edits: Edits, accepted: Bools) -> Ints:

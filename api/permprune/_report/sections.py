@@ -22,7 +22,7 @@ from permprune_cpu import CpuBackend
 _POINTS_PER_PAGE, _FEWEST_POINTS, _MOST_POINTS = 12_000, 60, 500
 _EVIDENCE = {
     "identical": "The output stays the same",
-    "reduced-error": "The validation loss does not rise",
+    "reduced-error": "The split saves too little on the validation and training rows",
     "noninferior": "The loss is shown to stay within the margin",
     "rockett": "The output is unchanged, or the loss is shown to fall",
     "rockett-literal": "The test did not prove harm, which is weak evidence",

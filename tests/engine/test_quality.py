@@ -1,0 +1,34 @@
+"""The default rule's cut and harm on the corpus must not slip."""
+
+import pytest
+
+from benchmarks import quality
+from permprune_core.options import Options
+from tests.engine.calls import NUMPY
+
+
+@pytest.fixture(scope="module")
+def groups():
+    return {name: (models, loss) for name, models, loss in quality.groups(NUMPY)}
+
+
+@pytest.mark.parametrize(
+    ("name", "least_cut", "most_harm"),
+    [
+        ("Rockett-style, 20 rows", 0.32, 0.05),
+        ("gplearn, useful", 0.75, 0.03),
+        ("deap, useful", 0.55, 0.03),
+        ("operon, useful", 0.22, 0.04),
+        ("gplearn classifiers, log loss", 0.60, 0.06),
+        ("gplearn classifiers, zero-one", 0.60, 0.06),
+    ],
+)
+def test_default_rule(groups, name, least_cut, most_harm):
+    models, loss = groups[name]
+    score = quality.score(NUMPY, models, Options(), loss)
+    assert score.cut >= least_cut and score.harm <= most_harm
+
+
+def test_rocketts_rule_gives_about_the_reported_cut(groups):
+    models, _ = groups["Rockett-style, 20 rows"]
+    assert 0.15 <= quality.score(NUMPY, models, Options(rule="rockett")).cut <= 0.25

@@ -1,0 +1,61 @@
+"""The examples in the README and the docs run as written."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+import permprune
+from permprune_core.cautions import WarningCode
+from permprune_core.formats.errors import ErrorCode
+from permprune_core.operators import FUNCTIONS
+
+ROOT = Path(__file__).parents[2]
+
+
+def page(name):
+    return (ROOT / name).read_text(encoding="utf-8")
+
+
+def blocks(name, language):
+    return re.findall(rf"```{language}\n(.*?)```", page(name), re.DOTALL)
+
+
+@pytest.mark.parametrize("name", ["README.md", "docs/recipes.md"])
+def test_python_examples(name):
+    runnable = [
+        code for code in blocks(name, "python") if "pyoperon" not in code or find_spec("pyoperon")
+    ]
+    run = subprocess.run(
+        [sys.executable, "-c", "\n".join(runnable)], capture_output=True, text=True
+    )
+    assert run.returncode == 0 and run.stdout, run.stderr
+
+
+@pytest.mark.skipif(not shutil.which("curl") and not os.environ.get("CI"), reason="needs curl")
+def test_the_curl_example(url):
+    [command] = [code for code in blocks("README.md", "sh") if code.startswith("curl")]
+    answer = subprocess.check_output(
+        ["sh", "-c", command.replace("http://127.0.0.1:8000", url)], text=True
+    )
+    assert '"tree":"mul(X0, X0)"' in answer
+
+
+def test_the_json_trees():
+    trees = [
+        tree for tree in map(json.loads, blocks("docs/dialects.md", "json")) if "nodes" in tree
+    ]
+    results = permprune.evaluate(trees, [[2]], dialect="json", columns=["x"], predictions=True)
+    assert [result.predictions for result in results] == [[5], ["no"]]
+
+
+def test_every_permanent_name_is_listed():
+    for name in (*permprune.__all__, *WarningCode.__args__, *ErrorCode.__args__):
+        assert f"`{name}" in page("docs/api.md")
+    assert all(f"`{name}`" in page("docs/dialects.md") for name in FUNCTIONS)
