@@ -27,6 +27,7 @@ class _TreeOptions(TypedDict, total=False):
     columns: Sequence[str] | None
     sample_weight: Any
     loss: Loss | None
+    symbols: Sequence[Mapping[str, Any]] | None
     expected: Sequence[Any] | None
     expected_tolerance: float | None
     outputs: Sequence[OutputFormat] | None

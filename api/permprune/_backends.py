@@ -6,7 +6,7 @@ from typing import Literal, get_args
 
 from permprune._errors import BackendError, RequestError
 from permprune_core.backend import Backend
-from permprune_cpu import CpuBackend
+from permprune_cpu import CpuBackend, cores_given
 
 BackendName = Literal["auto", "cpu", "cuda"]
 
@@ -30,7 +30,7 @@ def choose_backend(name: BackendName) -> Choice:
     if name not in get_args(BackendName):
         raise RequestError(f"backend: expected 'auto', 'cpu' or 'cuda', not {name!r}")
     if name == "cpu":
-        return Choice(CpuBackend(), "it was asked for")
+        return Choice(CpuBackend(threads=cores_given()), "it was asked for")
     from permprune_gpu import CudaBackend, CudaUnavailableError
 
     try:
@@ -39,4 +39,4 @@ def choose_backend(name: BackendName) -> Choice:
     except CudaUnavailableError as cause:
         if name == "cuda":
             raise BackendError(f"The CUDA back end cannot run: {cause}. {_CUDA_ADVICE}") from cause
-        return Choice(CpuBackend(), str(cause))
+        return Choice(CpuBackend(threads=cores_given()), str(cause))

@@ -37,6 +37,6 @@ class Origin:
             raise PermpruneError(f"The tree was not read. {result.error.message}")
         request = self.known_request()
         source = request.trees[self.number]
-        parsed = source if isinstance(source, Parsed) else request.scope.notation().read(source)
+        parsed = source if isinstance(source, Parsed) else request.notation().read(source)
         changes = [(edit.node, edit.source, edit.value) for edit in result.edits]
         return parsed.tree, replay(parsed.tree, changes)

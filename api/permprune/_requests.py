@@ -11,8 +11,9 @@ from permprune import _examples
 from permprune._arrays import FiniteVector, Matrix
 from permprune._data import Data, LabelledData, Strict, refuse
 from permprune_core.formats import DIALECTS, OBJECT_DIALECTS, DialectName
-from permprune_core.formats.dialect import Scope
-from permprune_core.formats.errors import quoted
+from permprune_core.formats.dialect import Notation, Scope
+from permprune_core.formats.errors import TreeError, quoted
+from permprune_core.formats.packed import PackedNotation
 from permprune_core.operators import Meaning, meaning_of
 from permprune_core.options import CLASS_LOSSES, Correction, Loss, Options, Rule
 from permprune_core.outputs import OutputFormat
@@ -54,6 +55,9 @@ class _TreesAndData(Strict):
         None, description="What names in the trees compute. `/info` lists our operators."
     )
     constants: dict[str, float] | None = Field(None, description="Values of named terminals.")
+    symbols: list[dict[str, Any]] | None = Field(
+        None, description="For dialect `json`: the nodes to which packed trees' `codes` refer."
+    )
     expected: list[list[Prediction] | None] | None = Field(
         None,
         description="For each tree, its own library's predictions on the first rows of `data`, or "
@@ -74,6 +78,13 @@ class _TreesAndData(Strict):
             except ValueError as error:
                 refuse("operators", f"for {quoted(name)}, {error}")
         self._check_rows("data", self.data)
+        if self.symbols is not None:
+            if self.dialect != "json":
+                refuse("symbols", "only dialect json has a packed form")
+            try:
+                self.notation()
+            except TreeError as error:
+                refuse("symbols", error.message)
         if self.expected is not None and len(self.expected) != len(self.trees):
             refuse("expected", f"has {len(self.expected)} lists for {len(self.trees)} trees")
         if max((len(each or ()) for each in self.expected or ()), default=0) > len(self.data.X):
@@ -93,9 +104,14 @@ class _TreesAndData(Strict):
         width, names = self.data.X.shape[1], self.data.columns
         return Scope(DIALECTS[self.dialect], width, names, operators, self.constants)
 
+    def notation(self) -> Notation:
+        if self.symbols is None:
+            return self.scope.notation()
+        return PackedNotation(self.scope, self.symbols)
+
     def job(self) -> Job:
         return Job(
-            self.scope.notation(),
+            self.notation(),
             self.trees,
             self.data.table(),
             self.loss,

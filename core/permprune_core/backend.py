@@ -1,11 +1,12 @@
 """What the rules need from a back end.
 
 A matrix has one line per node, tree or edit, and one cell per data row. Matrices stay wherever
-the back end keeps them; only a few numbers per line come back to the host. Every sum runs over
-the rows in order, so that all back ends round alike.
+the back end keeps them; only a few numbers per line come back to the host. Every sum that can
+decide something is exact or runs over the rows in order, so that all back ends round alike.
 """
 
 from collections.abc import Generator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Protocol, TypeAlias, TypeVar
@@ -98,6 +99,10 @@ class Backend(Protocol):
     name: str
     device: str
     tile_bytes: int  # the size to which the largest matrix is held
+    threads: int  # how many tiles it is worth working on at once
+
+    def shared_by(self, threads: int) -> AbstractContextManager[object]:
+        """Held while that many threads call this back end."""
 
     def upload(self, array: Floats) -> Stored: ...
 
@@ -105,6 +110,9 @@ class Backend(Protocol):
 
     def forward(self, rows: Rows, batch: Batch) -> Cache:
         """Evaluate every node of a batch of expressions."""
+
+    def outputs(self, rows: Rows, batch: Batch) -> Stored:
+        """`forward(...).outputs`, for a caller that needs no other node."""
 
     def route(self, rows: Rows, batch: Batch) -> Cache:
         """Send every row down each of a batch of decision trees."""
@@ -156,7 +164,8 @@ class Backend(Protocol):
     def pooled(self, weight: Stored, before: Stored, after: Stored, ids: Ints) -> Stored:
         """`weight * before[ids]`, and beside it `-weight * after`."""
 
-    def sums(self, matrix: Stored) -> Floats: ...
+    def sums(self, matrix: Stored) -> Floats:
+        """In any order: these only tell which lines are worth testing."""
 
     def integers(self, differences: Stored) -> Integers:
         """Scale each line by the largest power of two with `max|d| * width <= 2**52`, and round."""

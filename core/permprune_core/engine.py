@@ -1,12 +1,12 @@
 """Packed trees in, numbers out. Each job runs tile by tile, and no tile size changes a result."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 from permprune_core.arrays import Floats, Records, costed_tiles, even_tiles
-from permprune_core.backend import Backend, Cache, Rows, Work, lines_per_tile, load, run
+from permprune_core.backend import Backend, Rows, Stored, Work, lines_per_tile, load, run
 from permprune_core.decisions import needs_training_counts, reduce_error, split_prices
 from permprune_core.judge import Baseline, Judge
 from permprune_core.ledger import Ledger
@@ -16,11 +16,15 @@ from permprune_core.probes import PROBE_ROWS, make_probes
 from permprune_core.rockett import prune_in_one_pass
 from permprune_core.rounds import prune_in_rounds
 from permprune_core.table import Table
+from permprune_core.threads import side_by_side
 from permprune_core.tree import Batch
 
 # With fewer rows than these, `noninferior` makes no tested edits, and no edits at all.
 ROWS_FOR_TESTED_EDITS = 20
 ROWS_FOR_ANY_EDITS = 10
+
+_CELLS_PER_THREAD = 2**20  # with less, threads spend their time waiting for the interpreter
+_BYTES_IN_CACHES = 2**29  # over all threads
 
 
 @dataclass(frozen=True)
@@ -46,10 +50,12 @@ def prune_batch(
     probes = None
     if options.rule not in ROCKETT_RULES and not batch.decides:
         probes = load(backend, make_probes(table, options.seed))
-    results: list[Pruned] = []
-    for _, tile in _tiles(backend, batch, len(table) + (PROBE_ROWS if probes else 0)):
-        results += yield from _prune_tile(backend, tile, validation, probes, options)
-    return results
+    distinct, position = batch.distinct()
+    tiles, threads = _tiles(backend, distinct, len(table), PROBE_ROWS if probes else 0)
+    pieces = (_prune_tile(backend, distinct.tile(t), validation, probes, options) for t in tiles)
+    results = list(chain.from_iterable((yield from side_by_side(backend, pieces, threads))))
+    yield len(batch) - len(distinct)
+    return [results[at] for at in position.tolist()]
 
 
 def _prune_tile(
@@ -57,7 +63,7 @@ def _prune_tile(
 ) -> Work[list[Pruned]]:
     ledger = Ledger(len(batch), options.explain)
     cache = run(backend, validation, batch)
-    before = _mean_losses(backend, cache, options.loss)
+    before = _mean_losses(backend, validation, cache.outputs, options.loss)
     testable = np.isfinite(before) & (options.rule == "noninferior")
     if options.rule in ROCKETT_RULES:
         trees = yield from prune_in_one_pass(backend, cache, options, ledger)
@@ -76,7 +82,8 @@ def _prune_tile(
         del cache
         testable &= validation.count >= ROWS_FOR_TESTED_EDITS
         trees = yield from prune_in_rounds(judge, testable, ledger)
-    after = _mean_losses(backend, run(backend, validation, batch.holding(trees)), options.loss)
+    final = _outputs(backend, validation, batch.holding(trees))
+    after = _mean_losses(backend, validation, final, options.loss)
     records = (ledger.edits(), ledger.proposals(), ledger.largest_family.tolist())
     return list(map(Pruned, trees, before.tolist(), after.tolist(), *records))
 
@@ -90,16 +97,23 @@ def evaluate_batch(
     progress: bool = True,
 ) -> Work[Evaluated]:
     rows = load(backend, table)
-    losses = None if table.y is None else np.empty(len(batch))
-    predicted = np.empty((len(batch), len(table))) if predictions else None
-    for trees, tile in _tiles(backend, batch, len(table)):
-        cache = run(backend, rows, tile)
-        if losses is not None:
-            losses[trees] = _mean_losses(backend, cache, loss)
-        if predicted is not None:
-            predicted[trees] = backend.download(cache.outputs)
-        yield len(tile) if progress else 0
-    return Evaluated(losses, predicted)
+    distinct, position = batch.distinct()
+    losses, predicted = np.empty(len(distinct)), np.empty((len(distinct), len(table) * predictions))
+
+    def piece(trees: slice) -> Work[None]:
+        outputs = _outputs(backend, rows, distinct.tile(trees))
+        if table.y is not None:
+            losses[trees] = _mean_losses(backend, rows, outputs, loss)
+        if predictions:
+            predicted[trees] = backend.download(outputs)
+        yield trees.stop - trees.start if progress else 0
+
+    tiles, threads = _tiles(backend, distinct, len(table))
+    yield from side_by_side(backend, map(piece, tiles), threads)
+    if len(distinct) < len(batch):
+        losses, predicted = losses[position], predicted[position]
+        yield len(batch) - len(distinct) if progress else 0
+    return Evaluated(None if table.y is None else losses, predicted if predictions else None)
 
 
 def judge_on_holdout(
@@ -108,11 +122,12 @@ def judge_on_holdout(
     """For each tree: its loss before, its loss after, and the non-inferiority p-value."""
     rows = load(backend, table)
     results = np.empty((len(submitted), 3))
-    for trees, tile in _tiles(backend, submitted, len(table)):
+    for trees in _tiles(backend, submitted, len(table))[0]:
+        tile = submitted.tile(trees)
         baseline = Baseline(backend, run(backend, rows, tile), options)
-        final = run(backend, rows, pruned.tile(trees))
-        after = _mean_losses(backend, final, options.loss)
-        p = yield from p_values(backend, baseline.differences(final.outputs, tile.ids), options)
+        final = _outputs(backend, rows, pruned.tile(trees))
+        after = _mean_losses(backend, rows, final, options.loss)
+        p = yield from p_values(backend, baseline.differences(final, tile.ids), options)
         results[trees] = np.column_stack([baseline.mean_loss, after, np.nan_to_num(p, nan=1.0)])
         yield 0
     return results
@@ -136,10 +151,22 @@ def compare_losses(
     return p, q_values(backend, p, np.array([0, len(p)]), options)
 
 
-def _tiles(backend: Backend, batch: Batch, rows: int) -> Iterator[tuple[slice, Batch]]:
-    for trees in costed_tiles(batch.lengths, lines_per_tile(backend, rows)):
-        yield trees, batch.tile(trees)
+def _tiles(backend: Backend, batch: Batch, rows: int, probes: int = 0) -> tuple[list[slice], int]:
+    """The trees of each tile, and how many tiles to work on at once."""
+    # A user's own functions may not be safe to call from two threads.
+    threads = 1 if batch.own_functions else backend.threads
+    threads = max(1, min(threads, len(batch.nodes) * rows // _CELLS_PER_THREAD))
+    largest = int(batch.lengths.max(initial=0))
+    share = len(batch.nodes) // threads + largest
+    nodes = min(lines_per_tile(backend, rows + probes), share)
+    affordable = _BYTES_IN_CACHES // (8 * (rows + probes) * max(nodes, largest, 1))
+    tiles = list(costed_tiles(batch.lengths, nodes))
+    return tiles, min(threads, len(tiles), affordable)
 
 
-def _mean_losses(backend: Backend, cache: Cache, loss: Metric) -> Floats:
-    return backend.averages(cache.rows, backend.losses(cache.rows, cache.outputs, loss))
+def _outputs(backend: Backend, rows: Rows, batch: Batch) -> Stored:
+    return backend.route(rows, batch).outputs if batch.decides else backend.outputs(rows, batch)
+
+
+def _mean_losses(backend: Backend, rows: Rows, outputs: Stored, loss: Metric) -> Floats:
+    return backend.averages(rows, backend.losses(rows, outputs, loss))

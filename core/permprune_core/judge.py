@@ -20,7 +20,7 @@ from permprune_core.backend import (
 from permprune_core.decisions import merges_equal_leaves, vetoed
 from permprune_core.edits import Edits
 from permprune_core.options import CLASS_LOSSES, Options
-from permprune_core.permutation import only_negative_sums_can_pass, p_values
+from permprune_core.permutation import ceiling_of_interest, only_negative_sums_can_pass, p_values
 from permprune_core.tree import Batch
 
 _DRIFT_FACTOR = 4
@@ -125,27 +125,37 @@ class Judge:
         identical = np.ones(len(trial.edits), dtype=np.bool_)
         # With `explain` every p-value is reported, so every one is counted in full.
         shortcut = only_negative_sums_can_pass(self.options) and not self.options.explain
-        for part, variants in self._variants(trial, current.validation, identical):
-            trees = trial.trees[part]
-            identical[part] = backend.same(current.validation, self._on_validation, variants, trees)
-            if shortcut and testable[part].any():
+        unsummed = testable & shortcut
+
+        def note_sums(part: Ints, variants: Stored) -> None:
+            if unsummed[part].any():
                 differences = self.baseline.differences(variants, trial.ids[part])
                 hopeful[part] &= backend.sums(differences) < 0
-            yield 0
-        for part, variants in self._variants(trial, current.probes, identical):
-            trees = trial.trees[part]
-            identical[part] &= backend.same(current.probes, self._on_probes, variants, trees)
+                unsummed[part] = False
+
+        # Most edits differ on any rows at all, so the fewer rows go first.
+        sides = [(current.validation, self._on_validation), (current.probes, self._on_probes)]
+        for cache, reference in sorted(sides, key=lambda side: side[0].rows.count):
+            for part, variants in self._variants(trial, cache, identical):
+                identical[part] &= backend.same(cache, reference, variants, trial.trees[part])
+                if cache is current.validation:
+                    note_sums(part, variants)
+                yield 0
+        unsummed &= ~np.isin(trial.trees, trial.trees[identical])
+        for part, variants in self._variants(trial, current.validation, unsummed):
+            note_sums(part, variants)
             yield 0
         return identical, hopeful
 
     def test(self, trial: Trial, wanted: Bools) -> Work[Tested]:
         """The non-inferiority test and the guard. Edits that are not wanted may get `p = 1`."""
         backend, options = self.backend, self.options
+        ceiling = ceiling_of_interest(options)
         p, drift = np.ones(len(wanted)), np.zeros(len(wanted))
         for part, variants in self._variants(trial, trial.current.validation, wanted):
             ids = trial.ids[part]
             differences = self.baseline.differences(variants, ids)
-            p[part] = yield from p_values(backend, differences, options)
+            p[part] = yield from p_values(backend, differences, options, ceiling=ceiling)
             if trial.current.probes:
                 drift[part] = backend.drifts(self._on_validation, variants, ids, options.loss)
             yield 0
@@ -156,8 +166,7 @@ class Judge:
                 guarded = wanted & vetoed(batch, self._split_prices[batch.ids])[trial.edits.node]
             return Tested(np.where(non_finite | guarded, 1.0, p), non_finite, guarded)
 
-        # A p-value above alpha affects no decision and no q-value at or below alpha.
-        matters = wanted & (~non_finite if options.explain else p <= options.alpha)
+        matters = wanted & (p <= ceiling)
         for part, variants in self._variants(trial, trial.current.probes, matters):
             ids = trial.ids[part]
             probe_drift = backend.drifts(self._on_probes, variants, ids, options.loss)

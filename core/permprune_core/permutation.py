@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 import numpy as np
 
-from permprune_core.arrays import Floats, Ints, even_tiles
+from permprune_core.arrays import Floats, Ints
 from permprune_core.backend import Backend, Flips, Scheme, Stored, Work
 from permprune_core.options import Options
 from permprune_core.splitmix import Stream, stream_key
@@ -14,6 +14,7 @@ from permprune_core.splitmix import Stream, stream_key
 _NEGLIGIBLE_EXPONENT = 40
 # Cells of the flip matrix between pauses, so that a long test can be cancelled.
 _FLIP_CELLS_PER_PAUSE = 2**28
+_FEWEST_FLIPS_PER_STAGE = 256
 
 
 class Form(Enum):
@@ -33,7 +34,11 @@ def flips_for(width: int, options: Options, form: Form = Form.STANDARD) -> Flips
 
 
 def p_values(
-    backend: Backend, differences: Stored, options: Options, form: Form = Form.STANDARD
+    backend: Backend,
+    differences: Stored,
+    options: Options,
+    form: Form = Form.STANDARD,
+    ceiling: float = 1.0,
 ) -> Work[Floats]:
     """Test, for each line `d`, the null hypothesis that `d` is symmetric about 0.
 
@@ -43,6 +48,8 @@ def p_values(
 
     `d` is first rounded to integers, which moves each cell by at most half a unit, so sums within
     `len(d)` units of `T` are ties.
+
+    A p-value above `ceiling` is not counted in full: it comes back as some number above `ceiling`.
     """
     width = differences.shape[1]
     flips = flips_for(width, options, form)
@@ -58,13 +65,24 @@ def p_values(
 
     # T* is T less twice the flipped cells, so only their sum is needed.
     least = (width + 1) / 2 if form is Form.STRICT else -width / 2
-    if len(lines):
-        for part in even_tiles(flips.stop, _FLIP_CELLS_PER_PAUSE // width):
-            some = replace(flips, first=part.start, stop=part.stop)
-            counts[lines] += backend.count(integers.matrix, lines, some, least)
-            yield 0
     observed = int(form is not Form.STRICT and flips.scheme is not Scheme.ENUMERATED)
+    done = 0
+    while len(lines) and done < flips.stop:
+        # No line can pass the ceiling before that share of the flips; then the stages double.
+        stage = max(done, int(1.25 * ceiling * flips.stop), _FEWEST_FLIPS_PER_STAGE)
+        stop = min(flips.stop, done + min(stage, max(1, _FLIP_CELLS_PER_PAUSE // width)))
+        counts[lines] += backend.count(
+            integers.matrix, lines, replace(flips, first=done, stop=stop), least
+        )
+        lines = lines[(counts[lines] + observed) / (flips.stop + observed) <= ceiling]
+        done = stop
+        yield 0
     return np.where(np.isfinite(sums), (counts + observed) / (flips.stop + observed), np.nan)
+
+
+def ceiling_of_interest(options: Options) -> float:
+    """A p-value above alpha affects no decision and no q-value at or below alpha."""
+    return 1.0 if options.explain else options.alpha
 
 
 def only_negative_sums_can_pass(options: Options) -> bool:

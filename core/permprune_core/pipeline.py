@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from permprune_core import results as report
-from permprune_core.arrays import Floats
+from permprune_core.arrays import Floats, even_tiles
 from permprune_core.backend import Backend, Work
 from permprune_core.cautions import Cautions
 from permprune_core.edits import NO_SOURCE
@@ -20,7 +20,7 @@ from permprune_core.results import Result
 from permprune_core.table import Table
 from permprune_core.tree import Tree
 
-_TREES_READ_PER_PAUSE = 256
+_TREES_READ_PER_PAUSE = 1024
 
 
 @dataclass(frozen=True)
@@ -122,16 +122,17 @@ def _read(backend: Backend, job: Job) -> Work[_Progress]:
     state = _Progress()
     tables = {"data": job.table, "holdout": job.holdout}
     fits = [Fit(table, name, job.loss) for name, table in tables.items() if table is not None]
-    for number, source in enumerate(job.sources):
-        try:
-            parsed = source if isinstance(source, Parsed) else job.notation.read(source)
-            for fit in fits:
-                fit.check(parsed.tree)
-            state.parsed[number] = parsed
-        except TreeError as error:
-            state.results[number] = report.of_error(error)
-        if (number + 1) % _TREES_READ_PER_PAUSE == 0:
-            yield 0
+    for part in even_tiles(len(job.sources), _TREES_READ_PER_PAUSE):
+        for number, outcome in enumerate(job.notation.read_all(job.sources[part]), part.start):
+            try:
+                if isinstance(outcome, TreeError):
+                    raise outcome
+                for fit in fits:
+                    fit.check(outcome.tree)
+                state.parsed[number] = outcome
+            except TreeError as error:
+                state.results[number] = report.of_error(error)
+        yield 0
     if job.expected is not None:
         yield from _check_predictions(backend, job, job.expected, state)
     yield len(state.results)

@@ -8,7 +8,7 @@ from permprune_core.edits import apply_edits, choose_compatible
 from permprune_core.judge import variant_tiles
 from permprune_core.ledger import Decision, Ledger, Verdicts
 from permprune_core.options import Options
-from permprune_core.permutation import Form, p_values, q_values
+from permprune_core.permutation import Form, ceiling_of_interest, p_values, q_values
 from permprune_core.proposals import constant_proposals
 
 
@@ -32,7 +32,9 @@ def prune_in_one_pass(
             p[tile] = yield from p_values(backend, pooled, options, Form.POOLED)
         else:
             differences = backend.differences(rows.weight, before, no_allowance, after, trees[tile])
-            p[tile] = yield from p_values(backend, differences, options, Form.STRICT)
+            p[tile] = yield from p_values(
+                backend, differences, options, Form.STRICT, ceiling_of_interest(options)
+            )
         yield 0
     non_finite = np.isnan(p)
     p[non_finite] = 1.0

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -49,6 +50,7 @@ class Tree:
     labels: Sequence[str | int]  # each submitted node as its owner spelt it, indexed by origin
     new_constants: frozenset[int] = frozenset()  # origins whose label pruning has outdated
     decisions: "DecisionModel | None" = None  # for a decision tree, in place of the labels
+    codes: Ints | None = None  # of a tree that came packed, indexed by origin
 
     def __post_init__(self) -> None:
         self.nodes.flags.writeable = False
@@ -106,6 +108,18 @@ class Batch:
 
     def unpack(self) -> list[Records]:
         return np.split(self.nodes, self.offsets[1:-1]) if len(self) else []
+
+    def distinct(self) -> tuple["Batch", Ints]:
+        """Each different tree once, and the position there of each tree of this batch."""
+        content, width = self.nodes.tobytes(), self.nodes.itemsize
+        positions: dict[bytes, int] = {}
+        spans = pairwise((self.offsets * width).tolist())
+        copies = [positions.setdefault(content[a:b], len(positions)) for a, b in spans]
+        position = np.array(copies, dtype=np.int64)
+        if len(positions) == len(self):
+            return self, position
+        is_first = np.diff(np.maximum.accumulate(position), prepend=-1) > 0
+        return self.select(is_first), position
 
     def tile(self, trees: slice) -> "Batch":
         """Consecutive trees as a batch of their own, numbered from 0."""

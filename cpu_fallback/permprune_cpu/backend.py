@@ -5,7 +5,17 @@ import platform
 import numpy as np
 
 from permprune_core.arrays import Floats
-from permprune_cpu import counting, decisions, forward, likeness, losses, reductions, suggest, vary
+from permprune_cpu import (
+    cores,
+    counting,
+    decisions,
+    forward,
+    likeness,
+    losses,
+    reductions,
+    suggest,
+    vary,
+)
 
 # Overflow and NaN are ordinary outcomes of a GP tree.
 _quietly = np.errstate(all="ignore")
@@ -14,9 +24,9 @@ _quietly = np.errstate(all="ignore")
 class CpuBackend:
     name = "cpu"
 
-    def __init__(self, tile_bytes: int = 2**26) -> None:
+    def __init__(self, tile_bytes: int = 2**26, threads: int = 1) -> None:
         self.device = f"NumPy {np.__version__} on {platform.machine()}"
-        self.tile_bytes = tile_bytes
+        self.tile_bytes, self.threads = tile_bytes, threads
 
     def upload(self, array: Floats) -> Floats:
         return np.ascontiguousarray(array, dtype=np.float64)
@@ -24,6 +34,8 @@ class CpuBackend:
     def download(self, array: Floats) -> Floats:
         return array
 
+    shared_by = staticmethod(cores.shared_by)
+    outputs = staticmethod(_quietly(forward.outputs))
     forward = staticmethod(_quietly(forward.forward))
     route = staticmethod(_quietly(decisions.route))
     collapse = staticmethod(_quietly(decisions.collapse))
@@ -31,7 +43,7 @@ class CpuBackend:
     means = staticmethod(_quietly(suggest.means))
     closest = staticmethod(_quietly(suggest.closest))
     vary = staticmethod(_quietly(vary.vary))
-    sums = staticmethod(_quietly(reductions.sums))
+    sums = staticmethod(_quietly(reductions.quick_sums))
     averages = staticmethod(_quietly(reductions.averages))
     allowances = staticmethod(_quietly(losses.allowances))
     differences = staticmethod(_quietly(losses.differences))

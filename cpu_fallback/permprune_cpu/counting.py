@@ -3,15 +3,16 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
-from permprune_core.arrays import Floats, Ints, even_tiles
+from permprune_core.arrays import Bools, Floats, Ints, even_tiles
 from permprune_core.backend import EXACT_BITS, Flips, Integers
 from permprune_cpu.flips import flip_matrix
-from permprune_cpu.reductions import sums
 
 _FLIP_CELLS = 2**21
 _BLOCK_FLIPS = 252  # a block's counts fit in a byte, and BLAS likes multiples of 4 and 6
 _BLOCK_LINES = 1024
+_WIDEST_FOR_FLOAT32 = 400  # beyond it, too many results fall within the rounding error
 
 
 def integers(differences: Floats) -> Integers:
@@ -24,20 +25,47 @@ def integers(differences: Floats) -> Integers:
     matrix = np.ldexp(differences, shift[:, None])
     np.rint(matrix, out=matrix)
     matrix[~finite] = 0.0
-    return Integers(matrix, np.where(finite, matrix.sum(axis=1), np.nan), sums(matrix * matrix))
+    return Integers(
+        matrix, np.where(finite, matrix.sum(axis=1), np.nan), np.einsum("ij,ij->i", matrix, matrix)
+    )
 
 
 def count(integers: Floats, lines: Ints, flips: Flips, least: float) -> Ints:
     chosen = integers.take(lines, axis=0)
+    rough = _in_units_of_error(chosen, least) if flips.width <= _WIDEST_FOR_FLOAT32 else None
     counts = np.zeros(len(lines), dtype=np.int64)
     for tile in even_tiles(flips.stop - flips.first, _FLIP_CELLS // flips.width):
-        first, stop = flips.first + tile.start, flips.first + tile.stop
-        matrix = flip_matrix(replace(flips, first=first, stop=stop))
+        bits = flip_matrix(
+            replace(flips, first=flips.first + tile.start, stop=flips.first + tile.stop)
+        )
+        matrix = bits.astype(np.float64 if rough is None else np.float32)
         for some in even_tiles(len(lines), _BLOCK_LINES):
             for block in even_tiles(len(matrix), _BLOCK_FLIPS):
-                reached = matrix[block] @ chosen[some].T >= least
-                counts[some] += reached.view(np.uint8).sum(axis=0, dtype=np.uint8)
+                if rough is None:
+                    counts[some] += _tally(matrix[block] @ chosen[some].T >= least)
+                    continue
+                product = matrix[block] @ rough[some].T
+                found = _tally(product > 1)
+                if len(unsure := np.flatnonzero(found != _tally(product >= -1))):
+                    exact = bits[block].astype(np.float64) @ chosen[some][unsure].T
+                    found[unsure] = _tally(exact >= least)
+                counts[some] += found
     return counts
+
+
+def _in_units_of_error(integers: Floats, least: float) -> NDArray[np.float32]:
+    """Lines for a float32 product, which is twice as fast.
+
+    A result beyond 1 or -1 lies on that side of `least` however it was rounded. Others are
+    counted again exactly.
+    """
+    relative = (integers.shape[1] + 2) * 2.0**-24 * 1.01
+    error = relative * np.abs(integers).sum(axis=1, keepdims=True) + abs(least)
+    return (integers / error).astype(np.float32)
+
+
+def _tally(reached: Bools) -> NDArray[np.uint8]:
+    return np.add.reduce(reached.view(np.uint8), axis=0, dtype=np.uint8)
 
 
 def adjust(p: Floats, families: Ints, factors: Floats) -> Floats:

@@ -2,14 +2,27 @@
 
 import numpy as np
 
-from permprune_core.arrays import Ints, runs, stable_order
+from permprune_core.arrays import Floats, Ints, runs, stable_order
 from permprune_core.backend import Cache, Rows
 from permprune_core.operators import CONSTANT, OWN, TABLE, VARIABLE
 from permprune_core.tree import Batch
+from permprune_cpu import long_lines
 from permprune_cpu.operators import compute
 
 
 def forward(rows: Rows, batch: Batch) -> Cache:
+    kinds = _kinds(batch)
+    is_long = rows.count >= long_lines.LONG
+    values = long_lines.node_values(rows, batch) if is_long else _node_values(rows, batch, kinds)
+    return Cache(rows, batch, values, values[batch.roots], kinds)
+
+
+def outputs(rows: Rows, batch: Batch) -> Floats:
+    is_long = rows.count >= long_lines.LONG
+    return long_lines.outputs(rows, batch) if is_long else forward(rows, batch).outputs
+
+
+def _node_values(rows: Rows, batch: Batch, kinds: Ints) -> Floats:
     nodes, links = batch.nodes, batch.links
     values = np.empty((len(nodes), rows.count))
     constants = np.flatnonzero(nodes["op"] == CONSTANT)
@@ -17,7 +30,6 @@ def forward(rows: Rows, batch: Batch) -> Cache:
     variables = np.flatnonzero(nodes["op"] == VARIABLE)
     values[variables] = rows.columns[nodes["column"][variables]]
 
-    kinds = _kinds(batch)
     inner = np.flatnonzero(nodes["arity"])
     steps = (batch.depth.max() - batch.depth[inner]) * (kinds.max() + 1) + kinds[inner]
     order = stable_order(steps)
@@ -30,7 +42,7 @@ def forward(rows: Rows, batch: Batch) -> Cache:
         out = np.empty((len(group), rows.count))
         compute(batch, group, operands, out)
         values[group] = out
-    return Cache(rows, batch, values, values[batch.roots], kinds)
+    return values
 
 
 def _kinds(batch: Batch) -> Ints:

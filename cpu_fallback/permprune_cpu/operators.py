@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from permprune_core.arrays import Floats, Ints
-from permprune_core.operators import TABLE
+from permprune_core.operators import OWN, TABLE, Operator
 from permprune_core.tree import Batch
 
 _GPLEARN_THRESHOLD = 0.001
@@ -30,6 +30,22 @@ def _piecewise(*operands: Floats) -> Floats:
     return np.select([condition != 0 for condition in operands[1::2]], operands[::2], np.nan)
 
 
+def _analytic_quotient(a: Floats, b: Floats, out: Floats) -> None:
+    np.square(b, out=out)
+    out += 1.0
+    np.divide(a, np.sqrt(out, out=out), out=out)
+
+
+def _gplearn_div(a: Floats, b: Floats, out: Floats) -> None:
+    usable = np.abs(b, out=out) > _GPLEARN_THRESHOLD
+    np.divide(a, b, out=out)
+    if not usable.all():
+        out[~usable] = 1.0
+
+
+# Common enough to be worth writing without temporaries. `out` is never one of the operands.
+_IN_PLACE: dict[str, Callable[..., None]] = {"aq": _analytic_quotient, "gplearn_div": _gplearn_div}
+
 _PLAIN: dict[str, Callable[..., Any]] = {
     "add": np.add,
     "sub": np.subtract,
@@ -40,7 +56,6 @@ _PLAIN: dict[str, Callable[..., Any]] = {
     "abs": np.abs,
     "square": np.square,
     "cube": lambda a: a * a * a,
-    "aq": lambda a, b: a / np.sqrt(1.0 + b * b),
     "pow": np.power,
     "sqrt": np.sqrt,
     "cbrt": np.cbrt,
@@ -96,7 +111,6 @@ _PLAIN: dict[str, Callable[..., Any]] = {
     "either_positive": lambda a, b: (a > 0) | (b > 0),
     "max_first": lambda a, b: np.where(b > a, b, a),
     "min_first": lambda a, b: np.where(b < a, b, a),
-    "gplearn_div": lambda a, b: np.where(np.abs(b) > _GPLEARN_THRESHOLD, a / b, 1.0),
     "gplearn_inv": lambda a: np.where(np.abs(a) > _GPLEARN_THRESHOLD, 1.0 / a, 0.0),
     "gplearn_log": lambda a: np.where(np.abs(a) > _GPLEARN_THRESHOLD, np.log(np.abs(a)), 0.0),
     "finite_div": _finite_div,
@@ -123,10 +137,28 @@ def compute(batch: Batch, which: Ints, operands: list[Floats], out: Floats) -> N
     nodes = batch.nodes
     operator = TABLE[nodes["op"][which[0]]]
     if operator.name == "own":
-        own = batch.own_functions[nodes["column"][which[0]]]
         # A line at a time: the function may treat its argument as a whole column.
-        for line, *arguments in zip(out, *operands, strict=True):
-            line[:] = own(*arguments)
+        for node, line, *arguments in zip(nodes[which].tolist(), out, *operands, strict=True):
+            compute_line(batch, node, arguments, line)
+        return
+    _apply(operator, operands, out)
+    if operator.protection:
+        _protect(operands[-1], nodes["threshold"][which, None], nodes["value"][which, None], out)
+
+
+def compute_line(batch: Batch, node: tuple[Any, ...], operands: list[Floats], out: Floats) -> None:
+    op, _, _, _, column, _, fallback, threshold = node
+    if op == OWN:
+        out[:] = batch.own_functions[column](*operands)
+        return
+    _apply(TABLE[op], operands, out)
+    if TABLE[op].protection:
+        _protect(operands[-1], threshold, fallback, out)
+
+
+def _apply(operator: Operator, operands: list[Floats], out: Floats) -> None:
+    if in_place := _IN_PLACE.get(operator.name):
+        in_place(*operands, out)
         return
     function = _PLAIN[operator.name]
     if len(operands) > operator.arity and function is not _piecewise:
@@ -135,6 +167,9 @@ def compute(batch: Batch, which: Ints, operands: list[Floats], out: Floats) -> N
         function(*operands, out=out)
     else:
         out[:] = function(*operands)
-    if operator.protection:
-        guarded = np.abs(operands[-1]) <= nodes["threshold"][which, None]
-        np.copyto(out, nodes["value"][which, None], where=guarded)
+
+
+def _protect(
+    guarded: Floats, threshold: Floats | float, fallback: Floats | float, out: Floats
+) -> None:
+    np.copyto(out, fallback, where=np.abs(guarded) <= threshold)

@@ -20,6 +20,10 @@ def sums(matrix: Floats) -> Floats:
     return totals
 
 
+def quick_sums(matrix: Floats) -> Floats:
+    return np.einsum("ij->i", matrix)
+
+
 def averages(rows: Rows, matrix: Floats) -> Floats:
     if (rows.weight != 1).any():
         matrix = np.where(rows.weight > 0, matrix * rows.weight, 0.0)

@@ -9,10 +9,13 @@ import numpy as np
 from permprune_core.arrays import Floats, Ints, offsets_of, runs, stable_order
 from permprune_core.backend import Cache
 from permprune_core.edits import Edits
+from permprune_cpu import long_lines
 from permprune_cpu.operators import compute
 
 
 def vary(cache: Cache, edits: Edits, cumulative: bool) -> Floats:
+    if cache.rows.count >= long_lines.LONG and not cumulative:
+        return long_lines.vary(cache, edits)
     outputs = cache.values.take(edits.source, axis=0)
     outputs[~edits.hoists] = edits.value[~edits.hoists, None]
     if cumulative:

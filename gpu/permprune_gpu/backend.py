@@ -1,5 +1,6 @@
 """The steps of this package, gathered as a `Backend`."""
 
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ _TILES_IN_MEMORY = 8  # caches, their scratch copies, variants, flips and the pr
 
 class CudaBackend:
     name = "cuda"
+    threads = 1
 
     def __init__(self, tile_bytes: int | None = None, cupy: Any = None) -> None:
         device = Device(cupy)
@@ -19,8 +21,10 @@ class CudaBackend:
         self.tile_bytes = tile_bytes or min(
             _LARGEST_TILE_BYTES, device.free_bytes // _TILES_IN_MEMORY
         )
+        self.shared_by = lambda threads: nullcontext()
         self.upload, self.download = device.upload, device.download
         self.forward = partial(forward.forward, device)
+        self.outputs = partial(forward.outputs, device)
         self.route = partial(decisions.route, device)
         self.collapse = partial(decisions.collapse, device)
         self.leaf_losses = partial(decisions.leaf_losses, device)

@@ -40,3 +40,7 @@ def forward(device: Device, rows: Rows, batch: Batch) -> Cache:
     trees = (layout.nodes, layout.links, layout.offsets)
     device.launch("forward", outputs.size, width, *trees, rows.columns, values, outputs)
     return Cache(rows, batch, values, outputs, layout)
+
+
+def outputs(device: Device, rows: Rows, batch: Batch) -> Stored:
+    return forward(device, rows, batch).outputs

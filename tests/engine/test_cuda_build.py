@@ -11,7 +11,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks import device
 from benchmarks.corpus import library_models, rockett_models
+from benchmarks.workloads import cubic_rows
 from permprune_gpu import CudaBackend
 from permprune_gpu.source import COMPILER_OPTIONS, kernel_source
 from tests.engine.calls import NUMPY, prune
@@ -99,7 +101,7 @@ def test_the_contract_suite_is_clean_under_asan_and_ubsan():
 def test_the_engine_and_its_tests_need_no_web_packages():
     script = (
         "import sys, pytest\n"
-        "sys.modules.update(dict.fromkeys(['fastapi', 'pydantic', 'httpx', 'typer']))\n"
+        "sys.modules.update(dict.fromkeys(['fastapi', 'pydantic', 'httpx', 'typer', 'threadpoolctl']))\n"
         "status = pytest.main(['-q', '--collect-only', 'tests/engine'])\n"
         "import benchmarks.device\n"
         "sys.exit(status)"
@@ -116,7 +118,7 @@ def exercise(backend):
     """A small job of every kind."""
     model, tree = rockett_models()[3], library_models("sklearn")[0]
     results = [
-        prune(backend, [model.tree], model.validation, rule=rule, explain=True, permutations=3000)
+        prune(backend, [model.tree], model.validation, rule=rule, permutations=3000)
         for rule in ("noninferior", "rockett", "rockett-literal")
     ]
     return [*results, prune(backend, [tree.tree], tree.validation, "sklearn", explain=True)]
@@ -131,3 +133,21 @@ def test_the_short_job_leaves_no_kernel_out():
     cupy = StandInCuPy()
     exercise(CudaBackend(cupy=cupy))
     assert set(signatures(kernel_source())) <= set(cupy.traffic)
+
+
+@needs_compiler
+def test_the_device_benchmark_runs(capsys):
+    device.report(StandInCuPy(), shrink=2000)
+    assert capsys.readouterr().out.count("| NumPy") == 4
+
+
+@needs_compiler
+def test_only_a_few_numbers_per_proposal_leave_the_device_however_many_rows():
+    trees = [model.tree for model in rockett_models()[:4]]
+    for rows in (20, 2000):
+        cupy = StandInCuPy()
+        results = prune(CudaBackend(2**30, cupy), trees, cubic_rows(rows), permutations=2000)
+        nodes = sum(result["nodes_before"] for result in results)
+        assert cupy.traffic["launches"] <= 160
+        assert cupy.traffic["bytes_down"] <= 110 * nodes
+        assert cupy.traffic["bytes_up"] <= 550 * nodes + 3 * 8 * rows

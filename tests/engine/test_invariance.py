@@ -3,9 +3,12 @@
 import numpy as np
 import pytest
 
-from benchmarks.corpus import library_models, rockett_models
-from permprune_core.options import Rule
+from benchmarks.corpus import library_models, notation_for, rockett_models
+from benchmarks.workloads import cubic_rows
+from permprune_core import pipeline
+from permprune_core.options import Options, Rule
 from permprune_core.table import Table
+from permprune_cpu import CpuBackend
 from tests.engine.calls import NUMPY, compare, evaluate, prune
 from tests.engine.random_trees import noisy_rows, random_tree
 
@@ -89,3 +92,43 @@ def test_compare_gets_numpys_very_bits_at_any_tile_size(make_backend, rows):
     for backend in (make_backend(), make_backend(20_000)):
         np.testing.assert_array_equal(compare(backend, reference, candidates, seed=9), expected)
     assert rows == 7 or (compare(NUMPY, reference, candidates, seed=10) != expected).any()
+
+
+@pytest.mark.parametrize("rule", ["noninferior", "rockett"])
+@pytest.mark.parametrize("rows", [400, 1600])
+def test_the_paths_for_many_rows_get_numpys_very_bits(backend, population, rule, rows):
+    trees, data = population[0][9:], cubic_rows(rows)
+    trees += ["protected_div(x, x * x - 0.25) * Max(x, 1e-9, 2) + (x + 1e9) - 1e9"]
+    options = {"rule": rule, "permutations": 1000, "explain": True}
+    explained = prune(backend, trees, data, **options)
+    assert explained == prune(NUMPY, trees, data, **options)
+    assert evaluate(backend, trees, data) == evaluate(NUMPY, trees, data)
+    plain = prune(backend, trees, data, **options | {"explain": False})
+    assert [r.get("edits") for r in plain] == [r.get("edits") for r in explained]
+
+
+def test_threads_and_repeated_trees_change_nothing(population):
+    pools = pytest.importorskip("threadpoolctl").threadpool_info
+    trees, rows, blas = population[0], cubic_rows(6000), pools()
+    alone = prune(CpuBackend(threads=1), trees, rows, permutations=500)
+    order = np.random.default_rng(0).integers(len(trees), size=60).tolist()
+    repeated = [trees[at] + " " * (at % 2) for at in order]
+    together = prune(CpuBackend(threads=4), repeated, rows, permutations=500)
+    assert [(r.get("edits"), r.get("loss_after")) for r in together] == [
+        (alone[at].get("edits"), alone[at].get("loss_after")) for at in order
+    ]
+    losses = [r.get("loss") for r in evaluate(CpuBackend(threads=4), repeated, rows)]
+    assert losses == [alone[at].get("loss_before") for at in order]
+    assert pools() == blas
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_progress_counts_every_tree_once(population, threads):
+    pytest.importorskip("threadpoolctl")
+    trees, rows = population[0] * 2, cubic_rows(6000)
+    job, backend = (
+        pipeline.Job(notation_for("infix", rows), trees, rows),
+        CpuBackend(threads=threads),
+    )
+    assert sum(pipeline.prune(backend, job, Options(rule="identical"))) == len(trees)
+    assert sum(pipeline.evaluate(backend, job)) == len(trees)

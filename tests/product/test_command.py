@@ -20,6 +20,7 @@ rng = np.random.default_rng(0)
 FRAME = pd.DataFrame({"débit (m³)": rng.uniform(1, 3, 30), "z": rng.uniform(-1, 1, 30)}).round(4)
 FRAME["y"] = (2 * FRAME.iloc[:, 0] + rng.normal(0, 0.2, 30)).round(3)
 TREES = ["add(mul(2.000, débit (m³)), mul(z, 0.001))", "add(add(X0, X0), sub(X1, X1))"]
+LINES = "\n".join(TREES)
 CLEAN = FRAME.to_csv(index=False)
 EUROPEAN = FRAME.to_csv(index=False, sep=";", decimal=",")
 EXPECTED = permprune.prune(TREES, FRAME.iloc[:, :2], FRAME["y"], dialect="gplearn", backend="cpu")
@@ -29,7 +30,7 @@ EXPECTED = permprune.prune(TREES, FRAME.iloc[:, :2], FRAME["y"], dialect="gplear
 def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
-    def run(*flags, data=CLEAN, models="\n".join(TREES), dialect="gplearn", name="data.csv"):
+    def run(*flags, data=CLEAN, models=LINES, dialect="gplearn", name="data.csv"):
         for path, content in ((name, data), ("models.txt", models)):
             (tmp_path / path).write_bytes(content.encode() if isinstance(content, str) else content)
         arguments = ["prune", "models.txt", name, "--dialect", dialect, "--backend", "cpu", *flags]

@@ -80,7 +80,8 @@ def test_a_thousand_nodes_keep_full_size_labels_that_do_not_overlap(show):
     boxes = np.array(
         page.eval_on_selector_all(
             ".tree text",
-            "all => all.map(t => t.getBoundingClientRect()).map(r => [r.left, r.top, r.right, r.bottom])",
+            "all => all.map(t => t.getBoundingClientRect())"
+            ".map(r => [r.left, r.top, r.right, r.bottom])",
         )
     )
     assert (boxes[:, 3] - boxes[:, 1]).min() >= 12

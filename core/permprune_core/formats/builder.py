@@ -95,8 +95,8 @@ class Builder:
         distinct = dict.fromkeys(symbols)
         if types is not None:
             nodes["type"] = np.array(types)[origins]
-        elif any(s.operator.logical or s.operator.name in _CONDITIONALS for s in distinct):
-            _infer_types(nodes)
+        elif any(map(needs_types, distinct)):
+            infer_types(nodes)
         labels = [symbols[node].label for node in origins.argsort().tolist()]
         return Parsed(Tree(nodes, labels), [s.doubt for s in distinct if s.doubt])
 
@@ -156,7 +156,11 @@ _CONDITIONALS = {
 }
 
 
-def _infer_types(nodes: Records) -> None:
+def needs_types(symbol: Symbol) -> bool:
+    return symbol.operator.logical or symbol.operator.name in _CONDITIONALS
+
+
+def infer_types(nodes: Records) -> None:
     """Text does not show that a variable or a conditional is Boolean, but its place does."""
     operators = [TABLE[op] for op in nodes["op"].tolist()]
     boolean, values = nodes["type"], nodes["value"].tolist()

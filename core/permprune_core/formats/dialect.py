@@ -1,9 +1,10 @@
 """A dialect, and the scope in which one request's names get their meanings."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -23,14 +24,31 @@ from permprune_core.tree import Tree
 _COLUMNS_IN_A_MESSAGE = 8
 
 
-class Notation(Protocol):
+class Notation(ABC):
     """Reads and writes one dialect's trees within one scope."""
 
-    scope: "Scope"
+    def __init__(self, scope: "Scope") -> None:
+        self.scope = scope
 
+    @abstractmethod
     def read(self, source: object) -> Parsed: ...
 
+    @abstractmethod
     def write(self, tree: Tree) -> str | dict[str, Any]: ...
+
+    def read_all(self, sources: Sequence[object]) -> list[Parsed | TreeError]:
+        """A text that is repeated is read once."""
+        outcomes: list[Parsed | TreeError] = []
+        known: dict[object, Parsed | TreeError] = {}
+        for number, source in enumerate(sources):
+            key = source if isinstance(source, str) else number
+            if key not in known:
+                try:
+                    known[key] = source if isinstance(source, Parsed) else self.read(source)
+                except TreeError as error:
+                    known[key] = error
+            outcomes.append(known[key])
+        return outcomes
 
 
 @dataclass(frozen=True)

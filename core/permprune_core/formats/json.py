@@ -14,7 +14,7 @@ from permprune_core.formats.builder import (
     constant_symbol,
     function_symbol,
 )
-from permprune_core.formats.dialect import Dialect, Scope
+from permprune_core.formats.dialect import Dialect, Notation
 from permprune_core.formats.errors import TreeError, quoted
 from permprune_core.formats.json_decisions import read_decisions, write_decisions
 from permprune_core.formats.json_numbers import read_number, stored
@@ -24,10 +24,7 @@ from permprune_core.tree import BOOLEAN, Tree, in_prefix_order
 VERSION = 1
 
 
-class _Notation:
-    def __init__(self, scope: Scope) -> None:
-        self.scope = scope
-
+class JsonNotation(Notation):
     def read(self, source: object) -> Parsed:
         document = _checked(source)
         first = document["nodes"][0]
@@ -36,7 +33,7 @@ class _Notation:
         symbols = []
         for number, node in enumerate(document["nodes"]):
             try:
-                symbols.append(self._symbol(node))
+                symbols.append(self.symbol(node))
             except TreeError as error:
                 raise error.at(f"node {number}") from None
         return build_from_prefix(symbols)
@@ -44,7 +41,7 @@ class _Notation:
     def write(self, tree: Tree) -> dict[str, Any]:
         return to_json(tree)
 
-    def _symbol(self, node: object) -> tuple[Symbol, int]:
+    def symbol(self, node: object) -> tuple[Symbol, int]:
         if isinstance(node, dict):
             if node.keys() == {"constant"}:
                 value = node["constant"]
@@ -115,4 +112,4 @@ def _checked(source: object) -> dict[str, Any]:
     )
 
 
-DIALECT = Dialect("json", _Notation, functions={name: name for name in FUNCTIONS})
+DIALECT = Dialect("json", JsonNotation, functions={name: name for name in FUNCTIONS})

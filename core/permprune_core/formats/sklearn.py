@@ -8,7 +8,7 @@ import numpy as np
 from permprune_core.arrays import Floats
 from permprune_core.formats.builder import Parsed
 from permprune_core.formats.decision_model import DecisionModel, Split, flatten
-from permprune_core.formats.dialect import Dialect, Scope
+from permprune_core.formats.dialect import Dialect, Notation
 from permprune_core.formats.errors import TreeError
 from permprune_core.formats.json_numbers import read_labels
 from permprune_core.tree import Tree, depths
@@ -18,10 +18,7 @@ _REQUIRED = ("children_left", "children_right", "feature", "threshold", "value")
 _OPTIONAL = ("missing_go_to_left", "impurity", "n_node_samples", "weighted_n_node_samples")
 
 
-class _Notation:
-    def __init__(self, scope: Scope) -> None:
-        self.scope = scope
-
+class _Notation(Notation):
     def read(self, source: object) -> Parsed:
         if not isinstance(source, dict) or not all(key in source for key in _REQUIRED):
             raise TreeError("syntax", f"A sklearn tree is an object with {', '.join(_REQUIRED)}.")

@@ -1,13 +1,13 @@
 """What the text dialects share: tokens, names that contain punctuation, and joining the output."""
 
 import re
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any, ClassVar
 
 from permprune_core.formats.builder import Parsed, Symbol, constant_symbol
-from permprune_core.formats.dialect import Scope
+from permprune_core.formats.dialect import Notation, Scope
 from permprune_core.formats.errors import TreeError, quoted
 from permprune_core.tree import BOOLEAN, Tree
 
@@ -33,13 +33,13 @@ def unexpected(token: str, wanted: str) -> TreeError:
     return TreeError("syntax", f"expected {wanted}, but found {found}.")
 
 
-class TextNotation(ABC):
+class TextNotation(Notation):
     PLAIN_NAME: ClassVar[re.Pattern[str]]  # a name that TOKEN keeps in one piece
     TOKEN: ClassVar[str]
     AFTER_NAME: ClassVar[str]  # a lookahead that holds where a name ends
 
     def __init__(self, scope: Scope) -> None:
-        self.scope = scope
+        super().__init__(scope)
         # Libraries print column names unquoted, so only the list of names can tell where one ends.
         self._awkward = {n for n in scope.columns if n and not self.PLAIN_NAME.fullmatch(n)}
         names = "|".join(map(re.escape, sorted(self._awkward, key=len, reverse=True)))

@@ -92,6 +92,7 @@ class StandInCuPy:
 
     cuda = SimpleNamespace(
         runtime=SimpleNamespace(
+            deviceSynchronize=lambda: None,
             getDevice=lambda: 0,
             getDeviceProperties=lambda device: {"name": b"emulated device"},
             memGetInfo=lambda: (2**29, 2**29),

@@ -1,0 +1,40 @@
+"""Prints the tables of docs/quality.md and docs/performance.md."""
+
+import argparse
+from importlib import import_module
+from pathlib import Path
+
+from benchmarks import quality
+from permprune_cpu import CpuBackend
+
+USUAL = ("quality", "decision_trees", "simplify", "speed")
+ON_REQUEST = ("scale", "fresh", "device")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of {USUAL + ON_REQUEST}; by default {USUAL}")
+    parser.add_argument("--plot", help="save a plot of the speed ratios as this file")
+    parser.add_argument("--folder", type=Path, default=Path("build/fresh"), help="for fresh models")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - {*USUAL, *ON_REQUEST}:
+        parser.error(f"unknown parts: {', '.join(sorted(unknown))}")
+
+    # Each part is imported only when asked for, as a GPU host has none of the peers.
+    for part in arguments.parts or USUAL:
+        print(f"\n## {part}\n", flush=True)
+        module = import_module(f"benchmarks.{part}")
+        if part == "quality":
+            quality.report(CpuBackend())
+        elif part == "fresh":
+            if not (arguments.folder / "rockett.jsonl").exists():
+                module.evolve_corpus(arguments.folder, runs=20, seed=1)
+            quality.report(CpuBackend(), arguments.folder)
+        elif part == "speed":
+            module.report(arguments.plot)
+        else:
+            module.report()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,55 @@
+"""How time and memory grow. Each job has a process of its own, so that its peak memory shows."""
+
+import resource
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+from benchmarks.corpus import notation_for
+from benchmarks.timing import seconds
+from benchmarks.workloads import cubic_rows, different_trees, summed
+from permprune_core import pipeline
+from permprune_core.backend import finish
+from permprune_core.options import Options
+from permprune_cpu import CpuBackend, cores_given
+
+# Trees, rows, corpus trees summed into each tree, and threads (None for all).
+Size = tuple[int, int, int, int | None]
+PAIRS: dict[str, tuple[Size, Size]] = {
+    "2,000 to 20,000 trees, on 20 rows": ((2000, 20, 1, None), (20_000, 20, 1, None)),
+    "10,000 to 100,000 rows, for 100 trees": ((100, 10_000, 1, None), (100, 100_000, 1, None)),
+    "About 110 to 1,100 nodes, for 150 trees on 20 rows": ((150, 20, 1, None), (150, 20, 10, None)),
+    "All cores to one thread, for 100 trees on 10,000 rows": (
+        (100, 10_000, 1, None),
+        (100, 10_000, 1, 1),
+    ),
+}
+
+
+def measure(count: int, rows: int, parts: int, threads: int | None) -> tuple[float, float]:
+    pool, table = different_trees(count + parts), cubic_rows(rows)
+    trees = [summed(pool[at : at + parts]) for at in range(count)]
+    job = pipeline.Job(notation_for("infix", table), trees, table)
+    elapsed = seconds(
+        lambda: finish(
+            pipeline.prune(CpuBackend(threads=threads or cores_given()), job, Options())
+        ),
+        1,
+    )
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return elapsed, peak / (2**30 if sys.platform == "darwin" else 2**20)
+
+
+def report() -> None:
+    print("| Change | Time | Ratio | Peak memory |\n|---|---|---|---|")
+    measured: dict[Size, tuple[float, float]] = {}
+    for name, sizes in PAIRS.items():
+        for size in (size for size in sizes if size not in measured):
+            with ProcessPoolExecutor(1, get_context("spawn")) as process:
+                measured[size] = process.submit(measure, *size).result()
+        (small, small_peak), (large, large_peak) = (measured[size] for size in sizes)
+        memory = f"{small_peak:.2f} to {large_peak:.2f} GiB"
+        print(
+            f"| {name} | {small:.1f} to {large:.1f} s | {large / small:.1f} | {memory} |",
+            flush=True,
+        )
