@@ -24,6 +24,7 @@ ROWS_FOR_TESTED_EDITS = 20
 ROWS_FOR_ANY_EDITS = 10
 
 _CELLS_PER_THREAD = 2**20  # with less, threads spend their time waiting for the interpreter
+_ROWS_FOR_EVALUATING_THREADS = 30_000  # likewise, as each NumPy call is then over too soon
 _BYTES_IN_CACHES = 2**29  # over all threads
 
 
@@ -109,6 +110,8 @@ def evaluate_batch(
         yield trees.stop - trees.start if progress else 0
 
     tiles, threads = _tiles(backend, distinct, len(table))
+    if len(table) < _ROWS_FOR_EVALUATING_THREADS:
+        threads = 1
     yield from side_by_side(backend, map(piece, tiles), threads)
     if len(distinct) < len(batch):
         losses, predicted = losses[position], predicted[position]

@@ -60,8 +60,14 @@ def p_values(
     flat = squares == 0
     extreme = (sums * sums > 2 * _NEGLIGIBLE_EXPONENT * squares) & (form is not Form.POOLED)
     always = (flat & (form is not Form.STRICT)) | (extreme & (sums > 0))
+    if (
+        form is not Form.POOLED
+        and ceiling <= options.alpha
+        and only_negative_sums_can_pass(options)
+    ):
+        always |= sums > width + 1  # beyond a tie with 0
     counts = np.where(always, flips.stop, 0)
-    lines = np.flatnonzero(np.isfinite(sums) & ~flat & ~extreme)
+    lines = np.flatnonzero(np.isfinite(sums) & ~flat & ~extreme & ~always)
 
     # T* is T less twice the flipped cells, so only their sum is needed.
     least = (width + 1) / 2 if form is Form.STRICT else -width / 2

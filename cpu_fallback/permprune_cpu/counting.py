@@ -9,7 +9,7 @@ from permprune_core.arrays import Bools, Floats, Ints, even_tiles
 from permprune_core.backend import EXACT_BITS, Flips, Integers
 from permprune_cpu.flips import flip_matrix
 
-_FLIP_CELLS = 2**21
+_FLIP_CELLS = 2**22
 _BLOCK_FLIPS = 252  # a block's counts fit in a byte, and BLAS likes multiples of 4 and 6
 _BLOCK_LINES = 1024
 _WIDEST_FOR_FLOAT32 = 400  # beyond it, too many results fall within the rounding error
@@ -38,18 +38,33 @@ def count(integers: Floats, lines: Ints, flips: Flips, least: float) -> Ints:
         bits = flip_matrix(
             replace(flips, first=flips.first + tile.start, stop=flips.first + tile.stop)
         )
-        matrix = bits.astype(np.float64 if rough is None else np.float32)
-        for some in even_tiles(len(lines), _BLOCK_LINES):
-            for block in even_tiles(len(matrix), _BLOCK_FLIPS):
-                if rough is None:
-                    counts[some] += _tally(matrix[block] @ chosen[some].T >= least)
-                    continue
-                product = matrix[block] @ rough[some].T
-                found = _tally(product > 1)
-                if len(unsure := np.flatnonzero(found != _tally(product >= -1))):
-                    exact = bits[block].astype(np.float64) @ chosen[some][unsure].T
-                    found[unsure] = _tally(exact >= least)
-                counts[some] += found
+        if rough is None:
+            counts += _count_exactly(bits, chosen, least)
+        else:
+            counts += _count_roughly_first(bits, rough, chosen, least)
+    return counts
+
+
+def _count_exactly(bits: NDArray[np.uint8], integers: Floats, least: float) -> Ints:
+    """For wide lines, where the product outweighs the tally and so wants large blocks."""
+    matrix, counts = bits.astype(np.float64), np.empty(len(integers), dtype=np.int64)
+    for some in even_tiles(len(integers), _FLIP_CELLS // len(bits)):
+        counts[some] = np.count_nonzero(integers[some] @ matrix.T >= least, axis=1)
+    return counts
+
+
+def _count_roughly_first(
+    bits: NDArray[np.uint8], rough: NDArray[np.float32], integers: Floats, least: float
+) -> Ints:
+    matrix, counts = bits.astype(np.float32), np.zeros(len(integers), dtype=np.int64)
+    for some in even_tiles(len(integers), _BLOCK_LINES):
+        for block in even_tiles(len(matrix), _BLOCK_FLIPS):
+            product = matrix[block] @ rough[some].T
+            found = _tally(product > 1)
+            if len(unsure := np.flatnonzero(found != _tally(product >= -1))):
+                exact = bits[block].astype(np.float64) @ integers[some][unsure].T
+                found[unsure] = _tally(exact >= least)
+            counts[some] += found
     return counts
 
 

@@ -3,14 +3,16 @@
 A call on one long line is worth its overhead, and spares gathering operands into a batch.
 """
 
+from typing import Any
+
 import numpy as np
 
 from permprune_core.arrays import Floats
 from permprune_core.backend import Cache, Rows
 from permprune_core.edits import NO_SOURCE, Edits
-from permprune_core.operators import CONSTANT, VARIABLE
+from permprune_core.operators import CONSTANT
 from permprune_core.tree import Batch
-from permprune_cpu.operators import compute_line
+from permprune_cpu.operators import EXACT_PAIRS, compute_line
 
 LONG = 1500  # rows
 
@@ -30,20 +32,27 @@ def node_values(rows: Rows, batch: Batch) -> Floats:
 
 
 def outputs(rows: Rows, batch: Batch) -> Floats:
-    """Keeps only a stack of lines, which stays in the processor's cache."""
+    """Reuses a few lines, which stay in the processor's cache."""
     results = np.empty((len(batch), rows.count))
     columns = list(rows.columns)
+    spare: list[Floats] = []
     for result, nodes in zip(results, batch.unpack(), strict=True):
-        stack: list[Floats] = []
+        stack: list[Any] = []  # lines, and constants as plain numbers
+        owned: list[Floats | None] = []
         for node in nodes.tolist():
             op, arity, _, _, column, _, value, _ = node
-            line = columns[column] if op == VARIABLE else np.empty(rows.count)
-            if arity:
-                compute_line(batch, node, stack[-arity:], line)
-                del stack[-arity:]
-            elif op == CONSTANT:
-                line.fill(value)
-            stack.append(line)
+            if not arity:
+                stack.append(value if op == CONSTANT else columns[column])
+                owned.append(None)
+                continue
+            line, operands = spare.pop() if spare else np.empty(rows.count), stack[-arity:]
+            if arity == 2 and op in EXACT_PAIRS:
+                EXACT_PAIRS[op](*operands, line)
+            else:
+                operands = [np.full_like(line, x) if type(x) is float else x for x in operands]
+                compute_line(batch, node, operands, line)
+            spare += [each for each in owned[-arity:] if each is not None]
+            stack[-arity:] = owned[-arity:] = [line]
         result[:] = stack[0]
     return results
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from permprune_core.arrays import Floats, Ints
-from permprune_core.operators import OWN, TABLE, Operator
+from permprune_core.operators import CODES, OWN, TABLE, Operator
 from permprune_core.tree import Batch
 
 _GPLEARN_THRESHOLD = 0.001
@@ -129,6 +129,12 @@ _PLAIN: dict[str, Callable[..., Any]] = {
     "not": np.logical_not,
     "if_then_else": lambda a, b, c: np.where(a != 0, b, c),
     "piecewise": _piecewise,
+}
+
+# Correctly rounded, so an operand may be a plain number. NumPy's `power` then takes other paths.
+EXACT_PAIRS: dict[int, Callable[..., Any]] = {
+    CODES[name]: _IN_PLACE.get(name) or _PLAIN[name]
+    for name in ("add", "sub", "mul", "div", *_IN_PLACE)
 }
 
 

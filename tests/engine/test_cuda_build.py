@@ -101,7 +101,8 @@ def test_the_contract_suite_is_clean_under_asan_and_ubsan():
 def test_the_engine_and_its_tests_need_no_web_packages():
     script = (
         "import sys, pytest\n"
-        "sys.modules.update(dict.fromkeys(['fastapi', 'pydantic', 'httpx', 'typer', 'threadpoolctl']))\n"
+        "absent = ['fastapi', 'pydantic', 'httpx', 'typer', 'threadpoolctl']\n"
+        "sys.modules.update(dict.fromkeys(absent))\n"
         "status = pytest.main(['-q', '--collect-only', 'tests/engine'])\n"
         "import benchmarks.device\n"
         "sys.exit(status)"
