@@ -1,4 +1,4 @@
-"""Prints the tables of docs/quality.md and docs/performance.md."""
+"""Prints the tables of the docs."""
 
 import argparse
 from importlib import import_module
@@ -7,8 +7,8 @@ from pathlib import Path
 from benchmarks import quality
 from permprune_cpu import CpuBackend
 
-USUAL = ("quality", "decision_trees", "simplify", "speed")
-ON_REQUEST = ("scale", "fresh", "device")
+USUAL = ("quality", "decision_trees", "simplify", "speed", "gp_speed")
+ON_REQUEST = ("scale", "fresh", "device", "load", "prune_every")
 
 
 def main() -> None:

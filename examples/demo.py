@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import httpx
 
@@ -23,12 +24,13 @@ def local_server(*flags: str) -> Iterator[str]:
         port = free.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
     command = [sys.executable, "-m", "permprune_cli", "serve", "--port", str(port), *flags]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
+    with TemporaryFile("w+") as log, subprocess.Popen(command, stderr=log) as server:
         try:
             deadline = time.monotonic() + 120
             while not _answers(url):
                 if server.poll() is not None or time.monotonic() > deadline:
-                    raise RuntimeError("The server did not start.")
+                    log.seek(0)
+                    raise RuntimeError(f"The server did not start.\n{log.read()}")
                 time.sleep(0.1)
             yield url
         finally:

@@ -52,7 +52,7 @@ def prune_request(
     if (holdout := fields.get("holdout")) is not None:
         if not isinstance(holdout, tuple | list) or len(holdout) not in (2, 3):
             raise RequestError("holdout: expected a pair (X, y), or (X, y, sample_weight)")
-        fields["holdout"] = _data(*holdout)
+        fields["holdout"] = data_fields(*holdout)
         if options.get("columns") is not None:  # they rename the frame's own, in both
             fields["holdout"]["columns"] = None
     return checked(PruneRequest, fields)
@@ -80,7 +80,7 @@ def _tree_fields(
     trees: Trees, X: Any, y: Any, dialect: str, options: Mapping[str, Any]
 ) -> dict[str, Any]:
     fields = dict(options)
-    data = _data(X, y, fields.pop("sample_weight", None), fields.pop("columns", None))
+    data = data_fields(X, y, fields.pop("sample_weight", None), fields.pop("columns", None))
     listed = [trees] if isinstance(trees, str | Mapping) else trees
     if isinstance(listed, Iterable):
         listed = [_plain(tree) if isinstance(tree, Mapping) else tree for tree in listed]
@@ -98,7 +98,7 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _data(X: Any, y: Any, sample_weight: Any = None, columns: Any = None) -> dict[str, Any]:
+def data_fields(X: Any, y: Any, sample_weight: Any = None, columns: Any = None) -> dict[str, Any]:
     # A frame's default labels, 0 to n, are not names.
     if columns is None and all(isinstance(name, str) for name in getattr(X, "columns", [None])):
         columns = X.columns

@@ -6,10 +6,13 @@ from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
+from pydantic import PlainSerializer, PlainValidator, SerializationInfo, WithJsonSchema
 
+from permprune import _binary
 from permprune_core.arrays import Floats
 from permprune_core.formats.errors import quoted
+
+_CELLS_WORTH_BINARY = 256
 
 
 def _is_sequence(value: object) -> bool:
@@ -38,6 +41,8 @@ def _cells(row: Sequence[Any], text: bool, place: str = "") -> list[float | str]
 
 def _all_numbers(value: Any, dimensions: int) -> Floats | None:
     """The quick way, which says nothing of where a fault lies."""
+    if isinstance(value, dict):
+        return _binary.decode(value, dimensions)
     if not _is_sequence(value):
         raise ValueError("expected a list of rows" if dimensions == 2 else "expected a list")
     if not len(value):
@@ -85,38 +90,42 @@ def _listed(array: NDArray[Any]) -> list[Any]:
     return cells.tolist()
 
 
-def _list_schema(items: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "array", "minItems": 1, "items": items}
+def _serialized(array: NDArray[Any], info: SerializationInfo) -> Any:
+    binary = info.context and array.dtype != object and array.size >= _CELLS_WORTH_BINARY
+    return _binary.encode(array) if binary else _listed(array)
 
 
-def _types(*names: str) -> dict[str, Any]:
-    return {"anyOf": [{"type": name} for name in names]}
+def _schema(dimensions: int, *cell_types: str) -> WithJsonSchema:
+    listed: dict[str, Any] = {"anyOf": [{"type": name} for name in cell_types]}
+    for _ in range(dimensions):
+        listed = {"type": "array", "minItems": 1, "items": listed}
+    return WithJsonSchema({"anyOf": [listed, _binary.schema(dimensions)]})
 
 
-_SERIALIZER = PlainSerializer(_listed)
+_SERIALIZER = PlainSerializer(_serialized)
 
 FiniteVector = Annotated[
     Floats,
     PlainValidator(lambda value: _vector(value, text=False)),
     _SERIALIZER,
-    WithJsonSchema(_list_schema({"type": "number"})),
+    _schema(1, "number"),
 ]
 Matrix = Annotated[
     Floats,
     PlainValidator(lambda value: _matrix(value, text=False)),
     _SERIALIZER,
-    WithJsonSchema(_list_schema(_list_schema(_types("number", "null")))),
+    _schema(2, "number", "null"),
 ]
 # These two are float64, or hold objects if any cell is text.
 Targets = Annotated[
     NDArray[Any],
     PlainValidator(lambda value: _vector(value, text=True)),
     _SERIALIZER,
-    WithJsonSchema(_list_schema(_types("number", "string", "boolean"))),
+    _schema(1, "number", "string", "boolean"),
 ]
 Features = Annotated[
     NDArray[Any],
     PlainValidator(lambda value: _matrix(value, text=True)),
     _SERIALIZER,
-    WithJsonSchema(_list_schema(_list_schema(_types("number", "null", "string", "boolean")))),
+    _schema(2, "number", "null", "string", "boolean"),
 ]

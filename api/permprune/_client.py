@@ -1,5 +1,6 @@
 """The same calls over HTTP."""
 
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from typing import Any, Self, TypeVar, Unpack
 
 import httpx
@@ -14,7 +15,8 @@ from permprune._arguments import (
     evaluate_request,
     prune_request,
 )
-from permprune._errors import Refusal, RequestError, ServiceError
+from permprune._errors import Refusal, ServiceError
+from permprune._parts import as_one_family, batch_size, body_of, part_of, smaller_parts
 from permprune._requests import PruneRequest, Request
 from permprune._results import (
     CompareResponse,
@@ -24,23 +26,29 @@ from permprune._results import (
     PruneResponse,
     PruneResult,
 )
+from permprune._transport import Transport
 
-_Response = TypeVar("_Response", bound=BaseModel)
-_CONNECT_SECONDS = 10.0
+_Response = TypeVar("_Response", PruneResponse, EvaluateResponse, CompareResponse)
+_Model = TypeVar("_Model", bound=BaseModel)
+_PARALLEL_PARTS = 8
 
 
 class Client:
-    """Calls a running service. Each method takes and gives what the function of its name does."""
+    """Calls a running service. Each method takes and gives what the function of its name does.
+
+    `api_key` is PERMPRUNE_API_KEY by default. A busy or lost service is tried again until the
+    waits add up to `retry_seconds`. A batch over the service's limits is sent in parts.
+    """
 
     def __init__(
-        self, url: str = "http://127.0.0.1:8000", *, timeout: float | None = 600.0
+        self,
+        url: str = "http://127.0.0.1:8000",
+        *,
+        timeout: float | None = 660.0,
+        api_key: str | None = None,
+        retry_seconds: float = 60.0,
     ) -> None:
-        self._url = url
-        try:
-            waits = httpx.Timeout(timeout, connect=_CONNECT_SECONDS)
-            self._http = httpx.Client(base_url=url, timeout=waits)
-        except httpx.InvalidURL as error:
-            raise ServiceError(f"{url!r} is not a URL: {error}") from error
+        self._transport = Transport(url, timeout, api_key, retry_seconds)
 
     def __enter__(self) -> Self:
         return self
@@ -49,7 +57,7 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        self._http.close()
+        self._transport.close()
 
     def prune(
         self, trees: Trees, X: Any, y: Any, *, dialect: str, **options: Unpack[PruneOptions]
@@ -73,26 +81,44 @@ class Client:
         self, reference: Any, candidates: Any, **options: Unpack[CompareOptions]
     ) -> list[CompareResult]:
         request = compare_request(reference, candidates, options)
-        return self._post("/compare", request, CompareResponse).results
+        return as_one_family(request, self._post("/compare", request, CompareResponse).results)
 
     def _prune(self, request: PruneRequest) -> PruneResponse:
         return self._post("/prune", request, PruneResponse)
 
     def _post(self, route: str, request: Request, model: type[_Response]) -> _Response:
+        def answer_or_parts(part: range) -> _Response | list[range]:
+            reply = self._transport.post(route, body_of(part_of(request, part)))
+            if reply.is_success:
+                return _parsed(reply, model)
+            refusal = _parsed(reply, Refusal)
+            if parts := smaller_parts(request, part, refusal.detail[0]):
+                return parts
+            raise refusal.from_tree(part.start).as_error(reply.status_code)
+
+        whole = answer_or_parts(range(batch_size(request)))
+        if not isinstance(whole, list):
+            return whole
+        answers: dict[int, _Response] = {}
+        pool = ThreadPoolExecutor(_PARALLEL_PARTS, "permprune-client")
         try:
-            body = request.model_dump_json(exclude_unset=True)
-        except ValueError as error:
-            raise RequestError(f"trees: cannot be sent as JSON: {error}") from error
-        try:
-            reply = self._http.post(
-                route, content=body, headers={"Content-Type": "application/json"}
-            )
-        except httpx.HTTPError as error:
-            raise ServiceError(f"No answer from {self._url}: {error}") from error
-        try:
-            if reply.status_code == httpx.codes.UNPROCESSABLE_ENTITY:
-                raise Refusal.model_validate_json(reply.content).as_error()
-            return model.model_validate_json(reply.content)
-        except ValidationError:
-            problem = f"{reply.status_code} {reply.reason_phrase}: {reply.text[:200]}"
-            raise ServiceError(f"{reply.url} answered {problem}") from None
+            sent = {pool.submit(answer_or_parts, part): part for part in whole}
+            while sent:
+                for done in wait(sent, return_when=FIRST_COMPLETED).done:
+                    first, outcome = sent.pop(done).start, done.result()
+                    if isinstance(outcome, list):
+                        sent |= {pool.submit(answer_or_parts, part): part for part in outcome}
+                    else:
+                        answers[first] = outcome
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+        results = [result for first in sorted(answers) for result in answers[first].results]
+        return answers[0].model_copy(update={"results": results})
+
+
+def _parsed(reply: httpx.Response, model: type[_Model]) -> _Model:
+    try:
+        return model.model_validate_json(reply.content)
+    except ValidationError:
+        problem = f"{reply.status_code} {reply.reason_phrase}: {reply.text[:200]}"
+        raise ServiceError(f"{reply.url} answered {problem}", reply.status_code) from None

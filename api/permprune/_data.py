@@ -1,7 +1,7 @@
 """The rows of a request."""
 
 from collections import Counter
-from typing import NoReturn, Self
+from typing import Annotated, Any, NoReturn, Self, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -11,6 +11,10 @@ from permprune._arrays import Features, FiniteVector, Targets
 from permprune_core.formats.errors import quoted
 from permprune_core.table import Table
 
+_MOST_FIELDS = 100
+_Item = TypeVar("_Item")
+Listed = Annotated[list[_Item], Field(fail_fast=True)]  # one error, not one per item
+
 
 class Strict(BaseModel):
     model_config = ConfigDict(
@@ -19,6 +23,14 @@ class Strict(BaseModel):
         arbitrary_types_allowed=True,
         ser_json_inf_nan="strings",
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_field_count(cls, fields: Any) -> Any:
+        # Otherwise each unknown field would cost an error of its own.
+        if isinstance(fields, dict) and len(fields) > _MOST_FIELDS:
+            raise ValueError(f"has {len(fields)} fields, most of them unknown")
+        return fields
 
 
 def refuse(field: str, problem: str) -> NoReturn:
@@ -33,7 +45,7 @@ _is_text = np.vectorize(lambda cell: isinstance(cell, str), otypes=[bool])
 
 
 class Data(Strict):
-    columns: list[str] | None = Field(None, description="A name for each column of `X`.")
+    columns: Listed[str] | None = Field(None, description="A name for each column of `X`.")
     X: Features = Field(
         description="One list per row. `null` is a missing value. Categories may be strings."
     )

@@ -15,7 +15,7 @@ class PermpruneError(Exception):
 
 
 class RequestError(PermpruneError, ValueError):
-    """The request as a whole is wrong. The message names the field."""
+    """The request as a whole is wrong, or over a limit. The message names the field or limit."""
 
 
 class ModelError(PermpruneError, ValueError):
@@ -31,17 +31,28 @@ class BackendError(PermpruneError):
 
 
 class ServiceError(PermpruneError):
-    """The service could not be reached, or did not answer as permprune does."""
+    """The service could not be reached, or could not do the work. `status` is its HTTP status."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def _if_known(description: str) -> Any:
+    return Field(None, description=description, exclude_if=lambda value: value is None)
 
 
 class Fault(BaseModel):
     loc: list[str | int] = Field(description="The path to the field.")
     msg: str
     type: str
+    limit: str | None = _if_known("The limit that was passed, as `/info` names it.")
+    allowed: int | None = _if_known("That limit's value.")
+    found: int | None = _if_known("What the request has, or has at least.")
 
 
 class Refusal(BaseModel):
-    detail: list[Fault]
+    detail: list[Fault] = Field(min_length=1)
 
     @classmethod
     def of(cls, errors: Iterable[Mapping[str, Any]]) -> "Refusal":
@@ -57,7 +68,21 @@ class Refusal(BaseModel):
             ]
         )
 
-    def as_error(self) -> RequestError:
+    @classmethod
+    def saying(cls, kind: str, message: str, *loc: str) -> "Refusal":
+        return cls(detail=[Fault(loc=list(loc), msg=message, type=kind)])
+
+    def from_tree(self, first: int) -> "Refusal":
+        """For a part of a batch, with the trees numbered as in the whole."""
+        for fault in self.detail:
+            match fault.loc:
+                case ["body", "trees" | "expected", int(number), *_]:
+                    fault.loc[2] = first + number
+        return self
+
+    def as_error(self, status: int = 422) -> PermpruneError:
+        if status not in (413, 422):
+            return ServiceError(f"The service answered {status}: {self.detail[0].msg}", status)
         lines = []
         for fault in self.detail:
             path = fault.loc[1:] if fault.loc[:1] == ["body"] else fault.loc

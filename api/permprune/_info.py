@@ -3,7 +3,6 @@
 from pydantic import BaseModel, Field
 
 from permprune._backends import Choice
-from permprune._requests import MOST_PERMUTATIONS
 from permprune_core.formats import DIALECTS
 from permprune_core.operators import FUNCTIONS
 
@@ -26,7 +25,7 @@ class Info(BaseModel):
     limits: dict[str, int]
 
 
-def describe(choice: Choice) -> Info:
+def describe(choice: Choice, limits: dict[str, int]) -> Info:
     return Info(
         version=__version__,
         backend=choice.backend.name,
@@ -37,5 +36,5 @@ def describe(choice: Choice) -> Info:
             name: OperatorInfo(arity=op.arity, variadic=op.variadic, meaning=op.meaning)
             for name, op in FUNCTIONS.items()
         },
-        limits={"permutations": MOST_PERMUTATIONS},
+        limits=limits,
     )

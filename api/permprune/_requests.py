@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field, WithJsonSchema, model_validator
 
 from permprune import _examples
 from permprune._arrays import FiniteVector, Matrix
-from permprune._data import Data, LabelledData, Strict, refuse
+from permprune._data import Data, LabelledData, Listed, Strict, refuse
 from permprune_core.formats import DIALECTS, OBJECT_DIALECTS, DialectName
 from permprune_core.formats.dialect import Notation, Scope
 from permprune_core.formats.errors import TreeError, quoted
@@ -55,10 +55,10 @@ class _TreesAndData(Strict):
         None, description="What names in the trees compute. `/info` lists our operators."
     )
     constants: dict[str, float] | None = Field(None, description="Values of named terminals.")
-    symbols: list[dict[str, Any]] | None = Field(
+    symbols: Listed[dict[str, Any]] | None = Field(
         None, description="For dialect `json`: the nodes to which packed trees' `codes` refer."
     )
-    expected: list[list[Prediction] | None] | None = Field(
+    expected: Listed[Listed[Prediction] | None] | None = Field(
         None,
         description="For each tree, its own library's predictions on the first rows of `data`, or "
         "`null`. A tree whose predictions differ from ours fails, with the likely operator.",
@@ -66,7 +66,7 @@ class _TreesAndData(Strict):
     expected_tolerance: float | None = Field(
         None, ge=0, description="Relative. 1e-6 by default, or 1e-2 for `operon` and `pysr`."
     )
-    outputs: list[OutputFormat] | None = Field(
+    outputs: Listed[OutputFormat] | None = Field(
         None, description="Other forms to give each tree in."
     )
 
@@ -117,7 +117,7 @@ class _TreesAndData(Strict):
             self.loss,
             expected=self.expected,
             tolerance=self.expected_tolerance,
-            outputs=self.outputs or (),
+            outputs=list(dict.fromkeys(self.outputs or ())),
         )
 
 

@@ -5,8 +5,6 @@ from typing import Annotated
 import typer
 
 from permprune import __version__
-from permprune._backends import choose_backend
-from permprune_cli.display import say
 from permprune_cli.flags import Backend, reported_errors
 from permprune_cli.prune import prune
 
@@ -31,16 +29,13 @@ def _options(
 
 @app.command()
 def serve(
-    host: Annotated[str, typer.Option(envvar="PERMPRUNE_HOST")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(envvar="PERMPRUNE_PORT", min=0, max=65535)] = 8000,
+    host: Annotated[str | None, typer.Option(help="127.0.0.1 by default.")] = None,
+    port: Annotated[int | None, typer.Option(help="8000 by default.", min=0, max=65535)] = None,
     backend: Backend = "auto",
 ) -> None:
-    """Serve POST /prune and the other routes."""
-    import uvicorn
-
-    from permprune_service.app import create_app
+    """Serve POST /prune and the other routes. Limits come from PERMPRUNE_* variables."""
+    from permprune_service import server
+    from permprune_service.settings import Settings
 
     with reported_errors():
-        choice = choose_backend(backend)
-    say(str(choice))
-    uvicorn.run(create_app(choice), host=host, port=port)
+        server.serve(Settings.read(host=host, port=port, backend=backend))

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from permprune_core.arrays import Bools, Floats, Ints, even_tiles
+from permprune_core.arrays import Bools, Floats, Ints, costed_tiles
 from permprune_core.backend import (
     Backend,
     Cache,
@@ -24,6 +24,7 @@ from permprune_core.permutation import ceiling_of_interest, only_negative_sums_c
 from permprune_core.tree import Batch
 
 _DRIFT_FACTOR = 4
+_LEVELS_PER_LINE = 64
 
 
 class Baseline:
@@ -192,7 +193,10 @@ def variant_tiles(
         yield np.arange(len(edits)), backend.vary(cache, edits, True)
         return
     # Outputs, losses, differences and their integers are alive together.
-    for tile in even_tiles(len(numbers), lines_per_tile(backend, 4 * cache.rows.count)):
+    lines = lines_per_tile(backend, 4 * cache.rows.count)
+    # An edit recomputes its path to the root, so deep ones count for more: pauses must keep coming.
+    costs = 1 + cache.batch.depth[edits.node[numbers]] // _LEVELS_PER_LINE
+    for tile in costed_tiles(costs, lines):
         if cache.batch.decides:
             yield numbers[tile], backend.collapse(cache, edits, numbers[tile], cumulative)
         else:

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from permprune_core import results as report
-from permprune_core.arrays import Floats, even_tiles
+from permprune_core.arrays import Floats, costed_tiles
 from permprune_core.backend import Backend, Work
 from permprune_core.cautions import Cautions
 from permprune_core.edits import NO_SOURCE
@@ -20,7 +22,8 @@ from permprune_core.results import Result
 from permprune_core.table import Table
 from permprune_core.tree import Tree
 
-_TREES_READ_PER_PAUSE = 1024
+_TEXT_PER_PAUSE = 2**17  # characters, or nodes of a tree that is not text
+_TREES_WRITTEN_PER_PAUSE = 128
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,8 @@ def prune(backend: Backend, job: Job, options: Options) -> Work[list[Result]]:
                 "outputs": render(tree, job.notation.scope, job.outputs) if job.outputs else None,
                 "warnings": report.doubts(submitted) + cautions.about(submitted.tree, pruned),
             }
+            if not len(state.results) % _TREES_WRITTEN_PER_PAUSE:
+                yield 0
         if job.holdout is not None:
             final = group.batch.holding([pruned.nodes for pruned in outcomes])
             holdout = group.rows(job.holdout).without_weightless_rows()
@@ -107,6 +112,8 @@ def evaluate(backend: Backend, job: Job, predictions: bool = False) -> Work[list
                 "outputs": render(tree, scope, job.outputs) if job.outputs else None,
                 "warnings": report.doubts(state.parsed[number]),
             }
+            if not len(state.results) % _TREES_WRITTEN_PER_PAUSE:
+                yield 0
     return state.in_order()
 
 
@@ -122,7 +129,7 @@ def _read(backend: Backend, job: Job) -> Work[_Progress]:
     state = _Progress()
     tables = {"data": job.table, "holdout": job.holdout}
     fits = [Fit(table, name, job.loss) for name, table in tables.items() if table is not None]
-    for part in even_tiles(len(job.sources), _TREES_READ_PER_PAUSE):
+    for part in costed_tiles(np.array(list(map(_length, job.sources))), _TEXT_PER_PAUSE):
         for number, outcome in enumerate(job.notation.read_all(job.sources[part]), part.start):
             try:
                 if isinstance(outcome, TreeError):
@@ -137,6 +144,12 @@ def _read(backend: Backend, job: Job) -> Work[_Progress]:
         yield from _check_predictions(backend, job, job.expected, state)
     yield len(state.results)
     return state
+
+
+def _length(source: object) -> int:
+    if isinstance(source, dict):
+        source = source.get("codes") or source.get("nodes") or source.get("feature")
+    return 16 + (len(source) if isinstance(source, str | list) else 0)  # any tree costs something
 
 
 def _check_predictions(

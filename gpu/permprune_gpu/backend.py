@@ -4,6 +4,8 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
+from permprune_core.arrays import Ints
+from permprune_core.backend import Flips, Stored
 from permprune_gpu import counting, decisions, forward, likeness, losses, reductions, suggest, vary
 from permprune_gpu.device import Device
 
@@ -16,7 +18,7 @@ class CudaBackend:
     threads = 1
 
     def __init__(self, tile_bytes: int | None = None, cupy: Any = None) -> None:
-        device = Device(cupy)
+        device = self._device = Device(cupy)
         self.device = device.name
         self.tile_bytes = tile_bytes or min(
             _LARGEST_TILE_BYTES, device.free_bytes // _TILES_IN_MEMORY
@@ -42,5 +44,7 @@ class CudaBackend:
         self.snap = partial(likeness.snap, device)
         self.drifts = partial(likeness.drifts, device)
         self.integers = partial(counting.integers, device)
-        self.count = partial(counting.count, device, self.tile_bytes)
         self.adjust = partial(counting.adjust, device)
+
+    def count(self, integers: Stored, lines: Ints, flips: Flips, least: float) -> Ints:
+        return counting.count(self._device, self.tile_bytes, integers, lines, flips, least)

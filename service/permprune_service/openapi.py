@@ -2,12 +2,16 @@
 
 import json
 
-from permprune._backends import choose_backend
 from permprune_service.app import create_app
+from permprune_service.metrics import Metrics
+from permprune_service.settings import Settings
+from permprune_service.supervisor import Supervisor
 
 
 def document() -> str:
-    return json.dumps(create_app(choose_backend("cpu")).openapi(), indent=2) + "\n"
+    settings, metrics = Settings(), Metrics()
+    app = create_app(settings, Supervisor(settings, metrics), metrics)
+    return json.dumps(app.openapi(), indent=2) + "\n"
 
 
 if __name__ == "__main__":

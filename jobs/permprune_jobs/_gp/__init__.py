@@ -1,0 +1,1 @@
+"""Generational GP for regression, as in Rockett (2018)."""

@@ -1,0 +1,1 @@
+"""The papers' experiments, as Dask tasks. These need the `studies` extra."""

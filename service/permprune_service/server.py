@@ -1,0 +1,62 @@
+"""Starts the worker and the HTTP server. On SIGTERM, what was accepted is finished first."""
+
+import asyncio
+import ipaddress
+import signal
+from collections.abc import Callable
+
+import uvicorn
+
+from permprune._backends import BackendName, Choice, choose_backend
+from permprune_service import logs
+from permprune_service.app import create_app
+from permprune_service.metrics import Metrics
+from permprune_service.settings import Settings
+from permprune_service.supervisor import Supervisor
+
+_KEEP_ALIVE_SECONDS = 75  # longer than a client's or a proxy's, so that they hang up first
+
+
+def serve(settings: Settings, choose: Callable[[BackendName], Choice] = choose_backend) -> None:
+    logs.configure()
+    if is_exposed(settings):
+        logs.log.warning(
+            "listening on %s with no key: anyone who can reach this port can use the service. "
+            "Set PERMPRUNE_API_KEY.",
+            settings.host,
+        )
+    asyncio.run(_serve(settings, choose))
+
+
+def is_exposed(settings: Settings) -> bool:
+    try:
+        is_local = ipaddress.ip_address(settings.host).is_loopback
+    except ValueError:
+        is_local = settings.host == "localhost"
+    return not is_local and settings.api_key is None
+
+
+async def _serve(settings: Settings, choose: Callable[[BackendName], Choice]) -> None:
+    metrics = Metrics()
+    supervisor = Supervisor(settings, metrics, choose)
+    server = uvicorn.Server(
+        uvicorn.Config(
+            create_app(settings, supervisor, metrics),
+            settings.host,
+            settings.port,
+            log_config=None,
+            access_log=False,  # it would print query strings
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=int(settings.deadline_seconds + settings.stop_seconds) + 1,
+        )
+    )
+    # uvicorn finishes the accepted requests, and then raises the signal again.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, server.handle_exit)
+    await supervisor.start()
+    supervising = asyncio.create_task(supervisor.keep_running())
+    try:
+        await server.serve()
+    finally:
+        supervising.cancel()
+        await supervisor.stop()

@@ -1,0 +1,49 @@
+"""The service's settings. Each comes from the variable PERMPRUNE_ and its name in capitals."""
+
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from permprune import RequestError
+from permprune._backends import BackendName
+from permprune._requests import MOST_PERMUTATIONS
+
+PREFIX = "PERMPRUNE_"
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, allow_inf_nan=False)
+
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    backend: BackendName = "auto"
+    api_key: SecretStr | None = None
+
+    queue_size: PositiveInt = 64
+    queue_bytes: PositiveInt = 2**30
+    deadline_seconds: PositiveFloat = 600
+    stop_seconds: PositiveFloat = 30
+
+    max_body_bytes: PositiveInt = 2**28
+    max_json_values: PositiveInt = 8_000_000
+    max_trees: PositiveInt = 100_000
+    max_tree_nodes: PositiveInt = 100_000
+    max_nodes: PositiveInt = 5_000_000
+    max_rows: PositiveInt = 1_000_000
+    max_columns: PositiveInt = 20_000
+    max_tree_cells: PositiveInt = 2**28
+    max_predictions: PositiveInt = 10_000_000
+    max_permutations: int = Field(1_000_000, ge=1, le=MOST_PERMUTATIONS)
+    max_work: PositiveInt = 10**14
+
+    @classmethod
+    def read(cls, **flags: object) -> "Settings":
+        """Flags that were given take the place of their variables."""
+        try:
+            return cls(**{name: flag for name, flag in flags.items() if flag is not None})  # type: ignore[arg-type]
+        except ValidationError as error:
+            lines = [f"{PREFIX}{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors()]
+            raise RequestError("\n".join(lines)) from None
+
+    @property
+    def limits(self) -> dict[str, int]:
+        return {name[4:]: value for name, value in self if name.startswith("max_")}

@@ -1,0 +1,122 @@
+"""Holds a request to the limits from its bare JSON, before any array or tree is built.
+
+A field of the wrong type counts as empty here. Validation names it afterwards.
+"""
+
+from typing import Any
+
+from permprune._requests import PruneRequest
+from permprune_service.refusals import check_limit
+
+WORK_PER_SECOND = 5e10  # roughly, on two cores
+
+_PROBE_ROWS = 256
+_LEAST_PERMUTATIONS = 1000  # with fewer, evaluating the proposals is the cost
+_WORK_PER_EVALUATION = 100
+_LONGEST_NODE = 100  # characters; a longer name counts as several nodes
+_ALGEBRA = ("infix", "operon", "pysr")
+
+
+def _classes(signs: bytes) -> bytes:
+    """Maps each byte to a space if it parts words, `o` if it is an operator, and else `a`."""
+    kinds = dict.fromkeys(signs, b"o") | dict.fromkeys(b"(), \t\r\n", b" ")
+    return b"".join(kinds.get(byte, b"a") for byte in range(256))
+
+
+_IN_CALLS, _IN_ALGEBRA = _classes(b""), _classes(b"+-*/^<>&|~")
+
+
+def _nodes(tree: Any, dialect: Any) -> int:
+    """In text, every name, number and operator sign counts."""
+    if isinstance(tree, dict):
+        return max(_length(tree.get(name)) for name in ("nodes", "codes", "children_left"))
+    if not isinstance(tree, str):
+        return 0
+    kinds = (" " + tree).encode().translate(_IN_ALGEBRA if dialect in _ALGEBRA else _IN_CALLS)
+    tokens = kinds.count(b" a")
+    if signs := kinds.count(b"o"):
+        tokens += signs + kinds.count(b"oa")
+    return max(tokens, tree.count("("), len(tree) // _LONGEST_NODE)
+
+
+def _is_decision_tree(tree: Any) -> bool:
+    match tree:
+        case {"children_left": _} | {"nodes": [{"value": _}, *_]}:
+            return True
+    return False
+
+
+def _length(value: Any) -> int:
+    return len(value) if isinstance(value, list | dict) else 0
+
+
+def _shape(array: Any) -> tuple[int, int]:
+    match array:
+        case {"shape": [int(rows), int(columns)]} | {"shape": [int(rows) as columns]}:
+            return min(max(rows, 0), 2**63), min(max(columns, 0), 2**63)
+        case [first, *_]:
+            return len(array), _length(first)
+    return 0, 0
+
+
+def _rows(limits: dict[str, int], fields: dict[str, Any], name: str) -> int:
+    if not isinstance(data := fields.get(name), dict):
+        return 0
+    for part in ("X", "y", "sample_weight"):
+        check_limit(limits, "rows", _shape(data.get(part))[0], name, part)
+    rows, columns = _shape(data.get("X"))
+    check_limit(limits, "columns", max(columns, _length(data.get("columns"))), name, "X")
+    return rows
+
+
+def _permutations(limits: dict[str, int], fields: dict[str, Any]) -> int:
+    try:
+        asked = int(
+            float(fields.get("permutations", PruneRequest.model_fields["permutations"].default))
+        )
+    except (TypeError, ValueError, OverflowError):
+        return 0
+    check_limit(limits, "permutations", asked, "permutations")
+    return asked
+
+
+def estimated_work(route: str, fields: dict[str, Any], limits: dict[str, int]) -> int:
+    """Raises the refusal for the first limit that is passed."""
+    work = (
+        _compare_work(fields, limits) if route == "compare" else _tree_work(route, fields, limits)
+    )
+    check_limit(limits, "work", work)
+    return work
+
+
+def _compare_work(fields: dict[str, Any], limits: dict[str, int]) -> int:
+    (rows, _), (candidates, _) = _shape(fields.get("reference")), _shape(fields.get("candidates"))
+    permutations = _permutations(limits, fields)
+    check_limit(limits, "rows", rows, "reference")
+    check_limit(limits, "trees", candidates, "candidates")
+    return candidates * rows * permutations
+
+
+def _tree_work(route: str, fields: dict[str, Any], limits: dict[str, int]) -> int:
+    rows = _rows(limits, fields, "data")
+    if route == "prune":
+        rows += _rows(limits, fields, "holdout") + _PROBE_ROWS
+        factor = max(_permutations(limits, fields), _LEAST_PERMUTATIONS)
+    else:
+        factor = _WORK_PER_EVALUATION
+    for name in ("operators", "constants"):
+        check_limit(limits, "columns", _length(fields.get(name)), name)
+    check_limit(limits, "tree_nodes", _length(fields.get("symbols")), "symbols")
+
+    trees = fields["trees"] if isinstance(fields.get("trees"), list) else []
+    check_limit(limits, "trees", len(trees), "trees")
+    total = 0
+    for number, tree in enumerate(trees):
+        nodes = _nodes(tree, fields.get("dialect"))
+        check_limit(limits, "tree_nodes", nodes, "trees", number)
+        if not _is_decision_tree(tree):  # these keep a line per tree, not per node
+            check_limit(limits, "tree_cells", nodes * rows, "trees", number)
+        check_limit(limits, "nodes", total := total + nodes, "trees")
+    if fields.get("predictions"):
+        check_limit(limits, "predictions", len(trees) * rows, "predictions")
+    return total * rows * factor

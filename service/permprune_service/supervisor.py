@@ -1,0 +1,129 @@
+"""The server's side of the worker: sends it requests, and replaces it when it dies."""
+
+import asyncio
+import multiprocessing
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from itertools import count
+
+from permprune import BackendError
+from permprune._backends import BackendName, Choice, choose_backend
+from permprune._info import Info
+from permprune_service import frames, refusals, worker
+from permprune_service.frames import Head
+from permprune_service.logs import log
+from permprune_service.metrics import Metrics
+from permprune_service.refusals import Reply
+from permprune_service.settings import Settings
+
+_LONGEST_PAUSE_SECONDS = 30
+_CHUNK_BYTES = 2**20
+
+
+class Supervisor:
+    info: Info
+
+    def __init__(
+        self,
+        settings: Settings,
+        metrics: Metrics,
+        choose: Callable[[BackendName], Choice] = choose_backend,
+    ) -> None:
+        self._settings, self._metrics, self._choose = settings, metrics, choose
+        self._backend = settings.backend
+        self._tickets = count()
+        self._pending: dict[int, asyncio.Future[Reply]] = {}
+        self._outbox: asyncio.Queue[tuple[Head, bytes]] = asyncio.Queue()
+        self.ready = False
+
+    async def start(self) -> None:
+        """Raises `BackendError` if the worker cannot use the back end."""
+        ours, theirs = socket.socketpair()
+        arguments = (theirs, partial(self._choose, self._backend), self._settings.limits)
+        # CUDA does not survive a fork.
+        spawn = multiprocessing.get_context("spawn")
+        self._process = spawn.Process(target=worker.main, args=arguments, name="permprune-worker")
+        with theirs:
+            self._process.start()
+        self._reader, self._writer = await asyncio.open_connection(sock=ours, limit=_CHUNK_BYTES)
+        try:
+            greeting, _ = await frames.read(self._reader)
+        except (EOFError, OSError):
+            greeting = {"error": "The worker stopped while it was starting."}
+        if "error" in greeting:
+            await self.stop()
+            raise BackendError(greeting["error"])
+        self.info = Info.model_validate(greeting["info"])
+        # A later worker must not fall back to the CPU unnoticed.
+        self._backend = "cuda" if self.info.backend == "cuda" else self._backend
+        self._outbox, self.ready = asyncio.Queue(), True
+        log.info("worker pid=%s is ready. %s", self._process.pid, greeting["choice"])
+
+    async def stop(self) -> None:
+        self.ready = False
+        for answer in self._pending.values():
+            answer.set_result(refusals.no_worker().reply)
+        self._pending.clear()
+        self._writer.close()
+        self._process.kill()
+        await asyncio.to_thread(self._process.join)
+
+    async def keep_running(self) -> None:
+        while True:
+            await self._relay()
+            self._metrics.restarts.inc()
+            await self.stop()
+            log.error("worker pid=%s stopped with %s", self._process.pid, self._process.exitcode)
+            for failures in count():
+                try:
+                    await self.start()
+                    break
+                except (BackendError, OSError) as error:
+                    log.error("no new worker yet: %s", error)
+                    await asyncio.sleep(min(2**failures, _LONGEST_PAUSE_SECONDS))
+
+    async def compute(self, route: str, body: bytes, request_id: str) -> Reply:
+        """Cancelling this stops the work."""
+        if not self.ready:
+            raise refusals.no_worker()
+        ticket, loop = next(self._tickets), asyncio.get_running_loop()
+        answer = self._pending[ticket] = loop.create_future()
+        self._outbox.put_nowait(({"ticket": ticket, "route": route, "id": request_id}, body))
+        try:
+            return await asyncio.shield(answer)
+        except asyncio.CancelledError:
+            if not answer.done():
+                self._outbox.put_nowait(({"ticket": ticket}, b""))
+                timer = loop.call_later(self._settings.stop_seconds, self._kill_stuck_worker)
+                answer.add_done_callback(lambda _: timer.cancel())
+            raise
+
+    def _kill_stuck_worker(self) -> None:
+        log.error("the worker did not drop a request in time, and is killed")
+        self._process.kill()
+
+    async def _relay(self) -> None:
+        """Returns when the worker has died."""
+        sending = asyncio.create_task(self._send())
+        try:
+            while True:
+                head, body = await frames.read(self._reader)
+                self._metrics.record(head["usage"])
+                self._pending.pop(head["ticket"]).set_result(Reply(head["status"], body))
+                del body
+        except (EOFError, OSError):
+            return
+        finally:
+            sending.cancel()
+
+    async def _send(self) -> None:
+        with suppress(OSError):  # the reading side notices too
+            while True:
+                head, body = await self._outbox.get()
+                self._writer.write(frames.opening(head, len(body)))
+                for first in range(0, len(body), _CHUNK_BYTES):
+                    self._writer.write(body[first : first + _CHUNK_BYTES])
+                    await self._writer.drain()
+                del body

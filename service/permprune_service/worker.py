@@ -1,0 +1,121 @@
+"""The process that owns the back end. It admits requests in threads, and computes in turns."""
+
+import gc
+import os
+import signal
+import socket
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from queue import SimpleQueue
+from threading import Lock, Thread
+
+from permprune import BackendError
+from permprune._answers import Backend
+from permprune._backends import Choice
+from permprune._info import describe
+from permprune_service import frames, logs, refusals
+from permprune_service.admission import admit
+from permprune_service.computing import BrokenBackendError, Computation, log_failure
+from permprune_service.frames import Head
+from permprune_service.refusals import RefusedError, Reply
+from permprune_service.sizes import WORK_PER_SECOND
+from permprune_service.turns import Turn, Turns
+
+_LARGE_BODY_BYTES = 2**20
+
+
+def main(channel: socket.socket, choose: Callable[[], Choice], limits: dict[str, int]) -> None:
+    # A signal to the whole process group must not cut short what the server is finishing.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    logs.configure()
+    try:
+        choice = choose()
+    except BackendError as error:
+        channel.sendall(frames.opening({"error": str(error)}))
+        return
+    greeting = {"info": describe(choice, limits).model_dump(), "choice": str(choice)}
+    gc.freeze()
+    channel.sendall(frames.opening(greeting))
+    try:
+        _Worker(channel, choice.backend, limits).run()
+    except BrokenBackendError:
+        logs.log.error("the back end is broken, so the worker stops")
+    except OSError:
+        pass  # the server has gone
+    os._exit(1)  # without waiting for threads, or for a broken device
+
+
+class _Worker:
+    def __init__(self, channel: socket.socket, backend: Backend, limits: dict[str, int]) -> None:
+        self._channel, self._backend, self._limits = channel, backend, limits
+        self._sending = Lock()
+        self._turns = Turns()
+        self._errands: SimpleQueue[Callable[[], None]] = SimpleQueue()  # for the computing thread
+        self._arrivals: dict[int, float] = {}  # of the requests that are still wanted
+
+    def run(self) -> None:
+        Thread(target=self._listen, daemon=True).start()
+        while True:
+            while not self._turns.waiting or not self._errands.empty():
+                self._errands.get()()
+            self._step()
+
+    def _listen(self) -> None:
+        """Admits beside the computing, so that a refusal waits for no tile."""
+        large = ThreadPoolExecutor(1)
+        try:
+            while True:
+                head, body = frames.receive(self._channel)
+                if "route" not in head:
+                    self._errands.put(partial(self._drop, head["ticket"]))
+                    continue
+                self._arrivals[head["ticket"]] = time.perf_counter()
+                if len(body) > _LARGE_BODY_BYTES:
+                    large.submit(self._admit, head, body)
+                else:
+                    self._admit(head, body)
+                del body
+        finally:
+            os._exit(0)  # the server has gone
+
+    def _admit(self, head: Head, body: bytes) -> None:
+        ticket = head["ticket"]
+        try:
+            request, work = admit(head["route"], body, self._limits)
+        except RefusedError as refusal:
+            return self._answer(ticket, refusal.reply)
+        except MemoryError:
+            return self._answer(ticket, refusals.out_of_memory().reply)
+        except Exception as error:
+            log_failure(head["id"], error)
+            return self._answer(ticket, refusals.unexpected_failure().reply)
+        computation = Computation(head["route"], request, head["id"])
+        turn = Turn(computation.reply(self._backend), work / WORK_PER_SECOND)
+        return self._errands.put(partial(self._join, ticket, turn))
+
+    def _join(self, ticket: int, turn: Turn) -> None:
+        if ticket in self._arrivals:
+            self._turns.waiting[ticket] = turn
+
+    def _drop(self, ticket: int) -> None:
+        if turn := self._turns.waiting.pop(ticket, None):
+            turn.work.close()
+        self._answer(ticket, Reply(0, b""), turn.spent if turn else 0.0)
+
+    def _step(self) -> None:
+        if finished := self._turns.step():
+            ticket, turn, reply = finished
+            self._answer(ticket, reply, turn.spent)
+
+    def _answer(self, ticket: int, reply: Reply, computing: float = 0.0) -> None:
+        """Every request is answered exactly once, also one that was dropped."""
+        if (arrival := self._arrivals.pop(ticket, None)) is None:
+            return
+        times = {"computing": computing, "waiting": time.perf_counter() - arrival - computing}
+        head = {"ticket": ticket, "status": reply.status, "usage": reply.usage | times}
+        with self._sending:
+            self._channel.sendall(frames.opening(head, len(reply.body)))
+            self._channel.sendall(reply.body)

@@ -1,0 +1,21 @@
+"""Request bodies of a chosen size."""
+
+import json
+
+from benchmarks.workloads import cubic_rows, different_trees
+
+
+def body(trees=("X0",), rows=3, columns=1, **fields):
+    data = {"X": [[row] * columns for row in range(rows)], "y": list(range(rows))}
+    return json.dumps({"dialect": "gplearn", "trees": list(trees), "data": data} | fields)
+
+
+def long_body(trees=200):
+    """About a second for every five trees."""
+    table = cubic_rows(10_000)
+    data = {"columns": ["x"], "X": table.X.tolist(), "y": table.y.tolist()}
+    return json.dumps({"dialect": "infix", "trees": different_trees(trees), "data": data})
+
+
+def chain(nodes):
+    return "neg(" * (nodes - 1) + "X0" + ")" * (nodes - 1)

@@ -1,0 +1,150 @@
+"""Overload, deadlines, lost clients, a dying worker and SIGTERM, on real servers."""
+
+import json
+import signal
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import psutil
+import pytest
+
+import permprune
+from benchmarks.load import calls_through, soak
+from benchmarks.servers import service, wait_until
+from benchmarks.workloads import cubic_rows, different_trees
+from tests.service import faulty
+from tests.service.requests import body, long_body
+
+FAULTY = (sys.executable, "-m", "tests.service.faulty")
+
+
+@pytest.fixture
+def pool():
+    with ThreadPoolExecutor(4) as pool:
+        yield pool
+
+
+def start(pool, server, content, depth=1):
+    future = pool.submit(server.http.post, "/prune", content=content)
+    wait_until(lambda: server.metric("queue_depth") == depth)
+    return future
+
+
+def assert_idle(server):
+    """The worker reports a request's time when it lets go of it."""
+    wait_until(lambda: server.metric("computing_seconds_count") == 1)
+    assert server.metric("queue_depth") == server.metric("trees_total") == 0
+    assert server.metric("worker_restarts_total") == 0
+
+
+def test_a_short_request_overtakes_long_ones_and_a_full_queue_says_429(pool):
+    with service(queue_size=3) as server:
+        long = [start(pool, server, long_body(), depth) for depth in (1, 2)]
+        for _ in range(3):
+            assert server.http.post("/prune", content=body()).status_code == 200
+        long.append(start(pool, server, long_body(), 3))
+        reply = server.http.post("/prune", content=body())
+        assert (reply.status_code, reply.headers["Retry-After"]) == (429, "1")
+        assert server.http.get("/health").is_success and server.is_ready()
+        assert not any(future.done() for future in long)
+
+
+def test_waiting_bodies_are_bounded_in_bytes(pool):
+    content = long_body()
+    with service(queue_bytes=len(content) + 1000) as server:
+        start(pool, server, content)
+        assert server.http.post("/prune", content=body()).status_code == 200
+        reply = server.http.post("/prune", content=content)
+        assert reply.status_code == 429 and "PERMPRUNE_QUEUE_BYTES" in reply.text
+
+
+def test_the_deadline_stops_the_work():
+    with service(deadline_seconds=1) as server:
+        reply = server.http.post("/prune", content=long_body())
+        assert reply.status_code == 504 and "PERMPRUNE_DEADLINE_SECONDS" in reply.text
+        assert_idle(server)
+
+
+def test_the_work_of_a_client_that_has_gone_stops():
+    with service() as server:
+        with pytest.raises(httpx.ReadTimeout):
+            server.http.post("/prune", content=long_body(), timeout=1)
+        assert_idle(server)
+        assert server.metric("requests_total", status="499") == 1
+
+
+def test_a_dead_worker_gives_503_and_is_replaced(pool):
+    with service() as server:
+        long = start(pool, server, long_body())
+        server.worker().kill()
+        assert long.result().status_code == 503
+        assert not server.is_ready() and server.http.get("/health").is_success
+        wait_until(server.is_ready)
+        assert server.http.post("/prune", content=body()).status_code == 200
+        assert calls_through(server.url, server.worker().kill).keys() == {True}
+        assert server.metric("worker_restarts_total") == 2
+
+
+def test_the_worker_ends_with_a_killed_server():
+    with service() as server:
+        worker = server.worker()
+        server.process.kill()
+        wait_until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
+
+
+def test_sigterm_finishes_what_was_accepted(pool):
+    with service() as server:
+        accepted = [start(pool, server, long_body(6), depth) for depth in (1, 2)]
+        worker = server.worker()
+        worker.send_signal(signal.SIGTERM)  # as systemd signals the whole group
+        server.process.terminate()
+        assert [len(future.result().json()["results"]) for future in accepted] == [6, 6]
+        assert server.process.wait(60) == 0 and not worker.is_running()
+        assert "Traceback" not in server.log()
+
+
+@pytest.fixture(scope="module")
+def on_faulty_device():
+    with service(FAULTY, deadline_seconds=3, stop_seconds=0.5) as server:
+        yield server
+
+
+def wishing(wish):
+    return body(data={"X": [[1], [2]], "y": [wish, 0]})
+
+
+def test_out_of_memory_means_smaller_tiles_and_the_same_answer(on_faulty_device):
+    table, trees = cubic_rows(30), different_trees(8)
+    table.y[0] = faulty.NEEDS_SMALL_TILES
+    arguments, options = (trees, table.X, table.y), {"dialect": "infix", "columns": ["x"]}
+    with permprune.Client(on_faulty_device.url) as client:
+        assert client.prune(*arguments, **options) == permprune.prune(*arguments, **options)
+    assert "out of memory" in on_faulty_device.log()
+
+
+@pytest.mark.parametrize(
+    ("wish", "status", "restarts"),
+    [
+        (faulty.NEVER_FITS, 413, 0),
+        (faulty.HAS_A_BUG, 500, 0),
+        (faulty.BREAKS_THE_DEVICE, 503, 1),
+        (faulty.EXITS, 503, 1),
+        (faulty.HANGS, 504, 1),
+    ],
+)
+def test_the_service_outlives_a_fault_on_the_device(on_faulty_device, wish, status, restarts):
+    server = on_faulty_device
+    before = server.metric("worker_restarts_total")
+    reply = server.http.post("/prune", content=wishing(wish))
+    assert reply.status_code == status and json.loads(reply.text)["detail"][0]["msg"]
+    wait_until(lambda: server.metric("worker_restarts_total") == before + restarts)
+    wait_until(server.is_ready)
+    assert server.http.post("/prune", content=wishing(0)).status_code == 200
+    assert "row zero is 100" not in server.log()
+
+
+def test_64_clients_get_the_answer_given_alone_or_a_429():
+    with service(queue_size=48) as server:
+        outcomes = soak(server, 8).outcomes
+    assert outcomes.keys() == {"same", "busy"}
