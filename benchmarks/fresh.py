@@ -46,7 +46,7 @@ PROBLEMS = {
 }
 
 
-class _Fitness(base.Fitness):  # type: ignore[misc]
+class Fitness(base.Fitness):  # type: ignore[misc]
     weights = (-1.0,)
 
 
@@ -76,7 +76,7 @@ def evolve_with_deap(
     def scored(tree: Any) -> Any:
         with np.errstate(all="ignore"):
             error = np.mean((gp.compile(tree, primitives)(*X.T) - y) ** 2)
-        tree.fitness = _Fitness((np.nan_to_num(error, nan=np.inf),))
+        tree.fitness = Fitness((np.nan_to_num(error, nan=np.inf),))
         return tree
 
     def offspring(population: list[Any]) -> Any:
@@ -95,10 +95,15 @@ def evolve_with_deap(
     return str(tools.selBest(population, 1)[0])
 
 
-def _rockett_lines(runs: int, rng: np.random.Generator) -> Iterator[dict[str, Any]]:
+def rockett_primitives() -> Any:
     primitives = _primitives(1, {"aq": (_analytic_quotient, 2)})
     primitives.renameArguments(ARG0="x")
     primitives.addEphemeralConstant("tenth", partial(_tenth))
+    return primitives
+
+
+def _rockett_lines(runs: int, rng: np.random.Generator) -> Iterator[dict[str, Any]]:
+    primitives = rockett_primitives()
     for name, (function, low, high) in FUNCTIONS.items():
         for _ in range(runs):
             train, x = rng.uniform(low, high, (2, 20))

@@ -62,12 +62,10 @@ def soak(server: Server, seconds: float) -> Soak:
                 if reply.status_code == 429:
                     outcomes["busy"] += 1
                     over.wait(float(reply.headers["Retry-After"]))
+                elif reply.content == alone[number]:
+                    outcomes["same"] += 1
                 else:
-                    outcomes[
-                        "same"
-                        if reply.content == alone[number]
-                        else f"a {reply.status_code} that differs"
-                    ] += 1
+                    outcomes[f"a {reply.status_code} that differs"] += 1
         return outcomes
 
     health, memory, end = [], [], time.monotonic() + seconds
@@ -147,6 +145,5 @@ def report(seconds: float = 300) -> None:
 
         print(f"- Right answers meanwhile: {dict(calls_through(server.url, kill_worker))}")
     with service() as first, service() as second, nginx_before([first, second]) as proxy:
-        print(
-            f"- Right answers as one of two replicas is killed: {dict(calls_through(proxy.url, first.kill))}"
-        )
+        outcomes = calls_through(proxy.url, first.kill)
+        print(f"- Right answers as one of two replicas is killed: {dict(outcomes)}")

@@ -21,7 +21,8 @@ def answer_prune(backend: Backend, request: PruneRequest) -> Work[PruneResponse]
 
 
 def answer_evaluate(backend: Backend, request: EvaluateRequest) -> Work[EvaluateResponse]:
-    results = yield from pipeline.evaluate(backend, request.job(), request.predictions)
+    wanted = request.predictions, request.leaf_counts
+    results = yield from pipeline.evaluate(backend, request.job(), *wanted)
     return (yield from _response(EvaluateResponse, backend, results))
 
 

@@ -28,6 +28,7 @@ class _TreeOptions(TypedDict, total=False):
     sample_weight: Any
     loss: Loss | None
     symbols: Sequence[Mapping[str, Any]] | None
+    classes: Sequence[Any] | None
     expected: Sequence[Any] | None
     expected_tolerance: float | None
     outputs: Sequence[OutputFormat] | None
@@ -37,6 +38,7 @@ class _TreeOptions(TypedDict, total=False):
 
 class EvaluateOptions(_TreeOptions, total=False):
     predictions: bool
+    leaf_counts: bool
 
 
 class PruneOptions(_TreeOptions, CompareOptions, total=False):

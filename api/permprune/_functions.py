@@ -55,6 +55,7 @@ def evaluate(
 ) -> list[EvaluateResult]:
     """Give each tree's size, its mean loss if there is a `y`, and its `predictions` if asked.
 
+    `leaf_counts=True` adds, for a tree with classes, the rows of each class in each leaf.
     `columns`, `loss`, `sample_weight`, `operators`, `constants`, `expected` and `outputs` are as
     in `prune`.
     """

@@ -13,7 +13,8 @@ from permprune._data import Data, LabelledData, Listed, Strict, refuse
 from permprune_core.formats import DIALECTS, OBJECT_DIALECTS, DialectName
 from permprune_core.formats.dialect import Notation, Scope
 from permprune_core.formats.errors import TreeError, quoted
-from permprune_core.formats.packed import PackedNotation
+from permprune_core.formats.packed import PackedExpressions
+from permprune_core.formats.packed_decisions import PackedDecisions, are_decisions
 from permprune_core.operators import Meaning, meaning_of
 from permprune_core.options import CLASS_LOSSES, Correction, Loss, Options, Rule
 from permprune_core.outputs import OutputFormat
@@ -58,6 +59,9 @@ class _TreesAndData(Strict):
     symbols: Listed[dict[str, Any]] | None = Field(
         None, description="For dialect `json`: the nodes to which packed trees' `codes` refer."
     )
+    classes: Listed[str | bool | int | float] | None = Field(
+        None, description="The classes of packed decision trees."
+    )
     expected: Listed[Listed[Prediction] | None] | None = Field(
         None,
         description="For each tree, its own library's predictions on the first rows of `data`, or "
@@ -78,6 +82,8 @@ class _TreesAndData(Strict):
             except ValueError as error:
                 refuse("operators", f"for {quoted(name)}, {error}")
         self._check_rows("data", self.data)
+        if self.classes is not None and not are_decisions(self.symbols):
+            refuse("classes", "is only for packed trees whose `symbols` are decision nodes")
         if self.symbols is not None:
             if self.dialect != "json":
                 refuse("symbols", "only dialect json has a packed form")
@@ -105,9 +111,14 @@ class _TreesAndData(Strict):
         return Scope(DIALECTS[self.dialect], width, names, operators, self.constants)
 
     def notation(self) -> Notation:
-        if self.symbols is None:
-            return self.scope.notation()
-        return PackedNotation(self.scope, self.symbols)
+        return self.scope.notation() if self.symbols is None else self._packed
+
+    @cached_property
+    def _packed(self) -> Notation:
+        assert self.symbols is not None
+        if are_decisions(self.symbols):
+            return PackedDecisions(self.scope, self.symbols, self.classes)
+        return PackedExpressions(self.scope, self.symbols)
 
     def job(self) -> Job:
         return Job(
@@ -170,6 +181,15 @@ class EvaluateRequest(_TreesAndData):
     model_config = ConfigDict(json_schema_extra={"examples": [_examples.EVALUATE]})
 
     predictions: bool = Field(False, description="Also return each tree's output on each row.")
+    leaf_counts: bool = Field(
+        False, description="For trees with classes, also count each class's rows in each leaf."
+    )
+
+    @model_validator(mode="after")
+    def _check_labels(self) -> Self:
+        if self.leaf_counts and self.data.y is None:
+            refuse("leaf_counts", "needs data.y")
+        return self
 
 
 class CompareRequest(_TestSettings):

@@ -101,6 +101,12 @@ class EvaluateResult(BaseModel):
     nodes: int | None = None
     loss: float | None = Field(None, description="`null` without `y`, or if it is not finite.")
     predictions: list[Prediction | None] | None = None
+    leaf_counts: list[list[float | None]] | None = Field(
+        None,
+        description="Only with `leaf_counts`, for a tree with classes. For each leaf, in the order "
+        "of node numbers, the summed weight of its rows of each of the tree's `classes`.",
+        exclude_if=lambda counts: counts is None,
+    )
     outputs: Outputs = None
     warnings: list[Notice] = Field(default_factory=list)
     error: Notice | None = None

@@ -1,5 +1,8 @@
 """What the terminal shows. Users' text is never read as markup or as control codes."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
 from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
@@ -24,18 +27,30 @@ def say(text: str, style: str = "") -> None:
     err.print(plain(text, style), soft_wrap=True)
 
 
-def with_progress(work: Work[PruneResponse], trees: int) -> PruneResponse:
-    columns = ("Pruning", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+@contextmanager
+def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
+    """Gives a function to be told how much is done, and the total."""
+    columns = (title, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     with Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as bar:
-        task = bar.add_task("", total=trees)
+        task = bar.add_task("", total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def with_progress(work: Work[PruneResponse], trees: int) -> PruneResponse:
+    done = 0
+    with progress_bar("Pruning") as progress:
         while True:
             try:
-                bar.advance(task, next(work))
+                progress(done := done + next(work), trees)
             except StopIteration as stop:
                 return stop.value
 
 
-def _number(value: float | None) -> str:
+def show(text: str) -> None:
+    out.print(plain(text), soft_wrap=True)
+
+
+def rounded(value: float | None) -> str:
     return "n/a" if value is None else f"{value:.4g}"
 
 
@@ -56,10 +71,10 @@ def show_results(results: list[PruneResult]) -> None:
         cells = [""] * (4 if held_out else 2)
         if not result.error:
             cells[0] = f"{result.nodes_before} -> {result.nodes_after}"
-            cells[1] = f"{_number(result.loss_before)} -> {_number(result.loss_after)}"
+            cells[1] = f"{rounded(result.loss_before)} -> {rounded(result.loss_after)}"
         if held := result.holdout:
             cells[2:] = (
-                f"{_number(held.loss_before)} -> {_number(held.loss_after)}",
+                f"{rounded(held.loss_before)} -> {rounded(held.loss_after)}",
                 f"{held.p:.2g}",
             )
         table.add_row(str(number), *cells, _tree_cell(result))

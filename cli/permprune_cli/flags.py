@@ -3,13 +3,15 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 import typer
 
 from permprune import PermpruneError, RequestError
 from permprune._backends import BackendName
 from permprune_cli.display import say
+from permprune_cli.sheet import Conventions
 
 SOME_TREES_FAILED, NOTHING_DONE = 1, 2
 
@@ -17,6 +19,30 @@ Backend = Annotated[
     BackendName,
     typer.Option(envvar="PERMPRUNE_BACKEND", help="auto takes CUDA if a device is usable."),
 ]
+Url = Annotated[str | None, typer.Option(envvar="PERMPRUNE_URL", help="Call this service.")]
+
+
+def in_panel(panel: str, text: str, *names: str, **settings: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel=panel, **settings)
+
+
+Target = Annotated[str | None, in_panel("Data", "The column to predict. The last by default.")]
+Ignore = Annotated[list[str] | None, in_panel("Data", "A column to leave out. May repeat.")]
+Delimiter = Annotated[str | None, in_panel("Data", "One character, or `tab`.")]
+Decimal = Annotated[Literal[".", ","] | None, in_panel("Data", "The decimal mark.")]
+Encoding = Annotated[str | None, in_panel("Data", "Of every text file, such as cp1250.")]
+Report = Annotated[Path | None, in_panel("Results", "Save an HTML report.")]
+Json = Annotated[bool, in_panel("Results", "Print only JSON.", "--json")]
+Seed = Annotated[
+    int, typer.Option(help="The same seed gives the same result.", min=0, max=2**64 - 1)
+]
+
+
+def conventions_of(delimiter: str | None, decimal: str | None, encoding: str | None) -> Conventions:
+    delimiter = "\t" if delimiter in ("tab", "\\t") else delimiter
+    if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
+        raise RequestError("--delimiter: expected one character, or `tab`")
+    return Conventions(delimiter, decimal, encoding)
 
 
 @contextmanager

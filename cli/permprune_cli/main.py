@@ -6,10 +6,16 @@ import typer
 
 from permprune import __version__
 from permprune_cli.flags import Backend, reported_errors
+from permprune_cli.gp import gp
+from permprune_cli.gpdt import gpdt
+from permprune_cli.predict import predict
 from permprune_cli.prune import prune
+from permprune_cli.study import study
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(prune)
+for command in (prune, gp, gpdt, predict):
+    app.command()(command)
+app.add_typer(study, name="study")
 
 
 def _print_version(wanted: bool) -> None:

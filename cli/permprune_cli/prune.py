@@ -1,97 +1,112 @@
 """`permprune prune`: models and data from files, pruned here or by a service."""
 
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
-from typer import Argument, Option
+from typer import Argument
 
-from permprune import Client, RequestError, html_report
+from permprune import Client, html_report
 from permprune._answers import answer_prune
 from permprune._arguments import checked
 from permprune._backends import BackendName, choose_backend
-from permprune._requests import EvaluateRequest, PruneRequest
+from permprune._requests import PruneRequest
 from permprune._results import PruneResponse
 from permprune_cli import display
-from permprune_cli.files import FileError
-from permprune_cli.flags import SOME_TREES_FAILED, Backend, mapping_of, reported_errors
+from permprune_cli.files import check_destinations
+from permprune_cli.flags import (
+    SOME_TREES_FAILED,
+    Backend,
+    Decimal,
+    Delimiter,
+    Encoding,
+    Ignore,
+    Report,
+    Target,
+    Url,
+    conventions_of,
+    in_panel,
+    mapping_of,
+    reported_errors,
+)
 from permprune_cli.models_file import models_text, read_models
-from permprune_cli.roles import assign_roles
-from permprune_cli.sheet import Conventions, Sheet, read_sheet
+from permprune_cli.roles import assign_roles, scope_for
+from permprune_cli.sheet import Sheet, read_sheet
+from permprune_cli.tables import read_noted
 from permprune_core.formats import DialectName
-from permprune_core.formats.dialect import Scope
 from permprune_core.options import Correction, Loss, Options, Rule
-
-
-def _in(panel: str, text: str, *names: str, **settings: Any) -> Any:
-    return Option(*names, help=text, rich_help_panel=panel, **settings)
 
 
 def prune(
     models: Annotated[Path, Argument(help="One model per line, JSON, JSON Lines or PySR's CSV.")],
     data: Annotated[Path, Argument(help="Validation rows as CSV, TSV or Parquet.")],
-    dialect: Annotated[DialectName, _in("Models", "The tool that printed the models.")],
+    dialect: Annotated[DialectName, in_panel("Models", "The tool that printed the models.")],
     operators: Annotated[
-        list[str] | None, _in("Models", "NAME=OPERATOR, or JSON. May repeat.")
+        list[str] | None, in_panel("Models", "NAME=OPERATOR, or JSON. May repeat.")
     ] = None,
     constants: Annotated[
-        list[str] | None, _in("Models", "NAME=VALUE, or JSON. May repeat.")
+        list[str] | None, in_panel("Models", "NAME=VALUE, or JSON. May repeat.")
     ] = None,
     expected: Annotated[
-        Path | None, _in("Models", "Their own predictions: a column per model.")
+        Path | None, in_panel("Models", "Their own predictions: a column per model.")
     ] = None,
-    expected_tolerance: Annotated[float | None, _in("Models", "Relative, for --expected.")] = None,
-    target: Annotated[
-        str | None, _in("Data", "The column to predict. The last by default.")
+    expected_tolerance: Annotated[
+        float | None, in_panel("Models", "Relative, for --expected.")
     ] = None,
-    weight: Annotated[str | None, _in("Data", "A column of row weights.")] = None,
-    ignore: Annotated[list[str] | None, _in("Data", "A column to leave out. May repeat.")] = None,
-    holdout: Annotated[Path | None, _in("Data", "Other rows, for one final test.")] = None,
-    delimiter: Annotated[str | None, _in("Data", "One character, or `tab`.")] = None,
-    decimal: Annotated[Literal[".", ","] | None, _in("Data", "The decimal mark.")] = None,
-    encoding: Annotated[str | None, _in("Data", "Of every text file, such as cp1250.")] = None,
-    rule: Annotated[Rule, _in("Method", "When an edit is accepted.")] = Options.rule,
+    target: Target = None,
+    weight: Annotated[str | None, in_panel("Data", "A column of row weights.")] = None,
+    ignore: Ignore = None,
+    holdout: Annotated[Path | None, in_panel("Data", "Other rows, for one final test.")] = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    rule: Annotated[Rule, in_panel("Method", "When an edit is accepted.")] = Options.rule,
     loss: Annotated[
-        Loss | None, _in("Method", "squared, or zero-one for a tree with classes.")
+        Loss | None, in_panel("Method", "squared, or zero-one for a tree with classes.")
     ] = None,
     margin: Annotated[
-        float, _in("Method", "The share by which the loss may rise.")
+        float, in_panel("Method", "The share by which the loss may rise.")
     ] = Options.margin,
-    alpha: Annotated[float, _in("Method", "The false-discovery rate.")] = Options.alpha,
-    permutations: Annotated[int, _in("Method", "Sign flips per test.")] = Options.permutations,
-    correction: Annotated[Correction, _in("Method", "For many tests.")] = Options.correction,
-    seed: Annotated[int, _in("Method", "Of the sign flips and the probe rows.")] = Options.seed,
-    out: Annotated[Path | None, _in("Results", "Save the pruned models.")] = None,
-    report: Annotated[Path | None, _in("Results", "Save an HTML report.")] = None,
+    alpha: Annotated[float, in_panel("Method", "The false-discovery rate.")] = Options.alpha,
+    permutations: Annotated[int, in_panel("Method", "Sign flips per test.")] = Options.permutations,
+    correction: Annotated[Correction, in_panel("Method", "For many tests.")] = Options.correction,
+    seed: Annotated[
+        int, in_panel("Method", "Of the sign flips and the probe rows.")
+    ] = Options.seed,
+    out: Annotated[Path | None, in_panel("Results", "Save the pruned models.")] = None,
+    report: Report = None,
     outputs: Annotated[
-        list[str] | None, _in("Results", "infix, latex, sympy, rules or json.")
+        list[str] | None, in_panel("Results", "infix, latex, sympy, rules or json.")
     ] = None,
-    explain: Annotated[bool, _in("Results", "Add every proposal to --json.", "--explain")] = False,
-    as_json: Annotated[bool, _in("Results", "Print only the HTTP response.", "--json")] = False,
-    url: Annotated[str | None, Option(envvar="PERMPRUNE_URL", help="Call this service.")] = None,
+    explain: Annotated[
+        bool, in_panel("Results", "Add every proposal to --json.", "--explain")
+    ] = False,
+    as_json: Annotated[
+        bool, in_panel("Results", "Print only the HTTP response.", "--json")
+    ] = False,
+    url: Url = None,
     backend: Backend = "auto",
 ) -> None:
     """Prune the models in a file. Exits with 1 if any tree failed, and 2 if nothing was done."""
     with reported_errors():
-        _check_destinations([out, report], [models, data, holdout, expected])
-        conventions = Conventions(_delimiter(delimiter), decimal, encoding)
-        submitted, sheet = read_models(models, dialect, encoding), _noted(data, conventions)
+        check_destinations([out, report], [models, data, holdout, expected])
+        conventions = conventions_of(delimiter, decimal, encoding)
+        submitted, sheet = read_models(models, dialect, encoding), read_noted(data, conventions)
         reading = {
             "dialect": dialect,
             "operators": mapping_of("--operators", operators),
             "constants": mapping_of("--constants", constants),
         }
 
-        def scope_for(names: list[str], named: bool) -> Scope:
-            shape = {"columns": names if named and names else None, "X": [[0] * max(1, len(names))]}
-            return checked(EvaluateRequest, {**reading, "trees": [], "data": shape}).scope
-
-        roles = assign_roles(sheet, submitted.trees, scope_for, target, weight, ignore or ())
+        roles = assign_roles(
+            sheet, submitted.trees, partial(scope_for, reading), target, weight, ignore or ()
+        )
         display.say(" ".join(roles.notes))
         fields = {
             "trees": submitted.trees,
             "data": roles.data(sheet),
-            "holdout": holdout and roles.data(_noted(holdout, conventions)),
+            "holdout": holdout and roles.data(read_noted(holdout, conventions)),
             "expected": expected
             and _predictions(read_sheet(expected, conventions), roles.has_classes),
             "expected_tolerance": expected_tolerance,
@@ -131,31 +146,6 @@ def _answer(request: PruneRequest, url: str | None, backend: BackendName) -> Pru
     return display.with_progress(answer_prune(choice.backend, request), len(request.trees))
 
 
-def _noted(path: Path, conventions: Conventions) -> Sheet:
-    sheet = read_sheet(path, conventions)
-    for note in (*sheet.notes, f"Read {len(sheet.lines)} rows from {path}."):
-        display.say(note)
-    return sheet
-
-
 def _predictions(sheet: Sheet, has_classes: bool) -> list[list[Any]]:
     columns = range(len(sheet.names))
     return [sheet.cells(at) if has_classes else sheet.numbers(at).tolist() for at in columns]
-
-
-def _delimiter(flag: str | None) -> str | None:
-    delimiter = "\t" if flag in ("tab", "\\t") else flag
-    if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
-        raise RequestError("--delimiter: expected one character, or `tab`")
-    return delimiter
-
-
-def _check_destinations(destinations: list[Path | None], sources: list[Path | None]) -> None:
-    """Before the work starts, so that a typing slip costs neither the results nor an input."""
-    taken = [path.resolve() for path in sources if path]
-    for path in filter(None, destinations):
-        if path.resolve() in taken:
-            raise FileError(f"{path} is also an input or another output, and would be overwritten.")
-        if path.is_dir() or not path.parent.is_dir():
-            raise FileError(f"{path} cannot be written: it is a folder, or its folder is missing.")
-        taken.append(path.resolve())

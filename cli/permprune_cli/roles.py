@@ -6,7 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from permprune._arguments import checked
+from permprune._requests import EvaluateRequest
 from permprune_cli.files import FileError
 from permprune_cli.sheet import Sheet
 from permprune_core.formats.dialect import Scope
@@ -27,18 +30,24 @@ class Roles:
     notes: list[str]
 
     def data(self, sheet: Sheet) -> dict[str, Any]:
-        columns = [
-            (sheet.cells if name in self.categories else sheet.numbers)(sheet.find(name))
-            for name in self.features
-        ]
-        X = np.array(columns, dtype=object if self.categories else np.float64).T
-        y = _complete(sheet, self.target, sheet.cells if self.has_classes else sheet.numbers)
-        weight = self.weight and _complete(sheet, self.weight, sheet.numbers)
+        X = matrix_of(sheet, self.features, self.categories)
+        y = complete(sheet, self.target, sheet.cells if self.has_classes else sheet.numbers)
+        weight = self.weight and complete(sheet, self.weight, sheet.numbers)
         names = self.features if sheet.has_header else None
         return {"columns": names, "X": X, "y": y, "sample_weight": weight}
 
 
-def _complete(sheet: Sheet, name: str, read: Callable[[int], Any]) -> Any:
+def matrix_of(sheet: Sheet, names: Sequence[str], categories: set[str]) -> NDArray[Any]:
+    columns = [(sheet.cells if n in categories else sheet.numbers)(sheet.find(n)) for n in names]
+    return np.array(columns, dtype=object if categories else np.float64).T
+
+
+def scope_for(reading: dict[str, Any], names: list[str], named: bool) -> Scope:
+    shape = {"columns": names if named and names else None, "X": [[0] * max(1, len(names))]}
+    return checked(EvaluateRequest, {**reading, "trees": [], "data": shape}).scope
+
+
+def complete(sheet: Sheet, name: str, read: Callable[[int], Any]) -> Any:
     column = sheet.find(name)
     values = read(column)
     for row, value in enumerate(values):
@@ -50,7 +59,7 @@ def _complete(sheet: Sheet, name: str, read: Callable[[int], Any]) -> Any:
 
 
 @dataclass(frozen=True)
-class _Needs:
+class Needs:
     """What the trees read, were every column of the sheet offered to them."""
 
     numbers: set[int]
@@ -59,14 +68,14 @@ class _Needs:
     by_position: bool
 
 
-def _needs(trees: Sequence[Any], scope: Scope) -> _Needs:
+def needs_of(trees: Sequence[Any], scope: Scope) -> Needs:
     notation, parsed = scope.notation(), []
     for source in trees:
         with contextlib.suppress(TreeError):  # its result will say what is wrong
             parsed.append(notation.read(source).tree)
     classes = {canonical(label) for tree in parsed for label in classes_of(tree) or ()}
     used = {column for tree in parsed for column in numeric_columns(tree)}
-    return _Needs(used, set(scope.categories), classes, scope.read_by_position)
+    return Needs(used, set(scope.categories), classes, scope.read_by_position)
 
 
 def assign_roles(
@@ -79,12 +88,10 @@ def assign_roles(
 ) -> Roles:
     set_aside = {sheet.find(name) for name in (*ignored, target, weight) if name is not None}
     offered = [at for at in range(len(sheet.names)) if at not in set_aside]
-    needs = _needs(trees, scope_for([sheet.names[at] for at in offered], sheet.has_header))
+    needs = needs_of(trees, scope_for([sheet.names[at] for at in offered], sheet.has_header))
+    is_text = sheet.is_text
     categories = {offered[at] for at in needs.categories}
     named = set() if needs.by_position else {offered[at] for at in needs.numbers}
-
-    def is_text(at: int) -> bool:
-        return sheet.is_empty(at) or not (sheet.is_numeric(at) or sheet.is_spoilt(at))
 
     def holds_classes(at: int) -> bool:
         return not needs.classes.isdisjoint(map(canonical, set(sheet.columns[at])))

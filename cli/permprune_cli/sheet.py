@@ -78,6 +78,9 @@ class Sheet:
         present = self._present(column)
         return 2 * sum(map(numbers.is_spoilt_number, present)) > len(present)
 
+    def is_text(self, column: int) -> bool:
+        return self.is_empty(column) or not (self.is_numeric(column) or self.is_spoilt(column))
+
     def is_empty(self, column: int) -> bool:
         return not any(self.columns[column])
 

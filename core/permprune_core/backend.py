@@ -123,6 +123,9 @@ class Backend(Protocol):
     def leaf_losses(self, cache: Cache, loss: Metric) -> Floats:
         """The weighted loss of the rows that reach each decision node, were it a leaf."""
 
+    def class_counts(self, cache: Cache, classes: int) -> Floats:
+        """For each decision node and class, the weight of the rows that end there."""
+
     def means(self, cache: Cache) -> Floats:
         """Each node's weighted mean output, or the output itself if that never varies."""
 

@@ -1,6 +1,8 @@
 """What is particular to pruning decision trees: merging leaves, and reduced-error pruning."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from permprune_core.edits import Edits, apply_edits
 from permprune_core.ledger import Decision, Ledger, Verdicts
 from permprune_core.options import Metric, Options
 from permprune_core.proposals import leaf_proposals
+from permprune_core.table import Table
 from permprune_core.tree import Batch
 
 ROWS_PER_LEAF = 4  # with fewer validation rows, the training counts must help to judge
@@ -19,6 +22,15 @@ _ROUNDING = 1e-12
 
 def leaf_counts(batch: Batch) -> Ints:
     return np.bincount(batch.tree[batch.nodes["arity"] == 0], minlength=len(batch))
+
+
+def count_classes(backend: Backend, cache: Cache, table: Table, classes: int) -> list[Floats]:
+    """For each tree, a line per leaf of the rows of each class, at the weights as given."""
+    if table.weight is not None:
+        cache = replace(cache, rows=replace(cache.rows, weight=backend.upload(table.weight)))
+    # One more class takes the labels that the trees do not know.
+    counts = backend.class_counts(cache, classes + 1)[cache.batch.nodes["arity"] == 0, :classes]
+    return [counts[a:b] for a, b in pairwise(offsets_of(leaf_counts(cache.batch)).tolist())]
 
 
 def needs_training_counts(batch: Batch, rows: int) -> Bools:

@@ -7,7 +7,12 @@ import numpy as np
 
 from permprune_core.arrays import Floats, Records, costed_tiles, even_tiles
 from permprune_core.backend import Backend, Rows, Stored, Work, lines_per_tile, load, run
-from permprune_core.decisions import needs_training_counts, reduce_error, split_prices
+from permprune_core.decisions import (
+    count_classes,
+    needs_training_counts,
+    reduce_error,
+    split_prices,
+)
 from permprune_core.judge import Baseline, Judge
 from permprune_core.ledger import Ledger
 from permprune_core.options import ROCKETT_RULES, Metric, Options
@@ -42,6 +47,7 @@ class Pruned:
 class Evaluated:
     losses: Floats | None
     predictions: Floats | None
+    leaf_counts: list[Floats] | None  # for each tree, a line per leaf from left to right
 
 
 def prune_batch(
@@ -96,13 +102,22 @@ def evaluate_batch(
     loss: Metric,
     predictions: bool,
     progress: bool = True,
+    counted_classes: int = 0,
 ) -> Work[Evaluated]:
     rows = load(backend, table)
+    counts: dict[int, Floats] = {}
     distinct, position = batch.distinct()
     losses, predicted = np.empty(len(distinct)), np.empty((len(distinct), len(table) * predictions))
 
     def piece(trees: slice) -> Work[None]:
-        outputs = _outputs(backend, rows, distinct.tile(trees))
+        if counted_classes:
+            cache = backend.route(rows, distinct.tile(trees))
+            outputs = cache.outputs
+            counts.update(
+                enumerate(count_classes(backend, cache, table, counted_classes), trees.start)
+            )
+        else:
+            outputs = _outputs(backend, rows, distinct.tile(trees))
         if table.y is not None:
             losses[trees] = _mean_losses(backend, rows, outputs, loss)
         if predictions:
@@ -116,7 +131,11 @@ def evaluate_batch(
     if len(distinct) < len(batch):
         losses, predicted = losses[position], predicted[position]
         yield len(batch) - len(distinct) if progress else 0
-    return Evaluated(None if table.y is None else losses, predicted if predictions else None)
+    return Evaluated(
+        None if table.y is None else losses,
+        predicted if predictions else None,
+        [counts[at] for at in position.tolist()] if counted_classes else None,
+    )
 
 
 def judge_on_holdout(

@@ -48,12 +48,17 @@ def numeric_columns(tree: Tree) -> set[int]:
     return set(tree.nodes["column"][np.isin(tree.nodes["op"], _NUMERIC_READERS)].tolist())
 
 
-def make_groups(trees: dict[int, Tree], scope: Scope, loss: Loss | None) -> list[Group]:
-    kinds: dict[tuple[bool, bool], list[int]] = {}
+def make_groups(
+    trees: dict[int, Tree], scope: Scope, loss: Loss | None, by_classes: bool = False
+) -> list[Group]:
+    """With `by_classes`, the codes of a group's classes are their positions in each tree."""
+    kinds: dict[tuple[bool, bool, tuple[Label, ...]], list[int]] = {}
     for number, tree in trees.items():
-        kinds.setdefault((tree.decisions is None, classes_of(tree) is None), []).append(number)
+        classes = classes_of(tree)
+        kind = (tree.decisions is None, classes is None, tuple(classes or ()) if by_classes else ())
+        kinds.setdefault(kind, []).append(number)
     groups = []
-    for (_, without_classes), numbers in kinds.items():
+    for (_, without_classes, _), numbers in kinds.items():
         members = [trees[number] for number in numbers]
         if without_classes:
             batch = replace(

@@ -84,12 +84,17 @@ def prune(backend: Backend, job: Job, options: Options) -> Work[list[Result]]:
     return state.in_order()
 
 
-def evaluate(backend: Backend, job: Job, predictions: bool = False) -> Work[list[Result]]:
+def evaluate(
+    backend: Backend, job: Job, predictions: bool = False, leaf_counts: bool = False
+) -> Work[list[Result]]:
     state = yield from _read(backend, job)
     trees, scope = state.trees(), job.notation.scope
-    for group in make_groups(trees, scope, job.loss):
+    for group in make_groups(trees, scope, job.loss, by_classes=leaf_counts):
         table, gives_shares = group.rows(job.table), group.batch.shares is not None
-        scores = yield from evaluate_batch(backend, group.batch, table, group.loss, predictions)
+        counted = len(group.classes) if leaf_counts else 0
+        scores = yield from evaluate_batch(
+            backend, group.batch, table, group.loss, predictions, counted_classes=counted
+        )
         if gives_shares and predictions:
             [group] = make_groups({number: trees[number] for number in group.numbers}, scope, None)
             table = replace(table, y=None)
@@ -98,7 +103,8 @@ def evaluate(backend: Backend, job: Job, predictions: bool = False) -> Work[list
         absent = [None] * len(group.numbers)
         losses = absent if scores.losses is None else report.finite_lists(scores.losses)
         lines = absent if scores.predictions is None else scores.predictions
-        for number, mean_loss, line in zip(group.numbers, losses, lines, strict=True):
+        each = zip(group.numbers, losses, lines, scores.leaf_counts or absent, strict=True)
+        for number, mean_loss, line, counts in each:
             tree, predicted = trees[number], None
             if line is not None:
                 predicted = (
@@ -109,6 +115,7 @@ def evaluate(backend: Backend, job: Job, predictions: bool = False) -> Work[list
                 "nodes": len(tree),
                 "loss": mean_loss,
                 "predictions": predicted,
+                "leaf_counts": None if counts is None else report.of_leaves(tree, counts),
                 "outputs": render(tree, scope, job.outputs) if job.outputs else None,
                 "warnings": report.doubts(state.parsed[number]),
             }

@@ -48,6 +48,12 @@ def of_holdout(line: Floats) -> Result:
     return dict(zip(("loss_before", "loss_after", "p"), finite_lists(line), strict=True))
 
 
+def of_leaves(tree: Tree, counts: Floats) -> list[Any]:
+    """In the order of the leaves' numbers, which scikit-learn need not give from left to right."""
+    numbers = tree.nodes["origin"][tree.nodes["arity"] == 0]
+    return finite_lists(counts[numbers.argsort()])
+
+
 def doubts(parsed: Parsed) -> list[Caution]:
     return [caution("name_position_mismatch", doubt) for doubt in parsed.doubts]
 

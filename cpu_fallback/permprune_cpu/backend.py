@@ -40,6 +40,7 @@ class CpuBackend:
     route = staticmethod(_quietly(decisions.route))
     collapse = staticmethod(_quietly(decisions.collapse))
     leaf_losses = staticmethod(_quietly(decisions.leaf_losses))
+    class_counts = staticmethod(decisions.class_counts)
     means = staticmethod(_quietly(suggest.means))
     closest = staticmethod(_quietly(suggest.closest))
     vary = staticmethod(_quietly(vary.vary))

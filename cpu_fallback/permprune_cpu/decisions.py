@@ -61,3 +61,11 @@ def leaf_losses(cache: Cache, loss: Metric) -> Floats:
         np.add.at(totals, at[here], losses)
         at[here] = batch.links.parent[at[here]]
     return totals
+
+
+def class_counts(cache: Cache, classes: int) -> Floats:
+    rows, nodes = cache.rows, len(cache.batch.nodes)
+    cells = cache.values * classes + rows.target.astype(np.int64)
+    weights = np.broadcast_to(rows.weight, cells.shape)
+    totals = np.bincount(cells.ravel(), weights.ravel(), nodes * classes)
+    return np.asarray(totals, dtype=np.float64).reshape(nodes, classes)

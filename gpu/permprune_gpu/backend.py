@@ -30,6 +30,7 @@ class CudaBackend:
         self.route = partial(decisions.route, device)
         self.collapse = partial(decisions.collapse, device)
         self.leaf_losses = partial(decisions.leaf_losses, device)
+        self.class_counts = partial(decisions.class_counts, device)
         self.means = partial(suggest.means, device)
         self.closest = partial(suggest.closest, device)
         self.vary = partial(vary.vary, device)

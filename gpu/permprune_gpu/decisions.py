@@ -41,3 +41,12 @@ def leaf_losses(device: Device, cache: Cache, loss: Metric) -> Floats:
     inputs = (LOSS_CODES[loss], rows.weight, device.upload(cache.batch.tree), cache.values)
     device.launch("leaf_losses", totals.size, *_common(rows, cache.layout), *inputs, totals)
     return device.download(totals)
+
+
+def class_counts(device: Device, cache: Cache, classes: int) -> Floats:
+    rows, totals = cache.rows, device.zeros(len(cache.batch.nodes), classes)
+    inputs = (classes, rows.weight, device.upload(cache.batch.tree), cache.values)
+    device.launch(
+        "class_counts", len(cache.batch.nodes), *_common(rows, cache.layout), *inputs, totals
+    )
+    return device.download(totals)

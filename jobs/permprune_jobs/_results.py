@@ -17,6 +17,6 @@ class JobResult(PruneResult):
     @classmethod
     def of(cls, pruning: PruneResult, **fields: Any) -> Self:
         test_loss = pruning.holdout.loss_after if pruning.holdout else None
-        result = cls(**dict(pruning) | {"test_loss": test_loss} | fields)
+        result = cls.model_validate(dict(pruning) | {"test_loss": test_loss} | fields)
         result._origin = pruning._origin
         return result

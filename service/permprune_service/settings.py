@@ -14,7 +14,7 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, allow_inf_nan=False)
 
     host: str = "127.0.0.1"
-    port: int = Field(8000, ge=0, le=65535)
+    port: int = Field(default=8000, ge=0, le=65535)
     backend: BackendName = "auto"
     api_key: SecretStr | None = None
 
@@ -32,7 +32,7 @@ class Settings(BaseSettings):
     max_columns: PositiveInt = 20_000
     max_tree_cells: PositiveInt = 2**28
     max_predictions: PositiveInt = 10_000_000
-    max_permutations: int = Field(1_000_000, ge=1, le=MOST_PERMUTATIONS)
+    max_permutations: int = Field(default=1_000_000, ge=1, le=MOST_PERMUTATIONS)
     max_work: PositiveInt = 10**14
 
     @classmethod

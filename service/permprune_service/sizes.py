@@ -23,7 +23,7 @@ def _classes(signs: bytes) -> bytes:
     return b"".join(kinds.get(byte, b"a") for byte in range(256))
 
 
-_IN_CALLS, _IN_ALGEBRA = _classes(b""), _classes(b"+-*/^<>&|~")
+_IN_LISP, _IN_ALGEBRA = _classes(b""), _classes(b"+-*/^<>&|~")
 
 
 def _nodes(tree: Any, dialect: Any) -> int:
@@ -32,16 +32,21 @@ def _nodes(tree: Any, dialect: Any) -> int:
         return max(_length(tree.get(name)) for name in ("nodes", "codes", "children_left"))
     if not isinstance(tree, str):
         return 0
-    kinds = (" " + tree).encode().translate(_IN_ALGEBRA if dialect in _ALGEBRA else _IN_CALLS)
-    tokens = kinds.count(b" a")
-    if signs := kinds.count(b"o"):
-        tokens += signs + kinds.count(b"oa")
+    if dialect in ("gplearn", "deap"):  # their names may hold spaces
+        tokens = 1 + tree.count("(") + tree.count(",")
+    else:
+        kinds = (" " + tree).encode().translate(_IN_ALGEBRA if dialect in _ALGEBRA else _IN_LISP)
+        tokens = kinds.count(b" a") + kinds.count(b"o") + kinds.count(b"oa")
     return max(tokens, tree.count("("), len(tree) // _LONGEST_NODE)
 
 
-def _is_decision_tree(tree: Any) -> bool:
-    match tree:
-        case {"children_left": _} | {"nodes": [{"value": _}, *_]}:
+def _is_decision_tree(tree: Any, symbols: Any) -> bool:
+    match tree, symbols:
+        case {"codes": _}, [{"value": _}, *_]:
+            return True
+        case {"codes": _}, _:
+            return False
+        case {"children_left": _} | {"nodes": [{"value": _}, *_]}, _:
             return True
     return False
 
@@ -104,19 +109,26 @@ def _tree_work(route: str, fields: dict[str, Any], limits: dict[str, int]) -> in
         factor = max(_permutations(limits, fields), _LEAST_PERMUTATIONS)
     else:
         factor = _WORK_PER_EVALUATION
-    for name in ("operators", "constants"):
+    for name in ("operators", "constants", "classes"):
         check_limit(limits, "columns", _length(fields.get(name)), name)
     check_limit(limits, "tree_nodes", _length(fields.get("symbols")), "symbols")
 
     trees = fields["trees"] if isinstance(fields.get("trees"), list) else []
     check_limit(limits, "trees", len(trees), "trees")
-    total = 0
+    total, classes = 0, _length(fields.get("classes"))
+    labels = len(trees) * classes
+    check_limit(limits, "predictions", labels, "classes")
     for number, tree in enumerate(trees):
         nodes = _nodes(tree, fields.get("dialect"))
         check_limit(limits, "tree_nodes", nodes, "trees", number)
-        if not _is_decision_tree(tree):  # these keep a line per tree, not per node
+        if not _is_decision_tree(
+            tree, fields.get("symbols")
+        ):  # these keep a line per tree, not per node
             check_limit(limits, "tree_cells", nodes * rows, "trees", number)
         check_limit(limits, "nodes", total := total + nodes, "trees")
+        if fields.get("leaf_counts") and isinstance(tree, dict):
+            labels += nodes * max(classes, _length(tree.get("classes")))
+            check_limit(limits, "predictions", labels, "leaf_counts")
     if fields.get("predictions"):
         check_limit(limits, "predictions", len(trees) * rows, "predictions")
     return total * rows * factor

@@ -49,6 +49,6 @@ class Turns:
         finally:
             elapsed = time.perf_counter() - start
             turn.spent += elapsed
-            self._clocks[lane] += elapsed
+            self._clocks[turn.lane] += elapsed  # so one that moves on leaves no debt behind
             self._now = max(self._now, min(self._clocks[each] for each in heads))
         return None

@@ -38,13 +38,8 @@ class Queue:
     def _check_headers(self, request: Request) -> None:
         check_limit(self._limits, "body_bytes", int(request.headers.get("Content-Length", 0)))
         # A web page can make a browser post any other type to a local port unasked.
-        if (
-            not request.headers.get("Content-Type", "")
-            .partition(";")[0]
-            .strip()
-            .lower()
-            .endswith("json")
-        ):
+        media_type = request.headers.get("Content-Type", "").partition(";")[0]
+        if not media_type.strip().lower().endswith("json"):
             message = "Send JSON, with the header Content-Type: application/json"
             raise refusals.refused(422, "content_type", message, "body")
         self._check_room()

@@ -43,6 +43,18 @@ class DecisionModel:
         return value if self.classes is None else self.classes[int(value)]
 
 
+def bind(split: Split, scope: Scope) -> tuple[int, int, list[float], str | None]:
+    """The operator, the column that it reads, each branch's condition, and any doubt."""
+    symbol = scope.column(split.variable)
+    if (column := symbol.column) is None:
+        raise TreeError("syntax", f"{quoted(split.variable)} is not a column.")
+    op, conditions = "split_float32" if split.float32 else "split", [*split.cuts, np.inf]
+    if split.categories:
+        conditions = [scope.category_code(column, category) for category in split.categories]
+        op, column = "split_category", scope.category_column(column)
+    return CODES[op], column, conditions, symbol.doubt
+
+
 def flatten(model: DecisionModel, scope: Scope) -> Parsed:
     reached = _prefix_order(model.splits)
     arities = [len(split.children) if (split := model.splits[n]) else 0 for n in reached]
@@ -57,19 +69,13 @@ def flatten(model: DecisionModel, scope: Scope) -> Parsed:
             records.append((CONSTANT, 0, 1, node, 0, 0, model.values[node], 0, 0))
             continue
         try:
-            symbol = scope.column(split.variable)
-            if (column := symbol.column) is None:
-                raise TreeError("syntax", f"{quoted(split.variable)} is not a column.")
+            op, column, conditions, doubt = bind(split, scope)
         except TreeError as error:
             raise error.at(f"node {node}") from None
-        doubts |= {symbol.doubt: None} if symbol.doubt else {}
-        op, conditions = "split_float32" if split.float32 else "split", [*split.cuts, np.inf]
-        if split.categories:
-            conditions = [scope.category_code(column, category) for category in split.categories]
-            op, column = "split_category", scope.category_column(column)
+        doubts |= {doubt: None} if doubt else {}
         branches.update(zip(split.children, conditions, strict=True))
         sizes[node] = 1 + sum(sizes[child] for child in split.children)
-        shape = (CODES[op], len(split.children), sizes[node], node)
+        shape = (op, len(split.children), sizes[node], node)
         records.append((*shape, column, split.missing, model.values[node], 0, 0))
 
     nodes = np.array(records, dtype=DECISION_NODE)

@@ -25,8 +25,8 @@ def read_decisions(document: dict[str, Any], scope: Scope) -> Parsed:
     splits, values, counts, shares = [], [], [], []
     for number, node in enumerate(nodes):
         try:
-            splits.append(_split(node))
-            values.append(_value(node["value"], codes or None))
+            splits.append(read_split(node))
+            values.append(read_value(node["value"], codes or None))
             for field in ("count", "shares"):
                 if (field in node) != (field in nodes[0]):
                     raise TreeError("syntax", f"`{field}` is given for every node or for none.")
@@ -48,7 +48,7 @@ def read_decisions(document: dict[str, Any], scope: Scope) -> Parsed:
     return flatten(model, scope)
 
 
-def _split(node: object) -> Split | None:
+def read_split(node: object) -> Split | None:
     """With placeholders for its children."""
     fields = node.keys() if isinstance(node, dict) else set()
     if not isinstance(node, dict) or "value" not in fields or not fields <= _SPLIT_FIELDS:
@@ -71,7 +71,7 @@ def _split(node: object) -> Split | None:
     return Split(node["split"], range(branches), missing, cuts, categories, float32)
 
 
-def _value(value: object, codes: dict[str | float, int] | None) -> float:
+def read_value(value: object, codes: dict[str | float, int] | None) -> float:
     if codes is None:
         if isinstance(value, str):
             raise TreeError("syntax", "a tree that predicts labels lists them in `classes`.")

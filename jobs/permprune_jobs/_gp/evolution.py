@@ -1,20 +1,23 @@
 """The generation loop: select, vary, evaluate, and now and then prune."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from random import Random
 from typing import Any, NamedTuple
 
+import numpy as np
 from pydantic import Field
 
 import permprune
+from permprune import RequestError
 from permprune._arguments import checked
 from permprune._data import Strict
 from permprune_core.options import Options, Rule
 from permprune_jobs._gp import trees
 from permprune_jobs._gp.trees import Expression
+from permprune_jobs._gp.units import Units
 from permprune_jobs._results import JobResult
 from permprune_jobs._rows import Pair, Rows
 from permprune_jobs._service import Progress, Service, sound
@@ -23,15 +26,16 @@ from permprune_jobs._service import Progress, Service, sound
 class GPSettings(Strict):
     """The defaults are those of the report's Table 1."""
 
-    population: int = Field(100, ge=2, le=100_000)
-    elitism: float = Field(0.1, ge=0, lt=1)
-    evaluations: int = Field(20_000, ge=1)
-    node_limit: int = Field(128, ge=1, le=100_000)
-    internal_share: float = Field(0.9, ge=0, le=1)
-    mutation_depth: int = Field(4, ge=1, le=20)
-    prune_every: int | None = Field(None, ge=1)
+    population: int = Field(default=100, ge=2, le=100_000)
+    elitism: float = Field(default=0.1, ge=0, lt=1)
+    evaluations: int = Field(default=20_000, ge=1)
+    node_limit: int = Field(default=128, ge=1, le=100_000)
+    internal_share: float = Field(default=0.9, ge=0, le=1)
+    mutation_depth: int = Field(default=4, ge=1, le=20)
+    prune_every: int | None = Field(default=None, ge=1)
+    standardise: bool = False
     rule: Rule = Options.rule
-    seed: int = Field(0, ge=0, lt=2**64)
+    seed: int = Field(default=0, ge=0, lt=2**64)
 
 
 class Individual(NamedTuple):
@@ -45,6 +49,7 @@ class Evolved:
     mean_size: float  # of all the trees that were scored
 
 
+Fits = Callable[[Expression], bool]
 _BY_LOSS = attrgetter("loss")
 
 
@@ -75,22 +80,36 @@ def _pruned(
     return [Individual(_or_worst(r.loss_after), Expression(**r.tree)) for r in results]
 
 
+def _founder(width: int, node_limit: int, fits: Fits, rng: Random) -> Expression:
+    while not fits(tree := trees.random_of_size(rng.randint(1, node_limit), width, rng)):
+        pass
+    return tree
+
+
 def _child(
-    population: list[Individual], width: int, settings: GPSettings, rng: Random
+    population: list[Individual], width: int, settings: GPSettings, fits: Fits, rng: Random
 ) -> Expression:
     mother, father = (min(rng.choices(population, k=2), key=_BY_LOSS).tree for _ in range(2))
     child = trees.crossed(mother, father, settings.internal_share, rng)
     child = trees.mutated(child, settings.mutation_depth, width, rng)
-    return child if len(child.codes) <= settings.node_limit else rng.choice((mother, father))
+    return child if fits(child) else rng.choice((mother, father))
 
 
 def evolve(
     service: Service, rows: Rows, settings: GPSettings, progress: Progress | None = None
 ) -> Evolved:
     rng, width = Random(settings.seed), rows.X.shape[1]
+    units = (
+        Units.standard(rows, settings.node_limit) if settings.standardise else Units.as_given(rows)
+    )
+    rows, size_of = units.applied(rows), units.sizer()
+
+    def fits(tree: Expression) -> bool:
+        return size_of(tree) <= settings.node_limit
+
     elite = min(round(settings.elitism * settings.population), settings.population - 1)
     offspring = [
-        trees.random_of_size(rng.randint(1, settings.node_limit), width, rng)
+        _founder(width, settings.node_limit, fits, rng)
         for _ in range(min(settings.population, settings.evaluations))
     ]
     population: list[Individual] = []
@@ -99,16 +118,16 @@ def evolve(
         survivors = population[: settings.population - len(offspring)]
         population = survivors + _scored(service, offspring, rows)
         evaluations += len(offspring)
-        nodes += sum(len(tree.codes) for tree in offspring)
+        nodes += sum(map(size_of, offspring))
         generation += 1
         wanted = min(settings.population - elite, settings.evaluations - evaluations)
         if wanted and settings.prune_every and generation % settings.prune_every == 0:
             population = _pruned(service, population, rows, settings)
         population.sort(key=_BY_LOSS)
-        offspring = [_child(population, width, settings, rng) for _ in range(wanted)]
+        offspring = [_child(population, width, settings, fits, rng) for _ in range(wanted)]
         if progress:
             progress(evaluations, settings.evaluations)
-    return Evolved(population[0].tree, nodes / evaluations)
+    return Evolved(units.restored(population[0].tree), nodes / evaluations)
 
 
 def run_gp(
@@ -127,9 +146,12 @@ def run_gp(
 
     Settings, with their defaults: `population=100`, `elitism=0.1`, `evaluations=20000`,
     `node_limit=128`, `internal_share=0.9`, `mutation_depth=4`, `prune_every=None`,
-    `rule="noninferior"`, `seed=0`.
+    `standardise=False`, `rule="noninferior"`, `seed=0`. Set `standardise` for data whose values are
+    far from 1. The formula is then still written in the data's own units.
     """
     chosen, rows = checked(GPSettings, settings), Rows.of(training, columns)
+    if rows.X.dtype == object or rows.y.dtype == object or not np.isfinite(rows.X).all():
+        raise RequestError("training: every cell must be a finite number")
     unseen = Rows.of(validation, columns).like(rows)
     holdout = None if test is None else Rows.of(test, columns).like(rows).pair
     best = evolve(service, rows, chosen, progress).best.packed()

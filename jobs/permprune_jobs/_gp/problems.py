@@ -16,7 +16,7 @@ TRAINING_ROWS, VALIDATION_ROWS, TEST_ROWS = 20, 20, 1000
 
 
 def _powers_up_to(degree: int) -> Callable[[Floats], Floats]:
-    return lambda x: np.polyval([1.0] * degree + [0.0], x)
+    return lambda x: np.asarray(np.polyval([1.0] * degree + [0.0], x), dtype=np.float64)
 
 
 def _french_curve(x: Floats) -> Floats:

@@ -7,7 +7,7 @@ from itertools import product
 from typing import Any, get_args
 
 from permprune import PruneResult
-from permprune_core.formats.packed import NEXT_CONSTANT
+from permprune_core.formats.packed_codes import NEXT_CONSTANT
 from permprune_core.options import Options, Rule
 from permprune_jobs._gp import trees
 from permprune_jobs._gp.evolution import GPSettings, evolve, reading
@@ -18,8 +18,6 @@ from permprune_jobs._studies.runner import seed_of
 from permprune_jobs._studies.store import Run
 
 RULES: tuple[Rule, ...] = get_args(Rule)
-NODE_LIMITS = (16, 32, 64, 128, 256)
-TRAINING_SIZES = (20, 100)
 
 
 @dataclass(frozen=True)

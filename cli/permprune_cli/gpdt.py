@@ -1,0 +1,160 @@
+"""`permprune gpdt`: evolve a decision tree, and prune it."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich import box
+from rich.table import Table
+
+from permprune import html_report
+from permprune_cli import display
+from permprune_cli.files import check_destinations
+from permprune_cli.flags import (
+    Backend,
+    Decimal,
+    Delimiter,
+    Encoding,
+    Ignore,
+    Json,
+    Report,
+    Seed,
+    Target,
+    Url,
+    conventions_of,
+    in_panel,
+    reported_errors,
+)
+from permprune_cli.roles import Roles
+from permprune_cli.sheet import Sheet
+from permprune_cli.tables import classification_roles, read_noted
+from permprune_core.formats.errors import quoted
+from permprune_core.options import Rule
+from permprune_core.table import canonical
+from permprune_jobs import GPDTResult, run_gpdt
+from permprune_jobs._gpdt.attributes import plain_label
+from permprune_jobs._gpdt.fitness import FitnessName
+from permprune_jobs._gpdt.settings import GPDTSettings, PresetName
+from permprune_jobs._rows import Pair
+from permprune_jobs._service import Address, sound
+
+_WIDEST_MATRIX = 12
+
+
+def _setting(name: str, meaning: str, *flags: str) -> Any:
+    usual = GPDTSettings.model_fields[name].default
+    return in_panel("Evolution", meaning, *flags, show_default=usual is not None and str(usual))
+
+
+def gpdt(
+    data: Annotated[Path, typer.Argument(help="Training rows as CSV, TSV or Parquet.")],
+    test: Annotated[Path | None, in_panel("Data", "Other rows, to measure accuracy on.")] = None,
+    target: Target = None,
+    ignore: Ignore = None,
+    categorical: Annotated[
+        list[str] | None, in_panel("Data", "A column whose numbers are categories.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None, in_panel("Data", "A column that only looks like identifiers.")
+    ] = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    preset: Annotated[
+        PresetName, in_panel("Evolution", "The other flags override it.")
+    ] = "default",
+    fitness: Annotated[FitnessName | None, _setting("fitness", "The cost of the data.")] = None,
+    data_weight: Annotated[
+        float | None, _setting("data_weight", "Of that cost. Chosen by the search if not given.")
+    ] = None,
+    population: Annotated[int | None, _setting("population", "Trees alive at once.")] = None,
+    batch: Annotated[int | None, _setting("batch", "Offspring scored in one call.")] = None,
+    evaluations: Annotated[int | None, _setting("evaluations", "The most trees to score.")] = None,
+    patience: Annotated[
+        int | None, _setting("patience", "Stop after so many without gain. 0: never.")
+    ] = None,
+    crossover: Annotated[float | None, _setting("crossover", "Its probability.")] = None,
+    mutation: Annotated[float | None, _setting("mutation", "Its probability.")] = None,
+    x: Annotated[
+        float | None, _setting("x", "Nodes that a mutation hits, on average.", "--x")
+    ] = None,
+    duplicates: Annotated[bool | None, _setting("duplicates", "Let a tree be bred twice.")] = None,
+    node_limit: Annotated[int | None, _setting("node_limit", "The largest tree.")] = None,
+    validation_share: Annotated[
+        float | None, _setting("validation_share", "Kept for pruning. 0.2 from 1,000 rows, else 0.")
+    ] = None,
+    rule: Annotated[Rule | None, _setting("rule", "When an edit is accepted.")] = None,
+    seed: Seed = 0,
+    out: Annotated[Path | None, in_panel("Results", "Save the tree, in dialect json.")] = None,
+    report: Report = None,
+    as_json: Json = False,
+    url: Url = None,
+    backend: Backend = "auto",
+) -> None:
+    """Evolve a decision tree for a table with classes, and prune it."""
+    settings = {name: flag for name, flag in locals().items() if name in GPDTSettings.model_fields}
+    with reported_errors():
+        check_destinations([out, report], [data, test])
+        conventions = conventions_of(delimiter, decimal, encoding)
+        sheet = read_noted(data, conventions)
+        roles = classification_roles(sheet, target, ignore or (), categorical or ())
+        training = _rows(sheet, roles)
+        unseen = _rows(read_noted(test, conventions), roles) if test else None
+        with Address(url, backend).connect() as service, display.progress_bar("Evolving") as bar:
+            result = run_gpdt(
+                training,
+                unseen,
+                columns=roles.features,
+                keep=[sheet.names[sheet.find(name)] for name in keep or ()],
+                categorical=[sheet.names[sheet.find(name)] for name in categorical or ()],
+                preset=preset,
+                service=service,
+                progress=bar,
+                **settings,
+            )
+            X, y = unseen or training
+            reading = {"dialect": "json", "columns": roles.features, "predictions": True}
+            [scored] = sound(service.evaluate(result.tree, X, **reading))
+        for name, reason in result.left_out.items():
+            remedy = " To use it, name it in --keep." if reason == "identifiers" else ""
+            display.say(f"Left out {quoted(name)}, as it holds {reason}.{remedy}")
+        if as_json:
+            typer.echo(result.model_dump_json(ensure_ascii=True))
+        else:
+            _show(result, y, scored.predictions or [])
+        display.show_notices([result])
+        if out:
+            out.write_text(json.dumps(result.tree) + "\n", encoding="utf-8")
+        if report:
+            report.write_text(html_report(result), encoding="utf-8")
+
+
+def _rows(sheet: Sheet, roles: Roles) -> Pair:
+    fields = roles.data(sheet)
+    return fields["X"], fields["y"]
+
+
+def _show(result: GPDTResult, actual: list[Any], predicted: list[Any]) -> None:
+    display.show(f"{(result.outputs or {})['rules']}\n")
+    sizes = f"{result.nodes_before} nodes, pruned to {result.nodes_after}"
+    display.show(f"{sizes}, after {result.evaluations:,} evaluations.")
+    names = {canonical(label): str(plain_label(label)) for label in (*actual, *predicted)}
+    pairs = Counter(zip(map(canonical, actual), map(canonical, predicted), strict=True))
+    accuracy = sum(pairs[key, key] for key in names) / len(actual)
+    rows = "test rows" if result.holdout else "training rows. For an unbiased figure, give --test"
+    display.show(f"Accuracy: {accuracy:.1%} on {len(actual)} {rows}.")
+
+    keys, matrix = sorted(names, key=lambda k: (isinstance(k, str), k)), Table(box=box.SIMPLE_HEAD)
+    if len(keys) <= _WIDEST_MATRIX:
+        header = ["Actual \\ predicted", *(names[key] for key in keys)]
+        lines = [[names[row], *(pairs[row, column] for column in keys)] for row in keys]
+    else:
+        header = ["Actual", "Predicted", "Rows"]
+        lines = [[names[row], names[column], n] for (row, column), n in pairs.most_common()]
+    for title in header:
+        matrix.add_column(display.plain(title), justify="right", overflow="fold")
+    for line in lines:
+        matrix.add_row(*(display.plain(str(cell)) for cell in line))
+    display.out.print(matrix)

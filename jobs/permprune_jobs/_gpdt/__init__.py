@@ -1,0 +1,1 @@
+"""Steady-state GP with decision trees, as in Nikolaev and Slavov."""

@@ -1,0 +1,111 @@
+"""Each usable column as the one split that a tree may make on it. Only training rows count."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from permprune import RequestError
+from permprune_core.arrays import Floats, Ints
+from permprune_core.formats.errors import quoted
+from permprune_core.table import Cells, Label, Table, canonical, codes_of
+from permprune_jobs._gpdt.cuts import cuts_for
+from permprune_jobs._gpdt.fitness import bits
+
+MOST_CATEGORIES = 50
+OTHER = "other"  # the branch for missing cells and rare categories
+
+_ROWS_TO_TELL_IDENTIFIERS = 10
+_SUSPICIOUS_REPEATS = 5  # so many were to be expected of a measurement, and none was seen
+_IDENTIFIER_NAME = re.compile(r"(?i:(\b|_)(id|uid|key|index)(\b|_))|[a-z](Id|ID)$")
+
+
+@dataclass(frozen=True)
+class Attributes:
+    splits: list[dict[str, Any]]  # nodes of dialect json, less their `value`
+    left_out: dict[str | int, str]  # each other column, with the reason
+
+    @property
+    def branches(self) -> list[int]:
+        return [len(s["cuts"]) + 1 if "cuts" in s else len(s["categories"]) for s in self.splits]
+
+
+def plain_label(label: str | float) -> Label:
+    if isinstance(label, str):
+        return label.strip()
+    return int(label) if float(label).is_integer() and abs(label) < 2**53 else label
+
+
+def attributes_of(
+    table: Table,
+    classes: Ints,
+    keep: Collection[str | int] = (),
+    categorical: Collection[str | int] = (),
+) -> Attributes:
+    found = Attributes([], {})
+    names: Sequence[str | int] = table.names or range(table.X.shape[1])
+    for field, given in (("keep", keep), ("categorical", categorical)):
+        for name in (name for name in given if name not in names):
+            raise RequestError(f"{field}: there is no column {quoted(name)}")
+    for column, name in enumerate(names):
+        if name not in (*keep, *categorical) and _is_identifier(table, column):
+            found.left_out[name] = "identifiers"
+        elif split := (
+            _by_category(table.cells(column))
+            if column in table.text or name in categorical
+            else _by_cuts(table.X[:, column], classes)
+        ):
+            found.splits.append({"split": name, **split})
+        else:
+            found.left_out[name] = "one value"
+    return found
+
+
+def _is_identifier(table: Table, column: int) -> bool:
+    if column in table.text:
+        cells = [cell for cell in table.text[column].tolist() if cell is not None]
+        distinct = len(set(cells))
+        return distinct > 2 and (
+            distinct == len(cells) or distinct > max(len(cells) / 2, _ROWS_TO_TELL_IDENTIFIERS)
+        )
+    values = table.X[np.isfinite(table.X[:, column]), column]
+    if len(values) < 3 or len(np.unique(values)) < len(values) or (values % 1).any():
+        return False
+    if table.names and _IDENTIFIER_NAME.search(table.names[column]):
+        return True
+    expected_repeats = len(values) ** 2 / 2 / (float(values.max()) - float(values.min()) + 1)
+    counts_up = len(values) >= _ROWS_TO_TELL_IDENTIFIERS and (values[1:] > values[:-1]).all()
+    return bool(counts_up) or expected_repeats >= _SUSPICIOUS_REPEATS
+
+
+def _by_cuts(values: Floats, classes: Ints) -> dict[str, Any] | None:
+    finite, absent = np.isfinite(values), np.isnan(values)
+    if not (cuts := cuts_for(values[finite], classes[finite])):
+        return None
+    counts = np.zeros((len(cuts) + 1, classes.max() + 1))
+    np.add.at(counts, (np.searchsorted(cuts, values[~absent]), classes[~absent]), 1)
+    if not absent.any():
+        return {"cuts": cuts, "missing": int(counts.sum(axis=1).argmax())}
+    joined = counts + np.bincount(classes[absent], minlength=counts.shape[1]).astype(np.float64)
+    return {"cuts": cuts, "missing": int((bits(joined) - bits(counts)).argmin())}
+
+
+def _by_category(cells: Cells | Floats) -> dict[str, Any] | None:
+    spellings: dict[str | float, Label] = {}
+    uses: Counter[str | float] = Counter()
+    for cell, count in Counter(cells.tolist()).items():
+        if isinstance(cell, str) or (cell is not None and math.isfinite(cell)):
+            spellings.setdefault(canonical(cell), plain_label(cell))
+            uses[canonical(cell)] += count
+    ranked = sorted(uses, key=lambda key: (-uses[key], str(key)))
+    keys = sorted(ranked[:MOST_CATEGORIES], key=str)
+    usual = next(iter(ranked), OTHER)
+    if np.isnan(codes_of(cells, dict.fromkeys(keys, 0), np.nan)).any():
+        keys, usual = [*(key for key in keys if key != OTHER), OTHER], OTHER
+    if len(keys) < 2:
+        return None
+    return {"categories": [spellings.get(key, key) for key in keys], "missing": keys.index(usual)}

@@ -1,0 +1,72 @@
+"""Description lengths, in bits. Less is fitter."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+import numpy as np
+
+from permprune_core.arrays import Floats, Ints
+from permprune_jobs._gpdt.trees import LEAF, Tree
+
+FitnessName = Literal["entropy", "leafwise", "quinlan", "product"]
+STUDIED_FITNESSES: tuple[FitnessName, ...] = ("quinlan", "product", "leafwise")
+
+
+def bits(counts: Floats) -> Floats:
+    """Along the last axis, the number of rows times the entropy of their classes."""
+    totals = counts.sum(axis=-1)
+    own = (counts * np.log2(np.where(counts > 0, counts, 1))).sum(axis=-1)
+    return totals * np.log2(np.where(totals > 0, totals, 1)) - own
+
+
+def _entropy(counts: Floats, tree: Ints) -> Floats:
+    return np.asarray(np.bincount(tree, bits(counts)), dtype=np.float64)
+
+
+def _leafwise(counts: Floats, tree: Ints) -> Floats:
+    correct = counts.max(axis=1)
+    return _entropy(np.column_stack([correct, counts.sum(axis=1) - correct]), tree)
+
+
+def _by_predicted_class(counts: Floats, tree: Ints, product: bool) -> Floats:
+    trees, classes = int(tree[-1]) + 1, counts.shape[1]
+    reached = counts.any(axis=1)  # an empty leaf would make the product 0
+    counts, group = counts[reached], (tree * classes + counts.argmax(axis=1))[reached]
+    rows, correct = counts.sum(axis=1), counts.max(axis=1)
+    all_rows, all_correct = (np.bincount(group, each, trees * classes) for each in (rows, correct))
+    if product:
+        factors = rows / all_rows[group] * (correct + 1) / (rows + 2)
+        log_p = np.bincount(group, np.log2(factors), trees * classes)
+    else:
+        log_p = np.log2((all_correct + 1) / (all_rows + 2))
+    log_rest = np.log2(np.where(all_rows > 0, 1 - np.exp2(log_p), 1))
+    cost = -all_correct * log_p - (all_rows - all_correct) * log_rest
+    return cost.reshape(trees, classes).sum(axis=1)
+
+
+_DATA_COSTS: dict[FitnessName, Callable[[Floats, Ints], Floats]] = {
+    "entropy": _entropy,
+    "leafwise": _leafwise,
+    "quinlan": lambda counts, tree: _by_predicted_class(counts, tree, product=False),
+    "product": lambda counts, tree: _by_predicted_class(counts, tree, product=True),
+}
+
+
+def structure_bits(splits: Ints | int, leaves: Ints | int, attributes: int, classes: int) -> Floats:
+    """The paper's I(DT)."""
+    return splits * (1 + np.log2(max(attributes, 1))) + leaves * (1 + np.log2(classes))
+
+
+def data_bits(name: FitnessName, counts: Floats) -> float:
+    """Of one tree."""
+    return float(_DATA_COSTS[name](counts, np.zeros(len(counts), dtype=np.int64))[0])
+
+
+def fitnesses(
+    name: FitnessName, weight: float, attributes: int, trees: Sequence[Tree], counts: Floats
+) -> Floats:
+    """`counts` has a line of class counts for each leaf of each tree in turn."""
+    leaves = np.array([tree.count(LEAF) for tree in trees])
+    splits = np.array([len(tree) for tree in trees]) - leaves
+    structure = structure_bits(splits, leaves, attributes, counts.shape[1])
+    return structure + weight * _DATA_COSTS[name](counts, np.repeat(np.arange(len(trees)), leaves))

@@ -1,0 +1,102 @@
+"""From a table to a pruned decision tree."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+import permprune
+from permprune import RequestError
+from permprune._data import Data
+from permprune_core.arrays import Ints
+from permprune_core.formats.errors import quoted
+from permprune_core.table import Label, canonical, codes_of
+from permprune_jobs._gpdt.attributes import attributes_of, plain_label
+from permprune_jobs._gpdt.documents import Documents
+from permprune_jobs._gpdt.search import search
+from permprune_jobs._gpdt.settings import GPDTSettings, PresetName
+from permprune_jobs._gpdt.trees import Space
+from permprune_jobs._results import JobResult
+from permprune_jobs._rows import Pair, Rows, set_aside
+from permprune_jobs._service import Progress, Service, sound
+
+MOST_CLASSES = 1000
+_ROWS_TO_SPARE, _SPARED_SHARE = 1000, 0.2  # with fewer, every row is worth more in the search
+_FEW_CLASSES = 20
+
+
+class GPDTResult(JobResult):
+    """`tree` and `original` are in dialect `json`, and `outputs["rules"]` is for reading."""
+
+    left_out: dict[str, str] = Field(description="Each column that was not used, and why.")
+    history: list[tuple[int, float, float]] = Field(
+        exclude=True,
+        default_factory=list,
+        description="After each step: the evaluations so far, and the best and the mean fitness.",
+    )
+
+
+def run_gpdt(
+    training: Pair,
+    test: Pair | None = None,
+    *,
+    columns: Sequence[str] | None = None,
+    keep: Collection[str | int] = (),
+    categorical: Collection[str | int] = (),
+    preset: PresetName = "default",
+    service: Service = permprune,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> GPDTResult:
+    """Evolve a decision tree for the classes in `y`, and prune it.
+
+    Each set of rows is a pair `(X, y)`. `X` may hold text and missing cells. `keep` names columns
+    that are to be used although they look like identifiers, and `categorical` those whose numbers
+    are categories.
+
+    Settings, with their defaults: `fitness="entropy"`, `data_weight=None`, `population=200`,
+    `batch=50`, `evaluations=60000`, `patience=10000`, `crossover=0.8`, `mutation=1`, `x=1`,
+    `duplicates=False`, `node_limit=500`, `validation_share=None`, `rule="noninferior"`, `seed=0`.
+    """
+    chosen, everything = GPDTSettings.of(preset, **settings), Rows.of(training, columns)
+    holdout = None if test is None else Rows.of(test, columns).like(everything).pair
+    classes, codes = _classes_of(everything)
+    share = chosen.validation_share
+    if share is None:
+        share = _SPARED_SHARE if len(everything) >= _ROWS_TO_SPARE else 0
+    kept, spared = set_aside(len(everything), share, chosen.seed, codes)
+    rows, validation = everything[kept], everything[spared if len(spared) else kept]
+
+    table = Data.model_construct(X=rows.X, columns=rows.columns).table()
+    attributes = attributes_of(table, codes[kept], keep, categorical)
+    documents = Documents(service, rows, attributes, classes)
+    evolved = search(
+        documents.count_leaves, Space(attributes.branches), chosen, progress or (lambda *_: None)
+    )
+    original = documents.labelled(evolved.best)
+    reading = {"dialect": "json", "columns": rows.columns, "outputs": ["rules"]}
+    method = {"rule": chosen.rule, "seed": chosen.seed, "holdout": holdout}
+    [pruning] = sound(service.prune(original, *validation.pair, **reading, **method))
+    return GPDTResult.of(
+        pruning,
+        original=original,
+        evaluations=evolved.evaluations,
+        left_out={str(name): reason for name, reason in attributes.left_out.items()},
+        history=evolved.history,
+    )
+
+
+def _classes_of(rows: Rows) -> tuple[list[Label], Ints]:
+    keys = sorted(set(map(canonical, set(rows.y.tolist()))), key=lambda k: (isinstance(k, str), k))
+    if len(keys) < 2:
+        only = quoted(plain_label(keys[0]))
+        raise RequestError(f"The target has only one class, {only}. A tree needs two or more.")
+    if len(keys) > min(MOST_CLASSES, max(_FEW_CLASSES, len(rows) / 2)):
+        raise RequestError(
+            f"The target has {len(keys)} different values in {len(rows)} rows, which is too many "
+            "for classes. To predict a number, use the gp job."
+        )
+    spellings = {canonical(label): label for label in rows.y.tolist() if isinstance(label, str)}
+    codes = codes_of(rows.y, {key: code for code, key in enumerate(keys)}, -1).astype(np.int64)
+    return [plain_label(spellings.get(key, key)) for key in keys], codes

@@ -1,0 +1,84 @@
+"""What the studies' summaries share: tables, intervals and figures."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from scipy import stats
+
+from permprune_core.arrays import Ints
+from permprune_jobs._studies.store import Run
+
+SUMMARY = "summary.md"
+NOT_DEFINED = "n/a"
+_RESAMPLES = 1000
+
+
+def grouped(runs: Iterable[Run], *fields: str) -> dict[tuple[Any, ...], list[Run]]:
+    groups = defaultdict(list)
+    for run in runs:
+        groups[tuple(run[field] for field in fields)].append(run)
+    return dict(sorted(groups.items()))
+
+
+def table(title: str, header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return f"## {title}\n\n" + "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
+
+
+def share(part: float, whole: float) -> str:
+    return f"{part / whole:.1%}" if whole else NOT_DEFINED
+
+
+def with_interval(statistic: Callable[[Ints], Any], runs: int, form: str) -> str:
+    """A statistic of the runs with these numbers, and its 95% bootstrap interval over the runs."""
+    numbers = np.arange(runs)
+    if not runs or np.isnan(value := statistic(numbers)):
+        return NOT_DEFINED
+    if runs < 2:
+        return f"{value:{form}}"
+    resampled = stats.bootstrap(
+        (numbers,),
+        statistic,
+        n_resamples=_RESAMPLES,
+        batch=10,
+        vectorized=False,
+        method="percentile",
+        rng=0,
+    ).bootstrap_distribution
+    low, high = np.nanpercentile(resampled, [2.5, 97.5])
+    return f"{value:{form}} ({low:{form}} to {high:{form}})"
+
+
+def summarised(values: Sequence[float], form: str, by: Callable[..., Any] = np.mean) -> str:
+    array = np.array(values, dtype=np.float64)
+    return with_interval(lambda chosen: by(array[chosen]), len(array), form)
+
+
+def ratio(parts: Sequence[float], wholes: Sequence[float], form: str = ".1%") -> str:
+    """Of two sums over the runs."""
+    above, below = np.array(parts), np.array(wholes)
+    return with_interval(
+        lambda chosen: above[chosen].sum() / (below[chosen].sum() or np.nan), len(above), form
+    )
+
+
+@contextmanager
+def panels(path: Path, count: int, across: int, x: str, y: str) -> Iterator[list[Any]]:
+    """Axes to draw on, saved on leaving."""
+    across = min(across, count)
+    down = -(-count // across)
+    figure = Figure(figsize=(max(6, 3.2 * across), 0.8 + 2.8 * down), layout="constrained")
+    yield [figure.add_subplot(down, across, number + 1) for number in range(count)]
+    figure.supxlabel(x)
+    figure.supylabel(y)
+    figure.savefig(path, dpi=90)
+
+
+def write_summary(folder: Path, parts: Iterable[str]) -> Path:
+    (folder / SUMMARY).write_text("\n".join(parts), encoding="utf-8")
+    return folder / SUMMARY
