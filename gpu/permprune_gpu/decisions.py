@@ -13,7 +13,7 @@ from permprune_gpu.source import LOSS_CODES
 
 
 def _common(rows: Rows, layout: Layout) -> tuple[Stored, ...]:
-    """The first arguments of every kernel in decisions.cu."""
+    """The first arguments of most kernels in decisions.cu."""
     return rows.count, layout.nodes, layout.shares, layout.shares.shape[1], rows.target
 
 
@@ -45,8 +45,7 @@ def leaf_losses(device: Device, cache: Cache, loss: Metric) -> Floats:
 
 def class_counts(device: Device, cache: Cache, classes: int) -> Floats:
     rows, totals = cache.rows, device.zeros(len(cache.batch.nodes), classes)
-    inputs = (classes, rows.weight, device.upload(cache.batch.tree), cache.values)
-    device.launch(
-        "class_counts", len(cache.batch.nodes), *_common(rows, cache.layout), *inputs, totals
-    )
+    labels = (rows.target, classes, rows.weight)
+    inputs = (cache.layout.nodes, *labels, device.upload(cache.batch.tree), cache.values)
+    device.launch("class_counts", len(cache.batch.nodes), rows.count, *inputs, totals)
     return device.download(totals)

@@ -39,3 +39,9 @@ def compare(backend, reference, candidates, **options):
     arrays = np.asarray(reference, dtype=float), np.asarray(candidates, dtype=float)
     results = finish(pipeline.compare(backend, *arrays, Options(**options)))
     return np.array([[result["p"], result["q"]] for result in results]).T
+
+
+def leaf_counts(backend, trees, rows, dialect, **fields):
+    job = pipeline.Job(notation_for(dialect, rows), trees, rows, **fields)
+    results = finish(pipeline.evaluate(backend, job, leaf_counts=True))
+    return [result["leaf_counts"] for result in results]

@@ -16,7 +16,7 @@ from benchmarks.corpus import library_models, rockett_models
 from benchmarks.workloads import cubic_rows
 from permprune_gpu import CudaBackend
 from permprune_gpu.source import COMPILER_OPTIONS, kernel_source
-from tests.engine.calls import NUMPY, prune
+from tests.engine.calls import NUMPY, leaf_counts, prune
 from tests.engine.emulator.build import SANITIZE, signatures
 from tests.engine.emulator.stand_in import StandInCuPy
 
@@ -122,7 +122,9 @@ def exercise(backend):
         prune(backend, [model.tree], model.validation, rule=rule, permutations=3000)
         for rule in ("noninferior", "rockett", "rockett-literal")
     ]
-    return [*results, prune(backend, [tree.tree], tree.validation, "sklearn", explain=True)]
+    results.append(prune(backend, [tree.tree], tree.validation, "sklearn", explain=True))
+    labelled = next(tree for tree in library_models("sklearn") if tree.task == "classification")
+    return [*results, leaf_counts(backend, [labelled.tree], labelled.validation, "sklearn")]
 
 
 def test_a_short_job_that_launches_every_kernel_gets_numpys_answers(backend):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from benchmarks.corpus import library_models
-from permprune_core.table import Table
-from tests.engine.calls import NUMPY, evaluate, prune, table
+from permprune_core.table import Table, canonical
+from tests.engine.calls import NUMPY, evaluate, leaf_counts, prune, table
 
 MODELS = library_models("sklearn")
 
@@ -139,3 +139,34 @@ def test_one_request_may_mix_expressions_regressors_and_classifiers(backend):
     results = prune(backend, trees, rows, "json")
     assert [result["loss_after"] for result in results] == [2 / 3, 0, 0.25, 1 / 3]
     assert results == [prune(backend, [tree], rows, "json")[0] for tree in trees]
+
+
+def test_leaf_counts_follow_each_trees_own_classes_and_the_weights(make_backend):
+    nodes = ({"split": "x", "cuts": [1, 9], "value": 0}, leaf(0), leaf(1), leaf(0))
+    one, other = tree_of(*nodes, classes=[0, 1]), tree_of(*nodes, classes=[1, 0, 5])
+    rows = table(x=[0, 1, 2, 3, 4], y=[0, 1, 1, 1, 7], weight=[1, 2, 0.5, 3, 8])
+    counts, swapped = [[1, 2], [0, 3.5], [0, 0]], [[2, 1, 0], [3.5, 0, 0], [0, 0, 0]]
+    for backend in (make_backend(), make_backend(64)):
+        found = leaf_counts(backend, [one, other, tree_of(leaf(2)), one], rows, "json")
+        assert found == [counts, swapped, None, counts]
+
+
+@pytest.mark.parametrize("loss", [None, "log"])
+def test_leaf_counts_on_the_corpus_are_those_of_a_plain_walk(backend, loss):
+    for model in (model for model in MODELS if model.task == "classification"):
+        tree, rows = model.tree, model.validation
+        classes = list(map(canonical, tree["classes"]))
+        expected = np.zeros((len(tree["feature"]), len(classes)))
+        for row, label in zip(rows.X.astype(np.float32).tolist(), rows.target, strict=True):
+            node = 0
+            while tree["children_left"][node] >= 0:
+                x = row[tree["feature"][node]]
+                left = (
+                    tree["missing_go_to_left"][node]
+                    if x != x
+                    else x <= float(tree["threshold"][node])
+                )
+                node = tree["children_left" if left else "children_right"][node]
+            expected[node, classes.index(canonical(label))] += 1
+        [counts] = leaf_counts(backend, [tree], rows, "sklearn", loss=loss)
+        assert counts == expected[np.array(tree["children_left"]) < 0].tolist()

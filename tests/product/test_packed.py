@@ -75,3 +75,53 @@ def test_mutated_packed_trees_never_crash():
     trees = [mutated(rng, mutated(rng, tree)) for _ in range(2000)]
     results = permprune.prune(trees, X, Y, dialect="json", symbols=SYMBOLS)
     assert {"pruned", "error"} <= {result.status for result in results}
+
+
+DECISIONS = [
+    {"value": "no"},
+    {"value": "yes"},
+    {"split": 0, "cuts": [3, 8], "missing": 2, "value": "no"},
+    {"split": 1, "categories": ["a", "b"], "value": "yes"},
+]
+MIXED_X, LABELS = [[n % 12 or None, "abc"[n % 3]] for n in range(60)], ["no", "yes"] * 30
+
+
+def random_codes(rng, levels):
+    code = rng.randrange(4 if levels else 2)
+    return [code, *(c for _ in range([0, 0, 3, 2][code]) for c in random_codes(rng, levels - 1))]
+
+
+def test_packed_decision_trees_get_the_results_of_ordinary_ones(url):
+    rng, classes = random.Random(0), ["yes", "no"]
+    codes = [random_codes(rng, 3) for _ in range(40)]
+    plain = [
+        {"version": 1, "classes": classes, "nodes": [DECISIONS[c] for c in cs]} for cs in codes
+    ]
+    small, reading = [{"codes": each} for each in codes], {"symbols": DECISIONS, "classes": classes}
+    extras = {"evaluate": {"leaf_counts": True, "predictions": True}, "prune": {"explain": True}}
+    with permprune.Client(url) as client:
+        for name, extra in extras.items():
+            options = {"dialect": "json", "outputs": ["rules"], **extra}
+            results = getattr(client, name)(small, MIXED_X, LABELS, **options, **reading)
+            assert results == getattr(permprune, name)(plain, MIXED_X, LABELS, **options)
+    assert "<svg" in permprune.html_report(results)
+
+
+def test_mutated_packed_decision_trees_never_crash():
+    rng, outcomes = random.Random(0), set()
+    fields = {
+        "trees": [{"codes": [2, 0, 3, 1, 0, 1]}],
+        "symbols": DECISIONS,
+        "classes": ["no", "yes"],
+    }
+    for _ in range(1000):
+        name = rng.choice(list(fields))
+        changed = fields | {name: mutated(rng, fields[name])}
+        try:
+            results = permprune.evaluate(
+                X=MIXED_X, y=LABELS, dialect="json", leaf_counts=True, **changed
+            )
+            outcomes |= {result.status for result in results}
+        except permprune.RequestError:
+            outcomes.add("refused")
+    assert outcomes == {"ok", "error", "refused"}

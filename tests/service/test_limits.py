@@ -48,12 +48,19 @@ def usual():
 
 
 def with_values(count):
-    padding = count - json_values(body([""]).encode())
-    return body(["," * padding])
+    padding = count - json_values(body(constants={"": 1}).encode())
+    return body(constants={"," * padding: 1})
 
 
 def losses(candidates=1, rows=3, **fields):
     return json.dumps({"reference": [1] * rows, "candidates": [[0] * rows] * candidates} | fields)
+
+
+def counting(more):
+    """Each tree counts its classes, and again for each node."""
+    fields = {"symbols": [{"value": 0}, {"split": 0, "cuts": [1], "value": 0}], "leaf_counts": True}
+    trees = [{"codes": [1, 0, 0]}] * 49 + [{"codes": [1, 0] * (1 + more) + [0]}]
+    return body(trees, dialect="json", classes=list(range(30)), **fields)
 
 
 def holdout(rows):
@@ -74,6 +81,7 @@ AT_THE_LIMIT = [
     ("columns", "evaluate", lambda more: body(columns=30 + more)),
     ("tree_cells", "evaluate", lambda more: body([chain(100)], rows=200 + more)),
     ("predictions", "evaluate", lambda more: body(["X0"] * 20, 300 + more, predictions=True)),
+    ("predictions", "evaluate", counting),
     ("permutations", "prune", lambda more: body(permutations=20_000 + more)),
     ("permutations", "compare", lambda more: losses(permutations=str(20_000 + more))),
     ("work", "prune", lambda more: body([chain(20)] * 10, 244, permutations=10_000 + more)),
@@ -159,7 +167,8 @@ def test_a_huge_mistake_gets_a_short_answer(usual, make):
 
 def test_nodes_are_counted_from_real_text_without_parsing():
     for model in library_models("gplearn"):
-        assert _nodes(model.tree, "gplearn") == model.nodes
+        brackets_in_names = model.tree.count(" (")
+        assert _nodes(model.tree, "gplearn") == model.nodes + brackets_in_names
     for model in library_models("deap") + library_models("operon") + rockett_models():
         nodes = len(model.job([], model.validation).notation.read(model.tree).tree)
         assert nodes <= _nodes(model.tree, model.dialect) <= 2 * nodes

@@ -61,9 +61,9 @@ KERNEL leaf_losses(i64 threads, i64 width, const Decision* nodes, const double* 
 }
 
 // A thread owns one node and its line of totals, which starts as zeros.
-KERNEL class_counts(i64 threads, i64 width, const Decision* nodes, const double*, i64,
-                    const double* target, i64 classes, const double* weight, const i64* trees,
-                    const i64* leaves, double* totals) {
+KERNEL class_counts(i64 threads, i64 width, const Decision* nodes, const double* target,
+                    i64 classes, const double* weight, const i64* trees, const i64* leaves,
+                    double* totals) {
     THREAD(node);
     if (nodes[node].arity) return;
     for (i64 row = 0; row < width; ++row) {

@@ -1,5 +1,6 @@
 """What the studies' summaries share: tables, intervals and figures."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -41,15 +42,17 @@ def with_interval(statistic: Callable[[Ints], Any], runs: int, form: str) -> str
         return NOT_DEFINED
     if runs < 2:
         return f"{value:{form}}"
-    resampled = stats.bootstrap(
-        (numbers,),
-        statistic,
-        n_resamples=_RESAMPLES,
-        batch=10,
-        vectorized=False,
-        method="percentile",
-        rng=0,
-    ).bootstrap_distribution
+    # SciPy warns of its own interval where a resample has no value. Those are left out below.
+    with warnings.catch_warnings(action="ignore", category=stats.DegenerateDataWarning):
+        resampled = stats.bootstrap(
+            (numbers,),
+            statistic,
+            n_resamples=_RESAMPLES,
+            batch=10,
+            vectorized=False,
+            method="percentile",
+            rng=0,
+        ).bootstrap_distribution
     low, high = np.nanpercentile(resampled, [2.5, 97.5])
     return f"{value:{form}} ({low:{form}} to {high:{form}})"
 

@@ -1,0 +1,12 @@
+BEGIN TRANSACTION;
+CREATE TABLE runs (key TEXT PRIMARY KEY, run TEXT NOT NULL);
+INSERT INTO "runs" VALUES('wine/defaults/None/0','{"data": "wine", "method": "defaults", "split": 0, "x": null, "nodes_before": 11, "accuracy_before": 0.95, "nodes": 11, "accuracy": 0.95, "evaluations": 100, "history": null}');
+INSERT INTO "runs" VALUES('wine/paper, quinlan/None/0','{"data": "wine", "method": "paper, quinlan", "split": 0, "x": null, "nodes_before": 11, "accuracy_before": 0.85, "nodes": 11, "accuracy": 0.85, "evaluations": 100, "history": null}');
+INSERT INTO "runs" VALUES('wine/paper, product/None/0','{"data": "wine", "method": "paper, product", "split": 0, "x": null, "nodes_before": 5, "accuracy_before": 0.7166666666666667, "nodes": 5, "accuracy": 0.7166666666666667, "evaluations": 100, "history": null}');
+INSERT INTO "runs" VALUES('wine/paper, leafwise/None/0','{"data": "wine", "method": "paper, leafwise", "split": 0, "x": null, "nodes_before": 11, "accuracy_before": 0.85, "nodes": 11, "accuracy": 0.85, "evaluations": 100, "history": null}');
+INSERT INTO "runs" VALUES('wine/CART/None/0','{"data": "wine", "method": "CART", "split": 0, "x": null, "nodes": 11, "accuracy": 0.9}');
+INSERT INTO "runs" VALUES('wine/C4.5/None/0','{"data": "wine", "method": "C4.5", "split": 0, "x": null, "nodes": 9, "accuracy": 0.85}');
+CREATE TABLE study (settings TEXT NOT NULL);
+INSERT INTO "study" VALUES('{"study": "gpdt", "seed": 0, "evaluations": 100}');
+COMMIT;
+PRAGMA user_version = 1;
