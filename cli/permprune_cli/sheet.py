@@ -106,6 +106,11 @@ def read_sheet(path: Path, conventions: Conventions) -> Sheet:
 def split_rows(path: Path, text: str, delimiter: str | None) -> tuple[str, list[Row]]:
     """The delimiter, and the rows that are not empty."""
     text = unicodedata.normalize("NFC", text)
+    if (nul := text.find("\0")) >= 0:
+        row = text.count("\n", 0, nul) + 1
+        raise FileError(
+            f"{path}, row {row}: a NUL character. The file is damaged, or needs --encoding."
+        )
     if delimiter is None:
         sample = "".join(itertools.islice(io.StringIO(text, newline=None), _LINES_SAMPLED))
         detected = clevercsv.Detector().detect(sample, delimiters=_DELIMITERS)

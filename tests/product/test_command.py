@@ -109,6 +109,7 @@ def with_cell(text, row, column, cell, delimiter=","):
         ),
         (CLEAN.replace("z", "y", 1), "2 columns called 'y'"),
         ("", "data.csv is empty"),
+        (CLEAN.replace("\n", "\n\0", 1), "row 2: a NUL character"),
         ("a,b\n", "no rows"),
     ],
     ids=lambda value: value[-25:],
