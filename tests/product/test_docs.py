@@ -12,9 +12,11 @@ from pathlib import Path
 import pytest
 
 import permprune
+import permprune_jobs
 from permprune_core.cautions import WarningCode
 from permprune_core.formats.errors import ErrorCode
 from permprune_core.operators import FUNCTIONS
+from permprune_service.settings import Settings
 
 ROOT = Path(__file__).parents[2]
 
@@ -27,7 +29,7 @@ def blocks(name, language):
     return re.findall(rf"```{language}\n(.*?)```", page(name), re.DOTALL)
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/recipes.md"])
+@pytest.mark.parametrize("name", ["README.md", "docs/recipes.md", "docs/gp.md", "docs/gpdt.md"])
 def test_python_examples(name):
     runnable = [
         code for code in blocks(name, "python") if "pyoperon" not in code or find_spec("pyoperon")
@@ -55,7 +57,25 @@ def test_the_json_trees():
     assert [result.predictions for result in results] == [[5], ["no"]]
 
 
+def test_the_packed_tree():
+    [request] = [
+        each for each in map(json.loads, blocks("docs/dialects.md", "json")) if "symbols" in each
+    ]
+    [result] = permprune.evaluate(X=[[2]], columns=["x"], predictions=True, **request)
+    assert result.predictions == [5]
+
+
+def test_every_setting_of_the_service_is_listed():
+    for name in Settings.model_fields:
+        assert f"`{name.upper()}`" in page("docs/service.md")
+
+
 def test_every_permanent_name_is_listed():
-    for name in (*permprune.__all__, *WarningCode.__args__, *ErrorCode.__args__):
+    for name in (
+        *permprune.__all__,
+        *permprune_jobs.__all__,
+        *WarningCode.__args__,
+        *ErrorCode.__args__,
+    ):
         assert f"`{name}" in page("docs/api.md")
     assert all(f"`{name}`" in page("docs/dialects.md") for name in FUNCTIONS)
