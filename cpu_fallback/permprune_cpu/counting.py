@@ -12,6 +12,8 @@ from permprune_cpu.flips import flip_matrix
 _FLIP_CELLS = 2**22
 _BLOCK_FLIPS = 252  # a block's counts fit in a byte, and BLAS likes multiples of 4 and 6
 _BLOCK_LINES = 1024
+_FEW_LINES = 64
+_CACHED_CELLS = 2**17
 _WIDEST_FOR_FLOAT32 = 400  # beyond it, too many results fall within the rounding error
 
 
@@ -38,10 +40,12 @@ def count(integers: Floats, lines: Ints, flips: Flips, least: float) -> Ints:
         bits = flip_matrix(
             replace(flips, first=flips.first + tile.start, stop=flips.first + tile.stop)
         )
-        if rough is None:
-            counts += _count_exactly(bits, chosen, least)
-        else:
+        if rough is not None:
             counts += _count_roughly_first(bits, rough, chosen, least)
+        elif len(chosen) <= _FEW_LINES:
+            counts += _count_in_cache(bits, chosen, least)
+        else:
+            counts += _count_exactly(bits, chosen, least)
     return counts
 
 
@@ -51,6 +55,14 @@ def _count_exactly(bits: NDArray[np.uint8], integers: Floats, least: float) -> I
     for some in even_tiles(len(integers), _FLIP_CELLS // len(bits)):
         counts[some] = np.count_nonzero(integers[some] @ matrix.T >= least, axis=1)
     return counts
+
+
+def _count_in_cache(bits: NDArray[np.uint8], integers: Floats, least: float) -> Ints:
+    """For a few wide lines, where writing the flips to memory would outweigh the product."""
+    product = np.zeros((len(integers), len(bits)))
+    for rows in even_tiles(bits.shape[1], _CACHED_CELLS // len(bits)):
+        product += integers[:, rows] @ bits[:, rows].astype(np.float64).T
+    return np.count_nonzero(product >= least, axis=1)
 
 
 def _count_roughly_first(

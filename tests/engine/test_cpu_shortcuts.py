@@ -44,6 +44,14 @@ def test_threads(plain, monkeypatch):
     assert everything(CpuBackend(threads=3)) == plain
 
 
+def test_a_few_wide_lines_count_as_they_do_among_many():
+    candidates = np.random.default_rng(0).normal(size=(counting._FEW_LINES + 1, 1001))
+    among_many, _ = compare(NUMPY, np.zeros(1001), candidates)
+    few, _ = compare(NUMPY, np.zeros(1001), candidates[:5])
+    assert len(set(few)) == 5
+    np.testing.assert_array_equal(few, among_many[:5])
+
+
 def test_float32_leaves_near_ties_to_float64(monkeypatch):
     rng = np.random.default_rng(0)
     candidates = rng.integers(-3, 4, (50, 30)) + rng.normal(0, 1e-9, (50, 30))
