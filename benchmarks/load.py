@@ -138,9 +138,9 @@ def report(seconds: float = 300) -> None:
         print(f"- One tree beside 100 on 10,000 rows: {_spread(_short_beside_long(server))}")
 
         def kill_worker() -> None:
-            start, worker = time.monotonic(), server.worker()
-            worker.kill()
-            wait_until(lambda: server.worker() != worker)
+            start, started = time.monotonic(), server.log().count("is ready")
+            server.worker().kill()
+            wait_until(lambda: server.log().count("is ready") > started)
             print(f"- A killed worker is replaced in {time.monotonic() - start:.1f} s")
 
         print(f"- Right answers meanwhile: {dict(calls_through(server.url, kill_worker))}")

@@ -60,7 +60,7 @@ def _median_event(runs: list[Run]) -> str:
         pooled = [size for number in chosen for size in sizes[number]]
         return float(np.median(pooled)) if pooled else math.nan
 
-    return with_interval(median, len(runs), "g")
+    return with_interval(median, len(runs), ".1f")
 
 
 def _event_share(runs: list[Run], counts: Callable[[dict[str, Any]], bool]) -> str:
@@ -72,7 +72,7 @@ def _quartiles(values: list[int]) -> str:
     if not values:
         return NOT_DEFINED
     low, high = np.percentile(values, [25, 75])
-    return f"{summarised(values, 'g', np.median)}; quartiles {low:g} and {high:g}"
+    return f"{summarised(values, '.1f', np.median)}; quartiles {low:g} and {high:g}"
 
 
 _FIGURES: dict[str, Callable[[list[Run]], object]] = {
