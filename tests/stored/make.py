@@ -1,0 +1,45 @@
+"""Saves what a user may store, into a folder named for the release that is installed.
+
+python tests/stored/make.py tests/stored/COMMIT
+"""
+
+import json
+import pickle
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import permprune
+from permprune_jobs import GPDTClassifier, run_gp, run_gpdt, sample_function
+
+X = np.column_stack([np.linspace(-1, 1, 40), np.arange(40) % 7])
+Y = X[:, 0] ** 2 + np.resize([0.1, -0.1, 0.05], 40)
+LABELS = np.where(X[:, 0] > 0.3, "high", "low")
+TREE = "add(mul(X0, X0), add(mul(0.0001, X1), div(sub(X1, X1), 2.0)))"
+
+
+def results():
+    options = {"dialect": "gplearn", "outputs": ["infix", "json"]}
+    pruned, failed = permprune.prune([TREE, "add("], X, Y, holdout=(X, Y), explain=True, **options)
+    return {
+        "pruned": pruned,
+        "failed": failed,
+        "evaluated": permprune.evaluate(TREE, X, Y, predictions=True, **options)[0],
+        "compared": permprune.compare(Y**2, [Y**2 / 2])[0],
+        "gp": run_gp(*sample_function("cubic", 0), evaluations=500, node_limit=20),
+        "gpdt": run_gpdt((X, LABELS), evaluations=500),
+    }
+
+
+def main(folder):
+    made = results()
+    dumps = {name: result.model_dump(mode="json") for name, result in made.items()}
+    (folder / "results.json").write_text(json.dumps(dumps) + "\n")
+    (folder / "results.pickle").write_bytes(pickle.dumps(made))
+    classifier = GPDTClassifier(evaluations=500).fit(X, LABELS)
+    (folder / "classifier.pickle").write_bytes(pickle.dumps(classifier))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
