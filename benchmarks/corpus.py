@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from permprune_core.arrays import Floats
-from permprune_core.formats import DIALECTS, DialectName
-from permprune_core.formats.dialect import Notation, Scope
 from permprune_core.options import Loss
 from permprune_core.pipeline import Job
 from permprune_core.table import Table
+from permprune_core.text.dialect import Notation, Scope
+from permprune_core.text.dialects import DIALECTS, DialectName
 
 CORPUS = Path(__file__).parent.parent / "tests" / "corpus"
 TEST_ROWS = 1000

@@ -11,10 +11,10 @@ import numpy as np
 from benchmarks.corpus import CORPUS, Model, library_models, rockett_models
 from permprune_core import pipeline
 from permprune_core.backend import Backend, finish
-from permprune_core.formats import DialectName
 from permprune_core.options import Loss, Options, Rule
 from permprune_core.results import Result
 from permprune_core.table import Table
+from permprune_core.text.dialects import DialectName
 
 USEFUL_R2 = 0.2
 HARM, DOUBLED = 1.1, 2.0

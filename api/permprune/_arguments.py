@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from permprune._errors import Refusal, RequestError
 from permprune._requests import CompareRequest, EvaluateRequest, PruneRequest
 from permprune_core.options import Correction, Loss, Rule
-from permprune_core.outputs import OutputFormat
+from permprune_core.text.forms import OutputFormat
 
 Trees = Iterable[str | Mapping[str, Any]] | str | Mapping[str, Any]
 _Request = TypeVar("_Request", bound=BaseModel)

@@ -10,7 +10,7 @@ from pydantic import PlainSerializer, PlainValidator, SerializationInfo, WithJso
 
 from permprune import _binary
 from permprune_core.arrays import Floats
-from permprune_core.formats.errors import quoted
+from permprune_core.errors import quoted
 
 _CELLS_WORTH_BINARY = 256
 

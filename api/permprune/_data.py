@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from pydantic_core import PydanticCustomError
 
 from permprune._arrays import Features, FiniteVector, Targets
-from permprune_core.formats.errors import quoted
+from permprune_core.errors import quoted
 from permprune_core.table import Table
 
 _MOST_FIELDS = 100

@@ -3,8 +3,8 @@
 from pydantic import BaseModel, Field
 
 from permprune._backends import Choice
-from permprune_core.formats import DIALECTS
 from permprune_core.operators import FUNCTIONS
+from permprune_core.text.dialects import DIALECTS
 
 __version__ = "0.1.0"
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from permprune._errors import PermpruneError
 from permprune._requests import PruneRequest
-from permprune_core.edits import replay
-from permprune_core.formats.builder import Parsed
+from permprune_core.pruning.edits import replay
+from permprune_core.text.builder import Parsed
 from permprune_core.tree import Tree
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ import numpy as np
 from permprune._errors import Fault, RequestError
 from permprune._requests import CompareRequest, Request
 from permprune._results import CompareResult
-from permprune_core.permutation import q_values
+from permprune_core.stats.permutation import q_values
 from permprune_cpu import CpuBackend
 
 # Limits on sums over a request's trees. The others would refuse every part alike.

@@ -10,15 +10,15 @@ from pydantic import ConfigDict, Field, WithJsonSchema, model_validator
 from permprune import _examples
 from permprune._arrays import FiniteVector, Matrix
 from permprune._data import Data, LabelledData, Listed, Strict, refuse
-from permprune_core.formats import DIALECTS, OBJECT_DIALECTS, DialectName
-from permprune_core.formats.dialect import Notation, Scope
-from permprune_core.formats.errors import TreeError, quoted
-from permprune_core.formats.packed import PackedExpressions
-from permprune_core.formats.packed_decisions import PackedDecisions, are_decisions
+from permprune_core.errors import TreeError, quoted
 from permprune_core.operators import Meaning, meaning_of
 from permprune_core.options import CLASS_LOSSES, Correction, Loss, Options, Rule
-from permprune_core.outputs import OutputFormat
 from permprune_core.pipeline import Job
+from permprune_core.text.dialect import Notation, Scope
+from permprune_core.text.dialects import DIALECTS, OBJECT_DIALECTS, DialectName
+from permprune_core.text.dialects.packed import PackedExpressions
+from permprune_core.text.dialects.packed_decisions import PackedDecisions, are_decisions
+from permprune_core.text.forms import OutputFormat
 
 MOST_PERMUTATIONS = 10_000_000
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, PrivateAttr
 from permprune._origin import Origin
 from permprune._requests import PruneRequest
 from permprune_core.cautions import WarningCode
-from permprune_core.formats.errors import ErrorCode
+from permprune_core.errors import ErrorCode
 
 Prediction = float | int | str | bool
 Outputs = Annotated[

@@ -30,7 +30,7 @@ from permprune_cli.flags import (
 from permprune_cli.roles import Roles
 from permprune_cli.sheet import Sheet
 from permprune_cli.tables import classification_roles, read_noted
-from permprune_core.formats.errors import quoted
+from permprune_core.errors import quoted
 from permprune_core.options import Rule
 from permprune_core.table import canonical
 from permprune_jobs import GPDTResult, run_gpdt

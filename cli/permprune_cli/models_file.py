@@ -11,7 +11,7 @@ from typing import Any
 from permprune import PruneResult
 from permprune_cli.files import FileError, read_text
 from permprune_cli.sheet import split_rows
-from permprune_core.formats import OBJECT_DIALECTS
+from permprune_core.text.dialects import OBJECT_DIALECTS
 
 
 @dataclass(frozen=True)

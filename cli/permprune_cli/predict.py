@@ -27,7 +27,7 @@ from permprune_cli.models_file import read_models
 from permprune_cli.roles import matrix_of, needs_of, scope_for
 from permprune_cli.sheet import Sheet
 from permprune_cli.tables import read_noted
-from permprune_core.formats import DialectName
+from permprune_core.text.dialects import DialectName
 from permprune_jobs._service import Address
 
 _FORMULA_SIGNS = ("=", "+", "-", "@")

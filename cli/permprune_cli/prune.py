@@ -34,8 +34,8 @@ from permprune_cli.models_file import models_text, read_models
 from permprune_cli.roles import assign_roles, scope_for
 from permprune_cli.sheet import Sheet, read_sheet
 from permprune_cli.tables import read_noted
-from permprune_core.formats import DialectName
 from permprune_core.options import Correction, Loss, Options, Rule
+from permprune_core.text.dialects import DialectName
 
 
 def prune(

@@ -12,10 +12,10 @@ from permprune._arguments import checked
 from permprune._requests import EvaluateRequest
 from permprune_cli.files import FileError
 from permprune_cli.sheet import Sheet
-from permprune_core.formats.dialect import Scope
-from permprune_core.formats.errors import TreeError, quoted
+from permprune_core.errors import TreeError, quoted
 from permprune_core.groups import classes_of, numeric_columns
 from permprune_core.table import canonical
+from permprune_core.text.dialect import Scope
 
 
 @dataclass(frozen=True)

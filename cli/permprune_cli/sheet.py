@@ -15,7 +15,7 @@ import numpy as np
 from permprune_cli import numbers
 from permprune_cli.files import FileError, read_text
 from permprune_core.arrays import Floats
-from permprune_core.formats.errors import quoted
+from permprune_core.errors import quoted
 
 _DELIMITERS = [",", ";", "\t", "|"]
 _LINES_SAMPLED = 200

@@ -7,7 +7,7 @@ from permprune_cli import display
 from permprune_cli.files import FileError
 from permprune_cli.roles import Roles, complete
 from permprune_cli.sheet import Conventions, Sheet, read_sheet
-from permprune_core.formats.errors import quoted
+from permprune_core.errors import quoted
 
 
 def read_noted(path: Path, conventions: Conventions) -> Sheet:

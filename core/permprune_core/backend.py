@@ -14,8 +14,8 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 import numpy as np
 
 from permprune_core.arrays import Bools, Floats, Ints
-from permprune_core.edits import Edits
 from permprune_core.options import Metric
+from permprune_core.pruning.edits import Edits
 from permprune_core.table import Table
 from permprune_core.tree import Batch
 

@@ -5,10 +5,10 @@ from typing import Literal
 
 import numpy as np
 
-from permprune_core.decisions import ROWS_PER_LEAF, leaf_counts, needs_training_counts
+from permprune_core.decisions.reduced_error import ROWS_PER_LEAF, leaf_counts, needs_training_counts
 from permprune_core.engine import ROWS_FOR_ANY_EDITS, ROWS_FOR_TESTED_EDITS, Pruned
 from permprune_core.options import Metric, Options
-from permprune_core.permutation import least_q_values
+from permprune_core.stats.permutation import least_q_values
 from permprune_core.table import Table
 from permprune_core.tree import Batch, Tree
 

@@ -7,19 +7,19 @@ import numpy as np
 
 from permprune_core.arrays import Floats, Records, costed_tiles, even_tiles
 from permprune_core.backend import Backend, Rows, Stored, Work, lines_per_tile, load, run
-from permprune_core.decisions import (
+from permprune_core.decisions.reduced_error import (
     count_classes,
     needs_training_counts,
     reduce_error,
     split_prices,
 )
-from permprune_core.judge import Baseline, Judge
-from permprune_core.ledger import Ledger
+from permprune_core.formulas.probes import PROBE_ROWS, make_probes
 from permprune_core.options import ROCKETT_RULES, Metric, Options
-from permprune_core.permutation import p_values, q_values
-from permprune_core.probes import PROBE_ROWS, make_probes
-from permprune_core.rockett import prune_in_one_pass
-from permprune_core.rounds import prune_in_rounds
+from permprune_core.pruning.judge import Baseline, Judge
+from permprune_core.pruning.ledger import Ledger
+from permprune_core.pruning.rockett import prune_in_one_pass
+from permprune_core.pruning.rounds import prune_in_rounds
+from permprune_core.stats.permutation import p_values, q_values
 from permprune_core.table import Table
 from permprune_core.threads import side_by_side
 from permprune_core.tree import Batch

@@ -7,7 +7,7 @@ import numpy as np
 from permprune_core.arrays import Bools, Floats, Records
 from permprune_core.backend import Backend, Work
 from permprune_core.engine import evaluate_batch
-from permprune_core.formats.errors import TreeError, quoted
+from permprune_core.errors import TreeError, quoted
 from permprune_core.groups import Group, classes_of
 from permprune_core.operators import CODES, TABLE, Meaning, meaning_of
 from permprune_core.table import Label, Table, canonical

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from permprune_core.arrays import Floats
-from permprune_core.formats.dialect import Scope
-from permprune_core.formats.errors import TreeError, quoted
+from permprune_core.errors import TreeError, quoted
 from permprune_core.operators import CODES, VARIABLE
 from permprune_core.options import CLASS_LOSSES, Loss, Metric
 from permprune_core.table import Label, Table, canonical, codes_of
+from permprune_core.text.dialect import Scope
 from permprune_core.tree import Batch, Tree
 
 _NUMERIC_READERS = (VARIABLE, CODES["split"], CODES["split_float32"])

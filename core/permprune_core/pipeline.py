@@ -9,17 +9,17 @@ from permprune_core import results as report
 from permprune_core.arrays import Floats, costed_tiles
 from permprune_core.backend import Backend, Work
 from permprune_core.cautions import Cautions
-from permprune_core.edits import NO_SOURCE
 from permprune_core.engine import compare_losses, evaluate_batch, judge_on_holdout, prune_batch
+from permprune_core.errors import TreeError
 from permprune_core.expected import Expected, mismatch
-from permprune_core.formats.builder import Parsed
-from permprune_core.formats.dialect import Notation
-from permprune_core.formats.errors import TreeError
 from permprune_core.groups import Fit, classes_of, make_groups
 from permprune_core.options import Loss, Options
-from permprune_core.outputs import OutputFormat, render
+from permprune_core.pruning.edits import NO_SOURCE
 from permprune_core.results import Result
 from permprune_core.table import Table
+from permprune_core.text.builder import Parsed
+from permprune_core.text.dialect import Notation
+from permprune_core.text.forms import OutputFormat, render
 from permprune_core.tree import Tree
 
 _TEXT_PER_PAUSE = 2**17  # characters, or nodes of a tree that is not text

@@ -7,12 +7,12 @@ import numpy as np
 
 from permprune_core.arrays import Floats, Records
 from permprune_core.cautions import Caution, caution
-from permprune_core.edits import NO_SOURCE
 from permprune_core.engine import Pruned
-from permprune_core.formats.builder import Parsed
-from permprune_core.formats.errors import TreeError
-from permprune_core.ledger import Decision
+from permprune_core.errors import TreeError
 from permprune_core.options import Options
+from permprune_core.pruning.edits import NO_SOURCE
+from permprune_core.pruning.ledger import Decision
+from permprune_core.text.builder import Parsed
 from permprune_core.tree import Tree
 
 Result = dict[str, Any]

@@ -11,7 +11,7 @@ import numpy as np
 from permprune_core.arrays import Bools, Floats, Ints, Records, offsets_of, stable_order
 
 if TYPE_CHECKING:
-    from permprune_core.formats.decision_model import DecisionModel
+    from permprune_core.text.dialects.decision_model import DecisionModel
 
 # Values of a node's `type`. Higher ones are a typed GP's other types, which get no constants.
 NUMBER, BOOLEAN = 0, 1

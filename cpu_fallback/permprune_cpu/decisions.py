@@ -4,9 +4,9 @@ import numpy as np
 
 from permprune_core.arrays import Floats, Ints
 from permprune_core.backend import Cache, Rows
-from permprune_core.edits import Edits
 from permprune_core.operators import CODES
 from permprune_core.options import Metric
+from permprune_core.pruning.edits import Edits
 from permprune_core.tree import Batch
 from permprune_cpu.losses import loss_between
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from permprune_core.backend import Flips, Scheme
-from permprune_core.splitmix import random_words
+from permprune_core.stats.splitmix import random_words
 
 
 def flip_matrix(flips: Flips) -> NDArray[np.uint8]:

@@ -9,8 +9,8 @@ import numpy as np
 
 from permprune_core.arrays import Floats
 from permprune_core.backend import Cache, Rows
-from permprune_core.edits import NO_SOURCE, Edits
 from permprune_core.operators import CONSTANT
+from permprune_core.pruning.edits import NO_SOURCE, Edits
 from permprune_core.tree import Batch
 from permprune_cpu.operators import EXACT_PAIRS, compute_line
 

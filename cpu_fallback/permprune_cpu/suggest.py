@@ -4,7 +4,7 @@ import numpy as np
 
 from permprune_core.arrays import Bools, Floats, Ints, even_tiles, joined_ranges, run_offsets, runs
 from permprune_core.backend import Cache
-from permprune_core.edits import NO_SOURCE
+from permprune_core.pruning.edits import NO_SOURCE
 from permprune_cpu.reductions import averages, sums
 
 _BLOCK_CELLS = 2**15  # temporaries of this size stay in the processor's cache

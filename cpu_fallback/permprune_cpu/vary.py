@@ -8,7 +8,7 @@ import numpy as np
 
 from permprune_core.arrays import Floats, Ints, offsets_of, runs, stable_order
 from permprune_core.backend import Cache
-from permprune_core.edits import Edits
+from permprune_core.pruning.edits import Edits
 from permprune_cpu import long_lines
 from permprune_cpu.operators import compute
 

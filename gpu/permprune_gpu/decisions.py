@@ -4,8 +4,8 @@ import numpy as np
 
 from permprune_core.arrays import Floats, Ints
 from permprune_core.backend import Cache, Rows, Stored
-from permprune_core.edits import Edits
 from permprune_core.options import Metric
+from permprune_core.pruning.edits import Edits
 from permprune_core.tree import Batch
 from permprune_gpu.device import Device
 from permprune_gpu.forward import Layout, layout_of

@@ -6,9 +6,9 @@ from typing import Any, get_args
 import numpy as np
 
 from permprune_core import backend
-from permprune_core.edits import NO_SOURCE
 from permprune_core.operators import TABLE
 from permprune_core.options import Metric
+from permprune_core.pruning.edits import NO_SOURCE
 from permprune_core.tree import DECISION_NODE, NODE
 
 # A fused multiply-add rounds once where NumPy rounds twice, which could flip a tie.

@@ -2,7 +2,7 @@
 
 from permprune_core.arrays import run_offsets
 from permprune_core.backend import Cache, Stored
-from permprune_core.edits import Edits
+from permprune_core.pruning.edits import Edits
 from permprune_gpu.device import Device
 
 

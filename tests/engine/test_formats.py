@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from benchmarks.corpus import CORPUS, library_models, notation_for, read_lines, rockett_models
-from permprune_core.formats import DIALECTS
 from permprune_core.table import Table
+from permprune_core.text.dialects import DIALECTS
 from tests.engine.calls import NUMPY, evaluate, predict, prune, table
 
 CASES = [c for c in read_lines(CORPUS.parent / "cases" / "trees.jsonl") if "error" not in c]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import false_discovery_control
 
-from permprune_core.probes import make_probes
+from permprune_core.formulas.probes import make_probes
 from tests.engine.calls import NUMPY, compare, predict, prune, table
 
 

@@ -6,8 +6,8 @@ from scipy import stats
 
 from permprune_core.backend import finish
 from permprune_core.options import Options
-from permprune_core.permutation import Form, p_values, q_values
-from permprune_core.splitmix import draw
+from permprune_core.stats.permutation import Form, p_values, q_values
+from permprune_core.stats.splitmix import draw
 from tests.engine.calls import compare
 
 

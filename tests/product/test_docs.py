@@ -14,7 +14,7 @@ import pytest
 import permprune
 import permprune_jobs
 from permprune_core.cautions import WarningCode
-from permprune_core.formats.errors import ErrorCode
+from permprune_core.errors import ErrorCode
 from permprune_core.operators import FUNCTIONS
 from permprune_service.settings import Settings
 

@@ -12,7 +12,8 @@ from permprune._adapters.common import Call, surviving
 from permprune._adapters.own_functions import OwnFunction, check_operators
 from permprune._errors import ModelError
 from permprune._results import PruneResult
-from permprune_core.formats.builder import (
+from permprune_core.errors import TreeError
+from permprune_core.text.builder import (
     Parsed,
     Symbol,
     build_from_prefix,
@@ -20,8 +21,7 @@ from permprune_core.formats.builder import (
     own_symbol,
     variable_symbol,
 )
-from permprune_core.formats.dialect import Scope
-from permprune_core.formats.errors import TreeError
+from permprune_core.text.dialect import Scope
 from permprune_core.tree import BOOLEAN, NUMBER
 
 _NEED_NO_CHECK = {

@@ -10,14 +10,14 @@ from permprune._adapters.own_functions import OwnFunction, check_operators
 from permprune._arguments import as_array
 from permprune._errors import ModelError, RequestError
 from permprune._results import PruneResult
-from permprune_core.formats.builder import (
+from permprune_core.text.builder import (
     Symbol,
     build_from_prefix,
     constant_symbol,
     own_symbol,
     variable_symbol,
 )
-from permprune_core.formats.dialect import Scope
+from permprune_core.text.dialect import Scope
 
 
 def prune_gplearn(model: Any, call: Call) -> tuple[Any, PruneResult]:

@@ -13,10 +13,10 @@ from permprune._requests import PruneRequest
 from permprune_core.arrays import Bools, Floats
 from permprune_core.backend import load
 from permprune_core.expected import agreeing, related_meanings, rule_text
-from permprune_core.formats.builder import build_from_prefix, function_symbol, variable_symbol
+from permprune_core.formulas.probes import make_probes
 from permprune_core.operators import OWN, TABLE
-from permprune_core.probes import make_probes
 from permprune_core.table import Table
+from permprune_core.text.builder import build_from_prefix, function_symbol, variable_symbol
 from permprune_core.tree import Batch, Tree
 from permprune_cpu import CpuBackend
 

@@ -8,7 +8,7 @@ import numpy as np
 from permprune._adapters.common import Call
 from permprune._errors import ModelError
 from permprune._results import PruneResult
-from permprune_core.formats.sklearn import LEAF, UNDEFINED
+from permprune_core.text.dialects.sklearn import LEAF, UNDEFINED
 
 _ARRAYS = (
     "children_left children_right feature threshold value missing_go_to_left impurity "

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from permprune_core.formats.dialect import Scope
-from permprune_core.outputs.rules import branch_conditions, split_name
+from permprune_core.text.dialect import Scope
+from permprune_core.text.forms.rules import branch_conditions, split_name
 from permprune_core.tree import Batch, Tree
 
 _ROW, _CHARACTER, _PADDING, _GAP = 24, 7.3, 12, 14

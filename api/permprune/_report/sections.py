@@ -10,11 +10,11 @@ from permprune._requests import PruneRequest
 from permprune._results import Edit, PruneResult
 from permprune_core import pipeline
 from permprune_core.backend import finish
-from permprune_core.formats.builder import Parsed
 from permprune_core.groups import classes_of
 from permprune_core.options import CLASS_LOSSES
-from permprune_core.outputs.infix import to_infix
-from permprune_core.outputs.rules import to_rules
+from permprune_core.text.builder import Parsed
+from permprune_core.text.forms.infix import to_infix
+from permprune_core.text.forms.rules import to_rules
 from permprune_core.tree import Tree
 from permprune_cpu import CpuBackend
 

@@ -3,7 +3,7 @@
 from random import Random
 from typing import Any, NamedTuple
 
-from permprune_core.formats.packed_codes import NEXT_CONSTANT
+from permprune_core.text.dialects.packed_codes import NEXT_CONSTANT
 
 # A code is an index into these, then a column, or else NEXT_CONSTANT.
 OPERATORS = ("add", "sub", "mul", "aq", "neg")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from permprune_core.arrays import Floats
-from permprune_core.formats.packed_codes import NEXT_CONSTANT
+from permprune_core.text.dialects.packed_codes import NEXT_CONSTANT
 from permprune_jobs._gp.trees import FIRST_COLUMN, OPERATORS, Expression
 from permprune_jobs._rows import Rows
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from permprune import RequestError
 from permprune_core.arrays import Floats, Ints
-from permprune_core.formats.errors import quoted
+from permprune_core.errors import quoted
 from permprune_core.table import Cells, Label, Table, canonical, codes_of
 from permprune_jobs._gpdt.cuts import cuts_for
 from permprune_jobs._gpdt.fitness import bits

@@ -10,7 +10,7 @@ import permprune
 from permprune import RequestError
 from permprune._data import Data
 from permprune_core.arrays import Ints
-from permprune_core.formats.errors import quoted
+from permprune_core.errors import quoted
 from permprune_core.table import Label, canonical, codes_of
 from permprune_jobs._gpdt.attributes import attributes_of, plain_label
 from permprune_jobs._gpdt.documents import Documents

@@ -1,0 +1,38 @@
+"""Probe rows: inputs without targets, on which an edit must also behave."""
+
+import numpy as np
+
+from permprune_core.arrays import Floats
+from permprune_core.stats.splitmix import Stream, random_words, stream_key
+from permprune_core.table import Table
+
+PROBE_ROWS = 256
+_WIDENING = 0.25
+
+
+def make_probes(table: Table, seed: int) -> Table:
+    """Draw each column on its own: half from its observed values, half from around them."""
+    width, half = table.X.shape[1], PROBE_ROWS // 2
+    words = random_words(stream_key(seed, Stream.PROBES), np.arange(width), PROBE_ROWS)
+    uniform = (words >> np.uint64(11)) * 2.0**-53
+    probes = np.empty((PROBE_ROWS, width))
+    for column, (observed, draws) in enumerate(zip(table.X.T, uniform, strict=True)):
+        probes[:half, column] = observed[(draws[:half] * len(observed)).astype(np.int64)]
+        with np.errstate(over="ignore", invalid="ignore"):
+            probes[half:, column] = _around(observed[np.isfinite(observed)], draws[half:])
+    return Table(probes)
+
+
+def _around(finite: Floats, draws: Floats) -> Floats:
+    if not len(finite):
+        return np.full_like(draws, np.nan)
+    low, high = float(finite.min()), float(finite.max())
+    if low == high:  # the column may be a flag that these rows never raise
+        return low + (np.floor(3 * draws) - 1) * max(1.0, abs(low))
+    whole = bool((finite == np.rint(finite)).all())
+    if whole and ((finite == low) | (finite == high)).all():
+        lower_half = np.argsort(np.argsort(draws, kind="stable")) < len(draws) // 2
+        return np.where(lower_half, low, high)
+    share = (1 + 2 * _WIDENING) * draws - _WIDENING
+    values = low * (1 - share) + high * share
+    return np.rint(values) if whole else values

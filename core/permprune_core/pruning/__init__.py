@@ -1,0 +1,1 @@
+"""The rules, which are the same for formulas and for decision trees."""

@@ -1,0 +1,1 @@
+"""Sign flips, p-values and their corrections."""

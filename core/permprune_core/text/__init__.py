@@ -1,0 +1,1 @@
+"""Reading and writing trees: the dialects, and the forms for other tools."""

@@ -1,0 +1,189 @@
+"""A dialect, and the scope in which one request's names get their meanings."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from permprune_core.arrays import Floats
+from permprune_core.errors import TreeError, quoted
+from permprune_core.operators import Meaning, meaning_of
+from permprune_core.table import Label, Table, canonical, codes_of
+from permprune_core.text.builder import (
+    Parsed,
+    Symbol,
+    constant_symbol,
+    function_symbol,
+    variable_symbol,
+)
+from permprune_core.tree import Tree
+
+_COLUMNS_IN_A_MESSAGE = 8
+
+
+class Notation(ABC):
+    """Reads and writes one dialect's trees within one scope."""
+
+    def __init__(self, scope: "Scope") -> None:
+        self.scope = scope
+
+    @abstractmethod
+    def read(self, source: object) -> Parsed: ...
+
+    @abstractmethod
+    def write(self, tree: Tree) -> str | dict[str, Any]: ...
+
+    def read_all(self, sources: Sequence[object]) -> list[Parsed | TreeError]:
+        """A text that is repeated is read once."""
+        outcomes: list[Parsed | TreeError] = []
+        known: dict[object, Parsed | TreeError] = {}
+        for number, source in enumerate(sources):
+            key = source if isinstance(source, str) else number
+            if key not in known:
+                try:
+                    known[key] = source if isinstance(source, Parsed) else self.read(source)
+                except TreeError as error:
+                    known[key] = error
+            outcomes.append(known[key])
+        return outcomes
+
+
+@dataclass(frozen=True)
+class Dialect:
+    name: str
+    notation: Callable[["Scope"], Notation]
+    functions: Mapping[str, str]  # from the dialect's names to our operators
+    overloads: Mapping[tuple[str, int], str] = field(default_factory=dict)  # by name and arity
+    position_prefixes: tuple[str, ...] = ()  # "X" if X0 is the first column
+    first_position: int = 0
+    terminals: Mapping[str, float] = field(default_factory=dict)
+    truth_values: tuple[str, str] = ("0.0", "1.0")
+    variadic: bool = True  # whether `add(a, b, c)` is allowed
+    tolerance: float = 1e-6  # how closely float64 can match the library's own predictions
+
+
+class Scope:
+    def __init__(
+        self,
+        dialect: Dialect,
+        width: int,
+        names: Sequence[str] | None = None,
+        operators: Mapping[str, Meaning] | None = None,
+        constants: Mapping[str, float] | None = None,
+    ) -> None:
+        self.dialect, self.width, self._names = dialect, width, names
+        self.columns = {name.strip(): column for column, name in enumerate(names or ())}
+        self.operators, self.constants = operators or {}, constants or {}
+        self.own_functions: list[Callable[..., Floats]] = []
+        self.read_by_position = False
+        self.categories: dict[int, dict[str | float, int]] = {}
+        prefixes = "|".join(dialect.position_prefixes) or "(?!)"
+        self._positional = re.compile(f"(?:{prefixes})(0|[1-9][0-9]{{0,8}})")
+        # Beside a column called X1, reading X0 as a position could silently pick the wrong one.
+        self._positions_allowed = not any(map(self._positional.fullmatch, self.columns))
+
+    def notation(self) -> Notation:
+        return self.dialect.notation(self)
+
+    def function(self, name: str) -> Symbol:
+        symbol = self._function(name)
+        if not self.dialect.variadic and name not in self.operators:
+            return replace(symbol, operator=replace(symbol.operator, variadic=False))
+        return symbol
+
+    def _function(self, name: str) -> Symbol:
+        if name in self.operators:
+            return function_symbol(name, self.operators[name])
+        if name in self.dialect.functions:
+            overloads = {
+                arity: function_symbol(name, meaning_of(operator))
+                for (overloaded, arity), operator in self.dialect.overloads.items()
+                if overloaded == name
+            }
+            return function_symbol(name, meaning_of(self.dialect.functions[name]), overloads)
+        raise TreeError(
+            "unknown_operator",
+            f"dialect {self.dialect.name} has no operator {quoted(name)}. Say what it computes in "
+            '`operators`, as in {"my_log": "log_abs"} or '
+            '{"my_div": {"op": "div", "threshold": 0.001, "fallback": 1}}.',
+        )
+
+    def terminal(self, name: str) -> Symbol:
+        """A column by name, else a named constant, else a column by position."""
+        position = self._position(name)
+        if name in self.columns:
+            if name in self.constants:
+                raise TreeError("ambiguous_name", f"{quoted(name)} is a column and a constant.")
+            column, doubt = self.columns[name], None
+            if position not in (None, column):
+                doubt = (
+                    f"{name} was read from the column of that name, which is at index {column}. "
+                    f"As a default name in {self.dialect.name} it would mean index {position}."
+                )
+            return variable_symbol(name, column, doubt)
+        for named in (self.constants, self.dialect.terminals):
+            if name in named:
+                return constant_symbol(name, named[name])
+        if position is not None and self._positions_allowed and 0 <= position < self.width:
+            self.read_by_position = True
+            return variable_symbol(name, position)
+        raise self.missing_column(name)
+
+    def column(self, name: object) -> Symbol:
+        """A column by name or by index."""
+        if isinstance(name, str):
+            return self.terminal(name.strip())
+        if type(name) is not int:
+            raise TreeError("syntax", "a column is given by its name or its index.")
+        if not 0 <= name < self.width:
+            raise self.missing_column(name)
+        self.read_by_position = True
+        return variable_symbol(name, name)
+
+    def column_label(self, column: int) -> str | int:
+        return self._names[column].strip() if self._names else column
+
+    def category_column(self, column: int) -> int:
+        """Where `with_category_codes` puts this column's codes."""
+        self.categories.setdefault(column, {})
+        return self.width + list(self.categories).index(column)
+
+    def category_code(self, column: int, category: Label) -> int:
+        codes = self.categories.setdefault(column, {})
+        return codes.setdefault(canonical(category), len(codes))
+
+    def with_category_codes(self, table: Table) -> Table:
+        """The table and, for each column that a tree splits by category, a column of codes."""
+        coded = [codes_of(table.cells(at), codes, np.nan) for at, codes in self.categories.items()]
+        return replace(table, X=np.column_stack([table.X, *coded])) if coded else table
+
+    def missing_column(self, name: str | int) -> TreeError:
+        listed = ", ".join(map(quoted, list(self.columns)[:_COLUMNS_IN_A_MESSAGE]))
+        more = ", ..." if len(self.columns) > _COLUMNS_IN_A_MESSAGE else ""
+        columns = f": {listed}{more}" if listed else ", with no names in `columns`"
+        return TreeError(
+            "unknown_variable",
+            f"there is no column {quoted(name)}. The data has {self.width}{columns}. "
+            "If it is a named constant, give its value in `constants`.",
+        )
+
+    def constant_text(self, value: float, boolean: bool) -> str:
+        """A new constant, at full precision."""
+        text = self.dialect.truth_values[value != 0] if boolean else repr(value)
+        while text in self.columns:  # a column may be called 1.0
+            mantissa, e, exponent = (text if text[-1].isdigit() else repr(value)).partition("e")
+            text = f"{mantissa}{'0' if '.' in mantissa else '.0'}{e}{exponent}"
+        return text
+
+    def without_awkward_names(self, plain: re.Pattern[str]) -> "Scope":
+        scope = Scope(self.dialect, self.width, None, self.operators, self.constants)
+        scope.columns = {name: at for name, at in self.columns.items() if plain.fullmatch(name)}
+        scope._positions_allowed = self._positions_allowed
+        return scope
+
+    def _position(self, name: str) -> int | None:
+        match = self._positional.fullmatch(name)
+        return int(match[1]) - self.dialect.first_position if match else None

@@ -1,0 +1,65 @@
+"""Nested calls, such as `add(mul(X0, 0.5), X1)`: the notation of gplearn and DEAP."""
+
+import re
+
+from permprune_core.errors import TreeError
+from permprune_core.text.builder import Builder, Parsed, Symbol
+from permprune_core.text.tokens import (
+    Pieces,
+    TextNotation,
+    TokenError,
+    call_pieces,
+    joined,
+    unbalanced,
+    unexpected,
+)
+from permprune_core.tree import Tree
+
+
+class CallNotation(TextNotation):
+    PLAIN_NAME = re.compile(r"[^(),]+")
+    TOKEN = r"[^\s(),][^(),]*\(?|[(),]"
+    AFTER_NAME = r"(?=\s*(?:[,)]|\Z))"
+
+    def parse(self, tokens: list[str]) -> Parsed:
+        builder = Builder()
+        calls: list[tuple[Symbol, int]] = []  # still open, each with its token's number
+        operands = [0]
+        wants_operand = True
+        try:
+            for at, token in enumerate(tokens):
+                if wants_operand:
+                    if self.opens_call(token):
+                        calls.append((self.function(token), at))
+                        operands.append(1)
+                    elif token not in ("(", ")", ",", ""):
+                        builder.leaf(self.leaf(token))
+                        wants_operand = False
+                    elif token == ")" and at and self.opens_call(tokens[at - 1]):
+                        builder.call(calls[-1][0], 0)  # refused, with the number that it takes
+                    elif token or not calls:
+                        raise unexpected(token, "a name or a number")
+                elif token == "," and calls:
+                    operands[-1] += 1
+                    wants_operand = True
+                elif token == ")":
+                    if not calls:
+                        raise unbalanced("this ')' closes nothing")
+                    function, at = calls.pop()
+                    builder.call(function, operands.pop())
+                elif token:
+                    raise unexpected(token, "',' or ')'" if calls else "the end of the tree")
+        except TreeError as error:
+            raise TokenError(at, error) from None
+        if calls:
+            raise TokenError(calls[-1][1], unbalanced("this call is never closed"))
+        return builder.finish()
+
+    def write(self, tree: Tree) -> str:
+        stack: list[Pieces] = []
+        for text, arity in self.spelt(tree):
+            if arity:
+                stack[-arity:] = [call_pieces(text, stack[-arity:])]
+            else:
+                stack.append(text)
+        return joined(stack[0])

@@ -1,0 +1,115 @@
+"""A decision tree as its dialect describes it, and its flat form."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from permprune_core.arrays import Floats
+from permprune_core.errors import TreeError, quoted
+from permprune_core.operators import CODES, CONSTANT
+from permprune_core.table import Label
+from permprune_core.text.builder import Parsed, postfix_order
+from permprune_core.text.dialect import Scope
+from permprune_core.tree import DECISION_NODE, Tree
+
+
+@dataclass(frozen=True)
+class Split:
+    """Branch `k` is for `categories[k]`, or else for values up to `cuts[k]` and the last beyond."""
+
+    variable: str | int
+    children: Sequence[int]
+    missing: int  # the branch for a missing value or an unknown category
+    cuts: Sequence[float] = ()
+    categories: Sequence[Label] = ()
+    float32: bool = False
+
+
+@dataclass(frozen=True)
+class DecisionModel:
+    """Everything is indexed by the dialect's own node numbers."""
+
+    splits: Sequence[Split | None]
+    values: Floats  # a number, or an index into `classes`
+    classes: Sequence[Label] | None
+    shares: Floats | None  # of each class among the node's training rows
+    counts: Floats | None  # of training rows
+    source: Mapping[str, Any]
+
+    def prediction(self, node: int) -> Label:
+        value = float(self.values[node])
+        return value if self.classes is None else self.classes[int(value)]
+
+
+def bind(split: Split, scope: Scope) -> tuple[int, int, list[float], str | None]:
+    """The operator, the column that it reads, each branch's condition, and any doubt."""
+    symbol = scope.column(split.variable)
+    if (column := symbol.column) is None:
+        raise TreeError("syntax", f"{quoted(split.variable)} is not a column.")
+    op, conditions = "split_float32" if split.float32 else "split", [*split.cuts, np.inf]
+    if split.categories:
+        conditions = [scope.category_code(column, category) for category in split.categories]
+        op, column = "split_category", scope.category_column(column)
+    return CODES[op], column, conditions, symbol.doubt
+
+
+def flatten(model: DecisionModel, scope: Scope) -> Parsed:
+    reached = _prefix_order(model.splits)
+    arities = [len(split.children) if (split := model.splits[n]) else 0 for n in reached]
+    records: list[tuple[float, ...]] = []
+    sizes: dict[int, int] = {}
+    branches: dict[int, float] = {}
+    doubts: dict[str, None] = {}
+    for node in (reached[position] for position in postfix_order(arities)):
+        split = model.splits[node]
+        if split is None:
+            sizes[node] = 1
+            records.append((CONSTANT, 0, 1, node, 0, 0, model.values[node], 0, 0))
+            continue
+        try:
+            op, column, conditions, doubt = bind(split, scope)
+        except TreeError as error:
+            raise error.at(f"node {node}") from None
+        doubts |= {doubt: None} if doubt else {}
+        branches.update(zip(split.children, conditions, strict=True))
+        sizes[node] = 1 + sum(sizes[child] for child in split.children)
+        shape = (op, len(split.children), sizes[node], node)
+        records.append((*shape, column, split.missing, model.values[node], 0, 0))
+
+    nodes = np.array(records, dtype=DECISION_NODE)
+    nodes["branch"] = [branches.get(origin, 0.0) for origin in nodes["origin"].tolist()]
+    nodes["gain"] = _gains(model, reached)[nodes["origin"]]
+    return Parsed(Tree(nodes, (), decisions=model), list(doubts))
+
+
+def _prefix_order(splits: Sequence[Split | None]) -> list[int]:
+    """The nodes that the root reaches. Others are left over from an earlier pruning in place."""
+    order: dict[int, None] = {}
+    pending = [0]
+    while pending:
+        node = pending.pop()
+        if node in order or not 0 <= node < len(splits):
+            problem = "is reached twice" if node in order else "is a child, but does not exist"
+            raise TreeError("syntax", f"Node {node} {problem}.")
+        order[node] = None
+        if split := splits[node]:
+            pending += reversed(split.children)
+    return list(order)
+
+
+def _gains(model: DecisionModel, reached: list[int]) -> Floats:
+    """The summed training loss that each split saves: errors, or squared errors."""
+    total = len(model.splits)
+    if model.counts is None or (model.classes is not None and model.shares is None):
+        return np.full(total, np.nan)
+    pairs = [(n, child) for n in reached if (split := model.splits[n]) for child in split.children]
+    parent, child = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
+    with np.errstate(all="ignore"):
+        if model.shares is None:
+            saved = np.square(model.values[child] - model.values[parent])
+        else:
+            chosen = model.values.astype(np.int64)
+            saved = model.shares[child, chosen[child]] - model.shares[child, chosen[parent]]
+        return np.bincount(parent, model.counts[child] * saved, total).astype(np.float64)

@@ -1,0 +1,36 @@
+"""Ordinary mathematical notation, as Python and SymPy write it. Nothing is protected."""
+
+import math
+
+from permprune_core.operators import FUNCTIONS
+from permprune_core.text.dialect import Dialect
+from permprune_core.text.dialects.algebra import ARITHMETIC, COMPARISONS, AlgebraNotation
+
+DIALECT = Dialect(
+    "infix",
+    AlgebraNotation,
+    functions={
+        **{name: name for name in FUNCTIONS},
+        **ARITHMETIC,
+        **COMPARISONS,
+        **{name.capitalize(): name for name in ("abs", "max", "min", "eq", "ne", "piecewise")},
+        **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+        "&": "and",
+        "|": "or",
+        "ln": "log",
+        "ceiling": "ceil",
+    },
+    overloads={("log", 2): "log_base"},
+    position_prefixes=("x", "X"),
+    terminals={
+        "pi": math.pi,
+        "E": math.e,
+        "oo": math.inf,
+        "inf": math.inf,
+        "nan": math.nan,
+        "zoo": math.nan,
+        "True": True,
+        "False": False,
+    },
+    truth_values=("False", "True"),
+)

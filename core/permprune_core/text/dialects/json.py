@@ -1,0 +1,115 @@
+"""Our own lossless, versioned form: a flat list of nodes in prefix order.
+
+A node's index in the list is its number in `edits`, and a deep tree needs no deep nesting.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from permprune_core.errors import TreeError, quoted
+from permprune_core.operators import CONSTANT, FUNCTIONS, TABLE, VARIABLE, meaning_of
+from permprune_core.text.builder import (
+    Parsed,
+    Symbol,
+    build_from_prefix,
+    check_arity,
+    constant_symbol,
+    function_symbol,
+)
+from permprune_core.text.dialect import Dialect, Notation
+from permprune_core.text.dialects.json_decisions import read_decisions, write_decisions
+from permprune_core.text.dialects.json_numbers import read_number, stored
+from permprune_core.tree import BOOLEAN, Tree, in_prefix_order
+
+VERSION = 1
+
+
+class JsonNotation(Notation):
+    def read(self, source: object) -> Parsed:
+        document = _checked(source)
+        first = document["nodes"][0]
+        if "classes" in document or (isinstance(first, dict) and "value" in first):
+            return read_decisions(document, self.scope)
+        symbols = []
+        for number, node in enumerate(document["nodes"]):
+            try:
+                symbols.append(self.symbol(node))
+            except TreeError as error:
+                raise error.at(f"node {number}") from None
+        return build_from_prefix(symbols)
+
+    def write(self, tree: Tree) -> dict[str, Any]:
+        return to_json(tree)
+
+    def symbol(self, node: object) -> tuple[Symbol, int]:
+        if isinstance(node, dict):
+            if node.keys() == {"constant"}:
+                value = node["constant"]
+                return constant_symbol(
+                    "", value if isinstance(value, bool) else read_number(value)
+                ), 0
+            if node.keys() == {"variable"}:
+                return self.scope.column(node["variable"]), 0
+            if "op" in node and node.keys() <= {"op", "arity", "threshold", "fallback"}:
+                return self._operator(node)
+        raise TreeError(
+            "syntax",
+            "a node is an object with `constant`, or `variable`, or `op` and optionally "
+            "`arity`, `threshold` and `fallback`.",
+        )
+
+    def _operator(self, node: dict[str, Any]) -> tuple[Symbol, int]:
+        if not isinstance(node["op"], str):
+            raise TreeError("syntax", "`op` is an operator's name.")
+        symbol = self.scope.function(node["op"])
+        if rule := {
+            key: read_number(node[key]) for key in ("threshold", "fallback") if key in node
+        }:
+            try:
+                symbol = function_symbol(node["op"], meaning_of(symbol.operator.name, **rule))
+            except ValueError as error:
+                raise TreeError("syntax", f"{error}.") from None
+        arity = node.get("arity", symbol.operator.arity)
+        if type(arity) is not int:
+            raise TreeError("syntax", "`arity` is a whole number.")
+        check_arity(symbol, arity)
+        return symbol, arity
+
+
+def to_json(tree: Tree, column_label: Callable[[int], str | int] | None = None) -> dict[str, Any]:
+    """A tree from another dialect needs `column_label`, as only that dialect binds its names."""
+    if tree.decisions:
+        return {"version": VERSION, **write_decisions(tree, tree.decisions)}
+    nodes = []
+    for op, arity, _, origin, column, kind, value, threshold in in_prefix_order(tree).tolist():
+        if op == CONSTANT:
+            node: dict[str, Any] = {"constant": bool(value) if kind == BOOLEAN else stored(value)}
+        elif op == VARIABLE:
+            node = {"variable": column_label(column) if column_label else tree.labels[origin]}
+        else:
+            node = {"op": TABLE[op].name}
+            if arity != TABLE[op].arity:
+                node["arity"] = arity
+            if TABLE[op].protection:
+                node |= {"threshold": stored(threshold), "fallback": stored(value)}
+        nodes.append(node)
+    return {"version": VERSION, "nodes": nodes}
+
+
+def _checked(source: object) -> dict[str, Any]:
+    if isinstance(source, dict) and source.get("version", VERSION) != VERSION:
+        message = f"This release reads json trees of version {VERSION}, not "
+        raise TreeError("unsupported_version", f"{message}{quoted(source['version'])}.")
+    if (
+        isinstance(source, dict)
+        and source.keys() - {"classes"} == {"version", "nodes"}
+        and isinstance(source["nodes"], list)
+        and source["nodes"]
+    ):
+        return source
+    raise TreeError(
+        "syntax", "A json tree is an object with `version` and a list of one or more `nodes`."
+    )
+
+
+DIALECT = Dialect("json", JsonNotation, functions={name: name for name in FUNCTIONS})

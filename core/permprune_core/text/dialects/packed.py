@@ -1,0 +1,108 @@
+"""The packed form of dialect `json`, which is read in bulk.
+
+The request lists its `symbols` once. A tree is then `codes` in prefix order, each the index of a
+symbol, or NEXT_CONSTANT for the next of the tree's `constants`.
+"""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from permprune_core.arrays import Records
+from permprune_core.errors import TreeError
+from permprune_core.operators import CONSTANT
+from permprune_core.text.builder import Parsed, constant_symbol, infer_types, needs_types
+from permprune_core.text.dialect import Scope
+from permprune_core.text.dialects.json import JsonNotation
+from permprune_core.text.dialects.json_numbers import stored
+from permprune_core.text.dialects.packed_codes import (
+    NEXT_CONSTANT,
+    Packed,
+    arrays_of,
+    in_postfix_order,
+    joined,
+    problems_of,
+)
+from permprune_core.tree import NODE, Tree
+
+
+class PackedNotation(JsonNotation):
+    """Trees in the ordinary form may stand among the packed ones."""
+
+    _nodes: Records  # one for each symbol, and then one where NEXT_CONSTANT points
+
+    @abstractmethod
+    def _unpack(self, trees: list[Packed]) -> list[Parsed]: ...
+
+    def _arrays(self, source: dict[str, Any]) -> Packed:
+        return arrays_of(source)
+
+    def read(self, source: object) -> Parsed:
+        [outcome] = self.read_all([source])
+        if isinstance(outcome, TreeError):
+            raise outcome
+        return outcome
+
+    def read_all(self, sources: Sequence[object]) -> list[Parsed | TreeError]:
+        outcomes: dict[int, Parsed | TreeError] = {}
+        arrays: dict[int, Packed] = {}
+        for number, source in enumerate(sources):
+            try:
+                if isinstance(source, dict) and "codes" in source:
+                    arrays[number] = self._arrays(source)
+                else:
+                    outcomes[number] = (
+                        source if isinstance(source, Parsed) else super().read(source)
+                    )
+            except TreeError as error:
+                outcomes[number] = error
+        if arrays:
+            problems = problems_of(list(arrays.values()), self._nodes["arity"])
+            for number, problem in zip(list(arrays), problems, strict=True):
+                if problem:
+                    outcomes[number] = TreeError("syntax", problem)
+                    del arrays[number]
+        if arrays:
+            outcomes.update(zip(arrays, self._unpack(list(arrays.values())), strict=True))
+        return [outcomes[number] for number in range(len(sources))]
+
+
+class PackedExpressions(PackedNotation):
+    def __init__(self, scope: Scope, symbols: Sequence[object]) -> None:
+        super().__init__(scope)
+        read = []
+        for number, node in enumerate(symbols):
+            try:
+                read.append(self.symbol(node))
+            except TreeError as error:
+                raise error.at(f"symbol {number}") from None
+        read.append((constant_symbol("", 0.0), 0))  # where NEXT_CONSTANT points
+        self._nodes = np.frombuffer(bytearray().join([s.record for s, _ in read]), dtype=NODE)
+        self._nodes["arity"] = [min(arity, 2**31 - 1) for _, arity in read]
+        self._labels = np.array([symbol.label for symbol, _ in read], dtype=object)
+        self._typed = any(needs_types(symbol) for symbol, _ in read)
+
+    def _unpack(self, trees: list[Packed]) -> list[Parsed]:
+        codes, offsets = joined(trees)
+        prefix = self._nodes.take(codes)
+        prefix["value"][codes == NEXT_CONSTANT] = np.concatenate([values for _, values in trees])
+        nodes, labels = in_postfix_order(prefix, offsets), self._labels[codes].tolist()
+        parsed = []
+        for (own_codes, _), first in zip(trees, offsets.tolist(), strict=False):
+            own = slice(first, first + len(own_codes))
+            if self._typed:
+                infer_types(nodes[own])
+            parsed.append(Parsed(Tree(nodes[own], labels[own], codes=own_codes), []))
+        return parsed
+
+    def write(self, tree: Tree) -> dict[str, Any]:
+        if tree.codes is None:
+            return super().write(tree)
+        nodes = tree.nodes.take(tree.nodes["origin"].argsort())
+        is_constant = nodes["op"] == CONSTANT
+        return {
+            "codes": np.where(is_constant, NEXT_CONSTANT, tree.codes[nodes["origin"]]).tolist(),
+            "constants": list(map(stored, nodes["value"][is_constant].tolist())),
+        }

@@ -1,0 +1,47 @@
+"""A decision tree as indented rules."""
+
+from itertools import pairwise
+
+from permprune_core.text.dialect import Scope
+from permprune_core.text.dialects.decision_model import Split
+from permprune_core.tree import Tree
+
+_DEEPEST_INDENT = 40  # or a deep tree's text would grow with the square of its depth
+
+
+def split_name(split: Split, scope: Scope) -> str:
+    label = (
+        scope.column_label(split.variable) if isinstance(split.variable, int) else split.variable
+    )
+    return label if isinstance(label, str) else f"x{label}"
+
+
+def branch_conditions(split: Split, name: str) -> list[str]:
+    if split.categories:
+        conditions = [f"{name} is {category}" for category in split.categories]
+    else:
+        # scikit-learn's cuts lie between float32 values, which have about seven digits.
+        cuts = [f"{cut:.7g}" if split.float32 else repr(cut) for cut in split.cuts]
+        middles = [f"{low} < {name} <= {high}" for low, high in pairwise(cuts)]
+        conditions = [f"{name} <= {cuts[0]}", *middles, f"{name} > {cuts[-1]}"]
+    return [condition.strip() for condition in conditions]
+
+
+def to_rules(tree: Tree, scope: Scope) -> str:
+    model = tree.decisions
+    assert model is not None
+    inner = set(tree.nodes["origin"][tree.nodes["arity"] > 0].tolist())
+    lines, pending = [], [(0, -1, "always")]
+    while pending:
+        node, depth, condition = pending.pop()
+        split, indent = model.splits[node], "    " * min(depth, _DEEPEST_INDENT)
+        if split is None or node not in inner:
+            lines.append(f"{indent}{condition}: {model.prediction(node)}")
+            continue
+        if node:
+            lines.append(f"{indent}{condition}:")
+        conditions = [f"if {text}" for text in branch_conditions(split, split_name(split, scope))]
+        conditions[split.missing] += " (or unknown)"
+        branches = zip(split.children, conditions, strict=True)
+        pending += reversed([(child, depth + 1, text) for child, text in branches])
+    return "\n".join(lines)
