@@ -6,9 +6,10 @@ from functools import reduce
 from typing import Any
 
 from permprune._errors import PermpruneError
+from permprune_core.operators import PARAMETERS
 from permprune_core.text.dialect import Scope
 from permprune_core.text.forms.sympy import Translator
-from permprune_core.text.forms.terms import PARAMETERS, Term, terms
+from permprune_core.text.forms.terms import Term, terms
 from permprune_core.tree import Tree
 
 try:

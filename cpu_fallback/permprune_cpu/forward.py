@@ -6,20 +6,17 @@ from permprune_core.arrays import Floats, Ints, runs, stable_order
 from permprune_core.backend import Cache, Rows
 from permprune_core.operators import CONSTANT, OWN, TABLE, VARIABLE
 from permprune_core.tree import Batch
-from permprune_cpu import long_lines
 from permprune_cpu.operators import compute
 
 
 def forward(rows: Rows, batch: Batch) -> Cache:
     kinds = _kinds(batch)
-    is_long = rows.count >= long_lines.LONG
-    values = long_lines.node_values(rows, batch) if is_long else _node_values(rows, batch, kinds)
+    values = _node_values(rows, batch, kinds)
     return Cache(rows, batch, values, values[batch.roots], kinds)
 
 
 def outputs(rows: Rows, batch: Batch) -> Floats:
-    is_long = rows.count >= long_lines.LONG
-    return long_lines.outputs(rows, batch) if is_long else forward(rows, batch).outputs
+    return forward(rows, batch).outputs
 
 
 def _node_values(rows: Rows, batch: Batch, kinds: Ints) -> Floats:
@@ -39,9 +36,7 @@ def _node_values(rows: Rows, batch: Batch, kinds: Ints) -> Floats:
         first = links.first_child[group]
         slots = range(nodes["arity"][group[0]])
         operands = [values.take(links.children[first + slot], axis=0) for slot in slots]
-        out = np.empty((len(group), rows.count))
-        compute(batch, group, operands, out)
-        values[group] = out
+        values[group] = compute(batch, group, operands)
     return values
 
 

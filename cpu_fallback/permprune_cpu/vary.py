@@ -9,13 +9,10 @@ import numpy as np
 from permprune_core.arrays import Floats, Ints, offsets_of, runs, stable_order
 from permprune_core.backend import Cache
 from permprune_core.pruning.edits import Edits
-from permprune_cpu import long_lines
 from permprune_cpu.operators import compute
 
 
 def vary(cache: Cache, edits: Edits, cumulative: bool) -> Floats:
-    if cache.rows.count >= long_lines.LONG and not cumulative:
-        return long_lines.vary(cache, edits)
     outputs = cache.values.take(edits.source, axis=0)
     outputs[~edits.hoists] = edits.value[~edits.hoists, None]
     if cumulative:
@@ -71,7 +68,7 @@ class _Climb:
                 own if slot == own_slot else self.read(links.children[first + slot], members)
                 for slot in range(nodes["arity"][which[0]])
             ]
-            compute(self.cache.batch, which, operands, self.spare[run])
+            self.spare[run] = compute(self.cache.batch, which, operands)
         self.edit, self.at = self.edit[order], parents
         self.values, self.spare = self.spare, self.values
 

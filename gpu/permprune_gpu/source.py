@@ -6,7 +6,7 @@ from typing import Any, get_args
 import numpy as np
 
 from permprune_core import backend
-from permprune_core.operators import TABLE
+from permprune_core.operators import FUNCTIONS, PARAMETERS, TABLE, Operator
 from permprune_core.options import Metric
 from permprune_core.pruning.edits import NO_SOURCE
 from permprune_core.tree import DECISION_NODE, NODE
@@ -28,6 +28,13 @@ def _struct(name: str, record: np.dtype[Any]) -> str:
     return f"struct {name} {{ {fields} }}; {check}"
 
 
+def _case(operator: Operator) -> str:
+    guard = f"fabs({PARAMETERS[operator.arity - 1]}) <= node.threshold ? node.value : "
+    return (
+        f"case OP_{operator.name.upper()}: return {guard * bool(operator.protection)}{operator.c};"
+    )
+
+
 def _header() -> str:
     integers = {
         **{f"OP_{operator.name}": code for code, operator in enumerate(TABLE)},
@@ -46,6 +53,7 @@ def _header() -> str:
         [
             *(f"enum {{ {name.upper()} = {value} }};" for name, value in integers.items()),
             *(f"constexpr double {name} = {value!r};" for name, value in reals.items()),
+            "#define OPERATOR_CASES " + " ".join(map(_case, FUNCTIONS.values())),
             _struct("Node", NODE),
             _struct("Decision", DECISION_NODE),
         ]

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.corpus import library_models, rockett_models
 from permprune_core import engine
-from permprune_cpu import CpuBackend, counting, long_lines, suggest
+from permprune_cpu import CpuBackend, counting, suggest
 from tests.engine.calls import NUMPY, compare, evaluate, prune
 from tests.engine.test_invariance import BROKEN
 
@@ -28,7 +28,6 @@ def plain():
 @pytest.mark.parametrize(
     ("module", "name", "value"),
     [
-        (long_lines, "LONG", 1),
         (suggest, "_ROWS_FOR_SHORTLIST", 10**9),
         (counting, "_WIDEST_FOR_FLOAT32", 0),
     ],

@@ -4,11 +4,9 @@ import math
 import re
 from collections.abc import Iterable
 
-from permprune_core.operators import Protection
+from permprune_core.operators import FUNCTIONS, PARAMETERS, Protection
 from permprune_core.text.dialect import Scope
 from permprune_core.text.forms.terms import (
-    DEFINITIONS,
-    PARAMETERS,
     Term,
     definition,
     number_text,
@@ -111,7 +109,7 @@ class _Writer:
         if op == "if_then_else":
             return _cases([others[0], first, others[1], (_text("true"), _ATOM)])
         name = _FUNCTIONS.get(op) or _text(term.name if op == "own" else op)
-        if op in DEFINITIONS and op not in _FUNCTIONS:
+        if op != "own" and FUNCTIONS[op].definition and op not in _FUNCTIONS:
             body = definition(op, term.protection)
             if all(each.op != "piecewise" for each in body):
                 return self.write(body, dict(zip(PARAMETERS, operands, strict=False)))

@@ -5,11 +5,9 @@ import re
 from collections.abc import Iterable
 from typing import Generic, Protocol, TypeVar
 
-from permprune_core.operators import FUNCTIONS
+from permprune_core.operators import FUNCTIONS, PARAMETERS
 from permprune_core.text.dialect import Scope
 from permprune_core.text.forms.terms import (
-    DEFINITIONS,
-    PARAMETERS,
     Term,
     definition,
     number_text,
@@ -72,7 +70,7 @@ class Translator(Generic[T]):
         numbers = list(map(self._number, operands))
         if op == "own":
             return algebra.undefined(term.name, numbers)
-        if op in DEFINITIONS:
+        if FUNCTIONS[op].definition:
             return algebra.defined(definition(op, term.protection), numbers)
         return algebra.call(_NAMES.get(op, op), numbers)
 
