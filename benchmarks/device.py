@@ -66,7 +66,7 @@ def _comparing(tests: int, rows: int) -> Callable[[Backend, int], bytes]:
 def _pruning(trees: int, rows: int) -> Callable[[Backend, int], bytes]:
     table = cubic_rows(rows)
     notation = notation_for("infix", table)
-    batch = Batch.pack([notation.read(tree).tree.nodes for tree in different_trees(trees)])
+    batch = Batch.pack([notation.read(tree).nodes for tree in different_trees(trees)])
 
     def work(backend: Backend, count: int) -> bytes:
         results = finish(prune_batch(backend, batch.tile(slice(0, count)), table, Options()))

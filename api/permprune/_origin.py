@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 from permprune._errors import PermpruneError
 from permprune._requests import PruneRequest
 from permprune_core.pruning.edits import replay
-from permprune_core.text.builder import Parsed
 from permprune_core.tree import Tree
 
 if TYPE_CHECKING:
@@ -37,6 +36,6 @@ class Origin:
             raise PermpruneError(f"The tree was not read. {result.error.message}")
         request = self.known_request()
         source = request.trees[self.number]
-        parsed = source if isinstance(source, Parsed) else request.notation().read(source)
+        parsed = source if isinstance(source, Tree) else request.notation().read(source)
         changes = [(edit.node, edit.source, edit.value) for edit in result.edits]
-        return parsed.tree, replay(parsed.tree, changes)
+        return parsed, replay(parsed, changes)

@@ -6,6 +6,7 @@ from functools import reduce
 from typing import Any
 
 from permprune._errors import PermpruneError
+from permprune_core.decisions.model import DecisionTree
 from permprune_core.operators import PARAMETERS
 from permprune_core.text.dialect import Scope
 from permprune_core.text.forms.sympy import Translator
@@ -48,6 +49,6 @@ class _Objects:
 
 
 def expression_of(tree: Tree, scope: Scope) -> Any:
-    if tree.decisions:
+    if isinstance(tree, DecisionTree):
         raise PermpruneError('A decision tree has no formula. Ask for outputs=["rules"].')
     return Translator(_Objects()).translate(terms(tree, scope))

@@ -12,8 +12,9 @@ from permprune._arguments import checked
 from permprune._requests import EvaluateRequest
 from permprune_cli.files import FileError
 from permprune_cli.sheet import Sheet
+from permprune_core.decisions.model import classes_of
 from permprune_core.errors import TreeError, quoted
-from permprune_core.groups import classes_of, numeric_columns
+from permprune_core.groups import numeric_columns
 from permprune_core.table import canonical
 from permprune_core.text.dialect import Scope
 
@@ -72,7 +73,7 @@ def needs_of(trees: Sequence[Any], scope: Scope) -> Needs:
     notation, parsed = scope.notation(), []
     for source in trees:
         with contextlib.suppress(TreeError):  # its result will say what is wrong
-            parsed.append(notation.read(source).tree)
+            parsed.append(notation.read(source))
     classes = {canonical(label) for tree in parsed for label in classes_of(tree) or ()}
     used = {column for tree in parsed for column in numeric_columns(tree)}
     return Needs(used, set(scope.categories), classes, scope.read_by_position)

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from permprune_core.decisions.model import DecisionTree
 from permprune_core.decisions.reduced_error import ROWS_PER_LEAF, leaf_counts, needs_training_counts
 from permprune_core.engine import ROWS_FOR_ANY_EDITS, ROWS_FOR_TESTED_EDITS, Pruned
 from permprune_core.options import Metric, Options
@@ -36,7 +37,7 @@ class Cautions:
 
     def about(self, submitted: Tree, pruned: Pruned) -> list[Caution]:
         found: list[Caution] = []
-        if submitted.decisions:
+        if isinstance(submitted, DecisionTree):
             found += self._about_leaves(Batch.pack([submitted.nodes]))
         elif self._rows < ROWS_FOR_TESTED_EDITS:
             found.append(caution("few_rows", self._few_rows()))

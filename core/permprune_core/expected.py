@@ -6,9 +6,10 @@ import numpy as np
 
 from permprune_core.arrays import Bools, Floats, Records
 from permprune_core.backend import Backend, Work
+from permprune_core.decisions.model import DecisionTree, classes_of
 from permprune_core.engine import evaluate_batch
 from permprune_core.errors import TreeError, quoted
-from permprune_core.groups import Group, classes_of
+from permprune_core.groups import Group
 from permprune_core.operators import CODES, TABLE, Meaning, meaning_of
 from permprune_core.table import Label, Table, canonical
 from permprune_core.tree import Tree
@@ -69,7 +70,7 @@ def mismatch(
         return None
     row = int(np.argmin(agrees))
     advice = "Check the order of the columns."
-    if tree.decisions is None:
+    if not isinstance(tree, DecisionTree):
         advice = yield from _diagnosis(backend, group, tree, theirs, table, tolerance)
     return TreeError(
         "prediction_mismatch",
@@ -99,7 +100,7 @@ def _diagnosis(
 
 
 def _other_readings(tree: Tree) -> Iterator[tuple[str, Meaning, Records]]:
-    labels = np.array([str(tree.labels[origin]) for origin in tree.nodes["origin"]], dtype=object)
+    labels = np.array(list(map(str, tree.spellings())), dtype=object)
     used = dict.fromkeys(zip(labels.tolist(), tree.nodes["op"].tolist(), strict=True))
     for name, op in used:
         which = (labels == name) & (tree.nodes["op"] == op)

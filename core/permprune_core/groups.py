@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from permprune_core.arrays import Floats
+from permprune_core.decisions.model import DecisionTree, classes_of
 from permprune_core.errors import TreeError, quoted
 from permprune_core.operators import CODES, VARIABLE
 from permprune_core.options import CLASS_LOSSES, Loss, Metric
@@ -35,13 +36,9 @@ class Group:
 
     def labels(self, tree: Tree, codes: Floats) -> list[Label]:
         """Predicted classes as this tree spells them."""
-        assert tree.decisions is not None and tree.decisions.classes is not None
-        own = {self.classes[canonical(label)]: label for label in tree.decisions.classes}
+        assert isinstance(tree, DecisionTree) and tree.model.classes is not None
+        own = {self.classes[canonical(label)]: label for label in tree.model.classes}
         return [own[code] for code in codes.astype(int).tolist()]
-
-
-def classes_of(tree: Tree) -> Sequence[Label] | None:
-    return tree.decisions.classes if tree.decisions else None
 
 
 def numeric_columns(tree: Tree) -> set[int]:
@@ -55,7 +52,11 @@ def make_groups(
     kinds: dict[tuple[bool, bool, tuple[Label, ...]], list[int]] = {}
     for number, tree in trees.items():
         classes = classes_of(tree)
-        kind = (tree.decisions is None, classes is None, tuple(classes or ()) if by_classes else ())
+        kind = (
+            not isinstance(tree, DecisionTree),
+            classes is None,
+            tuple(classes or ()) if by_classes else (),
+        )
         kinds.setdefault(kind, []).append(number)
     groups = []
     for (_, without_classes, _), numbers in kinds.items():
@@ -88,8 +89,8 @@ def _classifiers(numbers: list[int], trees: list[Tree], scope: Scope, log: bool)
 
     shares = np.zeros((len(nodes), len(codes) + 1))
     for tree, own, first in zip(trees, own_codes, batch.offsets, strict=False):
-        assert tree.decisions is not None and tree.decisions.shares is not None
-        shares[first : first + len(tree), own] = tree.decisions.shares[tree.nodes["origin"]]
+        assert isinstance(tree, DecisionTree) and tree.model.shares is not None
+        shares[first : first + len(tree), own] = tree.model.shares[tree.nodes["origin"]]
     # Nodes with equal shares get equal values, and so count as predicting the same.
     shares, lines = np.unique(shares, axis=0, return_inverse=True)
     nodes["value"] = lines.ravel()
@@ -130,10 +131,10 @@ class Fit:
             )
 
     def _check_classifier(self, tree: Tree, classes: Sequence[Label]) -> None:
-        assert tree.decisions is not None and self._table.target is not None
+        assert isinstance(tree, DecisionTree) and self._table.target is not None
         if self._loss not in (None, *CLASS_LOSSES):
             raise TreeError("wrong_loss", f"A tree with classes has no {self._loss} loss.")
-        if self._loss == "log" and tree.decisions.shares is None:
+        if self._loss == "log" and tree.model.shares is None:
             raise TreeError("wrong_loss", "The log loss needs the `shares` of every node.")
         if self._seen is None:
             self._seen = set(map(canonical, set(self._table.target.tolist())))

@@ -9,15 +9,14 @@ from permprune_core import results as report
 from permprune_core.arrays import Floats, costed_tiles
 from permprune_core.backend import Backend, Work
 from permprune_core.cautions import Cautions
+from permprune_core.decisions.model import classes_of
 from permprune_core.engine import compare_losses, evaluate_batch, judge_on_holdout, prune_batch
 from permprune_core.errors import TreeError
 from permprune_core.expected import Expected, mismatch
-from permprune_core.groups import Fit, classes_of, make_groups
+from permprune_core.groups import Fit, make_groups
 from permprune_core.options import Loss, Options
-from permprune_core.pruning.edits import NO_SOURCE
 from permprune_core.results import Result
 from permprune_core.table import Table
-from permprune_core.text.builder import Parsed
 from permprune_core.text.dialect import Notation
 from permprune_core.text.forms import OutputFormat, render
 from permprune_core.tree import Tree
@@ -44,11 +43,11 @@ class Job:
 class _Progress:
     """Every tree is in one of the two, by its number."""
 
-    parsed: dict[int, Parsed] = field(default_factory=dict)
+    parsed: dict[int, Tree] = field(default_factory=dict)
     results: dict[int, Result] = field(default_factory=dict)
 
     def trees(self) -> dict[int, Tree]:
-        return {number: parsed.tree for number, parsed in self.parsed.items()}
+        return dict(self.parsed)
 
     def in_order(self) -> list[Result]:
         return [self.results[number] for number in range(len(self.results))]
@@ -63,15 +62,12 @@ def prune(backend: Backend, job: Job, options: Options) -> Work[list[Result]]:
         cautions = Cautions(table, settings)
         for number, pruned in zip(group.numbers, outcomes, strict=True):
             submitted, source = state.parsed[number], job.sources[number]
-            replaced = pruned.edits["node"][pruned.edits["source"] == NO_SOURCE]
-            tree = replace(
-                submitted.tree, nodes=pruned.nodes, new_constants=frozenset(replaced.tolist())
-            )
+            tree = replace(submitted, nodes=pruned.nodes)
             as_sent = isinstance(source, str) and not len(pruned.edits)
             state.results[number] = report.of_pruning(submitted, pruned, settings) | {
-                "tree": source if as_sent else job.notation.write(tree),
+                "tree": source if as_sent else job.notation.write_like(tree, source),
                 "outputs": render(tree, job.notation.scope, job.outputs) if job.outputs else None,
-                "warnings": report.doubts(submitted) + cautions.about(submitted.tree, pruned),
+                "warnings": report.doubts(submitted) + cautions.about(submitted, pruned),
             }
             if not len(state.results) % _TREES_WRITTEN_PER_PAUSE:
                 yield 0
@@ -142,7 +138,7 @@ def _read(backend: Backend, job: Job) -> Work[_Progress]:
                 if isinstance(outcome, TreeError):
                     raise outcome
                 for fit in fits:
-                    fit.check(outcome.tree)
+                    fit.check(outcome)
                 state.parsed[number] = outcome
             except TreeError as error:
                 state.results[number] = report.of_error(error)

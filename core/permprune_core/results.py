@@ -7,12 +7,12 @@ import numpy as np
 
 from permprune_core.arrays import Floats, Records
 from permprune_core.cautions import Caution, caution
+from permprune_core.decisions.model import DecisionTree
 from permprune_core.engine import Pruned
 from permprune_core.errors import TreeError
 from permprune_core.options import Options
 from permprune_core.pruning.edits import NO_SOURCE
 from permprune_core.pruning.ledger import Decision
-from permprune_core.text.builder import Parsed
 from permprune_core.tree import Tree
 
 Result = dict[str, Any]
@@ -22,20 +22,20 @@ def of_error(error: TreeError) -> Result:
     return {"status": "error", "error": {"code": error.code, "message": error.message}}
 
 
-def of_pruning(submitted: Parsed, pruned: Pruned, options: Options) -> Result:
-    edits = _changes(submitted.tree, pruned.edits)
+def of_pruning(submitted: Tree, pruned: Pruned, options: Options) -> Result:
+    edits = _changes(submitted, pruned.edits)
     for edit, identical in zip(edits, pruned.edits["identical"].tolist(), strict=True):
         untested = "identical" if identical else "reduced-error"
         edit["evidence"] = untested if edit["p"] is None else options.rule
     proposals = None
     if options.explain:
-        proposals = _changes(submitted.tree, pruned.proposals)
+        proposals = _changes(submitted, pruned.proposals)
         outcomes = pruned.proposals[["round", "decision"]].tolist()
         for proposal, (number, decision) in zip(proposals, outcomes, strict=True):
             proposal |= {"round": number, "decision": Decision(decision).name.lower()}
     return {
         "status": "pruned" if edits else "unchanged",
-        "nodes_before": len(submitted.tree),
+        "nodes_before": len(submitted),
         "nodes_after": len(pruned.nodes),
         "loss_before": _finite(pruned.loss_before),
         "loss_after": _finite(pruned.loss_after),
@@ -54,7 +54,7 @@ def of_leaves(tree: Tree, counts: Floats) -> list[Any]:
     return finite_lists(counts[numbers.argsort()])
 
 
-def doubts(parsed: Parsed) -> list[Caution]:
+def doubts(parsed: Tree) -> list[Caution]:
     return [caution("name_position_mismatch", doubt) for doubt in parsed.doubts]
 
 
@@ -67,7 +67,7 @@ def finite_lists(numbers: Floats) -> list[Any]:
 
 
 def _changes(tree: Tree, entries: Records) -> list[Result]:
-    model = tree.decisions
+    model = tree.model if isinstance(tree, DecisionTree) else None
     return [
         {
             "node": node,

@@ -4,37 +4,36 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
 from permprune_core.arrays import Bools, Floats, Ints, Records, offsets_of, stable_order
 
-if TYPE_CHECKING:
-    from permprune_core.text.dialects.decision_model import DecisionModel
-
 # Values of a node's `type`. Higher ones are a typed GP's other types, which get no constants.
 NUMBER, BOOLEAN = 0, 1
+ABSENT = -1  # the origin and the label of a node that was not submitted
 
-_SHAPE = [
-    ("op", np.int32),
-    ("arity", np.int32),
-    ("size", np.int32),  # nodes in the subtree, which ends at this node
-    ("origin", np.int32),  # the node's number in the submitted tree
-]
-# The CUDA kernels' structs are generated from these two.
+# The kernels' structs are generated from these two.
 NODE = np.dtype(
     [
-        *_SHAPE,
+        ("op", np.int16),
+        ("type", np.int16),
+        ("arity", np.int32),
+        ("size", np.int32),  # nodes in the subtree, which ends at this node
+        ("origin", np.int32),  # the node's number in the submitted tree
+        ("label", np.int32),  # where `Labels` has its owner's spelling of it
         ("column", np.int32),  # of a variable; for `own`, the function's number
-        ("type", np.int32),
         ("value", np.float64),  # a constant, or a protected operator's fallback
         ("threshold", np.float64),
     ]
 )
 DECISION_NODE = np.dtype(
     [
-        *_SHAPE,
+        ("op", np.int32),
+        ("arity", np.int32),
+        ("size", np.int32),
+        ("origin", np.int32),
         ("column", np.int32),
         ("missing", np.int32),  # the branch for a missing value or an unknown category
         ("value", np.float64),  # what the node predicts, as a leaf or once it is made one
@@ -44,19 +43,43 @@ DECISION_NODE = np.dtype(
 )
 
 
+class Labels:
+    """The spellings in one request's trees, which all those trees share."""
+
+    def __init__(self) -> None:
+        self.texts: list[str | int] = []  # dialect `json` may name a column by its index
+        self._numbers: dict[str | int, int] = {}
+
+    def number(self, label: str | int | None) -> int:
+        if label is None:
+            return ABSENT
+        if label not in self._numbers:
+            self._numbers[label] = self.extend([label])
+        return self._numbers[label]
+
+    def extend(self, labels: Sequence[str | int]) -> int:
+        """Gives the number of the first."""
+        self.texts += labels
+        return len(self.texts) - len(labels)
+
+
 @dataclass(frozen=True, eq=False)
 class Tree:
     nodes: Records
-    labels: Sequence[str | int]  # each submitted node as its owner spelt it, indexed by origin
-    new_constants: frozenset[int] = frozenset()  # origins whose label pruning has outdated
-    decisions: "DecisionModel | None" = None  # for a decision tree, in place of the labels
-    codes: Ints | None = None  # of a tree that came packed, indexed by origin
+    labels: Labels | None = None
+    doubts: Sequence[str] = ()  # warnings from reading it
 
     def __post_init__(self) -> None:
         self.nodes.flags.writeable = False
 
     def __len__(self) -> int:
         return len(self.nodes)
+
+    def spellings(self) -> list[str | int | None]:
+        """Each node as its owner spelt it, or None for a node that is new."""
+        texts = self.labels.texts if self.labels else []
+        numbers = self.nodes["label"].tolist()
+        return [texts[number] if texts and number != ABSENT else None for number in numbers]
 
 
 def depths(sizes: Ints) -> Ints:
@@ -65,9 +88,16 @@ def depths(sizes: Ints) -> Ints:
     return np.cumsum(np.bincount(starts, minlength=len(sizes)) - 1)
 
 
-def in_prefix_order(tree: Tree) -> Records:
-    sizes = tree.nodes["size"].astype(np.int64)
-    return tree.nodes.take(np.argsort(np.arange(len(sizes)) - sizes + depths(sizes)))
+def prefix_positions(sizes: Ints) -> Ints:
+    """Before a node in prefix order come its ancestors, and whatever ends before it starts."""
+    return np.arange(1, len(sizes) + 1) - sizes + depths(sizes)
+
+
+def prefix_order(nodes: Records) -> Ints:
+    """The nodes of one tree, or of several in turn, from the root down."""
+    order = np.empty(len(nodes), dtype=np.int64)
+    order[prefix_positions(nodes["size"].astype(np.int64))] = np.arange(len(nodes))
+    return order
 
 
 @dataclass(frozen=True)
@@ -87,24 +117,27 @@ class Batch:
     nodes: Records
     offsets: Ints
     ids: Ints  # each tree's number when the batch was packed; survives `select`
+    labels: Labels | None = None
     own_functions: Sequence[Callable[..., Floats]] = ()
     # If set, a decision node's value is a line of this, and its output the true class's share.
     shares: Floats | None = None
 
     @classmethod
-    def pack(cls, trees: Sequence[Records]) -> Self:
+    def pack(cls, trees: Sequence[Records], labels: Labels | None = None) -> Self:
         # Joining the bytes skips NumPy's slow type promotion of structured arrays.
         joined = b"".join([tree.tobytes() for tree in trees])
         nodes = np.frombuffer(joined, dtype=trees[0].dtype if trees else NODE)
         lengths = np.array([len(tree) for tree in trees], dtype=np.int64)
-        return cls(nodes, offsets_of(lengths), np.arange(len(trees)))
+        return cls(nodes, offsets_of(lengths), np.arange(len(trees)), labels)
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def holding(self, trees: Sequence[Records]) -> "Batch":
         """Other trees, whose nodes refer to the same functions and shares."""
-        return replace(Batch.pack(trees), own_functions=self.own_functions, shares=self.shares)
+        return replace(
+            Batch.pack(trees, self.labels), own_functions=self.own_functions, shares=self.shares
+        )
 
     def unpack(self) -> list[Records]:
         return np.split(self.nodes, self.offsets[1:-1]) if len(self) else []

@@ -19,7 +19,7 @@ LOSS_CODES: dict[Metric, int] = {name: code for code, name in enumerate(get_args
 _FILES = (
     "common operators forward reductions suggest vary losses decisions likeness flips counting"
 ).split()
-_C_TYPES = {"float64": "double", "int32": "int"}
+_C_TYPES = {"float64": "double", "int32": "int", "int16": "short"}
 
 
 def _struct(name: str, record: np.dtype[Any]) -> str:

@@ -46,7 +46,7 @@ def test_every_operator_agrees_with_numpy_on_special_values(backend, name):
     for arity in arities[:2]:
         rows = Table(np.array(list(itertools.product(SPECIAL, repeat=arity))))
         text = f"{name}({', '.join(f'x{k}' for k in range(arity))})"
-        batch = Batch.pack([notation_for("infix", rows).read(text).tree.nodes])
+        batch = Batch.pack([notation_for("infix", rows).read(text).nodes])
         ours = backend.download(backend.forward(load(backend, rows), batch).outputs)
         expected = NUMPY.forward(load(NUMPY, rows), batch).outputs
         np.testing.assert_allclose(ours, expected, rtol=1e-13, atol=1e-320, equal_nan=True)

@@ -7,7 +7,10 @@ import numpy as np
 import pytest
 
 from benchmarks.corpus import CORPUS, library_models, notation_for, read_lines, rockett_models
+from permprune_core.errors import TreeError
+from permprune_core.operators import FUNCTIONS, meaning_of
 from permprune_core.table import Table
+from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects import DIALECTS
 from tests.engine.calls import NUMPY, evaluate, predict, prune, table
 
@@ -17,9 +20,9 @@ ROWS = table(x=[2, -3], y=[0, 0], z=[0.5, 4])
 
 def assert_round_trip(dialect, source, rows):
     notation = notation_for(dialect, rows)
-    tree = notation.read(source).tree
+    tree = notation.read(source)
     written = json.loads(json.dumps(notation.write(tree), allow_nan=False))
-    again = notation.read(written).tree
+    again = notation.read(written)
     assert again.nodes.tobytes() == tree.nodes.tobytes()
     assert notation.write(again) == written
     return written
@@ -245,3 +248,42 @@ def test_mutated_trees_are_pruned_or_refused_and_never_crash(dialect):
     assert [(r["nodes"], r["loss"]) for r in again] == [
         (r["nodes_after"], r["loss_after"]) for r in read
     ]
+
+
+def written_by(dialect, tree, rows):
+    """By a scope that has never seen the tree, so that every node is spelt afresh."""
+    return notation_for(dialect, rows).write(tree)
+
+
+@pytest.mark.parametrize("dialect", [name for name in DIALECTS if name != "sklearn"])
+@pytest.mark.parametrize("named", [True, False])
+def test_any_dialect_writes_a_tree_that_it_never_read(dialect, named):
+    rows = table(**{"x": [2, -3], "mean radius": [0.5, 4]})
+    rows = rows if named else Table(rows.X)
+    text = "sin(x0 - -1.5) * (x1 + cos(-(2))) - -x0"
+    written = written_by(dialect, notation_for("infix", rows).read(text), rows)
+    assert evaluate(NUMPY, [written], rows, dialect) == evaluate(NUMPY, [text], rows)
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_dialect_writes_an_operator_with_its_meaning_or_says_that_it_cannot(name):
+    for arity in (n for n in range(1, 5) if FUNCTIONS[name].takes(n)):
+        tree, writers = notation_for("infix", ROWS).read(f"{name}({', '.join('x' * arity)})"), []
+        for dialect in DIALECTS.keys() - {"sklearn"}:
+            try:
+                written = written_by(dialect, tree, ROWS)
+            except TreeError as error:
+                assert f"no name for {name} of {arity}" in error.message
+                continue
+            again, fields = notation_for(dialect, ROWS).read(written), ["op", "arity", "value"]
+            assert again.nodes[fields].tolist() == tree.nodes[fields].tolist(), dialect
+            writers.append(dialect)
+        assert {"infix", "json"} <= set(writers)
+
+
+def test_a_new_node_takes_the_users_name_for_its_operator():
+    operators = {"pdiv": meaning_of("div", threshold=1e-6), "div": meaning_of("div", threshold=1)}
+    scope = Scope(DIALECTS["gplearn"], 2, operators=operators)
+    nodes = [{"op": "protected_div", "threshold": 1e-6}, {"variable": 1}, {"constant": 2}]
+    tree = notation_for("json", ROWS).read(tree_of(*nodes))
+    assert scope.notation().write(tree) == "pdiv(X1, 2.0)"

@@ -170,5 +170,5 @@ def test_nodes_are_counted_from_real_text_without_parsing():
         brackets_in_names = model.tree.count(" (")
         assert _nodes(model.tree, "gplearn") == model.nodes + brackets_in_names
     for model in library_models("deap") + library_models("operon") + rockett_models():
-        nodes = len(model.job([], model.validation).notation.read(model.tree).tree)
+        nodes = len(model.job([], model.validation).notation.read(model.tree))
         assert nodes <= _nodes(model.tree, model.dialect) <= 2 * nodes

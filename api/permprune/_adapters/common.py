@@ -11,7 +11,7 @@ from permprune._backends import BackendName, choose_backend
 from permprune._errors import BackendError, ModelError, RequestError
 from permprune._requests import PruneRequest
 from permprune._results import PruneResult
-from permprune_core.tree import BOOLEAN, in_prefix_order
+from permprune_core.tree import ABSENT, BOOLEAN, prefix_order
 
 OWN = "own"  # as a value of `operators`: call the model's own function
 
@@ -103,9 +103,10 @@ def surviving(
 ) -> list[Any]:
     """A library's own prefix-order nodes after the edits. `constant` replaces a node by a value."""
     _, pruned = result._origin.trees(result)
+    prefix = pruned.nodes.take(prefix_order(pruned.nodes))[["origin", "label", "type", "value"]]
     return [
         constant(nodes[origin], bool(value) if kind == BOOLEAN else value)
-        if origin in pruned.new_constants
+        if label == ABSENT
         else nodes[origin]
-        for origin, kind, value in in_prefix_order(pruned)[["origin", "type", "value"]].tolist()
+        for origin, label, kind, value in prefix.tolist()
     ]

@@ -14,7 +14,6 @@ from permprune._errors import ModelError
 from permprune._results import PruneResult
 from permprune_core.errors import TreeError
 from permprune_core.text.builder import (
-    Parsed,
     Symbol,
     build_from_prefix,
     constant_symbol,
@@ -22,7 +21,7 @@ from permprune_core.text.builder import (
     variable_symbol,
 )
 from permprune_core.text.dialect import Scope
-from permprune_core.tree import BOOLEAN, NUMBER
+from permprune_core.tree import BOOLEAN, NUMBER, Tree
 
 _NEED_NO_CHECK = {
     "add": operator.add,
@@ -44,7 +43,7 @@ def prune_deap(individuals: list[Any], call: Call) -> tuple[list[Any], list[Prun
 
     reader = _Reader(pset, request.scope, call)
     request.trees = [reader.read(individual) for individual in individuals]
-    check_operators([parsed.tree for parsed in request.trees], reader.checked, request)
+    check_operators(request.trees, reader.checked, request)
     results = call.run(request)
     check_operators([r._origin.trees(r)[1] for r in results if r.edits], reader.checked, request)
 
@@ -64,7 +63,7 @@ class _Reader:
         self._types: dict[type, int] = {float: NUMBER, bool: BOOLEAN}
         self.checked: dict[str, OwnFunction] = {}
 
-    def read(self, individual: Any) -> Parsed:
+    def read(self, individual: Any) -> Tree:
         types = None
         if any(node.ret is not object for node in individual):
             types = [self._types.setdefault(node.ret, len(self._types)) for node in individual]
@@ -73,7 +72,7 @@ class _Reader:
             for node in individual
         ]
         try:
-            return build_from_prefix(prefix, types)
+            return build_from_prefix(prefix, self._scope.labels, types)
         except TreeError as error:
             raise ModelError(error.message) from None
 

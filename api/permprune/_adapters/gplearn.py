@@ -46,8 +46,8 @@ def prune_gplearn(model: Any, call: Call) -> tuple[Any, PruneResult]:
             if id(node) not in symbols:
                 symbols[id(node)] = _function(node, request.scope, call, checked)
             prefix.append((symbols[id(node)], node.arity))
-    parsed = build_from_prefix(prefix)
-    check_operators([parsed.tree], checked, request)
+    parsed = build_from_prefix(prefix, request.scope.labels)
+    check_operators([parsed], checked, request)
 
     request.trees = [parsed]
     [result] = call.run(request)

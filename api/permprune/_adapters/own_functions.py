@@ -17,7 +17,7 @@ from permprune_core.formulas.probes import make_probes
 from permprune_core.operators import OWN, TABLE
 from permprune_core.table import Table
 from permprune_core.text.builder import build_from_prefix, function_symbol, variable_symbol
-from permprune_core.tree import Batch, Tree
+from permprune_core.tree import Batch, Labels, Tree
 from permprune_cpu import CpuBackend
 
 _TOLERANCE = 1e-9
@@ -86,11 +86,12 @@ def check_operators(
     rows = load(cpu, Table(np.vstack([table.X, make_probes(table, request.seed).X])))
     for tree in trees:
         batch = Batch(
-            tree.nodes, np.array([0, len(tree)]), np.arange(1), request.scope.own_functions
+            tree.nodes, np.array([0, len(tree)]), np.arange(1), None, request.scope.own_functions
         )
         values, links = cpu.forward(rows, batch).values, batch.links
-        for node, (op, arity, origin) in enumerate(tree.nodes[["op", "arity", "origin"]].tolist()):
-            name = str(tree.labels[origin])
+        names = list(map(str, tree.spellings()))
+        for node, (op, arity) in enumerate(tree.nodes[["op", "arity"]].tolist()):
+            name = names[node]
             if arity and op != OWN and name in own:
                 operands = values[links.children[links.first_child[node] :][:arity]]
                 theirs, raised = own[name].tried(*operands)
@@ -110,7 +111,7 @@ def _mismatch(name: str, read_as: str, operands: Floats, ours: Floats, theirs: F
     cpu, arity = CpuBackend(), len(operands)
     rows, leaves = load(cpu, Table(operands.T)), [(variable_symbol(k, k), 0) for k in range(arity)]
     for meaning in related_meanings(read_as):
-        tree = build_from_prefix([(function_symbol(name, meaning), arity), *leaves]).tree
+        tree = build_from_prefix([(function_symbol(name, meaning), arity), *leaves], Labels())
         if agreeing(
             cpu.forward(rows, Batch.pack([tree.nodes])).outputs[0], theirs, _TOLERANCE
         ).all():

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from permprune_core.decisions.model import DecisionTree
 from permprune_core.text.dialect import Scope
 from permprune_core.text.forms.rules import branch_conditions, split_name
 from permprune_core.tree import Batch, Tree
@@ -39,13 +40,12 @@ def short(value: object) -> str:
 
 def node_labels(tree: Tree, scope: Scope) -> dict[int, str]:
     """By the nodes' numbers. A decision node is known by the condition that leads to it."""
-    model, records = tree.decisions, tree.nodes[["origin", "arity", "value"]].tolist()
-    if model is None:
-        return {
-            n: short(tree.labels[n] if tree.labels[n] != "" else value) for n, _, value in records
-        }
+    records = tree.nodes[["origin", "value"]].tolist()
+    if not isinstance(tree, DecisionTree):
+        pairs = zip(records, tree.spellings(), strict=True)
+        return {n: short(value if spelt is None else spelt) for (n, value), spelt in pairs}
     labels = {0: "all rows"}
-    for split in (split for number, _, _ in records if (split := model.splits[number])):
+    for split in (split for number, _ in records if (split := tree.model.splits[number])):
         conditions = branch_conditions(split, short(split_name(split, scope)))
         labels.update(zip(split.children, conditions, strict=True))
     return labels
@@ -68,8 +68,8 @@ def draw(
         label, fate = labels[number], "kept" if survives[node] else "removed"
         if survives[node] and number in new_values:
             label, fate = f"{label} → {short(new_values[number])}", "constant"
-        elif before.decisions and not arity:
-            label = f"{label} → {short(before.decisions.prediction(number))}"
+        elif isinstance(before, DecisionTree) and not arity:
+            label = f"{label} → {short(before.model.prediction(number))}"
         if arity and not any_survives[node] and len(before) > _NODES_DRAWN_IN_FULL:
             label, arity = f"{label} … {size} nodes", 0
         x, y = (parent.x + parent.width + _GAP if parent else 1), row * _ROW + 1

@@ -10,9 +10,9 @@ from permprune._requests import PruneRequest
 from permprune._results import Edit, PruneResult
 from permprune_core import pipeline
 from permprune_core.backend import finish
-from permprune_core.groups import classes_of
+from permprune_core.decisions.model import DecisionTree, classes_of
 from permprune_core.options import CLASS_LOSSES
-from permprune_core.text.builder import Parsed
+from permprune_core.text.dialect import Scope
 from permprune_core.text.forms.infix import to_infix
 from permprune_core.text.forms.rules import to_rules
 from permprune_core.tree import Tree
@@ -47,13 +47,12 @@ def section_of(result: PruneResult, batch_size: int) -> Section:
         source = request.trees[result._origin.number]
         return Section(result, request, source if isinstance(source, str) else "")
     before, after = result._origin.trees(result)
-    write = to_rules if before.decisions else to_infix
     labels = node_labels(before, request.scope)
     new_values: dict[int, object] = {e.node: e.value for e in result.edits if e.source is None}
     section = Section(
         result,
         request,
-        formulas=(write(before, request.scope), write(after, request.scope)),
+        formulas=(_as_text(before, request.scope), _as_text(after, request.scope)),
         drawing=draw(before, after, labels, new_values),
         edits=[
             (e, _in_words(e, labels), _EVIDENCE.get(e.evidence, e.evidence)) for e in result.edits
@@ -61,6 +60,10 @@ def section_of(result: PruneResult, batch_size: int) -> Section:
     )
     points = int(np.clip(_POINTS_PER_PAGE // batch_size, _FEWEST_POINTS, _MOST_POINTS))
     return _with_predictions(section, before, after, points)
+
+
+def _as_text(tree: Tree, scope: Scope) -> str:
+    return to_rules(tree, scope) if isinstance(tree, DecisionTree) else to_infix(tree, scope)
 
 
 def _in_words(edit: Edit, labels: dict[int, str]) -> str:
@@ -72,7 +75,7 @@ def _in_words(edit: Edit, labels: dict[int, str]) -> str:
 
 def _with_predictions(section: Section, before: Tree, after: Tree, points: int) -> Section:
     job = section.request.job()
-    table, trees = job.table, [Parsed(before, []), Parsed(after, [])]
+    table, trees = job.table, [before, after]
     job = pipeline.Job(job.notation, trees, replace(table, y=None, labels=None))
     old, new = (each["predictions"] for each in finish(pipeline.evaluate(CpuBackend(), job, True)))
     assert table.target is not None

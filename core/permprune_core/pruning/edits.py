@@ -7,7 +7,7 @@ import numpy as np
 
 from permprune_core.arrays import Bools, Floats, Ints, joined_ranges, offsets_of, run_starts
 from permprune_core.operators import CONSTANT
-from permprune_core.tree import Batch, Tree
+from permprune_core.tree import ABSENT, Batch, Tree
 
 NO_SOURCE = -1
 
@@ -108,8 +108,9 @@ def apply_edits(batch: Batch, edits: Edits) -> Batch:
     replaced = kept_before[constants.node]
     nodes["op"][replaced] = CONSTANT
     nodes["value"][replaced] = constants.value
-    for field in ("arity", "column") if batch.decides else ("arity", "column", "threshold"):
-        nodes[field][replaced] = 0
+    nodes["arity"][replaced] = nodes["column"][replaced] = 0
+    if not batch.decides:
+        nodes["threshold"][replaced], nodes["label"][replaced] = 0, ABSENT
     return replace(batch, nodes=nodes, offsets=kept_before[batch.offsets])
 
 
@@ -124,5 +125,4 @@ def replay(tree: Tree, changes: Sequence[tuple[int, int | None, object]]) -> Tre
     else:
         values = np.array([value or 0.0 for _, _, value in changes], dtype=np.float64)
     nodes = apply_edits(batch, Edits(node, source, values)).nodes
-    new = frozenset(origin for origin, source, _ in changes if source is None)
-    return replace(tree, nodes=nodes, new_constants=new)
+    return replace(tree, nodes=nodes)

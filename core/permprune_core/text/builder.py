@@ -8,20 +8,30 @@ import numpy as np
 
 from permprune_core.arrays import Records
 from permprune_core.errors import TreeError, quoted
-from permprune_core.operators import CODES, CONSTANT, OWN, TABLE, VARIABLE, Meaning, Operator
-from permprune_core.tree import NODE, Tree, depths
+from permprune_core.operators import (
+    CODES,
+    CONSTANT,
+    OWN,
+    TABLE,
+    VARIABLE,
+    Meaning,
+    Operator,
+    Protection,
+)
+from permprune_core.tree import NODE, Labels, Tree, prefix_positions
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Symbol:
     """What one name or number in a tree stands for."""
 
-    label: str | int
+    label: str | int | None  # None for a constant that came as a number, not as text
     operator: Operator
     record: bytes  # a NODE, but for the fields that depend on its place
     doubt: str | None = None  # a warning for every tree that uses it
     overloads: Mapping[int, "Symbol"] | None = None  # what the name means at another arity
     column: int | None = None  # of a variable
+    protection: Protection | None = None
 
 
 _PACKING = struct.Struct("=" + "".join(NODE[name].char for name in NODE.names or ()))
@@ -30,10 +40,10 @@ _PACKING = struct.Struct("=" + "".join(NODE[name].char for name in NODE.names or
 def _record(
     op: int, value: float = 0, threshold: float = 0, column: int = 0, boolean: bool = False
 ) -> bytes:
-    return _PACKING.pack(op, 0, 0, 0, column, boolean, value, threshold)
+    return _PACKING.pack(op, boolean, 0, 0, 0, 0, column, value, threshold)
 
 
-def constant_symbol(label: str, value: float) -> Symbol:
+def constant_symbol(label: str | None, value: float) -> Symbol:
     record = _record(CONSTANT, value, boolean=isinstance(value, bool))
     return Symbol(label, TABLE[CONSTANT], record)
 
@@ -48,7 +58,7 @@ def function_symbol(
     operator, protection = meaning.operator, meaning.protection
     fallback, threshold = (protection.fallback, protection.threshold) if protection else (0, 0)
     record = _record(CODES[operator.name], fallback, threshold, boolean=operator.boolean)
-    return Symbol(label, operator, record, overloads=overloads)
+    return Symbol(label, operator, record, overloads=overloads, protection=protection)
 
 
 def own_symbol(label: str, arity: int, number: int) -> Symbol:
@@ -56,14 +66,21 @@ def own_symbol(label: str, arity: int, number: int) -> Symbol:
     return Symbol(label, replace(TABLE[OWN], arity=arity), _record(OWN, column=number))
 
 
-@dataclass(frozen=True)
-class Parsed:
-    tree: Tree
-    doubts: list[str]
+def nodes_of(symbols: Sequence[Symbol]) -> Records:
+    return np.frombuffer(bytearray().join([symbol.record for symbol in symbols]), dtype=NODE)
+
+
+def at_arity(symbol: Symbol, operands: int) -> Symbol:
+    """What the name means with this many operands."""
+    if operands != symbol.operator.arity:
+        symbol = (symbol.overloads or {}).get(operands, symbol)
+        check_arity(symbol, operands)
+    return symbol
 
 
 class Builder:
-    def __init__(self) -> None:
+    def __init__(self, labels: Labels) -> None:
+        self._labels = labels
         self._symbols: list[Symbol] = []
         self._arities: list[int] = []
         self._sizes: list[int] = []
@@ -77,35 +94,31 @@ class Builder:
 
     def call(self, symbol: Symbol, operands: int) -> None:
         """Make a node of the last `operands` subtrees."""
-        if operands != symbol.operator.arity:
-            symbol = (symbol.overloads or {}).get(operands, symbol)
-            check_arity(symbol, operands)
+        symbol = at_arity(symbol, operands)
         if operands > 1:
             del self._starts[1 - operands :]
         self._symbols.append(symbol)
         self._arities.append(operands)
         self._sizes.append(len(self._symbols) - self._starts[-1])
 
-    def finish(self, types: Sequence[int] | None = None) -> Parsed:
+    def finish(self, types: Sequence[int] | None = None) -> Tree:
         """`types` gives each node's type, in prefix order, for a model that declares them."""
-        symbols, sizes = self._symbols, np.array(self._sizes)
-        nodes = np.frombuffer(bytearray().join([symbol.record for symbol in symbols]), dtype=NODE)
-        origins = np.arange(1, len(sizes) + 1) - sizes + depths(sizes)
-        nodes["arity"], nodes["size"], nodes["origin"] = self._arities, sizes, origins
-        distinct = dict.fromkeys(symbols)
+        nodes, origins = nodes_of(self._symbols), prefix_positions(np.array(self._sizes))
+        nodes["arity"], nodes["size"], nodes["origin"] = self._arities, self._sizes, origins
+        labels = {each: self._labels.number(each.label) for each in dict.fromkeys(self._symbols)}
+        nodes["label"] = [labels[symbol] for symbol in self._symbols]
         if types is not None:
             nodes["type"] = np.array(types)[origins]
-        elif any(map(needs_types, distinct)):
+        elif any(map(needs_types, labels)):
             infer_types(nodes)
-        labels = [symbols[node].label for node in origins.argsort().tolist()]
-        return Parsed(Tree(nodes, labels), [s.doubt for s in distinct if s.doubt])
+        return Tree(nodes, self._labels, [symbol.doubt for symbol in labels if symbol.doubt])
 
 
 def build_from_prefix(
-    symbols: Sequence[tuple[Symbol, int]], types: Sequence[int] | None = None
-) -> Parsed:
+    symbols: Sequence[tuple[Symbol, int]], labels: Labels, types: Sequence[int] | None = None
+) -> Tree:
     """From each node's symbol and arity, in prefix order."""
-    builder = Builder()
+    builder = Builder(labels)
     for number in postfix_order([arity for _, arity in symbols]):
         symbol, arity = symbols[number]
         if arity:

@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,16 +11,16 @@ import numpy as np
 
 from permprune_core.arrays import Floats
 from permprune_core.errors import TreeError, quoted
-from permprune_core.operators import Meaning, meaning_of
+from permprune_core.operators import Meaning, Operator, Protection, meaning_of
 from permprune_core.table import Label, Table, canonical, codes_of
 from permprune_core.text.builder import (
-    Parsed,
     Symbol,
+    at_arity,
     constant_symbol,
     function_symbol,
     variable_symbol,
 )
-from permprune_core.tree import Tree
+from permprune_core.tree import Labels, Tree
 
 _COLUMNS_IN_A_MESSAGE = 8
 
@@ -31,20 +32,25 @@ class Notation(ABC):
         self.scope = scope
 
     @abstractmethod
-    def read(self, source: object) -> Parsed: ...
+    def read(self, source: object) -> Tree: ...
 
     @abstractmethod
-    def write(self, tree: Tree) -> str | dict[str, Any]: ...
+    def write(self, tree: Tree) -> str | dict[str, Any]:
+        """A node keeps its spelling if it was read in this scope, and else gets the dialect's."""
 
-    def read_all(self, sources: Sequence[object]) -> list[Parsed | TreeError]:
+    def write_like(self, tree: Tree, source: object) -> str | dict[str, Any]:
+        """In the form that `source` came in, where the dialect has several."""
+        return self.write(tree)
+
+    def read_all(self, sources: Sequence[object]) -> list[Tree | TreeError]:
         """A text that is repeated is read once."""
-        outcomes: list[Parsed | TreeError] = []
-        known: dict[object, Parsed | TreeError] = {}
+        outcomes: list[Tree | TreeError] = []
+        known: dict[object, Tree | TreeError] = {}
         for number, source in enumerate(sources):
             key = source if isinstance(source, str) else number
             if key not in known:
                 try:
-                    known[key] = source if isinstance(source, Parsed) else self.read(source)
+                    known[key] = source if isinstance(source, Tree) else self.read(source)
                 except TreeError as error:
                     known[key] = error
             outcomes.append(known[key])
@@ -62,6 +68,7 @@ class Dialect:
     terminals: Mapping[str, float] = field(default_factory=dict)
     truth_values: tuple[str, str] = ("0.0", "1.0")
     variadic: bool = True  # whether `add(a, b, c)` is allowed
+    signs_are_binary: bool = True  # false where `(+ a b c)` and `(- a)` are allowed
     tolerance: float = 1e-6  # how closely float64 can match the library's own predictions
 
 
@@ -78,6 +85,7 @@ class Scope:
         self.columns = {name.strip(): column for column, name in enumerate(names or ())}
         self.operators, self.constants = operators or {}, constants or {}
         self.own_functions: list[Callable[..., Floats]] = []
+        self.labels = Labels()
         self.read_by_position = False
         self.categories: dict[int, dict[str | float, int]] = {}
         prefixes = "|".join(dialect.position_prefixes) or "(?!)"
@@ -110,6 +118,26 @@ class Scope:
             '`operators`, as in {"my_log": "log_abs"} or '
             '{"my_div": {"op": "div", "threshold": 0.001, "fallback": 1}}.',
         )
+
+    def function_name(self, operator: Operator, arity: int, protection: Protection | None) -> str:
+        """A name that computes this: the user's own before the dialect's, and a sign if any."""
+        built_in = sorted(self.dialect.functions, key=lambda name: name[0].isalpha())
+        for name in (*self.operators, *built_in):
+            if arity != 2 and not name[0].isalpha() and self.dialect.signs_are_binary:
+                continue
+            with suppress(TreeError):
+                symbol = at_arity(self.function(name), arity)
+                if (symbol.operator.name, symbol.protection) == (operator.name, protection):
+                    return name
+        raise TreeError(
+            "unknown_operator",
+            f"Dialect {self.dialect.name} has no name for {operator.name} of {arity} operands.",
+        )
+
+    def column_name(self, column: int) -> str:
+        if self._names:
+            return self._names[column].strip()
+        return f"{self.dialect.position_prefixes[0]}{column + self.dialect.first_position}"
 
     def terminal(self, name: str) -> Symbol:
         """A column by name, else a named constant, else a column by position."""

@@ -1,20 +1,23 @@
-"""What the text dialects share: tokens, names that contain punctuation, and joining the output."""
+"""What the text dialects share: tokens, names that contain punctuation, and spelling nodes."""
 
 import re
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Sequence
 from itertools import islice
-from typing import Any, ClassVar
+from typing import ClassVar
 
+import numpy as np
+
+from permprune_core.arrays import Ints
 from permprune_core.errors import TreeError, quoted
-from permprune_core.text.builder import Parsed, Symbol, constant_symbol
+from permprune_core.operators import CONSTANT, TABLE, VARIABLE, Operator, Protection
+from permprune_core.text.builder import Symbol, constant_symbol
 from permprune_core.text.dialect import Notation, Scope
-from permprune_core.tree import BOOLEAN, Tree
+from permprune_core.text.printer import Layout, Shape, print_trees
+from permprune_core.tree import ABSENT, BOOLEAN, Batch, Tree
 
 UNSIGNED_NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 SIGNED_NUMBER = re.compile(f"[-+]?{UNSIGNED_NUMBER}")
-
-Pieces = str | list[Any]  # text, nested as the tree is
 
 
 class TokenError(Exception):
@@ -46,15 +49,17 @@ class TextNotation(Notation):
         self._token = re.compile(f"(?:{names or '(?!)'}){self.AFTER_NAME}|{self.TOKEN}")
         self._leaves: dict[str, Symbol] = {}
         self._functions: dict[str, Symbol] = {}
+        self._names: dict[tuple[Operator, int, Protection | None], str] = {}
 
     @abstractmethod
-    def parse(self, tokens: list[str]) -> Parsed:
+    def parse(self, tokens: list[str]) -> Tree:
         """Build the tree from tokens, the last of which is empty."""
 
     @abstractmethod
-    def write(self, tree: Tree) -> str: ...
+    def shape(self, name: str, unary: bool) -> Shape:
+        """How the operator of this name is written."""
 
-    def read(self, source: object) -> Parsed:
+    def read(self, source: object) -> Tree:
         if not isinstance(source, str):
             dialect = self.scope.dialect.name
             raise TreeError("syntax", f"A tree in dialect {dialect} is a string.")
@@ -89,40 +94,49 @@ class TextNotation(Notation):
 
     def _refuse_if_also_an_expression(self, name: str) -> None:
         try:
-            parsed = type(self)(self.scope.without_awkward_names(self.PLAIN_NAME)).read(name)
+            tree = type(self)(self.scope.without_awkward_names(self.PLAIN_NAME)).read(name)
         except TreeError:
             return
-        if len(parsed.tree) > 1:
+        if len(tree) > 1:
             raise TreeError(
                 "ambiguous_name",
                 f"{quoted(name)} is both a column and an expression. Rename the column.",
             )
 
-    def spelt(self, tree: Tree) -> Iterator[tuple[str, int]]:
-        """Each node's text and arity, in postfix order."""
-        for arity, origin, kind, value in tree.nodes[["arity", "origin", "type", "value"]].tolist():
-            label = tree.labels[origin]
-            if arity or origin not in tree.new_constants:
-                yield str(label), arity
-            else:
-                yield self.scope.constant_text(value, kind == BOOLEAN), 0
+    def write(self, tree: Tree) -> str:
+        [text] = print_trees(self.laid_out(Batch.pack([tree.nodes], tree.labels)))
+        return text
 
+    def laid_out(self, batch: Batch) -> Layout:
+        labels, numbers = self.scope.labels, batch.nodes["label"].astype(np.int64)
+        is_new = numbers == ABSENT if batch.labels is labels else np.full(len(numbers), True)
+        new = batch.nodes[is_new][["op", "type", "arity", "column", "value", "threshold"]].tolist()
+        numbers[is_new] = len(labels.texts) + np.arange(len(new))
+        texts = [*map(str, labels.texts), *(self._spelling(*node) for node in new)]
+        return self.layout(batch, texts, numbers)
 
-def call_pieces(name: str, operands: list[Pieces]) -> Pieces:
-    pieces: list[Pieces] = [f"{name}("]
-    for operand in operands:
-        pieces += (operand, ", ")
-    pieces[-1] = ")"
-    return pieces
+    def layout(self, batch: Batch, texts: Sequence[str], numbers: Ints) -> Layout:
+        """Node `i` is spelt `texts[numbers[i]]`."""
+        arity, look = batch.nodes["arity"], numbers.copy()
+        inner = arity > 0
+        kinds, look[inner] = np.unique((2 * numbers + (arity == 1))[inner], return_inverse=True)
+        shapes = [self.shape(texts[kind // 2], bool(kind % 2)) for kind in kinds.tolist()]
+        return Layout(batch, look, texts, shapes)
 
+    def _spelling(
+        self, op: int, kind: int, arity: int, column: int, value: float, threshold: float
+    ) -> str:
+        if op == CONSTANT:
+            return self.scope.constant_text(value, kind == BOOLEAN)
+        if op == VARIABLE:
+            return self.column_name(column)
+        key = (TABLE[op], arity, Protection(threshold, value) if TABLE[op].protection else None)
+        if key not in self._names:
+            self._names[key] = self.function_name(*key)
+        return self._names[key]
 
-def joined(pieces: Pieces) -> str:
-    """Flatten the pieces. Joining at every node would take quadratic time on a deep tree."""
-    text, pending = [], [pieces]
-    while pending:
-        piece = pending.pop()
-        if isinstance(piece, str):
-            text.append(piece)
-        else:
-            pending += reversed(piece)
-    return "".join(text)
+    def column_name(self, column: int) -> str:
+        return self.scope.column_name(column)
+
+    def function_name(self, operator: Operator, arity: int, protection: Protection | None) -> str:
+        return self.scope.function_name(operator, arity, protection)

@@ -1,31 +1,35 @@
 """Operators between their operands, such as `-x^2 + sin(y)`, read by the shunting-yard method."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import ClassVar
 
 from permprune_core.errors import TreeError
-from permprune_core.operators import meaning_of
-from permprune_core.text.builder import Builder, Parsed, Symbol, function_symbol
+from permprune_core.operators import Operator, Protection, meaning_of
+from permprune_core.text.builder import Builder, Symbol, function_symbol
+from permprune_core.text.printer import Rank, Shape, call_shape
 from permprune_core.text.tokens import (
     UNSIGNED_NUMBER,
-    Pieces,
     TextNotation,
     TokenError,
-    call_pieces,
-    joined,
     unbalanced,
     unexpected,
 )
 from permprune_core.tree import Tree
 
-_BRACKET, _COMPARISON, _OR, _AND, _SUM, _PRODUCT, _PREFIX, _POWER, _ATOM = range(9)
 _BINARY = {
-    **dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), _COMPARISON),
-    **{"|": _OR, "&": _AND, "+": _SUM, "-": _SUM, "*": _PRODUCT, "/": _PRODUCT},
-    **{"^": _POWER, "**": _POWER},
+    **dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), Rank.COMPARISON),
+    **{
+        "|": Rank.OR,
+        "&": Rank.AND,
+        "+": Rank.SUM,
+        "-": Rank.SUM,
+        "*": Rank.PRODUCT,
+        "/": Rank.PRODUCT,
+    },
+    **{"^": Rank.POWER, "**": Rank.POWER},
 }
+_NOT_LEFT_ASSOCIATIVE = (Rank.POWER, Rank.COMPARISON)
 _PREFIXES = {
     sign: function_symbol(sign, meaning_of(name)) for sign, name in (("-", "neg"), ("~", "not"))
 }
@@ -52,8 +56,8 @@ class AlgebraNotation(TextNotation):
     TOKEN = rf"{UNSIGNED_NUMBER}|{_NAME}(?:\s*\()?|\*\*|[<>=!]=|\S"
     AFTER_NAME = r"(?=\s*(?:[-+*/^<>=!&|,)]|\Z))"
 
-    def parse(self, tokens: list[str]) -> Parsed:
-        builder = Builder()
+    def parse(self, tokens: list[str]) -> Tree:
+        builder = Builder(self.scope.labels)
         pending: list[_Pending] = []
         at = 2 if tokens[1:2] == ["="] and self.PLAIN_NAME.fullmatch(tokens[0]) else 0  # "y = ..."
         try:
@@ -65,8 +69,8 @@ class AlgebraNotation(TextNotation):
                 token = tokens[at]
                 if token in _BINARY:
                     precedence = _BINARY[token]
-                    _reduce(pending, builder, precedence + (precedence in (_POWER, _COMPARISON)))
-                    if pending and pending[-1].precedence == precedence == _COMPARISON:
+                    _reduce(pending, builder, precedence + (precedence in _NOT_LEFT_ASSOCIATIVE))
+                    if pending and pending[-1].precedence == precedence == Rank.COMPARISON:
                         raise TreeError("syntax", "comparisons cannot be chained.")
                     pending.append(_Pending(precedence, self.function(token), 2, at))
                 elif token == ",":
@@ -92,14 +96,14 @@ class AlgebraNotation(TextNotation):
             while True:
                 token = tokens[at]
                 if token == "(":
-                    pending.append(_Pending(_BRACKET, None, 1, at))
+                    pending.append(_Pending(Rank.BRACKET, None, 1, at))
                 elif token == "-" and self.is_signed_number(tokens, at):
                     out.leaf(self.leaf(token + tokens[at + 1]))
                     return at + 2
                 elif token in _PREFIXES:
-                    pending.append(_Pending(_PREFIX, _PREFIXES[token], 1, at))
+                    pending.append(_Pending(Rank.PREFIX, _PREFIXES[token], 1, at))
                 elif self.opens_call(token):
-                    pending.append(_Pending(_BRACKET, self.function(token), 1, at))
+                    pending.append(_Pending(Rank.BRACKET, self.function(token), 1, at))
                 elif _LEAF_START.match(token) or (token and token in self.scope.columns):
                     out.leaf(self.leaf(token))
                     return at + 1
@@ -113,56 +117,52 @@ class AlgebraNotation(TextNotation):
 
     def is_signed_number(self, tokens: list[str], at: int) -> bool:
         """As in Python, the minus of `-2^x` applies to the power."""
-        return bool(self.NUMBER.fullmatch(tokens[at + 1])) and _BINARY.get(tokens[at + 2]) != _POWER
+        return (
+            bool(self.NUMBER.fullmatch(tokens[at + 1]))
+            and _BINARY.get(tokens[at + 2]) != Rank.POWER
+        )
 
-    def write(self, tree: Tree) -> str:
-        return self.text_of(self.spelt(tree))
+    def function_name(self, operator: Operator, arity: int, protection: Protection | None) -> str:
+        for sign, symbol in _PREFIXES.items():
+            if symbol.operator is operator:
+                return sign
+        if operator.name == "piecewise" and "Piecewise" in self.scope.dialect.functions:
+            return "Piecewise"
+        return super().function_name(operator, arity, protection)
 
-    def text_of(self, postfix: Iterable[tuple[str, int]]) -> str:
-        stack: list[tuple[Pieces, int]] = []
-        for text, arity in postfix:
-            if arity:
-                stack[-arity:] = [self.layout(text, stack[-arity:])]
-            else:
-                stack.append((text, _PREFIX if text[:1] == "-" else _ATOM))
-        return joined(stack[0][0])
-
-    def layout(self, name: str, operands: list[tuple[Pieces, int]]) -> tuple[Pieces, int]:
-        """One node, with the fewest brackets that read back as the same tree."""
-        if len(operands) == 1 and name in _PREFIXES:
-            inner, precedence = operands[0]
-            is_number = isinstance(inner, str) and bool(self.NUMBER.fullmatch(inner))
-            return [name, _bracketed(inner, precedence <= _PREFIX or is_number)], _PREFIX
+    def shape(self, name: str, unary: bool) -> Shape:
+        """With the fewest brackets that read back as the same tree."""
+        if unary and name in _PREFIXES:
+            loose = _below(Rank.POWER) | {Rank.NUMBER}  # -2 would read back as one node
+            return Shape(name, ("", ""), "", Rank.PREFIX, loose)
         if name in _BINARY:
-            own, ((left, left_precedence), (right, right_precedence)) = _BINARY[name], operands
-            left = _bracketed(left, left_precedence < own + (own in (_POWER, _COMPARISON)))
-            loose = right_precedence < own + (own != _POWER) or right_precedence == _PREFIX
-            return [left, name if own == _POWER else f" {name} ", _bracketed(right, loose)], own
-        arguments = [pieces for pieces, _ in operands]
+            rank = _BINARY[name]
+            sign = name if rank == Rank.POWER else f" {name} "
+            left = _below(rank + (rank in _NOT_LEFT_ASSOCIATIVE))
+            right = _below(rank + (rank != Rank.POWER)) | {Rank.PREFIX}
+            return Shape("", (sign, sign), "", rank, left, right)
         if name == "Piecewise":
-            arguments = [
-                call_pieces("", arguments[at : at + 2]) for at in range(0, len(operands), 2)
-            ]
-        return call_pieces(name, arguments), _ATOM
+            return Shape("Piecewise((", (", ", "), ("), "))")
+        return call_shape(name)
 
 
 class BracketedNotation(AlgebraNotation):
     """Writes brackets around every operation and negative number, so that any parser agrees."""
 
-    def layout(self, name: str, operands: list[tuple[Pieces, int]]) -> tuple[Pieces, int]:
-        if name not in _BINARY and name not in _PREFIXES:
-            return super().layout(name, operands)
-        atoms = [(_bracketed(pieces, precedence < _ATOM), _ATOM) for pieces, precedence in operands]
+    def shape(self, name: str, unary: bool) -> Shape:
+        if unary and name in _PREFIXES:
+            return Shape(name, ("", ""), "", Rank.PREFIX, _below(Rank.ATOM))
         if name in _BINARY:
-            return [atoms[0][0], f" {name} ", atoms[1][0]], _BINARY[name]
-        return super().layout(name, atoms)
+            sign, loose = f" {name} ", _below(Rank.NUMBER)
+            return Shape("", (sign, sign), "", _BINARY[name], loose, loose)
+        return super().shape(name, unary)
 
 
-def _bracketed(pieces: Pieces, needed: bool) -> Pieces:
-    return ["(", pieces, ")"] if needed else pieces
+def _below(rank: int) -> frozenset[int]:
+    return frozenset(range(rank))
 
 
-def _reduce(pending: list[_Pending], builder: Builder, least: int = _COMPARISON) -> None:
+def _reduce(pending: list[_Pending], builder: Builder, least: int = Rank.COMPARISON) -> None:
     while pending and pending[-1].precedence >= least:
         _emit(pending.pop(), builder)
 

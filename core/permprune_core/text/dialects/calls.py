@@ -3,13 +3,11 @@
 import re
 
 from permprune_core.errors import TreeError
-from permprune_core.text.builder import Builder, Parsed, Symbol
+from permprune_core.text.builder import Builder, Symbol
+from permprune_core.text.printer import Shape, call_shape
 from permprune_core.text.tokens import (
-    Pieces,
     TextNotation,
     TokenError,
-    call_pieces,
-    joined,
     unbalanced,
     unexpected,
 )
@@ -21,8 +19,8 @@ class CallNotation(TextNotation):
     TOKEN = r"[^\s(),][^(),]*\(?|[(),]"
     AFTER_NAME = r"(?=\s*(?:[,)]|\Z))"
 
-    def parse(self, tokens: list[str]) -> Parsed:
-        builder = Builder()
+    def parse(self, tokens: list[str]) -> Tree:
+        builder = Builder(self.scope.labels)
         calls: list[tuple[Symbol, int]] = []  # still open, each with its token's number
         operands = [0]
         wants_operand = True
@@ -55,11 +53,5 @@ class CallNotation(TextNotation):
             raise TokenError(calls[-1][1], unbalanced("this call is never closed"))
         return builder.finish()
 
-    def write(self, tree: Tree) -> str:
-        stack: list[Pieces] = []
-        for text, arity in self.spelt(tree):
-            if arity:
-                stack[-arity:] = [call_pieces(text, stack[-arity:])]
-            else:
-                stack.append(text)
-        return joined(stack[0])
+    def shape(self, name: str, unary: bool) -> Shape:
+        return call_shape(name)

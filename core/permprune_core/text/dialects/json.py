@@ -3,29 +3,28 @@
 A node's index in the list is its number in `edits`, and a deep tree needs no deep nesting.
 """
 
-from collections.abc import Callable
 from typing import Any
 
+from permprune_core.decisions.model import DecisionTree
 from permprune_core.errors import TreeError, quoted
 from permprune_core.operators import CONSTANT, FUNCTIONS, TABLE, VARIABLE, meaning_of
 from permprune_core.text.builder import (
-    Parsed,
     Symbol,
     build_from_prefix,
     check_arity,
     constant_symbol,
     function_symbol,
 )
-from permprune_core.text.dialect import Dialect, Notation
+from permprune_core.text.dialect import Dialect, Notation, Scope
 from permprune_core.text.dialects.json_decisions import read_decisions, write_decisions
 from permprune_core.text.dialects.json_numbers import read_number, stored
-from permprune_core.tree import BOOLEAN, Tree, in_prefix_order
+from permprune_core.tree import ABSENT, BOOLEAN, Tree, prefix_order
 
 VERSION = 1
 
 
 class JsonNotation(Notation):
-    def read(self, source: object) -> Parsed:
+    def read(self, source: object) -> Tree:
         document = _checked(source)
         first = document["nodes"][0]
         if "classes" in document or (isinstance(first, dict) and "value" in first):
@@ -36,17 +35,17 @@ class JsonNotation(Notation):
                 symbols.append(self.symbol(node))
             except TreeError as error:
                 raise error.at(f"node {number}") from None
-        return build_from_prefix(symbols)
+        return build_from_prefix(symbols, self.scope.labels)
 
     def write(self, tree: Tree) -> dict[str, Any]:
-        return to_json(tree)
+        return to_json(tree, self.scope, as_sent=tree.labels is self.scope.labels)
 
     def symbol(self, node: object) -> tuple[Symbol, int]:
         if isinstance(node, dict):
             if node.keys() == {"constant"}:
                 value = node["constant"]
                 return constant_symbol(
-                    "", value if isinstance(value, bool) else read_number(value)
+                    None, value if isinstance(value, bool) else read_number(value)
                 ), 0
             if node.keys() == {"variable"}:
                 return self.scope.column(node["variable"]), 0
@@ -76,16 +75,18 @@ class JsonNotation(Notation):
         return symbol, arity
 
 
-def to_json(tree: Tree, column_label: Callable[[int], str | int] | None = None) -> dict[str, Any]:
-    """A tree from another dialect needs `column_label`, as only that dialect binds its names."""
-    if tree.decisions:
-        return {"version": VERSION, **write_decisions(tree, tree.decisions)}
-    nodes = []
-    for op, arity, _, origin, column, kind, value, threshold in in_prefix_order(tree).tolist():
+def to_json(tree: Tree, scope: Scope, as_sent: bool = False) -> dict[str, Any]:
+    """`as_sent` keeps the names of variables, which only the tree's own dialect binds."""
+    if isinstance(tree, DecisionTree):
+        return {"version": VERSION, **write_decisions(tree)}
+    fields = ["op", "type", "arity", "label", "column", "value", "threshold"]
+    prefix, nodes = tree.nodes.take(prefix_order(tree.nodes)), []
+    for op, kind, arity, label, column, value, threshold in prefix[fields].tolist():
         if op == CONSTANT:
             node: dict[str, Any] = {"constant": bool(value) if kind == BOOLEAN else stored(value)}
         elif op == VARIABLE:
-            node = {"variable": column_label(column) if column_label else tree.labels[origin]}
+            spelt = as_sent and label != ABSENT
+            node = {"variable": scope.labels.texts[label] if spelt else scope.column_label(column)}
         else:
             node = {"op": TABLE[op].name}
             if arity != TABLE[op].arity:

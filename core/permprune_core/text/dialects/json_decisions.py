@@ -6,19 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from permprune_core.decisions.model import DecisionModel, DecisionTree, Split
 from permprune_core.errors import TreeError, quoted
 from permprune_core.table import canonical
-from permprune_core.text.builder import Parsed, postfix_order
+from permprune_core.text.builder import postfix_order
 from permprune_core.text.dialect import Scope
-from permprune_core.text.dialects.decision_model import DecisionModel, Split, flatten
+from permprune_core.text.dialects.decision_nodes import flatten
 from permprune_core.text.dialects.json_numbers import read_finite, read_labels, read_number, stored
-from permprune_core.tree import Tree, in_prefix_order
+from permprune_core.tree import prefix_order
 
 _LEAF_FIELDS = {"value", "count", "shares"}
 _SPLIT_FIELDS = _LEAF_FIELDS | {"split", "cuts", "categories", "missing", "float32"}
 
 
-def read_decisions(document: dict[str, Any], scope: Scope) -> Parsed:
+def read_decisions(document: dict[str, Any], scope: Scope) -> DecisionTree:
     nodes = document["nodes"]
     classes = read_labels(document["classes"], "classes") if "classes" in document else None
     codes = classes and {canonical(label): code for code, label in enumerate(classes)}
@@ -88,9 +89,9 @@ def _shares(shares: object, classes: int) -> list[float]:
     return [read_finite(share, 0) for share in shares]
 
 
-def write_decisions(tree: Tree, model: DecisionModel) -> dict[str, Any]:
-    nodes = []
-    for origin, arity in in_prefix_order(tree)[["origin", "arity"]].tolist():
+def write_decisions(tree: DecisionTree) -> dict[str, Any]:
+    model, prefix, nodes = tree.model, tree.nodes.take(prefix_order(tree.nodes)), []
+    for origin, arity in prefix[["origin", "arity"]].tolist():
         node: dict[str, Any] = {}
         if arity and (split := model.splits[origin]):
             node["split"] = split.variable

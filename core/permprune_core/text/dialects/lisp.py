@@ -5,14 +5,13 @@ import re
 from dataclasses import replace
 
 from permprune_core.errors import TreeError
-from permprune_core.text.builder import Builder, Parsed, Symbol, constant_symbol
+from permprune_core.text.builder import Builder, Symbol, constant_symbol
 from permprune_core.text.dialect import Dialect
+from permprune_core.text.printer import Shape
 from permprune_core.text.tokens import (
     SIGNED_NUMBER,
-    Pieces,
     TextNotation,
     TokenError,
-    joined,
     unbalanced,
     unexpected,
 )
@@ -27,8 +26,8 @@ class _Notation(TextNotation):
     TOKEN = r"\|[^|]*\||[()]|[^\s()]+"
     AFTER_NAME = ""
 
-    def parse(self, tokens: list[str]) -> Parsed:
-        builder = Builder()
+    def parse(self, tokens: list[str]) -> Tree:
+        builder = Builder(self.scope.labels)
         calls: list[tuple[Symbol, int]] = []  # still open, each with its bracket's number
         operands = [0]
         try:
@@ -36,9 +35,7 @@ class _Notation(TextNotation):
                 if at and tokens[at - 1] == "(":
                     if token in "()":
                         raise unexpected(token, "an operator")
-                    known = token in self.scope.operators or token.lower() not in _FUNCTIONS
-                    function = self.function(token if known else token.lower())
-                    calls.append((_relabelled(function, token), at - 1))
+                    calls.append((self.function(token), at - 1))
                     operands.append(0)
                 elif token == ")":
                     if not calls:
@@ -72,14 +69,16 @@ class _Notation(TextNotation):
             [name] = alike
         return replace(self.scope.terminal(name), label=text)
 
-    def write(self, tree: Tree) -> str:
-        stack: list[Pieces] = []
-        for text, arity in self.spelt(tree):
-            if arity:
-                stack[-arity:] = [[f"({text}", *([" ", each] for each in stack[-arity:]), ")"]]
-            else:
-                stack.append(text)
-        return joined(stack[0])
+    def function(self, token: str) -> Symbol:
+        known = token in self.scope.operators or token.lower() not in _FUNCTIONS
+        return _relabelled(super().function(token if known else token.lower()), token)
+
+    def shape(self, name: str, unary: bool) -> Shape:
+        return Shape(f"({name} ", (" ", " "), ")")
+
+    def column_name(self, column: int) -> str:
+        name = super().column_name(column)
+        return name if name.isidentifier() else f"|{name}|"
 
 
 def _relabelled(symbol: Symbol, label: str) -> Symbol:
@@ -105,5 +104,6 @@ DIALECT = Dialect(
     functions=_FUNCTIONS,
     overloads={("-", 1): "neg", ("/", 1): "inv", ("log", 2): "log_base"},
     position_prefixes=("x", "X"),
+    signs_are_binary=False,
     terminals={"pi": math.pi},
 )

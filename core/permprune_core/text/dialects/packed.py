@@ -13,7 +13,7 @@ import numpy as np
 from permprune_core.arrays import Records
 from permprune_core.errors import TreeError
 from permprune_core.operators import CONSTANT
-from permprune_core.text.builder import Parsed, constant_symbol, infer_types, needs_types
+from permprune_core.text.builder import constant_symbol, infer_types, needs_types, nodes_of
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects.json import JsonNotation
 from permprune_core.text.dialects.json_numbers import stored
@@ -25,7 +25,7 @@ from permprune_core.text.dialects.packed_codes import (
     joined,
     problems_of,
 )
-from permprune_core.tree import NODE, Tree
+from permprune_core.tree import ABSENT, Tree, prefix_order
 
 
 class PackedNotation(JsonNotation):
@@ -34,28 +34,26 @@ class PackedNotation(JsonNotation):
     _nodes: Records  # one for each symbol, and then one where NEXT_CONSTANT points
 
     @abstractmethod
-    def _unpack(self, trees: list[Packed]) -> list[Parsed]: ...
+    def _unpack(self, trees: list[Packed]) -> Sequence[Tree]: ...
 
     def _arrays(self, source: dict[str, Any]) -> Packed:
         return arrays_of(source)
 
-    def read(self, source: object) -> Parsed:
+    def read(self, source: object) -> Tree:
         [outcome] = self.read_all([source])
         if isinstance(outcome, TreeError):
             raise outcome
         return outcome
 
-    def read_all(self, sources: Sequence[object]) -> list[Parsed | TreeError]:
-        outcomes: dict[int, Parsed | TreeError] = {}
+    def read_all(self, sources: Sequence[object]) -> list[Tree | TreeError]:
+        outcomes: dict[int, Tree | TreeError] = {}
         arrays: dict[int, Packed] = {}
         for number, source in enumerate(sources):
             try:
                 if isinstance(source, dict) and "codes" in source:
                     arrays[number] = self._arrays(source)
                 else:
-                    outcomes[number] = (
-                        source if isinstance(source, Parsed) else super().read(source)
-                    )
+                    outcomes[number] = source if isinstance(source, Tree) else super().read(source)
             except TreeError as error:
                 outcomes[number] = error
         if arrays:
@@ -78,31 +76,37 @@ class PackedExpressions(PackedNotation):
                 read.append(self.symbol(node))
             except TreeError as error:
                 raise error.at(f"symbol {number}") from None
-        read.append((constant_symbol("", 0.0), 0))  # where NEXT_CONSTANT points
-        self._nodes = np.frombuffer(bytearray().join([s.record for s, _ in read]), dtype=NODE)
+        read.append((constant_symbol(None, 0.0), 0))  # where NEXT_CONSTANT points
+        self._nodes = nodes_of([symbol for symbol, _ in read])
         self._nodes["arity"] = [min(arity, 2**31 - 1) for _, arity in read]
-        self._labels = np.array([symbol.label for symbol, _ in read], dtype=object)
+        # A label for each symbol, so that a node's label tells its code.
+        self._first_label = scope.labels.extend(
+            ["" if s.label is None else s.label for s, _ in read]
+        )
+        self._nodes["label"] = self._first_label + np.arange(len(read))
+        self._nodes["label"][self._nodes["op"] == CONSTANT] = ABSENT
         self._typed = any(needs_types(symbol) for symbol, _ in read)
 
-    def _unpack(self, trees: list[Packed]) -> list[Parsed]:
+    def _unpack(self, trees: list[Packed]) -> list[Tree]:
         codes, offsets = joined(trees)
         prefix = self._nodes.take(codes)
         prefix["value"][codes == NEXT_CONSTANT] = np.concatenate([values for _, values in trees])
-        nodes, labels = in_postfix_order(prefix, offsets), self._labels[codes].tolist()
+        nodes = in_postfix_order(prefix, offsets)
         parsed = []
         for (own_codes, _), first in zip(trees, offsets.tolist(), strict=False):
             own = slice(first, first + len(own_codes))
             if self._typed:
                 infer_types(nodes[own])
-            parsed.append(Parsed(Tree(nodes[own], labels[own], codes=own_codes), []))
+            parsed.append(Tree(nodes[own], self.scope.labels))
         return parsed
 
-    def write(self, tree: Tree) -> dict[str, Any]:
-        if tree.codes is None:
-            return super().write(tree)
-        nodes = tree.nodes.take(tree.nodes["origin"].argsort())
-        is_constant = nodes["op"] == CONSTANT
+    def write_like(self, tree: Tree, source: object) -> dict[str, Any]:
+        nodes = tree.nodes.take(prefix_order(tree.nodes))
+        is_constant, codes = nodes["op"] == CONSTANT, nodes["label"] - self._first_label
+        has_code = (codes >= 0) & (codes < len(self._nodes))
+        if not (isinstance(source, dict) and "codes" in source and (is_constant | has_code).all()):
+            return self.write(tree)
         return {
-            "codes": np.where(is_constant, NEXT_CONSTANT, tree.codes[nodes["origin"]]).tolist(),
+            "codes": np.where(is_constant, NEXT_CONSTANT, codes).tolist(),
             "constants": list(map(stored, nodes["value"][is_constant].tolist())),
         }

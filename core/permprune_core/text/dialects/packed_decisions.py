@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from permprune_core.arrays import Ints, offsets_of
+from permprune_core.decisions.model import DecisionModel, DecisionTree, Split
 from permprune_core.errors import TreeError
 from permprune_core.operators import CONSTANT
 from permprune_core.table import canonical
-from permprune_core.text.builder import Parsed
 from permprune_core.text.dialect import Scope
-from permprune_core.text.dialects.decision_model import DecisionModel, Split, bind
+from permprune_core.text.dialects.decision_nodes import bind
 from permprune_core.text.dialects.json_decisions import read_decisions, read_split, read_value
 from permprune_core.text.dialects.json_numbers import read_labels
 from permprune_core.text.dialects.packed import PackedNotation
@@ -72,7 +72,7 @@ class PackedDecisions(PackedNotation):
             raise TreeError("syntax", "A packed decision tree has no `constants`.")
         return codes, constants
 
-    def _unpack(self, trees: list[Packed]) -> list[Parsed]:
+    def _unpack(self, trees: list[Packed]) -> Sequence[Tree]:
         codes, offsets = joined(trees)
         nodes = in_postfix_order(self._nodes.take(codes), offsets)
         batch = Batch(nodes, offsets, np.arange(len(trees)))
@@ -83,11 +83,9 @@ class PackedDecisions(PackedNotation):
         for (own, _), first in zip(trees, offsets.tolist(), strict=False):
             splits = _LazySplits(partial(self._splits_of, own))
             model = DecisionModel(splits, values[own], self._classes, None, None, {})
-            parsed.append(Parsed(Tree(nodes[first : first + len(own)], (), decisions=model), []))
+            parsed.append(DecisionTree(nodes[first : first + len(own)], model=model))
         return parsed
 
     def _splits_of(self, codes: Ints) -> Sequence[Split | None]:
         nodes = [self._symbols[code] | {"value": 0} for code in codes.tolist()]
-        model = read_decisions({"nodes": nodes}, self.scope).tree.decisions
-        assert model is not None
-        return model.splits
+        return read_decisions({"nodes": nodes}, self.scope).model.splits

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from permprune_core.arrays import Floats
+from permprune_core.decisions.model import DecisionModel, DecisionTree, Split
 from permprune_core.errors import TreeError
-from permprune_core.text.builder import Parsed
 from permprune_core.text.dialect import Dialect, Notation
-from permprune_core.text.dialects.decision_model import DecisionModel, Split, flatten
+from permprune_core.text.dialects.decision_nodes import flatten
 from permprune_core.text.dialects.json_numbers import read_labels
 from permprune_core.tree import Tree, depths
 
@@ -19,7 +19,7 @@ _OPTIONAL = ("missing_go_to_left", "impurity", "n_node_samples", "weighted_n_nod
 
 
 class _Notation(Notation):
-    def read(self, source: object) -> Parsed:
+    def read(self, source: object) -> Tree:
         if not isinstance(source, dict) or not all(key in source for key in _REQUIRED):
             raise TreeError("syntax", f"A sklearn tree is an object with {', '.join(_REQUIRED)}.")
         arrays = {
@@ -56,8 +56,9 @@ class _Notation(Notation):
 
     def write(self, tree: Tree) -> dict[str, Any]:
         """Compact arrays, with the nodes in their old order."""
-        assert tree.decisions is not None
-        source = tree.decisions.source
+        if not isinstance(tree, DecisionTree):
+            raise TreeError("syntax", "Dialect sklearn holds only decision trees.")
+        source = tree.model.source
         nodes = tree.nodes.take(tree.nodes["origin"].argsort())
         kept, is_leaf = nodes["origin"], nodes["arity"] == 0
         written = {

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
+from permprune_core.decisions.model import DecisionTree
 from permprune_core.operators import OWN
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects.json import to_json
@@ -14,7 +15,8 @@ from permprune_core.tree import Tree
 
 OutputFormat = Literal["infix", "latex", "sympy", "rules", "json"]
 
-_FOR_EXPRESSIONS: dict[str, Callable[[Tree, Scope], str]] = {
+_FOR_DECISIONS: dict[str, Callable[[Any, Scope], str]] = {"rules": to_rules}
+_FOR_FORMULAS: dict[str, Callable[[Any, Scope], str]] = {
     "infix": to_infix,
     "latex": to_latex,
     "sympy": to_sympy_text,
@@ -23,10 +25,10 @@ _FOR_EXPRESSIONS: dict[str, Callable[[Tree, Scope], str]] = {
 
 def render(tree: Tree, scope: Scope, formats: Sequence[OutputFormat]) -> dict[str, Any]:
     """A format that cannot hold this kind of tree gives None."""
-    writers = {"rules": to_rules} if tree.decisions else _FOR_EXPRESSIONS
+    writers = _FOR_DECISIONS if isinstance(tree, DecisionTree) else _FOR_FORMULAS
     rendered: dict[str, Any] = {
         name: writers[name](tree, scope) if name in writers else None for name in formats
     }
     if "json" in formats and OWN not in tree.nodes["op"]:
-        rendered["json"] = to_json(tree, scope.column_label)
+        rendered["json"] = to_json(tree, scope)
     return rendered

@@ -1,24 +1,24 @@
 """A readable formula, which dialect `infix` reads back with the same meaning."""
 
-from collections.abc import Iterator
+import numpy as np
 
 from permprune_core.operators import FUNCTIONS
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects import DIALECTS
 from permprune_core.text.dialects.algebra import ARITHMETIC, COMPARISONS, AlgebraNotation
 from permprune_core.text.forms.terms import Term, number_text, terms
-from permprune_core.tree import Tree
+from permprune_core.text.printer import print_trees
+from permprune_core.tree import Batch, Tree
 
 SIGNS = {op: sign for sign, op in (ARITHMETIC | COMPARISONS).items()}
 SIGNS |= {"pow": "^", "neg": "-", "and": "&", "or": "|", "not": "~"}
+_NOTATION = AlgebraNotation(Scope(DIALECTS["infix"], 0))
 
 
 def to_infix(tree: Tree, scope: Scope) -> str:
-    return AlgebraNotation(Scope(DIALECTS["infix"], 0)).text_of(_spelt(tree, scope))
-
-
-def _spelt(tree: Tree, scope: Scope) -> Iterator[tuple[str, int]]:
-    return ((term_text(term), term.arity) for term in terms(tree, scope))
+    texts = list(map(term_text, terms(tree, scope)))
+    [text] = print_trees(_NOTATION.layout(Batch.pack([tree.nodes]), texts, np.arange(len(tree))))
+    return text
 
 
 def term_text(term: Term) -> str:

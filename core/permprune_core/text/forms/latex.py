@@ -6,13 +6,13 @@ from collections.abc import Iterable
 
 from permprune_core.operators import FUNCTIONS, PARAMETERS, Protection
 from permprune_core.text.dialect import Scope
+from permprune_core.text.forms.pieces import Pieces, joined
 from permprune_core.text.forms.terms import (
     Term,
     definition,
     number_text,
     terms,
 )
-from permprune_core.text.tokens import Pieces, joined
 from permprune_core.tree import Tree
 
 _LOGIC, _COMPARISON, _SUM, _PRODUCT, _POWER, _ATOM = range(6)

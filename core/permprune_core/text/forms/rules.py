@@ -2,9 +2,8 @@
 
 from itertools import pairwise
 
+from permprune_core.decisions.model import DecisionTree, Split
 from permprune_core.text.dialect import Scope
-from permprune_core.text.dialects.decision_model import Split
-from permprune_core.tree import Tree
 
 _DEEPEST_INDENT = 40  # or a deep tree's text would grow with the square of its depth
 
@@ -27,9 +26,8 @@ def branch_conditions(split: Split, name: str) -> list[str]:
     return [condition.strip() for condition in conditions]
 
 
-def to_rules(tree: Tree, scope: Scope) -> str:
-    model = tree.decisions
-    assert model is not None
+def to_rules(tree: DecisionTree, scope: Scope) -> str:
+    model = tree.model
     inner = set(tree.nodes["origin"][tree.nodes["arity"] > 0].tolist())
     lines, pending = [], [(0, -1, "always")]
     while pending:

@@ -7,13 +7,13 @@ from typing import Generic, Protocol, TypeVar
 
 from permprune_core.operators import FUNCTIONS, PARAMETERS
 from permprune_core.text.dialect import Scope
+from permprune_core.text.forms.pieces import Pieces, call_pieces, joined
 from permprune_core.text.forms.terms import (
     Term,
     definition,
     number_text,
     terms,
 )
-from permprune_core.text.tokens import Pieces, call_pieces, joined
 from permprune_core.tree import Tree
 
 T = TypeVar("T")

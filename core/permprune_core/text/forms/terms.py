@@ -29,8 +29,11 @@ class Term(NamedTuple):
 
 def terms(tree: Tree, scope: Scope) -> Iterator[Term]:
     """In postfix order."""
-    for op, arity, _, origin, column, kind, value, threshold in tree.nodes.tolist():
-        name = "" if op == CONSTANT else str(tree.labels[origin])
+    nodes = tree.nodes[["op", "type", "arity", "column", "value", "threshold"]].tolist()
+    for (op, kind, arity, column, value, threshold), spelt in zip(
+        nodes, tree.spellings(), strict=True
+    ):
+        name = "" if op == CONSTANT or spelt is None else str(spelt)
         if op == VARIABLE:
             label = scope.column_label(column)
             name = label if isinstance(label, str) else f"x{label}"
@@ -52,7 +55,7 @@ def partials(op: str) -> tuple[tuple[Term, ...], ...]:
 
 def _formula(text: str) -> tuple[Term, ...]:
     scope = Scope(DIALECTS["infix"], len(PARAMETERS), PARAMETERS)
-    return tuple(terms(scope.notation().read(text).tree, scope))
+    return tuple(terms(scope.notation().read(text), scope))
 
 
 def number_text(value: float) -> str:

@@ -1,46 +1,16 @@
-"""A decision tree as its dialect describes it, and its flat form."""
+"""A decision tree in flat form, with its splits bound to columns."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from permprune_core.arrays import Floats
+from permprune_core.decisions.model import DecisionModel, DecisionTree, Split
 from permprune_core.errors import TreeError, quoted
 from permprune_core.operators import CODES, CONSTANT
-from permprune_core.table import Label
-from permprune_core.text.builder import Parsed, postfix_order
+from permprune_core.text.builder import postfix_order
 from permprune_core.text.dialect import Scope
-from permprune_core.tree import DECISION_NODE, Tree
-
-
-@dataclass(frozen=True)
-class Split:
-    """Branch `k` is for `categories[k]`, or else for values up to `cuts[k]` and the last beyond."""
-
-    variable: str | int
-    children: Sequence[int]
-    missing: int  # the branch for a missing value or an unknown category
-    cuts: Sequence[float] = ()
-    categories: Sequence[Label] = ()
-    float32: bool = False
-
-
-@dataclass(frozen=True)
-class DecisionModel:
-    """Everything is indexed by the dialect's own node numbers."""
-
-    splits: Sequence[Split | None]
-    values: Floats  # a number, or an index into `classes`
-    classes: Sequence[Label] | None
-    shares: Floats | None  # of each class among the node's training rows
-    counts: Floats | None  # of training rows
-    source: Mapping[str, Any]
-
-    def prediction(self, node: int) -> Label:
-        value = float(self.values[node])
-        return value if self.classes is None else self.classes[int(value)]
+from permprune_core.tree import DECISION_NODE
 
 
 def bind(split: Split, scope: Scope) -> tuple[int, int, list[float], str | None]:
@@ -55,7 +25,7 @@ def bind(split: Split, scope: Scope) -> tuple[int, int, list[float], str | None]
     return CODES[op], column, conditions, symbol.doubt
 
 
-def flatten(model: DecisionModel, scope: Scope) -> Parsed:
+def flatten(model: DecisionModel, scope: Scope) -> DecisionTree:
     reached = _prefix_order(model.splits)
     arities = [len(split.children) if (split := model.splits[n]) else 0 for n in reached]
     records: list[tuple[float, ...]] = []
@@ -81,7 +51,7 @@ def flatten(model: DecisionModel, scope: Scope) -> Parsed:
     nodes = np.array(records, dtype=DECISION_NODE)
     nodes["branch"] = [branches.get(origin, 0.0) for origin in nodes["origin"].tolist()]
     nodes["gain"] = _gains(model, reached)[nodes["origin"]]
-    return Parsed(Tree(nodes, (), decisions=model), list(doubts))
+    return DecisionTree(nodes, doubts=list(doubts), model=model)
 
 
 def _prefix_order(splits: Sequence[Split | None]) -> list[int]:
