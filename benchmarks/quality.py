@@ -10,11 +10,12 @@ import numpy as np
 
 from benchmarks.corpus import CORPUS, Model, library_models, rockett_models
 from permprune_core import pipeline
-from permprune_core.backend import Backend, finish
+from permprune_core.backend import Backend
 from permprune_core.options import Loss, Options, Rule
 from permprune_core.results import Result
 from permprune_core.table import Table
 from permprune_core.text.dialects import DialectName
+from permprune_core.work import finish
 
 USEFUL_R2 = 0.2
 HARM, DOUBLED = 1.1, 2.0
@@ -44,7 +45,7 @@ def pruned(backend: Backend, models: list[Model], options: Options, loss: Loss) 
     for _, group in groupby(models, key=lambda model: id(model.validation)):
         first, *others = group
         job = first.job([model.tree for model in (first, *others)], first.validation, loss)
-        yield from finish(pipeline.prune(backend, job, options))
+        yield from finish(pipeline.prune(backend, job, options)).results
 
 
 def score(backend: Backend, models: list[Model], options: Options, loss: Loss = "squared") -> Score:

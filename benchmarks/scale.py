@@ -8,10 +8,11 @@ from multiprocessing import get_context
 from benchmarks.corpus import notation_for
 from benchmarks.timing import seconds
 from benchmarks.workloads import cubic_rows, different_trees, summed
+from permprune._cores import cores_given
 from permprune_core import pipeline
-from permprune_core.backend import finish
 from permprune_core.options import Options
-from permprune_cpu import CpuBackend, cores_given
+from permprune_core.work import finish
+from permprune_native import native_backend
 
 # Trees, rows, corpus trees summed into each tree, and threads (None for all).
 Size = tuple[int, int, int, int | None]
@@ -30,12 +31,8 @@ def measure(count: int, rows: int, parts: int, threads: int | None) -> tuple[flo
     pool, table = different_trees(count + parts), cubic_rows(rows)
     trees = [summed(pool[at : at + parts]) for at in range(count)]
     job = pipeline.Job(notation_for("infix", table), trees, table)
-    elapsed = seconds(
-        lambda: finish(
-            pipeline.prune(CpuBackend(threads=threads or cores_given()), job, Options())
-        ),
-        1,
-    )
+    backend = native_backend(threads=threads or cores_given())
+    elapsed = seconds(lambda: finish(pipeline.prune(backend, job, Options())), 1)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return elapsed, peak / (2**30 if sys.platform == "darwin" else 2**20)
 

@@ -12,7 +12,7 @@ import permprune
 from benchmarks import quality
 from benchmarks.corpus import Model
 from permprune_core.options import Options
-from permprune_cpu import CpuBackend
+from permprune_cpu import numpy_backend
 
 TIME_LIMIT = 5  # seconds
 SAMPLE = 10
@@ -71,7 +71,7 @@ def simplified(model: Model) -> Simplified:
 def report() -> None:
     print("| Models | `simplify`: cut | Failed | Changed predictions | permprune: cut |")
     print("|---" * 5 + "|")
-    backend = CpuBackend()
+    backend = numpy_backend()
     for name, models, _ in quality.groups(backend):
         if name.endswith(("useful", " 20 rows")):
             results = [simplified(model) for model in sample_of(models)]

@@ -11,14 +11,11 @@ from scipy import stats
 
 import permprune
 from benchmarks import simplify
-from benchmarks.corpus import notation_for, rockett_models
+from benchmarks.corpus import rockett_models
 from benchmarks.timing import Ratio, random_losses, seconds
 from examples.demo import local_server
-from permprune_core import pipeline
 from permprune_core.arrays import Floats
-from permprune_core.backend import finish
 from permprune_core.table import Table
-from permprune_cpu import CpuBackend, cores_given
 
 TESTS, FLIPS = 1000, 10_000
 _SCIPY_CELLS = 40_000  # tests times rows in SciPy's sample; its time is in proportion to the tests
@@ -133,21 +130,15 @@ def _evaluate(rows: int) -> Ratio:
     programs = first_generation.fit(X[:20], X[:20, 0])._programs[0]
     for program in programs:  # as its text has them
         program.program = [round(n, 3) if isinstance(n, float) else n for n in program.program]
-    table = Table(X, X[:, 0] ** 2)
-    notation = notation_for("gplearn", table)
-    job = pipeline.Job(notation, notation.read_all(list(map(str, programs))), table)
-
-    def ours() -> list[float]:
-        return [
-            result["loss"]
-            for result in finish(pipeline.evaluate(CpuBackend(threads=cores_given()), job))
-        ]
-
-    expected = [np.mean((program.execute(X) - table.y) ** 2) for program in programs]
-    np.testing.assert_allclose(ours(), expected, rtol=1e-9)
+    y = X[:, 0] ** 2
+    ours = partial(
+        permprune.evaluate, list(map(str, programs)), X, y, dialect="gplearn", backend="cpu"
+    )
+    expected = [np.mean((program.execute(X) - y) ** 2) for program in programs]
+    np.testing.assert_allclose(np.array([result.loss for result in ours()]), expected, rtol=1e-9)
     theirs = seconds(lambda: [program.execute(X).shape for program in programs], 3)
     return Ratio(
-        f"`evaluate`, 1,000 parsed trees, {rows:,} rows",
+        f"`evaluate`, 1,000 trees from text, {rows:,} rows",
         "gplearn's `execute`",
         seconds(ours),
         theirs,

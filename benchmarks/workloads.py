@@ -27,3 +27,11 @@ def summed(trees: list[str]) -> str:
 
 def cubic_rows(count: int) -> Table:
     return function_table("cubic", np.random.default_rng(0).uniform(-1, 1, count))
+
+
+def chain_of_terms(nodes: int, rows: int = 100) -> tuple[str, Table]:
+    """`x0 + x1 + ...` from left to right, on rows that need every term."""
+    rng = np.random.default_rng(0)
+    X, columns = rng.normal(size=(rows, 50)), np.arange((nodes + 1) // 2) % 50
+    y = X[:, columns].sum(axis=1) + rng.normal(0, 0.01, rows)
+    return " + ".join(f"x{column}" for column in columns), Table(X, y)

@@ -1,35 +1,91 @@
 """From a checked request to its response, in this process."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar
 
+from permprune._origin import Origin
+from permprune._report import fragment
 from permprune._requests import CompareRequest, EvaluateRequest, PruneRequest
-from permprune._results import CompareResponse, EvaluateResponse, PruneResponse
+from permprune._results import CompareResponse, EvaluateResponse, PruneResponse, PruneResult
 from permprune_core import pipeline
 from permprune_core.arrays import even_tiles
-from permprune_core.backend import Backend, Work, finish
+from permprune_core.backend import Backend
 from permprune_core.results import Result
-
-__all__ = ["Backend", "Work", "answer_compare", "answer_evaluate", "answer_prune", "finish"]
+from permprune_core.work import Meter, Work, finish
 
 _Response = TypeVar("_Response", PruneResponse, EvaluateResponse, CompareResponse)
+_Request = TypeVar("_Request")
+Answering = Callable[[Backend, _Request, Meter], Work[_Response]]
+
 _RESULTS_PER_PAUSE = 1024
+_SMALLEST_TILE_BYTES = 2**16
 
 
-def answer_prune(backend: Backend, request: PruneRequest) -> Work[PruneResponse]:
-    results = yield from pipeline.prune(backend, request.job(), request.options())
-    return (yield from _response(PruneResponse, backend, results))
+def answer_prune(backend: Backend, request: PruneRequest, meter: Meter) -> Work[PruneResponse]:
+    job = replace(request.job(), meter=meter)
+    pruning = yield from pipeline.prune(backend, job, request.options())
+    response = yield from _response(PruneResponse, backend, pruning.results)
+    with_origins(response.results, request, replace(pruning, results=[]))
+    return response
 
 
-def answer_evaluate(backend: Backend, request: EvaluateRequest) -> Work[EvaluateResponse]:
+def answer_evaluate(
+    backend: Backend, request: EvaluateRequest, meter: Meter
+) -> Work[EvaluateResponse]:
     wanted = request.predictions, request.leaf_counts
     results = yield from pipeline.evaluate(backend, request.job(), *wanted)
     return (yield from _response(EvaluateResponse, backend, results))
 
 
-def answer_compare(backend: Backend, request: CompareRequest) -> Work[CompareResponse]:
+def answer_compare(
+    backend: Backend, request: CompareRequest, meter: Meter
+) -> Work[CompareResponse]:
     reference, candidates = request.reference, request.candidates
     results = yield from pipeline.compare(backend, reference, candidates, request.options())
+    meter.tests += len(results)
     return (yield from _response(CompareResponse, backend, results))
+
+
+def with_origins(
+    results: list[PruneResult], request: PruneRequest, pruning: pipeline.Pruning | None = None
+) -> list[PruneResult]:
+    """Tells each result the tree and rows that it came from."""
+    for number, result in enumerate(results):
+        result._origin = Origin(request, number, pruning, fragment)
+    return results
+
+
+def within_memory(
+    answer: Answering[_Request, _Response],
+    backend: Backend,
+    request: _Request,
+    meter: Meter,
+    on_retry: Callable[[int], None] = lambda tile_bytes: None,
+) -> Work[_Response]:
+    """No result depends on the tile size, so starting again with smaller ones costs only time."""
+    while True:
+        try:
+            return (yield from answer(backend, request, meter))
+        except MemoryError:
+            if backend.tile_bytes // 4 < _SMALLEST_TILE_BYTES:
+                raise
+        backend.release()  # only now has the error let go of the arrays
+        backend = replace(backend, tile_bytes=backend.tile_bytes // 4)
+        on_retry(backend.tile_bytes)
+
+
+def answered(
+    answer: Answering[_Request, _Response],
+    backend: Backend,
+    request: _Request,
+    run: Callable[[Work[_Response]], _Response] = finish,
+) -> _Response:
+    """For a library call, after which the caller's other code may need the device's memory."""
+    try:
+        return run(within_memory(answer, backend, request, Meter()))
+    finally:
+        backend.release()
 
 
 def _response(model: type[_Response], backend: Backend, results: list[Result]) -> Work[_Response]:

@@ -1,42 +1,112 @@
 """Choosing a back end, and saying why."""
 
-from dataclasses import dataclass
+import logging
+import os
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal, get_args
 
+from permprune._cores import cores_given
 from permprune._errors import BackendError, RequestError
+from permprune._requests import CompareRequest, PruneRequest, Request
 from permprune_core.backend import Backend
-from permprune_cpu import CpuBackend, cores_given
+from permprune_core.formulas.probes import PROBE_ROWS
+from permprune_core.tree import Tree
+from permprune_cpu import numpy_backend
+from permprune_gpu import CudaUnavailableError, cuda_backend
+from permprune_native import NotBuiltError, native_backend
 
-BackendName = Literal["auto", "cpu", "cuda"]
+BackendName = Literal["auto", "cpu", "cuda", "numpy"]
 
+_ASKED = "it was asked for"
 _CUDA_ADVICE = (
-    "It needs an NVIDIA GPU, a driver for CUDA 13, and CuPy. "
-    'In a clone of permprune, run: pip install ".[cuda]"'
+    "It needs an NVIDIA GPU, its driver, and CuPy. In a clone of permprune, run: "
+    'pip install ".[cuda]", or ".[cuda12]" for a driver older than 580'
 )
+_COMPILER_ADVICE = (
+    "permprune is running on NumPy, which is many times slower, because %s. For the fast path, "
+    'install g++ or clang++ and install permprune again. backend="numpy" silences this.'
+)
+# A job of about a tenth of a second on one core has nothing to gain from a GPU.
+_SMALL_PRUNING, _SMALL_EVALUATION = 2**22, 2**28  # nodes times rows
+_SMALL_COMPARISON = 2**33  # differences times flips
+_CHARACTERS_PER_NODE = 6
+
+_FIRST_PROCESS = os.getpid()
 
 
 @dataclass(frozen=True)
 class Choice:
     backend: Backend
     reason: str
+    for_small_jobs: Backend | None = None
 
     def __str__(self) -> str:
         return f"Back end: {self.backend.name} ({self.backend.device}), because {self.reason}."
 
+    def backend_for(self, request: Request) -> Backend:
+        return self.for_small_jobs if self.for_small_jobs and is_small(request) else self.backend
+
+
+def choose_backend(name: BackendName, request: Request | None = None) -> Choice:
+    """Given a small request, `auto` does not even look for a GPU."""
+    if name not in get_args(BackendName):
+        raise RequestError(f"backend: expected 'auto', 'cpu', 'cuda' or 'numpy', not {name!r}")
+    if name == "numpy":
+        return Choice(numpy_backend(), _ASKED)
+    if name == "cpu":
+        return _cpu(_ASKED)
+    if name == "cuda":
+        cuda = _cuda(os.getpid())
+        if isinstance(cuda, str):
+            raise BackendError(f"The CUDA back end cannot run: {cuda}. {_CUDA_ADVICE}")
+        return Choice(cuda, _ASKED)
+    if os.getpid() != _FIRST_PROCESS:
+        return _cpu("this process was forked, and CUDA does not survive a fork")
+    if request is not None and is_small(request):
+        return _cpu("the job is too small to gain from a GPU")
+    cuda = _cuda(os.getpid())
+    if isinstance(cuda, str):
+        return _cpu(cuda)
+    return Choice(cuda, "a CUDA device is usable", _host()[0])
+
+
+def is_small(request: Request) -> bool:
+    if isinstance(request, CompareRequest):
+        return request.candidates.size * request.permutations < _SMALL_COMPARISON
+    nodes, rows = sum(map(_rough_nodes, request.trees)), len(request.data.X)
+    if isinstance(request, PruneRequest):
+        return nodes * (rows + PROBE_ROWS) < _SMALL_PRUNING
+    return nodes * rows < _SMALL_EVALUATION
+
+
+def _rough_nodes(source: object) -> int:
+    if isinstance(source, str):
+        return len(source) // _CHARACTERS_PER_NODE + 1
+    if isinstance(source, dict):
+        source = source.get("codes") or source.get("nodes") or source.get("feature")
+    return len(source) if isinstance(source, list | Tree) else 1
+
+
+def _cpu(reason: str) -> Choice:
+    backend, problem = _host()
+    return Choice(backend, f"{reason}, and {problem}" if problem else reason)
+
 
 @cache
-def choose_backend(name: BackendName) -> Choice:
-    if name not in get_args(BackendName):
-        raise RequestError(f"backend: expected 'auto', 'cpu' or 'cuda', not {name!r}")
-    if name == "cpu":
-        return Choice(CpuBackend(threads=cores_given()), "it was asked for")
-    from permprune_gpu import CudaBackend, CudaUnavailableError
-
+def _host() -> tuple[Backend, str]:
+    """The fastest back end without a GPU, and why that is only NumPy if it is."""
     try:
-        reason = "it was asked for" if name == "cuda" else "a CUDA device is usable"
-        return Choice(CudaBackend(), reason)
+        return native_backend(threads=cores_given()), ""
+    except NotBuiltError as cause:
+        logging.getLogger("permprune").warning(_COMPILER_ADVICE, cause)
+        return replace(numpy_backend(), name="cpu"), str(cause)
+
+
+@cache
+def _cuda(process: int) -> Backend | str:
+    """The back end or the cause of its absence. A forked child must not use its parent's."""
+    try:
+        return replace(cuda_backend(), text=_host()[0].text)
     except CudaUnavailableError as cause:
-        if name == "cuda":
-            raise BackendError(f"The CUDA back end cannot run: {cause}. {_CUDA_ADVICE}") from cause
-        return Choice(CpuBackend(threads=cores_given()), str(cause))
+        return str(cause)

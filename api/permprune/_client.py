@@ -6,6 +6,7 @@ from typing import Any, Self, TypeVar, Unpack
 import httpx
 from pydantic import BaseModel, ValidationError
 
+from permprune._answers import with_origins
 from permprune._arguments import (
     CompareOptions,
     EvaluateOptions,
@@ -63,7 +64,7 @@ class Client:
         self, trees: Trees, X: Any, y: Any, *, dialect: str, **options: Unpack[PruneOptions]
     ) -> list[PruneResult]:
         request = prune_request(trees, X, y, dialect, options)
-        return self._prune(request).answering(request)
+        return self._prune(request).results
 
     def evaluate(
         self,
@@ -84,7 +85,9 @@ class Client:
         return as_one_family(request, self._post("/compare", request, CompareResponse).results)
 
     def _prune(self, request: PruneRequest) -> PruneResponse:
-        return self._post("/prune", request, PruneResponse)
+        response = self._post("/prune", request, PruneResponse)
+        with_origins(response.results, request)
+        return response
 
     def _post(self, route: str, request: Request, model: type[_Response]) -> _Response:
         def answer_or_parts(part: range) -> _Response | list[range]:

@@ -2,7 +2,7 @@
 
 from typing import Any, Unpack
 
-from permprune._answers import answer_compare, answer_evaluate, answer_prune, finish
+from permprune._answers import answer_compare, answer_evaluate, answer_prune, answered
 from permprune._arguments import (
     CompareOptions,
     EvaluateOptions,
@@ -41,7 +41,7 @@ def prune(
     A tree that cannot be read gets `status="error"`. A fault in the call raises `RequestError`.
     """
     request = prune_request(trees, X, y, dialect, options)
-    return finish(answer_prune(choose_backend(backend).backend, request)).answering(request)
+    return answered(answer_prune, choose_backend(backend, request).backend, request).results
 
 
 def evaluate(
@@ -60,7 +60,7 @@ def evaluate(
     in `prune`.
     """
     request = evaluate_request(trees, X, y, dialect, options)
-    return finish(answer_evaluate(choose_backend(backend).backend, request)).results
+    return answered(answer_evaluate, choose_backend(backend, request).backend, request).results
 
 
 def compare(
@@ -76,4 +76,4 @@ def compare(
     `margin`, `alpha`, `permutations`, `correction` and `seed` are as in `prune`.
     """
     request = compare_request(reference, candidates, options)
-    return finish(answer_compare(choose_backend(backend).backend, request)).results
+    return answered(answer_compare, choose_backend(backend, request).backend, request).results

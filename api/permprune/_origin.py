@@ -1,23 +1,25 @@
 """What a result remembers of its request, so that it can be drawn or converted later."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from permprune._errors import PermpruneError
 from permprune._requests import PruneRequest
+from permprune_core.decisions.model import DecisionTree
+from permprune_core.pipeline import Pruning
 from permprune_core.pruning.edits import replay
 from permprune_core.tree import Tree
 
-if TYPE_CHECKING:
-    from permprune._results import PruneResult
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Origin:
     """It takes no part in a result's equality, and a pickled result leaves the rows behind."""
 
     request: PruneRequest | None = field(default=None, compare=False)
     number: int = field(default=0, compare=False)
+    pruning: Pruning | None = field(default=None, compare=False)  # if done in this process
+    draw: Callable[[Any], str] | None = field(default=None, compare=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Origin, ()
@@ -30,12 +32,12 @@ class Origin:
             raise PermpruneError("This needs a result as `prune` returned it, not a stored copy.")
         return self.request
 
-    def trees(self, result: "PruneResult") -> tuple[Tree, Tree]:
-        """The tree before and after."""
-        if result.error:
-            raise PermpruneError(f"The tree was not read. {result.error.message}")
+    def trees(self, edits: Sequence[Any]) -> tuple[Tree, Tree]:
+        """The tree before and after. A service sends no trees, so its edits are replayed."""
+        if self.pruning:
+            return self.pruning.trees(self.number)
         request = self.known_request()
-        source = request.trees[self.number]
-        parsed = source if isinstance(source, Tree) else request.notation().read(source)
-        changes = [(edit.node, edit.source, edit.value) for edit in result.edits]
-        return parsed, replay(parsed, changes)
+        tree = request.notation().read(request.trees[self.number])
+        has_values = not isinstance(tree, DecisionTree)
+        changes = [(edit.node, edit.source, edit.value if has_values else None) for edit in edits]
+        return tree, replay(tree, changes)

@@ -9,8 +9,7 @@ import numpy as np
 from permprune._errors import Fault, RequestError
 from permprune._requests import CompareRequest, Request
 from permprune._results import CompareResult
-from permprune_core.stats.permutation import q_values
-from permprune_cpu import CpuBackend
+from permprune_core.stats.corrections import q_values
 
 # Limits on sums over a request's trees. The others would refuse every part alike.
 _ON_TOTALS = ("trees", "nodes", "predictions", "work")
@@ -64,6 +63,6 @@ def smaller_parts(request: Request, part: range, fault: Fault) -> list[range]:
 def as_one_family(request: CompareRequest, results: list[CompareResult]) -> list[CompareResult]:
     """A p-value depends on its candidate alone, but a q-value on them all."""
     p = np.array([result.p for result in results])
-    q = q_values(CpuBackend(), p, np.array([0, len(p)]), request.options())
+    q = q_values(p, np.zeros(len(p), dtype=np.int64), np.array([len(p)]), request.options())
     pairs = zip(p.tolist(), q.tolist(), strict=True)
     return [CompareResult(p=p, q=q, accepted=q <= request.alpha) for p, q in pairs]

@@ -4,10 +4,11 @@ from typing import Annotated, Any, get_args
 
 from pydantic import BaseModel, Field, PrivateAttr
 
+from permprune._errors import PermpruneError
 from permprune._origin import Origin
-from permprune._requests import PruneRequest
 from permprune_core.cautions import WarningCode
 from permprune_core.errors import ErrorCode
+from permprune_core.tree import Tree
 
 Prediction = float | int | str | bool
 Outputs = Annotated[
@@ -88,12 +89,16 @@ class PruneResult(BaseModel):
         """The pruned formula as a SymPy expression. Protected operators become `Piecewise`."""
         from permprune._sympy import expression_of
 
-        return expression_of(self._origin.trees(self)[1], self._origin.known_request().scope)
+        return expression_of(self._trees()[1], self._origin.known_request().scope)
 
     def _repr_html_(self) -> str | None:
-        from permprune._report import fragment
+        return self._origin.draw(self) if self._origin.draw else None
 
-        return fragment(self) if self._origin.request else None
+    def _trees(self) -> tuple[Tree, Tree]:
+        """Before and after."""
+        if self.error:
+            raise PermpruneError(f"The tree was not read. {self.error.message}")
+        return self._origin.trees(self.edits)
 
 
 class EvaluateResult(BaseModel):
@@ -119,17 +124,11 @@ class CompareResult(BaseModel):
 
 
 class _Response(BaseModel):
-    backend: str = Field(description="`cpu` or `cuda`.")
+    backend: str = Field(description="`cpu`, `cuda` or `numpy`.")
 
 
 class PruneResponse(_Response):
     results: list[PruneResult] = Field(description="In the order of `trees`.")
-
-    def answering(self, request: PruneRequest) -> list[PruneResult]:
-        """The results, each knowing the tree and rows that it came from."""
-        for number, result in enumerate(self.results):
-            result._origin = Origin(request, number)
-        return self.results
 
 
 class EvaluateResponse(_Response):

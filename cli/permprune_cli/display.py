@@ -11,7 +11,7 @@ from rich.text import Text
 
 from permprune import PruneResult
 from permprune._results import PruneResponse
-from permprune_core.backend import Work
+from permprune_core.work import Work
 
 _LONGEST_TREE = 240
 _TREES_NAMED = 10

@@ -8,7 +8,7 @@ import typer
 from typer import Argument
 
 from permprune import Client, html_report
-from permprune._answers import answer_prune
+from permprune._answers import answer_prune, answered
 from permprune._arguments import checked
 from permprune._backends import BackendName, choose_backend
 from permprune._requests import PruneRequest
@@ -122,7 +122,7 @@ def prune(
         }
         request = checked(PruneRequest, reading | fields)
         response = _answer(request, url, backend)
-        results = response.answering(request)
+        results = response.results
 
         if as_json:
             typer.echo(response.model_dump_json(ensure_ascii=True))
@@ -141,9 +141,10 @@ def _answer(request: PruneRequest, url: str | None, backend: BackendName) -> Pru
     if url:
         with Client(url, timeout=None) as client, display.err.status("Waiting for the service"):
             return client._prune(request)
-    choice = choose_backend(backend)
+    choice = choose_backend(backend, request)
     display.say(str(choice))
-    return display.with_progress(answer_prune(choice.backend, request), len(request.trees))
+    with_progress = partial(display.with_progress, trees=len(request.trees))
+    return answered(answer_prune, choice.backend, request, with_progress)
 
 
 def _predictions(sheet: Sheet, has_classes: bool) -> list[list[Any]]:

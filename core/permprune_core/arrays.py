@@ -62,3 +62,17 @@ def costed_tiles(costs: Ints, budget: int) -> Iterator[slice]:
         stop = max(first + 1, fits)
         yield slice(first, stop)
         first = stop
+
+
+def covered(firsts: Ints, stops: Ints, length: int) -> Bools:
+    """Whether each index lies in any of the ranges from a first to its stop."""
+    opened = np.bincount(firsts, minlength=length + 1) - np.bincount(stops, minlength=length + 1)
+    return np.cumsum(opened[:-1]) > 0
+
+
+def finite_lists(numbers: Floats) -> list[Any]:
+    """As a list, with None for whatever JSON cannot hold."""
+    finite = np.isfinite(numbers)
+    cells = numbers if finite.all() else np.where(finite, numbers, np.array(None))
+    listed: list[Any] = cells.tolist()
+    return listed

@@ -1,194 +1,182 @@
-"""What the rules need from a back end.
+"""What the rules need from a back end: three small sets of steps.
 
-A matrix has one line per node, tree or edit, and one cell per data row. Matrices stay wherever
-the back end keeps them; only a few numbers per line come back to the host. Every sum that can
-decide something is exact or runs over the rows in order, so that all back ends round alike.
+Whatever has a number for each data row stays where the back end keeps it. Only a few numbers for
+each node or proposal come back to the host.
 """
 
-from collections.abc import Generator
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from enum import IntEnum
-from typing import Any, Protocol, TypeAlias, TypeVar
-
-import numpy as np
+from typing import Any, Protocol, Self, TypeAlias
 
 from permprune_core.arrays import Bools, Floats, Ints
-from permprune_core.options import Metric
+from permprune_core.options import Metric, Options
 from permprune_core.pruning.edits import Edits
+from permprune_core.stats.flips import TestPlan
 from permprune_core.table import Table
+from permprune_core.text.compiled import CompiledText
 from permprune_core.tree import Batch
+from permprune_core.work import Work
 
-Stored: TypeAlias = Any  # an array in the back end's memory, opaque to the rules
+Stored: TypeAlias = Any  # in the back end's memory, and opaque to the rules
 
-_Result = TypeVar("_Result")
-# A computation that pauses after each tile, yielding how many trees that tile finished.
-Work: TypeAlias = Generator[int, None, _Result]
+# Every sum over rows has one shape, so that all back ends round alike. In each block, each lane
+# adds its rows in order, and the lanes are then added by halving. The blocks are added in order.
+LANES = 32
+BLOCK_ROWS = 1024
 
 SPREAD_TOLERANCE = 1e-9
 RELATIVE_TOLERANCE = 1e-14
 ALLOWANCE_CAP = 20.0  # times the median loss
+DRIFT_FACTOR = 4.0  # how much further an edit may move the output on the probes than on the rows
 LEAST_SHARE = 2.0**-52  # keeps the log loss of a pure leaf finite, as scikit-learn does
-EXACT_BITS = 52  # whole numbers up to 2**52 add exactly in float64, in any order
-
-
-def finish(work: Work[_Result]) -> _Result:
-    while True:
-        try:
-            next(work)
-        except StopIteration as stop:
-            result: _Result = stop.value
-            return result
+HOIST_LEVELS = 64  # how far down a node looks for its closest descendant
 
 
 @dataclass(frozen=True)
 class Rows:
+    """Data rows, and after them any probe rows."""
+
     count: int
-    columns: Stored  # a line per column
-    target: Stored
-    weight: Stored  # with a mean of 1
+    probes: int
+    stored: Stored
 
 
 @dataclass(frozen=True)
-class Cache:
-    """A batch evaluated on some rows."""
+class Outputs:
+    """Trees that are known by their outputs. Tree `i` has those at `matrix[places[i]]`."""
+
+    matrix: Stored
+    places: Ints
+    ids: Ints  # the submitted tree that each is a variant of
+
+    def __getitem__(self, which: Ints | Bools | slice) -> Self:
+        return replace(self, places=self.places[which], ids=self.ids[which])
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A batch on some rows: each node's values or, for decision trees, each row's leaf."""
 
     rows: Rows
     batch: Batch
-    values: Stored  # a line per node; for decision trees, a line per tree of the leaves reached
-    outputs: Stored  # a line per tree
-    layout: Any  # the batch as this back end walks it
+    outputs: Outputs
+    stored: Stored
 
 
 @dataclass(frozen=True)
-class Reference:
-    """The submitted trees' behaviour on some rows, which every variant is held against."""
+class Edited:
+    """Formulas with one edit each. Their outputs are computed only as far as they are needed."""
+
+    evaluation: Evaluation
+    edits: Edits
+    ids: Ints
+
+    def __getitem__(self, which: Ints | Bools | slice) -> Self:
+        return replace(self, edits=self.edits[which], ids=self.ids[which])
+
+
+Variants: TypeAlias = Outputs | Edited
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The submitted trees' outputs and losses, and what an edit may add to those losses."""
 
     rows: Rows
-    outputs: Stored  # a line per tree
-    spread: Stored  # a number per tree, always from the validation rows
+    mean_loss: Floats
+    stored: Stored
 
 
 @dataclass(frozen=True)
-class Integers:
-    """Differences scaled and rounded to whole numbers. A line that is not finite has a NaN sum."""
+class Proposals:
+    """Grouped by tree."""
 
-    matrix: Stored
-    sums: Floats
-    sums_of_squares: Floats
+    edits: Edits
+    identical: Bools
+    hopeless: Bools  # some of those whose summed loss is past the allowance, or is not finite
 
 
-class Scheme(IntEnum):
-    RANDOM = 0  # independent signs
-    ENUMERATED = 1  # flip number b is the binary digits of b
-    BALANCED = 2  # two groups of equal size swap equally many members
+class Outcome(IntEnum):
+    COUNTED = 0
+    NON_FINITE = 1
+    GUARDED = 2
+
+
+class FormulaSteps(Protocol):
+    skips_affine_paths: bool  # whether `propose` can rule an edit out without walking such a path
+
+    def outputs(self, rows: Rows, batch: Batch, probes: bool = False) -> Work[Outputs]:
+        """The roots' values alone, on the data rows and if asked on the probes."""
+
+    def evaluate(self, rows: Rows, batch: Batch, spent: Evaluation | None) -> Work[Evaluation]:
+        """Every node's values. It may take over the memory of a `spent` one of larger trees."""
+
+    def means(self, evaluation: Evaluation) -> Work[Floats]:
+        """Each node's weighted mean, or its value if that never varies."""
+
+    def propose(self, evaluation: Evaluation, baseline: Baseline) -> Work[Proposals]:
+        """Every different constant and hoist that saves a node, as docs/method.md lists them."""
+
+    def in_turn(self, evaluation: Evaluation, edits: Edits) -> Work[Outputs]:
+        """The outputs after each of some compatible edits and those before it in its tree.
+
+        The edits are made in place, so afterwards only `evaluation.outputs` still holds.
+        """
+
+    def identical(
+        self, evaluation: Evaluation, baseline: Baseline, variants: Outputs
+    ) -> Work[Bools]:
+        """Whether each is within tolerance of its evaluated tree, on every row and probe."""
+
+
+class DecisionSteps(Protocol):
+    def route(self, rows: Rows, batch: Batch) -> Work[Evaluation]:
+        """Send every row down each tree."""
+
+    def collapse(
+        self, evaluation: Evaluation, edits: Edits, wanted: Ints, in_turn: bool
+    ) -> Work[Outputs]:
+        """The outputs after each wanted edit: alone, or on top of the edits before it."""
+
+    def leaf_losses(self, evaluation: Evaluation, loss: Metric) -> Work[Floats]:
+        """The weighted loss of the rows that reach each node, were it a leaf."""
+
+    def class_counts(self, evaluation: Evaluation, classes: int, weight: Floats) -> Work[Floats]:
+        """For each node and class, the weight of the rows that end there."""
+
+
+class TestSteps(Protocol):
+    def load(self, table: Table, probes: Table | None = None) -> Rows: ...
+
+    def load_outputs(self, rows: Rows, matrix: Floats) -> Stored: ...
+
+    def predictions(self, rows: Rows, outputs: Outputs) -> Floats: ...
+
+    def mean_losses(self, rows: Rows, outputs: Outputs, loss: Metric) -> Work[Floats]: ...
+
+    def baseline(self, rows: Rows, submitted: Outputs, options: Options) -> Work[Baseline]:
+        """`submitted` has the trees in the order of their ids."""
+
+    def count(
+        self, baseline: Baseline, variants: Variants, plan: TestPlan, limits: Ints
+    ) -> Work[tuple[Ints, Ints]]:
+        """For each variant, the flips that do as well as it does, and its `Outcome`.
+
+        With probes, the guard comes first. Counting may stop once it passes the variant's limit.
+        """
 
 
 @dataclass(frozen=True)
-class Flips:
-    """Lines `first` to `stop` of the matrix that holds 1 where a difference changes its sign."""
-
-    scheme: Scheme
-    key: int
-    width: int
-    first: int
-    stop: int
-
-
-class Backend(Protocol):
+class Backend:
     name: str
     device: str
     tile_bytes: int  # the size to which the largest matrix is held
-    threads: int  # how many tiles it is worth working on at once
+    formulas: FormulaSteps
+    decisions: DecisionSteps
+    tests: TestSteps
+    text: CompiledText | None = None
+    release: Callable[[], None] = lambda: None  # gives pooled memory back to the device
 
-    def shared_by(self, threads: int) -> AbstractContextManager[object]:
-        """Held while that many threads call this back end."""
-
-    def upload(self, array: Floats) -> Stored: ...
-
-    def download(self, array: Stored) -> Floats: ...
-
-    def forward(self, rows: Rows, batch: Batch) -> Cache:
-        """Evaluate every node of a batch of expressions."""
-
-    def outputs(self, rows: Rows, batch: Batch) -> Stored:
-        """`forward(...).outputs`, for a caller that needs no other node."""
-
-    def route(self, rows: Rows, batch: Batch) -> Cache:
-        """Send every row down each of a batch of decision trees."""
-
-    def collapse(self, cache: Cache, edits: Edits, wanted: Ints, cumulative: bool) -> Stored:
-        """`vary` for decision trees, with a line for each wanted edit."""
-
-    def leaf_losses(self, cache: Cache, loss: Metric) -> Floats:
-        """The weighted loss of the rows that reach each decision node, were it a leaf."""
-
-    def class_counts(self, cache: Cache, classes: int) -> Floats:
-        """For each decision node and class, the weight of the rows that end there."""
-
-    def means(self, cache: Cache) -> Floats:
-        """Each node's weighted mean output, or the output itself if that never varies."""
-
-    def closest(self, cache: Cache, nodes: Ints) -> Ints:
-        """Each node's nearest descendant of its own type below its children, or NO_SOURCE.
-
-        Nearest is the least finite sum of squared differences, then the smaller, then the earlier.
-        """
-
-    def vary(self, cache: Cache, edits: Edits, cumulative: bool) -> Stored:
-        """The tree's output after each edit: alone, or on top of the edits before it."""
-
-    def losses(self, rows: Rows, outputs: Stored, loss: Metric) -> Stored:
-        """The unweighted loss of every cell."""
-
-    def averages(self, rows: Rows, matrix: Stored) -> Floats:
-        """Each line's weighted mean."""
-
-    def spreads(self, outputs: Stored) -> Stored:
-        """The median absolute deviation of each line's finite cells, or 0 if it has none."""
-
-    def allowances(self, losses: Stored, margin: float, capped: bool) -> Stored:
-        """`margin` times each loss, which if `capped` is at most ALLOWANCE_CAP medians."""
-
-    def same(self, cache: Cache, reference: Reference, variants: Stored, trees: Ints) -> Bools:
-        """Whether each variant is within tolerance, on every row, of that tree of the cache."""
-
-    def snap(self, reference: Reference, variants: Stored, ids: Ints) -> Stored:
-        """The variants, with the reference's output in each cell that is within tolerance."""
-
-    def drifts(self, reference: Reference, variants: Stored, ids: Ints, loss: Metric) -> Floats:
-        """The mean loss against the reference's finite outputs; infinite if a variant is not."""
-
-    def differences(
-        self, weight: Stored, before: Stored, allowance: Stored, after: Stored, ids: Ints
-    ) -> Stored:
-        """`weight * (after - before[ids] - allowance[ids])`. Matching losses differ by 0."""
-
-    def pooled(self, weight: Stored, before: Stored, after: Stored, ids: Ints) -> Stored:
-        """`weight * before[ids]`, and beside it `-weight * after`."""
-
-    def sums(self, matrix: Stored) -> Floats:
-        """In any order: these only tell which lines are worth testing."""
-
-    def integers(self, differences: Stored) -> Integers:
-        """Scale each line by the largest power of two with `max|d| * width <= 2**52`, and round."""
-
-    def count(self, integers: Stored, lines: Ints, flips: Flips, least: float) -> Ints:
-        """For each of `lines`, the flips in which the flipped cells sum to at least `least`."""
-
-    def adjust(self, p: Floats, families: Ints, factors: Floats) -> Floats:
-        """Benjamini-Hochberg q-values within each family, times that family's factor."""
-
-
-def load(backend: Backend, table: Table) -> Rows:
-    target = np.zeros(len(table)) if table.y is None else table.y
-    arrays = (table.X.T, target, table.unit_weights())
-    return Rows(len(table), *map(backend.upload, arrays))
-
-
-def run(backend: Backend, rows: Rows, batch: Batch) -> Cache:
-    return (backend.route if batch.decides else backend.forward)(rows, batch)
-
-
-def lines_per_tile(backend: Backend, width: int) -> int:
-    return max(1, backend.tile_bytes // (8 * width))
+    def vectors_per_tile(self, length: int) -> int:
+        return max(1, self.tile_bytes // (8 * length))

@@ -1,194 +1,129 @@
-"""Packed trees in, numbers out. Each job runs tile by tile, and no tile size changes a result."""
+"""A group of trees in, numbers out. Jobs run tile by tile, and no tile size changes a result."""
 
-from dataclasses import dataclass
-from itertools import chain
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from permprune_core.arrays import Floats, Records, costed_tiles, even_tiles
-from permprune_core.backend import Backend, Rows, Stored, Work, lines_per_tile, load, run
-from permprune_core.decisions.reduced_error import (
-    count_classes,
-    needs_training_counts,
-    reduce_error,
-    split_prices,
-)
-from permprune_core.formulas.probes import PROBE_ROWS, make_probes
-from permprune_core.options import ROCKETT_RULES, Metric, Options
-from permprune_core.pruning.judge import Baseline, Judge
-from permprune_core.pruning.ledger import Ledger
-from permprune_core.pruning.rockett import prune_in_one_pass
-from permprune_core.pruning.rounds import prune_in_rounds
-from permprune_core.stats.permutation import p_values, q_values
+from permprune_core.arrays import Floats, Ints, Records, even_tiles, joined_ranges, offsets_of
+from permprune_core.backend import LANES, Backend, Outputs, Rows
+from permprune_core.group import Group
+from permprune_core.options import Options
+from permprune_core.pruning.ledger import ENTRY, Ledger
+from permprune_core.stats.corrections import q_values
+from permprune_core.stats.flips import plan_for
+from permprune_core.stats.permutation import p_values
 from permprune_core.table import Table
-from permprune_core.threads import side_by_side
 from permprune_core.tree import Batch
-
-# With fewer rows than these, `noninferior` makes no tested edits, and no edits at all.
-ROWS_FOR_TESTED_EDITS = 20
-ROWS_FOR_ANY_EDITS = 10
-
-_CELLS_PER_THREAD = 2**20  # with less, threads spend their time waiting for the interpreter
-_ROWS_FOR_EVALUATING_THREADS = 30_000  # likewise, as each NumPy call is then over too soon
-_BYTES_IN_CACHES = 2**29  # over all threads
+from permprune_core.work import Meter, Work
 
 
 @dataclass(frozen=True)
 class Pruned:
-    nodes: Records
-    loss_before: float
-    loss_after: float
+    """By position. The entries are sorted by `id`, which is the position too."""
+
+    trees: Batch
+    loss_before: Floats
+    loss_after: Floats
     edits: Records
     proposals: Records
-    largest_family: int
+    largest_family: Ints
 
 
-@dataclass(frozen=True)
-class Evaluated:
-    losses: Floats | None
-    predictions: Floats | None
-    leaf_counts: list[Floats] | None  # for each tree, a line per leaf from left to right
+def prune_group(
+    backend: Backend, group: Group, table: Table, options: Options, meter: Meter
+) -> Work[Pruned]:
+    rows = backend.tests.load(table, group.probes(table, options))
+    distinct, copy_of = group.batch.distinct()
+    trees, ledgers, losses = [], [], []
+    for tile in _tiles(backend, distinct, rows):
+        ledgers.append(Ledger(len(tile), options.explain))
+        trees.append((yield from group.prune(backend, rows, tile, options, ledgers[-1])))
+        outputs = yield from group.outputs(backend, rows, Batch.joined([tile, trees[-1]]))
+        losses.append((yield from backend.tests.mean_losses(rows, outputs, options.loss)))
+        meter.tests += ledgers[-1].tests
+    yield len(group.batch) - len(distinct)
+
+    before, after = np.hstack([both.reshape(2, -1) for both in losses])[:, copy_of]
+    firsts = offsets_of(np.array(list(map(len, trees))))
+    return Pruned(
+        Batch.joined(trees).take(copy_of).renumbered(),
+        before,
+        after,
+        _by_position([ledger.edits for ledger in ledgers], firsts, copy_of),
+        _by_position([ledger.proposals for ledger in ledgers], firsts, copy_of),
+        np.concatenate([ledger.largest_family for ledger in ledgers])[copy_of],
+    )
 
 
-def prune_batch(
-    backend: Backend, batch: Batch, table: Table, options: Options
-) -> Work[list[Pruned]]:
-    validation = load(backend, table)
-    probes = None
-    if options.rule not in ROCKETT_RULES and not batch.decides:
-        probes = load(backend, make_probes(table, options.seed))
-    distinct, position = batch.distinct()
-    tiles, threads = _tiles(backend, distinct, len(table), PROBE_ROWS if probes else 0)
-    pieces = (_prune_tile(backend, distinct.tile(t), validation, probes, options) for t in tiles)
-    results = list(chain.from_iterable((yield from side_by_side(backend, pieces, threads))))
-    yield len(batch) - len(distinct)
-    return [results[at] for at in position.tolist()]
+def _by_position(tiles: list[list[Records]], firsts: Ints, copy_of: Ints) -> Records:
+    """The entries of each tile's rounds, for each tree in turn."""
+    rounds = [entries for tile in tiles for entries in tile]
+    entries = np.frombuffer(bytearray().join([each.tobytes() for each in rounds]), dtype=ENTRY)
+    ids = entries["id"] + np.repeat(firsts[:-1], [sum(map(len, tile)) for tile in tiles])
+    counts = np.bincount(ids, minlength=firsts[-1])
+    wanted = joined_ranges(offsets_of(counts)[copy_of], counts[copy_of])
+    entries = entries.take(np.argsort(ids, kind="stable")[wanted])
+    entries["id"] = np.repeat(np.arange(len(copy_of)), counts[copy_of])
+    return entries
 
 
-def _prune_tile(
-    backend: Backend, batch: Batch, validation: Rows, probes: Rows | None, options: Options
-) -> Work[list[Pruned]]:
-    ledger = Ledger(len(batch), options.explain)
-    cache = run(backend, validation, batch)
-    before = _mean_losses(backend, validation, cache.outputs, options.loss)
-    testable = np.isfinite(before) & (options.rule == "noninferior")
-    if options.rule in ROCKETT_RULES:
-        trees = yield from prune_in_one_pass(backend, cache, options, ledger)
-    elif options.rule == "noninferior" and validation.count < ROWS_FOR_ANY_EDITS and probes:
-        trees = batch.unpack()
-        yield len(batch)
-    else:
-        prices = None
-        if batch.decides and options.rule == "noninferior":
-            # An unpruned decision tree is overfitted, so matching it would be too low a bar.
-            testable &= ~needs_training_counts(batch, validation.count)
-            prices = split_prices(backend, cache, options)
-            batch = reduce_error(backend, cache, testable, prices, options, ledger)
-            cache = run(backend, validation, batch)
-        judge = Judge(backend, cache, probes, options, prices)
-        del cache
-        testable &= validation.count >= ROWS_FOR_TESTED_EDITS
-        trees = yield from prune_in_rounds(judge, testable, ledger)
-    final = _outputs(backend, validation, batch.holding(trees))
-    after = _mean_losses(backend, validation, final, options.loss)
-    records = (ledger.edits(), ledger.proposals(), ledger.largest_family.tolist())
-    return list(map(Pruned, trees, before.tolist(), after.tolist(), *records))
-
-
-def evaluate_batch(
-    backend: Backend,
-    batch: Batch,
-    table: Table,
-    loss: Metric,
-    predictions: bool,
-    progress: bool = True,
-    counted_classes: int = 0,
-) -> Work[Evaluated]:
-    rows = load(backend, table)
-    counts: dict[int, Floats] = {}
-    distinct, position = batch.distinct()
-    losses, predicted = np.empty(len(distinct)), np.empty((len(distinct), len(table) * predictions))
-
-    def piece(trees: slice) -> Work[None]:
-        if counted_classes:
-            cache = backend.route(rows, distinct.tile(trees))
-            outputs = cache.outputs
-            counts.update(
-                enumerate(count_classes(backend, cache, table, counted_classes), trees.start)
-            )
-        else:
-            outputs = _outputs(backend, rows, distinct.tile(trees))
+def evaluate_group(
+    backend: Backend, group: Group, table: Table, predictions: bool, progress: bool = False
+) -> Work[tuple[Floats, Floats]]:
+    """Each tree's mean loss, or NaN without targets, and its outputs if asked."""
+    rows = backend.tests.load(table)
+    distinct, copy_of = group.batch.distinct()
+    losses, predicted = [], []
+    for tile in _tiles(backend, distinct, rows):
+        outputs = yield from group.outputs(backend, rows, tile)
         if table.y is not None:
-            losses[trees] = _mean_losses(backend, rows, outputs, loss)
+            losses.append((yield from backend.tests.mean_losses(rows, outputs, group.loss)))
         if predictions:
-            predicted[trees] = backend.download(outputs)
-        yield trees.stop - trees.start if progress else 0
-
-    tiles, threads = _tiles(backend, distinct, len(table))
-    if len(table) < _ROWS_FOR_EVALUATING_THREADS:
-        threads = 1
-    yield from side_by_side(backend, map(piece, tiles), threads)
-    if len(distinct) < len(batch):
-        losses, predicted = losses[position], predicted[position]
-        yield len(batch) - len(distinct) if progress else 0
-    return Evaluated(
-        None if table.y is None else losses,
-        predicted if predictions else None,
-        [counts[at] for at in position.tolist()] if counted_classes else None,
+            predicted.append(backend.tests.predictions(rows, outputs))
+        yield len(tile) if progress else 0
+    yield len(group.batch) - len(distinct) if progress else 0
+    return (
+        np.concatenate(losses)[copy_of] if losses else np.full(len(copy_of), np.nan),
+        np.concatenate(predicted)[copy_of] if predicted else np.empty((len(copy_of), 0)),
     )
 
 
 def judge_on_holdout(
-    backend: Backend, submitted: Batch, pruned: Batch, table: Table, options: Options
+    backend: Backend, group: Group, pruned: Batch, table: Table, options: Options
 ) -> Work[Floats]:
     """For each tree: its loss before, its loss after, and the non-inferiority p-value."""
-    rows = load(backend, table)
-    results = np.empty((len(submitted), 3))
-    for trees in _tiles(backend, submitted, len(table))[0]:
-        tile = submitted.tile(trees)
-        baseline = Baseline(backend, run(backend, rows, tile), options)
-        final = _outputs(backend, rows, pruned.tile(trees))
-        after = _mean_losses(backend, rows, final, options.loss)
-        p = yield from p_values(backend, baseline.differences(final, tile.ids), options)
-        results[trees] = np.column_stack([baseline.mean_loss, after, np.nan_to_num(p, nan=1.0)])
-        yield 0
-    return results
+    rows, plan, results = backend.tests.load(table), plan_for(len(table), options), []
+    first = 0
+    for tile in _tiles(backend, group.batch, rows):
+        before = yield from group.outputs(backend, rows, tile)
+        after = yield from group.outputs(
+            backend, rows, pruned.tile(slice(first, first + len(tile)))
+        )
+        baseline = yield from backend.tests.baseline(rows, before, options)
+        loss_after = yield from backend.tests.mean_losses(rows, after, options.loss)
+        tested = yield from p_values(backend, baseline, after, plan)
+        results.append(np.column_stack([baseline.mean_loss, loss_after, tested.p]))
+        first += len(tile)
+    return np.concatenate(results)
 
 
 def compare_losses(
     backend: Backend, reference: Floats, candidates: Floats, options: Options
 ) -> Work[tuple[Floats, Floats]]:
-    """The p and q-values of one family of candidates, each a line of losses."""
-    weight = backend.upload(np.ones(len(reference)))
-    before = backend.upload(reference[None, :])
-    allowance = backend.allowances(before, options.margin, False)
+    """The p and q-values of one family of candidates, each given by its loss on every row."""
+    rows = backend.tests.load(Table(np.empty((len(reference), 0))))
+
+    def as_outputs(losses: Floats) -> Outputs:
+        places = np.arange(len(losses))
+        return Outputs(backend.tests.load_outputs(rows, losses), places, np.zeros_like(places))
+
+    submitted, plan = as_outputs(reference[None, :]), plan_for(rows.count, options)
+    baseline = yield from backend.tests.baseline(rows, submitted, replace(options, loss="given"))
     p = np.empty(len(candidates))
-    for tile in even_tiles(len(candidates), lines_per_tile(backend, len(reference))):
-        ids = np.zeros(tile.stop - tile.start, dtype=np.int64)
-        after = backend.upload(candidates[tile])
-        differences = backend.differences(weight, before, allowance, after, ids)
-        p[tile] = yield from p_values(backend, differences, options)
-        yield 0
-    p = np.nan_to_num(p, nan=1.0)
-    return p, q_values(backend, p, np.array([0, len(p)]), options)
+    for tile in even_tiles(len(p), backend.vectors_per_tile(rows.count + LANES)):
+        p[tile] = (yield from p_values(backend, baseline, as_outputs(candidates[tile]), plan)).p
+    return p, q_values(p, np.zeros(len(p), dtype=np.int64), np.array([len(p)]), options)
 
 
-def _tiles(backend: Backend, batch: Batch, rows: int, probes: int = 0) -> tuple[list[slice], int]:
-    """The trees of each tile, and how many tiles to work on at once."""
-    # A user's own functions may not be safe to call from two threads.
-    threads = 1 if batch.own_functions else backend.threads
-    threads = max(1, min(threads, len(batch.nodes) * rows // _CELLS_PER_THREAD))
-    largest = int(batch.lengths.max(initial=0))
-    share = len(batch.nodes) // threads + largest
-    nodes = min(lines_per_tile(backend, rows + probes), share)
-    affordable = _BYTES_IN_CACHES // (8 * (rows + probes) * max(nodes, largest, 1))
-    tiles = list(costed_tiles(batch.lengths, nodes))
-    return tiles, min(threads, len(tiles), affordable)
-
-
-def _outputs(backend: Backend, rows: Rows, batch: Batch) -> Stored:
-    return backend.route(rows, batch).outputs if batch.decides else backend.outputs(rows, batch)
-
-
-def _mean_losses(backend: Backend, rows: Rows, outputs: Stored, loss: Metric) -> Floats:
-    return backend.averages(rows, backend.losses(rows, outputs, loss))
+def _tiles(backend: Backend, batch: Batch, rows: Rows) -> list[Batch]:
+    return batch.tiles(backend.vectors_per_tile(max(rows.count, LANES) + rows.probes))

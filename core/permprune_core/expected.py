@@ -1,127 +1,49 @@
-"""Checks our predictions against a library's own, and looks for the operator at fault."""
+"""Checks our predictions against those that a tree's own library made."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from permprune_core.arrays import Bools, Floats, Records
-from permprune_core.backend import Backend, Work
+from permprune_core.backend import Backend
 from permprune_core.decisions.model import DecisionTree, classes_of
-from permprune_core.engine import evaluate_batch
+from permprune_core.engine import evaluate_group
 from permprune_core.errors import TreeError, quoted
-from permprune_core.groups import Group
-from permprune_core.operators import CODES, TABLE, Meaning, meaning_of
+from permprune_core.formulas.diagnosis import agreeing, diagnosis
+from permprune_core.group import Group
 from permprune_core.table import Label, Table, canonical
-from permprune_core.tree import Tree
+from permprune_core.work import Work
 
 Expected = Sequence[Label | None]
 
-_THRESHOLDS = (0.0, 1e-12, 1e-9, 1e-6, 1e-3)
 
-
-def _family(plain: str, protected: str = "") -> list[Meaning]:
-    rules = (
-        [meaning_of(protected, t, f) for t in _THRESHOLDS for f in (1.0, 0.0)] if protected else []
-    )
-    return [*map(meaning_of, plain.split()), *rules]
-
-
-# Meanings that libraries and their users give to one and the same name.
-_FAMILIES = (
-    _family("div finite_div gplearn_div aq", "div"),
-    _family("inv gplearn_inv", "inv"),
-    _family("log safe_log log_abs gplearn_log log10 log2", "log"),
-    _family("sqrt sqrt_abs"),
-    _family("pow safe_pow pow_abs"),
-    _family("max max_first"),
-    _family("min min_first"),
-)
-
-
-def agreeing(ours: Floats, theirs: Floats, tolerance: float) -> Bools:
-    """Within `tolerance` of the value or of the typical value, or neither of them finite."""
-    finite = np.isfinite(theirs)
-    typical = np.median(np.abs(theirs[finite])) if finite.any() else 0.0
-    with np.errstate(all="ignore"):
-        close = np.abs(ours - theirs) <= tolerance * np.maximum(np.abs(theirs), typical)
-    return np.where(finite, close, ~np.isfinite(ours))
-
-
-def mismatch(
+def mismatches(
     backend: Backend,
     group: Group,
-    tree: Tree,
-    ours: Floats,
-    expected: Expected,
     table: Table,
+    expected: Sequence[Expected | None],
     tolerance: float,
-) -> Work[TreeError | None]:
-    """`expected` may cover only the first rows."""
-    ours = ours[: len(expected)]
-    predictions: Sequence[Label] = ours.tolist()
-    keys = [np.nan if label is None else canonical(label) for label in expected]
-    theirs = np.array([np.nan if isinstance(key, str) else key for key in keys])
-    if classes_of(tree):
-        predictions = group.labels(tree, ours)
-        agrees = np.array([canonical(a) == b for a, b in zip(predictions, keys, strict=True)])
-    else:
-        agrees = agreeing(ours, theirs, tolerance)
-    if agrees.all():
-        return None
-    row = int(np.argmin(agrees))
-    advice = "Check the order of the columns."
-    if not isinstance(tree, DecisionTree):
-        advice = yield from _diagnosis(backend, group, tree, theirs, table, tolerance)
-    return TreeError(
-        "prediction_mismatch",
-        f"{np.sum(~agrees)} of {len(agrees)} predictions differ from those expected: row {row} "
-        f"gives {quoted(predictions[row])}, not {quoted(expected[row])}. {advice}",
-    )
-
-
-def _diagnosis(
-    backend: Backend, group: Group, tree: Tree, theirs: Floats, table: Table, tolerance: float
-) -> Work[str]:
-    trials = list(_other_readings(tree))
-    rows = Table(table.X[: len(theirs)])
-    batch = group.batch.holding([nodes for _, _, nodes in trials])
-    outputs = (
-        yield from evaluate_batch(backend, batch, rows, "squared", True, progress=False)
-    ).predictions
-    assert outputs is not None
-    for (name, meaning, _), ours in zip(trials, outputs, strict=True):
-        if agreeing(ours, theirs, tolerance).all():
-            return (
-                f"They all agree if {quoted(name)} is {rule_text(meaning)}: say so in `operators`."
-            )
-    suspects = ", ".join(map(quoted, dict.fromkeys(name for name, _, _ in trials)))
-    advice = f"The likely operator is one of {suspects}. " if suspects else ""
-    return f"{advice}Check the order of the columns, and that constants were printed in full."
-
-
-def _other_readings(tree: Tree) -> Iterator[tuple[str, Meaning, Records]]:
-    labels = np.array(list(map(str, tree.spellings())), dtype=object)
-    used = dict.fromkeys(zip(labels.tolist(), tree.nodes["op"].tolist(), strict=True))
-    for name, op in used:
-        which = (labels == name) & (tree.nodes["op"] == op)
-        for meaning in related_meanings(TABLE[op].name):
-            if all(map(meaning.operator.takes, set(tree.nodes["arity"][which].tolist()))):
-                nodes = tree.nodes.copy()
-                nodes["op"][which] = CODES[meaning.operator.name]
-                if meaning.protection:
-                    nodes["threshold"][which] = meaning.protection.threshold
-                    nodes["value"][which] = meaning.protection.fallback
-                yield name, meaning, nodes
-
-
-def related_meanings(operator: str) -> list[Meaning]:
-    return next((f for f in _FAMILIES if operator in [m.operator.name for m in f]), [])
-
-
-def rule_text(meaning: Meaning) -> str:
-    """The meaning as a value of `operators`."""
-    name, rule = meaning.operator.name, meaning.protection
-    if rule is None:
-        return f'"{name}"'
-    plain = name.removeprefix("protected_")
-    return f'{{"op": "{plain}", "threshold": {rule.threshold:g}, "fallback": {rule.fallback:g}}}'
+) -> Work[dict[int, TreeError]]:
+    """`expected` is by the trees' numbers, and may cover only the first rows."""
+    table, errors = Table(group.coded(table).X), {}
+    _, outputs = yield from evaluate_group(backend, group, table, predictions=True)
+    for position, number in enumerate(group.numbers):
+        given, tree = expected[number] or (), group.tree(group.batch, position)
+        ours = outputs[position, : len(given)]
+        keys = [np.nan if label is None else canonical(label) for label in given]
+        theirs = np.array([np.nan if isinstance(key, str) else key for key in keys])
+        if classes_of(tree):
+            predictions = group.predictions(position, ours)
+            agrees = np.array([canonical(a) == b for a, b in zip(predictions, keys, strict=True)])
+        else:
+            predictions, agrees = ours.tolist(), agreeing(ours, theirs, tolerance)
+        if agrees.all():
+            continue
+        row, advice = int(np.argmin(agrees)), "Check the order of the columns."
+        if not isinstance(tree, DecisionTree):
+            advice = yield from diagnosis(backend, group, tree, theirs, table, tolerance)
+        errors[number] = TreeError(
+            "prediction_mismatch",
+            f"{np.sum(~agrees)} of {len(agrees)} predictions differ from those expected: row {row} "
+            f"gives {quoted(predictions[row])}, not {quoted(given[row])}. {advice}",
+        )
+    return errors

@@ -6,8 +6,8 @@ from typing import Literal
 Rule = Literal["noninferior", "identical", "rockett", "rockett-literal"]
 Loss = Literal["squared", "absolute", "log", "zero-one"]
 # Decision trees with classes have their own forms of `zero-one` and `log`: the output is a class,
-# or the share of the true class.
-Metric = Literal[Loss, "mismatch", "surprise"]
+# or the share of the true class. Under `given`, the output is the loss itself.
+Metric = Literal[Loss, "mismatch", "log-of-share", "given"]
 Correction = Literal["bh", "by", "none"]
 
 CLASS_LOSSES: tuple[Loss, ...] = ("log", "zero-one")

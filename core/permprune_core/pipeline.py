@@ -1,33 +1,42 @@
-"""Parse, run the engine, print. Results are plain dicts in the shape of the HTTP responses."""
+"""Read, run the engine, write. Results are plain dicts in the shape of the HTTP responses."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from permprune_core import results as report
-from permprune_core.arrays import Floats, costed_tiles
-from permprune_core.backend import Backend, Work
-from permprune_core.cautions import Cautions
-from permprune_core.decisions.model import classes_of
-from permprune_core.engine import compare_losses, evaluate_batch, judge_on_holdout, prune_batch
-from permprune_core.errors import TreeError
-from permprune_core.expected import Expected, mismatch
-from permprune_core.groups import Fit, make_groups
+from permprune_core.arrays import Floats, finite_lists
+from permprune_core.backend import Backend
+from permprune_core.cautions import about_losses, about_power
+from permprune_core.decisions.group import DecisionGroup, decision_groups
+from permprune_core.engine import (
+    Pruned,
+    compare_losses,
+    evaluate_group,
+    judge_on_holdout,
+    prune_group,
+)
+from permprune_core.expected import Expected, mismatches
+from permprune_core.forest import Forest
+from permprune_core.formulas.group import FormulaGroup
+from permprune_core.group import Group
 from permprune_core.options import Loss, Options
 from permprune_core.results import Result
+from permprune_core.suitability import Suitability
 from permprune_core.table import Table
-from permprune_core.text.dialect import Notation
+from permprune_core.text.dialect import Notation, Scope
 from permprune_core.text.forms import OutputFormat, render
-from permprune_core.tree import Tree
-
-_TEXT_PER_PAUSE = 2**17  # characters, or nodes of a tree that is not text
-_TREES_WRITTEN_PER_PAUSE = 128
+from permprune_core.tree import Batch, Tree
+from permprune_core.work import Meter, Work
 
 
 @dataclass(frozen=True)
 class Job:
-    """Trees, as text, objects or already parsed, and the rows to score them on."""
+    """Trees, as text, objects or already read, and the rows to score them on."""
 
     notation: Notation
     sources: Sequence[object]
@@ -37,138 +46,136 @@ class Job:
     expected: Sequence[Expected | None] | None = None
     tolerance: float | None = None
     outputs: Sequence[OutputFormat] = ()
+    meter: Meter = field(default_factory=Meter)
 
 
-@dataclass
-class _Progress:
-    """Every tree is in one of the two, by its number."""
+@dataclass(frozen=True)
+class Pruning:
+    results: list[Result]
+    groups: list[tuple[Group, Batch]]  # each with its pruned trees
 
-    parsed: dict[int, Tree] = field(default_factory=dict)
-    results: dict[int, Result] = field(default_factory=dict)
+    def trees(self, number: int) -> tuple[Tree, Tree]:
+        """Before and after."""
+        group, pruned, position = self._places[number]
+        return group.tree(group.batch, position), group.tree(pruned, position)
 
-    def trees(self) -> dict[int, Tree]:
-        return dict(self.parsed)
+    @cached_property
+    def _places(self) -> dict[int, tuple[Group, Batch, int]]:
+        return {
+            number: (group, pruned, position)
+            for group, pruned in self.groups
+            for position, number in enumerate(group.numbers)
+        }
 
-    def in_order(self) -> list[Result]:
-        return [self.results[number] for number in range(len(self.results))]
 
-
-def prune(backend: Backend, job: Job, options: Options) -> Work[list[Result]]:
-    state = yield from _read(backend, job)
-    for group in make_groups(state.trees(), job.notation.scope, job.loss):
+def prune(backend: Backend, job: Job, options: Options) -> Work[Pruning]:
+    forest = yield from _read(backend, job)
+    results = {number: report.of_error(error) for number, error in forest.errors.items()}
+    groups, done = list(_groups(forest, job.notation.scope, job.loss)), []
+    job.meter.on_path_steps(sum(group.path_steps(backend, options) for group in groups))
+    for group in groups:
         settings = replace(options, loss=group.loss)
-        table = group.rows(job.table).without_weightless_rows()
-        outcomes = yield from prune_batch(backend, group.batch, table, settings)
-        cautions = Cautions(table, settings)
-        for number, pruned in zip(group.numbers, outcomes, strict=True):
-            submitted, source = state.parsed[number], job.sources[number]
-            tree = replace(submitted, nodes=pruned.nodes)
-            as_sent = isinstance(source, str) and not len(pruned.edits)
-            state.results[number] = report.of_pruning(submitted, pruned, settings) | {
-                "tree": source if as_sent else job.notation.write_like(tree, source),
-                "outputs": render(tree, job.notation.scope, job.outputs) if job.outputs else None,
-                "warnings": report.doubts(submitted) + cautions.about(submitted, pruned),
-            }
-            if not len(state.results) % _TREES_WRITTEN_PER_PAUSE:
-                yield 0
+        table = group.coded(job.table).without_weightless_rows()
+        pruned = yield from prune_group(backend, group, table, settings, job.meter)
+        cautions = chain(
+            group.cautions(len(table), settings),
+            about_losses(pruned.loss_before, table, settings),
+            about_power(pruned.largest_family, len(table), settings),
+        )
+        columns = {
+            "tree": (yield from _written(backend, job, group, pruned)),
+            "outputs": (yield from _other_forms(job, group, pruned.trees)),
+            "warnings": report.warnings(group, forest.doubts, cautions),
+        }
         if job.holdout is not None:
-            final = group.batch.holding([pruned.nodes for pruned in outcomes])
-            holdout = group.rows(job.holdout).without_weightless_rows()
-            lines = yield from judge_on_holdout(backend, group.batch, final, holdout, settings)
-            for number, line in zip(group.numbers, lines, strict=True):
-                state.results[number]["holdout"] = report.of_holdout(line)
-    return state.in_order()
+            holdout = group.coded(job.holdout).without_weightless_rows()
+            figures = yield from judge_on_holdout(backend, group, pruned.trees, holdout, settings)
+            columns["holdout"] = report.of_holdout(figures)
+            job.meter.tests += len(figures)
+        records = report.records(**report.of_pruning(group, pruned, settings), **columns)
+        results.update(zip(group.numbers, records, strict=True))
+        done.append((group, pruned.trees))
+    return Pruning([results[number] for number in range(len(results))], done)
 
 
 def evaluate(
     backend: Backend, job: Job, predictions: bool = False, leaf_counts: bool = False
 ) -> Work[list[Result]]:
-    state = yield from _read(backend, job)
-    trees, scope = state.trees(), job.notation.scope
-    for group in make_groups(trees, scope, job.loss, by_classes=leaf_counts):
-        table, gives_shares = group.rows(job.table), group.batch.shares is not None
-        counted = len(group.classes) if leaf_counts else 0
-        scores = yield from evaluate_batch(
-            backend, group.batch, table, group.loss, predictions, counted_classes=counted
+    forest = yield from _read(backend, job)
+    results = {number: report.of_error(error) for number, error in forest.errors.items()}
+    for group in _groups(forest, job.notation.scope, job.loss, by_classes=leaf_counts):
+        table = group.coded(job.table)
+        losses, outputs = yield from evaluate_group(backend, group, table, predictions, True)
+        absent: list[Any] = [None] * len(losses)
+        counts = predicted = absent
+        if isinstance(group, DecisionGroup) and group.classes:
+            if leaf_counts:
+                counts = yield from group.leaf_counts(backend, table)
+            if predictions and (voting := group.predicting()) is not group:
+                _, outputs = yield from evaluate_group(backend, voting, table, True)
+        if predictions:
+            predicted = [group.predictions(position, own) for position, own in enumerate(outputs)]
+        records = report.records(
+            status=["ok"] * len(losses),
+            nodes=group.batch.lengths.tolist(),
+            loss=finite_lists(losses),
+            predictions=predicted,
+            leaf_counts=counts,
+            outputs=(yield from _other_forms(job, group, group.batch)),
+            warnings=report.warnings(group, forest.doubts),
         )
-        if gives_shares and predictions:
-            [group] = make_groups({number: trees[number] for number in group.numbers}, scope, None)
-            table = replace(table, y=None)
-            voted = yield from evaluate_batch(backend, group.batch, table, group.loss, True, False)
-            scores = replace(scores, predictions=voted.predictions)
-        absent = [None] * len(group.numbers)
-        losses = absent if scores.losses is None else report.finite_lists(scores.losses)
-        lines = absent if scores.predictions is None else scores.predictions
-        each = zip(group.numbers, losses, lines, scores.leaf_counts or absent, strict=True)
-        for number, mean_loss, line, counts in each:
-            tree, predicted = trees[number], None
-            if line is not None:
-                predicted = (
-                    group.labels(tree, line) if classes_of(tree) else report.finite_lists(line)
-                )
-            state.results[number] = {
-                "status": "ok",
-                "nodes": len(tree),
-                "loss": mean_loss,
-                "predictions": predicted,
-                "leaf_counts": None if counts is None else report.of_leaves(tree, counts),
-                "outputs": render(tree, scope, job.outputs) if job.outputs else None,
-                "warnings": report.doubts(state.parsed[number]),
-            }
-            if not len(state.results) % _TREES_WRITTEN_PER_PAUSE:
-                yield 0
-    return state.in_order()
+        results.update(zip(group.numbers, records, strict=True))
+    return [results[number] for number in range(len(results))]
 
 
 def compare(
     backend: Backend, reference: Floats, candidates: Floats, options: Options
 ) -> Work[list[Result]]:
     p, q = yield from compare_losses(backend, reference, candidates, options)
-    pairs = zip(p.tolist(), q.tolist(), strict=True)
-    return [{"p": p, "q": q, "accepted": q <= options.alpha} for p, q in pairs]
+    return report.records(p=p.tolist(), q=q.tolist(), accepted=(q <= options.alpha).tolist())
 
 
-def _read(backend: Backend, job: Job) -> Work[_Progress]:
-    state = _Progress()
-    tables = {"data": job.table, "holdout": job.holdout}
-    fits = [Fit(table, name, job.loss) for name, table in tables.items() if table is not None]
-    for part in costed_tiles(np.array(list(map(_length, job.sources))), _TEXT_PER_PAUSE):
-        for number, outcome in enumerate(job.notation.read_all(job.sources[part]), part.start):
-            try:
-                if isinstance(outcome, TreeError):
-                    raise outcome
-                for fit in fits:
-                    fit.check(outcome)
-                state.parsed[number] = outcome
-            except TreeError as error:
-                state.results[number] = report.of_error(error)
-        yield 0
+def _read(backend: Backend, job: Job) -> Work[Forest]:
+    forest = yield from job.notation.read_all(job.sources, backend.text)
+    for name, table in (("data", job.table), ("holdout", job.holdout)):
+        if table is not None:
+            forest = forest.failing(Suitability(table, name, job.loss).errors(forest))
     if job.expected is not None:
-        yield from _check_predictions(backend, job, job.expected, state)
-    yield len(state.results)
-    return state
+        scope = job.notation.scope
+        tolerance = scope.dialect.tolerance if job.tolerance is None else job.tolerance
+        unchecked = [number for number, given in enumerate(job.expected) if not given]
+        for group in _groups(forest.without(unchecked), scope, None):
+            errors = yield from mismatches(backend, group, job.table, job.expected, tolerance)
+            forest = forest.failing(errors)
+    yield len(forest.errors)
+    return forest
 
 
-def _length(source: object) -> int:
-    if isinstance(source, dict):
-        source = source.get("codes") or source.get("nodes") or source.get("feature")
-    return 16 + (len(source) if isinstance(source, str | list) else 0)  # any tree costs something
+def _groups(
+    forest: Forest, scope: Scope, loss: Loss | None, by_classes: bool = False
+) -> Iterator[Group]:
+    if len(formulas := forest.formulas):
+        batch = replace(formulas.renumbered(), own_functions=scope.own_functions)
+        yield FormulaGroup(formulas.ids.tolist(), batch, loss or "squared", scope)
+    yield from decision_groups(forest.decision_trees, scope, loss, by_classes)
 
 
-def _check_predictions(
-    backend: Backend, job: Job, expected: Sequence[Expected | None], state: _Progress
-) -> Work[None]:
-    trees = {number: tree for number, tree in state.trees().items() if expected[number]}
-    tolerance = job.notation.scope.dialect.tolerance if job.tolerance is None else job.tolerance
-    for group in make_groups(trees, job.notation.scope, None):
-        table = Table(group.rows(job.table).X)
-        scores = yield from evaluate_batch(backend, group.batch, table, group.loss, True, False)
-        assert scores.predictions is not None
-        for number, ours in zip(group.numbers, scores.predictions, strict=True):
-            theirs = expected[number] or ()
-            error = yield from mismatch(
-                backend, group, trees[number], ours, theirs, table, tolerance
-            )
-            if error:
-                del state.parsed[number]
-                state.results[number] = report.of_error(error)
+def _written(backend: Backend, job: Job, group: Group, pruned: Pruned) -> Work[list[Any]]:
+    """Text that no edit touched comes back as it was sent."""
+    trees = [job.sources[number] for number in group.numbers]
+    is_new = np.array([not isinstance(source, str) for source in trees])
+    is_new[pruned.edits["id"]] = True
+    if positions := np.flatnonzero(is_new).tolist():
+        sources = [trees[position] for position in positions]
+        new = yield from group.written(backend, job.notation, pruned.trees.select(is_new), sources)
+        for position, tree in zip(positions, new, strict=True):
+            trees[position] = tree
+    return trees
+
+
+def _other_forms(job: Job, group: Group, batch: Batch) -> Work[list[Any]]:
+    forms: list[Any] = [None] * len(batch)
+    for position in range(len(batch) if job.outputs else 0):
+        forms[position] = render(group.tree(batch, position), group.scope, job.outputs)
+        yield 0
+    return forms

@@ -1,19 +1,20 @@
-"""The engine's records as plain dicts that JSON can hold."""
+"""The engine's records as plain dicts that JSON can hold, made for a whole group at once."""
 
-import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from permprune_core.arrays import Floats, Records
+from permprune_core.arrays import Floats, Records, finite_lists
 from permprune_core.cautions import Caution, caution
-from permprune_core.decisions.model import DecisionTree
 from permprune_core.engine import Pruned
 from permprune_core.errors import TreeError
+from permprune_core.group import Group
 from permprune_core.options import Options
 from permprune_core.pruning.edits import NO_SOURCE
-from permprune_core.pruning.ledger import Decision
-from permprune_core.tree import Tree
+from permprune_core.pruning.ledger import Verdict
 
 Result = dict[str, Any]
 
@@ -22,65 +23,66 @@ def of_error(error: TreeError) -> Result:
     return {"status": "error", "error": {"code": error.code, "message": error.message}}
 
 
-def of_pruning(submitted: Tree, pruned: Pruned, options: Options) -> Result:
-    edits = _changes(submitted, pruned.edits)
-    for edit, identical in zip(edits, pruned.edits["identical"].tolist(), strict=True):
-        untested = "identical" if identical else "reduced-error"
-        edit["evidence"] = untested if edit["p"] is None else options.rule
-    proposals = None
+def of_pruning(group: Group, pruned: Pruned, options: Options) -> dict[str, Sequence[Any]]:
+    """Each field's value for every tree."""
+    entries = pruned.edits
+    untested = np.where(entries["identical"], "identical", "reduced-error")
+    evidence = np.where(np.isnan(entries["p"]), untested, options.rule)
+    edits = _changes(group, entries, evidence=evidence.tolist())
+    proposals: Sequence[list[Result] | None] = [None] * len(edits)
     if options.explain:
-        proposals = _changes(submitted, pruned.proposals)
-        outcomes = pruned.proposals[["round", "decision"]].tolist()
-        for proposal, (number, decision) in zip(proposals, outcomes, strict=True):
-            proposal |= {"round": number, "decision": Decision(decision).name.lower()}
+        entries = pruned.proposals
+        verdicts = np.array([verdict.name.lower() for verdict in Verdict])[entries["verdict"]]
+        rounds = entries["round"].tolist()
+        proposals = _changes(group, entries, round=rounds, decision=verdicts.tolist())
     return {
-        "status": "pruned" if edits else "unchanged",
-        "nodes_before": len(submitted),
-        "nodes_after": len(pruned.nodes),
-        "loss_before": _finite(pruned.loss_before),
-        "loss_after": _finite(pruned.loss_after),
+        "status": ["pruned" if own else "unchanged" for own in edits],
+        "nodes_before": group.batch.lengths.tolist(),
+        "nodes_after": pruned.trees.lengths.tolist(),
+        "loss_before": finite_lists(pruned.loss_before),
+        "loss_after": finite_lists(pruned.loss_after),
         "edits": edits,
         "proposals": proposals,
     }
 
 
-def of_holdout(line: Floats) -> Result:
-    return dict(zip(("loss_before", "loss_after", "p"), finite_lists(line), strict=True))
+def of_holdout(figures: Floats) -> list[Result]:
+    before, after, p = finite_lists(figures.T)
+    return records(loss_before=before, loss_after=after, p=p)
 
 
-def of_leaves(tree: Tree, counts: Floats) -> list[Any]:
-    """In the order of the leaves' numbers, which scikit-learn need not give from left to right."""
-    numbers = tree.nodes["origin"][tree.nodes["arity"] == 0]
-    return finite_lists(counts[numbers.argsort()])
+def warnings(
+    group: Group, doubts: Mapping[int, Sequence[str]], cautions: Iterable[tuple[int, Caution]] = ()
+) -> list[list[Caution]]:
+    """For each tree, its doubts by its number and then its cautions by its position."""
+    found = defaultdict(list)
+    for position, number in enumerate(group.numbers if doubts else ()):
+        found[position] = [caution("name_position_mismatch", d) for d in doubts.get(number, ())]
+    for position, each in cautions:
+        found[position].append(each)
+    return [found[position] for position in range(len(group.numbers))]
 
 
-def doubts(parsed: Tree) -> list[Caution]:
-    return [caution("name_position_mismatch", doubt) for doubt in parsed.doubts]
+def records(**columns: Iterable[Any]) -> list[Result]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def finite_lists(numbers: Floats) -> list[Any]:
-    """As a list, with None for whatever JSON cannot hold."""
-    finite = np.isfinite(numbers)
-    cells = numbers if finite.all() else np.where(finite, numbers, np.array(None))
-    listed: list[Any] = cells.tolist()
-    return listed
-
-
-def _changes(tree: Tree, entries: Records) -> list[Result]:
-    model = tree.model if isinstance(tree, DecisionTree) else None
-    return [
-        {
-            "node": node,
-            "kind": "constant" if source == NO_SOURCE else "hoist",
-            "source": None if source == NO_SOURCE else source,
-            "value": model.prediction(node) if model else value if source == NO_SOURCE else None,
-            "removed": removed,
-            "p": _finite(p),
-            "q": _finite(q),
-        }
-        for _, _, node, source, removed, _, _, value, p, q in entries.tolist()
-    ]
-
-
-def _finite(number: float) -> float | None:
-    return number if math.isfinite(number) else None
+def _changes(group: Group, entries: Records, **more: Iterable[Any]) -> list[list[Result]]:
+    """For each tree, its entries."""
+    is_constant = entries["source"] == NO_SOURCE
+    values: list[Any] = [None] * len(entries)
+    constants = entries[["id", "node", "value"]][is_constant].tolist()
+    for at, constant in zip(np.flatnonzero(is_constant).tolist(), constants, strict=True):
+        values[at] = group.constant(*constant)
+    changes = records(
+        node=entries["node"].tolist(),
+        kind=np.where(is_constant, "constant", "hoist").tolist(),
+        source=np.where(is_constant, np.array(None), entries["source"]).tolist(),
+        value=values,
+        removed=entries["removed"].tolist(),
+        p=finite_lists(entries["p"]),
+        q=finite_lists(entries["q"]),
+        **more,
+    )
+    ends = np.searchsorted(entries["id"], np.arange(len(group.batch) + 1)).tolist()
+    return [changes[first:stop] for first, stop in pairwise(ends)]

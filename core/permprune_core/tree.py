@@ -8,7 +8,16 @@ from typing import Self
 
 import numpy as np
 
-from permprune_core.arrays import Bools, Floats, Ints, Records, offsets_of, stable_order
+from permprune_core.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    Records,
+    costed_tiles,
+    joined_ranges,
+    offsets_of,
+    stable_order,
+)
 
 # Values of a node's `type`. Higher ones are a typed GP's other types, which get no constants.
 NUMBER, BOOLEAN = 0, 1
@@ -119,7 +128,7 @@ class Batch:
     ids: Ints  # each tree's number when the batch was packed; survives `select`
     labels: Labels | None = None
     own_functions: Sequence[Callable[..., Floats]] = ()
-    # If set, a decision node's value is a line of this, and its output the true class's share.
+    # If set, a decision node's value indexes this, and its output the true class's share.
     shares: Floats | None = None
 
     @classmethod
@@ -133,14 +142,28 @@ class Batch:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def holding(self, trees: Sequence[Records]) -> "Batch":
-        """Other trees, whose nodes refer to the same functions and shares."""
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """The parts share their labels, functions and shares. The trees keep their ids."""
+        if len(parts) == 1:
+            return parts[0]
         return replace(
-            Batch.pack(trees, self.labels), own_functions=self.own_functions, shares=self.shares
+            parts[0],
+            nodes=cls.pack([part.nodes for part in parts]).nodes,
+            offsets=offsets_of(np.concatenate([part.lengths for part in parts])),
+            ids=np.concatenate([part.ids for part in parts]),
         )
 
-    def unpack(self) -> list[Records]:
-        return np.split(self.nodes, self.offsets[1:-1]) if len(self) else []
+    def holding(self, trees: Sequence[Records]) -> Self:
+        """Other trees, whose nodes refer to the same labels, functions and shares."""
+        other = self.pack(trees)
+        return replace(self, nodes=other.nodes, offsets=other.offsets, ids=other.ids)
+
+    def renumbered(self) -> Self:
+        return replace(self, ids=np.arange(len(self)))
+
+    def tree_at(self, position: int) -> Tree:
+        return Tree(self.nodes[self.offsets[position] : self.offsets[position + 1]], self.labels)
 
     def distinct(self) -> tuple["Batch", Ints]:
         """Each different tree once, and the position there of each tree of this batch."""
@@ -162,20 +185,24 @@ class Batch:
             self, nodes=nodes, offsets=offsets - offsets[0], ids=np.arange(len(offsets) - 1)
         )
 
-    def select(self, wanted: Bools) -> "Batch":
-        nodes = self.nodes.compress(wanted[self.tree])
-        return replace(
-            self, nodes=nodes, offsets=offsets_of(self.lengths[wanted]), ids=self.ids[wanted]
-        )
+    def tiles(self, nodes: int) -> list["Batch"]:
+        """Each has at most so many nodes, or else a single tree."""
+        return list(map(self.tile, costed_tiles(self.lengths, nodes)))
 
-    @property
-    def decides(self) -> bool:
-        """Whether these are decision trees."""
-        return "branch" in (self.nodes.dtype.names or ())
+    def select(self, wanted: Bools) -> Self:
+        return self if wanted.all() else self.take(np.flatnonzero(wanted))
+
+    def take(self, positions: Ints) -> Self:
+        lengths = self.lengths[positions]
+        nodes = self.nodes.take(joined_ranges(self.offsets[positions], lengths))
+        return replace(self, nodes=nodes, offsets=offsets_of(lengths), ids=self.ids[positions])
+
+    def ids_of(self, nodes: Ints) -> Ints:
+        return self.ids[self.tree[nodes]]
 
     @cached_property
     def lengths(self) -> Ints:
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
     @cached_property
     def roots(self) -> Ints:

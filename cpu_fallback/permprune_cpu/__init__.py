@@ -1,6 +1,5 @@
-"""The back end in NumPy: the readable definition that the CUDA back end answers to. Internal."""
+"""The back end in NumPy: the readable definition that the kernels answer to. Internal."""
 
-from permprune_cpu.backend import CpuBackend
-from permprune_cpu.cores import cores_given
+from permprune_cpu.backend import numpy_backend
 
-__all__ = ["CpuBackend", "cores_given"]
+__all__ = ["numpy_backend"]

@@ -2,70 +2,92 @@
 
 import numpy as np
 
-from permprune_core.arrays import Floats, Ints
-from permprune_core.backend import Cache, Rows
+from permprune_core.arrays import Floats, Ints, even_tiles
+from permprune_core.backend import BLOCK_ROWS, LANES, Evaluation, Outputs, Rows
+from permprune_core.decisions.reduced_error import swallowed_by
 from permprune_core.operators import CODES
 from permprune_core.options import Metric
 from permprune_core.pruning.edits import Edits
 from permprune_core.tree import Batch
-from permprune_cpu.losses import loss_between
+from permprune_core.work import Work
+from permprune_cpu.baseline import loss_between
+from permprune_cpu.sums import halved, quietly
 
 
-def _outputs(batch: Batch, nodes: Ints, target: Floats) -> Floats:
-    """What these nodes give as leaves."""
+def _as_leaves(batch: Batch, nodes: Ints, target: Floats) -> Floats:
     values: Floats = batch.nodes["value"][nodes]
     if batch.shares is not None:
         values = batch.shares[values.astype(np.int64), target.astype(np.int64)]
     return values
 
 
-def route(rows: Rows, batch: Batch) -> Cache:
+def route(rows: Rows, batch: Batch) -> Work[Evaluation]:
+    at = np.repeat(batch.roots, rows.count)  # for each tree and row
+    moving = np.arange(len(at))
+    while len(moving := moving[batch.nodes["arity"][at[moving]] > 0]):
+        x = rows.stored.columns[batch.nodes["column"][at[moving]], moving % rows.count]
+        at[moving] = _next_nodes(batch, at[moving], x)
+        yield 0
+    leaves = at.reshape(len(batch), rows.count)
+    matrix = _as_leaves(batch, leaves, rows.stored.target)
+    return Evaluation(rows, batch, Outputs(matrix, np.arange(len(batch)), batch.ids), leaves)
+
+
+@quietly
+def _next_nodes(batch: Batch, at: Ints, x: Floats) -> Ints:
     nodes, links = batch.nodes, batch.links
-    leaves = np.repeat(batch.roots, rows.count)
-    moving = np.arange(len(leaves))
-    while len(moving := moving[nodes["arity"][leaves[moving]] > 0]):
-        at = leaves[moving]
-        op, arity, first = nodes["op"][at], nodes["arity"][at], links.first_child[at]
-        x = rows.columns[nodes["column"][at], moving % rows.count]
-        x = np.where(op == CODES["split_float32"], x.astype(np.float32), x)
-        branch = nodes["missing"][at]
-        for slot in range(arity.max() - 1, -1, -1):  # backwards, so that the first match stays
-            condition = nodes["branch"][links.children[first + np.minimum(slot, arity - 1)]]
-            matches = np.where(op == CODES["split_category"], x == condition, x <= condition)
-            branch[matches & (slot < arity)] = slot
-        leaves[moving] = links.children[first + branch]
-    reached = leaves.reshape(len(batch), rows.count)
-    return Cache(rows, batch, reached, _outputs(batch, reached, rows.target), None)
+    op, arity, first = nodes["op"][at], nodes["arity"][at], links.first_child[at]
+    x = np.where(op == CODES["split_float32"], x.astype(np.float32), x)
+    branch = nodes["missing"][at]
+    for slot in range(arity.max() - 1, -1, -1):  # backwards, so that the first match stays
+        condition = nodes["branch"][links.children[first + np.minimum(slot, arity - 1)]]
+        matches = np.where(op == CODES["split_category"], x == condition, x <= condition)
+        branch[matches & (slot < arity)] = slot
+    return links.children[first + branch]
 
 
-def collapse(cache: Cache, edits: Edits, wanted: Ints, cumulative: bool) -> Floats:
-    batch, node = cache.batch, edits.node[wanted, None]
-    leaves = cache.values[batch.tree[edits.node[wanted]]]
-    if cumulative:
-        coverer = edits.coverers(batch)[leaves]
-        ends = np.where(coverer <= wanted[:, None], edits.node.take(coverer, mode="clip"), leaves)
+def collapse(evaluation: Evaluation, edits: Edits, wanted: Ints, in_turn: bool) -> Work[Outputs]:
+    batch, node = evaluation.batch, edits.node[wanted]
+    leaves = evaluation.stored[batch.tree[node]]
+    if in_turn:
+        edit = swallowed_by(batch, edits)[leaves]
+        ends = np.where(edit <= wanted[:, None], edits.node.take(edit, mode="clip"), leaves)
     else:
-        ends = np.where((batch.start[node] <= leaves) & (leaves <= node), node, leaves)
-    return _outputs(batch, ends, cache.rows.target)
+        below = (batch.start[node, None] <= leaves) & (leaves <= node[:, None])
+        ends = np.where(below, node[:, None], leaves)
+    yield 0
+    matrix = _as_leaves(batch, ends, evaluation.rows.stored.target)
+    return Outputs(matrix, np.arange(len(node)), batch.ids_of(node))
 
 
-def leaf_losses(cache: Cache, loss: Metric) -> Floats:
-    batch, rows = cache.batch, cache.rows
-    totals = np.zeros(len(batch.nodes))
-    at = cache.values.ravel().copy()
-    depth = batch.depth[at]
-    for level in range(depth.max(), -1, -1):  # a node's rows all pass it at once, in order
-        here = np.flatnonzero(depth >= level)
-        target, weight = rows.target[here % rows.count], rows.weight[here % rows.count]
-        losses = weight * loss_between(_outputs(batch, at[here], target), target, loss)
-        np.add.at(totals, at[here], losses)
-        at[here] = batch.links.parent[at[here]]
+def leaf_losses(evaluation: Evaluation, loss: Metric) -> Work[Floats]:
+    totals = np.zeros(len(evaluation.batch.nodes))
+    for block in even_tiles(evaluation.rows.count, BLOCK_ROWS):
+        _add_leaf_losses(evaluation, loss, block, totals)
+        yield 0
     return totals
 
 
-def class_counts(cache: Cache, classes: int) -> Floats:
-    rows, nodes = cache.rows, len(cache.batch.nodes)
-    cells = cache.values * classes + rows.target.astype(np.int64)
-    weights = np.broadcast_to(rows.weight, cells.shape)
-    totals = np.bincount(cells.ravel(), weights.ravel(), nodes * classes)
+@quietly
+def _add_leaf_losses(evaluation: Evaluation, loss: Metric, block: slice, totals: Floats) -> None:
+    batch, data = evaluation.batch, evaluation.rows.stored
+    lanes = np.zeros((len(totals), LANES))
+    at, rows = evaluation.stored[:, block].flatten(), np.tile(np.r_[block], len(batch))
+    depth = batch.depth[at]
+    for level in range(depth.max(), -1, -1):  # a node's rows all pass it at once, in order
+        here = np.flatnonzero(depth >= level)
+        target, weight = data.target[rows[here]], data.weight[rows[here]]
+        losses = weight * loss_between(_as_leaves(batch, at[here], target), target, loss)
+        np.add.at(lanes, (at[here], rows[here] % LANES), losses)
+        at[here] = batch.links.parent[at[here]]
+    totals += halved(lanes)
+
+
+def class_counts(evaluation: Evaluation, classes: int, weight: Floats) -> Work[Floats]:
+    nodes = len(evaluation.batch.nodes)
+    cells = evaluation.stored * classes + evaluation.rows.stored.target.astype(np.int64)
+    totals = np.bincount(
+        cells.ravel(), np.broadcast_to(weight, cells.shape).ravel(), nodes * classes
+    )
+    yield 0
     return np.asarray(totals, dtype=np.float64).reshape(nodes, classes)

@@ -1,6 +1,6 @@
-"""The back end in CuPy and CUDA kernels, step for step as in `permprune_cpu`. Internal."""
+"""The kernels, the code that launches them on any device, and the CUDA device. Internal."""
 
-from permprune_gpu.backend import CudaBackend
-from permprune_gpu.device import CudaUnavailableError
+from permprune_gpu.backend import kernel_backend
+from permprune_gpu.cuda import CudaUnavailableError, cuda_backend
 
-__all__ = ["CudaBackend", "CudaUnavailableError"]
+__all__ = ["CudaUnavailableError", "cuda_backend", "kernel_backend"]

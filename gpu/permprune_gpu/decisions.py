@@ -1,51 +1,70 @@
-"""Decision trees. A row reaches a node exactly when its leaf lies in that node's slice."""
+"""Launches the kernels for decision trees."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from permprune_core.arrays import Floats, Ints
-from permprune_core.backend import Cache, Rows, Stored
+from permprune_core.backend import Evaluation, Outputs, Rows
+from permprune_core.decisions.reduced_error import swallowed_by
 from permprune_core.options import Metric
 from permprune_core.pruning.edits import Edits
 from permprune_core.tree import Batch
-from permprune_gpu.device import Device
-from permprune_gpu.forward import Layout, layout_of
+from permprune_core.work import Work
+from permprune_gpu.device import Device, struct_of
 from permprune_gpu.source import LOSS_CODES
 
 
-def _common(rows: Rows, layout: Layout) -> tuple[Stored, ...]:
-    """The first arguments of most kernels in decisions.cu."""
-    return rows.count, layout.nodes, layout.shares, layout.shares.shape[1], rows.target
+@dataclass(frozen=True)
+class KernelDecisions:
+    device: Device
 
+    def route(self, rows: Rows, batch: Batch) -> Work[Evaluation]:
+        device, loaded, shares = self.device, rows.stored, batch.shares
+        routes = struct_of(
+            "Routes",
+            nodes=device.upload(batch.nodes),
+            shares=None if shares is None else device.upload(shares),
+            classes=0 if shares is None else shares.shape[1],
+            leaves=device.empty(len(batch), loaded.width, dtype=np.int32),
+        )
+        matrix, roots = device.empty(len(batch), loaded.width), device.upload(batch.roots)
+        groups = len(batch) * device.spans(loaded.width)
+        yield from device.launch("route", groups, loaded.struct, routes, len(batch), roots, matrix)
+        return Evaluation(rows, batch, Outputs(matrix, np.arange(len(batch)), batch.ids), routes)
 
-def route(device: Device, rows: Rows, batch: Batch) -> Cache:
-    layout, shape = layout_of(device, batch), (len(batch), rows.count)
-    leaves, outputs = device.empty(*shape, dtype=np.int64), device.empty(*shape)
-    paths = (layout.links, layout.offsets, rows.columns)
-    device.launch("route", outputs.size, *_common(rows, layout), *paths, leaves, outputs)
-    return Cache(rows, batch, leaves, outputs, layout)
+    def collapse(
+        self, evaluation: Evaluation, edits: Edits, wanted: Ints, in_turn: bool
+    ) -> Work[Outputs]:
+        device, batch, loaded = self.device, evaluation.batch, evaluation.rows.stored
+        trees, matrix = batch.tree[edits.node[wanted]], device.empty(len(wanted), loaded.width)
+        yield from device.launch(
+            "collapse",
+            len(wanted) * device.spans(loaded.width),
+            loaded.struct,
+            evaluation.stored,
+            device.upload(edits.node),
+            len(wanted),
+            device.upload(wanted),
+            device.upload(trees),
+            device.upload(swallowed_by(batch, edits)) if in_turn else None,
+            matrix,
+        )
+        return Outputs(matrix, np.arange(len(wanted)), batch.ids[trees])
 
+    def leaf_losses(self, evaluation: Evaluation, loss: Metric) -> Work[Floats]:
+        device, batch = self.device, evaluation.batch
+        routed, totals = (
+            (evaluation.rows.stored.struct, evaluation.stored),
+            device.empty(len(batch.nodes)),
+        )
+        inputs = (LOSS_CODES[loss], device.upload(batch.tree))
+        yield from device.launch("leaf_losses", len(batch.nodes), *routed, *inputs, totals)
+        return device.download(totals)
 
-def collapse(device: Device, cache: Cache, edits: Edits, wanted: Ints, cumulative: bool) -> Stored:
-    batch, outputs = cache.batch, device.empty(len(wanted), cache.rows.count)
-    coverers = edits.coverers(batch) if cumulative else np.empty(0, dtype=np.int64)
-    changes = map(device.upload, (edits.node, wanted, batch.tree[edits.node[wanted]], coverers))
-    common = _common(cache.rows, cache.layout)
-    device.launch(
-        "collapse", outputs.size, *common, *changes, int(cumulative), cache.values, outputs
-    )
-    return outputs
-
-
-def leaf_losses(device: Device, cache: Cache, loss: Metric) -> Floats:
-    rows, totals = cache.rows, device.empty(len(cache.batch.nodes))
-    inputs = (LOSS_CODES[loss], rows.weight, device.upload(cache.batch.tree), cache.values)
-    device.launch("leaf_losses", totals.size, *_common(rows, cache.layout), *inputs, totals)
-    return device.download(totals)
-
-
-def class_counts(device: Device, cache: Cache, classes: int) -> Floats:
-    rows, totals = cache.rows, device.zeros(len(cache.batch.nodes), classes)
-    labels = (rows.target, classes, rows.weight)
-    inputs = (cache.layout.nodes, *labels, device.upload(cache.batch.tree), cache.values)
-    device.launch("class_counts", len(cache.batch.nodes), rows.count, *inputs, totals)
-    return device.download(totals)
+    def class_counts(self, evaluation: Evaluation, classes: int, weight: Floats) -> Work[Floats]:
+        device, batch = self.device, evaluation.batch
+        routed = (evaluation.rows.stored.struct, evaluation.stored)
+        totals, weights = device.zeros(len(batch.nodes), classes), device.upload(weight)
+        yield from device.launch("class_counts", len(batch), *routed, classes, weights, totals)
+        return device.download(totals)

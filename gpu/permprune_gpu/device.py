@@ -1,71 +1,96 @@
-"""Every call that this package makes to CuPy."""
+"""What runs the kernels, and how their arguments reach it."""
 
-import importlib
+import struct
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from permprune_core.backend import Stored
-from permprune_gpu.source import COMPILER_OPTIONS, kernel_source
+from permprune_core.work import Work
+from permprune_gpu.records import NUMBERS, RECORDS
+from permprune_gpu.source import Parameters, kernel_parameters, struct_fields
 
-_BLOCK_THREADS = 128
-
-
-class CudaUnavailableError(Exception):
-    """The message is the cause."""
+_POINTEES = {f"{name}*": dtype for name, dtype in (NUMBERS | RECORDS).items()}
+_SCALARS = {"i64": struct.Struct("q"), "u64": struct.Struct("Q"), "double": struct.Struct("d")}
 
 
-class Device:
-    def __init__(self, cupy: Any = None) -> None:
-        """Compile the kernels for the current device. The tests pass a stand-in for CuPy."""
-        try:
-            self._cupy = cupy or importlib.import_module("cupy")
-        except ImportError as error:
-            absent = isinstance(error, ModuleNotFoundError) and error.name == "cupy"
-            raise CudaUnavailableError("CuPy is not installed" if absent else str(error)) from error
-        try:
-            runtime = self._cupy.cuda.runtime
-            self.name: str = runtime.getDeviceProperties(runtime.getDevice())["name"].decode()
-            self.free_bytes: int = runtime.memGetInfo()[0]
-            self._module = self._cupy.RawModule(code=kernel_source(), options=COMPILER_OPTIONS)
-            self._module.compile()
-            # cuBLAS loads on first use, and a missing library should not wait for a request.
-            one = self.upload(np.ones((2, 2)))
-            self.download(self.product(one, one))
-        except Exception as error:  # CuPy's errors share no base class
-            raise CudaUnavailableError(f"CuPy cannot use a device: {error}") from error
-        self._kernels: dict[str, Any] = {}
+@dataclass(frozen=True, slots=True)
+class Memory:
+    array: Any  # of the device's own kind
+    address: int
+    dtype: np.dtype[Any]
 
-    def launch(self, name: str, threads: int, *arguments: Any) -> None:
-        """Run a kernel whose first parameter is its number of threads. Ints go as 64 bits."""
-        if not threads:
-            return
-        if name not in self._kernels:
-            self._kernels[name] = self._module.get_function(name)
-        blocks = -(-threads // _BLOCK_THREADS)
-        self._kernels[name]((blocks,), (_BLOCK_THREADS,), (threads, *arguments))
 
-    def upload(self, array: NDArray[Any]) -> Stored:
-        array = np.ascontiguousarray(array)
-        return self._cupy.asarray(array.view(np.uint8) if array.dtype.names else array)
+@dataclass(frozen=True, slots=True)
+class Struct:
+    kind: str
+    content: bytes
+    fields: dict[str, Any]  # which also keeps alive the memory that it points to
 
-    def download(self, array: Stored) -> NDArray[Any]:
-        host: NDArray[Any] = self._cupy.asnumpy(array)
-        return host
 
-    def empty(self, *shape: int, dtype: DTypeLike = np.float64) -> Stored:
-        return self._cupy.empty(shape, dtype=dtype)
+def struct_of(kind: str, **fields: Any) -> Struct:
+    """One of the structs that the kernels declare. A null pointer is None."""
+    declared = struct_fields()[kind]
+    return Struct(kind, _packed(declared, [fields[name] for name in declared]), fields)
 
-    def zeros(self, *shape: int, dtype: DTypeLike = np.float64) -> Stored:
-        return self._cupy.zeros(shape, dtype=dtype)
 
-    def product(self, left: Stored, right: Stored) -> Stored:
-        """`left @ right.T`, by cuBLAS."""
-        return self._cupy.ascontiguousarray(self._cupy.matmul(left, right.T))
+def _packed(parameters: Parameters, values: Iterable[Any]) -> bytes:
+    words = []
+    for (name, kind), value in zip(parameters.items(), values, strict=True):
+        if kind in _SCALARS:
+            words.append(_SCALARS[kind].pack(value))
+        elif isinstance(value, Struct) and value.kind == kind:
+            words.append(value.content)
+        elif isinstance(value, Memory) and value.dtype == _POINTEES.get(kind):
+            words.append(_SCALARS["u64"].pack(value.address))
+        elif value is None and kind in _POINTEES:
+            words.append(bytes(8))
+        else:
+            raise TypeError(f"the argument `{name}` is not a {kind}")
+    return b"".join(words)
 
-    def sorted_lines(self, matrix: Stored) -> Stored:
-        return self._cupy.sort(matrix, axis=1)
 
-    def lexsort(self, keys: Stored) -> Stored:
-        return self._cupy.lexsort(keys)
+class Device(ABC):
+    span: int  # the rows that a group takes, where that is free to choose
+    busy_groups: int  # how many groups keep it busy
+    flip_bytes: int  # how much of the flip matrix to work through at a time
+
+    def launch(self, kernel: str, groups: int, *arguments: Any) -> Work[None]:
+        packed = _packed(kernel_parameters()[kernel], arguments)
+        if groups:
+            yield from self.run(kernel, groups, packed)
+
+    def spans(self, cells: int) -> int:
+        return -(-cells // self.span)
+
+    def shares(self, items: int, most: int) -> int:
+        """Into how many parts to cut each item's work: a power of two."""
+        return 1 << max(0, min(self.busy_groups // items, most).bit_length() - 1)
+
+    @abstractmethod
+    def run(self, kernel: str, groups: int, arguments: bytes) -> Work[None]:
+        """The work may still be going on afterwards, but ends before anything later starts."""
+
+    @abstractmethod
+    def empty(self, *shape: int, dtype: DTypeLike = np.float64) -> Memory: ...
+
+    @abstractmethod
+    def zeros(self, *shape: int, dtype: DTypeLike = np.float64) -> Memory: ...
+
+    @abstractmethod
+    def upload(self, array: NDArray[Any]) -> Memory:
+        """For kernels to read. The array must not change afterwards."""
+
+    @abstractmethod
+    def download(self, memory: Memory) -> NDArray[Any]: ...
+
+    @abstractmethod
+    def sorted_vectors(self, matrix: Memory) -> Memory:
+        """The matrix may be overwritten."""
+
+    @abstractmethod
+    def release(self) -> None:
+        """Give back whatever memory is pooled."""

@@ -1,5 +1,8 @@
-"""The kernels' source, under a header generated from the core so that no number is kept twice."""
+"""The kernels' source, with whatever is generated from Python so that nothing is kept twice."""
 
+import re
+from collections.abc import Iterator
+from functools import cache
 from importlib.resources import files
 from typing import Any, get_args
 
@@ -9,61 +12,139 @@ from permprune_core import backend
 from permprune_core.operators import FUNCTIONS, PARAMETERS, TABLE, Operator
 from permprune_core.options import Metric
 from permprune_core.pruning.edits import NO_SOURCE
-from permprune_core.tree import DECISION_NODE, NODE
-
-# A fused multiply-add rounds once where NumPy rounds twice, which could flip a tie.
-COMPILER_OPTIONS = ("--std=c++17", "--fmad=false")
+from permprune_core.stats import flips
+from permprune_core.text.forms.terms import Term, partials
+from permprune_core.tree import BOOLEAN
+from permprune_gpu import records
 
 LOSS_CODES: dict[Metric, int] = {name: code for code, name in enumerate(get_args(Metric))}
 
 _FILES = (
-    "common operators forward reductions suggest vary losses decisions likeness flips counting"
+    "rows operators formulas baseline variants proposals affine "
+    "differences flips counting decisions"
 ).split()
-_C_TYPES = {"float64": "double", "int32": "int", "int16": "short"}
+_CONSTANTS = {
+    backend: "LANES BLOCK_ROWS HOIST_LEVELS SPREAD_TOLERANCE RELATIVE_TOLERANCE LEAST_SHARE "
+    "ALLOWANCE_CAP DRIFT_FACTOR",
+    flips: "EXACT_BITS NEGLIGIBLE_EXPONENT",
+    records: "STACK_HEIGHT WORD_BITS FLIP_BATCH TABLE_CELLS",
+}
+_C_TYPES = {dtype: name for name, dtype in records.NUMBERS.items()}
+
+Parameters = dict[str, str]  # the C type of each, by name
 
 
-def _struct(name: str, record: np.dtype[Any]) -> str:
-    fields = " ".join(f"{_C_TYPES[record[field].name]} {field};" for field in record.names or ())
-    check = f'static_assert(sizeof({name}) == {record.itemsize}, "{name} must not be padded");'
-    return f"struct {name} {{ {fields} }}; {check}"
+def kernel_file(name: str) -> str:
+    text = (files("permprune_gpu") / "kernels" / name).read_text(encoding="utf-8")
+    return f'#line 1 "{name}"\n{text}'
+
+
+@cache
+def _kernels() -> str:
+    return "\n".join(kernel_file(f"{name}.cu") for name in _FILES)
+
+
+def kernel_source(lanes_header: str) -> str:
+    """The header says what a lane is, and makes an entry point of each kernel."""
+    parts = [*_constants(), lanes_header, *_operator_cases(), _kernels(), *_entry_points()]
+    return "\n".join(parts) + "\n"
+
+
+@cache
+def kernel_parameters() -> dict[str, Parameters]:
+    found = re.findall(r"^KERNEL (\w+)\(i64 group, ([^)]*)\)", _kernels(), re.MULTILINE)
+    return {name: _parameters(listed.split(",")) for name, listed in found}
+
+
+@cache
+def struct_fields() -> dict[str, Parameters]:
+    """Of the structs that kernels take as parameters."""
+    taken = {kind for parameters in kernel_parameters().values() for kind in parameters.values()}
+    found = re.findall(r"^struct (\w+) \{([^}]*)\}", re.sub("//.*", "", _kernels()), re.MULTILINE)
+    return {name: _parameters(body.split(";")[:-1]) for name, body in found if name in taken}
+
+
+def _parameters(declarations: list[str]) -> Parameters:
+    pairs = (each.replace("const ", "").split() for each in declarations)
+    return {name: kind for kind, name in pairs}
+
+
+def struct_source(name: str, record: np.dtype[Any]) -> str:
+    fields = " ".join(
+        f"{_C_TYPES[record[field].base]} {field}{''.join(f'[{n}]' for n in record[field].shape)};"
+        for field in record.names or ()
+    )
+    return f'struct {name} {{ {fields} }}; static_assert(sizeof({name}) == {record.itemsize}, "");'
+
+
+def _constants() -> Iterator[str]:
+    yield "typedef long long i64; typedef unsigned long long u64; typedef unsigned char u8;"
+    values = {
+        **{
+            name: getattr(home, name)
+            for home, names in _CONSTANTS.items()
+            for name in names.split()
+        },
+        **{f"OP_{operator.name}": code for code, operator in enumerate(TABLE)},
+        **{f"LOSS_{name.replace('-', '_')}": code for name, code in LOSS_CODES.items()},
+        **{"NO_SOURCE": NO_SOURCE, "BOOLEAN": BOOLEAN, "KINDS": len(records.Kind)},
+    }
+    for kind in (flips.Form, flips.Scheme, backend.Outcome, records.Kind, records.State):
+        values |= {f"{kind.__name__}_{member.name}": member.value for member in kind}
+    yield from (f"#define {name.upper()} ({value!r})" for name, value in values.items())
+    yield from (struct_source(name, record) for name, record in records.RECORDS.items())
+
+
+def _operator_cases() -> Iterator[str]:
+    operators = list(FUNCTIONS.values())
+    arithmetic = [operator for operator in operators if operator.affine_in]
+    slopes = (
+        f"CASE(2 * {_code(operator)} + {k}, {_guarded(operator, '0.0', _in_c(partial))})"
+        for operator in arithmetic
+        for k, partial in enumerate(partials(operator.name))
+        if PARAMETERS[k] in operator.affine_in
+    )
+    variadic = (f"op == {_code(operator)}" for operator in operators if operator.variadic)
+    yield f"#define OPERATOR_CASES {' '.join(map(_case, operators))}"
+    yield f"#define ARITHMETIC_CASES {' '.join(map(_case, arithmetic))}"
+    yield f"#define SLOPE_CASES {' '.join(slopes)}"
+    yield f"#define IS_VARIADIC(op) ({' || '.join(variadic)})"
+
+
+def _code(operator: Operator) -> str:
+    return f"OP_{operator.name.upper()}"
 
 
 def _case(operator: Operator) -> str:
-    guard = f"fabs({PARAMETERS[operator.arity - 1]}) <= node.threshold ? node.value : "
-    return (
-        f"case OP_{operator.name.upper()}: return {guard * bool(operator.protection)}{operator.c};"
-    )
+    return f"CASE({_code(operator)}, {_guarded(operator, 'fallback', operator.c)})"
 
 
-def _header() -> str:
-    integers = {
-        **{f"OP_{operator.name}": code for code, operator in enumerate(TABLE)},
-        **{f"LOSS_{name.replace('-', '_')}": code for name, code in LOSS_CODES.items()},
-        **{f"SCHEME_{scheme.name}": scheme.value for scheme in backend.Scheme},
-        "NO_SOURCE": NO_SOURCE,
-        "EXACT_BITS": backend.EXACT_BITS,
-    }
-    reals = {
-        "SPREAD_TOLERANCE": backend.SPREAD_TOLERANCE,
-        "RELATIVE_TOLERANCE": backend.RELATIVE_TOLERANCE,
-        "LEAST_SHARE": backend.LEAST_SHARE,
-        "ALLOWANCE_CAP": backend.ALLOWANCE_CAP,
-    }
-    return "\n".join(
-        [
-            *(f"enum {{ {name.upper()} = {value} }};" for name, value in integers.items()),
-            *(f"constexpr double {name} = {value!r};" for name, value in reals.items()),
-            "#define OPERATOR_CASES " + " ".join(map(_case, FUNCTIONS.values())),
-            _struct("Node", NODE),
-            _struct("Decision", DECISION_NODE),
-        ]
-    )
+def _guarded(operator: Operator, fallback: str, expression: str) -> str:
+    if not operator.protection:
+        return expression
+    return f"choose(fabs({PARAMETERS[operator.arity - 1]}) <= threshold, {fallback}, {expression})"
 
 
-def kernel_source() -> str:
-    folder = files("permprune_gpu") / "kernels"
-    parts = [
-        f'#line 1 "{name}.cu"\n' + (folder / f"{name}.cu").read_text(encoding="utf-8")
-        for name in _FILES
-    ]
-    return "\n".join([_header(), *parts])
+def _in_c(formula: tuple[Term, ...]) -> str:
+    """Each operator's own expression, with those of its operands put in."""
+    stack: list[str] = []
+    for term in formula:
+        if not term.arity:
+            stack.append(term.name or repr(term.value))
+            continue
+        operands = dict(zip(PARAMETERS, stack[-term.arity :], strict=False))
+        words = re.split(r"(\w+)", FUNCTIONS[term.op].c)
+        stack[-term.arity :] = ["".join(f"({operands[w]})" if w in operands else w for w in words)]
+    return stack[0]
+
+
+def _entry_points() -> Iterator[str]:
+    """A kernel's arguments come as one struct, whose fields are all made of 8-byte words."""
+    for name, parameters in kernel_parameters().items():
+        fields = " ".join(f"{kind} {field};" for field, kind in parameters.items())
+        arguments = ", ".join(f"given.{field}" for field in parameters)
+        yield f"struct {name}_arguments {{ {fields} }};"
+        yield (
+            f"DEVICE void run_{name}(i64 group, const {name}_arguments& given) "
+            f"{{ {name}(group, {arguments}); }} ENTRY({name})"
+        )

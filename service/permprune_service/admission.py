@@ -7,11 +7,13 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
-from permprune._answers import Backend, Work, answer_compare, answer_evaluate, answer_prune
+from permprune._answers import answer_compare, answer_evaluate, answer_prune
 from permprune._errors import Refusal
 from permprune._parts import json_values
 from permprune._requests import CompareRequest, EvaluateRequest, PruneRequest, Request
 from permprune._results import CompareResponse, EvaluateResponse, PruneResponse
+from permprune_core.backend import Backend
+from permprune_core.work import Meter, Work
 from permprune_service.refusals import RefusedError, check_limit, refused
 from permprune_service.sizes import estimated_work
 
@@ -20,7 +22,7 @@ from permprune_service.sizes import estimated_work
 class Route:
     request: type[Request]
     response: type[BaseModel]
-    answer: Callable[[Backend, Any], Work[Any]]
+    answer: Callable[[Backend, Any, Meter], Work[Any]]
     description: str
 
 

@@ -1,20 +1,17 @@
 """One admitted request on the back end, with what can go wrong there."""
 
-import copy
 import traceback
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
-import numpy as np
-
-from permprune._answers import Backend, Work
-from permprune._requests import Request
+from permprune._answers import answer_compare, answered, within_memory
+from permprune._requests import CompareRequest, Request
+from permprune_core.backend import Backend
+from permprune_core.work import Meter, Work
 from permprune_service import refusals
 from permprune_service.admission import ROUTES
 from permprune_service.logs import log
-from permprune_service.refusals import Reply
-
-_SMALLEST_TILE_BYTES = 2**16
+from permprune_service.refusals import RefusedError, Reply, check_limit
+from permprune_service.sizes import WORK_PER_SECOND, path_work
 
 
 class BrokenBackendError(Exception):
@@ -26,35 +23,35 @@ class Computation:
     route: str
     request: Request
     request_id: str
-    tests: list[int] = field(default_factory=list)  # a list, as several threads may add to it
+    limits: dict[str, int]
+    work: int  # as estimated from the request's JSON
+    path_work: int = 0  # what the depth of its trees adds, once they are read
+
+    def seconds(self) -> float:
+        return (self.work + self.path_work) / WORK_PER_SECOND
 
     def reply(self, backend: Backend) -> Work[Reply]:
-        tile_bytes = backend.tile_bytes
-        while True:
-            try:
-                response = yield from ROUTES[self.route].answer(
-                    self._metered(backend, tile_bytes), self.request
-                )
-                usage = {"trees": len(getattr(self.request, "trees", ())), "tests": sum(self.tests)}
-                return Reply(200, response.model_dump_json().encode(), usage)
-            except MemoryError:
-                # No result depends on the tile size, so starting again changes only the time.
-                if (tile_bytes := tile_bytes // 4) < _SMALLEST_TILE_BYTES:
-                    return refusals.out_of_memory().reply
-                log.warning("id=%s out of memory: tiles of %d bytes", self.request_id, tile_bytes)
-            except Exception as error:
-                log_failure(self.request_id, error)
-                _check(backend)
-                return refusals.unexpected_failure().reply
+        meter, answer = Meter(self._count_paths), ROUTES[self.route].answer
+        try:
+            response = yield from within_memory(answer, backend, self.request, meter, self._warn)
+            usage = {"trees": len(getattr(self.request, "trees", ())), "tests": meter.tests}
+            return Reply(200, response.model_dump_json().encode(), usage)
+        except RefusedError as refusal:
+            return refusal.reply
+        except MemoryError:
+            return refusals.out_of_memory().reply
+        except Exception as error:
+            log_failure(self.request_id, error)
+            _check(backend)
+            return refusals.unexpected_failure().reply
 
-    def _metered(self, backend: Backend, tile_bytes: int) -> Backend:
-        def integers(differences: Any) -> Any:  # every permutation test begins here
-            self.tests.append(differences.shape[0])
-            return backend.integers(differences)
+    def _count_paths(self, steps: int) -> None:
+        assert not isinstance(self.request, CompareRequest)
+        self.path_work = path_work(steps, len(self.request.data.X))
+        check_limit(self.limits, "work", self.work + self.path_work)
 
-        own: Any = copy.copy(backend)
-        own.tile_bytes, own.integers = tile_bytes, integers
-        return own
+    def _warn(self, tile_bytes: int) -> None:
+        log.warning("id=%s out of memory: tiles of %d bytes", self.request_id, tile_bytes)
 
 
 def log_failure(request_id: str, error: BaseException) -> None:
@@ -64,7 +61,8 @@ def log_failure(request_id: str, error: BaseException) -> None:
 
 
 def _check(backend: Backend) -> None:
+    trifle = CompareRequest.model_validate({"reference": [1], "candidates": [[1]]})
     try:
-        backend.sums(backend.upload(np.ones((1, 1))))
+        answered(answer_compare, backend, trifle)
     except Exception as error:
         raise BrokenBackendError from error

@@ -8,11 +8,12 @@ from typing import Any
 from permprune._requests import PruneRequest
 from permprune_service.refusals import check_limit
 
-WORK_PER_SECOND = 5e10  # roughly, on two cores
+WORK_PER_SECOND = 5e11  # roughly, on two cores
 
 _PROBE_ROWS = 256
 _LEAST_PERMUTATIONS = 1000  # with fewer, evaluating the proposals is the cost
 _WORK_PER_EVALUATION = 100
+_WORK_PER_PATH_STEP = 200
 _LONGEST_NODE = 100  # characters; a longer name counts as several nodes
 _ALGEBRA = ("infix", "operon", "pysr")
 
@@ -92,6 +93,11 @@ def estimated_work(route: str, fields: dict[str, Any], limits: dict[str, int]) -
     )
     check_limit(limits, "work", work)
     return work
+
+
+def path_work(steps: int, rows: int) -> int:
+    """What walking from each node to its root adds. The engine counts the steps."""
+    return steps * (rows + _PROBE_ROWS) * _WORK_PER_PATH_STEP
 
 
 def _compare_work(fields: dict[str, Any], limits: dict[str, int]) -> int:

@@ -32,7 +32,7 @@ class Supervisor:
         choose: Callable[[BackendName], Choice] = choose_backend,
     ) -> None:
         self._settings, self._metrics, self._choose = settings, metrics, choose
-        self._backend = settings.backend
+        self._has_had_gpu = False
         self._tickets = count()
         self._pending: dict[int, asyncio.Future[Reply]] = {}
         self._outbox: asyncio.Queue[tuple[Head, bytes]] = asyncio.Queue()
@@ -41,7 +41,7 @@ class Supervisor:
     async def start(self) -> None:
         """Raises `BackendError` if the worker cannot use the back end."""
         ours, theirs = socket.socketpair()
-        arguments = (theirs, partial(self._choose, self._backend), self._settings.limits)
+        arguments = (theirs, partial(self._choose, self._settings.backend), self._settings.limits)
         # CUDA does not survive a fork.
         spawn = multiprocessing.get_context("spawn")
         self._process = spawn.Process(target=worker.main, args=arguments, name="permprune-worker")
@@ -52,12 +52,14 @@ class Supervisor:
             greeting, _ = await frames.read(self._reader)
         except (EOFError, OSError):
             greeting = {"error": "The worker stopped while it was starting."}
+        if self._has_had_gpu and "info" in greeting and greeting["info"]["backend"] != "cuda":
+            # A later worker must not fall back to the CPU unnoticed.
+            greeting = {"error": f"The GPU is no longer usable. {greeting['choice']}"}
         if "error" in greeting:
             await self.stop()
             raise BackendError(greeting["error"])
         self.info = Info.model_validate(greeting["info"])
-        # A later worker must not fall back to the CPU unnoticed.
-        self._backend = "cuda" if self.info.backend == "cuda" else self._backend
+        self._has_had_gpu = self.info.backend == "cuda"
         self._outbox, self.ready = asyncio.Queue(), True
         log.info("worker pid=%s is ready. %s", self._process.pid, greeting["choice"])
 

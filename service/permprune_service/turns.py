@@ -7,9 +7,10 @@ order, so few hold memory at once, and the lanes share the time equally, so none
 import math
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from permprune._answers import Work
+from permprune_core.work import Work
 from permprune_service.refusals import Reply
 
 _HEAD_START = 0.25  # seconds, for a lane that was idle: a short request then runs straight through
@@ -19,13 +20,13 @@ _SMALLEST = 0.01  # seconds; all that is quicker shares one lane
 @dataclass
 class Turn:
     work: Work[Reply]
-    estimate: float  # seconds
+    estimate: Callable[[], float]  # in seconds; it may rise as the work learns more
     spent: float = 0.0
 
     @property
     def lane(self) -> int:
         """One that outlasts its estimate moves on, and frees its lane."""
-        return math.ceil(math.log10(max(self.estimate, self.spent / 3, _SMALLEST)))
+        return math.ceil(math.log10(max(self.estimate(), self.spent / 3, _SMALLEST)))
 
 
 class Turns:

@@ -12,7 +12,6 @@ from queue import SimpleQueue
 from threading import Lock, Thread
 
 from permprune import BackendError
-from permprune._answers import Backend
 from permprune._backends import Choice
 from permprune._info import describe
 from permprune_service import frames, logs, refusals
@@ -20,7 +19,6 @@ from permprune_service.admission import admit
 from permprune_service.computing import BrokenBackendError, Computation, log_failure
 from permprune_service.frames import Head
 from permprune_service.refusals import RefusedError, Reply
-from permprune_service.sizes import WORK_PER_SECOND
 from permprune_service.turns import Turn, Turns
 
 _LARGE_BODY_BYTES = 2**20
@@ -40,7 +38,7 @@ def main(channel: socket.socket, choose: Callable[[], Choice], limits: dict[str,
     gc.freeze()
     channel.sendall(frames.opening(greeting))
     try:
-        _Worker(channel, choice.backend, limits).run()
+        _Worker(channel, choice, limits).run()
     except BrokenBackendError:
         logs.log.error("the back end is broken, so the worker stops")
     except OSError:
@@ -49,8 +47,8 @@ def main(channel: socket.socket, choose: Callable[[], Choice], limits: dict[str,
 
 
 class _Worker:
-    def __init__(self, channel: socket.socket, backend: Backend, limits: dict[str, int]) -> None:
-        self._channel, self._backend, self._limits = channel, backend, limits
+    def __init__(self, channel: socket.socket, choice: Choice, limits: dict[str, int]) -> None:
+        self._channel, self._choice, self._limits = channel, choice, limits
         self._sending = Lock()
         self._turns = Turns()
         self._errands: SimpleQueue[Callable[[], None]] = SimpleQueue()  # for the computing thread
@@ -92,8 +90,8 @@ class _Worker:
         except Exception as error:
             log_failure(head["id"], error)
             return self._answer(ticket, refusals.unexpected_failure().reply)
-        computation = Computation(head["route"], request, head["id"])
-        turn = Turn(computation.reply(self._backend), work / WORK_PER_SECOND)
+        computation = Computation(head["route"], request, head["id"], self._limits, work)
+        turn = Turn(computation.reply(self._choice.backend_for(request)), computation.seconds)
         return self._errands.put(partial(self._join, ticket, turn))
 
     def _join(self, ticket: int, turn: Turn) -> None:

@@ -4,12 +4,12 @@ import numpy as np
 
 from benchmarks.corpus import notation_for
 from permprune_core import pipeline
-from permprune_core.backend import finish
 from permprune_core.options import Options
 from permprune_core.table import Table
-from permprune_cpu import CpuBackend
+from permprune_core.work import finish
+from permprune_cpu import numpy_backend
 
-NUMPY = CpuBackend()
+NUMPY = numpy_backend()
 
 
 def table(y=None, weight=None, **columns):
@@ -20,7 +20,7 @@ def table(y=None, weight=None, **columns):
 
 def prune(backend, trees, rows, dialect="infix", holdout=None, loss=None, **options):
     job = pipeline.Job(notation_for(dialect, rows), trees, rows, loss, holdout)
-    return finish(pipeline.prune(backend, job, Options(**options)))
+    return finish(pipeline.prune(backend, job, Options(**options))).results
 
 
 def evaluate(backend, trees, rows, dialect="infix", **fields):

@@ -76,7 +76,11 @@ def edited(tree, edit):
 
 
 def total(values):
-    return np.cumsum(values)[-1]
+    """For up to one block of rows."""
+    lanes = [reduce(np.add, values[lane::32], 0.0) for lane in range(32)]
+    while half := len(lanes) // 2:
+        lanes = [a + b for a, b in zip(lanes[:half], lanes[half:], strict=True)]
+    return lanes[0]
 
 
 def splitmix(state, index):

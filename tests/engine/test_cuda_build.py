@@ -1,9 +1,9 @@
 """What can be checked of the CUDA back end without a GPU."""
 
 import inspect
+import io
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -13,101 +13,107 @@ import pytest
 
 from benchmarks import device
 from benchmarks.corpus import library_models, rockett_models
-from benchmarks.workloads import cubic_rows
-from permprune_gpu import CudaBackend
-from permprune_gpu.source import COMPILER_OPTIONS, kernel_source
-from tests.engine.calls import NUMPY, leaf_counts, prune
-from tests.engine.emulator.build import SANITIZE, signatures
+from benchmarks.workloads import chain_of_terms, cubic_rows, different_trees
+from permprune_gpu import cuda_backend
+from permprune_gpu.cuda import COMPILER_OPTIONS, CudaDevice, cuda_source
+from permprune_gpu.source import kernel_parameters
+from tests.engine.calls import NUMPY, compare, evaluate, leaf_counts, prune, table
 from tests.engine.emulator.stand_in import StandInCuPy
+from tests.engine.test_decision_trees import leaf, tree_of
 
 ROOT = Path(__file__).parents[2]
-IN_CI = bool(os.environ.get("CI"))
-needs_compiler = pytest.mark.skipif(not shutil.which("g++") and not IN_CI, reason="needs g++")
 
 
 @pytest.fixture(scope="module")
 def cupy():
-    return __import__("cupy") if IN_CI else pytest.importorskip("cupy")
+    return __import__("cupy") if os.environ.get("CI") else pytest.importorskip("cupy")
 
 
-@pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
-def test_every_kernel_compiles_with_nvrtc_without_warnings_or_spills(cupy, architecture):
-    nvrtc = cupy.cuda.nvrtc
-    program = nvrtc.createProgram(kernel_source(), "permprune.cu", [], [])
-    try:
-        options = [*COMPILER_OPTIONS, f"-arch={architecture}", "--ptxas-options=-v"]
-        nvrtc.compileProgram(program, options)
-    finally:
-        print(log := nvrtc.getProgramLog(program))
-    assert nvrtc.getCUBIN(program).startswith(b"\x7fELF")
-    assert set(re.findall(r"entry function '(\w+)'", log)) == set(signatures(kernel_source()))
-    assert "warning" not in log
-    assert set(re.findall(r"(\d+) bytes spill", log)) == {"0"}
+@pytest.mark.parametrize("architecture", ["75", "90"])
+def test_every_kernel_compiles_as_cupy_does_it_without_warnings_or_spills(
+    cupy, monkeypatch, architecture
+):
+    """Through CuPy's own compiler call, which adds options. Only loading needs a device."""
+    compiler, log, loaded = cupy.cuda.compiler, io.StringIO(), []
+    module = type("Module", (), {"load": loaded.append, "_set_mapping": lambda *_: None})
+    monkeypatch.setattr(compiler, "function", type("function", (), {"Module": module}))
+    target = (f"-arch=sm_{architecture}", "cubin")
+    monkeypatch.setattr(compiler, "_get_arch_for_options_for_nvrtc", lambda _: target)
+    options = (*COMPILER_OPTIONS, "--ptxas-options=-v")
+    compiler._compile_with_cache_cuda(
+        cuda_source(), options, architecture, log_stream=log, cache_in_memory=True
+    )
+    text = log.getvalue()
+    assert loaded[0].startswith(b"\x7fELF")
+    assert set(re.findall(r"entry function 'launch_(\w+)'", text)) == set(kernel_parameters())
+    assert "warning" not in text
+    assert set(re.findall(r"(\d+) bytes spill", text)) == {"0"}
 
 
 def test_the_stand_in_offers_only_what_cupy_has(cupy):
     for name, _ in inspect.getmembers(StandInCuPy, inspect.isfunction):
         assert name.startswith("_") or callable(getattr(cupy, name))
-    assert all(hasattr(cupy.cuda.runtime, name) for name in vars(StandInCuPy.cuda.runtime))
-    assert hasattr(cupy.RawModule, "compile") and hasattr(cupy.RawModule, "get_function")
+    assert all(hasattr(cupy.cuda.runtime, name) for name in vars(StandInCuPy().cuda.runtime))
+    assert hasattr(cupy.RawModule, "get_function")
+    assert hasattr(cupy.get_default_memory_pool(), "free_all_blocks")
+    assert issubclass(cupy.cuda.memory.OutOfMemoryError, MemoryError)
 
 
-@needs_compiler
-def test_the_stand_in_refuses_what_a_device_would_misread():
-    cupy = StandInCuPy()
-    module = cupy.RawModule(code=kernel_source(), options=COMPILER_OPTIONS)
-    module.compile()
-    matrix, totals = cupy.asarray(np.ones((2, 3))), cupy.empty((2,), np.float64)
+def test_an_argument_that_a_kernel_would_misread_is_refused():
+    gpu = CudaDevice(StandInCuPy())
+    words = gpu.empty(128, dtype=np.uint32)
     for arguments in [
-        (2, 3, np.ones((2, 3)), totals),
-        (2, 3, matrix.T, totals),
-        (2, 3.0, matrix, totals),
-        (2, 3, cupy.asarray(np.ones((2, 3), np.float32)), totals),
+        (0, 0, 20, 0, np.zeros(128, np.uint32)),
+        (0, 0, 20, 0, gpu.empty(128)),
+        (0, 0, 20.0, 0, words),
+        (0, 0, 20, words),
     ]:
-        with pytest.raises(TypeError):
-            module.get_function("sums")((1,), (32,), arguments)
+        with pytest.raises(Exception, match=r"is not a|integer"):
+            list(gpu.launch("flip_words", 4, *arguments))
+    assert list(gpu.launch("flip_words", 4, 0, 0, 20, 0, words))
     with pytest.raises(TypeError):
-        np.asarray(matrix)
+        np.asarray(words.array)
 
 
-@needs_compiler
-def test_launches_and_transfers_do_not_grow_with_the_batch():
-    model, traffic = rockett_models()[3], []
-    for copies in (1, 40):
-        cupy = StandInCuPy()
-        trees = [model.tree + " " * copy for copy in range(copies)]
-        prune(CudaBackend(2**30, cupy), trees, model.validation)
-        traffic.append([cupy.traffic[kind] for kind in ("launches", "uploads", "downloads")])
-    assert traffic[0] == traffic[1]
+def traffic_of(trees, rows, **options):
+    cupy = StandInCuPy()
+    backend = cuda_backend(2**30, cupy)
+    cupy.traffic.clear()
+    results = prune(backend, trees, rows, **options)
+    return cupy.traffic, results
 
 
-@needs_compiler
-@pytest.mark.skipif(sys.platform != "linux", reason="preloads the sanitizer's runtime")
-def test_the_contract_suite_is_clean_under_asan_and_ubsan():
-    libraries = [
-        subprocess.check_output(["g++", f"-print-file-name={name}"], text=True).strip()
-        for name in ("libasan.so", "libstdc++.so")
-    ]
-    settings = {SANITIZE: "1", "LD_PRELOAD": " ".join(libraries), "ASAN_OPTIONS": "detect_leaks=0"}
-    selection = "emulated and not naive and not true_null and not scipys and not 2000"
-    command = [sys.executable, "-m", "pytest", "-qxs", "tests/engine", "-k", selection]
-    run = subprocess.run(
-        command, cwd=ROOT, env=os.environ | settings, capture_output=True, text=True
-    )
-    assert run.returncode == 0, run.stdout[-3000:] + run.stderr[-3000:]
-    assert " passed" in run.stdout
+@pytest.mark.parametrize("count", [1, 40, 400])
+def test_launches_and_waits_go_by_rounds_however_many_different_trees(count):
+    traffic, results = traffic_of(different_trees(count), cubic_rows(20), permutations=2000)
+    assert len({result["tree"] for result in results}) > count / 2
+    rounds = traffic["forward"]
+    assert 2 <= rounds <= 16
+    assert traffic["launches"] <= 13 * rounds + 6
+    assert traffic["uploads"] <= 12 * rounds + 6
+    assert traffic["downloads"] <= 4 * rounds + 2
+
+
+def test_only_a_few_numbers_per_proposal_leave_the_device_however_many_rows():
+    trees = [model.tree for model in rockett_models()[:4]]
+    for rows in (20, 2000):
+        traffic, results = traffic_of(trees, cubic_rows(rows), permutations=2000)
+        nodes = sum(result["nodes_before"] for result in results)
+        assert traffic["launches"] <= 80
+        assert traffic["bytes_down"] <= 110 * nodes
+        assert traffic["bytes_up"] <= 550 * nodes + 3 * 8 * rows
 
 
 def test_the_engine_and_its_tests_need_no_web_packages():
     script = (
         "import sys, pytest\n"
-        "absent = ['fastapi', 'pydantic', 'httpx', 'typer', 'threadpoolctl']\n"
+        "absent = ['fastapi', 'pydantic', 'httpx', 'typer']\n"
         "sys.modules.update(dict.fromkeys(absent))\n"
         "status = pytest.main(['-q', '--collect-only', 'tests/engine'])\n"
-        "import benchmarks.device\n"
+        "import benchmarks.device, permprune_native.build\n"
         "sys.exit(status)"
     )
-    paths = os.pathsep.join(str(ROOT / name) for name in ("core", "cpu_fallback", "gpu"))
+    paths = os.pathsep.join(str(ROOT / name) for name in ("core", "cpu_fallback", "gpu", "native"))
     environment = os.environ | {"PYTHONPATH": paths}
     run = subprocess.run(
         [sys.executable, "-c", script], cwd=ROOT, env=environment, capture_output=True
@@ -115,42 +121,43 @@ def test_the_engine_and_its_tests_need_no_web_packages():
     assert run.returncode == 0, run.stdout[-3000:] + run.stderr[-3000:]
 
 
-def exercise(backend):
-    """A small job of every kind."""
-    model, tree = rockett_models()[3], library_models("sklearn")[0]
-    results = [
-        prune(backend, [model.tree], model.validation, rule=rule, permutations=3000)
-        for rule in ("noninferior", "rockett", "rockett-literal")
-    ]
-    results.append(prune(backend, [tree.tree], tree.validation, "sklearn", explain=True))
-    labelled = next(tree for tree in library_models("sklearn") if tree.task == "classification")
-    return [*results, leaf_counts(backend, [labelled.tree], labelled.validation, "sklearn")]
+def small_jobs(backend):
+    """One of every kind, small enough for a thread per lane."""
+    rng = np.random.default_rng(0)
+    x, z = rng.uniform(1, 3, (2, 37))
+    rows = table(x=x, z=z, y=2 * x + rng.normal(0, 0.2, 37))
+    formula = "Max(2 * x * 1, 0, -z) + 0.001 * z - aq(0.002, x * 1)"
+    results = [prune(backend, [formula], rows, permutations=200, explain=True, alpha=0.3)]
+    for rule in ("rockett", "rockett-literal"):
+        results.append(prune(backend, ["2 * x + 0.1 * z"], rows, rule=rule, permutations=100))
+    chain, its_rows = chain_of_terms(69, 20)
+    results.append(prune(backend, [chain], its_rows))
+    ties = rng.integers(-2, 3, (2, 9)), rng.integers(-2, 3, (1, 1100))
+    results += [compare(backend, 0 * d[0], d, permutations=256 * len(d)).tolist() for d in ties]
+
+    split = {"split": "x", "cuts": [0, 1.5], "float32": True, "value": 0}
+    tree = tree_of(
+        split, leaf(0), leaf(1), split | {"cuts": [2.5]}, leaf(0), leaf(1), classes=[0, 1]
+    )
+    labelled = table(x=np.append(x, 1e-40), y=np.append(x < 1.5, True))
+    results.append(prune(backend, [tree], labelled, "json", permutations=100, explain=True))
+    results.append(leaf_counts(backend, [tree], labelled, "json"))
+    return [*results, evaluate(backend, [tree], labelled, "json")]
 
 
-def test_a_short_job_that_launches_every_kernel_gets_numpys_answers(backend):
-    assert exercise(backend) == exercise(NUMPY)
+def test_with_a_thread_for_each_lane_the_cuda_source_gets_numpys_answers():
+    cupy = StandInCuPy(warps=True, multiprocessors=1)
+    assert small_jobs(cuda_backend(cupy=cupy)) == small_jobs(NUMPY)
+    assert set(kernel_parameters()) <= set(cupy.traffic)
 
 
-@needs_compiler
-def test_the_short_job_leaves_no_kernel_out():
-    cupy = StandInCuPy()
-    exercise(CudaBackend(cupy=cupy))
-    assert set(signatures(kernel_source())) <= set(cupy.traffic)
+def test_a_short_job_that_launches_every_kernel_gets_numpys_answers(kernels):
+    model = library_models("sklearn")[0]
+    assert small_jobs(kernels) == small_jobs(NUMPY)
+    arguments = ([model.tree], model.validation, "sklearn")
+    assert prune(kernels, *arguments, explain=True) == prune(NUMPY, *arguments, explain=True)
 
 
-@needs_compiler
 def test_the_device_benchmark_runs(capsys):
     device.report(StandInCuPy(), shrink=2000)
-    assert capsys.readouterr().out.count("| NumPy") == 4
-
-
-@needs_compiler
-def test_only_a_few_numbers_per_proposal_leave_the_device_however_many_rows():
-    trees = [model.tree for model in rockett_models()[:4]]
-    for rows in (20, 2000):
-        cupy = StandInCuPy()
-        results = prune(CudaBackend(2**30, cupy), trees, cubic_rows(rows), permutations=2000)
-        nodes = sum(result["nodes_before"] for result in results)
-        assert cupy.traffic["launches"] <= 160
-        assert cupy.traffic["bytes_down"] <= 110 * nodes
-        assert cupy.traffic["bytes_up"] <= 550 * nodes + 3 * 8 * rows
+    assert capsys.readouterr().out.count("| compiled kernels") == len(device.JOBS)

@@ -36,8 +36,8 @@ def test_every_back_end_and_tile_size_gives_the_same_bits(make_backend, rule):
         arguments = ([model.tree, with_counts(model.tree)], model.validation, "sklearn", model.test)
         options = {"rule": rule, "explain": True, "permutations": 500}
         expected = prune(NUMPY, *arguments, **options)
-        assert prune(make_backend(), *arguments, **options) == expected
-        assert prune(make_backend(200_000), *arguments, **options) == expected
+        for tile_bytes in (2**22, 200_000):  # neither is NumPy's own
+            assert prune(make_backend(tile_bytes), *arguments, **options) == expected
 
 
 @pytest.mark.parametrize("loss", [None, "log"])
@@ -69,6 +69,15 @@ def test_scikit_learn_rounds_to_float32_and_routes_missing_values(backend):
     ]
     results = evaluate(backend, trees, table(x=[0.5 + 1e-9, 0.5 + 1e-7, np.nan]), "sklearn")
     assert [result["predictions"] for result in results] == [[1, 2, 1], [1, 1, 2]]
+
+
+@pytest.mark.parametrize("x", [1e-40, -1e-40, 1e-45, 7e-46, 7.1e-46, 1.17549433e-38, 1e39])
+def test_float32_rounding_holds_at_the_ends_of_its_range(backend, x):
+    with np.errstate(over="ignore"):
+        rounded = float(np.float32(x))
+    cuts = [float(np.nextafter(rounded, -np.inf)), rounded]
+    tree = tree_of({"split": 0, "cuts": cuts, "float32": True, "value": 0}, *map(leaf, range(3)))
+    assert evaluate(backend, [tree], table(x=[x]), "json")[0]["predictions"] == [1]
 
 
 def test_multiway_splits_on_categories_and_cuts(backend):

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from benchmarks.corpus import CORPUS, library_models, notation_for, read_lines
-from permprune_core.backend import load
 from permprune_core.operators import FUNCTIONS
 from permprune_core.table import Table
 from permprune_core.tree import Batch
+from permprune_core.work import finish
 from tests.engine.calls import NUMPY, evaluate, predict, table
 
 CASES = read_lines(CORPUS.parent / "cases" / "trees.jsonl")
@@ -39,16 +39,23 @@ def test_case(backend, case):
         np.testing.assert_allclose(predictions, np.array(case["predictions"], float), rtol=1e-12)
 
 
+def raw_outputs(backend, batch, table):
+    rows = backend.tests.load(table)
+    stacked = backend.tests.predictions(rows, finish(backend.formulas.outputs(rows, batch)))
+    stored = finish(backend.formulas.evaluate(rows, batch, None)).outputs
+    np.testing.assert_array_equal(backend.tests.predictions(rows, stored), stacked)
+    return stacked
+
+
 @pytest.mark.parametrize("name", FUNCTIONS)
-def test_every_operator_agrees_with_numpy_on_special_values(backend, name):
+def test_every_operator_agrees_with_numpy_on_special_values(kernels, name):
     operator = FUNCTIONS[name]
     arities = [n for n in range(1, 5) if operator.takes(n)]
     for arity in arities[:2]:
         rows = Table(np.array(list(itertools.product(SPECIAL, repeat=arity))))
         text = f"{name}({', '.join(f'x{k}' for k in range(arity))})"
         batch = Batch.pack([notation_for("infix", rows).read(text).nodes])
-        ours = backend.download(backend.forward(load(backend, rows), batch).outputs)
-        expected = NUMPY.forward(load(NUMPY, rows), batch).outputs
+        ours, expected = raw_outputs(kernels, batch, rows), raw_outputs(NUMPY, batch, rows)
         np.testing.assert_allclose(ours, expected, rtol=1e-13, atol=1e-320, equal_nan=True)
         zeros = expected == 0
         np.testing.assert_array_equal(np.signbit(ours[zeros]), np.signbit(expected[zeros]))

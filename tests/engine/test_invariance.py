@@ -8,8 +8,9 @@ from benchmarks.workloads import cubic_rows
 from permprune_core import pipeline
 from permprune_core.options import Options, Rule
 from permprune_core.table import Table
-from permprune_cpu import CpuBackend
+from permprune_native import native_backend
 from tests.engine.calls import NUMPY, compare, evaluate, prune
+from tests.engine.emulator.build import host_libraries
 from tests.engine.random_trees import noisy_rows, random_tree
 
 RULES = Rule.__args__
@@ -59,27 +60,27 @@ def test_explaining_changes_no_edit(backend, population, correction):
 
 
 @pytest.mark.parametrize("rule", RULES)
-def test_corpus_trees_get_numpys_very_bits(backend, population, rule):
+def test_corpus_trees_get_numpys_very_bits(kernels, population, rule):
     trees, rows = population
     options = {"rule": rule, "explain": True, "permutations": 3000}
-    assert prune(backend, trees, rows, **options) == prune(NUMPY, trees, rows, **options)
+    assert prune(kernels, trees, rows, **options) == prune(NUMPY, trees, rows, **options)
     for system in ("gplearn", "deap"):
         exact = [m for m in library_models(system) if not any(f in m.tree for f in TRANSCENDENTAL)]
         for model in [model for model in exact if model.nodes < 150][::6]:
             loss = "squared" if model.task == "regression" else "zero-one"
             arguments = ([model.tree], model.validation, system)
-            ours = prune(backend, *arguments, loss=loss, **options)
+            ours = prune(kernels, *arguments, loss=loss, **options)
             assert ours == prune(NUMPY, *arguments, loss=loss, **options), model.name
 
 
-def test_weighted_random_trees_get_numpys_very_bits(backend):
+def test_weighted_random_trees_get_numpys_very_bits(kernels):
     rng = np.random.default_rng(0)
     for loss in ["squared", "absolute"] * 8:
         tree = random_tree(rng, 6)
         data = noisy_rows(rng, tree, 130)
         rows = Table(data.X, data.y, rng.integers(0, 4, 130).astype(float))
         options = {"loss": loss, "explain": True, "permutations": 1000}
-        assert prune(backend, [str(tree)], rows, **options) == prune(
+        assert prune(kernels, [str(tree)], rows, **options) == prune(
             NUMPY, [str(tree)], rows, **options
         )
 
@@ -89,46 +90,40 @@ def test_compare_gets_numpys_very_bits_at_any_tile_size(make_backend, rows):
     rng = np.random.default_rng(rows)
     reference, candidates = rng.exponential(size=rows), rng.exponential(size=(70, rows))
     expected = compare(NUMPY, reference, candidates, seed=9)
-    for backend in (make_backend(), make_backend(20_000)):
+    for backend in (make_backend(2**25), make_backend(20_000)):
         np.testing.assert_array_equal(compare(backend, reference, candidates, seed=9), expected)
     assert rows == 7 or (compare(NUMPY, reference, candidates, seed=10) != expected).any()
 
 
 @pytest.mark.parametrize("rule", ["noninferior", "rockett"])
 @pytest.mark.parametrize("rows", [400, 1600])
-def test_the_paths_for_many_rows_get_numpys_very_bits(backend, population, rule, rows):
+def test_one_block_of_rows_and_several_get_numpys_very_bits(kernels, population, rule, rows):
     trees, data = population[0][9:], cubic_rows(rows)
     trees += ["protected_div(x, x * x - 0.25) * Max(x, 1e-9, 2) + (x + 1e9) - 1e9"]
     options = {"rule": rule, "permutations": 1000, "explain": True}
-    explained = prune(backend, trees, data, **options)
+    explained = prune(kernels, trees, data, **options)
     assert explained == prune(NUMPY, trees, data, **options)
-    assert evaluate(backend, trees, data) == evaluate(NUMPY, trees, data)
-    plain = prune(backend, trees, data, **options | {"explain": False})
+    assert evaluate(kernels, trees, data) == evaluate(NUMPY, trees, data)
+    plain = prune(kernels, trees, data, **options | {"explain": False})
     assert [r.get("edits") for r in plain] == [r.get("edits") for r in explained]
 
 
 def test_threads_and_repeated_trees_change_nothing(population):
-    pools = pytest.importorskip("threadpoolctl").threadpool_info
-    trees, rows, blas = population[0], cubic_rows(6000), pools()
-    alone = prune(CpuBackend(threads=1), trees, rows, permutations=500)
+    trees, rows = population[0], cubic_rows(6000)
+    one, four = (native_backend(threads=n, folder=host_libraries()) for n in (1, 4))
+    alone = prune(one, trees, rows, permutations=500)
     order = np.random.default_rng(0).integers(len(trees), size=60).tolist()
     repeated = [trees[at] + " " * (at % 2) for at in order]
-    together = prune(CpuBackend(threads=4), repeated, rows, permutations=500)
+    together = prune(four, repeated, rows, permutations=500)
     assert [(r.get("edits"), r.get("loss_after")) for r in together] == [
         (alone[at].get("edits"), alone[at].get("loss_after")) for at in order
     ]
-    losses = [r.get("loss") for r in evaluate(CpuBackend(threads=4), repeated, rows)]
+    losses = [r.get("loss") for r in evaluate(four, repeated, rows)]
     assert losses == [alone[at].get("loss_before") for at in order]
-    assert pools() == blas
 
 
-@pytest.mark.parametrize("threads", [1, 3])
-def test_progress_counts_every_tree_once(population, threads):
-    pytest.importorskip("threadpoolctl")
-    trees, rows = population[0] * 2, cubic_rows(6000)
-    job, backend = (
-        pipeline.Job(notation_for("infix", rows), trees, rows),
-        CpuBackend(threads=threads),
-    )
+def test_progress_counts_every_tree_once(make_backend, population):
+    trees, rows, backend = population[0] * 2, cubic_rows(60), make_backend(700_000)
+    job = pipeline.Job(notation_for("infix", rows), trees, rows)
     assert sum(pipeline.prune(backend, job, Options(rule="identical"))) == len(trees)
     assert sum(pipeline.evaluate(backend, job)) == len(trees)

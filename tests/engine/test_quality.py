@@ -4,12 +4,18 @@ import pytest
 
 from benchmarks import quality
 from permprune_core.options import Options
-from tests.engine.calls import NUMPY
+from permprune_native import native_backend
+from tests.engine.emulator.build import host_libraries
 
 
 @pytest.fixture(scope="module")
-def groups():
-    return {name: (models, loss) for name, models, loss in quality.groups(NUMPY)}
+def cpu():
+    return native_backend(folder=host_libraries())
+
+
+@pytest.fixture(scope="module")
+def groups(cpu):
+    return {name: (models, loss) for name, models, loss in quality.groups(cpu)}
 
 
 @pytest.mark.parametrize(
@@ -23,12 +29,12 @@ def groups():
         ("gplearn classifiers, zero-one", 0.60, 0.06),
     ],
 )
-def test_default_rule(groups, name, least_cut, most_harm):
+def test_default_rule(cpu, groups, name, least_cut, most_harm):
     models, loss = groups[name]
-    score = quality.score(NUMPY, models, Options(), loss)
+    score = quality.score(cpu, models, Options(), loss)
     assert score.cut >= least_cut and score.harm <= most_harm
 
 
-def test_rocketts_rule_gives_about_the_reported_cut(groups):
+def test_rocketts_rule_gives_about_the_reported_cut(cpu, groups):
     models, _ = groups["Rockett-style, 20 rows"]
-    assert 0.15 <= quality.score(NUMPY, models, Options(rule="rockett")).cut <= 0.25
+    assert 0.15 <= quality.score(cpu, models, Options(rule="rockett")).cut <= 0.25

@@ -1,10 +1,19 @@
 """The rules' behaviour on trees whose right answer is known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.stats import false_discovery_control
 
+from benchmarks.corpus import notation_for
+from permprune_core.backend import Outcome
+from permprune_core.formulas.judge import FormulaJudge
 from permprune_core.formulas.probes import make_probes
+from permprune_core.options import Options
+from permprune_core.stats.flips import plan_for
+from permprune_core.tree import Batch
+from permprune_core.work import finish
 from tests.engine.calls import NUMPY, compare, predict, prune, table
 
 
@@ -204,6 +213,29 @@ def test_a_weight_counts_as_that_many_rows_in_a_mean(backend):
     [result] = prune(backend, ["x"], rows, rule="rockett-literal")
     assert float(result["tree"]) == pytest.approx(11 / 4)
     assert result["loss_before"] == pytest.approx((4 + 1 + 2) / 4)
+
+
+def test_the_judge_takes_whole_trees_that_no_edit_could_make(backend):
+    data, options = noisy_line(60), Options()
+    read = notation_for("infix", data).read
+    submitted = Batch.pack([read(text).nodes for text in ("z", "x + x + 0.001 * z")])
+    texts = ["2 * x + z / 1000", "2 * x", "3 * x", "2 * x + Max(0, x - 3.01) * 100"]
+    candidates = replace(Batch.pack([read(text).nodes for text in texts]), ids=np.ones(4, int))
+    rows = backend.tests.load(data, make_probes(data, 0))
+    judge = finish(FormulaJudge.of(backend, rows, submitted, options))
+    identical, tested = finish(judge.judge_whole(candidates, plan_for(60, options)))
+    assert identical.tolist() == [True, False, False, False]
+    assert (tested.p <= 0.05).tolist() == [True, True, False, False]
+    assert tested.outcome[3] == Outcome.GUARDED
+
+
+@pytest.mark.parametrize("levels", [64, 65])
+def test_the_closest_descendant_is_sought_64_levels_down(backend, levels):
+    tree = "(" * levels + "x" + " + z)" * (levels - 1) + f" - {levels - 1} * z)"
+    [result] = prune(backend, [tree], noisy_line(20), rule="identical", explain=True)
+    assert ((0, levels) in [(p["node"], p["source"]) for p in result["proposals"]]) == (
+        levels == 64
+    )
 
 
 def test_probe_columns():

@@ -4,10 +4,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from permprune_core.backend import finish
+from permprune_core.backend import Outputs
 from permprune_core.options import Options
-from permprune_core.stats.permutation import Form, p_values, q_values
+from permprune_core.stats.corrections import q_values
+from permprune_core.stats.flips import Form, plan_for
+from permprune_core.stats.permutation import p_values
 from permprune_core.stats.splitmix import draw
+from permprune_core.table import Table
+from permprune_core.work import finish
 from tests.engine.calls import compare
 
 
@@ -26,6 +30,16 @@ def scipy_test(d, resamples):
 
 def our_p(backend, d, **options):
     return compare(backend, np.zeros(np.shape(d)[1]), d, **options)[0]
+
+
+def p_in_form(backend, before, after, form):
+    rows, options = backend.tests.load(Table(before.T)), Options(loss="given", margin=0)
+    each = np.arange(len(before))
+    before, after = (
+        Outputs(backend.tests.load_outputs(rows, m), each, each) for m in (before, after)
+    )
+    baseline = finish(backend.tests.baseline(rows, before, options))
+    return finish(p_values(backend, baseline, after, plan_for(rows.count, options, form))).p
 
 
 def test_splitmix_gives_its_published_first_words():
@@ -97,7 +111,7 @@ def test_rocketts_p_value_leaves_out_ties(backend):
     d[0] = 0
     scipy = scipy_test(d, np.inf)
     expected = (scipy.null_distribution < scipy.statistic).mean(axis=0)
-    ours = finish(p_values(backend, backend.upload(d), Options(), Form.STRICT))
+    ours = p_in_form(backend, 0 * d, d, Form.STRICT)
     np.testing.assert_array_equal(ours, expected)
 
 
@@ -111,17 +125,17 @@ def test_relabelling_agrees_with_scipys_two_sample_test(backend):
         n_resamples=np.inf,
         axis=1,
     ).pvalue
-    pooled = backend.pooled(*map(backend.upload, (np.ones(7), before, after)), np.arange(10))
-    ours = finish(p_values(backend, pooled, Options(), Form.POOLED))
+    ours = p_in_form(backend, before, after, Form.POOLED)
     assert (np.abs(ours - exact) <= 4 * np.sqrt(exact * (1 - exact) / 10_000) + 2e-4).all()
 
 
 @pytest.mark.parametrize("method", ["bh", "by"])
-def test_q_values_equal_scipys_in_every_family(backend, method):
+def test_q_values_equal_scipys_in_every_family(method):
     rng = np.random.default_rng(5)
     families = [np.round(rng.random(size) ** 3, 3) for size in (1, 2, 57, 1, 400, 9)]
-    offsets = np.cumsum([0, *map(len, families)])
-    ours = q_values(backend, np.concatenate(families), offsets, Options(correction=method))
+    sizes = np.array(list(map(len, families)))
+    family = np.repeat(np.arange(len(sizes)), sizes)
+    ours = q_values(np.concatenate(families), family, sizes, Options(correction=method))
     theirs = np.concatenate([stats.false_discovery_control(p, method=method) for p in families])
     # SciPy adds Benjamini-Yekutieli's harmonic number in another order.
     np.testing.assert_allclose(ours, theirs, rtol=0 if method == "bh" else 1e-14, atol=0)

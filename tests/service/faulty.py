@@ -2,39 +2,53 @@
 
 import os
 import time
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from permprune._backends import Choice
-from permprune_cpu import CpuBackend
+from permprune_gpu import kernel_backend
+from permprune_gpu.formulas import KernelFormulas
+from permprune_native.host import HostDevice
+from permprune_native.libraries import kernels_source, load, usable_instruction_sets
 from permprune_service.server import serve
 from permprune_service.settings import Settings
 
 NEEDS_SMALL_TILES, NEVER_FITS, BREAKS_THE_DEVICE, HAS_A_BUG, HANGS, EXITS = range(1001, 1007)
+WAITS_AT_THE_GATE = 1007  # works on, with pauses, until the file that PERMPRUNE_GATE names exists
 
 
-class FaultyBackend(CpuBackend):
+class FaultyDevice(HostDevice):
     broken = False
 
-    def upload(self, array):
-        if FaultyBackend.broken:
+    def run(self, kernel, groups, arguments):
+        if FaultyDevice.broken:
             raise RuntimeError("an illegal memory access was encountered")
-        return super().upload(array)
+        return super().run(kernel, groups, arguments)
 
-    def forward(self, rows, batch):
-        wish = rows.target[0]
-        if wish == NEVER_FITS or (wish == NEEDS_SMALL_TILES and self.tile_bytes > 2**20):
+
+@dataclass(frozen=True)
+class FaultyFormulas(KernelFormulas):
+    def evaluate(self, rows, batch, spent):
+        wish = rows.stored.struct.fields["target"].array.flat[0]
+        if wish == NEVER_FITS or (wish == NEEDS_SMALL_TILES and len(batch) > 4):
             raise MemoryError
         if wish in (BREAKS_THE_DEVICE, HAS_A_BUG):
-            FaultyBackend.broken = wish == BREAKS_THE_DEVICE
+            FaultyDevice.broken = wish == BREAKS_THE_DEVICE
             raise RuntimeError(f"row zero is {wish}")
         if wish == HANGS:
             time.sleep(1000)
         if wish == EXITS:
             os._exit(9)
-        return super().forward(rows, batch)
+        while wish == WAITS_AT_THE_GATE and not Path(os.environ["PERMPRUNE_GATE"]).exists():
+            time.sleep(0.01)
+            yield 0
+        return (yield from super().evaluate(rows, batch, spent))
 
 
 def choose(name):
-    return Choice(FaultyBackend(), "this is a test")
+    device = FaultyDevice(load(usable_instruction_sets()[-1], kernels_source()), 1)
+    backend = kernel_backend("cpu", "a faulty device", device, 2**25)
+    return Choice(replace(backend, formulas=FaultyFormulas(device)), "this is a test")
 
 
 if __name__ == "__main__":

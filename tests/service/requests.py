@@ -10,11 +10,12 @@ def body(trees=("X0",), rows=3, columns=1, **fields):
     return json.dumps({"dialect": "gplearn", "trees": list(trees), "data": data} | fields)
 
 
-def long_body(trees=200):
-    """About a second for every five trees."""
-    table = cubic_rows(10_000)
+def long_body(trees=1000):
+    """Work for minutes on any processor, as every one of a million flips is counted."""
+    table = cubic_rows(100)
     data = {"columns": ["x"], "X": table.X.tolist(), "y": table.y.tolist()}
-    return json.dumps({"dialect": "infix", "trees": different_trees(trees), "data": data})
+    fields = {"rule": "rockett-literal", "permutations": 10**6, "data": data}
+    return json.dumps({"dialect": "infix", "trees": different_trees(trees), **fields})
 
 
 def chain(nodes):

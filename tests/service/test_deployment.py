@@ -68,7 +68,7 @@ def test_each_image_has_a_health_check_and_is_not_root(name):
     assert f"--uid {user} " in stage(name) and int(user) and instructions(name, "HEALTHCHECK")
 
 
-@pytest.mark.skipif(not os.environ.get("CI"), reason="installs packages; set CI=true to run it")
+@pytest.mark.slow
 def test_the_cpu_images_own_commands_on_its_own_files(tmp_path):
     source, scripts = tmp_path / "src", tmp_path / "venv" / "bin"
     for name in re.findall(r"(?m)^!(.*)", (ROOT / ".dockerignore").read_text()):

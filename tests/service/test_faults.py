@@ -93,13 +93,16 @@ def test_the_worker_ends_with_a_killed_server():
         wait_until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
 
 
-def test_sigterm_finishes_what_was_accepted(pool):
-    with service() as server:
-        accepted = [start(pool, server, long_body(6), depth) for depth in (1, 2)]
+def test_sigterm_finishes_what_was_accepted(pool, tmp_path):
+    with service(FAULTY, gate=(gate := tmp_path / "open")) as server:
+        content = wishing(faulty.WAITS_AT_THE_GATE)
+        accepted = [start(pool, server, content, depth) for depth in (1, 2)]
         worker = server.worker()
         worker.send_signal(signal.SIGTERM)  # as systemd signals the whole group
         server.process.terminate()
-        assert [len(future.result().json()["results"]) for future in accepted] == [6, 6]
+        wait_until(lambda: "Shutting down" in server.log() or not server.is_ready())
+        gate.touch()
+        assert [future.result().json()["results"][0]["tree"] for future in accepted] == ["X0"] * 2
         assert server.process.wait(60) == 0 and not worker.is_running()
         assert "Traceback" not in server.log()
 
@@ -111,7 +114,7 @@ def on_faulty_device():
 
 
 def wishing(wish):
-    return body(data={"X": [[1], [2]], "y": [wish, 0]})
+    return body(data={"X": [[1], [2]], "y": [wish, 0]}, rule="identical")
 
 
 def test_out_of_memory_means_smaller_tiles_and_the_same_answer(on_faulty_device):

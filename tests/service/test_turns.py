@@ -19,7 +19,7 @@ def run(monkeypatch):
     def run(*requests):
         """Each is its estimate, steps and seconds per step. Gives the times of finishing."""
         queue, ends = Turns(), {}
-        queue.waiting = {at: Turn(work(*r[1:]), r[0]) for at, r in enumerate(requests)}
+        queue.waiting = {at: Turn(work(*r[1:]), r[0].__float__) for at, r in enumerate(requests)}
         while queue.waiting:
             if finished := queue.step():
                 ends[finished[0]] = clock[0]

@@ -3,9 +3,12 @@
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, cast
 
-from permprune._answers import answer_prune, finish
+import numpy as np
+
+from permprune._answers import answer_prune, answered
 from permprune._arguments import PruneOptions, as_array, prune_request
 from permprune._backends import BackendName, choose_backend
 from permprune._errors import BackendError, ModelError, RequestError
@@ -85,8 +88,8 @@ class Call:
                 raise BackendError(
                     "The model has functions of its own, which only the CPU can call."
                 )
-            name = "cpu"
-        results = finish(answer_prune(choose_backend(name).backend, request)).answering(request)
+            name = "numpy"
+        results = answered(answer_prune, choose_backend(name, request).backend, request).results
         for result in results:
             if result.error:
                 raise ModelError(result.error.message)
@@ -99,14 +102,21 @@ def _frame_names(X: Any) -> list[str] | None:
 
 
 def surviving(
-    result: PruneResult, nodes: Sequence[Any], constant: Callable[[Any, float], Any]
-) -> list[Any]:
+    results: Sequence[PruneResult],
+    programs: Sequence[Sequence[Any]],
+    constant: Callable[[Any, float], Any],
+) -> list[list[Any]]:
     """A library's own prefix-order nodes after the edits. `constant` replaces a node by a value."""
-    _, pruned = result._origin.trees(result)
-    prefix = pruned.nodes.take(prefix_order(pruned.nodes))[["origin", "label", "type", "value"]]
-    return [
-        constant(nodes[origin], bool(value) if kind == BOOLEAN else value)
-        if label == ABSENT
-        else nodes[origin]
-        for origin, label, kind, value in prefix.tolist()
-    ]
+    pruning = results[0]._origin.pruning
+    assert pruning is not None
+    [(group, batch)] = pruning.groups
+    prefix = batch.nodes.take(prefix_order(batch.nodes))
+    own = [node for number in group.numbers for node in programs[number]]
+    places = group.batch.offsets[batch.tree] + prefix["origin"]
+    nodes = [own[place] for place in places.tolist()]
+    new = np.flatnonzero(prefix["label"] == ABSENT)
+    for at, (kind, value) in zip(
+        new.tolist(), prefix[["type", "value"]][new].tolist(), strict=True
+    ):
+        nodes[at] = constant(nodes[at], bool(value) if kind == BOOLEAN else value)
+    return [nodes[first:stop] for first, stop in pairwise(batch.offsets.tolist())]

@@ -1,34 +1,30 @@
 """DEAP individuals, through their own nodes. Text would lose the ephemeral constants."""
 
 import copy
-import operator
 from functools import partial
+from itertools import chain
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from permprune._adapters.common import Call, surviving
-from permprune._adapters.own_functions import OwnFunction, check_operators
+from permprune._adapters.own_functions import OwnFunction, check_suspects
+from permprune._adapters.primitives import Primitives
 from permprune._errors import ModelError
 from permprune._results import PruneResult
-from permprune_core.errors import TreeError
+from permprune_core.arrays import offsets_of
 from permprune_core.text.builder import (
     Symbol,
-    build_from_prefix,
     constant_symbol,
-    own_symbol,
+    infer_types,
+    needs_types,
+    nodes_of,
     variable_symbol,
 )
 from permprune_core.text.dialect import Scope
+from permprune_core.text.dialects.packed_codes import in_postfix_order, malformed
 from permprune_core.tree import BOOLEAN, NUMBER, Tree
-
-_NEED_NO_CHECK = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "neg": operator.neg,
-}
 
 
 def prune_deap(individuals: list[Any], call: Call) -> tuple[list[Any], list[PruneResult]]:
@@ -41,61 +37,63 @@ def prune_deap(individuals: list[Any], call: Call) -> tuple[list[Any], list[Prun
     loss = "zero-one" if pset.ret is bool else "squared"
     request = call.request("deap", len(names), loss=loss, columns=names)
 
-    reader = _Reader(pset, request.scope, call)
-    request.trees = [reader.read(individual) for individual in individuals]
-    check_operators(request.trees, reader.checked, request)
+    if not individuals:
+        return [], []
+
+    reader = _Reader(pset, request.scope, Primitives(request.scope, call))
+    request.trees = reader.read(individuals)
+    check_suspects(request.trees, reader.primitives.suspects, request)
     results = call.run(request)
-    check_operators([r._origin.trees(r)[1] for r in results if r.edits], reader.checked, request)
+    pruned = (result._trees()[1] for result in results if result.edits)
+    check_suspects(pruned, reader.primitives.suspects, request)
 
     copies = [copy.deepcopy(individual) for individual in individuals]  # they share their nodes
-    for twin, result in zip(copies, results, strict=True):
+    programs = surviving(results, copies, partial(_constant, pset))
+    for twin, result, nodes in zip(copies, results, programs, strict=True):
         if result.edits:
-            list.__setitem__(twin, slice(None), surviving(result, twin, partial(_constant, pset)))
+            list.__setitem__(twin, slice(None), nodes)
             if hasattr(twin, "fitness"):
                 del twin.fitness.values
     return copies, results
 
 
 class _Reader:
-    def __init__(self, pset: Any, scope: Scope, call: Call) -> None:
-        self._pset, self._scope, self._call = pset, scope, call
+    def __init__(self, pset: Any, scope: Scope, primitives: Primitives) -> None:
+        self._pset, self._scope, self.primitives = pset, scope, primitives
         self._functions: dict[str, Symbol] = {}
-        self._types: dict[type, int] = {float: NUMBER, bool: BOOLEAN}
-        self.checked: dict[str, OwnFunction] = {}
 
-    def read(self, individual: Any) -> Tree:
-        types = None
-        if any(node.ret is not object for node in individual):
-            types = [self._types.setdefault(node.ret, len(self._types)) for node in individual]
-        prefix = [
-            (self._function(node) if node.arity else self._terminal(node), node.arity)
-            for node in individual
-        ]
-        try:
-            return build_from_prefix(prefix, self._scope.labels, types)
-        except TreeError as error:
-            raise ModelError(error.message) from None
+    def read(self, individuals: list[Any]) -> list[Tree]:
+        """A population shares most of its node objects, so each is looked at once."""
+        nodes = list(chain.from_iterable(individuals))
+        identities = np.fromiter(map(id, nodes), np.uint64, len(nodes))
+        _, firsts, codes = np.unique(identities, return_index=True, return_inverse=True)
+        distinct = [nodes[first] for first in firsts.tolist()]
+        symbols = [self._function(n) if n.arity else self._terminal(n) for n in distinct]
+        records = nodes_of(symbols)
+        records["arity"] = [node.arity for node in distinct]
+        records["label"] = [self._scope.labels.number(symbol.label) for symbol in symbols]
+        is_typed = any(node.ret is not object for node in distinct)
+        if is_typed:
+            types: dict[type, int] = {float: NUMBER, bool: BOOLEAN}
+            records["type"] = [types.setdefault(node.ret, len(types)) for node in distinct]
+
+        prefix, offsets = records.take(codes), offsets_of(np.array(list(map(len, individuals))))
+        if not np.diff(offsets).all() or (malformed(prefix["arity"], offsets)).any():
+            raise ModelError("An individual's nodes do not make exactly one tree.")
+        trees = np.split(in_postfix_order(prefix, offsets), offsets[1:-1])
+        if not is_typed and any(map(needs_types, symbols)):
+            for tree in trees:
+                infer_types(tree)
+        return [Tree(tree, self._scope.labels) for tree in trees]
 
     def _function(self, primitive: Any) -> Symbol:
-        name, scope = primitive.name, self._scope
-        if name in self._functions:
-            return self._functions[name]
+        name = primitive.name
         if name not in self._pset.context:
             raise ModelError(f"The primitive {name!r} is not in `pset`, or is an ADF.")
-        function = self._pset.context[name]
-        own = OwnFunction(function, primitive.args)
-        known = name in scope.operators or name in scope.dialect.functions
-        if (
-            known
-            and not self._call.uses_own(name)
-            and scope.function(name).operator.takes(primitive.arity)
-        ):
-            self._functions[name] = scope.function(name)
-            if _NEED_NO_CHECK.get(name) is not function or name in scope.operators:
-                self.checked[name] = own
-        else:
-            self._functions[name] = own_symbol(name, primitive.arity, len(scope.own_functions))
-            scope.own_functions.append(own)
+        if name not in self._functions:
+            own = OwnFunction(self._pset.context[name], primitive.args)
+            is_usual = name in self._scope.dialect.functions
+            self._functions[name] = self.primitives.symbol(name, own, is_usual)
         return self._functions[name]
 
     def _terminal(self, terminal: Any) -> Symbol:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from permprune._adapters.common import Call, surviving
-from permprune._adapters.own_functions import OwnFunction, check_operators
+from permprune._adapters.own_functions import OwnFunction, check_suspects
+from permprune._adapters.primitives import Primitives
 from permprune._arguments import as_array
 from permprune._errors import ModelError, RequestError
 from permprune._results import PruneResult
@@ -14,10 +15,8 @@ from permprune_core.text.builder import (
     Symbol,
     build_from_prefix,
     constant_symbol,
-    own_symbol,
     variable_symbol,
 )
-from permprune_core.text.dialect import Scope
 
 
 def prune_gplearn(model: Any, call: Call) -> tuple[Any, PruneResult]:
@@ -33,7 +32,7 @@ def prune_gplearn(model: Any, call: Call) -> tuple[Any, PruneResult]:
         call, loss = call.mapped(lambda X: X, lambda y: _is_second_class(y, model.classes_)), "log"
     request = call.request("gplearn", width, loss=loss)
 
-    checked: dict[str, OwnFunction] = {}
+    primitives = Primitives(request.scope, call)
     symbols: dict[int, Symbol] = {}  # by identity, as two functions may share a name
     prefix = []
     for node in program.program:
@@ -44,18 +43,18 @@ def prune_gplearn(model: Any, call: Call) -> tuple[Any, PruneResult]:
             prefix.append((variable_symbol(name, node), 0))
         else:
             if id(node) not in symbols:
-                symbols[id(node)] = _function(node, request.scope, call, checked)
+                symbols[id(node)] = _function(node, primitives)
             prefix.append((symbols[id(node)], node.arity))
-    parsed = build_from_prefix(prefix, request.scope.labels)
-    check_operators([parsed], checked, request)
-
-    request.trees = [parsed]
+    request.trees = [build_from_prefix(prefix, request.scope.labels)]
+    check_suspects(request.trees, primitives.suspects, request)
     [result] = call.run(request)
-    check_operators([result._origin.trees(result)[1]], checked, request)
+    check_suspects(result._trees()[1:], primitives.suspects, request)
     pruned = copy.deepcopy(model)
     # The last generation keeps its own program.
     pruned._program = copy.copy(pruned._program)
-    pruned._program.program = surviving(result, pruned._program.program, lambda _, x: float(x))
+    [pruned._program.program] = surviving(
+        [result], [pruned._program.program], lambda _, x: float(x)
+    )
     return pruned, result
 
 
@@ -64,16 +63,11 @@ def _same_function(one: Any, other: Any) -> bool:
     return other is not None and one.function is other.function
 
 
-def _function(node: Any, scope: Scope, call: Call, checked: dict[str, OwnFunction]) -> Symbol:
+def _function(node: Any, primitives: Primitives) -> Symbol:
     from gplearn.functions import _function_map
 
     own = OwnFunction(node, [float] * node.arity, on_columns=True)
-    known = _same_function(node, _function_map.get(node.name)) or node.name in scope.operators
-    if known and not call.uses_own(node.name):
-        checked[node.name] = own
-        return scope.function(node.name)
-    scope.own_functions.append(own)
-    return own_symbol(node.name, node.arity, len(scope.own_functions) - 1)
+    return primitives.symbol(node.name, own, _same_function(node, _function_map.get(node.name)))
 
 
 def _is_second_class(y: Any, classes: Any) -> Any:

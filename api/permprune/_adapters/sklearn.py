@@ -30,7 +30,7 @@ def prune_sklearn(model: Any, call: Call) -> tuple[Any, PruneResult]:
     [result] = call.run(request)
     assert isinstance(result.tree, dict)
 
-    kept = np.sort(result._origin.trees(result)[1].nodes["origin"])
+    kept = np.sort(result._trees()[1].nodes["origin"])
     state = model.tree_.__getstate__()
     nodes = state["nodes"][kept]
     nodes["left_child"], nodes["right_child"] = (result.tree[name] for name in _ARRAYS[:2])

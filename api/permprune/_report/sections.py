@@ -9,14 +9,14 @@ from permprune._report.drawing import Drawing, draw, node_labels, short
 from permprune._requests import PruneRequest
 from permprune._results import Edit, PruneResult
 from permprune_core import pipeline
-from permprune_core.backend import finish
 from permprune_core.decisions.model import DecisionTree, classes_of
 from permprune_core.options import CLASS_LOSSES
 from permprune_core.text.dialect import Scope
 from permprune_core.text.forms.infix import to_infix
 from permprune_core.text.forms.rules import to_rules
 from permprune_core.tree import Tree
-from permprune_cpu import CpuBackend
+from permprune_core.work import finish
+from permprune_cpu import numpy_backend
 
 # The charts share a budget of points, so that a big batch still opens quickly.
 _POINTS_PER_PAGE, _FEWEST_POINTS, _MOST_POINTS = 12_000, 60, 500
@@ -46,7 +46,7 @@ def section_of(result: PruneResult, batch_size: int) -> Section:
     if result.error:
         source = request.trees[result._origin.number]
         return Section(result, request, source if isinstance(source, str) else "")
-    before, after = result._origin.trees(result)
+    before, after = result._trees()
     labels = node_labels(before, request.scope)
     new_values: dict[int, object] = {e.node: e.value for e in result.edits if e.source is None}
     section = Section(
@@ -77,7 +77,9 @@ def _with_predictions(section: Section, before: Tree, after: Tree, points: int) 
     job = section.request.job()
     table, trees = job.table, [before, after]
     job = pipeline.Job(job.notation, trees, replace(table, y=None, labels=None))
-    old, new = (each["predictions"] for each in finish(pipeline.evaluate(CpuBackend(), job, True)))
+    old, new = (
+        each["predictions"] for each in finish(pipeline.evaluate(numpy_backend(), job, True))
+    )
     assert table.target is not None
     if classes_of(before):
         return replace(section, classes=class_rows(table.target.tolist(), old, new))

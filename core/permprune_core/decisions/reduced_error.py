@@ -1,19 +1,16 @@
 """What is particular to pruning decision trees: merging leaves, and reduced-error pruning."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 
-from permprune_core.arrays import Bools, Floats, Ints, offsets_of, runs, stable_order
-from permprune_core.backend import Backend, Cache
-from permprune_core.formulas.proposals import leaf_proposals
-from permprune_core.options import Metric, Options
+from permprune_core.arrays import Bools, Floats, Ints, covered, joined_ranges, runs, stable_order
+from permprune_core.backend import Backend, Evaluation
+from permprune_core.options import Options
 from permprune_core.pruning.edits import Edits, apply_edits
-from permprune_core.pruning.ledger import Decision, Ledger, Verdicts
-from permprune_core.table import Table
+from permprune_core.pruning.ledger import Ledger, Round, Verdict
 from permprune_core.tree import Batch
+from permprune_core.work import Work
 
 ROWS_PER_LEAF = 4  # with fewer validation rows, the training counts must help to judge
 _TRAINING_WEIGHT = 0.25  # a training gain is biased upwards, so it counts for less
@@ -24,13 +21,17 @@ def leaf_counts(batch: Batch) -> Ints:
     return np.bincount(batch.tree[batch.nodes["arity"] == 0], minlength=len(batch))
 
 
-def count_classes(backend: Backend, cache: Cache, table: Table, classes: int) -> list[Floats]:
-    """For each tree, a line per leaf of the rows of each class, at the weights as given."""
-    if table.weight is not None:
-        cache = replace(cache, rows=replace(cache.rows, weight=backend.upload(table.weight)))
-    # One more class takes the labels that the trees do not know.
-    counts = backend.class_counts(cache, classes + 1)[cache.batch.nodes["arity"] == 0, :classes]
-    return [counts[a:b] for a, b in pairwise(offsets_of(leaf_counts(cache.batch)).tolist())]
+def leaf_proposals(batch: Batch) -> Edits:
+    """Turn each split into a leaf with its stored training value."""
+    node = np.flatnonzero(batch.nodes["arity"])
+    return Edits.constants(node, batch.nodes["value"][node])
+
+
+def swallowed_by(batch: Batch, edits: Edits) -> Ints:
+    """For each node, which of these disjoint edits replaces it, or `len(edits)` if none does."""
+    owner, sizes = np.full(len(batch.nodes), len(edits)), batch.size[edits.node]
+    owner[joined_ranges(batch.start[edits.node], sizes)] = np.repeat(np.arange(len(edits)), sizes)
+    return owner
 
 
 def needs_training_counts(batch: Batch, rows: int) -> Bools:
@@ -60,33 +61,37 @@ def vetoed(batch: Batch, price: Floats) -> Bools:
     return excess > 0
 
 
-def split_prices(backend: Backend, cache: Cache, options: Options) -> Floats:
+def split_prices(backend: Backend, routed: Evaluation, options: Options) -> Work[Floats]:
     """The training loss that a split of each tree must save to count as more than noise.
 
     Few validation rows cannot rescue a real split that was priced out, so they get a low price.
     """
-    factor = float(np.clip(np.log2(cache.rows.count / 10), 1, 2.5))
-    if options.loss in ("mismatch", "surprise"):
-        return np.full(len(cache.batch), factor)
-    errors = backend.losses(cache.rows, cache.outputs, "squared")
-    return factor * backend.averages(cache.rows, errors)
+    factor = float(np.clip(np.log2(routed.rows.count / 10), 1, 2.5))
+    if options.loss in ("mismatch", "log-of-share"):
+        return np.full(len(routed.batch), factor)
+    return factor * (yield from backend.tests.mean_losses(routed.rows, routed.outputs, "squared"))
 
 
 def reduce_error(
-    backend: Backend, cache: Cache, allowed: Bools, price: Floats, options: Options, ledger: Ledger
-) -> Batch:
+    backend: Backend,
+    routed: Evaluation,
+    allowed: Bools,
+    price: Floats,
+    options: Options,
+    ledger: Ledger,
+) -> Work[Batch]:
     """From the leaves up, collapse each split that does not pay its way.
 
     What it saves on the validation rows is added to what it saves on the training rows beyond its
     price, so a branch that no validation row visits is judged by the training rows alone.
     """
-    batch = cache.batch
+    batch = routed.batch
     is_split = batch.nodes["arity"] > 0
-    as_leaf = backend.leaf_losses(cache, options.loss)
+    as_leaf = yield from backend.decisions.leaf_losses(routed, options.loss)
     # For each subtree as pruned so far: its validation loss, and its training gain over the price.
     loss = np.where(is_split, 0.0, as_leaf)
     excess = np.where(is_split, batch.nodes["gain"] - price[batch.tree], 0.0)
-    units = _loss_per_training_loss(backend, cache, options)
+    units = yield from _loss_per_training_loss(backend, routed, options)
     collapses = np.zeros(len(batch.nodes), dtype=np.bool_)
     for children, parents in _levels(batch):
         np.add.at(loss, parents, loss[children])
@@ -99,33 +104,28 @@ def reduce_error(
 
     edits = leaf_proposals(batch)
     applied = _topmost(batch, edits, collapses[edits.node])
-    decision = np.where(collapses[edits.node], Decision.OVERLAPPED, Decision.REJECTED)
-    decision[~allowed[batch.tree[edits.node]]] = Decision.NOT_TESTED
-    decision[applied] = Decision.APPLIED
+    verdict = np.where(collapses[edits.node], Verdict.OVERLAPPED, Verdict.REJECTED)
+    verdict[~allowed[batch.tree[edits.node]]] = Verdict.NOT_TESTED
+    verdict[applied] = Verdict.APPLIED
     untested, identical = np.full(len(edits), np.nan), merges_equal_leaves(batch)[edits.node]
-    ledger.add_round(
-        batch, Verdicts(edits, untested, untested, decision.astype(np.int8), applied, identical)
-    )
+    ledger.add(batch, Round(edits, identical, untested, untested, verdict, applied))
     return apply_edits(batch, edits[applied])
 
 
-def _loss_per_training_loss(backend: Backend, cache: Cache, options: Options) -> Floats:
+def _loss_per_training_loss(backend: Backend, routed: Evaluation, options: Options) -> Work[Floats]:
     """Training gains are in errors or squared errors, whatever loss was asked for."""
-    if options.loss in ("squared", "mismatch", "surprise"):
-        return np.ones(len(cache.batch))
-    losses: tuple[Metric, ...] = (options.loss, "squared")
-    asked, squared = (
-        backend.averages(cache.rows, backend.losses(cache.rows, cache.outputs, loss))
-        for loss in losses
-    )
+    if options.loss in ("squared", "mismatch", "log-of-share"):
+        return np.ones(len(routed.batch))
+    asked = yield from backend.tests.mean_losses(routed.rows, routed.outputs, options.loss)
+    squared = yield from backend.tests.mean_losses(routed.rows, routed.outputs, "squared")
     with np.errstate(all="ignore"):
         return np.where(squared > 0, asked / squared, 1.0)
 
 
 def _topmost(batch: Batch, edits: Edits, accepted: Bools) -> Ints:
-    nodes, cells = edits.node[accepted], len(batch.nodes)
-    opened = np.bincount(batch.start[nodes], minlength=cells) - np.bincount(nodes, minlength=cells)
-    return np.flatnonzero(accepted & (offsets_of(opened)[1:][edits.node] == 0))
+    nodes = edits.node[accepted]
+    below_another = covered(batch.start[nodes], nodes, len(batch.nodes))
+    return np.flatnonzero(accepted & ~below_another[edits.node])
 
 
 def _levels(batch: Batch) -> Iterator[tuple[Ints, Ints]]:

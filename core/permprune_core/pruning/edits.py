@@ -2,23 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from permprune_core.arrays import Bools, Floats, Ints, joined_ranges, offsets_of, run_starts
+from permprune_core.arrays import Bools, Floats, Ints, covered, offsets_of
 from permprune_core.operators import CONSTANT
 from permprune_core.tree import ABSENT, Batch, Tree
 
 NO_SOURCE = -1
+_BLANK_IN_A_CONSTANT = {"arity": 0, "column": 0, "threshold": 0.0, "label": ABSENT}
 
 
 @dataclass(frozen=True)
 class Edits:
-    """Each replaces the subtree at `node` by the one at `source`, or else by `value`."""
+    """Each replaces the subtree at `node`: a hoist by the one at `source`, and else by `value`."""
 
     node: Ints
     source: Ints
     value: Floats
+
+    @classmethod
+    def constants(cls, node: Ints, value: Floats) -> Self:
+        return cls(node, np.full(len(node), NO_SOURCE), value)
 
     def __len__(self) -> int:
         return len(self.node)
@@ -33,96 +39,80 @@ class Edits:
     def removed(self, batch: Batch) -> Ints:
         return batch.size[self.node] - np.where(self.hoists, batch.size[self.source], 1)
 
-    def coverers(self, batch: Batch) -> Ints:
-        """For each node, the one of these disjoint edits that replaces it, or `len(self)`."""
-        coverers, sizes = np.full(len(batch.nodes), len(self)), batch.size[self.node]
-        coverers[joined_ranges(batch.start[self.node], sizes)] = np.repeat(
-            np.arange(len(self)), sizes
-        )
-        return coverers
-
-    def takers(self, batch: Batch) -> Ints:
-        """For each node, the edit that hoists it, or `len(self)` if none does."""
-        takers = np.full(len(batch.nodes), len(self))
-        takers[self.source[self.hoists]] = np.flatnonzero(self.hoists)
-        return takers
-
 
 def choose_compatible(batch: Batch, edits: Edits, p: Floats, nestable: Bools) -> Ints:
-    """Rank the edits, and drop each that overlaps a better one. Gives each tree's in rank order.
+    """Going from the best edit to the worst, take each whose nodes no edit has claimed yet.
 
-    An edit claims its whole subtree, except that a `nestable` hoist leaves its source free.
+    An edit claims its whole subtree, except that a `nestable` hoist leaves its source's free.
     """
-    tree, origin = batch.tree[edits.node], batch.nodes["origin"]
-    source_rank = np.where(edits.hoists, origin[edits.source], np.iinfo(np.int32).max)
-    ranked = np.lexsort((source_rank, origin[edits.node], p, -edits.removed(batch), tree))
+    ranked = _ranked(batch, edits, p)
+    node, source = edits.node[ranked], edits.source[ranked]
+    # A claim is the nodes before the free subtree and those after it, which may be empty.
+    first, stop = batch.start[node], node + 1
+    has_free = nestable[ranked] & (source != NO_SOURCE)
+    free_first = np.where(has_free, batch.start[source], first)
+    free_stop = np.where(has_free, source + 1, first)
 
-    tree, node = tree[ranked], edits.node[ranked]
-    free_last = np.where(nestable, edits.source, NO_SOURCE)[ranked]
-    first, free_first = batch.start[node], batch.start[free_last]
-
-    def claims(edit: Ints, other: Ints) -> Bools:
-        target = node[other]
-        inside = (first[edit] <= target) & (target <= node[edit])
-        return inside & ~((free_first[edit] <= target) & (target <= free_last[edit]))
-
-    chosen = np.zeros(len(edits), dtype=np.bool_)
-    waiting = np.arange(len(edits))
-    while len(waiting):  # each turn takes one edit from every tree
-        leads = run_starts(tree[waiting])
-        chosen[waiting[leads]] = True
-        best = waiting[leads][np.cumsum(leads) - 1]
-        waiting = waiting[~(claims(best, waiting) | claims(waiting, best))]
-    return ranked[chosen]
+    claimed, chosen = bytearray(len(batch.nodes)), []
+    columns = (ranked, first, free_first, free_stop, stop)
+    for number, a, b, c, d in zip(*(column.tolist() for column in columns), strict=True):
+        if claimed.find(1, c, d) < 0 and claimed.find(1, a, b) < 0:
+            claimed[a:b], claimed[c:d] = b"\1" * (b - a), b"\1" * (d - c)
+            chosen.append(number)
+    return np.array(chosen, dtype=np.int64)
 
 
-def replayable_sources(batch: Batch, edits: Edits) -> Ints:
-    """The sources that make the edits valid one at a time.
+def _ranked(batch: Batch, edits: Edits, p: Floats) -> Ints:
+    """By tree, and then by nodes saved, p-value, place, and source, with a constant last."""
+    place = batch.start + batch.depth  # in prefix order
+    source = np.where(edits.hoists, place[edits.source], len(place))
+    keys = (batch.tree[edits.node], -edits.removed(batch), p, place[edits.node], source)
+    return np.lexsort(keys[::-1])
+
+
+def replayable(edits: Edits) -> Edits:
+    """The same edits, valid one at a time.
 
     If an earlier hoist replaced an edit's source, the edit takes what stands there now.
     """
-    turn = np.arange(len(edits))
-    # The spare last cell is where NO_SOURCE looks.
-    replaced_by = np.full(len(batch.nodes) + 1, len(edits))
-    replaced_by[edits.node[edits.hoists]] = turn[edits.hoists]
-    sources = edits.source.copy()
-    while (stale := replaced_by[sources] < turn).any():
-        sources[stale] = edits.source[replaced_by[sources[stale]]]
-    return sources
+    stands_in: dict[int, int] = {}
+    sources = []
+    for node, source in zip(edits.node.tolist(), edits.source.tolist(), strict=True):
+        while source in stands_in:
+            source = stands_in[source]
+        if source != NO_SOURCE:
+            stands_in[node] = source
+        sources.append(source)
+    return replace(edits, source=np.array(sources, dtype=np.int64))
 
 
 def apply_edits(batch: Batch, edits: Edits) -> Batch:
-    """Make compatible edits by masking out the nodes that they discard."""
+    """Make compatible edits, by dropping nodes and turning others into constants."""
     hoists, constants = edits[edits.hoists], edits[~edits.hoists]
-    # A hoist discards what lies before and after its source. A constant keeps its own node.
-    firsts = np.concatenate([batch.start[edits.node], hoists.source + 1])
-    stops = np.concatenate([batch.start[hoists.source], hoists.node + 1, constants.node])
-    cells = len(batch.nodes) + 1
-    opened = np.bincount(firsts, minlength=cells) - np.bincount(stops, minlength=cells)
-    kept = np.cumsum(opened[:-1]) == 0
-    kept_before = offsets_of(kept)
+    # A hoist drops what lies before and after its source. A constant drops what lies below it.
+    firsts = (batch.start[hoists.node], hoists.source + 1, batch.start[constants.node])
+    stops = (batch.start[hoists.source], hoists.node + 1, constants.node)
+    kept = ~covered(np.concatenate(firsts), np.concatenate(stops), len(batch.nodes))
+    new_place = offsets_of(kept)
 
     nodes = batch.nodes.compress(kept)
-    nodes["size"] = (kept_before[1:] - kept_before[batch.start])[kept]
-    constants = constants[kept[constants.node]]
-    replaced = kept_before[constants.node]
-    nodes["op"][replaced] = CONSTANT
-    nodes["value"][replaced] = constants.value
-    nodes["arity"][replaced] = nodes["column"][replaced] = 0
-    if not batch.decides:
-        nodes["threshold"][replaced], nodes["label"][replaced] = 0, ABSENT
-    return replace(batch, nodes=nodes, offsets=kept_before[batch.offsets])
+    nodes["size"] = (new_place[1:] - new_place[batch.start])[kept]
+    constants = constants[kept[constants.node]]  # a later edit may have dropped one
+    replaced = new_place[constants.node]
+    nodes["op"][replaced], nodes["value"][replaced] = CONSTANT, constants.value
+    for field in _BLANK_IN_A_CONSTANT.keys() & (nodes.dtype.names or ()):
+        nodes[field][replaced] = _BLANK_IN_A_CONSTANT[field]
+    return replace(batch, nodes=nodes, offsets=new_place[batch.offsets])
 
 
-def replay(tree: Tree, changes: Sequence[tuple[int, int | None, object]]) -> Tree:
-    """The submitted tree after reported edits, each given as its node, source and value."""
-    batch = Batch.pack([tree.nodes])
+def replay(tree: Tree, changes: Sequence[tuple[int, int | None, float | None]]) -> Tree:
+    """The submitted tree after reported edits, each given as its node, source and value.
+
+    A node that becomes a leaf without a value keeps its own, as a decision node does.
+    """
     place = {origin: node for node, origin in enumerate(tree.nodes["origin"].tolist())}
     node = np.array([place[origin] for origin, _, _ in changes], dtype=np.int64)
     source = np.array([place.get(origin, NO_SOURCE) for _, origin, _ in changes], dtype=np.int64)
-    if batch.decides:
-        values = tree.nodes["value"][node]
-    else:
-        values = np.array([value or 0.0 for _, _, value in changes], dtype=np.float64)
-    nodes = apply_edits(batch, Edits(node, source, values)).nodes
-    return replace(tree, nodes=nodes)
+    given = np.array([value for _, _, value in changes], dtype=np.float64)
+    edits = Edits(node, source, np.where(np.isnan(given), tree.nodes["value"][node], given))
+    return replace(tree, nodes=apply_edits(Batch.pack([tree.nodes]), edits).nodes)

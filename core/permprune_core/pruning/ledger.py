@@ -1,17 +1,17 @@
 """The record of what was proposed and done to each tree of a tile."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
-from numpy.typing import NDArray
 
-from permprune_core.arrays import Bools, Floats, Ints, Records, offsets_of
-from permprune_core.pruning.edits import NO_SOURCE, Edits, replayable_sources
+from permprune_core.arrays import Bools, Floats, Ints, Records
+from permprune_core.backend import Outcome
+from permprune_core.pruning.edits import NO_SOURCE, Edits, replayable
 from permprune_core.tree import Batch
 
 
-class Decision(IntEnum):
+class Verdict(IntEnum):
     NOT_TESTED = 0
     APPLIED = 1
     REJECTED = 2  # by its q-value
@@ -21,72 +21,64 @@ class Decision(IntEnum):
     DEFERRED = 6  # accepted alone, but not reached together with the better edits
 
 
+_REFUSALS = {
+    Outcome.COUNTED: Verdict.REJECTED,
+    Outcome.NON_FINITE: Verdict.NON_FINITE,
+    Outcome.GUARDED: Verdict.GUARDED,
+}
+REFUSAL_BY_OUTCOME = np.array([_REFUSALS[outcome] for outcome in Outcome])
+
 # Nodes are numbered as in the submitted tree. An edit that needed no test has NaN for p and q.
 ENTRY = np.dtype(
-    [(name, np.int64) for name in ("id", "round", "node", "source", "removed", "decision")]
+    [(name, np.int64) for name in ("id", "round", "node", "source", "removed", "verdict")]
     + [("identical", np.bool_)]
     + [(name, np.float64) for name in ("value", "p", "q")]
 )
 
 
 @dataclass(frozen=True)
-class Verdicts:
+class Round:
     """One round's proposals, and the numbers of those to apply, in order."""
 
     edits: Edits
+    identical: Bools
     p: Floats
     q: Floats
-    decision: NDArray[np.int8]
+    verdict: Ints
     applied: Ints
-    identical: Bools
 
 
 class Ledger:
     def __init__(self, trees: int, explain: bool) -> None:
-        self._trees, self._explain = trees, explain
-        self._edits: list[Records] = []
-        self._proposals: list[Records] = []
+        self._explain = explain
+        self.edits: list[Records] = []
+        self.proposals: list[Records] = []
         self.largest_family = np.zeros(trees, dtype=np.int64)
+        self.tests = 0
 
-    def add_round(self, batch: Batch, verdicts: Verdicts) -> None:
-        applied = verdicts.applied
-        entries = self._entries(batch, verdicts, applied)
-        edits = verdicts.edits[applied]
-        entries["source"] = _origins(batch, replace(edits, source=replayable_sources(batch, edits)))
+    def add(self, batch: Batch, round_: Round) -> None:
+        edits, applied = round_.edits, round_.applied
         if self._explain:
-            judged = np.flatnonzero(verdicts.decision != Decision.NOT_TESTED)
-            self._proposals.append(self._entries(batch, verdicts, judged))
-        self._edits.append(entries)
+            judged = np.flatnonzero(round_.verdict != Verdict.NOT_TESTED)
+            source = np.where(edits.hoists, edits.source, len(batch.nodes))
+            judged = judged[np.lexsort((source[judged], edits.node[judged]))]
+            self.proposals.append(self._entries(batch, round_, judged, edits[judged]))
+        self.edits.append(self._entries(batch, round_, applied, replayable(edits[applied])))
 
-        tested = verdicts.edits.node[~np.isnan(verdicts.p)]
-        sizes = np.bincount(batch.ids[batch.tree[tested]], minlength=self._trees)
+        tested = edits.node[~np.isnan(round_.p)]
+        sizes = np.bincount(batch.ids_of(tested), minlength=len(self.largest_family))
         self.largest_family = np.maximum(self.largest_family, sizes)
+        self.tests += len(tested)
 
-    def edits(self) -> list[Records]:
-        return self._by_tree(self._edits)
-
-    def proposals(self) -> list[Records]:
-        return self._by_tree(self._proposals)
-
-    def _entries(self, batch: Batch, verdicts: Verdicts, which: Ints) -> Records:
-        edits = verdicts.edits[which]
-        entries = np.empty(len(which), dtype=ENTRY)
-        entries["id"] = batch.ids[batch.tree[edits.node]]
-        entries["round"] = len(self._edits) + 1
-        entries["node"] = batch.nodes["origin"][edits.node]
-        entries["source"] = _origins(batch, edits)
-        entries["removed"] = edits.removed(batch)
-        entries["decision"] = verdicts.decision[which]
-        entries["identical"] = verdicts.identical[which]
+    def _entries(self, batch: Batch, round_: Round, which: Ints, edits: Edits) -> Records:
+        origin, entries = batch.nodes["origin"], np.empty(len(which), dtype=ENTRY)
+        entries["id"] = batch.ids_of(edits.node)
+        entries["round"] = len(self.edits) + 1
+        entries["node"] = origin[edits.node]
+        entries["source"] = np.where(edits.hoists, origin[edits.source], NO_SOURCE)
+        entries["removed"] = round_.edits[which].removed(batch)  # not what earlier edits took
+        entries["verdict"] = round_.verdict[which]
+        entries["identical"] = round_.identical[which]
         entries["value"] = edits.value
-        entries["p"], entries["q"] = verdicts.p[which], verdicts.q[which]
+        entries["p"], entries["q"] = round_.p[which], round_.q[which]
         return entries
-
-    def _by_tree(self, rounds: list[Records]) -> list[Records]:
-        entries = np.concatenate([np.empty(0, dtype=ENTRY), *rounds])
-        ends = offsets_of(np.bincount(entries["id"], minlength=self._trees))[1:-1]
-        return np.split(entries.take(np.argsort(entries["id"], kind="stable")), ends)
-
-
-def _origins(batch: Batch, edits: Edits) -> Ints:
-    return np.where(edits.hoists, batch.nodes["origin"][edits.source], NO_SOURCE)

@@ -2,55 +2,41 @@
 
 import numpy as np
 
-from permprune_core.arrays import Records, run_offsets
-from permprune_core.backend import Backend, Cache, Reference, Work
-from permprune_core.formulas.proposals import constant_proposals
+from permprune_core.backend import Outcome
 from permprune_core.options import Options
 from permprune_core.pruning.edits import apply_edits, choose_compatible
-from permprune_core.pruning.judge import variant_tiles
-from permprune_core.pruning.ledger import Decision, Ledger, Verdicts
-from permprune_core.stats.permutation import Form, ceiling_of_interest, p_values, q_values
+from permprune_core.pruning.judge import Judge
+from permprune_core.pruning.ledger import REFUSAL_BY_OUTCOME, Ledger, Round, Verdict
+from permprune_core.stats.corrections import q_values
+from permprune_core.stats.flips import Form, plan_for
+from permprune_core.tree import Batch
+from permprune_core.work import Work
 
 
-def prune_in_one_pass(
-    backend: Backend, cache: Cache, options: Options, ledger: Ledger
-) -> Work[list[Records]]:
-    batch, rows = cache.batch, cache.rows
-    literal = options.rule == "rockett-literal"
-    reference = Reference(rows, cache.outputs, backend.spreads(cache.outputs))
-    before = backend.losses(rows, cache.outputs, options.loss)
-    no_allowance = backend.allowances(before, 0.0, False)
+def prune_in_one_pass(judge: Judge, options: Options, ledger: Ledger) -> Work[Batch]:
+    batch, literal = judge.batch, options.rule == "rockett-literal"
+    in_full = literal or options.explain
+    form = Form.POOLED if literal else Form.STRICT
+    plan = plan_for(judge.baseline.rows.count, options, form, in_full)
 
-    edits = constant_proposals(backend, cache)
-    trees = batch.tree[edits.node]
-    p = np.empty(len(edits))
-    for tile, outputs in variant_tiles(backend, cache, edits, np.ones(len(edits), dtype=np.bool_)):
-        variants = backend.snap(reference, outputs, trees[tile])
-        after = backend.losses(rows, variants, options.loss)
-        if literal:
-            pooled = backend.pooled(rows.weight, before, after, trees[tile])
-            p[tile] = yield from p_values(backend, pooled, options, Form.POOLED)
-        else:
-            differences = backend.differences(rows.weight, before, no_allowance, after, trees[tile])
-            p[tile] = yield from p_values(
-                backend, differences, options, Form.STRICT, ceiling_of_interest(options)
-            )
-        yield 0
-    non_finite = np.isnan(p)
-    p[non_finite] = 1.0
-    q = q_values(backend, p, run_offsets(trees), options)
+    edits = yield from judge.constants()
+    ceilings = np.full(len(edits), 1.0 if in_full else options.alpha)
+    tested = yield from judge.test(edits, plan, ceilings)
+    family = batch.tree[edits.node]
+    q = q_values(tested.p, family, np.bincount(family), options)
 
     # The literal rule accepts large p-values, which must not let a broken variant in.
-    accepted = np.flatnonzero((q > options.alpha if literal else q <= options.alpha) & ~non_finite)
+    passes = q > options.alpha if literal else q <= options.alpha
+    accepted = np.flatnonzero(passes & (tested.outcome == Outcome.COUNTED))
     # An ancestor saves more nodes, so the topmost accepted node on each branch wins.
-    nestable = np.zeros(len(accepted), dtype=np.bool_)
-    applied = accepted[choose_compatible(batch, edits[accepted], p[accepted], nestable)]
+    none = np.zeros(len(edits), dtype=np.bool_)
+    applied = accepted[
+        choose_compatible(batch, edits[accepted], tested.p[accepted], none[accepted])
+    ]
 
-    decision = np.where(non_finite, Decision.NON_FINITE, Decision.REJECTED).astype(np.int8)
-    decision[accepted] = Decision.OVERLAPPED
-    decision[applied] = Decision.APPLIED
-    ledger.add_round(
-        batch, Verdicts(edits, p, q, decision, applied, np.zeros(len(edits), np.bool_))
-    )
+    verdict = REFUSAL_BY_OUTCOME[tested.outcome]
+    verdict[accepted] = Verdict.OVERLAPPED
+    verdict[applied] = Verdict.APPLIED
+    ledger.add(batch, Round(edits, none, tested.p, q, verdict, applied))
     yield len(batch)
-    return apply_edits(batch, edits[applied]).unpack()
+    return apply_edits(batch, edits[applied])

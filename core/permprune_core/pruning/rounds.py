@@ -2,77 +2,91 @@
 
 import numpy as np
 
-from permprune_core.arrays import Bools, Ints, Records, offsets_of, run_offsets
-from permprune_core.backend import Work
-from permprune_core.formulas.proposals import all_proposals
+from permprune_core.arrays import Bools, Floats, Ints, offsets_of
+from permprune_core.backend import Proposals
+from permprune_core.options import Options
 from permprune_core.pruning.edits import Edits, apply_edits, choose_compatible
-from permprune_core.pruning.judge import Current, Judge, Trial
-from permprune_core.pruning.ledger import Decision, Ledger, Verdicts
-from permprune_core.stats.permutation import q_values
+from permprune_core.pruning.judge import Judge
+from permprune_core.pruning.ledger import REFUSAL_BY_OUTCOME, Ledger, Round, Verdict
+from permprune_core.stats.corrections import largest_acceptable_p, q_values
+from permprune_core.stats.flips import TestPlan, plan_for
+from permprune_core.tree import Batch
+from permprune_core.work import Work
 
 
-def prune_in_rounds(judge: Judge, testable: Bools, ledger: Ledger) -> Work[list[Records]]:
+def prune_in_rounds(judge: Judge, testable: Bools, options: Options, ledger: Ledger) -> Work[Batch]:
     """Gives the pruned trees. Those that are not `testable` get identical edits only."""
-    current = judge.take_submitted()
-    pruned: dict[int, Records] = {}
+    # With `explain` every p-value is reported, so every one is counted in full.
+    plan = plan_for(judge.baseline.rows.count, options, in_full=options.explain)
+    settled: list[Batch] = []
     while True:
-        batch = current.batch
-        verdicts = yield from _judge_round(judge, current, testable[batch.ids])
-        ledger.add_round(batch, verdicts)
-        edits = verdicts.edits[verdicts.applied]
-        changed = np.bincount(batch.tree[edits.node], minlength=len(batch)) > 0
-        settled = batch.select(~changed)
-        pruned.update(zip(settled.ids.tolist(), settled.unpack(), strict=True))
-        yield len(settled)
+        batch = judge.batch
+        round_ = yield from _judge_round(judge, testable[batch.ids], plan, options)
+        ledger.add(batch, round_)
+        edits = round_.edits[round_.applied]
+        changed = _count_by_tree(batch, edits.node) > 0
+        if not changed.all():
+            settled.append(batch.select(~changed))
+            yield len(settled[-1])
         if not changed.any():
-            return [pruned[number] for number in range(len(testable))]
-        del current  # or two rounds' caches would be alive at once
-        current = judge.evaluate(apply_edits(batch, edits).select(changed))
+            pruned = Batch.joined(settled)
+            return pruned.take(pruned.ids.argsort())
+        yield from judge.move_on(apply_edits(batch, edits).select(changed))
 
 
-def _judge_round(judge: Judge, current: Current, testable: Bools) -> Work[Verdicts]:
-    batch, options = current.batch, judge.options
-    edits = yield from all_proposals(judge.backend, current.validation)
-    trial = Trial(current, edits)
-    identical, hopeful = yield from judge.screen(trial, testable[trial.trees])
+def _judge_round(judge: Judge, testable: Bools, plan: TestPlan, options: Options) -> Work[Round]:
+    batch = judge.batch
+    proposals = yield from judge.propose()
+    edits, identical = proposals.edits, proposals.identical
 
     # A tree is tested only in a round that offers it nothing identical.
-    has_identical = np.bincount(trial.trees[identical], minlength=len(batch)) > 0
-    tested = (testable & ~has_identical)[trial.trees]
-    result = yield from judge.test(trial, tested & hopeful)
-    p = np.where(tested, result.p, np.nan)
-    q = p.copy()
-    q[tested] = q_values(judge.backend, p[tested], run_offsets(trial.trees[tested]), options)
+    is_tested = testable & (_count_by_tree(batch, edits.node[identical]) == 0)
+    tested = is_tested[batch.tree[edits.node]]
+    p, q, verdict = yield from _test(judge, proposals, tested, plan, options)
 
     accepted = np.flatnonzero(identical | (q <= options.alpha))
-    rank_p = np.where(identical, 0.0, p)[accepted]
+    rank_p = np.where(identical[accepted], 0.0, p[accepted])
     chosen = accepted[choose_compatible(batch, edits[accepted], rank_p, identical[accepted])]
-    applied = chosen[(yield from _pass_together(judge, current, edits[chosen], identical[chosen]))]
-
-    decision = np.where(tested, Decision.REJECTED, Decision.NOT_TESTED).astype(np.int8)
-    decision[result.guarded] = Decision.GUARDED
-    decision[result.non_finite] = Decision.NON_FINITE
-    decision[accepted] = Decision.OVERLAPPED
-    decision[chosen] = Decision.DEFERRED
-    decision[applied] = Decision.APPLIED
-    return Verdicts(edits, p, q, decision, applied, identical)
+    applied = chosen[(yield from _pass_together(judge, edits[chosen], identical[chosen], plan))]
+    verdict[accepted] = Verdict.OVERLAPPED
+    verdict[chosen] = Verdict.DEFERRED
+    verdict[applied] = Verdict.APPLIED
+    return Round(edits, identical, p, q, verdict, applied)
 
 
-def _pass_together(judge: Judge, current: Current, edits: Edits, identical: Bools) -> Work[Bools]:
+def _test(
+    judge: Judge, proposals: Proposals, tested: Bools, plan: TestPlan, options: Options
+) -> Work[tuple[Floats, Floats, Ints]]:
+    """Each tree's proposals as one family. Gives p, q, and the verdict on any that is refused."""
+    batch, edits = judge.batch, proposals.edits
+    p, q = np.where(tested, 1.0, np.nan), np.where(tested, 1.0, np.nan)
+    verdict = np.where(tested, Verdict.REJECTED, Verdict.NOT_TESTED)
+    hopeful = np.flatnonzero(tested & ~proposals.hopeless if plan.drops_hopeless else tested)
+    if len(hopeful):
+        family, sizes = batch.tree[edits.node[hopeful]], _count_by_tree(batch, edits.node)
+        ceilings = np.ones(len(batch))
+        if not options.explain:
+            ceilings = largest_acceptable_p(np.bincount(family, None, len(batch)), sizes, options)
+        result = yield from judge.test(edits[hopeful], plan, ceilings[family])
+        p[hopeful], verdict[hopeful] = result.p, REFUSAL_BY_OUTCOME[result.outcome]
+        small = result.p < 1
+        q[hopeful[small]] = q_values(result.p[small], family[small], sizes, options)
+    return p, q, verdict
+
+
+def _pass_together(judge: Judge, edits: Edits, identical: Bools, plan: TestPlan) -> Work[Bools]:
     """Edits that are harmless alone can be harmful together: keep each tree's longest safe run."""
-    offsets = run_offsets(current.batch.tree[edits.node])
-    lengths = np.diff(offsets)
-    has_company = np.repeat(lengths > 1, lengths)
+    tree = judge.batch.tree[edits.node]
+    has_company = np.bincount(tree)[tree] > 1
     passes = np.ones(len(edits), dtype=np.bool_)
+    if has_company.any():
+        passes[has_company] = yield from judge.pass_in_turn(
+            edits[has_company], identical[has_company], plan
+        )
+    failures_before = offsets_of(~passes)
+    first_of_tree = np.searchsorted(tree, tree)
+    return np.equal(failures_before[1:], failures_before[first_of_tree])
 
-    group = has_company & identical
-    trial = Trial(current, edits[group], cumulative=True)
-    passes[group], _ = yield from judge.screen(trial, np.zeros(len(trial.edits), dtype=np.bool_))
 
-    group = has_company & ~identical
-    trial = Trial(current, edits[group], cumulative=True)
-    result = yield from judge.test(trial, np.ones(len(trial.edits), dtype=np.bool_))
-    passes[group] = result.p <= judge.options.alpha
-
-    failures: Ints = offsets_of(~passes)
-    return np.equal(failures[1:], np.repeat(failures[offsets[:-1]], lengths))
+def _count_by_tree(batch: Batch, nodes: Ints) -> Ints:
+    return np.bincount(batch.tree[nodes], minlength=len(batch))

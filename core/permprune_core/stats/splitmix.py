@@ -4,6 +4,7 @@ The generator is that of Steele, Lea and Flood (2014). `kernels/flips.cu` comput
 """
 
 from enum import IntEnum
+from functools import lru_cache
 
 import numpy as np
 
@@ -29,11 +30,12 @@ def draw(states: Words, indices: Ints) -> Words:
     return mix(states + (indices + 1).astype(np.uint64) * _GOLDEN_GAMMA)
 
 
+@lru_cache
 def stream_key(seed: int, stream: Stream) -> int:
     return int(draw(np.array([seed], dtype=np.uint64), np.array([stream]))[0])
 
 
-def random_words(key: int, lines: Ints, width: int) -> Words:
-    """A matrix whose cell `(line, j)` depends on `key`, `line` and `j` alone."""
-    states = draw(np.array([key], dtype=np.uint64), lines)
+def random_words(key: int, numbers: Ints, width: int) -> Words:
+    """A matrix whose cell `(i, j)` depends on `key`, `numbers[i]` and `j` alone."""
+    states = draw(np.array([key], dtype=np.uint64), numbers)
     return draw(states[:, None], np.arange(width))

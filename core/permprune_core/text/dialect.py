@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 
 from permprune_core.arrays import Floats
 from permprune_core.errors import TreeError, quoted
+from permprune_core.forest import Forest
 from permprune_core.operators import Meaning, Operator, Protection, meaning_of
 from permprune_core.table import Label, Table, canonical, codes_of
 from permprune_core.text.builder import (
@@ -20,7 +21,9 @@ from permprune_core.text.builder import (
     function_symbol,
     variable_symbol,
 )
-from permprune_core.tree import Labels, Tree
+from permprune_core.text.compiled import CompiledText
+from permprune_core.tree import Batch, Labels, Tree
+from permprune_core.work import Work
 
 _COLUMNS_IN_A_MESSAGE = 8
 
@@ -38,23 +41,38 @@ class Notation(ABC):
     def write(self, tree: Tree) -> str | dict[str, Any]:
         """A node keeps its spelling if it was read in this scope, and else gets the dialect's."""
 
+    def read_all(self, sources: Sequence[object], compiled: CompiledText | None) -> Work[Forest]:
+        return self.read_each(enumerate(sources))
+
+    def read_each(self, sources: Iterable[tuple[int, object]]) -> Work[Forest]:
+        """One by one, each with its number. A text that is repeated is read once."""
+        outcomes: dict[int, Tree | TreeError] = {}
+        known: dict[object, Tree | TreeError] = {}
+        for number, source in sources:
+            key = source if isinstance(source, str) else number
+            if isinstance(source, Tree):
+                known[key] = source
+            elif key not in known:
+                try:
+                    known[key] = self.read(source)
+                except TreeError as error:
+                    known[key] = error
+                yield 0
+            outcomes[number] = known[key]
+        return Forest.of(outcomes, self.scope.labels)
+
+    def write_all(
+        self, formulas: Batch, sources: Sequence[object], compiled: CompiledText | None
+    ) -> Work[list[Any]]:
+        written = []
+        for position, source in enumerate(sources):
+            written.append(self.write_like(formulas.tree_at(position), source))
+            yield 0
+        return written
+
     def write_like(self, tree: Tree, source: object) -> str | dict[str, Any]:
         """In the form that `source` came in, where the dialect has several."""
         return self.write(tree)
-
-    def read_all(self, sources: Sequence[object]) -> list[Tree | TreeError]:
-        """A text that is repeated is read once."""
-        outcomes: list[Tree | TreeError] = []
-        known: dict[object, Tree | TreeError] = {}
-        for number, source in enumerate(sources):
-            key = source if isinstance(source, str) else number
-            if key not in known:
-                try:
-                    known[key] = source if isinstance(source, Tree) else self.read(source)
-                except TreeError as error:
-                    known[key] = error
-            outcomes.append(known[key])
-        return outcomes
 
 
 @dataclass(frozen=True)

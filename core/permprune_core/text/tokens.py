@@ -3,21 +3,28 @@
 import re
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
-from permprune_core.arrays import Ints
+from permprune_core.arrays import Ints, costed_tiles
 from permprune_core.errors import TreeError, quoted
+from permprune_core.forest import Forest
 from permprune_core.operators import CONSTANT, TABLE, VARIABLE, Operator, Protection
-from permprune_core.text.builder import Symbol, constant_symbol
+from permprune_core.text.builder import Symbol, at_arity, constant_symbol
+from permprune_core.text.bulk import forest_of
+from permprune_core.text.compiled import CompiledText, Grammar
 from permprune_core.text.dialect import Notation, Scope
 from permprune_core.text.printer import Layout, Shape, print_trees
 from permprune_core.tree import ABSENT, BOOLEAN, Batch, Tree
+from permprune_core.work import Work
 
 UNSIGNED_NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 SIGNED_NUMBER = re.compile(f"[-+]?{UNSIGNED_NUMBER}")
+_TEXT_PER_PAUSE = 2**22  # characters, for the compiled reader
+_NODES_PER_PAUSE = {False: 2**14, True: 2**20}  # by whether the printer is compiled
 
 
 class TokenError(Exception):
@@ -40,6 +47,8 @@ class TextNotation(Notation):
     PLAIN_NAME: ClassVar[re.Pattern[str]]  # a name that TOKEN keeps in one piece
     TOKEN: ClassVar[str]
     AFTER_NAME: ClassVar[str]  # a lookahead that holds where a name ends
+    GRAMMAR: ClassVar[Grammar]
+    UNUSUAL: ClassVar[str] = "(?!)"  # whatever else the compiled reader would misread
 
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)
@@ -47,6 +56,8 @@ class TextNotation(Notation):
         self._awkward = {n for n in scope.columns if n and not self.PLAIN_NAME.fullmatch(n)}
         names = "|".join(map(re.escape, sorted(self._awkward, key=len, reverse=True)))
         self._token = re.compile(f"(?:{names or '(?!)'}){self.AFTER_NAME}|{self.TOKEN}")
+        numeric = (re.escape(name) for name in scope.columns if SIGNED_NUMBER.fullmatch(name))
+        self._unusual = re.compile("|".join(filter(None, [names, *numeric, self.UNUSUAL])))
         self._leaves: dict[str, Symbol] = {}
         self._functions: dict[str, Symbol] = {}
         self._names: dict[tuple[Operator, int, Protection | None], str] = {}
@@ -69,6 +80,32 @@ class TextNotation(Notation):
             match = next(islice(self._token.finditer(source), fault.token, None), None)
             character = match.start() if match else len(source)
             raise fault.error.at(f"character {character + 1}") from None
+
+    def read_all(self, sources: Sequence[object], compiled: CompiledText | None) -> Work[Forest]:
+        if compiled is None:
+            return (yield from self.read_each(enumerate(sources)))
+        texts = [source if isinstance(source, str) else "" for source in sources]
+        if self._unusual.pattern != TextNotation.UNUSUAL:
+            texts = ["" if self._unusual.search(text) else text for text in texts]
+        parts, is_left = [], np.full(len(texts), True)
+        for tile in costed_tiles(np.array([len(text) + 1 for text in texts]), _TEXT_PER_PAUSE):
+            scanned, numbers = compiled.scan(texts[tile], self.GRAMMAR), np.r_[tile]
+            parts.append(forest_of(scanned, numbers, self._symbol_of, self.scope.labels))
+            is_left[parts[-1].formulas.ids] = False
+            yield 0
+        if is_left.any() or not parts:
+            left = np.flatnonzero(is_left).tolist()
+            parts.append((yield from self.read_each((number, sources[number]) for number in left)))
+        return Forest.joined(parts)
+
+    def _symbol_of(self, token: str, arity: int) -> Symbol:
+        """The compiled reader takes every character beyond ASCII for a letter."""
+        if not token.isascii() and (token != token.strip() or not self._token.fullmatch(token)):
+            raise unexpected(token, "a name")
+        return at_arity(self.operator(token, arity), arity) if arity else self.leaf(token)
+
+    def operator(self, token: str, arity: int) -> Symbol:
+        return self.function(token)
 
     def opens_call(self, token: str) -> bool:
         return token[-1:] == "(" and token != "(" and token not in self._awkward
@@ -106,6 +143,17 @@ class TextNotation(Notation):
     def write(self, tree: Tree) -> str:
         [text] = print_trees(self.laid_out(Batch.pack([tree.nodes], tree.labels)))
         return text
+
+    def write_all(
+        self, formulas: Batch, sources: Sequence[object], compiled: CompiledText | None
+    ) -> Work[list[Any]]:
+        layout, texts = self.laid_out(formulas), []
+        printer = compiled.print_trees if compiled else print_trees
+        for tile in costed_tiles(formulas.lengths, _NODES_PER_PAUSE[bool(compiled)]):
+            nodes = slice(formulas.offsets[tile.start], formulas.offsets[tile.stop])
+            texts += printer(replace(layout, batch=formulas.tile(tile), look=layout.look[nodes]))
+            yield 0
+        return texts
 
     def laid_out(self, batch: Batch) -> Layout:
         labels, numbers = self.scope.labels, batch.nodes["label"].astype(np.int64)

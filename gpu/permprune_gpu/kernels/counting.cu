@@ -1,57 +1,154 @@
-// A thread owns one line. `moments` holds every line's sum, and then every sum of squares.
-KERNEL integers(i64 threads, i64 width, const double* differences, double* matrix,
-                double* moments) {
-    THREAD(line);
-    const double* cells = differences + line * width;
-    double largest = 0;
-    bool finite = true;
-    for (i64 row = 0; row < width; ++row) {
-        finite = finite && isfinite(cells[row]);
-        largest = fmax(largest, fabs(cells[row]));
-    }
+// Counts the flips whose flipped differences sum to at least `least`. Here a lane is a flip.
+//
+// The differences are whole numbers of up to 52 bits. They are first added roughly, in 32 bits and
+// several at a time: a table holds the sum of every subset of LOOKUP_BITS of them. Only flips that
+// come too close to call are added again exactly.
+
+constexpr int TABLES_PER_WORD = WORD_BITS / LOOKUP_BITS;
+constexpr int TABLE_ENTRIES = 1 << LOOKUP_BITS;
+static_assert(WORD_BITS % LOOKUP_BITS == 0 && TABLES_PER_WORD * TABLE_ENTRIES <= TABLE_CELLS, "");
+
+struct Moments {
+    double sum, squares, magnitude;
+};
+
+// Scales by the largest power of two with max|d| * width <= 2**52, and rounds, in place.
+DEVICE Moments make_whole(double* cells, const Tests& tests, double largest) {
     // max|d| * width is built from its exponents, as the product itself could overflow.
     int exponent, extra;
-    const double fraction = frexp(frexp(finite ? largest : 0.0, &exponent) * width, &extra);
+    const double fraction = frexp(frexp(largest, &exponent) * tests.width, &extra);
     const int shift = EXACT_BITS - exponent - extra + (fraction == 0.5);
-    double sum = 0, squares = 0;
-    for (i64 row = 0; row < width; ++row) {
-        const double whole = finite ? rint(ldexp(cells[row], shift)) : 0.0;
-        matrix[line * width + row] = whole;
-        sum += whole;
-        squares += whole * whole;
+    const double factor = ldexp(1.0, shift / 2), other_factor = ldexp(1.0, shift - shift / 2);
+    Reals sum = filled(0), squares = filled(0), magnitude = filled(0);
+    for (i64 first = 0; first < tests.stride; first += LANES) {
+        const double cells_left = tests.width - first;
+        EACH_LANE {
+            const double whole = choose(lane < cells_left, rint(cells[first + lane] * factor * other_factor), 0.0);
+            cells[first + lane] = whole;
+            sum[lane] += whole;
+            squares[lane] += whole * whole;
+            magnitude[lane] += fabs(whole);
+        }
     }
-    moments[line] = finite ? sum : not_a_number();
-    moments[threads + line] = squares;
+    return {total(sum), total(squares), total(magnitude)};
 }
 
-// A thread owns one cell.
-KERNEL take_lines(i64 threads, i64 width, const double* matrix, const i64* lines, double* results) {
-    THREAD(cell);
-    results[cell] = matrix[lines[cell / width] * width + cell % width];
-}
-
-// The product has a line per flip and a cell per test. A thread owns `stride` flips of one test,
-// so neighbours read neighbouring cells.
-KERNEL count_reached(i64 threads, i64 tests, i64 flips, i64 stride, const double* product,
-                     double least, u64* counts) {
-    THREAD(share);
-    const i64 test = share % tests, first = share / tests * stride;
-    u64 reached = 0;
-    for (i64 flip = first; flip < first + stride && flip < flips; ++flip) {
-        reached += product[flip * tests + test] >= least;
+// Infinite if any is not finite.
+DEVICE double largest_magnitude(const double* cells, i64 width) {
+    Reals largest = filled(0);
+    for (i64 first = 0; first < width; first += LANES) {
+        const double cells_left = width - first;
+        EACH_LANE {
+            const double own = choose(lane < cells_left, finite_or(fabs(cells[first + lane]), INFINITE), 0.0);
+            largest[lane] = choose(own > largest[lane], own, largest[lane]);
+        }
     }
-    atomicAdd(counts + test, reached);
+    return halved(largest, [](double a, double b) { return choose(a > b, a, b); });
 }
 
-// A thread owns one family, and walks it from the largest p-value down.
-KERNEL adjust(i64 threads, const double* p, const i64* order, const i64* families,
-              const double* factors, double* q) {
-    THREAD(family);
-    const i64 first = families[family], size = families[family + 1] - first;
-    double least = 1;
-    for (i64 rank = size; rank > 0; --rank) {
-        const i64 test = order[first + rank - 1];
-        least = fmin(least, p[test] * ((double)size / rank) * factors[family]);
-        q[test] = least;
+// Gives the most by which the rough sum of any subset, times `unit`, can be off.
+DEVICE double make_tables(const double* cells, const Tests& tests, double unit, int* tables) {
+    const double per_unit = 1 / unit;
+    for (i64 table = 0; table * LOOKUP_BITS < tests.width; ++table) {
+        Lanes<int> entries;
+        EACH_LANE entries[lane] = 0;
+        for (int bit = 0; bit < LOOKUP_BITS; ++bit) {
+            const int rough = (int)rint(cells[table * LOOKUP_BITS + bit] * per_unit);
+            EACH_LANE entries[lane] += lane >> bit & 1 ? rough : 0;
+        }
+        EACH_LANE if (lane < TABLE_ENTRIES) tables[table * TABLE_ENTRIES + lane] = entries[lane];
+    }
+    return sum_of_span({0, tests.stride}, [&](i64 first, Reals& errors) {
+        EACH_LANE errors[lane] += fabs(cells[first + lane] - rint(cells[first + lane] * per_unit) * unit);
+    });
+}
+
+// A group owns one test. It settles the test if that needs no flips, and else makes its tables.
+KERNEL prepare(i64 group, Rows rows, Baseline baseline, Tests tests, int* tables, int* thresholds) {
+    Tally& tally = tests.tallies[group];
+    const auto settle = [&](int outcome, i64 count) {
+        ONE_LANE(0) tally.outcome = outcome, tally.count = count;
+    };
+    if (tally.spent > BUDGET_SHARES) return settle(OUTCOME_COUNTED, tests.flips);
+    double* cells = tests.differences + group * tests.stride;
+    const double largest = largest_magnitude(cells, tests.width);
+    if (!is_finite(largest)) return settle(OUTCOME_NON_FINITE, 0);
+    if (is_guarded(rows, baseline, tests, group)) return settle(OUTCOME_GUARDED, 0);
+
+    // All zeros always tie, and no flip gets near a huge |T|.
+    const Moments moments = make_whole(cells, tests, largest);
+    if (moments.squares == 0) return settle(OUTCOME_COUNTED, tests.form == FORM_STRICT ? 0 : tests.flips);
+    if (tests.form != FORM_POOLED && moments.sum * moments.sum > 2 * NEGLIGIBLE_EXPONENT * moments.squares) {
+        return settle(OUTCOME_COUNTED, moments.sum > 0 ? tests.flips : 0);
+    }
+
+    synchronise();
+    int exponent;
+    frexp(moments.magnitude, &exponent);
+    const double unit = ldexp(1.0, exponent - 30);  // so that no rough sum can overflow
+    const double error = make_tables(cells, tests, unit, tables + group * words_for(tests.width) * TABLE_CELLS);
+    ONE_LANE(0) {
+        tally.is_open = 1;
+        thresholds[2 * group] = (int)ceil((tests.least - error) / unit);      // may reach `least`
+        thresholds[2 * group + 1] = (int)ceil((tests.least + error) / unit);  // surely does
+    }
+}
+
+OUT_OF_LINE Reals exact_sums(const double* cells, i64 width, const unsigned* words) {
+    Reals sums = filled(0);
+    for (i64 first = 0; first < width; first += WORD_BITS, words += FLIP_BATCH) {
+        Lanes<u64> bits;
+        EACH_LANE bits[lane] = words[lane];
+        for (int bit = 0; bit < smaller(WORD_BITS, width - first); ++bit) {
+            const double cell = cells[first + bit];
+            EACH_LANE sums[lane] += choose(bits[lane] & 1ULL << bit, cell, 0.0);
+        }
+    }
+    return sums;
+}
+
+// Of the FLIP_SETS sets of 32 flips whose words start here, counts among the first `wanted`.
+DEVICE int count_sets(const Tests& tests, i64 test, const int* table, const int* thresholds,
+                      const unsigned* words, int wanted) {
+    Lanes<int> sums[FLIP_SETS], counts;
+    EACH_SET EACH_LANE sums[set][lane] = 0;
+    const unsigned* word = words;
+    for (i64 first = 0; first < tests.width; first += WORD_BITS, word += FLIP_BATCH) {
+        const int bits = smaller(WORD_BITS, tests.width - first);
+        for (int shift = 0; shift < bits; shift += LOOKUP_BITS, table += TABLE_ENTRIES) {
+            EACH_SET add_entries(sums[set], table, view(word + set * LANES), shift);
+        }
+    }
+
+    // One sum gives both the count and, in its upper half, the number of doubtful flips.
+    const int maybe = thresholds[0], surely = thresholds[1], DOUBT = 1 << 16;
+    EACH_LANE counts[lane] = 0;
+    EACH_SET EACH_LANE {
+        const int sum = sums[set][lane], own = sum >= surely ? 1 : sum >= maybe ? DOUBT : 0;
+        counts[lane] += set * LANES + lane < wanted ? own : 0;
+    }
+    const int count = total(counts);
+    if (count < DOUBT) return count;
+
+    EACH_LANE counts[lane] = 0;
+    const double least = tests.least;
+    for (int set = 0; set < FLIP_SETS; ++set) {
+        const Reals exact = exact_sums(tests.differences + test * tests.stride, tests.width, words + set * LANES);
+        EACH_LANE counts[lane] += (exact[lane] >= least) & (set * LANES + lane < wanted);
+    }
+    return total(counts);
+}
+
+// A group owns one share of `flips` flips for one test, and stops once the test is past its limit.
+KERNEL count(i64 group, Tests tests, const int* tables, const int* thresholds, const i64* limits,
+             const unsigned* matrix, i64 flips, i64 shares) {
+    const i64 test = group % tests.count, words = words_for(tests.width), step = FLIP_SETS * LANES;
+    Tally& tally = tests.tallies[test];
+    if (!tally.is_open) return;
+    int counted = peek(&tally.count);
+    for (i64 flip = group / tests.count * step; flip < flips && counted <= limits[test]; flip += shares * step) {
+        const unsigned* own = matrix + flip / FLIP_BATCH * words * FLIP_BATCH + flip % FLIP_BATCH;
+        const int found = count_sets(tests, test, tables + test * words * TABLE_CELLS, thresholds + 2 * test, own, flips - flip);
+        if (found) counted = add_to(&tally.count, found);
     }
 }

@@ -1,73 +1,85 @@
+// Decision trees. A row reaches a node exactly when its leaf lies in that node's slice.
+
+struct Routes {
+    const Split* nodes;
+    const double* shares;
+    i64 classes;  // 0 without shares
+    int* leaves;  // `width` for each tree
+};
+
 // What a node gives as a leaf: its value or, if there are shares, the true class's share.
-__device__ inline double leaf_output(const Decision& node, const double* shares, i64 classes,
-                                     double target) {
-    return classes ? shares[(i64)node.value * classes + (i64)target] : node.value;
+DEVICE double as_leaf(const Routes& routes, i64 node, double target) {
+    const double value = routes.nodes[node].value;
+    return routes.classes ? routes.shares[(i64)value * routes.classes + (i64)target] : value;
 }
 
-__device__ inline bool reaches(const Decision* nodes, i64 node, i64 leaf) {
-    return node - nodes[node].size < leaf && leaf <= node;
+// The nearest float32, also where that is subnormal and a GPU would make it 0.
+DEVICE double rounded_to_float32(double x) {
+    return fabs(x) < 0x1p-126 ? rint(x * 0x1p149) * 0x1p-149 : through_float32(x);
 }
 
-// A thread owns one row of one tree.
-KERNEL route(i64 threads, i64 width, const Decision* nodes, const double* shares, i64 classes,
-             const double* target, const Link* links, const i64* offsets, const double* columns,
-             i64* leaves, double* outputs) {
-    THREAD(cell);
-    const i64 row = cell % width;
-    i64 at = offsets[cell / width + 1] - 1;
-    while (nodes[at].arity) {
-        const Decision& node = nodes[at];
-        const Link* branches = links + links[at].first_child;
-        double x = columns[node.column * width + row];
-        if (node.op == OP_SPLIT_FLOAT32) x = (float)x;
-        int branch = node.missing;
-        for (int slot = node.arity - 1; slot >= 0; --slot) {  // backwards: the first match stays
-            const double condition = nodes[branches[slot].child].branch;
-            if (node.op == OP_SPLIT_CATEGORY ? x == condition : x <= condition) branch = slot;
+DEVICE i64 branch_taken(const Split* nodes, i64 at, double x) {
+    const Split& node = nodes[at];
+    if (node.op == OP_SPLIT_FLOAT32) x = rounded_to_float32(x);
+    i64 matched = -1, missing = -1, child = at - 1;
+    for (int slot = node.arity - 1; slot >= 0; --slot) {  // backwards, so that the first match stays
+        const double condition = nodes[child].branch;
+        if (node.op == OP_SPLIT_CATEGORY ? x == condition : x <= condition) matched = child;
+        if (slot == node.missing) missing = child;
+        child -= nodes[child].size;
+    }
+    return matched < 0 ? missing : matched;
+}
+
+// A group owns one span of one tree. Its rows part ways, so each lane goes alone.
+KERNEL route(i64 group, Rows rows, Routes routes, i64 trees, const i64* roots, double* outputs) {
+    const i64 tree = group % trees;
+    const Span span = span_of(rows, group / trees, rows.width);
+    SHARED_OUT(row, span.first, span.stop) {
+        i64 at = roots[tree];
+        while (routes.nodes[at].arity) {
+            at = branch_taken(routes.nodes, at, rows.columns[routes.nodes[at].column * rows.width + row]);
         }
-        at = branches[branch].child;
+        routes.leaves[tree * rows.width + row] = at;
+        outputs[tree * rows.width + row] = as_leaf(routes, at, rows.target[row]);
     }
-    leaves[cell] = at;
-    outputs[cell] = leaf_output(nodes[at], shares, classes, target[row]);
 }
 
-// A thread owns one row of one wanted edit. coverers[leaf] is the edit that swallows the leaf.
-KERNEL collapse(i64 threads, i64 width, const Decision* nodes, const double* shares, i64 classes,
-                const double* target, const i64* collapsed, const i64* wanted, const i64* trees,
-                const i64* coverers, i64 cumulative, const i64* leaves, double* outputs) {
-    THREAD(cell);
-    const i64 line = cell / width, row = cell % width, edit = wanted[line];
-    i64 end = leaves[trees[line] * width + row];
-    if (cumulative) {
-        if (coverers[end] <= edit) end = collapsed[coverers[end]];
-    } else if (reaches(nodes, collapsed[edit], end)) {
-        end = collapsed[edit];
+// A group owns one span of one wanted edit. Unless `swallowed_by` is null, it has for each leaf the
+// edit that replaces it, and the edits before the wanted one count too.
+KERNEL collapse(i64 group, Rows rows, Routes routes, const i64* collapsed, i64 count,
+                const i64* wanted, const i64* trees, const i64* swallowed_by, double* outputs) {
+    const i64 place = group % count, edit = wanted[place], node = collapsed[edit];
+    const Span span = span_of(rows, group / count, rows.width);
+    SHARED_OUT(row, span.first, span.stop) {
+        i64 end = routes.leaves[trees[place] * rows.width + row];
+        if (swallowed_by && swallowed_by[end] < edit) end = collapsed[swallowed_by[end]];
+        if (node - routes.nodes[node].size < end && end < node) end = node;
+        outputs[place * rows.width + row] = as_leaf(routes, end, rows.target[row]);
     }
-    outputs[cell] = leaf_output(nodes[end], shares, classes, target[row]);
 }
 
-// A thread owns one node. Neighbours share a tree, so they read the same leaves.
-KERNEL leaf_losses(i64 threads, i64 width, const Decision* nodes, const double* shares, i64 classes,
-                   const double* target, i64 loss, const double* weight, const i64* trees,
-                   const i64* leaves, double* totals) {
-    THREAD(node);
-    double total = 0;
-    for (i64 row = 0; row < width; ++row) {
-        if (!reaches(nodes, node, leaves[trees[node] * width + row])) continue;
-        const double output = leaf_output(nodes[node], shares, classes, target[row]);
-        total += weight[row] * loss_between(output, target[row], loss);
-    }
-    totals[node] = total;
+// A group owns one node.
+KERNEL leaf_losses(i64 group, Rows rows, Routes routes, i64 loss, const i64* trees, double* totals) {
+    const int last = group, first = last - routes.nodes[last].size + 1;
+    const int* leaves = routes.leaves + trees[group] * rows.width;
+    const double sum = sum_of_rows(rows, [&](i64 row, Reals& sums) {
+        const auto reaches = [&](int lane) { return (first <= leaves[row + lane]) & (leaves[row + lane] <= last); };
+        if (!any(reaches)) return;
+        Reals output;
+        EACH_LANE output[lane] = as_leaf(routes, group, rows.target[row + lane]);
+        Reals losses = losses_of(loss, output, view(rows.target + row));
+        EACH_LANE losses[lane] = choose(reaches(lane), losses[lane], 0.0);
+        add_weighted(sums, losses, rows, row);
+    });
+    ONE_LANE(0) totals[group] = sum;
 }
 
-// A thread owns one node and its line of totals, which starts as zeros.
-KERNEL class_counts(i64 threads, i64 width, const Decision* nodes, const double* target,
-                    i64 classes, const double* weight, const i64* trees, const i64* leaves,
+// A group owns one tree, and each lane some of its leaves. The totals start as zeros.
+KERNEL class_counts(i64 group, Rows rows, Routes routes, i64 classes, const double* weight,
                     double* totals) {
-    THREAD(node);
-    if (nodes[node].arity) return;
-    for (i64 row = 0; row < width; ++row) {
-        if (leaves[trees[node] * width + row] != node) continue;
-        totals[node * classes + (i64)target[row]] += weight[row];
+    for (i64 row = 0; row < rows.count; ++row) {
+        const i64 leaf = routes.leaves[group * rows.width + row];
+        ONE_LANE(leaf) totals[leaf * classes + (i64)rows.target[row]] += weight[row];
     }
 }

@@ -1,52 +1,113 @@
-// The operator table's C expressions, applied to nodes.
+// Applies the operator table's C expressions. The lists of cases are generated from the table.
 
-#define NOT_A_NUMBER not_a_number()
-__device__ inline double choose(bool which, double a, double b) { return which ? a : b; }
-__device__ inline double finite_or(double a, double b) { return isfinite(a) ? a : b; }
-__device__ inline double power(double a, double b) { return pow(a, b); }
+DEVICE double finite_or(double a, double b) { return choose(is_finite(a), a, b); }
 
-__device__ inline double floored_mod(double a, double b) {
+DEVICE double power(double a, double b) { return choose(b == 2, a * a, pow(a, b)); }
+
+DEVICE double floored_mod(double a, double b) {
     const double remainder = fmod(a, b);
     if (remainder == 0) return copysign(0.0, b);
     return (remainder < 0) != (b < 0) ? remainder + b : remainder;
 }
 
-__device__ inline double apply(const Node& node, double a, double b = 0, double c = 0, double d = 0) {
-    switch (node.op) { OPERATOR_CASES }
-    return NOT_A_NUMBER;
-}
+#define OPERANDS \
+    [[maybe_unused]] const double a = first[lane], b = second[lane], c = third[lane], d = fourth[lane]
 
-// One row's view of the stored node values, with one node's value overridden.
-struct RowView {
-    const double* values;  // already offset to the row
-    i64 width;
-    i64 overridden;
-    double replacement;
+// The `switch` stands outside the loop over the lanes.
+#define CASE(code, expression)      \
+    case code:                      \
+        EACH_LANE {                 \
+            OPERANDS;               \
+            result[lane] = (expression); \
+        }                           \
+        break;
 
-    __device__ double at(i64 node) const {
-        return node == overridden ? replacement : values[node * width];
+OUT_OF_LINE Reals apply(const Node& node, View<double> first, View<double> second,
+                        View<double> third, View<double> fourth) {
+    const double threshold = node.threshold, fallback = node.value;
+    const bool is_power = node.op == OP_POW || node.op == OP_SAFE_POW || node.op == OP_POW_ABS;
+    const bool is_square = is_power && !any([&](int lane) { return second[lane] != 2; });
+    Reals result;
+    switch (is_square ? (int)OP_SQUARE : node.op) {
+        OPERATOR_CASES
+        default: result = filled(NOT_A_NUMBER);
     }
-};
-
-__device__ inline double compute(const Node* nodes, const Link* links, i64 at, RowView row) {
-    const Node& node = nodes[at];
-    const Link* operands = links + links[at].first_child;
-    double result = row.at(operands[0].child);
-    if (node.arity == 1) return apply(node, result);
-    if (node.op == OP_IF_THEN_ELSE) return row.at(operands[result != 0 ? 1 : 2].child);
-    if (node.op == OP_IF_LE) {
-        return row.at(operands[result <= row.at(operands[1].child) ? 2 : 3].child);
-    }
-    if (node.op == OP_MULADD || node.op == OP_CLAMP) {
-        const double a = result, b = row.at(operands[1].child), c = row.at(operands[2].child);
-        return node.op == OP_MULADD ? a * b + c : a > c ? c : a < b ? b : a;
-    }
-    if (node.op == OP_PIECEWISE) {
-        for (int k = 0; k < node.arity; k += 2) {
-            if (row.at(operands[k + 1].child) != 0) return row.at(operands[k].child);
-        }
-        return not_a_number();
-    }
-    for (int k = 1; k < node.arity; ++k) result = apply(node, result, row.at(operands[k].child));
     return result;
 }
+
+// The derivative by operand 0 or 1, or NaN unless the operator is affine in that operand.
+DEVICE Reals slope_of(const Node& node, int operand, View<double> first, View<double> second) {
+    const double threshold = node.threshold;
+    View<double> third = second, fourth = second;
+    Reals result;
+    switch (2 * node.op + operand) {
+        SLOPE_CASES
+        default: result = filled(NOT_A_NUMBER);
+    }
+    return result;
+}
+
+// A node of three or more operands, the first two of which have been taken.
+template <class Next>
+DEVICE Reals apply_to_many(const Node& node, View<double> a, View<double> b, Next& next) {
+    if (!IS_VARIADIC(node.op)) {
+        View<double> c = next();
+        return apply(node, a, b, c, node.arity == 4 ? next() : c);
+    }
+    Reals result = apply(node, a, b, b, b), condition = b;
+    for (int taken = 2; taken < node.arity; ++taken) {
+        View<double> operand = next();
+        if (node.op != OP_PIECEWISE) {
+            result = apply(node, result, operand, operand, operand);
+            continue;
+        }
+        View<double> own_condition = next();
+        ++taken;
+        EACH_LANE {
+            const bool is_open = condition[lane] == 0;
+            result[lane] = choose(is_open & (own_condition[lane] != 0), operand[lane], result[lane]);
+            condition[lane] = choose(is_open, own_condition[lane], condition[lane]);
+        }
+    }
+    return result;
+}
+
+// `next()` gives the operands in turn. `result` may be one of them.
+template <class Next>
+DEVICE void compute(const Node& node, Next next, Reals& result) {
+    const double threshold = node.threshold, fallback = node.value;
+    View<double> first = next();
+    View<double> second = node.arity > 1 ? next() : first;
+    if (node.arity > 2) return assign(result, apply_to_many(node, first, second, next));
+    View<double> third = second, fourth = second;
+    switch (node.op) {
+        ARITHMETIC_CASES  // too quick to be worth a call
+        default: assign(result, apply(node, first, second, second, second));
+    }
+}
+
+DEVICE double softplus(double a) { return choose(a > 0, a, 0.0) + log1p(exp(-fabs(a))); }
+
+// The loss of output `a` against target `b`.
+OUT_OF_LINE Reals other_losses(i64 loss, View<double> first, View<double> second) {
+    View<double> third = second, fourth = second;
+    Reals result;
+    switch (loss) {
+        CASE(LOSS_ABSOLUTE, fabs(a - b))
+        CASE(LOSS_LOG, softplus(choose(b > 0, -a, a)))
+        CASE(LOSS_ZERO_ONE, choose(a != a, a, (a > 0) != (b > 0) ? 1.0 : 0.0))
+        CASE(LOSS_MISMATCH, a != b ? 1.0 : 0.0)
+        CASE(LOSS_LOG_OF_SHARE, -log(choose(a < LEAST_SHARE, LEAST_SHARE, a)))
+        default: result = first;
+    }
+    return result;
+}
+
+DEVICE Reals losses_of(i64 loss, View<double> output, View<double> target) {
+    if (loss != LOSS_SQUARED) return other_losses(loss, output, target);
+    Reals result;
+    EACH_LANE result[lane] = (output[lane] - target[lane]) * (output[lane] - target[lane]);
+    return result;
+}
+
+DEVICE bool is_class_loss(i64 loss) { return loss == LOSS_LOG || loss == LOSS_ZERO_ONE; }

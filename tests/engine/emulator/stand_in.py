@@ -1,137 +1,115 @@
 """The few CuPy calls that `permprune_gpu` makes, stricter than CuPy is.
 
-Device arrays are their own type and never convert implicitly. New memory holds junk. Kernel
-arguments must be contiguous and match the C signature.
+Device arrays are their own type and never convert implicitly. New memory holds junk. The kernels
+are the host's portable build or, with `warps`, the CUDA source on real threads, which is slow.
 """
 
 import ctypes
+import math
+import weakref
 from collections import Counter
 from types import SimpleNamespace
 
 import numpy as np
 
-from tests.engine.emulator.build import build, signatures
+from permprune_native.libraries import kernels_source, load
+from tests.engine.emulator.build import host_libraries, warp_library
 
-_POINTEES = {
-    "double*": np.float64,
-    "i64*": np.int64,
-    "u64*": np.uint64,
-    "bool*": np.bool_,
-    "Node*": np.uint8,
-    "Decision*": np.uint8,
-    "Link*": np.int32,
-}
-# CuPy passes a Python int or float as 64 bits, and a NumPy scalar as it is.
-_SCALARS = {
-    "i64": (int, ctypes.c_longlong),
-    "u64": (np.uint64, ctypes.c_ulonglong),
-    "double": (float, ctypes.c_double),
-}
+_libc = ctypes.CDLL(None)
 
 
 class DeviceArray:
-    def __init__(self, memory):
-        self._memory = memory
-        self.shape, self.size, self.dtype = memory.shape, memory.size, memory.dtype
+    """It has an allocation of exactly its own size, so that a sanitizer sees any overrun."""
+
+    def __init__(self, content):
+        address = ctypes.c_void_p()
+        assert not _libc.posix_memalign(ctypes.byref(address), 256, ctypes.c_size_t(content.nbytes))
+        weakref.finalize(self, _libc.free, address)
+        room = (ctypes.c_char * content.nbytes).from_address(address.value)
+        self._memory = np.ndarray(content.shape, content.dtype, room)
+        self._memory[...] = content
+        self.data = SimpleNamespace(ptr=address.value)
 
     def __array__(self, *args, **kwargs):
         raise TypeError("a device array reached NumPy without being downloaded")
 
-    def __bool__(self):
-        raise TypeError("a device array was used as a truth value")
-
-    @property
-    def T(self):
-        return DeviceArray(self._memory.T)
-
-    def copy(self):
-        return DeviceArray(self._memory.copy())
-
-
-def _memory_of(array):
-    if not isinstance(array, DeviceArray):
-        raise TypeError(f"expected a device array, got {type(array).__name__}")
-    return array._memory
-
-
-def _c_argument(c_type, argument):
-    if c_type in _SCALARS:
-        python_type, convert = _SCALARS[c_type]
-        if type(argument) is not python_type:
-            raise TypeError(f"a {c_type} parameter got {type(argument).__name__}")
-        return convert(argument)
-    memory = _memory_of(argument)
-    if memory.dtype != _POINTEES[c_type] or not memory.flags.c_contiguous:
-        raise TypeError(f"a {c_type} parameter got {memory.dtype}, or was not contiguous")
-    return ctypes.c_void_p(memory.ctypes.data)
-
 
 class _Module:
-    def __init__(self, code, traffic):
-        self._code, self._traffic = code, traffic
-
-    def compile(self):
-        self._library = build(self._code)
+    def __init__(self, code, cupy):
+        self._code, self._cupy = code, cupy
 
     def get_function(self, name):
-        types, launcher = signatures(self._code)[name], getattr(self._library, f"launch_{name}")
-
         def launch(grid, block, arguments):
-            (blocks,), (block_threads,) = grid, block
-            assert type(blocks) is int and 0 < blocks < 2**31 and 0 < block_threads <= 1024
-            converted = [_c_argument(*pair) for pair in zip(types, arguments, strict=True)]
-            self._traffic["launches"] += 1
-            self._traffic[name] += 1
-            launcher(ctypes.c_uint(blocks), ctypes.c_uint(block_threads), *converted)
+            (blocks,), (block_threads,), (groups, given) = grid, block, arguments
+            assert type(blocks) is int and 0 < blocks < 2**31
+            assert 0 < block_threads <= 1024 and block_threads % 32 == 0
+            assert type(groups) is np.int64 and 32 * groups <= blocks * block_threads
+            assert type(given) is np.ndarray and given.size == 1  # CuPy passes that by value
+            self._cupy.traffic.update(["launches", name.removeprefix("launch_")])
+            run = self._on_warps if self._cupy.warps else self._on_host
+            run(name, blocks, block_threads, int(groups), given.tobytes())
 
         return launch
+
+    def _on_host(self, name, blocks, block_threads, groups, given):
+        signature = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, *[ctypes.c_int64] * 3)
+        kernel, done = signature((name, load("portable", kernels_source(), self._cupy.folder))), 0
+        while done < groups:
+            done = kernel(given, done, groups, 1)
+
+    def _on_warps(self, name, blocks, block_threads, groups, given):
+        library = warp_library(self._code)
+        library.run_grid.restype = ctypes.c_bool
+        shape = (blocks, block_threads, ctypes.c_int64(groups))
+        together = library.run_grid(getattr(library, name), *shape, given.ljust(512, b"\0"))
+        assert together, f"the lanes of {name} diverged"
 
 
 class StandInCuPy:
     """`traffic` counts the launches, by kernel too, and the transfers."""
 
-    cuda = SimpleNamespace(
-        runtime=SimpleNamespace(
+    def __init__(self, warps=False, multiprocessors=4, largest_array=math.inf):
+        self.traffic, self.warps, self.folder = Counter(), warps, host_libraries()
+        self._largest_array = largest_array
+        properties = {"name": b"emulated device", "multiProcessorCount": multiprocessors}
+        runtime = SimpleNamespace(
             deviceSynchronize=lambda: None,
             getDevice=lambda: 0,
-            getDeviceProperties=lambda device: {"name": b"emulated device"},
+            getDeviceProperties=lambda device: properties,
             memGetInfo=lambda: (2**29, 2**29),
         )
-    )
-
-    def __init__(self):
-        self.traffic = Counter()
+        self.cuda = SimpleNamespace(runtime=runtime)
 
     def RawModule(self, *, code, options):
         assert "--fmad=false" in options
-        return _Module(code, self.traffic)
+        return _Module(code, self)
+
+    def get_default_memory_pool(self):
+        return SimpleNamespace(free_all_blocks=lambda: self.traffic.update(["releases"]))
 
     def asarray(self, a):
-        assert isinstance(a, np.ndarray) and a.dtype.kind in "biuf"
+        assert isinstance(a, np.ndarray) and a.dtype.kind in "biuf" and a.flags.c_contiguous
         self.traffic.update(uploads=1, bytes_up=a.nbytes)
-        return DeviceArray(a.copy(order="K"))
+        return DeviceArray(a)
 
     def asnumpy(self, a):
-        self.traffic.update(downloads=1, bytes_down=_memory_of(a).nbytes)
-        return _memory_of(a).copy()
+        self.traffic.update(downloads=1, bytes_down=a._memory.nbytes)
+        return a._memory.copy()
 
     def empty(self, shape, dtype):
-        memory = np.empty(shape, dtype)
-        memory.view(np.uint8)[...] = 0x5A
-        return DeviceArray(memory)
+        array = self.zeros(shape, dtype)
+        array._memory.view(np.uint8)[...] = 0x5A
+        return array
 
     def zeros(self, shape, dtype):
-        return DeviceArray(np.zeros(shape, dtype))
+        content = np.zeros(shape, dtype)
+        assert content.dtype.kind in "biuf"
+        if content.nbytes > self._largest_array:
+            raise MemoryError  # as CuPy's own error is one
+        return DeviceArray(content)
 
     def ascontiguousarray(self, a):
-        return DeviceArray(np.ascontiguousarray(_memory_of(a)))
-
-    def matmul(self, x1, x2):
-        # CuPy promises no layout for a product, so give the less convenient one.
-        return DeviceArray(np.asfortranarray(_memory_of(x1) @ _memory_of(x2)))
+        return a
 
     def sort(self, a, axis):
-        return DeviceArray(np.sort(_memory_of(a), axis=axis))
-
-    def lexsort(self, keys):
-        return DeviceArray(np.lexsort(_memory_of(keys)))
+        return DeviceArray(np.sort(a._memory, axis=axis))

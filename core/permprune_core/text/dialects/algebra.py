@@ -7,6 +7,7 @@ from typing import ClassVar
 from permprune_core.errors import TreeError
 from permprune_core.operators import Operator, Protection, meaning_of
 from permprune_core.text.builder import Builder, Symbol, function_symbol
+from permprune_core.text.compiled import Grammar
 from permprune_core.text.printer import Rank, Shape, call_shape
 from permprune_core.text.tokens import (
     UNSIGNED_NUMBER,
@@ -17,7 +18,7 @@ from permprune_core.text.tokens import (
 )
 from permprune_core.tree import Tree
 
-_BINARY = {
+BINARY = {
     **dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), Rank.COMPARISON),
     **{
         "|": Rank.OR,
@@ -54,6 +55,7 @@ class AlgebraNotation(TextNotation):
     NUMBER: ClassVar[re.Pattern[str]] = re.compile(UNSIGNED_NUMBER)
     PLAIN_NAME = re.compile(f"{_NAME}|[-+]?{UNSIGNED_NUMBER}")
     TOKEN = rf"{UNSIGNED_NUMBER}|{_NAME}(?:\s*\()?|\*\*|[<>=!]=|\S"
+    GRAMMAR = Grammar.ALGEBRA
     AFTER_NAME = r"(?=\s*(?:[-+*/^<>=!&|,)]|\Z))"
 
     def parse(self, tokens: list[str]) -> Tree:
@@ -67,8 +69,8 @@ class AlgebraNotation(TextNotation):
                     _close(pending, builder)
                     at += 1
                 token = tokens[at]
-                if token in _BINARY:
-                    precedence = _BINARY[token]
+                if token in BINARY:
+                    precedence = BINARY[token]
                     _reduce(pending, builder, precedence + (precedence in _NOT_LEFT_ASSOCIATIVE))
                     if pending and pending[-1].precedence == precedence == Rank.COMPARISON:
                         raise TreeError("syntax", "comparisons cannot be chained.")
@@ -118,9 +120,11 @@ class AlgebraNotation(TextNotation):
     def is_signed_number(self, tokens: list[str], at: int) -> bool:
         """As in Python, the minus of `-2^x` applies to the power."""
         return (
-            bool(self.NUMBER.fullmatch(tokens[at + 1]))
-            and _BINARY.get(tokens[at + 2]) != Rank.POWER
+            bool(self.NUMBER.fullmatch(tokens[at + 1])) and BINARY.get(tokens[at + 2]) != Rank.POWER
         )
+
+    def operator(self, token: str, arity: int) -> Symbol:
+        return _PREFIXES[token] if arity == 1 and token in _PREFIXES else self.function(token)
 
     def function_name(self, operator: Operator, arity: int, protection: Protection | None) -> str:
         for sign, symbol in _PREFIXES.items():
@@ -135,8 +139,8 @@ class AlgebraNotation(TextNotation):
         if unary and name in _PREFIXES:
             loose = _below(Rank.POWER) | {Rank.NUMBER}  # -2 would read back as one node
             return Shape(name, ("", ""), "", Rank.PREFIX, loose)
-        if name in _BINARY:
-            rank = _BINARY[name]
+        if name in BINARY:
+            rank = BINARY[name]
             sign = name if rank == Rank.POWER else f" {name} "
             left = _below(rank + (rank in _NOT_LEFT_ASSOCIATIVE))
             right = _below(rank + (rank != Rank.POWER)) | {Rank.PREFIX}
@@ -152,9 +156,9 @@ class BracketedNotation(AlgebraNotation):
     def shape(self, name: str, unary: bool) -> Shape:
         if unary and name in _PREFIXES:
             return Shape(name, ("", ""), "", Rank.PREFIX, _below(Rank.ATOM))
-        if name in _BINARY:
+        if name in BINARY:
             sign, loose = f" {name} ", _below(Rank.NUMBER)
-            return Shape("", (sign, sign), "", _BINARY[name], loose, loose)
+            return Shape("", (sign, sign), "", BINARY[name], loose, loose)
         return super().shape(name, unary)
 
 

@@ -4,6 +4,7 @@ import re
 
 from permprune_core.errors import TreeError
 from permprune_core.text.builder import Builder, Symbol
+from permprune_core.text.compiled import Grammar
 from permprune_core.text.printer import Shape, call_shape
 from permprune_core.text.tokens import (
     TextNotation,
@@ -17,6 +18,7 @@ from permprune_core.tree import Tree
 class CallNotation(TextNotation):
     PLAIN_NAME = re.compile(r"[^(),]+")
     TOKEN = r"[^\s(),][^(),]*\(?|[(),]"
+    GRAMMAR = Grammar.CALLS
     AFTER_NAME = r"(?=\s*(?:[,)]|\Z))"
 
     def parse(self, tokens: list[str]) -> Tree:

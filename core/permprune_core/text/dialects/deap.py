@@ -17,6 +17,7 @@ _VECTORISED = ("add", "sub", "mul", "neg", "sin", "cos")
 
 class _Notation(CallNotation):
     TOKEN = r"np\.\w{1,8}\([^(),]*\)|" + CallNotation.TOKEN
+    UNUSUAL = r"np\."
 
     def resolve_leaf(self, text: str) -> Symbol:
         # DEAP prints NumPy's scalars in a form that it cannot load, so the wrapper is dropped.

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from permprune_core.errors import TreeError
 from permprune_core.text.builder import Builder, Symbol, constant_symbol
+from permprune_core.text.compiled import Grammar
 from permprune_core.text.dialect import Dialect
 from permprune_core.text.printer import Shape
 from permprune_core.text.tokens import (
@@ -24,6 +25,8 @@ _EXPONENT_MARKERS = str.maketrans("dDfFsSlL", "eeeeeeee")
 class _Notation(TextNotation):
     PLAIN_NAME = re.compile(r".*", re.DOTALL)  # other names are written |between bars|
     TOKEN = r"\|[^|]*\||[()]|[^\s()]+"
+    GRAMMAR = Grammar.LISP
+    UNUSUAL = r"\|"
     AFTER_NAME = ""
 
     def parse(self, tokens: list[str]) -> Tree:

@@ -5,15 +5,17 @@ symbol, or NEXT_CONSTANT for the next of the tree's `constants`.
 """
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from permprune_core.arrays import Records
+from permprune_core.arrays import Records, even_tiles
 from permprune_core.errors import TreeError
+from permprune_core.forest import Forest
 from permprune_core.operators import CONSTANT
 from permprune_core.text.builder import constant_symbol, infer_types, needs_types, nodes_of
+from permprune_core.text.compiled import CompiledText
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects.json import JsonNotation
 from permprune_core.text.dialects.json_numbers import stored
@@ -26,6 +28,13 @@ from permprune_core.text.dialects.packed_codes import (
     problems_of,
 )
 from permprune_core.tree import ABSENT, Tree, prefix_order
+from permprune_core.work import Work
+
+_TREES_PER_PAUSE = 1024
+
+
+def _is_packed(source: object) -> bool:
+    return isinstance(source, dict) and "codes" in source
 
 
 class PackedNotation(JsonNotation):
@@ -40,20 +49,28 @@ class PackedNotation(JsonNotation):
         return arrays_of(source)
 
     def read(self, source: object) -> Tree:
-        [outcome] = self.read_all([source])
+        if not _is_packed(source):
+            return super().read(source)
+        [outcome] = self._read_packed({0: source}).values()
         if isinstance(outcome, TreeError):
             raise outcome
         return outcome
 
-    def read_all(self, sources: Sequence[object]) -> list[Tree | TreeError]:
+    def read_all(self, sources: Sequence[object], compiled: CompiledText | None) -> Work[Forest]:
+        packed = [(number, source) for number, source in enumerate(sources) if _is_packed(source)]
+        others = (each for each in enumerate(sources) if not _is_packed(each[1]))
+        parts = [(yield from self.read_each(others))]
+        for tile in even_tiles(len(packed), _TREES_PER_PAUSE):
+            parts.append(Forest.of(self._read_packed(dict(packed[tile])), self.scope.labels))
+            yield 0
+        return Forest.joined(parts)
+
+    def _read_packed(self, sources: Mapping[int, Any]) -> dict[int, Tree | TreeError]:
         outcomes: dict[int, Tree | TreeError] = {}
         arrays: dict[int, Packed] = {}
-        for number, source in enumerate(sources):
+        for number, source in sources.items():
             try:
-                if isinstance(source, dict) and "codes" in source:
-                    arrays[number] = self._arrays(source)
-                else:
-                    outcomes[number] = source if isinstance(source, Tree) else super().read(source)
+                arrays[number] = self._arrays(source)
             except TreeError as error:
                 outcomes[number] = error
         if arrays:
@@ -64,7 +81,7 @@ class PackedNotation(JsonNotation):
                     del arrays[number]
         if arrays:
             outcomes.update(zip(arrays, self._unpack(list(arrays.values())), strict=True))
-        return [outcomes[number] for number in range(len(sources))]
+        return outcomes
 
 
 class PackedExpressions(PackedNotation):
@@ -104,7 +121,7 @@ class PackedExpressions(PackedNotation):
         nodes = tree.nodes.take(prefix_order(tree.nodes))
         is_constant, codes = nodes["op"] == CONSTANT, nodes["label"] - self._first_label
         has_code = (codes >= 0) & (codes < len(self._nodes))
-        if not (isinstance(source, dict) and "codes" in source and (is_constant | has_code).all()):
+        if not (_is_packed(source) and (is_constant | has_code).all()):
             return self.write(tree)
         return {
             "codes": np.where(is_constant, NEXT_CONSTANT, codes).tolist(),

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from permprune_core.arrays import Floats, Ints, Records, offsets_of, stable_order
+from permprune_core.arrays import Bools, Floats, Ints, Records, offsets_of, stable_order
 from permprune_core.errors import TreeError
 from permprune_core.tree import depths
 
@@ -17,19 +17,22 @@ Packed = tuple[Ints, Floats]  # a tree's codes and constants
 def problems_of(trees: list[Packed], arities: Ints) -> list[str]:
     """`arities` has one for each symbol, and then a 0 for NEXT_CONSTANT."""
     codes, offsets = joined(trees)
-    firsts, lengths = offsets[:-1], np.diff(offsets)
-    unknown = (codes < NEXT_CONSTANT) | (codes >= len(arities) - 1)
-    totals = offsets_of(arities[np.where(unknown, NEXT_CONSTANT, codes)] - 1)
-    # The operands still to come must reach 0 at a tree's last node, and only there.
-    complete = 1 + totals[1:] - np.repeat(totals[firsts], lengths) == 0
-    malformed = (np.add.reduceat(complete, firsts) != 1) | ~complete[offsets[1:] - 1]
+    firsts, unknown = offsets[:-1], (codes < NEXT_CONSTANT) | (codes >= len(arities) - 1)
+    incomplete = malformed(arities[np.where(unknown, NEXT_CONSTANT, codes)], offsets)
     miscounted = np.add.reduceat(codes == NEXT_CONSTANT, firsts) != [len(c) for _, c in trees]
     problems = {
         "A code is neither -1 nor the index of a symbol.": np.add.reduceat(unknown, firsts) > 0,
-        "The codes do not make exactly one tree in prefix order.": malformed,
+        "The codes do not make exactly one tree in prefix order.": incomplete,
         "`constants` must have one number for each code of -1.": miscounted,
     }
     return np.select(list(problems.values()), list(problems), "").tolist()
+
+
+def malformed(arities: Ints, offsets: Ints) -> Bools:
+    """The operands still to come must reach 0 at a tree's last node, and only there."""
+    firsts, totals = offsets[:-1], offsets_of(arities - 1)
+    complete = 1 + totals[1:] - np.repeat(totals[firsts], np.diff(offsets)) == 0
+    return (np.add.reduceat(complete, firsts) != 1) | ~complete[offsets[1:] - 1]
 
 
 def in_postfix_order(prefix: Records, offsets: Ints) -> Records:

@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 
 from permprune_core.text.builder import Symbol, constant_symbol
+from permprune_core.text.compiled import Grammar
 from permprune_core.text.dialect import Dialect
 from permprune_core.text.dialects.algebra import ARITHMETIC, COMPARISONS, BracketedNotation
 
@@ -21,6 +22,7 @@ _SAFE = ("log", "log2", "log10", "log1p", "pow")
 class _Notation(BracketedNotation):
     NUMBER = re.compile(_JULIA_NUMBER)
     TOKEN = f"{_JULIA_NUMBER}|{BracketedNotation.TOKEN}"
+    GRAMMAR = Grammar.ALGEBRA_WITH_SIGNED_BASES
 
     def is_signed_number(self, tokens: list[str], at: int) -> bool:
         """Negative constants are printed without brackets, so `-2^x` has the base -2."""

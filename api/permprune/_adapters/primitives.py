@@ -1,0 +1,133 @@
+"""What a model's primitives compute, found out once each by trying them at their edge cases."""
+
+import itertools
+import operator
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from permprune._adapters.common import Call
+from permprune._adapters.own_functions import TOLERANCE, OwnFunction
+from permprune_core.arrays import Bools, Floats
+from permprune_core.operators import FUNCTIONS, PARAMETERS, Meaning, meaning_of
+from permprune_core.text.builder import Symbol, function_symbol, own_symbol
+from permprune_core.text.dialect import Scope
+from permprune_cpu.operators import apply
+
+_PLAIN = np.array([0, 1, -1, 0.5, -2.5, 3])
+_EXTREME = np.array([-0.0, 1e-4, 1e-9, 800, -800, 1e200, -1e200, 1e-200, np.inf, -np.inf, np.nan])
+# Protected operators switch at powers of ten, with < or with <=.
+_POWERS = np.array([float(f"1e{exponent}") for exponent in range(-30, 31)])
+_EDGES = np.sort([5e-324, *_POWERS, *np.nextafter(_POWERS, 0), *np.nextafter(_POWERS, np.inf)])
+_RANDOM_TRIALS = 300
+_QUICK_TRIALS = 36
+
+_KNOWN: dict[int, str] = {  # by identity
+    **{id(getattr(operator, name)): name for name in ("add", "sub", "mul", "neg")},
+    **{id(op.numpy): name for name, op in reversed(FUNCTIONS.items()) if not op.protection},
+}
+
+
+class Primitives:
+    """`suspects` are read by their names although they failed a trial, so they need watching."""
+
+    def __init__(self, scope: Scope, call: Call) -> None:
+        self._scope, self._call = scope, call
+        self.suspects: dict[str, OwnFunction] = {}
+
+    def symbol(self, name: str, own: OwnFunction, has_usual_meaning: bool) -> Symbol:
+        scope, is_declared = self._scope, name in self._scope.operators
+        if self._call.uses_own(name):
+            return self._calling(name, own)
+        named = scope.function(name) if is_declared or has_usual_meaning else None
+        if named is None or not named.operator.takes(own.arity):
+            meaning = _Trial(own).meaning()
+            return function_symbol(name, meaning) if meaning else self._calling(name, own)
+        if _KNOWN.get(id(own.function)) == named.operator.name:
+            return named
+
+        trial = _Trial(own)
+        agrees = trial.agrees(Meaning(named.operator, named.protection))
+        if agrees.all():
+            return named
+        # Another kind of protection is no redefinition, so it needs no word from the user.
+        if not is_declared and agrees[trial.is_plain].all() and (meaning := trial.meaning()):
+            return function_symbol(name, meaning)
+        self.suspects[name] = own
+        return named
+
+    def _calling(self, name: str, own: OwnFunction) -> Symbol:
+        self._scope.own_functions.append(own)
+        return own_symbol(name, own.arity, len(self._scope.own_functions) - 1)
+
+
+class _Trial:
+    def __init__(self, own: OwnFunction) -> None:
+        self._own = own
+        self._operands = own.as_it_takes(_trial_operands(own.arity))
+        self.is_plain = np.isin(self._operands, _PLAIN).all(axis=0)
+        self._results, self._raised = _tried(own, self._operands)
+
+    def agrees(self, meaning: Meaning, trials: int | None = None) -> Bools:
+        """Where the function raises an error, any result that is not finite agrees."""
+        ours = _computed(meaning, self._operands[:, :trials])
+        theirs, raised = self._results[:trials], self._raised[:trials]
+        close = np.isclose(ours, theirs, rtol=TOLERANCE, atol=0, equal_nan=True)
+        return np.where(raised, ~np.isfinite(ours), close)
+
+    def meaning(self) -> Meaning | None:
+        """The operator of ours that agrees in every trial."""
+        if self._raised.all():
+            return None
+        for meaning in self._candidates():
+            if self.agrees(meaning, _QUICK_TRIALS).all() and self.agrees(meaning).all():
+                return meaning
+        return None
+
+    def _candidates(self) -> Iterator[Meaning]:
+        for name, candidate in FUNCTIONS.items():
+            if candidate.arity == self._own.arity and not candidate.protection:
+                yield meaning_of(name)
+        # The threshold is the last edge, going up from 0, at which the result is still the same.
+        edges = np.append(0.0, _EDGES)
+        results, _ = _tried(self._own, np.array([*[0 * edges + 3] * (self._own.arity - 1), edges]))
+        last = int(np.argmin(results == results[0])) - 1
+        if last >= 0 and (last == 0 or np.nextafter(edges[last], np.inf) == edges[last + 1]):
+            for name, candidate in FUNCTIONS.items():
+                if candidate.arity == self._own.arity and candidate.protection:
+                    yield meaning_of(name, float(edges[last]), float(results[0]))
+
+
+def _tried(own: OwnFunction, operands: Floats) -> tuple[Floats, Bools]:
+    with suppress(Exception):  # whatever the user's code makes of operands that it never gets
+        return own.tried(*operands)
+    return np.full(operands.shape[1], np.nan), np.full(operands.shape[1], True)
+
+
+def _computed(meaning: Meaning, operands: Floats) -> Floats:
+    values = apply(meaning.operator, list(operands))
+    if rule := meaning.protection:
+        return np.where(np.abs(operands[-1]) <= rule.threshold, rule.fallback, values)
+    return values
+
+
+@cache
+def _trial_operands(arity: int) -> Floats:
+    """A vector for each operand. The plain cases come first."""
+    rng, special = np.random.default_rng(0), np.concatenate([_PLAIN, _EXTREME])
+    trials: list[Any] = []
+    if arity <= len(PARAMETERS):
+        trials += itertools.product(_PLAIN, repeat=arity)
+        for slot, other in itertools.product(range(arity), (1, -2.5)):
+            edges = np.full((2 * len(_EDGES), arity), float(other))
+            edges[:, slot] = [*_EDGES, *-_EDGES]
+            trials += list(edges)
+    shape = (_RANDOM_TRIALS, arity)
+    trials += list(
+        itertools.product(special, repeat=arity) if arity < 3 else rng.choice(special, shape)
+    )
+    trials += list(rng.normal(size=shape) * 10.0 ** rng.integers(-2, 4, shape))
+    return np.array(trials).T

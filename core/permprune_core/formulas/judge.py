@@ -1,0 +1,75 @@
+"""Answers the rules' questions about formulas, on a back end."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from permprune_core.arrays import Bools, Floats
+from permprune_core.backend import Backend, Baseline, Edited, Evaluation, Proposals, Rows
+from permprune_core.operators import CONSTANT
+from permprune_core.options import Options
+from permprune_core.pruning.edits import Edits
+from permprune_core.stats.flips import TestPlan
+from permprune_core.stats.permutation import Tested, p_values
+from permprune_core.tree import BOOLEAN, Batch
+from permprune_core.work import Work
+
+
+def constants_from(batch: Batch, means: Floats) -> Edits:
+    """Replace each node that is not a constant by its mean, or by its majority if it is Boolean."""
+    op, kind = batch.nodes["op"], batch.nodes["type"]
+    node = np.flatnonzero((op != CONSTANT) & (kind <= BOOLEAN) & np.isfinite(means))
+    values = np.where(kind[node] == BOOLEAN, means[node] > 0.5, means[node])
+    return Edits.constants(node, values + 0.0)  # no -0.0 in the text
+
+
+@dataclass
+class FormulaJudge:
+    backend: Backend
+    options: Options
+    baseline: Baseline
+    current: Evaluation
+
+    @classmethod
+    def of(cls, backend: Backend, rows: Rows, submitted: Batch, options: Options) -> Work[Self]:
+        evaluation = yield from backend.formulas.evaluate(rows, submitted, None)
+        baseline = yield from backend.tests.baseline(rows, evaluation.outputs, options)
+        return cls(backend, options, baseline, evaluation)
+
+    @property
+    def batch(self) -> Batch:
+        return self.current.batch
+
+    def move_on(self, batch: Batch) -> Work[None]:
+        rows = self.baseline.rows
+        self.current = yield from self.backend.formulas.evaluate(rows, batch, self.current)
+
+    def constants(self) -> Work[Edits]:
+        return constants_from(self.batch, (yield from self.backend.formulas.means(self.current)))
+
+    def propose(self) -> Work[Proposals]:
+        return self.backend.formulas.propose(self.current, self.baseline)
+
+    def test(self, edits: Edits, plan: TestPlan, ceilings: Floats) -> Work[Tested]:
+        variants = Edited(self.current, edits, self.batch.ids_of(edits.node))
+        return p_values(self.backend, self.baseline, variants, plan, ceilings)
+
+    def pass_in_turn(self, edits: Edits, identical: Bools, plan: TestPlan) -> Work[Bools]:
+        steps, alpha = self.backend.formulas, self.options.alpha
+        variants = yield from steps.in_turn(self.current, edits)
+        tested = yield from p_values(self.backend, self.baseline, variants[~identical], plan, alpha)
+        passes = np.empty_like(identical)
+        passes[~identical] = tested.p <= alpha
+        if identical.any():
+            passes[identical] = yield from steps.identical(
+                self.current, self.baseline, variants[identical]
+            )
+        return passes
+
+    def judge_whole(self, candidates: Batch, plan: TestPlan) -> Work[tuple[Bools, Tested]]:
+        """Whether each of any trees is identical to the current one of its id, and its test."""
+        steps = self.backend.formulas
+        variants = yield from steps.outputs(self.baseline.rows, candidates, probes=True)
+        identical = yield from steps.identical(self.current, self.baseline, variants)
+        return identical, (yield from p_values(self.backend, self.baseline, variants, plan))

@@ -1,0 +1,116 @@
+"""Rows, losses, and how a variant's outputs stand to those of its submitted tree."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from permprune_core.arrays import Bools, Floats, Ints
+from permprune_core.backend import (
+    ALLOWANCE_CAP,
+    LEAST_SHARE,
+    RELATIVE_TOLERANCE,
+    SPREAD_TOLERANCE,
+    Baseline,
+    Outputs,
+    Rows,
+)
+from permprune_core.options import CLASS_LOSSES, Metric, Options
+from permprune_core.table import Table
+from permprune_core.work import Work
+from permprune_cpu.sums import finite_medians, quietly, sums, weighted_means
+
+
+@dataclass(frozen=True)
+class Data:
+    columns: Floats  # with the probes after the rows
+    target: Floats
+    weight: Floats
+
+
+def load(table: Table, probes: Table | None = None) -> Rows:
+    X = table.X if probes is None else np.vstack([table.X, probes.X])
+    target = np.zeros(len(table)) if table.y is None else table.y
+    data = Data(np.ascontiguousarray(X.T), target, table.unit_weights())
+    return Rows(len(table), len(X) - len(table), data)
+
+
+def load_outputs(rows: Rows, matrix: Floats) -> Floats:
+    return matrix
+
+
+def predictions(rows: Rows, outputs: Outputs) -> Floats:
+    return outputs.matrix[outputs.places, : rows.count]
+
+
+@quietly
+def loss_between(outputs: Floats, target: Floats, loss: Metric) -> Floats:
+    match loss:
+        case "squared":
+            return np.square(outputs - target)
+        case "absolute":
+            return np.abs(outputs - target)
+        case "mismatch":
+            return np.not_equal(outputs, target).astype(np.float64)
+        case "log-of-share":
+            return -np.log(np.maximum(outputs, LEAST_SHARE))
+        case "zero-one":
+            return np.where(np.isnan(outputs), np.nan, (outputs > 0) != (target > 0))
+        case "log":
+            wrongness = np.where(target > 0, -outputs, outputs)
+            return np.maximum(wrongness, 0.0) + np.log1p(np.exp(-np.abs(wrongness)))
+        case "given":
+            return outputs
+
+
+def mean_losses(rows: Rows, outputs: Outputs, loss: Metric) -> Work[Floats]:
+    losses = loss_between(predictions(rows, outputs), rows.stored.target, loss)
+    yield 0
+    return weighted_means(losses, rows.stored.weight)
+
+
+def matching(a: Floats, b: Floats) -> Bools:
+    return (a == b) | (np.isnan(a) & np.isnan(b))
+
+
+class Submitted:
+    """Each array has an entry for each submitted tree."""
+
+    @quietly
+    def __init__(self, rows: Rows, outputs: Floats, options: Options) -> None:
+        data, on_rows, loss = rows.stored, outputs[:, : rows.count], options.loss
+        self.outputs, self.loss = outputs, loss
+        self.losses = loss_between(on_rows, data.target, loss)
+
+        spread = finite_medians(np.abs(on_rows - finite_medians(on_rows)[:, None]))
+        magnitude = np.where(np.isfinite(outputs), np.abs(outputs), 0.0)
+        self.tolerance = SPREAD_TOLERANCE * spread[:, None] + RELATIVE_TOLERANCE * magnitude
+
+        cap = ALLOWANCE_CAP * finite_medians(self.losses)[:, None] if loss == "squared" else np.inf
+        self.allowance = options.margin * np.abs(np.minimum(self.losses, cap))
+        if options.margin == 0:
+            self.allowance[:] = 0.0  # even where a loss is not finite
+
+        self.drift_slack = weighted_means(self.allowance, data.weight)
+        if loss in CLASS_LOSSES:
+            errors = loss_between(on_rows, data.target, "zero-one")
+            self.drift_slack = options.margin * weighted_means(errors, data.weight)
+
+    @quietly
+    def alike(self, a: Floats, b: Floats, ids: Ints) -> Bools:
+        """Cell by cell, on as many of the first rows as are given."""
+        return matching(a, b) | (np.abs(a - b) <= self.tolerance[ids, : a.shape[1]])
+
+    @quietly
+    def drifts(self, outputs: Floats, ids: Ints, cells: slice, weight: Floats | float) -> Floats:
+        """The mean loss against the submitted tree's finite outputs in those cells."""
+        original = self.outputs[ids, cells]
+        counted = np.isfinite(original)
+        loss = "zero-one" if self.loss in CLASS_LOSSES else self.loss
+        gaps = np.where(np.isfinite(outputs), loss_between(outputs, original, loss), np.inf)
+        return sums(np.where(counted, gaps * weight, 0.0)) / np.maximum(counted.sum(axis=1), 1)
+
+
+def baseline(rows: Rows, submitted: Outputs, options: Options) -> Work[Baseline]:
+    stored = Submitted(rows, submitted.matrix[submitted.places], options)
+    yield 0
+    return Baseline(rows, weighted_means(stored.losses, rows.stored.weight), stored)

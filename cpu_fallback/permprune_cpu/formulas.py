@@ -1,0 +1,42 @@
+"""Evaluates every node, with one NumPy call per level and operator however many trees there are."""
+
+import numpy as np
+
+from permprune_core.arrays import Floats, runs
+from permprune_core.backend import Evaluation, Outputs, Rows
+from permprune_core.operators import CONSTANT, VARIABLE
+from permprune_core.tree import Batch
+from permprune_core.work import Work
+from permprune_cpu.operators import by_operator, compute, operands_of
+
+
+def node_values(columns: Floats, batch: Batch) -> Work[Floats]:
+    nodes = batch.nodes
+    values = np.empty((len(nodes), columns.shape[1]))
+    constants, variables = nodes["op"] == CONSTANT, nodes["op"] == VARIABLE
+    values[constants] = nodes["value"][constants, None]
+    values[variables] = columns[nodes["column"][variables]]
+
+    inner = np.flatnonzero(nodes["arity"])
+    deepest_first = inner[np.argsort(-batch.depth[inner])]
+    for run in runs(batch.depth[deepest_first]):
+        level = deepest_first[run]
+        for alike in by_operator(batch, level):
+            operands = [values[operand] for operand in operands_of(batch, level[alike])]
+            values[level[alike]] = compute(batch, level[alike], operands)
+        yield 0
+    return values
+
+
+def evaluate(rows: Rows, batch: Batch, spent: Evaluation | None) -> Work[Evaluation]:
+    values = yield from node_values(rows.stored.columns, batch)
+    return Evaluation(rows, batch, _roots(batch, values), values)
+
+
+def outputs(rows: Rows, batch: Batch, probes: bool = False) -> Work[Outputs]:
+    columns = rows.stored.columns if probes else rows.stored.columns[:, : rows.count]
+    return _roots(batch, (yield from node_values(columns, batch)))
+
+
+def _roots(batch: Batch, values: Floats) -> Outputs:
+    return Outputs(values[batch.roots], np.arange(len(batch)), batch.ids)

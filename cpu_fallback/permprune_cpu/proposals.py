@@ -1,0 +1,93 @@
+"""What could stand in for a subtree: its mean, a child, or its closest deeper descendant."""
+
+import numpy as np
+
+from permprune_core.arrays import Floats, Ints, even_tiles, run_starts
+from permprune_core.backend import HOIST_LEVELS, LANES, Baseline, Edited, Evaluation, Proposals
+from permprune_core.formulas.judge import constants_from
+from permprune_core.operators import CONSTANT
+from permprune_core.pruning.edits import NO_SOURCE, Edits
+from permprune_core.tree import Batch
+from permprune_core.work import Work
+from permprune_cpu.baseline import matching
+from permprune_cpu.sums import quietly, sums, weighted_means
+from permprune_cpu.variants import identical_on
+
+
+def means(evaluation: Evaluation) -> Work[Floats]:
+    values = evaluation.stored[:, : evaluation.rows.count]
+    steady = (values == values[:, :1]).all(axis=1)
+    yield 0
+    return np.where(steady, values[:, 0], weighted_means(values, evaluation.rows.stored.weight))
+
+
+def propose(evaluation: Evaluation, baseline: Baseline) -> Work[Proposals]:
+    batch, children = evaluation.batch, evaluation.batch.links.children
+    constants = constants_from(batch, (yield from means(evaluation)))
+    constants = constants[batch.size[constants.node] > 1]
+    children = children[_same_type(batch, children, batch.links.parent[children])]
+    ancestors, descendants = yield from _closest_descendants(evaluation)
+    edits = Edits(
+        np.concatenate([batch.links.parent[children], ancestors, constants.node]),
+        np.concatenate([children, descendants, constants.source]),
+        np.concatenate([np.zeros(len(children) + len(ancestors)), constants.value]),
+    )
+    edits = edits[_different(batch, edits)]
+
+    variants = Edited(evaluation, edits, batch.ids_of(edits.node))
+    identical = np.ones(len(edits), dtype=np.bool_)
+    for first_rows in (LANES, None):  # most edits differ at once
+        left = np.flatnonzero(identical)
+        for tile in even_tiles(len(left), len(batch.nodes)):  # no larger than the values
+            some = left[tile]
+            identical[some] = yield from identical_on(
+                evaluation, baseline, variants[some], first_rows
+            )
+    return Proposals(edits, identical, np.zeros_like(identical))
+
+
+def _same_type(batch: Batch, one: Ints, other: Ints) -> Ints:
+    return np.flatnonzero(batch.nodes["type"][one] == batch.nodes["type"][other])
+
+
+def _closest_descendants(evaluation: Evaluation) -> Work[tuple[Ints, Ints]]:
+    """The nodes that have one, and it. Ties go to the smaller, and then to the earlier."""
+    batch, values = evaluation.batch, evaluation.stored[:, : evaluation.rows.count]
+    parent, source = batch.links.parent, batch.links.children
+    node, pairs = parent[source], []
+    for _ in range(HOIST_LEVELS - 1):
+        has_parent = parent[node] >= 0
+        node, source = parent[node[has_parent]], source[has_parent]
+        fit = _same_type(batch, node, source)
+        pairs.append((node[fit], source[fit], _distances(values[node[fit]], values[source[fit]])))
+        yield 0
+        if not len(node):
+            break
+    node, source, distance = map(np.concatenate, zip(*pairs, strict=True))
+    order = np.lexsort((source, batch.size[source], distance, node))
+    best = order[run_starts(node[order]) & np.isfinite(distance[order])]
+    return node[best], source[best]
+
+
+@quietly
+def _distances(a: Floats, b: Floats) -> Floats:
+    return sums(np.where(matching(a, b), 0.0, np.square(a - b)))
+
+
+def _different(batch: Batch, edits: Edits) -> Ints:
+    """Of the edits that put equal subtrees in one place, the first hoist. They come by node."""
+    numbers: dict[tuple[float, ...], int] = {}  # one for each different subtree
+    content: list[int] = []
+    stack: list[int] = []
+    for arity, *own in batch.nodes[["arity", "op", "column", "value", "threshold"]].tolist():
+        operands = [stack.pop() for _ in range(arity)]
+        content.append(numbers.setdefault((*own, *operands), len(numbers)))
+        stack.append(content[-1])
+
+    first: dict[tuple[int, int | None], int] = {}
+    order = np.lexsort((edits.source, ~edits.hoists, edits.node))
+    columns = (order, edits.node[order], edits.source[order], edits.value[order])
+    for number, node, source, value in zip(*(each.tolist() for each in columns), strict=True):
+        new = numbers.get((CONSTANT, 0, value, 0)) if source == NO_SOURCE else content[source]
+        first.setdefault((node, new), number)
+    return np.array(list(first.values()), dtype=np.int64)

@@ -1,0 +1,116 @@
+// The submitted trees, which every variant is held against.
+
+struct Baseline {
+    i64 loss;
+    const double* outputs;  // these three have a vector for each tree
+    double* losses;
+    double* allowances;
+    Summary* summaries;
+};
+
+DEVICE double tolerance_of(double spread, double original) {
+    return SPREAD_TOLERANCE * spread + RELATIVE_TOLERANCE * finite_or(fabs(original), 0.0);
+}
+
+DEVICE bool alike(double a, double b, double tolerance) {
+    return matching(a, b) | (fabs(a - b) <= tolerance);
+}
+
+// A group owns one block of one tree. The host adds the blocks.
+KERNEL block_losses(i64 group, Rows rows, i64 loss, const double* outputs, const i64* places,
+                    double* sums) {
+    const double* output = outputs + places[group / rows.blocks] * rows.width;
+    const double sum = sum_of_span(block_of(rows, group % rows.blocks), [&](i64 row, Reals& lanes) {
+        add_weighted(lanes, losses_of(loss, view(output + row), view(rows.target + row)), rows, row);
+    });
+    ONE_LANE(0) sums[group] = sum;
+}
+
+// What is no row, or is not finite, sorts to the end.
+DEVICE void store_for_sorting(double* cells, View<double> values, const Rows& rows, i64 row) {
+    const double rows_left = rows.count - row;
+    EACH_LANE cells[row + lane] = choose(lane < rows_left, finite_or(values[lane], INFINITE), INFINITE);
+}
+
+DEVICE double finite_median(const double* sorted, i64 length) {
+    i64 finite = 0;
+    for (i64 stop = length; finite < stop;) {
+        const i64 middle = (finite + stop) / 2;
+        if (is_finite(sorted[middle])) finite = middle + 1; else stop = middle;
+    }
+    return finite ? 0.5 * sorted[(finite - 1) / 2] + 0.5 * sorted[finite / 2] : 0.0;
+}
+
+// A group owns one span of one tree. `unsorted` gets its outputs and then its losses.
+KERNEL submitted_losses(i64 group, Rows rows, Baseline baseline, i64 trees, double* unsorted) {
+    const i64 tree = group % trees;
+    const Span span = span_of(rows, group / trees, rows.padded);
+    EACH_ROW(row, span) {
+        View<double> output = view(baseline.outputs + tree * rows.width + row);
+        const Reals losses = losses_of(baseline.loss, output, view(rows.target + row));
+        store(baseline.losses + tree * rows.padded + row, losses);
+        store_for_sorting(unsorted + 2 * tree * rows.padded, output, rows, row);
+        store_for_sorting(unsorted + (2 * tree + 1) * rows.padded, losses, rows, row);
+    }
+}
+
+// A group owns one span of one tree.
+KERNEL deviations(i64 group, Rows rows, Baseline baseline, i64 trees, const double* sorted,
+                  double* unsorted) {
+    const i64 tree = group % trees;
+    const double median = finite_median(sorted + 2 * tree * rows.padded, rows.count);
+    const Span span = span_of(rows, group / trees, rows.padded);
+    EACH_ROW(row, span) {
+        Reals gaps = view(baseline.outputs + tree * rows.width + row);
+        EACH_LANE gaps[lane] = fabs(gaps[lane] - median);
+        store_for_sorting(unsorted + tree * rows.padded, gaps, rows, row);
+    }
+}
+
+// A group owns one tree.
+KERNEL summarise(i64 group, Rows rows, Baseline baseline, double margin, const double* sorted,
+                 const double* sorted_deviations) {
+    const double* output = baseline.outputs + group * rows.width;
+    const double* losses = baseline.losses + group * rows.padded;
+    double* allowances = baseline.allowances + group * rows.padded;
+    const double median = finite_median(sorted + (2 * group + 1) * rows.padded, rows.count);
+    const double cap = baseline.loss == LOSS_SQUARED ? ALLOWANCE_CAP * median : INFINITE;
+
+    const double loss = sum_of_rows(rows, [&](i64 row, Reals& sums) {
+        add_weighted(sums, view(losses + row), rows, row);
+    });
+    const double allowance = sum_of_rows(rows, [&](i64 row, Reals& sums) {
+        Reals own = view(losses + row);
+        EACH_LANE own[lane] = choose(margin == 0, 0.0, margin * fabs(choose(own[lane] > cap, cap, own[lane])));
+        store(allowances + row, own);
+        add_weighted(sums, own, rows, row);
+    });
+    double drift_slack = allowance / rows.count;
+    if (is_class_loss(baseline.loss)) {
+        drift_slack = margin * (sum_of_rows(rows, [&](i64 row, Reals& sums) {
+            add_weighted(sums, losses_of(LOSS_ZERO_ONE, view(output + row), view(rows.target + row)), rows, row);
+        }) / rows.count);
+    }
+    const auto count_finite = [&](i64 row, Reals& sums) {
+        const double rows_left = row < rows.padded ? rows.count - row : LANES;
+        EACH_LANE sums[lane] += is_finite(output[row + lane]) & (lane < rows_left) ? 1.0 : 0.0;
+    };
+    Summary summary;
+    summary.mean_loss = loss / rows.count;
+    summary.spread = finite_median(sorted_deviations + group * rows.padded, rows.count);
+    summary.budget = (loss + allowance) * (1 + 1e-9);  // beyond any doubt from rounding
+    summary.drift_slack = drift_slack;
+    summary.finite_rows = sum_of_rows(rows, count_finite);
+    summary.finite_probes = sum_of_span(probes_of(rows), count_finite);
+    ONE_LANE(0) baseline.summaries[group] = summary;
+}
+
+// Whether outputs are within tolerance of the current tree's, on one group of rows.
+DEVICE bool all_alike(View<double> output, View<double> current, const Baseline& baseline,
+                      const Rows& rows, i64 id, i64 row) {
+    View<double> original = view(baseline.outputs + id * rows.width + row);
+    const double spread = baseline.summaries[id].spread;
+    return !any([&](int lane) {
+        return !alike(output[lane], current[lane], tolerance_of(spread, original[lane]));
+    });
+}

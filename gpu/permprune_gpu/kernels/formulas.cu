@@ -1,0 +1,95 @@
+// Evaluating formulas.
+
+// A batch. Only inner nodes have values of their own: a variable's are its column.
+struct Forest {
+    i64 trees;
+    i64 size;
+    const Node* nodes;
+    const i64* offsets;
+    const i64* ids;
+    Link* links;
+    double* outputs;  // a vector for each tree
+};
+
+DEVICE double* cells_of(const Link& link, i64 row) { return (double*)link.cells + (row & link.row_mask); }
+
+DEVICE View<double> values_of(const Forest& forest, int node, i64 row) {
+    return view(cells_of(forest.links[node], row));
+}
+
+// A group owns one tree. `places` has each inner node's place in `values`, and each node's depth.
+KERNEL link_nodes(i64 group, Rows rows, Forest forest, const int* places, double* values,
+            double* constants) {
+    const i64 root = forest.offsets[group + 1] - 1;
+    SHARED_OUT(at, forest.offsets[group], root + 1) {
+        const Node& node = forest.nodes[at];
+        Link& link = forest.links[at];
+        link.tree = group;
+        link.depth = places[forest.size + at];
+        link.row_mask = node.op == OP_CONSTANT ? 0 : -1;  // every row finds the same 32 copies
+        link.cells = (i64)(node.op == OP_CONSTANT ? constants + at * LANES
+                           : node.op == OP_VARIABLE ? rows.columns + node.column * rows.width
+                                                    : values + places[at] * rows.width);
+        if (node.op == OP_CONSTANT) {
+            for (int copy = 0; copy < LANES; ++copy) constants[at * LANES + copy] = node.value;
+        }
+        int later = -1;
+        for (int child = at - 1; child > at - node.size; child -= forest.nodes[child].size) {
+            forest.links[child].parent = at;
+            forest.links[child].next = later;
+            later = child;
+        }
+        link.first = later;
+        if (at == root) link.parent = link.next = -1;
+    }
+}
+
+// A node's value from those stored for its operands, but with `value` for the operand `changed`.
+DEVICE void recompute(const Forest& forest, int node, int changed, i64 row, Reals& value) {
+    int child = forest.links[node].first;
+    const auto next = [&]() -> View<double> {
+        const int operand = child;
+        child = forest.links[operand].next;
+        return operand == changed ? value : values_of(forest, operand, row);
+    };
+    compute(forest.nodes[node], next, value);
+}
+
+// A group owns one span of one tree, and stores every inner node's values.
+KERNEL forward(i64 group, Rows rows, Forest forest) {
+    const i64 tree = group % forest.trees, root = forest.offsets[tree + 1] - 1;
+    const Span span = span_of(rows, group / forest.trees, rows.width);
+    Reals value;
+    for (i64 at = forest.offsets[tree]; at <= root; ++at) {
+        if (!forest.nodes[at].arity) continue;
+        EACH_ROW(row, span) {
+            recompute(forest, at, -1, row, value);
+            store(cells_of(forest.links[at], row), value);
+        }
+    }
+    EACH_ROW(row, span) store(forest.outputs + tree * rows.width + row, values_of(forest, root, row));
+}
+
+// A group owns one span of one tree, and keeps only a stack, which STACK_HEIGHT must hold.
+KERNEL roots(i64 group, Rows rows, i64 stop, i64 trees, const Node* nodes, const i64* offsets,
+             double* outputs) {
+    const i64 tree = group % trees;
+    const Span span = span_of(rows, group / trees, stop);
+    Reals stack[STACK_HEIGHT];
+    EACH_ROW(row, span) {
+        int height = 0;
+        for (i64 at = offsets[tree]; at < offsets[tree + 1]; ++at, ++height) {
+            const Node& node = nodes[at];
+            int operand = height -= node.arity;
+            if (node.op == OP_CONSTANT) {
+                const double constant = node.value;
+                EACH_LANE stack[height][lane] = constant;
+            } else if (node.op == OP_VARIABLE) {
+                assign(stack[height], view(rows.columns + node.column * rows.width + row));
+            } else {
+                compute(node, [&]() -> View<double> { return stack[operand++]; }, stack[height]);
+            }
+        }
+        store(outputs + tree * rows.width + row, stack[0]);
+    }
+}

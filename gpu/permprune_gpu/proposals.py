@@ -1,0 +1,58 @@
+"""Launches the kernels that list and screen a round's proposals, and reads their one answer."""
+
+import numpy as np
+
+from permprune_core.arrays import Records
+from permprune_core.backend import LANES, Baseline, Evaluation, Proposals
+from permprune_core.formulas.paths import on_affine_paths
+from permprune_core.pruning.edits import NO_SOURCE, Edits
+from permprune_core.work import Work
+from permprune_gpu.device import Device, Memory, struct_of
+from permprune_gpu.records import NEAREST, SUGGESTION, Kind, State
+
+LONG_PATH = 32  # levels; a shorter path is walked sooner than estimated
+
+
+def propose(device: Device, evaluation: Evaluation, baseline: Baseline) -> Work[Proposals]:
+    loaded, nodes = evaluation.rows.stored, len(evaluation.batch.nodes)
+    trees, shares = (loaded.struct, evaluation.stored.forest), device.shares(nodes, LANES)
+    nearest = device.empty(nodes * shares, dtype=NEAREST)
+    suggestions = device.empty(nodes, dtype=SUGGESTION)
+    yield from device.launch("closest", nodes * shares, *trees, shares, nearest)
+    yield from device.launch("suggest", nodes, *trees, shares, nearest, suggestions)
+    if evaluation.batch.depth.max() > LONG_PATH:
+        yield from _estimate(device, evaluation, baseline, suggestions)
+    yield from device.launch("screen", nodes * loaded.blocks, *trees, baseline.stored, suggestions)
+    return _listed(device.download(suggestions))
+
+
+def _estimate(
+    device: Device, evaluation: Evaluation, baseline: Baseline, suggestions: Memory
+) -> Work[None]:
+    """Rule out what can be in the trees that have long affine paths."""
+    batch, loaded = evaluation.batch, evaluation.rows.stored
+    affine = on_affine_paths(batch) & (batch.nodes["arity"] > 0)
+    affine &= np.isin(batch.tree, batch.tree[affine & (batch.depth >= LONG_PATH)])
+    if not affine.any():
+        return
+    places = np.where(affine, np.cumsum(affine) - 1, -1).astype(np.int32)
+    cells = device.empty(2 * int(affine.sum()), loaded.padded)
+    slopes = struct_of("Slopes", places=device.upload(places), cells=cells)
+    trees = (loaded.struct, evaluation.stored.forest)
+    yield from device.launch(
+        "path_slopes", len(batch) * device.spans(loaded.padded), *trees, slopes
+    )
+    yield from device.launch("estimate", len(places), *trees, baseline.stored, slopes, suggestions)
+
+
+def _listed(suggestions: Records) -> Proposals:
+    states = suggestions["states"].ravel()
+    present = np.flatnonzero(states)
+    owner, kind = np.divmod(present, len(Kind))
+    nodes = np.arange(len(suggestions))
+    # For each owner and kind, in the order of `Kind`.
+    node = np.array([suggestions["parent"], nodes, nodes])
+    source = np.array([nodes, suggestions["closest"], np.full_like(nodes, NO_SOURCE)])
+    value = np.where(kind == Kind.MEAN, suggestions["mean"][owner], 0.0)
+    edits, state = Edits(node[kind, owner], source[kind, owner], value), states[present]
+    return Proposals(edits, state == State.IDENTICAL, state == State.HOPELESS)

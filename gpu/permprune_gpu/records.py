@@ -1,0 +1,72 @@
+"""The records and numbers that the kernels share with Python. Their C forms are generated."""
+
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from permprune_core.tree import DECISION_NODE, NODE
+
+STACK_HEIGHT = 24  # a formula that needs a higher stack is evaluated node by node
+WORD_BITS = 30  # of the flip matrix; 3 and 5 both divide it
+FLIP_BATCH = 128
+WIDEST_LOOKUP = 5  # differences whose subsets one table sums
+TABLE_CELLS = WORD_BITS // WIDEST_LOOKUP * 2**WIDEST_LOOKUP  # for each word of a test
+
+
+class Kind(IntEnum):
+    CHILD = 0
+    CLOSEST = 1
+    MEAN = 2
+
+
+class State(IntEnum):
+    ABSENT = 0
+    IDENTICAL = 1
+    DIFFERS = 2
+    HOPELESS = 3
+
+
+def _record(**fields: Any) -> np.dtype[Any]:
+    return np.dtype(list(fields.items()), align=True)
+
+
+_INT, _REAL = np.int32, np.float64
+
+# `first` is a node's first operand, and `next` its parent's next. `cells` is an address.
+LINK = _record(
+    cells=np.int64, row_mask=_INT, tree=_INT, depth=_INT, parent=_INT, first=_INT, next=_INT
+)
+NEAREST = _record(distance=_REAL, source=_INT)
+SUGGESTION = _record(mean=_REAL, closest=_INT, parent=_INT, states=(np.uint8, len(Kind)))
+# An edit, or else the place of a tree's outputs.
+VARIANT = _record(id=_INT, place=_INT, node=_INT, source=_INT, value=_REAL)
+# The budget is the summed loss that a variant must stay below.
+SUMMARY = _record(
+    mean_loss=_REAL,
+    spread=_REAL,
+    budget=_REAL,
+    drift_slack=_REAL,
+    finite_rows=_REAL,
+    finite_probes=_REAL,
+)
+TALLY = _record(count=_INT, outcome=_INT, spent=_INT, is_open=_INT)
+
+RECORDS = {
+    "Node": NODE,
+    "Split": DECISION_NODE,
+    "Link": LINK,
+    "Nearest": NEAREST,
+    "Suggestion": SUGGESTION,
+    "Variant": VARIANT,
+    "Summary": SUMMARY,
+    "Tally": TALLY,
+}
+NUMBERS = {
+    "double": np.dtype(np.float64),
+    "i64": np.dtype(np.int64),
+    "int": np.dtype(np.int32),
+    "unsigned": np.dtype(np.uint32),
+    "short": np.dtype(np.int16),
+    "u8": np.dtype(np.uint8),
+}

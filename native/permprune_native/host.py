@@ -1,0 +1,64 @@
+"""The host as a device for the kernels."""
+
+import ctypes
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from permprune_core.backend import BLOCK_ROWS
+from permprune_core.work import Work
+from permprune_gpu.device import Device, Memory
+from permprune_gpu.source import kernel_parameters
+
+_ALIGNMENT = 64  # the kernels take it for granted of every group of lanes
+_GROUPS_PER_THREAD = 4
+
+
+class HostDevice(Device):
+    span = BLOCK_ROWS
+    flip_bytes = 2**19  # stays in a core's cache while every test reads it
+
+    def __init__(self, library: ctypes.CDLL, threads: int) -> None:
+        self._threads, self.busy_groups = threads, _GROUPS_PER_THREAD * threads
+        signature = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, *[ctypes.c_int64] * 3)
+        self._kernels = {
+            name: signature((f"launch_{name}", library)) for name in kernel_parameters()
+        }
+
+    def run(self, kernel: str, groups: int, arguments: bytes) -> Work[None]:
+        done = 0
+        while done < groups:  # each call releases the GIL, and returns after a short while
+            done = self._kernels[kernel](arguments, done, groups, self._threads)
+            yield 0
+
+    def empty(self, *shape: int, dtype: DTypeLike = np.float64) -> Memory:
+        dtype = np.dtype(dtype)
+        room = np.empty(math.prod(shape) * dtype.itemsize + _ALIGNMENT, dtype=np.uint8)
+        start = ctypes.addressof(ctypes.c_char.from_buffer(room.data))  # quicker than `room.ctypes`
+        skipped = -start % _ALIGNMENT
+        return Memory(np.ndarray(shape, dtype, room, skipped), start + skipped, dtype)
+
+    def zeros(self, *shape: int, dtype: DTypeLike = np.float64) -> Memory:
+        memory = self.empty(*shape, dtype=dtype)
+        ctypes.memset(memory.address, 0, memory.array.nbytes)
+        return memory
+
+    def upload(self, array: NDArray[Any]) -> Memory:
+        if array.dtype == np.float64:
+            memory = self.empty(*array.shape)
+            memory.array[...] = array
+            return memory
+        array = np.ascontiguousarray(array)
+        return Memory(array, array.ctypes.data, array.dtype)
+
+    def download(self, memory: Memory) -> NDArray[Any]:
+        return memory.array
+
+    def sorted_vectors(self, matrix: Memory) -> Memory:
+        matrix.array.sort()
+        return matrix
+
+    def release(self) -> None:
+        """Nothing is pooled."""

@@ -1,0 +1,120 @@
+// What a group of 32 lanes is on the host: an array, in loops that the compiler vectorises.
+// permprune_gpu/kernels/lanes_cuda.h defines the same names for a GPU, and says what they do.
+
+#include <math.h>
+#include <string.h>
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
+#define DEVICE static inline __attribute__((always_inline))
+#define OUT_OF_LINE static __attribute__((noinline))
+#define KERNEL DEVICE void
+
+#define NOT_A_NUMBER __builtin_nan("")
+#define INFINITE __builtin_inf()
+
+// glibc has vector forms of these, but only tells the compiler so under -ffast-math.
+#if defined(__GLIBC__) && defined(__x86_64__) && !defined(__clang__)
+#define VECTORISED(name, ...) extern "C" double name(__VA_ARGS__) noexcept __attribute__((simd("notinbranch")));
+VECTORISED(sin, double) VECTORISED(cos, double) VECTORISED(exp, double) VECTORISED(log, double)
+VECTORISED(pow, double, double)
+#if __GLIBC_PREREQ(2, 35)
+VECTORISED(tan, double) VECTORISED(asin, double) VECTORISED(acos, double) VECTORISED(atan, double)
+VECTORISED(sinh, double) VECTORISED(cosh, double) VECTORISED(tanh, double)
+VECTORISED(asinh, double) VECTORISED(acosh, double) VECTORISED(atanh, double)
+VECTORISED(log2, double) VECTORISED(log10, double) VECTORISED(log1p, double)
+VECTORISED(cbrt, double) VECTORISED(erf, double) VECTORISED(erfc, double)
+#endif
+#endif
+
+#define EACH_LANE _Pragma("omp simd") for (int lane = 0; lane < LANES; ++lane)
+#define EACH_SET _Pragma("GCC unroll 4") for (int set = 0; set < FLIP_SETS; ++set)
+#define SHARED_OUT(index, first, stop) for (i64 index = (first); index < (stop); ++index)
+#define ONE_LANE(key)
+
+template <class T>
+struct alignas(64) Lanes {
+    T cells[LANES];
+    T& operator[](int lane) { return cells[lane]; }
+    const T& operator[](int lane) const { return cells[lane]; }
+};
+
+template <class T>
+using View = const Lanes<T>&;
+
+template <class T>
+DEVICE View<T> view(const T* cells) { return *reinterpret_cast<const Lanes<T>*>(cells); }
+
+DEVICE void synchronise() {}
+
+template <class Test>
+DEVICE bool any(Test test) {
+    i64 found = 0;
+#pragma omp simd reduction(| : found)
+    for (int lane = 0; lane < LANES; ++lane) found |= test(lane) ? 1 : 0;
+    return found;
+}
+
+template <class T, class Join>
+DEVICE T halved(const Lanes<T>& lanes, Join join) {
+    T sixteen[16], eight[8], four[4];
+    for (int lane = 0; lane < 16; ++lane) sixteen[lane] = join(lanes[lane], lanes[lane + 16]);
+    for (int lane = 0; lane < 8; ++lane) eight[lane] = join(sixteen[lane], sixteen[lane + 8]);
+    for (int lane = 0; lane < 4; ++lane) four[lane] = join(eight[lane], eight[lane + 4]);
+    return join(join(four[0], four[2]), join(four[1], four[3]));
+}
+
+// A table is as large as one instruction can look up in.
+#if defined(__AVX512F__)
+constexpr int LOOKUP_BITS = 5, FLIP_SETS = 4;
+
+DEVICE void add_entries(Lanes<int>& sums, const int* table, View<unsigned> bits, int shift) {
+    const __m512i low = _mm512_load_si512(table), high = _mm512_load_si512(table + 16);
+    for (int lane = 0; lane < LANES; lane += 16) {
+        const __m512i index = _mm512_srlv_epi32(_mm512_load_si512(&bits[lane]), _mm512_set1_epi32(shift));
+        const __m512i entries = _mm512_permutex2var_epi32(low, index, high);
+        _mm512_store_si512(&sums[lane], _mm512_add_epi32(_mm512_load_si512(&sums[lane]), entries));
+    }
+}
+#elif defined(__AVX2__)
+constexpr int LOOKUP_BITS = 3, FLIP_SETS = 2;
+
+DEVICE void add_entries(Lanes<int>& sums, const int* table, View<unsigned> bits, int shift) {
+    for (int lane = 0; lane < LANES; lane += 8) {
+        __m256i& own = *reinterpret_cast<__m256i*>(&sums[lane]);
+        const __m256i index = _mm256_srlv_epi32(*reinterpret_cast<const __m256i*>(&bits[lane]), _mm256_set1_epi32(shift));
+        own = _mm256_add_epi32(own, _mm256_permutevar8x32_epi32(*reinterpret_cast<const __m256i*>(table), index));
+    }
+}
+#else
+constexpr int LOOKUP_BITS = 5, FLIP_SETS = 1;
+
+DEVICE void add_entries(Lanes<int>& sums, const int* table, View<unsigned> bits, int shift) {
+    for (int lane = 0; lane < LANES; ++lane) sums[lane] += table[(bits[lane] >> shift) % LANES];
+}
+#endif
+
+template <class T>
+DEVICE T peek(const T* cell) { return __atomic_load_n(cell, __ATOMIC_RELAXED); }
+
+template <class T>
+DEVICE void poke(T* cell, int value) { __atomic_store_n(cell, (T)value, __ATOMIC_RELAXED); }
+
+DEVICE int add_to(int* cell, int amount) { return __atomic_add_fetch(cell, amount, __ATOMIC_RELAXED); }
+
+DEVICE i64 bits_of(double value) {
+    i64 bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+DEVICE double through_float32(double value) { return (float)value; }
+
+#define ENTRY(name)                                                                          \
+    EXPORTED i64 launch_##name(const name##_arguments* arguments, i64 first, i64 groups, i64 threads) { \
+        const name##_arguments given = *arguments;                                           \
+        return run_groups(first, groups, threads, [&given](i64 from, i64 to) {               \
+            for (i64 group = from; group < to; ++group) run_##name(group, given);            \
+        });                                                                                  \
+    }
