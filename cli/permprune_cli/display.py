@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from permprune import PruneResult
-from permprune._results import PruneResponse
+from permprune._internal import PruneResponse
 from permprune_core.work import Work
 
 _LONGEST_TREE = 240

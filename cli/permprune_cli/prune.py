@@ -8,11 +8,15 @@ import typer
 from typer import Argument
 
 from permprune import Client, html_report
-from permprune._answers import answer_prune, answered
-from permprune._arguments import checked
-from permprune._backends import BackendName, choose_backend
-from permprune._requests import PruneRequest
-from permprune._results import PruneResponse
+from permprune._internal import (
+    BackendName,
+    PruneRequest,
+    PruneResponse,
+    answer_prune,
+    answered,
+    checked,
+    choose_backend,
+)
 from permprune_cli import display
 from permprune_cli.files import check_destinations
 from permprune_cli.flags import (

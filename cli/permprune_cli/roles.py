@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from permprune._arguments import checked
-from permprune._requests import EvaluateRequest
+from permprune._internal import EvaluateRequest, checked
 from permprune_cli.files import FileError
 from permprune_cli.sheet import Sheet
 from permprune_core.decisions.model import classes_of

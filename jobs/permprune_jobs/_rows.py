@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from permprune import RequestError
-from permprune._arguments import checked, data_fields
-from permprune._data import LabelledData
+from permprune._internal import LabelledData, checked, data_fields
 from permprune_core.arrays import Ints
 
 Pair = tuple[Any, Any]  # X and y

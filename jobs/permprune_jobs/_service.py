@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeVar
 
 import permprune
 from permprune import EvaluateResult, PermpruneError, PruneResult
-from permprune._backends import BackendName
+from permprune._internal import BackendName
 
 _Result = TypeVar("_Result", EvaluateResult, PruneResult)
 Progress = Callable[[int, int], None]  # told how much is done, and the total

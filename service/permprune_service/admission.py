@@ -7,13 +7,23 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
-from permprune._answers import answer_compare, answer_evaluate, answer_prune
-from permprune._errors import Refusal
-from permprune._parts import json_values
-from permprune._requests import CompareRequest, EvaluateRequest, PruneRequest, Request
-from permprune._results import CompareResponse, EvaluateResponse, PruneResponse
-from permprune_core.backend import Backend
-from permprune_core.work import Meter, Work
+from permprune._internal import (
+    Backend,
+    CompareRequest,
+    CompareResponse,
+    EvaluateRequest,
+    EvaluateResponse,
+    Meter,
+    PruneRequest,
+    PruneResponse,
+    Refusal,
+    Request,
+    Work,
+    answer_compare,
+    answer_evaluate,
+    answer_prune,
+    json_values,
+)
 from permprune_service.refusals import RefusedError, check_limit, refused
 from permprune_service.sizes import estimated_work
 

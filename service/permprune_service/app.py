@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from starlette.responses import PlainTextResponse
 
 from permprune import __version__
-from permprune._info import Info
+from permprune._internal import Info
 from permprune_service import refusals, schema
 from permprune_service.admission import ROUTES
 from permprune_service.door import Door, respond

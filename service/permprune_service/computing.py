@@ -3,10 +3,16 @@
 import traceback
 from dataclasses import dataclass
 
-from permprune._answers import answer_compare, answered, within_memory
-from permprune._requests import CompareRequest, Request
-from permprune_core.backend import Backend
-from permprune_core.work import Meter, Work
+from permprune._internal import (
+    Backend,
+    CompareRequest,
+    Meter,
+    Request,
+    Work,
+    answer_compare,
+    answered,
+    within_memory,
+)
 from permprune_service import refusals
 from permprune_service.admission import ROUTES
 from permprune_service.logs import log

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from permprune._errors import Fault, Refusal
+from permprune._internal import Fault, Refusal
 from permprune_service.settings import PREFIX
 
 

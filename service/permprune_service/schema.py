@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
-from permprune._errors import Refusal
+from permprune._internal import Refusal
 from permprune_service.admission import ROUTES, Route
 
 _REFERENCE = "#/components/schemas/{model}"

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import uvicorn
 
-from permprune._backends import BackendName, Choice, choose_backend
+from permprune._internal import BackendName, Choice, choose_backend
 from permprune_service import logs
 from permprune_service.app import create_app
 from permprune_service.metrics import Metrics

@@ -4,8 +4,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationErr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from permprune import RequestError
-from permprune._backends import BackendName
-from permprune._requests import MOST_PERMUTATIONS
+from permprune._internal import MOST_PERMUTATIONS, BackendName
 
 PREFIX = "PERMPRUNE_"
 

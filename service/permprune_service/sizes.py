@@ -5,7 +5,7 @@ A field of the wrong type counts as empty here. Validation names it afterwards.
 
 from typing import Any
 
-from permprune._requests import PruneRequest
+from permprune._internal import PruneRequest
 from permprune_service.refusals import check_limit
 
 WORK_PER_SECOND = 5e11  # roughly, on two cores

@@ -9,8 +9,7 @@ from functools import partial
 from itertools import count
 
 from permprune import BackendError
-from permprune._backends import BackendName, Choice, choose_backend
-from permprune._info import Info
+from permprune._internal import BackendName, Choice, Info, choose_backend
 from permprune_service import frames, refusals, worker
 from permprune_service.frames import Head
 from permprune_service.logs import log

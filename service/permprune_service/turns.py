@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from permprune_core.work import Work
+from permprune._internal import Work
 from permprune_service.refusals import Reply
 
 _HEAD_START = 0.25  # seconds, for a lane that was idle: a short request then runs straight through

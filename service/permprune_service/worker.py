@@ -12,8 +12,7 @@ from queue import SimpleQueue
 from threading import Lock, Thread
 
 from permprune import BackendError
-from permprune._backends import Choice
-from permprune._info import describe
+from permprune._internal import Choice, describe
 from permprune_service import frames, logs, refusals
 from permprune_service.admission import admit
 from permprune_service.computing import BrokenBackendError, Computation, log_failure

@@ -12,8 +12,7 @@ from pydantic import Field
 
 import permprune
 from permprune import RequestError
-from permprune._arguments import checked
-from permprune._data import Strict
+from permprune._internal import Strict, checked
 from permprune_core.options import Options, Rule
 from permprune_jobs._gp import trees
 from permprune_jobs._gp.trees import Expression

@@ -16,7 +16,7 @@ from sklearn.utils.validation import (
 )
 
 from permprune import RequestError
-from permprune._arguments import as_array
+from permprune._internal import as_array
 from permprune_core.arrays import Floats
 from permprune_core.options import Rule
 from permprune_core.table import canonical

@@ -8,7 +8,7 @@ from pydantic import Field
 
 import permprune
 from permprune import RequestError
-from permprune._data import Data
+from permprune._internal import Data
 from permprune_core.arrays import Ints
 from permprune_core.errors import quoted
 from permprune_core.table import Label, canonical, codes_of

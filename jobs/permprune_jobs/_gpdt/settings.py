@@ -5,8 +5,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from permprune import RequestError
-from permprune._arguments import checked
-from permprune._data import Strict
+from permprune._internal import Strict, checked
 from permprune_core.options import Options, Rule
 from permprune_jobs._gpdt.fitness import FitnessName
 

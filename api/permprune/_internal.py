@@ -1,0 +1,61 @@
+"""All that the service, the command and the jobs may use of this package beyond its public names.
+
+It is no promise to users, and may change in any release.
+"""
+
+from permprune._answers import (
+    answer_compare,
+    answer_evaluate,
+    answer_prune,
+    answered,
+    within_memory,
+)
+from permprune._arguments import as_array, checked, data_fields
+from permprune._backends import BackendName, Choice, choose_backend
+from permprune._data import Data, LabelledData, Strict
+from permprune._errors import Fault, Refusal
+from permprune._info import Info, describe
+from permprune._parts import json_values
+from permprune._requests import (
+    MOST_PERMUTATIONS,
+    CompareRequest,
+    EvaluateRequest,
+    PruneRequest,
+    Request,
+)
+from permprune._results import CompareResponse, EvaluateResponse, PruneResponse
+from permprune_core.backend import Backend
+from permprune_core.work import Meter, Work
+
+__all__ = [
+    "MOST_PERMUTATIONS",
+    "Backend",
+    "BackendName",
+    "Choice",
+    "CompareRequest",
+    "CompareResponse",
+    "Data",
+    "EvaluateRequest",
+    "EvaluateResponse",
+    "Fault",
+    "Info",
+    "LabelledData",
+    "Meter",
+    "PruneRequest",
+    "PruneResponse",
+    "Refusal",
+    "Request",
+    "Strict",
+    "Work",
+    "answer_compare",
+    "answer_evaluate",
+    "answer_prune",
+    "answered",
+    "as_array",
+    "checked",
+    "choose_backend",
+    "data_fields",
+    "describe",
+    "json_values",
+    "within_memory",
+]
