@@ -38,7 +38,7 @@ from permprune_jobs._gpdt.attributes import plain_label
 from permprune_jobs._gpdt.fitness import FitnessName
 from permprune_jobs._gpdt.settings import GPDTSettings, PresetName
 from permprune_jobs._rows import Pair
-from permprune_jobs._service import Address, sound
+from permprune_jobs._service import Address, without_errors
 
 _WIDEST_MATRIX = 12
 
@@ -116,7 +116,7 @@ def gpdt(
             )
             X, y = unseen or training
             reading = {"dialect": "json", "columns": roles.features, "predictions": True}
-            [scored] = sound(service.evaluate(result.tree, X, **reading))
+            [scored] = without_errors(service.evaluate(result.tree, X, **reading))
         for name, reason in result.left_out.items():
             remedy = " To use it, name it in --keep." if reason == "identifiers" else ""
             display.say(f"Left out {quoted(name)}, as it holds {reason}.{remedy}")

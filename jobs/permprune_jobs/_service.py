@@ -50,7 +50,7 @@ class Address:
             yield _InProcess(self.backend)
 
 
-def sound(results: list[_Result]) -> list[_Result]:
+def without_errors(results: list[_Result]) -> list[_Result]:
     """A job makes its own trees, so one that fails means that the rows do not suit the job."""
     for result in results:
         if result.error:

@@ -12,8 +12,8 @@ from permprune import __version__
 from permprune._internal import Info
 from permprune_service import refusals, schema
 from permprune_service.admission import ROUTES
-from permprune_service.door import Door, respond
 from permprune_service.metrics import Metrics
+from permprune_service.middleware import RequestMiddleware, respond
 from permprune_service.settings import Settings
 from permprune_service.supervisor import Supervisor
 from permprune_service.waiting import Queue
@@ -66,5 +66,5 @@ def create_app(settings: Settings, supervisor: Supervisor, metrics: Metrics) -> 
     app.openapi = partial(schema.completed, app.openapi)  # type: ignore[method-assign]
     key = settings.api_key.get_secret_value() if settings.api_key else ""
     paths = {getattr(route, "path", "") for route in app.routes}
-    app.add_middleware(Door, key=key, metrics=metrics, paths=paths)
+    app.add_middleware(RequestMiddleware, key=key, metrics=metrics, paths=paths)
     return app

@@ -127,9 +127,7 @@ def _tree_work(route: str, fields: dict[str, Any], limits: dict[str, int]) -> in
     for number, tree in enumerate(trees):
         nodes = _nodes(tree, fields.get("dialect"))
         check_limit(limits, "tree_nodes", nodes, "trees", number)
-        if not _is_decision_tree(
-            tree, fields.get("symbols")
-        ):  # these keep a line per tree, not per node
+        if not _is_decision_tree(tree, fields.get("symbols")):  # whose nodes keep no values
             check_limit(limits, "tree_cells", nodes * rows, "trees", number)
         check_limit(limits, "nodes", total := total + nodes, "trees")
         if fields.get("leaf_counts") and isinstance(tree, dict):

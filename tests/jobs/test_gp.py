@@ -13,7 +13,7 @@ from benchmarks.corpus import FUNCTIONS
 from permprune_jobs import run_gp, sample_function
 from permprune_jobs._gp import trees
 from permprune_jobs._gp.units import Units
-from permprune_jobs._rows import Rows, set_aside
+from permprune_jobs._rows import Dataset, set_aside
 
 ROWS = sample_function("quartic")
 DIABETES = load_diabetes(as_frame=True, scaled=False).frame
@@ -81,7 +81,7 @@ def test_it_learns_and_its_formulas_give_the_stated_losses():
 
 
 def test_standard_units_are_written_back_exactly_and_counted():
-    rng, rows = Random(0), Rows.of((DIABETES.iloc[:, :-1], DIABETES["target"]))
+    rng, rows = Random(0), Dataset.of((DIABETES.iloc[:, :-1], DIABETES["target"]))
     units, pool = (
         Units.standard(rows, 128),
         [trees.random_of_size(n, 10, rng) for n in range(1, 40)],

@@ -18,8 +18,8 @@ from permprune_jobs._gp import trees
 from permprune_jobs._gp.trees import Expression
 from permprune_jobs._gp.units import Units
 from permprune_jobs._results import JobResult
-from permprune_jobs._rows import Pair, Rows
-from permprune_jobs._service import Progress, Service, sound
+from permprune_jobs._rows import Dataset, Pair
+from permprune_jobs._service import Progress, Service, without_errors
 
 
 class GPSettings(Strict):
@@ -52,7 +52,7 @@ Fits = Callable[[Expression], bool]
 _BY_LOSS = attrgetter("loss")
 
 
-def reading(rows: Rows) -> dict[str, Any]:
+def reading(rows: Dataset) -> dict[str, Any]:
     """The options with which the service reads packed trees."""
     symbols = trees.symbols_for(rows.X.shape[1])
     return {"dialect": "json", "symbols": symbols, "columns": rows.columns}
@@ -62,20 +62,21 @@ def _or_worst(loss: float | None) -> float:
     return math.inf if loss is None else loss
 
 
-def _scored(service: Service, offspring: list[Expression], rows: Rows) -> list[Individual]:
+def _scored(service: Service, offspring: list[Expression], rows: Dataset) -> list[Individual]:
     results = service.evaluate([tree.packed() for tree in offspring], *rows.pair, **reading(rows))
     return [
-        Individual(_or_worst(r.loss), t) for r, t in zip(sound(results), offspring, strict=True)
+        Individual(_or_worst(r.loss), t)
+        for r, t in zip(without_errors(results), offspring, strict=True)
     ]
 
 
 def _pruned(
-    service: Service, population: list[Individual], rows: Rows, settings: GPSettings
+    service: Service, population: list[Individual], rows: Dataset, settings: GPSettings
 ) -> list[Individual]:
     """On the training rows, so that the validation rows stay unseen until the end."""
     packed = [each.tree.packed() for each in population]
     options = {"rule": settings.rule, "seed": settings.seed, **reading(rows)}
-    results: list[Any] = sound(service.prune(packed, *rows.pair, **options))
+    results: list[Any] = without_errors(service.prune(packed, *rows.pair, **options))
     return [Individual(_or_worst(r.loss_after), Expression(**r.tree)) for r in results]
 
 
@@ -95,7 +96,7 @@ def _child(
 
 
 def evolve(
-    service: Service, rows: Rows, settings: GPSettings, progress: Progress | None = None
+    service: Service, rows: Dataset, settings: GPSettings, progress: Progress | None = None
 ) -> Evolved:
     rng, width = Random(settings.seed), rows.X.shape[1]
     units = (
@@ -148,15 +149,17 @@ def run_gp(
     `standardise=False`, `rule="noninferior"`, `seed=0`. Set `standardise` for data whose values are
     far from 1. The formula is then still written in the data's own units.
     """
-    chosen, rows = checked(GPSettings, settings), Rows.of(training, columns)
+    chosen, rows = checked(GPSettings, settings), Dataset.of(training, columns)
     if rows.X.dtype == object or rows.y.dtype == object or not np.isfinite(rows.X).all():
         raise RequestError("training: every cell must be a finite number")
-    unseen = Rows.of(validation, columns).like(rows)
-    holdout = None if test is None else Rows.of(test, columns).like(rows).pair
+    unseen = Dataset.of(validation, columns).like(rows)
+    holdout = None if test is None else Dataset.of(test, columns).like(rows).pair
     best = evolve(service, rows, chosen, progress).best.packed()
-    [before] = sound(service.evaluate(best, unseen.X, outputs=["infix"], **reading(rows)))
+    [before] = without_errors(service.evaluate(best, unseen.X, outputs=["infix"], **reading(rows)))
     options = {"rule": chosen.rule, "seed": chosen.seed, "outputs": ["infix", "json"]}
-    [after] = sound(service.prune(best, *unseen.pair, holdout=holdout, **options, **reading(rows)))
+    [after] = without_errors(
+        service.prune(best, *unseen.pair, holdout=holdout, **options, **reading(rows))
+    )
     assert before.outputs and after.outputs
     formulas = {"original": before.outputs["infix"], "tree": after.outputs["infix"]}
     return JobResult.of(after, evaluations=chosen.evaluations, **formulas)

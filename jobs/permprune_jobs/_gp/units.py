@@ -9,7 +9,7 @@ import numpy as np
 from permprune_core.arrays import Floats
 from permprune_core.text.dialects.packed_codes import NEXT_CONSTANT
 from permprune_jobs._gp.trees import FIRST_COLUMN, OPERATORS, Expression
-from permprune_jobs._rows import Rows
+from permprune_jobs._rows import Dataset
 
 _ADD, _SUBTRACT, _MULTIPLY = map(OPERATORS.index, ("add", "sub", "mul"))
 _HANDY_SPREAD = (0.25, 4)
@@ -36,20 +36,20 @@ class Units:
     spread: float = 1
 
     @classmethod
-    def as_given(cls, rows: Rows) -> "Units":
+    def as_given(cls, rows: Dataset) -> "Units":
         return cls([0] * rows.X.shape[1], [1] * rows.X.shape[1])
 
     @classmethod
-    def standard(cls, rows: Rows, node_limit: int) -> "Units":
+    def standard(cls, rows: Dataset, node_limit: int) -> "Units":
         if node_limit <= _MOST_ADDED:
             return cls.as_given(rows)
         centres, spreads = zip(*map(_centre_and_spread, rows.X.T), strict=True)
         factors = [float(f"{1 / spread:.2g}") for spread in spreads]
         return cls(list(centres), factors, *_centre_and_spread(rows.y))
 
-    def applied(self, rows: Rows) -> Rows:
+    def applied(self, rows: Dataset) -> Dataset:
         X, y = (rows.X - self.centres) * self.factors, (rows.y - self.offset) / self.spread
-        return Rows(X, y, rows.columns)
+        return Dataset(X, y, rows.columns)
 
     def restored(self, tree: Expression) -> Expression:
         whole, constants = Expression([], []), iter(tree.constants)

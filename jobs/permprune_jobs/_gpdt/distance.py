@@ -7,15 +7,15 @@ lower bound for the job's own mutation, which may need a detour.
 
 from functools import cache
 
-from permprune_jobs._gpdt.trees import LEAF, Space, Tree
+from permprune_jobs._gpdt.trees import LEAF, Genes, Space
 
 
-def distance(space: Space, start: Tree, goal: Tree) -> int:
-    def built_anew(tree: Tree) -> int:
+def distance(space: Space, start: Genes, goal: Genes) -> int:
+    def built_anew(tree: Genes) -> int:
         return len(tree) - tree.count(LEAF)
 
     @cache
-    def between(here: Tree, there: Tree) -> int:
+    def between(here: Genes, there: Genes) -> int:
         if LEAF in (here[0], there[0]):
             return (here[0] != LEAF) + built_anew(there)
         old, new = space.children(here), space.children(there)

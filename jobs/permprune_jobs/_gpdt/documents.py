@@ -9,14 +9,14 @@ from permprune_core.arrays import Floats
 from permprune_core.table import Label
 from permprune_core.text.dialects.json import VERSION
 from permprune_jobs._gpdt.attributes import Attributes
-from permprune_jobs._gpdt.trees import LEAF, Space, Tree
-from permprune_jobs._rows import Rows
-from permprune_jobs._service import Service, sound
+from permprune_jobs._gpdt.trees import LEAF, Genes, Space
+from permprune_jobs._rows import Dataset
+from permprune_jobs._service import Service, without_errors
 
 
 class Documents:
     def __init__(
-        self, service: Service, rows: Rows, attributes: Attributes, classes: list[Label]
+        self, service: Service, rows: Dataset, attributes: Attributes, classes: list[Label]
     ) -> None:
         self._service, self._rows, self._classes = service, rows, classes
         self._splits = [*attributes.splits, {}]  # so that LEAF can index it
@@ -24,7 +24,7 @@ class Documents:
         # Counting needs no predictions, so any class will do.
         self._symbols = [split | {"value": classes[0]} for split in self._splits]
 
-    def count_leaves(self, trees: Sequence[Tree]) -> Floats:
+    def count_leaves(self, trees: Sequence[Genes]) -> Floats:
         leaf = len(self._symbols) - 1
         results = self._service.evaluate(
             [{"codes": [leaf if gene == LEAF else gene for gene in tree]} for tree in trees],
@@ -35,10 +35,10 @@ class Documents:
             classes=self._classes,
             leaf_counts=True,
         )
-        lines = [line for result in sound(results) for line in result.leaf_counts or ()]
-        return np.array(lines, dtype=np.float64)
+        counts = [leaf for result in without_errors(results) for leaf in result.leaf_counts or ()]
+        return np.array(counts, dtype=np.float64)
 
-    def labelled(self, tree: Tree) -> dict[str, Any]:
+    def labelled(self, tree: Genes) -> dict[str, Any]:
         """Each node predicts its majority class or, if no row reaches it, its parent's."""
         counts = np.zeros((len(tree), len(self._classes)))
         counts[np.array(tree) == LEAF] = self.count_leaves([tree])

@@ -10,19 +10,19 @@ from typing import NamedTuple
 from permprune_core.arrays import Floats
 from permprune_jobs._gpdt.fitness import fitnesses
 from permprune_jobs._gpdt.settings import GPDTSettings
-from permprune_jobs._gpdt.trees import Shape, Space, Tree
+from permprune_jobs._gpdt.trees import Genes, Shape, Space
 from permprune_jobs._service import Progress
 
 _TRIES_PER_CHILD = 20  # a small space can run out of new trees
 _INITIAL_LEVELS = (2, 4)
 
-LeafCounter = Callable[[Sequence[Tree]], Floats]
+LeafCounter = Callable[[Sequence[Genes]], Floats]
 
 
 class _Individual(NamedTuple):
     merit: float  # minus the fitness, so that a heap has the worst on top
     birth: int  # of equals, the oldest goes first
-    tree: Tree
+    tree: Genes
     shape: Shape
 
 
@@ -34,7 +34,7 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Evolved:
-    best: Tree
+    best: Genes
     history: list[Step]
 
     @property
@@ -45,19 +45,19 @@ class Evolved:
 class _Breeder:
     def __init__(self, space: Space, settings: GPDTSettings) -> None:
         self._space, self._settings, self._rng = space, settings, Random(settings.seed)
-        self._seen: set[Tree] = set()
+        self._seen: set[Genes] = set()
 
-    def founders(self, count: int) -> list[Tree]:
+    def founders(self, count: int) -> list[Genes]:
         rng, limit = self._rng, self._settings.node_limit
         return self._new(
             count, lambda: self._space.random_tree(rng.randint(*_INITIAL_LEVELS), limit, rng)
         )
 
-    def offspring(self, count: int, population: list[_Individual]) -> list[Tree]:
+    def offspring(self, count: int, population: list[_Individual]) -> list[Genes]:
         space, settings, rng = self._space, self._settings, self._rng
         wheel = list(accumulate(-1 / each.merit for each in population))
 
-        def child() -> Tree:
+        def child() -> Genes:
             mother, father = rng.choices(population, cum_weights=wheel, k=2)
             tree = mother.tree
             if rng.random() < settings.crossover:
@@ -68,10 +68,10 @@ class _Breeder:
 
         return self._new(count, child)
 
-    def _new(self, count: int, make: Callable[[], Tree]) -> list[Tree]:
+    def _new(self, count: int, make: Callable[[], Genes]) -> list[Genes]:
         if self._settings.duplicates:
             return [make() for _ in range(count)]
-        found: list[Tree] = []
+        found: list[Genes] = []
         for _ in range(count * _TRIES_PER_CHILD):
             if (tree := make()) not in self._seen:
                 self._seen.add(tree)
@@ -86,7 +86,7 @@ def evolve(
     space: Space,
     settings: GPDTSettings,
     progress: Progress,
-    given: Sequence[Tree] = (),
+    given: Sequence[Genes] = (),
 ) -> Evolved:
     """The `given` trees are among the founders."""
     assert settings.data_weight

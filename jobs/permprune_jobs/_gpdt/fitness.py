@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from permprune_core.arrays import Floats, Ints
-from permprune_jobs._gpdt.trees import LEAF, Tree
+from permprune_jobs._gpdt.trees import LEAF, Genes
 
 FitnessName = Literal["entropy", "leafwise", "quinlan", "product"]
 STUDIED_FITNESSES: tuple[FitnessName, ...] = ("quinlan", "product", "leafwise")
@@ -63,7 +63,7 @@ def data_bits(name: FitnessName, counts: Floats) -> float:
 
 
 def fitnesses(
-    name: FitnessName, weight: float, attributes: int, trees: Sequence[Tree], counts: Floats
+    name: FitnessName, weight: float, attributes: int, trees: Sequence[Genes], counts: Floats
 ) -> Floats:
     """`counts` has a line of class counts for each leaf of each tree in turn."""
     leaves = np.array([tree.count(LEAF) for tree in trees])

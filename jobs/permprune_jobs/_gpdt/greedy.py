@@ -6,12 +6,12 @@ from permprune_core.arrays import Floats, even_tiles
 from permprune_jobs._gpdt.evolution import LeafCounter
 from permprune_jobs._gpdt.fitness import bits, structure_bits
 from permprune_jobs._gpdt.settings import GPDTSettings
-from permprune_jobs._gpdt.trees import LEAF, Space, Tree
+from permprune_jobs._gpdt.trees import LEAF, Genes, Space
 
 
-def grow(count_leaves: LeafCounter, space: Space, settings: GPDTSettings) -> tuple[Tree, int]:
+def grow(count_leaves: LeafCounter, space: Space, settings: GPDTSettings) -> tuple[Genes, int]:
     """The tree, and the evaluations spent: one per attribute and level, and at most half of all."""
-    tree: Tree = (LEAF,)
+    tree: Genes = (LEAF,)
     spent = 0
     while space.attributes and spent + space.attributes <= settings.evaluations // 2:
         spent += space.attributes
@@ -27,7 +27,7 @@ def grow(count_leaves: LeafCounter, space: Space, settings: GPDTSettings) -> tup
     return tree, spent
 
 
-def _savings(count_leaves: LeafCounter, space: Space, tree: Tree, batch: int) -> Floats:
+def _savings(count_leaves: LeafCounter, space: Space, tree: Genes, batch: int) -> Floats:
     """In bits, for each leaf and attribute. One that is repeated parts no rows, and so loses."""
     leaves, columns = tree.count(LEAF), []
     for part in even_tiles(space.attributes, batch):
@@ -41,7 +41,7 @@ def _savings(count_leaves: LeafCounter, space: Space, tree: Tree, batch: int) ->
     return np.column_stack(columns).round(9)
 
 
-def _split(space: Space, tree: Tree, choices: list[int]) -> Tree:
+def _split(space: Space, tree: Genes, choices: list[int]) -> Genes:
     """Each leaf gives way to its choice."""
     stumps = ((choice, *[LEAF] * space.arity[choice]) for choice in choices)
     return tuple(new for gene in tree for new in (next(stumps) if gene == LEAF else (gene,)))

@@ -18,8 +18,8 @@ from permprune_jobs._gpdt.search import search
 from permprune_jobs._gpdt.settings import GPDTSettings, PresetName
 from permprune_jobs._gpdt.trees import Space
 from permprune_jobs._results import JobResult
-from permprune_jobs._rows import Pair, Rows, set_aside
-from permprune_jobs._service import Progress, Service, sound
+from permprune_jobs._rows import Dataset, Pair, set_aside
+from permprune_jobs._service import Progress, Service, without_errors
 
 MOST_CLASSES = 1000
 _ROWS_TO_SPARE, _SPARED_SHARE = 1000, 0.2  # with fewer, every row is worth more in the search
@@ -59,8 +59,8 @@ def run_gpdt(
     `batch=50`, `evaluations=60000`, `patience=10000`, `crossover=0.8`, `mutation=1`, `x=1`,
     `duplicates=False`, `node_limit=500`, `validation_share=None`, `rule="noninferior"`, `seed=0`.
     """
-    chosen, everything = GPDTSettings.of(preset, **settings), Rows.of(training, columns)
-    holdout = None if test is None else Rows.of(test, columns).like(everything).pair
+    chosen, everything = GPDTSettings.of(preset, **settings), Dataset.of(training, columns)
+    holdout = None if test is None else Dataset.of(test, columns).like(everything).pair
     classes, codes = _classes_of(everything)
     share = chosen.validation_share
     if share is None:
@@ -77,7 +77,7 @@ def run_gpdt(
     original = documents.labelled(evolved.best)
     reading = {"dialect": "json", "columns": rows.columns, "outputs": ["rules"]}
     method = {"rule": chosen.rule, "seed": chosen.seed, "holdout": holdout}
-    [pruning] = sound(service.prune(original, *validation.pair, **reading, **method))
+    [pruning] = without_errors(service.prune(original, *validation.pair, **reading, **method))
     return GPDTResult.of(
         pruning,
         original=original,
@@ -87,7 +87,7 @@ def run_gpdt(
     )
 
 
-def _classes_of(rows: Rows) -> tuple[list[Label], Ints]:
+def _classes_of(rows: Dataset) -> tuple[list[Label], Ints]:
     keys = sorted(set(map(canonical, set(rows.y.tolist()))), key=lambda k: (isinstance(k, str), k))
     if len(keys) < 2:
         only = quoted(plain_label(keys[0]))

@@ -8,7 +8,7 @@ from permprune_jobs._gpdt.evolution import Evolved, LeafCounter, evolve
 from permprune_jobs._gpdt.fitness import data_bits, fitnesses
 from permprune_jobs._gpdt.greedy import grow
 from permprune_jobs._gpdt.settings import GPDTSettings
-from permprune_jobs._gpdt.trees import Space, Tree
+from permprune_jobs._gpdt.trees import Genes, Space
 from permprune_jobs._service import Progress
 
 _PLAIN_WEIGHT, _BOLD_WEIGHT, _JUDGING_WEIGHT = 1.0, 3.0, 1.8
@@ -22,7 +22,7 @@ def search(
     if settings.data_weight:
         return evolve(count_leaves, space, settings, progress)
 
-    def run(weight: float, done: int, *given: Tree) -> Evolved:
+    def run(weight: float, done: int, *given: Genes) -> Evolved:
         own = settings.model_copy(update={"data_weight": weight, "evaluations": total - done})
         found = evolve(count_leaves, space, own, lambda n, _: progress(done + n, total), given)
         steps = [step._replace(evaluations=done + step.evaluations) for step in found.history]

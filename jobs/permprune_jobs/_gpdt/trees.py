@@ -5,7 +5,7 @@ from random import Random
 from typing import NamedTuple
 
 # In prefix order, each split's attribute or else LEAF. A leaf predicts its majority class.
-Tree = tuple[int, ...]
+Genes = tuple[int, ...]
 LEAF = -1
 
 
@@ -25,7 +25,7 @@ class Space:
         self.arity = [*branches, 0]  # so that LEAF can index it
         self._bit = [*(1 << attribute for attribute in range(len(branches))), 0]
 
-    def shape(self, tree: Tree) -> Shape:
+    def shape(self, tree: Genes) -> Shape:
         above, pending = [], [0]
         for gene in tree:
             above.append(context := pending.pop())
@@ -41,14 +41,14 @@ class Space:
                 ends[node], within[node] = child, used
         return Shape(ends, above, within)
 
-    def children(self, tree: Tree) -> list[Tree]:
+    def children(self, tree: Genes) -> list[Genes]:
         ends, first, found = self.shape(tree).ends, 1, []
         while first < len(tree):
             found.append(tree[first : ends[first]])
             first = ends[first]
         return found
 
-    def random_tree(self, levels: int, node_limit: int, rng: Random) -> Tree:
+    def random_tree(self, levels: int, node_limit: int, rng: Random) -> Genes:
         """Below the root, and above the last level, three nodes in four are splits."""
         genes: list[int] = []
         pending = [(levels, 0)]
@@ -62,13 +62,13 @@ class Space:
             pending += [(below - 1, context | self._bit[gene])] * self.arity[gene]
         return tuple(genes)
 
-    def crossed(self, mother: Tree, hers: Shape, father: Tree, his: Shape, rng: Random) -> Tree:
+    def crossed(self, mother: Genes, hers: Shape, father: Genes, his: Shape, rng: Random) -> Genes:
         node = rng.randrange(len(mother))
         context = hers.above[node]
         donor = rng.choice([at for at, used in enumerate(his.within) if not used & context])
         return mother[:node] + father[donor : his.ends[donor]] + mother[hers.ends[node] :]
 
-    def mutated(self, tree: Tree, x: float, rng: Random) -> Tree:
+    def mutated(self, tree: Genes, x: float, rng: Random) -> Genes:
         """Each node changes with probability `x / length`, as often to a leaf as to a split."""
         chance, random = x / len(tree), rng.random
         # From the last node back, so that a change moves none of those still to come.
@@ -81,7 +81,7 @@ class Space:
                     tree = self.replaced(tree, shape, node, gene)
         return tree
 
-    def replaced(self, tree: Tree, shape: Shape, node: int, gene: int) -> Tree:
+    def replaced(self, tree: Genes, shape: Shape, node: int, gene: int) -> Genes:
         """The node keeps its first children. Any more that it needs are leaves."""
         kept, stop = min(self.arity[gene], self.arity[tree[node]]), node + 1
         for _ in range(kept):

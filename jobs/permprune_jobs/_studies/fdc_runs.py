@@ -12,8 +12,8 @@ from permprune_jobs._gpdt.attributes import Attributes
 from permprune_jobs._gpdt.distance import distance
 from permprune_jobs._gpdt.documents import Documents
 from permprune_jobs._gpdt.fitness import STUDIED_FITNESSES, fitnesses
-from permprune_jobs._gpdt.trees import LEAF, Space, Tree
-from permprune_jobs._rows import Rows
+from permprune_jobs._gpdt.trees import LEAF, Genes, Space
+from permprune_jobs._rows import Dataset
 from permprune_jobs._service import Service
 from permprune_jobs._studies.runner import seed_of
 from permprune_jobs._studies.store import Run
@@ -26,11 +26,11 @@ _X, _EXAMPLES, _LARGEST_START = 0.05, 500, 100
 SPACE = Space(BRANCHES)
 
 
-def _mirrored(tree: Tree) -> Tree:
+def _mirrored(tree: Genes) -> Genes:
     return (tree[0], *(gene for c in reversed(SPACE.children(tree)) for gene in _mirrored(c)))
 
 
-def target_of(kind: str, number: int, rng: Random) -> tuple[Tree, list[int]]:
+def target_of(kind: str, number: int, rng: Random) -> tuple[Genes, list[int]]:
     """A tree, and its leaves' classes. They alternate, so that no split is idle."""
     if kind == "symmetric":
         others = Space(BRANCHES[1:]).random_tree(_SYMMETRIC_LEVELS[number], _LARGEST_START, rng)
@@ -42,7 +42,7 @@ def target_of(kind: str, number: int, rng: Random) -> tuple[Tree, list[int]]:
     return (*spine, *[LEAF] * leaves), [leaf % 2 for leaf in range(leaves)]
 
 
-def _labels(tree: Tree, classes: list[int], X: Ints) -> Ints:
+def _labels(tree: Genes, classes: list[int], X: Ints) -> Ints:
     labels, pending, left = np.empty(len(X), dtype=np.int64), [np.arange(len(X))], iter(classes)
     for gene in tree:
         rows = pending.pop()
@@ -78,7 +78,7 @@ class Walk:
         stays = [(tree, len(list(same))) for tree, same in groupby(walk)]
         trees = [tree for tree, _ in stays]
         splits = [{"split": at, "categories": list(range(n))} for at, n in enumerate(BRANCHES)]
-        rows = Rows.of((X, _labels(target, classes, X)))
+        rows = Dataset.of((X, _labels(target, classes, X)))
         counts = Documents(service, rows, Attributes(splits, {}), [0, 1]).count_leaves(trees)
         return {
             "kind": self.kind,

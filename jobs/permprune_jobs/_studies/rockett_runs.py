@@ -12,8 +12,8 @@ from permprune_core.text.dialects.packed_codes import NEXT_CONSTANT
 from permprune_jobs._gp import trees
 from permprune_jobs._gp.evolution import GPSettings, evolve, reading
 from permprune_jobs._gp.problems import FunctionName, sample_function
-from permprune_jobs._rows import Rows
-from permprune_jobs._service import Service, sound
+from permprune_jobs._rows import Dataset
+from permprune_jobs._service import Service, without_errors
 from permprune_jobs._studies.runner import seed_of
 from permprune_jobs._studies.store import Run
 
@@ -36,18 +36,18 @@ class Repetition:
     def run(self, service: Service) -> Run:
         seed = seed_of(self.study_seed, self.key)
         training, validation, test = sample_function(self.function, seed, self.training_rows)
-        rows = Rows.of(training, ["x"])
+        rows = Dataset.of(training, ["x"])
         settings = GPSettings(node_limit=self.node_limit, evaluations=self.evaluations, seed=seed)
         start = time.perf_counter()
         best = evolve(service, rows, settings).best
         seconds = time.perf_counter() - start
 
         def test_loss(tree: Any) -> float | None:
-            return sound(service.evaluate(tree, *test, **reading(rows)))[0].loss
+            return without_errors(service.evaluate(tree, *test, **reading(rows)))[0].loss
 
         def pruned(rule: Rule, explain: bool = False) -> PruneResult:
             options = {"rule": rule, "seed": seed, "explain": explain, **reading(rows)}
-            return sound(service.prune(best.packed(), *validation, **options))[0]
+            return without_errors(service.prune(best.packed(), *validation, **options))[0]
 
         outcomes = {}
         for rule in RULES:

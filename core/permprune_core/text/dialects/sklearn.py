@@ -109,9 +109,9 @@ def _training_counts(arrays: dict[str, Floats]) -> Floats | None:
 
 def _splits(arrays: dict[str, Floats], names: dict[int, str]) -> list[Split | None]:
     goes_left = arrays.get("missing_go_to_left", np.zeros_like(arrays["feature"]))
-    lines = np.column_stack([*(arrays[key] for key in _REQUIRED[:4]), goes_left]).tolist()
+    records = np.column_stack([*(arrays[key] for key in _REQUIRED[:4]), goes_left]).tolist()
     splits: list[Split | None] = []
-    for node, (left, right, feature, threshold, missing_left) in enumerate(lines):
+    for node, (left, right, feature, threshold, missing_left) in enumerate(records):
         if left == right == LEAF:
             splits.append(None)
         elif left % 1 or right % 1 or feature % 1 or threshold != threshold:

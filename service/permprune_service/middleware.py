@@ -34,7 +34,7 @@ def _digest(key: bytes) -> bytes:
     return hashlib.sha256(key.strip()).digest()
 
 
-class Door:
+class RequestMiddleware:
     def __init__(self, app: ASGIApp, key: str, metrics: Metrics, paths: Collection[str]) -> None:
         self._app, self._metrics, self._paths = app, metrics, paths
         self._key = _digest(key.encode()) if key else None
