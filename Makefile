@@ -2,15 +2,22 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check -c constraints.txt
+PYTEST = $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: run test lint bench openapi
+.PHONY: run test test-slow lint bench openapi
 
 run: $(VENV)/.run
+	@$(BIN)/python -m permprune_native.build 2>/dev/null || true  # the demo says what is missing
 	$(BIN)/python examples/demo.py
 
 # A file stays on one process, as its tests share servers.
 test: $(VENV)/.test
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/python -m permprune_native.build
+	$(PYTEST) --dist loadfile -m "not slow"
+
+test-slow: $(VENV)/.test
+	$(BIN)/python -m permprune_native.build
+	$(PYTEST) -m slow
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -19,6 +26,7 @@ lint: $(VENV)/.lint
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.bench
+	$(BIN)/python -m permprune_native.build
 	$(BIN)/python -m benchmarks $(ONLY)
 
 openapi: $(VENV)/.run

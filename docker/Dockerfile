@@ -1,9 +1,16 @@
 # Build from the repository's root: docker build -f docker/Dockerfile --target cpu .
+# Only this stage has a compiler. Installing finds the kernels that it built.
+FROM python:3.11 AS kernels
+WORKDIR /src
+COPY . .
+RUN pip install -c constraints.txt numpy
+RUN PYTHONPATH=core:gpu:native python -m permprune_native.build
+
 FROM python:3.11-slim AS base
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PERMPRUNE_HOST=0.0.0.0 PERMPRUNE_PORT=8000
 RUN useradd --create-home --uid 10001 permprune
 WORKDIR /src
-COPY . .
+COPY --from=kernels /src .
 EXPOSE 8000
 HEALTHCHECK --interval=10s --timeout=5s --start-period=60s CMD ["python", "docker/healthcheck.py"]
 ENTRYPOINT ["permprune"]

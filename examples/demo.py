@@ -64,6 +64,8 @@ def show(tree: str, result: permprune.PruneResult) -> None:
 def main() -> None:
     (X, y), holdout = rows("validation.csv"), rows("holdout.csv")
     with local_server() as url, permprune.Client(url) as client:
+        info = httpx.get(f"{url}/info", trust_env=False).json()
+        print("Back end: {backend} ({device}), because {backend_reason}.".format(**info))
         for dialect in ("gplearn", "deap"):
             trees = (HERE / f"{dialect}.txt").read_text().splitlines()
             results = client.prune(trees, X, y, dialect=dialect, columns=["x"], holdout=holdout)

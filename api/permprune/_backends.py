@@ -23,10 +23,8 @@ _CUDA_ADVICE = (
     "It needs an NVIDIA GPU, its driver, and CuPy. In a clone of permprune, run: "
     'pip install ".[cuda]", or ".[cuda12]" for a driver older than 580'
 )
-_COMPILER_ADVICE = (
-    "permprune is running on NumPy, which is many times slower, because %s. For the fast path, "
-    'install g++ or clang++ and install permprune again. backend="numpy" silences this.'
-)
+_COMPILER_ADVICE = "For the fast path, install g++ or clang++, and then install permprune again"
+_ON_NUMPY = 'permprune is on NumPy, which is far slower, as %s. %s. backend="numpy" silences this.'
 # A job of about a tenth of a second on one core has nothing to gain from a GPU.
 _SMALL_PRUNING, _SMALL_EVALUATION = 2**22, 2**28  # nodes times rows
 _SMALL_COMPARISON = 2**33  # differences times flips
@@ -90,7 +88,7 @@ def _rough_nodes(source: object) -> int:
 
 def _cpu(reason: str) -> Choice:
     backend, problem = _host()
-    return Choice(backend, f"{reason}, and {problem}" if problem else reason)
+    return Choice(backend, f"{reason}, and {problem}. {_COMPILER_ADVICE}" if problem else reason)
 
 
 @cache
@@ -99,7 +97,7 @@ def _host() -> tuple[Backend, str]:
     try:
         return native_backend(threads=cores_given()), ""
     except NotBuiltError as cause:
-        logging.getLogger("permprune").warning(_COMPILER_ADVICE, cause)
+        logging.getLogger("permprune").warning(_ON_NUMPY, cause, _COMPILER_ADVICE)
         return replace(numpy_backend(), name="cpu"), str(cause)
 
 

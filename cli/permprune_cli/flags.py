@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from permprune import PermpruneError, RequestError
-from permprune._backends import BackendName
+from permprune._internal import BackendName
 from permprune_cli.display import say
 from permprune_cli.sheet import Conventions
 
@@ -17,7 +17,11 @@ SOME_TREES_FAILED, NOTHING_DONE = 1, 2
 
 Backend = Annotated[
     BackendName,
-    typer.Option(envvar="PERMPRUNE_BACKEND", help="auto takes CUDA if a device is usable."),
+    typer.Option(
+        envvar="PERMPRUNE_BACKEND",
+        help="auto takes CUDA for a large job, if a device is usable. cpu is the compiled kernels, "
+        "and numpy the plain, slower path.",
+    ),
 ]
 Url = Annotated[str | None, typer.Option(envvar="PERMPRUNE_URL", help="Call this service.")]
 

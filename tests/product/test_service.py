@@ -67,6 +67,7 @@ def test_the_other_routes(http):
     assert http.get("/health").status_code == 200
     info = http.get("/info").json()
     assert info["backend"] == "cpu" and "gplearn" in info["dialects"]
+    assert info["device"].startswith("compiled kernels")
     assert info["operators"]["aq"]["arity"] == 2
 
 

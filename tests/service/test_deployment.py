@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shlex
 import shutil
 import subprocess
 import sys
@@ -17,6 +16,7 @@ from benchmarks.workloads import cubic_rows, different_trees
 from tests.service.requests import body
 
 DOCKERFILE = (ROOT / "docker" / "Dockerfile").read_text()
+STAGES = dict(re.findall(r"(?ms)^FROM \S+ AS (\w+)$(.*?)(?=^FROM|\Z)", DOCKERFILE))
 
 
 def needs(found, name):
@@ -54,8 +54,7 @@ def test_the_overrides():
 
 def stage(name):
     """The text of an image's stage, after that of its base."""
-    texts = dict(re.findall(r"(?ms)^FROM \S+ AS (\w+)$(.*?)(?=^FROM|\Z)", DOCKERFILE))
-    return texts["base"] + texts[name]
+    return STAGES["base"] + STAGES[name]
 
 
 def instructions(name, kind):
@@ -68,19 +67,49 @@ def test_each_image_has_a_health_check_and_is_not_root(name):
     assert f"--uid {user} " in stage(name) and int(user) and instructions(name, "HEALTHCHECK")
 
 
-@pytest.mark.slow
-def test_the_cpu_images_own_commands_on_its_own_files(tmp_path):
-    source, scripts = tmp_path / "src", tmp_path / "venv" / "bin"
+def copy_the_images_files(source):
     for name in re.findall(r"(?m)^!(.*)", (ROOT / ".dockerignore").read_text()):
         (source / name).parent.mkdir(parents=True, exist_ok=True)
         (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, source / name)
+    shutil.rmtree(source / "native" / "permprune_native" / "lib", ignore_errors=True)
+
+
+@pytest.mark.slow
+def test_without_a_compiler_it_installs_and_says_once_how_to_get_the_fast_path(tmp_path):
+    copy_the_images_files(tmp_path / "src")
+    install = [sys.executable, "-m", "pip", "install", "--no-deps", "--target=site", "./src"]
+    subprocess.run(install, cwd=tmp_path, env=os.environ | {"CXX": "absent"}, check=True)
+    script = (
+        "import permprune\n"
+        "for _ in range(2):\n"
+        "    [result] = permprune.prune('x0 * 1', [[1]], [1], dialect='infix', rule='identical')\n"
+        "    print(result.tree)"
+    )
+    variables = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    run = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, env=variables, capture_output=True, text=True
+    )
+    assert run.stdout == "x0\nx0\n" and run.stderr.count("install g++ or clang++") == 1
+
+
+@pytest.mark.slow
+def test_the_cpu_images_own_commands_on_its_own_files(tmp_path):
+    source, scripts = tmp_path / "src", tmp_path / "venv" / "bin"
+    copy_the_images_files(source)
     subprocess.run([sys.executable, "-m", "venv", scripts.parent], check=True)
 
     def within(command):
         return ["env", "-u", "PYTHONPATH", "-C", source, scripts / command[0], *command[1:]]
 
+    def run(line, **variables):
+        variables["PATH"] = f"{scripts}{os.pathsep}{os.environ['PATH']}"
+        command = ["env", "-u", "PYTHONPATH", "sh", "-c", line]
+        subprocess.run(command, cwd=source, env=os.environ | variables, check=True)
+
+    for line in re.findall(r"(?m)^RUN (.*)", STAGES["kernels"]):
+        run(line)
     [install] = [line for line in instructions("cpu", "RUN") if line.startswith("pip")]
-    subprocess.run(within(shlex.split(install)), check=True, capture_output=True)
+    run(install, CXX="absent")  # as the slim image has no compiler
     [entry], [start] = (instructions("cpu", kind) for kind in ("ENTRYPOINT", "CMD"))
     check = within(json.loads(instructions("cpu", "HEALTHCHECK")[0].partition("CMD")[2]))
     settings = dict(re.findall(r"PERMPRUNE_(\w+)=(\S+)", " ".join(instructions("cpu", "ENV"))))
@@ -89,6 +118,7 @@ def test_the_cpu_images_own_commands_on_its_own_files(tmp_path):
     with service(within(json.loads(entry) + json.loads(start))) as server:
         variables = os.environ | {"PERMPRUNE_PORT": str(server.http.base_url.port)}
         assert subprocess.run(check, env=variables).returncode == 0
+        assert server.http.get("/info").json()["device"].startswith("compiled kernels")
         job = [*json.loads(entry), *services()["gp"]["command"], "--evaluations=500", "--json"]
         printed = subprocess.check_output(
             within(job), env=os.environ | {"PERMPRUNE_URL": server.url}
