@@ -15,8 +15,10 @@ import pytest
 from scipy import stats
 
 from benchmarks.servers import wait_until
+from permprune_jobs._service import Address
 from permprune_jobs._studies import c45, fdc, fdc_runs, rockett_tables
 from permprune_jobs._studies.gpdt_runs import split_of
+from permprune_jobs._studies.runner import Runner
 from permprune_jobs._studies.store import open_store
 
 SMALL = ["study", "rockett", "--function=uy8", "--node-limit=32", "--evaluations=300"]
@@ -155,3 +157,11 @@ def test_a_symmetric_target_reads_the_same_from_the_other_side(number):
     X = np.random.default_rng(0).integers(0, fdc_runs.BRANCHES, (200, 6))
     sides = [fdc_runs._labels(tree, classes, rows) for rows in (X, fdc_runs.BRANCHES - X - 1)]
     assert np.array_equal(*sides) and set(sides[0]) == {0, 1}
+
+
+@pytest.mark.parametrize(
+    ("asked", "scheduler", "used"),
+    [("auto", None, "cpu"), ("cuda", None, "cuda"), ("auto", "tcp://elsewhere", "auto")],
+)
+def test_local_workers_stay_off_the_gpu_unless_asked(tmp_path, asked, scheduler, used):
+    assert Runner(tmp_path, Address(backend=asked), scheduler)._workers_address().backend == used

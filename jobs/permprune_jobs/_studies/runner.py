@@ -4,7 +4,7 @@ import hashlib
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol
@@ -69,12 +69,18 @@ class Runner:
         def top_up() -> None:
             room = _QUEUED_PER_THREAD * max(1, sum(client.nthreads().values())) - futures.count()
             for task in islice(tasks, max(0, room)):
-                futures.add(client.submit(_perform, task, self.address, pure=False))
+                futures.add(client.submit(_perform, task, self._workers_address(), pure=False))
 
         top_up()
         for _, result in futures:
             yield result
             top_up()
+
+    def _workers_address(self) -> Address:
+        """Local workers would each take a share of one GPU's memory, and wait for one another."""
+        if self.scheduler is None and self.address.backend == "auto":
+            return replace(self.address, backend="cpu")
+        return self.address
 
     @contextmanager
     def _cluster(self, tasks: int) -> Iterator[Any]:
