@@ -44,7 +44,7 @@ class Soak:
     mebibytes: list[float]
 
 
-def soak(server: Server, seconds: float) -> Soak:
+def soak(server: Server, seconds: float, may_end: Callable[[], object] = lambda: True) -> Soak:
     requests, over = _mixed_requests(), Event()
     alone = [
         server.http.post(route, content=body).raise_for_status().content for route, body in requests
@@ -72,7 +72,7 @@ def soak(server: Server, seconds: float) -> Soak:
     with ThreadPoolExecutor(CLIENTS) as pool:
         clients = pool.map(client, range(CLIENTS))
         try:
-            while time.monotonic() < end:
+            while time.monotonic() < end or (not may_end() and time.monotonic() < end + 120):
                 time.sleep(0.25)
                 health.append(server.http.get("/health").raise_for_status().elapsed.total_seconds())
                 memory.append(server.mebibytes())
@@ -114,7 +114,7 @@ def _short_beside_long(server: Server) -> list[float]:
     table, (route, body) = cubic_rows(10_000), _mixed_requests()[0]
     with ThreadPoolExecutor(1) as pool, permprune.Client(server.url) as client:
         long = pool.submit(
-            client.prune, different_trees(100), table.X, table.y, dialect="infix", columns=["x"]
+            client.prune, different_trees(1000), table.X, table.y, dialect="infix", columns=["x"]
         )
         waits = []
         while not long.done():
@@ -135,7 +135,7 @@ def report(seconds: float = 300) -> None:
         print(f"- {CLIENTS} clients for {seconds:.0f} s: {dict(result.outcomes)}")
         print(f"- Memory in each fifth of that time: {', '.join(fifths)} MiB")
         print(f"- /health meanwhile: {_spread(result.health_seconds)}")
-        print(f"- One tree beside 100 on 10,000 rows: {_spread(_short_beside_long(server))}")
+        print(f"- One tree beside 1,000 on 10,000 rows: {_spread(_short_beside_long(server))}")
 
         def kill_worker() -> None:
             start, started = time.monotonic(), server.log().count("is ready")

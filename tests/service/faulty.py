@@ -14,7 +14,13 @@ from permprune_service.server import serve
 from permprune_service.settings import Settings
 
 NEEDS_SMALL_TILES, NEVER_FITS, BREAKS_THE_DEVICE, HAS_A_BUG, HANGS, EXITS = range(1001, 1007)
-WAITS_AT_THE_GATE = 1007  # works on, with pauses, until the file that PERMPRUNE_GATE names exists
+# The folder that PERMPRUNE_GATE names lets a test order events without a clock. This wish makes the
+# file `reached`, and works on until `open` exists. While `hold` exists, no worker can start.
+WAITS_AT_THE_GATE = 1007
+
+
+def gate(name):
+    return Path(os.environ["PERMPRUNE_GATE"], name)
 
 
 class FaultyDevice(HostDevice):
@@ -39,13 +45,16 @@ class FaultyFormulas(KernelFormulas):
             time.sleep(1000)
         if wish == EXITS:
             os._exit(9)
-        while wish == WAITS_AT_THE_GATE and not Path(os.environ["PERMPRUNE_GATE"]).exists():
+        while wish == WAITS_AT_THE_GATE and not gate("open").exists():
+            gate("reached").touch()
             time.sleep(0.01)
             yield 0
         return (yield from super().evaluate(rows, batch, spent))
 
 
 def choose(name):
+    while "PERMPRUNE_GATE" in os.environ and gate("hold").exists():
+        time.sleep(0.01)
     device = FaultyDevice(load(usable_instruction_sets()[-1], kernels_source()), 1)
     backend = kernel_backend("cpu", "a faulty device", device, 2**25)
     return Choice(replace(backend, formulas=FaultyFormulas(device)), "this is a test")

@@ -4,8 +4,9 @@ import json
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 
-import httpx
 import psutil
 import pytest
 
@@ -59,27 +60,31 @@ def test_waiting_bodies_are_bounded_in_bytes(pool):
         assert reply.status_code == 429 and "PERMPRUNE_QUEUE_BYTES" in reply.text
 
 
-def test_the_deadline_stops_the_work():
-    with service(deadline_seconds=1) as server:
-        reply = server.http.post("/prune", content=long_body())
+def test_the_deadline_stops_the_work(tmp_path):
+    with service(FAULTY, gate=tmp_path, deadline_seconds=1) as server:
+        reply = server.http.post("/prune", content=wishing(faulty.WAITS_AT_THE_GATE))
         assert reply.status_code == 504 and "PERMPRUNE_DEADLINE_SECONDS" in reply.text
         assert_idle(server)
 
 
-def test_the_work_of_a_client_that_has_gone_stops():
-    with service() as server:
-        with pytest.raises(httpx.ReadTimeout):
-            server.http.post("/prune", content=long_body(), timeout=1)
+def test_the_work_of_a_client_that_has_gone_stops(tmp_path):
+    with service(FAULTY, gate=tmp_path) as server:
+        with closing(HTTPConnection("127.0.0.1", server.http.base_url.port)) as client:
+            client.request("POST", "/prune", wishing(faulty.WAITS_AT_THE_GATE), server.http.headers)
+            wait_until((tmp_path / "reached").exists)
         assert_idle(server)
-        assert server.metric("requests_total", status="499") == 1
+        wait_until(lambda: server.metric("requests_total", status="499") == 1)
 
 
-def test_a_dead_worker_gives_503_and_is_replaced(pool):
-    with service() as server:
-        long = start(pool, server, long_body())
+def test_a_dead_worker_gives_503_and_is_replaced(pool, tmp_path):
+    with service(FAULTY, gate=tmp_path) as server:
+        long = start(pool, server, wishing(faulty.WAITS_AT_THE_GATE))
+        wait_until((tmp_path / "reached").exists)
+        (tmp_path / "hold").touch()
         server.worker().kill()
         assert long.result().status_code == 503
         assert not server.is_ready() and server.http.get("/health").is_success
+        (tmp_path / "hold").unlink()
         wait_until(server.is_ready)
         assert server.http.post("/prune", content=body()).status_code == 200
         assert calls_through(server.url, server.worker().kill).keys() == {True}
@@ -94,14 +99,15 @@ def test_the_worker_ends_with_a_killed_server():
 
 
 def test_sigterm_finishes_what_was_accepted(pool, tmp_path):
-    with service(FAULTY, gate=(gate := tmp_path / "open")) as server:
+    with service(FAULTY, gate=tmp_path) as server:
         content = wishing(faulty.WAITS_AT_THE_GATE)
         accepted = [start(pool, server, content, depth) for depth in (1, 2)]
+        wait_until((tmp_path / "reached").exists)
         worker = server.worker()
         worker.send_signal(signal.SIGTERM)  # as systemd signals the whole group
         server.process.terminate()
         wait_until(lambda: "Shutting down" in server.log() or not server.is_ready())
-        gate.touch()
+        (tmp_path / "open").touch()
         assert [future.result().json()["results"][0]["tree"] for future in accepted] == ["X0"] * 2
         assert server.process.wait(60) == 0 and not worker.is_running()
         assert "Traceback" not in server.log()
@@ -109,7 +115,7 @@ def test_sigterm_finishes_what_was_accepted(pool, tmp_path):
 
 @pytest.fixture(scope="module")
 def on_faulty_device():
-    with service(FAULTY, deadline_seconds=3, stop_seconds=0.5) as server:
+    with service(FAULTY) as server:
         yield server
 
 
@@ -133,7 +139,6 @@ def test_out_of_memory_means_smaller_tiles_and_the_same_answer(on_faulty_device)
         (faulty.HAS_A_BUG, 500, 0),
         (faulty.BREAKS_THE_DEVICE, 503, 1),
         (faulty.EXITS, 503, 1),
-        (faulty.HANGS, 504, 1),
     ],
 )
 def test_the_service_outlives_a_fault_on_the_device(on_faulty_device, wish, status, restarts):
@@ -147,7 +152,16 @@ def test_the_service_outlives_a_fault_on_the_device(on_faulty_device, wish, stat
     assert "row zero is 100" not in server.log()
 
 
+def test_a_worker_that_hangs_is_replaced():
+    with service(FAULTY, deadline_seconds=1, stop_seconds=0.5) as server:
+        reply = server.http.post("/prune", content=wishing(faulty.HANGS))
+        assert reply.status_code == 504 and json.loads(reply.text)["detail"][0]["msg"]
+        wait_until(lambda: server.metric("worker_restarts_total") == 1)
+        wait_until(lambda: server.http.post("/prune", content=wishing(0)).status_code == 200)
+        assert "row zero is 100" not in server.log()
+
+
 def test_64_clients_get_the_answer_given_alone_or_a_429():
-    with service(queue_size=48) as server:
-        outcomes = soak(server, 8).outcomes
+    with service(queue_size=24) as server:
+        outcomes = soak(server, 8, lambda: server.metric("requests_total", status="429")).outcomes
     assert outcomes.keys() == {"same", "busy"}
