@@ -30,7 +30,7 @@ def compute(batch: Batch, which: Ints, operands: list[Floats]) -> Floats:
         return np.array([function(*columns) for columns in zip(*operands, strict=True)])
     values = apply(TABLE[op], operands)
     if TABLE[op].protection:
-        guarded = np.abs(operands[-1]) <= nodes["threshold"][which, None]
+        guarded = TABLE[op].is_guarded(operands[-1], nodes["threshold"][which, None])
         return np.where(guarded, nodes["value"][which, None], values)
     return values
 

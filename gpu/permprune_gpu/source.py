@@ -122,7 +122,10 @@ def _case(operator: Operator) -> str:
 def _guarded(operator: Operator, fallback: str, expression: str) -> str:
     if not operator.protection:
         return expression
-    return f"choose(fabs({PARAMETERS[operator.arity - 1]}) <= threshold, {fallback}, {expression})"
+    magnitude = f"fabs({PARAMETERS[operator.arity - 1]})"
+    if operator.guards_nan:
+        return f"choose({magnitude} > threshold, {expression}, {fallback})"
+    return f"choose({magnitude} <= threshold, {fallback}, {expression})"
 
 
 def _in_c(formula: tuple[Term, ...]) -> str:

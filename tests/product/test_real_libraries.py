@@ -237,6 +237,28 @@ def test_a_redefined_deap_operator_is_named_even_if_only_the_probe_rows_show_it(
         assert str(pruned) == "protectedDiv(x, ARG1)"
 
 
+def test_primitives_are_tried_once_however_many_individuals_use_them():
+    calls = []
+
+    def safe_quotient(a, b):
+        calls.append(1)
+        return np.where(np.abs(b) > 1e-6, np.divide(a, b), 2.0)
+
+    pset = gp.PrimitiveSet("main", 2)
+    pset.addPrimitive(np.add, 2, name="plus")
+    pset.addPrimitive(safe_quotient, 2)
+    random.seed(0)
+    counts = []
+    for size in (3, 100):
+        calls.clear()
+        trees = [gp.PrimitiveTree(gp.genFull(pset, 3, 4)) for _ in range(size)]
+        pruned, results = permprune.prune_model(trees, X, Y, pset=pset, return_report=True)
+        counts.append(len(calls))
+    assert counts[0] == counts[1]
+    for tree, result in zip(pruned, results, strict=True):
+        assert result.loss_after == pytest.approx(np.mean((gp.compile(tree, pset)(*X.T) - Y) ** 2))
+
+
 def test_typed_deap_trees_load_back_as_objects_and_as_text():
     pset = gp.PrimitiveSetTyped("main", [float, float], bool, "IN")
     for function, takes, gives in [

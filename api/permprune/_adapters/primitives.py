@@ -110,7 +110,8 @@ def _tried(own: OwnFunction, operands: Floats) -> tuple[Floats, Bools]:
 def _computed(meaning: Meaning, operands: Floats) -> Floats:
     values = apply(meaning.operator, list(operands))
     if rule := meaning.protection:
-        return np.where(np.abs(operands[-1]) <= rule.threshold, rule.fallback, values)
+        guarded = meaning.operator.is_guarded(operands[-1], rule.threshold)
+        return np.where(guarded, rule.fallback, values)
     return values
 
 

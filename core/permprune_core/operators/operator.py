@@ -33,6 +33,10 @@ class Operator:
     logical: bool = False  # reads its operands as true or false
     # The default, which a node may override. `numpy` and `c` leave the guard to their caller.
     protection: Protection | None = None
+    guards_nan: bool = False  # whether NaN gets the fallback too
+
+    def is_guarded(self, operand: Any, threshold: Any) -> Any:
+        return ~(abs(operand) > threshold) if self.guards_nan else abs(operand) <= threshold
 
     def takes(self, operands: int) -> bool:
         if self.name == "piecewise" and operands % 2:
