@@ -107,48 +107,64 @@ OUT_OF_LINE Reals exact_sums(const double* cells, i64 width, const unsigned* wor
     return sums;
 }
 
-// Of the FLIP_SETS sets of 32 flips whose words start here, counts among the first `wanted`.
-DEVICE int count_sets(const Tests& tests, i64 test, const int* table, const int* thresholds,
-                      const unsigned* words, int wanted) {
-    Lanes<int> sums[FLIP_SETS], counts;
+// Adds 1 for each flip that surely counts and DOUBT for each that may, so that one sum gives both.
+constexpr int DOUBT = 1 << 16;
+
+// For the FLIP_SETS sets of 32 flips whose words start here.
+DEVICE void count_roughly(Lanes<int>& counts, i64 width, const int* table, const int* thresholds,
+                          const unsigned* words) {
+    Lanes<int> sums[FLIP_SETS];
     EACH_SET EACH_LANE sums[set][lane] = 0;
-    const unsigned* word = words;
-    for (i64 first = 0; first < tests.width; first += WORD_BITS, word += FLIP_BATCH) {
-        const int bits = smaller(WORD_BITS, tests.width - first);
+    for (i64 first = 0; first < width; first += WORD_BITS, words += FLIP_BATCH) {
+        const int bits = smaller(WORD_BITS, width - first);
         for (int shift = 0; shift < bits; shift += LOOKUP_BITS, table += TABLE_ENTRIES) {
-            EACH_SET add_entries(sums[set], table, view(word + set * LANES), shift);
+            EACH_SET add_entries(sums[set], table, view(words + set * LANES), shift);
         }
     }
-
-    // One sum gives both the count and, in its upper half, the number of doubtful flips.
-    const int maybe = thresholds[0], surely = thresholds[1], DOUBT = 1 << 16;
-    EACH_LANE counts[lane] = 0;
+    const int maybe = thresholds[0], surely = thresholds[1];
     EACH_SET EACH_LANE {
-        const int sum = sums[set][lane], own = sum >= surely ? 1 : sum >= maybe ? DOUBT : 0;
-        counts[lane] += set * LANES + lane < wanted ? own : 0;
+        const int sum = sums[set][lane];
+        counts[lane] += (sum >= maybe ? DOUBT : 0) + (sum >= surely ? 1 - DOUBT : 0);
     }
-    const int count = total(counts);
-    if (count < DOUBT) return count;
+}
 
+// Counts among the first `wanted` flips of the batch whose words start here.
+DEVICE int count_batch(const Tests& tests, i64 test, const int* table, const int* thresholds,
+                       const unsigned* words, int wanted) {
+    Lanes<int> counts;
     EACH_LANE counts[lane] = 0;
-    const double least = tests.least;
-    for (int set = 0; set < FLIP_SETS; ++set) {
-        const Reals exact = exact_sums(tests.differences + test * tests.stride, tests.width, words + set * LANES);
-        EACH_LANE counts[lane] += (exact[lane] >= least) & (set * LANES + lane < wanted);
+    int flip = 0;
+    for (; flip + FLIP_SETS * LANES <= wanted; flip += FLIP_SETS * LANES) {
+        count_roughly(counts, tests.width, table, thresholds, words + flip);
     }
-    return total(counts);
+    int count = total(counts);
+    if (count >= DOUBT) count = flip = 0;
+
+    const double* cells = tests.differences + test * tests.stride;
+    const double least = tests.least;
+    for (; flip < wanted; flip += LANES) {
+        const Reals exact = exact_sums(cells, tests.width, words + flip);
+        EACH_LANE counts[lane] = (exact[lane] >= least) & (flip + lane < wanted);
+        count += total(counts);
+    }
+    return count;
 }
 
 // A group owns one share of `flips` flips for one test, and stops once the test is past its limit.
 KERNEL count(i64 group, Tests tests, const int* tables, const int* thresholds, const i64* limits,
              const unsigned* matrix, i64 flips, i64 shares) {
-    const i64 test = group % tests.count, words = words_for(tests.width), step = FLIP_SETS * LANES;
+    const i64 test = group % tests.count, words = words_for(tests.width);
     Tally& tally = tests.tallies[test];
     if (!tally.is_open) return;
-    int counted = peek(&tally.count);
-    for (i64 flip = group / tests.count * step; flip < flips && counted <= limits[test]; flip += shares * step) {
-        const unsigned* own = matrix + flip / FLIP_BATCH * words * FLIP_BATCH + flip % FLIP_BATCH;
-        const int found = count_sets(tests, test, tables + test * words * TABLE_CELLS, thresholds + 2 * test, own, flips - flip);
-        if (found) counted = add_to(&tally.count, found);
+    const int* table = tables + test * words * TABLE_CELLS;
+    int counted = peek(&tally.count), unshared = 0;
+    for (i64 flip = group / tests.count * FLIP_BATCH; flip < flips; flip += shares * FLIP_BATCH) {
+        if (counted + unshared > limits[test]) break;
+        const int wanted = smaller(FLIP_BATCH, flips - flip);
+        unshared += count_batch(tests, test, table, thresholds + 2 * test, matrix + flip * words, wanted);
+        if (shares == 1 || !unshared) continue;
+        counted = add_to(&tally.count, unshared);
+        unshared = 0;
     }
+    if (unshared) add_to(&tally.count, unshared);
 }
