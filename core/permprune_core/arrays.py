@@ -17,7 +17,7 @@ Records = NDArray[Any]
 def offsets_of(lengths: NDArray[Any]) -> Ints:
     """Where each of several joined pieces starts, and then where the last one ends."""
     offsets = np.zeros(len(lengths) + 1, dtype=np.int64)
-    np.cumsum(lengths, out=offsets[1:])
+    np.add.accumulate(lengths, out=offsets[1:], dtype=np.int64)
     return offsets
 
 

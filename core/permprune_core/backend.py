@@ -5,9 +5,9 @@ each node or proposal come back to the host.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, Protocol, Self, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from permprune_core.arrays import Bools, Floats, Ints
 from permprune_core.options import Metric, Options
@@ -50,8 +50,8 @@ class Outputs:
     places: Ints
     ids: Ints  # the submitted tree that each is a variant of
 
-    def __getitem__(self, which: Ints | Bools | slice) -> Self:
-        return replace(self, places=self.places[which], ids=self.ids[which])
+    def __getitem__(self, which: Ints | Bools | slice) -> "Outputs":
+        return Outputs(self.matrix, self.places[which], self.ids[which])
 
 
 @dataclass(frozen=True)
@@ -72,8 +72,8 @@ class Edited:
     edits: Edits
     ids: Ints
 
-    def __getitem__(self, which: Ints | Bools | slice) -> Self:
-        return replace(self, edits=self.edits[which], ids=self.ids[which])
+    def __getitem__(self, which: Ints | Bools | slice) -> "Edited":
+        return Edited(self.evaluation, self.edits[which], self.ids[which])
 
 
 Variants: TypeAlias = Outputs | Edited

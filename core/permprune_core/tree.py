@@ -1,7 +1,7 @@
 """The flat tree type: nodes in postfix order, so that a subtree is a slice."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import Self
@@ -94,7 +94,7 @@ class Tree:
 def depths(sizes: Ints) -> Ints:
     """Each node's number of ancestors: the subtrees that have begun and not yet ended."""
     starts = np.arange(1, len(sizes) + 1) - sizes
-    return np.cumsum(np.bincount(starts, minlength=len(sizes)) - 1)
+    return (np.bincount(starts, minlength=len(sizes)) - 1).cumsum()
 
 
 def prefix_positions(sizes: Ints) -> Ints:
@@ -107,6 +107,12 @@ def prefix_order(nodes: Records) -> Ints:
     order = np.empty(len(nodes), dtype=np.int64)
     order[prefix_positions(nodes["size"].astype(np.int64))] = np.arange(len(nodes))
     return order
+
+
+def _joined(parts: Sequence[Records]) -> Records:
+    """Joining the bytes skips NumPy's slow type promotion of structured arrays."""
+    content = b"".join([part.tobytes() for part in parts])
+    return np.frombuffer(content, dtype=parts[0].dtype if parts else NODE)
 
 
 @dataclass(frozen=True)
@@ -133,11 +139,8 @@ class Batch:
 
     @classmethod
     def pack(cls, trees: Sequence[Records], labels: Labels | None = None) -> Self:
-        # Joining the bytes skips NumPy's slow type promotion of structured arrays.
-        joined = b"".join([tree.tobytes() for tree in trees])
-        nodes = np.frombuffer(joined, dtype=trees[0].dtype if trees else NODE)
         lengths = np.array([len(tree) for tree in trees], dtype=np.int64)
-        return cls(nodes, offsets_of(lengths), np.arange(len(trees)), labels)
+        return cls(_joined(trees), offsets_of(lengths), np.arange(len(trees)), labels)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -147,26 +150,30 @@ class Batch:
         """The parts share their labels, functions and shares. The trees keep their ids."""
         if len(parts) == 1:
             return parts[0]
-        return replace(
-            parts[0],
-            nodes=cls.pack([part.nodes for part in parts]).nodes,
-            offsets=offsets_of(np.concatenate([part.lengths for part in parts])),
-            ids=np.concatenate([part.ids for part in parts]),
+        return parts[0].with_trees(
+            _joined([part.nodes for part in parts]),
+            offsets_of(np.concatenate([part.lengths for part in parts])),
+            np.concatenate([part.ids for part in parts]),
         )
 
-    def holding(self, trees: Sequence[Records]) -> Self:
+    def with_trees(self, nodes: Records, offsets: Ints, ids: Ints) -> Self:
         """Other trees, whose nodes refer to the same labels, functions and shares."""
+        return type(self)(nodes, offsets, ids, self.labels, self.own_functions, self.shares)
+
+    def holding(self, trees: Sequence[Records]) -> Self:
         other = self.pack(trees)
-        return replace(self, nodes=other.nodes, offsets=other.offsets, ids=other.ids)
+        return self.with_trees(other.nodes, other.offsets, other.ids)
 
     def renumbered(self) -> Self:
-        return replace(self, ids=np.arange(len(self)))
+        return self.with_trees(self.nodes, self.offsets, np.arange(len(self)))
 
     def tree_at(self, position: int) -> Tree:
         return Tree(self.nodes[self.offsets[position] : self.offsets[position + 1]], self.labels)
 
     def distinct(self) -> tuple["Batch", Ints]:
         """Each different tree once, and the position there of each tree of this batch."""
+        if len(self) == 1:
+            return self, np.zeros(1, dtype=np.int64)
         content, width = self.nodes.tobytes(), self.nodes.itemsize
         positions: dict[bytes, int] = {}
         spans = pairwise((self.offsets * width).tolist())
@@ -181,12 +188,12 @@ class Batch:
         """Consecutive trees as a batch of their own, numbered from 0."""
         offsets = self.offsets[trees.start : trees.stop + 1]
         nodes = self.nodes[offsets[0] : offsets[-1]]
-        return replace(
-            self, nodes=nodes, offsets=offsets - offsets[0], ids=np.arange(len(offsets) - 1)
-        )
+        return self.with_trees(nodes, offsets - offsets[0], np.arange(len(offsets) - 1))
 
     def tiles(self, nodes: int) -> list["Batch"]:
         """Each has at most so many nodes, or else a single tree."""
+        if 0 < len(self.nodes) <= nodes:
+            return [self.renumbered()]
         return list(map(self.tile, costed_tiles(self.lengths, nodes)))
 
     def select(self, wanted: Bools) -> Self:
@@ -195,7 +202,7 @@ class Batch:
     def take(self, positions: Ints) -> Self:
         lengths = self.lengths[positions]
         nodes = self.nodes.take(joined_ranges(self.offsets[positions], lengths))
-        return replace(self, nodes=nodes, offsets=offsets_of(lengths), ids=self.ids[positions])
+        return self.with_trees(nodes, offsets_of(lengths), self.ids[positions])
 
     def ids_of(self, nodes: Ints) -> Ints:
         return self.ids[self.tree[nodes]]
@@ -211,7 +218,7 @@ class Batch:
     @cached_property
     def tree(self) -> Ints:
         """The position in this batch of each node's tree."""
-        return np.repeat(np.arange(len(self)), self.lengths)
+        return np.arange(len(self)).repeat(self.lengths)
 
     @cached_property
     def size(self) -> Ints:

@@ -2,9 +2,9 @@
 
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -14,43 +14,62 @@ from permprune_gpu.records import NUMBERS, RECORDS
 from permprune_gpu.source import Parameters, kernel_parameters, struct_fields
 
 _POINTEES = {f"{name}*": dtype for name, dtype in (NUMBERS | RECORDS).items()}
-_SCALARS = {"i64": struct.Struct("q"), "u64": struct.Struct("Q"), "double": struct.Struct("d")}
+_SCALARS = {"i64": "q", "u64": "Q", "double": "d"}
 
 
-@dataclass(frozen=True, slots=True)
-class Memory:
+class Memory(NamedTuple):
     array: Any  # of the device's own kind
     address: int
     dtype: np.dtype[Any]
 
 
-@dataclass(frozen=True, slots=True)
-class Struct:
+class Struct(NamedTuple):
     kind: str
     content: bytes
     fields: dict[str, Any]  # which also keeps alive the memory that it points to
 
 
+class _Signature:
+    """Packs the values of C declarations, after checking their types."""
+
+    def __init__(self, parameters: Parameters) -> None:
+        kinds = list(enumerate(parameters.values()))
+        self._parameters = list(parameters.items())
+        self._pointers = [(at, _POINTEES[kind]) for at, kind in kinds if kind in _POINTEES]
+        self._structs = [(at, kind) for at, kind in kinds if kind in struct_fields()]
+        codes = [_SCALARS.get(kind, "Q") for _, kind in kinds]
+        for at, kind in self._structs:
+            codes[at] = f"{8 * len(struct_fields()[kind])}s"
+        self._packing = struct.Struct("".join(codes))
+
+    def packed(self, values: Sequence[Any]) -> bytes:
+        if len(values) != len(self._parameters):
+            raise TypeError(f"the number of arguments is not a match for {self._parameters}")
+        words = list(values)
+        for at, dtype in self._pointers:
+            value = values[at]
+            if value is not None and (type(value) is not Memory or value.dtype != dtype):
+                raise self._misfit(at)
+            words[at] = value.address if value else 0
+        for at, kind in self._structs:
+            if type(values[at]) is not Struct or values[at].kind != kind:
+                raise self._misfit(at)
+            words[at] = values[at].content
+        return self._packing.pack(*words)
+
+    def _misfit(self, at: int) -> TypeError:
+        return TypeError("the argument `{}` is not a {}".format(*self._parameters[at]))
+
+
+@cache
+def _signature(name: str) -> _Signature:
+    return _Signature((kernel_parameters() | struct_fields())[name])
+
+
 def struct_of(kind: str, **fields: Any) -> Struct:
     """One of the structs that the kernels declare. A null pointer is None."""
-    declared = struct_fields()[kind]
-    return Struct(kind, _packed(declared, [fields[name] for name in declared]), fields)
-
-
-def _packed(parameters: Parameters, values: Iterable[Any]) -> bytes:
-    words = []
-    for (name, kind), value in zip(parameters.items(), values, strict=True):
-        if kind in _SCALARS:
-            words.append(_SCALARS[kind].pack(value))
-        elif isinstance(value, Struct) and value.kind == kind:
-            words.append(value.content)
-        elif isinstance(value, Memory) and value.dtype == _POINTEES.get(kind):
-            words.append(_SCALARS["u64"].pack(value.address))
-        elif value is None and kind in _POINTEES:
-            words.append(bytes(8))
-        else:
-            raise TypeError(f"the argument `{name}` is not a {kind}")
-    return b"".join(words)
+    values = [fields[name] for name in struct_fields()[kind]]
+    return Struct(kind, _signature(kind).packed(values), fields)
 
 
 class Device(ABC):
@@ -59,7 +78,7 @@ class Device(ABC):
     flip_bytes: int  # how much of the flip matrix to work through at a time
 
     def launch(self, kernel: str, groups: int, *arguments: Any) -> Work[None]:
-        packed = _packed(kernel_parameters()[kernel], arguments)
+        packed = _signature(kernel).packed(arguments)
         if groups:
             yield from self.run(kernel, groups, packed)
 

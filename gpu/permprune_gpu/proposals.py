@@ -46,13 +46,14 @@ def _estimate(
 
 
 def _listed(suggestions: Records) -> Proposals:
-    states = suggestions["states"].ravel()
-    present = np.flatnonzero(states)
-    owner, kind = np.divmod(present, len(Kind))
-    nodes = np.arange(len(suggestions))
-    # For each owner and kind, in the order of `Kind`.
-    node = np.array([suggestions["parent"], nodes, nodes])
-    source = np.array([nodes, suggestions["closest"], np.full_like(nodes, NO_SOURCE)])
-    value = np.where(kind == Kind.MEAN, suggestions["mean"][owner], 0.0)
-    edits, state = Edits(node[kind, owner], source[kind, owner], value), states[present]
-    return Proposals(edits, state == State.IDENTICAL, state == State.HOPELESS)
+    """A child's suggestion replaces its parent, and the other kinds replace the node itself."""
+    states = suggestions["states"]
+    owner, kind = states.nonzero()
+    is_child = kind == Kind.CHILD.value
+    node = np.where(is_child, suggestions["parent"][owner], owner)
+    source = np.where(is_child, owner, suggestions["closest"][owner])
+    is_mean = kind == Kind.MEAN.value
+    source[is_mean] = NO_SOURCE
+    edits = Edits(node, source, np.where(is_mean, suggestions["mean"][owner], 0.0))
+    state = states[owner, kind]
+    return Proposals(edits, state == State.IDENTICAL.value, state == State.HOPELESS.value)

@@ -58,9 +58,11 @@ class FormulaJudge:
     def pass_in_turn(self, edits: Edits, identical: Bools, plan: TestPlan) -> Work[Bools]:
         steps, alpha = self.backend.formulas, self.options.alpha
         variants = yield from steps.in_turn(self.current, edits)
-        tested = yield from p_values(self.backend, self.baseline, variants[~identical], plan, alpha)
         passes = np.empty_like(identical)
-        passes[~identical] = tested.p <= alpha
+        if not identical.all():
+            others = variants[~identical]
+            tested = yield from p_values(self.backend, self.baseline, others, plan, alpha)
+            passes[~identical] = tested.p <= alpha
         if identical.any():
             passes[identical] = yield from steps.identical(
                 self.current, self.baseline, variants[identical]

@@ -83,7 +83,7 @@ def replayable(edits: Edits) -> Edits:
         if source != NO_SOURCE:
             stands_in[node] = source
         sources.append(source)
-    return replace(edits, source=np.array(sources, dtype=np.int64))
+    return Edits(edits.node, np.array(sources, dtype=np.int64), edits.value)
 
 
 def apply_edits(batch: Batch, edits: Edits) -> Batch:
@@ -102,7 +102,7 @@ def apply_edits(batch: Batch, edits: Edits) -> Batch:
     nodes["op"][replaced], nodes["value"][replaced] = CONSTANT, constants.value
     for field in _BLANK_IN_A_CONSTANT.keys() & (nodes.dtype.names or ()):
         nodes[field][replaced] = _BLANK_IN_A_CONSTANT[field]
-    return replace(batch, nodes=nodes, offsets=new_place[batch.offsets])
+    return batch.with_trees(nodes, new_place[batch.offsets], batch.ids)
 
 
 def replay(tree: Tree, changes: Sequence[tuple[int, int | None, float | None]]) -> Tree:

@@ -72,6 +72,8 @@ class Ledger:
 
     def _entries(self, batch: Batch, round_: Round, which: Ints, edits: Edits) -> Records:
         origin, entries = batch.nodes["origin"], np.empty(len(which), dtype=ENTRY)
+        if not len(which):
+            return entries
         entries["id"] = batch.ids_of(edits.node)
         entries["round"] = len(self.edits) + 1
         entries["node"] = origin[edits.node]

@@ -45,6 +45,8 @@ def _judge_round(judge: Judge, testable: Bools, plan: TestPlan, options: Options
     p, q, verdict = yield from _test(judge, proposals, tested, plan, options)
 
     accepted = np.flatnonzero(identical | (q <= options.alpha))
+    if not len(accepted):
+        return Round(edits, identical, p, q, verdict, accepted)
     rank_p = np.where(identical[accepted], 0.0, p[accepted])
     chosen = accepted[choose_compatible(batch, edits[accepted], rank_p, identical[accepted])]
     applied = chosen[(yield from _pass_together(judge, edits[chosen], identical[chosen], plan))]
@@ -60,7 +62,7 @@ def _test(
     """Each tree's proposals as one family. Gives p, q, and the verdict on any that is refused."""
     batch, edits = judge.batch, proposals.edits
     p, q = np.where(tested, 1.0, np.nan), np.where(tested, 1.0, np.nan)
-    verdict = np.where(tested, Verdict.REJECTED, Verdict.NOT_TESTED)
+    verdict = np.where(tested, Verdict.REJECTED.value, Verdict.NOT_TESTED.value)
     hopeful = np.flatnonzero(tested & ~proposals.hopeless if plan.drops_hopeless else tested)
     if len(hopeful):
         family, sizes = batch.tree[edits.node[hopeful]], _count_by_tree(batch, edits.node)

@@ -40,5 +40,5 @@ def p_values(
         counts[tile], outcome[tile] = yield from backend.tests.count(
             baseline, variants[tile], plan, limits[tile]
         )
-    is_known = (outcome == Outcome.COUNTED) & (counts <= limits)
+    is_known = (outcome == Outcome.COUNTED.value) & (counts <= limits)
     return Tested(np.where(is_known, (counts + plan.observed) / draws, 1.0), outcome)

@@ -25,15 +25,18 @@ def symbols_for(width: int) -> list[dict[str, Any]]:
     return [*({"op": name} for name in OPERATORS), *({"variable": at} for at in range(width))]
 
 
+_ARITIES = dict.fromkeys(range(NEGATE), 2) | {NEGATE: 1}
+
+
 def arity(code: int) -> int:
-    return 2 if 0 <= code < NEGATE else int(code == NEGATE)
+    return _ARITIES.get(code, 0)
 
 
 def _span(tree: Expression, node: int) -> tuple[slice, slice]:
     """The codes and the constants of the subtree at a node."""
     codes, stop, lacking = tree.codes, node, 1
     while lacking:
-        lacking += arity(codes[stop]) - 1
+        lacking += _ARITIES.get(codes[stop], 0) - 1
         stop += 1
     first = codes[:node].count(NEXT_CONSTANT)
     return slice(node, stop), slice(first, first + codes[node:stop].count(NEXT_CONSTANT))

@@ -65,7 +65,7 @@ def data_bits(name: FitnessName, counts: Floats) -> float:
 def fitnesses(
     name: FitnessName, weight: float, attributes: int, trees: Sequence[Genes], counts: Floats
 ) -> Floats:
-    """`counts` has a line of class counts for each leaf of each tree in turn."""
+    """`counts` has the class counts of each leaf of each tree in turn."""
     leaves = np.array([tree.count(LEAF) for tree in trees])
     splits = np.array([len(tree) for tree in trees]) - leaves
     structure = structure_bits(splits, leaves, attributes, counts.shape[1])

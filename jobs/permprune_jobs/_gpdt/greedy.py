@@ -34,8 +34,8 @@ def _savings(count_leaves: LeafCounter, space: Space, tree: Genes, batch: int) -
         tried = range(space.attributes)[part]
         counts = count_leaves([_split(space, tree, [each] * leaves) for each in tried])
         ends = np.cumsum([leaves * space.arity[each] for each in tried])
-        for lines in np.split(counts, ends[:-1]):
-            by_leaf = lines.reshape(leaves, -1, counts.shape[1])
+        for own_counts in np.split(counts, ends[:-1]):
+            by_leaf = own_counts.reshape(leaves, -1, counts.shape[1])
             price = structure_bits(1, by_leaf.shape[1] - 1, space.attributes, counts.shape[1])
             columns.append(bits(by_leaf.sum(axis=1)) - bits(by_leaf).sum(axis=1) - price)
     return np.column_stack(columns).round(9)
