@@ -5,9 +5,9 @@ from importlib import import_module
 from pathlib import Path
 
 from benchmarks import quality
-from permprune_cpu import CpuBackend
+from permprune_native import native_backend
 
-USUAL = ("quality", "decision_trees", "simplify", "speed", "gp_speed")
+USUAL = ("quality", "decision_trees", "simplify", "speed", "gp_speed", "release")
 ON_REQUEST = ("scale", "fresh", "device", "load", "prune_every")
 
 
@@ -25,11 +25,11 @@ def main() -> None:
         print(f"\n## {part}\n", flush=True)
         module = import_module(f"benchmarks.{part}")
         if part == "quality":
-            quality.report(CpuBackend())
+            quality.report(native_backend())
         elif part == "fresh":
             if not (arguments.folder / "rockett.jsonl").exists():
                 module.evolve_corpus(arguments.folder, runs=20, seed=1)
-            quality.report(CpuBackend(), arguments.folder)
+            quality.report(native_backend(), arguments.folder)
         elif part == "speed":
             module.report(arguments.plot)
         else:
