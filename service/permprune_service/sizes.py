@@ -8,7 +8,7 @@ from typing import Any
 from permprune._internal import PruneRequest
 from permprune_service.refusals import check_limit
 
-WORK_PER_SECOND = 5e11  # roughly, on two cores
+WORK_PER_SECOND = 2e11  # roughly, on two cores
 
 _PROBE_ROWS = 256
 _LEAST_PERMUTATIONS = 1000  # with fewer, evaluating the proposals is the cost

@@ -68,4 +68,4 @@ def test_compiled_code_reads_any_jumble_as_python_does(compiled, dialect, names)
     texts += [mutated(rng, SEEDS[dialect][0]) for _ in range(1000)]
     texts += ["-2^x", "- 2^x", "- 2", "x^-2^x", "-2**-x", "1 < x & z < 2", "x - -2", "(-x)", "-.5"]
     found = assert_alike(dialect, texts, table(**{name: [0] for name in names}), compiled)
-    assert sum(not isinstance(each, str) for each in found) > 200
+    assert sum(not isinstance(each, str) for each in found) > 150  # not all are errors

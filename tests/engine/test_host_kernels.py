@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tracemalloc
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import numpy as np
 import pytest
 
 from benchmarks.corpus import library_models, notation_for, rockett_models
-from benchmarks.workloads import chain_of_terms
+from benchmarks.workloads import chain_of_terms, cubic_rows, summed
 from permprune_core.formulas.paths import path_steps
 from permprune_core.table import Table
 from permprune_core.tree import Batch
@@ -140,3 +141,13 @@ def test_the_contract_suite_is_clean_under_asan_and_ubsan(tmp_path):
     )
     assert run.returncode == 0, run.stdout[-3000:] + run.stderr[-3000:]
     assert " passed" in run.stdout
+
+
+def test_a_balanced_sum_of_32767_nodes_needs_little_memory():
+    tracemalloc.start()
+    [result] = prune(
+        native_backend(folder=host_libraries()), [summed(["x"] * 2**14)], cubic_rows(100)
+    )
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert result["status"] == "pruned" and peak < 300 * 2**20

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.stats import false_discovery_control
 
-from benchmarks.corpus import notation_for
+from benchmarks.corpus import library_models, notation_for
 from permprune_core.backend import Outcome
 from permprune_core.formulas.judge import FormulaJudge
 from permprune_core.formulas.probes import make_probes
@@ -249,3 +249,10 @@ def test_probe_columns():
     assert set(whole) <= set(range(-2, 11)) and whole.min() < 0
     assert (flag.sum(), set(flag), set(fixed)) == (64, {0, 1}, {0, 3, 6})
     assert np.isnan(observed[:, 4]).any() and np.isfinite(holes).all()
+
+
+def test_the_nodes_that_edits_removed_add_up_to_the_cut(backend):
+    for model in library_models("gplearn")[:40:4]:
+        [result] = prune(backend, [model.tree], model.validation, "gplearn", rule="identical")
+        removed = sum(edit["removed"] for edit in result["edits"])
+        assert removed == result["nodes_before"] - result["nodes_after"]

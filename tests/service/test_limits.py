@@ -172,3 +172,10 @@ def test_nodes_are_counted_from_real_text_without_parsing():
     for model in library_models("deap") + library_models("operon") + rockett_models():
         nodes = len(model.job([], model.validation).notation.read(model.tree))
         assert nodes <= _nodes(model.tree, model.dialect) <= 2 * nodes
+
+
+def test_the_work_limit_counts_depth_unless_the_path_is_affine():
+    bent, straight = "sin(" * 3000 + "X0" + ")" * 3000, chain(3001)
+    with service(max_work=10**10) as server:
+        assert server.http.post("/prune", content=body([straight], 20)).status_code == 200
+        assert_refused(server.http.post("/prune", content=body([bent], 20)), "work")
