@@ -16,15 +16,30 @@
 
 // glibc has vector forms of these, but only tells the compiler so under -ffast-math.
 #if defined(__GLIBC__) && defined(__x86_64__) && !defined(__clang__)
-#define VECTORISED(name, ...) extern "C" double name(__VA_ARGS__) noexcept __attribute__((simd("notinbranch")));
-VECTORISED(sin, double) VECTORISED(cos, double) VECTORISED(exp, double) VECTORISED(log, double)
+#define VECTORISED(name, ...) \
+    extern "C" double name(__VA_ARGS__) noexcept __attribute__((simd("notinbranch")));
+VECTORISED(sin, double)
+VECTORISED(cos, double)
+VECTORISED(exp, double)
+VECTORISED(log, double)
 VECTORISED(pow, double, double)
 #if __GLIBC_PREREQ(2, 35)
-VECTORISED(tan, double) VECTORISED(asin, double) VECTORISED(acos, double) VECTORISED(atan, double)
-VECTORISED(sinh, double) VECTORISED(cosh, double) VECTORISED(tanh, double)
-VECTORISED(asinh, double) VECTORISED(acosh, double) VECTORISED(atanh, double)
-VECTORISED(log2, double) VECTORISED(log10, double) VECTORISED(log1p, double)
-VECTORISED(cbrt, double) VECTORISED(erf, double) VECTORISED(erfc, double)
+VECTORISED(tan, double)
+VECTORISED(asin, double)
+VECTORISED(acos, double)
+VECTORISED(atan, double)
+VECTORISED(sinh, double)
+VECTORISED(cosh, double)
+VECTORISED(tanh, double)
+VECTORISED(asinh, double)
+VECTORISED(acosh, double)
+VECTORISED(atanh, double)
+VECTORISED(log2, double)
+VECTORISED(log10, double)
+VECTORISED(log1p, double)
+VECTORISED(cbrt, double)
+VECTORISED(erf, double)
+VECTORISED(erfc, double)
 #endif
 #endif
 
@@ -44,7 +59,9 @@ template <class T>
 using View = const Lanes<T>&;
 
 template <class T>
-DEVICE View<T> view(const T* cells) { return *reinterpret_cast<const Lanes<T>*>(cells); }
+DEVICE View<T> view(const T* cells) {
+    return *reinterpret_cast<const Lanes<T>*>(cells);
+}
 
 DEVICE void synchronise() {}
 
@@ -72,7 +89,8 @@ constexpr int LOOKUP_BITS = 5, FLIP_SETS = 4;
 DEVICE void add_entries(Lanes<int>& sums, const int* table, View<unsigned> bits, int shift) {
     const __m512i low = _mm512_load_si512(table), high = _mm512_load_si512(table + 16);
     for (int lane = 0; lane < LANES; lane += 16) {
-        const __m512i index = _mm512_srlv_epi32(_mm512_load_si512(&bits[lane]), _mm512_set1_epi32(shift));
+        const __m512i index =
+            _mm512_srlv_epi32(_mm512_load_si512(&bits[lane]), _mm512_set1_epi32(shift));
         const __m512i entries = _mm512_permutex2var_epi32(low, index, high);
         _mm512_store_si512(&sums[lane], _mm512_add_epi32(_mm512_load_si512(&sums[lane]), entries));
     }
@@ -83,8 +101,10 @@ constexpr int LOOKUP_BITS = 3, FLIP_SETS = 2;
 DEVICE void add_entries(Lanes<int>& sums, const int* table, View<unsigned> bits, int shift) {
     for (int lane = 0; lane < LANES; lane += 8) {
         __m256i& own = *reinterpret_cast<__m256i*>(&sums[lane]);
-        const __m256i index = _mm256_srlv_epi32(*reinterpret_cast<const __m256i*>(&bits[lane]), _mm256_set1_epi32(shift));
-        own = _mm256_add_epi32(own, _mm256_permutevar8x32_epi32(*reinterpret_cast<const __m256i*>(table), index));
+        const __m256i index = _mm256_srlv_epi32(*reinterpret_cast<const __m256i*>(&bits[lane]),
+                                                _mm256_set1_epi32(shift));
+        own = _mm256_add_epi32(
+            own, _mm256_permutevar8x32_epi32(*reinterpret_cast<const __m256i*>(table), index));
     }
 }
 #else
@@ -96,12 +116,18 @@ DEVICE void add_entries(Lanes<int>& sums, const int* table, View<unsigned> bits,
 #endif
 
 template <class T>
-DEVICE T peek(const T* cell) { return __atomic_load_n(cell, __ATOMIC_RELAXED); }
+DEVICE T peek(const T* cell) {
+    return __atomic_load_n(cell, __ATOMIC_RELAXED);
+}
 
 template <class T>
-DEVICE void poke(T* cell, int value) { __atomic_store_n(cell, (T)value, __ATOMIC_RELAXED); }
+DEVICE void poke(T* cell, int value) {
+    __atomic_store_n(cell, (T)value, __ATOMIC_RELAXED);
+}
 
-DEVICE int add_to(int* cell, int amount) { return __atomic_add_fetch(cell, amount, __ATOMIC_RELAXED); }
+DEVICE int add_to(int* cell, int amount) {
+    return __atomic_add_fetch(cell, amount, __ATOMIC_RELAXED);
+}
 
 DEVICE i64 bits_of(double value) {
     i64 bits;
@@ -111,10 +137,11 @@ DEVICE i64 bits_of(double value) {
 
 DEVICE double through_float32(double value) { return (float)value; }
 
-#define ENTRY(name)                                                                          \
-    EXPORTED i64 launch_##name(const name##_arguments* arguments, i64 first, i64 groups, i64 threads) { \
-        const name##_arguments given = *arguments;                                           \
-        return run_groups(first, groups, threads, [&given](i64 from, i64 to) {               \
-            for (i64 group = from; group < to; ++group) run_##name(group, given);            \
-        });                                                                                  \
+#define ENTRY(name)                                                                      \
+    EXPORTED i64 launch_##name(const name##_arguments* arguments, i64 first, i64 groups, \
+                               i64 threads) {                                            \
+        const name##_arguments given = *arguments;                                       \
+        return run_groups(first, groups, threads, [&given](i64 from, i64 to) {           \
+            for (i64 group = from; group < to; ++group) run_##name(group, given);        \
+        });                                                                              \
     }

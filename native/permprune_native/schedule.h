@@ -19,7 +19,8 @@ constexpr Microseconds SHORT_CHUNK{8};
 constexpr i64 LARGEST_CHUNK = 128;
 
 // Runs groups from `first` on until it is time to pause. Gives the first that has not run.
-static i64 run_groups(i64 first, i64 groups, i64 threads, const std::function<void(i64, i64)>& run) {
+static i64 run_groups(i64 first, i64 groups, i64 threads,
+                      const std::function<void(i64, i64)>& run) {
     std::atomic<i64> next{first};
     const auto work_until = [&](Clock::time_point deadline) {
         auto now = Clock::now();
@@ -27,7 +28,8 @@ static i64 run_groups(i64 first, i64 groups, i64 threads, const std::function<vo
             run(from, std::min(from + chunk, groups));
             const auto before = now;
             if ((now = Clock::now()) > deadline) return;
-            chunk = now - before < SHORT_CHUNK ? std::min(2 * chunk, LARGEST_CHUNK) : (chunk + 1) / 2;
+            chunk =
+                now - before < SHORT_CHUNK ? std::min(2 * chunk, LARGEST_CHUNK) : (chunk + 1) / 2;
         }
     };
     const auto start = Clock::now();
@@ -52,8 +54,9 @@ static i64 run_groups(i64 first, i64 groups, i64 threads, const std::function<vo
 EXPORTED int best_instruction_set() {
 #ifdef __x86_64__
     if (!__builtin_cpu_supports("avx2")) return 0;
-    const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-                            __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
+    const bool has_avx512 =
+        __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
     return has_avx512 ? 2 : 1;
 #else
     return 0;

@@ -38,7 +38,9 @@ struct Token {
 };
 
 struct TokenHash {
-    size_t operator()(const Token& token) const { return std::hash<Text>()(token.text) + token.arity; }
+    size_t operator()(const Token& token) const {
+        return std::hash<Text>()(token.text) + token.arity;
+    }
 };
 
 // Collects the nodes of all the trees, in postfix order.
@@ -56,13 +58,17 @@ struct Builder {
         node.label = entry->second;
         node.value = value;
         node.size = 1;
-        for (int operand = 0; operand < arity; ++operand) node.size += nodes[nodes.size() - node.size].size;
+        for (int operand = 0; operand < arity; ++operand)
+            node.size += nodes[nodes.size() - node.size].size;
         nodes.push_back(node);
     }
 
     void leaf(Text text) {
         double value = 0;
-        if (read_number(text, value) == text.size()) add(text, PLAIN_NUMBER, value); else add(text, 0);
+        if (read_number(text, value) == text.size())
+            add(text, PLAIN_NUMBER, value);
+        else
+            add(text, 0);
     }
 
     // Numbers the last tree's nodes in prefix order. An operand's own follow those of earlier ones.
@@ -120,7 +126,8 @@ void read_calls(Cursor& in, Builder& out) {
             continue;
         }
         out.leaf(name);
-        for (; !calls.empty() && in.skip(')'); calls.pop_back()) out.add(calls.back().name, calls.back().operands);
+        for (; !calls.empty() && in.skip(')'); calls.pop_back())
+            out.add(calls.back().name, calls.back().operands);
         if (calls.empty()) return;
         if (!in.skip(',')) throw Declined{};
         ++calls.back().operands;
@@ -137,27 +144,34 @@ void read_lisp(Cursor& in, Builder& out) {
             continue;
         }
         if (!calls.empty()) ++calls.back().operands;
-        if (in.skip('(')) calls.push_back({in.word(in_atom), 0}); else out.leaf(in.word(in_atom));
+        if (in.skip('('))
+            calls.push_back({in.word(in_atom), 0});
+        else
+            out.leaf(in.word(in_atom));
     } while (!calls.empty());
 }
 
 // The shunting-yard method, as in permprune_core/text/dialects/algebra.py.
 class AlgebraReader {
-   public:
-    AlgebraReader(Cursor& in, Builder& out, bool signed_bases) : in(in), out(out), signed_bases(signed_bases) {}
+public:
+    AlgebraReader(Cursor& in, Builder& out, bool signed_bases)
+        : in(in), out(out), signed_bases(signed_bases) {}
 
     void read() {
         while (true) {
             operand();
             while (in.skip(')')) close();
             if (!in.peek()) break;
-            if (in.skip(',')) next_argument(); else binary();
+            if (in.skip(','))
+                next_argument();
+            else
+                binary();
         }
         reduce(RANK_COMPARISON);
         if (!pending.empty()) throw Declined{};
     }
 
-   private:
+private:
     Cursor& in;
     Builder& out;
     const bool signed_bases;
@@ -179,7 +193,8 @@ class AlgebraReader {
             if (number()) return;
             if (next == '-' || next == '~') {
                 pending.push_back({in.take(1), 1, RANK_PREFIX});
-                if (next == '-' && in.peek() && starts_number(in.rest) && !is_base()) throw Declined{};
+                if (next == '-' && in.peek() && starts_number(in.rest) && !is_base())
+                    throw Declined{};
             } else if (in.skip('(')) {
                 pending.push_back({{}, 1});
             } else if (starts_name(next)) {
@@ -192,10 +207,12 @@ class AlgebraReader {
         }
     }
 
-    // Whether a number comes next that is raised to a power. In Python, its minus then stays outside.
+    // Whether a number comes next that is raised to a power. In Python, its minus then stays
+    // outside.
     bool is_base() {
         double value;
-        return !signed_bases && sign_at({in.rest.substr(read_number(in.rest, value))}).rank == RANK_POWER;
+        return !signed_bases &&
+               sign_at({in.rest.substr(read_number(in.rest, value))}).rank == RANK_POWER;
     }
 
     bool number() {
@@ -211,7 +228,8 @@ class AlgebraReader {
         if (!sign.rank) throw Declined{};
         in.take(sign.name.size());
         reduce(sign.rank + (sign.rank == RANK_POWER || sign.rank == RANK_COMPARISON));
-        const bool is_chained = sign.rank == RANK_COMPARISON && !pending.empty() && pending.back().rank == sign.rank;
+        const bool is_chained =
+            sign.rank == RANK_COMPARISON && !pending.empty() && pending.back().rank == sign.rank;
         if (is_chained) throw Declined{};
         pending.push_back(sign);
     }
@@ -239,11 +257,16 @@ class AlgebraReader {
 };
 
 void read_tree(Text text, int grammar, Builder& out) {
-    if (std::any_of(text.begin(), text.end(), [](char c) { return (unsigned char)c < 32 && !is_space(c); })) throw Declined{};
+    if (std::any_of(text.begin(), text.end(),
+                    [](char c) { return (unsigned char)c < 32 && !is_space(c); }))
+        throw Declined{};
     Cursor in{text};
-    if (grammar == GRAMMAR_CALLS) read_calls(in, out);
-    else if (grammar == GRAMMAR_LISP) read_lisp(in, out);
-    else AlgebraReader(in, out, grammar == GRAMMAR_ALGEBRA_WITH_SIGNED_BASES).read();
+    if (grammar == GRAMMAR_CALLS)
+        read_calls(in, out);
+    else if (grammar == GRAMMAR_LISP)
+        read_lisp(in, out);
+    else
+        AlgebraReader(in, out, grammar == GRAMMAR_ALGEBRA_WITH_SIGNED_BASES).read();
     if (in.peek()) throw Declined{};
 }
 
@@ -251,7 +274,9 @@ void read_tree(Text text, int grammar, Builder& out) {
 struct Texts {
     const char* bytes;
     const i64* offsets;
-    Text operator[](i64 number) const { return {bytes + offsets[number], size_t(offsets[number + 1] - offsets[number])}; }
+    Text operator[](i64 number) const {
+        return {bytes + offsets[number], size_t(offsets[number + 1] - offsets[number])};
+    }
 };
 
 int rank_of_leaf(Text leaf) {
@@ -264,7 +289,8 @@ int rank_of_leaf(Text leaf) {
 using Deliver = void (*)(const void* bytes, i64 length);
 
 // Delivers the nodes, the tokens with a NUL after each, and their arities. False if out of memory.
-EXPORTED bool scan(const char* bytes, const i64* offsets, i64 count, i64 grammar, i64* lengths, Deliver deliver) try {
+EXPORTED bool scan(const char* bytes, const i64* offsets, i64 count, i64 grammar, i64* lengths,
+                   Deliver deliver) try {
     Builder out;
     for (i64 number = 0; number < count; ++number) {
         const size_t first = out.nodes.size();
@@ -292,8 +318,9 @@ EXPORTED bool scan(const char* bytes, const i64* offsets, i64 count, i64 grammar
 
 // As print_trees in permprune_core/text/printer.py. The pieces are the opening, the two separators
 // and the closing of each shape, and then the leaves. Delivers the trees end to end.
-EXPORTED bool print(const Node* nodes, const i64* looks, const i64* roots, i64 count, const Shape* shapes,
-                    i64 shape_count, const char* bytes, const i64* offsets, i64* ends, Deliver deliver) try {
+EXPORTED bool print(const Node* nodes, const i64* looks, const i64* roots, i64 count,
+                    const Shape* shapes, i64 shape_count, const char* bytes, const i64* offsets,
+                    i64* ends, Deliver deliver) try {
     const Texts pieces{bytes, offsets};
     const auto leaf = [&](i64 node) { return pieces[4 * shape_count + looks[node]]; };
     struct Item {
@@ -313,9 +340,12 @@ EXPORTED bool print(const Node* nodes, const i64* looks, const i64* roots, i64 c
             const Shape& shape = shapes[looks[node]];
             const i64 own = 4 * looks[node];
             pending.push_back({pieces[own + 3]});
-            for (i64 slot = nodes[node].arity - 1, operand = node - 1; slot >= 0; --slot, operand -= nodes[operand].size) {
-                const int rank = nodes[operand].arity ? shapes[looks[operand]].rank : rank_of_leaf(leaf(operand));
-                const bool is_loose = (slot ? shape.brackets_rest : shape.brackets_first) >> rank & 1;
+            for (i64 slot = nodes[node].arity - 1, operand = node - 1; slot >= 0;
+                 --slot, operand -= nodes[operand].size) {
+                const int rank = nodes[operand].arity ? shapes[looks[operand]].rank
+                                                      : rank_of_leaf(leaf(operand));
+                const bool is_loose =
+                    (slot ? shape.brackets_rest : shape.brackets_first) >> rank & 1;
                 if (is_loose) pending.push_back({")"});
                 pending.push_back({{}, operand});
                 if (is_loose) pending.push_back({"("});

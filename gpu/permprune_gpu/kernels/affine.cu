@@ -30,7 +30,9 @@ KERNEL path_slopes(i64 group, Rows rows, Forest forest, Slopes slopes) {
                 slope = slope_of(forest.nodes[parent], at != first, values_of(forest, first, row),
                                  values_of(forest, parent - 1, row));
                 const double* above = slopes_of(slopes, rows, parent, row);
-                EACH_LANE slope[lane] = choose(fabs(slope[lane]) >= TINY, slope[lane] * above[lane], NOT_A_NUMBER);
+                EACH_LANE
+                    slope[lane] =
+                        choose(fabs(slope[lane]) >= TINY, slope[lane] * above[lane], NOT_A_NUMBER);
                 assign(magnitude, view(above + rows.padded));
             }
             View<double> value = values_of(forest, at, row);
@@ -65,12 +67,18 @@ DEVICE int estimated_state(const Rows& rows, const Forest& forest, const Baselin
             // Of the outputs that the walk could give, the one with the least loss.
             const double low = current[lane] + shift[lane] - error[lane];
             const double high = current[lane] + shift[lane] + error[lane];
-            const double ideal = has_classes ? (target[lane] > 0 ? INFINITE : -INFINITE) : target[lane];
-            best[lane] = choose(is_finite(high - low), ideal < low ? low : ideal > high ? high : ideal, ideal);
+            const double ideal =
+                has_classes ? (target[lane] > 0 ? INFINITE : -INFINITE) : target[lane];
+            best[lane] = choose(is_finite(high - low),
+                                ideal < low    ? low
+                                : ideal > high ? high
+                                               : ideal,
+                                ideal);
         }
         differs = differs || any([&](int lane) {
-            return fabs(shift[lane]) - error[lane] > 2 * tolerance_of(summary.spread, original[lane]);
-        });
+                      return fabs(shift[lane]) - error[lane] >
+                             2 * tolerance_of(summary.spread, original[lane]);
+                  });
         add_weighted(least_spent, losses_of(baseline.loss, best, target), rows, row);
         if (differs && total(least_spent) > summary.budget) return STATE_HOPELESS;
     }

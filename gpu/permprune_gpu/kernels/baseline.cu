@@ -21,7 +21,8 @@ KERNEL block_losses(i64 group, Rows rows, i64 loss, const double* outputs, const
                     double* sums) {
     const double* output = outputs + places[group / rows.blocks] * rows.width;
     const double sum = sum_of_span(block_of(rows, group % rows.blocks), [&](i64 row, Reals& lanes) {
-        add_weighted(lanes, losses_of(loss, view(output + row), view(rows.target + row)), rows, row);
+        add_weighted(lanes, losses_of(loss, view(output + row), view(rows.target + row)), rows,
+                     row);
     });
     ONE_LANE(0) sums[group] = sum;
 }
@@ -29,14 +30,18 @@ KERNEL block_losses(i64 group, Rows rows, i64 loss, const double* outputs, const
 // What is no row, or is not finite, sorts to the end.
 DEVICE void store_for_sorting(double* cells, View<double> values, const Rows& rows, i64 row) {
     const double rows_left = rows.count - row;
-    EACH_LANE cells[row + lane] = choose(lane < rows_left, finite_or(values[lane], INFINITE), INFINITE);
+    EACH_LANE
+        cells[row + lane] = choose(lane < rows_left, finite_or(values[lane], INFINITE), INFINITE);
 }
 
 DEVICE double finite_median(const double* sorted, i64 length) {
     i64 finite = 0;
     for (i64 stop = length; finite < stop;) {
         const i64 middle = (finite + stop) / 2;
-        if (is_finite(sorted[middle])) finite = middle + 1; else stop = middle;
+        if (is_finite(sorted[middle]))
+            finite = middle + 1;
+        else
+            stop = middle;
     }
     return finite ? 0.5 * sorted[(finite - 1) / 2] + 0.5 * sorted[finite / 2] : 0.0;
 }
@@ -76,20 +81,23 @@ KERNEL summarise(i64 group, Rows rows, Baseline baseline, double margin, const d
     const double median = finite_median(sorted + (2 * group + 1) * rows.padded, rows.count);
     const double cap = baseline.loss == LOSS_SQUARED ? ALLOWANCE_CAP * median : INFINITE;
 
-    const double loss = sum_of_rows(rows, [&](i64 row, Reals& sums) {
-        add_weighted(sums, view(losses + row), rows, row);
-    });
+    const double loss = sum_of_rows(
+        rows, [&](i64 row, Reals& sums) { add_weighted(sums, view(losses + row), rows, row); });
     const double allowance = sum_of_rows(rows, [&](i64 row, Reals& sums) {
         Reals own = view(losses + row);
-        EACH_LANE own[lane] = choose(margin == 0, 0.0, margin * fabs(choose(own[lane] > cap, cap, own[lane])));
+        EACH_LANE
+            own[lane] =
+                choose(margin == 0, 0.0, margin * fabs(choose(own[lane] > cap, cap, own[lane])));
         store(allowances + row, own);
         add_weighted(sums, own, rows, row);
     });
     double drift_slack = allowance / rows.count;
     if (is_class_loss(baseline.loss)) {
-        drift_slack = margin * (sum_of_rows(rows, [&](i64 row, Reals& sums) {
-            add_weighted(sums, losses_of(LOSS_ZERO_ONE, view(output + row), view(rows.target + row)), rows, row);
-        }) / rows.count);
+        const double errors = sum_of_rows(rows, [&](i64 row, Reals& sums) {
+            const Reals own = losses_of(LOSS_ZERO_ONE, view(output + row), view(rows.target + row));
+            add_weighted(sums, own, rows, row);
+        });
+        drift_slack = margin * (errors / rows.count);
     }
     const auto count_finite = [&](i64 row, Reals& sums) {
         const double rows_left = row < rows.padded ? rows.count - row : LANES;

@@ -23,7 +23,8 @@ DEVICE Moments make_whole(double* cells, const Tests& tests, double largest) {
     for (i64 first = 0; first < tests.stride; first += LANES) {
         const double cells_left = tests.width - first;
         EACH_LANE {
-            const double whole = choose(lane < cells_left, rint(cells[first + lane] * factor * other_factor), 0.0);
+            const double whole =
+                choose(lane < cells_left, rint(cells[first + lane] * factor * other_factor), 0.0);
             cells[first + lane] = whole;
             sum[lane] += whole;
             squares[lane] += whole * whole;
@@ -39,7 +40,8 @@ DEVICE double largest_magnitude(const double* cells, i64 width) {
     for (i64 first = 0; first < width; first += LANES) {
         const double cells_left = width - first;
         EACH_LANE {
-            const double own = choose(lane < cells_left, finite_or(fabs(cells[first + lane]), INFINITE), 0.0);
+            const double own =
+                choose(lane < cells_left, finite_or(fabs(cells[first + lane]), INFINITE), 0.0);
             largest[lane] = choose(own > largest[lane], own, largest[lane]);
         }
     }
@@ -56,10 +58,12 @@ DEVICE double make_tables(const double* cells, const Tests& tests, double unit, 
             const int rough = (int)rint(cells[table * LOOKUP_BITS + bit] * per_unit);
             EACH_LANE entries[lane] += lane >> bit & 1 ? rough : 0;
         }
-        EACH_LANE if (lane < TABLE_ENTRIES) tables[table * TABLE_ENTRIES + lane] = entries[lane];
+        EACH_LANE
+            if (lane < TABLE_ENTRIES) tables[table * TABLE_ENTRIES + lane] = entries[lane];
     }
     return sum_of_span({0, tests.stride}, [&](i64 first, Reals& errors) {
-        EACH_LANE errors[lane] += fabs(cells[first + lane] - rint(cells[first + lane] * per_unit) * unit);
+        EACH_LANE
+            errors[lane] += fabs(cells[first + lane] - rint(cells[first + lane] * per_unit) * unit);
     });
 }
 
@@ -77,8 +81,10 @@ KERNEL prepare(i64 group, Rows rows, Baseline baseline, Tests tests, int* tables
 
     // All zeros always tie, and no flip gets near a huge |T|.
     const Moments moments = make_whole(cells, tests, largest);
-    if (moments.squares == 0) return settle(OUTCOME_COUNTED, tests.form == FORM_STRICT ? 0 : tests.flips);
-    if (tests.form != FORM_POOLED && moments.sum * moments.sum > 2 * NEGLIGIBLE_EXPONENT * moments.squares) {
+    if (moments.squares == 0)
+        return settle(OUTCOME_COUNTED, tests.form == FORM_STRICT ? 0 : tests.flips);
+    if (tests.form != FORM_POOLED &&
+        moments.sum * moments.sum > 2 * NEGLIGIBLE_EXPONENT * moments.squares) {
         return settle(OUTCOME_COUNTED, moments.sum > 0 ? tests.flips : 0);
     }
 
@@ -86,7 +92,8 @@ KERNEL prepare(i64 group, Rows rows, Baseline baseline, Tests tests, int* tables
     int exponent;
     frexp(moments.magnitude, &exponent);
     const double unit = ldexp(1.0, exponent - 30);  // so that no rough sum can overflow
-    const double error = make_tables(cells, tests, unit, tables + group * words_for(tests.width) * TABLE_CELLS);
+    const double error =
+        make_tables(cells, tests, unit, tables + group * words_for(tests.width) * TABLE_CELLS);
     ONE_LANE(0) {
         tally.is_open = 1;
         thresholds[2 * group] = (int)ceil((tests.least - error) / unit);      // may reach `least`
@@ -114,7 +121,8 @@ constexpr int DOUBT = 1 << 16;
 DEVICE void count_roughly(Lanes<int>& counts, i64 width, const int* table, const int* thresholds,
                           const unsigned* words) {
     Lanes<int> sums[FLIP_SETS];
-    EACH_SET EACH_LANE sums[set][lane] = 0;
+    EACH_SET
+        EACH_LANE sums[set][lane] = 0;
     for (i64 first = 0; first < width; first += WORD_BITS, words += FLIP_BATCH) {
         const int bits = smaller(WORD_BITS, width - first);
         for (int shift = 0; shift < bits; shift += LOOKUP_BITS, table += TABLE_ENTRIES) {
@@ -122,10 +130,11 @@ DEVICE void count_roughly(Lanes<int>& counts, i64 width, const int* table, const
         }
     }
     const int maybe = thresholds[0], surely = thresholds[1];
-    EACH_SET EACH_LANE {
-        const int sum = sums[set][lane];
-        counts[lane] += (sum >= maybe ? DOUBT : 0) + (sum >= surely ? 1 - DOUBT : 0);
-    }
+    EACH_SET
+        EACH_LANE {
+            const int sum = sums[set][lane];
+            counts[lane] += (sum >= maybe ? DOUBT : 0) + (sum >= surely ? 1 - DOUBT : 0);
+        }
 }
 
 // Counts among the first `wanted` flips of the batch whose words start here.
@@ -161,7 +170,8 @@ KERNEL count(i64 group, Tests tests, const int* tables, const int* thresholds, c
     for (i64 flip = group / tests.count * FLIP_BATCH; flip < flips; flip += shares * FLIP_BATCH) {
         if (counted + unshared > limits[test]) break;
         const int wanted = smaller(FLIP_BATCH, flips - flip);
-        unshared += count_batch(tests, test, table, thresholds + 2 * test, matrix + flip * words, wanted);
+        unshared +=
+            count_batch(tests, test, table, thresholds + 2 * test, matrix + flip * words, wanted);
         if (shares == 1 || !unshared) continue;
         counted = add_to(&tally.count, unshared);
         unshared = 0;

@@ -22,7 +22,8 @@ DEVICE i64 branch_taken(const Split* nodes, i64 at, double x) {
     const Split& node = nodes[at];
     if (node.op == OP_SPLIT_FLOAT32) x = rounded_to_float32(x);
     i64 matched = -1, missing = -1, child = at - 1;
-    for (int slot = node.arity - 1; slot >= 0; --slot) {  // backwards, so that the first match stays
+    for (int slot = node.arity - 1; slot >= 0;
+         --slot) {  // backwards, so that the first match stays
         const double condition = nodes[child].branch;
         if (node.op == OP_SPLIT_CATEGORY ? x == condition : x <= condition) matched = child;
         if (slot == node.missing) missing = child;
@@ -38,7 +39,8 @@ KERNEL route(i64 group, Rows rows, Routes routes, i64 trees, const i64* roots, d
     SHARED_OUT(row, span.first, span.stop) {
         i64 at = roots[tree];
         while (routes.nodes[at].arity) {
-            at = branch_taken(routes.nodes, at, rows.columns[routes.nodes[at].column * rows.width + row]);
+            at = branch_taken(routes.nodes, at,
+                              rows.columns[routes.nodes[at].column * rows.width + row]);
         }
         routes.leaves[tree * rows.width + row] = at;
         outputs[tree * rows.width + row] = as_leaf(routes, at, rows.target[row]);
@@ -60,11 +62,14 @@ KERNEL collapse(i64 group, Rows rows, Routes routes, const i64* collapsed, i64 c
 }
 
 // A group owns one node.
-KERNEL leaf_losses(i64 group, Rows rows, Routes routes, i64 loss, const i64* trees, double* totals) {
+KERNEL leaf_losses(i64 group, Rows rows, Routes routes, i64 loss, const i64* trees,
+                   double* totals) {
     const int last = group, first = last - routes.nodes[last].size + 1;
     const int* leaves = routes.leaves + trees[group] * rows.width;
     const double sum = sum_of_rows(rows, [&](i64 row, Reals& sums) {
-        const auto reaches = [&](int lane) { return (first <= leaves[row + lane]) & (leaves[row + lane] <= last); };
+        const auto reaches = [&](int lane) {
+            return (first <= leaves[row + lane]) & (leaves[row + lane] <= last);
+        };
         if (!any(reaches)) return;
         Reals output;
         EACH_LANE output[lane] = as_leaf(routes, group, rows.target[row + lane]);

@@ -20,7 +20,8 @@ constexpr int BUDGET_SHARES = 1 << 16;
 
 DEVICE void output_of(const Rows& rows, const Forest& forest, const Tests& tests,
                       const Variant& variant, i64 row, Reals& output) {
-    if (tests.outputs) return assign(output, view(tests.outputs + variant.place * rows.width + row));
+    if (tests.outputs)
+        return assign(output, view(tests.outputs + variant.place * rows.width + row));
     if (!climb(forest, {variant.node, variant.source, variant.value}, row, false, output)) {
         assign(output, view(forest.outputs + forest.links[variant.node].tree * rows.width + row));
     }
@@ -31,7 +32,8 @@ DEVICE void add_drift(Reals& sums, View<double> output, View<double> original, i
                       const Rows& rows, i64 row) {
     Reals gaps = losses_of(is_class_loss(loss) ? (i64)LOSS_ZERO_ONE : loss, output, original);
     EACH_LANE {
-        gaps[lane] = choose(is_finite(original[lane]), choose(is_finite(output[lane]), gaps[lane], INFINITE), 0.0);
+        gaps[lane] = choose(is_finite(original[lane]),
+                            choose(is_finite(output[lane]), gaps[lane], INFINITE), 0.0);
     }
     add_weighted(sums, gaps, rows, row);
 }
@@ -39,17 +41,21 @@ DEVICE void add_drift(Reals& sums, View<double> output, View<double> original, i
 DEVICE void store_differences(const Rows& rows, const Baseline& baseline, const Tests& tests,
                               i64 test, i64 row, View<double> after) {
     const i64 cell = tests.variants[test].id * rows.padded + row;
-    View<double> before = view(baseline.losses + cell), allowance = view(baseline.allowances + cell);
+    View<double> before = view(baseline.losses + cell),
+                 allowance = view(baseline.allowances + cell);
     View<double> weight = view(rows.weight + row);
     double* differences = tests.differences + test * tests.stride + row;
     if (tests.form == FORM_POOLED) {
         const i64 count = rows.count;
-        EACH_LANE if (row + lane < count) differences[lane] = weight[lane] * before[lane];
-        EACH_LANE if (row + lane < count) differences[count + lane] = -weight[lane] * after[lane];
+        EACH_LANE
+            if (row + lane < count) differences[lane] = weight[lane] * before[lane];
+        EACH_LANE
+            if (row + lane < count) differences[count + lane] = -weight[lane] * after[lane];
         return;
     }
     EACH_LANE {
-        const double rise = choose(matching(after[lane], before[lane]), 0.0, after[lane] - before[lane]);
+        const double rise =
+            choose(matching(after[lane], before[lane]), 0.0, after[lane] - before[lane]);
         differences[lane] = (rise - allowance[lane]) * weight[lane];
     }
 }
@@ -76,7 +82,8 @@ KERNEL differences(i64 group, Rows rows, Forest forest, Baseline baseline, Tests
         if (tests.form != FORM_STANDARD) {  // the Rockett rules take this as no change
             EACH_LANE {
                 const double tolerance = tolerance_of(summary.spread, original[lane]);
-                output[lane] = choose(alike(output[lane], original[lane], tolerance), original[lane], output[lane]);
+                output[lane] = choose(alike(output[lane], original[lane], tolerance),
+                                      original[lane], output[lane]);
             }
         }
         const Reals after = losses_of(baseline.loss, output, view(rows.target + row));
@@ -87,7 +94,8 @@ KERNEL differences(i64 group, Rows rows, Forest forest, Baseline baseline, Tests
         store_differences(rows, baseline, tests, test, row, after);
         if (has_guard) add_drift(drift, output, original, baseline.loss, rows, row);
     }
-    if (may_drop && summary.budget > 0) add_to(shares_spent, total(spent) / summary.budget * BUDGET_SHARES);
+    if (may_drop && summary.budget > 0)
+        add_to(shares_spent, total(spent) / summary.budget * BUDGET_SHARES);
     if (!has_guard) return;
 
     double* drifts = tests.drifts + test * (rows.blocks + 1);
@@ -108,6 +116,7 @@ DEVICE bool is_guarded(const Rows& rows, const Baseline& baseline, const Tests& 
     const double* drifts = tests.drifts + test * (rows.blocks + 1);
     double on_rows = 0;
     for (i64 block = 0; block < rows.blocks; ++block) on_rows += drifts[block];
-    const double limit = DRIFT_FACTOR * (on_rows / fmax(summary.finite_rows, 1.0)) + summary.drift_slack;
+    const double limit =
+        DRIFT_FACTOR * (on_rows / fmax(summary.finite_rows, 1.0)) + summary.drift_slack;
     return !(is_finite(limit) && drifts[rows.blocks] / fmax(summary.finite_probes, 1.0) <= limit);
 }

@@ -45,11 +45,14 @@ KERNEL flip_words(i64 group, i64 scheme, u64 key, i64 width, i64 first_flip, uns
         } else if (scheme == SCHEME_RANDOM) {
             EACH_LANE bits[lane] = draw(states[lane], first / 64) >> offset;
             if (offset + WORD_BITS > 64) EACH_LANE bits[lane] |= draw(states[lane], first / 64 + 1) << (64 - offset);
-        } else {  // the half with the smallest keys forms the first group, and whoever moves is flipped
+        } else {  // the half with the smallest keys forms the first group, and whoever moves is
+                  // flipped
             EACH_LANE bits[lane] = 0;
             for (i64 member = first; member < first + WORD_BITS; ++member) {
                 const bool was_first = member < width / 2;
-                EACH_LANE bits[lane] |= (u64)((draw(states[lane], member) < cutoffs[lane]) != was_first) << (member - first);
+                EACH_LANE
+                    bits[lane] |= (u64)((draw(states[lane], member) < cutoffs[lane]) != was_first)
+                                  << (member - first);
             }
         }
         EACH_LANE cells[word * FLIP_BATCH + lane] = bits[lane];

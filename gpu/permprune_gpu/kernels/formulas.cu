@@ -11,7 +11,9 @@ struct Forest {
     double* outputs;  // a vector for each tree
 };
 
-DEVICE double* cells_of(const Link& link, i64 row) { return (double*)link.cells + (row & link.row_mask); }
+DEVICE double* cells_of(const Link& link, i64 row) {
+    return (double*)link.cells + (row & link.row_mask);
+}
 
 DEVICE View<double> values_of(const Forest& forest, int node, i64 row) {
     return view(cells_of(forest.links[node], row));
@@ -19,7 +21,7 @@ DEVICE View<double> values_of(const Forest& forest, int node, i64 row) {
 
 // A group owns one tree. `places` has each inner node's place in `values`, and each node's depth.
 KERNEL link_nodes(i64 group, Rows rows, Forest forest, const int* places, double* values,
-            double* constants) {
+                  double* constants) {
     const i64 root = forest.offsets[group + 1] - 1;
     SHARED_OUT(at, forest.offsets[group], root + 1) {
         const Node& node = forest.nodes[at];
@@ -27,7 +29,7 @@ KERNEL link_nodes(i64 group, Rows rows, Forest forest, const int* places, double
         link.tree = group;
         link.depth = places[forest.size + at];
         link.row_mask = node.op == OP_CONSTANT ? 0 : -1;  // every row finds the same 32 copies
-        link.cells = (i64)(node.op == OP_CONSTANT ? constants + at * LANES
+        link.cells = (i64)(node.op == OP_CONSTANT   ? constants + at * LANES
                            : node.op == OP_VARIABLE ? rows.columns + node.column * rows.width
                                                     : values + places[at] * rows.width);
         if (node.op == OP_CONSTANT) {
@@ -67,7 +69,8 @@ KERNEL forward(i64 group, Rows rows, Forest forest) {
             store(cells_of(forest.links[at], row), value);
         }
     }
-    EACH_ROW(row, span) store(forest.outputs + tree * rows.width + row, values_of(forest, root, row));
+    EACH_ROW(row, span)
+        store(forest.outputs + tree * rows.width + row, values_of(forest, root, row));
 }
 
 // A group owns one span of one tree, and keeps only a stack, which STACK_HEIGHT must hold.

@@ -35,18 +35,23 @@ template <class T>
 using View = Lanes<T>;
 
 template <class T>
-DEVICE View<T> view(const T* cells) { return {cells[own_lane()]}; }
+DEVICE View<T> view(const T* cells) {
+    return {cells[own_lane()]};
+}
 
 // After this, each lane sees what the others have stored.
 DEVICE void synchronise() { __syncwarp(); }
 
 template <class Test>
-DEVICE bool any(Test test) { return __any_sync(WARP, test(own_lane())); }
+DEVICE bool any(Test test) {
+    return __any_sync(WARP, test(own_lane()));
+}
 
 template <class T, class Join>
 DEVICE T halved(const Lanes<T>& lanes, Join join) {
     T value = lanes.cell;
-    for (int half = LANES / 2; half; half /= 2) value = join(value, __shfl_xor_sync(WARP, value, half));
+    for (int half = LANES / 2; half; half /= 2)
+        value = join(value, __shfl_xor_sync(WARP, value, half));
     return value;
 }
 
@@ -57,10 +62,14 @@ DEVICE void add_entries(Lanes<int>& sums, const int* table, View<unsigned> bits,
 
 // For cells that other groups may be changing. All lanes get the same answer.
 template <class T>
-DEVICE T peek(const T* cell) { return __shfl_sync(WARP, (int)*(const volatile T*)cell, 0); }
+DEVICE T peek(const T* cell) {
+    return __shfl_sync(WARP, (int)*(const volatile T*)cell, 0);
+}
 
 template <class T>
-DEVICE void poke(T* cell, int value) { ONE_LANE(0) *(volatile T*)cell = value; }
+DEVICE void poke(T* cell, int value) {
+    ONE_LANE(0) *(volatile T*)cell = value;
+}
 
 DEVICE int add_to(int* cell, int amount) {
     int sum = 0;
@@ -73,10 +82,10 @@ DEVICE i64 bits_of(double value) { return __double_as_longlong(value); }
 // CuPy compiles with -ftz=true, so this gives 0 for what would be subnormal.
 DEVICE double through_float32(double value) { return __double2float_rn(value); }
 
-#define ENTRY(name)                                                     \
+#define ENTRY(name)                                                                \
     extern "C" __global__ void launch_##name(i64 groups, name##_arguments given) { \
-        const i64 group = ((i64)blockIdx.x * blockDim.x + threadIdx.x) / LANES; \
-        if (group < groups) run_##name(group, given);                   \
+        const i64 group = ((i64)blockIdx.x * blockDim.x + threadIdx.x) / LANES;    \
+        if (group < groups) run_##name(group, given);                              \
     }
 
 #define EACH_SET _Pragma("unroll") for (int set = 0; set < FLIP_SETS; ++set)

@@ -10,16 +10,17 @@ DEVICE double floored_mod(double a, double b) {
     return (remainder < 0) != (b < 0) ? remainder + b : remainder;
 }
 
-#define OPERANDS \
-    [[maybe_unused]] const double a = first[lane], b = second[lane], c = third[lane], d = fourth[lane]
+#define OPERANDS                                                                      \
+    [[maybe_unused]] const double a = first[lane], b = second[lane], c = third[lane], \
+                                  d = fourth[lane]
 
 // The `switch` stands outside the loop over the lanes.
-#define CASE(code, expression)      \
-    case code:                      \
-        EACH_LANE {                 \
-            OPERANDS;               \
+#define CASE(code, expression)           \
+    case code:                           \
+        EACH_LANE {                      \
+            OPERANDS;                    \
             result[lane] = (expression); \
-        }                           \
+        }                                \
         break;
 
 OUT_OF_LINE Reals apply(const Node& node, View<double> first, View<double> second,
@@ -65,7 +66,8 @@ DEVICE Reals apply_to_many(const Node& node, View<double> a, View<double> b, Nex
         ++taken;
         EACH_LANE {
             const bool is_open = condition[lane] == 0;
-            result[lane] = choose(is_open & (own_condition[lane] != 0), operand[lane], result[lane]);
+            result[lane] =
+                choose(is_open & (own_condition[lane] != 0), operand[lane], result[lane]);
             condition[lane] = choose(is_open, own_condition[lane], condition[lane]);
         }
     }

@@ -16,9 +16,11 @@ DEVICE double mean_of(const Rows& rows, const Forest& forest, int node) {
         steady = !any([&](int lane) { return values[lane] != first; });
     }
     if (steady) return first;
-    return sum_of_rows(rows, [&](i64 row, Reals& sums) {
-        add_weighted(sums, values_of(forest, node, row), rows, row);
-    }) / rows.count;
+    return sum_of_rows(rows,
+                       [&](i64 row, Reals& sums) {
+                           add_weighted(sums, values_of(forest, node, row), rows, row);
+                       }) /
+           rows.count;
 }
 
 // A group owns one node.
@@ -29,7 +31,8 @@ KERNEL means(i64 group, Rows rows, Forest forest, double* results) {
 
 // The sum of squared differences on the rows before `stop`. Partial sums only grow, so it gives up
 // with one that is past `bound`.
-DEVICE double distance(const Rows& rows, const Link& one, const Link& other, i64 stop, double bound) {
+DEVICE double distance(const Rows& rows, const Link& one, const Link& other, i64 stop,
+                       double bound) {
     double sum = 0;
     for (i64 first = 0; first < stop && sum <= bound; first += BLOCK_ROWS) {
         Reals squares = filled(0);
@@ -39,7 +42,8 @@ DEVICE double distance(const Rows& rows, const Link& one, const Link& other, i64
             const double rows_left = rows.count - row;
             EACH_LANE {
                 const double gap = a[lane] - b[lane];
-                squares[lane] += choose(matching(a[lane], b[lane]) | (lane >= rows_left), 0.0, gap * gap);
+                squares[lane] +=
+                    choose(matching(a[lane], b[lane]) | (lane >= rows_left), 0.0, gap * gap);
             }
         }
         sum += total(squares);
@@ -49,7 +53,8 @@ DEVICE double distance(const Rows& rows, const Link& one, const Link& other, i64
 
 // Ties go to the smaller, and then to the earlier.
 DEVICE bool is_closer(const Forest& forest, const Nearest& one, const Nearest& other) {
-    if (one.distance != other.distance || other.source == NO_SOURCE) return one.distance < other.distance;
+    if (one.distance != other.distance || other.source == NO_SOURCE)
+        return one.distance < other.distance;
     const int size = forest.nodes[one.source].size, other_size = forest.nodes[other.source].size;
     return size < other_size || (size == other_size && one.source < other.source);
 }
@@ -64,7 +69,8 @@ DEVICE Nearest nearest(const Rows& rows, const Forest& forest, int node, i64 sha
         const bool is_ours = levels > 1 && (source & (shares - 1)) == share && source != measured;
         if (is_ours && forest.nodes[source].type == forest.nodes[node].type &&
             is_closer(forest, {0.0, source}, best)) {
-            const Nearest next{distance(rows, link, forest.links[source], stop, best.distance), source};
+            const Nearest next{distance(rows, link, forest.links[source], stop, best.distance),
+                               source};
             if (is_closer(forest, next, best)) best = next;
         }
         source -= levels == HOIST_LEVELS ? forest.nodes[source].size : 1;
@@ -82,7 +88,8 @@ KERNEL closest(i64 group, Rows rows, Forest forest, i64 shares, Nearest* results
         // The closest on the first rows sets a bound that most others soon pass.
         const Link& likely = forest.links[best.source];
         best.distance = distance(rows, forest.links[node], likely, rows.padded, INFINITE);
-        best = nearest(rows, forest, node, share, shares, rows.padded, is_finite(best.distance) ? best : none);
+        best = nearest(rows, forest, node, share, shares, rows.padded,
+                       is_finite(best.distance) ? best : none);
     }
     ONE_LANE(0) results[group] = best;
 }
@@ -117,13 +124,14 @@ KERNEL suggest(i64 group, Rows rows, Forest forest, i64 shares, const Nearest* n
         if (next.source != NO_SOURCE && is_closer(forest, next, best)) best = next;
     }
     const int closest = best.source;
-    const double mean = nodes[node].arity && type <= BOOLEAN ? mean_of(rows, forest, node) : NOT_A_NUMBER;
+    const double mean =
+        nodes[node].arity && type <= BOOLEAN ? mean_of(rows, forest, node) : NOT_A_NUMBER;
     const double constant = type == BOOLEAN ? (mean > 0.5) : mean + 0.0;  // no -0.0 in the text
 
     const auto is_new = [&](int source) {
         return nodes[source].type == type && !any_source(forest, node, closest, [&](int other) {
-            return other < source && equal_subtrees(nodes, source, other);
-        });
+                   return other < source && equal_subtrees(nodes, source, other);
+               });
     };
     const auto is_that_constant = [&](int source) {
         return nodes[source].op == OP_CONSTANT && nodes[source].value == constant;
@@ -133,9 +141,11 @@ KERNEL suggest(i64 group, Rows rows, Forest forest, i64 shares, const Nearest* n
         own.mean = constant;
         own.closest = closest;
         own.parent = forest.links[node].parent;
-        const bool has_mean = is_finite(mean) && !any_source(forest, node, closest, is_that_constant);
+        const bool has_mean =
+            is_finite(mean) && !any_source(forest, node, closest, is_that_constant);
         own.states[KIND_MEAN] = has_mean ? STATE_IDENTICAL : STATE_ABSENT;
-        own.states[KIND_CLOSEST] = closest != NO_SOURCE && is_new(closest) ? STATE_IDENTICAL : STATE_ABSENT;
+        own.states[KIND_CLOSEST] =
+            closest != NO_SOURCE && is_new(closest) ? STATE_IDENTICAL : STATE_ABSENT;
         if (own.parent < 0) own.states[KIND_CHILD] = STATE_ABSENT;
         for (int child = forest.links[node].first; child >= 0; child = forest.links[child].next) {
             suggestions[child].states[KIND_CHILD] = is_new(child) ? STATE_IDENTICAL : STATE_ABSENT;
@@ -150,7 +160,9 @@ DEVICE int state_on(Span span, const Rows& rows, const Forest& forest, const Bas
     Reals output;
     EACH_ROW(row, span) {
         if (!climb(forest, edit, row, row > 0, output)) continue;
-        if (all_alike(output, view(forest.outputs + tree * rows.width + row), baseline, rows, id, row)) continue;
+        if (all_alike(output, view(forest.outputs + tree * rows.width + row), baseline, rows, id,
+                      row))
+            continue;
         if (row >= rows.padded) return STATE_DIFFERS;
         Reals spent = filled(0);
         add_weighted(spent, losses_of(baseline.loss, output, view(rows.target + row)), rows, row);

@@ -41,12 +41,18 @@ DEVICE Reals filled(double value) {
     return lanes;
 }
 
-DEVICE void assign(Reals& lanes, View<double> values) { EACH_LANE lanes[lane] = values[lane]; }
+DEVICE void assign(Reals& lanes, View<double> values) {
+    EACH_LANE lanes[lane] = values[lane];
+}
 
-DEVICE void store(double* cells, View<double> values) { EACH_LANE cells[lane] = values[lane]; }
+DEVICE void store(double* cells, View<double> values) {
+    EACH_LANE cells[lane] = values[lane];
+}
 
 template <class T>
-DEVICE T total(const Lanes<T>& lanes) { return halved(lanes, [](T a, T b) { return a + b; }); }
+DEVICE T total(const Lanes<T>& lanes) {
+    return halved(lanes, [](T a, T b) { return a + b; });
+}
 
 // `add(row, sums)` adds one group of rows to the lanes' sums.
 template <class Add>
@@ -59,7 +65,8 @@ DEVICE double sum_of_span(Span span, Add add) {
 template <class Add>
 DEVICE double sum_of_rows(const Rows& rows, Add add) {
     double sum = 0;
-    for (i64 block = 0; block < rows.blocks; ++block) sum += sum_of_span(block_of(rows, block), add);
+    for (i64 block = 0; block < rows.blocks; ++block)
+        sum += sum_of_span(block_of(rows, block), add);
     return sum;
 }
 

@@ -16,7 +16,8 @@ DEVICE void replacement_of(const Forest& forest, const Edit& edit, i64 row, Real
 DEVICE bool climb(const Forest& forest, const Edit& edit, i64 row, bool watching, Reals& value) {
     replacement_of(forest, edit, row, value);
     for (int at = edit.node;;) {
-        if ((watching || at == edit.node) && same_bits(value, values_of(forest, at, row))) return false;
+        if ((watching || at == edit.node) && same_bits(value, values_of(forest, at, row)))
+            return false;
         const int parent = forest.links[at].parent;
         if (parent < 0) return true;
         recompute(forest, parent, at, row, value);
@@ -25,7 +26,8 @@ DEVICE bool climb(const Forest& forest, const Edit& edit, i64 row, bool watching
 }
 
 // A group owns one span of one tree, and makes some turns of that tree's edits in place.
-// `hoisted_by` has, for each node, the edit that hoists it. From then on, the nodes between are gone.
+// `hoisted_by` has, for each node, the edit that hoists it. From then on, the nodes between are
+// gone.
 KERNEL in_turn(i64 group, Rows rows, Forest forest, i64 trees, const i64* offsets, i64 first_turn,
                i64 turns, const Variant* edits, const int* hoisted_by, double* outputs) {
     const i64 first = offsets[group % trees] + first_turn;
@@ -60,6 +62,7 @@ KERNEL differing(i64 group, Rows rows, Baseline baseline, const double* current,
     EACH_ROW(row, span) {
         View<double> output = view(outputs + variant.place * rows.width + row);
         View<double> now = view(current + variant.node * rows.width + row);
-        if (!all_alike(output, now, baseline, rows, variant.id, row)) return poke(differs + group % count, 1);
+        if (!all_alike(output, now, baseline, rows, variant.id, row))
+            return poke(differs + group % count, 1);
     }
 }
