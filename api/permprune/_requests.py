@@ -30,7 +30,10 @@ TreeSource = Annotated[Any, WithJsonSchema({"anyOf": [{"type": "string"}, {"type
 class ProtectionRule(Strict):
     """The result is `fallback` where the guarded operand's magnitude is at most `threshold`."""
 
-    op: str = Field(description="`div`, `inv` or `log` (of the magnitude).")
+    op: str = Field(
+        description="`div`, `inv` or `log` (of the magnitude). With `guarded_` before it, NaN gets "
+        "the fallback too."
+    )
     threshold: float | None = Field(None, ge=0, description="0 by default.")
     fallback: float | None = Field(None, description="1 by default for `div`, otherwise 0.")
 
