@@ -50,7 +50,7 @@ SUMMARY = _record(
     finite_rows=_REAL,
     finite_probes=_REAL,
 )
-TALLY = _record(count=_INT, outcome=_INT, spent=_INT, is_open=_INT)
+TALLY = _record(count=_INT, outcome=_INT, spent=_INT, is_open=_INT, vetoes=_INT)
 
 RECORDS = {
     "Node": NODE,

@@ -8,6 +8,8 @@ constexpr int TABLES_PER_WORD = WORD_BITS / LOOKUP_BITS;
 constexpr int TABLE_ENTRIES = 1 << LOOKUP_BITS;
 static_assert(WORD_BITS % LOOKUP_BITS == 0 && TABLES_PER_WORD * TABLE_ENTRIES <= TABLE_CELLS, "");
 
+constexpr int LEAST_VETOES = 7;
+
 struct Moments {
     double sum, squares, magnitude;
 };
@@ -67,6 +69,19 @@ DEVICE double make_tables(const double* cells, const Tests& tests, double unit, 
     });
 }
 
+// The bits, in a flip's first word, of differences so far below 0 that no flip of one can count.
+// None, unless there are enough of them to rule out most batches.
+DEVICE int vetoes_of(const double* cells, const Tests& tests, const Moments& moments) {
+    const double positives = 0.5 * (moments.magnitude + moments.sum);
+    Lanes<int> found, bits;
+    EACH_LANE {
+        found[lane] =
+            (lane < WORD_BITS) & (lane < tests.width) & (cells[lane] + positives < tests.least);
+        bits[lane] = found[lane] << lane;
+    }
+    return total(found) >= LEAST_VETOES ? total(bits) : 0;
+}
+
 // A group owns one test. It settles the test if that needs no flips, and else makes its tables.
 KERNEL prepare(i64 group, Rows rows, Baseline baseline, Tests tests, int* tables, int* thresholds) {
     Tally& tally = tests.tallies[group];
@@ -94,7 +109,9 @@ KERNEL prepare(i64 group, Rows rows, Baseline baseline, Tests tests, int* tables
     const double unit = ldexp(1.0, exponent - 30);  // so that no rough sum can overflow
     const double error =
         make_tables(cells, tests, unit, tables + group * words_for(tests.width) * TABLE_CELLS);
+    const int vetoes = vetoes_of(cells, tests, moments);
     ONE_LANE(0) {
+        tally.vetoes = vetoes;
         tally.is_open = 1;
         thresholds[2 * group] = (int)ceil((tests.least - error) / unit);      // may reach `least`
         thresholds[2 * group + 1] = (int)ceil((tests.least + error) / unit);  // surely does
@@ -159,6 +176,15 @@ DEVICE int count_batch(const Tests& tests, i64 test, const int* table, const int
     return count;
 }
 
+DEVICE bool is_vetoed(const unsigned* words, unsigned vetoes) {
+    Lanes<int> free;
+    EACH_LANE free[lane] = 0;
+    for (int flip = 0; flip < FLIP_BATCH; flip += LANES) {
+        EACH_LANE free[lane] += (words[flip + lane] & vetoes) == 0;
+    }
+    return !total(free);
+}
+
 // A group owns one share of `flips` flips for one test, and stops once the test is past its limit.
 KERNEL count(i64 group, Tests tests, const int* tables, const int* thresholds, const i64* limits,
              const unsigned* matrix, i64 flips, i64 shares) {
@@ -166,9 +192,11 @@ KERNEL count(i64 group, Tests tests, const int* tables, const int* thresholds, c
     Tally& tally = tests.tallies[test];
     if (!tally.is_open) return;
     const int* table = tables + test * words * TABLE_CELLS;
+    const unsigned vetoes = tally.vetoes;
     int counted = peek(&tally.count), unshared = 0;
     for (i64 flip = group / tests.count * FLIP_BATCH; flip < flips; flip += shares * FLIP_BATCH) {
         if (counted + unshared > limits[test]) break;
+        if (vetoes && is_vetoed(matrix + flip * words, vetoes)) continue;
         const int wanted = smaller(FLIP_BATCH, flips - flip);
         unshared +=
             count_batch(tests, test, table, thresholds + 2 * test, matrix + flip * words, wanted);
