@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,13 @@ def _timed(work: Callable[[], Any], per: int = 1) -> Figures:
         work()
         times.append(time.perf_counter() - start)
     return {"seconds": min(times) / per}
+
+
+def peak_mebibytes() -> float:
+    if sys.platform != "linux":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    # There, `ru_maxrss` starts from the parent's.
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 2**10
 
 
 def _pruned(trees: list[str], X: Any, y: Any, **options: Any) -> list[Any]:
@@ -155,8 +163,7 @@ def _once(tree: str, X: Any, y: Any) -> Figures:
     _pruned(["x0 + 1"], X, y, dialect="infix")
     with _adding_time(figures, "seconds"):
         _pruned([tree], X, y, dialect="infix")
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return figures | {"mebibytes": peak / (2**20 if sys.platform == "darwin" else 2**10)}
+    return figures | {"mebibytes": peak_mebibytes()}
 
 
 def balanced_sum(nodes: int) -> Figures:

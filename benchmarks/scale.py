@@ -1,11 +1,10 @@
 """How time and memory grow. Each job has a process of its own, so that its peak memory shows."""
 
-import resource
-import sys
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
 from benchmarks.corpus import notation_for
+from benchmarks.public_calls import peak_mebibytes
 from benchmarks.timing import seconds
 from benchmarks.workloads import cubic_rows, different_trees, summed
 from permprune._cores import cores_given
@@ -33,8 +32,7 @@ def measure(count: int, rows: int, parts: int, threads: int | None) -> tuple[flo
     job = pipeline.Job(notation_for("infix", table), trees, table)
     backend = native_backend(threads=threads or cores_given())
     elapsed = seconds(lambda: finish(pipeline.prune(backend, job, Options())), 1)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return elapsed, peak / (2**30 if sys.platform == "darwin" else 2**20)
+    return elapsed, peak_mebibytes() / 2**10
 
 
 def report() -> None:
