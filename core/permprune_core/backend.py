@@ -1,4 +1,4 @@
-"""What the rules need from a back end: three small sets of steps.
+"""What the rules need from a back end: four small sets of steps.
 
 Whatever has a number for each data row stays where the back end keeps it. Only a few numbers for
 each node or proposal come back to the host.
@@ -7,9 +7,12 @@ each node or proposal come back to the host.
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 from typing import Any, Protocol, TypeAlias
 
-from permprune_core.arrays import Bools, Floats, Ints
+import numpy as np
+
+from permprune_core.arrays import Bools, Floats, Ints, joined_ranges, offsets_of
 from permprune_core.options import Metric, Options
 from permprune_core.pruning.edits import Edits
 from permprune_core.stats.flips import TestPlan
@@ -31,6 +34,7 @@ ALLOWANCE_CAP = 20.0  # times the median loss
 DRIFT_FACTOR = 4.0  # how much further an edit may move the output on the probes than on the rows
 LEAST_SHARE = 2.0**-52  # keeps the log loss of a pure leaf finite, as scikit-learn does
 HOIST_LEVELS = 64  # how far down a node looks for its closest descendant
+LEADING_VECTORS = 2  # of a linearised tree: the roots of its losses, and its residuals
 
 
 @dataclass(frozen=True)
@@ -97,6 +101,58 @@ class Proposals:
     hopeless: Bools  # some of those whose summed loss is past the allowance, or is not finite
 
 
+@dataclass(frozen=True)
+class Targets:
+    """What constants are fitted to. A tree's id picks its targets and weights."""
+
+    rows: Rows
+    loss: Metric
+    stored: Stored
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Formulas, and which of their nodes are constants that may change."""
+
+    batch: Batch
+    is_free: Bools
+
+    @cached_property
+    def free(self) -> Ints:
+        return self.is_free.nonzero()[0]
+
+    @cached_property
+    def counts(self) -> Ints:
+        return np.bincount(self.batch.tree[self.free], minlength=len(self.batch))
+
+    @cached_property
+    def places(self) -> Ints:
+        """Of each node among its tree's free constants, or -1."""
+        before = offsets_of(self.counts)[self.batch.tree]
+        return np.where(self.is_free, self.is_free.cumsum() - 1 - before, -1)
+
+    @cached_property
+    def first_vectors(self) -> Ints:
+        return offsets_of(self.counts + LEADING_VECTORS)
+
+    def constants(self, columns: int) -> Floats:
+        """Each tree's free ones, and then zeros."""
+        values = np.zeros((len(self.batch), columns))
+        values[self.batch.tree[self.free], self.places[self.free]] = self.batch.nodes["value"][
+            self.free
+        ]
+        return values
+
+    def holding(self, constants: Floats) -> Batch:
+        batch, nodes = self.batch, self.batch.nodes.copy()
+        nodes["value"][self.free] = constants[batch.tree[self.free], self.places[self.free]]
+        return batch.with_trees(nodes, batch.offsets, batch.ids)
+
+    def take(self, trees: Ints) -> "Problem":
+        nodes = joined_ranges(self.batch.offsets[trees], self.batch.lengths[trees])
+        return Problem(self.batch.take(trees), self.is_free[nodes])
+
+
 class Outcome(IntEnum):
     COUNTED = 0
     NON_FINITE = 1
@@ -111,6 +167,9 @@ class FormulaSteps(Protocol):
 
     def evaluate(self, rows: Rows, batch: Batch, spent: Evaluation | None) -> Work[Evaluation]:
         """Every node's values. It may take over the memory of a `spent` one of larger trees."""
+
+    def node_values(self, evaluation: Evaluation, nodes: Ints) -> Work[Floats]:
+        """On the data rows."""
 
     def means(self, evaluation: Evaluation) -> Work[Floats]:
         """Each node's weighted mean, or its value if that never varies."""
@@ -128,6 +187,38 @@ class FormulaSteps(Protocol):
         self, evaluation: Evaluation, baseline: Baseline, variants: Outputs
     ) -> Work[Bools]:
         """Whether each is within tolerance of its evaluated tree, on every row and probe."""
+
+
+class FitSteps(Protocol):
+    """A linearised tree's vectors are the leading ones and then its derivative by each constant.
+
+    The residuals and derivatives are weighted so that least squares on them lowers the loss.
+    """
+
+    def load_targets(self, rows: Rows, values: Floats, weights: Floats, floors: Floats) -> Stored:
+        """A floor bounds the weights: it is the least absolute error, or variance of a class."""
+
+    def prepare(self, targets: Targets, problem: Problem, keeps_nodes: bool) -> Stored:
+        """`stand_ins` needs the nodes' values and slopes to be kept."""
+
+    def gram(self, rows: Rows, prepared: Stored, chosen: Ints, constants: Floats) -> Work[Floats]:
+        """Linearises the chosen trees at these constants, and gives their vectors' inner products.
+
+        Of the first vector's, only that with itself is taken, which is the loss.
+        """
+
+    def vectors(self, rows: Rows, prepared: Stored) -> Floats:
+        """After `gram` of every tree."""
+
+    def stand_ins(
+        self, rows: Rows, prepared: Stored, pairs: Ints, bank: Outputs, columns: int
+    ) -> Work[Floats]:
+        """After `gram` of every tree. `pairs` holds trees, nodes, and what could stand in for each
+        node: another, or `-1 - place` in the bank.
+
+        An effect is the node's slope times some values. Gives the inner products of the stand-in's
+        effect with itself, the slope, the node's own effect, the residuals and the derivatives.
+        """
 
 
 class DecisionSteps(Protocol):
@@ -149,7 +240,8 @@ class DecisionSteps(Protocol):
 class TestSteps(Protocol):
     def load(self, table: Table, probes: Table | None = None) -> Rows: ...
 
-    def load_outputs(self, rows: Rows, matrix: Floats) -> Stored: ...
+    def load_outputs(self, rows: Rows, matrix: Floats) -> Stored:
+        """Each vector has the data rows, and then any probes."""
 
     def predictions(self, rows: Rows, outputs: Outputs) -> Floats: ...
 
@@ -175,6 +267,7 @@ class Backend:
     formulas: FormulaSteps
     decisions: DecisionSteps
     tests: TestSteps
+    fitting: FitSteps
     text: CompiledText | None = None
     release: Callable[[], None] = lambda: None  # gives pooled memory back to the device
 

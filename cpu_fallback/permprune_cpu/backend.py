@@ -5,13 +5,14 @@ import platform
 import numpy as np
 
 from permprune_core.backend import Backend
-from permprune_cpu import baseline, counting, decisions, formulas, proposals, variants
+from permprune_cpu import baseline, counting, decisions, fitting, formulas, proposals, variants
 
 
 class _Formulas:
     skips_affine_paths = False
     outputs = staticmethod(formulas.outputs)
     evaluate = staticmethod(formulas.evaluate)
+    node_values = staticmethod(formulas.values_at)
     means = staticmethod(proposals.means)
     propose = staticmethod(proposals.propose)
     in_turn = staticmethod(variants.in_turn)
@@ -29,4 +30,4 @@ class _Tests:
 
 def numpy_backend(tile_bytes: int = 2**26) -> Backend:
     device = f"NumPy {np.__version__} on {platform.machine()}"
-    return Backend("numpy", device, tile_bytes, _Formulas(), decisions, _Tests())
+    return Backend("numpy", device, tile_bytes, _Formulas(), decisions, _Tests(), fitting)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from permprune_core.arrays import Floats, runs
+from permprune_core.arrays import Floats, Ints, runs
 from permprune_core.backend import Evaluation, Outputs, Rows
 from permprune_core.operators import CONSTANT, VARIABLE
 from permprune_core.tree import Batch
@@ -40,3 +40,8 @@ def outputs(rows: Rows, batch: Batch, probes: bool = False) -> Work[Outputs]:
 
 def _roots(batch: Batch, values: Floats) -> Outputs:
     return Outputs(values[batch.roots], np.arange(len(batch)), batch.ids)
+
+
+def values_at(evaluation: Evaluation, nodes: Ints) -> Work[Floats]:
+    yield 0
+    return evaluation.stored[nodes, : evaluation.rows.count]

@@ -4,9 +4,15 @@ from permprune_core.backend import Backend
 from permprune_gpu.counting import KernelTests
 from permprune_gpu.decisions import KernelDecisions
 from permprune_gpu.device import Device
+from permprune_gpu.fitting import KernelFitting
 from permprune_gpu.formulas import KernelFormulas
 
 
 def kernel_backend(name: str, description: str, device: Device, tile_bytes: int) -> Backend:
-    steps = KernelFormulas(device), KernelDecisions(device), KernelTests(device)
+    steps = (
+        KernelFormulas(device),
+        KernelDecisions(device),
+        KernelTests(device),
+        KernelFitting(device),
+    )
     return Backend(name, description, tile_bytes, *steps, release=device.release)

@@ -26,7 +26,9 @@ class KernelTests:
         return load(self.device, table, probes)
 
     def load_outputs(self, rows: Rows, matrix: Floats) -> Memory:
-        return self.device.upload(padded_vectors(matrix, rows.stored.width))
+        cells = padded_vectors(matrix[:, : rows.count], rows.stored.width)
+        cells[:, rows.stored.padded :] = matrix[:, rows.count :]
+        return self.device.upload(cells)
 
     def predictions(self, rows: Rows, outputs: Outputs) -> Floats:
         return self.device.download(outputs.matrix)[outputs.places, : rows.count]

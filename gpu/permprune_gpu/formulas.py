@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from permprune_core.arrays import Bools, Floats, run_offsets
+from permprune_core.arrays import Bools, Floats, Ints, run_offsets
 from permprune_core.backend import LANES, Baseline, Edited, Evaluation, Outputs, Proposals, Rows
 from permprune_core.pruning.edits import Edits
 from permprune_core.tree import Batch
@@ -68,6 +68,14 @@ class KernelFormulas:
         yield from device.launch("forward", groups, loaded.struct, forest)
         outputs = Outputs(matrix, np.arange(len(batch)), batch.ids)
         return Evaluation(rows, batch, outputs, Values(forest, inner, constants))
+
+    def node_values(self, evaluation: Evaluation, nodes: Ints) -> Work[Floats]:
+        device, loaded = self.device, evaluation.rows.stored
+        values, trees = device.empty(len(nodes), loaded.width), evaluation.stored.forest
+        yield from device.launch(
+            "gather", len(nodes), loaded.struct, trees, device.upload(nodes), values
+        )
+        return device.download(values)[:, : evaluation.rows.count]
 
     def means(self, evaluation: Evaluation) -> Work[Floats]:
         nodes, rows = len(evaluation.batch.nodes), evaluation.rows.stored.struct

@@ -21,7 +21,7 @@ LOSS_CODES: dict[Metric, int] = {name: code for code, name in enumerate(get_args
 
 _FILES = (
     "rows operators formulas baseline variants proposals affine "
-    "differences flips counting decisions"
+    "differences flips counting decisions fitting"
 ).split()
 _CONSTANTS = {
     backend: "LANES BLOCK_ROWS HOIST_LEVELS SPREAD_TOLERANCE RELATIVE_TOLERANCE LEAST_SHARE "
@@ -104,10 +104,16 @@ def _operator_cases() -> Iterator[str]:
         for k, partial in enumerate(partials(operator.name))
         if PARAMETERS[k] in operator.affine_in
     )
+    all_partials = (
+        f"CASE(4 * {_code(operator)} + {k}, {_guarded(operator, '0.0', _in_c(partial))})"
+        for operator in operators
+        for k, partial in enumerate(partials(operator.name))
+    )
     variadic = (f"op == {_code(operator)}" for operator in operators if operator.variadic)
     yield f"#define OPERATOR_CASES {' '.join(map(_case, operators))}"
     yield f"#define ARITHMETIC_CASES {' '.join(map(_case, arithmetic))}"
     yield f"#define SLOPE_CASES {' '.join(slopes)}"
+    yield f"#define PARTIAL_CASES {' '.join(all_partials)}"
     yield f"#define IS_VARIADIC(op) ({' || '.join(variadic)})"
 
 

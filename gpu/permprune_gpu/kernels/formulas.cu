@@ -96,3 +96,10 @@ KERNEL roots(i64 group, Rows rows, i64 stop, i64 trees, const Node* nodes, const
         store(outputs + tree * rows.width + row, stack[0]);
     }
 }
+
+// A group owns one of some nodes, and copies its values.
+KERNEL gather(i64 group, Rows rows, Forest forest, const i64* nodes, double* values) {
+    for (i64 row = 0; row < rows.padded; row += LANES) {
+        store(values + group * rows.width + row, values_of(forest, nodes[group], row));
+    }
+}

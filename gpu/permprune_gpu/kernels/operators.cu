@@ -48,6 +48,18 @@ DEVICE Reals slope_of(const Node& node, int operand, View<double> first, View<do
     return result;
 }
 
+// The derivative by one operand.
+OUT_OF_LINE Reals partial_of(const Node& node, int operand, View<double> first, View<double> second,
+                             View<double> third, View<double> fourth) {
+    const double threshold = node.threshold;
+    Reals result;
+    switch (4 * node.op + operand) {
+        PARTIAL_CASES
+        default: result = filled(0);
+    }
+    return result;
+}
+
 // A node of three or more operands, the first two of which have been taken.
 template <class Next>
 DEVICE Reals apply_to_many(const Node& node, View<double> a, View<double> b, Next& next) {
