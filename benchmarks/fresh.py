@@ -14,6 +14,7 @@ from deap import base, gp, tools
 from gplearn.genetic import SymbolicRegressor
 
 from benchmarks.corpus import FUNCTIONS, TEST_ROWS
+from benchmarks.fresh_laws import evolve_laws, operon_tree
 from permprune_core.arrays import Floats
 
 _POPULATION = 100
@@ -134,6 +135,10 @@ def _gplearn_tree(X: Floats, y: Floats, run: int) -> str:
     return str(estimator.fit(X, y)._program)
 
 
+def _operon_tree(X: Floats, y: Floats, run: int) -> str:
+    return operon_tree(X, y, run, random.getrandbits(31))
+
+
 def _sample(problem: Problem, rows: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
     X = rng.uniform(problem.low, problem.high, (rows, problem.inputs))
     y = problem.formula(*X.T)
@@ -143,9 +148,13 @@ def _sample(problem: Problem, rows: int, rng: np.random.Generator) -> tuple[Floa
 def _library_lines(
     system: str, runs: int, folder: Path, rng: np.random.Generator
 ) -> Iterator[dict[str, Any]]:
-    evolve, prefix = (_deap_tree, "ARG") if system == "deap" else (_gplearn_tree, "X")
+    evolve, prefix, first = {
+        "deap": (_deap_tree, "ARG", 0),
+        "gplearn": (_gplearn_tree, "X", 0),
+        "operon": (_operon_tree, "X", 1),
+    }[system]
     for name, problem in PROBLEMS.items():
-        header = ",".join([*(f"{prefix}{column}" for column in range(problem.inputs)), "y"])
+        header = ",".join([*(f"{prefix}{first + column}" for column in range(problem.inputs)), "y"])
         for run in range(runs):
             stem = f"{system}-{name}-{run}"
             for part, rows in (("validation", problem.validation_rows), ("test", TEST_ROWS)):
@@ -165,6 +174,15 @@ def evolve_corpus(folder: Path, runs: int, seed: int) -> None:
         ("gplearn", _library_lines("gplearn", runs, folder, rng)),
         ("deap", _library_lines("deap", runs, folder, rng)),
         ("rockett", _rockett_lines(runs, rng)),
+        ("operon", _library_lines("operon", runs // 2, folder, rng)),
     ):
         text = "".join(json.dumps(line) + "\n" for line in lines)
         (folder / f"{system}.jsonl").write_text(text, encoding="utf-8")
+    evolve_laws(folder)
+
+
+def evolved(folder: Path) -> Path:
+    """The folder, once it has the models."""
+    if not (folder / "laws.jsonl").exists():
+        evolve_corpus(folder, runs=20, seed=1)
+    return folder

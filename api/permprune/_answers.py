@@ -1,20 +1,34 @@
 """From a checked request to its response, in this process."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 from permprune._origin import Origin
 from permprune._report import fragment
-from permprune._requests import CompareRequest, EvaluateRequest, PruneRequest
-from permprune._results import CompareResponse, EvaluateResponse, PruneResponse, PruneResult
+from permprune._requests import (
+    CompareRequest,
+    EvaluateRequest,
+    JudgedRequest,
+    PruneRequest,
+    RefineRequest,
+)
+from permprune._results import (
+    CompareResponse,
+    EvaluateResponse,
+    PruneResponse,
+    PruneResult,
+    RefineResponse,
+    RefineResult,
+)
 from permprune_core import pipeline
 from permprune_core.arrays import even_tiles
 from permprune_core.backend import Backend
+from permprune_core.formulas.refine.pipeline import Refining, refine
 from permprune_core.results import Result
 from permprune_core.work import Meter, Work, finish
 
-_Response = TypeVar("_Response", PruneResponse, EvaluateResponse, CompareResponse)
+_Response = TypeVar("_Response", PruneResponse, RefineResponse, EvaluateResponse, CompareResponse)
 _Request = TypeVar("_Request")
 Answering = Callable[[Backend, _Request, Meter], Work[_Response]]
 
@@ -27,6 +41,17 @@ def answer_prune(backend: Backend, request: PruneRequest, meter: Meter) -> Work[
     pruning = yield from pipeline.prune(backend, job, request.options())
     response = yield from _response(PruneResponse, backend, pruning.results)
     with_origins(response.results, request, replace(pruning, results=[]))
+    return response
+
+
+def answer_refine(backend: Backend, request: RefineRequest, meter: Meter) -> Work[RefineResponse]:
+    job, settings = replace(request.job(), meter=meter), request.settings()
+    training = request.training.table(like=request.data) if request.training else None
+    refining = yield from refine(
+        backend, job, training, request.options(), settings, request._offered
+    )
+    response = yield from _response(RefineResponse, backend, refining.results)
+    with_origins(response.results, request, replace(refining, results=[]))
     return response
 
 
@@ -48,12 +73,13 @@ def answer_compare(
 
 
 def with_origins(
-    results: list[PruneResult], request: PruneRequest, pruning: pipeline.Pruning | None = None
-) -> list[PruneResult]:
+    results: Sequence[PruneResult | RefineResult],
+    request: JudgedRequest,
+    pruning: pipeline.Pruning | Refining | None = None,
+) -> None:
     """Tells each result the tree and rows that it came from."""
     for number, result in enumerate(results):
         result._origin = Origin(request, number, pruning, fragment)
-    return results
 
 
 def within_memory(

@@ -7,7 +7,8 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from permprune._errors import Refusal, RequestError
-from permprune._requests import CompareRequest, EvaluateRequest, PruneRequest
+from permprune._requests import CompareRequest, EvaluateRequest, PruneRequest, RefineRequest
+from permprune_core.formulas.refine.settings import Choose, Fit
 from permprune_core.options import Correction, Loss, Rule
 from permprune_core.text.forms import OutputFormat
 
@@ -32,6 +33,7 @@ class _TreeOptions(TypedDict, total=False):
     expected: Sequence[Any] | None
     expected_tolerance: float | None
     outputs: Sequence[OutputFormat] | None
+    digits: int | None
     operators: Mapping[str, str | Mapping[str, Any]] | None
     constants: Mapping[str, float] | None
 
@@ -47,17 +49,42 @@ class PruneOptions(_TreeOptions, CompareOptions, total=False):
     explain: bool
 
 
+class RefineOptions(_TreeOptions, CompareOptions, total=False):
+    holdout: Sequence[Any] | None
+    training: Sequence[Any] | None
+    fit: Fit
+    choose: Choose
+    strict: bool
+    effort: float
+
+
+OTHER_ROWS = ("holdout", "training")
+
+
 def prune_request(
     trees: Trees, X: Any, y: Any, dialect: str, options: PruneOptions
 ) -> PruneRequest:
-    fields = _tree_fields(trees, X, y, dialect, options)
-    if (holdout := fields.get("holdout")) is not None:
-        if not isinstance(holdout, tuple | list) or len(holdout) not in (2, 3):
-            raise RequestError("holdout: expected a pair (X, y), or (X, y, sample_weight)")
-        fields["holdout"] = data_fields(*holdout)
+    return checked(
+        PruneRequest, _with_other_rows(_tree_fields(trees, X, y, dialect, options), options)
+    )
+
+
+def refine_request(
+    trees: Trees, X: Any, y: Any, dialect: str, options: RefineOptions
+) -> RefineRequest:
+    return checked(
+        RefineRequest, _with_other_rows(_tree_fields(trees, X, y, dialect, options), options)
+    )
+
+
+def _with_other_rows(fields: dict[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:
+    for name in (name for name in OTHER_ROWS if fields.get(name) is not None):
+        if not isinstance(fields[name], tuple | list) or len(fields[name]) not in (2, 3):
+            raise RequestError(f"{name}: expected a pair (X, y), or (X, y, sample_weight)")
+        fields[name] = data_fields(*fields[name])
         if options.get("columns") is not None:  # they rename the frame's own, in both
-            fields["holdout"]["columns"] = None
-    return checked(PruneRequest, fields)
+            fields[name]["columns"] = None
+    return fields
 
 
 def evaluate_request(

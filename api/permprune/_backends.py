@@ -8,7 +8,7 @@ from typing import Literal, get_args
 
 from permprune._cores import cores_given
 from permprune._errors import BackendError, RequestError
-from permprune._requests import CompareRequest, PruneRequest, Request
+from permprune._requests import CompareRequest, JudgedRequest, Request
 from permprune_core.backend import Backend
 from permprune_core.formulas.probes import PROBE_ROWS
 from permprune_core.tree import Tree
@@ -73,7 +73,7 @@ def is_small(request: Request) -> bool:
     if isinstance(request, CompareRequest):
         return request.candidates.size * request.permutations < _SMALL_COMPARISON
     nodes, rows = sum(map(_rough_nodes, request.trees)), len(request.data.X)
-    if isinstance(request, PruneRequest):
+    if isinstance(request, JudgedRequest):
         return nodes * (rows + PROBE_ROWS) < _SMALL_PRUNING
     return nodes * rows < _SMALL_EVALUATION
 

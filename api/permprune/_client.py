@@ -11,14 +11,16 @@ from permprune._arguments import (
     CompareOptions,
     EvaluateOptions,
     PruneOptions,
+    RefineOptions,
     Trees,
     compare_request,
     evaluate_request,
     prune_request,
+    refine_request,
 )
 from permprune._errors import Refusal, ServiceError
 from permprune._parts import as_one_family, batch_size, body_of, part_of, smaller_parts
-from permprune._requests import PruneRequest, Request
+from permprune._requests import PruneRequest, RefineRequest, Request
 from permprune._results import (
     CompareResponse,
     CompareResult,
@@ -26,10 +28,12 @@ from permprune._results import (
     EvaluateResult,
     PruneResponse,
     PruneResult,
+    RefineResponse,
+    RefineResult,
 )
 from permprune._transport import Transport
 
-_Response = TypeVar("_Response", PruneResponse, EvaluateResponse, CompareResponse)
+_Response = TypeVar("_Response", PruneResponse, RefineResponse, EvaluateResponse, CompareResponse)
 _Model = TypeVar("_Model", bound=BaseModel)
 _PARALLEL_PARTS = 8
 
@@ -66,6 +70,11 @@ class Client:
         request = prune_request(trees, X, y, dialect, options)
         return self._prune(request).results
 
+    def refine(
+        self, trees: Trees, X: Any, y: Any, *, dialect: str, **options: Unpack[RefineOptions]
+    ) -> list[RefineResult]:
+        return self._refine(refine_request(trees, X, y, dialect, options)).results
+
     def evaluate(
         self,
         trees: Trees,
@@ -86,6 +95,11 @@ class Client:
 
     def _prune(self, request: PruneRequest) -> PruneResponse:
         response = self._post("/prune", request, PruneResponse)
+        with_origins(response.results, request)
+        return response
+
+    def _refine(self, request: RefineRequest) -> RefineResponse:
+        response = self._post("/refine", request, RefineResponse)
         with_origins(response.results, request)
         return response
 

@@ -11,6 +11,16 @@ PRUNE: dict[str, Any] = {
         "y": [1.1, 3.9, 9.1, 15.9, 25.1, 35.9, 49.1, 63.9, 81.1, 99.9],
     },
 }
+REFINE: dict[str, Any] = {
+    "dialect": "infix",
+    "trees": ["(x * 4.0) * 0.3 + x - 0.2 * x"],
+    "data": {
+        "columns": ["x"],
+        "X": [[x] for x in range(1, 25)],
+        "y": [2 * x + 0.1 * (-1) ** x for x in range(1, 25)],
+    },
+    "outputs": ["latex"],
+}
 EVALUATE: dict[str, Any] = {
     "dialect": "infix",
     "trees": ["x^2 + 1", "aq(x, 2)"],

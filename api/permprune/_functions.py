@@ -2,18 +2,26 @@
 
 from typing import Any, Unpack
 
-from permprune._answers import answer_compare, answer_evaluate, answer_prune, answered
+from permprune._answers import (
+    answer_compare,
+    answer_evaluate,
+    answer_prune,
+    answer_refine,
+    answered,
+)
 from permprune._arguments import (
     CompareOptions,
     EvaluateOptions,
     PruneOptions,
+    RefineOptions,
     Trees,
     compare_request,
     evaluate_request,
     prune_request,
+    refine_request,
 )
 from permprune._backends import BackendName, choose_backend
-from permprune._results import CompareResult, EvaluateResult, PruneResult
+from permprune._results import CompareResult, EvaluateResult, PruneResult, RefineResult
 
 
 def prune(
@@ -37,11 +45,37 @@ def prune(
     - `sample_weight=None`, `operators=None`, `constants=None`, `explain=False`.
     - `expected=None`: each tree's own library's predictions, to check ours against.
     - `outputs=None`: any of `"infix"`, `"latex"`, `"sympy"`, `"rules"`, `"json"`.
+    - `digits=None`: rounds the constants in the first three of those.
 
     A tree that cannot be read gets `status="error"`. A fault in the call raises `RequestError`.
     """
     request = prune_request(trees, X, y, dialect, options)
     return answered(answer_prune, choose_backend(backend, request).backend, request).results
+
+
+def refine(
+    trees: Trees,
+    X: Any,
+    y: Any,
+    *,
+    dialect: str,
+    backend: BackendName = "auto",
+    **options: Unpack[RefineOptions],
+) -> list[RefineResult]:
+    """Prune each formula, merge and refit its constants, round them, and test what comes out.
+
+    It takes the options of `prune` but `rule` and `explain`, and these:
+
+    - `training=None`: a pair `(X, y)`, the rows that the trees were trained on.
+    - `fit="auto"`, or `"data"`, `"model"`, `"none"`: what the constants are fitted to.
+    - `choose="accepted"`, or `"suggested"`, or the most nodes that the formula may have.
+    - `strict=False`: a test that is free of selection bias. It needs `training`.
+    - `effort=1`: scales the width of the search.
+
+    A result has the chosen `tree`, and in `front` the best formula of each size.
+    """
+    request = refine_request(trees, X, y, dialect, options)
+    return answered(answer_refine, choose_backend(backend, request).backend, request).results
 
 
 def evaluate(

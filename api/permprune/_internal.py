@@ -4,9 +4,11 @@ It is no promise to users, and may change in any release.
 """
 
 from permprune._answers import (
+    Answering,
     answer_compare,
     answer_evaluate,
     answer_prune,
+    answer_refine,
     answered,
     within_memory,
 )
@@ -17,18 +19,23 @@ from permprune._errors import Fault, Refusal
 from permprune._info import Info, describe
 from permprune._parts import json_values
 from permprune._requests import (
+    MOST_EFFORT,
     MOST_PERMUTATIONS,
     CompareRequest,
     EvaluateRequest,
+    JudgedRequest,
     PruneRequest,
+    RefineRequest,
     Request,
 )
-from permprune._results import CompareResponse, EvaluateResponse, PruneResponse
+from permprune._results import CompareResponse, EvaluateResponse, PruneResponse, RefineResponse
 from permprune_core.backend import Backend
 from permprune_core.work import Meter, Work
 
 __all__ = [
+    "MOST_EFFORT",
     "MOST_PERMUTATIONS",
+    "Answering",
     "Backend",
     "BackendName",
     "Choice",
@@ -39,10 +46,13 @@ __all__ = [
     "EvaluateResponse",
     "Fault",
     "Info",
+    "JudgedRequest",
     "LabelledData",
     "Meter",
     "PruneRequest",
     "PruneResponse",
+    "RefineRequest",
+    "RefineResponse",
     "Refusal",
     "Request",
     "Strict",
@@ -50,6 +60,7 @@ __all__ = [
     "answer_compare",
     "answer_evaluate",
     "answer_prune",
+    "answer_refine",
     "answered",
     "as_array",
     "checked",

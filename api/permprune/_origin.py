@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from permprune._errors import PermpruneError
-from permprune._requests import PruneRequest
+from permprune._requests import JudgedRequest
 from permprune_core.decisions.model import DecisionTree
+from permprune_core.formulas.refine.pipeline import Refining
 from permprune_core.pipeline import Pruning
 from permprune_core.pruning.edits import replay
 from permprune_core.tree import Tree
@@ -16,9 +17,9 @@ from permprune_core.tree import Tree
 class Origin:
     """It takes no part in a result's equality, and a pickled result leaves the rows behind."""
 
-    request: PruneRequest | None = field(default=None, compare=False)
+    request: JudgedRequest | None = field(default=None, compare=False)
     number: int = field(default=0, compare=False)
-    pruning: Pruning | None = field(default=None, compare=False)  # if done in this process
+    pruning: Pruning | Refining | None = field(default=None, compare=False)  # if done here
     draw: Callable[[Any], str] | None = field(default=None, compare=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -27,9 +28,9 @@ class Origin:
     def __deepcopy__(self, memo: object) -> "Origin":
         return self
 
-    def known_request(self) -> PruneRequest:
+    def known_request(self) -> JudgedRequest:
         if self.request is None:
-            raise PermpruneError("This needs a result as `prune` returned it, not a stored copy.")
+            raise PermpruneError("This needs a result as it was returned, not a stored copy.")
         return self.request
 
     def trees(self, edits: Sequence[Any]) -> tuple[Tree, Tree]:

@@ -1,16 +1,28 @@
 """Request models. Every caller, in process or over HTTP, is checked by these."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import ConfigDict, Field, WithJsonSchema, model_validator
+from pydantic import (
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    ValidationError,
+    WithJsonSchema,
+    field_validator,
+    model_validator,
+)
 
 from permprune import _examples
 from permprune._arrays import FiniteVector, Matrix
 from permprune._data import Data, LabelledData, Listed, Strict, refuse
 from permprune_core.errors import TreeError, quoted
+from permprune_core.formulas.refine.expressions import Head
+from permprune_core.formulas.refine.settings import Fit, Settings
 from permprune_core.operators import Meaning, meaning_of
 from permprune_core.options import CLASS_LOSSES, Correction, Loss, Options, Rule
 from permprune_core.pipeline import Job
@@ -21,6 +33,7 @@ from permprune_core.text.dialects.packed_decisions import PackedDecisions, are_d
 from permprune_core.text.forms import OutputFormat
 
 MOST_PERMUTATIONS = 10_000_000
+MOST_EFFORT = 100
 
 Prediction = Annotated[float, Field(allow_inf_nan=True)] | str | bool | None
 # A tree of the wrong type fails alone, like any other bad tree.
@@ -75,6 +88,12 @@ class _TreesAndData(Strict):
     )
     outputs: Listed[OutputFormat] | None = Field(
         None, description="Other forms to give each tree in."
+    )
+    digits: int | None = Field(
+        None,
+        ge=1,
+        le=17,
+        description="Significant digits for constants in the forms `infix`, `latex` and `sympy`.",
     )
 
     @model_validator(mode="after")
@@ -132,6 +151,7 @@ class _TreesAndData(Strict):
             expected=self.expected,
             tolerance=self.expected_tolerance,
             outputs=list(dict.fromkeys(self.outputs or ())),
+            digits=self.digits,
         )
 
 
@@ -152,32 +172,82 @@ class _TestSettings(Strict):
         )
 
 
-class PruneRequest(_TestSettings, _TreesAndData):
-    model_config = ConfigDict(json_schema_extra={"examples": [_examples.PRUNE]})
-
+class JudgedRequest(_TestSettings, _TreesAndData):
     data: LabelledData = Field(description="Validation rows, on which the trees were not trained.")
     holdout: LabelledData | None = Field(
         None, description="Rows that play no part in pruning. The final tree gets one test on them."
     )
-    rule: Rule = Options.rule
-    explain: bool = Field(False, description="Also return every proposal that was judged.")
 
     @model_validator(mode="after")
     def _check_holdout(self) -> Self:
-        data, holdout = self.data, self.holdout
-        if holdout is None:
-            return self
-        if data.columns and holdout.columns:
-            if missing := sorted(set(data.columns) - set(holdout.columns)):
-                refuse("holdout.columns", f"lacks the column {quoted(missing[0])}")
-        elif (width := holdout.X.shape[1]) != data.X.shape[1]:
-            refuse("holdout.X", f"has {width} columns, but data.X has {data.X.shape[1]}")
-        self._check_rows("holdout", holdout)
+        self._check_like_data("holdout", self.holdout)
         return self
+
+    def _check_like_data(self, field: str, other: LabelledData | None) -> None:
+        data = self.data
+        if other is None:
+            return
+        if data.columns and other.columns:
+            if missing := sorted(set(data.columns) - set(other.columns)):
+                refuse(f"{field}.columns", f"lacks the column {quoted(missing[0])}")
+        elif (width := other.X.shape[1]) != data.X.shape[1]:
+            refuse(f"{field}.X", f"has {width} columns, but data.X has {data.X.shape[1]}")
+        self._check_rows(field, other)
 
     def job(self) -> Job:
         holdout = self.holdout.table(like=self.data) if self.holdout else None
         return replace(super().job(), holdout=holdout)
+
+
+class PruneRequest(JudgedRequest):
+    model_config = ConfigDict(json_schema_extra={"examples": [_examples.PRUNE]})
+
+    rule: Rule = Options.rule
+    explain: bool = Field(False, description="Also return every proposal that was judged.")
+
+
+class RefineRequest(JudgedRequest):
+    model_config = ConfigDict(json_schema_extra={"examples": [_examples.REFINE]})
+
+    training: LabelledData | None = Field(
+        None, description="The rows that the trees were trained on. Constants are fitted to them."
+    )
+    fit: Fit = Field(
+        Settings.fit,
+        description="Constants are fitted to the `data`, the `model`'s own outputs, or `none`. "
+        "`auto` is `data` with `training`, and otherwise both, as far as the rows suffice.",
+    )
+    choose: Literal["accepted", "suggested"] | Annotated[int, Field(ge=1)] = Field(
+        "accepted", description="Or a number: the best formula of at most that many nodes."
+    )
+    strict: bool = Field(
+        False,
+        description="A test free of selection bias, at some cost in power. Needs `training`.",
+    )
+    effort: float = Field(
+        Settings.effort, gt=0, le=MOST_EFFORT, description="Scales the width of the search."
+    )
+    _offered: list[Head] | None = PrivateAttr(None)  # a fitted model's operators
+
+    @field_validator("choose", mode="wrap")
+    @classmethod
+    def _one_message(cls, value: Any, validate: Callable[[Any], Any]) -> Any:
+        with suppress(ValidationError):
+            if not isinstance(value, bool):
+                return validate(value)
+        raise ValueError("expected 'accepted', 'suggested' or a number of nodes from 1 up")
+
+    @model_validator(mode="after")
+    def _check_training(self) -> Self:
+        self._check_like_data("training", self.training)
+        if self.strict and self.training is None:
+            refuse(
+                "strict", "needs `training`, so that the validation targets are used only to test"
+            )
+        return self
+
+    def settings(self) -> Settings:
+        return Settings(self.fit, self.choose, self.strict, self.effort)
 
 
 class EvaluateRequest(_TreesAndData):
@@ -208,4 +278,4 @@ class CompareRequest(_TestSettings):
         return self
 
 
-Request = PruneRequest | EvaluateRequest | CompareRequest
+Request = JudgedRequest | EvaluateRequest | CompareRequest

@@ -86,10 +86,10 @@ class PruneResult(BaseModel):
     _origin: Origin = PrivateAttr(default_factory=Origin)
 
     def to_sympy(self) -> Any:
-        """The pruned formula as a SymPy expression. Protected operators become `Piecewise`."""
+        """The pruned formula as a SymPy expression. Protected operators keep their meaning."""
         from permprune._sympy import expression_of
 
-        return expression_of(self._trees()[1], self._origin.known_request().scope)
+        return expression_of(self._trees()[1], self._origin.known_request())
 
     def _repr_html_(self) -> str | None:
         return self._origin.draw(self) if self._origin.draw else None
@@ -99,6 +99,74 @@ class PruneResult(BaseModel):
         if self.error:
             raise PermpruneError(f"The tree was not read. {self.error.message}")
         return self._origin.trees(self.edits)
+
+
+class FrontPoint(BaseModel):
+    """The best formula that was found of one size."""
+
+    tree: str | dict[str, Any] = Field(description="In the submitted dialect.")
+    nodes: int
+    loss: float | None = Field(description="On the validation rows.")
+    p: float = Field(description="Small if the loss is within the margin. 0 for the same output.")
+    q: float
+    accepted: bool = Field(description="`q <= alpha`.")
+    outputs: Outputs = None
+
+
+class FittedConstant(BaseModel):
+    value: float | None
+    standard_error: float | None = Field(description="`null` if the rows do not determine it.")
+
+
+class VariableImportance(BaseModel):
+    name: str
+    kept: bool
+    importance: float | None = Field(
+        description="The rise in the chosen formula's loss when this column is shuffled."
+    )
+
+
+class RefineResult(BaseModel):
+    """What became of one formula. A number that is not finite is `null`."""
+
+    status: str = Field(description="`refined`, `unchanged` or `error`.")
+    tree: str | dict[str, Any] | None = Field(
+        None, description="The chosen one, in the submitted dialect."
+    )
+    nodes_before: int | None = None
+    nodes_after: int | None = None
+    loss_before: float | None = None
+    loss_after: float | None = None
+    front: list[FrontPoint] = Field(
+        default_factory=list, description="By rising size. It holds the chosen tree."
+    )
+    suggested: int | None = Field(
+        None, description="The index in `front` of the shortest description, which may be unproven."
+    )
+    constants: list[FittedConstant] = Field(
+        default_factory=list, description="The chosen tree's, as written."
+    )
+    variables: list[VariableImportance] = Field(
+        default_factory=list, description="Those that the submitted tree read."
+    )
+    holdout: HoldoutResult | None = None
+    warnings: list[Notice] = Field(default_factory=list, description=_one_of(WarningCode))
+    error: Notice | None = Field(None, description=_one_of(ErrorCode))
+    outputs: Outputs = None
+    _origin: Origin = PrivateAttr(default_factory=Origin)
+
+    def to_sympy(self) -> Any:
+        """The chosen formula as a SymPy expression. Protected operators keep their meaning."""
+        from permprune._sympy import expression_of
+
+        return expression_of(self._chosen(), self._origin.known_request())
+
+    def _chosen(self) -> Tree:
+        if self.error:
+            raise PermpruneError(f"The tree was not read. {self.error.message}")
+        if self._origin.pruning:
+            return self._origin.pruning.trees(self._origin.number)[1]
+        return self._origin.known_request().notation().read(self.tree)
 
 
 class EvaluateResult(BaseModel):
@@ -129,6 +197,10 @@ class _Response(BaseModel):
 
 class PruneResponse(_Response):
     results: list[PruneResult] = Field(description="In the order of `trees`.")
+
+
+class RefineResponse(_Response):
+    results: list[RefineResult] = Field(description="In the order of `trees`.")
 
 
 class EvaluateResponse(_Response):

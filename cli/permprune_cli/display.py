@@ -1,7 +1,8 @@
 """What the terminal shows. Users' text is never read as markup or as control codes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeVar
 
 from rich import box
 from rich.console import Console
@@ -9,12 +10,12 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedCo
 from rich.table import Table
 from rich.text import Text
 
-from permprune import PruneResult
-from permprune._internal import PruneResponse
+from permprune import PruneResult, RefineResult
 from permprune_core.work import Work
 
 _LONGEST_TREE = 240
 _TREES_NAMED = 10
+_Response = TypeVar("_Response")
 
 out, err = Console(highlight=False), Console(stderr=True, highlight=False)
 
@@ -36,9 +37,9 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
-def with_progress(work: Work[PruneResponse], trees: int) -> PruneResponse:
+def with_progress(work: Work[_Response], title: str, trees: int) -> _Response:
     done = 0
-    with progress_bar("Pruning") as progress:
+    with progress_bar(title) as progress:
         while True:
             try:
                 progress(done := done + next(work), trees)
@@ -58,6 +59,10 @@ def _tree_cell(result: PruneResult) -> Text:
     if result.error:
         return Text("failed", "red")
     text = result.tree if isinstance(result.tree, str) else f"{len(result.edits)} edits"
+    return shortened(text)
+
+
+def shortened(text: str) -> Text:
     return plain(text if len(text) <= _LONGEST_TREE else text[:_LONGEST_TREE] + "...")
 
 
@@ -89,7 +94,7 @@ def show_results(results: list[PruneResult]) -> None:
         out.print(f"{before} nodes pruned to {after}, a cut of {1 - after / before:.0%}.")
 
 
-def show_notices(results: list[PruneResult]) -> None:
+def show_notices(results: Sequence[PruneResult | RefineResult]) -> None:
     """Each kind of warning once, with the trees that it concerns, and then every error."""
     warned: dict[str, tuple[str, list[str]]] = {}
     for number, result in enumerate(results, 1):

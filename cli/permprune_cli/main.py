@@ -10,10 +10,11 @@ from permprune_cli.gp import gp
 from permprune_cli.gpdt import gpdt
 from permprune_cli.predict import predict
 from permprune_cli.prune import prune
+from permprune_cli.refine import refine
 from permprune_cli.study import study
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (prune, gp, gpdt, predict):
+for command in (prune, refine, gp, gpdt, predict):
     app.command()(command)
 app.add_typer(study, name="study")
 

@@ -4,11 +4,12 @@ import csv
 import io
 import json
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from permprune import PruneResult
+from permprune import PruneResult, RefineResult
 from permprune_cli.files import FileError, read_text
 from permprune_cli.sheet import split_rows
 from permprune_core.text.dialects import OBJECT_DIALECTS
@@ -81,7 +82,7 @@ def _joined_expressions(lines: list[str]) -> list[str]:
     return [" ".join(parts) for parts in trees]
 
 
-def models_text(path: Path, models: Models, results: list[PruneResult]) -> str:
+def models_text(path: Path, models: Models, results: Sequence[PruneResult | RefineResult]) -> str:
     """In the form that the name asks for. A tree that failed is written as it came."""
     trees = [old if r.error else r.tree for old, r in zip(models.trees, results, strict=True)]
     suffix = path.suffix.lower()

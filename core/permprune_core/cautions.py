@@ -18,6 +18,8 @@ WarningCode = Literal[
     "non_finite",
     "name_position_mismatch",
     "needs_training_counts",
+    "not_accepted",
+    "too_large",
 ]
 Caution = dict[str, str]
 

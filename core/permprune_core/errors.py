@@ -13,6 +13,7 @@ ErrorCode = Literal[
     "wrong_loss",
     "unknown_labels",
     "prediction_mismatch",
+    "not_a_formula",
 ]
 
 _LONGEST_QUOTE = 60

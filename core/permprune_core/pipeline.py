@@ -23,13 +23,14 @@ from permprune_core.engine import (
 from permprune_core.expected import Expected, mismatches
 from permprune_core.forest import Forest
 from permprune_core.formulas.group import FormulaGroup
+from permprune_core.formulas.guards import without_idle_guards
 from permprune_core.group import Group
-from permprune_core.options import Loss, Options
+from permprune_core.options import CLASS_LOSSES, Loss, Options
 from permprune_core.results import Result
 from permprune_core.suitability import Suitability
 from permprune_core.table import Table
 from permprune_core.text.dialect import Notation, Scope
-from permprune_core.text.forms import OutputFormat, render
+from permprune_core.text.forms import OutputFormat, Printing, render
 from permprune_core.tree import Batch, Tree
 from permprune_core.work import Meter, Work
 
@@ -46,6 +47,7 @@ class Job:
     expected: Sequence[Expected | None] | None = None
     tolerance: float | None = None
     outputs: Sequence[OutputFormat] = ()
+    digits: int | None = None
     meter: Meter = field(default_factory=Meter)
 
 
@@ -69,7 +71,7 @@ class Pruning:
 
 
 def prune(backend: Backend, job: Job, options: Options) -> Work[Pruning]:
-    forest = yield from _read(backend, job)
+    forest = yield from read(backend, job)
     results = {number: report.of_error(error) for number, error in forest.errors.items()}
     groups, done = list(_groups(forest, job.notation.scope, job.loss)), []
     job.meter.on_path_steps(sum(group.path_steps(backend, options) for group in groups))
@@ -84,7 +86,7 @@ def prune(backend: Backend, job: Job, options: Options) -> Work[Pruning]:
         )
         columns = {
             "tree": (yield from _written(backend, job, group, pruned)),
-            "outputs": (yield from _other_forms(job, group, pruned.trees)),
+            "outputs": (yield from other_forms(backend, job, group, pruned.trees)),
             "warnings": report.warnings(group, forest.doubts, cautions),
         }
         if job.holdout is not None:
@@ -101,7 +103,7 @@ def prune(backend: Backend, job: Job, options: Options) -> Work[Pruning]:
 def evaluate(
     backend: Backend, job: Job, predictions: bool = False, leaf_counts: bool = False
 ) -> Work[list[Result]]:
-    forest = yield from _read(backend, job)
+    forest = yield from read(backend, job)
     results = {number: report.of_error(error) for number, error in forest.errors.items()}
     for group in _groups(forest, job.notation.scope, job.loss, by_classes=leaf_counts):
         table = group.coded(job.table)
@@ -121,7 +123,7 @@ def evaluate(
             loss=finite_lists(losses),
             predictions=predicted,
             leaf_counts=counts,
-            outputs=(yield from _other_forms(job, group, group.batch)),
+            outputs=(yield from other_forms(backend, job, group, group.batch)),
             warnings=report.warnings(group, forest.doubts),
         )
         results.update(zip(group.numbers, records, strict=True))
@@ -135,7 +137,7 @@ def compare(
     return report.records(p=p.tolist(), q=q.tolist(), accepted=(q <= options.alpha).tolist())
 
 
-def _read(backend: Backend, job: Job) -> Work[Forest]:
+def read(backend: Backend, job: Job) -> Work[Forest]:
     forest = yield from job.notation.read_all(job.sources, backend.text)
     for name, table in (("data", job.table), ("holdout", job.holdout)):
         if table is not None:
@@ -173,9 +175,13 @@ def _written(backend: Backend, job: Job, group: Group, pruned: Pruned) -> Work[l
     return trees
 
 
-def _other_forms(job: Job, group: Group, batch: Batch) -> Work[list[Any]]:
+def other_forms(backend: Backend, job: Job, group: Group, batch: Batch) -> Work[list[Any]]:
     forms: list[Any] = [None] * len(batch)
+    plain, printing = batch, Printing(job.digits, group.loss in CLASS_LOSSES)
+    if "latex" in job.outputs and isinstance(group, FormulaGroup):
+        plain = yield from without_idle_guards(backend, job.table, batch)
     for position in range(len(batch) if job.outputs else 0):
-        forms[position] = render(group.tree(batch, position), group.scope, job.outputs)
+        tree = group.tree(batch, position)
+        forms[position] = render(tree, plain.tree_at(position), group.scope, job.outputs, printing)
         yield 0
     return forms

@@ -18,6 +18,17 @@ def finish(work: Work[_Result]) -> _Result:
             return result
 
 
+def unannounced(work: Work[_Result]) -> Work[_Result]:
+    """With the same pauses, for a step after which its trees are not finished yet."""
+    while True:
+        try:
+            next(work)
+        except StopIteration as stop:
+            result: _Result = stop.value
+            return result
+        yield 0
+
+
 @dataclass
 class Meter:
     """What the engine tells its caller about a job's cost."""

@@ -16,12 +16,15 @@ from permprune._internal import (
     Meter,
     PruneRequest,
     PruneResponse,
+    RefineRequest,
+    RefineResponse,
     Refusal,
     Request,
     Work,
     answer_compare,
     answer_evaluate,
     answer_prune,
+    answer_refine,
     json_values,
 )
 from permprune_service.refusals import RefusedError, check_limit, refused
@@ -42,6 +45,12 @@ ROUTES = {
         PruneResponse,
         answer_prune,
         "Return smaller trees, with the evidence for each edit. One bad tree fails alone.",
+    ),
+    "refine": Route(
+        RefineRequest,
+        RefineResponse,
+        answer_refine,
+        "Rewrite, refit and round each formula, and return a tested front of size against loss.",
     ),
     "evaluate": Route(
         EvaluateRequest,

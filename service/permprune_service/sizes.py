@@ -5,7 +5,7 @@ A field of the wrong type counts as empty here. Validation names it afterwards.
 
 from typing import Any
 
-from permprune._internal import PruneRequest
+from permprune._internal import MOST_EFFORT, PruneRequest
 from permprune_service.refusals import check_limit
 
 WORK_PER_SECOND = 2e11  # roughly, on two cores
@@ -14,6 +14,8 @@ _PROBE_ROWS = 256
 _LEAST_PERMUTATIONS = 1000  # with fewer, evaluating the proposals is the cost
 _WORK_PER_EVALUATION = 100
 _WORK_PER_PATH_STEP = 200
+_WORK_PER_SEARCH, _WORK_PER_FITTED_ROW, _FITTED_ROWS = 4 * 10**8, 10**5, 2**15
+_LEAST_SEARCHED, _MOST_SEARCHED = 20, 1000  # nodes
 _LONGEST_NODE = 100  # characters; a longer name counts as several nodes
 _ALGEBRA = ("infix", "operon", "pysr")
 
@@ -110,8 +112,8 @@ def _compare_work(fields: dict[str, Any], limits: dict[str, int]) -> int:
 
 def _tree_work(route: str, fields: dict[str, Any], limits: dict[str, int]) -> int:
     rows = _rows(limits, fields, "data")
-    if route == "prune":
-        rows += _rows(limits, fields, "holdout") + _PROBE_ROWS
+    if route != "evaluate":
+        rows += _rows(limits, fields, "holdout") + _rows(limits, fields, "training") + _PROBE_ROWS
         factor = max(_permutations(limits, fields), _LEAST_PERMUTATIONS)
     else:
         factor = _WORK_PER_EVALUATION
@@ -121,7 +123,7 @@ def _tree_work(route: str, fields: dict[str, Any], limits: dict[str, int]) -> in
 
     trees = fields["trees"] if isinstance(fields.get("trees"), list) else []
     check_limit(limits, "trees", len(trees), "trees")
-    total, classes = 0, _length(fields.get("classes"))
+    total, searched, classes = 0, 0, _length(fields.get("classes"))
     labels = len(trees) * classes
     check_limit(limits, "predictions", labels, "classes")
     for number, tree in enumerate(trees):
@@ -130,9 +132,22 @@ def _tree_work(route: str, fields: dict[str, Any], limits: dict[str, int]) -> in
         if not _is_decision_tree(tree, fields.get("symbols")):  # whose nodes keep no values
             check_limit(limits, "tree_cells", nodes * rows, "trees", number)
         check_limit(limits, "nodes", total := total + nodes, "trees")
+        searched += min(max(nodes, _LEAST_SEARCHED), _MOST_SEARCHED)
         if fields.get("leaf_counts") and isinstance(tree, dict):
             labels += nodes * max(classes, _length(tree.get("classes")))
             check_limit(limits, "predictions", labels, "leaf_counts")
     if fields.get("predictions"):
         check_limit(limits, "predictions", len(trees) * rows, "predictions")
-    return total * rows * factor
+    search = _search_work(fields, rows) * searched if route == "refine" else 0
+    return total * rows * factor + search
+
+
+def _search_work(fields: dict[str, Any], rows: int) -> int:
+    """For each node that a search of /refine starts from."""
+    if fields.get("fit") == "none":
+        return 0
+    try:
+        effort = min(max(float(fields.get("effort", 1)), 1), MOST_EFFORT)
+        return int(effort * _WORK_PER_SEARCH + min(rows, _FITTED_ROWS) * _WORK_PER_FITTED_ROW)
+    except (TypeError, ValueError, OverflowError):
+        return 0

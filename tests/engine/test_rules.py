@@ -12,6 +12,7 @@ from permprune_core.formulas.judge import FormulaJudge
 from permprune_core.formulas.probes import make_probes
 from permprune_core.options import Options
 from permprune_core.stats.flips import plan_for
+from permprune_core.stats.permutation import p_values
 from permprune_core.tree import Batch
 from permprune_core.work import finish
 from tests.engine.calls import NUMPY, compare, predict, prune, table
@@ -223,7 +224,9 @@ def test_the_judge_takes_whole_trees_that_no_edit_could_make(backend):
     candidates = replace(Batch.pack([read(text).nodes for text in texts]), ids=np.ones(4, int))
     rows = backend.tests.load(data, make_probes(data, 0))
     judge = finish(FormulaJudge.of(backend, rows, submitted, options))
-    identical, tested = finish(judge.judge_whole(candidates, plan_for(60, options)))
+    identical = finish(judge.identical(candidates))
+    outputs = finish(backend.formulas.outputs(rows, candidates, probes=True))
+    tested = finish(p_values(backend, judge.baseline, outputs, plan_for(60, options)))
     assert identical.tolist() == [True, False, False, False]
     assert (tested.p <= 0.05).tolist() == [True, True, False, False]
     assert tested.outcome[3] == Outcome.GUARDED

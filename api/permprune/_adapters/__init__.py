@@ -1,4 +1,4 @@
-"""Prunes fitted models in memory. No library is imported unless the model comes from it."""
+"""Prunes and refines fitted models. No library is imported unless the model comes from it."""
 
 import copy
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from permprune._adapters.common import Call, is_instance
 from permprune._adapters.deap import prune_deap
 from permprune._adapters.gplearn import prune_gplearn
 from permprune._adapters.sklearn import prune_sklearn
-from permprune._arguments import PruneOptions
+from permprune._arguments import PruneOptions, RefineOptions
 from permprune._backends import BackendName
 from permprune._errors import ModelError, UnsupportedModelError
 
@@ -44,6 +44,24 @@ def prune_model(
     return (pruned, report) if return_report else pruned
 
 
+def refine_model(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    pset: Any = None,
+    return_report: bool = False,
+    backend: BackendName = "auto",
+    **options: Unpack[RefineOptions],
+) -> Any:
+    """As `prune_model`, but give a refined copy. The options are those of `refine`.
+
+    The copy uses only the model's own function set. A decision tree raises `ModelError`.
+    """
+    refined, report = _prune(model, Call(X, y, options, backend, pset, refines=True))
+    return (refined, report) if return_report else refined
+
+
 def _prune(model: Any, call: Call) -> tuple[Any, Any]:
     for name, adapter in _ADAPTERS.items():
         if is_instance(model, name):
@@ -64,10 +82,11 @@ def _prune(model: Any, call: Call) -> tuple[Any, Any]:
         pruned, report = _prune(model.best_estimator_, call)
         return _copy_around(model, model.best_estimator_, pruned), report
     supported = ", ".join(name.split(".")[0] + "'s " + name.split(".")[-1] for name in _ADAPTERS)
+    verb = "refine" if call.refines else "prune"
     raise UnsupportedModelError(
-        f"Cannot prune a {type(model).__name__}. Supported: {supported}, a Pipeline or fitted "
+        f"Cannot {verb} a {type(model).__name__}. Supported: {supported}, a Pipeline or fitted "
         "search that ends in one of those, and DEAP's PrimitiveTree or a list of them. "
-        "For a model as text, use permprune.prune."
+        f"For a model as text, use permprune.{verb}."
     )
 
 

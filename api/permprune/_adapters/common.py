@@ -1,19 +1,22 @@
 """What the adapters share: the call's rows and options, and running the engine."""
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, cast
 
 import numpy as np
 
-from permprune._answers import answer_prune, answered
-from permprune._arguments import PruneOptions, as_array, prune_request
+from permprune._answers import answer_prune, answer_refine, answered
+from permprune._arguments import OTHER_ROWS, as_array, prune_request, refine_request
 from permprune._backends import BackendName, choose_backend
 from permprune._errors import BackendError, ModelError, RequestError
-from permprune._requests import PruneRequest
+from permprune._requests import JudgedRequest, RefineRequest
 from permprune._results import PruneResult
+from permprune_core.formulas.refine.vocabulary import head_of
+from permprune_core.pipeline import Pruning
+from permprune_core.text.builder import Symbol
 from permprune_core.tree import ABSENT, BOOLEAN, prefix_order
 
 OWN = "own"  # as a value of `operators`: call the model's own function
@@ -32,12 +35,14 @@ class Call:
     options: Mapping[str, Any]
     backend: BackendName
     pset: Any
+    refines: bool = False
 
     def mapped(self, on_X: Callable[[Any], Any], on_y: Callable[[Any], Any]) -> "Call":
-        """With the validation and the holdout rows both converted."""
+        """With every set of rows converted."""
         options = dict(self.options)
-        if isinstance(holdout := options.get("holdout"), tuple | list) and len(holdout) > 1:
-            options["holdout"] = (on_X(holdout[0]), on_y(holdout[1]), *holdout[2:])
+        for name in OTHER_ROWS:
+            if isinstance(rows := options.get(name), tuple | list) and len(rows) > 1:
+                options[name] = (on_X(rows[0]), on_y(rows[1]), *rows[2:])
         return replace(self, X=on_X(self.X), y=on_y(self.y), options=options)
 
     def through(self, steps: Sequence[Any]) -> "Call":
@@ -69,19 +74,21 @@ class Call:
     def uses_own(self, name: str) -> bool:
         return (self.options.get("operators") or {}).get(name) == OWN
 
-    def request(self, dialect: str, width: int, **defaults: Any) -> PruneRequest:
+    def request(self, dialect: str, width: int, **defaults: Any) -> JudgedRequest:
         """Checked, and still without its trees."""
         options = defaults | {
             key: value for key, value in self.options.items() if value is not None
         }
         if operators := options.get("operators"):
             options["operators"] = {name: rule for name, rule in operators.items() if rule != OWN}
-        request = prune_request([], self.X, self.y, dialect, cast(PruneOptions, options))
+        make = refine_request if self.refines else prune_request
+        request = make([], self.X, self.y, dialect, cast(Any, options))
         if request.data.X.shape[1] != width:
             raise RequestError(f"X: the model takes {width} columns, not {request.data.X.shape[1]}")
         return request
 
-    def run(self, request: PruneRequest) -> list[PruneResult]:
+    def run(self, request: JudgedRequest, offered: Iterable[Symbol] = ()) -> list[Any]:
+        """`offered` are the operators that a refined tree may gain."""
         name = self.backend
         if request.scope.own_functions:
             if name == "cuda":
@@ -89,7 +96,15 @@ class Call:
                     "The model has functions of its own, which only the CPU can call."
                 )
             name = "numpy"
-        results = answered(answer_prune, choose_backend(name, request).backend, request).results
+        answer: Any = answer_prune
+        if isinstance(request, RefineRequest):
+            answer, request._offered = (
+                answer_refine,
+                [head_of(each, request.scope) for each in offered],
+            )
+        results: list[Any] = answered(
+            answer, choose_backend(name, request).backend, request
+        ).results
         for result in results:
             if result.error:
                 raise ModelError(result.error.message)
@@ -108,7 +123,7 @@ def surviving(
 ) -> list[list[Any]]:
     """A library's own prefix-order nodes after the edits. `constant` replaces a node by a value."""
     pruning = results[0]._origin.pruning
-    assert pruning is not None
+    assert isinstance(pruning, Pruning)
     [(group, batch)] = pruning.groups
     prefix = batch.nodes.take(prefix_order(batch.nodes))
     own = [node for number in group.numbers for node in programs[number]]

@@ -1,7 +1,7 @@
 """DEAP individuals, through their own nodes. Text would lose the ephemeral constants."""
 
 import copy
-from functools import partial
+from collections.abc import Iterator
 from itertools import chain
 from numbers import Real
 from typing import Any
@@ -12,8 +12,8 @@ from permprune._adapters.common import Call, surviving
 from permprune._adapters.own_functions import OwnFunction, check_suspects
 from permprune._adapters.primitives import Primitives
 from permprune._errors import ModelError
-from permprune._results import PruneResult
 from permprune_core.arrays import offsets_of
+from permprune_core.operators import CONSTANT
 from permprune_core.text.builder import (
     Symbol,
     constant_symbol,
@@ -24,10 +24,10 @@ from permprune_core.text.builder import (
 )
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects.packed_codes import in_postfix_order, malformed
-from permprune_core.tree import BOOLEAN, NUMBER, Tree
+from permprune_core.tree import BOOLEAN, NUMBER, Tree, prefix_order
 
 
-def prune_deap(individuals: list[Any], call: Call) -> tuple[list[Any], list[PruneResult]]:
+def prune_deap(individuals: list[Any], call: Call) -> tuple[list[Any], list[Any]]:
     pset = call.pset
     if not hasattr(pset, "context"):
         raise ModelError("DEAP individuals need their primitive set: pass pset=...")
@@ -43,14 +43,19 @@ def prune_deap(individuals: list[Any], call: Call) -> tuple[list[Any], list[Prun
     reader = _Reader(pset, request.scope, Primitives(request.scope, call))
     request.trees = reader.read(individuals)
     check_suspects(request.trees, reader.primitives.suspects, request)
-    results = call.run(request)
-    pruned = (result._trees()[1] for result in results if result.edits)
-    check_suspects(pruned, reader.primitives.suspects, request)
+    results = call.run(request, reader.offered() if call.refines else ())
+    trees = (
+        r._chosen() if call.refines else r._trees()[1] for r in results if r.status != "unchanged"
+    )
+    check_suspects(trees, reader.primitives.suspects, request)
 
     copies = [copy.deepcopy(individual) for individual in individuals]  # they share their nodes
-    programs = surviving(results, copies, partial(_constant, pset))
+    if call.refines:
+        programs = [reader.nodes_of(result._chosen()) for result in results]
+    else:
+        programs = surviving(results, copies, lambda old, value: _constant(pset, old.ret, value))
     for twin, result, nodes in zip(copies, results, programs, strict=True):
-        if result.edits:
+        if result.status != "unchanged":
             list.__setitem__(twin, slice(None), nodes)
             if hasattr(twin, "fitness"):
                 del twin.fitness.values
@@ -61,6 +66,7 @@ class _Reader:
     def __init__(self, pset: Any, scope: Scope, primitives: Primitives) -> None:
         self._pset, self._scope, self.primitives = pset, scope, primitives
         self._functions: dict[str, Symbol] = {}
+        self._types: dict[type, int] = {}  # stays empty for a set without types
 
     def read(self, individuals: list[Any]) -> list[Tree]:
         """A population shares most of its node objects, so each is looked at once."""
@@ -74,7 +80,7 @@ class _Reader:
         records["label"] = [self._scope.labels.number(symbol.label) for symbol in symbols]
         is_typed = any(node.ret is not object for node in distinct)
         if is_typed:
-            types: dict[type, int] = {float: NUMBER, bool: BOOLEAN}
+            types = self._types = {float: NUMBER, bool: BOOLEAN}
             records["type"] = [types.setdefault(node.ret, len(types)) for node in distinct]
 
         prefix, offsets = records.take(codes), offsets_of(np.array(list(map(len, individuals))))
@@ -85,6 +91,34 @@ class _Reader:
             for tree in trees:
                 infer_types(tree)
         return [Tree(tree, self._scope.labels) for tree in trees]
+
+    def offered(self) -> Iterator[Symbol]:
+        """The set's primitives that take numbers and give one."""
+        number = float if self._types else object
+        for each in self._pset.primitives.get(number, ()):
+            if (
+                {each.ret, *each.args} == {number}
+                and each.arity <= 2
+                and each.name in self._pset.context
+            ):
+                own = OwnFunction(self._pset.context[each.name], each.args)
+                is_usual = each.name in self._scope.dialect.functions
+                if symbol := self.primitives.if_known(each.name, own, is_usual):
+                    yield symbol
+
+    def nodes_of(self, tree: Tree) -> list[Any]:
+        """DEAP's own, for any tree over the set."""
+        pset, names, nodes = self._pset, tree.spellings(), []
+        types = {code: kind for kind, code in self._types.items()}
+        for node in prefix_order(tree.nodes).tolist():
+            op, kind, value = tree.nodes[["op", "type", "value"]][node].tolist()
+            if op != CONSTANT:
+                nodes.append(pset.mapping[names[node]])
+                continue
+            ret = types.get(kind, object)
+            plain = bool(value) if kind == BOOLEAN else int(value) if ret is int else value
+            nodes.append(_constant(pset, ret, plain))
+        return nodes
 
     def _function(self, primitive: Any) -> Symbol:
         name = primitive.name
@@ -112,13 +146,13 @@ class _Reader:
         )
 
 
-def _constant(pset: Any, replaced: Any, value: float) -> Any:
+def _constant(pset: Any, ret: type, value: float) -> Any:
     from deap.gp import Terminal
 
-    offered = [each for each in pset.terminals.get(replaced.ret, ()) if each.ret is replaced.ret]
+    offered = [each for each in pset.terminals.get(ret, ()) if each.ret is ret]
     ephemerals = [each for each in offered if isinstance(each, type)]
-    if not ephemerals or (isinstance(value, bool) and replaced.ret is not bool):
-        return Terminal(value, False, replaced.ret)
+    if not ephemerals or (isinstance(value, bool) and ret is not bool):
+        return Terminal(value, False, ret)
     # Calling the class would draw from the user's random state.
     constant: Any = object.__new__(ephemerals[0])
     constant.value = value

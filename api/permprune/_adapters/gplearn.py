@@ -10,16 +10,17 @@ from permprune._adapters.own_functions import OwnFunction, check_suspects
 from permprune._adapters.primitives import Primitives
 from permprune._arguments import as_array
 from permprune._errors import ModelError, RequestError
-from permprune._results import PruneResult
+from permprune_core.operators import CODES, CONSTANT, VARIABLE
 from permprune_core.text.builder import (
     Symbol,
     build_from_prefix,
     constant_symbol,
     variable_symbol,
 )
+from permprune_core.tree import Tree, prefix_order
 
 
-def prune_gplearn(model: Any, call: Call) -> tuple[Any, PruneResult]:
+def prune_gplearn(model: Any, call: Call) -> tuple[Any, Any]:
     from gplearn.functions import sig1
 
     if not hasattr(model, "_program"):
@@ -43,19 +44,43 @@ def prune_gplearn(model: Any, call: Call) -> tuple[Any, PruneResult]:
             prefix.append((variable_symbol(name, node), 0))
         else:
             if id(node) not in symbols:
-                symbols[id(node)] = _function(node, primitives)
+                symbols[id(node)] = primitives.symbol(node.name, *_described(node))
             prefix.append((symbols[id(node)], node.arity))
     request.trees = [build_from_prefix(prefix, request.scope.labels)]
     check_suspects(request.trees, primitives.suspects, request)
-    [result] = call.run(request)
-    check_suspects(result._trees()[1:], primitives.suspects, request)
+    offered = {}
+    for function in model._function_set if call.refines else ():
+        if symbol := primitives.if_known(function.name, *_described(function)):
+            offered[id(function)] = symbols.setdefault(id(function), symbol)
+    [result] = call.run(request, offered.values())
+    after = result._chosen() if call.refines else result._trees()[1]
+    check_suspects([after], primitives.suspects, request)
+
     pruned = copy.deepcopy(model)
-    # The last generation keeps its own program.
-    pruned._program = copy.copy(pruned._program)
-    [pruned._program.program] = surviving(
-        [result], [pruned._program.program], lambda _, x: float(x)
-    )
+    pruned._program = copy.copy(pruned._program)  # the last generation keeps its own
+    if call.refines:
+        functions = [*model._function_set, *program.program]
+        pruned._program.program = _program_of(
+            after, [(symbols[id(f)], f) for f in functions if id(f) in symbols]
+        )
+    else:
+        [pruned._program.program] = surviving(
+            [result], [pruned._program.program], lambda _, x: float(x)
+        )
     return pruned, result
+
+
+def _program_of(tree: Tree, functions: list[tuple[Symbol, Any]]) -> list[Any]:
+    by_name = {
+        (symbol.label, CODES[symbol.operator.name]): function for symbol, function in functions
+    }
+    names, program = tree.spellings(), []
+    for node in prefix_order(tree.nodes).tolist():
+        op, column, value = tree.nodes[["op", "column", "value"]][node].tolist()
+        program.append(
+            value if op == CONSTANT else column if op == VARIABLE else by_name[names[node], op]
+        )
+    return program
 
 
 def _same_function(one: Any, other: Any) -> bool:
@@ -63,11 +88,12 @@ def _same_function(one: Any, other: Any) -> bool:
     return other is not None and one.function is other.function
 
 
-def _function(node: Any, primitives: Primitives) -> Symbol:
+def _described(function: Any) -> tuple[OwnFunction, bool]:
+    """With whether it is gplearn's own function of that name."""
     from gplearn.functions import _function_map
 
-    own = OwnFunction(node, [float] * node.arity, on_columns=True)
-    return primitives.symbol(node.name, own, _same_function(node, _function_map.get(node.name)))
+    own = OwnFunction(function, [float] * function.arity, on_columns=True)
+    return own, _same_function(function, _function_map.get(function.name))
 
 
 def _is_second_class(y: Any, classes: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from permprune._errors import ModelError
-from permprune._requests import PruneRequest
+from permprune._requests import JudgedRequest
 from permprune_core.arrays import Bools, Floats
 from permprune_core.formulas.diagnosis import agreeing, related_meanings, rule_text
 from permprune_core.formulas.probes import make_probes
@@ -82,7 +82,7 @@ class OwnFunction:
 
 
 def check_suspects(
-    trees: Iterable[Tree], own: Mapping[str, OwnFunction], request: PruneRequest
+    trees: Iterable[Tree], own: Mapping[str, OwnFunction], request: JudgedRequest
 ) -> None:
     """Hold each node of these names to the model's own function, on the rows and the probes.
 

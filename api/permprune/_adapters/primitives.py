@@ -1,5 +1,6 @@
 """What a model's primitives compute, found out once each by trying them at their edge cases."""
 
+import copy
 import itertools
 import operator
 from collections.abc import Iterator
@@ -58,6 +59,15 @@ class Primitives:
             return function_symbol(name, meaning)
         self.suspects[name] = own
         return named
+
+    def if_known(self, name: str, own: OwnFunction, has_usual_meaning: bool) -> Symbol | None:
+        """For a primitive that no tree uses yet: only if it is surely one of our operators."""
+        scope = copy.copy(self._scope)
+        scope.own_functions = []
+        apart = Primitives(scope, self._call)
+        symbol = apart.symbol(name, own, has_usual_meaning)
+        is_known = not (apart.suspects or scope.own_functions)
+        return symbol if is_known and not symbol.operator.boolean else None
 
     def _calling(self, name: str, own: OwnFunction) -> Symbol:
         self._scope.own_functions.append(own)

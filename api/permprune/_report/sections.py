@@ -43,6 +43,7 @@ class Section:
 
 def section_of(result: PruneResult, batch_size: int) -> Section:
     request = result._origin.known_request()
+    assert isinstance(request, PruneRequest)
     if result.error:
         source = request.trees[result._origin.number]
         return Section(result, request, source if isinstance(source, str) else "")

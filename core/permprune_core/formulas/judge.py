@@ -1,6 +1,6 @@
 """Answers the rules' questions about formulas, on a back end."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -37,6 +37,19 @@ class FormulaJudge:
         baseline = yield from backend.tests.baseline(rows, evaluation.outputs, options)
         return cls(backend, options, baseline, evaluation)
 
+    @classmethod
+    def of_outputs(
+        cls, backend: Backend, rows: Rows, submitted: Batch, options: Options
+    ) -> Work[Self]:
+        """One that keeps no node's values, and so can judge whole trees but not edits."""
+        outputs = yield from backend.formulas.outputs(rows, submitted, probes=True)
+        baseline = yield from backend.tests.baseline(rows, outputs, options)
+        return cls(backend, options, baseline, Evaluation(rows, submitted, outputs, None))
+
+    def with_outputs_of(self, batch: Batch) -> Work[Self]:
+        outputs = yield from self.backend.formulas.outputs(self.baseline.rows, batch, probes=True)
+        return replace(self, current=Evaluation(self.baseline.rows, batch, outputs, None))
+
     @property
     def batch(self) -> Batch:
         return self.current.batch
@@ -69,9 +82,8 @@ class FormulaJudge:
             )
         return passes
 
-    def judge_whole(self, candidates: Batch, plan: TestPlan) -> Work[tuple[Bools, Tested]]:
-        """Whether each of any trees is identical to the current one of its id, and its test."""
+    def identical(self, candidates: Batch) -> Work[Bools]:
+        """Whether each of any trees is identical to the current one of its id."""
         steps = self.backend.formulas
         variants = yield from steps.outputs(self.baseline.rows, candidates, probes=True)
-        identical = yield from steps.identical(self.current, self.baseline, variants)
-        return identical, (yield from p_values(self.backend, self.baseline, variants, plan))
+        return (yield from steps.identical(self.current, self.baseline, variants))

@@ -7,10 +7,10 @@ from permprune_core.stats.splitmix import Stream, random_words, stream_key
 from permprune_core.table import Table
 
 PROBE_ROWS = 256
-_WIDENING = 0.25
+WIDENING = 0.25  # of a column's range, on each side
 
 
-def make_probes(table: Table, seed: int) -> Table:
+def make_probes(table: Table, seed: int, widening: float = WIDENING) -> Table:
     """Draw each column on its own: half from its observed values, half from around them."""
     width, half = table.X.shape[1], PROBE_ROWS // 2
     words = random_words(stream_key(seed, Stream.PROBES), np.arange(width), PROBE_ROWS)
@@ -19,11 +19,11 @@ def make_probes(table: Table, seed: int) -> Table:
     for column, (observed, draws) in enumerate(zip(table.X.T, uniform, strict=True)):
         probes[:half, column] = observed[(draws[:half] * len(observed)).astype(np.int64)]
         with np.errstate(over="ignore", invalid="ignore"):
-            probes[half:, column] = _around(observed[np.isfinite(observed)], draws[half:])
+            probes[half:, column] = _around(observed[np.isfinite(observed)], draws[half:], widening)
     return Table(probes)
 
 
-def _around(finite: Floats, draws: Floats) -> Floats:
+def _around(finite: Floats, draws: Floats, widening: float) -> Floats:
     if not len(finite):
         return np.full_like(draws, np.nan)
     low, high = float(finite.min()), float(finite.max())
@@ -33,6 +33,6 @@ def _around(finite: Floats, draws: Floats) -> Floats:
     if whole and ((finite == low) | (finite == high)).all():
         lower_half = np.argsort(np.argsort(draws, kind="stable")) < len(draws) // 2
         return np.where(lower_half, low, high)
-    share = (1 + 2 * _WIDENING) * draws - _WIDENING
+    share = (1 + 2 * widening) * draws - widening
     values = low * (1 - share) + high * share
     return np.rint(values) if whole else values

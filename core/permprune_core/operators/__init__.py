@@ -13,6 +13,14 @@ OWN = CODES["own"]
 # The operators that a tree can call by name: those with an arity of their own.
 FUNCTIONS: dict[str, Operator] = {op.name: op for op in TABLE if op.arity}
 
+# Operators that equal a plain one wherever their protection does not come into play.
+PLAIN_FORMS = {
+    **dict.fromkeys(("gplearn_div", "protected_div", "guarded_div", "finite_div"), "div"),
+    **dict.fromkeys(("gplearn_inv", "protected_inv", "guarded_inv"), "inv"),
+    **dict.fromkeys(("gplearn_log", "protected_log", "guarded_log", "log_abs", "safe_log"), "log"),
+    **{"sqrt_abs": "sqrt", "safe_pow": "pow", "safe_log2": "log2", "safe_log10": "log10"},
+}
+
 
 def meaning_of(name: str, threshold: float | None = None, fallback: float | None = None) -> Meaning:
     """Look an operator up. Given a threshold or a fallback, `div` stands for `protected_div`."""

@@ -23,6 +23,11 @@ def q_values(p: Floats, family: Ints, sizes: Ints, options: Options) -> Floats:
     return q
 
 
+def q_values_in_order(p: Floats, share: float) -> Floats:
+    """For tests in a fixed order that stop at the first failure, and have this share of alpha."""
+    return np.minimum(np.maximum.accumulate(p) / share, 1.0)
+
+
 def largest_acceptable_p(hopeful: Ints, sizes: Ints, options: Options) -> Floats:
     """For families in which only so many members could be accepted.
 

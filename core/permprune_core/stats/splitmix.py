@@ -17,6 +17,8 @@ class Stream(IntEnum):
     SIGNS = 0
     PROBES = 1
     RELABELLINGS = 2
+    SHUFFLES = 3
+    RANGE = 4
 
 
 def mix(words: Words) -> Words:

@@ -12,7 +12,7 @@ import numpy as np
 from permprune_core.arrays import Floats
 from permprune_core.errors import TreeError, quoted
 from permprune_core.forest import Forest
-from permprune_core.operators import Meaning, Operator, Protection, meaning_of
+from permprune_core.operators import VARIABLE, Meaning, Operator, Protection, meaning_of
 from permprune_core.table import Label, Table, canonical, codes_of
 from permprune_core.text.builder import (
     Symbol,
@@ -87,6 +87,8 @@ class Dialect:
     truth_values: tuple[str, str] = ("0.0", "1.0")
     variadic: bool = True  # whether `add(a, b, c)` is allowed
     signs_are_binary: bool = True  # false where `(+ a b c)` and `(- a)` are allowed
+    arithmetic: tuple[str, ...] = ()  # the names that the library has in any run
+    bare_whole_numbers: bool = False  # whether 2 is as good as 2.0
     tolerance: float = 1e-6  # how closely float64 can match the library's own predictions
 
 
@@ -156,6 +158,14 @@ class Scope:
         if self._names:
             return self._names[column].strip()
         return f"{self.dialect.position_prefixes[0]}{column + self.dialect.first_position}"
+
+    def variable_name(self, tree: Tree, column: int) -> str:
+        """The column's name, or else how the tree spells it."""
+        if not self._names:
+            is_it = (tree.nodes["op"] == VARIABLE) & (tree.nodes["column"] == column)
+            spelt = self.labels.texts[tree.nodes["label"][is_it][0]]
+            return spelt if isinstance(spelt, str) and spelt else f"x{column}"
+        return self._names[column].strip()
 
     def terminal(self, name: str) -> Symbol:
         """A column by name, else a named constant, else a column by position."""

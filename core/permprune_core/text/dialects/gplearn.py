@@ -27,5 +27,6 @@ DIALECT = Dialect(
         "sig": "sigmoid",
     },
     position_prefixes=("X",),
+    arithmetic=("add", "sub", "mul", "div"),
     variadic=False,
 )

@@ -22,6 +22,8 @@ DIALECT = Dialect(
     },
     overloads={("log", 2): "log_base"},
     position_prefixes=("x", "X"),
+    arithmetic=("+", "-", "*", "/", "^"),
+    bare_whole_numbers=True,
     terminals={
         "pi": math.pi,
         "E": math.e,

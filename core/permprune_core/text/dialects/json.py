@@ -113,4 +113,9 @@ def _checked(source: object) -> dict[str, Any]:
     )
 
 
-DIALECT = Dialect("json", JsonNotation, functions={name: name for name in FUNCTIONS})
+DIALECT = Dialect(
+    "json",
+    JsonNotation,
+    functions={name: name for name in FUNCTIONS},
+    arithmetic=("add", "sub", "mul", "div"),
+)

@@ -107,6 +107,7 @@ DIALECT = Dialect(
     functions=_FUNCTIONS,
     overloads={("-", 1): "neg", ("/", 1): "inv", ("log", 2): "log_base"},
     position_prefixes=("x", "X"),
+    arithmetic=("+", "-", "*", "/"),
     signs_are_binary=False,
     terminals={"pi": math.pi},
 )

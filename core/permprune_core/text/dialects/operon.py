@@ -16,5 +16,7 @@ DIALECT = Dialect(
     },
     position_prefixes=("X",),
     first_position=1,
+    arithmetic=("+", "-", "*", "/", "^"),
+    bare_whole_numbers=True,
     tolerance=1e-2,  # it computes in float32
 )

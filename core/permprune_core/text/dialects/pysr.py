@@ -50,6 +50,7 @@ DIALECT = Dialect(
         **{"logical_and": "both_positive", "logical_or": "either_positive"},
     },
     position_prefixes=("x",),
+    arithmetic=("+", "-", "*", "/"),
     terminals={"Inf": math.inf, "Inf32": math.inf, "NaN": math.nan, "NaN32": math.nan},
     tolerance=1e-2,  # it computes in float32 by default
 )

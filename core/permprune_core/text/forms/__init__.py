@@ -1,34 +1,67 @@
 """A tree in forms for reading, and for other tools. Protected operators keep their meaning."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+import numpy as np
+
 from permprune_core.decisions.model import DecisionTree
-from permprune_core.operators import OWN
+from permprune_core.operators import CODES, CONSTANT, OWN
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects.json import to_json
 from permprune_core.text.forms.infix import to_infix
-from permprune_core.text.forms.latex import to_latex
+from permprune_core.text.forms.latex import PLAIN_NOTE, to_latex
 from permprune_core.text.forms.rules import to_rules
 from permprune_core.text.forms.sympy import to_sympy_text
-from permprune_core.tree import Tree
+from permprune_core.tree import ABSENT, NUMBER, Tree
 
 OutputFormat = Literal["infix", "latex", "sympy", "rules", "json"]
 
-_FOR_DECISIONS: dict[str, Callable[[Any, Scope], str]] = {"rules": to_rules}
-_FOR_FORMULAS: dict[str, Callable[[Any, Scope], str]] = {
-    "infix": to_infix,
-    "latex": to_latex,
-    "sympy": to_sympy_text,
-}
+
+@dataclass(frozen=True)
+class Printing:
+    """How formulas are shown. The `json` form is always the tree itself."""
+
+    digits: int | None = None
+    are_classifiers: bool = False
+
+    def is_logit(self, tree: Tree) -> bool:
+        return self.are_classifiers and tree.nodes["type"][-1] == NUMBER
+
+    def rounded(self, tree: Tree) -> Tree:
+        """A whole exponent is part of the form, and stays."""
+        if self.digits is None:
+            return tree
+        nodes = tree.nodes.copy()
+        is_exponent = np.append(nodes["op"][1:] == CODES["pow"], False)
+        is_kept = is_exponent & (nodes["value"] == np.rint(nodes["value"]))
+        own = (nodes["op"] == CONSTANT) & ~is_kept
+        nodes["value"][own] = [float(f"{value:.{self.digits}g}") for value in nodes["value"][own]]
+        return replace(tree, nodes=nodes)
+
+    def shown(self, tree: Tree) -> Tree:
+        """Rounded, and with the sigmoid that turns a logit into a probability."""
+        if not self.is_logit(tree):
+            return self.rounded(tree)
+        sigmoid = (CODES["sigmoid"], NUMBER, 1, len(tree) + 1, ABSENT, ABSENT, 0, 0.0, 0.0)
+        nodes = np.append(self.rounded(tree).nodes, np.array(sigmoid, dtype=tree.nodes.dtype))
+        return replace(tree, nodes=nodes)
 
 
-def render(tree: Tree, scope: Scope, formats: Sequence[OutputFormat]) -> dict[str, Any]:
-    """A format that cannot hold this kind of tree gives None."""
-    writers = _FOR_DECISIONS if isinstance(tree, DecisionTree) else _FOR_FORMULAS
-    rendered: dict[str, Any] = {
-        name: writers[name](tree, scope) if name in writers else None for name in formats
-    }
+def render(
+    tree: Tree, plain: Tree, scope: Scope, formats: Sequence[OutputFormat], printing: Printing
+) -> dict[str, Any]:
+    """`plain` is the tree without its idle guards. A format that cannot hold it gives None."""
+    rendered: dict[str, Any] = dict.fromkeys(formats)
     if "json" in formats and OWN not in tree.nodes["op"]:
         rendered["json"] = to_json(tree, scope)
+    if isinstance(tree, DecisionTree):
+        return rendered | ({"rules": to_rules(tree, scope)} if "rules" in formats else {})
+    for name, writer in (("infix", to_infix), ("sympy", to_sympy_text)):
+        if name in formats:
+            rendered[name] = writer(printing.shown(tree), scope)
+    if "latex" in formats:
+        note = "" if np.array_equal(plain.nodes["op"], tree.nodes["op"]) else PLAIN_NOTE
+        rendered["latex"] = to_latex(printing.rounded(plain), scope, printing.is_logit(tree)) + note
     return rendered

@@ -1,26 +1,30 @@
 """A formula for LaTeX's math mode, with amsmath. Operators that are not standard are defined."""
 
-import math
-import re
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+from functools import reduce
 
 from permprune_core.operators import FUNCTIONS, PARAMETERS, Protection
 from permprune_core.text.dialect import Scope
+from permprune_core.text.forms.latex_parts import Binding, Factor, Part
+from permprune_core.text.forms.latex_symbols import as_fraction, decimal, symbol, text
 from permprune_core.text.forms.pieces import Pieces, joined
-from permprune_core.text.forms.terms import (
-    Term,
-    definition,
-    number_text,
-    terms,
-)
+from permprune_core.text.forms.terms import Term, definition, terms
 from permprune_core.tree import Tree
 
-_LOGIC, _COMPARISON, _SUM, _PRODUCT, _POWER, _ATOM = range(6)
+PLAIN_NOTE = r"\qquad " + text(
+    "(protected operators are shown plainly, as no guard fires on the data)"
+)
+
+_ARITHMETIC = {
+    "add": Part.plus,
+    "sub": lambda a, b: a.plus(b.negated()),
+    "mul": Part.times,
+    "div": lambda a, b: a.times(b.inverted()),
+}
 _BETWEEN = {
-    **{"add": ("+", _SUM), "sub": ("-", _SUM), "mul": (r"\cdot", _PRODUCT)},
-    **{"lt": ("<", _COMPARISON), "gt": (">", _COMPARISON), "eq": ("=", _COMPARISON)},
-    **{op: (f"\\{op}", _COMPARISON) for op in ("le", "ge", "ne")},
-    **{"and": (r"\land", _LOGIC), "or": (r"\lor", _LOGIC), "xor": (r"\oplus", _LOGIC)},
+    **{"lt": "<", "gt": ">", "eq": "=", "le": r"\le", "ge": r"\ge", "ne": r"\ne"},
+    **{"and": r"\land", "or": r"\lor", "xor": r"\oplus"},
 }
 _AROUND = {
     "abs": (r"\left|", r"\right|"),
@@ -35,103 +39,122 @@ _FUNCTIONS = {
     **{"log": r"\ln", "log2": r"\log_{2}", "log10": r"\log_{10}", "gamma": r"\Gamma"},
     **{"max_first": r"\max", "min_first": r"\min", "not": r"\lnot"},
 }
-_ESCAPES = {
-    **{character: f"\\{character}" for character in "#$%&_{}"},
-    **{"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"},
-    **{"\n": " ", "\r": " "},
-}
-_INDEXED = re.compile(r"([A-Za-z])_?([0-9]*)")
-
-_Part = tuple[Pieces, int]
+_TRUE = text("true")
 
 
-def _text(name: str) -> str:
-    return rf"\text{{{name.translate(str.maketrans(_ESCAPES))}}}"
+def _single(pieces: Pieces, binding: Binding = Binding.ATOM) -> Part:
+    return Part((Factor(pieces, binding),))
 
 
-def _leaf(term: Term) -> _Part:
+def _number(value: float) -> Part:
+    if fraction := as_fraction(abs(value)):
+        numerator, denominator, has_pi = fraction
+        above = (Factor(str(numerator), is_number=True), *[Factor(r"\pi")] * has_pi)
+        return Part(
+            above, (Factor(str(denominator), is_number=True),) * (denominator > 1), value < 0
+        )
+    digits, is_product = decimal(abs(value))
+    factor = Factor(digits, Binding.PRODUCT if is_product else Binding.ATOM, is_number=True)
+    return Part((factor,), (), value < 0)
+
+
+def _leaf(term: Term) -> Part:
     if term.op == "variable":
-        if match := _INDEXED.fullmatch(term.name):
-            return f"{match[1]}_{{{match[2]}}}" if match[2] else match[1], _ATOM
-        return _text(term.name), _ATOM
-    if term.boolean or math.isnan(term.value):
-        return _text(str(bool(term.value)).lower() if term.boolean else "undefined"), _ATOM
-    mantissa, _, exponent = number_text(term.value).replace("inf", r"\infty").partition("e")
-    text = rf"{mantissa} \times 10^{{{int(exponent)}}}" if exponent else mantissa
-    return text, _SUM if text[0] == "-" else _PRODUCT if exponent else _ATOM
+        name = symbol(term.name)
+        return Part((Factor(name, is_text=name.startswith(r"\text")),))
+    return _single(text(str(bool(term.value)).lower())) if term.boolean else _number(term.value)
 
 
-def _at_least(part: _Part, precedence: int) -> Pieces:
-    return part[0] if part[1] >= precedence else [r"\left(", part[0], r"\right)"]
-
-
-def _cases(operands: list[_Part]) -> _Part:
+def _cases(operands: list[Part]) -> Part:
     lines: list[Pieces] = []
-    for (value, _), (condition, _) in zip(operands[::2], operands[1::2], strict=True):
-        when = _text("otherwise") if condition == _text("true") else [_text("if "), condition]
-        lines += ([value, " & ", when], r" \\ ")
-    return [r"\begin{cases}", lines[:-1], r"\end{cases}"], _SUM
+    for value, condition in zip(operands[::2], operands[1::2], strict=True):
+        holds = condition.at_least()
+        when = text("otherwise") if holds == _TRUE else [text("if "), holds]
+        lines += ([value.at_least(), " & ", when], r" \\ ")
+    return _single([r"\begin{cases}", lines[:-1], r"\end{cases}"], Binding.COMPARISON)
 
 
 class _Writer:
     def __init__(self) -> None:
         self._names: dict[tuple[str, Protection | None], str] = {}
+        self._identities: dict[Hashable, int] = {}
         self.definitions: list[Pieces] = []
 
-    def write(self, postfix: Iterable[Term], bound: dict[str, _Part] | None = None) -> _Part:
-        stack: list[_Part] = []
+    def write(
+        self, postfix: Iterable[Term], bound: dict[str, tuple[Part, int]] | None = None
+    ) -> Part:
+        stack: list[tuple[Part, int]] = []
         for term in postfix:
-            if term.arity:
-                stack[-term.arity :] = [self._apply(term, stack[-term.arity :])]
-            else:
-                stack.append(bound[term.name] if bound and term.name else _leaf(term))
-        return stack[0]
+            if bound and term.op == "variable":
+                stack.append(bound[term.name])
+                continue
+            operands = stack[len(stack) - term.arity :]
+            part = self._apply(term, operands) if term.arity else _leaf(term)
+            key = (term, *[identity for _, identity in operands])
+            identity = self._identities.setdefault(key, len(self._identities))
+            if len(part.above) == 1 and not part.below and part.above[0].identity < 0:
+                part = replace(part, above=(replace(part.above[0], identity=identity),))
+            stack[len(stack) - term.arity :] = [(part, identity)]
+        return stack[0][0]
 
-    def _apply(self, term: Term, operands: list[_Part]) -> _Part:
-        op, (first, *others) = term.op, operands
-        if op in _BETWEEN:
-            sign, own = _BETWEEN[op]
-            rest = [[f" {sign} ", _at_least(each, own + 1)] for each in others]
-            return [_at_least(first, own + (own <= _COMPARISON)), rest], own
-        if op in _AROUND:
-            return [_AROUND[op][0], first[0], _AROUND[op][1]], _ATOM
-        if op == "div":
-            pieces = first[0]
-            for divisor, _ in others:
-                pieces = [r"\frac{", pieces, "}{", divisor, "}"]
-            return pieces, _POWER
-        if op == "pow":
-            return ["{", _at_least(first, _ATOM), "}^{", others[0][0], "}"], _POWER
+    def _apply(self, term: Term, known: list[tuple[Part, int]]) -> Part:
+        op, operands = term.op, [part for part, _ in known]
+        first, last = operands[0], operands[-1]
+        if op in _ARITHMETIC:
+            return reduce(_ARITHMETIC[op], operands)
         if op == "neg":
-            return ["-", _at_least(first, _PRODUCT)], _SUM
+            return first.negated()
+        if op in _BETWEEN:
+            own = Binding.LOGIC if FUNCTIONS[op].logical else Binding.COMPARISON
+            return _single(
+                [first.at_least(own + 1), f" {_BETWEEN[op]} ", last.at_least(own + 1)], own
+            )
+        if op in _AROUND:
+            return _single([_AROUND[op][0], first.at_least(), _AROUND[op][1]])
+        if op == "pow":
+            pieces = [first.at_least(Binding.ATOM), "^{", last.at_least(), "}"]
+            return Part(
+                (
+                    replace(
+                        first.whole(),
+                        pieces=pieces,
+                        binding=Binding.POWER,
+                        identity=-1,
+                        leads_with_minus=False,
+                    ),
+                )
+            )
         if op == "piecewise":
             return _cases(operands)
         if op == "if_then_else":
-            return _cases([others[0], first, others[1], (_text("true"), _ATOM)])
-        name = _FUNCTIONS.get(op) or _text(term.name if op == "own" else op)
+            return _cases([operands[1], first, last, _single(_TRUE)])
+        name = _FUNCTIONS.get(op) or text(term.name if op == "own" else op)
         if op != "own" and FUNCTIONS[op].definition and op not in _FUNCTIONS:
             body = definition(op, term.protection)
             if all(each.op != "piecewise" for each in body):
-                return self.write(body, dict(zip(PARAMETERS, operands, strict=False)))
+                return self.write(body, dict(zip(PARAMETERS, known, strict=False)))
             name = self._define(term, body)
-        arguments = [first[0], *([", ", each] for each, _ in others)]
-        return [name, r"\left(", arguments, r"\right)"], _POWER
+        arguments = [first.at_least(), *([", ", each.at_least()] for each in operands[1:])]
+        return _single([name, r"\left(", arguments, r"\right)"], Binding.POWER)
 
     def _define(self, term: Term, body: tuple[Term, ...]) -> str:
         key = (term.op, term.protection)
         if key not in self._names:
             plain = term.op.split("_")[-1] if term.op.endswith(("div", "inv", "log")) else term.op
             starred = plain != term.op
-            name = _text(plain) + (f"_{{{len(self._names) + 1}}}" if starred else "")
+            name = text(plain) + (f"_{{{len(self._names) + 1}}}" if starred else "")
             self._names[key] = name
             parameters = ", ".join(PARAMETERS[: term.arity])
-            self.definitions.append([f"{name}({parameters}) = ", self.write(body)[0]])
+            self.definitions.append([f"{name}({parameters}) = ", self.write(body).at_least()])
         return self._names[key]
 
 
-def to_latex(tree: Tree, scope: Scope) -> str:
+def to_latex(tree: Tree, scope: Scope, is_logit: bool = False) -> str:
     writer = _Writer()
-    pieces: list[Pieces] = [writer.write(terms(tree, scope))[0]]
+    pieces: list[Pieces] = [writer.write(terms(tree, scope)).at_least()]
+    if is_logit:
+        pieces = [r"\sigma\left(", pieces, r"\right)"]
+        writer.definitions.insert(0, r"\sigma(z) = \frac{1}{1 + e^{-z}}")
     for number, line in enumerate(writer.definitions):
-        pieces += (r",\quad " + ("" if number else _text("where ")), line)
+        pieces += (r",\quad " + ("" if number else text("where ")), line)
     return joined(pieces)

@@ -34,7 +34,7 @@ class Algebra(Protocol[T]):
     def symbol(self, name: str) -> T: ...
     def call(self, name: str, operands: list[T]) -> T: ...
     def undefined(self, name: str, operands: list[T]) -> T: ...
-    def defined(self, body: tuple[Term, ...], operands: list[T]) -> T: ...
+    def defined(self, term: Term, operands: list[T]) -> T: ...
 
 
 class Translator(Generic[T]):
@@ -71,7 +71,7 @@ class Translator(Generic[T]):
         if op == "own":
             return algebra.undefined(term.name, numbers)
         if FUNCTIONS[op].definition:
-            return algebra.defined(definition(op, term.protection), numbers)
+            return algebra.defined(term, numbers)
         return algebra.call(_NAMES.get(op, op), numbers)
 
     def _true(self) -> tuple[T, bool]:
@@ -107,8 +107,9 @@ class _Text:
     def undefined(self, name: str, operands: list[Pieces]) -> Pieces:
         return call_pieces(f"Function({name!r})", operands)
 
-    def defined(self, body: tuple[Term, ...], operands: list[Pieces]) -> Pieces:
-        uses = [term.name for term in body if term.op == "variable"]
+    def defined(self, term: Term, operands: list[Pieces]) -> Pieces:
+        body = definition(term.op, term.protection)
+        uses = [each.name for each in body if each.op == "variable"]
         bound = dict(zip(PARAMETERS, operands, strict=False))
         if all(isinstance(bound[name], str) or uses.count(name) == 1 for name in uses):
             return Translator(self).translate(body, bound)

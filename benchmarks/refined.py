@@ -1,0 +1,82 @@
+"""Refines a set of models, and scores what comes out."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from benchmarks.corpus import Model
+from benchmarks.laws import LawModel
+from benchmarks.quality import HARM, mean_loss
+from permprune_core.backend import Backend
+from permprune_core.formulas.refine.pipeline import refine
+from permprune_core.formulas.refine.settings import Settings
+from permprune_core.options import Loss, Options
+from permprune_core.results import Result
+from permprune_core.work import finish
+
+
+def refined(
+    backend: Backend, models: Sequence[Model], loss: Loss, settings: Settings
+) -> list[Result]:
+    """Models that share their rows go in one batch."""
+    results = []
+    for _, group in groupby(models, key=lambda model: id(model.validation)):
+        first, *others = group
+        job = first.job([model.tree for model in (first, *others)], first.validation, loss)
+        training = first.sample.training if isinstance(first, LawModel) else None
+        results += finish(refine(backend, job, training, Options(), settings)).results
+    return results
+
+
+@dataclass(frozen=True)
+class Score:
+    cut: float
+    harm: float
+    laws: float  # the share that are the law; NaN for other models
+
+
+def score(
+    backend: Backend, models: Sequence[Model], loss: Loss, trees: list[Any], sizes: list[int]
+) -> Score:
+    harmed, laws, submitted = [], [], 0
+    for model, tree, size in zip(models, trees, sizes, strict=True):
+        noise = model.sample.noise_variance if isinstance(model, LawModel) else 0.0
+        before, after = (
+            noise + mean_loss(backend, model, t, model.test, loss) for t in (model.tree, tree)
+        )
+        harmed.append(after > HARM * before)
+        laws.append(model.is_the_law(tree, size) if isinstance(model, LawModel) else np.nan)
+        submitted += len(model.job([], model.test).notation.read(model.tree))
+    return Score(1 - sum(sizes) / submitted, float(np.mean(harmed)), float(np.mean(laws)))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    chosen: Score
+    suggested: Score
+    digits: float  # the median over all the chosen constants
+    seconds: float  # for a tree
+    results: list[Result]
+
+
+def significant_digits(value: float) -> int:
+    return len(np.format_float_scientific(abs(value), trim="-").partition("e")[0].replace(".", ""))
+
+
+def outcome(backend: Backend, models: Sequence[Model], loss: Loss, settings: Settings) -> Outcome:
+    start = time.perf_counter()
+    results = refined(backend, models, loss, settings)
+    seconds = (time.perf_counter() - start) / len(models)
+    points = [result["front"][result["suggested"]] for result in results]
+    chosen = score(
+        backend, models, loss, [r["tree"] for r in results], [r["nodes_after"] for r in results]
+    )
+    suggested = score(
+        backend, models, loss, [p["tree"] for p in points], [p["nodes"] for p in points]
+    )
+    digits = [significant_digits(each["value"]) for r in results for each in r["constants"]]
+    return Outcome(chosen, suggested, float(np.median(digits or [0])), seconds, results)

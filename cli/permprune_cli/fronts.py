@@ -1,0 +1,75 @@
+"""Shows refined formulas in the terminal: each one's front, constants and variables."""
+
+import json
+
+from rich import box
+from rich.table import Table
+
+from permprune import FittedConstant, FrontPoint, RefineResult
+from permprune_cli.display import out, plain, rounded, shortened, show
+
+
+def show_fronts(results: list[RefineResult]) -> None:
+    for number, result in enumerate(results, 1):
+        if result.error:
+            out.print(plain(f"Tree {number} failed.\n", "red"))
+            continue
+        nodes = f"{result.nodes_before} -> {result.nodes_after} nodes"
+        losses = f"loss {rounded(result.loss_before)} -> {rounded(result.loss_after)}"
+        out.print(plain(f"Tree {number}: {nodes}, {losses}", "bold"))
+        out.print(_table(result))
+        _show_choice(result)
+        out.print()
+
+
+def _text(point: FrontPoint | RefineResult) -> str:
+    return point.tree if isinstance(point.tree, str) else json.dumps(point.tree)
+
+
+def _table(result: RefineResult) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for title in ("", "Nodes", "Loss", "q", "Accepted"):
+        table.add_column(title, justify="right", no_wrap=True)
+    table.add_column("Formula", overflow="fold")
+    for index, point in enumerate(result.front):
+        marks = ["chosen"] * (point.tree == result.tree) + ["suggested"] * (
+            index == result.suggested
+        )
+        figures = (
+            str(point.nodes),
+            rounded(point.loss),
+            f"{point.q:.2g}",
+            "yes" if point.accepted else "no",
+        )
+        table.add_row(
+            "\n".join(marks), *figures, shortened(_text(point)), style="bold" * bool(marks)
+        )
+    return table
+
+
+def _with_error(constant: FittedConstant) -> str:
+    value = "n/a" if constant.value is None else f"{constant.value:.6g}"
+    return (
+        value if constant.standard_error is None else f"{value} +/- {constant.standard_error:.2g}"
+    )
+
+
+def _show_choice(result: RefineResult) -> None:
+    show(f"Chosen: {_text(result)}")
+    suggested = result.front[result.suggested or 0]
+    if suggested.tree != result.tree:
+        proof = "" if suggested.accepted else " (unproven: the test did not accept it)"
+        show(f"Suggested{proof}: {_text(suggested)}")
+    if result.constants:
+        show(f"Constants: {', '.join(map(_with_error, result.constants))}")
+    if kept := [each for each in result.variables if each.kept]:
+        rises = (f"{each.name} {rounded(each.importance)}" for each in kept)
+        show(f"Rise in loss when shuffled: {', '.join(rises)}")
+    if dropped := [each.name for each in result.variables if not each.kept]:
+        show(f"Dropped: {', '.join(dropped)}")
+    if held := result.holdout:
+        losses = f"{rounded(held.loss_before)} -> {rounded(held.loss_after)}"
+        show(f"Holdout loss: {losses}, p = {held.p:.2g}")
+    for form, text in (result.outputs or {}).items():
+        if isinstance(text, str):
+            show(f"As {form}: {text}")

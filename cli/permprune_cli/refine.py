@@ -1,0 +1,120 @@
+"""`permprune refine`: formulas and data from files, refined here or by a service."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from permprune import Client
+from permprune._internal import RefineRequest, answer_refine, checked
+from permprune_cli import display
+from permprune_cli import submission as flag
+from permprune_cli.files import check_destinations
+from permprune_cli.flags import (
+    SOME_TREES_FAILED,
+    Backend,
+    Decimal,
+    Delimiter,
+    Encoding,
+    Ignore,
+    Target,
+    Url,
+    conventions_of,
+    in_panel,
+    reported_errors,
+)
+from permprune_cli.fronts import show_fronts
+from permprune_cli.models_file import models_text
+from permprune_cli.submission import (
+    forms_of,
+    print_response,
+    read_submission,
+    reading_of,
+    response_to,
+)
+from permprune_core.formulas.refine.settings import Fit, Settings
+from permprune_core.options import Options
+
+
+def refine(
+    models: flag.ModelsFile,
+    data: flag.DataFile,
+    dialect: flag.DialectFlag,
+    operators: flag.Operators = None,
+    constants: flag.Constants = None,
+    expected: flag.Expected = None,
+    expected_tolerance: flag.ExpectedTolerance = None,
+    target: Target = None,
+    weight: flag.Weight = None,
+    ignore: Ignore = None,
+    holdout: flag.Holdout = None,
+    training: Annotated[
+        Path | None, in_panel("Data", "The rows that the models were trained on.")
+    ] = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    fit: Annotated[Fit, in_panel("Method", "What the constants are fitted to.")] = Settings.fit,
+    choose: Annotated[
+        str, in_panel("Method", "accepted, suggested, or the most nodes that you want.")
+    ] = "accepted",
+    strict: Annotated[
+        bool, in_panel("Method", "A test free of selection bias. Needs --training.", "--strict")
+    ] = False,
+    effort: Annotated[
+        float, in_panel("Method", "Scales the width of the search.")
+    ] = Settings.effort,
+    loss: flag.LossFlag = None,
+    margin: flag.Margin = Options.margin,
+    alpha: flag.Alpha = Options.alpha,
+    permutations: flag.Permutations = Options.permutations,
+    correction: flag.CorrectionFlag = Options.correction,
+    seed: flag.TestSeed = Options.seed,
+    out: flag.Out = None,
+    outputs: flag.Outputs = None,
+    digits: flag.Digits = None,
+    as_json: flag.ResponseOnly = False,
+    url: Url = None,
+    backend: Backend = "auto",
+) -> None:
+    """Rewrite, refit and round the formulas in a file. It exits as `prune` does."""
+    with reported_errors():
+        check_destinations([out], [models, data, holdout, training, expected])
+        reading, conventions = (
+            reading_of(dialect, operators, constants),
+            conventions_of(delimiter, decimal, encoding),
+        )
+        given = read_submission(models, data, reading, conventions, target, weight, ignore)
+        fields = {
+            "training": given.rows(training),
+            "fit": fit,
+            "choose": choose,
+            "strict": strict,
+            "effort": effort,
+            "holdout": given.rows(holdout),
+            "expected": given.predictions(expected),
+            "expected_tolerance": expected_tolerance,
+            "loss": loss,
+            "outputs": forms_of(outputs),
+            "digits": digits,
+        }
+        test = {
+            "margin": margin,
+            "alpha": alpha,
+            "permutations": permutations,
+            "correction": correction,
+            "seed": seed,
+        }
+        request = checked(RefineRequest, given.fields | fields | test)
+        response = response_to(request, "Refining", answer_refine, Client._refine, url, backend)
+        results = response.results
+
+        if as_json:
+            print_response(response)
+        else:
+            show_fronts(results)
+        display.show_notices(results)
+        if out:
+            out.write_text(models_text(out, given.models, results), encoding="utf-8")
+    if any(result.error for result in results):
+        raise typer.Exit(SOME_TREES_FAILED)

@@ -1,0 +1,130 @@
+"""What `prune` and `refine` share: their flags, reading their files, and giving their results."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import typer
+from typer import Argument
+
+from permprune import Client
+from permprune._internal import (
+    Answering,
+    BackendName,
+    JudgedRequest,
+    PruneResponse,
+    RefineResponse,
+    answered,
+    choose_backend,
+)
+from permprune_cli import display
+from permprune_cli.flags import in_panel, mapping_of
+from permprune_cli.models_file import Models, read_models
+from permprune_cli.roles import Roles, assign_roles, scope_for
+from permprune_cli.sheet import Conventions, read_sheet
+from permprune_cli.tables import read_noted
+from permprune_core.options import Correction, Loss
+from permprune_core.text.dialects import DialectName
+
+ModelsFile = Annotated[Path, Argument(help="One model per line, JSON, JSON Lines or PySR's CSV.")]
+DataFile = Annotated[Path, Argument(help="Validation rows as CSV, TSV or Parquet.")]
+DialectFlag = Annotated[DialectName, in_panel("Models", "The tool that printed the models.")]
+Operators = Annotated[list[str] | None, in_panel("Models", "NAME=OPERATOR, or JSON. May repeat.")]
+Constants = Annotated[list[str] | None, in_panel("Models", "NAME=VALUE, or JSON. May repeat.")]
+Expected = Annotated[Path | None, in_panel("Models", "Their own predictions: a column per model.")]
+ExpectedTolerance = Annotated[float | None, in_panel("Models", "Relative, for --expected.")]
+Weight = Annotated[str | None, in_panel("Data", "A column of row weights.")]
+Holdout = Annotated[Path | None, in_panel("Data", "Other rows, for one final test.")]
+LossFlag = Annotated[
+    Loss | None, in_panel("Method", "squared, or zero-one for a tree with classes.")
+]
+Margin = Annotated[float, in_panel("Method", "The share by which the loss may rise.")]
+Alpha = Annotated[float, in_panel("Method", "The false-discovery rate.")]
+Permutations = Annotated[int, in_panel("Method", "Sign flips per test.")]
+CorrectionFlag = Annotated[Correction, in_panel("Method", "For many tests.")]
+TestSeed = Annotated[int, in_panel("Method", "Of the sign flips and the probe rows.")]
+Out = Annotated[Path | None, in_panel("Results", "Save the resulting models.")]
+Outputs = Annotated[list[str] | None, in_panel("Results", "infix, latex, sympy, rules or json.")]
+Digits = Annotated[int | None, in_panel("Results", "Round the constants in --outputs to so many.")]
+ResponseOnly = Annotated[bool, in_panel("Results", "Print only the HTTP response.", "--json")]
+
+_Request = TypeVar("_Request", bound=JudgedRequest)
+_Response = TypeVar("_Response", PruneResponse, RefineResponse)
+
+
+@dataclass(frozen=True)
+class Submission:
+    models: Models
+    roles: Roles
+    conventions: Conventions
+    fields: dict[str, Any]  # of the request
+
+    def rows(self, path: Path | None) -> dict[str, Any] | None:
+        """Of a further file, with the same columns."""
+        return self.roles.data(read_noted(path, self.conventions)) if path else None
+
+    def predictions(self, path: Path | None) -> list[list[Any]] | None:
+        if path is None:
+            return None
+        sheet = read_sheet(path, self.conventions)
+        columns = range(len(sheet.names))
+        return [
+            sheet.cells(at) if self.roles.has_classes else sheet.numbers(at).tolist()
+            for at in columns
+        ]
+
+
+def reading_of(
+    dialect: str, operators: list[str] | None, constants: list[str] | None
+) -> dict[str, Any]:
+    return {
+        "dialect": dialect,
+        "operators": mapping_of("--operators", operators),
+        "constants": mapping_of("--constants", constants),
+    }
+
+
+def read_submission(
+    models: Path,
+    data: Path,
+    reading: dict[str, Any],
+    conventions: Conventions,
+    target: str | None,
+    weight: str | None,
+    ignore: Sequence[str] | None,
+) -> Submission:
+    submitted = read_models(models, reading["dialect"], conventions.encoding)
+    sheet = read_noted(data, conventions)
+    roles = assign_roles(
+        sheet, submitted.trees, partial(scope_for, reading), target, weight, ignore or ()
+    )
+    display.say(" ".join(roles.notes))
+    fields = reading | {"trees": submitted.trees, "data": roles.data(sheet)}
+    return Submission(submitted, roles, conventions, fields)
+
+
+def forms_of(outputs: list[str] | None) -> list[str] | None:
+    return outputs and [name for item in outputs for name in item.split(",")]
+
+
+def response_to(
+    request: _Request,
+    title: str,
+    here: Answering[_Request, _Response],
+    by_service: Callable[[Client, _Request], _Response],
+    url: str | None,
+    backend: BackendName,
+) -> _Response:
+    if url:
+        with Client(url, timeout=None) as client, display.err.status("Waiting for the service"):
+            return by_service(client, request)
+    choice = choose_backend(backend, request)
+    display.say(str(choice))
+    with_progress = partial(display.with_progress, title=title, trees=len(request.trees))
+    return answered(here, choice.backend, request, with_progress)
+
+
+def print_response(response: PruneResponse | RefineResponse) -> None:
+    typer.echo(response.model_dump_json(ensure_ascii=True))

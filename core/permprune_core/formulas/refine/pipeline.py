@@ -1,0 +1,207 @@
+"""Read, refine, write. Results are plain dicts in the shape of the HTTP response."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from permprune_core import results as report
+from permprune_core.arrays import costed_tiles, finite_lists
+from permprune_core.backend import Backend
+from permprune_core.cautions import Caution, about_losses, caution
+from permprune_core.engine import judge_on_holdout
+from permprune_core.errors import TreeError
+from permprune_core.formulas.group import FormulaGroup
+from permprune_core.formulas.refine.expressions import Head
+from permprune_core.formulas.refine.front import Entry, Front
+from permprune_core.formulas.refine.importance import columns_of, importances
+from permprune_core.formulas.refine.linearised import standard_errors
+from permprune_core.formulas.refine.settings import LARGEST_SEARCHED, Settings
+from permprune_core.formulas.refine.steps import fronts
+from permprune_core.formulas.refine.task import Task
+from permprune_core.formulas.refine.vocabulary import built_in_arithmetic
+from permprune_core.group import ROWS_FOR_TESTED_EDITS, Group
+from permprune_core.operators import CONSTANT
+from permprune_core.options import Options
+from permprune_core.pipeline import Job, other_forms, read
+from permprune_core.results import Result
+from permprune_core.suitability import Suitability
+from permprune_core.table import Table
+from permprune_core.tree import ABSENT, Batch, Tree
+from permprune_core.work import Work
+
+_NODES_AT_A_TIME, _LEAST_NODES = 2048, 64  # a smaller tree counts as that
+_NOT_A_FORMULA = TreeError(
+    "not_a_formula", "A decision tree has no formula to refine. Use `prune` to make it smaller."
+)
+
+
+@dataclass(frozen=True)
+class Refining:
+    results: list[Result]
+    by_number: dict[int, tuple[Tree, Tree]]
+
+    def trees(self, number: int) -> tuple[Tree, Tree]:
+        """Before and after."""
+        return self.by_number[number]
+
+
+def refine(
+    backend: Backend,
+    job: Job,
+    training: Table | None,
+    options: Options,
+    settings: Settings,
+    offered: Sequence[Head] | None = None,
+) -> Work[Refining]:
+    """`offered` are the operators that a model's library has, in place of the dialect's own."""
+    scope, forest = job.notation.scope, (yield from read(backend, job))
+    unread = len(forest.errors)
+    forest = forest.failing(dict.fromkeys(forest.decision_trees, _NOT_A_FORMULA))
+    if training is not None:
+        forest = forest.failing(Suitability(training, "training", job.loss).errors(forest))
+        training = training.without_weightless_rows()
+    yield len(forest.errors) - unread
+    results = {number: report.of_error(error) for number, error in forest.errors.items()}
+
+    options = replace(options, loss=job.loss or "squared")
+    offered = built_in_arithmetic(scope) if offered is None else offered
+    task = Task(backend, job.table.without_weightless_rows(), training, options, settings, offered)
+    formulas, trees = replace(forest.formulas, own_functions=scope.own_functions), {}
+    job.meter.on_path_steps(
+        FormulaGroup([], formulas, options.loss, scope).path_steps(backend, options)
+    )
+    for tile in costed_tiles(np.maximum(formulas.lengths, _LEAST_NODES), _NODES_AT_A_TIME):
+        group = FormulaGroup(formulas.ids[tile].tolist(), formulas.tile(tile), options.loss, scope)
+        found = yield from fronts(task, group, job.meter)
+        chosen = group.batch.holding([front.chosen.nodes for front in found])
+        columns = yield from _described(task, job, group, found, chosen)
+        cautions = _cautions(task, found, np.array(columns["loss_before"], dtype=np.float64))
+        columns["warnings"] = report.warnings(group, forest.doubts, cautions)
+        results.update(zip(group.numbers, report.records(**columns), strict=True))
+        for position, number in enumerate(group.numbers):
+            trees[number] = group.batch.tree_at(position), chosen.tree_at(position)
+        yield len(found)
+    return Refining([results[number] for number in range(len(results))], trees)
+
+
+def _described(
+    task: Task, job: Job, group: Group, found: list[Front], chosen: Batch
+) -> Work[dict[str, Sequence[Any]]]:
+    """Each field's value for every tree."""
+    listed, points = [], []
+    for position, front in enumerate(found):
+        listed.append((yield from _listed(task, job, group, position, front.entries)))
+        points.append(listed[-1][front.entries.index(front.chosen)])
+    columns: dict[str, Sequence[Any]] = {
+        "status": [
+            "unchanged" if _is_submitted(front.chosen, group.batch.tree_at(position)) else "refined"
+            for position, front in enumerate(found)
+        ],
+        "tree": [point["tree"] for point in points],
+        "nodes_before": group.batch.lengths.tolist(),
+        "nodes_after": chosen.lengths.tolist(),
+        "loss_before": finite_lists((yield from task.losses(group.batch, task.validation))),
+        "loss_after": [point["loss"] for point in points],
+        "outputs": [point["outputs"] for point in points],
+        "front": listed,
+        "suggested": [front.entries.index(front.suggested) for front in found],
+        "constants": (yield from _constants(task, chosen)),
+        "variables": (yield from _variables(task, group, chosen)),
+    }
+    if job.holdout is not None:
+        holdout = job.holdout.without_weightless_rows()
+        figures = yield from judge_on_holdout(task.backend, group, chosen, holdout, task.options)
+        columns["holdout"] = report.of_holdout(figures)
+    return columns
+
+
+def _is_submitted(entry: Entry, submitted: Tree) -> bool:
+    fields = ["op", "arity", "column", "value"]
+    return entry.size == len(submitted) and all(
+        np.array_equal(entry.nodes[field], submitted.nodes[field], equal_nan=True)
+        for field in fields
+    )
+
+
+def _listed(
+    task: Task, job: Job, group: Group, position: int, entries: list[Entry]
+) -> Work[list[Result]]:
+    source, submitted = job.sources[group.numbers[position]], group.batch.tree_at(position)
+    batch = _with_whole_numbers_spelt(
+        group, group.batch.holding([entry.nodes for entry in entries])
+    )
+    texts = yield from job.notation.write_all(batch, [source] * len(batch), task.backend.text)
+    return report.records(
+        tree=[
+            source if isinstance(source, str) and _is_submitted(entry, submitted) else text
+            for entry, text in zip(entries, texts, strict=True)
+        ],
+        nodes=batch.lengths.tolist(),
+        loss=finite_lists(np.array([entry.loss for entry in entries])),
+        p=[entry.p for entry in entries],
+        q=[entry.q for entry in entries],
+        accepted=[entry.accepted for entry in entries],
+        outputs=(yield from other_forms(task.backend, job, group, batch)),
+    )
+
+
+def _with_whole_numbers_spelt(group: Group, batch: Batch) -> Batch:
+    """`r^2` for `r^2.0`, in the dialects to which that makes no difference."""
+    scope, nodes = group.scope, batch.nodes.copy()
+    is_new = (nodes["op"] == CONSTANT) & (nodes["label"] == ABSENT) & (nodes["type"] == 0)
+    for at in np.flatnonzero(is_new & scope.dialect.bare_whole_numbers).tolist():
+        text = repr(float(nodes["value"][at])).removesuffix(".0")
+        if text not in scope.columns:
+            nodes["label"][at] = scope.labels.number(text)
+    return batch.with_trees(nodes, batch.offsets, batch.ids)
+
+
+def _constants(task: Task, chosen: Batch) -> Work[list[list[Result]]]:
+    found = []
+    for tile in chosen.tiles(task.backend.vectors_per_tile(3 * len(task.labelled))):
+        errors = yield from standard_errors(task.backend, task.labelled, task.options.loss, tile)
+        for position, own in enumerate(errors):
+            nodes = tile.tree_at(position).nodes
+            values = finite_lists(nodes["value"][nodes["op"] == CONSTANT])
+            found.append(report.records(value=values, standard_error=finite_lists(own)))
+    return found
+
+
+def _variables(task: Task, group: Group, chosen: Batch) -> Work[list[list[Result]]]:
+    found = []
+    for position, rises in enumerate((yield from importances(task, chosen))):
+        columns = columns_of(group.batch, position)
+        found.append(
+            report.records(
+                name=[group.scope.variable_name(group.batch.tree_at(position), c) for c in columns],
+                kept=[column in rises for column in columns],
+                importance=finite_lists(np.array([rises.get(column, 0.0) for column in columns])),
+            )
+        )
+    return found
+
+
+def _cautions(task: Task, found: list[Front], losses: np.ndarray) -> list[tuple[int, Caution]]:
+    cautions, rows = list(about_losses(losses, task.validation, task.options)), len(task.validation)
+    for position, front in enumerate(found):
+        chosen = front.chosen
+        if rows < ROWS_FOR_TESTED_EDITS:
+            message = (
+                f"A test needs {ROWS_FOR_TESTED_EDITS} validation rows. With {rows}, only a "
+                "formula with the same output is accepted."
+            )
+            cautions.append((position, caution("few_rows", message)))
+        if not (chosen.accepted or chosen.is_base):
+            message = (
+                f"The test did not show this formula's loss to be within {task.options.margin:.0%} "
+                f"of the submitted tree's (q = {chosen.q:.2g}). Check it on new rows."
+            )
+            cautions.append((position, caution("not_accepted", message)))
+        if chosen.size > LARGEST_SEARCHED:
+            message = (
+                f"No search is made from a formula that keeps over {LARGEST_SEARCHED:,} nodes."
+            )
+            cautions.append((position, caution("too_large", message)))
+    return cautions

@@ -1,0 +1,21 @@
+"""What a caller can ask of `refine`, beyond the options of the test."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Fit = Literal["auto", "data", "model", "none"]
+Choose = Literal["accepted", "suggested"] | int
+
+# They bound the time and memory for one tree. The sizes are those after pruning.
+LARGEST_REWRITTEN = 2000  # nodes
+LARGEST_SEARCHED = 1000
+SEARCH_ROWS = 512
+FITTED_ROWS = 2**15
+
+
+@dataclass(frozen=True)
+class Settings:
+    fit: Fit = "auto"
+    choose: Choose = "accepted"
+    strict: bool = False
+    effort: float = 1.0
