@@ -8,7 +8,7 @@ from benchmarks import quality
 from permprune_native import native_backend
 
 USUAL = ("quality", "decision_trees", "simplify", "speed", "gp_speed", "release")
-ON_REQUEST = ("scale", "fresh", "device", "load", "prune_every")
+ON_REQUEST = ("scale", "fresh", "device", "refine", "load", "prune_every")
 
 
 def main() -> None:
@@ -27,9 +27,9 @@ def main() -> None:
         if part == "quality":
             quality.report(native_backend())
         elif part == "fresh":
-            if not (arguments.folder / "rockett.jsonl").exists():
-                module.evolve_corpus(arguments.folder, runs=20, seed=1)
-            quality.report(native_backend(), arguments.folder)
+            quality.report(native_backend(), module.evolved(arguments.folder))
+        elif part == "refine":
+            module.report(arguments.folder)
         elif part == "speed":
             module.report(arguments.plot)
         else:

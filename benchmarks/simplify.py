@@ -2,8 +2,9 @@
 
 import signal
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import sympy
@@ -16,6 +17,7 @@ from permprune_cpu import numpy_backend
 
 TIME_LIMIT = 5  # seconds
 SAMPLE = 10
+_Model = TypeVar("_Model", bound=Model)
 
 
 class _OutOfTime(BaseException):
@@ -33,10 +35,17 @@ class Simplified:
     nodes_after: int  # as before, if it failed
     failed: bool
     changed: bool
+    tree: str  # in dialect infix; the submitted one, if it failed
 
 
-def sample_of(models: list[Model]) -> list[Model]:
+def sample_of(models: Sequence[_Model]) -> list[_Model]:
     return [models[at] for at in np.linspace(0, len(models) - 1, SAMPLE).round().astype(int)]
+
+
+def in_infix(model: Model) -> str:
+    options: dict[str, Any] = {"dialect": model.dialect, "columns": model.test.names}
+    [result] = permprune.evaluate(model.tree, model.test.X[:1], outputs=["infix"], **options)
+    return str((result.outputs or {})["infix"])
 
 
 def simplified(model: Model) -> Simplified:
@@ -62,10 +71,10 @@ def simplified(model: Model) -> Simplified:
 
     [after] = permprune.evaluate(text, X, dialect="infix", **options)
     if after.nodes is None:
-        return Simplified(elapsed, before.nodes, before.nodes, failed=True, changed=False)
+        return Simplified(elapsed, before.nodes, before.nodes, True, False, in_infix(model))
     ours, theirs = (np.array(each.predictions, dtype=np.float64) for each in (before, after))
     same = np.allclose(theirs, ours, rtol=1e-6, atol=1e-9, equal_nan=True)
-    return Simplified(elapsed, before.nodes, after.nodes, failed=False, changed=not same)
+    return Simplified(elapsed, before.nodes, after.nodes, False, not same, text)
 
 
 def report() -> None:

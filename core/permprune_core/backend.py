@@ -149,6 +149,9 @@ class Problem:
         return batch.with_trees(nodes, batch.offsets, batch.ids)
 
     def take(self, trees: Ints) -> "Problem":
+        """The trees are in rising order."""
+        if len(trees) == len(self.batch):
+            return self
         nodes = joined_ranges(self.batch.offsets[trees], self.batch.lengths[trees])
         return Problem(self.batch.take(trees), self.is_free[nodes])
 
@@ -217,7 +220,8 @@ class FitSteps(Protocol):
         node: another, or `-1 - place` in the bank.
 
         An effect is the node's slope times some values. Gives the inner products of the stand-in's
-        effect with itself, the slope, the node's own effect, the residuals and the derivatives.
+        effect with itself, the slope, the node's own effect, the residuals and the derivatives,
+        as far as `columns` reach.
         """
 
 

@@ -160,9 +160,9 @@ class Batch:
         """Other trees, whose nodes refer to the same labels, functions and shares."""
         return type(self)(nodes, offsets, ids, self.labels, self.own_functions, self.shares)
 
-    def holding(self, trees: Sequence[Records]) -> Self:
+    def holding(self, trees: Sequence[Records], ids: Ints | None = None) -> Self:
         other = self.pack(trees)
-        return self.with_trees(other.nodes, other.offsets, other.ids)
+        return self.with_trees(other.nodes, other.offsets, other.ids if ids is None else ids)
 
     def renumbered(self) -> Self:
         return self.with_trees(self.nodes, self.offsets, np.arange(len(self)))

@@ -172,7 +172,8 @@ KERNEL stand_ins(i64 group, Rows rows, Fits fits, const i64* trees, const i64* n
     sum_with(0, [](i64, double effect, double) { return effect; });
     sum_with(1, [&](i64 cell, double, double) { return slopes[cell]; });
     sum_with(2, [](i64, double, double own_effect) { return own_effect; });
-    for (i64 vector = fits.firsts[tree] + 1; vector < fits.firsts[tree + 1]; ++vector) {
+    const i64 stop = smaller(fits.firsts[tree + 1], fits.firsts[tree] + columns - 2);
+    for (i64 vector = fits.firsts[tree] + 1; vector < stop; ++vector) {
         const double* cells = fits.vectors + vector * rows.width;
         sum_with(2 + vector - fits.firsts[tree],
                  [=](i64 cell, double, double) { return cells[cell]; });

@@ -27,7 +27,7 @@ from permprune_core.formulas.refine.writing import Writer
 from permprune_core.operators import CONSTANT, OWN, TABLE, VARIABLE
 from permprune_core.tree import NUMBER
 
-_MOST_EXPANDED_TERMS = 32
+_MOST_EXPANDED_TERMS = 64
 _HIGHEST_POWER = 12
 _POWERS = {"square": 2, "cube": 3, "inv": -1, "sqrt": 0.5}
 _EVEN = {"cos", "cosh", "abs"}

@@ -1,6 +1,5 @@
 """Runs the searches that `fit` asks for, and rounds what they find."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -8,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from permprune_core.arrays import Ints
-from permprune_core.formulas.refine import search
+from permprune_core.formulas.refine import lockstep, search
 from permprune_core.formulas.refine.algebra import Algebra
 from permprune_core.formulas.refine.expressions import Expression, batch_of, expression_of
 from permprune_core.formulas.refine.goals import Goal, data_goal, model_goal, sample_of
@@ -22,19 +21,21 @@ from permprune_core.table import Table
 from permprune_core.tree import NUMBER, Batch
 from permprune_core.work import Work
 
-_E = lambda n, d: float(os.environ.get(n, d))
 ROWS_TO_FIT_AND_TEST = 40
-_PROBE_STRIDE = int(_E("PS", 2))  # the model is matched on every so many probes
+_PROBE_STRIDE = 2  # the model is matched on every so many probes
 _WORTH_A_PLACE = 0.99  # a larger formula joins the front if it has this share of the loss, or less
 
 
-def fits_for(task: Task) -> list[Fit]:
-    if task.settings.fit != "auto":
-        return [] if task.settings.fit == "none" else [task.settings.fit]
+def efforts_by_fit(task: Task) -> dict[Fit, float]:
+    """With no effort, there is no search: the base is only rounded."""
+    fit, effort, rows = task.settings.fit, task.settings.effort, len(task.validation)
+    if fit != "auto":
+        return {} if fit == "none" else {fit: effort}
     if task.training is not None:
-        return ["data"]
-    least_rows: dict[Fit, int] = {"model": ROWS_FOR_TESTED_EDITS, "data": ROWS_TO_FIT_AND_TEST}
-    return [fit for fit, rows in least_rows.items() if len(task.validation) >= rows]
+        return {"model": 0, "data": effort}
+    if rows >= ROWS_TO_FIT_AND_TEST:
+        return {"model": effort / 2, "data": effort}
+    return {"model": effort} if rows >= ROWS_FOR_TESTED_EDITS else {}
 
 
 @dataclass(frozen=True)
@@ -48,36 +49,34 @@ class Explorer:
     vocabularies: dict[int, Vocabulary]
     check: RangeCheck
 
-    def candidates(self, fit: Fit) -> Work[Batch]:
+    def candidates(self, fit: Fit, effort: float) -> Work[Batch]:
         """Grouped by id."""
         task, seed = self.task, self.task.options.seed
         is_labelled = fit == "data" or task.settings.strict  # which sees no validation target
         table = task.labelled if is_labelled else sample_of(task.validation, FITTED_ROWS, seed)[0]
         goal_on: Callable[[Table], Work[Goal]] = partial(self._goal, fit)
         whole = yield from goal_on(table)
-        most = int(SEARCH_ROWS * max(1.0, task.settings.effort))
+        most = int(SEARCH_ROWS * min(max(1, effort), 4))
         goal = (
             whole if len(table) <= most else (yield from goal_on(sample_of(table, most, seed)[0]))
         )
 
         searches = []
         for id_, tree in self.trees.items():
-            if tree.head.type == NUMBER:  # no derivative passes through a truth value
+            if effort and tree.head.type == NUMBER:  # a truth value has no derivative
                 own = (id_, tree, self.vocabularies[id_], task.positive_columns)
-                searches.append(search.Search(*own, goal, task.settings.effort))
+                searches.append(search.Search(*own, goal, effort))
                 yield 0
         if searches:
-            yield from search.run(goal, self.check, searches, self.bases)
+            yield from lockstep.run(goal, self.check, searches, self.bases)
         found = {id_: [self.bases.tree_at(id_).nodes] for id_ in self.trees}
         for each in searches:
             found[each.id] = (
                 _thinned(each.front(), self.submitted.lengths[each.id]) or found[each.id]
             )
-        packed = self.bases.holding([nodes for own in found.values() for nodes in own])
         ids = np.repeat(list(found), [len(own) for own in found.values()])
-        return (
-            yield from self._rounded(whole, packed.with_trees(packed.nodes, packed.offsets, ids))
-        )
+        batch = self.bases.holding([nodes for own in found.values() for nodes in own], ids)
+        return (yield from self._rounded(whole, batch))
 
     def _goal(self, fit: Fit, table: Table) -> Work[Goal]:
         task = self.task
@@ -85,13 +84,11 @@ class Explorer:
         if fit == "data":
             return data_goal(task.backend, table, task.options.loss, losses)
         probes = task.probes.X[::_PROBE_STRIDE]
-        outputs = yield from task.outputs(
-            self.submitted if _E("SUB", 0) else self.bases, np.vstack([table.X, probes])
-        )
+        outputs = yield from task.outputs(self.bases, np.vstack([table.X, probes]))
         return model_goal(task.backend, table, probes, outputs, losses, task.options.loss)
 
     def _rounded(self, goal: Goal, batch: Batch) -> Work[Batch]:
-        """A coefficient that is now 1, or an exponent that is now whole, leaves work for algebra."""
+        """A coefficient that is now 1, or an exponent that is now whole, is work for algebra."""
         batch = yield from rounded(goal, batch)
         smaller: dict[int, Expression] = {}
         for at in _with_whole_constants(batch).tolist():

@@ -53,7 +53,7 @@ def fit(
     gram = np.empty((len(batch), columns + LEADING_VECTORS, columns + LEADING_VECTORS))
     budget = backend.vectors_per_tile(3 * (targets.rows.count + LANES))
     for tile in costed_tiles(batch.lengths, budget):
-        part = problem if tile == slice(0, len(batch)) else problem.take(np.r_[tile])
+        part = problem.take(np.arange(tile.start, tile.stop))
         own = (constants[tile], gram[tile], slack[part.batch.ids])
         yield from _descend(backend, targets, part, *own, steps, gain)
     loss = gram[:, 0, 0]

@@ -1,7 +1,6 @@
 """Tests one tree's candidates against the submitted tree, and picks among them."""
 
 import math
-import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,10 +10,10 @@ from permprune_core.formulas.refine.goals import least_loss
 from permprune_core.formulas.refine.task import Task
 from permprune_core.stats.corrections import q_values, q_values_in_order
 
-_E = lambda n, d: float(os.environ.get(n, d))
 _NEAR_THE_BEST = 1.1
 _FIRST_SEQUENCE_SHARE = 0.8  # of alpha, under `strict`
-_SUGGESTION_P = _E("SP", 0.6)  # above it, the rows lean towards a loss that is past the margin
+# The largest p-value of a suggestion. Training rows are a second witness, and allow a larger one.
+_SUGGESTION_P, _SUGGESTION_P_IF_TRAINED = 0.15, 0.6
 
 
 @dataclass(eq=False)
@@ -40,7 +39,7 @@ class Front:
     suggested: Entry
 
 
-def front_of(task: Task, entries: list[Entry]) -> Front:
+def front_of(task: Task, entries: list[Entry], loss_before: float) -> Front:
     p = np.array([entry.p for entry in entries])
     if task.settings.strict:
         q = _strict_q_values(task, entries, p)
@@ -54,7 +53,7 @@ def front_of(task: Task, entries: list[Entry]) -> Front:
     for entry in sorted(entries, key=lambda e: (e.size, not _is_proven(e), e.is_base, e.fair_loss)):
         by_size.setdefault(entry.size, entry)
     entries = list(by_size.values())
-    accepted, suggested = _accepted(task, entries), _suggested(task, entries)
+    accepted, suggested = _accepted(task, entries), _suggested(task, entries, loss_before)
     front: list[Entry] = []
     for entry in entries:
         if entry in (accepted, suggested) or all(entry.loss < each.loss for each in front):
@@ -80,7 +79,7 @@ def _accepted(task: Task, entries: list[Entry]) -> Entry:
     return next(entry for entry in proven if entry.fair_loss <= enough)
 
 
-def _suggested(task: Task, entries: list[Entry]) -> Entry:
+def _suggested(task: Task, entries: list[Entry], loss_before: float) -> Entry:
     """The shortest description of all labelled rows, unless the test leans against it."""
     trained, validated = len(task.training or ()), len(task.validation)
 
@@ -90,7 +89,15 @@ def _suggested(task: Task, entries: list[Entry]) -> Entry:
             task, total / (trained + validated), trained + validated, entry.size
         )
 
-    return min((e for e in entries if _is_proven(e) or e.p <= _SUGGESTION_P), key=length)
+    def is_credible(entry: Entry) -> bool:
+        if trained:
+            return (
+                entry.p <= _SUGGESTION_P_IF_TRAINED
+                or entry.loss <= (1 + task.options.margin) * loss_before
+            )
+        return entry.p <= _SUGGESTION_P
+
+    return min((each for each in entries if _is_proven(each) or is_credible(each)), key=length)
 
 
 def _description_length(task: Task, loss: float, rows: int, size: int) -> float:

@@ -16,7 +16,7 @@ from permprune_core.work import Work
 _EXACT = 1e-13  # of the targets' size; an error below that is rounding
 _KINK = 0.02  # of the submitted tree's absolute loss: smaller errors are weighted alike
 _LEAST_CLASS_VARIANCE = 0.01
-_MODEL_NODE_PRICE, _MODEL_DIGIT_PRICE = 0.01, 0.001
+_MODEL_NODE_PRICE, _MODEL_DIGIT_PRICE = 0.01, 0.0004
 _MOST_DIGIT_PRICE = 0.003
 _FAR = 3.0  # a probe counts less once the model is this many ranges of its rows away
 
@@ -26,6 +26,7 @@ class Goal:
     """The arrays go by a tree's id. Losses are compared by their ratio, once `slack` is added."""
 
     backend: Backend
+    is_data: bool
     X: Floats
     values: Floats
     weights: Floats
@@ -72,7 +73,7 @@ def data_goal(backend: Backend, table: Table, loss: Metric, losses: Floats) -> G
     targets = load_targets(backend, table.X, loss, values, weights, floors)
     node_price = math.log(rows) / rows / (2 if loss == "absolute" else 1)
     digit_price = min(1 / rows, _MOST_DIGIT_PRICE)
-    return Goal(backend, table.X, values, weights, targets, slack, node_price, digit_price)
+    return Goal(backend, True, table.X, values, weights, targets, slack, node_price, digit_price)
 
 
 @np.errstate(all="ignore")
@@ -99,7 +100,9 @@ def model_goal(
         loss = "squared"
     floors = np.full(len(values), _LEAST_CLASS_VARIANCE)
     targets = load_targets(backend, X, loss, values, weights, floors)
-    return Goal(backend, X, values, weights, targets, slack, _MODEL_NODE_PRICE, _MODEL_DIGIT_PRICE)
+    return Goal(
+        backend, False, X, values, weights, targets, slack, _MODEL_NODE_PRICE, _MODEL_DIGIT_PRICE
+    )
 
 
 def load_targets(

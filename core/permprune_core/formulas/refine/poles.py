@@ -6,103 +6,130 @@ from typing import Self
 
 import numpy as np
 
-from permprune_core.arrays import Bools, Floats, Ints, even_tiles
+from permprune_core.arrays import Bools, Floats, Records, even_tiles
 from permprune_core.backend import Backend, Rows
-from permprune_core.formulas.refine.vocabulary import ROLES
-from permprune_core.operators import CONSTANT
+from permprune_core.formulas.refine.divisors import among, divisors, points_near_zeros
 from permprune_core.stats.splitmix import Stream, random_words, stream_key
 from permprune_core.table import Table
 from permprune_core.tree import Batch
 from permprune_core.work import Work
 
-
-def _among(names: str) -> Bools:
-    return np.isin(ROLES, names.split())
-
-
-# Where its last operand is 0, each of these has a pole. So has a power whose exponent is negative.
-_DIVIDES = _among("div inv log log2 log10 log2_abs log10_abs")
-_IS_POWER, _IS_TANGENT, _IS_PRODUCT = _among("pow pow_abs"), _among("tan"), _among("mul")
-_IS_ZERO_WITH_FIRST = _among("div aq neg abs square cube sqrt cbrt pow pow_abs")
-_IS_TAME = _among("constant variable add sub mul neg aq sin cos tanh atan abs square cube max min")
-_WILD = 3.0  # how many times its own range an output may leave the expected one by
+_IS_TANGENT = among("tan")
+_IS_TAME = among("constant variable add sub mul neg aq sin cos tanh atan abs square cube max min")
+# How many times further from the targets' middle an output may be than before, or than their range.
+_WILD, _WILD_NEAR_A_POLE = 3.0, 1.5
+_MOST_POLES_APPROACHED = 6
 
 
 @np.errstate(all="ignore")
 def points_within(limits: Floats, count: int, seed: int) -> Floats:
-    """Seeded points between each column's limits. Many lie on its faces and corners."""
-    words = random_words(stream_key(seed, Stream.RANGE), np.arange(limits.shape[1]), count)
-    shares = ((words >> np.uint64(11)) * 2.0**-53).T
+    """Seeded points between each column's limits. Many lie on the faces and corners, or near 0."""
+    words = random_words(stream_key(seed, Stream.RANGE), np.arange(limits.shape[1]), count).T
+    shares = (words >> np.uint64(11)) * 2.0**-53
     corners, faces = slice(count // 8), slice(count // 8, count // 2)
     shares[corners], shares[faces] = shares[corners] > 0.5, np.clip(2 * shares[faces] - 0.5, 0, 1)
-    return limits[0] * (1 - shares) + limits[1] * shares
+    points = limits[0] * (1 - shares) + limits[1] * shares
+    small = slice(count // 2, count * 5 // 8)
+    shrinks = (limits[0] < 0) & (limits[1] > 0) & (words[small] % 2 == 0)
+    points[small] *= np.where(shrinks, 0.1 ** (1 + words[small] // 2 % 4), 1)
+    return points
 
 
 @dataclass(frozen=True)
 class Behaviour:
-    """A pole is known by the side of it on which each point lies."""
+    """A pole is known by the side of it on which each point lies, and comes with its divisor."""
 
     outputs: Floats
-    poles: set[bytes]
-
-    def adds_to(self, other: "Behaviour") -> bool:
-        new_gaps = ~np.isfinite(self.outputs) & np.isfinite(other.outputs)
-        return bool(self.poles - other.poles or new_gaps.any())
+    poles: dict[bytes, Records]
 
 
 @dataclass(frozen=True)
 class RangeCheck:
-    """The lists go by a tree's id."""
+    """The trees of `submitted`, and the list, go by id."""
 
     backend: Backend
+    points: Floats
     rows: Rows
+    submitted: Batch
     known: list[Behaviour]
-    pruning_is_safe: Bools
+    targets: Floats | None  # their least and greatest, unless outputs are on another scale
 
     @classmethod
-    def of(cls, backend: Backend, points: Floats, submitted: Batch, pruned: Batch) -> Work[Self]:
+    def of(
+        cls,
+        backend: Backend,
+        points: Floats,
+        submitted: Batch,
+        pruned: Batch,
+        targets: Floats | None,
+    ) -> Work[Self]:
         """A pole that pruning only moved is not new."""
         rows = backend.tests.load(Table(points))
         found = yield from _behaviours(backend, rows, Batch.joined([submitted, pruned]))
-        known, is_safe = [], []
-        for before, after in zip(found[: len(pruned)], found[len(pruned) :], strict=True):
-            known.append(Behaviour(before.outputs, before.poles and before.poles | after.poles))
-            is_safe.append(not after.adds_to(known[-1]))
-        return cls(backend, rows, known, np.array(is_safe))
+        known = [
+            Behaviour(before.outputs, before.poles and before.poles | after.poles)
+            for before, after in zip(found[: len(pruned)], found[len(pruned) :], strict=True)
+        ]
+        return cls(backend, points, rows, submitted, known, targets)
 
-    def passes(self, batch: Batch, expected: Floats | None = None) -> Work[Bools]:
-        """Given the `expected` least and greatest output, a spike far beyond those fails too."""
+    def passes(self, batch: Batch, closely: bool = False) -> Work[Bools]:
+        """`closely` also looks whether a known pole, as of sin(x) / x, has got stronger."""
         passes = np.logical_and.reduceat(_IS_TAME[batch.nodes["op"]], batch.offsets[:-1])
         doubtful = np.flatnonzero(~passes)
-        if len(doubtful):
-            found = yield from _behaviours(self.backend, self.rows, batch.take(doubtful))
-            for position, own in zip(doubtful.tolist(), found, strict=True):
-                known = self.known[batch.ids[position]]
-                is_wild = expected is not None and _is_wild(own, np.append(known.outputs, expected))
-                passes[position] = not (is_wild or own.adds_to(known))
+        found = yield from _behaviours(self.backend, self.rows, batch.take(doubtful))
+        with_poles: dict[int, dict[int, Behaviour]] = {}
+        for at, own in zip(doubtful.tolist(), found, strict=True):
+            known = self.known[batch.ids[at]]
+            passes[at] = own.poles.keys() <= known.poles.keys() and self._is_tame(
+                own.outputs, known.outputs, _WILD
+            )
+            if closely and passes[at] and own.poles:
+                with_poles.setdefault(int(batch.ids[at]), {})[at] = own
+        for id_, trees in with_poles.items():
+            poles = {signs: nodes for own in trees.values() for signs, nodes in own.poles.items()}
+            passes[list(trees)] = yield from self._tame_near(
+                poles, id_, batch.take(np.array(list(trees)))
+            )
         return passes
 
+    def _tame_near(self, poles: dict[bytes, Records], id_: int, trees: Batch) -> Work[list[bool]]:
+        backend, near = self.backend, [self.points[:1]]
+        for signs, nodes in list(poles.items())[:_MOST_POLES_APPROACHED]:
+            near.append(
+                (yield from points_near_zeros(backend, trees.holding([nodes]), self.points, signs))
+            )
+        rows = backend.tests.load(Table(np.vstack(near)))
+        both = Batch.joined([self.submitted.take(np.array([id_])), trees])
+        before, *after = backend.tests.predictions(
+            rows, (yield from backend.formulas.outputs(rows, both))
+        )
+        return [self._is_tame(outputs, before, _WILD_NEAR_A_POLE) for outputs in after]
 
-@np.errstate(all="ignore")
-def _is_wild(own: Behaviour, usual: Floats) -> bool:
-    low, high = np.fmin.reduce(usual), np.fmax.reduce(usual)
-    room = _WILD * (high - low)
-    return bool(((own.outputs < low - room) | (own.outputs > high + room)).any())
+    @np.errstate(all="ignore")
+    def _is_tame(self, outputs: Floats, before: Floats, wild: float) -> bool:
+        """On some points, where the submitted tree gave `before`."""
+        if (np.isfinite(before) & ~np.isfinite(outputs)).any():
+            return False
+        if self.targets is None:
+            return True
+        middle, usual = self.targets.mean(), self.targets[1] - self.targets[0]
+        return not (
+            np.abs(outputs - middle) > wild * np.maximum(np.abs(before - middle), usual)
+        ).any()
 
 
 def _behaviours(backend: Backend, rows: Rows, batch: Batch) -> Work[list[Behaviour]]:
     found: list[Behaviour] = []
     for tile in batch.tiles(backend.vectors_per_tile(rows.count)):
         evaluation = yield from backend.formulas.evaluate(rows, tile, None)
-        own = [
-            Behaviour(each, set()) for each in backend.tests.predictions(rows, evaluation.outputs)
-        ]
+        own = [Behaviour(each, {}) for each in backend.tests.predictions(rows, evaluation.outputs)]
         angles = np.flatnonzero(_IS_TANGENT[tile.nodes["op"]]) - 1
-        for nodes in (_divisors(tile), angles):
+        for nodes in (divisors(tile), angles):
             for part in even_tiles(len(nodes), backend.vectors_per_tile(rows.count)):
                 values = yield from backend.formulas.node_values(evaluation, nodes[part])
-                for place, sides in _crossings(values, nodes is angles):
-                    own[tile.tree[nodes[part][place]]].poles.add(sides)
+                for place, signs in _crossings(values, nodes is angles):
+                    node = nodes[part][place]
+                    own[tile.tree[node]].poles[signs] = tile.nodes[tile.start[node] : node + 1]
         found += own
     return found
 
@@ -115,23 +142,3 @@ def _crossings(values: Floats, are_angles: bool) -> Iterator[tuple[int, bytes]]:
     for place in np.flatnonzero((values <= 0).any(axis=1) & (values >= 0).any(axis=1)).tolist():
         own = signs[place]
         yield place, (own * own[np.abs(own).argmax()]).tobytes()
-
-
-def _divisors(batch: Batch) -> Ints:
-    """The nodes whose zeros are poles. A product's are its factors', which may only touch 0."""
-    op, links = batch.nodes["op"], batch.links
-    children = links.children
-    parents, is_first = links.parent[children], links.slot[children] == 0
-    exponent = batch.nodes[parents - 1]
-    may_be_negative = (exponent["op"] != CONSTANT) | (exponent["value"] < 0)
-    is_divisor = _DIVIDES[op[parents]] & ~(is_first & (batch.nodes["arity"][parents] > 1))
-    is_divisor |= _IS_POWER[op[parents]] & is_first & may_be_negative
-    inherits = _IS_PRODUCT[op[parents]] | (_IS_ZERO_WITH_FIRST[op[parents]] & is_first)
-
-    # Each node looks ever further up the chain of those that it inherits from.
-    found, source = np.zeros(len(op), dtype=np.bool_), np.arange(len(op))
-    found[children], source[children[inherits]] = is_divisor, parents[inherits]
-    for _ in range(int(batch.depth.max()).bit_length()):
-        found |= found[source]
-        source = source[source]
-    return np.flatnonzero(found & (op != CONSTANT) & ~_IS_PRODUCT[op] & ~_IS_ZERO_WITH_FIRST[op])

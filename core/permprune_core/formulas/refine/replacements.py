@@ -8,6 +8,7 @@ constants could make up for follows from projecting the residual off their deriv
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +20,8 @@ from permprune_core.operators import CONSTANT
 from permprune_core.tree import NUMBER
 
 _MOST_NODES, _DESCENDANTS = 96, 8
-_SHORTLIST = 8  # for each node
+_SHORTLIST = 6  # for each node
+FIRST_PRODUCTS = 4  # of a stand-in: those before the derivatives
 _MOST_GROWTH = 6  # nodes
 _RIDGE = 1e-7
 _IS_SUM, _IS_PRODUCT = np.isin(ROLES, ["add", "sub", "neg"]), np.isin(ROLES, ["mul", "div", "neg"])
@@ -36,8 +38,7 @@ class Form(IntEnum):
     ADDED = 4  # the node itself + a * e
 
 
-@dataclass(frozen=True)
-class Replacements:
+class Replacements(NamedTuple):
     """A source is a node, or `-1 - place` in the bank."""
 
     node: Ints
@@ -96,12 +97,15 @@ class Neighbourhood:
         return self.nodes[sizes.nonzero()[0]], sources[sizes > 0]
 
     @np.errstate(all="ignore")
-    def estimates(self, gram: Floats, products: Floats, slack: float, price: float) -> Replacements:
-        """`products` has those of `pairs`. Losses are in the units of the residuals' squares."""
+    def shortlist(self, gram: Floats, products: Floats, slack: float, price: float) -> Replacements:
+        """For each node its best few, by the squared error before any refitting.
+
+        `products` has the first four of each of `pairs`.
+        """
         sources, sizes = self.stand_ins
         place = np.zeros_like(sizes)
         place[sizes > 0] = np.arange(len(products))
-        a, b, error = _regressions(gram[1, 1], *products[:, :4].T[:, place])
+        a, b, error = _regressions(gram[1, 1], *products.T[:, place])
         saved = self._savings()
         error[(saved < (-_MOST_GROWTH if self.may_grow else 1)) | ~np.isfinite(error)] = np.inf
 
@@ -109,24 +113,38 @@ class Neighbourhood:
         rank = np.log(error + slack) - price * saved
         for always in (rank[:, _CHILDREN, Form.PLAIN], rank[:, _UNIT, Form.SCALED]):
             always -= np.where(np.isfinite(always), np.inf, 0)
-        best = rank.reshape(len(rank), -1).argsort(kind="stable")[:, :_SHORTLIST]
+        best = rank.reshape(len(rank), sizes.shape[1] * len(Form)).argsort(kind="stable")[
+            :, :_SHORTLIST
+        ]
         node, (stand_in, form) = np.arange(len(rank))[:, None], np.divmod(best, len(Form))
-        a, b, error = (each[node, stand_in, form] for each in (a, b, error))
+        figures: list[Any] = [each[node, stand_in, form] for each in (a, b, saved, error)]
+        nodes = self.nodes[:, None].repeat(_SHORTLIST, axis=1)
+        return Replacements(nodes, sources[node, stand_in], form, *figures)
 
-        free = len(self.problem.free)
-        along = products[:, 4 : 4 + free]
-        own = np.where((form == Form.ADDED.value)[:, :, None], 0, along[place[:, _SELF], None])
-        sides = gram[1, LEADING_VECTORS : LEADING_VECTORS + free] + own
-        sides -= (
-            a[:, :, None] * along[place[node, stand_in]]
-            + b[:, :, None] * along[place[:, _UNIT], None]
-        )
-        loss = self._after_refitting(gram, sides, error) if free else error
-        kept = np.isfinite(loss)
-        at = (kept.nonzero()[0], stand_in[kept], form[kept])
-        return Replacements(
-            self.nodes[at[0]], sources[at[:2]], at[2], a[kept], b[kept], saved[at], loss[kept]
-        )
+    def pairs_of(self, shortlist: Replacements) -> tuple[Ints, Ints]:
+        """For each node: itself, the constant 1, and then the stand-ins on its shortlist."""
+        nodes = self.nodes[:, None]
+        sources = np.hstack([nodes, np.full_like(nodes, -1), shortlist.source])
+        return self.nodes.repeat(sources.shape[1]), sources.ravel()
+
+    @np.errstate(all="ignore")
+    def refitted(self, shortlist: Replacements, gram: Floats, products: Floats) -> Replacements:
+        """Those that are possible, with the error after refitting. `products` are of `pairs_of`."""
+        error, free = shortlist.loss, len(self.problem.free)
+        if free:
+            along = products[:, FIRST_PRODUCTS : FIRST_PRODUCTS + free].reshape(
+                -1, 2 + _SHORTLIST, free
+            )
+            a, b, form = (each[:, :, None] for each in (shortlist.a, shortlist.b, shortlist.form))
+            sides = (
+                gram[1, LEADING_VECTORS : LEADING_VECTORS + free]
+                - a * along[:, 2:]
+                - b * along[:, 1:2]
+            )
+            sides += np.where(form == Form.ADDED.value, 0, along[:, :1])
+            error = self._after_refitting(gram, sides, error)
+        kept = np.isfinite(shortlist.loss)
+        return Replacements(*(each[kept] for each in shortlist._replace(loss=error)))
 
     @cached_property
     def _remaining(self) -> Bools:

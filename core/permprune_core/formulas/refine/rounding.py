@@ -10,7 +10,7 @@ from permprune_core.arrays import Bools, Floats, Records
 from permprune_core.backend import LEADING_VECTORS
 from permprune_core.formulas.refine.fitting import normalised, problem_of
 from permprune_core.formulas.refine.goals import Goal
-from permprune_core.tree import Batch
+from permprune_core.tree import NUMBER, Batch
 from permprune_core.work import Work
 
 # A digit is worth this much, in units of the variance of the noise. A value's cost is in digits.
@@ -42,14 +42,16 @@ def rounded(goal: Goal, batch: Batch) -> Work[Batch]:
     states = []
     for at, loss in enumerate(fitted.loss.tolist()):
         nodes, scale = fitted.batch.tree_at(at).nodes, loss + goal.slack[batch.ids[at]]
-        most, price = loss + _MOST_RISE * scale, goal.digit_price * scale
+        # A truth value has no near misses, so no row of its may change.
+        rise = _MOST_RISE if nodes["type"][-1] == NUMBER else _FIT_GAIN
+        most, price = loss + rise * scale, goal.digit_price * scale
         states.append(
             _Rounding(nodes, np.zeros(len(nodes), bool), loss, fitted.gram[at], most, price)
         )
 
     going = np.flatnonzero(np.isfinite(fitted.loss))
     for _ in range(_PASSES if len(going) else 0):
-        trees = _holding(batch, [states[at].nodes for at in going], going)
+        trees = batch.holding([states[at].nodes for at in going], batch.ids[going])
         is_fixed = np.concatenate([states[at].is_fixed for at in going])
         problem = problem_of(trees, is_fixed)
         if not problem.counts.any():
@@ -72,12 +74,7 @@ def rounded(goal: Goal, batch: Batch) -> Work[Batch]:
                 state.loss, state.gram = trial.loss[place], trial.gram[place]
             else:
                 state.failures += 1
-    return _holding(batch, [state.nodes for state in states], np.arange(len(batch)))
-
-
-def _holding(batch: Batch, trees: list[Records], positions: np.ndarray) -> Batch:
-    packed = batch.holding(trees)
-    return batch.with_trees(packed.nodes, packed.offsets, batch.ids[positions])
+    return batch.holding([state.nodes for state in states], batch.ids)
 
 
 @np.errstate(all="ignore")

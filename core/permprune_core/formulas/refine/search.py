@@ -1,40 +1,31 @@
 """Backward elimination that refits as it removes, and keeps the best formula of each size."""
 
 import math
-import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
-from permprune_core.arrays import Floats, Ints, Records, offsets_of
-from permprune_core.backend import LEADING_VECTORS, Outputs
+from permprune_core.arrays import Floats, Ints, Records
 from permprune_core.formulas.refine.algebra import Algebra
 from permprune_core.formulas.refine.bank import bank_of
 from permprune_core.formulas.refine.expressions import (
     Expression,
-    batch_of,
     number,
     replaced,
     subtrees,
 )
-from permprune_core.formulas.refine.fitting import MOST_FREE, problem_of
 from permprune_core.formulas.refine.goals import Goal
-from permprune_core.formulas.refine.poles import RangeCheck
-from permprune_core.formulas.refine.replacements import Form, Neighbourhood, Replacements
+from permprune_core.formulas.refine.replacements import Form, Replacements
 from permprune_core.formulas.refine.starts import starts
 from permprune_core.formulas.refine.vocabulary import Vocabulary
-from permprune_core.tree import Batch
-from permprune_core.work import Work
 
-_E = lambda n, d: float(os.environ.get(n, d))
-_WIDTH = int(_E("W", 4))  # replacements that are really refitted in a step, beside the bolder ones
-_POLISHES = int(_E("P", 3))
-_FIT_STEPS, _FIT_GAIN = int(_E("FS", 6)), _E("FG", 2e-3)
-_STEP_COST = _E(
-    "SC", 0.02
-)  # in the log of the loss; it makes one long step better than two short ones
+_WIDTH = 4  # replacements that are really refitted in a step, beside the bolder ones
+_POLISHES, _POLISHES_ON_DATA = 3, 6  # at first; each that pays earns one more, up to twice these
+_STEP_COST = 0.02  # in the log of the loss; it makes one long step better than two short ones
+_SHORT_PRICE = 8  # times the usual price of a node
+_TOO_BOLD = 3.0  # times the hopeless loss
 _HOPELESS = 3.0  # times the first loss; past that, the search hurries
 
 
@@ -64,14 +55,15 @@ class Search:
         self.id, self.vocabulary, self.bank = id_, vocabulary, bank_of(vocabulary, tree)
         self.bank_sizes = np.array([each.size for each in self.bank])
         self._positive, self._price, self._first_size = positive, goal.node_price, tree.size
-        self._width, self._polishes = math.ceil(_WIDTH * effort), math.ceil(_POLISHES * effort)
-        self._most_polishes = 3 * self._polishes
+        self._width, self._grows = math.ceil(_WIDTH * effort), goal.is_data
+        self._polishes = math.ceil(effort * (_POLISHES_ON_DATA if goal.is_data else _POLISHES))
+        self._most_polishes = 2 * self._polishes
         self.to_fit = list(starts(tree, vocabulary, positive, goal, id_))
         self.best: dict[int, Candidate] = {}
         self.current: Candidate | None = None
         self.is_polishing = False
         self._hopeless_loss = math.inf
-        self._polished: dict[bytes, float] = {}
+        self._polished: set[bytes] = set()
         self._tried: set[bytes] = set()
 
     def front(self) -> list[Candidate]:
@@ -129,11 +121,13 @@ class Search:
         return np.where(rise > 0, rise / saved, rise * saved)
 
     def _to_polish(self) -> Candidate | None:
+        """Every other turn goes to a short formula, from which a law may be a few nodes away."""
         if len(self._polished) >= min(self._polishes, self._most_polishes):
             return None
-        for each in sorted(self.front(), key=self._length):
+        price = self._price * (_SHORT_PRICE if self._grows and len(self._polished) % 2 else 1)
+        for each in sorted(self.front(), key=lambda each: math.log(each.loss) + price * each.size):
             if (form := _form_of(each.nodes.tobytes())) not in self._polished:
-                self._polished[form] = each.loss
+                self._polished.add(form)
                 return each
         return None
 
@@ -161,11 +155,18 @@ class Search:
             yield from ([at] for at in islice(_spread(order, found.node, 2), 2 * self._width))
             return
         order = self._costs(found.loss, found.saved).argsort(kind="stable")
-        best = list(islice(_spread(order, found.node, 1), 4 * self._width))
-        yield from ([at] for at in best[: self._width])
+        assert self.current is not None
+        hurries = self.current.loss > self._hopeless_loss
+        width = 2 if hurries else self._width
+        best = list(islice(_spread(order, found.node, 1), 4 * width))
+        yield from ([at] for at in best[:width])
         for share in (0.25, 0.5, 0.75):
             bold = order[found.saved[order] >= share * len(parts)]
-            if len(bold) and bold[0] not in best[: self._width]:
+            if (
+                len(bold)
+                and bold[0] not in best[:width]
+                and (hurries or found.loss[bold[0]] < _TOO_BOLD * self._hopeless_loss)
+            ):
                 yield [bold[0]]
         separate: list[int] = []
         for at in best:
@@ -206,77 +207,3 @@ def _spread(order: Ints, nodes: Ints, each: int) -> Iterator[int]:
 
 def _are_apart(parts: list[Expression], one: int, other: int) -> bool:
     return bool(abs(one - other) >= parts[max(one, other)].size)
-
-
-def run(goal: Goal, check: RangeCheck, searches: Sequence[Search], like: Batch) -> Work[None]:
-    """All go step by step together, so that the kernels get whole batches."""
-    banks = [expression for search in searches for expression in search.bank]
-    bank = yield from goal.backend.formulas.outputs(
-        goal.targets.rows, batch_of(banks, [0] * len(banks), like)
-    )
-    bank_starts = dict(
-        zip(searches, offsets_of(np.array([len(each.bank) for each in searches])), strict=False)
-    )
-    while True:
-        fitted = yield from _fitted(goal, check, searches, like)
-        for search, own in zip(searches, fitted, strict=True):
-            search.move_on(own)
-        searches = [search for search in searches if search.current]
-        if not searches:
-            return
-        yield from _propose(goal, searches, like, bank, [bank_starts[each] for each in searches])
-
-
-def _fitted(
-    goal: Goal, check: RangeCheck, searches: Sequence[Search], like: Batch
-) -> Work[list[list[Candidate]]]:
-    by_id: dict[int, list[Candidate]] = {search.id: [] for search in searches}
-    if ids := [search.id for search in searches for _ in search.to_fit]:
-        batch = batch_of([tree for search in searches for tree in search.to_fit], ids, like)
-        fitted = yield from goal.fit(problem_of(batch), _FIT_STEPS, _FIT_GAIN)
-        is_safe = yield from check.passes(fitted.batch)
-        losses, ends = (fitted.loss + goal.slack[batch.ids]).tolist(), batch.offsets.tolist()
-        for at, id_ in enumerate(ids):
-            if losses[at] < math.inf:
-                nodes = fitted.batch.nodes[ends[at] : ends[at + 1]]
-                by_id[id_].append(Candidate(nodes, losses[at], bool(is_safe[at])))
-    return list(by_id.values())
-
-
-def _propose(
-    goal: Goal, searches: Sequence[Search], like: Batch, bank: Outputs, bank_starts: list[int]
-) -> Work[None]:
-    steps, rows = goal.backend.fitting, goal.targets.rows
-    trees = like.holding([search.current.nodes for search in searches if search.current])
-    problem = problem_of(
-        trees.with_trees(trees.nodes, trees.offsets, np.array([s.id for s in searches]))
-    )
-    columns, everyone = min(MOST_FREE, int(problem.counts.max()) + 1), np.arange(len(searches))
-    prepared = steps.prepare(goal.targets, problem, True)
-    grams = yield from steps.gram(rows, prepared, everyone, problem.constants(columns))
-
-    neighbourhoods, pairs = [], []
-    for at, search in enumerate(searches):
-        own = problem if len(searches) == 1 else problem.take(everyone[at : at + 1])
-        neighbourhoods.append(
-            Neighbourhood(own, search.vocabulary, search.bank_sizes, search.is_polishing)
-        )
-        nodes, sources = neighbourhoods[-1].pairs()
-        sources += np.where(sources < 0, -bank_starts[at], trees.offsets[at])
-        pairs.append(np.array([np.full_like(nodes, at), nodes + trees.offsets[at], sources]))
-    products = yield from steps.stand_ins(
-        rows, prepared, np.hstack(pairs), bank, columns + 2 + LEADING_VECTORS
-    )
-
-    ends = offsets_of(np.array([each.shape[1] for each in pairs]))
-    # Under the other losses, the squares of the residuals change twice as fast as the loss.
-    rate = 1.0 if goal.targets.loss == "squared" else 0.5
-    for at, (search, gram) in enumerate(zip(searches, grams, strict=True)):
-        search.to_fit, slack = [], goal.slack[search.id]
-        if ends[at] < ends[at + 1]:
-            found = neighbourhoods[at].estimates(
-                gram, products[ends[at] : ends[at + 1]], slack, goal.node_price
-            )
-            found.loss[:] = np.fmax(gram[0, 0] + rate * (found.loss - gram[1, 1]), 0) + slack
-            search.propose(found)
-        yield 0

@@ -6,7 +6,7 @@ import numpy as np
 
 from permprune_core.arrays import Bools
 from permprune_core.engine import prune_group
-from permprune_core.formulas.refine.candidates import Explorer, fits_for
+from permprune_core.formulas.refine.candidates import Explorer, efforts_by_fit
 from permprune_core.formulas.refine.expressions import Expression, nodes_of, subtrees
 from permprune_core.formulas.refine.front import Entry, Front, front_of
 from permprune_core.formulas.refine.poles import RangeCheck, points_within
@@ -32,9 +32,11 @@ def fronts(task: Task, group: Group, meter: Meter) -> Work[list[Front]]:
     reference = _either(submitted.lengths > _LARGEST_CHECKED, pruned, submitted)
     reference = _either(reference.lengths > _LARGEST_CHECKED, _stubs(pruned), reference)
     close_check = yield from _range_check(task, reference, pruned, _POINTS_AT_THE_END)
-    if not close_check.pruning_is_safe.all():
+    checked = _either(pruned.lengths > _LARGEST_CHECKED, reference, pruned)
+    is_safe = yield from replace(close_check, targets=None).passes(checked)
+    if not is_safe.all():
         exact = yield from _pruned(task, group, "identical", meter)
-        pruned = _either(close_check.pruning_is_safe, pruned, exact)
+        pruned = _either(is_safe, pruned, exact)
 
     trial = yield from Trial.of(task, submitted)
     judge = trial.judge
@@ -55,19 +57,19 @@ def fronts(task: Task, group: Group, meter: Meter) -> Work[list[Front]]:
         for id_, tree in (trees | smaller).items()
         if tree.size <= LARGEST_SEARCHED and np.isfinite(judge.baseline.mean_loss[id_])
     }
-    for fit in fits_for(task) if trees else ():
-        check = yield from _range_check(task, reference, bases, _POINTS_IN_A_SEARCH)
+    check = yield from _range_check(task, reference, bases, _POINTS_IN_A_SEARCH)
+    for fit, effort in efforts_by_fit(task).items() if trees else ():
         found = yield from Explorer(task, submitted, bases, trees, vocabularies, check).candidates(
-            fit
+            fit, effort
         )
-        found = found.select((yield from close_check.passes(found, _expected_outputs(task))))
+        found = found.select((yield from close_check.passes(found, closely=True)))
         if fit == "data":
             trial = yield from Trial.of(task, submitted, fitted_to_data=True)
         new: list[Entry] = yield from trial.entries(found)
         for id_, entry in zip(found.ids.tolist(), new, strict=True):
             entries[id_].append(entry)
     meter.tests += sum(map(len, entries))
-    return [front_of(task, own) for own in entries]
+    return [front_of(task, *each) for each in zip(entries, judge.baseline.mean_loss, strict=True)]
 
 
 def _pruned(task: Task, group: Group, rule: Rule, meter: Meter) -> Work[Batch]:
@@ -90,7 +92,7 @@ def _stubs(batch: Batch) -> Batch:
 def _range_check(task: Task, reference: Batch, pruned: Batch, count: int) -> Work[RangeCheck]:
     points = points_within(task.limits, count, task.options.seed)
     pruned = _either(pruned.lengths > _LARGEST_CHECKED, reference, pruned)
-    return RangeCheck.of(task.backend, points, reference, pruned)
+    return RangeCheck.of(task.backend, points, reference, pruned, _expected_outputs(task))
 
 
 def _read(

@@ -1,6 +1,5 @@
 """What every tree of one request is refined with."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,7 +17,7 @@ from permprune_core.table import Table
 from permprune_core.tree import Batch
 from permprune_core.work import Work
 
-_GAPS_BEYOND = float(os.environ.get("GB", 4))  # of the mean gap between rows
+_GAPS_BEYOND = 4  # of the mean gap between rows
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from permprune_core.formulas.refine.terms import (
 )
 from permprune_core.formulas.refine.vocabulary import UnwritableError, Vocabulary
 
-_DEEPEST_FACTORING = 8  # brackets within brackets, which bounds the only recursion here
+_DEEPEST_FACTORING = 24  # brackets within brackets, which bounds the only recursion here
 _MOST_TERMS_FACTORED = 64
 _GROUPS_TRIED = 3
 _LONGEST_REPEAT = 12  # factors, in a power that has to be written as a product

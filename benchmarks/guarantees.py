@@ -1,0 +1,93 @@
+"""Simulations of what `refine` claims: the error rate of `strict`, and the standard errors."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from benchmarks.corpus import notation_for
+from benchmarks.laws import predictions
+from permprune_core.arrays import Floats
+from permprune_core.backend import Backend
+from permprune_core.formulas.refine.pipeline import refine
+from permprune_core.formulas.refine.settings import Settings
+from permprune_core.options import Loss, Options
+from permprune_core.pipeline import Job
+from permprune_core.results import Result
+from permprune_core.table import Table
+from permprune_core.work import finish
+
+NAMES = ("u", "v")
+Rng = np.random.Generator
+_EXTRA_LOSS = 0.055  # of dropping the small term, which is just past the default margin
+
+# The small term's shape, with a variance of 1 for v uniform in [0, 1], and the noise.
+_CASES: dict[str, tuple[str, Callable[[Rng, int], Floats]]] = {
+    "Normal noise": ("3.4641 * (v - 0.5)", lambda rng, n: rng.normal(size=n)),
+    "Heavy-tailed noise (t with 3 degrees)": (
+        "3.4641 * (v - 0.5)",
+        lambda rng, n: rng.standard_t(3, n) / 3**0.5,
+    ),
+    "A term that acts on 1% of the rows": ("10.05 * (v > 0.99)", lambda rng, n: rng.normal(size=n)),
+}
+
+
+def _refined(
+    backend: Backend, tree: str, rows: list[Table], loss: Loss, settings: Settings
+) -> Result:
+    validation, training = rows
+    job = Job(notation_for("infix", validation), [tree], validation, loss)
+    return finish(refine(backend, job, training, Options(), settings)).results[0]
+
+
+def _rows(truth: str, count: int, rng: Rng, labelled: Callable[[Floats], Floats]) -> Table:
+    X = rng.uniform(0, 1, (count, len(NAMES)))
+    return Table(X, labelled(predictions("infix", truth, Table(X, names=NAMES))), names=NAMES)
+
+
+def false_choices(backend: Backend, case: str, rows: int, strict: bool, runs: int) -> float:
+    """The submitted tree is the truth, so a choice's true loss is the noise's plus their distance."""
+    (term, noise), rng = _CASES[case], np.random.default_rng(0)
+    truth = f"5 * u + 2 + {_EXTRA_LOSS**0.5} * {term}"
+    many, false = _rows(truth, 20_000, rng, lambda y: y), 0
+    for _ in range(runs):
+        sets = [_rows(truth, n, rng, lambda y: y + noise(rng, len(y))) for n in (rows, 100)]
+        chosen = _refined(backend, truth, sets, "squared", Settings(strict=strict))["tree"]
+        false += np.mean(np.square(predictions("infix", chosen, many) - many.y)) > Options.margin
+    return false / runs
+
+
+def coverage(backend: Backend, loss: Loss, runs: int) -> tuple[float, int]:
+    """The share of true constants within two errors, among so many from fits of the right form."""
+    rng, covered = np.random.default_rng(1), []
+    noisy: dict[Loss, Callable[[Floats], Floats]] = {
+        "squared": lambda y: y + rng.normal(0, 0.2, len(y)),
+        "absolute": lambda y: y + rng.laplace(0, 0.2, len(y)),
+        "log": lambda y: 1.0 * (y + rng.logistic(size=len(y)) > 0),
+    }
+    for _ in range(runs):
+        true = [rng.uniform(3, 6), rng.uniform(3, 6), rng.uniform(1.5, 3)]
+        form = "{} * u - {} * v" if loss == "log" else "{} * u - {} * exp({} * v)"
+        true = true[: form.count("{}")]
+        sets = [_rows(form.format(*true), 300, rng, noisy[loss]) for _ in range(2)]
+        result = _refined(backend, form.format(*np.multiply(true, 1.2)), sets, loss, Settings())
+        values = [each["value"] for each in result["constants"]]
+        spelt = [repr(value).removesuffix(".0") for value in values]
+        if len(values) == len(true) and result["tree"] == form.format(*spelt):
+            errors = [each["standard_error"] for each in result["constants"]]
+            covered += list(np.abs(np.subtract(values, true)) <= 2 * np.array(errors))
+    return float(np.mean(covered)), len(covered)
+
+
+def report(backend: Backend, runs: int = 400) -> None:
+    print(f"\n### How often a tree past the margin is chosen, in {runs} runs\n")
+    print("| Case | Validation rows | `strict` | Default |\n|---|---|---|---|")
+    for case in _CASES:
+        for rows in (50, 500):
+            rates = (false_choices(backend, case, rows, strict, runs) for strict in (True, False))
+            print(
+                f"| {case} | {rows} | {' | '.join(f'{rate:.1%}' for rate in rates)} |", flush=True
+            )
+    print("\n| Loss | Constants | Within two standard errors |\n|---|---|---|")
+    for loss in ("squared", "absolute", "log"):
+        share, count = coverage(backend, loss, runs)
+        print(f"| {loss} | {count} | {share:.1%} |", flush=True)
