@@ -22,6 +22,7 @@ from permprune_core.tree import NUMBER, Batch
 from permprune_core.work import Work
 
 ROWS_TO_FIT_AND_TEST = 40
+_LARGEST_UNPRUNED = 64  # nodes
 _PROBE_STRIDE = 2  # the model is matched on every so many probes
 _WORTH_A_PLACE = 0.99  # a larger formula joins the front if it has this share of the loss, or less
 
@@ -66,6 +67,7 @@ class Explorer:
             if effort and tree.head.type == NUMBER:  # a truth value has no derivative
                 own = (id_, tree, self.vocabularies[id_], task.positive_columns)
                 searches.append(search.Search(*own, goal, effort))
+                searches[-1].to_fit += self._unpruned(id_) if fit == "data" else []
                 yield 0
         if searches:
             yield from lockstep.run(goal, self.check, searches, self.bases)
@@ -77,6 +79,13 @@ class Explorer:
         ids = np.repeat(list(found), [len(own) for own in found.values()])
         batch = self.bases.holding([nodes for own in found.values() for nodes in own], ids)
         return (yield from self._rounded(whole, batch))
+
+    def _unpruned(self, id_: int) -> list[Expression]:
+        """If its constants were far off, pruning has dropped terms that a refit would keep."""
+        if not self.bases.lengths[id_] < self.submitted.lengths[id_] <= _LARGEST_UNPRUNED:
+            return []
+        algebra = Algebra(self.vocabularies[id_], self.task.positive_columns)
+        return [algebra.simplified(expression_of(self.submitted.tree_at(id_).nodes))]
 
     def _goal(self, fit: Fit, table: Table) -> Work[Goal]:
         task = self.task
