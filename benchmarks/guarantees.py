@@ -31,7 +31,7 @@ _CASES: dict[str, tuple[str, Callable[[Rng, int], Floats]]] = {
 }
 
 
-def _refined(
+def refined(
     backend: Backend, tree: str, rows: list[Table], loss: Loss, settings: Settings
 ) -> Result:
     validation, training = rows
@@ -45,14 +45,15 @@ def _rows(truth: str, count: int, rng: Rng, labelled: Callable[[Floats], Floats]
 
 
 def false_choices(backend: Backend, case: str, rows: int, strict: bool, runs: int) -> float:
-    """The submitted tree is the truth, so a choice's true loss is the noise's plus their distance."""
+    """The submitted tree is the truth, so a choice's true loss is 1 plus their distance."""
     (term, noise), rng = _CASES[case], np.random.default_rng(0)
     truth = f"5 * u + 2 + {_EXTRA_LOSS**0.5} * {term}"
     many, false = _rows(truth, 20_000, rng, lambda y: y), 0
     for _ in range(runs):
         sets = [_rows(truth, n, rng, lambda y: y + noise(rng, len(y))) for n in (rows, 100)]
-        chosen = _refined(backend, truth, sets, "squared", Settings(strict=strict))["tree"]
-        false += np.mean(np.square(predictions("infix", chosen, many) - many.y)) > Options.margin
+        chosen = refined(backend, truth, sets, "squared", Settings(strict=strict))["tree"]
+        gaps = predictions("infix", chosen, many) - np.asarray(many.y)
+        false += bool(np.mean(np.square(gaps)) > Options.margin)
     return false / runs
 
 
@@ -62,19 +63,24 @@ def coverage(backend: Backend, loss: Loss, runs: int) -> tuple[float, int]:
     noisy: dict[Loss, Callable[[Floats], Floats]] = {
         "squared": lambda y: y + rng.normal(0, 0.2, len(y)),
         "absolute": lambda y: y + rng.laplace(0, 0.2, len(y)),
-        "log": lambda y: 1.0 * (y + rng.logistic(size=len(y)) > 0),
+        "log": lambda y: np.where(y + rng.logistic(size=len(y)) > 0, 1.0, 0.0),
     }
     for _ in range(runs):
-        true = [rng.uniform(3, 6), rng.uniform(3, 6), rng.uniform(1.5, 3)]
         form = "{} * u - {} * v" if loss == "log" else "{} * u - {} * exp({} * v)"
-        true = true[: form.count("{}")]
+        true = rng.uniform((7, 3, 1.5), (12, 6, 2.5))[: form.count("{}")]  # the largest first
         sets = [_rows(form.format(*true), 300, rng, noisy[loss]) for _ in range(2)]
-        result = _refined(backend, form.format(*np.multiply(true, 1.2)), sets, loss, Settings())
-        values = [each["value"] for each in result["constants"]]
-        spelt = [repr(value).removesuffix(".0") for value in values]
-        if len(values) == len(true) and result["tree"] == form.format(*spelt):
-            errors = [each["standard_error"] for each in result["constants"]]
-            covered += list(np.abs(np.subtract(values, true)) <= 2 * np.array(errors))
+        result = refined(backend, form.format(*1.2 * true), sets, loss, Settings())
+        found = sorted(
+            ((abs(c["value"]), c["standard_error"]) for c in result["constants"]), reverse=True
+        )
+        if len(found) == len(true):
+            values, errors = np.transpose(found)
+            readings = (
+                predictions("infix", text, sets[0])
+                for text in (result["tree"], form.format(*values))
+            )
+            if np.allclose(next(readings), next(readings)):  # the form is the true one
+                covered += list(np.abs(values - true) <= 2 * errors)
     return float(np.mean(covered)), len(covered)
 
 

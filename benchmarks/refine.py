@@ -53,11 +53,12 @@ def _own_figures(backend: Backend, folder: Path) -> None:
     )
     for name, models, loss in sets(backend, folder):
         found = outcome(backend, models, loss, Settings())
+        time = f"{1000 * found.seconds:.0f} ms"
         cells = " | ".join(
             map(_cell, (_pruned(backend, models, loss), found.chosen, found.suggested))
         )
         print(
-            f"| {name} | {len(models)} | {cells} | {found.digits:g} | {1000 * found.seconds:.0f} ms |",
+            f"| {name} | {len(models)} | {cells} | {found.digits:g} | {time} |",
             flush=True,
         )
 

@@ -4,8 +4,13 @@ import numpy as np
 
 from benchmarks.corpus import notation_for
 from permprune_core import pipeline
+from permprune_core.formulas.refine import pipeline as refining
+from permprune_core.formulas.refine.fitting import problem_of
+from permprune_core.formulas.refine.goals import load_targets
+from permprune_core.formulas.refine.settings import Settings
 from permprune_core.options import Options
 from permprune_core.table import Table
+from permprune_core.tree import Batch
 from permprune_core.work import finish
 from permprune_cpu import numpy_backend
 
@@ -45,3 +50,30 @@ def leaf_counts(backend, trees, rows, dialect, **fields):
     job = pipeline.Job(notation_for(dialect, rows), trees, rows, **fields)
     results = finish(pipeline.evaluate(backend, job, leaf_counts=True))
     return [result["leaf_counts"] for result in results]
+
+
+def refine(
+    backend, trees, rows, dialect="infix", training=None, loss=None, options=None, **settings
+):
+    job = pipeline.Job(notation_for(dialect, rows), trees, rows, loss)
+    work = refining.refine(backend, job, training, options or Options(), Settings(**settings))
+    return finish(work).results
+
+
+def linearised(backend, trees, rows, loss="squared", dialect="infix"):
+    """The trees' inner products and vectors, and the products of some stand-ins for their roots."""
+    notation = notation_for(dialect, rows)
+    batch = Batch.pack([notation.read(tree).nodes for tree in trees])
+    problem = problem_of(batch.with_trees(batch.nodes, batch.offsets, 0 * batch.ids))
+    given = (rows.y[None], rows.unit_weights()[None], np.array([0.01]))
+    targets, steps = load_targets(backend, rows.X, loss, *given), backend.fitting
+    prepared, columns = steps.prepare(targets, problem, True), problem.counts.max() + 1
+    gram = finish(steps.gram(targets.rows, prepared, batch.ids, problem.constants(columns)))
+    evaluation = finish(backend.formulas.evaluate(targets.rows, batch, None))
+    sources = np.append(batch.offsets[:-1], -1 - batch.ids)
+    pairs = np.array([np.tile(batch.ids, 2), np.tile(batch.roots, 2), sources])
+    products = finish(
+        steps.stand_ins(targets.rows, prepared, pairs, evaluation.outputs, columns + 4)
+    )
+    values = finish(backend.formulas.node_values(evaluation, batch.roots))
+    return gram, steps.vectors(targets.rows, prepared), products, values

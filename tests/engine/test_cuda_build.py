@@ -17,7 +17,7 @@ from benchmarks.workloads import chain_of_terms, cubic_rows, different_trees
 from permprune_gpu import cuda_backend
 from permprune_gpu.cuda import COMPILER_OPTIONS, CudaDevice, cuda_source
 from permprune_gpu.source import kernel_parameters
-from tests.engine.calls import NUMPY, compare, evaluate, leaf_counts, prune, table
+from tests.engine.calls import NUMPY, compare, evaluate, leaf_counts, linearised, prune, table
 from tests.engine.emulator.stand_in import StandInCuPy
 from tests.engine.test_decision_trees import leaf, tree_of
 
@@ -132,6 +132,7 @@ def small_jobs(backend):
         results.append(prune(backend, ["2 * x + 0.1 * z"], rows, rule=rule, permutations=100))
     chain, its_rows = chain_of_terms(69, 20)
     results.append(prune(backend, [chain], its_rows))
+    results += [each.tolist() for each in linearised(backend, [formula, "x / 3"], rows)]
     ties = rng.integers(-2, 3, (2, 9)), rng.integers(-2, 3, (1, 1100))
     results += [compare(backend, 0 * d[0], d, permutations=256 * len(d)).tolist() for d in ties]
 

@@ -165,3 +165,17 @@ def test_64_clients_get_the_answer_given_alone_or_a_429():
     with service(queue_size=24) as server:
         outcomes = soak(server, 8, lambda: server.metric("requests_total", status="429")).outcomes
     assert outcomes.keys() == {"same", "busy"}
+
+
+def test_refining_takes_turns_and_stops_when_its_client_goes():
+    table = cubic_rows(200)
+    data = {"columns": ["x"], "X": table.X.tolist(), "y": table.y.tolist()}
+    content = json.dumps({"dialect": "infix", "trees": different_trees(3000), "data": data})
+    with service(max_work=10**15) as server:
+        with closing(HTTPConnection("127.0.0.1", server.http.base_url.port)) as client:
+            client.request("POST", "/refine", content, server.http.headers)
+            wait_until(lambda: server.metric("queue_depth") == 1)
+            assert server.http.post("/refine", content=body()).status_code == 200
+            assert server.metric("queue_depth") == 1
+        wait_until(lambda: server.metric("computing_seconds_count") == 2)
+        assert server.metric("trees_total") == 1 and server.metric("worker_restarts_total") == 0

@@ -179,3 +179,9 @@ def test_the_work_limit_counts_depth_unless_the_path_is_affine():
     with service(max_work=10**10) as server:
         assert server.http.post("/prune", content=body([straight], 20)).status_code == 200
         assert_refused(server.http.post("/prune", content=body([bent], 20)), "work")
+
+
+def test_refining_counts_its_effort_and_its_training_rows(usual, small):
+    assert usual.http.post("/refine", content=body([chain(20)], effort=100)).status_code == 200
+    assert_refused(usual.http.post("/refine", content=body([chain(20)] * 500, effort=100)), "work")
+    assert_refused(small.http.post("/refine", content=body(training=holdout(401))), "rows")

@@ -144,7 +144,7 @@ class Neighbourhood:
             sides += np.where(form == Form.ADDED.value, 0, along[:, :1])
             error = self._after_refitting(gram, sides, error)
         kept = np.isfinite(shortlist.loss)
-        return Replacements(*(each[kept] for each in shortlist._replace(loss=error)))
+        return Replacements._make(each[kept] for each in shortlist._replace(loss=error))
 
     @cached_property
     def _remaining(self) -> Bools:

@@ -75,6 +75,7 @@ class Trial:
         The usual guard would let it be, if luck on a few rows has lowered its loss by much.
         """
         task, rows = self.task, len(self.task.validation)
+        assert task.validation.y is not None
         X, power = (
             np.vstack([task.validation.X, self.probes.X]),
             2 if task.options.loss == "squared" else 1,

@@ -85,8 +85,7 @@ def _gathered(factors: tuple[Factor, ...]) -> tuple[Factor, ...]:
 
 
 def _product(factors: tuple[Factor, ...]) -> Factor:
-    if len(factors) > 1 and factors[0].pieces == "1":
-        factors = factors[1:]
+    factors = tuple(each for each in factors if each.pieces != "1")
     if len(factors) <= 1 and all(each.power == 1 for each in factors):
         return factors[0] if factors else Factor("1", is_number=True)
     pieces: list[Pieces] = []
