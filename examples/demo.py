@@ -1,4 +1,4 @@
-"""Prunes real gplearn and DEAP models of log(x + 1) + log(x^2 + 1) through a local server."""
+"""Prunes real gplearn and DEAP models, and refines real Operon ones, through a local server."""
 
 import csv
 import socket
@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import Literal
 
 import httpx
 
@@ -45,33 +46,55 @@ def _answers(url: str) -> bool:
 
 
 def rows(name: str) -> tuple[list[list[float]], list[float]]:
+    """The target is the last column."""
     with (HERE / name).open(newline="") as file:
-        cells = list(csv.DictReader(file))
-    return [[float(row["x"])] for row in cells], [float(row["y"]) for row in cells]
+        _, *lines = csv.reader(file)
+    cells = [[float(cell) for cell in line] for line in lines]
+    return [row[:-1] for row in cells], [row[-1] for row in cells]
 
 
-def show(tree: str, result: permprune.PruneResult) -> None:
-    assert result.holdout is not None, result.error
-    tested = sum(edit.p is not None for edit in result.edits)
+def show_sizes(tree: str, result: permprune.PruneResult | permprune.RefineResult) -> None:
     print(f"\n  before ({result.nodes_before} nodes): {tree[:150]}{'...' * (len(tree) > 150)}")
     print(f"  after  ({result.nodes_after} nodes): {result.tree}")
-    print(
-        f"  {len(result.edits) - tested} identical and {tested} tested edits; loss on unseen rows "
-        f"{result.holdout.loss_before:.3g} -> {result.holdout.loss_after:.3g}"
+
+
+def prune(client: permprune.Client, dialect: Literal["gplearn", "deap"]) -> None:
+    print(f"\n{dialect} models of log(x + 1) + log(x^2 + 1), through POST /prune:")
+    (X, y), holdout = rows("validation.csv"), rows("holdout.csv")
+    trees = (HERE / f"{dialect}.txt").read_text().splitlines()
+    results = client.prune(trees, X, y, dialect=dialect, columns=["x"], holdout=holdout)
+    for tree, result in zip(trees, results, strict=True):
+        assert result.holdout is not None, result.error
+        show_sizes(tree, result)
+        tested = sum(edit.p is not None for edit in result.edits)
+        print(
+            f"  {len(result.edits) - tested} identical and {tested} tested edits; loss on unseen "
+            f"rows {result.holdout.loss_before:.3g} -> {result.holdout.loss_after:.3g}"
+        )
+
+
+def refine(client: permprune.Client) -> None:
+    print("\nOperon models of Coulomb's law, 8.99 * q1 * q2 / r^2, through POST /refine:")
+    (X, y), training = rows("coulomb/validation.csv"), rows("coulomb/training.csv")
+    trees = (HERE / "coulomb/operon.txt").read_text().splitlines()
+    results = client.refine(
+        trees, X, y, dialect="operon", columns=["q1", "q2", "r"], training=training
     )
+    for tree, result in zip(trees, results, strict=True):
+        assert result.suggested is not None, result.error
+        show_sizes(tree, result)
+        suggested = result.front[result.suggested]
+        if suggested.tree != result.tree:
+            print(f"  suggested, but not proven on these rows: {suggested.tree}")
 
 
 def main() -> None:
-    (X, y), holdout = rows("validation.csv"), rows("holdout.csv")
     with local_server() as url, permprune.Client(url) as client:
         info = httpx.get(f"{url}/info", trust_env=False).json()
         print("Back end: {backend} ({device}), because {backend_reason}.".format(**info))
-        for dialect in ("gplearn", "deap"):
-            trees = (HERE / f"{dialect}.txt").read_text().splitlines()
-            results = client.prune(trees, X, y, dialect=dialect, columns=["x"], holdout=holdout)
-            print(f"\n{dialect}, through POST {url}/prune:")
-            for tree, result in zip(trees, results, strict=True):
-                show(tree, result)
+        prune(client, "gplearn")
+        prune(client, "deap")
+        refine(client)
         print()
 
 
