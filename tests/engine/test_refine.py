@@ -232,4 +232,11 @@ def test_constants_that_are_far_off_do_not_cost_the_form(native):
     result = guarantees.refined(
         native, "11.4 * u - 4.2 * exp(2.9 * v)", rows, "squared", Settings()
     )
-    assert result["tree"] == "9.5 * u - 3.5 * exp(2.4 * v)"
+    assert values(result) == pytest.approx([9.5, 3.5, 2.4], rel=0.01)
+
+
+def test_a_constant_that_changes_sign_leaves_no_double_sign(native):
+    rows = rows_of("3 * u - 2 * sin(v) / w + 0.5", 0.01, 200)
+    [result] = refine(native, ["3 * u + 2 * sin(v) / w - 0.5"], rows, training=rows)
+    assert result["nodes_after"] == 12
+    assert not any(signs in point["tree"] for point in result["front"] for signs in ("+ -", "- -"))

@@ -14,6 +14,7 @@ from permprune_core.formulas.refine.goals import Goal, data_goal, model_goal, sa
 from permprune_core.formulas.refine.poles import RangeCheck
 from permprune_core.formulas.refine.rounding import rounded
 from permprune_core.formulas.refine.settings import FITTED_ROWS, SEARCH_ROWS, Fit
+from permprune_core.formulas.refine.signs import without_double_signs
 from permprune_core.formulas.refine.task import Task
 from permprune_core.formulas.refine.vocabulary import Vocabulary
 from permprune_core.group import ROWS_FOR_TESTED_EDITS
@@ -78,7 +79,12 @@ class Explorer:
             )
         ids = np.repeat(list(found), [len(own) for own in found.values()])
         batch = self.bases.holding([nodes for own in found.values() for nodes in own], ids)
-        return (yield from self._rounded(whole, batch))
+        batch = yield from self._rounded(whole, batch)
+        tidied = [
+            without_double_signs(batch.tree_at(at).nodes, self.vocabularies[id_])
+            for at, id_ in enumerate(batch.ids.tolist())
+        ]
+        return batch.holding(tidied, batch.ids)
 
     def _unpruned(self, id_: int) -> list[Expression]:
         """If its constants were far off, pruning has dropped terms that a refit would keep."""
