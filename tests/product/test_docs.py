@@ -29,7 +29,10 @@ def blocks(name, language):
     return re.findall(rf"```{language}\n(.*?)```", page(name), re.DOTALL)
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/recipes.md", "docs/gp.md", "docs/gpdt.md"])
+PAGES = [path.relative_to(ROOT).as_posix() for path in sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.mark.parametrize("name", [name for name in ["README.md", *PAGES] if blocks(name, "python")])
 def test_python_examples(name):
     runnable = [
         code for code in blocks(name, "python") if "pyoperon" not in code or find_spec("pyoperon")
