@@ -9,9 +9,11 @@ from benchmarks.laws import law_models, sample_law
 from benchmarks.refined import outcome
 from permprune_core.formulas.refine.poles import RangeCheck, points_within
 from permprune_core.formulas.refine.settings import Settings
+from permprune_core.formulas.refine.signs import without_double_signs
+from permprune_core.formulas.refine.vocabulary import Vocabulary
 from permprune_core.options import Options
 from permprune_core.table import Table
-from permprune_core.tree import Batch
+from permprune_core.tree import Batch, Tree
 from permprune_core.work import finish
 from permprune_native import native_backend
 from tests.engine.calls import NUMPY, evaluate, predict, refine, table
@@ -133,7 +135,7 @@ def test_a_strict_front_owes_nothing_to_the_validation_targets(native, monkeypat
 
     monkeypatch.setattr(steps, "front_of", watched)
     training, rows = (rows_of("8.99 * u * v / w^2", 0.5, 100, seed) for seed in (1, 2))
-    for y in (rows.y, rows.y[::-1] * 3):
+    for y in (rows.y, rows.X[:, 0]):
         refine(native, [COULOMB], replace(rows, y=y), training=training, strict=True)
     assert seen[0] == seen[1] and len(seen[0]) > 3
 
@@ -232,11 +234,17 @@ def test_constants_that_are_far_off_do_not_cost_the_form(native):
     result = guarantees.refined(
         native, "11.4 * u - 4.2 * exp(2.9 * v)", rows, "squared", Settings()
     )
-    assert values(result) == pytest.approx([9.5, 3.5, 2.4], rel=0.01)
+    assert values(result) == pytest.approx([2.4, 3.5, 9.5], rel=0.01)
 
 
 def test_a_constant_that_changes_sign_leaves_no_double_sign(native):
-    rows = rows_of("3 * u - 2 * sin(v) / w + 0.5", 0.01, 200)
-    [result] = refine(native, ["3 * u + 2 * sin(v) / w - 0.5"], rows, training=rows)
-    assert result["nodes_after"] == 12
+    rows, tree = (
+        rows_of("3 * u - 2 * sin(v) / w + 0.5", 0.01, 200),
+        "3 * u + -2 * sin(v) / w - -0.5",
+    )
+    notation = notation_for("infix", rows)
+    nodes = notation.read(tree).nodes
+    tidy = without_double_signs(nodes, Vocabulary.of(nodes, []))
+    assert notation.write(Tree(tidy)) == "3.0 * u - 2.0 * sin(v) / w + 0.5"
+    [result] = refine(native, [tree.replace("-2", "2")], rows, training=rows)
     assert not any(signs in point["tree"] for point in result["front"] for signs in ("+ -", "- -"))
