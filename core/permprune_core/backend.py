@@ -28,8 +28,12 @@ Stored: TypeAlias = Any  # in the back end's memory, and opaque to the rules
 LANES = 32
 BLOCK_ROWS = 1024
 
-SPREAD_TOLERANCE = 1e-9
-RELATIVE_TOLERANCE = 1e-14
+# Two outputs are identical within these shares of the spread and the magnitude of the outputs.
+SPREAD_TOLERANCE, RELATIVE_TOLERANCE = 1e-9, 1e-14
+# Those may be more than the model's errors. This share of its usual error is then the limit,
+ERROR_TOLERANCE = 1e-6
+# unless even these shares of the spread and the magnitude, which are mere rounding, are more.
+LEAST_SPREAD_TOLERANCE, EPSILON = 1e-12, 2.0**-52
 ALLOWANCE_CAP = 20.0  # times the median loss
 DRIFT_FACTOR = 4.0  # how much further an edit may move the output on the probes than on the rows
 LEAST_SHARE = 2.0**-52  # keeps the log loss of a pure leaf finite, as scikit-learn does

@@ -7,7 +7,10 @@ import numpy as np
 from permprune_core.arrays import Bools, Floats, Ints
 from permprune_core.backend import (
     ALLOWANCE_CAP,
+    EPSILON,
+    ERROR_TOLERANCE,
     LEAST_SHARE,
+    LEAST_SPREAD_TOLERANCE,
     RELATIVE_TOLERANCE,
     SPREAD_TOLERANCE,
     Baseline,
@@ -72,6 +75,21 @@ def matching(a: Floats, b: Floats) -> Bools:
     return (a == b) | (np.isnan(a) & np.isnan(b))
 
 
+def _tolerances(outputs: Floats, on_rows: Floats, losses: Floats, loss: Metric) -> Floats:
+    """How far each output may move and still be identical."""
+    centre = finite_medians(on_rows)
+    spread = finite_medians(np.abs(on_rows - centre[:, None]))
+    at_centre = SPREAD_TOLERANCE * spread + RELATIVE_TOLERANCE * np.abs(centre)
+    if loss in ("squared", "absolute"):
+        error = np.sqrt(finite_medians(losses)) if loss == "squared" else finite_medians(losses)
+        rounding = LEAST_SPREAD_TOLERANCE * spread + EPSILON * np.abs(centre)
+        at_centre = np.fmin(at_centre, np.fmax(ERROR_TOLERANCE * error, rounding))
+    away = np.abs(outputs - centre[:, None])
+    tolerance = at_centre[:, None] + RELATIVE_TOLERANCE * np.where(np.isfinite(away), away, 0.0)
+    # Where errors are counted, an identical output also stays on its side of 0.
+    return np.fmin(tolerance, 0.5 * np.abs(outputs)) if loss == "zero-one" else tolerance
+
+
 class Submitted:
     """Each array has an entry for each submitted tree."""
 
@@ -81,9 +99,7 @@ class Submitted:
         self.outputs, self.loss = outputs, loss
         self.losses = loss_between(on_rows, data.target, loss)
 
-        spread = finite_medians(np.abs(on_rows - finite_medians(on_rows)[:, None]))
-        magnitude = np.where(np.isfinite(outputs), np.abs(outputs), 0.0)
-        self.tolerance = SPREAD_TOLERANCE * spread[:, None] + RELATIVE_TOLERANCE * magnitude
+        self.tolerance = _tolerances(outputs, on_rows, self.losses, loss)
 
         cap = ALLOWANCE_CAP * finite_medians(self.losses)[:, None] if loss == "squared" else np.inf
         self.allowance = options.margin * np.abs(np.minimum(self.losses, cap))

@@ -41,10 +41,11 @@ NEAREST = _record(distance=_REAL, source=_INT)
 SUGGESTION = _record(mean=_REAL, closest=_INT, parent=_INT, states=(np.uint8, len(Kind)))
 # An edit, or else the place of a tree's outputs.
 VARIANT = _record(id=_INT, place=_INT, node=_INT, source=_INT, value=_REAL)
-# The budget is the summed loss that a variant must stay below.
+# The tolerance is that at the median output. A variant's summed loss must stay below the budget.
 SUMMARY = _record(
     mean_loss=_REAL,
-    spread=_REAL,
+    centre=_REAL,
+    tolerance=_REAL,
     budget=_REAL,
     drift_slack=_REAL,
     finite_rows=_REAL,

@@ -122,9 +122,14 @@ class NaivePruner:
         self.all_rows = np.vstack([table.X, make_probes(table, options.seed).X])
         self.original = output(tree, self.all_rows)
         finite = self.original[: self.n][np.isfinite(self.original[: self.n])]
-        spread = np.median(np.abs(finite - np.median(finite))) if len(finite) else 0
-        self.tolerance = 1e-9 * spread + 1e-14 * np.nan_to_num(abs(self.original), posinf=0)
+        centre = np.median(finite) if len(finite) else 0
+        spread = np.median(np.abs(finite - centre)) if len(finite) else 0
         self.losses = self.loss(self.original[: self.n], self.y)
+        errors = abs(self.original[: self.n] - self.y)
+        error = np.median(errors[np.isfinite(errors)]) if len(finite) else 0
+        rounding = 1e-12 * spread + 2**-52 * abs(centre)
+        self.tolerance = min(1e-9 * spread + 1e-14 * abs(centre), max(1e-6 * error, rounding))
+        self.tolerance += 1e-14 * np.nan_to_num(abs(self.original - centre), posinf=0)
         cap = 20 * np.median(self.losses) if options.loss == "squared" else np.inf
         self.allowance = options.margin * np.minimum(self.losses, cap)
 

@@ -136,7 +136,8 @@ def test_a_strict_front_owes_nothing_to_the_validation_targets(native, monkeypat
     monkeypatch.setattr(steps, "front_of", watched)
     training, rows = (rows_of("8.99 * u * v / w^2", 0.5, 100, seed) for seed in (1, 2))
     for y in (rows.y, rows.X[:, 0]):
-        refine(native, [COULOMB], replace(rows, y=y), training=training, strict=True)
+        tree = "u * v + 3 * sin(w) + 0.001 * v"
+        refine(native, [tree], replace(rows, y=y), training=training, strict=True)
     assert seen[0] == seen[1] and len(seen[0]) > 3
 
 

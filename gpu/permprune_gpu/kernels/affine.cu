@@ -77,7 +77,7 @@ DEVICE int estimated_state(const Rows& rows, const Forest& forest, const Baselin
         }
         differs = differs || any([&](int lane) {
                       return fabs(shift[lane]) - error[lane] >
-                             2 * tolerance_of(summary.spread, original[lane]);
+                             2 * tolerance_of(baseline.loss, summary, original[lane]);
                   });
         add_weighted(least_spent, losses_of(baseline.loss, best, target), rows, row);
         if (differs && total(least_spent) > summary.budget) return STATE_HOPELESS;

@@ -8,8 +8,20 @@ struct Baseline {
     Summary* summaries;
 };
 
-DEVICE double tolerance_of(double spread, double original) {
-    return SPREAD_TOLERANCE * spread + RELATIVE_TOLERANCE * finite_or(fabs(original), 0.0);
+// Where errors are counted, an identical output also stays on its side of 0.
+DEVICE double tolerance_of(i64 loss, const Summary& summary, double original) {
+    const double tolerance =
+        summary.tolerance + RELATIVE_TOLERANCE * finite_or(fabs(original - summary.centre), 0.0);
+    const double to_the_side = 0.5 * fabs(original);
+    return choose((loss == LOSS_ZERO_ONE) & (to_the_side < tolerance), to_the_side, tolerance);
+}
+
+DEVICE double tolerance_at_centre(i64 loss, double centre, double spread, double median_loss) {
+    const double usual = SPREAD_TOLERANCE * spread + RELATIVE_TOLERANCE * fabs(centre);
+    if (loss != LOSS_SQUARED && loss != LOSS_ABSOLUTE) return usual;
+    const double error = loss == LOSS_SQUARED ? sqrt(median_loss) : median_loss;
+    const double rounding = LEAST_SPREAD_TOLERANCE * spread + EPSILON * fabs(centre);
+    return fmin(usual, fmax(ERROR_TOLERANCE * error, rounding));
 }
 
 DEVICE bool alike(double a, double b, double tolerance) {
@@ -105,7 +117,9 @@ KERNEL summarise(i64 group, Rows rows, Baseline baseline, double margin, const d
     };
     Summary summary;
     summary.mean_loss = loss / rows.count;
-    summary.spread = finite_median(sorted_deviations + group * rows.padded, rows.count);
+    summary.centre = finite_median(sorted + 2 * group * rows.padded, rows.count);
+    const double spread = finite_median(sorted_deviations + group * rows.padded, rows.count);
+    summary.tolerance = tolerance_at_centre(baseline.loss, summary.centre, spread, median);
     summary.budget = (loss + allowance) * (1 + 1e-9);  // beyond any doubt from rounding
     summary.drift_slack = drift_slack;
     summary.finite_rows = sum_of_rows(rows, count_finite);
@@ -117,8 +131,9 @@ KERNEL summarise(i64 group, Rows rows, Baseline baseline, double margin, const d
 DEVICE bool all_alike(View<double> output, View<double> current, const Baseline& baseline,
                       const Rows& rows, i64 id, i64 row) {
     View<double> original = view(baseline.outputs + id * rows.width + row);
-    const double spread = baseline.summaries[id].spread;
+    const Summary summary = baseline.summaries[id];
     return !any([&](int lane) {
-        return !alike(output[lane], current[lane], tolerance_of(spread, original[lane]));
+        return !alike(output[lane], current[lane],
+                      tolerance_of(baseline.loss, summary, original[lane]));
     });
 }

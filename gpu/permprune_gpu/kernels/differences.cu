@@ -81,7 +81,7 @@ KERNEL differences(i64 group, Rows rows, Forest forest, Baseline baseline, Tests
         output_of(rows, forest, tests, variant, row, output);
         if (tests.form != FORM_STANDARD) {  // the Rockett rules take this as no change
             EACH_LANE {
-                const double tolerance = tolerance_of(summary.spread, original[lane]);
+                const double tolerance = tolerance_of(baseline.loss, summary, original[lane]);
                 output[lane] = choose(alike(output[lane], original[lane], tolerance),
                                       original[lane], output[lane]);
             }
