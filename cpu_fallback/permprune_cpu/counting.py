@@ -8,7 +8,7 @@ from permprune_core.stats.flips import EXACT_BITS, NEGLIGIBLE_EXPONENT, Form, Te
 from permprune_core.work import Work
 from permprune_cpu.baseline import loss_between, matching
 from permprune_cpu.flips import flip_matrix
-from permprune_cpu.sums import quietly
+from permprune_cpu.sums import quietly, sums
 from permprune_cpu.variants import outputs_of
 
 _CELLS_PER_STAGE = 2**22  # of the flips, and of their product
@@ -22,10 +22,11 @@ def count(
     differences = _differences(baseline, outputs, variants.ids, plan.form)
     finite = np.asarray(np.isfinite(differences).all(axis=1))
     outcome = np.where(finite, Outcome.COUNTED, Outcome.NON_FINITE)
-    integers = _integers(np.where(finite[:, None], differences, 0.0))
+    differences[~finite] = 0.0
+    integers = _integers(differences, _least_scales(baseline, differences, variants.ids, plan))
 
     total, squares = integers.sum(axis=1), np.square(integers).sum(axis=1)
-    hopeless = plan.drops_hopeless & (total > plan.width + 1)  # beyond a tie with 0
+    hopeless = plan.drops_hopeless & (total > 2 * plan.width + 2)  # beyond a tie with 0
     if baseline.rows.probes:
         some = np.flatnonzero(finite & ~hopeless)
         guarded = yield from _guarded(baseline, variants[some], outputs[some])
@@ -72,10 +73,20 @@ def _guarded(baseline: Baseline, variants: Variants, outputs: Floats) -> Work[Bo
     return ~(np.isfinite(limit) & (on_probes <= limit))
 
 
-def _integers(differences: Floats) -> Floats:
+@quietly
+def _least_scales(baseline: Baseline, differences: Floats, ids: Ints, plan: TestPlan) -> Floats:
+    """With `max|d|` at least this, a unit is twice the mean rounding of the losses that differ."""
+    if plan.form is Form.POOLED:  # its cells are the losses themselves
+        return np.zeros(len(ids))
+    losses = np.abs(baseline.stored.losses[ids] * baseline.rows.stored.weight)
+    scales = 2 * sums(np.where(differences != 0, losses, 0.0)) / plan.width / plan.width
+    return np.where(np.isfinite(scales), scales, 0.0)
+
+
+def _integers(differences: Floats, least_scales: Floats) -> Floats:
     """Scale each test by the largest power of two with `max|d| * width <= 2**52`, and round."""
     # max|d| * width is built from its exponents, as the product itself could overflow.
-    fraction, exponent = np.frexp(np.abs(differences).max(axis=1))
+    fraction, exponent = np.frexp(np.maximum(np.abs(differences).max(axis=1), least_scales))
     fraction, extra = np.frexp(fraction * differences.shape[1])
     shift = EXACT_BITS - exponent - extra + (fraction == 0.5)
     return np.rint(np.ldexp(differences, shift[:, None]))

@@ -107,8 +107,8 @@ def p_value(d, options, strict=False):
     d = np.rint(np.ldexp(d, shift)).astype(np.int64)
     flipped = signs(options.seed, options.permutations, len(d)) @ d
     if strict:
-        return np.mean(flipped < d.sum() - len(d))
-    return (1 + np.sum(flipped <= d.sum() + len(d))) / (options.permutations + 1)
+        return np.mean(flipped < d.sum() - 2 * len(d) - 1)
+    return (1 + np.sum(flipped <= d.sum() + 2 * len(d))) / (options.permutations + 1)
 
 
 def agree(a, b):

@@ -1,9 +1,11 @@
 """Inputs on which a careless pruner gives a wrong answer and says nothing."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
-from tests.engine.calls import prune, table
+from tests.engine.calls import compare, prune, table
 
 RNG = np.random.default_rng(0)
 U, V, NOISE = RNG.uniform(-1, 1, 100), RNG.uniform(-1, 1, 100), RNG.normal(0, 0.1, 100)
@@ -35,3 +37,20 @@ def test_an_identical_edit_changes_no_class(backend):
     tree, rows = "max(u, 0) + 1e-13 * v", table((U > 0) | (V > 0), u=U + 0.0, v=V)
     [result] = prune(backend, [tree], rows, rule="identical", loss="zero-one")
     assert result["loss_after"] == result["loss_before"] == 0
+
+
+@pytest.mark.parametrize("offset", [0, 7.7, 1000.3, -1000.3, 123456.789, 1e9 + 0.1])
+@pytest.mark.parametrize("seed", range(4))
+def test_losses_tie_as_they_do_on_paper(backend, offset, seed):
+    rng = np.random.default_rng(seed)
+    levels, steps = rng.integers(0, 9, 12), rng.integers(-3, 4, 12)
+    sums = np.array(list(product((1, -1), repeat=12))) @ steps
+    reference = offset + 0.1 * levels
+    [p], _ = compare(backend, reference, [reference + 0.1 * steps], margin=0)
+    assert p == np.mean(sums <= steps.sum())
+
+
+def test_one_huge_loss_that_does_not_change_blurs_no_other(backend):
+    reference = np.append(np.ones(9), 1e15)
+    [p], _ = compare(backend, reference, [reference - np.append(np.full(9, 1e-6), 0)], margin=0)
+    assert p == 2**-9

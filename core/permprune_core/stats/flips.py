@@ -1,6 +1,5 @@
 """Which signs a test flips, and which flips it counts."""
 
-import math
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -39,10 +38,10 @@ class TestPlan:
     def least(self) -> int:
         """A flip counts if the differences that it flips sum to at least this.
 
-        Flipping takes twice their sum off the statistic. Rounding has moved each difference by up
-        to half a unit, so statistics within `width` units of each other are ties.
+        Each difference is off by up to half a unit from being made whole, and on average by as much
+        from the rounding of its two losses. So a sum within `width` units of 0 is a tie.
         """
-        return math.ceil((self.width + 1) / 2 if self.form is Form.STRICT else -self.width / 2)
+        return self.width + 1 if self.form is Form.STRICT else -self.width
 
     @property
     def observed(self) -> int:

@@ -50,6 +50,21 @@ DEVICE double largest_magnitude(const double* cells, i64 width) {
     return halved(largest, [](double a, double b) { return choose(a > b, a, b); });
 }
 
+// With max|d| at least this, a unit is twice the mean rounding of the losses that differ.
+DEVICE double least_scale(const Rows& rows, const Baseline& baseline, const Tests& tests,
+                          i64 test) {
+    if (tests.form == FORM_POOLED) return 0;  // its cells are the losses themselves
+    const double* cells = tests.differences + test * tests.stride;
+    const double* losses = baseline.losses + tests.variants[test].id * rows.padded;
+    const double sum = sum_of_rows(rows, [&](i64 row, Reals& sums) {
+        EACH_LANE {
+            const double weight = rows.weight[row + lane], loss = fabs(losses[row + lane] * weight);
+            sums[lane] += choose((cells[row + lane] != 0) & (weight > 0), loss, 0.0);
+        }
+    });
+    return finite_or(2 * sum / tests.width / tests.width, 0.0);
+}
+
 // Gives the most by which the rough sum of any subset, times `unit`, can be off.
 DEVICE double make_tables(const double* cells, const Tests& tests, double unit, int* tables) {
     const double per_unit = 1 / unit;
@@ -95,7 +110,8 @@ KERNEL prepare(i64 group, Rows rows, Baseline baseline, Tests tests, int* tables
     if (is_guarded(rows, baseline, tests, group)) return settle(OUTCOME_GUARDED, 0);
 
     // All zeros always tie, and no flip gets near a huge |T|.
-    const Moments moments = make_whole(cells, tests, largest);
+    const double scale = fmax(largest, least_scale(rows, baseline, tests, group));
+    const Moments moments = make_whole(cells, tests, scale);
     if (moments.squares == 0)
         return settle(OUTCOME_COUNTED, tests.form == FORM_STRICT ? 0 : tests.flips);
     if (tests.form != FORM_POOLED &&
