@@ -62,9 +62,10 @@ def requests() -> Iterator[tuple[str, str, dict[str, Any]]]:
     decisions = {"dialect": "json", "trees": [_staircase(49_000)] * 3, "data": _rows(2000)}
     for route in ("evaluate", "prune"):
         yield route, "decision trees 49,000 splits deep", decisions | {"outputs": ["rules", "json"]}
-    searched = {"dialect": "gplearn", "trees": [_waves(165)], "data": _rows(30_000), "effort": 4}
-    X = np.array(searched["data"]["X"])
-    searched["data"]["y"] = sum(np.sin((k + 1.5) * X[:, k % 2]) for k in range(165)).tolist()
+    X = np.random.default_rng(0).uniform(1, 2, (30_000, 2))
+    y = np.sum([np.sin((k + 1.5) * X[:, k % 2]) for k in range(165)], axis=0)
+    waves = {"X": X.tolist(), "y": y.tolist()}
+    searched = {"dialect": "gplearn", "trees": [_waves(165)], "data": waves, "effort": 4}
     yield "refine", "a search from 824 nodes that all matter", searched
     explained = {"dialect": "gplearn", "trees": [_balanced(12)], "data": _rows(50), "explain": True}
     yield "prune", "every proposal of 16,383 nodes", explained

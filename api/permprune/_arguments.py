@@ -36,6 +36,7 @@ class _TreeOptions(TypedDict, total=False):
     digits: int | None
     operators: Mapping[str, str | Mapping[str, Any]] | None
     constants: Mapping[str, float] | None
+    first_index: int | None
 
 
 class EvaluateOptions(_TreeOptions, total=False):
@@ -65,7 +66,7 @@ def prune_request(
     trees: Trees, X: Any, y: Any, dialect: str, options: PruneOptions
 ) -> PruneRequest:
     return checked(
-        PruneRequest, _with_other_rows(_tree_fields(trees, X, y, dialect, options), options)
+        PruneRequest, _with_other_rows(_tree_fields(trees, X, y, dialect, options), X, options)
     )
 
 
@@ -73,18 +74,27 @@ def refine_request(
     trees: Trees, X: Any, y: Any, dialect: str, options: RefineOptions
 ) -> RefineRequest:
     return checked(
-        RefineRequest, _with_other_rows(_tree_fields(trees, X, y, dialect, options), options)
+        RefineRequest, _with_other_rows(_tree_fields(trees, X, y, dialect, options), X, options)
     )
 
 
-def _with_other_rows(fields: dict[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:
+def _with_other_rows(fields: dict[str, Any], X: Any, options: Mapping[str, Any]) -> dict[str, Any]:
     for name in (name for name in OTHER_ROWS if fields.get(name) is not None):
         if not isinstance(fields[name], tuple | list) or len(fields[name]) not in (2, 3):
             raise RequestError(f"{name}: expected a pair (X, y), or (X, y, sample_weight)")
         fields[name] = data_fields(*fields[name])
-        if options.get("columns") is not None:  # they rename the frame's own, in both
-            fields[name]["columns"] = None
+        if options.get("columns") is not None and fields[name]["columns"] is not None:
+            fields[name]["columns"] = _renamed(fields[name]["columns"], X, options["columns"])
     return fields
+
+
+def _renamed(own: Iterable[str], X: Any, columns: Iterable[str]) -> list[str] | None:
+    """Another frame's column names, once `columns` has renamed those of `X`."""
+    own, columns, originals = list(own), list(columns), list(getattr(X, "columns", ()))
+    if not set(own).isdisjoint(originals) and len(originals) == len(columns):
+        new = dict(zip(originals, columns, strict=True))
+        return [new.get(name, f"unused {at}") for at, name in enumerate(own)]
+    return None if set(own).isdisjoint(columns) else own
 
 
 def evaluate_request(
@@ -143,6 +153,11 @@ def as_array(value: Any) -> Any:
     if hasattr(value, "iloc"):  # pandas, whose nullable columns have a missing value of their own
         array = value.to_numpy()
         return np.where(value.isna(), np.array(None), array) if array.dtype == object else array
+    if isinstance(value, list | tuple) and value and np.ma.isMaskedArray(value[0]):
+        return list(map(as_array, value))
+    if np.ma.is_masked(value):
+        cells = np.asarray(value, dtype=np.float64 if value.dtype.kind in "biuf" else object)
+        return np.where(np.ma.getmaskarray(value), np.nan, cells)
     if hasattr(value, "toarray"):
         return value.toarray()
     return np.asarray(value) if hasattr(value, "__array__") else value

@@ -72,6 +72,11 @@ class _TreesAndData(Strict):
         None, description="What names in the trees compute. `/info` lists our operators."
     )
     constants: dict[str, float] | None = Field(None, description="Values of named terminals.")
+    first_index: Literal[0, 1] | None = Field(
+        None,
+        description="The number in the default name of the first column, as in `x0` or `x1`. "
+        "By default 1 for `operon`, and otherwise 0. Julia counts from 1.",
+    )
     symbols: Listed[dict[str, Any]] | None = Field(
         None, description="For dialect `json`: the nodes to which packed trees' `codes` refer."
     )
@@ -130,7 +135,9 @@ class _TreesAndData(Strict):
     def scope(self) -> Scope:
         operators = {name: _meaning(rule) for name, rule in (self.operators or {}).items()}
         width, names = self.data.X.shape[1], self.data.columns
-        return Scope(DIALECTS[self.dialect], width, names, operators, self.constants)
+        return Scope(
+            DIALECTS[self.dialect], width, names, operators, self.constants, self.first_index
+        )
 
     def notation(self) -> Notation:
         return self.scope.notation() if self.symbols is None else self._packed

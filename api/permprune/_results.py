@@ -61,7 +61,9 @@ class Proposal(_Change):
 class HoldoutResult(BaseModel):
     loss_before: float | None
     loss_after: float | None
-    p: float = Field(description="Small if the loss rose by less than the margin.")
+    p: float = Field(
+        description="Small if the loss rose by less than the margin. 0 for the same output."
+    )
 
 
 class PruneResult(BaseModel):

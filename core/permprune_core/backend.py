@@ -45,9 +45,13 @@ LEADING_VECTORS = 2  # of a linearised tree: the roots of its losses, and its re
 class Rows:
     """Data rows, and after them any probe rows."""
 
-    count: int
+    table: Table  # the data rows, as the host has them
     probes: int
     stored: Stored
+
+    @cached_property
+    def count(self) -> int:
+        return len(self.table)
 
 
 @dataclass(frozen=True)

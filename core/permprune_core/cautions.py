@@ -20,6 +20,8 @@ WarningCode = Literal[
     "needs_training_counts",
     "not_accepted",
     "too_large",
+    "constant_column",
+    "shifted_columns",
 ]
 Caution = dict[str, str]
 
@@ -36,7 +38,7 @@ def about_losses(losses: Floats, table: Table, options: Options) -> Iterator[tup
     message += (
         ", so only identical edits were considered." if options.rule == "noninferior" else "."
     )
-    finite, constant = np.isfinite(losses), _best_constant_loss(table, options.loss)
+    finite, constant = np.isfinite(losses), best_constant_loss(table, options.loss)
     for position in np.flatnonzero(~finite).tolist():
         yield position, caution("non_finite", message)
     for position in np.flatnonzero(finite & (losses >= constant * (1 - _ROUNDING))).tolist():
@@ -61,7 +63,7 @@ def about_power(families: Ints, rows: int, options: Options) -> Iterator[tuple[i
         yield position, caution("low_power", message)
 
 
-def _best_constant_loss(table: Table, loss: Metric) -> float:
+def best_constant_loss(table: Table, loss: Metric) -> float:
     assert table.y is not None
     y, weight = table.y, table.unit_weights()
     with np.errstate(all="ignore"):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from permprune_core.arrays import Floats, Ints, Records, even_tiles, joined_ranges, offsets_of
-from permprune_core.backend import LANES, Backend, Outputs, Rows
+from permprune_core.backend import LANES, Backend, Evaluation, Outputs, Rows
 from permprune_core.group import Group
 from permprune_core.options import Options
 from permprune_core.pruning.ledger import ENTRY, Ledger
@@ -91,7 +91,7 @@ def evaluate_group(
 def judge_on_holdout(
     backend: Backend, group: Group, pruned: Batch, table: Table, options: Options
 ) -> Work[Floats]:
-    """For each tree: its loss before, its loss after, and the non-inferiority p-value."""
+    """For each tree: its loss before, its loss after, and the p-value, or 0 for the same output."""
     rows, plan, results = backend.tests.load(table), plan_for(len(table), options), []
     first = 0
     for tile in _tiles(backend, group.batch, rows):
@@ -102,7 +102,10 @@ def judge_on_holdout(
         baseline = yield from backend.tests.baseline(rows, before, options)
         loss_after = yield from backend.tests.mean_losses(rows, after, options.loss)
         tested = yield from p_values(backend, baseline, after, plan)
-        results.append(np.column_stack([baseline.mean_loss, loss_after, tested.p]))
+        submitted = Evaluation(rows, tile, before, None)
+        is_same = yield from backend.formulas.identical(submitted, baseline, after)
+        p = np.where(is_same, 0.0, tested.p)
+        results.append(np.column_stack([baseline.mean_loss, loss_after, p]))
         first += len(tile)
     return np.concatenate(results)
 

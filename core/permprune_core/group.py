@@ -7,7 +7,7 @@ from typing import Any
 
 from permprune_core.arrays import Floats, finite_lists
 from permprune_core.backend import Backend, Outputs, Rows
-from permprune_core.cautions import Caution
+from permprune_core.cautions import Caution, about_losses
 from permprune_core.options import Metric, Options
 from permprune_core.pruning.ledger import Ledger
 from permprune_core.table import Label, Table
@@ -39,6 +39,13 @@ class Group(ABC):
     @abstractmethod
     def cautions(self, rows: int, options: Options) -> Iterator[tuple[int, Caution]]:
         """Warnings about pruning on this many rows, each with its tree's position."""
+
+    def findings(
+        self, backend: Backend, table: Table, after: Batch, losses: Floats, options: Options
+    ) -> Work[list[tuple[int, Caution]]]:
+        """Warnings about the submitted trees, which have these `losses`, on these very rows."""
+        yield 0
+        return list(about_losses(losses, table, options))
 
     def coded(self, table: Table) -> Table:
         """The table as numbers alone."""

@@ -11,7 +11,7 @@ import numpy as np
 from permprune_core import results as report
 from permprune_core.arrays import Floats, finite_lists
 from permprune_core.backend import Backend
-from permprune_core.cautions import about_losses, about_power
+from permprune_core.cautions import about_power
 from permprune_core.decisions.group import DecisionGroup, decision_groups
 from permprune_core.engine import (
     Pruned,
@@ -81,7 +81,7 @@ def prune(backend: Backend, job: Job, options: Options) -> Work[Pruning]:
         pruned = yield from prune_group(backend, group, table, settings, job.meter)
         cautions = chain(
             group.cautions(len(table), settings),
-            about_losses(pruned.loss_before, table, settings),
+            (yield from group.findings(backend, table, pruned.trees, pruned.loss_before, settings)),
             about_power(pruned.largest_family, len(table), settings),
         )
         columns = {

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from permprune_core.arrays import Floats
+from permprune_core.arrays import Bools, Floats
 
 Label = str | float | bool  # a class or a category
 Cells = NDArray[np.object_]  # labels, with None for a missing one
@@ -27,6 +28,11 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.X)
+
+    @cached_property
+    def is_constant(self) -> Bools:
+        """Whether each column has one value, missing ones aside."""
+        return np.asarray(np.fmin.reduce(self.X) == np.fmax.reduce(self.X))
 
     def unit_weights(self) -> Floats:
         """The weights scaled to a mean of 1, so that a weighted mean divides by the row count."""

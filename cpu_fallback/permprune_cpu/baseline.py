@@ -34,7 +34,7 @@ def load(table: Table, probes: Table | None = None) -> Rows:
     X = table.X if probes is None else np.vstack([table.X, probes.X])
     target = np.zeros(len(table)) if table.y is None else table.y
     data = Data(np.ascontiguousarray(X.T), target, table.unit_weights())
-    return Rows(len(table), len(X) - len(table), data)
+    return Rows(table, len(X) - len(table), data)
 
 
 def load_outputs(rows: Rows, matrix: Floats) -> Floats:

@@ -53,7 +53,7 @@ def load(device: Device, table: Table, probes: Table | None) -> Rows:
         target=device.upload(target),
         weight=device.upload(weight),
     )
-    return Rows(count, width - padded, Loaded(padded, width, blocks, struct))
+    return Rows(table, width - padded, Loaded(padded, width, blocks, struct))
 
 
 def variant_records(variants: Variants) -> Records:

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from tests.engine.calls import compare, prune, table
+from tests.engine.calls import compare, predict, prune, refine, table
 
 RNG = np.random.default_rng(0)
 U, V, NOISE = RNG.uniform(-1, 1, 100), RNG.uniform(-1, 1, 100), RNG.normal(0, 0.1, 100)
@@ -54,3 +54,55 @@ def test_one_huge_loss_that_does_not_change_blurs_no_other(backend):
     reference = np.append(np.ones(9), 1e15)
     [p], _ = compare(backend, reference, [reference - np.append(np.full(9, 1e-6), 0)], margin=0)
     assert p == 2**-9
+
+
+def codes(result):
+    return [warning["code"] for warning in result["warnings"]]
+
+
+@pytest.mark.parametrize("run", [prune, refine])
+@pytest.mark.parametrize(
+    ("term", "value"),
+    [
+        ("0.0005 * c", 0),
+        ("1e-25 * c", 0),
+        ("0.001 * sin(c)", 0),
+        ("0.0001 * v * c", 0),
+        ("1e-6 * c", 300),
+        ("0.001 * (c > 50000)", 1),
+        ("0.0005 * (c - d)", 0),
+    ],
+)
+def test_a_term_whose_column_never_varies_is_kept_as_it_is(backend, run, term, value):
+    rows = table(U + NOISE, u=U, v=V, c=0 * U + value, d=0 * U)
+    [result] = run(backend, [f"u + {term} + 0.002 * sin(v)"], rows)
+    assert "sin(v)" not in result["tree"] and codes(result) == ["constant_column"]
+    later = table(u=U, v=V, c=0 * U + (1e25 if "e-25" in term else 1e5), d=0 * U)
+    response = predict(backend, result["tree"], later) - predict(backend, result["tree"], rows)
+    expected = predict(backend, term, later) - predict(backend, term, rows)
+    assert response == pytest.approx(expected, rel=0.06)
+
+
+@pytest.mark.parametrize("tree", ["u + 0 * c", "u + (c - c)", "(u + c) - c", "u + 0 * exp(c)"])
+def test_one_that_has_no_effect_at_any_scale_goes(backend, tree):
+    [result] = prune(backend, [tree], table(U + NOISE, u=U, c=0 * U + 2))
+    assert result["tree"] == "u" and not result["warnings"]
+
+
+@pytest.mark.parametrize(
+    ("run", "options"),
+    [(prune, {"rule": rule}) for rule in ("identical", "noninferior", "rockett")] + [(refine, {})],
+)
+def test_a_tree_that_is_never_finite_is_left_and_its_term_named(backend, run, options):
+    trees = ["u * v + sqrt(-0.25) * u + cos(v)", "u + 0 * v", "1 * u + exp(v / 0)^0 / 0"]
+    nan, fine, infinite = run(backend, trees, table(U + NOISE, u=U, v=V), **options)
+    assert (nan["status"], nan["tree"], codes(nan)) == ("unchanged", trees[0], ["non_finite"])
+    assert all(part in nan["warnings"][0]["message"] for part in ("'sqrt(-0.25)'", "protected"))
+    assert infinite["tree"] == trees[2] and fine["status"] != "unchanged"
+
+
+def test_the_same_output_passes_the_holdout_test(backend):
+    exact = table(U[:30], u=U[:30], v=V[:30])
+    trees = ["u", "u + (v - v)", "u + 0.002 * v"]
+    results = prune(backend, trees, table(U + NOISE, u=U, v=V), holdout=exact)
+    assert [result["holdout"]["p"] for result in results] == [0, 0, pytest.approx(1e-4, rel=1e-3)]

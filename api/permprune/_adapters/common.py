@@ -57,7 +57,11 @@ class Call:
         """Frames as plain arrays, once their columns are known to be in the model's order."""
 
         def checked(X: Any) -> Any:
-            names = _frame_names(X)
+            names, first = _frame_names(X), _frame_names(self.X)
+            if names and first and names != first and set(names) & set(first):
+                if missing := [name for name in first if name not in names]:
+                    raise RequestError(f"X: some rows lack the column {missing[0]!r}")
+                X, names = X[first], first
             if fitted_names is not None and names is not None and names != list(fitted_names):
                 raise RequestError(
                     f"X: the model takes the columns {list(fitted_names)}, not {names}"

@@ -5,11 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from permprune_core.arrays import Floats
 from permprune_core.backend import Backend, Outputs, Rows
-from permprune_core.cautions import Caution, caution
+from permprune_core.cautions import Caution, about_losses, caution
+from permprune_core.formulas.constant_columns import ConstantColumns, about_constant_columns
 from permprune_core.formulas.judge import FormulaJudge
 from permprune_core.formulas.paths import path_steps
 from permprune_core.formulas.probes import make_probes
+from permprune_core.formulas.shifted import about_first_index
+from permprune_core.formulas.undefined import about_undefined, are_undefined
 from permprune_core.group import ROWS_FOR_TESTED_EDITS, Group
 from permprune_core.options import ROCKETT_RULES, Options
 from permprune_core.pruning.ledger import Ledger
@@ -37,13 +41,39 @@ class FormulaGroup(Group):
         if options.rule == "noninferior" and rows.count < ROWS_FOR_ANY_EDITS:
             yield len(batch)
             return batch
-        if options.rule in ROCKETT_RULES:
-            judge = yield from FormulaJudge.of(backend, rows, batch, replace(options, margin=0))
-            return (yield from prune_in_one_pass(judge, options, ledger))
-        judge = yield from FormulaJudge.of(backend, rows, batch, options)
-        may_test = options.rule == "noninferior" and rows.count >= ROWS_FOR_TESTED_EDITS
-        testable = np.isfinite(judge.baseline.mean_loss) & may_test
-        return (yield from prune_in_rounds(judge, testable, options, ledger))
+        in_one_pass = options.rule in ROCKETT_RULES
+        judging = replace(options, margin=0) if in_one_pass else options
+        judge = yield from FormulaJudge.of(backend, rows, batch, judging)
+        is_finite = np.isfinite(judge.baseline.mean_loss)
+        undefined = yield from are_undefined(backend, rows, batch, ~is_finite)
+        if undefined.any():
+            yield int(undefined.sum())
+            if undefined.all():
+                return batch
+            yield from judge.move_on(batch.select(~undefined))
+        if in_one_pass:
+            pruned = yield from prune_in_one_pass(judge, options, ledger)
+        else:
+            judge.constant_columns = ConstantColumns.of(backend, rows.table, batch, options.seed)
+            may_test = options.rule == "noninferior" and rows.count >= ROWS_FOR_TESTED_EDITS
+            pruned = yield from prune_in_rounds(judge, is_finite & may_test, options, ledger)
+        if undefined.any():
+            pruned = Batch.joined([pruned, batch.select(undefined)])
+            return pruned.take(pruned.ids.argsort())
+        return pruned
+
+    def findings(
+        self, backend: Backend, table: Table, after: Batch, losses: Floats, options: Options
+    ) -> Work[list[tuple[int, Caution]]]:
+        found = yield from about_undefined(backend, table, self.batch, losses, self.scope)
+        # The Rockett rules do drop such terms, so for them the warning is about the submitted tree.
+        readers = self.batch if options.rule in ROCKETT_RULES else after
+        return [
+            *found.items(),
+            *(each for each in about_losses(losses, table, options) if each[0] not in found),
+            *(yield from about_first_index(backend, self, table, losses)),
+            *about_constant_columns(readers, table, self.scope),
+        ]
 
     def path_steps(self, backend: Backend, options: Options) -> int:
         long = self.batch.select(self.batch.lengths > _SHORT_TREE)

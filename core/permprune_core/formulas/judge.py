@@ -7,6 +7,7 @@ import numpy as np
 
 from permprune_core.arrays import Bools, Floats
 from permprune_core.backend import Backend, Baseline, Edited, Evaluation, Proposals, Rows
+from permprune_core.formulas.constant_columns import ConstantColumns
 from permprune_core.operators import CONSTANT
 from permprune_core.options import Options
 from permprune_core.pruning.edits import Edits
@@ -30,6 +31,7 @@ class FormulaJudge:
     options: Options
     baseline: Baseline
     current: Evaluation
+    constant_columns: ConstantColumns | None = None
 
     @classmethod
     def of(cls, backend: Backend, rows: Rows, submitted: Batch, options: Options) -> Work[Self]:
@@ -62,7 +64,12 @@ class FormulaJudge:
         return constants_from(self.batch, (yield from self.backend.formulas.means(self.current)))
 
     def propose(self) -> Work[Proposals]:
-        return self.backend.formulas.propose(self.current, self.baseline)
+        proposals = yield from self.backend.formulas.propose(self.current, self.baseline)
+        if self.constant_columns is None:
+            return proposals
+        edits, identical = proposals.edits, proposals.identical
+        kept = ~(yield from self.constant_columns.unjudged(self.batch, edits, identical))
+        return Proposals(edits[kept], identical[kept], proposals.hopeless[kept])
 
     def test(self, edits: Edits, plan: TestPlan, ceilings: Floats) -> Work[Tested]:
         variants = Edited(self.current, edits, self.batch.ids_of(edits.node))

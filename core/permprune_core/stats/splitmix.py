@@ -19,6 +19,7 @@ class Stream(IntEnum):
     RELABELLINGS = 2
     SHUFFLES = 3
     RANGE = 4
+    MOVES = 5
 
 
 def mix(words: Words) -> Words:

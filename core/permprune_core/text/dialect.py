@@ -83,6 +83,7 @@ class Dialect:
     overloads: Mapping[tuple[str, int], str] = field(default_factory=dict)  # by name and arity
     position_prefixes: tuple[str, ...] = ()  # "X" if X0 is the first column
     first_position: int = 0
+    first_position_varies: bool = False  # between the tools that print this dialect
     terminals: Mapping[str, float] = field(default_factory=dict)
     truth_values: tuple[str, str] = ("0.0", "1.0")
     variadic: bool = True  # whether `add(a, b, c)` is allowed
@@ -100,7 +101,9 @@ class Scope:
         names: Sequence[str] | None = None,
         operators: Mapping[str, Meaning] | None = None,
         constants: Mapping[str, float] | None = None,
+        first_position: int | None = None,
     ) -> None:
+        self.first_position = dialect.first_position if first_position is None else first_position
         self.dialect, self.width, self._names = dialect, width, names
         self.columns = {name.strip(): column for column, name in enumerate(names or ())}
         self.operators, self.constants = operators or {}, constants or {}
@@ -157,7 +160,7 @@ class Scope:
     def column_name(self, column: int) -> str:
         if self._names:
             return self._names[column].strip()
-        return f"{self.dialect.position_prefixes[0]}{column + self.dialect.first_position}"
+        return f"{self.dialect.position_prefixes[0]}{column + self.first_position}"
 
     def variable_name(self, tree: Tree, column: int) -> str:
         """The column's name, or else how the tree spells it."""
@@ -220,10 +223,16 @@ class Scope:
         listed = ", ".join(map(quoted, list(self.columns)[:_COLUMNS_IN_A_MESSAGE]))
         more = ", ..." if len(self.columns) > _COLUMNS_IN_A_MESSAGE else ""
         columns = f": {listed}{more}" if listed else ", with no names in `columns`"
+        advice = "If it is a named constant, give its value in `constants`."
+        position = self._position(name) if isinstance(name, str) else None
+        if self._positions_allowed and position in (-1, self.width):
+            other = 1 - self.first_position
+            advice = (
+                f"If the variables count from {other}, set `first_index` (--first-index) to it."
+            )
         return TreeError(
             "unknown_variable",
-            f"there is no column {quoted(name)}. The data has {self.width}{columns}. "
-            "If it is a named constant, give its value in `constants`.",
+            f"there is no column {quoted(name)}. The data has {self.width}{columns}. " + advice,
         )
 
     def constant_text(self, value: float, boolean: bool) -> str:
@@ -235,11 +244,17 @@ class Scope:
         return text
 
     def without_awkward_names(self, plain: re.Pattern[str]) -> "Scope":
-        scope = Scope(self.dialect, self.width, None, self.operators, self.constants)
+        scope = Scope(
+            self.dialect, self.width, None, self.operators, self.constants, self.first_position
+        )
         scope.columns = {name: at for name, at in self.columns.items() if plain.fullmatch(name)}
         scope._positions_allowed = self._positions_allowed
         return scope
 
+    def is_positional(self, label: str | int) -> bool:
+        """Whether a variable that is spelt so was read by its position."""
+        return isinstance(label, str) and label.strip("|") not in self.columns
+
     def _position(self, name: str) -> int | None:
         match = self._positional.fullmatch(name)
-        return int(match[1]) - self.dialect.first_position if match else None
+        return int(match[1]) - self.first_position if match else None

@@ -9,7 +9,7 @@ import numpy as np
 from permprune_core import results as report
 from permprune_core.arrays import costed_tiles, finite_lists
 from permprune_core.backend import Backend
-from permprune_core.cautions import Caution, about_losses, caution
+from permprune_core.cautions import Caution, caution
 from permprune_core.engine import judge_on_holdout
 from permprune_core.errors import TreeError
 from permprune_core.formulas.group import FormulaGroup
@@ -77,7 +77,9 @@ def refine(
         found = yield from fronts(task, group, job.meter)
         chosen = group.batch.holding([front.chosen.nodes for front in found])
         columns = yield from _described(task, job, group, found, chosen)
-        cautions = _cautions(task, found, np.array(columns["loss_before"], dtype=np.float64))
+        losses = np.array(columns["loss_before"], dtype=np.float64)
+        cautions = yield from group.findings(backend, task.validation, chosen, losses, options)
+        cautions += _cautions(task, found)
         columns["warnings"] = report.warnings(group, forest.doubts, cautions)
         results.update(zip(group.numbers, report.records(**columns), strict=True))
         for position, number in enumerate(group.numbers):
@@ -183,8 +185,8 @@ def _variables(task: Task, group: Group, chosen: Batch) -> Work[list[list[Result
     return found
 
 
-def _cautions(task: Task, found: list[Front], losses: np.ndarray) -> list[tuple[int, Caution]]:
-    cautions, rows = list(about_losses(losses, task.validation, task.options)), len(task.validation)
+def _cautions(task: Task, found: list[Front]) -> list[tuple[int, Caution]]:
+    cautions, rows = [], len(task.validation)
     for position, front in enumerate(found):
         chosen = front.chosen
         if rows < ROWS_FOR_TESTED_EDITS:

@@ -6,6 +6,7 @@ import numpy as np
 
 from permprune_core.arrays import Bools
 from permprune_core.engine import prune_group
+from permprune_core.formulas.constant_columns import ConstantColumns
 from permprune_core.formulas.refine.candidates import Explorer, efforts_by_fit
 from permprune_core.formulas.refine.expressions import Expression, nodes_of, subtrees
 from permprune_core.formulas.refine.front import Entry, Front, front_of
@@ -15,6 +16,7 @@ from permprune_core.formulas.refine.settings import LARGEST_REWRITTEN, LARGEST_S
 from permprune_core.formulas.refine.task import Task
 from permprune_core.formulas.refine.trial import Trial
 from permprune_core.formulas.refine.vocabulary import Vocabulary
+from permprune_core.formulas.undefined import are_undefined
 from permprune_core.group import Group
 from permprune_core.options import CLASS_LOSSES, Rule
 from permprune_core.tree import Batch
@@ -40,7 +42,10 @@ def fronts(task: Task, group: Group, meter: Meter) -> Work[list[Front]]:
 
     trial = yield from Trial.of(task, submitted)
     judge = trial.judge
-    trees, vocabularies = _read(task, reference, pruned)
+    suspects = ~np.isfinite(judge.baseline.mean_loss)
+    undefined = yield from are_undefined(task.backend, judge.baseline.rows, submitted, suspects)
+    trees, vocabularies = _read(task, reference, pruned, undefined)
+    constant_columns = ConstantColumns.of(task.backend, task.validation, pruned, task.options.seed)
     smaller = yield from rewritten(
         task, (yield from judge.with_outputs_of(pruned)), trees, vocabularies
     )
@@ -63,6 +68,8 @@ def fronts(task: Task, group: Group, meter: Meter) -> Work[list[Front]]:
             fit, effort
         )
         found = found.select((yield from close_check.passes(found, closely=True)))
+        if constant_columns:
+            found = found.select((yield from constant_columns.respond_alike(bases, found)))
         if fit == "data":
             trial = yield from Trial.of(task, submitted, fitted_to_data=True)
         new: list[Entry] = yield from trial.entries(found)
@@ -96,11 +103,11 @@ def _range_check(task: Task, reference: Batch, pruned: Batch, count: int) -> Wor
 
 
 def _read(
-    task: Task, reference: Batch, pruned: Batch
+    task: Task, reference: Batch, pruned: Batch, undefined: Bools
 ) -> tuple[dict[int, Expression], dict[int, Vocabulary]]:
     """By id, the pruned trees that are small enough, and what their submitted trees are made of."""
     trees, vocabularies = {}, {}
-    for id_ in np.flatnonzero(pruned.lengths <= LARGEST_REWRITTEN).tolist():
+    for id_ in np.flatnonzero((pruned.lengths <= LARGEST_REWRITTEN) & ~undefined).tolist():
         trees[id_] = subtrees(pruned.tree_at(id_).nodes)[-1]
         vocabularies[id_] = Vocabulary.of(reference.tree_at(id_).nodes, task.offered)
     return trees, vocabularies

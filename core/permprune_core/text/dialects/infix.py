@@ -21,6 +21,7 @@ DIALECT = Dialect(
         "ceiling": "ceil",
     },
     overloads={("log", 2): "log_base"},
+    first_position_varies=True,
     position_prefixes=("x", "X"),
     arithmetic=("+", "-", "*", "/", "^"),
     bare_whole_numbers=True,

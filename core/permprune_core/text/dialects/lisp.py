@@ -106,6 +106,7 @@ DIALECT = Dialect(
     _Notation,
     functions=_FUNCTIONS,
     overloads={("-", 1): "neg", ("/", 1): "inv", ("log", 2): "log_base"},
+    first_position_varies=True,
     position_prefixes=("x", "X"),
     arithmetic=("+", "-", "*", "/"),
     signs_are_binary=False,

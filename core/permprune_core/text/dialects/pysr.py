@@ -49,6 +49,7 @@ DIALECT = Dialect(
         **{"greater": "gt", "less": "lt", "greater_equal": "ge", "less_equal": "le"},
         **{"logical_and": "both_positive", "logical_or": "either_positive"},
     },
+    first_position_varies=True,
     position_prefixes=("x",),
     arithmetic=("+", "-", "*", "/"),
     terminals={"Inf": math.inf, "Inf32": math.inf, "NaN": math.nan, "NaN32": math.nan},

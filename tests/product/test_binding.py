@@ -1,0 +1,68 @@
+"""Each variable gets the cells that its owner meant."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import permprune
+
+RNG = np.random.default_rng(0)
+X = RNG.uniform(1, 2, (60, 3))
+Y = X[:, 0] ** 2 - X[:, 1] + RNG.normal(0, 0.01, 60)
+JULIA = "(x1 * x1) - x2"
+
+
+@pytest.mark.parametrize("call", [permprune.prune, permprune.refine])
+@pytest.mark.parametrize("columns", [None, ["a", "b", "c"]])
+def test_variables_that_count_from_one(call, columns):
+    [misread] = call([JULIA], X, Y, dialect="pysr", columns=columns)
+    [warning] = [each for each in misread.warnings if each.code == "shifted_columns"]
+    assert "`first_index` (--first-index) to 1" in warning.message
+
+    [read] = call([JULIA], X, Y, dialect="pysr", columns=columns, first_index=1)
+    assert read.loss_after < 2e-4 and not read.warnings
+
+
+def test_the_other_way_round_and_past_the_last_column():
+    [result] = permprune.prune(["x1 - x2"], X, X[:, 1] - X[:, 2], dialect="infix", first_index=1)
+    assert "to 0" in result.warnings[-1].message
+    [result] = permprune.prune(["x1 - x3"], X, Y, dialect="pysr")
+    assert "count from 1" in result.error.message
+
+
+@pytest.mark.parametrize("form", [lambda cells: cells, list])
+@pytest.mark.parametrize("dtype", [float, int])
+def test_masked_cells_are_missing(form, dtype):
+    masked = np.ma.masked_equal(np.array([[1, -999], [2, 5]], dtype=dtype), -999)
+    [result] = permprune.evaluate(["x0 + x1"], form(masked), dialect="infix", predictions=True)
+    assert result.predictions == [None, 7]
+    with pytest.raises(permprune.RequestError, match="position 0 is missing"):
+        permprune.evaluate(["x0"], masked, masked[:, 1], dialect="infix")
+
+
+@pytest.mark.parametrize("given", ["array", "frame", "renamed frame"])
+def test_a_holdout_frame_is_matched_by_name(given):
+    frame = pd.DataFrame(X, columns=list("pqr" if given == "renamed frame" else "abc"))
+    [result] = permprune.prune(
+        ["a * a - b"],
+        X if given == "array" else frame,
+        Y,
+        dialect="infix",
+        columns=list("abc"),
+        holdout=(frame.iloc[:, ::-1], Y),
+    )
+    assert result.holdout.loss_before == result.loss_before
+
+
+def test_so_it_is_for_a_model_that_was_fitted_without_names():
+    from sklearn.tree import DecisionTreeRegressor
+
+    model, frame = (
+        DecisionTreeRegressor(max_depth=3).fit(X, Y),
+        pd.DataFrame(X, columns=list("abc")),
+    )
+    with pytest.warns(UserWarning, match="feature names"):
+        _, result = permprune.prune_model(
+            model, frame, Y, holdout=(frame.iloc[:, ::-1], Y), return_report=True
+        )
+    assert result.holdout.loss_before == result.loss_before
