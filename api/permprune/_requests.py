@@ -20,12 +20,14 @@ from pydantic import (
 from permprune import _examples
 from permprune._arrays import FiniteVector, Matrix
 from permprune._data import Data, LabelledData, Listed, Strict, refuse
+from permprune_core.definition import Definition
 from permprune_core.errors import TreeError, quoted
 from permprune_core.formulas.refine.expressions import Head
 from permprune_core.formulas.refine.settings import Fit, Settings
 from permprune_core.operators import Meaning, meaning_of
 from permprune_core.options import CLASS_LOSSES, Correction, Loss, Options, Rule
 from permprune_core.pipeline import Job
+from permprune_core.text.definitions import is_signature, read_definitions
 from permprune_core.text.dialect import Notation, Scope
 from permprune_core.text.dialects import DIALECTS, OBJECT_DIALECTS, DialectName
 from permprune_core.text.dialects.packed import PackedExpressions
@@ -51,10 +53,15 @@ class ProtectionRule(Strict):
     fallback: float | None = Field(None, description="1 by default for `div`, otherwise 0.")
 
 
-def _meaning(rule: str | ProtectionRule) -> Meaning:
-    if isinstance(rule, str):
-        return meaning_of(rule)
-    return meaning_of(rule.op, rule.threshold, rule.fallback)
+def _meaning(name: str, rule: str | ProtectionRule) -> Meaning:
+    try:
+        if isinstance(rule, str):
+            return meaning_of(rule)
+        return meaning_of(rule.op, rule.threshold, rule.fallback)
+    except ValueError as error:
+        is_formula = isinstance(rule, str) and not rule.isidentifier()
+        advice = f". For a formula, name the parameters too, as in {quoted(name + '(x)')}"
+        raise ValueError(f"for {quoted(name)}, {error}{advice * is_formula}") from None
 
 
 class _TreesAndData(Strict):
@@ -69,7 +76,9 @@ class _TreesAndData(Strict):
         "expression, `log` and `zero-one` take a `y` of 0 or 1 and read the output as a logit.",
     )
     operators: dict[str, str | ProtectionRule] | None = Field(
-        None, description="What names in the trees compute. `/info` lists our operators."
+        None,
+        description="What names in the trees compute: one of our operators, which `/info` lists, "
+        'a protection rule, or a formula, as in `{"bump(x)": "1 / (1 + x^4)"}`.',
     )
     constants: dict[str, float] | None = Field(None, description="Values of named terminals.")
     first_index: Literal[0, 1] | None = Field(
@@ -103,11 +112,10 @@ class _TreesAndData(Strict):
 
     @model_validator(mode="after")
     def _check_meanings(self) -> Self:
-        for name, rule in (self.operators or {}).items():
-            try:
-                _meaning(rule)
-            except ValueError as error:
-                refuse("operators", f"for {quoted(name)}, {error}")
+        try:
+            self._meanings  # noqa: B018
+        except ValueError as error:
+            refuse("operators", str(error))
         self._check_rows("data", self.data)
         if self.classes is not None and not are_decisions(self.symbols):
             refuse("classes", "is only for packed trees whose `symbols` are decision nodes")
@@ -132,12 +140,23 @@ class _TreesAndData(Strict):
             refuse(f"{field}.y", f"must be 0 or 1 for the {self.loss} loss")
 
     @cached_property
+    def _meanings(self) -> dict[str, Meaning | Definition]:
+        meanings, formulas = {}, {}
+        for name, rule in (self.operators or {}).items():
+            if is_signature(name) and isinstance(rule, str):
+                formulas[name] = rule
+            else:
+                meanings[name] = _meaning(name, rule)
+        return {**meanings, **read_definitions(formulas, meanings, self.constants or {})}
+
+    @cached_property
     def scope(self) -> Scope:
-        operators = {name: _meaning(rule) for name, rule in (self.operators or {}).items()}
-        width, names = self.data.X.shape[1], self.data.columns
-        return Scope(
-            DIALECTS[self.dialect], width, names, operators, self.constants, self.first_index
-        )
+        width, names, dialect = self.data.X.shape[1], self.data.columns, DIALECTS[self.dialect]
+        return Scope(dialect, width, names, self._meanings, self.constants, self.first_index)
+
+    def largest_definition(self) -> int:
+        sizes = (len(each.body) for each in self._meanings.values() if isinstance(each, Definition))
+        return max(sizes, default=0)
 
     def notation(self) -> Notation:
         return self.scope.notation() if self.symbols is None else self._packed

@@ -4,7 +4,7 @@ import math
 import operator
 import re
 from collections.abc import Sequence
-from functools import cache, reduce
+from functools import lru_cache, reduce
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,9 +16,9 @@ from permprune_core.operators import FUNCTIONS, PARAMETERS, Protection
 from permprune_core.options import CLASS_LOSSES
 from permprune_core.text.forms import Printing
 from permprune_core.text.forms.sympy import Translator
-from permprune_core.text.forms.terms import Term, definition, terms
+from permprune_core.text.forms.terms import Term, body_of, terms
 from permprune_core.tree import Tree
-from permprune_cpu.operators import apply
+from permprune_cpu.operators import call, guarded
 
 try:
     import sympy
@@ -53,55 +53,51 @@ class _Objects:
 
     def defined(self, term: Term, operands: list[Any]) -> Any:
         """SymPy unfolds a Piecewise within a condition into every case, doubling each level."""
-        has_cases = "Piecewise" in FUNCTIONS[term.op].definition
-        if has_cases and any(operand.has(sympy.Piecewise, _Named) for operand in operands):
-            return _named(term.op, term.protection)(*operands)
-        return self.spelt_out(term.op, term.protection, operands)
+        has_cases = any(each.op in ("piecewise", "if_then_else") for each in body_of(term))
+        if has_cases and any(each.has(sympy.Piecewise, _Named) for each in operands):
+            name = term.name if term.defined_by else term.op
+            return _named(term._replace(name=name, value=0.0))(*operands)
+        return self.spelt_out(term, operands)
 
-    def spelt_out(self, op: str, protection: Protection | None, operands: Sequence[Any]) -> Any:
+    def spelt_out(self, term: Term, operands: Sequence[Any]) -> Any:
         bound = dict(zip(PARAMETERS, operands, strict=False))
-        return Translator(self).translate(definition(op, protection), bound)
+        return Translator(self).translate(body_of(term), bound)
 
 
 class _Named(sympy.Function):  # type: ignore[misc]
     """One of our operators under its own name. It works in `subs`, `diff` and `lambdify`."""
 
-    meaning: ClassVar[tuple[str, Protection | None]]
+    meaning: ClassVar[Term]
 
     @classmethod
     def eval(cls, *operands: Any) -> Any:
         are_numbers = all(operand.is_number for operand in operands)
-        return _Objects().spelt_out(*cls.meaning, operands) if are_numbers else None
+        return _Objects().spelt_out(cls.meaning, operands) if are_numbers else None
 
     def _eval_rewrite_as_Piecewise(self, *operands: Any, **_: Any) -> Any:
-        return _Objects().spelt_out(*self.meaning, operands)
+        return _Objects().spelt_out(self.meaning, operands)
 
     def fdiff(self, argindex: int = 1) -> Any:
         names = [sympy.Dummy(real=True) for _ in self.args]
-        derivative = _Objects().spelt_out(*self.meaning, names).diff(names[argindex - 1])
+        derivative = _Objects().spelt_out(self.meaning, names).diff(names[argindex - 1])
         return sympy.Subs(derivative, names, self.args)
 
 
-@cache
-def _named(op: str, protection: Protection | None) -> Any:
-    known = FUNCTIONS[op]
-
+@lru_cache(256)
+def _named(term: Term) -> Any:
     def on_numbers(*operands: Any) -> Any:
-        arrays = [np.asarray(operand, dtype=np.float64) for operand in operands]
-        values = apply(known, arrays)
-        if protection is None:
-            return values
-        return np.where(
-            known.is_guarded(arrays[-1], protection.threshold), protection.fallback, values
+        arrays = list(
+            np.broadcast_arrays(*(np.asarray(each, dtype=np.float64) for each in operands))
         )
+        if term.defined_by:
+            return call(term.defined_by, arrays)
+        rule = term.protection or Protection(0.0, 0.0)
+        return guarded(FUNCTIONS[term.op], arrays, rule.threshold, rule.fallback)
 
     # lambdify tells functions apart by their names.
-    rule = (
-        "" if protection == known.protection else re.sub(r"\W+", "_", repr(protection)).rstrip("_")
-    )
-    return type(
-        op + rule, (_Named,), {"meaning": (op, protection), "_imp_": staticmethod(on_numbers)}
-    )
+    is_usual = term.defined_by or term.protection == FUNCTIONS[term.op].protection
+    name = re.sub(r"\W+", "_", term.name + ("" if is_usual else repr(term.protection))).rstrip("_")
+    return type(name or "own", (_Named,), {"meaning": term, "_imp_": staticmethod(on_numbers)})
 
 
 def expression_of(tree: Tree, request: JudgedRequest) -> Any:

@@ -1,6 +1,6 @@
 """The flat tree type: nodes in postfix order, so that a subtree is a slice."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -18,6 +18,7 @@ from permprune_core.arrays import (
     offsets_of,
     stable_order,
 )
+from permprune_core.definition import OwnFunctions
 
 # Values of a node's `type`. Higher ones are a typed GP's other types, which get no constants.
 NUMBER, BOOLEAN = 0, 1
@@ -133,7 +134,7 @@ class Batch:
     offsets: Ints
     ids: Ints  # each tree's number when the batch was packed; survives `select`
     labels: Labels | None = None
-    own_functions: Sequence[Callable[..., Floats]] = ()
+    own_functions: OwnFunctions = ()
     # If set, a decision node's value indexes this, and its output the true class's share.
     shares: Floats | None = None
 

@@ -6,16 +6,14 @@ import numpy as np
 
 from permprune_core.arrays import Floats, Ints, even_tiles, runs
 from permprune_core.backend import LEADING_VECTORS, Outputs, Problem, Rows, Targets
-from permprune_core.operators import FUNCTIONS, OWN, PARAMETERS, TABLE
-from permprune_core.text.forms.terms import Term, partials
 from permprune_core.tree import Batch
 from permprune_core.work import Work
+from permprune_cpu.derivatives import partial_of
 from permprune_cpu.formulas import node_values
-from permprune_cpu.operators import apply, by_operator, compute, operands_of
+from permprune_cpu.operators import by_operator, operands_of
 from permprune_cpu.sums import quietly, sums
 
 _CELLS_AT_A_TIME = 2**20
-_DIFFERENCE_STEP = 1e-6
 
 
 @dataclass
@@ -131,38 +129,7 @@ def _slopes(batch: Batch, values: Floats, at_roots: Floats) -> Work[Floats]:
             operands = [values[child] for child in children]
             for slot, child in enumerate(children):
                 with np.errstate(all="ignore"):
-                    partial = _partial(batch, parents, values[parents], operands, slot)
+                    partial = partial_of(batch, parents, values[parents], operands, slot)
                     slopes[child] = _finite_or_zero(slopes[parents] * partial)
         yield 0
     return slopes
-
-
-def _partial(batch: Batch, nodes: Ints, own: Floats, operands: list[Floats], slot: int) -> Floats:
-    op = batch.nodes["op"][nodes[0]]
-    if op == OWN:
-        step = _DIFFERENCE_STEP * np.where(operands[slot] != 0, np.abs(operands[slot]), 1.0)
-        above, below = (
-            compute(batch, nodes, [*operands[:slot], operands[slot] + by, *operands[slot + 1 :]])
-            for by in (step, -step)
-        )
-        return (above - below) / (2 * step)
-    operator = TABLE[op]
-    if len(operands) > operator.arity:  # it selects one of them
-        return np.equal(operands[slot], own).astype(np.float64)
-    partial = _evaluated(partials(operator.name)[slot], operands)
-    if operator.protection:
-        threshold = batch.nodes["threshold"][nodes, None]
-        return np.where(operator.is_guarded(operands[-1], threshold), 0.0, partial)
-    return partial
-
-
-def _evaluated(formula: tuple[Term, ...], operands: list[Floats]) -> Floats:
-    stack: list[Floats] = []
-    for term in formula:
-        if term.arity:
-            stack[-term.arity :] = [apply(FUNCTIONS[term.op], stack[-term.arity :])]
-        elif term.op == "variable":
-            stack.append(operands[PARAMETERS.index(term.name)])
-        else:
-            stack.append(np.full_like(operands[0], term.value))
-    return stack[0]

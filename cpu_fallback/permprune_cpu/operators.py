@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
 from permprune_core.arrays import Floats, Ints, runs
-from permprune_core.operators import OWN, TABLE, Operator
+from permprune_core.definition import Definition
+from permprune_core.operators import OWN, TABLE, VARIABLE, Operator
 from permprune_core.tree import Batch
 from permprune_cpu.sums import quietly
 
@@ -25,14 +27,38 @@ def compute(batch: Batch, which: Ints, operands: list[Floats]) -> Floats:
     nodes = batch.nodes
     op = nodes["op"][which[0]]
     if op == OWN:
-        # One node at a time: the function may treat its argument as a whole column.
         function = batch.own_functions[nodes["column"][which[0]]]
+        if isinstance(function, Definition):
+            return call(function, operands)
+        # One node at a time: the function may treat its argument as a whole column.
         return np.array([function(*columns) for columns in zip(*operands, strict=True)])
-    values = apply(TABLE[op], operands)
-    if TABLE[op].protection:
-        guarded = TABLE[op].is_guarded(operands[-1], nodes["threshold"][which, None])
-        return np.where(guarded, nodes["value"][which, None], values)
+    return guarded(
+        TABLE[op], operands, nodes["threshold"][which, None], nodes["value"][which, None]
+    )
+
+
+def guarded(operator: Operator, operands: list[Floats], threshold: Any, fallback: Any) -> Floats:
+    values = apply(operator, operands)
+    if operator.protection:
+        return np.where(operator.is_guarded(operands[-1], threshold), fallback, values)
     return values
+
+
+def call(definition: Definition, operands: list[Floats]) -> Floats:
+    stack: list[Floats] = []
+    for node in definition.body:
+        first = len(stack) - node["arity"]
+        stack[first:] = [in_a_body(node, stack[first:], operands)]
+    return stack[0]
+
+
+def in_a_body(node: np.void, own_operands: list[Floats], parameters: list[Floats]) -> Floats:
+    if node["arity"]:
+        return guarded(TABLE[node["op"]], own_operands, node["threshold"], node["value"])
+    is_parameter = node["op"] == VARIABLE
+    return (
+        parameters[node["column"]] if is_parameter else np.full_like(parameters[0], node["value"])
+    )
 
 
 def by_operator(batch: Batch, which: Ints) -> Iterator[Ints]:

@@ -8,6 +8,7 @@ from permprune_core.arrays import Floats, Ints
 from permprune_core.backend import LANES, LEADING_VECTORS, Outputs, Problem, Rows, Targets
 from permprune_core.work import Work
 from permprune_gpu.device import Device, Struct, struct_of
+from permprune_gpu.rows import node_records
 from permprune_gpu.source import LOSS_CODES
 
 
@@ -29,7 +30,7 @@ class KernelFitting:
             size=len(batch.nodes),
             loss=LOSS_CODES[targets.loss],
             keeps_nodes=keeps_nodes,
-            nodes=device.upload(batch.nodes),
+            nodes=device.upload(node_records(batch)),
             offsets=device.upload(batch.offsets),
             ids=device.upload(batch.ids),
             children=device.upload(batch.links.children),

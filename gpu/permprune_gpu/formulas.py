@@ -12,7 +12,7 @@ from permprune_core.work import Work
 from permprune_gpu.device import Device, Memory, Struct, struct_of
 from permprune_gpu.proposals import propose
 from permprune_gpu.records import LINK, STACK_HEIGHT
-from permprune_gpu.rows import variant_records
+from permprune_gpu.rows import node_records, variant_records
 
 _STEPS_PER_GROUP = 2**16  # of the edits that are made in turn, so that pauses keep coming
 
@@ -38,7 +38,7 @@ class KernelFormulas:
             device.empty(len(batch), loaded.width),
             loaded.width if probes else loaded.padded,
         )
-        trees = (len(batch), device.upload(batch.nodes), device.upload(batch.offsets))
+        trees = (len(batch), device.upload(node_records(batch)), device.upload(batch.offsets))
         groups = len(batch) * device.spans(stop)
         yield from device.launch("roots", groups, loaded.struct, stop, *trees, matrix)
         return Outputs(matrix, np.arange(len(batch)), batch.ids)
@@ -56,7 +56,7 @@ class KernelFormulas:
             "Forest",
             trees=len(batch),
             size=len(batch.nodes),
-            nodes=device.upload(batch.nodes),
+            nodes=device.upload(node_records(batch)),
             offsets=device.upload(batch.offsets),
             ids=device.upload(batch.ids),
             links=device.empty(len(batch.nodes), dtype=LINK),

@@ -1,4 +1,4 @@
-"""Data rows and variants as the kernels take them."""
+"""Data rows, nodes and variants as the kernels take them."""
 
 from dataclasses import dataclass, field
 
@@ -6,8 +6,11 @@ import numpy as np
 
 from permprune_core.arrays import Floats, Records
 from permprune_core.backend import BLOCK_ROWS, LANES, Edited, Rows, Variants
+from permprune_core.definition import Definition
+from permprune_core.operators import OWN
 from permprune_core.stats.flips import TestPlan
 from permprune_core.table import Table
+from permprune_core.tree import Batch
 from permprune_gpu.device import Device, Memory, Struct, struct_of
 from permprune_gpu.records import VARIANT
 
@@ -54,6 +57,18 @@ def load(device: Device, table: Table, probes: Table | None) -> Rows:
         weight=device.upload(weight),
     )
     return Rows(table, width - padded, Loaded(padded, width, blocks, struct))
+
+
+def node_records(batch: Batch) -> Records:
+    """With the bodies of the definitions after them. A call's `origin` leads to its body's root."""
+    if not batch.own_functions:
+        return batch.nodes
+    bodies = [each.body for each in batch.own_functions if isinstance(each, Definition)]
+    assert len(bodies) == len(batch.own_functions), "only NumPy can call a Python function"
+    nodes, calls = np.concatenate([batch.nodes, *bodies]), np.flatnonzero(batch.nodes["op"] == OWN)
+    roots = len(batch.nodes) - 1 + np.cumsum(list(map(len, bodies)))
+    nodes["origin"][calls] = roots[nodes["column"][calls]] - calls
+    return nodes
 
 
 def variant_records(variants: Variants) -> Records:

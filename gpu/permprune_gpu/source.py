@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from permprune_core import backend
+from permprune_core import backend, definition
 from permprune_core.operators import FUNCTIONS, PARAMETERS, TABLE, Operator
 from permprune_core.options import Metric
 from permprune_core.pruning.edits import NO_SOURCE
@@ -26,6 +26,7 @@ _FILES = (
 _CONSTANTS = {
     backend: "LANES BLOCK_ROWS HOIST_LEVELS SPREAD_TOLERANCE RELATIVE_TOLERANCE LEAST_SHARE "
     "ERROR_TOLERANCE LEAST_SPREAD_TOLERANCE EPSILON ALLOWANCE_CAP DRIFT_FACTOR",
+    definition: "MOST_PARAMETERS DEFINITION_HEIGHT",
     flips: "EXACT_BITS NEGLIGIBLE_EXPONENT",
     records: "STACK_HEIGHT WORD_BITS FLIP_BATCH TABLE_CELLS",
 }

@@ -30,6 +30,8 @@ from permprune._internal import (
 from permprune_service.refusals import RefusedError, check_limit, refused
 from permprune_service.sizes import estimated_work
 
+_BODY_NODES_PER_NODE = 4  # of an operator that is defined by a formula, in the estimate of work
+
 
 @dataclass(frozen=True)
 class Route:
@@ -79,8 +81,12 @@ def admit(route: str, body: bytes, limits: dict[str, int]) -> tuple[Request, int
         raise refused(422, "dict_type", "Expected a JSON object.", "body")
     work = estimated_work(route, fields, limits)
     try:
-        return ROUTES[route].request.model_validate(fields), work
+        request = ROUTES[route].request.model_validate(fields)
     except ValidationError as error:
         faults = error.errors(include_input=False, include_url=False)
         refusal = Refusal.of({**fault, "loc": ("body", *fault["loc"])} for fault in faults)
         raise RefusedError(422, refusal) from None
+    if not isinstance(request, CompareRequest):
+        work *= max(1, request.largest_definition() // _BODY_NODES_PER_NODE)
+        check_limit(limits, "work", work)
+    return request, work

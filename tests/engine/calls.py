@@ -1,5 +1,7 @@
 """Short ways to call the pipeline, without the api package."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from benchmarks.corpus import notation_for
@@ -60,10 +62,11 @@ def refine(
     return finish(work).results
 
 
-def linearised(backend, trees, rows, loss="squared", dialect="infix"):
+def linearised(backend, trees, rows, loss="squared", dialect="infix", notation=None):
     """The trees' inner products and vectors, and the products of some stand-ins for their roots."""
-    notation = notation_for(dialect, rows)
+    notation = notation or notation_for(dialect, rows)
     batch = Batch.pack([notation.read(tree).nodes for tree in trees])
+    batch = replace(batch, own_functions=notation.scope.own_functions)
     problem = problem_of(batch.with_trees(batch.nodes, batch.offsets, 0 * batch.ids))
     given = (rows.y[None], rows.unit_weights()[None], np.array([0.01]))
     targets, steps = load_targets(backend, rows.X, loss, *given), backend.fitting

@@ -94,7 +94,7 @@ class Call:
     def run(self, request: JudgedRequest, offered: Iterable[Symbol] = ()) -> list[Any]:
         """`offered` are the operators that a refined tree may gain."""
         name = self.backend
-        if request.scope.own_functions:
+        if any(map(callable, request.scope.own_functions)):
             if name == "cuda":
                 raise BackendError(
                     "The model has functions of its own, which only the CPU can call."

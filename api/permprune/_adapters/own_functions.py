@@ -13,7 +13,7 @@ from permprune._requests import JudgedRequest
 from permprune_core.arrays import Bools, Floats
 from permprune_core.formulas.diagnosis import agreeing, related_meanings, rule_text
 from permprune_core.formulas.probes import make_probes
-from permprune_core.operators import OWN, TABLE
+from permprune_core.operators import TABLE
 from permprune_core.text.builder import build_from_prefix, function_symbol, variable_symbol
 from permprune_core.tree import Batch, Labels, Tree
 from permprune_core.work import finish
@@ -100,7 +100,7 @@ def check_suspects(
         names = list(map(str, tree.spellings()))
         for node, (op, arity) in enumerate(tree.nodes[["op", "arity"]].tolist()):
             name = names[node]
-            if arity and op != OWN and name in own:
+            if arity and name in own:
                 operands = values[links.children[links.first_child[node] :][:arity]]
                 theirs, raised = own[name].tried(*operands)
                 if not (agreeing(values[node], theirs, TOLERANCE) | raised).all():

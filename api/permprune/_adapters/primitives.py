@@ -13,10 +13,11 @@ import numpy as np
 from permprune._adapters.common import Call
 from permprune._adapters.own_functions import TOLERANCE, OwnFunction
 from permprune_core.arrays import Bools, Floats
-from permprune_core.operators import FUNCTIONS, PARAMETERS, Meaning, meaning_of
+from permprune_core.definition import Definition
+from permprune_core.operators import FUNCTIONS, Meaning, Protection, meaning_of
 from permprune_core.text.builder import Symbol, function_symbol, own_symbol
 from permprune_core.text.dialect import Scope
-from permprune_cpu.operators import apply
+from permprune_cpu.operators import call, guarded
 
 _PLAIN = np.array([0, 1, -1, 0.5, -2.5, 3])
 _EXTREME = np.array([-0.0, 1e-4, 1e-9, 800, -800, 1e200, -1e200, 1e-200, np.inf, -np.inf, np.nan])
@@ -25,6 +26,7 @@ _POWERS = np.array([float(f"1e{exponent}") for exponent in range(-30, 31)])
 _EDGES = np.sort([5e-324, *_POWERS, *np.nextafter(_POWERS, 0), *np.nextafter(_POWERS, np.inf)])
 _RANDOM_TRIALS = 300
 _QUICK_TRIALS = 36
+_MOST_TRIED_IN_FULL = 4  # operands
 
 _KNOWN: dict[int, str] = {  # by identity
     **{id(getattr(operator, name)): name for name in ("add", "sub", "mul", "neg")},
@@ -51,7 +53,7 @@ class Primitives:
             return named
 
         trial = _Trial(own)
-        agrees = trial.agrees(Meaning(named.operator, named.protection))
+        agrees = trial.agrees(scope.operators.get(name, Meaning(named.operator, named.protection)))
         if agrees.all():
             return named
         # Another kind of protection is no redefinition, so it needs no word from the user.
@@ -63,10 +65,10 @@ class Primitives:
     def if_known(self, name: str, own: OwnFunction, has_usual_meaning: bool) -> Symbol | None:
         """For a primitive that no tree uses yet: only if it is surely one of our operators."""
         scope = copy.copy(self._scope)
-        scope.own_functions = []
+        scope.own_functions = list(scope.own_functions)
         apart = Primitives(scope, self._call)
         symbol = apart.symbol(name, own, has_usual_meaning)
-        is_known = not (apart.suspects or scope.own_functions)
+        is_known = not apart.suspects and symbol.operator.name != "own"
         return symbol if is_known and not symbol.operator.boolean else None
 
     def _calling(self, name: str, own: OwnFunction) -> Symbol:
@@ -81,7 +83,7 @@ class _Trial:
         self.is_plain = np.isin(self._operands, _PLAIN).all(axis=0)
         self._results, self._raised = _tried(own, self._operands)
 
-    def agrees(self, meaning: Meaning, trials: int | None = None) -> Bools:
+    def agrees(self, meaning: Meaning | Definition, trials: int | None = None) -> Bools:
         """Where the function raises an error, any result that is not finite agrees."""
         ours = _computed(meaning, self._operands[:, :trials])
         theirs, raised = self._results[:trials], self._raised[:trials]
@@ -117,12 +119,11 @@ def _tried(own: OwnFunction, operands: Floats) -> tuple[Floats, Bools]:
     return np.full(operands.shape[1], np.nan), np.full(operands.shape[1], True)
 
 
-def _computed(meaning: Meaning, operands: Floats) -> Floats:
-    values = apply(meaning.operator, list(operands))
-    if rule := meaning.protection:
-        guarded = meaning.operator.is_guarded(operands[-1], rule.threshold)
-        return np.where(guarded, rule.fallback, values)
-    return values
+def _computed(meaning: Meaning | Definition, operands: Floats) -> Floats:
+    if isinstance(meaning, Definition):
+        return call(meaning, list(operands))
+    rule = meaning.protection or Protection(0.0, 0.0)
+    return guarded(meaning.operator, list(operands), rule.threshold, rule.fallback)
 
 
 @cache
@@ -130,7 +131,7 @@ def _trial_operands(arity: int) -> Floats:
     """A vector for each operand. The plain cases come first."""
     rng, special = np.random.default_rng(0), np.concatenate([_PLAIN, _EXTREME])
     trials: list[Any] = []
-    if arity <= len(PARAMETERS):
+    if arity <= _MOST_TRIED_IN_FULL:
         trials += itertools.product(_PLAIN, repeat=arity)
         for slot, other in itertools.product(range(arity), (1, -2.5)):
             edges = np.full((2 * len(_EDGES), arity), float(other))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-PARAMETERS = ("a", "b", "c", "d")
+PARAMETERS = tuple("abcdefgh")  # the table's operators take four at most
 
 
 @dataclass(frozen=True)

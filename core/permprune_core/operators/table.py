@@ -30,6 +30,20 @@ def _as_in_c(name: str, derivative: str, definition: str = "") -> Operator:
     return Operator(name, 1, f"{name}(a), as in C", function, f"{name}(a)", derivative, definition)
 
 
+def _offset_log(name: str, plain: str, slope: str) -> Operator:
+    """PySR's first releases added 1e-8 in float32, where it is lost from 0.25 up."""
+    operand = "abs(a) + 1e-8 * (abs(a) < 0.25)"
+    return Operator(
+        name,
+        1,
+        f"{plain}({operand})",
+        lambda a: getattr(np, plain)(np.abs(a) + np.where(np.abs(a) < 0.25, 1e-8, 0.0)),
+        f"{plain}(fabs(a) + choose(fabs(a) < 0.25, 1e-8, 0.0))",
+        f"sign(a) / ({operand}){slope}",
+        f"log(Piecewise((abs(a) + 1e-8, abs(a) < 0.25), (abs(a), True))){slope}",
+    )
+
+
 _comparison = partial(Operator, arity=2, partials="0; 0", boolean=True)
 _connective = partial(_comparison, logical=True)
 
@@ -37,7 +51,7 @@ _connective = partial(_comparison, logical=True)
 TABLE: tuple[Operator, ...] = (
     Operator("constant", 0, "a number"),
     Operator("variable", 0, "a column"),
-    Operator("own", 0, "a model's own Python function, which only NumPy can call"),
+    Operator("own", 0, "the user's: defined by a formula, or a Python function for NumPy"),
     Operator("split", 0, "a decision: the first branch whose cut the column does not exceed"),
     Operator("split_float32", 0, "the same, on the column rounded to float32"),
     Operator("split_category", 0, "a decision: the branch whose category the column equals"),
@@ -97,6 +111,9 @@ TABLE: tuple[Operator, ...] = (
              "1 / (a * log(10))", "log(abs(a)) / log(10)"),
     Operator("log1p_abs", 1, "log1p(abs(a))", lambda a: np.log1p(np.abs(a)), "log1p(fabs(a))",
              "sign(a) / (1 + abs(a))", "log(1 + abs(a))"),
+    _offset_log("logm", "log", ""),
+    _offset_log("logm2", "log2", " / log(2)"),
+    _offset_log("logm10", "log10", " / log(10)"),
     Operator("pow_abs", 2, "abs(a) to the power b", lambda a, b: np.power(np.abs(a), b),
              "power(fabs(a), b)", "b * sign(a) * pow_abs(a, b - 1); pow_abs(a, b) * log_abs(a)",
              "abs(a)^b"),

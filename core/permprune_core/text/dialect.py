@@ -5,20 +5,31 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from permprune_core.arrays import Floats
+from permprune_core.definition import Definition
 from permprune_core.errors import TreeError, quoted
 from permprune_core.forest import Forest
-from permprune_core.operators import VARIABLE, Meaning, Operator, Protection, meaning_of
+from permprune_core.operators import (
+    FUNCTIONS,
+    OWN,
+    VARIABLE,
+    Meaning,
+    Operator,
+    Protection,
+    meaning_of,
+)
 from permprune_core.table import Label, Table, canonical, codes_of
 from permprune_core.text.builder import (
     Symbol,
     at_arity,
     constant_symbol,
     function_symbol,
+    own_symbol,
     variable_symbol,
 )
 from permprune_core.text.compiled import CompiledText
@@ -80,6 +91,7 @@ class Dialect:
     name: str
     notation: Callable[["Scope"], Notation]
     functions: Mapping[str, str]  # from the dialect's names to our operators
+    reserved: tuple[str, ...] = ()  # our names that its users give meanings of their own
     overloads: Mapping[tuple[str, int], str] = field(default_factory=dict)  # by name and arity
     position_prefixes: tuple[str, ...] = ()  # "X" if X0 is the first column
     first_position: int = 0
@@ -92,6 +104,12 @@ class Dialect:
     bare_whole_numbers: bool = False  # whether 2 is as good as 2.0
     tolerance: float = 1e-6  # how closely float64 can match the library's own predictions
 
+    @cached_property
+    def vocabulary(self) -> dict[str, str]:
+        """Every name that it reads: its own, and ours wherever those are free."""
+        ours = {name: name for name in FUNCTIONS if name not in self.reserved}
+        return ours | {"if": "if_then_else", "ite": "if_then_else", **self.functions}
+
 
 class Scope:
     def __init__(
@@ -99,7 +117,7 @@ class Scope:
         dialect: Dialect,
         width: int,
         names: Sequence[str] | None = None,
-        operators: Mapping[str, Meaning] | None = None,
+        operators: Mapping[str, Meaning | Definition] | None = None,
         constants: Mapping[str, float] | None = None,
         first_position: int | None = None,
     ) -> None:
@@ -107,7 +125,9 @@ class Scope:
         self.dialect, self.width, self._names = dialect, width, names
         self.columns = {name.strip(): column for column, name in enumerate(names or ())}
         self.operators, self.constants = operators or {}, constants or {}
-        self.own_functions: list[Callable[..., Floats]] = []
+        self.own_functions: list[Definition | Callable[..., Floats]] = [
+            meaning for meaning in self.operators.values() if isinstance(meaning, Definition)
+        ]
         self.labels = Labels()
         self.read_by_position = False
         self.categories: dict[int, dict[str | float, int]] = {}
@@ -119,26 +139,37 @@ class Scope:
     def notation(self) -> Notation:
         return self.dialect.notation(self)
 
-    def function(self, name: str) -> Symbol:
-        symbol = self._function(name)
-        if not self.dialect.variadic and name not in self.operators:
-            return replace(symbol, operator=replace(symbol.operator, variadic=False))
-        return symbol
-
-    def _function(self, name: str) -> Symbol:
+    def function(self, spelt: str) -> Symbol:
+        name = self._known_name(spelt)
         if name in self.operators:
-            return function_symbol(name, self.operators[name])
-        if name in self.dialect.functions:
-            overloads = {
-                arity: function_symbol(name, meaning_of(operator))
-                for (overloaded, arity), operator in self.dialect.overloads.items()
-                if overloaded == name
-            }
-            return function_symbol(name, meaning_of(self.dialect.functions[name]), overloads)
+            meaning = self.operators[name]
+            if isinstance(meaning, Definition):
+                return own_symbol(spelt, meaning.arity, self.own_functions.index(meaning))
+            return function_symbol(spelt, meaning)
+        overloads = {
+            arity: function_symbol(spelt, meaning_of(operator))
+            for (overloaded, arity), operator in self.dialect.overloads.items()
+            if overloaded == name
+        }
+        symbol = function_symbol(spelt, meaning_of(self.dialect.vocabulary[name]), overloads)
+        if self.dialect.variadic:
+            return symbol
+        return replace(symbol, operator=replace(symbol.operator, variadic=False))
+
+    def _known_name(self, spelt: str) -> str:
+        """As it is spelt, or else in any letter case. The user's own names come first."""
+        if spelt in self.operators or spelt in self.dialect.vocabulary:
+            return spelt
+        own = [name for name in self.operators if name.lower() == spelt.lower()]
+        if len(own) > 1:
+            alike = " or ".join(map(quoted, own[:2]))
+            raise TreeError("ambiguous_name", f"{quoted(spelt)} could be {alike} of `operators`.")
+        if own or spelt.lower() in self.dialect.vocabulary:
+            return own[0] if own else spelt.lower()
         raise TreeError(
             "unknown_operator",
-            f"dialect {self.dialect.name} has no operator {quoted(name)}. Say what it computes in "
-            '`operators`, as in {"my_log": "log_abs"} or '
+            f"dialect {self.dialect.name} has no operator {quoted(spelt)}. Say what it computes in "
+            '`operators`, as in {"my_log": "log_abs"}, {"bump(x)": "1 / (1 + x^4)"} or '
             '{"my_div": {"op": "div", "threshold": 0.001, "fallback": 1}}.',
         )
 
@@ -156,6 +187,11 @@ class Scope:
             "unknown_operator",
             f"Dialect {self.dialect.name} has no name for {operator.name} of {arity} operands.",
         )
+
+    def definition_of(self, op: int, column: int) -> Definition | None:
+        """Of a node, if it calls one."""
+        function = self.own_functions[column] if op == OWN else None
+        return function if isinstance(function, Definition) else None
 
     def column_name(self, column: int) -> str:
         if self._names:

@@ -80,8 +80,11 @@ DEVICE void pass_down(const Rows& rows, const Fits& fits, Scratch scratch, i64 a
             View<double> selected = node_values(rows, fits, scratch, at, row), one = operand(slot);
             EACH_LANE own[lane] = choose(one[lane] == selected[lane], slope[lane], 0.0);
         } else {
-            const Reals partial =
-                partial_of(node, slot, operand(0), operand(1), operand(2), operand(3));
+            int taken = 0;
+            const auto next = [&]() -> View<double> { return operand(taken++); };
+            const Reals partial = node.op == OP_OWN ? call_definition(node, next, slot)
+                                                    : partial_of(node, slot, operand(0), operand(1),
+                                                                 operand(2), operand(3));
             EACH_LANE own[lane] = finite_or(slope[lane] * partial[lane], 0.0);
         }
     }

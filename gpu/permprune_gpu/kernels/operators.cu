@@ -60,6 +60,49 @@ OUT_OF_LINE Reals partial_of(const Node& node, int operand, View<double> first, 
     return result;
 }
 
+struct Parameters {
+    Reals each[MOST_PARAMETERS];
+};
+
+constexpr int VALUE_ONLY = -1;
+
+// The value of an operator that is defined by a formula, or else its derivative by one parameter.
+// Its body is stored after the batch's nodes, and ends `origin` nodes after the call.
+OUT_OF_LINE Reals through_body(const Node& call, const Parameters& parameters, int by) {
+    const Node* root = &call + call.origin;
+    Reals values[DEFINITION_HEIGHT], slopes[DEFINITION_HEIGHT];
+    int height = 0;
+    for (const Node* node = root + 1 - root->size; node <= root; ++node, ++height) {
+        height -= node->arity;
+        const auto operand = [&](int slot) -> View<double> {
+            return values[height + smaller(slot, node->arity - 1)];
+        };
+        if (by != VALUE_ONLY) {
+            Reals slope = filled(node->op == OP_VARIABLE && node->column == by);
+            for (int slot = 0; slot < node->arity; ++slot) {
+                View<double> inner = slopes[height + slot];
+                const Reals own =
+                    partial_of(*node, slot, operand(0), operand(1), operand(2), operand(3));
+                EACH_LANE
+                    slope[lane] +=
+                        choose((inner[lane] != 0) & (own[lane] != 0), inner[lane] * own[lane], 0.0);
+            }
+            slopes[height] = slope;
+        }
+        values[height] = node->arity ? apply(*node, operand(0), operand(1), operand(2), operand(3))
+                         : node->op == OP_VARIABLE ? parameters.each[node->column]
+                                                   : filled(node->value);
+    }
+    return by == VALUE_ONLY ? values[0] : slopes[0];
+}
+
+template <class Next>
+DEVICE Reals call_definition(const Node& call, Next next, int by) {
+    Parameters parameters;
+    for (int slot = 0; slot < call.arity; ++slot) assign(parameters.each[slot], next());
+    return through_body(call, parameters, by);
+}
+
 // A node of three or more operands, the first two of which have been taken.
 template <class Next>
 DEVICE Reals apply_to_many(const Node& node, View<double> a, View<double> b, Next& next) {
@@ -89,6 +132,7 @@ DEVICE Reals apply_to_many(const Node& node, View<double> a, View<double> b, Nex
 // `next()` gives the operands in turn. `result` may be one of them.
 template <class Next>
 DEVICE void compute(const Node& node, Next next, Reals& result) {
+    if (node.op == OP_OWN) return assign(result, call_definition(node, next, VALUE_ONLY));
     const double threshold = node.threshold, fallback = node.value;
     View<double> first = next();
     View<double> second = node.arity > 1 ? next() : first;

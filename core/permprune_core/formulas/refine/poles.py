@@ -8,7 +8,9 @@ import numpy as np
 
 from permprune_core.arrays import Bools, Floats, Records, even_tiles
 from permprune_core.backend import Backend, Rows
+from permprune_core.definition import inlined
 from permprune_core.formulas.refine.divisors import among, divisors, points_near_zeros
+from permprune_core.operators import OWN
 from permprune_core.stats.splitmix import Stream, random_words, stream_key
 from permprune_core.table import Table
 from permprune_core.tree import Batch
@@ -19,6 +21,7 @@ _IS_TAME = among("constant variable add sub mul neg aq sin cos tanh atan abs squ
 # How many times further from the targets' middle an output may be than before, or than their range.
 _WILD, _WILD_NEAR_A_POLE = 3.0, 1.5
 _MOST_POLES_APPROACHED = 6
+_LARGEST_WRITTEN_OUT = 2000  # nodes
 
 
 @np.errstate(all="ignore")
@@ -120,7 +123,7 @@ class RangeCheck:
 
 def _behaviours(backend: Backend, rows: Rows, batch: Batch) -> Work[list[Behaviour]]:
     found: list[Behaviour] = []
-    for tile in batch.tiles(backend.vectors_per_tile(rows.count)):
+    for tile in _with_bodies(batch).tiles(backend.vectors_per_tile(rows.count)):
         evaluation = yield from backend.formulas.evaluate(rows, tile, None)
         own = [Behaviour(each, {}) for each in backend.tests.predictions(rows, evaluation.outputs)]
         angles = np.flatnonzero(_IS_TANGENT[tile.nodes["op"]]) - 1
@@ -132,6 +135,17 @@ def _behaviours(backend: Backend, rows: Rows, batch: Batch) -> Work[list[Behavio
                     own[tile.tree[node]].poles[signs] = tile.nodes[tile.start[node] : node + 1]
         found += own
     return found
+
+
+def _with_bodies(batch: Batch) -> Batch:
+    """So that the divisors inside the user's own operators show."""
+    if OWN not in batch.nodes["op"]:
+        return batch
+    trees = [batch.tree_at(at).nodes for at in range(len(batch))]
+    whole = (inlined(nodes, batch.own_functions, _LARGEST_WRITTEN_OUT) for nodes in trees)
+    return batch.holding(
+        [old if new is None else new for old, new in zip(trees, whole, strict=True)], batch.ids
+    )
 
 
 def _crossings(values: Floats, are_angles: bool) -> Iterator[tuple[int, bytes]]:

@@ -41,6 +41,7 @@ DIALECT = Dialect(
         "min": "min_first",
         "protectedDiv": "protected_div",
     },
+    reserved=("div", "log", "sqrt"),
     position_prefixes=("ARG", "IN"),
     terminals={"True": True, "False": False},
     truth_values=("False", "True"),

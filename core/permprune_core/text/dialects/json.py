@@ -7,7 +7,7 @@ from typing import Any
 
 from permprune_core.decisions.model import DecisionTree
 from permprune_core.errors import TreeError, quoted
-from permprune_core.operators import CONSTANT, FUNCTIONS, TABLE, VARIABLE, meaning_of
+from permprune_core.operators import CONSTANT, FUNCTIONS, OWN, TABLE, VARIABLE, meaning_of
 from permprune_core.text.builder import (
     Symbol,
     build_from_prefix,
@@ -87,6 +87,8 @@ def to_json(tree: Tree, scope: Scope, as_sent: bool = False) -> dict[str, Any]:
         elif op == VARIABLE:
             spelt = as_sent and label != ABSENT
             node = {"variable": scope.labels.texts[label] if spelt else scope.column_label(column)}
+        elif op == OWN:
+            node = {"op": scope.labels.texts[label]}
         else:
             node = {"op": TABLE[op].name}
             if arity != TABLE[op].arity:

@@ -72,23 +72,12 @@ class _Notation(TextNotation):
             [name] = alike
         return replace(self.scope.terminal(name), label=text)
 
-    def function(self, token: str) -> Symbol:
-        known = token in self.scope.operators or token.lower() not in _FUNCTIONS
-        return _relabelled(super().function(token if known else token.lower()), token)
-
     def shape(self, name: str, unary: bool) -> Shape:
         return Shape(f"({name} ", (" ", " "), ")")
 
     def column_name(self, column: int) -> str:
         name = super().column_name(column)
         return name if name.isidentifier() else f"|{name}|"
-
-
-def _relabelled(symbol: Symbol, label: str) -> Symbol:
-    if symbol.label == label:
-        return symbol
-    overloads = {n: replace(other, label=label) for n, other in (symbol.overloads or {}).items()}
-    return replace(symbol, label=label, overloads=overloads)
 
 
 _FUNCTIONS = {

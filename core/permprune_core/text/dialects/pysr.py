@@ -46,6 +46,7 @@ DIALECT = Dialect(
         **{f"safe_{name}": name for name in ("sqrt", "asin", "acos", "acosh", "atanh")},
         **{f"{prefix}{name}": f"safe_{name}" for name in _SAFE for prefix in ("", "safe_")},
         **{"^": "safe_pow", "**": "safe_pow", "plus": "add", "mult": "mul", "fma": "muladd"},
+        "sqrtm": "sqrt_abs",
         **{"greater": "gt", "less": "lt", "greater_equal": "ge", "less_equal": "le"},
         **{"logical_and": "both_positive", "logical_or": "either_positive"},
     },

@@ -54,7 +54,8 @@ def render(
 ) -> dict[str, Any]:
     """`plain` is the tree without its idle guards. A format that cannot hold it gives None."""
     rendered: dict[str, Any] = dict.fromkeys(formats)
-    if "json" in formats and OWN not in tree.nodes["op"]:
+    calls = set(tree.nodes["column"][tree.nodes["op"] == OWN].tolist())
+    if "json" in formats and all(scope.definition_of(OWN, number) for number in calls):
         rendered["json"] = to_json(tree, scope)
     if isinstance(tree, DecisionTree):
         return rendered | ({"rules": to_rules(tree, scope)} if "rules" in formats else {})

@@ -4,12 +4,12 @@ from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from functools import reduce
 
-from permprune_core.operators import FUNCTIONS, PARAMETERS, Protection
+from permprune_core.operators import FUNCTIONS, PARAMETERS
 from permprune_core.text.dialect import Scope
 from permprune_core.text.forms.latex_parts import Binding, Factor, Part
 from permprune_core.text.forms.latex_symbols import as_fraction, decimal, symbol, text
 from permprune_core.text.forms.pieces import Pieces, joined
-from permprune_core.text.forms.terms import Term, definition, terms
+from permprune_core.text.forms.terms import Term, body_of, terms
 from permprune_core.tree import Tree
 
 PLAIN_NOTE = r"\qquad " + text(
@@ -76,7 +76,7 @@ def _cases(operands: list[Part]) -> Part:
 
 class _Writer:
     def __init__(self) -> None:
-        self._names: dict[tuple[str, Protection | None], str] = {}
+        self._names: dict[Hashable, str] = {}
         self._identities: dict[Hashable, int] = {}
         self.definitions: list[Pieces] = []
 
@@ -129,8 +129,10 @@ class _Writer:
         if op == "if_then_else":
             return _cases([operands[1], first, last, _single(_TRUE)])
         name = _FUNCTIONS.get(op) or text(term.name if op == "own" else op)
-        if op != "own" and FUNCTIONS[op].definition and op not in _FUNCTIONS:
-            body = definition(op, term.protection)
+        if term.defined_by:
+            name = self._define(term, body_of(term))
+        elif op != "own" and FUNCTIONS[op].definition and op not in _FUNCTIONS:
+            body = body_of(term)
             if all(each.op != "piecewise" for each in body):
                 return self.write(body, dict(zip(PARAMETERS, known, strict=False)))
             name = self._define(term, body)
@@ -138,11 +140,13 @@ class _Writer:
         return _single([name, r"\left(", arguments, r"\right)"], Binding.POWER)
 
     def _define(self, term: Term, body: tuple[Term, ...]) -> str:
-        key = (term.op, term.protection)
+        key = (term.op, term.defined_by or term.protection)
         if key not in self._names:
             plain = term.op.split("_")[-1] if term.op.endswith(("div", "inv", "log")) else term.op
             starred = plain != term.op
-            name = text(plain) + (f"_{{{len(self._names) + 1}}}" if starred else "")
+            name = text(term.name if term.defined_by else plain) + (
+                f"_{{{len(self._names) + 1}}}" if starred else ""
+            )
             self._names[key] = name
             parameters = ", ".join(PARAMETERS[: term.arity])
             self.definitions.append([f"{name}({parameters}) = ", self.write(body).at_least()])

@@ -10,7 +10,7 @@ from permprune_core.text.dialect import Scope
 from permprune_core.text.forms.pieces import Pieces, call_pieces, joined
 from permprune_core.text.forms.terms import (
     Term,
-    definition,
+    body_of,
     number_text,
     terms,
 )
@@ -68,9 +68,9 @@ class Translator(Generic[T]):
         if op != "own" and FUNCTIONS[op].logical:
             return algebra.call(_NAMES[op], list(map(self._truth, operands)))
         numbers = list(map(self._number, operands))
-        if op == "own":
+        if op == "own" and not term.defined_by:
             return algebra.undefined(term.name, numbers)
-        if FUNCTIONS[op].definition:
+        if op == "own" or FUNCTIONS[op].definition:
             return algebra.defined(term, numbers)
         return algebra.call(_NAMES.get(op, op), numbers)
 
@@ -108,7 +108,7 @@ class _Text:
         return call_pieces(f"Function({name!r})", operands)
 
     def defined(self, term: Term, operands: list[Pieces]) -> Pieces:
-        body = definition(term.op, term.protection)
+        body = body_of(term)
         uses = [each.name for each in body if each.op == "variable"]
         bound = dict(zip(PARAMETERS, operands, strict=False))
         if all(isinstance(bound[name], str) or uses.count(name) == 1 for name in uses):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
+from permprune_core.definition import Definition
 from permprune_core.operators import (
     CONSTANT,
     FUNCTIONS,
@@ -25,6 +26,7 @@ class Term(NamedTuple):
     value: float
     boolean: bool
     protection: Protection | None
+    defined_by: Definition | None = None
 
 
 def terms(tree: Tree, scope: Scope) -> Iterator[Term]:
@@ -38,7 +40,26 @@ def terms(tree: Tree, scope: Scope) -> Iterator[Term]:
             label = scope.column_label(column)
             name = label if isinstance(label, str) else f"x{label}"
         protection = Protection(threshold, value) if op != OWN and TABLE[op].protection else None
-        yield Term(TABLE[op].name, arity, name, value, kind == BOOLEAN, protection)
+        yield Term(
+            TABLE[op].name,
+            arity,
+            name,
+            value,
+            kind == BOOLEAN,
+            protection,
+            scope.definition_of(op, column),
+        )
+
+
+def body_of(term: Term) -> tuple[Term, ...]:
+    """The operator in terms of simpler ones, and of the variables `a`, `b` and so on."""
+    if term.defined_by:
+        return tuple(terms(Tree(term.defined_by.body), _parameters()))
+    return definition(term.op, term.protection)
+
+
+def _parameters() -> Scope:
+    return Scope(DIALECTS["infix"], len(PARAMETERS), PARAMETERS)
 
 
 @cache
@@ -54,7 +75,7 @@ def partials(op: str) -> tuple[tuple[Term, ...], ...]:
 
 
 def _formula(text: str) -> tuple[Term, ...]:
-    scope = Scope(DIALECTS["infix"], len(PARAMETERS), PARAMETERS)
+    scope = _parameters()
     return tuple(terms(scope.notation().read(text), scope))
 
 

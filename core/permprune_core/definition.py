@@ -1,0 +1,56 @@
+"""An operator that its user defines by a formula. A call of one is a node whose op is `own`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from permprune_core.arrays import Floats, Records
+from permprune_core.operators import OWN, VARIABLE
+
+# The kernels keep a call's operands, and its body's stack, in arrays of these sizes.
+MOST_PARAMETERS, DEFINITION_HEIGHT = 8, 32
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    """The body has only the table's operators, each at its own arity. Columns are parameters."""
+
+    arity: int
+    body: Records
+
+
+OwnFunctions = Sequence[Definition | Callable[..., Floats]]
+
+
+def inlined(nodes: Records, functions: OwnFunctions, most_nodes: int) -> Records | None:
+    """One tree with each definition's body in place of its calls, or None if that is too large."""
+    stack: list[list[Records]] = []  # each subtree as single nodes
+    for at, (op, arity, column) in enumerate(nodes[["op", "arity", "column"]].tolist()):
+        operands, function = stack[len(stack) - arity :], functions[column] if op == OWN else None
+        if isinstance(function, Definition):
+            subtree = _with_operands(function.body, operands, most_nodes)
+        else:
+            subtree = _joined(operands, nodes[at : at + 1])
+        if len(subtree) > most_nodes:
+            return None
+        stack[len(stack) - arity :] = [subtree]
+    return np.frombuffer(b"".join([node.tobytes() for node in stack[0]]), dtype=nodes.dtype)
+
+
+def _with_operands(body: Records, operands: list[list[Records]], most_nodes: int) -> list[Records]:
+    stack: list[list[Records]] = []
+    for at, (op, arity, column) in enumerate(body[["op", "arity", "column"]].tolist()):
+        own = stack[len(stack) - arity :]
+        subtree = operands[column] if op == VARIABLE else _joined(own, body[at : at + 1])
+        if len(subtree) > most_nodes:
+            return subtree
+        stack[len(stack) - arity :] = [subtree]
+    return stack[0]
+
+
+def _joined(operands: list[list[Records]], node: Records) -> list[Records]:
+    subtree = [each for operand in operands for each in operand]
+    root = node.copy()
+    root["size"] = len(subtree) + 1
+    return [*subtree, root]
