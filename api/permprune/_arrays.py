@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import chain
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from pydantic import PlainSerializer, PlainValidator, SerializationInfo, WithJso
 from permprune import _binary
 from permprune_core.arrays import Floats
 from permprune_core.errors import quoted
+from permprune_core.labels import plain_label
 
 _CELLS_WORTH_BINARY = 256
 
@@ -20,13 +23,33 @@ def _is_sequence(value: object) -> bool:
 
 
 def _cell(cell: Any, text: bool) -> float | str:
-    try:
+    """Text stays text, even `007`, unless it is just how its number prints."""
+    if text and isinstance(cell, str):
+        number = as_number(cell)
+        is_label = number is None or (math.isfinite(number) and cell != str(plain_label(number)))
+        return str(cell) if is_label else float(cell)
+    with suppress(TypeError, ValueError, OverflowError):
         if not _is_sequence(cell):
             return math.nan if cell is None else float(cell)
-    except (TypeError, ValueError, OverflowError):
-        if text and isinstance(cell, str):
-            return str(cell)
     raise ValueError(f"holds {quoted(cell)}, which is not a number")
+
+
+def as_number(cell: str | float) -> float | None:
+    try:
+        return float(cell)
+    except ValueError:
+        return None
+
+
+def _array(cells: list[Any], dimensions: int) -> NDArray[Any]:
+    return np.array(cells, dtype=object if _has_text(cells, dimensions) else np.float64)
+
+
+def _has_text(value: Any, dimensions: int) -> bool:
+    if isinstance(value, np.ndarray) and value.dtype.kind != "O":
+        return value.dtype.kind == "U"
+    cells = chain.from_iterable(value) if dimensions == 2 else value
+    return any(issubclass(kind, str) for kind in set(map(type, cells)))
 
 
 def _cells(row: Sequence[Any], text: bool, place: str = "") -> list[float | str]:
@@ -39,7 +62,7 @@ def _cells(row: Sequence[Any], text: bool, place: str = "") -> list[float | str]
     return cells
 
 
-def _all_numbers(value: Any, dimensions: int) -> Floats | None:
+def _all_numbers(value: Any, dimensions: int, text: bool) -> Floats | None:
     """The quick way, which says nothing of where a fault lies."""
     if isinstance(value, dict):
         return _binary.decode(value, dimensions)
@@ -53,20 +76,20 @@ def _all_numbers(value: Any, dimensions: int) -> Floats | None:
         array = np.asarray(value, dtype=np.float64)
     except (TypeError, ValueError, OverflowError):
         return None
-    return array if array.ndim == dimensions else None
+    return None if array.ndim != dimensions or (text and _has_text(value, dimensions)) else array
 
 
 def _vector(value: Any, text: bool) -> NDArray[Any]:
-    array: NDArray[Any] | None = _all_numbers(value, 1)
+    array: NDArray[Any] | None = _all_numbers(value, 1, text)
     if array is None:
-        array = np.array(_cells(value, text), dtype=object)
+        array = _array(_cells(value, text), 1)
     if len(bad := np.flatnonzero((array != array) | (array == math.inf) | (array == -math.inf))):
         raise ValueError(f"position {bad[0]} is missing or not finite")
     return array
 
 
 def _matrix(value: Any, text: bool) -> NDArray[Any]:
-    array = _all_numbers(value, 2)
+    array = _all_numbers(value, 2, text)
     if array is not None:
         if not array.size:
             raise ValueError("its rows are empty")
@@ -77,7 +100,7 @@ def _matrix(value: Any, text: bool) -> NDArray[Any]:
         if len(row) != len(value[0]):
             raise ValueError(f"row {number} has {len(row)} values, but row 0 has {len(value[0])}")
     rows = [_cells(row, text, f"in row {number}, ") for number, row in enumerate(value)]
-    return np.array(rows, dtype=object)
+    return _array(rows, 2)
 
 
 def _listed(array: NDArray[Any]) -> list[Any]:

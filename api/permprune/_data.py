@@ -7,9 +7,10 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import PydanticCustomError
 
-from permprune._arrays import Features, FiniteVector, Targets
+from permprune._arrays import Features, FiniteVector, Targets, as_number
 from permprune_core.errors import quoted
-from permprune_core.table import Table
+from permprune_core.labels import Cells
+from permprune_core.table import TARGET, Table
 
 _MOST_FIELDS = 100
 _Item = TypeVar("_Item")
@@ -41,7 +42,8 @@ def refuse(field: str, problem: str) -> NoReturn:
     )
 
 
-_is_text = np.vectorize(lambda cell: isinstance(cell, str), otypes=[bool])
+_is_string = np.vectorize(lambda cell: isinstance(cell, str), otypes=[bool])
+_is_text = np.vectorize(lambda cell: as_number(cell) is None, otypes=[bool])
 
 
 class Data(Strict):
@@ -79,20 +81,27 @@ class Data(Strict):
         if like is not None and like.columns and names:
             positions = {name: position for position, name in enumerate(names)}
             X, names = X[:, [positions[name] for name in like.columns]], like.columns
-        text = {}
+        text: dict[int, Cells] = {}
+        numerals: dict[int, Cells] = {}
         if X.dtype == object:
             is_text = _is_text(X)
-            for column in np.flatnonzero(is_text.any(axis=0)).tolist():
-                text[column] = np.where(X[:, column] != X[:, column], np.array(None), X[:, column])
+            for column in np.flatnonzero(_is_string(X).any(axis=0)).tolist():
+                cells = np.where(X[:, column] != X[:, column], np.array(None), X[:, column])
+                (text if is_text[:, column].any() else numerals)[column] = cells
             X = np.where(is_text, np.nan, X).astype(np.float64)
-        y, labels = (
-            (None, self.y) if self.y is not None and self.y.dtype == object else (self.y, None)
+        y, labels = self.y, None
+        if y is not None and y.dtype == object:
+            if _is_text(y).any():
+                y, labels = None, y
+            else:
+                y, numerals[TARGET] = y.astype(np.float64), y
+        return Table(
+            X, y, self.sample_weight, tuple(names) if names else None, text, labels, numerals
         )
-        return Table(X, y, self.sample_weight, tuple(names) if names else None, text, labels)
 
     def refuse_text(self, field: str) -> None:
         """For expressions, which read only numbers. A named column of text may go unused."""
-        if self.y is not None and self.y.dtype == object:
+        if self.y is not None and self.y.dtype == object and _is_text(self.y).any():
             row = int(_is_text(self.y).argmax())
             refuse(
                 f"{field}.y", f"position {row} holds {quoted(self.y[row])}, which is not a number"

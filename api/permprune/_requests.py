@@ -136,7 +136,11 @@ class _TreesAndData(Strict):
         if self.dialect in OBJECT_DIALECTS:  # there, each tree has its own needs
             return
         data.refuse_text(field)
-        if self.loss in CLASS_LOSSES and data.y is not None and not np.isin(data.y, (0, 1)).all():
+        if (
+            self.loss in CLASS_LOSSES
+            and data.y is not None
+            and not np.isin(data.y.astype(float), (0, 1)).all()
+        ):
             refuse(f"{field}.y", f"must be 0 or 1 for the {self.loss} loss")
 
     @cached_property

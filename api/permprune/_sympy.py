@@ -17,6 +17,7 @@ from permprune_core.options import CLASS_LOSSES
 from permprune_core.text.forms import Printing
 from permprune_core.text.forms.sympy import Translator
 from permprune_core.text.forms.terms import Term, body_of, terms
+from permprune_core.text.forms.units import in_users_units
 from permprune_core.tree import Tree
 from permprune_cpu.operators import call, guarded
 
@@ -103,5 +104,7 @@ def _named(term: Term) -> Any:
 def expression_of(tree: Tree, request: JudgedRequest) -> Any:
     if isinstance(tree, DecisionTree):
         raise PermpruneError('A decision tree has no formula. Ask for outputs=["rules"].')
-    shown = Printing(request.digits, request.loss in CLASS_LOSSES).shown(tree)
+    shown = Printing(request.digits, request.loss in CLASS_LOSSES).shown(
+        in_users_units(tree, request.scope)
+    )
     return Translator(_Objects()).translate(terms(shown, request.scope))

@@ -31,10 +31,9 @@ from permprune_cli.roles import Roles
 from permprune_cli.sheet import Sheet
 from permprune_cli.tables import classification_roles, read_noted
 from permprune_core.errors import quoted
+from permprune_core.labels import as_classes, canonical, in_order, plain_label
 from permprune_core.options import Rule
-from permprune_core.table import canonical
 from permprune_jobs import GPDTResult, run_gpdt
-from permprune_jobs._gpdt.attributes import plain_label
 from permprune_jobs._gpdt.fitness import FitnessName
 from permprune_jobs._gpdt.settings import GPDTSettings, PresetName
 from permprune_jobs._rows import Pair
@@ -140,13 +139,15 @@ def _show(result: GPDTResult, actual: list[Any], predicted: list[Any]) -> None:
     display.show(f"{(result.outputs or {})['rules']}\n")
     sizes = f"{result.nodes_before} nodes, pruned to {result.nodes_after}"
     display.show(f"{sizes}, after {result.evaluations:,} evaluations.")
+    assert isinstance(result.tree, dict)
+    actual = as_classes(actual, result.tree["classes"])
     names = {canonical(label): str(plain_label(label)) for label in (*actual, *predicted)}
     pairs = Counter(zip(map(canonical, actual), map(canonical, predicted), strict=True))
     accuracy = sum(pairs[key, key] for key in names) / len(actual)
     rows = "test rows" if result.holdout else "training rows. For an unbiased figure, give --test"
     display.show(f"Accuracy: {accuracy:.1%} on {len(actual)} {rows}.")
 
-    keys, matrix = sorted(names, key=lambda k: (isinstance(k, str), k)), Table(box=box.SIMPLE_HEAD)
+    keys, matrix = sorted(names, key=in_order), Table(box=box.SIMPLE_HEAD)
     if len(keys) <= _WIDEST_MATRIX:
         header = ["Actual \\ predicted", *(names[key] for key in keys)]
         lines = [[names[row], *(pairs[row, column] for column in keys)] for row in keys]

@@ -13,8 +13,8 @@ from permprune_cli.files import FileError
 from permprune_cli.sheet import Sheet
 from permprune_core.decisions.model import classes_of
 from permprune_core.errors import TreeError, quoted
+from permprune_core.labels import canonical
 from permprune_core.suitability import numeric_columns
-from permprune_core.table import canonical
 from permprune_core.text.dialect import Scope
 
 

@@ -22,6 +22,7 @@ WarningCode = Literal[
     "too_large",
     "constant_column",
     "shifted_columns",
+    "transformed_columns",
 ]
 Caution = dict[str, str]
 

@@ -10,7 +10,8 @@ from permprune_core.engine import evaluate_group
 from permprune_core.errors import TreeError, quoted
 from permprune_core.formulas.diagnosis import agreeing, diagnosis
 from permprune_core.group import Group
-from permprune_core.table import Label, Table, canonical
+from permprune_core.labels import Label, as_classes, by_value
+from permprune_core.table import Table
 from permprune_core.work import Work
 
 Expected = Sequence[Label | None]
@@ -29,11 +30,13 @@ def mismatches(
     for position, number in enumerate(group.numbers):
         given, tree = expected[number] or (), group.tree(group.batch, position)
         ours = outputs[position, : len(given)]
-        keys = [np.nan if label is None else canonical(label) for label in given]
+        keys = [np.nan if label is None else by_value(label) for label in given]
         theirs = np.array([np.nan if isinstance(key, str) else key for key in keys])
-        if classes_of(tree):
+        if classes := classes_of(tree):
             predictions = group.predictions(position, ours)
-            agrees = np.array([canonical(a) == b for a, b in zip(predictions, keys, strict=True)])
+            agrees = np.array(
+                [a == b for a, b in zip(predictions, as_classes(given, classes), strict=True)]
+            )
         else:
             predictions, agrees = ours.tolist(), agreeing(ours, theirs, tolerance)
         if agrees.all():

@@ -8,9 +8,10 @@ from typing import Any
 from permprune_core.arrays import Floats, finite_lists
 from permprune_core.backend import Backend, Outputs, Rows
 from permprune_core.cautions import Caution, about_losses
+from permprune_core.labels import Label
 from permprune_core.options import Metric, Options
 from permprune_core.pruning.ledger import Ledger
-from permprune_core.table import Label, Table
+from permprune_core.table import Table
 from permprune_core.text.dialect import Notation, Scope
 from permprune_core.tree import Batch, Tree
 from permprune_core.work import Work

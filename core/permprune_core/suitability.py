@@ -7,9 +7,10 @@ import numpy as np
 from permprune_core.decisions.model import DecisionTree, classes_of
 from permprune_core.errors import TreeError, quoted
 from permprune_core.forest import Forest
+from permprune_core.labels import Label, by_value
 from permprune_core.operators import CODES, VARIABLE
 from permprune_core.options import CLASS_LOSSES, Loss
-from permprune_core.table import Label, Table, canonical
+from permprune_core.table import Table
 from permprune_core.tree import Tree
 
 _NUMERIC_READERS = (VARIABLE, CODES["split"], CODES["split_float32"])
@@ -56,7 +57,9 @@ class Suitability:
     def _check_columns(self, tree: Tree) -> None:
         for column in sorted(numeric_columns(tree) & self._table.text.keys()):
             cells = self._table.text[column]
-            row = next((row for row, cell in enumerate(cells) if isinstance(cell, str)), 0)
+            row = next(
+                (row for row, cell in enumerate(cells) if isinstance(by_value(cell or 0), str)), 0
+            )
             name = quoted(self._table.names[column] if self._table.names else column)
             place = f"row {row} of {self._field}.X holds {quoted(cells[row])}"
             raise TreeError(
@@ -70,8 +73,8 @@ class Suitability:
         if self._loss == "log" and tree.model.shares is None:
             raise TreeError("wrong_loss", "The log loss needs the `shares` of every node.")
         if self._seen is None:
-            self._seen = set(map(canonical, set(self._table.target.tolist())))
-        if self._seen.isdisjoint(map(canonical, classes)):
+            self._seen = set(map(by_value, set(self._table.target.tolist())))
+        if self._seen.isdisjoint(map(by_value, classes)):
             found, known = (
                 quoted(self._table.target[:1].tolist()[0]),
                 ", ".join(map(quoted, classes[:8])),

@@ -1,19 +1,15 @@
 """Rows of data on the host."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from permprune_core.arrays import Bools, Floats
+from permprune_core.labels import Cells
 
-Label = str | float | bool  # a class or a category
-Cells = NDArray[np.object_]  # labels, with None for a missing one
-
-_TRUTH_VALUES = {"false": "0", "true": "1"}
+TARGET = -1  # in place of a column
 
 
 @dataclass(frozen=True)
@@ -25,6 +21,8 @@ class Table:
     # The cells of each column that holds text, and is NaN in X there, and of `y` if it does.
     text: Mapping[int, Cells] = field(default_factory=dict)
     labels: Cells | None = None
+    # The cells of each column of numbers that would lose their spelling, as `007` and `1.10` do.
+    numerals: Mapping[int, Cells] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.X)
@@ -48,29 +46,12 @@ class Table:
         y = None if self.y is None else self.y[kept]
         labels = None if self.labels is None else self.labels[kept]
         text = {column: cells[kept] for column, cells in self.text.items()}
-        return Table(self.X[kept], y, self.weight[kept], self.names, text, labels)
+        numerals = {column: cells[kept] for column, cells in self.numerals.items()}
+        return Table(self.X[kept], y, self.weight[kept], self.names, text, labels, numerals)
 
     def cells(self, column: int) -> Cells | Floats:
-        return self.text.get(column, self.X[:, column])
+        return self.text.get(column, self.numerals.get(column, self.X[:, column]))
 
     @property
     def target(self) -> Cells | Floats | None:
-        return self.y if self.labels is None else self.labels
-
-
-def canonical(label: Label) -> str | float:
-    """One key for 1, 1.0, "1" and True, as files and JSON blur the difference."""
-    if not isinstance(label, str):
-        return float(label)
-    text = label.strip()
-    try:
-        number = float(_TRUTH_VALUES.get(text.lower(), text))
-    except ValueError:
-        return text
-    return number if math.isfinite(number) and "_" not in text else text
-
-
-def codes_of(cells: Cells | Floats, codes: Mapping[str | float, int], unknown: float) -> Floats:
-    listed = cells.tolist()
-    known = {cell: codes.get(canonical(cell), unknown) for cell in set(listed) if cell is not None}
-    return np.array([known.get(cell, unknown) for cell in listed], dtype=np.float64)
+        return self.labels if self.y is None else self.numerals.get(TARGET, self.y)

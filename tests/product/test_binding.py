@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import permprune
+from permprune_jobs import run_gpdt
 
 RNG = np.random.default_rng(0)
 X = RNG.uniform(1, 2, (60, 3))
@@ -66,3 +67,21 @@ def test_so_it_is_for_a_model_that_was_fitted_without_names():
             model, frame, Y, holdout=(frame.iloc[:, ::-1], Y), return_report=True
         )
     assert result.holdout.loss_before == result.loss_before
+
+
+@pytest.mark.parametrize("labels", [["1.1", "1.10", "2"], ["007", "7", "07"], ["1e3", "1000", "x"]])
+def test_labels_that_differ_in_spelling_stay_apart(labels, url):
+    y = labels * 20
+    rows = [[label, 0] for label in y]
+    with permprune.Client(url) as client:
+        result = run_gpdt((rows, y), categorical=[0], service=client, evaluations=300)
+        [scored] = client.evaluate(result.tree, rows, y, dialect="json", predictions=True)
+    assert list(map(str, scored.predictions)) == y and scored.loss == 0
+
+
+def test_numbers_in_any_spelling_still_match_a_trees_numbers():
+    tree = {"version": 1, "classes": [1, 2.5], "nodes": [{"value": 2.5}]}
+    [result] = permprune.evaluate(tree, [[0]] * 4, ["2.50", "25e-1", "01", 2.5], dialect="json")
+    assert result.loss == 0.25
+    [result] = permprune.evaluate("x0", [["1.50"], ["02"]], ["1.5", "2.00"], dialect="infix")
+    assert result.loss == 0

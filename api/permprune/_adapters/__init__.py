@@ -4,9 +4,10 @@ import copy
 from collections.abc import Callable
 from typing import Any, Unpack
 
-from permprune._adapters.common import Call, is_instance
+from permprune._adapters.common import Call
 from permprune._adapters.deap import prune_deap
 from permprune._adapters.gplearn import prune_gplearn
+from permprune._adapters.libraries import is_instance
 from permprune._adapters.sklearn import prune_sklearn
 from permprune._arguments import PruneOptions, RefineOptions
 from permprune._backends import BackendName

@@ -1,6 +1,5 @@
 """What the adapters share: the call's rows and options, and running the engine."""
 
-import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -8,24 +7,26 @@ from typing import Any, cast
 
 import numpy as np
 
+from permprune._adapters.inputs import Input, inputs_after
 from permprune._answers import answer_prune, answer_refine, answered
 from permprune._arguments import OTHER_ROWS, as_array, prune_request, refine_request
 from permprune._backends import BackendName, choose_backend
 from permprune._errors import BackendError, ModelError, RequestError
 from permprune._requests import JudgedRequest, RefineRequest
-from permprune._results import PruneResult
+from permprune._results import Notice, PruneResult
+from permprune_core.cautions import caution
 from permprune_core.formulas.refine.vocabulary import head_of
 from permprune_core.pipeline import Pruning
 from permprune_core.text.builder import Symbol
+from permprune_core.text.dialect import Unit
 from permprune_core.tree import ABSENT, BOOLEAN, prefix_order
 
 OWN = "own"  # as a value of `operators`: call the model's own function
 
-
-def is_instance(model: object, qualified_name: str) -> bool:
-    """If the class's module was never imported, the model cannot be one."""
-    module, _, name = qualified_name.rpartition(".")
-    return module in sys.modules and isinstance(model, getattr(sys.modules[module], name))
+_TRANSFORMED = (
+    "The Pipeline's earlier steps do more than scale the columns. Wherever a name starts with "
+    "`transformed_`, the outputs and the report show transformed values, not those in your units."
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,10 @@ class Call:
     backend: BackendName
     pset: Any
     refines: bool = False
+    # For a Pipeline's last step: the steps before it, and the columns that they were given.
+    steps: Sequence[Any] = ()
+    given_names: Sequence[str] = ()
+    keeps_columns: bool = False  # the option names the last step's inputs, not the columns of `X`
 
     def mapped(self, on_X: Callable[[Any], Any], on_y: Callable[[Any], Any]) -> "Call":
         """With every set of rows converted."""
@@ -47,11 +52,33 @@ class Call:
 
     def through(self, steps: Sequence[Any]) -> "Call":
         """As a pipeline's last step sees the rows. Samplers act only while fitting."""
-        call = self
+        call = replace(self, steps=[*self.steps, *steps])
+        if not self.steps:
+            names, given = self._names(), self.options.get("columns")
+            keeps = given is not None and len(given) != len(names)
+            call = replace(call, given_names=names, keeps_columns=keeps)
         for step in steps:
             if step not in (None, "passthrough") and not hasattr(step, "fit_resample"):
                 call = call.mapped(step.transform, lambda y: y)
         return call
+
+    def _names(self) -> list[str]:
+        """Of the columns of `X`. A step that takes text, say, has none."""
+        shape, given = np.shape(self.X), self.options.get("columns")
+        if len(shape) != 2:
+            return []
+        if given is not None and len(given) == shape[1]:
+            return list(given)
+        return _frame_names(self.X) or [f"x{column}" for column in range(shape[1])]
+
+    def _inputs(self, width: int) -> list[Input]:
+        traced = inputs_after(self.steps, self.given_names) if self.given_names else None
+        if traced and len(traced) == width:
+            return traced
+        names = (
+            self.given_names if len(self.given_names) == width else map("x{}".format, range(width))
+        )
+        return [Input(f"transformed_{name}", None) for name in names]
 
     def by_position(self, width: int, fitted_names: Sequence[str] | None) -> "Call":
         """Frames as plain arrays, once their columns are known to be in the model's order."""
@@ -85,10 +112,15 @@ class Call:
         }
         if operators := options.get("operators"):
             options["operators"] = {name: rule for name, rule in operators.items() if rule != OWN}
+        inputs = self._inputs(width) if self.steps else []
+        names = [each.name for each in inputs]
+        if inputs and not self.keeps_columns:
+            options["columns"] = None if names == [f"x{at}" for at in range(width)] else names
         make = refine_request if self.refines else prune_request
         request = make([], self.X, self.y, dialect, cast(Any, options))
         if request.data.X.shape[1] != width:
             raise RequestError(f"X: the model takes {width} columns, not {request.data.X.shape[1]}")
+        request.scope.units = [each.unit or Unit() for each in inputs]
         return request
 
     def run(self, request: JudgedRequest, offered: Iterable[Symbol] = ()) -> list[Any]:
@@ -112,6 +144,9 @@ class Call:
         for result in results:
             if result.error:
                 raise ModelError(result.error.message)
+        if self.steps and any(not each.unit for each in self._inputs(request.scope.width)):
+            for result in results:
+                result.warnings.append(Notice(**caution("transformed_columns", _TRANSFORMED)))
         return results
 
 

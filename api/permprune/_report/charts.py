@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from permprune_core.arrays import Floats
-from permprune_core.table import Table, canonical
+from permprune_core.labels import canonical, in_order, plain_label
+from permprune_core.table import Table
 
 _LEFT, _TOP, _WIDTH, _HEIGHT = 56, 10, 390, 250
 _TICKS = 5
@@ -111,11 +112,8 @@ def class_rows(
         )
         for labels in (before, after)
     )
+    names = {canonical(label): str(plain_label(label)) for label in target}
     return [
-        ClassRow(
-            f"{key:g}" if isinstance(key, float) else key, rows, right_before[key], right_after[key]
-        )
-        for key, rows in sorted(
-            Counter(truth).items(), key=lambda item: (isinstance(item[0], str), item[0])
-        )
+        ClassRow(names[key], rows, right_before[key], right_after[key])
+        for key, rows in sorted(Counter(truth).items(), key=lambda item: in_order(item[0]))
     ]

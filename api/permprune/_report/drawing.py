@@ -5,8 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from permprune_core.decisions.model import DecisionTree
+from permprune_core.operators import VARIABLE
 from permprune_core.text.dialect import Scope
+from permprune_core.text.forms import Printing
+from permprune_core.text.forms.infix import to_infix
 from permprune_core.text.forms.rules import branch_conditions, split_name
+from permprune_core.text.forms.units import in_users_units
 from permprune_core.tree import Batch, Tree
 
 _ROW, _CHARACTER, _PADDING, _GAP = 24, 7.3, 12, 14
@@ -42,8 +46,14 @@ def node_labels(tree: Tree, scope: Scope) -> dict[int, str]:
     """By the nodes' numbers. A decision node is known by the condition that leads to it."""
     records = tree.nodes[["origin", "value"]].tolist()
     if not isinstance(tree, DecisionTree):
-        pairs = zip(records, tree.spellings(), strict=True)
+        spellings = tree.spellings()
+        for at in np.flatnonzero(tree.nodes["op"] == VARIABLE).tolist() if scope.units else ():
+            leaf = in_users_units(Tree(tree.nodes[at : at + 1]), scope)
+            spellings[at] = to_infix(Printing(digits=4).rounded(leaf), scope)
+        pairs = zip(records, spellings, strict=True)
         return {n: short(value if spelt is None else spelt) for (n, value), spelt in pairs}
+    tree = in_users_units(tree, scope)
+    assert isinstance(tree, DecisionTree)
     labels = {0: "all rows"}
     for split in (split for number, _ in records if (split := tree.model.splits[number])):
         conditions = branch_conditions(split, short(split_name(split, scope)))

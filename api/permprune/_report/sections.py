@@ -10,10 +10,12 @@ from permprune._requests import PruneRequest
 from permprune._results import Edit, PruneResult
 from permprune_core import pipeline
 from permprune_core.decisions.model import DecisionTree, classes_of
+from permprune_core.labels import as_classes
 from permprune_core.options import CLASS_LOSSES
 from permprune_core.text.dialect import Scope
 from permprune_core.text.forms.infix import to_infix
 from permprune_core.text.forms.rules import to_rules
+from permprune_core.text.forms.units import in_users_units
 from permprune_core.tree import Tree
 from permprune_core.work import finish
 from permprune_cpu import numpy_backend
@@ -64,6 +66,7 @@ def section_of(result: PruneResult, batch_size: int) -> Section:
 
 
 def _as_text(tree: Tree, scope: Scope) -> str:
+    tree = in_users_units(tree, scope)
     return to_rules(tree, scope) if isinstance(tree, DecisionTree) else to_infix(tree, scope)
 
 
@@ -82,13 +85,17 @@ def _with_predictions(section: Section, before: Tree, after: Tree, points: int) 
         each["predictions"] for each in finish(pipeline.evaluate(numpy_backend(), job, True))
     )
     assert table.target is not None
-    if classes_of(before):
-        return replace(section, classes=class_rows(table.target.tolist(), old, new))
+    if classes := classes_of(before):
+        truth = as_classes(table.target.tolist(), classes)
+        return replace(section, classes=class_rows(truth, old, new))
     if section.request.loss in CLASS_LOSSES:
         old, new = ([None if x is None else x > 0 for x in logits] for logits in (old, new))
-        return replace(section, classes=class_rows(table.target.tolist(), old, new))
+        return replace(section, classes=class_rows(np.asarray(table.y).tolist(), old, new))
     rows = np.linspace(0, len(table) - 1, min(points, len(table))).round().astype(int)
-    some = replace(table, X=table.X[rows], y=np.asarray(table.target, dtype=np.float64)[rows])
+    X = table.X[rows]
+    for column, unit in enumerate(section.request.scope.units):
+        X[:, column] = X[:, column] * unit.scale + unit.offset
+    some = replace(table, X=X, y=np.asarray(table.target, dtype=np.float64)[rows])
     chart = scatter(
         some, np.array(old, np.float64)[rows], np.array(new, np.float64)[rows], len(table)
     )

@@ -20,11 +20,12 @@ from permprune_core.decisions.reduced_error import (
     split_prices,
 )
 from permprune_core.group import ROWS_FOR_TESTED_EDITS, Group
+from permprune_core.labels import Label, canonical, codes_of
 from permprune_core.options import ROCKETT_RULES, Loss, Options
 from permprune_core.pruning.ledger import Ledger
 from permprune_core.pruning.rockett import prune_in_one_pass
 from permprune_core.pruning.rounds import prune_in_rounds
-from permprune_core.table import Label, Table, canonical, codes_of
+from permprune_core.table import Table
 from permprune_core.text.dialect import Notation, Scope
 from permprune_core.tree import Batch, Tree
 from permprune_core.work import Work
@@ -46,7 +47,7 @@ class DecisionGroup(Group):
         table = self.scope.with_category_codes(table)
         if self.classes and table.target is not None:
             y = codes_of(table.target, self.classes, len(self.classes))
-            return replace(table, y=y, labels=None)
+            return replace(table, y=y, labels=None, numerals={})
         return table
 
     def outputs(self, backend: Backend, rows: Rows, batch: Batch) -> Work[Outputs]:

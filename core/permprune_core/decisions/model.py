@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from permprune_core.arrays import Floats
-from permprune_core.table import Label
+from permprune_core.labels import Label
 from permprune_core.tree import Tree
 
 

@@ -14,6 +14,7 @@ from permprune_core.arrays import Floats
 from permprune_core.definition import Definition
 from permprune_core.errors import TreeError, quoted
 from permprune_core.forest import Forest
+from permprune_core.labels import Label, canonical, codes_of
 from permprune_core.operators import (
     FUNCTIONS,
     OWN,
@@ -23,7 +24,7 @@ from permprune_core.operators import (
     Protection,
     meaning_of,
 )
-from permprune_core.table import Label, Table, canonical, codes_of
+from permprune_core.table import Table
 from permprune_core.text.builder import (
     Symbol,
     at_arity,
@@ -111,6 +112,17 @@ class Dialect:
         return ours | {"if": "if_then_else", "ite": "if_then_else", **self.functions}
 
 
+@dataclass(frozen=True)
+class Unit:
+    """The user's value is `scale` times the one that a tree reads, plus `offset`."""
+
+    scale: float = 1.0
+    offset: float = 0.0
+
+    def after(self, further: "Unit") -> "Unit":
+        return Unit(self.scale * further.scale, self.scale * further.offset + self.offset)
+
+
 class Scope:
     def __init__(
         self,
@@ -128,6 +140,7 @@ class Scope:
         self.own_functions: list[Definition | Callable[..., Floats]] = [
             meaning for meaning in self.operators.values() if isinstance(meaning, Definition)
         ]
+        self.units: Sequence[Unit] = ()  # by column, if a scaler came before the trees
         self.labels = Labels()
         self.read_by_position = False
         self.categories: dict[int, dict[str | float, int]] = {}

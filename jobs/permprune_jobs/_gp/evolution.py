@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from operator import attrgetter
 from random import Random
 from typing import Any, NamedTuple
@@ -150,6 +151,8 @@ def run_gp(
     far from 1. The formula is then still written in the data's own units.
     """
     chosen, rows = checked(GPSettings, settings), Dataset.of(training, columns)
+    with suppress(ValueError):
+        rows = replace(rows, X=rows.X.astype(np.float64), y=rows.y.astype(np.float64))
     if rows.X.dtype == object or rows.y.dtype == object or not np.isfinite(rows.X).all():
         raise RequestError("training: every cell must be a finite number")
     unseen = Dataset.of(validation, columns).like(rows)

@@ -12,7 +12,8 @@ import numpy as np
 from permprune import RequestError
 from permprune_core.arrays import Floats, Ints
 from permprune_core.errors import quoted
-from permprune_core.table import Cells, Label, Table, canonical, codes_of
+from permprune_core.labels import Cells, Label, canonical, plain_label
+from permprune_core.table import Table
 from permprune_jobs._gpdt.cuts import cuts_for
 from permprune_jobs._gpdt.fitness import bits
 
@@ -32,12 +33,6 @@ class Attributes:
     @property
     def branches(self) -> list[int]:
         return [len(s["cuts"]) + 1 if "cuts" in s else len(s["categories"]) for s in self.splits]
-
-
-def plain_label(label: str | float) -> Label:
-    if isinstance(label, str):
-        return label.strip()
-    return int(label) if float(label).is_integer() and abs(label) < 2**53 else label
 
 
 def attributes_of(
@@ -104,7 +99,7 @@ def _by_category(cells: Cells | Floats) -> dict[str, Any] | None:
     ranked = sorted(uses, key=lambda key: (-uses[key], str(key)))
     keys = sorted(ranked[:MOST_CATEGORIES], key=str)
     usual = next(iter(ranked), OTHER)
-    if np.isnan(codes_of(cells, dict.fromkeys(keys, 0), np.nan)).any():
+    if sum(uses[key] for key in keys) < len(cells):
         keys, usual = [*(key for key in keys if key != OTHER), OTHER], OTHER
     if len(keys) < 2:
         return None

@@ -11,8 +11,8 @@ from permprune import RequestError
 from permprune._internal import Data
 from permprune_core.arrays import Ints
 from permprune_core.errors import quoted
-from permprune_core.table import Label, canonical, codes_of
-from permprune_jobs._gpdt.attributes import attributes_of, plain_label
+from permprune_core.labels import Label, canonical, codes_of, in_order, plain_label
+from permprune_jobs._gpdt.attributes import attributes_of
 from permprune_jobs._gpdt.documents import Documents
 from permprune_jobs._gpdt.search import search
 from permprune_jobs._gpdt.settings import GPDTSettings, PresetName
@@ -88,7 +88,7 @@ def run_gpdt(
 
 
 def _classes_of(rows: Dataset) -> tuple[list[Label], Ints]:
-    keys = sorted(set(map(canonical, set(rows.y.tolist()))), key=lambda k: (isinstance(k, str), k))
+    keys = sorted(set(map(canonical, set(rows.y.tolist()))), key=in_order)
     if len(keys) < 2:
         only = quoted(plain_label(keys[0]))
         raise RequestError(f"The target has only one class, {only}. A tree needs two or more.")

@@ -8,7 +8,7 @@ import numpy as np
 
 from permprune_core.decisions.model import DecisionModel, DecisionTree, Split
 from permprune_core.errors import TreeError, quoted
-from permprune_core.table import canonical
+from permprune_core.labels import canonical, codes_of
 from permprune_core.text.builder import postfix_order
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects.decision_nodes import flatten
@@ -78,9 +78,12 @@ def read_value(value: object, codes: dict[str | float, int] | None) -> float:
             raise TreeError("syntax", "a tree that predicts labels lists them in `classes`.")
         return read_finite(value)
     [label] = read_labels([value], "value")
-    if canonical(label) not in codes:
+    if canonical(label) in codes:
+        return float(codes[canonical(label)])
+    [code] = codes_of(np.array([label], dtype=object), codes, -1).tolist()
+    if code < 0:
         raise TreeError("syntax", f"{quoted(label)} is not in `classes`.")
-    return float(codes[canonical(label)])
+    return float(code)
 
 
 def _shares(shares: object, classes: int) -> list[float]:

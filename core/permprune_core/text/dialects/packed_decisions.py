@@ -9,8 +9,8 @@ import numpy as np
 from permprune_core.arrays import Ints, offsets_of
 from permprune_core.decisions.model import DecisionModel, DecisionTree, Split
 from permprune_core.errors import TreeError
+from permprune_core.labels import canonical
 from permprune_core.operators import CONSTANT
-from permprune_core.table import canonical
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects.decision_nodes import bind
 from permprune_core.text.dialects.json_decisions import read_decisions, read_split, read_value

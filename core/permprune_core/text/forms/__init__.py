@@ -14,6 +14,7 @@ from permprune_core.text.forms.infix import to_infix
 from permprune_core.text.forms.latex import PLAIN_NOTE, to_latex
 from permprune_core.text.forms.rules import to_rules
 from permprune_core.text.forms.sympy import to_sympy_text
+from permprune_core.text.forms.units import in_users_units
 from permprune_core.tree import ABSENT, NUMBER, Tree
 
 OutputFormat = Literal["infix", "latex", "sympy", "rules", "json"]
@@ -54,6 +55,7 @@ def render(
 ) -> dict[str, Any]:
     """`plain` is the tree without its idle guards. A format that cannot hold it gives None."""
     rendered: dict[str, Any] = dict.fromkeys(formats)
+    tree = in_users_units(tree, scope)
     calls = set(tree.nodes["column"][tree.nodes["op"] == OWN].tolist())
     if "json" in formats and all(scope.definition_of(OWN, number) for number in calls):
         rendered["json"] = to_json(tree, scope)
@@ -63,6 +65,7 @@ def render(
         if name in formats:
             rendered[name] = writer(printing.shown(tree), scope)
     if "latex" in formats:
+        plain = in_users_units(plain, scope)
         note = "" if np.array_equal(plain.nodes["op"], tree.nodes["op"]) else PLAIN_NOTE
         rendered["latex"] = to_latex(printing.rounded(plain), scope, printing.is_logit(tree)) + note
     return rendered
