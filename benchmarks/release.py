@@ -12,7 +12,7 @@ from benchmarks.public_calls import Figures
 
 FIRST_RELEASE = "b0f5541"
 ROOT = Path(__file__).parents[1]
-_FOLDERS = (".", "core", "cpu_fallback", "gpu", "native", "api", "service", "jobs", "cli")
+_FOLDERS = (".", "core", "cpu_fallback", "gpu", "native", "api", "files", "service", "jobs", "cli")
 _LONGEST_JOB = 600  # seconds
 
 Job = Sequence[object]  # a function of public_calls.py, and its arguments

@@ -11,7 +11,7 @@ import typer
 from permprune import PermpruneError, RequestError
 from permprune._internal import BackendName
 from permprune_cli.display import say
-from permprune_cli.sheet import Conventions
+from permprune_files.sheet import Conventions
 
 SOME_TREES_FAILED, NOTHING_DONE = 1, 2
 

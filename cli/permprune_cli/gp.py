@@ -7,7 +7,6 @@ import typer
 
 from permprune import RequestError, html_report
 from permprune_cli import display
-from permprune_cli.files import FileError, check_destinations
 from permprune_cli.flags import (
     Backend,
     Decimal,
@@ -23,10 +22,11 @@ from permprune_cli.flags import (
     in_panel,
     reported_errors,
 )
-from permprune_cli.roles import Roles
-from permprune_cli.sheet import Sheet
 from permprune_cli.tables import read_noted, regression_roles
 from permprune_core.options import Rule
+from permprune_files.roles import Roles
+from permprune_files.sheet import Sheet
+from permprune_files.sources import FileError, check_destinations
 from permprune_jobs import JobResult, run_gp, sample_function
 from permprune_jobs._gp.evolution import GPSettings
 from permprune_jobs._gp.problems import TRAINING_ROWS, FunctionName

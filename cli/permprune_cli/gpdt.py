@@ -11,7 +11,6 @@ from rich.table import Table
 
 from permprune import html_report
 from permprune_cli import display
-from permprune_cli.files import check_destinations
 from permprune_cli.flags import (
     Backend,
     Decimal,
@@ -27,12 +26,13 @@ from permprune_cli.flags import (
     in_panel,
     reported_errors,
 )
-from permprune_cli.roles import Roles
-from permprune_cli.sheet import Sheet
 from permprune_cli.tables import classification_roles, read_noted
 from permprune_core.errors import quoted
 from permprune_core.labels import as_classes, canonical, in_order, plain_label
 from permprune_core.options import Rule
+from permprune_files.roles import Roles
+from permprune_files.sheet import Sheet
+from permprune_files.sources import check_destinations
 from permprune_jobs import GPDTResult, run_gpdt
 from permprune_jobs._gpdt.fitness import FitnessName
 from permprune_jobs._gpdt.settings import GPDTSettings, PresetName

@@ -11,7 +11,6 @@ import typer
 
 from permprune import EvaluateResult
 from permprune_cli import display
-from permprune_cli.files import FileError, check_destinations
 from permprune_cli.flags import (
     Backend,
     Decimal,
@@ -23,11 +22,12 @@ from permprune_cli.flags import (
     in_panel,
     reported_errors,
 )
-from permprune_cli.models_file import read_models
-from permprune_cli.roles import matrix_of, needs_of, scope_for
-from permprune_cli.sheet import Sheet
 from permprune_cli.tables import read_noted
 from permprune_core.text.dialects import DialectName
+from permprune_files.models import read_models
+from permprune_files.roles import matrix_of, needs_of, scope_for
+from permprune_files.sheet import Sheet
+from permprune_files.sources import FileError, check_destinations
 from permprune_jobs._service import Address
 
 _FORMULA_SIGNS = ("=", "+", "-", "@")

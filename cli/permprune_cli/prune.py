@@ -8,7 +8,6 @@ from permprune import Client, html_report
 from permprune._internal import PruneRequest, answer_prune, checked
 from permprune_cli import display
 from permprune_cli import submission as flag
-from permprune_cli.files import check_destinations
 from permprune_cli.flags import (
     SOME_TREES_FAILED,
     Backend,
@@ -23,7 +22,6 @@ from permprune_cli.flags import (
     in_panel,
     reported_errors,
 )
-from permprune_cli.models_file import models_text
 from permprune_cli.submission import (
     forms_of,
     print_response,
@@ -32,6 +30,8 @@ from permprune_cli.submission import (
     response_to,
 )
 from permprune_core.options import Options, Rule
+from permprune_files.models import models_text
+from permprune_files.sources import check_destinations
 
 
 def prune(

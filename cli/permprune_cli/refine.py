@@ -9,7 +9,6 @@ from permprune import Client
 from permprune._internal import RefineRequest, answer_refine, checked
 from permprune_cli import display
 from permprune_cli import submission as flag
-from permprune_cli.files import check_destinations
 from permprune_cli.flags import (
     SOME_TREES_FAILED,
     Backend,
@@ -24,7 +23,6 @@ from permprune_cli.flags import (
     reported_errors,
 )
 from permprune_cli.fronts import show_fronts
-from permprune_cli.models_file import models_text
 from permprune_cli.submission import (
     forms_of,
     print_response,
@@ -34,6 +32,8 @@ from permprune_cli.submission import (
 )
 from permprune_core.formulas.refine.settings import Fit, Settings
 from permprune_core.options import Options
+from permprune_files.models import models_text
+from permprune_files.sources import check_destinations
 
 
 def refine(

@@ -21,12 +21,12 @@ from permprune._internal import (
 )
 from permprune_cli import display
 from permprune_cli.flags import in_panel, mapping_of
-from permprune_cli.models_file import Models, read_models
-from permprune_cli.roles import Roles, assign_roles, scope_for
-from permprune_cli.sheet import Conventions, read_sheet
 from permprune_cli.tables import read_noted
 from permprune_core.options import Correction, Loss
 from permprune_core.text.dialects import DialectName
+from permprune_files.models import Models, read_models
+from permprune_files.roles import Roles, assign_roles, scope_for
+from permprune_files.sheet import Conventions, read_sheet
 
 ModelsFile = Annotated[Path, Argument(help="One model per line, JSON, JSON Lines or PySR's CSV.")]
 DataFile = Annotated[Path, Argument(help="Validation rows as CSV, TSV or Parquet.")]

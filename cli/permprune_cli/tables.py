@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from permprune_cli import display
-from permprune_cli.files import FileError
-from permprune_cli.roles import Roles, complete
-from permprune_cli.sheet import Conventions, Sheet, read_sheet
 from permprune_core.errors import quoted
+from permprune_files.roles import Roles, complete
+from permprune_files.sheet import Conventions, Sheet, read_sheet
+from permprune_files.sources import FileError
 
 
 def read_noted(path: Path, conventions: Conventions) -> Sheet:

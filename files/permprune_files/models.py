@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from permprune import PruneResult, RefineResult
-from permprune_cli.files import FileError, read_text
-from permprune_cli.sheet import split_rows
 from permprune_core.text.dialects import OBJECT_DIALECTS
+from permprune_files.sheet import split_rows
+from permprune_files.sources import FileError, read_text
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ from pathlib import Path
 import clevercsv
 import numpy as np
 
-from permprune_cli import numbers
-from permprune_cli.files import FileError, read_text
 from permprune_core.arrays import Floats
 from permprune_core.errors import quoted
+from permprune_files import numbers
+from permprune_files.sources import FileError, read_text
 
 _DELIMITERS = [",", ";", "\t", "|"]
 _LINES_SAMPLED = 200

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from permprune._internal import EvaluateRequest, checked
-from permprune_cli.files import FileError
-from permprune_cli.sheet import Sheet
 from permprune_core.decisions.model import classes_of
 from permprune_core.errors import TreeError, quoted
 from permprune_core.labels import canonical
 from permprune_core.suitability import numeric_columns
 from permprune_core.text.dialect import Scope
+from permprune_files.sheet import Sheet
+from permprune_files.sources import FileError
 
 
 @dataclass(frozen=True)
