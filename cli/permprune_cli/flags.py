@@ -13,7 +13,7 @@ from permprune._internal import BackendName
 from permprune_cli.display import say
 from permprune_files.sheet import Conventions
 
-SOME_TREES_FAILED, NOTHING_DONE = 1, 2
+SOME_TREES_FAILED, NOTHING_DONE, INTERRUPTED = 1, 2, 130
 
 Backend = Annotated[
     BackendName,
@@ -32,9 +32,21 @@ def in_panel(panel: str, text: str, *names: str, **settings: Any) -> Any:
 
 Target = Annotated[str | None, in_panel("Data", "The column to predict. The last by default.")]
 Ignore = Annotated[list[str] | None, in_panel("Data", "A column to leave out. May repeat.")]
-Delimiter = Annotated[str | None, in_panel("Data", "One character, or `tab`.")]
+Delimiter = Annotated[str | None, in_panel("Data", "One character, `tab` or `space`.")]
 Decimal = Annotated[Literal[".", ","] | None, in_panel("Data", "The decimal mark.")]
 Encoding = Annotated[str | None, in_panel("Data", "Of every text file, such as cp1250.")]
+Header = Annotated[
+    bool | None,
+    in_panel(
+        "Data",
+        "Whether the first row names the columns.",
+        "--header/--no-header",
+        show_default=False,
+    ),
+]
+Worksheet = Annotated[
+    str | None, in_panel("Data", "Of a workbook. The first by default.", "--sheet")
+]
 Report = Annotated[Path | None, in_panel("Results", "Save an HTML report.")]
 Json = Annotated[bool, in_panel("Results", "Print only JSON.", "--json")]
 Seed = Annotated[
@@ -42,20 +54,29 @@ Seed = Annotated[
 ]
 
 
-def conventions_of(delimiter: str | None, decimal: str | None, encoding: str | None) -> Conventions:
-    delimiter = "\t" if delimiter in ("tab", "\\t") else delimiter
+def conventions_of(
+    delimiter: str | None,
+    decimal: str | None,
+    encoding: str | None,
+    header: bool | None,
+    worksheet: str | None,
+) -> Conventions:
+    delimiter = {"tab": "\t", "\\t": "\t", "space": " "}.get(delimiter or "", delimiter)
     if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
-        raise RequestError("--delimiter: expected one character, or `tab`")
-    return Conventions(delimiter, decimal, encoding)
+        raise RequestError("--delimiter: expected one character, `tab` or `space`")
+    return Conventions(delimiter, decimal, encoding, header, worksheet)
 
 
 @contextmanager
-def reported_errors() -> Iterator[None]:
+def reported_errors(if_interrupted: str = "") -> Iterator[None]:
     try:
         yield
     except (PermpruneError, OSError) as error:
         say(f"Error: {error}", "red")
         raise typer.Exit(NOTHING_DONE) from None
+    except KeyboardInterrupt:
+        say(f"Interrupted. {if_interrupted}".strip())
+        raise typer.Exit(INTERRUPTED) from None
 
 
 def mapping_of(flag: str, items: list[str] | None) -> dict[str, Any] | None:

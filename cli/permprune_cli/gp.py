@@ -12,21 +12,25 @@ from permprune_cli.flags import (
     Decimal,
     Delimiter,
     Encoding,
+    Header,
     Ignore,
     Json,
     Report,
     Seed,
     Target,
     Url,
+    Worksheet,
     conventions_of,
     in_panel,
     reported_errors,
 )
+from permprune_cli.saving import check_files, save
 from permprune_cli.tables import read_noted, regression_roles
 from permprune_core.options import Rule
+from permprune_files.models import Layout
 from permprune_files.roles import Roles
 from permprune_files.sheet import Sheet
-from permprune_files.sources import FileError, check_destinations
+from permprune_files.sources import FileError
 from permprune_jobs import JobResult, run_gp, sample_function
 from permprune_jobs._gp.evolution import GPSettings
 from permprune_jobs._gp.problems import TRAINING_ROWS, FunctionName
@@ -51,6 +55,8 @@ def gp(
     delimiter: Delimiter = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
+    header: Header = None,
+    sheet_name: Worksheet = None,
     population: Annotated[int, in_panel("Evolution", "Trees in a generation.")] = _USUAL.population,
     elitism: Annotated[float, in_panel("Evolution", "The share that survives.")] = _USUAL.elitism,
     evaluations: Annotated[int, in_panel("Evolution", "Trees to score.")] = _USUAL.evaluations,
@@ -77,17 +83,21 @@ def gp(
 ) -> None:
     """Evolve a formula for a test function or a table, and prune it."""
     with reported_errors():
-        check_destinations([out, report], [data])
+        check_files([out, report], [data])
         columns: list[str] | None = ["x"]
+        comment = ""
         if function and not data:
             rows = sample_function(function, seed, training_rows)
         elif data and not function:
-            sheet = read_noted(data, conventions_of(delimiter, decimal, encoding))
+            sheet = read_noted(
+                data, conventions_of(delimiter, decimal, encoding, header, sheet_name)
+            )
             roles = regression_roles(sheet, target, ignore or ())
             rows, columns = (
                 _three_parts(sheet, roles, seed),
                 roles.features if sheet.has_header else None,
             )
+            comment = _layout_comment(sheet, roles)
         else:
             raise RequestError("Give either --function or --data.")
         counts = [len(y) for _, y in rows]
@@ -115,16 +125,23 @@ def gp(
             _show(result)
         display.show_notices([result])
         if out:
-            out.write_text(f"{result.tree}\n", encoding="utf-8")
+            save(out, f"{result.tree}\n{comment}")
         if report:
-            report.write_text(html_report(result), encoding="utf-8")
+            save(report, html_report(result))
+
+
+def _layout_comment(sheet: Sheet, roles: Roles) -> str:
+    """`x0` is the first feature, so the other commands must be told if that is not column 1."""
+    if sheet.has_header or roles.features == sheet.names[: len(roles.features)]:
+        return ""
+    return Layout(len(sheet.names), roles.features, roles.target or "").as_comment()
 
 
 def _three_parts(sheet: Sheet, roles: Roles, seed: int) -> tuple[Pair, Pair, Pair]:
     fields = roles.data(sheet)
     X, y = fields["X"], fields["y"]
     if len(y) < _FEWEST_ROWS:
-        raise FileError(f"{sheet.path} has {len(y)} rows. Dividing it takes {_FEWEST_ROWS}.")
+        raise FileError(f"{sheet.source} has {len(y)} rows. Dividing it takes {_FEWEST_ROWS}.")
     rest, test = set_aside(len(y), _TEST_SHARE, seed)
     training, validation = (
         rest[at] for at in set_aside(len(rest), _VALIDATION_SHARE_OF_REST, seed)

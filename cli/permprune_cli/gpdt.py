@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,23 +17,25 @@ from permprune_cli.flags import (
     Decimal,
     Delimiter,
     Encoding,
+    Header,
     Ignore,
     Json,
     Report,
     Seed,
     Target,
     Url,
+    Worksheet,
     conventions_of,
     in_panel,
     reported_errors,
 )
+from permprune_cli.saving import check_files, save
 from permprune_cli.tables import classification_roles, read_noted
 from permprune_core.errors import quoted
 from permprune_core.labels import as_classes, canonical, in_order, plain_label
 from permprune_core.options import Rule
 from permprune_files.roles import Roles
 from permprune_files.sheet import Sheet
-from permprune_files.sources import check_destinations
 from permprune_jobs import GPDTResult, run_gpdt
 from permprune_jobs._gpdt.fitness import FitnessName
 from permprune_jobs._gpdt.settings import GPDTSettings, PresetName
@@ -48,7 +51,7 @@ def _setting(name: str, meaning: str, *flags: str) -> Any:
 
 
 def gpdt(
-    data: Annotated[Path, typer.Argument(help="Training rows as CSV, TSV or Parquet.")],
+    data: Annotated[Path, typer.Argument(help="Training rows as CSV, .xlsx, Parquet or ARFF.")],
     test: Annotated[Path | None, in_panel("Data", "Other rows, to measure accuracy on.")] = None,
     target: Target = None,
     ignore: Ignore = None,
@@ -61,6 +64,8 @@ def gpdt(
     delimiter: Delimiter = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
+    header: Header = None,
+    sheet_name: Worksheet = None,
     preset: Annotated[
         PresetName, in_panel("Evolution", "The other flags override it.")
     ] = "default",
@@ -95,8 +100,8 @@ def gpdt(
     """Evolve a decision tree for a table with classes, and prune it."""
     settings = {name: flag for name, flag in locals().items() if name in GPDTSettings.model_fields}
     with reported_errors():
-        check_destinations([out, report], [data, test])
-        conventions = conventions_of(delimiter, decimal, encoding)
+        check_files([out, report], [data, test])
+        conventions = conventions_of(delimiter, decimal, encoding, header, sheet_name)
         sheet = read_noted(data, conventions)
         roles = classification_roles(sheet, target, ignore or (), categorical or ())
         training = _rows(sheet, roles)
@@ -107,7 +112,7 @@ def gpdt(
                 unseen,
                 columns=roles.features,
                 keep=[sheet.names[sheet.find(name)] for name in keep or ()],
-                categorical=[sheet.names[sheet.find(name)] for name in categorical or ()],
+                categorical=_stated_categories(sheet, roles, categorical or ()),
                 preset=preset,
                 service=service,
                 progress=bar,
@@ -125,9 +130,14 @@ def gpdt(
             _show(result, y, scored.predictions or [])
         display.show_notices([result])
         if out:
-            out.write_text(json.dumps(result.tree) + "\n", encoding="utf-8")
+            save(out, json.dumps(result.tree) + "\n")
         if report:
-            report.write_text(html_report(result), encoding="utf-8")
+            save(report, html_report(result))
+
+
+def _stated_categories(sheet: Sheet, roles: Roles, flagged: Sequence[str]) -> list[str]:
+    names = [sheet.names[sheet.find(name)] for name in (*flagged, *sheet.nominal)]
+    return [name for name in names if name in roles.features]
 
 
 def _rows(sheet: Sheet, roles: Roles) -> Pair:

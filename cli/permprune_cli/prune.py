@@ -14,14 +14,17 @@ from permprune_cli.flags import (
     Decimal,
     Delimiter,
     Encoding,
+    Header,
     Ignore,
     Report,
     Target,
     Url,
+    Worksheet,
     conventions_of,
     in_panel,
     reported_errors,
 )
+from permprune_cli.saving import check_files, save
 from permprune_cli.submission import (
     forms_of,
     print_response,
@@ -31,7 +34,7 @@ from permprune_cli.submission import (
 )
 from permprune_core.options import Options, Rule
 from permprune_files.models import models_text
-from permprune_files.sources import check_destinations
+from permprune_files.roles import Stated
 
 
 def prune(
@@ -40,6 +43,7 @@ def prune(
     dialect: flag.DialectFlag,
     operators: flag.Operators = None,
     constants: flag.Constants = None,
+    first_index: flag.FirstIndex = None,
     expected: flag.Expected = None,
     expected_tolerance: flag.ExpectedTolerance = None,
     target: Target = None,
@@ -49,6 +53,8 @@ def prune(
     delimiter: Delimiter = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
+    header: Header = None,
+    sheet_name: Worksheet = None,
     rule: Annotated[Rule, in_panel("Method", "When an edit is accepted.")] = Options.rule,
     loss: flag.LossFlag = None,
     margin: flag.Margin = Options.margin,
@@ -69,12 +75,14 @@ def prune(
 ) -> None:
     """Prune the models in a file. Exits with 1 if any tree failed, and 2 if nothing was done."""
     with reported_errors():
-        check_destinations([out, report], [models, data, holdout, expected])
+        check_files([out, report], [models, data, holdout, expected])
         reading, conventions = (
-            reading_of(dialect, operators, constants),
-            conventions_of(delimiter, decimal, encoding),
+            reading_of(dialect, operators, constants, first_index),
+            conventions_of(delimiter, decimal, encoding, header, sheet_name),
         )
-        given = read_submission(models, data, reading, conventions, target, weight, ignore)
+        given = read_submission(
+            models, data, reading, conventions, Stated(target, weight, ignore or ())
+        )
         fields = {
             "holdout": given.rows(holdout),
             "expected": given.predictions(expected),
@@ -102,8 +110,8 @@ def prune(
             display.show_results(results)
         display.show_notices(results)
         if out:
-            out.write_text(models_text(out, given.models, results), encoding="utf-8")
+            save(out, models_text(out, given.models, results))
         if report:
-            report.write_text(html_report(results), encoding="utf-8")
+            save(report, html_report(results))
     if any(result.error for result in results):
         raise typer.Exit(SOME_TREES_FAILED)

@@ -15,14 +15,17 @@ from permprune_cli.flags import (
     Decimal,
     Delimiter,
     Encoding,
+    Header,
     Ignore,
     Target,
     Url,
+    Worksheet,
     conventions_of,
     in_panel,
     reported_errors,
 )
 from permprune_cli.fronts import show_fronts
+from permprune_cli.saving import check_files, save
 from permprune_cli.submission import (
     forms_of,
     print_response,
@@ -33,7 +36,7 @@ from permprune_cli.submission import (
 from permprune_core.formulas.refine.settings import Fit, Settings
 from permprune_core.options import Options
 from permprune_files.models import models_text
-from permprune_files.sources import check_destinations
+from permprune_files.roles import Stated
 
 
 def refine(
@@ -42,6 +45,7 @@ def refine(
     dialect: flag.DialectFlag,
     operators: flag.Operators = None,
     constants: flag.Constants = None,
+    first_index: flag.FirstIndex = None,
     expected: flag.Expected = None,
     expected_tolerance: flag.ExpectedTolerance = None,
     target: Target = None,
@@ -54,6 +58,8 @@ def refine(
     delimiter: Delimiter = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
+    header: Header = None,
+    sheet_name: Worksheet = None,
     fit: Annotated[Fit, in_panel("Method", "What the constants are fitted to.")] = Settings.fit,
     choose: Annotated[
         str, in_panel("Method", "accepted, suggested, or the most nodes that you want.")
@@ -79,12 +85,14 @@ def refine(
 ) -> None:
     """Rewrite, refit and round the formulas in a file. It exits as `prune` does."""
     with reported_errors():
-        check_destinations([out], [models, data, holdout, training, expected])
+        check_files([out], [models, data, holdout, training, expected])
         reading, conventions = (
-            reading_of(dialect, operators, constants),
-            conventions_of(delimiter, decimal, encoding),
+            reading_of(dialect, operators, constants, first_index),
+            conventions_of(delimiter, decimal, encoding, header, sheet_name),
         )
-        given = read_submission(models, data, reading, conventions, target, weight, ignore)
+        given = read_submission(
+            models, data, reading, conventions, Stated(target, weight, ignore or ())
+        )
         fields = {
             "training": given.rows(training),
             "fit": fit,
@@ -115,6 +123,6 @@ def refine(
             show_fronts(results)
         display.show_notices(results)
         if out:
-            out.write_text(models_text(out, given.models, results), encoding="utf-8")
+            save(out, models_text(out, given.models, results))
     if any(result.error for result in results):
         raise typer.Exit(SOME_TREES_FAILED)

@@ -20,6 +20,7 @@ from permprune_jobs._service import Address
 study = typer.Typer(no_args_is_help=True, help="Repeat a paper's experiments. Run again to resume.")
 
 _NEEDED = ("distributed", "matplotlib", "scipy", "sklearn")
+_HOW_TO_RESUME = "The finished runs are saved. Run the same command to go on."
 _NODE_LIMITS, _TRAINING_SIZES = [16, 32, 64, 128, 256], [20, 100]
 _DATA_SETS = ["iris", "multiplexer", "wine", "breast_cancer"]
 _Function = StrEnum("_Function", list(FUNCTIONS))  # type: ignore[misc]
@@ -94,7 +95,7 @@ def _runner(
     out: Path, address: Address, scheduler: str | None, workers: int | None, as_json: bool
 ) -> Callable[..., None]:
     def run(name: str, *arguments: Any) -> None:
-        with reported_errors(), display.progress_bar("Runs") as bar:
+        with reported_errors(_HOW_TO_RESUME), display.progress_bar("Runs") as bar:
             if not all(map(find_spec, _NEEDED)):
                 raise PermpruneError("Studies need more packages: pip install 'permprune[studies]'")
             from permprune_jobs._studies.runner import Runner

@@ -1,7 +1,7 @@
 """What `prune` and `refine` share: their flags, reading their files, and giving their results."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -24,15 +24,24 @@ from permprune_cli.flags import in_panel, mapping_of
 from permprune_cli.tables import read_noted
 from permprune_core.options import Correction, Loss
 from permprune_core.text.dialects import DialectName
+from permprune_files.formats import read_sheet
 from permprune_files.models import Models, read_models
-from permprune_files.roles import Roles, assign_roles, scope_for
-from permprune_files.sheet import Conventions, read_sheet
+from permprune_files.roles import Roles, Stated, assign_roles
+from permprune_files.sheet import Conventions
+from permprune_files.sources import load
 
-ModelsFile = Annotated[Path, Argument(help="One model per line, JSON, JSON Lines or PySR's CSV.")]
-DataFile = Annotated[Path, Argument(help="Validation rows as CSV, TSV or Parquet.")]
+ModelsFile = Annotated[Path, Argument(help="Models as text, JSON, a table or a tool's log.")]
+DataFile = Annotated[
+    Path, Argument(help="Validation rows as CSV, .xlsx, Parquet or ARFF. - for standard input.")
+]
 DialectFlag = Annotated[DialectName, in_panel("Models", "The tool that printed the models.")]
-Operators = Annotated[list[str] | None, in_panel("Models", "NAME=OPERATOR, or JSON. May repeat.")]
+Operators = Annotated[
+    list[str] | None, in_panel("Models", "NAME=OPERATOR, 'f(x)=FORMULA', or JSON. May repeat.")
+]
 Constants = Annotated[list[str] | None, in_panel("Models", "NAME=VALUE, or JSON. May repeat.")]
+FirstIndex = Annotated[
+    int | None, in_panel("Models", "Of the first column: 1 for Julia's x1.", min=0, max=1)
+]
 Expected = Annotated[Path | None, in_panel("Models", "Their own predictions: a column per model.")]
 ExpectedTolerance = Annotated[float | None, in_panel("Models", "Relative, for --expected.")]
 Weight = Annotated[str | None, in_panel("Data", "A column of row weights.")]
@@ -68,22 +77,23 @@ class Submission:
     def predictions(self, path: Path | None) -> list[list[Any]] | None:
         if path is None:
             return None
-        sheet = read_sheet(path, self.conventions)
+        # The flags for the header and the sheet are about the tables of rows.
+        sheet = read_sheet(load(path), replace(self.conventions, header=None, worksheet=None))
+        has_classes = self.roles.target in self.roles.labelled
         columns = range(len(sheet.names))
-        return [
-            sheet.cells(at) if self.roles.has_classes else sheet.numbers(at).tolist()
-            for at in columns
-        ]
+        return [sheet.labels(at) if has_classes else sheet.numbers(at).tolist() for at in columns]
 
 
 def reading_of(
-    dialect: str, operators: list[str] | None, constants: list[str] | None
+    dialect: str, operators: list[str] | None, constants: list[str] | None, first_index: int | None
 ) -> dict[str, Any]:
-    return {
+    reading = {
         "dialect": dialect,
         "operators": mapping_of("--operators", operators),
         "constants": mapping_of("--constants", constants),
     }
+    # An older service does not know the field.
+    return reading if first_index is None else reading | {"first_index": first_index}
 
 
 def read_submission(
@@ -91,16 +101,14 @@ def read_submission(
     data: Path,
     reading: dict[str, Any],
     conventions: Conventions,
-    target: str | None,
-    weight: str | None,
-    ignore: Sequence[str] | None,
+    stated: Stated,
+    needs_target: bool = True,
 ) -> Submission:
-    submitted = read_models(models, reading["dialect"], conventions.encoding)
+    submitted = read_models(load(models), reading["dialect"], conventions.encoding)
     sheet = read_noted(data, conventions)
-    roles = assign_roles(
-        sheet, submitted.trees, partial(scope_for, reading), target, weight, ignore or ()
-    )
-    display.say(" ".join(roles.notes))
+    roles = assign_roles(sheet, submitted, reading, stated, needs_target)
+    if roles.notes:
+        display.say(" ".join(roles.notes))
     fields = reading | {"trees": submitted.trees, "data": roles.data(sheet)}
     return Submission(submitted, roles, conventions, fields)
 

@@ -4,6 +4,9 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable
+from datetime import datetime
+
+import dateutil.parser
 
 _MISSING = {"", "na", "n/a", "nan", "null", "?"}
 _WORDS = {"true": 1.0, "false": 0.0, "inf": math.inf, "infinity": math.inf, "-inf": -math.inf}
@@ -20,6 +23,8 @@ _PATTERNS = {
 # One separator before three digits may mark either the decimals or the thousands.
 _DOUBTFUL = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _WITH_UNIT = re.compile(r"[-+(]?[$€£¥]?\s?[-+]?[\d.,]*\d\s?[^\d]{0,12}[23]?|#\S+")
+_QUARTER = re.compile(r"\d{4}\W?[QH]\d")
+_DEFAULT_DATES = (datetime(2000, 1, 1), datetime(2000, 3, 1))
 
 
 def is_missing(cell: str) -> bool:
@@ -35,6 +40,29 @@ def is_number(cell: str) -> bool:
 def is_spoilt_number(cell: str) -> bool:
     """A number with a unit or a currency sign, or a spreadsheet's error."""
     return bool(_WITH_UNIT.fullmatch(cell.translate(_SPELLING)))
+
+
+def are_several(cell: str) -> bool:
+    """Numbers with spaces between them, which do not group the thousands of one."""
+    parts = cell.split()
+    return len(parts) > 1 and all(map(is_number, parts)) and not is_number(cell)
+
+
+def is_date(cell: str) -> bool:
+    """It must give a month, as `3 m` and `10h` could be times but are likelier to be units."""
+    if _QUARTER.fullmatch(cell):
+        return True
+    try:
+        months = {dateutil.parser.parse(cell, default=each).month for each in _DEFAULT_DATES}
+    except (ValueError, OverflowError):
+        return False
+    return len(months) == 1
+
+
+def roughly(cell: str) -> float:
+    """The value of a number, by whichever decimal mark suits it."""
+    mark = "." if _PATTERNS["."].fullmatch(cell.translate(_SPELLING)) else ","
+    return to_number(cell, mark, stated=True)
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:

@@ -1,126 +1,197 @@
 """Which columns of a sheet are the target, the weights and the features."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from permprune._internal import EvaluateRequest, checked
 from permprune_core.decisions.model import classes_of
 from permprune_core.errors import TreeError, quoted
-from permprune_core.labels import canonical
+from permprune_core.labels import Key, canonical
 from permprune_core.suitability import numeric_columns
-from permprune_core.text.dialect import Scope
+from permprune_files.models import Layout, Models
 from permprune_files.sheet import Sheet
 from permprune_files.sources import FileError
+
+_NAMED_IN_A_NOTE = 8
 
 
 @dataclass(frozen=True)
 class Roles:
     """By name, so that a holdout file may order its columns differently."""
 
-    target: str
+    target: str | None
     weight: str | None
     features: list[str]
-    categories: set[str]
-    has_classes: bool
+    has_names: bool  # if not, the trees know the features by position alone
+    labelled: set[str]  # the columns that are read as labels, and not as numbers
     notes: list[str]
+    unread: Collection[str] = ()  # features that may hold anything
 
     def data(self, sheet: Sheet) -> dict[str, Any]:
-        X = matrix_of(sheet, self.features, self.categories)
-        y = complete(sheet, self.target, sheet.cells if self.has_classes else sheet.numbers)
-        weight = self.weight and complete(sheet, self.weight, sheet.numbers)
-        names = self.features if sheet.has_header else None
+        """The fields of a request's rows."""
+        columns = [self._cells(sheet, name) for name in self.features]
+        X = np.array(columns, dtype=object if self.labelled & {*self.features} else np.float64).T
+        y, weight = (
+            name and complete(sheet, name, self._cells(sheet, name))
+            for name in (self.target, self.weight)
+        )
+        names = self.features if self.has_names else None
         return {"columns": names, "X": X, "y": y, "sample_weight": weight}
 
-
-def matrix_of(sheet: Sheet, names: Sequence[str], categories: set[str]) -> NDArray[Any]:
-    columns = [(sheet.cells if n in categories else sheet.numbers)(sheet.find(n)) for n in names]
-    return np.array(columns, dtype=object if categories else np.float64).T
-
-
-def scope_for(reading: dict[str, Any], names: list[str], named: bool) -> Scope:
-    shape = {"columns": names if named and names else None, "X": [[0] * max(1, len(names))]}
-    return checked(EvaluateRequest, {**reading, "trees": [], "data": shape}).scope
+    def _cells(self, sheet: Sheet, name: str) -> Any:
+        if name in self.unread:
+            return np.full(len(sheet.lines), np.nan)
+        return (sheet.labels if name in self.labelled else sheet.numbers)(sheet.find(name))
 
 
-def complete(sheet: Sheet, name: str, read: Callable[[int], Any]) -> Any:
-    column = sheet.find(name)
-    values = read(column)
-    for row, value in enumerate(values):
-        if value is None or (isinstance(value, float) and not np.isfinite(value)):
-            raise sheet.fault(
-                row, column, "is missing or not finite, but every row needs this value"
-            )
-    return values
+def complete(sheet: Sheet, name: str, cells: Any) -> Any:
+    is_absent = (
+        ~np.isfinite(cells) if isinstance(cells, np.ndarray) else [cell is None for cell in cells]
+    )
+    for row in np.flatnonzero(is_absent)[:1]:
+        raise sheet.fault(
+            row, sheet.find(name), "is missing or not finite, but every row needs this value"
+        )
+    return cells
+
+
+def too_few_columns(sheet: Sheet) -> FileError:
+    return FileError(f"{sheet.source} needs a feature and a target.{sheet.advice}")
 
 
 @dataclass(frozen=True)
-class Needs:
-    """What the trees read, were every column of the sheet offered to them."""
+class Stated:
+    """The roles that the user has given to columns."""
 
-    numbers: set[int]
-    categories: set[int]
-    classes: set[str | float]
+    target: str | None = None
+    weight: str | None = None
+    ignored: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class _Needs:
+    """What the trees read, if they are offered some columns."""
+
+    numbers: set[str]
+    categories: dict[str, set[Key]]
+    classes: set[Key]
     by_position: bool
 
 
-def needs_of(trees: Sequence[Any], scope: Scope) -> Needs:
-    notation, parsed = scope.notation(), []
-    for source in trees:
+def _needs_of(
+    models: Models, reading: Mapping[str, Any], names: list[str], has_names: bool
+) -> _Needs:
+    shape = {"columns": names if has_names and names else None, "X": [[0] * max(1, len(names))]}
+    scope = checked(EvaluateRequest, {**reading, "trees": [], "data": shape}).scope
+    notation, trees = scope.notation(), []
+    for source in models.trees if names else ():
         with contextlib.suppress(TreeError):  # its result will say what is wrong
-            parsed.append(notation.read(source))
-    classes = {canonical(label) for tree in parsed for label in classes_of(tree) or ()}
-    used = {column for tree in parsed for column in numeric_columns(tree)}
-    return Needs(used, set(scope.categories), classes, scope.read_by_position)
+            trees.append(notation.read(source))
+    return _Needs(
+        {names[column] for tree in trees for column in numeric_columns(tree)},
+        {names[column]: set(codes) for column, codes in scope.categories.items()},
+        {canonical(label) for tree in trees for label in classes_of(tree) or ()},
+        scope.read_by_position,
+    )
 
 
 def assign_roles(
     sheet: Sheet,
-    trees: Sequence[Any],
-    scope_for: Callable[[list[str], bool], Scope],
-    target: str | None,
-    weight: str | None,
-    ignored: Sequence[str],
+    models: Models,
+    reading: Mapping[str, Any],
+    stated: Stated,
+    needs_target: bool = True,
 ) -> Roles:
-    set_aside = {sheet.find(name) for name in (*ignored, target, weight) if name is not None}
-    offered = [at for at in range(len(sheet.names)) if at not in set_aside]
-    needs = needs_of(trees, scope_for([sheet.names[at] for at in offered], sheet.has_header))
-    is_text = sheet.is_text
-    categories = {offered[at] for at in needs.categories}
-    named = set() if needs.by_position else {offered[at] for at in needs.numbers}
-
-    def holds_classes(at: int) -> bool:
-        return not needs.classes.isdisjoint(map(canonical, set(sheet.columns[at])))
-
-    if target is None:
-        fitting = [at for at in offered if not is_text(at) or holds_classes(at)]
-        if len(offered) < 2 or not fitting:
-            raise FileError(f"{sheet.path} needs a feature and a target. Check the --delimiter.")
-        offered.remove(fitting[-1])
-        target = sheet.names[fitting[-1]]
-        if fitting[-1] in named | categories:
-            problem = f"the last column, {quoted(target)}, is read by a model"
-            raise FileError(f"{sheet.path}: {problem}. Name the target with --target.")
-
-    def is_feature(at: int) -> bool:
-        # Leaving out what may be a feature would shift the columns after it.
-        may_be_one = categories or sheet.is_empty(at) or not is_text(at)
-        if at in named or (needs.by_position and may_be_one):
-            return True
-        return at in categories or (sheet.is_numeric(at) and not sheet.is_empty(at))
-
-    features = list(filter(is_feature, offered))
-    if not features:
-        raise FileError(f"{sheet.path} has no column of numbers beside the target.")
-    notes = [f"Target: {quoted(target)}."]
-    if unused := [quoted(sheet.names[at]) for at in offered if at not in features]:
-        notes.append(f"Left out, as text or empty: {', '.join(unused)}.")
-    as_cells = categories | {at for at in features if is_text(at) and at not in named}
-    names = [sheet.names[at] for at in features]
-    return Roles(
-        target, weight, names, {sheet.names[at] for at in as_cells}, bool(needs.classes), notes
+    """Binds the models' variables to columns, for every command. `reading` has request fields."""
+    stated = _as_when_made(sheet, models.layout) if stated == Stated() else stated
+    target, weight, *ignored = (
+        name and sheet.names[sheet.find(name)]
+        for name in (stated.target, stated.weight, *stated.ignored)
     )
+    offered = [name for name in sheet.names if name not in (target, weight, *ignored)]
+    # A decision tree that was made from a file without a header knows its columns by their numbers.
+    has_names = sheet.has_header or reading["dialect"] == "json"
+    needs = _needs_of(models, reading, offered, has_names)
+    if target is None and needs_target:
+        target = _last_that_fits(sheet, offered, needs)
+        offered.remove(target)
+
+    features = [name for name in offered if _is_feature(sheet, name, needs)]
+    if not features and needs_target:
+        raise FileError(f"{sheet.source} has no column of numbers beside the target.{sheet.advice}")
+    features = features or offered
+    notes = [f"Target: {quoted(target)}."] if needs_target else []
+    if unused := [quoted(name) for name in offered if name not in features]:
+        notes.append(f"Left out, as text or empty: {', '.join(unused)}.")
+    if needs.by_position:
+        listed = ", ".join(map(quoted, features[:_NAMED_IN_A_NOTE]))
+        notes.append(
+            f"By position, the columns are {listed}{', ...' * (len(features) > _NAMED_IN_A_NOTE)}."
+        )
+        needs = _needs_of(models, reading, features, has_names)
+        _check_for_dates(sheet, features, needs)
+    labelled = _labelled(sheet, features, target, needs)
+    if needs_target:
+        return Roles(target, weight, features, has_names, labelled, notes)
+    unread = set(features) - needs.numbers - needs.categories.keys()
+    return Roles(None, None, features, has_names, labelled, notes, unread)
+
+
+def _as_when_made(sheet: Sheet, layout: Layout | None) -> Stated:
+    if layout is None or sheet.has_header or len(sheet.names) != layout.columns:
+        return Stated()
+    others = [name for name in sheet.names if name not in (layout.target, *layout.features)]
+    return Stated(layout.target, None, others)
+
+
+def _last_that_fits(sheet: Sheet, offered: list[str], needs: _Needs) -> str:
+    def holds_classes(column: int) -> bool:
+        return bool(needs.classes) and not needs.classes.isdisjoint(
+            canonical(label) for label in set(sheet.labels(column)) if label is not None
+        )
+
+    columns = [sheet.find(name) for name in offered]
+    columns = [at for at in columns if not sheet.has_dates_as_numbers(at)]
+    fitting = [sheet.names[at] for at in columns if not sheet.is_text(at) or holds_classes(at)]
+    if len(offered) < 2 or not fitting:
+        raise too_few_columns(sheet)
+    if fitting[-1] in needs.categories or (fitting[-1] in needs.numbers and not needs.by_position):
+        problem = f"the last column, {quoted(fitting[-1])}, is read by a model"
+        raise FileError(f"{sheet.source}: {problem}. Name the target with --target.")
+    return fitting[-1]
+
+
+def _is_feature(sheet: Sheet, name: str, needs: _Needs) -> bool:
+    column = sheet.find(name)
+    if needs.by_position:  # leaving out what may be a feature would shift the columns after it
+        return bool(needs.categories) or sheet.is_empty(column) or not sheet.is_text(column)
+    is_read = name in needs.numbers or name in needs.categories
+    return is_read or (sheet.is_numeric(column) and not sheet.is_empty(column))
+
+
+def _check_for_dates(sheet: Sheet, features: list[str], needs: _Needs) -> None:
+    """Whether a column of dates as numbers counts decides the position of all after it."""
+    last = max((at for at, name in enumerate(features) if name in needs.numbers), default=-1)
+    for name in features[: last + 1]:
+        if not sheet.is_empty(sheet.find(name)) and sheet.has_dates_as_numbers(sheet.find(name)):
+            raise FileError(
+                f"{sheet.source}: the models read columns by position, and {quoted(name)} seems to "
+                "hold dates. If they did not count it, give it to --ignore. If they did, rename it."
+            )
+
+
+def _labelled(sheet: Sheet, features: list[str], target: str | None, needs: _Needs) -> set[str]:
+    """Labels that are all numbers are read as numbers, so that `1,5` finds the class 1.5."""
+    known = needs.categories | ({target: needs.classes} if target and needs.classes else {})
+    labelled = {
+        name for name in features if name not in needs.numbers and sheet.is_text(sheet.find(name))
+    }
+    for name, labels in known.items():
+        column = sheet.find(name)
+        if any(isinstance(label, str) for label in labels) or not sheet.is_all_numbers(column):
+            labelled.add(name)
+    return labelled

@@ -1,26 +1,28 @@
-"""A data file as a header and rows of text cells."""
+"""A table of any format, as named columns whose cells can be read as numbers or as labels."""
 
-import csv
-import io
 import itertools
+import math
+import re
 import unicodedata
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 
-import clevercsv
 import numpy as np
 
 from permprune_core.arrays import Floats
 from permprune_core.errors import quoted
+from permprune_core.labels import plain_label
 from permprune_files import numbers
-from permprune_files.sources import FileError, read_text
+from permprune_files.sources import FileError
 
-_DELIMITERS = [",", ";", "\t", "|"]
-_LINES_SAMPLED = 200
+_CELLS_SAMPLED = 1000
+_INDEX_NAMES = ("", "Unnamed: 0", "__index_level_0__")
+_DATE_NAME = re.compile(r"(?i)(\b|_)(date|datum|day|datetime|timestamp)(\b|_)")
+_DATE_NUMBER = re.compile(r"([2-6]\d{4}|(19|20)\d{6})([.,]\d+)?")
 
-Row = tuple[int, list[str]]  # its line in the file, and its cells
+Column = list[str] | Floats  # as typed, or as a format with types stores it
 
 
 @dataclass(frozen=True)
@@ -30,44 +32,59 @@ class Conventions:
     delimiter: str | None = None
     decimal: str | None = None
     encoding: str | None = None
+    header: bool | None = None
+    worksheet: str | None = None
 
 
 @dataclass
 class Sheet:
-    path: Path
+    source: str
     names: list[str]
-    has_header: bool
-    lines: list[int]
-    columns: list[list[str]]
+    has_header: bool  # if not, the names are only the columns' numbers
+    lines: Sequence[int]
+    columns: list[Column]
     stated_mark: str | None = None
     usual_mark: str | None = "."  # if no cell is sure of one
     notes: list[str] = field(default_factory=list)
+    nominal: Sequence[str] = ()  # the columns that the file declares to hold categories
+    advice: str = ""  # for when it has too few columns
 
     def find(self, name: str) -> int:
         name = unicodedata.normalize("NFC", name.strip())
-        if name not in self.names:
+        if name not in self._places:
             known = ", ".join(map(quoted, self.names[:30]))
-            raise FileError(f"{self.path} has no column {quoted(name)}. Its columns are {known}.")
-        return self.names.index(name)
+            raise FileError(f"{self.source} has no column {quoted(name)}. Its columns are {known}.")
+        return self._places[name]
 
     def fault(self, row: int, column: int, problem: str) -> FileError:
-        place = f"{self.path}, row {self.lines[row]}, column {quoted(self.names[column])}"
-        return FileError(f"{place}: {quoted(self.columns[column][row])} {problem}.")
+        place = f"{self.source}, row {self.lines[row]}, column {quoted(self.names[column])}"
+        return FileError(f"{place}: {quoted(str(self.columns[column][row]))} {problem}.")
 
     def numbers(self, column: int) -> Floats:
+        cells = self.columns[column]
+        if isinstance(cells, np.ndarray):
+            return cells
         values = np.empty(len(self.lines))
-        for row, cell in enumerate(self.columns[column]):
+        for row, cell in enumerate(cells):
             try:
                 values[row] = numbers.to_number(cell, self._mark, self.stated_mark is not None)
             except ValueError as problem:
                 raise self.fault(row, column, str(problem)) from None
         return values
 
-    def cells(self, column: int) -> list[float | str | None]:
-        """For classes and categories, which may be numbers or text."""
-        if all(map(numbers.is_number, self._present(column))):
-            return self.numbers(column).tolist()
-        return [cell or None for cell in self.columns[column]]
+    def labels(self, column: int) -> list[float | str | None]:
+        """Classes or categories, as they were typed. Among numbers, `NA` is a missing one."""
+        cells = self.columns[column]
+        if isinstance(cells, np.ndarray):
+            return [None if math.isnan(cell) else plain_label(cell) for cell in cells.tolist()]
+        among_numbers = self.is_all_numbers(column)
+        return [
+            None if not cell or (among_numbers and numbers.is_missing(cell)) else cell
+            for cell in cells
+        ]
+
+    def is_all_numbers(self, column: int) -> bool:
+        return all(map(numbers.is_number, self._present(column)))
 
     def is_numeric(self, column: int) -> bool:
         """Most cells decide, so that a stray word is reported and does not hide the column."""
@@ -76,143 +93,54 @@ class Sheet:
 
     def is_spoilt(self, column: int) -> bool:
         present = self._present(column)
-        return 2 * sum(map(numbers.is_spoilt_number, present)) > len(present)
+        is_mostly = 2 * sum(map(numbers.is_spoilt_number, present)) > len(present)
+        return is_mostly and not all(map(numbers.is_date, present[:20]))
 
     def is_text(self, column: int) -> bool:
         return self.is_empty(column) or not (self.is_numeric(column) or self.is_spoilt(column))
 
+    def has_dates_as_numbers(self, column: int) -> bool:
+        """Named as a date, with a spreadsheet's day counts or with numbers such as 20240131."""
+        cells = self.columns[column][:_CELLS_SAMPLED]
+        return bool(_DATE_NAME.search(self.names[column])) and all(
+            _DATE_NUMBER.fullmatch(str(cell)) for cell in cells if cell
+        )
+
     def is_empty(self, column: int) -> bool:
-        return not any(self.columns[column])
+        cells = self.columns[column]
+        return bool(np.isnan(cells).all()) if isinstance(cells, np.ndarray) else not any(cells)
+
+    def without_unnamed_columns(self) -> "Sheet":
+        """Such as a saved row index."""
+        for at in reversed(range(len(self.names))):
+            if self.names[at] in _INDEX_NAMES:
+                if not self.is_empty(at):
+                    self.notes.append(
+                        f"Left out column {at + 1} of {self.source}, which has no name."
+                    )
+                del self.names[at], self.columns[at]
+        for name, uses in Counter(self.names).most_common(1):
+            if uses > 1:
+                raise FileError(f"{self.source} has {uses} columns called {quoted(name)}.")
+        if not self.names:
+            raise FileError(f"{self.source} has no named column.")
+        return self
 
     def _present(self, column: int) -> list[str]:
-        cells = (cell for cell in self.columns[column] if not numbers.is_missing(cell))
-        return list(itertools.islice(cells, 5 * _LINES_SAMPLED))
+        """The first cells that are text and are not missing."""
+        cells = self.columns[column]
+        present = (
+            ()
+            if isinstance(cells, np.ndarray)
+            else itertools.filterfalse(numbers.is_missing, cells)
+        )
+        return list(itertools.islice(present, _CELLS_SAMPLED))
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {name: at for at, name in enumerate(self.names)}
 
     @cached_property
     def _mark(self) -> str | None:
         cells = (cell for at in range(len(self.names)) for cell in self._present(at))
         return self.stated_mark or numbers.decimal_mark(cells) or self.usual_mark
-
-
-def read_sheet(path: Path, conventions: Conventions) -> Sheet:
-    if path.suffix.lower() in (".parquet", ".pq"):
-        return _read_parquet(path)
-    delimiter, rows = split_rows(path, read_text(path, conventions.encoding), conventions.delimiter)
-    sheet = _tabulate(path, rows)
-    sheet.stated_mark, sheet.usual_mark = conventions.decimal, None if delimiter == ";" else "."
-    return sheet
-
-
-def split_rows(path: Path, text: str, delimiter: str | None) -> tuple[str, list[Row]]:
-    """The delimiter, and the rows that are not empty."""
-    text = unicodedata.normalize("NFC", text)
-    if (nul := text.find("\0")) >= 0:
-        row = text.count("\n", 0, nul) + 1
-        raise FileError(
-            f"{path}, row {row}: a NUL character. The file is damaged, or needs --encoding."
-        )
-    if delimiter is None:
-        sample = "".join(itertools.islice(io.StringIO(text, newline=None), _LINES_SAMPLED))
-        detected = clevercsv.Detector().detect(sample, delimiters=_DELIMITERS)
-        delimiter = (detected and detected.delimiter) or ","
-    csv.field_size_limit(max(len(text), csv.field_size_limit()))  # an equation may be long
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    try:
-        rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    except csv.Error as error:
-        raise FileError(f"{path}, row {reader.line_num}: {error}.") from None
-    return delimiter, [row for row in rows if any(row[1])]
-
-
-def _filled_width(cells: list[str]) -> int:
-    return max(at for at, cell in enumerate(cells) if cell) + 1
-
-
-def _tabulate(path: Path, rows: list[Row]) -> Sheet:
-    if not rows:
-        raise FileError(f"{path} is empty.")
-    # The header is the first row with about as many cells filled as the rows below it have.
-    [(usual, _)] = Counter(sum(map(bool, cells)) for _, cells in reversed(rows)).most_common(1)
-    top = next(
-        at
-        for at, (_, cells) in enumerate(rows)
-        if sum(map(bool, cells)) >= max(min(2, usual), usual - (not cells[0]))
-        or all(map(numbers.is_number, filter(None, cells)))
-        or (
-            sum(map(bool, cells)) > 1
-            and at + 1 < len(rows)
-            and any(map(numbers.is_number, rows[at + 1][1]))
-        )
-    )
-    notes = [f"Skipped row {line} of {path}, above the header." for line, _ in rows[:top]]
-    (first_line, first), body = rows[top], rows[top + 1 :]
-    has_header = not _is_data(first, body)
-    if not has_header:
-        body = rows[top:]
-        notes.append(f"{path} has no header, so its columns are known by position.")
-    if not body:
-        raise FileError(f"{path} has a header but no rows.")
-
-    width = _filled_width(first)
-    [(length, _)] = Counter(len(cells) for _, cells in body).most_common(1)
-    for line, cells in body:
-        # A row that is longer or shorter than the rest has lost or gained a cell somewhere.
-        if (
-            len(cells) < width
-            or _filled_width(cells) > width
-            or (len(cells) != length and not cells[width - 1])
-        ):
-            count = len(cells) if len(cells) < width else max(_filled_width(cells), len(cells))
-            column = quoted(first[count]) if count < width and has_header else width + 1
-            raise FileError(
-                f"{path}, row {line}, column {column}: the row has {count} cells, but row "
-                f"{first_line} has {width}. If the cells are split wrongly, give the --delimiter."
-            )
-    names = first[:width] if has_header else [str(at + 1) for at in range(width)]
-    columns = [[cells[at] for _, cells in body] for at in range(width)]
-    return _named(Sheet(path, names, has_header, [line for line, _ in body], columns, notes=notes))
-
-
-def _is_data(first: list[str], body: list[Row]) -> bool:
-    """Whether the first row has numbers, and only such words as recur below it."""
-    words = [
-        (at, c)
-        for at, c in enumerate(first)
-        if not numbers.is_number(c) and not numbers.is_missing(c)
-    ]
-    return any(map(numbers.is_number, first)) and all(
-        any(cells[at : at + 1] == [word] for _, cells in body) for at, word in words
-    )
-
-
-def _named(sheet: Sheet) -> Sheet:
-    """Drop columns without a name, such as a saved row index."""
-    for at in reversed(range(len(sheet.names))):
-        if sheet.names[at] in ("", "Unnamed: 0", "__index_level_0__"):
-            if not sheet.is_empty(at):
-                sheet.notes.append(f"Left out column {at + 1} of {sheet.path}, which has no name.")
-            del sheet.names[at], sheet.columns[at]
-    for name, uses in Counter(sheet.names).most_common(1):
-        if uses > 1:
-            raise FileError(f"{sheet.path} has {uses} columns called {quoted(name)}.")
-    if not sheet.names:
-        raise FileError(f"{sheet.path} has no named column.")
-    return sheet
-
-
-def _read_parquet(path: Path) -> Sheet:
-    import pyarrow.parquet
-
-    try:
-        table = pyarrow.parquet.ParquetFile(path).read()
-    except (OSError, pyarrow.ArrowException) as error:
-        raise FileError(f"{path}: {error}") from None
-    if not table.num_rows:
-        raise FileError(f"{path} has no rows.")
-    index = (table.schema.pandas_metadata or {}).get("index_columns", [])
-    table = table.drop_columns([name for name in index if isinstance(name, str)])
-    columns = [
-        ["" if c is None else str(c) for c in column.to_pylist()] for column in table.columns
-    ]
-    lines = list(range(1, table.num_rows + 1))
-    return _named(Sheet(path, list(table.column_names), True, lines, columns, stated_mark="."))

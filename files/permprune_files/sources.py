@@ -1,35 +1,118 @@
-"""Bytes to text."""
+"""A file's bytes, unpacked if need be, and its text."""
 
-from pathlib import Path
+import gzip
+import io
+import re
+import sys
+import zipfile
+import zlib
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePath
+from typing import IO
 
-import charset_normalizer
+import ftfy
 
 from permprune import PermpruneError
+
+STANDARD_INPUT = Path("-")
+MOST_UNPACKED_BYTES = 2**31
+_FENCE = re.compile(r"^```\w*(?=\s*$)", re.MULTILINE)  # around text that was pasted from a chat
+_ARCHIVE_FAULTS = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
 class FileError(PermpruneError):
     """A file cannot be read or written. The message names it, and the place in it."""
 
 
-def read_text(path: Path, encoding: str | None) -> str:
+@dataclass(frozen=True)
+class Source:
+    name: str
+    content: bytes
+
+    @property
+    def is_workbook(self) -> bool:
+        return self.content.startswith(b"PK") and b"xl/workbook." in self.content
+
+    def text(self, encoding: str | None) -> str:
+        try:
+            text = self.content.decode(encoding) if encoding else ftfy.guess_bytes(self.content)[0]
+        except (LookupError, UnicodeError) as error:
+            raise FileError(f"{self.name}: {error}") from None
+        return _FENCE.sub("", text.removeprefix("\ufeff"))
+
+
+def load(path: Path) -> Source:
+    if path == STANDARD_INPUT:
+        return unpacked(Source("standard input", sys.stdin.buffer.read()))
     try:
-        raw = path.read_bytes()
-        if encoding:
-            return raw.decode(encoding).removeprefix("\ufeff")
-    except (OSError, LookupError, UnicodeError) as error:
-        raise FileError(f"{path}: {error}") from None
-    best = charset_normalizer.from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if best is None:
-        raise FileError(f"{path} is not UTF-8, UTF-16 or Windows-1252 text. Give its --encoding.")
-    return str(best)
+        return unpacked(Source(str(path), path.read_bytes()))
+    except OSError as error:
+        raise FileError(f"{path}: {error.strerror}.") from None
 
 
-def check_destinations(destinations: list[Path | None], sources: list[Path | None]) -> None:
-    """Before the work starts, so that a typing slip costs neither the results nor an input."""
-    taken = [path.resolve() for path in sources if path]
-    for path in filter(None, destinations):
-        if path.resolve() in taken:
-            raise FileError(f"{path} is also an input or another output, and would be overwritten.")
-        if path.is_dir() or not path.parent.is_dir():
-            raise FileError(f"{path} cannot be written: it is a folder, or its folder is missing.")
-        taken.append(path.resolve())
+def unpacked(source: Source, most_bytes: int = MOST_UNPACKED_BYTES) -> Source:
+    """The one file in a gzip or zip archive. Anything else stays as it is."""
+    try:
+        if source.content.startswith(b"\x1f\x8b"):
+            with gzip.open(io.BytesIO(source.content)) as file:
+                return replace(source, content=_read(source, file, most_bytes))
+        if source.content.startswith(b"PK\x03\x04"):
+            with zipfile.ZipFile(io.BytesIO(source.content)) as archive:
+                return _from_zip(source, archive, most_bytes)
+    except _ARCHIVE_FAULTS as error:
+        raise FileError(f"{source.name} cannot be unpacked: {error}.") from None
+    return source
+
+
+def _from_zip(source: Source, archive: zipfile.ZipFile, most_bytes: int) -> Source:
+    if sum(each.file_size for each in archive.infolist()) > most_bytes:
+        raise _too_large(source, most_bytes)
+    if source.is_workbook:
+        return source
+    # macOS adds hidden files of its own.
+    names = [
+        each.filename
+        for each in archive.infolist()
+        if not each.is_dir() and not PurePath(each.filename).name.startswith(".")
+    ]
+    if len(names) != 1:
+        listed = f": {', '.join(names[:5])}" * bool(names)
+        raise FileError(f"{source.name} holds {len(names)} files{listed}. Send the one to read.")
+    with archive.open(names[0]) as file:
+        inner = replace(source, content=_read(source, file, most_bytes))
+    return (
+        unpacked(inner, most_bytes)
+        if names[0].lower().endswith(".xlsx") and inner.is_workbook
+        else inner
+    )
+
+
+def _read(source: Source, file: IO[bytes] | gzip.GzipFile, most_bytes: int) -> bytes:
+    content = bytearray()
+    while part := file.read(2**20):
+        content += part
+        if len(content) > most_bytes:
+            raise _too_large(source, most_bytes)
+    return bytes(content)
+
+
+def _too_large(source: Source, most_bytes: int) -> FileError:
+    return FileError(
+        f"{source.name} unpacks to more than {most_bytes:,} bytes, which is the limit."
+    )
+
+
+def refuse_binary(source: Source, text: str, wanted: str) -> None:
+    if (nul := text.find("\0")) < 0:
+        return
+    # In UTF-16 or UTF-32, Latin letters come with NULs at every other place.
+    start = text[:200]
+    if {*start[::2]} == {"\0"} or {*start[1::2]} == {"\0"}:
+        raise FileError(f"{source.name} may be UTF-16 without a mark. Try --encoding utf-16-le.")
+    if (
+        not text[:nul].replace("\n", "").replace("\r", "").replace("\t", "").isprintable()
+        or nul < 8
+    ):
+        raise FileError(f"{source.name} is in a format that is not read. {wanted}")
+    row = text.count("\n", 0, nul) + 1
+    raise FileError(f"{source.name}, row {row}: a NUL character. The file may be damaged.")

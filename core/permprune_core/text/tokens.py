@@ -74,6 +74,7 @@ class TextNotation(Notation):
         if not isinstance(source, str):
             dialect = self.scope.dialect.name
             raise TreeError("syntax", f"A tree in dialect {dialect} is a string.")
+        source = source.partition("\n# ")[0]  # a saved model may end in a comment
         try:
             return self.parse([*self._token.findall(source), ""])
         except TokenError as fault:

@@ -1,5 +1,6 @@
 """What the studies' summaries share: tables, intervals and figures."""
 
+import io
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import safer
 from matplotlib.figure import Figure
 from scipy import stats
 
@@ -79,9 +81,15 @@ def panels(path: Path, count: int, across: int, x: str, y: str) -> Iterator[list
     yield [figure.add_subplot(down, across, number + 1) for number in range(count)]
     figure.supxlabel(x)
     figure.supylabel(y)
-    figure.savefig(path, dpi=90)
+    figure.savefig(picture := io.BytesIO(), dpi=90, format="png")
+    _save(path, picture.getvalue())
 
 
 def write_summary(folder: Path, parts: Iterable[str]) -> Path:
-    (folder / SUMMARY).write_text("\n".join(parts), encoding="utf-8")
+    _save(folder / SUMMARY, "\n".join(parts).encode())
     return folder / SUMMARY
+
+
+def _save(path: Path, content: bytes) -> None:
+    with safer.open(path, "wb", temp_file=True) as file:
+        file.write(content)

@@ -1,0 +1,69 @@
+"""Whether a table's first row names its columns or is data."""
+
+from permprune_files import numbers
+from permprune_files.delimited import Row
+from permprune_files.sources import FileError
+
+_ROWS_SAMPLED = 1000
+
+
+def counts_columns(cells: list[str]) -> bool:
+    """As the names that pandas and R give to the columns of a plain array do."""
+    named = [cell for cell in cells if cell]
+    return len(named) > 1 and named in (
+        [str(first + at) for at in range(len(named))] for first in (0, 1)
+    )
+
+
+def is_header(name: str, first: Row, body: list[Row]) -> bool:
+    """Raises an error if the file leaves it in doubt."""
+    line, cells = first
+    columns = [[own[at] for _, own in body if at < len(own)] for at in range(len(cells))]
+    verdict = _verdict(cells, columns)
+    if verdict is None:
+        raise FileError(
+            f"{name}, row {line}: this could be the header or the first row of data. "
+            "Say which with --header or --no-header."
+        )
+    return verdict
+
+
+def _verdict(cells: list[str], columns: list[list[str]]) -> bool | None:
+    pairs = [
+        (cell, own)
+        for cell, own in zip(cells, columns, strict=True)
+        if not numbers.is_missing(cell)
+    ]
+    words = [(cell, own) for cell, own in pairs if not numbers.is_number(cell)]
+    figures = [(cell, own[:_ROWS_SAMPLED]) for cell, own in pairs if numbers.is_number(cell)]
+    if any(_is_of_numbers(own) for _, own in words):
+        return True
+    recurring = sum(cell in own for cell, own in words)
+    if not figures:
+        return True if not recurring else False if 2 * recurring > len(words) else None
+    if counts_columns([cell for cell, _ in figures]) and not (words and recurring == len(words)):
+        if (
+            words
+            or not cells[0]
+            or any(own and not any(map(str.isdigit, own)) for _, own in figures)
+        ):
+            return True
+        return None if figures[0][0] == "0" else False
+    if recurring == len(words):
+        return False
+    # A word that does not recur may be a name, or the identifier of a row.
+    fitting = sum(_is_like(cell, own) for cell, own in figures)
+    return False if fitting == len(figures) else None if fitting else True
+
+
+def _is_of_numbers(cells: list[str]) -> bool:
+    present = [cell for cell in cells[:_ROWS_SAMPLED] if not numbers.is_missing(cell)]
+    return 2 * sum(map(numbers.is_number, present)) > len(present)
+
+
+def _is_like(cell: str, others: list[str]) -> bool:
+    values = [numbers.roughly(other) for other in others if numbers.is_number(other)]
+    if not values:
+        return False
+    span = max(values) - min(values)
+    return min(values) - span <= numbers.roughly(cell) <= max(values) + span

@@ -1,0 +1,89 @@
+"""Finds the formulas in what tools print: logs, tables, lists and trees over several lines."""
+
+import re
+from itertools import accumulate
+
+_ECJ_TREE = re.compile(r"Tree \d+:")
+_PYSR_HEADER = re.compile(r"Complexity\s+Loss\s+(Score\s+)?Equation")
+_PYSR_FIGURE = r"(?:[-+]?[\d.]+e[-+]\d+|-?Inf|NaN)\s+"
+_OPEN_END = re.compile(r"[-+*/^(,\\]$")
+_GOES_ON = re.compile(r"[*/^),]|\+ ")
+
+
+def from_ecj(lines: list[str]) -> list[str]:
+    """Each tree follows a line such as `Tree 0:`. None, if this is no statistics file."""
+    trees = []
+    for at in (at for at, line in enumerate(lines) if _ECJ_TREE.fullmatch(line.strip())):
+        own: list[str] = []
+        depth = 0
+        for line in (lines[later] for later in range(at + 1, len(lines))):
+            if line.strip().endswith(":") or (own and depth <= 0):
+                break
+            own.append(line.strip())
+            depth += _opened(line)
+        trees.append(" ".join(own))
+    return trees
+
+
+def from_pysr_console(lines: list[str]) -> list[str]:
+    """Those of the last table, as a log repeats it. A line that ends in `...` goes on below."""
+    headers = [at for at, line in enumerate(lines) if _PYSR_HEADER.fullmatch(line.strip())]
+    if not headers:
+        return []
+    figures = 2 if "Score" in lines[headers[-1]] else 1
+    row, trees = re.compile(rf"\d+\s+(?:{_PYSR_FIGURE}){{{figures}}}(.+)"), []
+    for line in map(str.strip, lines[headers[-1] + 1 :]):
+        if match := row.fullmatch(line):
+            trees.append(match[1])
+        elif trees and trees[-1].endswith("..."):
+            trees[-1] = trees[-1].removesuffix("...") + line
+        elif trees:
+            break
+    return trees
+
+
+def from_printed_list(text: str) -> list[str]:
+    """As gplearn's SymbolicTransformer prints its programs."""
+    trees, start, depth = [], 1, 0
+    for mark in re.finditer(r"[(),]|\]\Z", text):
+        depth += {"(": 1, ")": -1}.get(mark[0], 0)
+        if mark[0] == "]" or (mark[0] == "," and depth <= 0):
+            trees.append(" ".join(text[start : mark.start()].split()).strip("'"))
+            start, depth = mark.end(), 0
+    return list(filter(None, trees))
+
+
+def joined_lines(lines: list[str], is_lisp: bool) -> list[str]:
+    """One tree to a line, but for those that wrap. A broken one does not take the next with it."""
+    if is_lisp:
+        lines = [own for line in lines if (own := line.partition(";")[0].rstrip())]
+    depths = [0, *accumulate(map(_opened, lines))]
+    least_later = list(accumulate(reversed(depths), min))[::-1]
+    trees: list[list[str]] = []
+    first = 0
+    for at, line in enumerate(lines):
+        is_open, text = depths[at] > depths[first], line.strip()
+        if is_lisp or not trees:
+            goes_on = is_open
+        else:
+            is_deeper = _indent(line) > _indent(lines[first])
+            goes_on = bool(_GOES_ON.match(text)) or (is_deeper and text.startswith("- "))
+            goes_on |= bool(_OPEN_END.search(trees[-1][-1])) and (
+                is_open or trees[-1][-1][-1] != ","
+            )
+            goes_on |= is_open and (is_deeper or least_later[at] <= depths[first])
+        if not goes_on:
+            trees.append([])
+            first = at
+        trees[-1].append(text)
+    return [
+        " ".join(part.removesuffix("\\") for part in parts).removesuffix(",") for parts in trees
+    ]
+
+
+def _opened(line: str) -> int:
+    return line.count("(") - line.count(")")
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
