@@ -1,6 +1,7 @@
 """Small studies from end to end, on real Dask clusters."""
 
 import os
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -46,11 +47,12 @@ def without_times(folder):
     return runs
 
 
-def test_a_killed_study_resumes_and_matches_one_on_another_cluster(command, scheduler, url):
-    def some_are_saved():
-        with suppress(sqlite3.Error):
-            return Path("a/runs.sqlite").exists() and len(saved("a")) >= 2
+def some_are_saved():
+    with suppress(sqlite3.Error):
+        return Path("a/runs.sqlite").exists() and len(saved("a")) >= 2
 
+
+def test_a_killed_study_resumes_and_matches_one_on_another_cluster(command, scheduler, url):
     long = [sys.executable, "-m", "permprune_cli", *SMALL, "--out=a", "--repetitions=10000"]
     with subprocess.Popen([*long, "--workers=2"], stderr=subprocess.DEVNULL) as process:
         try:
@@ -165,3 +167,16 @@ def test_a_symmetric_target_reads_the_same_from_the_other_side(number):
 )
 def test_local_workers_stay_off_the_gpu_unless_asked(tmp_path, asked, scheduler, used):
     assert Runner(tmp_path, Address(backend=asked), scheduler)._workers_address().backend == used
+
+
+def test_ctrl_c_ends_a_study_with_a_line_that_says_how_to_go_on(command):
+    long = [sys.executable, "-m", "permprune_cli", *SMALL, "--out=a", "--repetitions=10000"]
+    options = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True}
+    with subprocess.Popen([*long, "--workers=2"], **options) as process:
+        try:
+            wait_until(some_are_saved, 120)
+        finally:
+            os.killpg(process.pid, signal.SIGINT)  # a terminal signals the workers too
+        _, said = process.communicate(timeout=60)
+    assert process.returncode == 130 and "Traceback" not in said
+    assert said.endswith("Run the same command to go on.\n") and len(saved("a")) >= 2

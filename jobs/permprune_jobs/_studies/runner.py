@@ -2,10 +2,13 @@
 
 import hashlib
 import logging
+import signal
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
+from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -35,6 +38,20 @@ def seed_of(study_seed: int, key: str) -> int:
 def _perform(task: Task, address: Address) -> tuple[str, Run]:
     with address.connect() as service:
         return task.key, task.run(service)
+
+
+@contextmanager
+def _ctrl_c_held_back() -> Iterator[None]:
+    """Workers that start meanwhile never see it, and so print no traceback. We stop them."""
+    if sys.platform == "win32":
+        yield
+        return
+    resource_tracker.ensure_running()  # starting it later would let the signal through again
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 @dataclass(frozen=True)
@@ -92,13 +109,14 @@ class Runner:
             with remote:
                 yield remote
             return
-        cluster = distributed.LocalCluster(
-            n_workers=min(tasks, self.workers or CPU_COUNT),
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-            silence_logs=logging.CRITICAL,
-        )
+        with _ctrl_c_held_back():
+            cluster = distributed.LocalCluster(
+                n_workers=min(tasks, self.workers or CPU_COUNT),
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+                silence_logs=logging.CRITICAL,
+            )
         with cluster, distributed.Client(cluster) as local:
             yield local
