@@ -1,3 +1,4 @@
+# Needs Docker Compose 2.24 or later.
 name: permprune
 
 services:

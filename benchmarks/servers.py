@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -117,6 +118,11 @@ def nginx_before(replicas: Sequence[Server]) -> Iterator[Server]:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder).chmod(0o755)
         text = text.replace(line, " ".join(lines)).replace("/tmp/", f"{folder}/")
+        # In place of Docker's name server, each container's name is a group of one.
+        addresses = (each.url.removeprefix("http://") for each in replicas)
+        groups = map("upstream permprune-permprune-{} {{ server {}; }}".format, count(1), addresses)
+        text = text.replace("upstream replicas", f"{' '.join(groups)} upstream replicas")
+        text = text.replace("$1:8000", "$1").replace("resolver 127.0.0.11", "#")
         path = Path(folder, "nginx.conf")
         path.write_text(text.replace("listen 8080", f"listen 127.0.0.1:{port}"))
         with _running(

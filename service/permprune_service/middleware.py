@@ -20,6 +20,7 @@ OPEN_PATHS = ("/health", "/ready")
 _PLAIN_ID = re.compile(r"[A-Za-z0-9._-]{1,64}")
 _HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
+    408: {"Connection": "close"},
     429: {"Retry-After": "1"},
     503: {"Retry-After": "1"},
 }

@@ -55,6 +55,11 @@ def too_late(seconds: float) -> RefusedError:
     return refused(504, "deadline", message)
 
 
+def stalled(seconds: float) -> RefusedError:
+    message = f"The body stopped arriving for {seconds:g} s ({PREFIX}IDLE_SECONDS)."
+    return refused(408, "stalled", message, "body")
+
+
 def out_of_memory() -> RefusedError:
     message = "There is not enough memory, even with the smallest tiles. Send fewer rows or trees."
     return refused(413, "memory", message, "body")

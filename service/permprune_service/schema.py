@@ -11,6 +11,7 @@ from permprune_service.admission import ROUTES, Route
 _REFERENCE = "#/components/schemas/{model}"
 _MEANINGS = {
     401: "The service has a key, and the request lacks it",
+    408: "The body stopped arriving",
     413: "The body is over a limit",
     422: "A fault in the request as a whole, or a limit passed",
     429: "The queue is full. See Retry-After",

@@ -20,6 +20,7 @@ class Settings(BaseSettings):
     queue_size: PositiveInt = 64
     queue_bytes: PositiveInt = 2**30
     deadline_seconds: PositiveFloat = 600
+    idle_seconds: PositiveFloat = 15
     stop_seconds: PositiveFloat = 30
 
     max_body_bytes: PositiveInt = 2**28

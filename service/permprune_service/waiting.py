@@ -10,6 +10,7 @@ from permprune_service.refusals import RefusedError, Reply, check_limit
 from permprune_service.settings import Settings
 from permprune_service.supervisor import Supervisor
 
+_PROGRESS_BYTES = 1024  # a body that only drips counts as idle
 _CLIENT_GONE = Reply(499, b"")  # nobody reads it, but the log and the metrics count it
 
 
@@ -51,13 +52,19 @@ class Queue:
             raise refusals.queue_full("QUEUE_SIZE")
 
     async def _body(self, request: Request) -> bytes:
-        chunks, length = [], 0
-        async for chunk in request.stream():
-            length = self._bytes[id(request)] = length + len(chunk)
-            check_limit(self._limits, "body_bytes", length)
-            if sum(self._bytes.values()) > max(self._settings.queue_bytes, length):
-                raise refusals.queue_full("QUEUE_BYTES")
-            chunks.append(chunk)
+        chunks, length, idle, loop = [], 0, self._settings.idle_seconds, asyncio.get_running_loop()
+        try:
+            async with asyncio.timeout(idle) as timer:
+                async for chunk in request.stream():
+                    if (length + len(chunk)) // _PROGRESS_BYTES > length // _PROGRESS_BYTES:
+                        timer.reschedule(loop.time() + idle)
+                    length = self._bytes[id(request)] = length + len(chunk)
+                    check_limit(self._limits, "body_bytes", length)
+                    if sum(self._bytes.values()) > max(self._settings.queue_bytes, length):
+                        raise refusals.queue_full("QUEUE_BYTES")
+                    chunks.append(chunk)
+        except TimeoutError:
+            raise refusals.stalled(idle) from None
         return b"".join(chunks)
 
     async def _compute(self, route: str, body: bytes, request: Request) -> Reply:

@@ -140,6 +140,9 @@ def test_two_replicas_behind_nginx_share_a_batch_and_survive_a_kill():
         assert client.prune(*arguments, **options) == permprune.prune(*arguments, **options)
         shares = [replica.metric("trees_total") for replica in (first, second)]
         assert sum(shares) == 40 and all(shares)
+        for number, share in [*enumerate(shares, 1)] * 2:
+            assert f"trees_total {share}\n" in proxy.http.get(f"/replicas/{number}/metrics").text
+        assert "/replicas/1/metrics" in proxy.http.get("/metrics").json()["detail"][0]["msg"]
         assert proxy.http.post("/prune", content=body().ljust(3 * 2**20)).status_code == 200
         reply = proxy.http.post("/prune", content=body().ljust(2**28 + 1))
         assert reply.status_code == 413 and reply.json()["detail"][0]["limit"] == "body_bytes"

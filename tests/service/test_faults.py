@@ -179,3 +179,21 @@ def test_refining_takes_turns_and_stops_when_its_client_goes():
             assert server.metric("queue_depth") == 1
         wait_until(lambda: server.metric("computing_seconds_count") == 2)
         assert server.metric("trees_total") == 1 and server.metric("worker_restarts_total") == 0
+
+
+def test_a_stalled_upload_gives_up_its_bytes_and_holds_up_no_shutdown():
+    def stall(server):
+        client = HTTPConnection("127.0.0.1", server.http.base_url.port, timeout=60)
+        headers = {"Content-Type": "application/json", "Content-Length": "9000"}
+        client.request("POST", "/prune", b" " * 5000, headers)
+        assert server.http.get("/health").is_success  # by now the server has it
+        return closing(client)
+
+    with service(idle_seconds=1, queue_bytes=5100) as server:
+        with stall(server) as client:
+            reply = client.getresponse()
+            assert reply.status == 408 and b"IDLE_SECONDS" in reply.read()
+        assert server.http.post("/prune", content=body()).status_code == 200
+        with stall(server):
+            server.process.terminate()
+            server.process.wait(60)
