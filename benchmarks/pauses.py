@@ -1,22 +1,21 @@
-"""The longest that an admitted request holds the worker, which is the longest that others wait."""
+"""How long the most awkward requests that the service admits keep a small one waiting."""
 
+import base64
 import json
+import re
+import sys
 import time
-import traceback
 from collections.abc import Iterator
 from functools import reduce
+from multiprocessing import Process
 from typing import Any
 
+import httpx
 import numpy as np
 
-from permprune_core.work import Work
-from permprune_native import native_backend
-from permprune_service.admission import admit
-from permprune_service.computing import Computation
-from permprune_service.refusals import RefusedError
-from permprune_service.settings import Settings
+from benchmarks.servers import Server, service
 
-_SECONDS_EACH = 20  # a request is then dropped, as most would run for many minutes
+_SECONDS_EACH = 15  # a request is then stopped, as most would run for many minutes
 _FORMS = ["infix", "latex", "sympy", "json"]
 
 
@@ -76,35 +75,50 @@ def requests() -> Iterator[tuple[str, str, dict[str, Any]]]:
         "predictions": True,
     }
     yield "evaluate", "10,000,000 predictions", predicted
+    cells = base64.b64encode(np.ones(24 * 10**6).tobytes()).decode()
+    binary = {"X": {"dtype": "float64", "shape": [10**6, 24], "base64": cells}}
+    yield "evaluate", "a body of 244 MiB", {"dialect": "gplearn", "trees": many[:1], "data": binary}
+    listed = {"X": np.random.default_rng(0).uniform(1, 2, (10**6, 6)).tolist()}
+    yield (
+        "evaluate",
+        "6,000,000 numbers as lists",
+        {"dialect": "gplearn", "trees": many[:1], "data": listed},
+    )
+    labels = {"X": [[1.5, f"c{row % 9}", "007"] for row in range(10**6)]}
+    yield (
+        "evaluate",
+        "1,000,000 rows with text",
+        {"dialect": "json", "trees": [_staircase(3)], "data": labels},
+    )
     losses = np.random.default_rng(0).uniform(0, 1, (4, 10**6)).tolist()
     yield "compare", "1,000,000 rows", {"reference": losses[0], "candidates": losses[1:]}
 
 
-def _place(work: Any) -> str:
-    while inner := getattr(work, "gi_yieldfrom", None):
-        work = inner
-    frame = work.gi_frame
-    return traceback.extract_stack(frame, 1)[0].name if frame else "the end"
+def _post(url: str, body: bytes) -> None:
+    headers = {"Content-Type": "application/json"}
+    reply = httpx.post(url, content=body, headers=headers, timeout=None, trust_env=False)
+    sys.exit(reply.status_code % 200)
 
 
-def longest_turn(work: Work[Any]) -> tuple[float, str]:
-    """In seconds, with the function in which it ended."""
-    longest, end, is_done = (0.0, ""), time.perf_counter() + _SECONDS_EACH, False
-    while not is_done and (start := time.perf_counter()) < end:
-        is_done = next(work, None) is None
-        if (seconds := time.perf_counter() - start) > longest[0]:
-            longest = seconds, _place(work)
-    return longest
+def longest_wait(server: Server, route: str, body: bytes) -> float | None:
+    """Of a small request that is sent again and again. None if the large one is refused."""
+    small = {"dialect": "gplearn", "trees": ["add(X0, sub(X1, X1))"], "data": _rows(20)}
+    large, longest = Process(target=_post, args=(f"{server.url}/{route}", body)), 0.0
+    large.start()
+    while large.is_alive():
+        start = time.perf_counter()
+        server.http.post("/prune", json=small).raise_for_status()
+        longest = max(longest, time.perf_counter() - start)
+        time.sleep(0.05)
+    return longest if large.exitcode in (0, 504 % 200) else None
 
 
-def report() -> None:
-    limits, backend = Settings().limits, native_backend()
-    print("| Route | Request | Longest turn | Ending in |\n|---|---|---|---|")
-    for route, name, fields in requests():
-        try:
-            request, work = admit(route, json.dumps(fields).encode(), limits)
-        except RefusedError:
-            print(f"| `/{route}` | {name} | refused | |", flush=True)
-            continue
-        seconds, place = longest_turn(Computation(route, request, "", limits, work).reply(backend))
-        print(f"| `/{route}` | {name} | {seconds:.2f} s | `{place}` |", flush=True)
+def report(only: str = "") -> None:
+    print("| Route | Large request | Longest wait of a small one |\n|---|---|---|")
+    with service(deadline_seconds=_SECONDS_EACH) as server:
+        for route, name, fields in requests():
+            if re.search(only, f"{route} {name}"):
+                seconds = longest_wait(server, route, json.dumps(fields).encode())
+                shown = "The large one is refused" if seconds is None else f"{seconds:.2f} s"
+                print(f"| `/{route}` | {name} | {shown} |", flush=True)
+        print(f"\nWorkers that were replaced: {server.metric('worker_restarts_total'):g}")

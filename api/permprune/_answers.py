@@ -4,6 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+import numpy as np
+
+from permprune._data import Data
 from permprune._origin import Origin
 from permprune._report import fragment
 from permprune._requests import (
@@ -22,22 +25,22 @@ from permprune._results import (
     RefineResult,
 )
 from permprune_core import pipeline
-from permprune_core.arrays import even_tiles
+from permprune_core.arrays import costed_tiles
 from permprune_core.backend import Backend
 from permprune_core.formulas.refine.pipeline import Refining, refine
 from permprune_core.results import Result
-from permprune_core.work import Meter, Work, finish
+from permprune_core.work import Meter, Work, finish, in_one_go
 
 _Response = TypeVar("_Response", PruneResponse, RefineResponse, EvaluateResponse, CompareResponse)
 _Request = TypeVar("_Request")
 Answering = Callable[[Backend, _Request, Meter], Work[_Response]]
 
-_RESULTS_PER_PAUSE = 1024
+_VALUES_PER_PAUSE = 2**16
 _SMALLEST_TILE_BYTES = 2**16
 
 
 def answer_prune(backend: Backend, request: PruneRequest, meter: Meter) -> Work[PruneResponse]:
-    job = replace(request.job(), meter=meter)
+    job = replace((yield from _job(request)), meter=meter)
     pruning = yield from pipeline.prune(backend, job, request.options())
     response = yield from _response(PruneResponse, backend, pruning.results)
     with_origins(response.results, request, replace(pruning, results=[]))
@@ -45,7 +48,7 @@ def answer_prune(backend: Backend, request: PruneRequest, meter: Meter) -> Work[
 
 
 def answer_refine(backend: Backend, request: RefineRequest, meter: Meter) -> Work[RefineResponse]:
-    job, settings = replace(request.job(), meter=meter), request.settings()
+    job, settings = replace((yield from _job(request)), meter=meter), request.settings()
     training = request.training.table(like=request.data) if request.training else None
     refining = yield from refine(
         backend, job, training, request.options(), settings, request._offered
@@ -59,7 +62,7 @@ def answer_evaluate(
     backend: Backend, request: EvaluateRequest, meter: Meter
 ) -> Work[EvaluateResponse]:
     wanted = request.predictions, request.leaf_counts
-    results = yield from pipeline.evaluate(backend, request.job(), *wanted)
+    results = yield from pipeline.evaluate(backend, (yield from _job(request)), *wanted)
     return (yield from _response(EvaluateResponse, backend, results))
 
 
@@ -70,6 +73,14 @@ def answer_compare(
     results = yield from pipeline.compare(backend, reference, candidates, request.options())
     meter.tests += len(results)
     return (yield from _response(CompareResponse, backend, results))
+
+
+def _job(request: JudgedRequest | EvaluateRequest) -> Work[pipeline.Job]:
+    """Cells of text are converted one by one."""
+    tables = (value for _, value in request if isinstance(value, Data))
+    return in_one_go(
+        sum(each.X.size for each in tables if each.X.dtype == object) // 50, request.job
+    )
 
 
 def with_origins(
@@ -116,8 +127,14 @@ def answered(
 
 def _response(model: type[_Response], backend: Backend, results: list[Result]) -> Work[_Response]:
     response = model(backend=backend.name, results=[])
-    for part in even_tiles(len(results), _RESULTS_PER_PAUSE):
+    for part in costed_tiles(np.array(list(map(_values_in, results))), _VALUES_PER_PAUSE):
         fields = {"backend": backend.name, "results": results[part]}
         response.results += model.model_validate(fields).results
         yield 0
     return response
+
+
+def _values_in(result: Result) -> int:
+    """Roughly."""
+    records = len(result.get("edits", ())) + len(result.get("proposals") or ())
+    return 64 + 10 * records + len(result.get("predictions") or ())

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from permprune_core import results as report
-from permprune_core.arrays import Floats, finite_lists
+from permprune_core.arrays import Floats, even_tiles, finite_lists
 from permprune_core.backend import Backend
 from permprune_core.cautions import about_power
 from permprune_core.decisions.group import DecisionGroup, decision_groups
@@ -32,7 +32,9 @@ from permprune_core.table import Table
 from permprune_core.text.dialect import Notation, Scope
 from permprune_core.text.forms import OutputFormat, Printing, render
 from permprune_core.tree import Batch, Tree
-from permprune_core.work import Meter, Work
+from permprune_core.work import Meter, Work, in_one_go
+
+_CELLS_PER_PAUSE = 2**18
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,10 @@ def evaluate(
             if predictions and (voting := group.predicting()) is not group:
                 _, outputs = yield from evaluate_group(backend, voting, table, True)
         if predictions:
-            predicted = [group.predictions(position, own) for position, own in enumerate(outputs)]
+            predicted = []
+            for tile in even_tiles(len(outputs), max(1, _CELLS_PER_PAUSE // len(table))):
+                predicted += map(group.predictions, range(tile.start, tile.stop), outputs[tile])
+                yield 0
         records = report.records(
             status=["ok"] * len(losses),
             nodes=group.batch.lengths.tolist(),
@@ -182,6 +187,6 @@ def other_forms(backend: Backend, job: Job, group: Group, batch: Batch) -> Work[
         plain = yield from without_idle_guards(backend, job.table, batch)
     for position in range(len(batch) if job.outputs else 0):
         tree = group.tree(batch, position)
-        forms[position] = render(tree, plain.tree_at(position), group.scope, job.outputs, printing)
-        yield 0
+        step = partial(render, tree, plain.tree_at(position), group.scope, job.outputs, printing)
+        forms[position] = yield from in_one_go(len(tree), step)
     return forms

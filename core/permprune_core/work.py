@@ -1,9 +1,11 @@
 """Computations that pause often, so that a caller can show progress, take turns or give up."""
 
 from collections.abc import Callable, Generator
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
+_NODES_WORTH_A_THREAD, _SECONDS_PER_PAUSE = 2000, 0.01
 _Result = TypeVar("_Result")
 # At each pause it yields how many trees it has finished since the last.
 Work: TypeAlias = Generator[int, None, _Result]
@@ -16,6 +18,19 @@ def finish(work: Work[_Result]) -> _Result:
         except StopIteration as stop:
             result: _Result = stop.value
             return result
+
+
+def in_one_go(nodes: int, step: Callable[[], _Result]) -> Work[_Result]:
+    """A step that cannot pause. A large one runs in a thread, so that pauses keep coming."""
+    if nodes < _NODES_WORTH_A_THREAD:
+        yield 0
+        return step()
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(step)
+    pool.shutdown(wait=False)
+    while not wait([future], _SECONDS_PER_PAUSE).done:
+        yield 0
+    return future.result()
 
 
 def unannounced(work: Work[_Result]) -> Work[_Result]:

@@ -2,6 +2,7 @@
 
 import traceback
 from dataclasses import dataclass
+from typing import Any
 
 from permprune._internal import (
     Backend,
@@ -41,7 +42,7 @@ class Computation:
         try:
             response = yield from within_memory(answer, backend, self.request, meter, self._warn)
             usage = {"trees": len(getattr(self.request, "trees", ())), "tests": meter.tests}
-            return Reply(200, response.model_dump_json().encode(), usage)
+            return Reply(200, (yield from _as_json(response)), usage)
         except RefusedError as refusal:
             return refusal.reply
         except MemoryError:
@@ -58,6 +59,17 @@ class Computation:
 
     def _warn(self, tile_bytes: int) -> None:
         log.warning("id=%s out of memory: tiles of %d bytes", self.request_id, tile_bytes)
+
+
+def _as_json(response: Any) -> Work[bytes]:
+    """Result by result, as no other thread can run while pydantic writes."""
+    parts = [
+        response.model_copy(update={"results": []}).model_dump_json().encode().removesuffix(b"]}")
+    ]
+    for number, result in enumerate(response.results):
+        parts += (b"," * bool(number), result.__pydantic_serializer__.to_json(result))
+        yield 0
+    return b"".join([*parts, b"]}"])
 
 
 def log_failure(request_id: str, error: BaseException) -> None:

@@ -1,12 +1,18 @@
-"""Messages between the server and its worker: a small JSON head, and a body of bytes."""
+"""Messages between the server and its worker: a small JSON head, and a body of bytes.
+
+A long body goes in parts, between which others can pass. Each part's head says if `more` follow.
+"""
 
 import json
 import socket
 import struct
 from asyncio import StreamReader
+from collections.abc import Generator
 from typing import Any
 
 Head = dict[str, Any]
+Part = tuple[bytes, memoryview]
+_PART_BYTES = 2**21
 _LENGTHS = struct.Struct("!QQ")
 
 
@@ -14,6 +20,13 @@ def opening(head: Head, body_length: int = 0) -> bytes:
     """What goes before the body."""
     text = json.dumps(head).encode()
     return _LENGTHS.pack(len(text), body_length) + text
+
+
+def parts(head: Head, body: bytes) -> Generator[Part, None, None]:
+    """Each with its opening."""
+    for first in range(0, len(body) or 1, _PART_BYTES):
+        part = memoryview(body)[first : first + _PART_BYTES]
+        yield opening(head | {"more": first + len(part) < len(body)}, len(part)), part
 
 
 async def read(stream: StreamReader) -> tuple[Head, bytes]:

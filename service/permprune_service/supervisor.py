@@ -3,7 +3,8 @@
 import asyncio
 import multiprocessing
 import socket
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import count
@@ -11,7 +12,6 @@ from itertools import count
 from permprune import BackendError
 from permprune._internal import BackendName, Choice, Info, choose_backend
 from permprune_service import frames, refusals, worker
-from permprune_service.frames import Head
 from permprune_service.logs import log
 from permprune_service.metrics import Metrics
 from permprune_service.refusals import Reply
@@ -34,7 +34,7 @@ class Supervisor:
         self._has_had_gpu = False
         self._tickets = count()
         self._pending: dict[int, asyncio.Future[Reply]] = {}
-        self._outbox: asyncio.Queue[tuple[Head, bytes]] = asyncio.Queue()
+        self._outbox: asyncio.Queue[tuple[frames.Part, Iterator[frames.Part]]] = asyncio.Queue()
         self.ready = False
 
     async def start(self) -> None:
@@ -91,12 +91,16 @@ class Supervisor:
             raise refusals.no_worker()
         ticket, loop = next(self._tickets), asyncio.get_running_loop()
         answer = self._pending[ticket] = loop.create_future()
-        self._outbox.put_nowait(({"ticket": ticket, "route": route, "id": request_id}, body))
+        parts = frames.parts({"ticket": ticket, "route": route, "id": request_id}, body)
+        # Taking its first part now makes sure that the worker hears of it before it is dropped.
+        self._outbox.put_nowait((next(parts), parts))
         try:
             return await asyncio.shield(answer)
         except asyncio.CancelledError:
             if not answer.done():
-                self._outbox.put_nowait(({"ticket": ticket}, b""))
+                parts.close()
+                notice = frames.parts({"ticket": ticket}, b"")
+                self._outbox.put_nowait((next(notice), notice))
                 timer = loop.call_later(self._settings.stop_seconds, self._kill_stuck_worker)
                 answer.add_done_callback(lambda _: timer.cancel())
             raise
@@ -108,12 +112,16 @@ class Supervisor:
     async def _relay(self) -> None:
         """Returns when the worker has died."""
         sending = asyncio.create_task(self._send())
+        arriving = defaultdict[int, list[bytes]](list)
         try:
             while True:
-                head, body = await frames.read(self._reader)
-                self._metrics.record(head["usage"])
-                self._pending.pop(head["ticket"]).set_result(Reply(head["status"], body))
-                del body
+                head, part = await frames.read(self._reader)
+                arriving[ticket := head["ticket"]].append(part)
+                if not head["more"]:
+                    self._metrics.record(head["usage"])
+                    reply = Reply(head["status"], b"".join(arriving.pop(ticket)))
+                    self._pending.pop(ticket).set_result(reply)
+                    del reply
         except (EOFError, OSError):
             return
         finally:
@@ -122,9 +130,11 @@ class Supervisor:
     async def _send(self) -> None:
         with suppress(OSError):  # the reading side notices too
             while True:
-                head, body = await self._outbox.get()
-                self._writer.write(frames.opening(head, len(body)))
-                for first in range(0, len(body), _CHUNK_BYTES):
-                    self._writer.write(body[first : first + _CHUNK_BYTES])
-                    await self._writer.drain()
-                del body
+                (opening, part), rest = await self._outbox.get()
+                self._writer.write(opening)
+                self._writer.write(part)
+                await self._writer.drain()
+                await asyncio.sleep(0)
+                if following := next(rest, None):
+                    self._outbox.put_nowait((following, rest))
+                del part, rest, following

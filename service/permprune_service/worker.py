@@ -4,7 +4,9 @@ import gc
 import os
 import signal
 import socket
+import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -16,11 +18,13 @@ from permprune._internal import Choice, describe
 from permprune_service import frames, logs, refusals
 from permprune_service.admission import admit
 from permprune_service.computing import BrokenBackendError, Computation, log_failure
+from permprune_service.forked import admit_in_a_child
 from permprune_service.frames import Head
 from permprune_service.refusals import RefusedError, Reply
 from permprune_service.turns import Turn, Turns
 
-_LARGE_BODY_BYTES = 2**20
+_LARGE_BODY_BYTES, _HUGE_BODY_BYTES = 2**20, 2**23
+_SWITCH_SECONDS = 0.001  # after each kernel, a short request waits this long for a busy thread
 
 
 def main(channel: socket.socket, choose: Callable[[], Choice], limits: dict[str, int]) -> None:
@@ -35,6 +39,7 @@ def main(channel: socket.socket, choose: Callable[[], Choice], limits: dict[str,
         return
     greeting = {"info": describe(choice, limits).model_dump(), "choice": str(choice)}
     gc.freeze()
+    sys.setswitchinterval(_SWITCH_SECONDS)
     channel.sendall(frames.opening(greeting))
     try:
         _Worker(channel, choice, limits).run()
@@ -62,26 +67,35 @@ class _Worker:
 
     def _listen(self) -> None:
         """Admits beside the computing, so that a refusal waits for no tile."""
-        large = ThreadPoolExecutor(1)
+        large, arriving = ThreadPoolExecutor(1), defaultdict[int, list[bytes]](list)
         try:
             while True:
-                head, body = frames.receive(self._channel)
+                head, part = frames.receive(self._channel)
+                ticket = head["ticket"]
                 if "route" not in head:
-                    self._errands.put(partial(self._drop, head["ticket"]))
+                    arriving.pop(ticket, None)
+                    self._errands.put(partial(self._drop, ticket))
                     continue
-                self._arrivals[head["ticket"]] = time.perf_counter()
-                if len(body) > _LARGE_BODY_BYTES:
-                    large.submit(self._admit, head, body)
+                self._arrivals.setdefault(ticket, time.perf_counter())
+                arriving[ticket].append(part)
+                if head["more"]:
+                    continue
+                if sum(map(len, arriving[ticket])) > _LARGE_BODY_BYTES:
+                    large.submit(self._admit, head, arriving.pop(ticket))
                 else:
-                    self._admit(head, body)
-                del body
+                    self._admit(head, arriving.pop(ticket))
         finally:
             os._exit(0)  # the server has gone
 
-    def _admit(self, head: Head, body: bytes) -> None:
+    def _admit(self, head: Head, parts: list[bytes]) -> None:
         ticket = head["ticket"]
         try:
-            request, work = admit(head["route"], body, self._limits)
+            body = b"".join(parts)
+            parts.clear()
+            admitting = admit_in_a_child if len(body) > _HUGE_BODY_BYTES else admit
+            if isinstance(outcome := admitting(head["route"], body, self._limits), Reply):
+                return self._answer(ticket, outcome)
+            request, work = outcome
         except RefusedError as refusal:
             return self._answer(ticket, refusal.reply)
         except MemoryError:
@@ -113,6 +127,14 @@ class _Worker:
             return
         times = {"computing": computing, "waiting": time.perf_counter() - arrival - computing}
         head = {"ticket": ticket, "status": reply.status, "usage": reply.usage | times}
-        with self._sending:
-            self._channel.sendall(frames.opening(head, len(reply.body)))
-            self._channel.sendall(reply.body)
+        if len(reply.body) > _LARGE_BODY_BYTES:
+            Thread(target=self._send, args=(head, reply.body), daemon=True).start()
+        else:
+            self._send(head, reply.body)
+
+    def _send(self, head: Head, body: bytes) -> None:
+        for opening, part in frames.parts(head, body):
+            with self._sending:
+                self._channel.sendall(opening)
+                self._channel.sendall(part)
+            time.sleep(0)  # lets another reply take the lock

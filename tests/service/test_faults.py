@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.client import HTTPConnection
 
+import numpy as np
 import psutil
 import pytest
 
@@ -197,3 +198,16 @@ def test_a_stalled_upload_gives_up_its_bytes_and_holds_up_no_shutdown():
         with stall(server):
             server.process.terminate()
             server.process.wait(60)
+
+
+def test_huge_bodies_and_answers_pass_whole_beside_small_ones(pool):
+    X = np.random.default_rng(0).uniform(1, 2, (600_000, 2))
+    options = {"dialect": "infix", "operators": {"f(a, b)": "a - b"}, "predictions": True}
+    with service() as server, permprune.Client(server.url) as client:
+        huge = pool.submit(client.evaluate, ["f(x0, x1)", "x0"], X, **options)
+        while not huge.done():
+            assert server.http.post("/prune", content=body()).status_code == 200
+        assert huge.result() == permprune.evaluate(["f(x0, x1)", "x0"], X, **options)
+        reply = server.http.post("/prune", content=body(alpha=2).ljust(2**24))
+        assert (reply.status_code, reply.json()["detail"][0]["loc"]) == (422, ["body", "alpha"])
+        assert not server.worker().children()

@@ -1,7 +1,10 @@
 """The order of turns, on a clock that only the work advances."""
 
+from threading import Event
+
 import pytest
 
+from permprune_core.work import finish, in_one_go
 from permprune_service import turns
 from permprune_service.turns import Turn, Turns
 
@@ -42,3 +45,11 @@ def test_short_requests_do_not_starve_a_long_one(run):
 
 def test_a_request_that_outlasts_its_estimate_frees_its_lane(run):
     assert run((0.01, 1000, 0.1), (0.01, 1, 0.01))[1] < 0.3
+
+
+def test_a_large_step_that_cannot_pause_leaves_the_turns_free():
+    released = Event()
+    work = in_one_go(10**6, lambda: released.wait(60) and "done")
+    assert [next(work), next(work)] == [0, 0]
+    released.set()
+    assert finish(work) == "done"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -28,7 +29,7 @@ from permprune_core.pruning.rounds import prune_in_rounds
 from permprune_core.table import Table
 from permprune_core.text.dialect import Notation, Scope
 from permprune_core.tree import Batch, Tree
-from permprune_core.work import Work
+from permprune_core.work import Work, in_one_go
 
 _NEEDS_COUNTS = (
     "Only identical edits were made. To prune on this few rows, send each node's training count: "
@@ -92,8 +93,8 @@ class DecisionGroup(Group):
     ) -> Work[list[Any]]:
         documents = []
         for at, position in enumerate(pruned.ids.tolist()):
-            documents.append(notation.write(self._with_own_values(position, pruned.tree_at(at))))
-            yield 0
+            tree = self._with_own_values(position, pruned.tree_at(at))
+            documents.append((yield from in_one_go(len(tree), partial(notation.write, tree))))
         return documents
 
     def constant(self, position: int, node: int, value: float) -> Label:

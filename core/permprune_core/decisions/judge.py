@@ -47,7 +47,7 @@ class DecisionJudge:
     def propose(self) -> Work[Proposals]:
         edits = yield from self.constants()
         # No row may have reached a branch, so only the tree's own leaves can tell.
-        identical = merges_equal_leaves(self.batch)[edits.node]
+        identical = (yield from merges_equal_leaves(self.batch))[edits.node]
         return Proposals(edits, identical, np.zeros_like(identical))
 
     def test(self, edits: Edits, plan: TestPlan, ceilings: Floats) -> Work[Tested]:
@@ -65,7 +65,7 @@ class DecisionJudge:
         p, outcome = np.ones(len(edits)), np.full(len(edits), Outcome.GUARDED)
         allowed = np.arange(len(edits))
         if self.split_prices is not None:
-            allowed = allowed[~vetoed(batch, self.split_prices[batch.ids])[edits.node]]
+            allowed = allowed[~(yield from vetoed(batch, self.split_prices[batch.ids]))[edits.node]]
         for tile in even_tiles(len(allowed), backend.vectors_per_tile(plan.width)):
             some = allowed[tile]
             variants = yield from backend.decisions.collapse(self.current, edits, some, in_turn)

@@ -39,7 +39,7 @@ def needs_training_counts(batch: Batch, rows: int) -> Bools:
     return np.isnan(batch.nodes["gain"][batch.roots]) & (rows < ROWS_PER_LEAF * leaf_counts(batch))
 
 
-def merges_equal_leaves(batch: Batch) -> Bools:
+def merges_equal_leaves(batch: Batch) -> Work[Bools]:
     """Whether every leaf below each node predicts what the node itself would."""
     value = batch.nodes["value"]
     is_leaf = batch.nodes["arity"] == 0
@@ -47,17 +47,19 @@ def merges_equal_leaves(batch: Batch) -> Bools:
     for children, parents in _levels(batch):
         np.minimum.at(least, parents, least[children])
         np.maximum.at(greatest, parents, greatest[children])
+        yield 0
     with np.errstate(over="ignore"):
         # A regressor's stored mean of equal leaves may be off in its last bits.
         return np.maximum(greatest - value, value - least) <= _ROUNDING * np.abs(value)
 
 
-def vetoed(batch: Batch, price: Floats) -> Bools:
+def vetoed(batch: Batch, price: Floats) -> Work[Bools]:
     """Whether collapsing a node would add more than `price` of training loss per split removed."""
     is_split = batch.nodes["arity"] > 0
     excess = np.where(is_split, batch.nodes["gain"] - price[batch.tree], 0.0)
     for children, parents in _levels(batch):
         np.add.at(excess, parents, excess[children])
+        yield 0
     return excess > 0
 
 
@@ -101,13 +103,15 @@ def reduce_error(
             harmless = as_leaf[parents] + credit <= loss[parents] * (1 + _ROUNDING)
         falling = parents[harmless & allowed[batch.tree[parents]]]
         collapses[falling], loss[falling], excess[falling] = True, as_leaf[falling], 0.0
+        yield 0
 
     edits = leaf_proposals(batch)
     applied = _topmost(batch, edits, collapses[edits.node])
     verdict = np.where(collapses[edits.node], Verdict.OVERLAPPED, Verdict.REJECTED)
     verdict[~allowed[batch.tree[edits.node]]] = Verdict.NOT_TESTED
     verdict[applied] = Verdict.APPLIED
-    untested, identical = np.full(len(edits), np.nan), merges_equal_leaves(batch)[edits.node]
+    untested = np.full(len(edits), np.nan)
+    identical = (yield from merges_equal_leaves(batch))[edits.node]
     ledger.add(batch, Round(edits, identical, untested, untested, verdict, applied))
     return apply_edits(batch, edits[applied])
 

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -35,9 +35,16 @@ from permprune_core.text.builder import (
 )
 from permprune_core.text.compiled import CompiledText
 from permprune_core.tree import Batch, Labels, Tree
-from permprune_core.work import Work
+from permprune_core.work import Work, in_one_go
 
 _COLUMNS_IN_A_MESSAGE = 8
+
+
+def _length(source: object) -> int:
+    """Roughly, in nodes."""
+    if isinstance(source, dict):
+        return max((len(part) for part in source.values() if isinstance(part, list)), default=0)
+    return len(source) // 4 if isinstance(source, str) else 0
 
 
 class Notation(ABC):
@@ -66,10 +73,9 @@ class Notation(ABC):
                 known[key] = source
             elif key not in known:
                 try:
-                    known[key] = self.read(source)
+                    known[key] = yield from in_one_go(_length(source), partial(self.read, source))
                 except TreeError as error:
                     known[key] = error
-                yield 0
             outcomes[number] = known[key]
         return Forest.of(outcomes, self.scope.labels)
 
@@ -78,8 +84,10 @@ class Notation(ABC):
     ) -> Work[list[Any]]:
         written = []
         for position, source in enumerate(sources):
-            written.append(self.write_like(formulas.tree_at(position), source))
-            yield 0
+            tree = formulas.tree_at(position)
+            written.append(
+                (yield from in_one_go(len(tree), partial(self.write_like, tree, source)))
+            )
         return written
 
     def write_like(self, tree: Tree, source: object) -> str | dict[str, Any]:
