@@ -204,6 +204,8 @@ class NaivePruner:
         return list(self.compatible(self.tree, self.with_q(edits))) if edits else []
 
     def edits(self):
+        if not np.isfinite(self.original[: self.n]).any():
+            return []
         if self.options.rule == "rockett":
             return self.one_pass()
         may_test = self.options.rule == "noninferior" and self.n >= 20
