@@ -13,6 +13,7 @@ from rich.text import Text
 from permprune import PruneResult, RefineResult
 from permprune_core.work import Work
 
+_HARMLESS = "\n\xa0\u202f\u3000\u200c\u200d"  # spaces and joiners that labels may hold
 _LONGEST_TREE = 240
 _TREES_NAMED = 10
 _Response = TypeVar("_Response")
@@ -21,7 +22,7 @@ out, err = Console(highlight=False), Console(stderr=True, highlight=False)
 
 
 def plain(text: str, style: str = "") -> Text:
-    return Text("".join(c if c.isprintable() or c == "\n" else " " for c in text), style)
+    return Text("".join(c if c.isprintable() or c in _HARMLESS else " " for c in text), style)
 
 
 def say(text: str, style: str = "") -> None:

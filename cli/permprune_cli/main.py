@@ -1,5 +1,7 @@
 """The commands."""
 
+import io
+import sys
 from typing import Annotated
 
 import typer
@@ -32,6 +34,10 @@ def _options(
     ] = False,
 ) -> None:
     """Prune genetic programming trees, with a permutation test as the evidence for each edit."""
+    if isinstance(
+        sys.stdout, io.TextIOWrapper
+    ):  # a name that the terminal cannot show is no failure
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 @app.command()
