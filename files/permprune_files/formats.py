@@ -34,7 +34,9 @@ def read_sheet(source: Source, conventions: Conventions) -> Sheet:
             raise FileError(f"{source.name} looks like JSON, XML or HTML. {_FORMATS}")
         delimiter = conventions.delimiter or delimiter_of(text)
         rows = split_rows(source.name, text, delimiter)
-        sheet = tabulate(source.name, rows, conventions.header, advice_on(text, delimiter))
+        sheet = tabulate(
+            source.name, rows, conventions.header, delimiter, advice_on(text, delimiter)
+        )
         sheet.usual_mark = None if delimiter == ";" else "."
     sheet.stated_mark = conventions.decimal
     return sheet

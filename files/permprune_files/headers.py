@@ -29,31 +29,31 @@ def is_header(name: str, first: Row, body: list[Row]) -> bool:
 
 
 def _verdict(cells: list[str], columns: list[list[str]]) -> bool | None:
-    pairs = [
-        (cell, own)
-        for cell, own in zip(cells, columns, strict=True)
-        if not numbers.is_missing(cell)
-    ]
+    pairs = [pair for pair in zip(cells, columns, strict=True) if not numbers.is_missing(pair[0])]
     words = [(cell, own) for cell, own in pairs if not numbers.is_number(cell)]
     figures = [(cell, own[:_ROWS_SAMPLED]) for cell, own in pairs if numbers.is_number(cell)]
     if any(_is_of_numbers(own) for _, own in words):
         return True
     recurring = sum(cell in own for cell, own in words)
+    if words and recurring == len(words):
+        return False
     if not figures:
-        return True if not recurring else False if 2 * recurring > len(words) else None
-    if counts_columns([cell for cell, _ in figures]) and not (words and recurring == len(words)):
-        if (
-            words
-            or not cells[0]
-            or any(own and not any(map(str.isdigit, own)) for _, own in figures)
-        ):
+        return _by_evidence_of_data(recurring, len(words) // 2 + 1)
+    if counts_columns([cell for cell, _ in figures]):
+        has_fractions = any(own and not any(map(str.isdigit, own)) for _, own in figures)
+        if words or not cells[0] or has_fractions:
             return True
-        return None if figures[0][0] == "0" else False
-    if recurring == len(words):
+        return None if cells[0] == "0" else False  # 1, 2, 3 is a likely row of data
+    if not words:
         return False
     # A word that does not recur may be a name, or the identifier of a row.
-    fitting = sum(_is_like(cell, own) for cell, own in figures)
-    return False if fitting == len(figures) else None if fitting else True
+    return _by_evidence_of_data(sum(_is_like(cell, own) for cell, own in figures), len(figures))
+
+
+def _by_evidence_of_data(found: int, enough: int) -> bool | None:
+    if not found:
+        return True
+    return False if found >= enough else None
 
 
 def _is_of_numbers(cells: list[str]) -> bool:

@@ -11,47 +11,49 @@ from permprune_files.sources import FileError
 from permprune_files.totals import summary_rows
 
 
-def tabulate(name: str, rows: list[Row], header: bool | None, advice: str = "") -> Sheet:
+def tabulate(
+    name: str, rows: list[Row], header: bool | None, delimiter: str = "", advice: str = ""
+) -> Sheet:
     """`advice` goes with an error about the number of cells."""
     if not rows:
         raise FileError(f"{name} is empty.")
     top = _top(rows)
+    stop = len(rows) - summary_rows(rows[top + 1 :])
     notes = [f"Skipped row {line} of {name}, above the header." for line, _ in rows[:top]]
-    (line, first), body = rows[top], rows[top + 1 :]
-    if count := summary_rows(body):
-        notes += [
-            f"Skipped row {own} of {name}, which sums up the others." for own, _ in body[-count:]
-        ]
-        body = body[:-count]
-    if header is not False:
-        first = _aligned(first, body)
-    if not (is_header(name, (line, first), body) if header is None else header):
-        first, body = [str(at + 1) for at in range(_filled_width(rows[top][1]))], [rows[top], *body]
-        first += [str(at + 1) for at in range(len(first), _usual_filled_width(body))]
-        has_names = False
+    notes += [f"Skipped row {line} of {name}, which sums up the others." for line, _ in rows[stop:]]
+
+    (line, first), *body = rows[top:stop]
+    names = _without_comment_sign(first, body)
+    names = ["", *names] if _has_row_names(names, body, delimiter) else names
+    if is_header(name, (line, names), body) if header is None else header:
+        names = names[: _filled_width(names)]
     else:
-        has_names = not counts_columns(first)
-    if not has_names:
-        notes.append(f"{name} does not name its columns, so they are known by position.")
+        body = rows[top:stop]
+        width = min(len(first), max(_filled_width(cells) for _, cells in body))
+        names = [str(at + 1) for at in range(width)]
     if not body:
         raise FileError(f"{name} has a header but no rows.")
+    has_names = names != ["1"] and not counts_columns(names)
+    if not has_names:
+        notes.append(f"{name} does not name its columns, so they are known by position.")
 
-    names = first[: _filled_width(first)]
     _check_widths(name, (line, names), has_names, body, advice)
     columns: list[Column] = [[cells[at] for _, cells in body] for at in range(len(names))]
     lines = [own for own, _ in body]
-    return Sheet(
-        name, names, has_names, lines, columns, notes=notes, advice=advice
-    ).without_unnamed_columns()
+    sheet = Sheet(name, names, has_names, lines, columns, notes=notes, advice=advice)
+    return sheet.without_unnamed_columns()
 
 
 def _filled_width(cells: list[str]) -> int:
     return max(at for at, cell in enumerate(cells) if cell) + 1
 
 
-def _usual_filled_width(rows: list[Row]) -> int:
-    """But no more than the first row has cells, be they empty."""
-    return min(len(rows[0][1]), max(_filled_width(cells) for _, cells in rows))
+def _is_comment(cells: list[str]) -> bool:
+    return (
+        bool(cells)
+        and cells[0].startswith(("#", "%"))
+        and not any(map(numbers.is_number, cells[1:2]))
+    )
 
 
 def _top(rows: list[Row]) -> int:
@@ -59,12 +61,9 @@ def _top(rows: list[Row]) -> int:
     [(usual, _)] = Counter(sum(map(bool, cells)) for _, cells in reversed(rows)).most_common(1)
     for at, (_, cells) in enumerate(rows):
         filled, below = sum(map(bool, cells)), rows[at + 1][1] if at + 1 < len(rows) else []
-        is_comment = (
-            cells[0].startswith(("#", "%"))
-            and below[:1] != []
-            and not any(map(numbers.is_number, below))
-        )
-        if not (is_comment and below[0].startswith(("#", "%"))) and (
+        if _is_comment(cells) and _is_comment(below):
+            continue
+        if (
             filled >= max(min(2, usual), usual - (not cells[0]))
             or all(map(numbers.is_number, filter(None, cells)))
             or (filled > 1 and any(map(numbers.is_number, below)))
@@ -73,23 +72,25 @@ def _top(rows: list[Row]) -> int:
     return 0
 
 
-def _aligned(first: list[str], body: list[Row]) -> list[str]:
-    """NumPy puts a `#` before its header, and R gives its row names no header cell."""
-    if first[0] == "#" and body and len(first) == len(body[0][1]) + 1:
-        return first[1:]
-    if first[0].startswith("# ") and "." not in first[0] and not any(map(numbers.is_number, first)):
-        first = [first[0].removeprefix("# "), *first[1:]]
-    if not body or any(
-        _filled_width(cells) > len(first) + 1 or len(cells) != len(first) + 1 for _, cells in body
-    ):
-        return first
-    keys = [cells[0] for _, cells in body]
-    are_row_names = len(set(keys)) == len(keys) and all(
+def _without_comment_sign(names: list[str], body: list[Row]) -> list[str]:
+    """NumPy puts a `#` before its header."""
+    if names[0] == "#" and body and len(names) == len(body[0][1]) + 1:
+        return names[1:]
+    return [names[0].removeprefix("# "), *names[1:]] if names[0][2:].isidentifier() else names
+
+
+def _has_row_names(names: list[str], body: list[Row], delimiter: str) -> bool:
+    """R gives them no cell in the header."""
+    if not body or any(len(cells) != len(names) + 1 for _, cells in body):
+        return False
+    if all(map(numbers.is_number, names)) or not any(cells[-1] for _, cells in body):
+        return False
+    if delimiter == "," and not any("." in cell for _, cells in body for cell in cells):
+        return False  # a decimal comma may have split a cell in two
+    keys = {cells[0] for _, cells in body}
+    return len(keys) == len(body) and all(
         key.isdigit() or not numbers.is_number(key) for key in keys
     )
-    has_last_cells = any(cells[-1] for _, cells in body)
-    is_named = not all(map(numbers.is_number, first))
-    return ["", *first] if are_row_names and has_last_cells and is_named else first
 
 
 def _check_widths(name: str, header: Row, has_names: bool, body: list[Row], advice: str) -> None:

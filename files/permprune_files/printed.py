@@ -6,7 +6,7 @@ from itertools import accumulate
 _ECJ_TREE = re.compile(r"Tree \d+:")
 _PYSR_HEADER = re.compile(r"Complexity\s+Loss\s+(Score\s+)?Equation")
 _PYSR_FIGURE = r"(?:[-+]?[\d.]+e[-+]\d+|-?Inf|NaN)\s+"
-_OPEN_END = re.compile(r"[-+*/^(,\\]$")
+_OPEN_END = re.compile(r"[-+*/^(\\]$")
 _GOES_ON = re.compile(r"[*/^),]|\+ ")
 
 
@@ -62,23 +62,24 @@ def joined_lines(lines: list[str], is_lisp: bool) -> list[str]:
     trees: list[list[str]] = []
     first = 0
     for at, line in enumerate(lines):
-        is_open, text = depths[at] > depths[first], line.strip()
+        is_open = depths[at] > depths[first]
         if is_lisp or not trees:
             goes_on = is_open
         else:
-            is_deeper = _indent(line) > _indent(lines[first])
-            goes_on = bool(_GOES_ON.match(text)) or (is_deeper and text.startswith("- "))
-            goes_on |= bool(_OPEN_END.search(trees[-1][-1])) and (
-                is_open or trees[-1][-1][-1] != ","
-            )
-            goes_on |= is_open and (is_deeper or least_later[at] <= depths[first])
+            closes_later = is_open and least_later[at] <= depths[first]
+            goes_on = closes_later or _continues(line, lines[at - 1], lines[first], is_open)
         if not goes_on:
             trees.append([])
             first = at
-        trees[-1].append(text)
-    return [
-        " ".join(part.removesuffix("\\") for part in parts).removesuffix(",") for parts in trees
-    ]
+        trees[-1].append(line.strip().removesuffix("\\"))
+    return [" ".join(parts).removesuffix(",") for parts in trees]
+
+
+def _continues(line: str, before: str, first: str, is_open: bool) -> bool:
+    """By the look of it. `first` begins the tree, which may have a bracket open."""
+    if _OPEN_END.search(before) or _GOES_ON.match(line.lstrip()) or (is_open and before[-1] == ","):
+        return True
+    return _indent(line) > _indent(first) and (is_open or line.lstrip().startswith("- "))
 
 
 def _opened(line: str) -> int:

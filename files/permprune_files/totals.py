@@ -9,7 +9,7 @@ from permprune_files.delimited import Row
 _TOTAL = re.compile(r"(?i)((grand|sub)[ -]?)?(total[es]?|sum|summe|somme|gesamt\w*)\W*")
 _MEAN = re.compile(r"(?i)(mean|average|avg|mittelwert|moyenne)\W*")
 _MOST_AT_THE_FOOT = 4
-_ROWS_TO_TELL = 5
+_ROWS_TO_TELL, _MOST_ROWS_ADDED = 5, 20_000
 
 
 def summary_rows(body: list[Row]) -> int:
@@ -29,7 +29,7 @@ def _sums_up(cells: list[str], above: list[Row]) -> bool:
         return True
     figures = [at for at, cell in enumerate(cells) if numbers.is_number(cell)]
     is_mean = bool(_MEAN.fullmatch(label))
-    if len(above) < _ROWS_TO_TELL or len(figures) < (1 if is_mean else 2):
+    if len(above) > _MOST_ROWS_ADDED or len(figures) < (1 if is_mean else 2):
         return False
     return all(
         _matches(cells[at], [own[at] for _, own in above if at < len(own)], is_mean)

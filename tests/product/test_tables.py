@@ -123,6 +123,7 @@ def with_quotes(*rows):
         (CLEAN.replace(",", ":"), "needs a feature", "--delimiter ':'"),
         (FRAME[["y"]].to_csv(index=False), "needs a feature", None),
         (dated("%Y%m%d"), "'day' seems to hold dates", "--ignore"),
+        ("id,y\n" + "".join(f"{at},2,5\n" for at in range(9)), "row 2, column 3", None),
         (CLEAN + "1,2\n", "row 62", None),
         (CLEAN.encode("utf-16-le"), "UTF-16", "--encoding"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(500), "not read. Send CSV", None),
