@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-import numpy as np
-
 from permprune._data import Data
 from permprune._origin import Origin
 from permprune._report import fragment
@@ -25,7 +23,7 @@ from permprune._results import (
     RefineResult,
 )
 from permprune_core import pipeline
-from permprune_core.arrays import costed_tiles
+from permprune_core.arrays import even_tiles
 from permprune_core.backend import Backend
 from permprune_core.formulas.refine.pipeline import Refining, refine
 from permprune_core.results import Result
@@ -42,7 +40,10 @@ _SMALLEST_TILE_BYTES = 2**16
 def answer_prune(backend: Backend, request: PruneRequest, meter: Meter) -> Work[PruneResponse]:
     job = replace((yield from _job(request)), meter=meter)
     pruning = yield from pipeline.prune(backend, job, request.options())
-    response = yield from _response(PruneResponse, backend, pruning.results)
+    changes = (len(each.get("proposals") or each.get("edits", ())) for each in pruning.results)
+    response = yield from _response(
+        PruneResponse, backend, pruning.results, 10 * max(changes, default=0)
+    )
     with_origins(response.results, request, replace(pruning, results=[]))
     return response
 
@@ -53,7 +54,7 @@ def answer_refine(backend: Backend, request: RefineRequest, meter: Meter) -> Wor
     refining = yield from refine(
         backend, job, training, request.options(), settings, request._offered
     )
-    response = yield from _response(RefineResponse, backend, refining.results)
+    response = yield from _response(RefineResponse, backend, refining.results, 200)
     with_origins(response.results, request, replace(refining, results=[]))
     return response
 
@@ -63,7 +64,8 @@ def answer_evaluate(
 ) -> Work[EvaluateResponse]:
     wanted = request.predictions, request.leaf_counts
     results = yield from pipeline.evaluate(backend, (yield from _job(request)), *wanted)
-    return (yield from _response(EvaluateResponse, backend, results))
+    predictions = len(request.data.X) * request.predictions
+    return (yield from _response(EvaluateResponse, backend, results, predictions))
 
 
 def answer_compare(
@@ -72,7 +74,7 @@ def answer_compare(
     reference, candidates = request.reference, request.candidates
     results = yield from pipeline.compare(backend, reference, candidates, request.options())
     meter.tests += len(results)
-    return (yield from _response(CompareResponse, backend, results))
+    return (yield from _response(CompareResponse, backend, results, 0))
 
 
 def _job(request: JudgedRequest | EvaluateRequest) -> Work[pipeline.Job]:
@@ -125,16 +127,13 @@ def answered(
         backend.release()
 
 
-def _response(model: type[_Response], backend: Backend, results: list[Result]) -> Work[_Response]:
+def _response(
+    model: type[_Response], backend: Backend, results: list[Result], values_each: int
+) -> Work[_Response]:
+    """`values_each` is about the most that one result holds in lists."""
     response = model(backend=backend.name, results=[])
-    for part in costed_tiles(np.array(list(map(_values_in, results))), _VALUES_PER_PAUSE):
+    for part in even_tiles(len(results), max(1, _VALUES_PER_PAUSE // (64 + values_each))):
         fields = {"backend": backend.name, "results": results[part]}
         response.results += model.model_validate(fields).results
         yield 0
     return response
-
-
-def _values_in(result: Result) -> int:
-    """Roughly."""
-    records = len(result.get("edits", ())) + len(result.get("proposals") or ())
-    return 64 + 10 * records + len(result.get("predictions") or ())
