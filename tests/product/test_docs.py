@@ -10,9 +10,11 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 import permprune
 import permprune_jobs
+from permprune_cli.main import app
 from permprune_core.cautions import WarningCode
 from permprune_core.errors import ErrorCode
 from permprune_core.operators import FUNCTIONS
@@ -50,6 +52,13 @@ def test_the_curl_example(url):
         ["sh", "-c", command.replace("http://127.0.0.1:8000", url)], text=True
     )
     assert '"tree":"mul(X0, X0)"' in answer
+
+
+def test_the_first_screen(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    (before, after), command = blocks("README.md", "text"), blocks("README.md", "sh")[0]
+    assert page("examples/coulomb/operon.txt").startswith(before.removesuffix("...\n"))
+    assert after in CliRunner().invoke(app, command.split()[1:]).stdout
 
 
 def test_the_json_trees():
