@@ -48,6 +48,7 @@ def requests() -> Iterator[tuple[str, str, dict[str, Any]]]:
     many = [f"add(mul({k}.5, X0), sub(X1, X1))" for k in range(100_000)]
     shapes = {
         "ten trees of 99,000 nested logs": (logs, 20),
+        "one such tree on 2,400 rows": (logs[:1], 2400),
         "a balanced sum of 65,535 nodes": ([_balanced(14)], 200),
         "a chain of 1,801 nodes": ([chain], 200),
         "a sum of 511 nodes on 200,000 rows": ([_balanced(7)], 200_000),

@@ -6,6 +6,7 @@ import numpy as np
 
 from permprune_core.arrays import Bools, Floats, Ints, run_offsets
 from permprune_core.backend import LANES, Baseline, Edited, Evaluation, Outputs, Proposals, Rows
+from permprune_core.definition import Definition
 from permprune_core.pruning.edits import Edits
 from permprune_core.tree import Batch
 from permprune_core.work import Work
@@ -14,7 +15,14 @@ from permprune_gpu.proposals import propose
 from permprune_gpu.records import LINK, STACK_HEIGHT
 from permprune_gpu.rows import node_records, variant_records
 
-_STEPS_PER_GROUP = 2**16  # of the edits that are made in turn, so that pauses keep coming
+# A group cannot pause, so these bound its work.
+_STEPS_PER_GROUP = 2**16  # of the edits that are made in turn
+_NODES_PER_GROUP = 2**13
+
+
+def _steps_per_node(batch: Batch) -> int:
+    bodies = (each.body for each in batch.own_functions if isinstance(each, Definition))
+    return max(map(len, bodies), default=1)
 
 
 @dataclass(frozen=True)
@@ -39,8 +47,12 @@ class KernelFormulas:
             loaded.width if probes else loaded.padded,
         )
         trees = (len(batch), device.upload(node_records(batch)), device.upload(batch.offsets))
-        groups = len(batch) * device.spans(stop)
-        yield from device.launch("roots", groups, loaded.struct, stop, *trees, matrix)
+        struct, span = loaded.struct, device.span
+        if batch.lengths.max() * _steps_per_node(batch) > _NODES_PER_GROUP:
+            struct, span = struct_of("Rows", **loaded.struct.fields | {"span": LANES}), LANES
+        yield from device.launch(
+            "roots", len(batch) * -(-stop // span), struct, stop, *trees, matrix
+        )
         return Outputs(matrix, np.arange(len(batch)), batch.ids)
 
     def evaluate(self, rows: Rows, batch: Batch, spent: Evaluation | None) -> Work[Evaluation]:
@@ -65,7 +77,9 @@ class KernelFormulas:
         storage = (device.upload(places), inner, constants)
         yield from device.launch("link_nodes", len(batch), loaded.struct, forest, *storage)
         groups = len(batch) * device.spans(loaded.width)
-        yield from device.launch("forward", groups, loaded.struct, forest)
+        count = max(1, _NODES_PER_GROUP // _steps_per_node(batch))
+        for first in range(0, batch.lengths.max(), count):
+            yield from device.launch("forward", groups, loaded.struct, forest, first, count)
         outputs = Outputs(matrix, np.arange(len(batch)), batch.ids)
         return Evaluation(rows, batch, outputs, Values(forest, inner, constants))
 

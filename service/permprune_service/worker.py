@@ -39,6 +39,7 @@ def main(channel: socket.socket, choose: Callable[[], Choice], limits: dict[str,
         return
     greeting = {"info": describe(choice, limits).model_dump(), "choice": str(choice)}
     gc.freeze()
+    gc.set_threshold(50_000)  # or a large answer's objects are searched again and again
     sys.setswitchinterval(_SWITCH_SECONDS)
     channel.sendall(frames.opening(greeting))
     try:

@@ -151,3 +151,10 @@ def test_a_balanced_sum_of_32767_nodes_needs_little_memory():
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert result["status"] == "pruned" and peak < 300 * 2**20
+
+
+def test_trees_that_are_evaluated_in_several_launches_get_numpys_values(kernels):
+    rows = table(x=np.linspace(1, 2, 70))
+    trees = ["x" + " * 0.9999 + x" * count for count in (2047, 2048, 4100, 3)]
+    for batch in (trees, [*trees, "x + (" * 30 + "x" + ")" * 30]):  # too high for the stack
+        assert evaluate(kernels, batch, rows) == evaluate(NUMPY, batch, rows)

@@ -57,18 +57,20 @@ DEVICE void recompute(const Forest& forest, int node, int changed, i64 row, Real
     compute(forest.nodes[node], next, value);
 }
 
-// A group owns one span of one tree, and stores every inner node's values.
-KERNEL forward(i64 group, Rows rows, Forest forest) {
+// A group owns one span of one tree, and stores the values of `count` of its nodes from `first` on.
+KERNEL forward(i64 group, Rows rows, Forest forest, i64 first, i64 count) {
     const i64 tree = group % forest.trees, root = forest.offsets[tree + 1] - 1;
+    const i64 start = forest.offsets[tree] + first, stop = smaller(start + count, root + 1);
     const Span span = span_of(rows, group / forest.trees, rows.width);
     Reals value;
-    for (i64 at = forest.offsets[tree]; at <= root; ++at) {
+    for (i64 at = start; at < stop; ++at) {
         if (!forest.nodes[at].arity) continue;
         EACH_ROW(row, span) {
             recompute(forest, at, -1, row, value);
             store(cells_of(forest.links[at], row), value);
         }
     }
+    if (start > root || stop <= root) return;
     EACH_ROW(row, span)
         store(forest.outputs + tree * rows.width + row, values_of(forest, root, row));
 }
