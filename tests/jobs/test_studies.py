@@ -6,6 +6,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from random import Random
 
@@ -171,12 +172,16 @@ def test_local_workers_stay_off_the_gpu_unless_asked(tmp_path, asked, scheduler,
 
 def test_ctrl_c_ends_a_study_with_a_line_that_says_how_to_go_on(command):
     long = [sys.executable, "-m", "permprune_cli", *SMALL, "--out=a", "--repetitions=10000"]
-    options = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True}
-    with subprocess.Popen([*long, "--workers=2"], **options) as process:
+    # A job in the background, as the tests may be, is told to ignore the signal.
+    as_in_a_terminal = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    options = {"stderr": subprocess.PIPE, "start_new_session": True, "preexec_fn": as_in_a_terminal}
+    with subprocess.Popen([*long, "--workers=2"], text=True, **options) as process:
         try:
             wait_until(some_are_saved, 120)
-        finally:
             os.killpg(process.pid, signal.SIGINT)  # a terminal signals the workers too
-        _, said = process.communicate(timeout=60)
+            _, said = process.communicate(timeout=60)
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
     assert process.returncode == 130 and "Traceback" not in said
     assert said.endswith("Run the same command to go on.\n") and len(saved("a")) >= 2
