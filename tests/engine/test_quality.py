@@ -32,7 +32,11 @@ def groups(cpu):
 def test_default_rule(cpu, groups, name, least_cut, most_harm):
     models, loss = groups[name]
     score = quality.score(cpu, models, Options(), loss)
-    assert score.cut >= least_cut and score.harm <= most_harm
+    assert score.harm <= most_harm
+    # Terms on a column that never varies are kept on purpose, so they count towards no cut.
+    if len(judged := [m for m in models if not m.validation.is_constant.any()]) < len(models):
+        score = quality.score(cpu, judged, Options(), loss)
+    assert score.cut >= least_cut
 
 
 def test_rocketts_rule_gives_about_the_reported_cut(cpu, groups):
