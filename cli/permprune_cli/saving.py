@@ -5,10 +5,9 @@ import re
 import tempfile
 from pathlib import Path
 
-import safer
-
 from permprune_files.numbers import is_number
 from permprune_files.sources import STANDARD_INPUT, FileError
+from permprune_files.writing import write_whole
 
 _OPERAND = r'(?:[\d.]+%?|[^\W\d][\w.$]*|\$[\w$]+|"[^"]*")'
 _FORMULA = re.compile(
@@ -47,13 +46,11 @@ def _is_device(path: Path) -> bool:
 
 
 def save(path: Path, text: str) -> None:
-    """The old file stays whole until the new one is."""
     try:
         if _is_device(path):
             path.write_text(text, encoding="utf-8")
         else:
-            with safer.open(path.resolve(), "wb", temp_file=True) as file:
-                file.write(text.encode())
+            write_whole(path, text.encode())
     except OSError as error:
         raise FileError(f"{path} could not be written: {error.strerror}.") from None
 

@@ -250,3 +250,11 @@ def test_a_failed_write_leaves_the_old_file(command):  # noqa: F811
         "t",
         "out",
     }
+
+
+def test_a_saved_file_has_the_usual_mode_or_keeps_its_own(command):  # noqa: F811
+    Path(put("old", "kept")).chmod(0o640)
+    for name in ("new", "kept"):
+        command("prune", put("b", "m"), put(CLEAN), "--dialect=infix", "--out", name)
+    assert Path("new").stat().st_mode == Path("t").stat().st_mode
+    assert Path("kept").stat().st_mode & 0o777 == 0o640

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safer
 from matplotlib.figure import Figure
 from scipy import stats
 
 from permprune_core.arrays import Ints
+from permprune_files.writing import write_whole
 from permprune_jobs._studies.store import Run
 
 SUMMARY = "summary.md"
@@ -82,14 +82,9 @@ def panels(path: Path, count: int, across: int, x: str, y: str) -> Iterator[list
     figure.supxlabel(x)
     figure.supylabel(y)
     figure.savefig(picture := io.BytesIO(), dpi=90, format="png")
-    _save(path, picture.getvalue())
+    write_whole(path, picture.getvalue())
 
 
 def write_summary(folder: Path, parts: Iterable[str]) -> Path:
-    _save(folder / SUMMARY, "\n".join(parts).encode())
+    write_whole(folder / SUMMARY, "\n".join(parts).encode())
     return folder / SUMMARY
-
-
-def _save(path: Path, content: bytes) -> None:
-    with safer.open(path, "wb", temp_file=True) as file:
-        file.write(content)
