@@ -100,13 +100,13 @@ def _operator_cases() -> Iterator[str]:
     operators = list(FUNCTIONS.values())
     arithmetic = [operator for operator in operators if operator.affine_in]
     slopes = (
-        f"CASE(2 * {_code(operator)} + {k}, {_guarded(operator, '0.0', _in_c(partial))})"
+        f"CASE(2 * {_code(operator)} + {k}, {operator.guarded_in_c(_in_c(partial), '0.0')})"
         for operator in arithmetic
         for k, partial in enumerate(partials(operator.name))
         if PARAMETERS[k] in operator.affine_in
     )
     all_partials = (
-        f"CASE(4 * {_code(operator)} + {k}, {_guarded(operator, '0.0', _in_c(partial))})"
+        f"CASE(4 * {_code(operator)} + {k}, {operator.guarded_in_c(_in_c(partial), '0.0')})"
         for operator in operators
         for k, partial in enumerate(partials(operator.name))
     )
@@ -123,16 +123,7 @@ def _code(operator: Operator) -> str:
 
 
 def _case(operator: Operator) -> str:
-    return f"CASE({_code(operator)}, {_guarded(operator, 'fallback', operator.c)})"
-
-
-def _guarded(operator: Operator, fallback: str, expression: str) -> str:
-    if not operator.protection:
-        return expression
-    magnitude = f"fabs({PARAMETERS[operator.arity - 1]})"
-    if operator.guards_nan:
-        return f"choose({magnitude} > threshold, {expression}, {fallback})"
-    return f"choose({magnitude} <= threshold, {fallback}, {expression})"
+    return f"CASE({_code(operator)}, {operator.guarded_in_c(operator.c, 'fallback')})"
 
 
 def _in_c(formula: tuple[Term, ...]) -> str:

@@ -34,9 +34,18 @@ class Operator:
     # The default, which a node may override. `numpy` and `c` leave the guard to their caller.
     protection: Protection | None = None
     guards_nan: bool = False  # whether NaN gets the fallback too
+    python: str = ""  # the source of `numpy`, only where that is not made of NumPy's own functions
 
     def is_guarded(self, operand: Any, threshold: Any) -> Any:
         return ~(abs(operand) > threshold) if self.guards_nan else abs(operand) <= threshold
+
+    def guarded_in_c(self, expression: str, fallback: str) -> str:
+        if not self.protection:
+            return expression
+        magnitude = f"fabs({PARAMETERS[self.arity - 1]})"
+        if self.guards_nan:
+            return f"choose({magnitude} > threshold, {expression}, {fallback})"
+        return f"choose({magnitude} <= threshold, {fallback}, {expression})"
 
     def takes(self, operands: int) -> bool:
         if self.name == "piecewise" and operands % 2:

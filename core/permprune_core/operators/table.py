@@ -20,14 +20,25 @@ def _gamma(a: float) -> float:
         return math.nan
 
 
+# The same in one expression. It overflows from 171.6244 up, and within 5.6e-309 of zero.
+_GAMMA_SOURCE = (
+    "np.vectorize(math.gamma, otypes=[float])(np.where("
+    "(a < 171.6243769563027) & (abs(a) > 5.562684646268003e-309) & ((a > 0) | (a != np.floor(a))), "
+    "a, np.nan))"
+)
+
+
 def _piecewise(*operands: Floats) -> Floats:
     return np.select([condition != 0 for condition in operands[1::2]], operands[::2], np.nan)
 
 
 def _as_in_c(name: str, derivative: str, definition: str = "") -> Operator:
+    row = partial(Operator, name, 1, f"{name}(a), as in C", c=f"{name}(a)", partials=derivative)
+    if hasattr(np, name):
+        return row(getattr(np, name), definition=definition)
     # NumPy lacks erf and erfc, and the engine does not depend on SciPy.
-    function = getattr(np, name, None) or np.vectorize(getattr(math, name), otypes=[float])
-    return Operator(name, 1, f"{name}(a), as in C", function, f"{name}(a)", derivative, definition)
+    function = np.vectorize(getattr(math, name), otypes=[float])
+    return row(function, python=f"np.vectorize(math.{name}, otypes=[float])(a)")
 
 
 def _offset_log(name: str, plain: str, slope: str) -> Operator:
@@ -139,7 +150,7 @@ TABLE: tuple[Operator, ...] = (
     # The table has no digamma function, so this derivative is a central difference.
     Operator("gamma", 1, "the gamma function, but NaN where that is infinite",
              np.vectorize(_gamma, otypes=[float]), "finite_or(tgamma(a), NOT_A_NUMBER)",
-             "(gamma(a + 1e-6) - gamma(a - 1e-6)) / 2e-6"),
+             "(gamma(a + 1e-6) - gamma(a - 1e-6)) / 2e-6", python=_GAMMA_SOURCE),
     _as_in_c("erf", "2 / sqrt(pi) * exp(-a * a)"),
     _as_in_c("erfc", "-2 / sqrt(pi) * exp(-a * a)"),
     Operator("atanh_clip", 1, "atanh(mod(a + 1, 2) - 1)",

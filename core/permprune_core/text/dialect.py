@@ -142,13 +142,18 @@ class Scope:
         first_position: int | None = None,
     ) -> None:
         self.first_position = dialect.first_position if first_position is None else first_position
-        self.dialect, self.width, self._names = dialect, width, names
+        self.dialect, self.width, self.names = dialect, width, names
         self.columns = {name.strip(): column for column, name in enumerate(names or ())}
         self.operators, self.constants = operators or {}, constants or {}
         self.own_functions: list[Definition | Callable[..., Floats]] = [
             meaning for meaning in self.operators.values() if isinstance(meaning, Definition)
         ]
-        self.units: Sequence[Unit] = ()  # by column, if a scaler came before the trees
+        # If a Pipeline came before the trees: the names of the columns that it was given and, for
+        # each column of the trees', its unit and its place among those, where it has one.
+        self.given_names: Sequence[str] = ()
+        self.units: Sequence[Unit] = ()
+        self.places: Sequence[int | None] = ()
+        self.target_is_transformed = False
         self.labels = Labels()
         self.read_by_position = False
         self.categories: dict[int, dict[str | float, int]] = {}
@@ -215,17 +220,17 @@ class Scope:
         return function if isinstance(function, Definition) else None
 
     def column_name(self, column: int) -> str:
-        if self._names:
-            return self._names[column].strip()
+        if self.names:
+            return self.names[column].strip()
         return f"{self.dialect.position_prefixes[0]}{column + self.first_position}"
 
     def variable_name(self, tree: Tree, column: int) -> str:
         """The column's name, or else how the tree spells it."""
-        if not self._names:
+        if not self.names:
             is_it = (tree.nodes["op"] == VARIABLE) & (tree.nodes["column"] == column)
             spelt = self.labels.texts[tree.nodes["label"][is_it][0]]
             return spelt if isinstance(spelt, str) and spelt else f"x{column}"
-        return self._names[column].strip()
+        return self.names[column].strip()
 
     def terminal(self, name: str) -> Symbol:
         """A column by name, else a named constant, else a column by position."""
@@ -260,7 +265,7 @@ class Scope:
         return variable_symbol(name, name)
 
     def column_label(self, column: int) -> str | int:
-        return self._names[column].strip() if self._names else column
+        return self.names[column].strip() if self.names else column
 
     def category_column(self, column: int) -> int:
         """Where `with_category_codes` puts this column's codes."""

@@ -10,6 +10,9 @@ from permprune_core.decisions.model import DecisionTree
 from permprune_core.operators import CODES, CONSTANT, OWN
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects.json import to_json
+from permprune_core.text.forms.code.c import to_c
+from permprune_core.text.forms.code.interface import Interface
+from permprune_core.text.forms.code.python import to_python
 from permprune_core.text.forms.infix import to_infix
 from permprune_core.text.forms.latex import PLAIN_NOTE, to_latex
 from permprune_core.text.forms.rules import to_rules
@@ -17,12 +20,12 @@ from permprune_core.text.forms.sympy import to_sympy_text
 from permprune_core.text.forms.units import in_users_units
 from permprune_core.tree import ABSENT, NUMBER, Tree
 
-OutputFormat = Literal["infix", "latex", "sympy", "rules", "json"]
+OutputFormat = Literal["infix", "latex", "sympy", "rules", "json", "python", "c"]
 
 
 @dataclass(frozen=True)
 class Printing:
-    """How formulas are shown. The `json` form is always the tree itself."""
+    """How formulas are shown. The `json` form is always the tree itself, and code is exact."""
 
     digits: int | None = None
     are_classifiers: bool = False
@@ -41,13 +44,15 @@ class Printing:
         nodes["value"][own] = [float(f"{value:.{self.digits}g}") for value in nodes["value"][own]]
         return replace(tree, nodes=nodes)
 
-    def shown(self, tree: Tree) -> Tree:
-        """Rounded, and with the sigmoid that turns a logit into a probability."""
+    def completed(self, tree: Tree) -> Tree:
+        """With the sigmoid that turns a logit into a probability."""
         if not self.is_logit(tree):
-            return self.rounded(tree)
+            return tree
         sigmoid = (CODES["sigmoid"], NUMBER, 1, len(tree) + 1, ABSENT, ABSENT, 0, 0.0, 0.0)
-        nodes = np.append(self.rounded(tree).nodes, np.array(sigmoid, dtype=tree.nodes.dtype))
-        return replace(tree, nodes=nodes)
+        return replace(tree, nodes=np.append(tree.nodes, np.array(sigmoid, dtype=tree.nodes.dtype)))
+
+    def shown(self, tree: Tree) -> Tree:
+        return self.completed(self.rounded(tree))
 
 
 def render(
@@ -55,9 +60,12 @@ def render(
 ) -> dict[str, Any]:
     """`plain` is the tree without its idle guards. A format that cannot hold it gives None."""
     rendered: dict[str, Any] = dict.fromkeys(formats)
-    tree = in_users_units(tree, scope)
     calls = set(tree.nodes["column"][tree.nodes["op"] == OWN].tolist())
-    if "json" in formats and all(scope.definition_of(OWN, number) for number in calls):
+    is_defined = all(scope.definition_of(OWN, number) for number in calls)
+    if is_defined:
+        rendered |= _programs(tree, scope, formats, printing)
+    tree = in_users_units(tree, scope)
+    if "json" in formats and is_defined:
         rendered["json"] = to_json(tree, scope)
     if isinstance(tree, DecisionTree):
         return rendered | ({"rules": to_rules(tree, scope)} if "rules" in formats else {})
@@ -69,3 +77,14 @@ def render(
         note = "" if np.array_equal(plain.nodes["op"], tree.nodes["op"]) else PLAIN_NOTE
         rendered["latex"] = to_latex(printing.rounded(plain), scope, printing.is_logit(tree)) + note
     return rendered
+
+
+def _programs(
+    tree: Tree, scope: Scope, formats: Sequence[OutputFormat], printing: Printing
+) -> dict[str, str]:
+    writers = {name: each for name, each in (("python", to_python), ("c", to_c)) if name in formats}
+    is_logit = not isinstance(tree, DecisionTree) and printing.is_logit(tree)
+    if not writers or (interface := Interface.of(tree, scope, is_logit)) is None:
+        return {}
+    exact = printing.completed(tree) if is_logit else tree
+    return {name: write(exact, scope, interface) for name, write in writers.items()}

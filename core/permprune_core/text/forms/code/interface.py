@@ -1,0 +1,90 @@
+"""What a program takes and gives, whatever its language."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from permprune_core.decisions.model import DecisionTree, Split
+from permprune_core.labels import Key, Label, canonical
+from permprune_core.operators import VARIABLE
+from permprune_core.text.dialect import Scope, Unit
+from permprune_core.tree import Tree, prefix_order
+
+
+@dataclass(frozen=True)
+class Input:
+    place: int  # among the columns of the user's data
+    unit: Unit
+
+
+@dataclass(frozen=True)
+class Branching:
+    """A node of a decision tree. They are numbered from the root down."""
+
+    prediction: Label
+    split: Split | None = None
+    column: int = 0
+    children: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Interface:
+    names: list[str]  # of all the data's columns
+    inputs: dict[int, Input]  # by the column that the tree reads
+    branchings: list[Branching]  # empty for a formula
+    categories: dict[int, list[Label]]  # for each column that is split by them
+    result: str  # in words
+
+    @classmethod
+    def of(cls, tree: Tree, scope: Scope, is_logit: bool) -> Self | None:
+        """None if the tree reads what is not a column of the user's, merely scaled."""
+        branchings: list[Branching] = []
+        categories: dict[int, list[Label]] = {}
+        result = "the probability of the second class" if is_logit else "the formula's value"
+        if isinstance(tree, DecisionTree):
+            branchings, categories = _branchings(tree, scope), _categories(tree, scope)
+            result = "the value" if tree.model.classes is None else "the class"
+        if scope.target_is_transformed:
+            result += ", as the model's target transformer sees it"
+
+        inputs = {}
+        for column in sorted(columns_read(tree, scope)):
+            place = scope.places[column] if scope.places else column
+            if place is None:
+                return None
+            inputs[column] = Input(place, scope.units[column] if scope.units else Unit())
+        labels = scope.given_names or map(scope.column_label, range(scope.width))
+        names = [label if isinstance(label, str) else f"x{label}" for label in labels]
+        used = {column: own for column, own in categories.items() if column in inputs}
+        return cls(names, inputs, branchings, used, result)
+
+
+def columns_read(tree: Tree, scope: Scope) -> set[int]:
+    if isinstance(tree, DecisionTree):
+        return {node.column for node in _branchings(tree, scope) if node.split}
+    return set(tree.nodes["column"][tree.nodes["op"] == VARIABLE].tolist())
+
+
+def _column(split: Split, scope: Scope) -> int:
+    return scope.column(split.variable).column or 0
+
+
+def _branchings(tree: DecisionTree, scope: Scope) -> list[Branching]:
+    nodes = tree.nodes.take(prefix_order(tree.nodes))[["origin", "arity"]].tolist()
+    numbers = {origin: number for number, (origin, _) in enumerate(nodes)}
+    found = []
+    for origin, arity in nodes:
+        split, prediction = tree.model.splits[origin], tree.model.prediction(origin)
+        if split and arity:
+            children = tuple(numbers[child] for child in split.children)
+            found.append(Branching(prediction, split, _column(split, scope), children))
+        else:
+            found.append(Branching(prediction))
+    return found
+
+
+def _categories(tree: DecisionTree, scope: Scope) -> dict[int, list[Label]]:
+    found: dict[int, dict[Key, Label]] = {}
+    for split in filter(None, tree.model.splits):
+        for category in split.categories:
+            found.setdefault(_column(split, scope), {}).setdefault(canonical(category), category)
+    return {column: list(own.values()) for column, own in found.items()}

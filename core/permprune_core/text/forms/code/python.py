@@ -1,0 +1,162 @@
+"""A module that needs only NumPy. Users' text appears in it only as escaped string literals."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from permprune_core.labels import Label, by_value, canonical
+from permprune_core.operators import FUNCTIONS, PARAMETERS
+from permprune_core.text.dialect import Scope
+from permprune_core.text.forms.code.interface import Branching, Input, Interface
+from permprune_core.text.forms.code.statements import Language, Statements, Value
+from permprune_core.text.forms.code.tracing import numpy_source, python_number
+from permprune_core.tree import Tree
+
+_PREDICT = '''\
+@np.errstate(all="ignore")
+def predict(X):
+    """For each row of X, which has the COLUMNS in order, gives {result}."""
+    X = np.asarray(X{as_objects})
+    if X.ndim != 2 or X.shape[1] != len(COLUMNS):
+        raise ValueError(f"X needs rows of {{len(COLUMNS)}} columns, but has the shape {{X.shape}}")
+'''
+_ROUTING = """\
+leaves = np.zeros(len(X), dtype=int)
+pending = [(0, np.arange(len(X)))]
+while pending:
+    node, rows = pending.pop()
+    leaves[rows] = node
+    if node in SPLITS and len(rows):
+        column, test, conditions, children, missing = SPLITS[node]
+        x = columns[column][rows]
+        if test == "float32 <=":
+            x = x.astype(np.float32).astype(float)
+        matches = [x == each if test == "==" else x <= each for each in conditions]
+        reached = np.select(matches, children, missing)
+        pending += [(child, rows[reached == child]) for child in children]"""
+_CATEGORY_CODE = '''\
+def category_code(cell, by_spelling, by_value):
+    """A cell that is no category as it is spelt matches the one with its value, if any."""
+    text = str(cell).strip()
+    if isinstance(cell, str) and text in by_spelling:
+        return by_spelling[text]
+    try:
+        value = float({"false": 0, "true": 1}.get(text.lower(), text))
+    except ValueError:
+        return np.nan
+    is_usual = text.lower() in ("true", "false", repr(value), f"{value:.0f}")
+    if (is_usual or not isinstance(cell, str)) and value in by_spelling:
+        return by_spelling[value]
+    return np.nan if "_" in text else by_value.get(value, np.nan)'''
+
+
+class _Python(Language):
+    def number(self, value: float) -> str:
+        return python_number(value)
+
+    def as_array(self, literal: Value) -> Value:
+        """Python's own floats would raise an error on a division by zero."""
+        return Value(f"np.float64({literal.text})")
+
+    def operator(self, name: str) -> str:
+        operator, source = FUNCTIONS[name], numpy_source(name)
+        parameters = PARAMETERS[: operator.arity]
+        if plain := re.fullmatch(rf"(np\.\w+)\({', '.join(parameters)}\)", source):
+            return plain[1]
+        parameters += ("threshold", "fallback") if operator.protection else ()
+        self.functions[f"op_{name}"] = self.function(f"op_{name}", parameters, [], source)
+        return f"op_{name}"
+
+    def assignment(self, name: str, text: str, is_first: bool) -> str:
+        return f"{name} = {text}"
+
+    def function(self, name: str, parameters: Sequence[str], lines: list[str], result: str) -> str:
+        return f"def {name}({', '.join(parameters)}):\n" + _indented([*lines, f"return {result}"])
+
+
+def to_python(tree: Tree, scope: Scope, interface: Interface) -> str:
+    language, constants = _Python(scope.own_functions), [f"COLUMNS = {interface.names!a}"]
+    if interface.branchings:
+        constants += _tables(interface)
+        lines = _routing(interface)
+        language.functions |= {"category_code": _CATEGORY_CODE} if interface.categories else {}
+    else:
+        variables = {column: f"x{column}" for column in interface.inputs}
+        assignments, result = Statements(language).of(tree.nodes, variables)
+        lines = [f"x{column} = {_numbers(each)}" for column, each in interface.inputs.items()]
+        lines += [
+            *assignments,
+            f"return {result}" if lines else f"return np.full(len(X), {result})",
+        ]
+        if any(
+            each.startswith("own_") for each in language.functions
+        ):  # it may ignore its operands
+            lines[-1] = f"return np.full(len(X), {result})"
+    functions = list(language.functions.values())
+    imports = "import math\n\n" * any("math." in each for each in functions) + "import numpy as np"
+    head = "\n\n".join(['"""A model from permprune."""', imports, *constants])
+    predict = _PREDICT.format(
+        result=interface.result, as_objects=", dtype=object" * bool(interface.categories)
+    )
+    return "\n\n\n".join([head, *functions, predict + _indented(lines)]) + "\n"
+
+
+def _indented(lines: Iterable[str]) -> str:
+    return "\n".join(f"    {line}" for line in lines)
+
+
+def _numbers(given: Input) -> str:
+    text, unit = f"X[:, {given.place}].astype(float)", given.unit
+    return (
+        text
+        if (unit.offset, unit.scale) == (0, 1)
+        else f"({text} - {unit.offset!r}) / {unit.scale!r}"
+    )
+
+
+def _routing(interface: Interface) -> list[str]:
+    by_cuts = {node.column for node in interface.branchings if node.split and node.split.cuts}
+    columns = [f"{column}: {_numbers(interface.inputs[column])}," for column in sorted(by_cuts)]
+    for column in interface.categories:
+        cells = f"X[:, {interface.inputs[column].place}]"
+        codes = f"[category_code(cell, *CATEGORIES[{column}]) for cell in {cells}]"
+        columns.append(f'"codes of {column}": np.array({codes}),')
+    listed = ["columns = {", *(f"    {line}" for line in columns), "}"]
+    return [*listed, *_ROUTING.splitlines(), "return PREDICTIONS[leaves]"]
+
+
+def _tables(interface: Interface) -> list[str]:
+    nodes = interface.branchings
+    splits = [f"{n}: {_split(node, interface)}," for n, node in enumerate(nodes) if node.split]
+    predictions = [f"{node.prediction!a}," for node in nodes]
+    is_mixed = len({isinstance(node.prediction, str) for node in nodes}) > 1
+    tables = [
+        "# By node: its column, its test, each branch's condition and child, and the child for a\n"
+        "# missing value. The first condition that holds decides.\n"
+        f"SPLITS = {{\n{_indented(splits)}\n}}",
+        f"PREDICTIONS = np.array([\n{_indented(predictions)}\n]{', dtype=object' * is_mixed})",
+    ]
+    if categories := [f"{at}: {_lookups(own)!a}," for at, own in interface.categories.items()]:
+        tables.append(f"CATEGORIES = {{\n{_indented(categories)}\n}}")
+    return tables
+
+
+def _split(node: Branching, interface: Interface) -> str:
+    split = node.split
+    assert split is not None
+    column, test = str(node.column), "float32 <=" if split.float32 else "<="
+    conditions = list(map(python_number, [*split.cuts, float("inf")]))
+    if split.categories:
+        known = list(map(canonical, interface.categories[node.column]))
+        column, test = f'"codes of {node.column}"', "=="
+        conditions = [str(known.index(canonical(category))) for category in split.categories]
+    branches = f"[{', '.join(conditions)}], {list(node.children)}, {node.children[split.missing]}"
+    return f'({column}, "{test}", {branches})'
+
+
+def _lookups(categories: list[Label]) -> tuple[dict[Label, int], dict[Label, int]]:
+    """Each one's code by its spelling, and by its value if no other has that."""
+    values = list(map(by_value, categories))
+    return (
+        {canonical(category): code for code, category in enumerate(categories)},
+        {v: code for code, v in enumerate(values) if isinstance(v, float) and values.count(v) == 1},
+    )
