@@ -52,7 +52,7 @@ def answer_refine(backend: Backend, request: RefineRequest, meter: Meter) -> Wor
     job, settings = replace((yield from _job(request)), meter=meter), request.settings()
     training = request.training.table(like=request.data) if request.training else None
     refining = yield from refine(
-        backend, job, training, request.options(), settings, request._offered
+        backend, job, training, request.options(), settings, request.offered()
     )
     response = yield from _response(RefineResponse, backend, refining.results, 200)
     with_origins(response.results, request, replace(refining, results=[]))
@@ -62,7 +62,7 @@ def answer_refine(backend: Backend, request: RefineRequest, meter: Meter) -> Wor
 def answer_evaluate(
     backend: Backend, request: EvaluateRequest, meter: Meter
 ) -> Work[EvaluateResponse]:
-    wanted = request.predictions, request.leaf_counts
+    wanted = request.predictions, request.leaf_counts, request.fit_steps, request.linear_scaling
     results = yield from pipeline.evaluate(backend, (yield from _job(request)), *wanted)
     predictions = len(request.data.X) * request.predictions
     return (yield from _response(EvaluateResponse, backend, results, predictions))

@@ -42,6 +42,8 @@ class _TreeOptions(TypedDict, total=False):
 class EvaluateOptions(_TreeOptions, total=False):
     predictions: bool
     leaf_counts: bool
+    fit_steps: int
+    linear_scaling: bool
 
 
 class PruneOptions(_TreeOptions, CompareOptions, total=False):
@@ -57,6 +59,7 @@ class RefineOptions(_TreeOptions, CompareOptions, total=False):
     choose: Choose
     strict: bool
     effort: float
+    vocabulary: Sequence[str] | None
 
 
 OTHER_ROWS = ("holdout", "training")

@@ -11,6 +11,7 @@ from permprune._errors import BackendError, RequestError
 from permprune._requests import CompareRequest, JudgedRequest, Request
 from permprune_core.backend import Backend
 from permprune_core.formulas.probes import PROBE_ROWS
+from permprune_core.text.dialect import Scope
 from permprune_core.tree import Tree
 from permprune_cpu import numpy_backend
 from permprune_gpu import CudaUnavailableError, cuda_backend
@@ -67,6 +68,11 @@ def choose_backend(name: BackendName, request: Request | None = None) -> Choice:
     if isinstance(cuda, str):
         return _cpu(cuda)
     return Choice(cuda, "a CUDA device is usable", _host()[0])
+
+
+def host_backend(scope: Scope) -> Backend:
+    """For a little work on trees that are already read. Only NumPy can call Python functions."""
+    return numpy_backend() if any(map(callable, scope.own_functions)) else _host()[0]
 
 
 def is_small(request: Request) -> bool:

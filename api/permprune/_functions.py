@@ -44,7 +44,8 @@ def prune(
     - `holdout=None`: a pair `(X, y)` on which the final tree gets one unbiased test.
     - `sample_weight=None`, `operators=None`, `constants=None`, `explain=False`.
     - `expected=None`: each tree's own library's predictions, to check ours against.
-    - `outputs=None`: any of `"infix"`, `"latex"`, `"sympy"`, `"rules"`, `"json"`.
+    - `outputs=None`: any of `"infix"`, `"latex"`, `"sympy"`, `"rules"`, `"json"`, and the code
+      forms `"python"` and `"c"`.
     - `digits=None`: rounds the constants in the first three of those.
 
     A tree that cannot be read gets `status="error"`. A fault in the call raises `RequestError`.
@@ -71,6 +72,7 @@ def refine(
     - `choose="accepted"`, or `"suggested"`, or the most nodes that the formula may have.
     - `strict=False`: a test that is free of selection bias. It needs `training`.
     - `effort=1`: scales the width of the search.
+    - `vocabulary=None`: the operators that a formula may gain. By default, arithmetic.
 
     A result has the chosen `tree`, and in `front` the best formula of each size.
     """
@@ -90,6 +92,8 @@ def evaluate(
     """Give each tree's size, its mean loss if there is a `y`, and its `predictions` if asked.
 
     `leaf_counts=True` adds, for a tree with classes, the rows of each class in each leaf.
+    `fit_steps=5` first fits each formula's constants, and `linear_scaling=True` an offset and a
+    factor around it. The result then has them in `constants`.
     `columns`, `loss`, `sample_weight`, `operators`, `constants`, `expected` and `outputs` are as
     in `prune`.
     """

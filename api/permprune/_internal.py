@@ -3,6 +3,8 @@
 It is no promise to users, and may change in any release.
 """
 
+from permprune._adapters.refitting import refit_constants
+from permprune._adapters.rewriting import rewrite
 from permprune._answers import (
     Answering,
     answer_compare,
@@ -20,6 +22,7 @@ from permprune._info import Info, describe
 from permprune._parts import json_values
 from permprune._requests import (
     MOST_EFFORT,
+    MOST_FIT_STEPS,
     MOST_PERMUTATIONS,
     CompareRequest,
     EvaluateRequest,
@@ -34,6 +37,7 @@ from permprune_core.work import Meter, Work
 
 __all__ = [
     "MOST_EFFORT",
+    "MOST_FIT_STEPS",
     "MOST_PERMUTATIONS",
     "Answering",
     "Backend",
@@ -68,5 +72,7 @@ __all__ = [
     "data_fields",
     "describe",
     "json_values",
+    "refit_constants",
+    "rewrite",
     "within_memory",
 ]

@@ -1,44 +1,71 @@
-"""What a result remembers of its request, so that it can be drawn or converted later."""
+"""Where a result came from, so that it can predict, be converted and be drawn later."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from permprune._errors import PermpruneError
-from permprune._requests import JudgedRequest
+from permprune._lineage import Lineage, Observed, Setup, Trees, Wrapping
+from permprune._observing import observed
+from permprune._requests import JudgedRequest, RefineRequest
+from permprune._storing import Stored, restored, stored
 from permprune_core.decisions.model import DecisionTree
 from permprune_core.formulas.refine.pipeline import Refining
 from permprune_core.pipeline import Pruning
 from permprune_core.pruning.edits import replay
-from permprune_core.tree import Tree
 
 
 @dataclass(frozen=True, slots=True)
 class Origin:
-    """It takes no part in a result's equality, and a pickled result leaves the rows behind."""
+    """It takes no part in a result's equality. It has a request or, if unpickled, what was kept."""
 
     request: JudgedRequest | None = field(default=None, compare=False)
     number: int = field(default=0, compare=False)
-    pruning: Pruning | Refining | None = field(default=None, compare=False)  # if done here
+    made: Pruning | Refining | Trees | None = field(default=None, compare=False)  # if known here
     draw: Callable[[Any], str] | None = field(default=None, compare=False)
+    kept: Stored | None = field(default=None, compare=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Origin, ()
+        return Origin, (None, 0, None, self.draw, self.kept)
 
     def __deepcopy__(self, memo: object) -> "Origin":
         return self
 
-    def known_request(self) -> JudgedRequest:
-        if self.request is None:
-            raise PermpruneError("This needs a result as it was returned, not a stored copy.")
-        return self.request
+    def for_pickling(self, result: Any) -> "Origin":
+        return replace(self, kept=stored(self.lineage(result))) if self.request else self
 
-    def trees(self, edits: Sequence[Any]) -> tuple[Tree, Tree]:
-        """The tree before and after. A service sends no trees, so its edits are replayed."""
-        if self.pruning:
-            return self.pruning.trees(self.number)
-        request = self.known_request()
-        tree = request.notation().read(request.trees[self.number])
-        has_values = not isinstance(tree, DecisionTree)
-        changes = [(edit.node, edit.source, edit.value if has_values else None) for edit in edits]
-        return tree, replay(tree, changes)
+    def lineage(self, result: Any) -> Lineage:
+        if self.kept:
+            return restored(self.kept)
+        if (request := self.request) is None:
+            raise PermpruneError(
+                "This needs a result as it was returned or pickled. A copy that was dumped as "
+                "JSON, or pickled by the first release, has only its fields."
+            )
+        source, trees = request.trees[self.number], None if result.error else self.trees(result)
+
+        def observe() -> Observed:
+            assert trees
+            return observed(request, trees)
+
+        submitted = source if isinstance(source, str) and result.error else ""
+        wrapping = Wrapping(*request._wrapping)
+        return Lineage(Setup.of(request), request.scope, submitted, trees, observe, wrapping)
+
+    def trees(self, result: Any) -> Trees:
+        """A service sends no trees, so they are read again, and its edits are replayed."""
+        if isinstance(self.made, Trees):
+            return self.made
+        if self.made:
+            return Trees(*self.made.trees(self.number))
+        assert self.request
+        read = self.request.notation().read
+        tree = read(self.request.trees[self.number])
+        if isinstance(self.request, RefineRequest):
+            return Trees(tree, read(result.tree), [read(point.tree) for point in result.front])
+        return Trees(tree, replayed(tree, result.edits))
+
+
+def replayed(tree: Any, edits: list[Any]) -> Any:
+    has_values = not isinstance(tree, DecisionTree)
+    return replay(tree, [(e.node, e.source, e.value if has_values else None) for e in edits])

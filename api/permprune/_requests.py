@@ -24,9 +24,11 @@ from permprune_core.definition import Definition
 from permprune_core.errors import TreeError, quoted
 from permprune_core.formulas.refine.expressions import Head
 from permprune_core.formulas.refine.settings import Fit, Settings
+from permprune_core.formulas.refine.vocabulary import head_of
 from permprune_core.operators import Meaning, meaning_of
 from permprune_core.options import CLASS_LOSSES, Correction, Loss, Options, Rule
 from permprune_core.pipeline import Job
+from permprune_core.table import Table
 from permprune_core.text.definitions import is_signature, read_definitions
 from permprune_core.text.dialect import Notation, Scope
 from permprune_core.text.dialects import DIALECTS, OBJECT_DIALECTS, DialectName
@@ -35,7 +37,7 @@ from permprune_core.text.dialects.packed_decisions import PackedDecisions, are_d
 from permprune_core.text.forms import OutputFormat
 
 MOST_PERMUTATIONS = 10_000_000
-MOST_EFFORT = 100
+MOST_EFFORT = MOST_FIT_STEPS = 100
 
 Prediction = Annotated[float, Field(allow_inf_nan=True)] | str | bool | None
 # A tree of the wrong type fails alone, like any other bad tree.
@@ -207,6 +209,12 @@ class JudgedRequest(_TestSettings, _TreesAndData):
     holdout: LabelledData | None = Field(
         None, description="Rows that play no part in pruning. The final tree gets one test on them."
     )
+    _wrapping: tuple[Any, ...] = PrivateAttr(())  # of a fitted model, as `Wrapping` has it
+
+    @cached_property
+    def validation(self) -> Table:
+        """Shared by the results' reports."""
+        return self.data.table()
 
     @model_validator(mode="after")
     def _check_holdout(self) -> Self:
@@ -257,6 +265,11 @@ class RefineRequest(JudgedRequest):
     effort: float = Field(
         Settings.effort, gt=0, le=MOST_EFFORT, description="Scales the width of the search."
     )
+    vocabulary: Listed[str] | None = Field(
+        None,
+        description="The operators that a formula may gain, beside those that it has. By default, "
+        "the dialect's arithmetic.",
+    )
     _offered: list[Head] | None = PrivateAttr(None)  # a fitted model's operators
 
     @field_validator("choose", mode="wrap")
@@ -276,6 +289,22 @@ class RefineRequest(JudgedRequest):
             )
         return self
 
+    @model_validator(mode="after")
+    def _check_vocabulary(self) -> Self:
+        for name in self.vocabulary or ():
+            try:
+                operator = self.scope.function(name).operator
+            except TreeError as error:
+                refuse("vocabulary", error.message)
+            if operator.boolean or operator.name == "own":
+                refuse("vocabulary", f"{quoted(name)} is not a built-in operator on numbers")
+        return self
+
+    def offered(self) -> list[Head] | None:
+        if self.vocabulary is None:
+            return self._offered
+        return [head_of(self.scope.function(name), self.scope) for name in self.vocabulary]
+
     def settings(self) -> Settings:
         return Settings(self.fit, self.choose, self.strict, self.effort)
 
@@ -287,11 +316,22 @@ class EvaluateRequest(_TreesAndData):
     leaf_counts: bool = Field(
         False, description="For trees with classes, also count each class's rows in each leaf."
     )
+    fit_steps: int = Field(
+        0,
+        ge=0,
+        le=MOST_FIT_STEPS,
+        description="First fit each formula's constants to `data`, by at most so many steps of "
+        "Levenberg-Marquardt.",
+    )
+    linear_scaling: bool = Field(
+        False, description="Score each formula as `offset + factor * tree`, with both fitted."
+    )
 
     @model_validator(mode="after")
     def _check_labels(self) -> Self:
-        if self.leaf_counts and self.data.y is None:
-            refuse("leaf_counts", "needs data.y")
+        for field in ("leaf_counts", "fit_steps", "linear_scaling"):
+            if getattr(self, field) and self.data.y is None:
+                refuse(field, "needs data.y")
         return self
 
 

@@ -2,13 +2,15 @@
 
 from typing import Annotated, Any, get_args
 
+from numpy.typing import NDArray
 from pydantic import BaseModel, Field, PrivateAttr
 
 from permprune._errors import PermpruneError
+from permprune._lineage import Lineage, Trees
 from permprune._origin import Origin
+from permprune._predicting import predict
 from permprune_core.cautions import WarningCode
 from permprune_core.errors import ErrorCode
-from permprune_core.tree import Tree
 
 Prediction = float | int | str | bool
 Outputs = Annotated[
@@ -66,7 +68,43 @@ class HoldoutResult(BaseModel):
     )
 
 
-class PruneResult(BaseModel):
+class _TreeResult(BaseModel):
+    """What a result can do beyond holding its fields. All of it survives pickling."""
+
+    _origin: Origin = PrivateAttr(default_factory=Origin)
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The resulting tree's value or class for each row. A frame's columns go by name.
+
+        A formula that was judged by a loss on classes gives the probability of the second class.
+        """
+        lineage = self._lineage()
+        return predict(lineage, self._trees(lineage).after, X)
+
+    def to_sympy(self) -> Any:
+        """The resulting formula as a SymPy expression. Protected operators keep their meaning."""
+        from permprune._sympy import expression_of
+
+        lineage = self._lineage()
+        return expression_of(self._trees(lineage).after, lineage)
+
+    def _repr_html_(self) -> str | None:
+        return self._origin.draw(self) if self._origin.draw else None
+
+    def _lineage(self) -> Lineage:
+        return self._origin.lineage(self)
+
+    def _trees(self, lineage: Lineage | None = None) -> Trees:
+        if error := getattr(self, "error", None):
+            raise PermpruneError(f"The tree was not read. {error.message}")
+        return lineage.trees if lineage and lineage.trees else self._origin.trees(self)
+
+    def __getstate__(self) -> dict[Any, Any]:
+        private = {"_origin": self._origin.for_pickling(self)}
+        return super().__getstate__() | {"__pydantic_private__": private}
+
+
+class PruneResult(_TreeResult):
     """What became of one tree. A number that is not finite is `null`."""
 
     status: str = Field(description="`pruned`, `unchanged` or `error`.")
@@ -85,22 +123,6 @@ class PruneResult(BaseModel):
         None, description="Only with `explain`.", exclude_if=lambda proposals: proposals is None
     )
     outputs: Outputs = None
-    _origin: Origin = PrivateAttr(default_factory=Origin)
-
-    def to_sympy(self) -> Any:
-        """The pruned formula as a SymPy expression. Protected operators keep their meaning."""
-        from permprune._sympy import expression_of
-
-        return expression_of(self._trees()[1], self._origin.known_request())
-
-    def _repr_html_(self) -> str | None:
-        return self._origin.draw(self) if self._origin.draw else None
-
-    def _trees(self) -> tuple[Tree, Tree]:
-        """Before and after."""
-        if self.error:
-            raise PermpruneError(f"The tree was not read. {self.error.message}")
-        return self._origin.trees(self.edits)
 
 
 class FrontPoint(BaseModel):
@@ -128,7 +150,7 @@ class VariableImportance(BaseModel):
     )
 
 
-class RefineResult(BaseModel):
+class RefineResult(_TreeResult):
     """What became of one formula. A number that is not finite is `null`."""
 
     status: str = Field(description="`refined`, `unchanged` or `error`.")
@@ -155,26 +177,18 @@ class RefineResult(BaseModel):
     warnings: list[Notice] = Field(default_factory=list, description=_one_of(WarningCode))
     error: Notice | None = Field(None, description=_one_of(ErrorCode))
     outputs: Outputs = None
-    _origin: Origin = PrivateAttr(default_factory=Origin)
-
-    def to_sympy(self) -> Any:
-        """The chosen formula as a SymPy expression. Protected operators keep their meaning."""
-        from permprune._sympy import expression_of
-
-        return expression_of(self._chosen(), self._origin.known_request())
-
-    def _chosen(self) -> Tree:
-        if self.error:
-            raise PermpruneError(f"The tree was not read. {self.error.message}")
-        if self._origin.pruning:
-            return self._origin.pruning.trees(self._origin.number)[1]
-        return self._origin.known_request().notation().read(self.tree)
 
 
 class EvaluateResult(BaseModel):
     status: str = Field(description="`ok` or `error`.")
     nodes: int | None = None
     loss: float | None = Field(None, description="`null` without `y`, or if it is not finite.")
+    constants: list[float | None] | None = Field(
+        None,
+        description="Only with `fit_steps` or `linear_scaling`: the formula's constants as fitted, "
+        "in the order written. The offset and the factor of the scaling come first.",
+        exclude_if=lambda constants: constants is None,
+    )
     predictions: list[Prediction | None] | None = None
     leaf_counts: list[list[float | None]] | None = Field(
         None,
@@ -185,6 +199,10 @@ class EvaluateResult(BaseModel):
     outputs: Outputs = None
     warnings: list[Notice] = Field(default_factory=list)
     error: Notice | None = None
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        super().__setstate__(state)
+        self.__dict__.setdefault("constants", None)  # the first release had no such field
 
 
 class CompareResult(BaseModel):

@@ -10,11 +10,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from permprune._errors import PermpruneError
-from permprune._requests import JudgedRequest
+from permprune._lineage import Lineage
 from permprune_core.decisions.model import DecisionTree
 from permprune_core.operators import FUNCTIONS, PARAMETERS, Protection
-from permprune_core.options import CLASS_LOSSES
-from permprune_core.text.forms import Printing
 from permprune_core.text.forms.sympy import Translator
 from permprune_core.text.forms.terms import Term, body_of, terms
 from permprune_core.text.forms.units import in_users_units
@@ -101,10 +99,8 @@ def _named(term: Term) -> Any:
     return type(name or "own", (_Named,), {"meaning": term, "_imp_": staticmethod(on_numbers)})
 
 
-def expression_of(tree: Tree, request: JudgedRequest) -> Any:
+def expression_of(tree: Tree, lineage: Lineage) -> Any:
     if isinstance(tree, DecisionTree):
         raise PermpruneError('A decision tree has no formula. Ask for outputs=["rules"].')
-    shown = Printing(request.digits, request.loss in CLASS_LOSSES).shown(
-        in_users_units(tree, request.scope)
-    )
-    return Translator(_Objects()).translate(terms(shown, request.scope))
+    shown = lineage.printing.shown(in_users_units(tree, lineage.scope))
+    return Translator(_Objects()).translate(terms(shown, lineage.scope))

@@ -23,6 +23,8 @@ WarningCode = Literal[
     "constant_column",
     "shifted_columns",
     "transformed_columns",
+    "transformed_target",
+    "refitted",
 ]
 Caution = dict[str, str]
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from permprune_core.arrays import Floats, Records
-from permprune_core.operators import OWN, VARIABLE
+from permprune_core.operators import OWN, TABLE, VARIABLE
 
 # The kernels keep a call's operands, and its body's stack, in arrays of these sizes.
 MOST_PARAMETERS, DEFINITION_HEIGHT = 8, 32
+LARGEST_BODY = 256  # nodes
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +22,16 @@ class Definition:
 
 
 OwnFunctions = Sequence[Definition | Callable[..., Floats]]
+
+
+def as_definition(nodes: Records, arity: int, functions: OwnFunctions) -> Definition | None:
+    """None for a tree that is past the kernels' limits, or calls a Python function."""
+    body = inlined(nodes, functions, LARGEST_BODY)
+    if body is None or arity > MOST_PARAMETERS or (body["op"] == OWN).any():
+        return None
+    is_plain = all(TABLE[op].arity == count for op, count in body[["op", "arity"]].tolist())
+    fits = np.cumsum(1 - body["arity"]).max() <= DEFINITION_HEIGHT
+    return Definition(arity, body) if is_plain and fits else None
 
 
 def inlined(nodes: Records, functions: OwnFunctions, most_nodes: int) -> Records | None:

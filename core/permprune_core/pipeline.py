@@ -3,16 +3,18 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from permprune_core import results as report
-from permprune_core.arrays import Floats, even_tiles, finite_lists
+from permprune_core.arrays import Floats, even_tiles, finite_lists, offsets_of
 from permprune_core.backend import Backend
 from permprune_core.cautions import about_power
 from permprune_core.decisions.group import DecisionGroup, decision_groups
+from permprune_core.decisions.model import classes_of
 from permprune_core.engine import (
     Pruned,
     compare_losses,
@@ -24,7 +26,9 @@ from permprune_core.expected import Expected, mismatches
 from permprune_core.forest import Forest
 from permprune_core.formulas.group import FormulaGroup
 from permprune_core.formulas.guards import without_idle_guards
+from permprune_core.formulas.refine.refit import refitted
 from permprune_core.group import Group
+from permprune_core.operators import CONSTANT
 from permprune_core.options import CLASS_LOSSES, Loss, Options
 from permprune_core.results import Result
 from permprune_core.suitability import Suitability
@@ -103,15 +107,24 @@ def prune(backend: Backend, job: Job, options: Options) -> Work[Pruning]:
 
 
 def evaluate(
-    backend: Backend, job: Job, predictions: bool = False, leaf_counts: bool = False
+    backend: Backend,
+    job: Job,
+    predictions: bool = False,
+    leaf_counts: bool = False,
+    fit_steps: int = 0,
+    linear_scaling: bool = False,
 ) -> Work[list[Result]]:
     forest = yield from read(backend, job)
     results = {number: report.of_error(error) for number, error in forest.errors.items()}
     for group in _groups(forest, job.notation.scope, job.loss, by_classes=leaf_counts):
-        table = group.coded(job.table)
+        table, nodes = group.coded(job.table), group.batch.lengths.tolist()
+        absent: list[Any] = [None] * len(nodes)
+        counts = predicted = constants = absent
+        if isinstance(group, FormulaGroup) and (fit_steps or linear_scaling):
+            fitted = refitted(backend, table, group.loss, group.batch, fit_steps, linear_scaling)
+            group = replace(group, batch=(yield from fitted))
+            constants = _constants(group.batch)
         losses, outputs = yield from evaluate_group(backend, group, table, predictions, True)
-        absent: list[Any] = [None] * len(losses)
-        counts = predicted = absent
         if isinstance(group, DecisionGroup) and group.classes:
             if leaf_counts:
                 counts = yield from group.leaf_counts(backend, table)
@@ -124,8 +137,9 @@ def evaluate(
                 yield 0
         records = report.records(
             status=["ok"] * len(losses),
-            nodes=group.batch.lengths.tolist(),
+            nodes=nodes,
             loss=finite_lists(losses),
+            constants=constants,
             predictions=predicted,
             leaf_counts=counts,
             outputs=(yield from other_forms(backend, job, group, group.batch)),
@@ -133,6 +147,27 @@ def evaluate(
         )
         results.update(zip(group.numbers, records, strict=True))
     return [results[number] for number in range(len(results))]
+
+
+def predictions(backend: Backend, scope: Scope, tree: Tree, table: Table) -> Work[NDArray[Any]]:
+    """One tree's values, finite or not, or its classes."""
+    table, forest = replace(table, y=None, labels=None), Forest.of({0: tree}, scope.labels)
+    for error in Suitability(table, "data", None).errors(forest).values():
+        raise error
+    [group] = _groups(forest, scope, None)
+    _, [outputs] = yield from evaluate_group(backend, group, group.coded(table), True)
+    if classes := classes_of(tree):
+        is_mixed = len({isinstance(label, str) for label in classes}) > 1
+        return np.array(group.predictions(0, outputs), dtype=object if is_mixed else None)
+    return outputs
+
+
+def _constants(batch: Batch) -> list[list[Any]]:
+    """Each tree's, in the order written."""
+    is_constant = batch.nodes["op"] == CONSTANT
+    values = finite_lists(batch.nodes["value"][is_constant])
+    ends = offsets_of(is_constant)[batch.offsets].tolist()
+    return [values[first:stop] for first, stop in pairwise(ends)]
 
 
 def compare(

@@ -143,6 +143,10 @@ class Batch:
         lengths = np.array([len(tree) for tree in trees], dtype=np.int64)
         return cls(_joined(trees), offsets_of(lengths), np.arange(len(trees)), labels)
 
+    @classmethod
+    def of_one(cls, tree: Tree, own_functions: OwnFunctions) -> Self:
+        return cls(tree.nodes, np.array([0, len(tree)]), np.arange(1), tree.labels, own_functions)
+
     def __len__(self) -> int:
         return len(self.ids)
 

@@ -5,14 +5,15 @@ A field of the wrong type counts as empty here. Validation names it afterwards.
 
 from typing import Any
 
-from permprune._internal import MOST_EFFORT, PruneRequest
+from permprune._internal import MOST_EFFORT, MOST_FIT_STEPS, PruneRequest
 from permprune_service.refusals import check_limit
 
 WORK_PER_SECOND = 2e11  # roughly, on two cores
 
 _PROBE_ROWS = 256
 _LEAST_PERMUTATIONS = 1000  # with fewer, evaluating the proposals is the cost
-_WORK_PER_EVALUATION = 100
+_WORK_PER_EVALUATION, _WORK_PER_FIT_STEP = 100, 500
+_SCALING_STEPS = 3
 _WORK_PER_PATH_STEP = 200
 _WORK_PER_SEARCH, _WORK_PER_FITTED_ROW, _FITTED_ROWS = 4 * 10**8, 10**5, 2**15
 _LEAST_SEARCHED, _MOST_SEARCHED = 20, 1000  # nodes
@@ -116,8 +117,8 @@ def _tree_work(route: str, fields: dict[str, Any], limits: dict[str, int]) -> in
         rows += _rows(limits, fields, "holdout") + _rows(limits, fields, "training") + _PROBE_ROWS
         factor = max(_permutations(limits, fields), _LEAST_PERMUTATIONS)
     else:
-        factor = _WORK_PER_EVALUATION
-    for name in ("operators", "constants", "classes"):
+        factor = _WORK_PER_EVALUATION + _WORK_PER_FIT_STEP * _fit_steps(fields)
+    for name in ("operators", "constants", "classes", "vocabulary"):
         check_limit(limits, "columns", _length(fields.get(name)), name)
     check_limit(limits, "tree_nodes", _length(fields.get("symbols")), "symbols")
 
@@ -140,6 +141,14 @@ def _tree_work(route: str, fields: dict[str, Any], limits: dict[str, int]) -> in
         check_limit(limits, "predictions", len(trees) * rows, "predictions")
     search = _search_work(fields, rows) * searched if route == "refine" else 0
     return total * rows * factor + search
+
+
+def _fit_steps(fields: dict[str, Any]) -> int:
+    try:
+        steps = min(max(int(float(fields.get("fit_steps", 0))), 0), MOST_FIT_STEPS)
+    except (TypeError, ValueError, OverflowError):
+        return 0
+    return steps + _SCALING_STEPS * bool(fields.get("linear_scaling"))
 
 
 def _search_work(fields: dict[str, Any], rows: int) -> int:

@@ -6,6 +6,7 @@ import socket
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.optimize import curve_fit
 
 import permprune
 from benchmarks.corpus import library_models
@@ -130,3 +131,25 @@ def test_a_service_that_is_not_there(url):
 def test_cuda_without_a_device_gives_the_cause_and_the_install_command():
     with pytest.raises(permprune.BackendError, match=r'CuPy .* pip install "\.\[cuda\]"'):
         permprune.compare([1], [[1]], backend="cuda")
+
+
+def test_evaluate_fits_constants_as_scipy_does(url):
+    rng = np.random.default_rng(0)
+    x, weight = rng.uniform(0, 3, 100), rng.uniform(0.5, 2, 100)
+    y = 4 + 250 * np.exp(-1.3 * x) + rng.normal(0, 1, 100)
+    best = curve_fit(lambda x, a, b, c: a + b * np.exp(c * x), x, y, (0, 100, -1), weight**-0.5)[0]
+    options = {"dialect": "infix", "sample_weight": weight, "outputs": ["infix"], "fit_steps": 20}
+    trees = ["exp(-0.5 * x0)", "log(-x0)", "x0^2"]
+    scaled = permprune.evaluate(trees, x[:, None], y, linear_scaling=True, **options)
+    [whole] = permprune.evaluate("1 + 99 * exp(-0.5 * x0)", x[:, None], y, **options)
+    for result in (scaled[0], whole):
+        assert result.constants == pytest.approx(best, rel=1e-3)
+        [again] = permprune.evaluate(
+            result.outputs["infix"], x[:, None], y, dialect="infix", sample_weight=weight
+        )
+        assert again.loss == result.loss
+    assert scaled[0].nodes == 4 and scaled[1].loss is None and scaled[2].constants[2] == 2
+    with permprune.Client(url) as client:
+        assert client.evaluate(trees, x[:, None], y, linear_scaling=True, **options) == scaled
+    with pytest.raises(permprune.RequestError, match=r"fit_steps: needs data\.y"):
+        permprune.evaluate(trees, x[:, None], **options)

@@ -23,6 +23,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, export_g
 
 import permprune
 
+pytestmark = pytest.mark.filterwarnings("ignore:Pruning turned")  # random trees do collapse
+
 rng = np.random.default_rng(0)
 X = rng.uniform(-2, 2, (300, 2))
 Y = X[:, 0] ** 2 + np.sin(X[:, 1]) + rng.normal(0, 0.2, 300)

@@ -2,30 +2,47 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any, cast
 
 import numpy as np
 
 from permprune._adapters.inputs import Input, inputs_after
+from permprune._adapters.refitting import refit_constants
+from permprune._adapters.remote import results_from
 from permprune._answers import answer_prune, answer_refine, answered
-from permprune._arguments import OTHER_ROWS, as_array, prune_request, refine_request
+from permprune._arguments import (
+    OTHER_ROWS,
+    as_array,
+    checked,
+    data_fields,
+    prune_request,
+    refine_request,
+)
 from permprune._backends import BackendName, choose_backend
+from permprune._client import Client
+from permprune._data import LabelledData
 from permprune._errors import BackendError, ModelError, RequestError
+from permprune._lineage import Wrapping
 from permprune._requests import JudgedRequest, RefineRequest
 from permprune._results import Notice, PruneResult
+from permprune_core.arrays import offsets_of
 from permprune_core.cautions import caution
 from permprune_core.formulas.refine.vocabulary import head_of
-from permprune_core.pipeline import Pruning
 from permprune_core.text.builder import Symbol
 from permprune_core.text.dialect import Unit
-from permprune_core.tree import ABSENT, BOOLEAN, prefix_order
+from permprune_core.tree import ABSENT, BOOLEAN, Batch, prefix_order
 
 OWN = "own"  # as a value of `operators`: call the model's own function
 
 _TRANSFORMED = (
     "The Pipeline's earlier steps do more than scale the columns. Wherever a name starts with "
     "`transformed_`, the outputs and the report show transformed values, not those in your units."
+)
+_TRANSFORMED_TARGET = (
+    "The losses, the outputs and the report are about the target as the model's transformer gives "
+    "it. The result's `predict` undoes that, but the exported code does not."
 )
 
 
@@ -37,6 +54,12 @@ class Call:
     backend: BackendName
     pset: Any
     refines: bool = False
+    service: Client | None = None
+    # From the estimators, which refine a formula and prune anything else: the rows that the model
+    # was fitted to, as (X, y, weights), and whether to fit it to all the rows in the end.
+    training: tuple[Any, Any, Any] | None = None
+    refits: bool = False
+    target_transformers: Sequence[Any] = ()  # around the model, the innermost first
     # For a Pipeline's last step: the steps before it, and the columns that they were given.
     steps: Sequence[Any] = ()
     given_names: Sequence[str] = ()
@@ -48,19 +71,22 @@ class Call:
         for name in OTHER_ROWS:
             if isinstance(rows := options.get(name), tuple | list) and len(rows) > 1:
                 options[name] = (on_X(rows[0]), on_y(rows[1]), *rows[2:])
-        return replace(self, X=on_X(self.X), y=on_y(self.y), options=options)
+        training = self.training and (
+            on_X(self.training[0]),
+            on_y(self.training[1]),
+            self.training[2],
+        )
+        y = None if self.y is None else on_y(self.y)
+        return replace(self, X=on_X(self.X), y=y, options=options, training=training)
 
     def through(self, steps: Sequence[Any]) -> "Call":
-        """As a pipeline's last step sees the rows. Samplers act only while fitting."""
+        """As a pipeline's last step sees the rows."""
         call = replace(self, steps=[*self.steps, *steps])
         if not self.steps:
             names, given = self._names(), self.options.get("columns")
             keeps = given is not None and len(given) != len(names)
             call = replace(call, given_names=names, keeps_columns=keeps)
-        for step in steps:
-            if step not in (None, "passthrough") and not hasattr(step, "fit_resample"):
-                call = call.mapped(step.transform, lambda y: y)
-        return call
+        return call.mapped(partial(_transformed, steps), lambda y: y)
 
     def _names(self) -> list[str]:
         """Of the columns of `X`. A step that takes text, say, has none."""
@@ -116,15 +142,52 @@ class Call:
         names = [each.name for each in inputs]
         if inputs and not self.keeps_columns:
             options["columns"] = None if names == [f"x{at}" for at in range(width)] else names
+        if self.refines and self.training:
+            options["training"] = self.training
         make = refine_request if self.refines else prune_request
         request = make([], self.X, self.y, dialect, cast(Any, options))
         if request.data.X.shape[1] != width:
             raise RequestError(f"X: the model takes {width} columns, not {request.data.X.shape[1]}")
-        request.scope.units = [each.unit or Unit() for each in inputs]
+        scope, steps, transformers = request.scope, self.steps, self.target_transformers
+        scope.units = [each.unit or Unit() for each in inputs]
+        scope.places = [each.place if each.unit else None for each in inputs]
+        scope.given_names, scope.target_is_transformed = self.given_names, bool(transformers)
+        request._wrapping = Wrapping(
+            partial(_transformed, steps) if steps else None,
+            partial(_untransformed, transformers) if transformers else None,
+        )
         return request
+
+    def all_rows(self) -> tuple[Any, Any, Any]:
+        """The training and the validation rows, as arrays, with their weights or None."""
+        assert self.training
+        validation = (self.X, self.y, self.options.get("sample_weight"))
+        X, y, weight = (
+            None if one is None else np.concatenate([as_array(one), as_array(other)])
+            for one, other in zip(self.training, validation, strict=True)
+        )
+        return X, y, weight
 
     def run(self, request: JudgedRequest, offered: Iterable[Symbol] = ()) -> list[Any]:
         """`offered` are the operators that a refined tree may gain."""
+        if isinstance(request, RefineRequest):
+            request._offered = [head_of(each, request.scope) for each in offered]
+        results = results_from(self.service, request) if self.service else self._here(request)
+        scope = request.scope
+        for result in results:
+            if result.error:
+                raise ModelError(result.error.message)
+            if None in scope.places:
+                result.warnings.append(Notice(**caution("transformed_columns", _TRANSFORMED)))
+            if scope.target_is_transformed:
+                result.warnings.append(Notice(**caution("transformed_target", _TRANSFORMED_TARGET)))
+            if self.refits and self.refines:
+                refit_constants(
+                    result, checked(LabelledData, data_fields(*self.all_rows())).table()
+                )
+        return results
+
+    def _here(self, request: JudgedRequest) -> list[Any]:
         name = self.backend
         if any(map(callable, request.scope.own_functions)):
             if name == "cuda":
@@ -132,22 +195,22 @@ class Call:
                     "The model has functions of its own, which only the CPU can call."
                 )
             name = "numpy"
-        answer: Any = answer_prune
-        if isinstance(request, RefineRequest):
-            answer, request._offered = (
-                answer_refine,
-                [head_of(each, request.scope) for each in offered],
-            )
-        results: list[Any] = answered(
-            answer, choose_backend(name, request).backend, request
-        ).results
-        for result in results:
-            if result.error:
-                raise ModelError(result.error.message)
-        if self.steps and any(not each.unit for each in self._inputs(request.scope.width)):
-            for result in results:
-                result.warnings.append(Notice(**caution("transformed_columns", _TRANSFORMED)))
-        return results
+        answer: Any = answer_refine if isinstance(request, RefineRequest) else answer_prune
+        return list(answered(answer, choose_backend(name, request).backend, request).results)
+
+
+def _transformed(steps: Sequence[Any], X: Any) -> Any:
+    """Samplers act only while fitting."""
+    for step in steps:
+        if step not in (None, "passthrough") and not hasattr(step, "fit_resample"):
+            X = step.transform(X)
+    return X
+
+
+def _untransformed(transformers: Sequence[Any], column: Any) -> Any:
+    for transformer in transformers:
+        column = transformer.inverse_transform(column)
+    return column
 
 
 def _frame_names(X: Any) -> list[str] | None:
@@ -161,12 +224,10 @@ def surviving(
     constant: Callable[[Any, float], Any],
 ) -> list[list[Any]]:
     """A library's own prefix-order nodes after the edits. `constant` replaces a node by a value."""
-    pruning = results[0]._origin.pruning
-    assert isinstance(pruning, Pruning)
-    [(group, batch)] = pruning.groups
+    batch = Batch.pack([result._trees().after.nodes for result in results])
     prefix = batch.nodes.take(prefix_order(batch.nodes))
-    own = [node for number in group.numbers for node in programs[number]]
-    places = group.batch.offsets[batch.tree] + prefix["origin"]
+    own = [node for program in programs for node in program]
+    places = offsets_of(np.array(list(map(len, programs))))[batch.tree] + prefix["origin"]
     nodes = [own[place] for place in places.tolist()]
     new = np.flatnonzero(prefix["label"] == ABSENT)
     for at, (kind, value) in zip(

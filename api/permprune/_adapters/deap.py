@@ -1,7 +1,8 @@
 """DEAP individuals, through their own nodes. Text would lose the ephemeral constants."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import chain
 from numbers import Real
 from typing import Any
@@ -9,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from permprune._adapters.common import Call, surviving
-from permprune._adapters.own_functions import OwnFunction, check_suspects
+from permprune._adapters.own_functions import OwnFunction, check_suspects, value_of
 from permprune._adapters.primitives import Primitives
 from permprune._errors import ModelError
 from permprune_core.arrays import offsets_of
+from permprune_core.definition import as_definition
 from permprune_core.operators import CONSTANT
 from permprune_core.text.builder import (
     Symbol,
@@ -20,14 +22,18 @@ from permprune_core.text.builder import (
     infer_types,
     needs_types,
     nodes_of,
+    own_symbol,
     variable_symbol,
 )
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects.packed_codes import in_postfix_order, malformed
-from permprune_core.tree import BOOLEAN, NUMBER, Tree, prefix_order
+from permprune_core.tree import BOOLEAN, NUMBER, Batch, Tree, prefix_order
 
 
-def prune_deap(individuals: list[Any], call: Call) -> tuple[list[Any], list[Any]]:
+def prune_deap(
+    individuals: list[Any], call: Call, adfs: Sequence[tuple[Any, Any]] = ()
+) -> tuple[list[Any], list[Any]]:
+    """`adfs` are the trees that they may call, each with its set. One may call those after it."""
     pset = call.pset
     if not hasattr(pset, "context"):
         raise ModelError("DEAP individuals need their primitive set: pass pset=...")
@@ -40,18 +46,18 @@ def prune_deap(individuals: list[Any], call: Call) -> tuple[list[Any], list[Any]
     if not individuals:
         return [], []
 
-    reader = _Reader(pset, request.scope, Primitives(request.scope, call))
+    reader = _Reader(
+        pset, request.scope, Primitives(request.scope, call), _adfs(adfs, request.scope, call)
+    )
     request.trees = reader.read(individuals)
     check_suspects(request.trees, reader.primitives.suspects, request)
     results = call.run(request, reader.offered() if call.refines else ())
-    trees = (
-        r._chosen() if call.refines else r._trees()[1] for r in results if r.status != "unchanged"
-    )
+    trees = (r._trees().after for r in results if r.status != "unchanged")
     check_suspects(trees, reader.primitives.suspects, request)
 
     copies = [copy.deepcopy(individual) for individual in individuals]  # they share their nodes
     if call.refines:
-        programs = [reader.nodes_of(result._chosen()) for result in results]
+        programs = [reader.nodes_of(result._trees().after) for result in results]
     else:
         programs = surviving(results, copies, lambda old, value: _constant(pset, old.ret, value))
     for twin, result, nodes in zip(copies, results, programs, strict=True):
@@ -62,10 +68,27 @@ def prune_deap(individuals: list[Any], call: Call) -> tuple[list[Any], list[Any]
     return copies, results
 
 
+def _adfs(adfs: Sequence[tuple[Any, Any]], scope: Scope, call: Call) -> dict[str, Symbol]:
+    """Each as an operator of the user's own."""
+    symbols: dict[str, Symbol] = {}
+    for individual, pset in reversed(adfs):
+        if not pset.arguments:
+            raise ModelError(f"The ADF {pset.name!r} takes no arguments, so DEAP cannot call it.")
+        primitives = Primitives(scope, call, can_watch=False)
+        [tree] = _Reader(pset, scope, primitives, symbols).read([individual])
+        arity, known = len(pset.arguments), list(scope.own_functions)
+        body = as_definition(tree.nodes, arity, known)
+        scope.own_functions.append(body or partial(value_of, Batch.of_one(tree, known)))
+        symbols[pset.name] = own_symbol(pset.name, arity, len(known))
+    return symbols
+
+
 class _Reader:
-    def __init__(self, pset: Any, scope: Scope, primitives: Primitives) -> None:
+    def __init__(
+        self, pset: Any, scope: Scope, primitives: Primitives, adfs: Mapping[str, Symbol]
+    ) -> None:
         self._pset, self._scope, self.primitives = pset, scope, primitives
-        self._functions: dict[str, Symbol] = {}
+        self._adfs, self._functions = set(adfs), dict(adfs)
         self._types: dict[type, int] = {}  # stays empty for a set without types
 
     def read(self, individuals: list[Any]) -> list[Tree]:
@@ -100,6 +123,7 @@ class _Reader:
                 {each.ret, *each.args} == {number}
                 and each.arity <= 2
                 and each.name in self._pset.context
+                and each.name not in self._adfs
             ):
                 own = OwnFunction(self._pset.context[each.name], each.args)
                 is_usual = each.name in self._scope.dialect.functions
@@ -122,9 +146,12 @@ class _Reader:
 
     def _function(self, primitive: Any) -> Symbol:
         name = primitive.name
-        if name not in self._pset.context:
-            raise ModelError(f"The primitive {name!r} is not in `pset`, or is an ADF.")
         if name not in self._functions:
+            if name not in self._pset.context or _was_compiled(self._pset.context[name]):
+                raise ModelError(
+                    f"The primitive {name!r} is not in `pset`. If it is an ADF, pass the whole "
+                    "individual, and as `pset` the list that compileADF takes."
+                )
             own = OwnFunction(self._pset.context[name], primitive.args)
             is_usual = name in self._scope.dialect.functions
             self._functions[name] = self.primitives.symbol(name, own, is_usual)
@@ -144,6 +171,11 @@ class _Reader:
         return constant_symbol(
             label or repr(number), bool(number) if isinstance(number, bool) else float(number)
         )
+
+
+def _was_compiled(function: Any) -> bool:
+    """compileADF leaves its last individual's ADFs in the sets. Their globals are a set's own."""
+    return getattr(function, "__globals__", {}).get("__builtins__", True) is None
 
 
 def _constant(pset: Any, ret: type, value: float) -> Any:

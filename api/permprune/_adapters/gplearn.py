@@ -1,6 +1,7 @@
-"""gplearn's regressor and classifier, through their programs' lists of nodes."""
+"""gplearn's estimators, through their programs' lists of nodes."""
 
 import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from permprune._adapters.common import Call, surviving
 from permprune._adapters.own_functions import OwnFunction, check_suspects
 from permprune._adapters.primitives import Primitives
-from permprune._arguments import as_array
+from permprune._arguments import OTHER_ROWS, as_array
 from permprune._errors import ModelError, RequestError
 from permprune_core.operators import CODES, CONSTANT, VARIABLE
 from permprune_core.text.builder import (
@@ -25,14 +26,41 @@ def prune_gplearn(model: Any, call: Call) -> tuple[Any, Any]:
 
     if not hasattr(model, "_program"):
         raise ModelError(f"The {type(model).__name__} is not fitted.")
-    program, width, loss = model._program, model.n_features_in_, "squared"
-    call = call.by_position(width, getattr(model, "feature_names_in_", None))
+    call = call.by_position(model.n_features_in_, getattr(model, "feature_names_in_", None))
+    loss = "squared"
     if hasattr(model, "classes_"):
         if not _same_function(model._transformer, sig1):
             raise ModelError("Only a classifier with the default `transformer` can be pruned.")
         call, loss = call.mapped(lambda X: X, lambda y: _is_second_class(y, model.classes_)), "log"
-    request = call.request("gplearn", width, loss=loss)
+    pruned = copy.deepcopy(model)
+    pruned._program, result = _pruned_program(pruned, pruned._program, call, loss)
+    return pruned, result
 
+
+def prune_transformer(model: Any, call: Call) -> tuple[Any, list[Any]]:
+    """Its programs are features for some later model, so each must keep its output."""
+    if not hasattr(model, "_best_programs"):
+        raise ModelError(f"The {type(model).__name__} is not fitted.")
+    call = call.by_position(model.n_features_in_, getattr(model, "feature_names_in_", None))
+    exact = {"fit": "none", "choose": "accepted"} if call.refines else {"rule": "identical"}
+    for name, value in exact.items():
+        if call.options.get(name, value) != value:
+            raise RequestError(
+                f"{name}: a transformer keeps its outputs, so this must be {value!r}"
+            )
+    options = {name: value for name, value in call.options.items() if name not in OTHER_ROWS}
+    pruned, results = copy.deepcopy(model), []
+    for number, program in enumerate(pruned._best_programs):
+        with np.errstate(all="ignore"):
+            output = np.nan_to_num(program.execute(np.asarray(call.X, dtype=np.float64)))
+        own = replace(call, y=output, options=options | exact)
+        pruned._best_programs[number], result = _pruned_program(pruned, program, own, "squared")
+        results.append(result)
+    return pruned, results
+
+
+def _pruned_program(model: Any, program: Any, call: Call, loss: str) -> tuple[Any, Any]:
+    request = call.request("gplearn", model.n_features_in_, loss=loss)
     primitives = Primitives(request.scope, call)
     symbols: dict[int, Symbol] = {}  # by identity, as two functions may share a name
     prefix = []
@@ -53,20 +81,17 @@ def prune_gplearn(model: Any, call: Call) -> tuple[Any, Any]:
         if symbol := primitives.if_known(function.name, *_described(function)):
             offered[id(function)] = symbols.setdefault(id(function), symbol)
     [result] = call.run(request, offered.values())
-    after = result._chosen() if call.refines else result._trees()[1]
+    after = result._trees().after
     check_suspects([after], primitives.suspects, request)
 
-    pruned = copy.deepcopy(model)
-    pruned._program = copy.copy(pruned._program)  # the last generation keeps its own
+    pruned = copy.copy(program)  # the last generation keeps its own
     if call.refines:
         functions = [*model._function_set, *program.program]
-        pruned._program.program = _program_of(
+        pruned.program = _program_of(
             after, [(symbols[id(f)], f) for f in functions if id(f) in symbols]
         )
     else:
-        [pruned._program.program] = surviving(
-            [result], [pruned._program.program], lambda _, x: float(x)
-        )
+        [pruned.program] = surviving([result], [program.program], lambda _, x: float(x))
     return pruned, result
 
 

@@ -17,11 +17,12 @@ _SCALERS = ("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler")
 class Input:
     name: str
     unit: Unit | None  # None once the values are no longer a scaled column of the user's
+    place: int | None = None  # of that column
 
 
 def inputs_after(steps: Sequence[Any], names: Sequence[str]) -> list[Input] | None:
     """None if a step does not say what it gives."""
-    inputs = _after_each(steps, [Input(name, Unit()) for name in names])
+    inputs = _after_each(steps, [Input(name, Unit(), at) for at, name in enumerate(names)])
     if inputs is None:
         return None
     uses: Counter[str] = Counter()

@@ -81,6 +81,11 @@ class OwnFunction:
         return bool((agreeing(together, apart, TOLERANCE) | raised).all())
 
 
+def value_of(one_tree: Batch, *columns: Floats) -> Floats:
+    """Lets a tree serve as a function, where it cannot be a definition."""
+    return finish(node_values(np.array(columns), one_tree))[-1]
+
+
 def check_suspects(
     trees: Iterable[Tree], own: Mapping[str, OwnFunction], request: JudgedRequest
 ) -> None:
@@ -93,9 +98,7 @@ def check_suspects(
     table = request.data.table()
     columns = np.vstack([table.X, make_probes(table, request.seed).X]).T
     for tree in trees:
-        batch = Batch(
-            tree.nodes, np.array([0, len(tree)]), np.arange(1), None, request.scope.own_functions
-        )
+        batch = Batch.of_one(tree, request.scope.own_functions)
         values, links = finish(node_values(columns, batch)), batch.links
         names = list(map(str, tree.spellings()))
         for node, (op, arity) in enumerate(tree.nodes[["op", "arity"]].tolist()):

@@ -35,10 +35,13 @@ _KNOWN: dict[int, str] = {  # by identity
 
 
 class Primitives:
-    """`suspects` are read by their names although they failed a trial, so they need watching."""
+    """`suspects` are read by their names although they failed a trial, so they need watching.
 
-    def __init__(self, scope: Scope, call: Call) -> None:
-        self._scope, self._call = scope, call
+    Where that cannot be done, the model's own function is called instead.
+    """
+
+    def __init__(self, scope: Scope, call: Call, can_watch: bool = True) -> None:
+        self._scope, self._call, self._can_watch = scope, call, can_watch
         self.suspects: dict[str, OwnFunction] = {}
 
     def symbol(self, name: str, own: OwnFunction, has_usual_meaning: bool) -> Symbol:
@@ -59,6 +62,8 @@ class Primitives:
         # Another kind of protection is no redefinition, so it needs no word from the user.
         if not is_declared and agrees[trial.is_plain].all() and (meaning := trial.meaning()):
             return function_symbol(name, meaning)
+        if not self._can_watch:
+            return self._calling(name, own)
         self.suspects[name] = own
         return named
 

@@ -1,14 +1,25 @@
 """scikit-learn's decision trees, rebuilt compactly so that every method of theirs stays right."""
 
 import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from permprune._adapters.common import Call
+from permprune._adapters.leaves import node_fits, split_price, weak_splits
+from permprune._adapters.refitting import notice_of_refit
+from permprune._adapters.rewriting import rewrite
+from permprune._backends import host_backend
 from permprune._errors import ModelError
-from permprune._results import PruneResult
+from permprune._origin import replayed
+from permprune._results import Edit, PruneResult
+from permprune_core import pipeline
+from permprune_core.arrays import Floats
+from permprune_core.decisions.model import DecisionTree
 from permprune_core.text.dialects.sklearn import LEAF, UNDEFINED
+from permprune_core.tree import Tree
+from permprune_core.work import finish
 
 _ARRAYS = (
     "children_left children_right feature threshold value missing_go_to_left impurity "
@@ -23,14 +34,35 @@ def prune_sklearn(model: Any, call: Call) -> tuple[Any, PruneResult]:
         raise ModelError("The tree has several outputs, and only one can be pruned.")
     width, rows = model.n_features_in_, call.X
     call = call.by_position(width, getattr(model, "feature_names_in_", None))
+    if call.training:
+        call = _for_an_estimator(model, call)
     request = call.request("sklearn", width)
     source = {name: getattr(model.tree_, name).tolist() for name in _ARRAYS}
     source["classes"] = model.classes_.tolist() if hasattr(model, "classes_") else None
     request.trees, request.expected = [source], [model.predict(rows).tolist()]
     [result] = call.run(request)
-    assert isinstance(result.tree, dict)
+    if call.training and request.options().rule != "identical":
+        _settle(model, call, result)
+    return _rebuilt(model, result), result
 
-    kept = np.sort(result._trees()[1].nodes["origin"])
+
+def _for_an_estimator(model: Any, call: Call) -> Call:
+    """It is pruned, not refined, and the tree's `class_weight` counts on every row."""
+    from sklearn.utils.class_weight import compute_sample_weight
+
+    call = replace(call, refines=False)
+    assert call.training
+    if getattr(model, "class_weight", None) is None:
+        return call
+    (X, y, _), (_, every_y, weight) = call.training, call.all_rows()
+    weight = compute_sample_weight(model.class_weight, every_y) * (1 if weight is None else weight)
+    options = {**call.options, "sample_weight": weight[len(y) :]}
+    return replace(call, training=(X, y, weight[: len(y)]), options=options)
+
+
+def _rebuilt(model: Any, result: PruneResult) -> Any:
+    assert isinstance(result.tree, dict)
+    kept = np.sort(result._trees().after.nodes["origin"])
     state = model.tree_.__getstate__()
     nodes = state["nodes"][kept]
     nodes["left_child"], nodes["right_child"] = (result.tree[name] for name in _ARRAYS[:2])
@@ -38,8 +70,65 @@ def prune_sklearn(model: Any, call: Call) -> tuple[Any, PruneResult]:
     nodes["feature"][is_leaf] = nodes["threshold"][is_leaf] = UNDEFINED
 
     pruned = copy.deepcopy(model)
-    pruned.tree_ = type(model.tree_)(width, model.tree_.n_classes, 1)
-    state |= {"nodes": nodes, "values": state["values"][kept], "node_count": len(kept)}
+    pruned.tree_ = type(model.tree_)(model.n_features_in_, model.tree_.n_classes, 1)
+    state |= {"nodes": nodes, "values": np.array(result.tree["value"]), "node_count": len(kept)}
     pruned.tree_.__setstate__(state)
     pruned.tree_.max_depth = int(pruned.tree_.compute_node_depths().max()) - 1
-    return pruned, result
+    return pruned
+
+
+def _settle(model: Any, call: Call, result: PruneResult) -> None:
+    """Drops the splits that do not pay on all the rows, and perhaps refits the leaves to those."""
+    (X, y, weight), trees, pruned = call.all_rows(), result._trees(), _rebuilt(model, result)
+    tree = trees.after
+    assert isinstance(tree, DecisionTree)
+    vars(pruned).pop("feature_names_in_", None)  # the rows are plain arrays by now
+    weight = np.ones(len(y)) if weight is None else weight / weight.mean()
+    fits, origins = node_fits(pruned, X, np.ravel(y), weight), np.sort(tree.nodes["origin"])
+
+    variance = None if tree.model.classes else _validation_loss(result, tree, "squared")
+    untested: dict[str, Any] = {"kind": "constant", "source": None, "p": None, "q": None}
+    edits = [
+        Edit(
+            node=origins[at],
+            value=tree.model.prediction(origins[at]),
+            removed=removed,
+            evidence="cost-complexity",
+            **untested,
+        )
+        for at, removed in weak_splits(pruned, fits.losses, split_price(len(y), variance))
+    ]
+    if edits:
+        tree, result.status = replayed(tree, edits), "pruned"
+        result.edits += edits
+        result.nodes_after, result.loss_after = (
+            len(tree),
+            _validation_loss(result, tree, call.options.get("loss")),
+        )
+    if call.refits and model.monotonic_cst is None:
+        values = model.tree_.value.copy()
+        values[origins, 0] = fits.values
+        tree = _with_values(tree, values)
+        result.warnings.append(notice_of_refit("leaf values"))
+    rewrite(result, trees._replace(after=tree))
+
+
+def _validation_loss(result: PruneResult, tree: Tree, loss: Any) -> float:
+    request = result._origin.request
+    assert request
+    job = pipeline.Job(request.notation(), [tree], request.validation, loss)
+    return float(finish(pipeline.evaluate(host_backend(request.scope), job))[0]["loss"])
+
+
+def _with_values(tree: DecisionTree, values: Floats) -> DecisionTree:
+    """`values` is as scikit-learn has them, by the nodes' first numbers."""
+    model = replace(
+        tree.model, values=values[:, 0, 0], source={**tree.model.source, "value": values.tolist()}
+    )
+    if model.classes is not None:
+        model = replace(
+            model, values=values[:, 0].argmax(axis=1).astype(float), shares=values[:, 0]
+        )
+    nodes = tree.nodes.copy()
+    nodes["value"] = model.values[nodes["origin"]]
+    return replace(tree, nodes=nodes, model=model)

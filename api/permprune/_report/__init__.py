@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from permprune._errors import PermpruneError
 from permprune._report.sections import Section, section_of
-from permprune._results import PruneResult
+from permprune._results import PruneResult, RefineResult
 
 
 @cache
@@ -27,7 +27,7 @@ def _templates() -> Environment:
 def html_report(results: PruneResult | Iterable[PruneResult]) -> str:
     """The report on one result or many, as the text of an HTML file. Save it as UTF-8."""
     listed = [results] if isinstance(results, BaseModel) else list(results)
-    if not all(isinstance(result, PruneResult) for result in listed):
+    if not all(isinstance(result, PruneResult | RefineResult) for result in listed):
         raise PermpruneError("A report is made of results of `prune`.")
     sections: list[Section] = [section_of(result, len(listed)) for result in listed]
     return _templates().get_template("page.html").render(sections=sections)

@@ -1,15 +1,10 @@
 """Predictions before and after, against the data."""
 
-from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from permprune_core.arrays import Floats
-from permprune_core.labels import canonical, in_order, plain_label
-from permprune_core.table import Table
 
 _LEFT, _TOP, _WIDTH, _HEIGHT = 56, 10, 390, 250
 _TICKS = 5
@@ -24,14 +19,6 @@ class Scatter:
     series: dict[str, list[tuple[int, int]]]  # data, before and after
     diagonal: str
     note: str
-
-
-@dataclass(frozen=True)
-class ClassRow:
-    label: str
-    rows: int
-    right_before: int
-    right_after: int
 
 
 class _Axis:
@@ -59,20 +46,19 @@ class _Axis:
 
 
 @np.errstate(all="ignore")
-def scatter(table: Table, before: Floats, after: Floats, total_rows: int) -> Scatter:
+def scatter(points: dict[str, Floats], input_name: str, total_rows: int) -> Scatter:
     """Against the input if there is only one, and otherwise against the target."""
-    assert table.y is not None
-    lone_input = table.X.shape[1] == 1 and not table.text
-    x = table.X[:, 0] if lone_input else table.y
+    target, before, after = points["target"], points["before"], points["after"]
+    lone_input, x = "input" in points, points.get("input", target)
     # The data set the scale, so that one wild prediction cannot flatten the rest.
-    predictions, reach = np.concatenate([before, after]), np.ptp(table.y) or np.inf
-    near = predictions[np.abs(predictions - np.median(table.y)) <= 3 * reach]
+    predictions, reach = np.concatenate([before, after]), np.ptp(target) or np.inf
+    near = predictions[np.abs(predictions - np.median(target)) <= 3 * reach]
     across = _Axis(x, _LEFT, _WIDTH)
-    up = _Axis(np.concatenate([table.y, near]), _TOP + _HEIGHT, -_HEIGHT)
+    up = _Axis(np.concatenate([target, near]), _TOP + _HEIGHT, -_HEIGHT)
 
-    series, hidden = {}, np.zeros(len(table), dtype=np.bool_)
+    series, hidden = {}, np.zeros(len(target), dtype=np.bool_)
     for name, y in (
-        ("data", table.y if lone_input else None),
+        ("data", target if lone_input else None),
         ("before", before),
         ("after", after),
     ):
@@ -80,40 +66,19 @@ def scatter(table: Table, before: Floats, after: Floats, total_rows: int) -> Sca
             shown = np.isfinite(x) & (np.abs(up.shares(y) - 0.5) <= 0.5)
             series[name] = list(zip(across.pixels(x[shown]), up.pixels(y[shown]), strict=True))
             hidden |= ~shown
-    ends = np.array([table.y.min(), table.y.max()])
+    ends = np.array([target.min(), target.max()])
     diagonal = (
         ""
         if lone_input
         else "M{} {}L{} {}".format(*np.ravel([across.pixels(ends), up.pixels(ends)], "F"))
     )
-    note = f"{len(table)} of {total_rows} rows, evenly spaced. " if len(table) < total_rows else ""
+    note = (
+        f"{len(target)} of {total_rows} rows, evenly spaced. " if len(target) < total_rows else ""
+    )
     note += (
         f"{hidden.sum()} rows have a prediction off the chart or not finite."
         if hidden.any()
         else ""
     )
-    titles = (
-        ((table.names or ["x0"])[0], "target and prediction")
-        if lone_input
-        else ("target", "prediction")
-    )
+    titles = (input_name, "target and prediction") if lone_input else ("target", "prediction")
     return Scatter(*titles, across.ticks(), up.ticks(), series, diagonal, note)
-
-
-def class_rows(
-    target: Sequence[Any], before: Sequence[Any], after: Sequence[Any]
-) -> list[ClassRow]:
-    truth = list(map(canonical, target))
-    right_before, right_after = (
-        Counter(
-            t
-            for t, label in zip(truth, labels, strict=True)
-            if label is not None and t == canonical(label)
-        )
-        for labels in (before, after)
-    )
-    names = {canonical(label): str(plain_label(label)) for label in target}
-    return [
-        ClassRow(names[key], rows, right_before[key], right_after[key])
-        for key, rows in sorted(Counter(truth).items(), key=lambda item: in_order(item[0]))
-    ]

@@ -9,14 +9,20 @@ from graphlib import CycleError, TopologicalSorter
 import numpy as np
 
 from permprune_core.arrays import Records
-from permprune_core.definition import DEFINITION_HEIGHT, MOST_PARAMETERS, Definition, inlined
+from permprune_core.definition import (
+    DEFINITION_HEIGHT,
+    LARGEST_BODY,
+    MOST_PARAMETERS,
+    Definition,
+    as_definition,
+)
 from permprune_core.errors import TreeError, quoted
 from permprune_core.operators import CODES, CONSTANT, OWN, TABLE, Meaning
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects import DIALECTS
 from permprune_core.tree import ABSENT, NODE, NUMBER
 
-MOST_DEFINITIONS, LARGEST_BODY, _LONGEST_TEXT = 64, 256, 4000
+MOST_DEFINITIONS, _LONGEST_TEXT = 64, 4000
 _SIGNATURE = re.compile(r"\s*([^\s(),]+)\s*\(([^()]*)\)\s*")
 _BODIES = replace(DIALECTS["infix"], position_prefixes=())  # `x0` is no parameter unless it is one
 
@@ -53,14 +59,14 @@ def read_definitions(
         cycle = " -> ".join(quoted(names[at]) for at in reversed(error.args[1]))
         raise ValueError(f"the definitions form a cycle: {cycle}") from None
     for at in order:
-        body = inlined(bodies[at], definitions, LARGEST_BODY)
-        if body is None or np.cumsum(1 - body["arity"]).max() > DEFINITION_HEIGHT:
+        whole = as_definition(bodies[at], definitions[at].arity, definitions)
+        if whole is None:
             raise ValueError(
                 f"the formula of {quoted(names[at])} is too large: with the operators that it uses "
                 f"written out, the limit is {LARGEST_BODY} nodes, and {DEFINITION_HEIGHT} operands "
                 "waiting at once"
             )
-        definitions[at] = replace(definitions[at], body=body)
+        definitions[at] = whole
     return dict(zip(names, definitions, strict=True))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from permprune_core import results as report
-from permprune_core.arrays import costed_tiles, finite_lists
+from permprune_core.arrays import Records, costed_tiles, finite_lists
 from permprune_core.backend import Backend
 from permprune_core.cautions import Caution, caution
 from permprune_core.engine import judge_on_holdout
@@ -28,6 +28,7 @@ from permprune_core.pipeline import Job, other_forms, read
 from permprune_core.results import Result
 from permprune_core.suitability import Suitability
 from permprune_core.table import Table
+from permprune_core.text.dialect import Scope
 from permprune_core.tree import ABSENT, Batch, Tree
 from permprune_core.work import Work
 
@@ -40,10 +41,10 @@ _NOT_A_FORMULA = TreeError(
 @dataclass(frozen=True)
 class Refining:
     results: list[Result]
-    by_number: dict[int, tuple[Tree, Tree]]
+    by_number: dict[int, tuple[Tree, Tree, list[Tree]]]
 
-    def trees(self, number: int) -> tuple[Tree, Tree]:
-        """Before and after."""
+    def trees(self, number: int) -> tuple[Tree, Tree, list[Tree]]:
+        """Before, after, and the front."""
         return self.by_number[number]
 
 
@@ -83,7 +84,8 @@ def refine(
         columns["warnings"] = report.warnings(group, forest.doubts, cautions)
         results.update(zip(group.numbers, report.records(**columns), strict=True))
         for position, number in enumerate(group.numbers):
-            trees[number] = group.batch.tree_at(position), chosen.tree_at(position)
+            front = [Tree(entry.nodes, chosen.labels) for entry in found[position].entries]
+            trees[number] = group.batch.tree_at(position), chosen.tree_at(position), front
         yield len(found)
     return Refining([results[number] for number in range(len(results))], trees)
 
@@ -131,9 +133,7 @@ def _listed(
     task: Task, job: Job, group: Group, position: int, entries: list[Entry]
 ) -> Work[list[Result]]:
     source, submitted = job.sources[group.numbers[position]], group.batch.tree_at(position)
-    batch = _with_whole_numbers_spelt(
-        group, group.batch.holding([entry.nodes for entry in entries])
-    )
+    batch = group.batch.holding([with_whole_numbers_spelt(e.nodes, group.scope) for e in entries])
     texts = yield from job.notation.write_all(batch, [source] * len(batch), task.backend.text)
     return report.records(
         tree=[
@@ -149,15 +149,15 @@ def _listed(
     )
 
 
-def _with_whole_numbers_spelt(group: Group, batch: Batch) -> Batch:
+def with_whole_numbers_spelt(nodes: Records, scope: Scope) -> Records:
     """`r^2` for `r^2.0`, in the dialects to which that makes no difference."""
-    scope, nodes = group.scope, batch.nodes.copy()
+    nodes = nodes.copy()
     is_new = (nodes["op"] == CONSTANT) & (nodes["label"] == ABSENT) & (nodes["type"] == 0)
     for at in np.flatnonzero(is_new & scope.dialect.bare_whole_numbers).tolist():
         text = repr(float(nodes["value"][at])).removesuffix(".0")
         if text not in scope.columns:
             nodes["label"][at] = scope.labels.number(text)
-    return batch.with_trees(nodes, batch.offsets, batch.ids)
+    return nodes
 
 
 def _constants(task: Task, chosen: Batch) -> Work[list[list[Result]]]:

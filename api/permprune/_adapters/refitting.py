@@ -1,0 +1,83 @@
+"""Once a model's structure is settled, fits its constants or leaf values to all the rows."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from permprune._adapters.rewriting import rewrite
+from permprune._backends import host_backend
+from permprune._results import FittedConstant, Notice
+from permprune_core.arrays import Floats, finite_lists
+from permprune_core.cautions import caution
+from permprune_core.formulas.refine.goals import sample_of
+from permprune_core.formulas.refine.linearised import standard_errors
+from permprune_core.formulas.refine.poles import RangeCheck, points_within
+from permprune_core.formulas.refine.refit import refitted
+from permprune_core.formulas.refine.settings import FITTED_ROWS
+from permprune_core.operators import CONSTANT
+from permprune_core.options import CLASS_LOSSES, Metric
+from permprune_core.table import Table
+from permprune_core.tree import ABSENT, Batch
+from permprune_core.work import finish
+
+_STEPS, _POINTS = 30, 2048
+_ROUNDING = 0.05  # of a constant's standard error
+_ROUNDING_LOSS = 1.001
+
+
+def notice_of_refit(what: str) -> Notice:
+    message = (
+        f"After the test, the {what} were fitted again to all the rows. The test and the losses "
+        f"cover the model's structure, with the {what} that it had before."
+    )
+    return Notice(**caution("refitted", message))
+
+
+def refit_constants(result: Any, table: Table) -> bool:
+    """Whether it did. It does not if that gains nothing, or brings a pole among the rows."""
+    trees, request = result._trees(), result._origin.request
+    assert request
+    scope = request.scope
+    loss: Metric = "log" if request.loss in CLASS_LOSSES else request.loss or "squared"
+    backend, tested = host_backend(scope), Batch.of_one(trees.after, scope.own_functions)
+    table = sample_of(table.without_weightless_rows(), FITTED_ROWS, request.seed)[0]
+    rows = backend.tests.load(table)
+
+    def loss_of(batch: Batch) -> float:
+        outputs = finish(backend.formulas.outputs(rows, batch))
+        return float(finish(backend.tests.mean_losses(rows, outputs, loss))[0])
+
+    fitted = finish(refitted(backend, table, loss, tested, _STEPS))
+    [errors] = finish(standard_errors(backend, table, loss, fitted))
+    shorter = _shortened(fitted, errors, tested)
+    if loss_of(shorter) <= _ROUNDING_LOSS * loss_of(fitted):
+        fitted = shorter
+    limits = np.array([np.fmin.reduce(table.X), np.fmax.reduce(table.X)])
+    check = finish(
+        RangeCheck.of(backend, points_within(limits, _POINTS, request.seed), tested, tested, None)
+    )
+    if not (loss_of(fitted) < loss_of(tested) and finish(check.passes(fitted, closely=True))[0]):
+        return False
+
+    nodes = fitted.nodes.copy()
+    nodes["label"][(nodes["op"] == CONSTANT) & (nodes["value"] != tested.nodes["value"])] = ABSENT
+    rewrite(result, trees._replace(after=replace(trees.after, nodes=nodes)))
+    pairs = zip(
+        finite_lists(nodes["value"][nodes["op"] == CONSTANT]), finite_lists(errors), strict=True
+    )
+    result.constants = [FittedConstant(value=value, standard_error=error) for value, error in pairs]
+    result.status = "refined"
+    result.warnings.append(notice_of_refit("constants"))
+    return True
+
+
+def _shortened(fitted: Batch, errors: Floats, tested: Batch) -> Batch:
+    """Without the digits that lie far inside each constant's error."""
+    nodes = fitted.nodes.copy()
+    for at, error in zip(np.flatnonzero(nodes["op"] == CONSTANT), errors.tolist(), strict=True):
+        if 0 < error < math.inf and nodes["value"][at] != tested.nodes["value"][at]:
+            decimals = -math.floor(math.log10(2 * _ROUNDING * error))
+            nodes["value"][at] = round(float(nodes["value"][at]), decimals)
+    return fitted.with_trees(nodes, fitted.offsets, fitted.ids)

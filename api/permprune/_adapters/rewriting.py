@@ -1,0 +1,34 @@
+"""Gives a result other trees than those that the engine wrote, and its fields to match."""
+
+from dataclasses import replace
+from typing import Any
+
+from permprune._backends import host_backend
+from permprune._lineage import Trees
+from permprune._requests import JudgedRequest
+from permprune_core.decisions.model import DecisionTree
+from permprune_core.formulas.guards import without_idle_guards
+from permprune_core.options import CLASS_LOSSES
+from permprune_core.text.forms import Printing, render
+from permprune_core.tree import Batch, Tree
+from permprune_core.work import finish
+
+
+def rewrite(result: Any, trees: Trees) -> None:
+    """Its `tree`, `outputs` and front are written again, as its own request would have them."""
+    result._origin = replace(result._origin, made=trees)
+    holders = [result, *getattr(result, "front", ())]
+    for holder, tree in zip(holders, (trees.after, *trees.front), strict=True):
+        holder.tree, holder.outputs = _written(result._origin.request, tree)
+
+
+def _written(request: JudgedRequest, tree: Tree) -> tuple[Any, dict[str, Any] | None]:
+    scope, forms, plain = request.scope, list(dict.fromkeys(request.outputs or ())), tree
+    if "latex" in forms and not isinstance(tree, DecisionTree):
+        batch = Batch.of_one(tree, scope.own_functions)
+        plain = finish(without_idle_guards(host_backend(scope), request.validation, batch)).tree_at(
+            0
+        )
+    printing = Printing(request.digits, request.loss in CLASS_LOSSES)
+    outputs = render(tree, plain, scope, forms, printing) if forms else None
+    return request.notation().write(tree), outputs

@@ -1,0 +1,86 @@
+"""What a result knows beyond its fields: its trees, what their names mean, how they were judged."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+from permprune._requests import JudgedRequest, RefineRequest
+from permprune_core.decisions.model import DecisionTree
+from permprune_core.options import CLASS_LOSSES, Loss
+from permprune_core.text.dialect import Scope
+from permprune_core.text.dialects import DialectName
+from permprune_core.text.forms import Printing
+from permprune_core.tree import Tree
+
+
+class Trees(NamedTuple):
+    before: Tree
+    after: Tree
+    front: Sequence[Tree] = ()
+
+
+class Wrapping(NamedTuple):
+    """What a Pipeline does to the rows before the tree, and a target transformer after it."""
+
+    before: Callable[[Any], Any] | None = None
+    after: Callable[[Any], Any] | None = None
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The request, less its trees and rows."""
+
+    dialect: DialectName
+    refines: bool
+    rule: str
+    loss: Loss | None
+    margin: float
+    alpha: float
+    permutations: int
+    seed: int
+    digits: int | None
+    rows: int
+    holdout_rows: int
+
+    @classmethod
+    def of(cls, request: JudgedRequest) -> Self:
+        return cls(
+            request.dialect,
+            isinstance(request, RefineRequest),
+            request.options().rule,
+            request.loss,
+            request.margin,
+            request.alpha,
+            request.permutations,
+            request.seed,
+            request.digits,
+            len(request.data.X),
+            len(request.holdout.X) if request.holdout else 0,
+        )
+
+
+@dataclass(frozen=True)
+class Observed:
+    """The trees on the validation rows: points for a chart, or else counts for each class."""
+
+    points: dict[str, list[float]]  # target, before, after, and the input if there is only one
+    classes: list[tuple[str, int, int, int]]  # label, rows, right before, right after
+    plain: Sequence[Tree]  # the result and its front, without the guards that never act
+
+
+@dataclass(frozen=True)
+class Lineage:
+    setup: Setup
+    scope: Scope
+    submitted: str  # the text of a tree that could not be read
+    trees: Trees | None
+    observe: Callable[[], Observed]
+    wrapping: Wrapping
+
+    @property
+    def printing(self) -> Printing:
+        return Printing(self.setup.digits, self.setup.loss in CLASS_LOSSES)
+
+    @property
+    def is_formula(self) -> bool:
+        return self.trees is not None and not isinstance(self.trees.after, DecisionTree)

@@ -1,0 +1,46 @@
+"""A result's tree on new rows."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from permprune._arguments import checked, data_fields
+from permprune._backends import host_backend
+from permprune._data import Data
+from permprune._errors import RequestError
+from permprune._lineage import Lineage
+from permprune_core import pipeline
+from permprune_core.errors import TreeError, quoted
+from permprune_core.text.dialect import Scope
+from permprune_core.text.forms.code.interface import columns_read
+from permprune_core.tree import Tree
+from permprune_core.work import finish
+
+
+def predict(lineage: Lineage, tree: Tree, X: Any) -> NDArray[Any]:
+    scope, (prepare, restore) = lineage.scope, lineage.wrapping
+    fields = data_fields(prepare(X) if prepare else _in_order(X, scope, tree), None)
+    table = checked(Data, {"X": fields["X"]}).table()
+    if (width := table.X.shape[1]) != scope.width:
+        raise RequestError(f"X: the model takes {scope.width} columns, not {width}")
+    if lineage.is_formula:
+        tree = lineage.printing.completed(tree)
+    try:
+        predictions = finish(pipeline.predictions(host_backend(scope), scope, tree, table))
+    except TreeError as error:
+        raise RequestError(f"X: {error.message}") from None
+    return np.ravel(restore(predictions[:, None])) if restore else predictions
+
+
+def _in_order(X: Any, scope: Scope, tree: Tree) -> Any:
+    """A frame is matched by name, unless it has none of the names. It needs only those in use."""
+    names = [name.strip() if isinstance(name, str) else name for name in getattr(X, "columns", ())]
+    if scope.columns.keys().isdisjoint(names):
+        return X
+    for column in sorted(columns_read(tree, scope)):
+        if (name := scope.column_label(column)) not in names:
+            raise RequestError(f"X: the rows lack the column {quoted(name)}")
+    return np.asarray(data_fields(X, None)["X"])[
+        :, [names.index(n) if n in names else 0 for n in scope.columns]
+    ]

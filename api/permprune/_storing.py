@@ -1,0 +1,132 @@
+"""A result's lineage in plain lists and dicts, for its pickle. Users keep these, so it is a format.
+
+Operators go by name, as their codes may change. The validation rows stay behind.
+"""
+
+import pickle
+from collections.abc import Callable
+from dataclasses import asdict, astuple
+from typing import Any, NoReturn
+
+import numpy as np
+
+from permprune._errors import PermpruneError
+from permprune._lineage import Lineage, Observed, Setup, Trees, Wrapping
+from permprune_core.arrays import Records
+from permprune_core.decisions.model import DecisionModel, DecisionTree, Split
+from permprune_core.definition import Definition
+from permprune_core.operators import CODES, TABLE
+from permprune_core.text.dialect import Scope, Unit
+from permprune_core.text.dialects import DIALECTS
+from permprune_core.text.dialects.decision_nodes import flatten
+from permprune_core.tree import ABSENT, NODE, Tree
+
+VERSION = 1
+_NUMBERS = ("type", "arity", "size", "origin", "column", "value", "threshold")
+Stored = dict[str, Any]
+
+
+def stored(lineage: Lineage) -> Stored:
+    scope, trees = lineage.scope, lineage.trees
+    document: Stored = {
+        "version": VERSION,
+        "setup": asdict(lineage.setup),
+        "submitted": lineage.submitted,
+        "width": scope.width,
+        "names": scope.names and list(scope.names),
+        "first_position": scope.first_position,
+        "given_names": list(scope.given_names),
+        "units": list(map(astuple, scope.units)),
+        "places": list(scope.places),
+        "target_is_transformed": scope.target_is_transformed,
+        "own_functions": list(map(_stored_function, scope.own_functions)),
+        "wrapping": [each and _stored_function(each) for each in lineage.wrapping],
+    }
+    if trees:
+        seen = lineage.observe()
+        document["trees"] = list(map(_stored_tree, (trees.before, trees.after, *trees.front)))
+        document["plain"] = list(map(_stored_tree, seen.plain))
+        document |= {"points": seen.points, "classes": seen.classes}
+    return document
+
+
+def restored(document: Stored) -> Lineage:
+    if document["version"] != VERSION:
+        raise PermpruneError("This result was pickled by a later release of permprune.")
+    setup, first = Setup(**document["setup"]), document["first_position"]
+    scope = Scope(DIALECTS[setup.dialect], document["width"], document["names"], None, None, first)
+    scope.given_names, scope.places = document["given_names"], document["places"]
+    scope.units = [Unit(*unit) for unit in document["units"]]
+    scope.target_is_transformed = document["target_is_transformed"]
+    scope.own_functions = list(map(_function, document["own_functions"]))
+
+    def observe() -> Observed:
+        plain = [_tree(each, scope) for each in document["plain"]]
+        return Observed(document["points"], document["classes"], plain)
+
+    found = [_tree(each, scope) for each in document.get("trees", ())]
+    trees = Trees(found[0], found[1], found[2:]) if found else None
+    wrapping = Wrapping(*(each and _function(each) for each in document["wrapping"]))
+    return Lineage(setup, scope, document["submitted"], trees, observe, wrapping)
+
+
+def _stored_nodes(nodes: Records) -> Stored:
+    names = [TABLE[op].name for op in nodes["op"].tolist()]
+    return {"op": names} | {field: nodes[field].tolist() for field in _NUMBERS}
+
+
+def _nodes(document: Stored) -> Records:
+    nodes = np.empty(len(document["op"]), NODE)
+    nodes["op"], nodes["label"] = [CODES[name] for name in document["op"]], ABSENT
+    for field in _NUMBERS:
+        nodes[field] = document[field]
+    return nodes
+
+
+def _stored_tree(tree: Tree) -> Stored:
+    if not isinstance(tree, DecisionTree):
+        return _stored_nodes(tree.nodes) | {"spellings": tree.spellings()}
+    model, inner = tree.model, set(tree.nodes["origin"][tree.nodes["arity"] > 0].tolist())
+    arrays = {"values": model.values, "shares": model.shares, "counts": model.counts}
+    return {
+        "splits": [vars(s) if s and at in inner else None for at, s in enumerate(model.splits)],
+        "classes": model.classes,
+        **{name: None if array is None else array.tolist() for name, array in arrays.items()},
+    }
+
+
+def _tree(document: Stored, scope: Scope) -> Tree:
+    if "splits" not in document:
+        nodes = _nodes(document)
+        nodes["label"] = list(map(scope.labels.number, document["spellings"]))
+        return Tree(nodes, scope.labels)
+    splits = [fields and Split(**fields) for fields in document["splits"]]
+    shares, counts = (document[n] and np.array(document[n]) for n in ("shares", "counts"))
+    values = np.array(document["values"])
+    return flatten(DecisionModel(splits, values, document["classes"], shares, counts, {}), scope)
+
+
+def _stored_function(function: Definition | Callable[..., Any]) -> Stored:
+    """The user's own code is pickled apart, so that a result opens where that code cannot."""
+    if isinstance(function, Definition):
+        return {"parameters": function.arity, "body": _stored_nodes(function.body)}
+    try:
+        return {"pickle": pickle.dumps(function)}
+    except Exception:  # whatever a lambda, or the user's class, makes of being pickled
+        return {"pickle": b""}
+
+
+def _function(document: Stored) -> Any:
+    if "body" in document:
+        return Definition(document["parameters"], _nodes(document["body"]))
+    try:
+        return pickle.loads(document["pickle"])  # noqa: S301  # a part of the pickle being opened
+    except Exception:
+        return _lost
+
+
+def _lost(*_: Any) -> NoReturn:
+    raise PermpruneError(
+        "The model calls a Python function of its own that did not survive pickling. Define it at "
+        "the top level of a module that can be imported here."
+    )
