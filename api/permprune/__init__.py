@@ -1,5 +1,8 @@
 """Prune genetic programming trees, with a permutation test as the evidence for each edit."""
 
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
 from permprune._adapters import prune_model, refine_model
 from permprune._client import Client
 from permprune._errors import BackendError, ModelError, PermpruneError, RequestError, ServiceError
@@ -20,6 +23,9 @@ from permprune._results import (
     VariableImportance,
 )
 
+if TYPE_CHECKING:
+    from permprune._estimators import PrunedClassifier, PrunedRegressor
+
 __all__ = [
     "BackendError",
     "Client",
@@ -34,6 +40,8 @@ __all__ = [
     "PermpruneError",
     "Proposal",
     "PruneResult",
+    "PrunedClassifier",
+    "PrunedRegressor",
     "RefineResult",
     "RequestError",
     "ServiceError",
@@ -47,3 +55,16 @@ __all__ = [
     "refine",
     "refine_model",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Only the estimators need scikit-learn."""
+    if name not in ("PrunedClassifier", "PrunedRegressor"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from permprune import _estimators
+
+    return getattr(_estimators, name)
+
+
+if not find_spec("sklearn"):  # so that `import *` still works
+    __all__ = [name for name in __all__ if not name.startswith("Pruned")]
