@@ -10,7 +10,7 @@ from deap import gp, tools
 
 from benchmarks.fresh import Fitness, rockett_primitives
 from permprune_jobs import run_gp, sample_function
-from permprune_jobs._gp.evolution import GPSettings
+from permprune_jobs._gp.settings import GPSettings
 from permprune_jobs._rows import Pair
 
 _SEEDS = 5

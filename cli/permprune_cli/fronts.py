@@ -54,12 +54,15 @@ def _with_error(constant: FittedConstant) -> str:
     )
 
 
-def _show_choice(result: RefineResult) -> None:
-    show(f"Chosen: {_text(result)}")
-    suggested = result.front[result.suggested or 0]
-    if suggested.tree != result.tree:
+def show_suggestion(suggested: FrontPoint, chosen: object) -> None:
+    if suggested.tree != chosen:
         proof = "" if suggested.accepted else " (unproven: the test did not accept it)"
         show(f"Suggested{proof}: {_text(suggested)}")
+
+
+def _show_choice(result: RefineResult) -> None:
+    show(f"Chosen: {_text(result)}")
+    show_suggestion(result.front[result.suggested or 0], result.tree)
     if result.constants:
         show(f"Constants: {', '.join(map(_with_error, result.constants))}")
     if kept := [each for each in result.variables if each.kept]:

@@ -1,8 +1,9 @@
-"""`permprune gp`: evolve a formula, and prune it."""
+"""`permprune gp`: evolve a formula, and make it small."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
+import numpy as np
 import typer
 
 from permprune import RequestError, html_report
@@ -24,22 +25,30 @@ from permprune_cli.flags import (
     in_panel,
     reported_errors,
 )
+from permprune_cli.gp_results import scores, show_formulas, warn_of_classes
 from permprune_cli.saving import check_files, save
 from permprune_cli.tables import read_noted, regression_roles
 from permprune_core.options import Rule
+from permprune_core.splitting import set_aside
 from permprune_files.models import Layout
 from permprune_files.roles import Roles
 from permprune_files.sheet import Sheet
 from permprune_files.sources import FileError
-from permprune_jobs import JobResult, run_gp, sample_function
-from permprune_jobs._gp.evolution import GPSettings
+from permprune_jobs import run_gp, sample_function
 from permprune_jobs._gp.problems import TRAINING_ROWS, FunctionName
-from permprune_jobs._rows import Pair, set_aside
+from permprune_jobs._gp.settings import GPSettings, PresetName
+from permprune_jobs._rows import Pair
 from permprune_jobs._service import Address
 
-_USUAL = GPSettings()
 _TEST_SHARE, _VALIDATION_SHARE_OF_REST = 0.2, 0.25
 _FEWEST_ROWS = 10
+
+
+def _setting(name: str, meaning: str) -> Any:
+    usual = (getattr(GPSettings.of(preset), name) for preset in ("table", "rockett"))
+    table, rockett = (",".join(each) if isinstance(each, tuple) else str(each) for each in usual)
+    both = table if table == rockett else f"{table}; for --function, {rockett}"
+    return in_panel("Evolution", meaning, show_default=both)
 
 
 def gp(
@@ -57,23 +66,34 @@ def gp(
     encoding: Encoding = None,
     header: Header = None,
     sheet_name: Worksheet = None,
-    population: Annotated[int, in_panel("Evolution", "Trees in a generation.")] = _USUAL.population,
-    elitism: Annotated[float, in_panel("Evolution", "The share that survives.")] = _USUAL.elitism,
-    evaluations: Annotated[int, in_panel("Evolution", "Trees to score.")] = _USUAL.evaluations,
-    node_limit: Annotated[int, in_panel("Evolution", "The largest tree.")] = _USUAL.node_limit,
+    preset: Annotated[
+        PresetName | None, in_panel("Evolution", "table for --data, and rockett for --function.")
+    ] = None,
+    operators: Annotated[str | None, _setting("operators", "Their names, with commas.")] = None,
+    population: Annotated[int | None, _setting("population", "Trees in a generation.")] = None,
+    elitism: Annotated[float | None, _setting("elitism", "The share that survives.")] = None,
+    evaluations: Annotated[int | None, _setting("evaluations", "Trees to score.")] = None,
+    node_limit: Annotated[int | None, _setting("node_limit", "The largest tree.")] = None,
     internal_share: Annotated[
-        float, in_panel("Evolution", "Of crossover points.")
-    ] = _USUAL.internal_share,
-    mutation_depth: Annotated[
-        int, in_panel("Evolution", "Of a new subtree.")
-    ] = _USUAL.mutation_depth,
+        float | None, _setting("internal_share", "Of crossover points.")
+    ] = None,
+    mutation_depth: Annotated[int | None, _setting("mutation_depth", "Of a new subtree.")] = None,
     prune_every: Annotated[
         int | None, in_panel("Evolution", "Prune the population every so many generations.")
     ] = None,
     standardise: Annotated[
         bool, in_panel("Evolution", "Evolve on rescaled --data. The formula keeps your units.")
     ] = True,
-    rule: Annotated[Rule, in_panel("Evolution", "When an edit is accepted.")] = _USUAL.rule,
+    linear_scaling: Annotated[
+        bool | None, _setting("linear_scaling", "Fit an offset and a factor to each tree.")
+    ] = None,
+    fit_steps: Annotated[int | None, _setting("fit_steps", "To fit each tree's constants.")] = None,
+    refine: Annotated[
+        bool | None, _setting("refine", "Refine the best tree, or only prune it.")
+    ] = None,
+    rule: Annotated[
+        Rule | None, _setting("rule", "When an edit is accepted. Another one turns --refine off.")
+    ] = None,
     seed: Seed = 0,
     out: Annotated[Path | None, in_panel("Results", "Save the formula, in dialect infix.")] = None,
     report: Report = None,
@@ -81,7 +101,10 @@ def gp(
     url: Url = None,
     backend: Backend = "auto",
 ) -> None:
-    """Evolve a formula for a test function or a table, and prune it."""
+    """Evolve a formula for a test function or a table, and make it small."""
+    settings = {name: flag for name, flag in locals().items() if name in GPSettings.model_fields}
+    settings["preset"] = preset or ("table" if data else "rockett")
+    settings["standardise"] = standardise and bool(data)
     with reported_errors():
         check_files([out, report], [data])
         columns: list[str] | None = ["x"]
@@ -98,31 +121,18 @@ def gp(
                 roles.features if sheet.has_header else None,
             )
             comment = _layout_comment(sheet, roles)
+            warn_of_classes(np.concatenate([y for _, y in rows]).astype(float))
         else:
             raise RequestError("Give either --function or --data.")
         counts = [len(y) for _, y in rows]
         display.say("Rows: {} to train, {} to validate, {} to test.".format(*counts))
         with Address(url, backend).connect() as service, display.progress_bar("Evolving") as bar:
-            result = run_gp(
-                *rows,
-                columns=columns,
-                service=service,
-                progress=bar,
-                population=population,
-                elitism=elitism,
-                evaluations=evaluations,
-                node_limit=node_limit,
-                internal_share=internal_share,
-                mutation_depth=mutation_depth,
-                prune_every=prune_every,
-                standardise=standardise and bool(data),
-                rule=rule,
-                seed=seed,
-            )
+            result = run_gp(*rows, columns=columns, service=service, progress=bar, **settings)
         if as_json:
             typer.echo(result.model_dump_json(ensure_ascii=True))
         else:
-            _show(result)
+            show_formulas(result)
+        (display.say if as_json else display.show)(scores(result, rows[0], rows[2]))
         display.show_notices([result])
         if out:
             save(out, f"{result.tree}\n{comment}")
@@ -147,19 +157,3 @@ def _three_parts(sheet: Sheet, roles: Roles, seed: int) -> tuple[Pair, Pair, Pai
         rest[at] for at in set_aside(len(rest), _VALIDATION_SHARE_OF_REST, seed)
     )
     return (X[training], y[training]), (X[validation], y[validation]), (X[test], y[test])
-
-
-def _show(result: JobResult) -> None:
-    assert result.holdout
-    for title, formula, nodes, *losses in (
-        (
-            "Evolved",
-            result.original,
-            result.nodes_before,
-            result.loss_before,
-            result.holdout.loss_before,
-        ),
-        ("Pruned", result.tree, result.nodes_after, result.loss_after, result.test_loss),
-    ):
-        errors = "{} on validation rows, {} on test rows".format(*map(display.rounded, losses))
-        display.show(f"{title}: {nodes} nodes. Mean squared error {errors}.\n{formula}\n")

@@ -1,10 +1,11 @@
 """What a job gives back."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 from pydantic import Field
 
-from permprune import PruneResult
+from permprune import PruneResult, RefineResult
 
 
 class JobResult(PruneResult):
@@ -15,8 +16,10 @@ class JobResult(PruneResult):
     test_loss: float | None = Field(description="Of the pruned tree. `None` without test rows.")
 
     @classmethod
-    def of(cls, pruning: PruneResult, **fields: Any) -> Self:
+    def of(cls, pruning: PruneResult | RefineResult, **fields: Any) -> Self:
         test_loss = pruning.holdout.loss_after if pruning.holdout else None
         result = cls.model_validate(dict(pruning) | {"test_loss": test_loss} | fields)
-        result._origin = pruning._origin
+        result._origin = replace(
+            pruning._origin, made=pruning._trees()
+        )  # `tree` may be in another dialect
         return result

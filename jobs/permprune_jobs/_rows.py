@@ -1,15 +1,14 @@
-"""A job's rows, checked once and divided by a seed."""
+"""A job's rows, checked once."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from permprune import RequestError
 from permprune._internal import LabelledData, checked, data_fields
-from permprune_core.arrays import Ints
+from permprune_core.arrays import Floats, Ints
 
 Pair = tuple[Any, Any]  # X and y
 
@@ -19,13 +18,14 @@ class Dataset:
     X: NDArray[Any]
     y: NDArray[Any]
     columns: list[str] | None = None
+    weight: Floats | None = None
 
     @classmethod
-    def of(cls, pair: Pair, columns: Sequence[str] | None = None) -> "Dataset":
+    def of(cls, pair: Pair, columns: Sequence[str] | None = None, weight: Any = None) -> "Dataset":
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise RequestError("expected rows as a pair (X, y)")
-        data = checked(LabelledData, data_fields(*pair, columns=columns))
-        return cls(data.X, data.y, data.columns)
+        data = checked(LabelledData, data_fields(pair[0], pair[1], weight, columns))
+        return cls(data.X, data.y, data.columns, data.sample_weight)
 
     def like(self, other: "Dataset") -> "Dataset":
         """With the other's columns: matched by name if both have names, else by position."""
@@ -42,23 +42,9 @@ class Dataset:
         return len(self.y)
 
     def __getitem__(self, which: Ints) -> "Dataset":
-        return Dataset(self.X[which], self.y[which], self.columns)
+        weight = None if self.weight is None else self.weight[which]
+        return Dataset(self.X[which], self.y[which], self.columns, weight)
 
     @property
     def pair(self) -> Pair:
         return self.X, self.y
-
-
-def set_aside(
-    count: int, share: float, seed: int, classes: Ints | None = None
-) -> tuple[Ints, Ints]:
-    """The rows that are kept, and a random share of them. Every class keeps a row."""
-    order = np.random.default_rng(seed).permutation(count)
-    starts = np.zeros(count, dtype=np.bool_)
-    if classes is not None:
-        order = order[np.argsort(classes[order], kind="stable")]
-        starts[1:] = classes[order][1:] != classes[order][:-1]
-    starts[0] = True
-    # Evenly spaced picks take the same share of each class.
-    taken = (np.diff(np.floor(np.arange(count + 1) * share + 1e-9)) > 0) & ~starts
-    return np.sort(order[~taken]), np.sort(order[taken])

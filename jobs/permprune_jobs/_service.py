@@ -1,4 +1,4 @@
-"""All that a job knows of permprune: two calls, here or over HTTP."""
+"""All that a job knows of permprune: three calls, here or over HTTP."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 import permprune
-from permprune import EvaluateResult, PermpruneError, PruneResult
+from permprune import EvaluateResult, PermpruneError, PruneResult, RefineResult
 from permprune._internal import BackendName
 
-_Result = TypeVar("_Result", EvaluateResult, PruneResult)
+_Result = TypeVar("_Result", EvaluateResult, PruneResult, RefineResult)
 Progress = Callable[[int, int], None]  # told how much is done, and the total
 
 
@@ -22,6 +22,9 @@ class Service(Protocol):
     @property
     def prune(self) -> Callable[..., list[PruneResult]]: ...
 
+    @property
+    def refine(self) -> Callable[..., list[RefineResult]]: ...
+
 
 @dataclass(frozen=True)
 class _InProcess:
@@ -32,6 +35,9 @@ class _InProcess:
 
     def prune(self, *arguments: Any, **options: Any) -> list[PruneResult]:
         return permprune.prune(*arguments, backend=self.backend, **options)
+
+    def refine(self, *arguments: Any, **options: Any) -> list[RefineResult]:
+        return permprune.refine(*arguments, backend=self.backend, **options)
 
 
 @dataclass(frozen=True)

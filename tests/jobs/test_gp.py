@@ -10,10 +10,12 @@ from sklearn.datasets import load_diabetes
 
 import permprune
 from benchmarks.corpus import FUNCTIONS
+from permprune_core.splitting import set_aside
 from permprune_jobs import run_gp, sample_function
-from permprune_jobs._gp import trees
+from permprune_jobs._gp.settings import ROCKETT_OPERATORS, GPSettings
+from permprune_jobs._gp.trees import Alphabet
 from permprune_jobs._gp.units import Units
-from permprune_jobs._rows import Dataset, set_aside
+from permprune_jobs._rows import Dataset
 
 ROWS = sample_function("quartic")
 DIABETES = load_diabetes(as_frame=True, scaled=False).frame
@@ -31,7 +33,11 @@ def recording(calls):
 
 
 def outputs(expressions, X):
-    reading = {"dialect": "json", "symbols": trees.symbols_for(X.shape[1]), "predictions": True}
+    reading = {
+        "dialect": "json",
+        "symbols": Alphabet(ROCKETT_OPERATORS, X.shape[1]).symbols(),
+        "predictions": True,
+    }
     results = permprune.evaluate([tree.packed() for tree in expressions], X, **reading)
     assert not any(result.error for result in results)
     return np.array([result.predictions for result in results])
@@ -48,15 +54,15 @@ def test_the_functions_are_those_of_the_corpus(name):
 
 
 def test_variation_keeps_trees_whole():
-    rng = Random(0)
-    pool = [trees.random_of_size(size, 3, rng) for size in range(1, 40)]
+    rng, trees = Random(0), Alphabet(ROCKETT_OPERATORS, 3)
+    pool = [trees.random_of_size(size, rng) for size in range(1, 40)]
     assert [len(tree.codes) for tree in pool] == list(range(1, 40))
     for _ in range(500):
-        pool.append(trees.mutated(trees.crossed(*rng.sample(pool, 2), 0.9, rng), 4, 3, rng))
+        pool.append(trees.mutated(trees.crossed(*rng.sample(pool, 2), 0.9, rng), 4, rng))
     assert len(outputs(pool, np.ones((1, 3)))) == len(pool)
     assert {c for tree in pool for c in tree.constants} == {n / 10 for n in range(1, 11)}
     points = [trees.crossover_point(pool[30], 0.9, rng) for _ in range(4000)]
-    assert np.mean([trees.arity(pool[30].codes[at]) > 0 for at in points]) == pytest.approx(
+    assert np.mean([trees.arity[pool[30].codes[at]] > 0 for at in points]) == pytest.approx(
         0.9, abs=0.02
     )
 
@@ -82,10 +88,9 @@ def test_it_learns_and_its_formulas_give_the_stated_losses():
 
 def test_standard_units_are_written_back_exactly_and_counted():
     rng, rows = Random(0), Dataset.of((DIABETES.iloc[:, :-1], DIABETES["target"]))
-    units, pool = (
-        Units.standard(rows, 128),
-        [trees.random_of_size(n, 10, rng) for n in range(1, 40)],
-    )
+    trees = Alphabet(ROCKETT_OPERATORS, 10)
+    units = Units.of(rows, trees, GPSettings(standardise=True))
+    pool = [trees.random_of_size(n, rng) for n in range(1, 40)]
     standard, restored = units.applied(rows), list(map(units.restored, pool))
     assert standard.X.std(axis=0).min() >= 0.25 and standard.X.std(axis=0).max() <= 4
     expected = units.offset + units.spread * outputs(pool, standard.X)

@@ -1,14 +1,11 @@
 """Expressions in the packed form that the service reads, and their variation."""
 
+from collections.abc import Sequence
 from random import Random
 from typing import Any, NamedTuple
 
+from permprune_core.operators import FUNCTIONS
 from permprune_core.text.dialects.packed_codes import NEXT_CONSTANT
-
-# A code is an index into these, then a column, or else NEXT_CONSTANT.
-OPERATORS = ("add", "sub", "mul", "aq", "neg")
-NEGATE = OPERATORS.index("neg")
-FIRST_COLUMN = len(OPERATORS)
 
 
 class Expression(NamedTuple):
@@ -21,91 +18,106 @@ class Expression(NamedTuple):
         return {"codes": self.codes, "constants": self.constants}
 
 
-def symbols_for(width: int) -> list[dict[str, Any]]:
-    return [*({"op": name} for name in OPERATORS), *({"variable": at} for at in range(width))]
+def constant(value: float) -> Expression:
+    return Expression([NEXT_CONSTANT], [value])
 
 
-_ARITIES = dict.fromkeys(range(NEGATE), 2) | {NEGATE: 1}
+class Alphabet:
+    """A code is an index into `names`, then a column, or else NEXT_CONSTANT.
 
+    Evolution picks among the `chosen` operators. Those after them serve to scale and shift.
+    """
 
-def arity(code: int) -> int:
-    return _ARITIES.get(code, 0)
+    def __init__(self, chosen: Sequence[str], width: int) -> None:
+        self.names = list(dict.fromkeys([*chosen, "add", "sub", "mul"]))
+        self.chosen, self.width = range(len(set(chosen))), width
+        self.first_column = len(self.names)
+        self.arity = [FUNCTIONS[name].arity for name in self.names] + [0] * (width + 1)
+        self.unary = [code for code in self.chosen if self.arity[code] == 1]
 
+    def symbols(self) -> list[dict[str, Any]]:
+        return [*({"op": n} for n in self.names), *({"variable": at} for at in range(self.width))]
 
-def _span(tree: Expression, node: int) -> tuple[slice, slice]:
-    """The codes and the constants of the subtree at a node."""
-    codes, stop, lacking = tree.codes, node, 1
-    while lacking:
-        lacking += _ARITIES.get(codes[stop], 0) - 1
-        stop += 1
-    first = codes[:node].count(NEXT_CONSTANT)
-    return slice(node, stop), slice(first, first + codes[node:stop].count(NEXT_CONSTANT))
+    def variable(self, column: int) -> Expression:
+        return Expression([self.first_column + column], [])
 
+    def call(self, name: str, *operands: Expression) -> Expression:
+        tree = Expression([self.names.index(name)], [])
+        for operand in operands:
+            tree.codes.extend(operand.codes)
+            tree.constants.extend(operand.constants)
+        return tree
 
-def subtree(tree: Expression, node: int) -> Expression:
-    codes, constants = _span(tree, node)
-    return Expression(tree.codes[codes], tree.constants[constants])
+    def _span(self, tree: Expression, node: int) -> tuple[slice, slice]:
+        """The codes and the constants of the subtree at a node."""
+        codes, arity, stop, lacking = tree.codes, self.arity, node, 1
+        while lacking:
+            lacking += arity[codes[stop]] - 1
+            stop += 1
+        first = codes[:node].count(NEXT_CONSTANT)
+        return slice(node, stop), slice(first, first + codes[node:stop].count(NEXT_CONSTANT))
 
+    def subtree(self, tree: Expression, node: int) -> Expression:
+        codes, constants = self._span(tree, node)
+        return Expression(tree.codes[codes], tree.constants[constants])
 
-def grafted(tree: Expression, node: int, branch: Expression) -> Expression:
-    codes, constants = _span(tree, node)
-    return Expression(
-        tree.codes[:node] + branch.codes + tree.codes[codes.stop :],
-        tree.constants[: constants.start] + branch.constants + tree.constants[constants.stop :],
-    )
+    def grafted(self, tree: Expression, node: int, branch: Expression) -> Expression:
+        codes, constants = self._span(tree, node)
+        return Expression(
+            tree.codes[:node] + branch.codes + tree.codes[codes.stop :],
+            tree.constants[: constants.start] + branch.constants + tree.constants[constants.stop :],
+        )
 
-
-def _add_terminal(tree: Expression, width: int, rng: Random) -> None:
-    if rng.random() < 0.5:
-        tree.codes.append(FIRST_COLUMN + rng.randrange(width))
-    else:
-        tree.codes.append(NEXT_CONSTANT)
-        tree.constants.append(rng.randint(1, 10) / 10)
-
-
-def random_of_size(size: int, width: int, rng: Random) -> Expression:
-    tree, pending = Expression([], []), [size]
-    while pending:
-        below = pending.pop() - 1
-        if not below:
-            _add_terminal(tree, width, rng)
-            continue
-        tree.codes.append(NEGATE if below == 1 else rng.randrange(len(OPERATORS)))
-        if tree.codes[-1] == NEGATE:
-            pending.append(below)
+    def _add_terminal(self, tree: Expression, rng: Random) -> None:
+        if rng.random() < 0.5:
+            tree.codes.append(self.first_column + rng.randrange(self.width))
         else:
-            left = rng.randint(1, below - 1)
-            pending += (below - left, left)
-    return tree
+            tree.codes.append(NEXT_CONSTANT)
+            tree.constants.append(rng.randint(1, 10) / 10)
 
+    def random_of_size(self, size: int, rng: Random) -> Expression:
+        """Smaller only if it cannot be filled, for lack of an operator of one operand."""
+        tree, pending = Expression([], []), [size]
+        while pending:
+            below = pending.pop() - 1
+            if not below or (below == 1 and not self.unary):
+                self._add_terminal(tree, rng)
+                continue
+            choices = self.unary if below == 1 else self.chosen
+            tree.codes.append(rng.choice(choices) if len(choices) > 1 else choices[0])
+            if self.arity[tree.codes[-1]] == 1:
+                pending.append(below)
+            else:
+                left = rng.randint(1, below - 1)
+                pending += (below - left, left)
+        return tree
 
-def random_within_depth(levels: int, width: int, rng: Random) -> Expression:
-    """Above the last level, a node is as likely an operator as a terminal."""
-    tree, pending = Expression([], []), [levels]
-    while pending:
-        below = pending.pop() - 1
-        if below and rng.random() < 0.5:
-            tree.codes.append(rng.randrange(len(OPERATORS)))
-            pending += [below] * arity(tree.codes[-1])
-        else:
-            _add_terminal(tree, width, rng)
-    return tree
+    def random_within_depth(self, levels: int, rng: Random) -> Expression:
+        """Above the last level, a node is as likely an operator as a terminal."""
+        tree, pending = Expression([], []), [levels]
+        while pending:
+            below = pending.pop() - 1
+            if below and rng.random() < 0.5:
+                tree.codes.append(rng.choice(self.chosen))
+                pending += [below] * self.arity[tree.codes[-1]]
+            else:
+                self._add_terminal(tree, rng)
+        return tree
 
+    def crossover_point(self, tree: Expression, internal_share: float, rng: Random) -> int:
+        internal = rng.random() < internal_share and len(tree.codes) > 1
+        while True:
+            node = rng.randrange(len(tree.codes))
+            if bool(self.arity[tree.codes[node]]) == internal:
+                return node
 
-def crossover_point(tree: Expression, internal_share: float, rng: Random) -> int:
-    internal = rng.random() < internal_share and len(tree.codes) > 1
-    while True:
-        node = rng.randrange(len(tree.codes))
-        if bool(arity(tree.codes[node])) == internal:
-            return node
+    def crossed(
+        self, mother: Expression, father: Expression, internal_share: float, rng: Random
+    ) -> Expression:
+        branch = self.subtree(father, self.crossover_point(father, internal_share, rng))
+        return self.grafted(mother, self.crossover_point(mother, internal_share, rng), branch)
 
-
-def crossed(
-    mother: Expression, father: Expression, internal_share: float, rng: Random
-) -> Expression:
-    branch = subtree(father, crossover_point(father, internal_share, rng))
-    return grafted(mother, crossover_point(mother, internal_share, rng), branch)
-
-
-def mutated(tree: Expression, levels: int, width: int, rng: Random) -> Expression:
-    return grafted(tree, rng.randrange(len(tree.codes)), random_within_depth(levels, width, rng))
+    def mutated(self, tree: Expression, levels: int, rng: Random) -> Expression:
+        return self.grafted(
+            tree, rng.randrange(len(tree.codes)), self.random_within_depth(levels, rng)
+        )

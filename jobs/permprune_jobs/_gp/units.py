@@ -1,28 +1,31 @@
-"""Evolving in standard units, as constants of 0.1 to 1 suit no others, and writing the user's."""
+"""Evolving in standard units, as small constants suit no others, and writing the user's."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from permprune_core.arrays import Floats
 from permprune_core.text.dialects.packed_codes import NEXT_CONSTANT
-from permprune_jobs._gp.trees import FIRST_COLUMN, OPERATORS, Expression
+from permprune_jobs._gp.breeding import SizeOf
+from permprune_jobs._gp.settings import GPSettings
+from permprune_jobs._gp.trees import Alphabet, Expression, constant
 from permprune_jobs._rows import Dataset
 
-_ADD, _SUBTRACT, _MULTIPLY = map(OPERATORS.index, ("add", "sub", "mul"))
 _HANDY_SPREAD = (0.25, 4)
 _MOST_ADDED = 8  # nodes: around one variable, and around the whole
+# In spreads. A law is about a quantity and not its distance from the mean, so where constants are
+# fitted, only a column that is very far from zero is centred.
+_FAR_FROM_ZERO, _FAR_IF_FITTED = 1, 20
 
 
-def _centre_and_spread(values: Floats) -> tuple[float, float]:
+def _centre_and_spread(values: Floats, far: float) -> tuple[float, float]:
     """Short numbers, and 0 or 1 where the values are handy as they are."""
     with np.errstate(all="ignore"):
         mean, spread = float(values.mean()), float(values.std())
     if not 0 < spread < math.inf:
         return 0, 1
-    centre = round(mean, 1 - math.floor(math.log10(spread))) if abs(mean) > spread else 0
+    centre = round(mean, 1 - math.floor(math.log10(spread))) if abs(mean) > far * spread else 0
     return centre, 1 if _HANDY_SPREAD[0] <= spread <= _HANDY_SPREAD[1] else float(f"{spread:.2g}")
 
 
@@ -30,54 +33,54 @@ def _centre_and_spread(values: Floats) -> tuple[float, float]:
 class Units:
     """A column is read as `(x - centre) * factor`, and the output is `offset + spread * tree`."""
 
+    alphabet: Alphabet
     centres: list[float]
     factors: list[float]
     offset: float = 0
     spread: float = 1
+    is_scaled: bool = False  # whether each tree has an offset and a factor of its own
 
     @classmethod
-    def as_given(cls, rows: Dataset) -> "Units":
-        return cls([0] * rows.X.shape[1], [1] * rows.X.shape[1])
-
-    @classmethod
-    def standard(cls, rows: Dataset, node_limit: int) -> "Units":
-        if node_limit <= _MOST_ADDED:
-            return cls.as_given(rows)
-        centres, spreads = zip(*map(_centre_and_spread, rows.X.T), strict=True)
-        factors = [float(f"{1 / spread:.2g}") for spread in spreads]
-        return cls(list(centres), factors, *_centre_and_spread(rows.y))
+    def of(cls, rows: Dataset, alphabet: Alphabet, settings: GPSettings) -> "Units":
+        units = cls(alphabet, [0] * alphabet.width, [1] * alphabet.width)
+        if settings.standardise and settings.node_limit > _MOST_ADDED:
+            far = _FAR_IF_FITTED if settings.fit_steps else _FAR_FROM_ZERO
+            centres, spreads = zip(*(_centre_and_spread(x, far) for x in rows.X.T), strict=True)
+            factors = [float(f"{1 / spread:.2g}") for spread in spreads]
+            units = cls(alphabet, list(centres), factors, *_centre_and_spread(rows.y, far))
+        return replace(units, is_scaled=settings.linear_scaling)
 
     def applied(self, rows: Dataset) -> Dataset:
         X, y = (rows.X - self.centres) * self.factors, (rows.y - self.offset) / self.spread
         return Dataset(X, y, rows.columns)
 
-    def restored(self, tree: Expression) -> Expression:
+    def restored(self, tree: Expression, scaling: tuple[float, float] = (0, 1)) -> Expression:
         whole, constants = Expression([], []), iter(tree.constants)
-        for operator, value, neutral in ((_ADD, self.offset, 0), (_MULTIPLY, self.spread, 1)):
-            if value != neutral:
-                whole.codes.extend((operator, NEXT_CONSTANT))
-                whole.constants.append(value)
         for code in tree.codes:
             part = Expression([code], [next(constants)] if code == NEXT_CONSTANT else [])
-            if code >= FIRST_COLUMN:
-                part = self._variable(code - FIRST_COLUMN)
+            if code >= self.alphabet.first_column:
+                part = self._variable(code - self.alphabet.first_column)
             whole.codes.extend(part.codes)
             whole.constants.extend(part.constants)
+        offset, factor = self.offset + self.spread * scaling[0], self.spread * scaling[1]
+        for name, value, neutral in (("mul", factor, 1), ("add", offset, 0)):
+            if value != neutral:
+                whole = self.alphabet.call(name, constant(value), whole)
         return whole
 
-    def sizer(self) -> Callable[[Expression], int]:
+    def sizer(self) -> SizeOf:
         """Counts a tree's nodes as they will be written, so that the node limit holds there."""
-        around = 2 * (self.offset != 0) + 2 * (self.spread != 1)
+        around = 4 if self.is_scaled else 2 * (self.offset != 0) + 2 * (self.spread != 1)
         variables = [len(self._variable(column).codes) for column in range(len(self.centres))]
         if max(variables) == 1:
             return lambda tree: around + len(tree.codes)
-        sizes = [*[1] * FIRST_COLUMN, *variables, 1]  # the last is NEXT_CONSTANT's
+        sizes = [*[1] * self.alphabet.first_column, *variables, 1]  # the last is NEXT_CONSTANT's
         return lambda tree: around + sum(map(sizes.__getitem__, tree.codes))
 
     def _variable(self, column: int) -> Expression:
-        term = Expression([FIRST_COLUMN + column], [])
-        steps = ((_SUBTRACT, self.centres[column], 0), (_MULTIPLY, self.factors[column], 1))
-        for operator, value, neutral in steps:
+        term = self.alphabet.variable(column)
+        steps = (("sub", self.centres[column], 0), ("mul", self.factors[column], 1))
+        for name, value, neutral in steps:
             if value != neutral:
-                term = Expression([operator, *term.codes, NEXT_CONSTANT], [*term.constants, value])
+                term = self.alphabet.call(name, term, constant(value))
         return term

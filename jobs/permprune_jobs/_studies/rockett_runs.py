@@ -9,15 +9,17 @@ from typing import Any, get_args
 from permprune import PruneResult
 from permprune_core.options import Options, Rule
 from permprune_core.text.dialects.packed_codes import NEXT_CONSTANT
-from permprune_jobs._gp import trees
-from permprune_jobs._gp.evolution import GPSettings, evolve, reading
+from permprune_jobs._gp.evolution import evolve, reading
 from permprune_jobs._gp.problems import FunctionName, sample_function
+from permprune_jobs._gp.settings import ROCKETT_OPERATORS, GPSettings
+from permprune_jobs._gp.trees import Alphabet, Expression
 from permprune_jobs._rows import Dataset
 from permprune_jobs._service import Service, without_errors
 from permprune_jobs._studies.runner import seed_of
 from permprune_jobs._studies.store import Run
 
 RULES: tuple[Rule, ...] = get_args(Rule)
+_ALPHABET = Alphabet(ROCKETT_OPERATORS, 1)
 
 
 @dataclass(frozen=True)
@@ -43,10 +45,10 @@ class Repetition:
         seconds = time.perf_counter() - start
 
         def test_loss(tree: Any) -> float | None:
-            return without_errors(service.evaluate(tree, *test, **reading(rows)))[0].loss
+            return without_errors(service.evaluate(tree, *test, **reading(rows, settings)))[0].loss
 
         def pruned(rule: Rule, explain: bool = False) -> PruneResult:
-            options = {"rule": rule, "seed": seed, "explain": explain, **reading(rows)}
+            options = {"rule": rule, "seed": seed, "explain": explain, **reading(rows, settings)}
             return without_errors(service.prune(best.packed(), *validation, **options))[0]
 
         outcomes = {}
@@ -72,11 +74,11 @@ class Repetition:
         }
 
 
-def _events(tree: trees.Expression, result: PruneResult) -> dict[str, list[Any]]:
+def _events(tree: Expression, result: PruneResult) -> dict[str, list[Any]]:
     """The report counts every accepted proposal, also one inside another."""
     accepted, retained = [], []
     for proposal in result.proposals or ():
-        codes = trees.subtree(tree, proposal.node).codes
+        codes = _ALPHABET.subtree(tree, proposal.node).codes
         if proposal.decision in ("applied", "overlapped"):
             event = {"size": len(codes), "form": form_of(codes), "p": proposal.p}
             accepted.append(event | {"applied": proposal.decision == "applied"})
@@ -89,11 +91,11 @@ def form_of(codes: list[int]) -> str | None:
     """The kinds of 3-node subtree in the report's Tables 3 to 12."""
     if len(codes) != 3:
         return None
-    if codes[0] == trees.NEGATE:
+    if _ALPHABET.arity[codes[0]] == 1:
         return "unary"
     if codes[1] == codes[2] == NEXT_CONSTANT:
         return "constants"
-    is_zero = trees.OPERATORS[codes[0]] == "sub" and codes[1] == codes[2]
+    is_zero = _ALPHABET.names[codes[0]] == "sub" and codes[1] == codes[2]
     return "x - x" if is_zero else "other binary"
 
 

@@ -1,0 +1,98 @@
+"""From rows to a pruned or refined formula."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+import permprune
+from permprune import FittedConstant, FrontPoint, RequestError, VariableImportance
+from permprune._internal import refit_constants
+from permprune_core.arrays import Floats
+from permprune_core.table import Table
+from permprune_jobs._gp.evolution import evolve, reading
+from permprune_jobs._gp.settings import GPSettings, PresetName
+from permprune_jobs._results import JobResult
+from permprune_jobs._rows import Dataset, Pair
+from permprune_jobs._service import Progress, Service, without_errors
+
+_FORMS = ["infix", "json"]
+
+
+class GPResult(JobResult):
+    """A formula that was refined, which takes no `edits`. The fields are as in `RefineResult`."""
+
+    front: list[FrontPoint] = Field(description="By rising size. It holds `tree`.")
+    suggested: int
+    constants: list[FittedConstant]
+    variables: list[VariableImportance]
+
+
+def run_gp(
+    training: Pair,
+    validation: Pair,
+    test: Pair | None = None,
+    *,
+    columns: Sequence[str] | None = None,
+    preset: PresetName = "rockett",
+    service: Service = permprune,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> JobResult:
+    """Evolve a formula on the training rows, and prune or refine the best on the validation rows.
+
+    Each set of rows is a pair `(X, y)`. `tree` and `original` are in dialect `infix`.
+
+    For your own data, give `preset="table"`. It fits constants, scales each tree linearly, and
+    refines the best, which gives a `GPResult`. The default preset has these settings, of Rockett
+    (2018): `operators="add,sub,mul,aq,neg"`, `population=100`, `elitism=0.1`, `evaluations=20000`,
+    `node_limit=128`, `internal_share=0.9`, `mutation_depth=4`, `prune_every=None`,
+    `standardise=False`, `linear_scaling=False`, `fit_steps=0`, `refine=False`,
+    `rule="noninferior"`, `seed=0`. Set `standardise` for data whose values are far from 1. The
+    formula is then still written in the data's own units.
+    """
+    chosen, rows = GPSettings.of(preset, **settings), _numbers(Dataset.of(training, columns))
+    unseen = Dataset.of(validation, columns).like(rows)
+    holdout = None if test is None else Dataset.of(test, columns).like(rows).pair
+    best, options = evolve(service, rows, chosen, progress).best.packed(), reading(rows, chosen)
+    [before] = without_errors(service.evaluate(best, unseen.X, outputs=["infix"], **options))
+    assert before.outputs
+    fields = {"original": before.outputs["infix"], "evaluations": chosen.evaluations}
+    options |= {"holdout": holdout, "seed": chosen.seed, "outputs": _FORMS}
+
+    if not chosen.refine:
+        [pruned] = without_errors(service.prune(best, *unseen.pair, rule=chosen.rule, **options))
+        return JobResult.of(pruned, tree=_infix(pruned), **fields)
+    options |= {"training": rows.pair, "vocabulary": chosen.operators}
+    [refined] = without_errors(service.refine(best, *unseen.pair, **options))
+    return GPResult.of(
+        refined,
+        status="unchanged" if refined.status == "unchanged" else "pruned",
+        tree=_infix(refined),
+        front=[point.model_copy(update={"tree": _infix(point)}) for point in refined.front],
+        **fields,
+    )
+
+
+def refit(result: GPResult, X: Floats, y: Floats) -> None:
+    """Fits the formula's constants to these rows, which are all that there are."""
+    if refit_constants(result, Table(X, y)):
+        result.status = "pruned"
+        result.tree = _infix(result)
+        for point in result.front:
+            point.tree = _infix(point)
+
+
+def _numbers(rows: Dataset) -> Dataset:
+    with suppress(ValueError):
+        rows = replace(rows, X=rows.X.astype(np.float64), y=rows.y.astype(np.float64))
+    if rows.X.dtype == object or rows.y.dtype == object or not np.isfinite(rows.X).all():
+        raise RequestError("training: every cell must be a finite number")
+    return rows
+
+
+def _infix(result: Any) -> str:
+    return str(result.outputs["infix"])
