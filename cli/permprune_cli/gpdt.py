@@ -89,6 +89,9 @@ def gpdt(
     validation_share: Annotated[
         float | None, _setting("validation_share", "Kept for pruning. 0.2 from 1,000 rows, else 0.")
     ] = None,
+    merge: Annotated[
+        bool | None, _setting("merge", "Join neighbouring intervals of one class.")
+    ] = None,
     rule: Annotated[Rule | None, _setting("rule", "When an edit is accepted.")] = None,
     seed: Seed = 0,
     out: Annotated[Path | None, in_panel("Results", "Save the tree, in dialect json.")] = None,

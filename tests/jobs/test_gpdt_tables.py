@@ -2,17 +2,20 @@
 
 import json
 import pickle
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.datasets import load_digits, load_iris
+from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
 import permprune
 from permprune_jobs import GPDTClassifier, run_gpdt
 from permprune_jobs._gpdt.cuts import cuts_for
+from permprune_jobs._gpdt.importances import bits_saved
 
 QUICK = {"evaluations": 600}
 rng = np.random.default_rng(0)
@@ -165,3 +168,53 @@ def test_a_table_without_a_header(command):
 def test_bad_input_gets_its_cause(command, text, flags, message):
     Path("a.csv").write_text(text)
     assert message in command("gpdt", "a.csv", *flags, status=2).stderr
+
+
+def neighbours_of_one_class(tree):
+    nodes, found = tree["nodes"], 0
+    below = []  # each finished subtree's class, or None for a split
+    for node in reversed(nodes):
+        branches = (
+            len(node.get("categories") or [0, *node.get("cuts", ())]) if "split" in node else 0
+        )
+        own = [below.pop() for _ in range(branches)]
+        found += "cuts" in node and sum(a is not None and a == b for a, b in pairwise(own))
+        below.append(None if branches else node["value"])
+    return found
+
+
+def test_neighbouring_intervals_of_one_class_are_merged():
+    x = np.linspace(0, 4, 800)
+    y = np.random.default_rng(0).random(800) < np.array([0, 0.3, 0.7, 1, 1])[x.astype(int)]
+    rows = np.column_stack([x]), y
+    apart, merged = (run_gpdt(rows, merge=merge, **QUICK) for merge in (False, True))
+    assert neighbours_of_one_class(apart.tree) > 0 == neighbours_of_one_class(merged.tree)
+    assert merged.nodes_after == len(merged.tree["nodes"]) == 3
+    assert len(merged.outputs["rules"].splitlines()) == 2
+    np.testing.assert_array_equal(merged.predict(rows[0]), apart.predict(rows[0]))
+    root, low, _ = merged.tree["nodes"]
+    assert low["count"] == (x <= root["cuts"][0]).sum()
+    assert low["shares"][1] == pytest.approx(y[x <= root["cuts"][0]].mean())
+    assert "<svg" in pickle.loads(pickle.dumps(merged))._repr_html_()
+
+
+@pytest.mark.parametrize("scale", [1, 0.001, 1.5])
+def test_weights_decide_between_two_stories(scale):
+    X = np.random.default_rng(0).uniform(-1, 1, (300, 3))
+    is_first = np.arange(300) < 150
+    y = np.where(is_first, X[:, 0], X[:, 2]) > 0
+    for column, weight in ((0, np.where(is_first, 9, 0.5)), (2, np.where(is_first, 0, 1))):
+        model = GPDTClassifier(**QUICK).fit(X, y, sample_weight=scale * weight)
+        assert model.feature_importances_[column] > 0.8
+        assert model.feature_importances_.sum() == pytest.approx(1)
+
+
+def test_importances_are_scikit_learns_for_the_same_tree():
+    X, y = load_iris(return_X_y=True)
+    cart = DecisionTreeClassifier(criterion="entropy", random_state=0).fit(X, y)
+    _, result = permprune.prune_model(
+        cart, X, y, rule="identical", outputs=["json"], return_report=True
+    )
+    saved = bits_saved(result.outputs["json"])
+    ours = np.array([saved[column] for column in range(4)])
+    assert ours / ours.sum() == pytest.approx(cart.feature_importances_)

@@ -41,7 +41,10 @@ def attributes_of(
     keep: Collection[str | int] = (),
     categorical: Collection[str | int] = (),
 ) -> Attributes:
-    found = Attributes([], {})
+    found, weight = (
+        Attributes([], {}),
+        np.ones(len(table)) if table.weight is None else table.weight,
+    )
     names: Sequence[str | int] = table.names or range(table.X.shape[1])
     for field, given in (("keep", keep), ("categorical", categorical)):
         for name in (name for name in given if name not in names):
@@ -52,7 +55,7 @@ def attributes_of(
         elif split := (
             _by_category(table.cells(column))
             if column in table.text or name in categorical
-            else _by_cuts(table.X[:, column], classes)
+            else _by_cuts(table.X[:, column], classes, weight)
         ):
             found.splits.append({"split": name, **split})
         else:
@@ -77,15 +80,17 @@ def _is_identifier(table: Table, column: int) -> bool:
     return bool(counts_up) or expected_repeats >= _SUSPICIOUS_REPEATS
 
 
-def _by_cuts(values: Floats, classes: Ints) -> dict[str, Any] | None:
+def _by_cuts(values: Floats, classes: Ints, weight: Floats) -> dict[str, Any] | None:
     finite, absent = np.isfinite(values), np.isnan(values)
-    if not (cuts := cuts_for(values[finite], classes[finite])):
+    if not (cuts := cuts_for(values[finite], classes[finite], weight[finite])):
         return None
     counts = np.zeros((len(cuts) + 1, classes.max() + 1))
-    np.add.at(counts, (np.searchsorted(cuts, values[~absent]), classes[~absent]), 1)
+    np.add.at(counts, (np.searchsorted(cuts, values[~absent]), classes[~absent]), weight[~absent])
     if not absent.any():
         return {"cuts": cuts, "missing": int(counts.sum(axis=1).argmax())}
-    joined = counts + np.bincount(classes[absent], minlength=counts.shape[1]).astype(np.float64)
+    joined = counts + np.bincount(classes[absent], weight[absent], counts.shape[1]).astype(
+        np.float64
+    )
     return {"cuts": cuts, "missing": int((bits(joined) - bits(counts)).argmin())}
 
 

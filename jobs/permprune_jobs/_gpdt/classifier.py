@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
+    _check_sample_weight,
     check_array,
     check_is_fitted,
     check_random_state,
@@ -21,6 +22,7 @@ from permprune_core.arrays import Floats
 from permprune_core.labels import canonical
 from permprune_core.options import Rule
 from permprune_jobs._gpdt.fitness import FitnessName
+from permprune_jobs._gpdt.importances import bits_saved
 from permprune_jobs._gpdt.job import run_gpdt
 from permprune_jobs._gpdt.settings import GPDTSettings, PresetName
 from permprune_jobs._service import Address
@@ -68,10 +70,14 @@ class GPDTClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         validate_data(self, X, y, skip_check_array=True)
         X, y = check_X_y(_cells(X), y, dtype=None, ensure_all_finite=False, estimator=self)
         check_classification_targets(y)
+        if sample_weight is not None:
+            sample_weight = _check_sample_weight(
+                sample_weight, X, dtype=np.float64, ensure_non_negative=True
+            )
         self.classes_, codes = np.unique(y, return_inverse=True)
         labels = np.array(self._labels(), dtype=object)[codes]
         settings = {n: v for n, v in self.get_params().items() if n in GPDTSettings.model_fields}
@@ -82,6 +88,7 @@ class GPDTClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             self.result_ = run_gpdt(
                 (X, labels),
                 columns=self._columns(),
+                sample_weight=sample_weight,
                 keep=self.keep,
                 categorical=self.categorical,
                 preset=self.preset,
@@ -115,9 +122,19 @@ class GPDTClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if result.error:
             raise RequestError(result.error.message)
         place = {canonical(label): at for at, label in enumerate(self.tree_["classes"])}
-        order = [place[canonical(label)] for label in self._labels()]
-        shares = np.array([node["shares"] for node in nodes])[:, order]
+        # A class whose rows all had no weight is not in the tree, and gets the 0 after its shares.
+        order = [place.get(canonical(label), -1) for label in self._labels()]
+        shares = np.array([[*node["shares"], 0] for node in nodes])[:, order]
         return shares[np.array(result.predictions, dtype=np.int64)]
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each column's share in the entropy that the splits remove. All 0 for a single leaf."""
+        check_is_fitted(self)
+        saved = bits_saved(self.tree_)
+        names = [name.strip() for name in self._columns() or ()] or range(self.n_features_in_)
+        found = np.array([saved[name] for name in names], dtype=np.float64)
+        return found / (found.sum() or 1)
 
     def _columns(self) -> list[str] | None:
         return list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None

@@ -31,6 +31,7 @@ class Documents:
             *self._rows.pair,
             dialect="json",
             columns=self._rows.columns,
+            sample_weight=self._rows.weight,
             symbols=self._symbols,
             classes=self._classes,
             leaf_counts=True,

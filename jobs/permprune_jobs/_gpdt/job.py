@@ -1,24 +1,29 @@
 """From a table to a pruned decision tree."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from pydantic import Field
 
 import permprune
-from permprune import RequestError
-from permprune._internal import Data
+from permprune import PruneResult, RequestError
+from permprune._internal import Data, rewrite
 from permprune_core.arrays import Ints
+from permprune_core.decisions.merging import with_intervals_merged
+from permprune_core.decisions.model import DecisionTree
 from permprune_core.errors import quoted
 from permprune_core.labels import Label, canonical, codes_of, in_order, plain_label
+from permprune_core.splitting import set_aside
+from permprune_core.text.dialects.decision_nodes import flatten
 from permprune_jobs._gpdt.attributes import attributes_of
 from permprune_jobs._gpdt.documents import Documents
 from permprune_jobs._gpdt.search import search
 from permprune_jobs._gpdt.settings import GPDTSettings, PresetName
 from permprune_jobs._gpdt.trees import Space
 from permprune_jobs._results import JobResult
-from permprune_jobs._rows import Dataset, Pair, set_aside
+from permprune_jobs._rows import Dataset, Pair
 from permprune_jobs._service import Progress, Service, without_errors
 
 MOST_CLASSES = 1000
@@ -42,6 +47,7 @@ def run_gpdt(
     test: Pair | None = None,
     *,
     columns: Sequence[str] | None = None,
+    sample_weight: Any = None,
     keep: Collection[str | int] = (),
     categorical: Collection[str | int] = (),
     preset: PresetName = "default",
@@ -53,13 +59,18 @@ def run_gpdt(
 
     Each set of rows is a pair `(X, y)`. `X` may hold text and missing cells. `keep` names columns
     that are to be used although they look like identifiers, and `categorical` those whose numbers
-    are categories.
+    are categories. If `sample_weight` holds whole numbers, they count rows. Other weights are
+    scaled to a mean of 1.
 
     Settings, with their defaults: `fitness="entropy"`, `data_weight=None`, `population=200`,
     `batch=50`, `evaluations=60000`, `patience=10000`, `crossover=0.8`, `mutation=1`, `x=1`,
-    `duplicates=False`, `node_limit=500`, `validation_share=None`, `rule="noninferior"`, `seed=0`.
+    `duplicates=False`, `node_limit=500`, `validation_share=None`, `merge=True`,
+    `rule="noninferior"`, `seed=0`.
     """
-    chosen, everything = GPDTSettings.of(preset, **settings), Dataset.of(training, columns)
+    chosen, everything = (
+        GPDTSettings.of(preset, **settings),
+        _counted(Dataset.of(training, columns, sample_weight)),
+    )
     holdout = None if test is None else Dataset.of(test, columns).like(everything).pair
     classes, codes = _classes_of(everything)
     share = chosen.validation_share
@@ -68,7 +79,7 @@ def run_gpdt(
     kept, spared = set_aside(len(everything), share, chosen.seed, codes)
     rows, validation = everything[kept], everything[spared if len(spared) else kept]
 
-    table = Data.model_construct(X=rows.X, columns=rows.columns).table()
+    table = Data.model_construct(X=rows.X, columns=rows.columns, sample_weight=rows.weight).table()
     attributes = attributes_of(table, codes[kept], keep, categorical)
     documents = Documents(service, rows, attributes, classes)
     evolved = search(
@@ -76,8 +87,15 @@ def run_gpdt(
     )
     original = documents.labelled(evolved.best)
     reading = {"dialect": "json", "columns": rows.columns, "outputs": ["rules"]}
-    method = {"rule": chosen.rule, "seed": chosen.seed, "holdout": holdout}
+    method = {
+        "rule": chosen.rule,
+        "seed": chosen.seed,
+        "holdout": holdout,
+        "sample_weight": validation.weight,
+    }
     [pruning] = without_errors(service.prune(original, *validation.pair, **reading, **method))
+    if chosen.merge:
+        _merge_intervals(pruning)
     return GPDTResult.of(
         pruning,
         original=original,
@@ -85,6 +103,26 @@ def run_gpdt(
         left_out={str(name): reason for name, reason in attributes.left_out.items()},
         history=evolved.history,
     )
+
+
+def _counted(rows: Dataset) -> Dataset:
+    """Whole weights count rows, and a few such are simply repeated. Others are only relative."""
+    if (weight := rows.weight) is None:
+        return rows
+    if (weight % 1).any():
+        rows = replace(rows, weight=weight / weight[weight > 0].mean())
+    elif weight.sum() < _ROWS_TO_SPARE:
+        return replace(rows, weight=None)[np.repeat(np.arange(len(rows)), weight.astype(np.int64))]
+    return rows[np.flatnonzero(weight)]
+
+
+def _merge_intervals(pruning: PruneResult) -> None:
+    trees, scope = pruning._trees(), pruning._lineage().scope
+    assert isinstance(trees.after, DecisionTree)
+    merged = flatten(with_intervals_merged(trees.after), scope)
+    if len(merged) < len(trees.after):
+        rewrite(pruning, trees._replace(after=merged))
+        pruning.status, pruning.nodes_after = "pruned", len(merged)
 
 
 def _classes_of(rows: Dataset) -> tuple[list[Label], Ints]:

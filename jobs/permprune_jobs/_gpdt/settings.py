@@ -21,6 +21,7 @@ PRESETS: dict[PresetName, dict[str, Any]] = {
         "crossover": 0.8,
         "mutation": 0.2,
         "duplicates": True,
+        "merge": False,
     },
 }
 
@@ -38,6 +39,7 @@ class GPDTSettings(Strict):
     duplicates: bool = False
     node_limit: int = Field(default=500, ge=1, le=100_000)
     validation_share: float | None = Field(default=None, ge=0, lt=1)
+    merge: bool = True
     rule: Rule = Options.rule
     seed: int = Field(default=0, ge=0, lt=2**64)
 

@@ -66,6 +66,7 @@ class Trial:
             cart = DecisionTreeClassifier(random_state=seed).fit(*training)
             return run | {"nodes": cart.tree_.node_count, "accuracy": cart.score(*test)}
         settings: dict[str, Any] = METHODS[self.method] | {"seed": seed, "x": self.x}
+        settings["merge"] = False  # the paper counts a node for every interval
         if self.most_evaluations:
             usual = GPDTSettings.of(**settings).evaluations
             settings["evaluations"] = min(usual, self.most_evaluations)
