@@ -8,7 +8,18 @@ from benchmarks import quality
 from permprune_native import native_backend
 
 USUAL = ("quality", "decision_trees", "simplify", "speed", "gp_speed", "release")
-ON_REQUEST = ("scale", "fresh", "device", "refine", "load", "pauses", "prune_every")
+ON_REQUEST = (
+    "scale",
+    "fresh",
+    "device",
+    "refine",
+    "load",
+    "pauses",
+    "prune_every",
+    "estimators",
+    "gp_tables",
+    "deap_loop",
+)
 
 
 def main() -> None:
