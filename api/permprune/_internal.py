@@ -20,6 +20,8 @@ from permprune._data import Data, LabelledData, Strict
 from permprune._errors import Fault, Refusal
 from permprune._info import Info, describe
 from permprune._parts import json_values
+from permprune._report import asset, rendered
+from permprune._report.programs import programs_of
 from permprune._requests import (
     MOST_EFFORT,
     MOST_FIT_STEPS,
@@ -33,7 +35,8 @@ from permprune._requests import (
 )
 from permprune._results import CompareResponse, EvaluateResponse, PruneResponse, RefineResponse
 from permprune_core.backend import Backend
-from permprune_core.work import Meter, Work
+from permprune_core.text.dialects import DialectName
+from permprune_core.work import Meter, Work, in_one_go
 
 __all__ = [
     "MOST_EFFORT",
@@ -46,6 +49,7 @@ __all__ = [
     "CompareRequest",
     "CompareResponse",
     "Data",
+    "DialectName",
     "EvaluateRequest",
     "EvaluateResponse",
     "Fault",
@@ -67,12 +71,16 @@ __all__ = [
     "answer_refine",
     "answered",
     "as_array",
+    "asset",
     "checked",
     "choose_backend",
     "data_fields",
     "describe",
+    "in_one_go",
     "json_values",
+    "programs_of",
     "refit_constants",
+    "rendered",
     "rewrite",
     "within_memory",
 ]

@@ -63,6 +63,7 @@ class Setup:
 class Observed:
     """The trees on the validation rows: points for a chart, or else counts for each class."""
 
+    submitted: str  # a formula, in its own dialect
     points: dict[str, list[float]]  # target, before, after, and the input if there is only one
     classes: list[tuple[str, int, int, int]]  # label, rows, right before, right after
     plain: Sequence[Tree]  # the result and its front, without the guards that never act

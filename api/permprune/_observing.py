@@ -16,13 +16,14 @@ from permprune_core.formulas.guards import without_idle_guards
 from permprune_core.labels import as_classes, canonical, in_order, plain_label
 from permprune_core.options import CLASS_LOSSES
 from permprune_core.table import Table
+from permprune_core.text.forms.infix import to_infix
 from permprune_core.tree import Batch, Tree
 from permprune_core.work import finish
 
 MOST_POINTS = 500
 
 
-def observed(request: JudgedRequest, trees: Trees) -> Observed:
+def observed(request: JudgedRequest, trees: Trees, source: object) -> Observed:
     table, scope = request.validation, request.scope
     backend, plain = host_backend(scope), [trees.after, *trees.front]
     before, after = (
@@ -34,16 +35,27 @@ def observed(request: JudgedRequest, trees: Trees) -> Observed:
         batch = finish(without_idle_guards(backend, table, batch))
         plain = [Tree(batch.tree_at(at).nodes, tree.labels) for at, tree in enumerate(plain)]
 
+    submitted = _as_text(request, trees.before, source)
     assert table.target is not None
     if classes := classes_of(trees.before):
         truth = as_classes(table.target.tolist(), classes)
-        return Observed({}, _class_counts(truth, before.tolist(), after.tolist()), plain)
+        return Observed(submitted, {}, _class_counts(truth, before.tolist(), after.tolist()), plain)
     if request.loss in CLASS_LOSSES:
         votes = (
             np.where(np.isnan(each), np.array(None), each > 0).tolist() for each in (before, after)
         )
-        return Observed({}, _class_counts(np.asarray(table.y).tolist(), *votes), plain)
-    return Observed(_points(request, table, before, after), [], plain)
+        return Observed(submitted, {}, _class_counts(np.asarray(table.y).tolist(), *votes), plain)
+    return Observed(submitted, _points(request, table, before, after), [], plain)
+
+
+def _as_text(request: JudgedRequest, tree: Tree, source: object) -> str:
+    if isinstance(source, str) or isinstance(tree, DecisionTree):
+        return source if isinstance(source, str) else ""
+    return (
+        to_infix(tree, request.scope)
+        if request.dialect == "json"
+        else str(request.notation().write(tree))
+    )
 
 
 def _points(request: JudgedRequest, table: Table, before: Any, after: Any) -> dict[str, Any]:

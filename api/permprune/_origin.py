@@ -46,7 +46,7 @@ class Origin:
 
         def observe() -> Observed:
             assert trees
-            return observed(request, trees)
+            return observed(request, trees, source)
 
         submitted = source if isinstance(source, str) and result.error else ""
         wrapping = Wrapping(*request._wrapping)

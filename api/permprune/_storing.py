@@ -46,7 +46,7 @@ def stored(lineage: Lineage) -> Stored:
         seen = lineage.observe()
         document["trees"] = list(map(_stored_tree, (trees.before, trees.after, *trees.front)))
         document["plain"] = list(map(_stored_tree, seen.plain))
-        document |= {"points": seen.points, "classes": seen.classes}
+        document |= {"submitted": seen.submitted, "points": seen.points, "classes": seen.classes}
     return document
 
 
@@ -62,12 +62,12 @@ def restored(document: Stored) -> Lineage:
 
     def observe() -> Observed:
         plain = [_tree(each, scope) for each in document["plain"]]
-        return Observed(document["points"], document["classes"], plain)
+        return Observed(document["submitted"], document["points"], document["classes"], plain)
 
     found = [_tree(each, scope) for each in document.get("trees", ())]
     trees = Trees(found[0], found[1], found[2:]) if found else None
     wrapping = Wrapping(*(each and _function(each) for each in document["wrapping"]))
-    return Lineage(setup, scope, document["submitted"], trees, observe, wrapping)
+    return Lineage(setup, scope, "" if trees else document["submitted"], trees, observe, wrapping)
 
 
 def _stored_nodes(nodes: Records) -> Stored:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from permprune import Client
+from permprune import Client, html_report
 from permprune._internal import RefineRequest, answer_refine, checked
 from permprune_cli import display
 from permprune_cli import submission as flag
@@ -17,6 +17,7 @@ from permprune_cli.flags import (
     Encoding,
     Header,
     Ignore,
+    Report,
     Target,
     Url,
     Worksheet,
@@ -77,6 +78,7 @@ def refine(
     correction: flag.CorrectionFlag = Options.correction,
     seed: flag.TestSeed = Options.seed,
     out: flag.Out = None,
+    report: Report = None,
     outputs: flag.Outputs = None,
     digits: flag.Digits = None,
     as_json: flag.ResponseOnly = False,
@@ -85,7 +87,7 @@ def refine(
 ) -> None:
     """Rewrite, refit and round the formulas in a file. It exits as `prune` does."""
     with reported_errors():
-        check_files([out], [models, data, holdout, training, expected])
+        check_files([out, report], [models, data, holdout, training, expected])
         reading, conventions = (
             reading_of(dialect, operators, constants, first_index),
             conventions_of(delimiter, decimal, encoding, header, sheet_name),
@@ -124,5 +126,7 @@ def refine(
         display.show_notices(results)
         if out:
             save(out, models_text(out, given.models, results))
+        if report:
+            save(report, html_report(results))
     if any(result.error for result in results):
         raise typer.Exit(SOME_TREES_FAILED)

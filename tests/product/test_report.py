@@ -1,38 +1,45 @@
 """The report, in a real browser."""
 
-import os
-import shutil
+import re
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
+from sklearn.tree import DecisionTreeRegressor
 
 import permprune
 from benchmarks.corpus import library_models, rockett_models
+from permprune._report.axes import Axis
+from permprune._report.changes import changes_of
+from permprune_core.operators import FUNCTIONS
+from tests.product.browsing import (
+    DESK,
+    MARKUP,
+    PHONE,
+    boxes_of,
+    fits_the_screen,
+    needs_chromium,
+)
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-pytestmark = pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="needs Chromium")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM)
-        yield browser
-        browser.close()
+pytestmark = needs_chromium
+COULOMB = Path(__file__).parents[2] / "examples" / "coulomb"
 
 
 @pytest.fixture
 def show(browser, tmp_path):
-    page = browser.new_page(offline=True, viewport={"width": 1200, "height": 900})
-    fetched, complaints = [], []
-    page.on("request", lambda request: fetched.append(request.url))
+    page = browser.new_page(offline=True, permissions=["clipboard-read", "clipboard-write"])
+    fetched, complaints = set(), []
+    page.on("request", lambda request: fetched.add(request.url))
     page.on("console", lambda message: complaints.append(message.text))
+    page.on("pageerror", complaints.append)
 
-    def show(html):
+    def show(results, screen=DESK):
+        html = results if isinstance(results, str) else permprune.html_report(results)
         (tmp_path / "report.html").write_text(html, encoding="utf-8")
+        page.set_viewport_size(screen)
         page.goto((tmp_path / "report.html").as_uri())
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        assert fits_the_screen(page)
         return page
 
     yield show
@@ -47,64 +54,232 @@ def pruned(model, trees=None, **options):
     )
 
 
-def test_the_page_shows_the_tree_the_edits_and_the_evidence(show):
+def named(name):
+    return next(m for m in library_models(name.partition("-")[0]) if m.name.startswith(name))
+
+
+def copied(page, label):
+    page.get_by_role("button", name=label, exact=True).first.click()
+    page.locator("[role=status]:visible", has_text="Copied.").first.wait_for()
+    return page.evaluate("navigator.clipboard.readText()")
+
+
+def test_the_page_shows_the_tree_the_changes_and_the_evidence(show):
     model = rockett_models()[0]
     holdout = (model.test.X, model.test.y)
-    [result] = pruned(model, ["x * 1 + x^2 + x^3 + x * 1e-5 + (0.5 - 0.25)"], holdout=holdout)
-    page = show(permprune.html_report(result))
+    [result] = pruned(
+        model,
+        ["x * 1 + x^2 + x^3 + x * 1e-5 + cos(-0.735) - 0.74"],
+        holdout=holdout,
+        rule="identical",
+    )
+    page = show(result)
     fates = [page.locator(f".tree g.{fate}").count() for fate in ("kept", "constant", "removed")]
     assert fates[0] + fates[1] == result.nodes_after and sum(fates) == result.nodes_before
-    assert page.locator("pre").all_inner_texts()[1] == result.tree
-    assert page.locator(".edits tr").count() == 1 + len(result.edits)
+    assert sorted(page.locator(".edits code").all_inner_texts()) == [
+        "cos(-0.735) → 0.7418",
+        "x * 1 → x",
+    ]
     assert page.locator(".chart g.after circle").count() == 20
-    assert f"{result.holdout.loss_after:.4g}" in page.inner_text(".holdout")
+    text = page.inner_text("main")
+    assert "Safe to use" in text and "Mean squared error" in text
+    assert not re.search(r"\b[pq]\b|p-value|permutations|noninferior|`", text)
+
+
+def test_the_standing_changes_add_up_and_rest_on_their_weakest_step():
+    erased = 0
+    for model in [*library_models("gplearn")[::9], *library_models("sklearn")[::3]]:
+        [result] = pruned(model)
+        trees = result._trees()
+        changes = changes_of(trees.before, result.edits, result._lineage().scope)
+        assert sum(change.saved for change in changes) == result.nodes_before - result.nodes_after
+        for change in changes:
+            assert change.edit.source is not None or change.edit.node in trees.after.nodes["origin"]
+            tested = [step.edit.q for step in (change, *change.erased) if step.edit.q is not None]
+            assert model.dialect == "sklearn" or change.weakest.q == max(tested, default=None)
+            erased += len(change.erased)
+    assert erased > 10
+
+
+def test_a_model_that_fails_on_the_holdout_says_so_in_its_row_and_at_the_top(show):
+    harmed = named("deap-056")
+    models = [m for m in library_models("deap") if m.validation is harmed.validation]
+    results = pruned(harmed, [m.tree for m in models], holdout=(harmed.test.X, harmed.test.y))
+    page, number = show(results), [m.name for m in models].index(harmed.name) + 1
+    assert f"Worse on holdout: 1 of 10 (model {number})" in page.inner_text(".alerts")
+    row = page.inner_text(f"#tree-{number} > summary")
+    assert "+23%" in row and "Worse on holdout" in row and "★" not in row
+
+    def order():
+        return [int(name.split()[1]) - 1 for name in page.locator(".list .name").all_inner_texts()]
+
+    others = [r for r in results if r is not results[number - 1]]
+    best = [
+        at
+        for at, r in enumerate(results)
+        if r in others
+        and not any(o.nodes_after <= r.nodes_after and o.loss_after < r.loss_after for o in others)
+    ]
+    assert set(order()[: len(best)]) == set(best) and page.locator(".star").count() == len(best)
+    assert len({len(text.split()[0]) for text in page.locator(".loss").all_inner_texts()}) == 1
+    page.click("[data-sort=cut]")
+    cuts = [1 - results[at].nodes_after / results[at].nodes_before for at in order()]
+    bars = [right - left for left, _, right, _ in boxes_of(page, "summary .bar > span")]
+    assert cuts == sorted(cuts, reverse=True) and bars == sorted(bars, reverse=True)
+    page.click("[data-sort=nodes]", click_count=2)
+    assert results[order()[0]].nodes_after == max(r.nodes_after for r in results)
+
+
+def test_one_click_copies_each_form(show):
+    model = next(m for m in library_models("gplearn") if "div(" in pruned(m)[0].tree)
+    [result] = pruned(model, outputs=["latex", "python", "c"])
+    page = show(result)
+    assert "gplearn_div" not in page.inner_text("main")
+    assert copied(page, "gplearn") == result.tree
+    for label in ("LaTeX", "Python", "C"):
+        assert copied(page, label) == result.outputs[label.lower()]
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download model.c").click()
+    assert download.value.path().read_text() == result.outputs["c"]
+
+
+def test_any_point_of_a_front_can_be_picked(show):
+    validation, training = (pd.read_csv(COULOMB / f"{n}.csv") for n in ("validation", "training"))
+    rows = [(table.iloc[:, :-1], table.iloc[:, -1]) for table in (validation, training)]
+    tree = (COULOMB / "operon.txt").read_text().splitlines()[0]
+    [result] = permprune.refine(tree, *rows[0], training=rows[1], dialect="operon")
+    page = show(result, PHONE)
+    assert page.locator(".choice:visible mfrac").text_content() == "8.99q1q2r2"
+    assert f"± {result.constants[0].standard_error:.2g}" in page.inner_text(".constants")
+    assert page.locator(".variables tr").all_inner_texts()[1].startswith("r\t")
+    for at, point in enumerate(result.front):
+        page.locator(".point" if at % 2 else ".front button").nth(at).press("Enter")
+        assert copied(page, "Operon") == point.tree
+        assert ("Passed" in page.inner_text(".choice:visible .verdict")) == point.accepted
+
+
+def test_every_operator_is_typeset(show):
+    trees = [f"{name}({', '.join('abcd'[: op.arity])})" for name, op in FUNCTIONS.items()]
+    X = np.random.default_rng(0).integers(-1, 2, (5, 4))
+    page = show(permprune.prune(trees, X, X[:, 0], dialect="infix", columns=list("abcd")))
+    texts = page.locator(".list .typeset").all_text_contents()
+    assert len(texts) == len(trees) and not [text for text in texts if re.search(r"\\|&#", text)]
 
 
 def test_users_text_stays_text(show):
-    name = "<img src=x onerror=alert(1)></svg></pre>&amp;"
-    trees = [f"mul({name}, 1.000)", "<script>alert(1)</script>"]
-    results = permprune.prune(
-        trees, np.arange(12)[:, None], np.arange(12), dialect="gplearn", columns=[name]
+    trees = [{"version": 1, "nodes": [{"variable": MARKUP}]}, "<script>alert(1)</script>"]
+    for call in (permprune.prune, permprune.refine):
+        page = show(
+            call(trees, np.arange(12)[:, None], np.arange(12), dialect="json", columns=[MARKUP])
+        )
+        assert page.locator("img, main script").count() == 0
+        assert page.locator(".lead mtext").text_content() == MARKUP
+        assert page.locator("#tree-2 pre").text_content() == trees[1]
+        assert f"{MARKUP} →" in page.locator(".axis-title").all_text_contents()
+
+
+def test_long_results_are_whole_on_a_phone_and_in_print(show):
+    [formula] = pruned(named("gplearn-131"))
+    assert "`" in formula.warnings[0].message
+    page = show(formula, PHONE)
+    assert page.inner_text(".warning code") == "permutations"
+    is_whole = "e => e.scrollHeight <= e.clientHeight && e.scrollWidth <= e.clientWidth"
+    assert page.eval_on_selector(".formula", is_whole)
+
+    [tree] = pruned(
+        max(library_models("sklearn"), key=lambda m: m.nodes), rule="identical", outputs=["rules"]
     )
-    page = show(permprune.html_report(results))
-    assert page.locator("img, script").count() == 0
-    assert page.locator("pre").all_inner_texts()[1:] == [name, trees[1]]
-    assert name in page.locator(".chart text").all_text_contents()
-    assert "Fewer than 20 validation rows" in page.inner_text(".warning")
+    page, lines = show(tree, PHONE), tree.outputs["rules"].splitlines()
+    assert page.locator(".rule:visible").count() == 30 and page.is_visible("text=Show the other")
+    page.pdf()
+    assert page.locator(".rule:visible").all_inner_texts() == [line.strip() for line in lines]
+    assert fits_the_screen(page) and page.eval_on_selector(".rules", is_whole)
+    assert "e+308" not in tree.outputs["rules"] and "is unknown" in tree.outputs["rules"]
+
+
+@pytest.mark.parametrize(("x", "y"), [(20000, 101325), (1.7e12, -3e-7), (-1e-9, 1e15)])
+def test_ticks_can_be_read_on_a_phone(show, x, y):
+    steps = np.linspace(0, 4, 50)
+    X, target = x + min(abs(x), 1) * steps[:, None], y * (1 + 1e-7 * steps)
+    page = show(permprune.prune(f"{y} + 0 * x0", X, target, dialect="infix"), PHONE)
+    for side in ("across", "up"):
+        labels = page.locator(f"text.{side}").all_text_contents()
+        assert len(set(labels)) == len(labels) >= 2
+    boxes = np.array(boxes_of(page, "text.across, text.up"))
+    overlaps = (boxes[:, None, :2] < boxes[None, :, 2:]).all(axis=2)
+    assert (overlaps & overlaps.T).sum() == len(boxes) and (boxes[:, 3] - boxes[:, 1]).min() >= 12
+    assert boxes[:, 0].min() >= 0 and boxes[:, 2].max() <= PHONE["width"]
+
+
+def test_a_tick_stands_where_its_value_does():
+    rng = np.random.default_rng(0)
+    for _ in range(500):
+        low = rng.normal() * 10.0 ** rng.integers(-200, 200)
+        values = np.array([low, low + abs(low) * 10.0 ** rng.uniform(-11, 3)])
+        axis = Axis(values, "x", is_across=rng.random() < 0.5)
+        offset = float(axis.title.split()[2]) if "add" in axis.title else 0
+        places, labels = zip(*axis.ticks, strict=True)
+        assert axis.places(offset + np.array(labels, float)) == pytest.approx(places, abs=0.2)
+
+
+def test_long_names_that_differ_at_the_end_can_be_told_apart(show):
+    names = [
+        f"the temperature of the cooling water in the second circuit at its {end}"
+        for end in ("inlet", "outlet")
+    ]
+    X = np.random.default_rng(0).random((30, 2))
+    page = show(
+        permprune.prune(
+            f"sub({names[0]}, {names[1]})",
+            X,
+            X[:, 0],
+            dialect="gplearn",
+            columns=names,
+            rule="identical",
+        ),
+        PHONE,
+    )
+    assert page.locator(".tree text").all_text_contents()[1:] == names
+
+
+def test_headings_and_warnings_are_true(show):
+    X = np.arange(400.0)[:, None]
+    model = DecisionTreeRegressor().fit(X, X[:, 0])
+    _, tree = permprune.prune_model(model, X[:50], X[:50, 0], return_report=True)
+    [formula] = permprune.prune("x0 + 0", X, X[:, 0], dialect="infix")
+    page = show([tree, formula])
+    assert page.inner_text("h1").startswith("1 decision tree and 1 formula, pruned from 802 to")
+    assert "400 leaves, and there are only 50 validation rows" in tree.warnings[0].message
+    assert show([]).inner_text("h1") == "No models"
 
 
 def test_a_thousand_nodes_keep_full_size_labels_that_do_not_overlap(show):
-    model = max(library_models("gplearn"), key=lambda model: model.nodes)
-    assert model.nodes > 1000
-    page = show(permprune.html_report(pruned(model, rule="identical")))
-    boxes = np.array(
-        page.eval_on_selector_all(
-            ".tree text",
-            "all => all.map(t => t.getBoundingClientRect())"
-            ".map(r => [r.left, r.top, r.right, r.bottom])",
-        )
+    page = show(
+        pruned(max(library_models("gplearn"), key=lambda model: model.nodes), rule="identical")
     )
-    assert (boxes[:, 3] - boxes[:, 1]).min() >= 12
+    page.click(".submitted summary")
+    boxes = np.array(boxes_of(page, ".tree text"))
+    assert len(boxes) > 100 and (boxes[:, 3] - boxes[:, 1]).min() >= 12
     overlaps = (boxes[:, None, :2] < boxes[None, :, 2:]).all(axis=2)
     assert (overlaps & overlaps.T).sum() == len(boxes)
-    assert page.evaluate("document.body.scrollHeight") < 2000
 
 
-def test_a_batch_of_200_is_a_line_each_until_opened(show):
+def test_a_batch_is_a_row_each_until_opened(show):
     models = rockett_models()
-    page = show(permprune.html_report(pruned(models[0], [m.tree for m in (models * 2)[:200]])))
-    assert page.locator("summary").count() == 200
-    assert page.evaluate("document.body.scrollHeight") < 200 * 50
-    assert not page.locator("#tree-150 .tree").is_visible()
-    page.click("#tree-150 summary")
-    assert page.locator("#tree-150 .tree").is_visible()
+    page = show(pruned(models[0], [m.tree for m in models[:60]]))
+    assert page.locator(".list > details").count() == 60
+    assert page.evaluate("document.body.scrollHeight") < 60 * 120
+    assert not page.locator("#tree-50 .chart").is_visible()
+    page.click("#tree-50 > summary")
+    assert page.locator("#tree-50 .chart").is_visible()
 
 
-def test_a_result_draws_itself_in_a_notebook(show):
+def test_two_results_draw_themselves_in_one_notebook(show):
     model = library_models("sklearn")[0]
-    [result] = pruned(model)
-    page = show(f"<meta charset=utf-8>{result._repr_html_()}")
-    assert "worst perimeter <= 105.95" in page.inner_text("pre")
+    [result], [other] = pruned(model, outputs=["rules"]), pruned(rockett_models()[0])
+    page = show(f"<meta charset=utf-8>{other._repr_html_()}{result._repr_html_()}")
+    assert "worst perimeter <= 105.95" in page.inner_text(".rules")
+    assert copied(page, "Rules") == result.outputs["rules"]
     rows = [line.split("\t") for line in page.locator(".classes tr").all_inner_texts()[1:]]
     right = sum(int(row[3]) for row in rows) / len(model.validation)
     assert right == pytest.approx(1 - result.loss_after)

@@ -1,38 +1,78 @@
-"""A self-contained page about some results: no script, and nothing fetched."""
+"""A self-contained page about some results. It fetches nothing, and reads without its script."""
 
-from collections.abc import Iterable
-from functools import cache
+import base64
+import hashlib
+from collections.abc import Iterable, Sequence
+from functools import cache, partial
+from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 from pydantic import BaseModel
 
 from permprune._errors import PermpruneError
-from permprune._report.sections import Section, section_of
+from permprune._report.numbers import plain_number
+from permprune._report.overview import overview_of
+from permprune._report.sections import Result, section_of
 from permprune._results import PruneResult, RefineResult
+from permprune_core.work import Work, finish, in_one_go
+
+_NODES_PER_RESULT = 100  # what its typesetting and its charts cost
+
+
+def asset(name: str) -> str:
+    return (files(__name__) / "templates" / name).read_text(encoding="utf-8")
+
+
+def _with_code(message: str) -> Markup:
+    """Messages put the names of options in backticks."""
+    parts = message.split("`")
+    if len(parts) % 2 == 0:
+        return escape(message)
+    return Markup("").join(
+        Markup("<code>{}</code>").format(part) if at % 2 else part for at, part in enumerate(parts)
+    )
 
 
 @cache
 def _templates() -> Environment:
     environment = Environment(
-        loader=PackageLoader("permprune._report", "."),
+        loader=PackageLoader(__name__),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["number"] = lambda value: "not finite" if value is None else f"{value:.4g}"
+    environment.filters |= {"number": plain_number, "with_code": _with_code}
+    script = asset("report.js")
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    environment.globals |= {
+        "script": Markup(script),
+        "script_digest": digest,
+        "style": Markup(asset("report.css")),
+    }
     return environment
 
 
-def html_report(results: PruneResult | Iterable[PruneResult]) -> str:
-    """The report on one result or many, as the text of an HTML file. Save it as UTF-8."""
+def rendered(results: Sequence[Result], template: str = "page.html") -> Work[str]:
+    sections, nodes = [], 0
+    for number, result in enumerate(results, 1):
+        nodes += (size := _NODES_PER_RESULT + (result.nodes_before or 0))
+        sections.append(
+            (yield from in_one_go(size, partial(section_of, result, number, len(results))))
+        )
+    page = _templates().get_template(template)
+    return (yield from in_one_go(nodes, lambda: page.render(overview=overview_of(sections))))
+
+
+def html_report(results: Result | Iterable[Result]) -> str:
+    """The report on results of `prune` or `refine`, as an HTML file's text. Save it as UTF-8."""
     listed = [results] if isinstance(results, BaseModel) else list(results)
     if not all(isinstance(result, PruneResult | RefineResult) for result in listed):
-        raise PermpruneError("A report is made of results of `prune`.")
-    sections: list[Section] = [section_of(result, len(listed)) for result in listed]
-    return _templates().get_template("page.html").render(sections=sections)
+        raise PermpruneError("A report is made of results of `prune` or `refine`.")
+    return finish(rendered(listed))
 
 
-def fragment(result: PruneResult) -> str:
-    """For a notebook's output cell."""
-    return _templates().get_template("fragment.html").render(section=section_of(result, 1))
+def fragment(result: Result) -> str:
+    """For a notebook's output cell. Stored pickles name this function."""
+    return finish(rendered([result], "fragment.html"))

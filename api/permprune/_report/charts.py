@@ -1,84 +1,85 @@
-"""Predictions before and after, against the data."""
+"""The two charts: predictions against the data, and a front's loss against its size."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from permprune._report.axes import Axis, LogAxis
+from permprune._report.numbers import counted
+from permprune._results import FrontPoint
 from permprune_core.arrays import Floats
 
-_LEFT, _TOP, _WIDTH, _HEIGHT = 56, 10, 390, 250
-_TICKS = 5
+Place = tuple[float, float]
 
 
 @dataclass(frozen=True)
 class Scatter:
-    x_title: str
-    y_title: str
-    x_ticks: list[tuple[int, str]]
-    y_ticks: list[tuple[int, str]]
-    series: dict[str, list[tuple[int, int]]]  # data, before and after
-    diagonal: str
+    across: Axis
+    up: Axis
+    series: dict[str, list[Place]]  # data, before and after
+    diagonal: list[Place]
     note: str
 
 
-class _Axis:
-    def __init__(self, values: Floats, start: int, length: int) -> None:
-        # Quarters keep the differences finite near the ends of the float range.
-        finite = values[np.isfinite(values)] / 4
-        low, high = (finite.min(), finite.max()) if len(finite) else (0.0, 0.0)
-        margin = 0.04 * (high - low) or 0.1 * abs(low) or 0.25
-        self._low, self._span = low - margin, high - low + 2 * margin
-        self._start, self._length = start, length
+@dataclass(frozen=True)
+class FrontChart:
+    across: Axis
+    up: Axis
+    places: dict[int, Place]  # by index in the front
+    submitted: float | None  # the height of the submitted tree's loss
 
-    def shares(self, values: Floats) -> Floats:
-        return (values / 4 - self._low) / self._span
 
-    def pixels(self, values: Floats) -> list[int]:
-        return np.rint(self._start + self.shares(values) * self._length).astype(int).tolist()
-
-    def ticks(self) -> list[tuple[int, str]]:
-        rough = self._span / _TICKS * 4
-        power = 10 ** np.floor(np.log10(rough))
-        step = power * next(factor for factor in (1, 2, 5, 10) if factor * power >= rough)
-        values = (np.ceil(self._low / step * 4) + np.arange(_TICKS + 1)) * step + 0.0
-        values = values[self.shares(values) <= 1]
-        return list(zip(self.pixels(values), (f"{value:.4g}" for value in values), strict=True))
+def _places(across: Axis, x: Floats, up: Axis, y: Floats) -> list[Place]:
+    return list(zip(across.places(x).tolist(), up.places(y).tolist(), strict=True))
 
 
 @np.errstate(all="ignore")
-def scatter(points: dict[str, Floats], input_name: str, total_rows: int) -> Scatter:
+def scatter(points: dict[str, list[float]], most: int, input_name: str, rows: int) -> Scatter:
     """Against the input if there is only one, and otherwise against the target."""
-    target, before, after = points["target"], points["before"], points["after"]
-    lone_input, x = "input" in points, points.get("input", target)
+    count = len(points["target"])
+    taken = np.linspace(0, count - 1, min(most, count)).round().astype(int)
+    columns = {name: np.array(own, dtype=np.float64)[taken] for name, own in points.items()}
+    target, has_input = columns["target"], "input" in columns
+    x = columns.get("input", target)
     # The data set the scale, so that one wild prediction cannot flatten the rest.
-    predictions, reach = np.concatenate([before, after]), np.ptp(target) or np.inf
-    near = predictions[np.abs(predictions - np.median(target)) <= 3 * reach]
-    across = _Axis(x, _LEFT, _WIDTH)
-    up = _Axis(np.concatenate([target, near]), _TOP + _HEIGHT, -_HEIGHT)
+    predictions = np.concatenate([columns["before"], columns["after"]])
+    near = predictions[np.abs(predictions - np.median(target)) <= 3 * (np.ptp(target) or np.inf)]
+    across = Axis(x, input_name if has_input else "target", is_across=True)
+    up = Axis(
+        np.concatenate([target, near]), "target and prediction" if has_input else "prediction"
+    )
 
-    series, hidden = {}, np.zeros(len(target), dtype=np.bool_)
-    for name, y in (
-        ("data", target if lone_input else None),
-        ("before", before),
-        ("after", after),
-    ):
-        if y is not None:
-            shown = np.isfinite(x) & (np.abs(up.shares(y) - 0.5) <= 0.5)
-            series[name] = list(zip(across.pixels(x[shown]), up.pixels(y[shown]), strict=True))
-            hidden |= ~shown
+    series, hidden = {}, np.zeros(len(x), dtype=np.bool_)
+    for name in ("target", "before", "after")[not has_input :]:
+        shown = (np.abs(across.places(x) - 50) <= 50) & (
+            np.abs(up.places(columns[name]) - 50) <= 50
+        )
+        series[name] = _places(across, x[shown], up, columns[name][shown])
+        hidden |= ~shown
     ends = np.array([target.min(), target.max()])
-    diagonal = (
-        ""
-        if lone_input
-        else "M{} {}L{} {}".format(*np.ravel([across.pixels(ends), up.pixels(ends)], "F"))
+    notes = [
+        "A perfect prediction lies on the dashed line." * (not has_input),
+        f"This shows {len(x):,} of {rows:,} rows, evenly spaced." * (len(x) < rows),
+        f"Off the chart or not finite: {counted(int(hidden.sum()), 'row')}." * bool(hidden.any()),
+    ]
+    diagonal = [] if has_input else _places(across, ends, up, ends)
+    return Scatter(across, up, series, diagonal, " ".join(filter(None, notes)))
+
+
+def front_chart(
+    front: Sequence[FrontPoint], loss_before: float | None, loss_name: str
+) -> FrontChart:
+    shown = {at: point for at, point in enumerate(front) if point.loss is not None}
+    nodes = np.array([point.nodes for point in shown.values()], dtype=np.float64)
+    losses = np.array([point.loss for point in shown.values()], dtype=np.float64)
+    heights = losses if loss_before is None else np.append(losses, loss_before)
+    is_wide = len(heights) and 0 < 10 * heights.min() <= heights.max()
+    across, up = (
+        Axis(nodes, "nodes", True, whole=True),
+        (LogAxis if is_wide else Axis)(heights, loss_name),
     )
-    note = (
-        f"{len(target)} of {total_rows} rows, evenly spaced. " if len(target) < total_rows else ""
+    submitted = None if loss_before is None else float(up.places(heights[-1:])[0])
+    return FrontChart(
+        across, up, dict(zip(shown, _places(across, nodes, up, losses), strict=True)), submitted
     )
-    note += (
-        f"{hidden.sum()} rows have a prediction off the chart or not finite."
-        if hidden.any()
-        else ""
-    )
-    titles = (input_name, "target and prediction") if lone_input else ("target", "prediction")
-    return Scatter(*titles, across.ticks(), up.ticks(), series, diagonal, note)

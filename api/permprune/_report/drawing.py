@@ -4,24 +4,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from permprune._report.formulas import readable
+from permprune._report.numbers import short_constant
 from permprune_core.decisions.model import DecisionTree
-from permprune_core.operators import VARIABLE
+from permprune_core.operators import CONSTANT, TABLE, VARIABLE
 from permprune_core.text.dialect import Scope
-from permprune_core.text.forms import Printing
-from permprune_core.text.forms.infix import to_infix
 from permprune_core.text.forms.rules import branch_conditions, split_name
 from permprune_core.text.forms.units import in_users_units
 from permprune_core.tree import Batch, Tree
 
 _ROW, _CHARACTER, _PADDING, _GAP = 24, 7.3, 12, 14
-_LONGEST_LABEL = 36
+_LONGEST_LABEL = 200
 # In a bigger tree, a branch that was removed whole is drawn as one box.
 _NODES_DRAWN_IN_FULL = 60
 
 
 @dataclass(frozen=True)
 class Box:
-    number: int
     label: str
     fate: str  # kept, removed or constant
     x: int
@@ -37,25 +36,28 @@ class Drawing:
     height: int
 
 
-def short(value: object) -> str:
-    text = f"{value:.4g}" if isinstance(value, float) else str(value)
-    return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
+def short(value: object, longest: int = _LONGEST_LABEL) -> str:
+    """Long names tend to differ at their ends, so it is the middle that goes."""
+    text = short_constant(value) if isinstance(value, float) else str(value)
+    return text if len(text) <= longest else f"{text[: longest // 2]} … {text[-longest // 2 :]}"
 
 
 def node_labels(tree: Tree, scope: Scope) -> dict[int, str]:
     """By the nodes' numbers. A decision node is known by the condition that leads to it."""
-    records = tree.nodes[["origin", "value"]].tolist()
+    records = tree.nodes[["origin", "value", "op"]].tolist()
     if not isinstance(tree, DecisionTree):
         spellings = tree.spellings()
-        for at in np.flatnonzero(tree.nodes["op"] == VARIABLE).tolist() if scope.units else ():
-            leaf = in_users_units(Tree(tree.nodes[at : at + 1]), scope)
-            spellings[at] = to_infix(Printing(digits=4).rounded(leaf), scope)
+        for at in np.flatnonzero(tree.nodes["op"] == VARIABLE).tolist():
+            spellings[at] = readable(Tree(tree.nodes[at : at + 1]), scope)
         pairs = zip(records, spellings, strict=True)
-        return {n: short(value if spelt is None else spelt) for (n, value), spelt in pairs}
+        return {
+            n: short(value if op == CONSTANT else spelt or TABLE[op].name)
+            for (n, value, op), spelt in pairs
+        }
     tree = in_users_units(tree, scope)
     assert isinstance(tree, DecisionTree)
     labels = {0: "all rows"}
-    for split in (split for number, _ in records if (split := tree.model.splits[number])):
+    for split in (split for number, *_ in records if (split := tree.model.splits[number])):
         conditions = branch_conditions(split, short(split_name(split, scope)))
         labels.update(zip(split.children, conditions, strict=True))
     return labels
@@ -84,9 +86,7 @@ def draw(
             label, arity = f"{label} … {size} nodes", 0
         x, y = (parent.x + parent.width + _GAP if parent else 1), row * _ROW + 1
         link = f"M{x - _GAP} {parent.y + 10}h{_GAP // 2}V{y + 10}h{_GAP // 2}" if parent else ""
-        boxes.append(
-            Box(number, label, fate, x, y, round(len(label) * _CHARACTER) + _PADDING, link)
-        )
+        boxes.append(Box(label, fate, x, y, round(len(label) * _CHARACTER) + _PADDING, link))
         children = batch.links.children[batch.links.first_child[node] :][:arity].tolist()
         pending += [(child, boxes[-1]) for child in reversed(children)]
         row += not children

@@ -1,78 +1,118 @@
 """Gathers what the page says about one result."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
-from permprune._lineage import Setup
-from permprune._report.charts import Scatter, scatter
-from permprune._report.drawing import Drawing, draw, node_labels, short
-from permprune._results import Edit, PruneResult
-from permprune_core.decisions.model import DecisionTree
-from permprune_core.text.dialect import Scope
-from permprune_core.text.forms.infix import to_infix
-from permprune_core.text.forms.rules import to_rules
-from permprune_core.text.forms.units import in_users_units
-from permprune_core.tree import Tree
+from permprune._lineage import Lineage, Observed, Setup, Trees
+from permprune._observing import MOST_POINTS
+from permprune._report.changes import Change, changes_of
+from permprune._report.charts import FrontChart, Scatter, front_chart, scatter
+from permprune._report.drawing import Drawing, draw, node_labels
+from permprune._report.formulas import Shown, shown
+from permprune._report.numbers import one_format
+from permprune._report.verdicts import Verdict, of_point, verdict_of
+from permprune._results import FrontPoint, PruneResult, RefineResult
+from permprune_core.decisions.model import classes_of
+
+Result = PruneResult | RefineResult
 
 # The charts share a budget of points, so that a big batch still opens quickly.
-_POINTS_PER_PAGE, _FEWEST_POINTS, _MOST_POINTS = 12_000, 60, 500
-_EVIDENCE = {
-    "identical": "The output stays the same",
-    "reduced-error": "The split saves too little on the validation and training rows",
-    "noninferior": "The loss is shown to stay within the margin",
-    "rockett": "The output is unchanged, or the loss is shown to fall",
-    "rockett-literal": "The test did not prove harm, which is weak evidence",
+_POINTS_PER_PAGE, _FEWEST_POINTS = 12_000, 60
+_LOSS_NAMES = {
+    "squared": "mean squared error",
+    "absolute": "mean absolute error",
+    "log": "log loss",
+    "zero-one": "error rate",
 }
 
 
 @dataclass(frozen=True)
+class Choice:
+    """A point of a front."""
+
+    point: FrontPoint
+    loss: str
+    marks: list[str]  # chosen, suggested
+    formula: Shown
+    verdict: Verdict
+
+
+@dataclass(frozen=True)
 class Section:
-    result: PruneResult
-    request: Setup
-    submitted: str = ""  # of a tree that could not be read
-    formulas: tuple[str, ...] = ()
+    number: int
+    result: Any
+    setup: Setup
+    kind: str  # formula or decision tree, or model if it could not be read
+    loss_name: str
+    verdict: Verdict
+    submitted: str
+    formula: Shown | None = None
+    changes: list[Change] = field(default_factory=list)
     drawing: Drawing | None = None
-    edits: list[tuple[Edit, str, str]] = field(default_factory=list)
+    choices: list[Choice] = field(default_factory=list)
+    front_chart: FrontChart | None = None
     scatter: Scatter | None = None
     classes: list[tuple[str, int, int, int]] = field(default_factory=list)
 
 
-def section_of(result: PruneResult, batch_size: int) -> Section:
+def section_of(result: Result, number: int, batch_size: int) -> Section:
     lineage = result._lineage()
-    request, scope = lineage.setup, lineage.scope
-    if not lineage.trees:
-        return Section(result, request, lineage.submitted)
-    before, after, _ = lineage.trees
-    edits = getattr(result, "edits", [])
-    labels = node_labels(before, scope)
-    new_values: dict[int, object] = {e.node: e.value for e in edits if e.source is None}
+    setup, trees, front = lineage.setup, lineage.trees, getattr(result, "front", [])
+    loss_name = _LOSS_NAMES[
+        setup.loss or ("zero-one" if trees and classes_of(trees.before) else "squared")
+    ]
+    chosen = next((point for point in front if point.nodes == result.nodes_after), None)
+    verdict = verdict_of(result, setup, loss_name, chosen)
+    if not trees:
+        return Section(number, result, setup, "model", loss_name, verdict, lineage.submitted)
+
+    seen, kind = lineage.observe(), "formula" if lineage.is_formula else "decision tree"
+    formula = shown(result.tree, trees.after, seen.plain[0], lineage)
     section = Section(
+        number,
         result,
-        request,
-        formulas=(_as_text(before, scope), _as_text(after, scope)),
-        drawing=draw(before, after, labels, new_values),
-        edits=[(e, _in_words(e, labels), _EVIDENCE.get(e.evidence, e.evidence)) for e in edits],
+        setup,
+        kind,
+        loss_name,
+        verdict,
+        seen.submitted,
+        formula,
+        classes=seen.classes,
     )
-    points = int(np.clip(_POINTS_PER_PAGE // batch_size, _FEWEST_POINTS, _MOST_POINTS))
-    seen = lineage.observe()
-    if seen.classes:
-        return replace(section, classes=seen.classes)
-    rows = np.linspace(0, len(seen.points["target"]) - 1, min(points, len(seen.points["target"])))
-    some = {name: np.array(own)[rows.round().astype(int)] for name, own in seen.points.items()}
-    name = scope.column_label(0)
-    return replace(
-        section, scatter=scatter(some, name if isinstance(name, str) else "x0", request.rows)
+    if seen.points:
+        most = int(np.clip(_POINTS_PER_PAGE // batch_size, _FEWEST_POINTS, MOST_POINTS))
+        name = lineage.scope.column_label(0)
+        chart = scatter(seen.points, most, name if isinstance(name, str) else "x0", setup.rows)
+        section = replace(section, scatter=chart)
+    return (
+        _with_front(section, lineage, trees, seen)
+        if front
+        else _with_edits(section, lineage, trees)
     )
 
 
-def _as_text(tree: Tree, scope: Scope) -> str:
-    tree = in_users_units(tree, scope)
-    return to_rules(tree, scope) if isinstance(tree, DecisionTree) else to_infix(tree, scope)
+def _with_edits(section: Section, lineage: Lineage, trees: Trees) -> Section:
+    edits, scope = section.result.edits, lineage.scope
+    new_values = {edit.node: edit.value for edit in edits if edit.source is None}
+    drawing = draw(trees.before, trees.after, node_labels(trees.before, scope), new_values)
+    return replace(section, changes=changes_of(trees.before, edits, scope), drawing=drawing)
 
 
-def _in_words(edit: Edit, labels: dict[int, str]) -> str:
-    replaced = f"{labels[edit.node]} (node {edit.node})"
-    if edit.source is None:
-        return f"{replaced} becomes {short(edit.value)}"
-    return f"{replaced} gives way to {labels[edit.source]} (node {edit.source})"
+def _with_front(section: Section, lineage: Lineage, trees: Trees, seen: Observed) -> Section:
+    result, choices = section.result, []
+    as_text = one_format(point.loss for point in result.front)
+    for at, (point, tree, plain) in enumerate(
+        zip(result.front, trees.front, seen.plain[1:], strict=True)
+    ):
+        is_chosen = point.nodes == result.nodes_after
+        marks = ["chosen"] * is_chosen + ["suggested"] * (at == result.suggested)
+        if is_chosen and section.formula:
+            formula, verdict = section.formula, section.verdict
+        else:
+            formula = shown(point.tree, tree, plain, lineage)
+            verdict = of_point(point, result.loss_before, lineage.setup, section.loss_name)
+        choices.append(Choice(point, as_text(point.loss), marks, formula, verdict))
+    chart = front_chart(result.front, result.loss_before, section.loss_name)
+    return replace(section, choices=choices, front_chart=chart)

@@ -78,8 +78,9 @@ class DecisionGroup(Group):
         for position, leaves in enumerate(leaf_counts(self.batch).tolist()):
             if rows < ROWS_PER_LEAF * leaves and options.rule != "identical":
                 message = (
-                    f"{leaves} leaves have fewer than {ROWS_PER_LEAF} validation rows each, so "
-                    "pruning may harm the tree on other inputs."
+                    f"The tree has {leaves} leaves, and there are only {rows} validation rows. "
+                    f"That is under {ROWS_PER_LEAF} for each leaf on average, so pruning may harm "
+                    "the tree on other inputs."
                 )
                 yield position, caution("few_rows", message)
             if options.rule == "noninferior" and lacks_counts[position]:

@@ -15,6 +15,7 @@ from permprune_core.text.forms.code.interface import Interface
 from permprune_core.text.forms.code.python import to_python
 from permprune_core.text.forms.infix import to_infix
 from permprune_core.text.forms.latex import PLAIN_NOTE, to_latex
+from permprune_core.text.forms.latex_symbols import as_fraction
 from permprune_core.text.forms.rules import to_rules
 from permprune_core.text.forms.sympy import to_sympy_text
 from permprune_core.text.forms.units import in_users_units
@@ -33,13 +34,15 @@ class Printing:
     def is_logit(self, tree: Tree) -> bool:
         return self.are_classifiers and tree.nodes["type"][-1] == NUMBER
 
-    def rounded(self, tree: Tree) -> Tree:
-        """A whole exponent is part of the form, and stays."""
+    def rounded(self, tree: Tree, keeps_fractions: bool = False) -> Tree:
+        """A whole exponent is part of the form, and stays. So may what LaTeX sets as a fraction."""
         if self.digits is None:
             return tree
         nodes = tree.nodes.copy()
         is_exponent = np.append(nodes["op"][1:] == CODES["pow"], False)
         is_kept = is_exponent & (nodes["value"] == np.rint(nodes["value"]))
+        if keeps_fractions:
+            is_kept |= [bool(as_fraction(abs(value))) for value in nodes["value"].tolist()]
         own = (nodes["op"] == CONSTANT) & ~is_kept
         nodes["value"][own] = [float(f"{value:.{self.digits}g}") for value in nodes["value"][own]]
         return replace(tree, nodes=nodes)

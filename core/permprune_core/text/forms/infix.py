@@ -16,7 +16,11 @@ _NOTATION = AlgebraNotation(Scope(DIALECTS["infix"], 0))
 
 
 def to_infix(tree: Tree, scope: Scope) -> str:
-    texts = list(map(term_text, terms(tree, scope)))
+    return printed(tree, list(map(term_text, terms(tree, scope))))
+
+
+def printed(tree: Tree, texts: list[str]) -> str:
+    """With these texts for its nodes."""
     [text] = print_trees(_NOTATION.layout(Batch.pack([tree.nodes]), texts, np.arange(len(tree))))
     return text
 

@@ -1,10 +1,12 @@
 """A decision tree as indented rules."""
 
+import sys
 from itertools import pairwise
 
 from permprune_core.decisions.model import DecisionTree, Split
 from permprune_core.text.dialect import Scope
 
+INDENT = "    "
 _DEEPEST_INDENT = 40  # or a deep tree's text would grow with the square of its depth
 
 
@@ -15,9 +17,16 @@ def split_name(split: Split, scope: Scope) -> str:
     return label if isinstance(label, str) else f"x{label}"
 
 
+def _asks_if_known(split: Split) -> bool:
+    """scikit-learn parts missing values from all others by a cut at infinity."""
+    return len(split.cuts) == split.missing == 1 and split.cuts[0] >= sys.float_info.max
+
+
 def branch_conditions(split: Split, name: str) -> list[str]:
     if split.categories:
         conditions = [f"{name} is {category}" for category in split.categories]
+    elif _asks_if_known(split):
+        conditions = [f"{name} is known", f"{name} is unknown"]
     else:
         # scikit-learn's cuts lie between float32 values, which have about seven digits.
         cuts = [f"{cut:.7g}" if split.float32 else repr(cut) for cut in split.cuts]
@@ -32,14 +41,14 @@ def to_rules(tree: DecisionTree, scope: Scope) -> str:
     lines, pending = [], [(0, -1, "always")]
     while pending:
         node, depth, condition = pending.pop()
-        split, indent = model.splits[node], "    " * min(depth, _DEEPEST_INDENT)
+        split, indent = model.splits[node], INDENT * min(depth, _DEEPEST_INDENT)
         if split is None or node not in inner:
             lines.append(f"{indent}{condition}: {model.prediction(node)}")
             continue
         if node:
             lines.append(f"{indent}{condition}:")
         conditions = [f"if {text}" for text in branch_conditions(split, split_name(split, scope))]
-        conditions[split.missing] += " (or unknown)"
+        conditions[split.missing] += "" if _asks_if_known(split) else " (or unknown)"
         branches = zip(split.children, conditions, strict=True)
         pending += reversed([(child, depth + 1, text) for child, text in branches])
     return "\n".join(lines)

@@ -1,0 +1,114 @@
+"""One tree as the report shows it, and in each form in which it can be taken away."""
+
+import json
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from markupsafe import Markup
+
+from permprune._lineage import Lineage
+from permprune._report.numbers import short_constant
+from permprune._report.typesetting import typeset
+from permprune_core.decisions.model import DecisionTree
+from permprune_core.operators import PLAIN_FORMS
+from permprune_core.text.dialect import Scope
+from permprune_core.text.forms import render
+from permprune_core.text.forms.infix import printed, term_text
+from permprune_core.text.forms.latex import to_latex
+from permprune_core.text.forms.rules import INDENT
+from permprune_core.text.forms.terms import Term, terms
+from permprune_core.text.forms.units import in_users_units
+from permprune_core.tree import Tree
+
+KEPT = "[…]"  # the spelling of a constant that stands for a part that is left out
+_LARGEST_TYPESET = 80  # nodes
+_TYPESET_DIGITS = 6
+_PLAIN_NOTE = "Protected operators are shown plainly where their guards never act on these rows."
+_LONG_NOTE = "This is too long to typeset. Constants are rounded here, but not in the code."
+_DIALECTS = {
+    "deap": "DEAP",
+    "operon": "Operon",
+    "pysr": "PySR",
+    "lisp": "Lisp",
+    "json": "JSON",
+    "sklearn": "scikit-learn",
+}
+_FORMS = {
+    "rules": ("Rules", ""),
+    "latex": ("LaTeX", ""),
+    "python": ("Python", "model.py"),
+    "c": ("C", "model.c"),
+}
+
+
+class Form(NamedTuple):
+    label: str
+    text: str
+    file: str = ""  # the name under which it can be saved
+
+
+@dataclass(frozen=True)
+class Shown:
+    forms: list[Form]  # the user's own notation first
+    text: str  # rounded, for a list
+    lines: list[list[Markup]]  # typeset, unless it is too long or a decision tree
+    rules: list[tuple[int, str]]  # of a decision tree, each with its depth
+    notes: list[str]
+
+
+def readable(tree: Tree, scope: Scope) -> str:
+    """Infix with short constants, in which a protected operator keeps its owner's name."""
+
+    def text_of(term: Term, spelt: object) -> str:
+        if spelt == KEPT:
+            return KEPT
+        if term.op == "constant" and not term.boolean:
+            return short_constant(term.value)
+        is_protected = term.op in PLAIN_FORMS or term.op.endswith(("_abs", "_first"))
+        return term.name if is_protected and term.name.isidentifier() else term_text(term)
+
+    tree = in_users_units(tree, scope)
+    return printed(tree, list(map(text_of, terms(tree, scope), tree.spellings())))
+
+
+def shown(written: Any, tree: Tree, plain: Tree, lineage: Lineage) -> Shown:
+    """`written` is the tree in its own dialect, and `plain` is without its idle guards."""
+    scope, dialect = lineage.scope, lineage.setup.dialect
+    texts = render(tree, plain, scope, ["rules", "latex", "python", "c"], lineage.printing)
+    label = (
+        "infix"
+        if dialect == "json" and isinstance(written, str)
+        else _DIALECTS.get(dialect, dialect)
+    )
+    forms = [
+        Form(label, written)
+        if isinstance(written, str)
+        else Form(label, json.dumps(written), "model.json")
+    ]
+    forms += [Form(_FORMS[name][0], text, _FORMS[name][1]) for name, text in texts.items() if text]
+    if isinstance(tree, DecisionTree):
+        leaves = int((tree.nodes["arity"] == 0).sum())
+        rules = [
+            ((len(line) - len(line.lstrip())) // len(INDENT), line.strip())
+            for line in texts["rules"].split("\n")
+        ]
+        return Shown(
+            forms,
+            f"A decision tree with {leaves:,} {'leaves' if leaves > 1 else 'leaf'}",
+            [],
+            rules,
+            [],
+        )
+    is_guarded = not np.array_equal(plain.nodes["op"], tree.nodes["op"])
+    notes = [_PLAIN_NOTE] * is_guarded
+    if len(tree) > _LARGEST_TYPESET:
+        return Shown(forms, readable(plain, scope), [], [], [*notes, _LONG_NOTE])
+
+    printing = replace(lineage.printing, digits=lineage.setup.digits or _TYPESET_DIGITS)
+    exact = in_users_units(plain, scope)
+    rounded = printing.rounded(exact, keeps_fractions=True)
+    if not np.array_equal(rounded.nodes["value"], exact.nodes["value"], equal_nan=True):
+        notes.append("Constants are rounded here, but not in the code.")
+    lines = typeset(to_latex(rounded, scope, printing.is_logit(tree)))
+    return Shown(forms, readable(plain, scope), lines, [], notes)
