@@ -1,6 +1,5 @@
 """What the commands share: flags, and how a failure ends."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -77,20 +76,3 @@ def reported_errors(if_interrupted: str = "") -> Iterator[None]:
     except KeyboardInterrupt:
         say(f"Interrupted. {if_interrupted}".strip())
         raise typer.Exit(INTERRUPTED) from None
-
-
-def mapping_of(flag: str, items: list[str] | None) -> dict[str, Any] | None:
-    """Each item is a JSON object, or NAME=VALUE, where the value may be a JSON object."""
-    mapping: dict[str, Any] = {}
-    for item in map(str.strip, items or ()):
-        name, equals, value = item.partition("=")
-        try:
-            if item.startswith("{"):
-                mapping |= json.loads(item)
-            elif equals:
-                mapping[name.strip()] = json.loads(value) if "{" in value else value.strip()
-            else:
-                raise ValueError("expected NAME=VALUE or a JSON object")
-        except (ValueError, RecursionError) as error:
-            raise RequestError(f"{flag}: {error}") from None
-    return mapping or None

@@ -20,11 +20,12 @@ from permprune._internal import (
     choose_backend,
 )
 from permprune_cli import display
-from permprune_cli.flags import in_panel, mapping_of
+from permprune_cli.flags import in_panel
 from permprune_cli.tables import read_noted
 from permprune_core.options import Correction, Loss
 from permprune_core.text.dialects import DialectName
 from permprune_files.formats import read_sheet
+from permprune_files.mappings import mapping_of
 from permprune_files.models import Models, read_models
 from permprune_files.roles import Roles, Stated, assign_roles
 from permprune_files.sheet import Conventions

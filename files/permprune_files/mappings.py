@@ -1,0 +1,23 @@
+"""Operators and constants as people type them."""
+
+import json
+from typing import Any
+
+from permprune import RequestError
+
+
+def mapping_of(flag: str, items: list[str] | None) -> dict[str, Any] | None:
+    """Each item is a JSON object, or NAME=VALUE, where the value may be a JSON object."""
+    mapping: dict[str, Any] = {}
+    for item in map(str.strip, items or ()):
+        name, equals, value = item.partition("=")
+        try:
+            if item.startswith("{"):
+                mapping |= json.loads(item)
+            elif equals:
+                mapping[name.strip()] = json.loads(value) if "{" in value else value.strip()
+            else:
+                raise ValueError("expected NAME=VALUE or a JSON object")
+        except (ValueError, RecursionError) as error:
+            raise RequestError(f"{flag}: {error}") from None
+    return mapping or None
