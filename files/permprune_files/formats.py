@@ -13,23 +13,27 @@ from permprune_core.labels import plain_label
 from permprune_files.delimited import advice_on, delimiter_of, split_rows
 from permprune_files.layout import tabulate
 from permprune_files.sheet import Column, Conventions, Sheet
-from permprune_files.sources import FileError, Source, refuse_binary
+from permprune_files.sources import MOST_UNPACKED_BYTES, FileError, Source, refuse_binary, too_large
 
 _FORMATS = "Send CSV or other delimited text, .xlsx, Parquet or ARFF."
+_LEAST_CELL_BYTES = 2  # as in delimited text
 _ARFF = re.compile(r"(?i)(?:\s*%[^\n]*\n)*+\s*@relation\s")
 _ARFF_TYPE = r"(?im)^(\s*@attribute\s+(?:'[^']*'|\"[^\"]*\"|\S+)\s+){}\b.*$"
 
 
-def read_sheet(source: Source, conventions: Conventions) -> Sheet:
+def read_sheet(
+    source: Source, conventions: Conventions, most_bytes: int = MOST_UNPACKED_BYTES
+) -> Sheet:
+    """Some formats can describe far more than they hold, so `most_bytes` also bounds that."""
     if source.content.startswith(b"PAR1"):
-        return _from_parquet(source)
+        return _from_parquet(source, most_bytes)
     if source.is_workbook:
-        sheet = _from_workbook(source, conventions)
+        sheet = _from_workbook(source, conventions, most_bytes)
     else:
         text = unicodedata.normalize("NFC", source.text(conventions.encoding))
         refuse_binary(source, text, _FORMATS)
         if _ARFF.match(text):
-            return _from_arff(source.name, text)
+            return _from_arff(source, text, most_bytes)
         if re.match(r'\s*(\[\s*[\[{]|\{\s*"|<[?!a-z])', text):
             raise FileError(f"{source.name} looks like JSON, XML or HTML. {_FORMATS}")
         delimiter = conventions.delimiter or delimiter_of(text)
@@ -42,11 +46,22 @@ def read_sheet(source: Source, conventions: Conventions) -> Sheet:
     return sheet
 
 
-def _from_parquet(source: Source) -> Sheet:
+def _check_cells(source: Source, cells: int, most_bytes: int) -> None:
+    if _LEAST_CELL_BYTES * cells > most_bytes:
+        raise too_large(source, most_bytes)
+
+
+def _from_parquet(source: Source, most_bytes: int) -> Sheet:
     import pyarrow.parquet
 
     try:
-        table = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(source.content)).read()
+        file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(source.content))
+        groups = list(map(file.metadata.row_group, range(file.num_row_groups)))
+        values = sum(g.column(at).num_values for g in groups for at in range(g.num_columns))
+        _check_cells(source, values, most_bytes)
+        if sum(group.total_byte_size for group in groups) > most_bytes:
+            raise too_large(source, most_bytes)
+        table = file.read()
     except (OSError, pyarrow.ArrowException) as error:
         raise FileError(f"{source.name}: {error}") from None
     if not table.num_rows:
@@ -66,7 +81,7 @@ def _from_arrow(column: Any) -> Column:
     return ["" if cell is None else str(cell) for cell in column.to_pylist()]
 
 
-def _from_workbook(source: Source, conventions: Conventions) -> Sheet:
+def _from_workbook(source: Source, conventions: Conventions, most_bytes: int) -> Sheet:
     import openpyxl
 
     try:
@@ -74,12 +89,15 @@ def _from_workbook(source: Source, conventions: Conventions) -> Sheet:
             book = openpyxl.load_workbook(io.BytesIO(source.content), True, data_only=True)
             title, others = _worksheet(source.name, book, conventions.worksheet)
             book[title].reset_dimensions()  # some programs state them wrongly
-            cells = [list(map(_as_text, row)) for row in book[title].iter_rows(values_only=True)]
+            cells, width = [], 0
+            for row in book[title].iter_rows(values_only=True):
+                cells.append(list(map(_as_text, row)))
+                width = max(width, len(row))
+                _check_cells(source, width * len(cells), most_bytes)
     except FileError:
         raise
     except Exception as error:  # it has no error class of its own
         raise FileError(f"{source.name} is not a workbook that can be read: {error}") from None
-    width = max(map(len, cells), default=0)
     rows = [(at, row + [""] * (width - len(row))) for at, row in enumerate(cells, 1) if any(row)]
     sheet = tabulate(source.name, rows, conventions.header)
     if others:
@@ -108,8 +126,13 @@ def _as_text(cell: object) -> str:
     return "" if cell is None else unicodedata.normalize("NFC", str(cell).strip())
 
 
-def _from_arff(name: str, text: str) -> Sheet:
+def _from_arff(source: Source, text: str, most_bytes: int) -> Sheet:
     import arff
+
+    name, columns_declared = source.name, text.lower().count("@attribute")
+    _check_cells(
+        source, columns_declared * len(re.findall(r"(?m)^[ \t]*\{", text)), most_bytes
+    )  # sparse rows
 
     # The library has no dates, and would cut off an `integer` that Weka reads as any number.
     text = re.sub(_ARFF_TYPE.format("date"), r"\1string", text)

@@ -66,7 +66,7 @@ def unpacked(source: Source, most_bytes: int = MOST_UNPACKED_BYTES) -> Source:
 
 def _from_zip(source: Source, archive: zipfile.ZipFile, most_bytes: int) -> Source:
     if sum(each.file_size for each in archive.infolist()) > most_bytes:
-        raise _too_large(source, most_bytes)
+        raise too_large(source, most_bytes)
     if source.is_workbook:
         return source
     # macOS adds hidden files of its own.
@@ -92,11 +92,11 @@ def _read(source: Source, file: IO[bytes] | gzip.GzipFile, most_bytes: int) -> b
     while part := file.read(2**20):
         content += part
         if len(content) > most_bytes:
-            raise _too_large(source, most_bytes)
+            raise too_large(source, most_bytes)
     return bytes(content)
 
 
-def _too_large(source: Source, most_bytes: int) -> FileError:
+def too_large(source: Source, most_bytes: int) -> FileError:
     return FileError(
         f"{source.name} unpacks to more than {most_bytes:,} bytes, which is the limit."
     )
