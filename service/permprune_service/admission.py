@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
@@ -30,6 +30,7 @@ from permprune._internal import (
 from permprune_service.refusals import RefusedError, check_limit, refused
 from permprune_service.sizes import estimated_work
 
+_Model = TypeVar("_Model", bound=BaseModel)
 _BODY_NODES_PER_NODE = 4  # of an operator that is defined by a formula, in the estimate of work
 
 
@@ -69,8 +70,22 @@ ROUTES = {
 }
 
 
-def admit(route: str, body: bytes, limits: dict[str, int]) -> tuple[Request, int]:
-    """The request, and its estimated work."""
+Writer = Callable[[Any], Work[bytes]]  # from a response to the body of a reply
+
+
+@dataclass(frozen=True)
+class Admitted:
+    route: str
+    request: Request
+    work: int  # as estimated from the request's fields
+    write: Writer | None = None  # if the reply is not the response as JSON
+
+
+def admit(route: str, body: bytes, limits: dict[str, int]) -> Admitted:
+    return admit_fields(route, parsed(body, limits), limits)
+
+
+def parsed(body: bytes, limits: dict[str, int]) -> dict[str, Any]:
     check_limit(limits, "json_values", json_values(body))
     try:
         # Unlike Python's parser, this one bounds nesting and refuses text that is not Unicode.
@@ -79,14 +94,22 @@ def admit(route: str, body: bytes, limits: dict[str, int]) -> tuple[Request, int
         raise refused(422, "json_invalid", f"Invalid JSON: {error}", "body") from None
     if not isinstance(fields, dict):
         raise refused(422, "dict_type", "Expected a JSON object.", "body")
-    work = estimated_work(route, fields, limits)
+    return fields
+
+
+def validated(model: type[_Model], fields: dict[str, Any]) -> _Model:
     try:
-        request = ROUTES[route].request.model_validate(fields)
+        return model.model_validate(fields)
     except ValidationError as error:
         faults = error.errors(include_input=False, include_url=False)
         refusal = Refusal.of({**fault, "loc": ("body", *fault["loc"])} for fault in faults)
         raise RefusedError(422, refusal) from None
+
+
+def admit_fields(route: str, fields: dict[str, Any], limits: dict[str, int]) -> Admitted:
+    work = estimated_work(route, fields, limits)
+    request: Any = validated(ROUTES[route].request, fields)
     if not isinstance(request, CompareRequest):
         work *= max(1, request.largest_definition() // _BODY_NODES_PER_NODE)
         check_limit(limits, "work", work)
-    return request, work
+    return Admitted(route, request, work)

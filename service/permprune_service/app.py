@@ -14,6 +14,8 @@ from permprune_service import refusals, schema
 from permprune_service.admission import ROUTES
 from permprune_service.metrics import Metrics
 from permprune_service.middleware import RequestMiddleware, respond
+from permprune_service.page.files import add_pages
+from permprune_service.page.submission import ROUTE as PAGE
 from permprune_service.settings import Settings
 from permprune_service.supervisor import Supervisor
 from permprune_service.waiting import Queue
@@ -29,6 +31,8 @@ def create_app(settings: Settings, supervisor: Supervisor, metrics: Metrics) -> 
         title="permprune",
         version=__version__,
         summary="Prunes genetic programming trees by permutation tests.",
+        docs_url=None,  # FastAPI's own pages would need the internet
+        redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
 
@@ -42,6 +46,13 @@ def create_app(settings: Settings, supervisor: Supervisor, metrics: Metrics) -> 
 
     for name, route in ROUTES.items():
         app.post(f"/{name}", name=name, **schema.of_work(route))(endpoint(name))
+
+    open_paths = add_pages(app)
+    app.post("/page/run", include_in_schema=False)(endpoint(PAGE))
+
+    @app.get("/page/progress", include_in_schema=False)
+    async def progress(run: str = "") -> list[int]:
+        return supervisor.progress_of(run)
 
     @app.get("/health")
     async def health() -> Health:
@@ -66,5 +77,7 @@ def create_app(settings: Settings, supervisor: Supervisor, metrics: Metrics) -> 
     app.openapi = partial(schema.completed, app.openapi)  # type: ignore[method-assign]
     key = settings.api_key.get_secret_value() if settings.api_key else ""
     paths = {getattr(route, "path", "") for route in app.routes}
-    app.add_middleware(RequestMiddleware, key=key, metrics=metrics, paths=paths)
+    app.add_middleware(
+        RequestMiddleware, key=key, metrics=metrics, paths=paths, open_paths=open_paths
+    )
     return app

@@ -8,14 +8,13 @@ from permprune._internal import (
     Backend,
     CompareRequest,
     Meter,
-    Request,
     Work,
     answer_compare,
     answered,
     within_memory,
 )
 from permprune_service import refusals
-from permprune_service.admission import ROUTES
+from permprune_service.admission import ROUTES, Admitted
 from permprune_service.logs import log
 from permprune_service.refusals import RefusedError, Reply, check_limit
 from permprune_service.sizes import WORK_PER_SECOND, path_work
@@ -27,22 +26,21 @@ class BrokenBackendError(Exception):
 
 @dataclass
 class Computation:
-    route: str
-    request: Request
+    admitted: Admitted
     request_id: str
     limits: dict[str, int]
-    work: int  # as estimated from the request's JSON
     path_work: int = 0  # what the depth of its trees adds, once they are read
 
     def seconds(self) -> float:
-        return (self.work + self.path_work) / WORK_PER_SECOND
+        return (self.admitted.work + self.path_work) / WORK_PER_SECOND
 
     def reply(self, backend: Backend) -> Work[Reply]:
-        meter, answer = Meter(self._count_paths), ROUTES[self.route].answer
+        meter, answer = Meter(self._count_paths), ROUTES[self.admitted.route].answer
+        request, write = self.admitted.request, self.admitted.write or _as_json
         try:
-            response = yield from within_memory(answer, backend, self.request, meter, self._warn)
-            usage = {"trees": len(getattr(self.request, "trees", ())), "tests": meter.tests}
-            return Reply(200, (yield from _as_json(response)), usage)
+            response = yield from within_memory(answer, backend, request, meter, self._warn)
+            usage = {"trees": len(getattr(request, "trees", ())), "tests": meter.tests}
+            return Reply(200, (yield from write(response)), usage)
         except RefusedError as refusal:
             return refusal.reply
         except MemoryError:
@@ -53,9 +51,10 @@ class Computation:
             return refusals.unexpected_failure().reply
 
     def _count_paths(self, steps: int) -> None:
-        assert not isinstance(self.request, CompareRequest)
-        self.path_work = path_work(steps, len(self.request.data.X))
-        check_limit(self.limits, "work", self.work + self.path_work)
+        request = self.admitted.request
+        assert not isinstance(request, CompareRequest)
+        self.path_work = path_work(steps, len(request.data.X))
+        check_limit(self.limits, "work", self.admitted.work + self.path_work)
 
     def _warn(self, tile_bytes: int) -> None:
         log.warning("id=%s out of memory: tiles of %d bytes", self.request_id, tile_bytes)

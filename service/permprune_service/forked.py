@@ -2,42 +2,48 @@
 
 import os
 import pickle
+import signal
+from collections.abc import Callable
 from typing import NoReturn
 
-from permprune._internal import Request
-from permprune_service.admission import admit
-from permprune_service.refusals import RefusedError, Reply
+from permprune_service.admission import Admitted
+from permprune_service.refusals import RefusedError, Reply, slow_to_read
+
+Admitting = Callable[[], Admitted | Reply]
 
 
-def admit_in_a_child(
-    route: str, body: bytes, limits: dict[str, int]
-) -> tuple[Request, int] | Reply:
-    """Gives what `admit` does, or its refusal."""
+def in_a_child(admitting: Admitting, seconds: int = 0) -> Admitted | Reply:
+    """Gives what `admitting` does, or its refusal. With `seconds`, it may take only so long."""
     reading, writing = os.pipe()
     if not (child := os.fork()):
         os.close(reading)
-        _admit_into(writing, route, body, limits)
+        signal.alarm(seconds)
+        _admit_into(writing, admitting)
     os.close(writing)
     try:
         with os.fdopen(reading, "rb") as pipe:
             outcome = pickle.load(pipe)  # noqa: S301  # the child's own objects, not the user's text
     except (EOFError, pickle.UnpicklingError):
-        raise MemoryError from None  # the system has killed it
+        outcome = MemoryError()  # the system has killed it
     finally:
-        os.waitpid(child, 0)
+        _, status = os.waitpid(child, 0)
+    if os.waitstatus_to_exitcode(status) == -signal.SIGALRM:
+        raise slow_to_read(seconds)
     if isinstance(outcome, Exception):
         raise outcome
     return outcome
 
 
-def _admit_into(descriptor: int, route: str, body: bytes, limits: dict[str, int]) -> NoReturn:
+def _admit_into(descriptor: int, admitting: Admitting) -> NoReturn:
     """It touches neither the device nor a lock that another thread might have held."""
     outcome: object
     try:
         try:
-            outcome = request, _ = admit(route, body, limits)
-            for cached in vars(request).keys() - type(request).model_fields.keys():
-                del vars(request)[cached]
+            outcome = admitting()
+            if isinstance(outcome, Admitted):
+                request = outcome.request
+                for cached in vars(request).keys() - type(request).model_fields.keys():
+                    del vars(request)[cached]
         except RefusedError as refusal:
             outcome = refusal.reply
         except Exception as error:

@@ -16,7 +16,8 @@ from permprune_service.logs import log
 from permprune_service.metrics import Metrics
 from permprune_service.refusals import Reply
 
-OPEN_PATHS = ("/health", "/ready")
+PROBES = ("/health", "/ready")
+_POLLED = (*PROBES, "/metrics", "/page/progress")
 _PLAIN_ID = re.compile(r"[A-Za-z0-9._-]{1,64}")
 _HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
@@ -36,7 +37,15 @@ def _digest(key: bytes) -> bytes:
 
 
 class RequestMiddleware:
-    def __init__(self, app: ASGIApp, key: str, metrics: Metrics, paths: Collection[str]) -> None:
+    def __init__(
+        self,
+        app: ASGIApp,
+        key: str,
+        metrics: Metrics,
+        paths: Collection[str],
+        open_paths: Collection[str],
+    ) -> None:
+        self._open_paths = {*PROBES, *open_paths}
         self._app, self._metrics, self._paths = app, metrics, paths
         self._key = _digest(key.encode()) if key else None
 
@@ -55,7 +64,7 @@ class RequestMiddleware:
                 MutableHeaders(scope=message)["X-Request-ID"] = request_id
             await send(message)
 
-        allowed = scope["path"] in OPEN_PATHS or self._has_key(headers)
+        allowed = scope["path"] in self._open_paths or self._has_key(headers)
         app = self._app if allowed else respond(refusals.unauthorized().reply)
         try:
             return await app(scope, receive, send_with_id)
@@ -63,7 +72,7 @@ class RequestMiddleware:
             # An unknown path is the user's text, and would also make endless labels.
             route = scope["path"] if scope["path"] in self._paths else "other"
             self._metrics.requests.labels(route, status).inc()
-            if route not in (*OPEN_PATHS, "/metrics") or status != 200:
+            if route not in _POLLED or status != 200:
                 seconds = time.perf_counter() - start
                 log.info(
                     "id=%s route=%s status=%d seconds=%.3f", request_id, route, status, seconds

@@ -33,7 +33,7 @@ def check_limit(limits: dict[str, int], name: str, found: int, *loc: str | int) 
         loc=["body", *loc], msg=message, type="limit", limit=name, allowed=allowed, found=found
     )
     raise RefusedError(
-        413 if name in ("body_bytes", "json_values") else 422, Refusal(detail=[fault])
+        413 if name in ("body_bytes", "file_bytes", "json_values") else 422, Refusal(detail=[fault])
     )
 
 
@@ -58,6 +58,11 @@ def too_late(seconds: float) -> RefusedError:
 def stalled(seconds: float) -> RefusedError:
     message = f"The body stopped arriving for {seconds:g} s ({PREFIX}IDLE_SECONDS)."
     return refused(408, "stalled", message, "body")
+
+
+def slow_to_read(seconds: int) -> RefusedError:
+    message = f"Reading the files took over {seconds} s. Use the command line for files this large."
+    return refused(413, "slow_to_read", message, "body")
 
 
 def out_of_memory() -> RefusedError:

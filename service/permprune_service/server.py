@@ -28,6 +28,12 @@ def serve(settings: Settings, choose: Callable[[BackendName], Choice] = choose_b
     asyncio.run(_serve(settings, choose))
 
 
+def address_of(settings: Settings) -> str:
+    """As a browser on this machine would take it."""
+    host = "127.0.0.1" if settings.host in ("0.0.0.0", "::") else settings.host
+    return f"http://{f'[{host}]' if ':' in host else host}:{settings.port}/"
+
+
 def is_exposed(settings: Settings) -> bool:
     try:
         is_local = ipaddress.ip_address(settings.host).is_loopback
@@ -54,6 +60,7 @@ async def _serve(settings: Settings, choose: Callable[[BackendName], Choice]) ->
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, server.handle_exit)
     await supervisor.start()
+    logs.log.info("the front page is at %s, and the API's manual at /docs", address_of(settings))
     supervising = asyncio.create_task(supervisor.keep_running())
     try:
         await server.serve()

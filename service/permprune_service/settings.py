@@ -24,6 +24,7 @@ class Settings(BaseSettings):
     stop_seconds: PositiveFloat = 30
 
     max_body_bytes: PositiveInt = 2**28
+    max_file_bytes: PositiveInt = 2**25
     max_json_values: PositiveInt = 8_000_000
     max_trees: PositiveInt = 100_000
     max_tree_nodes: PositiveInt = 100_000

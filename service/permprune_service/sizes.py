@@ -5,6 +5,8 @@ A field of the wrong type counts as empty here. Validation names it afterwards.
 
 from typing import Any
 
+import numpy as np
+
 from permprune._internal import MOST_EFFORT, MOST_FIT_STEPS, PruneRequest
 from permprune_service.refusals import check_limit
 
@@ -65,6 +67,8 @@ def _shape(array: Any) -> tuple[int, int]:
             return min(max(rows, 0), 2**63), min(max(columns, 0), 2**63)
         case [first, *_]:
             return len(array), _length(first)
+        case np.ndarray():  # as read from a file
+            return len(array), array[:1].size
     return 0, 0
 
 

@@ -35,6 +35,7 @@ class Supervisor:
         self._tickets = count()
         self._pending: dict[int, asyncio.Future[Reply]] = {}
         self._outbox: asyncio.Queue[tuple[frames.Part, Iterator[frames.Part]]] = asyncio.Queue()
+        self._progress: dict[int, tuple[str, list[int]]] = {}  # by ticket, with its request's id
         self.ready = False
 
     async def start(self) -> None:
@@ -94,6 +95,7 @@ class Supervisor:
         parts = frames.parts({"ticket": ticket, "route": route, "id": request_id}, body)
         # Taking its first part now makes sure that the worker hears of it before it is dropped.
         self._outbox.put_nowait((next(parts), parts))
+        self._progress[ticket] = request_id, []
         try:
             return await asyncio.shield(answer)
         except asyncio.CancelledError:
@@ -104,6 +106,12 @@ class Supervisor:
                 timer = loop.call_later(self._settings.stop_seconds, self._kill_stuck_worker)
                 answer.add_done_callback(lambda _: timer.cancel())
             raise
+        finally:
+            del self._progress[ticket]
+
+    def progress_of(self, request_id: str) -> list[int]:
+        """The trees that are finished and their total, or nothing if the worker has not said."""
+        return next((own for known, own in self._progress.values() if known == request_id), [])
 
     def _kill_stuck_worker(self) -> None:
         log.error("the worker did not drop a request in time, and is killed")
@@ -116,6 +124,9 @@ class Supervisor:
         try:
             while True:
                 head, part = await frames.read(self._reader)
+                if "progress" in head:
+                    self._progress.get(head["ticket"], ("", []))[1][:] = head["progress"]
+                    continue
                 arriving[ticket := head["ticket"]].append(part)
                 if not head["more"]:
                     self._metrics.record(head["usage"])

@@ -22,6 +22,8 @@ class Turn:
     work: Work[Reply]
     estimate: Callable[[], float]  # in seconds; it may rise as the work learns more
     spent: float = 0.0
+    finished: int = 0  # trees
+    on_progress: Callable[[int], None] | None = None
 
     @property
     def lane(self) -> int:
@@ -44,7 +46,10 @@ class Turns:
         ticket, start = heads[lane], time.perf_counter()
         turn = self.waiting[ticket]
         try:
-            next(turn.work)
+            if finished := next(turn.work):
+                turn.finished += finished
+                if turn.on_progress:
+                    turn.on_progress(turn.finished)
         except StopIteration as stop:
             return ticket, self.waiting.pop(ticket), stop.value
         finally:

@@ -16,10 +16,12 @@ from threading import Lock, Thread
 from permprune import BackendError
 from permprune._internal import Choice, describe
 from permprune_service import frames, logs, refusals
-from permprune_service.admission import admit
+from permprune_service.admission import Admitted, admit
 from permprune_service.computing import BrokenBackendError, Computation, log_failure
-from permprune_service.forked import admit_in_a_child
+from permprune_service.forked import in_a_child
 from permprune_service.frames import Head
+from permprune_service.page.submission import READING_SECONDS, admit_form
+from permprune_service.page.submission import ROUTE as PAGE
 from permprune_service.refusals import RefusedError, Reply
 from permprune_service.turns import Turn, Turns
 
@@ -68,7 +70,8 @@ class _Worker:
 
     def _listen(self) -> None:
         """Admits beside the computing, so that a refusal waits for no tile."""
-        large, arriving = ThreadPoolExecutor(1), defaultdict[int, list[bytes]](list)
+        large, forms = ThreadPoolExecutor(1), ThreadPoolExecutor(2)
+        arriving = defaultdict[int, list[bytes]](list)
         try:
             while True:
                 head, part = frames.receive(self._channel)
@@ -81,7 +84,9 @@ class _Worker:
                 arriving[ticket].append(part)
                 if head["more"]:
                     continue
-                if sum(map(len, arriving[ticket])) > _LARGE_BODY_BYTES:
+                if head["route"] == PAGE:  # even a small one may unpack to much
+                    forms.submit(self._admit, head, arriving.pop(ticket))
+                elif sum(map(len, arriving[ticket])) > _LARGE_BODY_BYTES:
                     large.submit(self._admit, head, arriving.pop(ticket))
                 else:
                     self._admit(head, arriving.pop(ticket))
@@ -90,13 +95,13 @@ class _Worker:
 
     def _admit(self, head: Head, parts: list[bytes]) -> None:
         ticket = head["ticket"]
+        if ticket not in self._arrivals:  # it was dropped while it waited
+            return None
         try:
             body = b"".join(parts)
             parts.clear()
-            admitting = admit_in_a_child if len(body) > _HUGE_BODY_BYTES else admit
-            if isinstance(outcome := admitting(head["route"], body, self._limits), Reply):
+            if isinstance(outcome := self._admitted(head["route"], body), Reply):
                 return self._answer(ticket, outcome)
-            request, work = outcome
         except RefusedError as refusal:
             return self._answer(ticket, refusal.reply)
         except MemoryError:
@@ -104,9 +109,24 @@ class _Worker:
         except Exception as error:
             log_failure(head["id"], error)
             return self._answer(ticket, refusals.unexpected_failure().reply)
-        computation = Computation(head["route"], request, head["id"], self._limits, work)
-        turn = Turn(computation.reply(self._choice.backend_for(request)), computation.seconds)
+        computation = Computation(outcome, head["id"], self._limits)
+        turn = Turn(
+            computation.reply(self._choice.backend_for(outcome.request)), computation.seconds
+        )
+        if head["route"] == PAGE:
+            turn.on_progress = partial(
+                self._report, ticket, len(getattr(outcome.request, "trees", ()))
+            )
         return self._errands.put(partial(self._join, ticket, turn))
+
+    def _admitted(self, route: str, body: bytes) -> Admitted | Reply:
+        if route == PAGE:
+            return in_a_child(partial(admit_form, body, self._limits), READING_SECONDS)
+        admitting = partial(admit, route, body, self._limits)
+        return in_a_child(admitting) if len(body) > _HUGE_BODY_BYTES else admitting()
+
+    def _report(self, ticket: int, total: int, finished: int) -> None:
+        self._send({"ticket": ticket, "progress": [finished, total]}, b"")
 
     def _join(self, ticket: int, turn: Turn) -> None:
         if ticket in self._arrivals:

@@ -21,7 +21,9 @@ def locked():
         yield server
 
 
-@pytest.mark.parametrize("path", ["/prune", "/info", "/metrics", "/openapi.json", "/docs", "/x"])
+@pytest.mark.parametrize(
+    "path", ["/prune", "/info", "/metrics", "/openapi.json", "/page/run", "/page/progress", "/x"]
+)
 @pytest.mark.parametrize("header", ["", "Bearer", f"Bearer {KEY}x", f"Basic {KEY}", KEY])
 def test_only_the_key_opens_a_route(locked, path, header):
     reply = locked.http.get(path, headers={"Authorization": header.encode()})

@@ -1,0 +1,1 @@
+"""The front page, and the manual of the API."""

@@ -1,0 +1,90 @@
+// The fields that take either typed text or a file, and the faults that are shown beside fields.
+
+const files = new Map(); // by the field's id
+const TEXT_FILE = /\.(txt|csv|tsv|jsonl?|arff|dat|stat)$/i;
+
+function element(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+// A file only hides what was typed, which comes back when the file is removed.
+export async function attach(box, file) {
+  const field = box.closest(".field");
+  const [name, remove, preview] = [".file", ".remove", ".preview"].map((part) => field.querySelector(part));
+  if (file) files.set(box.id, file);
+  else files.delete(box.id);
+  box.hidden = Boolean(file);
+  remove.hidden = preview.hidden = !file;
+  name.textContent = file ? file.name : "or drop one here";
+  box.dispatchEvent(new Event("input", { bubbles: true }));
+  if (file) preview.textContent = TEXT_FILE.test(file.name) ? await file.slice(0, 2000).text() : "";
+}
+
+export function makeUpload(box) {
+  const field = box.closest(".field");
+  const title = box.labels[0].textContent;
+  const picker = element("input", { type: "file", id: `${box.id}-file`, hidden: true });
+  const choose = element("button", { type: "button", ariaLabel: `Choose a file: ${title}` }, "Choose a file");
+  const remove = element("button", { type: "button", className: "remove", ariaLabel: `Remove the file: ${title}`, hidden: true }, "Remove");
+  const name = element("span", { className: "file" }, "or drop one here");
+  box.spellcheck = false;
+  box.after(element("pre", { className: "preview", hidden: true }), element("p", { className: "buttons" }, picker, choose, name, remove));
+
+  choose.onclick = () => picker.click();
+  remove.onclick = () => {
+    attach(box, null);
+    box.focus();
+  };
+  picker.onchange = () => {
+    if (picker.files.length) attach(box, picker.files[0]);
+    picker.value = ""; // so that the same file can be chosen again after it has changed
+  };
+  field.ondragover = (event) => field.classList.toggle("dropping", event.dataTransfer.types.includes("Files"));
+  field.ondragleave = () => field.classList.remove("dropping");
+  field.ondrop = (event) => {
+    field.classList.remove("dropping");
+    const dropped = event.dataTransfer.files;
+    if (dropped.length > 1) showFault(box, "Drop one file at a time.");
+    else if (dropped.length) attach(box, dropped[0]);
+  };
+}
+
+export const sizeOf = (box) => files.get(box.id)?.size ?? 0;
+export const isFilled = (box) => files.has(box.id) || box.value.trim() !== "";
+
+// As the service takes it. Rejects if the file has changed on disk since it was chosen.
+export function uploadOf(box) {
+  const file = files.get(box.id);
+  return new Promise((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onerror = () => reject(reader.error);
+    reader.onload = () => resolve({ name: file?.name ?? "The pasted text", content: reader.result.split(",")[1] ?? "", is_typed: !file });
+    reader.readAsDataURL(new Blob([file ?? box.value]));
+  });
+}
+
+export function clearFaults(within) {
+  for (const fault of within.querySelectorAll(".fault")) fault.remove();
+  for (const control of within.querySelectorAll("[aria-invalid]")) {
+    control.removeAttribute("aria-invalid");
+    control.removeAttribute("aria-describedby");
+  }
+}
+
+// Gives the element to move the focus to.
+export function showFault(control, message) {
+  const field = control.closest(".field");
+  clearFaults(field);
+  const fault = element("p", { className: "fault", id: `${control.id}-fault`, role: "alert" });
+  const parts = message.split("`"); // around the names of options
+  if (parts.length % 2) fault.append(...parts.map((part, at) => (at % 2 ? element("code", {}, part) : part)));
+  else fault.append(message);
+  field.append(fault);
+  field.hidden = false;
+  field.closest("details")?.setAttribute("open", "");
+  control.setAttribute("aria-invalid", "true");
+  control.setAttribute("aria-describedby", fault.id);
+  return control.hidden ? field.querySelector("button") : control;
+}

@@ -1,0 +1,244 @@
+"""The front page and /docs, in a real browser, on a real server that has a key."""
+
+import base64
+import gzip
+import io
+import json
+import os
+import re
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+
+from benchmarks.corpus import rockett_models
+from benchmarks.servers import service, wait_until
+from tests.product.browsing import DESK, MARKUP, PHONE, fits_the_screen, needs_chromium
+
+pytestmark = needs_chromium
+expect.set_options(timeout=60_000)
+ROOT, KEY, MOST_BYTES = Path(__file__).parents[2], "s3cret-cl\u00e9", 2**20
+TABLE = "x\ty\tnote\n" + "".join(f"{n}\t{n * n + (-1) ** n / 10}\tseen\n" for n in range(30))
+
+
+@pytest.fixture(scope="module")
+def server():
+    with service(api_key=KEY, max_file_bytes=MOST_BYTES) as server:
+        yield server
+
+
+@pytest.fixture
+def visit(browser, server):
+    """Nothing but the server can be reached."""
+    context, strays = browser.new_context(), []
+    context.route(
+        lambda url: not url.startswith(server.url),
+        lambda route: (strays.append(route.request.url), route.abort()),
+    )
+
+    def visit(path="/", screen=DESK, scheme="light", key=KEY):
+        page = context.new_page()
+        page.set_viewport_size(screen)
+        page.emulate_media(color_scheme=scheme)
+        page.on("pageerror", strays.append)
+        page.on("dialog", strays.append)
+        page.on(
+            "console",
+            lambda message: "Content Security" in message.text and strays.append(message.text),
+        )
+        page.goto(server.url + path)
+        page.get_by_label("API key").fill(key)
+        return page
+
+    yield visit
+    context.close()
+    assert not strays
+
+
+def saved(page, label):
+    with page.expect_download() as download:
+        page.get_by_role("button", name=label, exact=True).click()
+    return download.value.path().read_bytes()
+
+
+def fault_at(page, field):
+    return page.locator(f".field:has(#{field}) .fault")
+
+
+def test_the_example_by_keyboard_on_a_phone_in_the_dark(visit, server, tmp_path):
+    assert f"the front page is at {server.url}/" in server.log()
+    page = visit(screen=PHONE, scheme="dark")
+    for keys in ("Shift+Tab", "Shift+Tab", "Enter"):
+        page.keyboard.press(keys)
+    expect(page.locator("#refine")).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(page.locator("#result")).to_be_focused()
+    assert page.locator(".lead mfrac").text_content() == "8.99q1q2r2" and fits_the_screen(page)
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(20, 24, 31)"
+
+    models = saved(page, "Models").decode()
+    assert models.startswith("((8.99 * q1) * q2) / (r ^ 2)\n")
+    assert b"2 formulas, refined from" in saved(page, "Report")
+    module, code = {}, zipfile.ZipFile(io.BytesIO(saved(page, "Python and C code")))
+    exec(code.read("model_1.py"), module)  # noqa: S102
+    assert (
+        module["predict"]([[2, 3, 1]]) == pytest.approx(6 * 8.99) and "model_2.c" in code.namelist()
+    )
+
+    page.click("#calls summary")
+    (tmp_path / "request.json").write_bytes(saved(page, "Download request.json"))
+    options = {
+        "cwd": tmp_path,
+        "env": os.environ | {"PERMPRUNE_API_KEY": KEY, "no_proxy": "*"},
+        "text": True,
+    }
+    assert (
+        subprocess.check_output([sys.executable, "-c", page.inner_text("#python")], **options)
+        == models
+    )
+    answer = json.loads(subprocess.check_output(["sh", "-c", page.inner_text("#curl")], **options))
+    assert [result["tree"] for result in answer["results"]] == models.splitlines()
+
+
+def test_the_example_is_the_readmes():
+    for path in (ROOT / "examples" / "coulomb").iterdir():
+        assert (
+            path.read_bytes()
+            == (ROOT / "service/permprune_service/page/static" / path.name).read_bytes()
+        )
+
+
+def test_each_fault_is_beside_its_field_and_nothing_typed_is_lost(visit):
+    page = visit(key="wrong")
+    page.click("#prune")
+    assert [fault_at(page, field).count() for field in ("models", "dialect", "data")] == [1, 1, 1]
+    typed = {"models": "x * x + 0 * bump(x)", "data": TABLE}
+    for field, text in typed.items():
+        page.fill(f"#{field}", text)
+    page.select_option("#dialect", "infix")
+    page.click("text=Training and holdout")
+    page.click("text=More options")
+    for field, bad, message, good in [
+        ("key", "wrong", "not this service's key", KEY),
+        ("operators", "", None, "bump(x) = 1 / (1 + x^4)"),
+        ("operators", "bump(x) = 1 / (", "in the formula of 'bump'", "bump(x) = 1 / (1 + x^4)"),
+        ("constants", "g", "NAME=VALUE", ""),
+        ("margin", "five", "percentage", "2,5 %"),
+        ("data", TABLE + "7\t#DIV/0!\tseen", "row 32", TABLE),
+        ("holdout", "z,y\n1,2\n", "no column 'x'", TABLE),
+    ]:
+        page.fill(f"#{field}", bad)
+        page.click("#prune")
+        expect(fault_at(page, field if message else "models")).to_contain_text(
+            message or "no operator 'bump'"
+        )
+        assert page.locator(".fault").count() == 1 and page.input_value(f"#{field}") == bad
+        page.fill(f"#{field}", good)
+    page.click("#prune")
+    expect(page.locator("#report .verdict")).to_contain_text("On 30 holdout rows")
+    assert {field: page.input_value(f"#{field}") for field in typed} == typed
+    assert "Left out, as text or empty: 'note'" in page.inner_text("#notes")
+    page.click("#example")
+    page.get_by_label("Remove the file: Models").click()
+    expect(page.locator("#models")).to_have_value(typed["models"])
+
+
+def test_a_dropped_workbook_whose_names_are_markup(visit):
+    x, workbook = np.arange(30.0), io.BytesIO()
+    pd.DataFrame({MARKUP: x**2, "<b>": x, "z": x % 7}).to_excel(workbook, index=False)
+    page = visit()
+    make = """([bytes, name]) => {
+        const transfer = new DataTransfer();
+        transfer.items.add(new File([new Uint8Array(bytes)], name));
+        return transfer;
+    }"""
+    dropped = page.evaluate_handle(make, [list(workbook.getvalue()), f"{MARKUP}.xlsx"])
+    page.dispatch_event("#data", "drop", {"dataTransfer": dropped})
+    page.select_option("#target", MARKUP)
+    models = {
+        "name": "m.txt.gz",
+        "mimeType": "application/gzip",
+        "buffer": gzip.compress(b"mul(<b>, add(X0, sub(z, z)))"),
+    }
+    page.set_input_files("#models-file", models)
+    page.select_option("#dialect", "gplearn")
+    page.click("#refine")
+    expect(page.locator("#report .choice:visible .form:visible pre")).to_have_text("mul(<b>, X0)")
+    assert page.locator("img").count() == 0 and "onerror" in page.inner_text("#notes")
+
+
+def test_progress_shows_and_cancelling_stops_the_work(visit, server):
+    models, page = rockett_models(), visit()
+    rows = models[0].validation
+    page.fill("#models", "\n".join(model.tree for model in models * 2))
+    page.fill("#data", pd.DataFrame({"x": rows.X[:, 0], "y": rows.y}).to_csv(index=False))
+    page.select_option("#dialect", "infix")
+    page.click("#refine")
+    expect(page.locator("#status")).to_have_text(re.compile(r"\d+ of 300 models are done"))
+    assert 0 < page.evaluate("document.querySelector('progress').value") < 1
+    page.click("#cancel")
+    expect(page.locator("#status")).to_have_text("Cancelled.")
+    wait_until(lambda: "route=/page/run status=499" in server.log())
+    wait_until(lambda: server.worker().cpu_percent(0.2) < 20, seconds=10)
+    assert (
+        page.is_enabled("#refine")
+        and page.is_hidden("#result")
+        and not page.locator(".fault").count()
+    )
+
+
+def test_docs_take_the_key_and_can_try_a_route(visit):
+    page = visit("/redoc", PHONE, "dark", key="wrong")
+    page.keyboard.press("Enter")
+    expect(page.locator(".fault")).to_contain_text("not this service's key")
+    page.get_by_label("API key").fill(KEY)
+    page.keyboard.press("Enter")
+    page.click("text=/prune")
+    page.click("text=Try it out")
+    page.click("text=Execute")
+    expect(page.locator(".live-responses-table")).to_contain_text('"status": "pruned"')
+    assert page.locator("html.dark-mode").count() and fits_the_screen(page)
+
+
+def sparse_workbook():
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    book.active["A1"], book.active["XFD5000"] = "x", 1
+    book.save(content)
+    return content.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: b"1,2\n" * MOST_BYTES, "PERMPRUNE_MAX_FILE_BYTES"),
+        (lambda: gzip.compress(b"1,2\n" * MOST_BYTES), "unpacks to more than 1,048,576"),
+        (
+            lambda: pd.DataFrame(np.zeros((MOST_BYTES, 2)), columns=["x", "y"]).to_parquet(),
+            "unpacks to more",
+        ),
+        (sparse_workbook, "unpacks to more"),
+        (
+            lambda: (
+                "@relation r\n"
+                + "".join(f"@attribute a{n} real\n" for n in range(999))
+                + "@data\n"
+                + "{0 1}\n" * 999
+            ).encode(),
+            "unpacks to more",
+        ),
+    ],
+)
+def test_a_file_that_unpacks_to_too_much_is_refused(server, make, message):
+    form = {
+        "action": "columns",
+        "data": {"name": "t", "content": base64.b64encode(make()).decode()},
+    }
+    headers = {"Authorization": f"Bearer {KEY}".encode()}
+    [fault] = server.http.post("/page/run", json=form, headers=headers).json()["detail"]
+    assert fault["loc"] == ["body", "data"] and message in fault["msg"]
