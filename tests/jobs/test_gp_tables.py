@@ -112,3 +112,8 @@ def test_a_target_of_classes_gets_a_warning(command):
         "0, 1, 2, and looks like class labels"
         in command("gp", "--data", "iris.csv", "--evaluations", 50).stderr
     )
+
+
+def test_values_that_would_overflow_are_refused():
+    with pytest.raises(permprune.RequestError, match="Rescale"):
+        GPRegressor().fit(X, Y * 1e200)

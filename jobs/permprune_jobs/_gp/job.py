@@ -19,6 +19,7 @@ from permprune_jobs._results import JobResult
 from permprune_jobs._rows import Dataset, Pair
 from permprune_jobs._service import Progress, Service, without_errors
 
+_LARGEST = 1e150
 _FORMS = ["infix", "json"]
 
 
@@ -55,6 +56,8 @@ def run_gp(
     formula is then still written in the data's own units.
     """
     chosen, rows = GPSettings.of(preset, **settings), _numbers(Dataset.of(training, columns))
+    if chosen.preset == "table" and max(np.abs(rows.X).max(), np.abs(rows.y).max()) > _LARGEST:
+        raise RequestError(f"training: values over {_LARGEST:g} cannot be squared. Rescale them.")
     unseen = Dataset.of(validation, columns).like(rows)
     holdout = None if test is None else Dataset.of(test, columns).like(rows).pair
     best, options = evolve(service, rows, chosen, progress).best.packed(), reading(rows, chosen)
