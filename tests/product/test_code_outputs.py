@@ -75,6 +75,7 @@ def test_every_operator_keeps_its_meaning_at_its_edges(in_c):
             np.testing.assert_allclose(theirs, ours, rtol=1e-13, err_msg=tree)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("system", ["gplearn", "deap", "operon", "sklearn", "rockett"])
 def test_the_whole_corpus(system, in_c):
     models = rockett_models() if system == "rockett" else library_models(system)

@@ -21,7 +21,7 @@ from benchmarks.corpus import rockett_models
 from benchmarks.servers import service, wait_until
 from tests.product.browsing import DESK, MARKUP, PHONE, fits_the_screen, needs_chromium
 
-pytestmark = needs_chromium
+pytestmark = [needs_chromium, pytest.mark.slow]
 expect.set_options(timeout=60_000)
 ROOT, KEY, MOST_BYTES = Path(__file__).parents[2], "s3cret-cl\u00e9", 2**20
 TABLE = "x\ty\tnote\n" + "".join(f"{n}\t{n * n + (-1) ** n / 10}\tseen\n" for n in range(30))
