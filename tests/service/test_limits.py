@@ -1,5 +1,6 @@
 """Each limit, just below and just above, with the server's memory capped."""
 
+import base64
 import json
 import socket
 import sys
@@ -15,6 +16,7 @@ from tests.service.requests import body, chain
 
 SMALL = {
     "body_bytes": 50_000,
+    "file_bytes": 1000,
     "json_values": 5000,
     "trees": 50,
     "tree_nodes": 100,
@@ -67,7 +69,13 @@ def holdout(rows):
     return {"X": [[0]] * rows, "y": [0] * rows}
 
 
+def upload(length):
+    content = base64.b64encode(b"x,y\n1,2\n".ljust(length, b"\n")).decode()
+    return json.dumps({"action": "columns", "data": {"name": "table.csv", "content": content}})
+
+
 AT_THE_LIMIT = [
+    ("file_bytes", "page/run", lambda more: upload(1000 + more)),
     ("body_bytes", "evaluate", lambda more: body().ljust(50_000 + more)),
     ("json_values", "evaluate", lambda more: with_values(5000 + more)),
     ("trees", "prune", lambda more: body(["X0"] * (50 + more))),
@@ -90,7 +98,9 @@ AT_THE_LIMIT = [
 
 def assert_refused(reply, limit):
     [fault] = reply.json()["detail"]
-    assert reply.status_code == (413 if limit in ("body_bytes", "json_values") else 422)
+    assert reply.status_code == (
+        413 if limit in ("body_bytes", "file_bytes", "json_values") else 422
+    )
     assert fault["limit"] == limit and f"PERMPRUNE_MAX_{limit.upper()}" in fault["msg"]
 
 
