@@ -33,6 +33,8 @@ def main(channel: socket.socket, choose: Callable[[], Choice], limits: dict[str,
     # A signal to the whole process group must not cut short what the server is finishing.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    # A child that kept the channel open would hide the worker's death from the server.
+    os.register_at_fork(after_in_child=channel.close)
     logs.configure()
     try:
         choice = choose()

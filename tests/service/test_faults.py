@@ -92,6 +92,20 @@ def test_a_dead_worker_gives_503_and_is_replaced(pool, tmp_path):
         assert server.metric("worker_restarts_total") == 2
 
 
+def test_the_worker_s_death_is_noticed_while_its_child_reads_a_huge_body(pool):
+    with service() as server:
+        worker = server.worker()
+        huge = pool.submit(server.http.post, "/evaluate", content=body(rows=900_000))
+        wait_until(lambda: any(each.cpu_times().user for each in worker.children()))
+        [child] = worker.children()
+        child.suspend()
+        try:
+            worker.kill()
+            assert huge.result(30).status_code == 503
+        finally:
+            child.kill()
+
+
 def test_the_worker_ends_with_a_killed_server():
     with service() as server:
         worker = server.worker()
