@@ -14,8 +14,8 @@ from permprune_service import refusals, schema
 from permprune_service.admission import ROUTES
 from permprune_service.metrics import Metrics
 from permprune_service.middleware import RequestMiddleware, respond
+from permprune_service.page import ROUTE as PAGE
 from permprune_service.page.files import add_pages
-from permprune_service.page.submission import ROUTE as PAGE
 from permprune_service.settings import Settings
 from permprune_service.supervisor import Supervisor
 from permprune_service.waiting import Queue

@@ -11,7 +11,7 @@ from itertools import count
 
 from permprune import BackendError
 from permprune._internal import BackendName, Choice, Info, choose_backend
-from permprune_service import frames, refusals, worker
+from permprune_service import frames, refusals
 from permprune_service.logs import log
 from permprune_service.metrics import Metrics
 from permprune_service.refusals import Reply
@@ -19,6 +19,12 @@ from permprune_service.settings import Settings
 
 _LONGEST_PAUSE_SECONDS = 30
 _CHUNK_BYTES = 2**20
+
+
+def _work(channel: socket.socket, choose: Callable[[], Choice], limits: dict[str, int]) -> None:
+    from permprune_service import worker  # with the file readers, which the server does not need
+
+    worker.main(channel, choose, limits)
 
 
 class Supervisor:
@@ -44,7 +50,7 @@ class Supervisor:
         arguments = (theirs, partial(self._choose, self._settings.backend), self._settings.limits)
         # CUDA does not survive a fork.
         spawn = multiprocessing.get_context("spawn")
-        self._process = spawn.Process(target=worker.main, args=arguments, name="permprune-worker")
+        self._process = spawn.Process(target=_work, args=arguments, name="permprune-worker")
         with theirs:
             self._process.start()
         self._reader, self._writer = await asyncio.open_connection(sock=ours, limit=_CHUNK_BYTES)

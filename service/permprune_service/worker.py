@@ -20,8 +20,8 @@ from permprune_service.admission import Admitted, admit
 from permprune_service.computing import BrokenBackendError, Computation, log_failure
 from permprune_service.forked import in_a_child
 from permprune_service.frames import Head
+from permprune_service.page import ROUTE as PAGE
 from permprune_service.page.submission import READING_SECONDS, admit_form
-from permprune_service.page.submission import ROUTE as PAGE
 from permprune_service.refusals import RefusedError, Reply
 from permprune_service.turns import Turn, Turns
 

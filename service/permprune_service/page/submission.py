@@ -23,7 +23,6 @@ from permprune_service.page.answer import write_answer
 from permprune_service.refusals import Reply, check_limit, refused
 from permprune_service.sizes import estimated_work
 
-ROUTE = "page"
 READING_SECONDS = 60
 MOST_MODELS = 1000  # in one report
 
