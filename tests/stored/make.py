@@ -32,6 +32,30 @@ def results():
     }
 
 
+def models():
+    """What can predict after pickling, which the first release's results cannot."""
+    from permprune_jobs import GPRegressor
+
+    bloated = "0.9 * square(x0) + 0.01 + 0.0001 * x1"
+    options = {"dialect": "infix", "operators": {"square(a)": "a * a"}}
+    classifier = permprune.PrunedClassifier().fit(X, LABELS)
+    return {
+        "pruned": permprune.prune(TREE, X, Y, dialect="gplearn")[0],
+        "refined": permprune.refine(bloated, X, Y, **options)[0],
+        "decisions": classifier.result_,
+        "gp_regressor": GPRegressor(evaluations=500, random_state=0).fit(X, Y),
+        "pruned_classifier": classifier,
+        "pruned_regressor": permprune.PrunedRegressor().fit(X, Y),
+    }
+
+
+def save_models(folder):
+    made = models()
+    predictions = {name: model.predict(X).tolist() for name, model in made.items()}
+    (folder / "predictions.json").write_text(json.dumps(predictions) + "\n")
+    (folder / "models.pickle").write_bytes(pickle.dumps(made))
+
+
 def main(folder):
     made = results()
     dumps = {name: result.model_dump(mode="json") for name, result in made.items()}
@@ -39,6 +63,8 @@ def main(folder):
     (folder / "results.pickle").write_bytes(pickle.dumps(made))
     classifier = GPDTClassifier(evaluations=500).fit(X, LABELS)
     (folder / "classifier.pickle").write_bytes(pickle.dumps(classifier))
+    if hasattr(permprune, "PrunedRegressor"):
+        save_models(folder)
 
 
 if __name__ == "__main__":

@@ -6,21 +6,22 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import sympy
 
 import permprune
 from tests.stored.make import LABELS, X, Y
 
-pytestmark = pytest.mark.parametrize(
-    "folder",
-    [path.parent for path in Path(__file__).parent.glob("*/results.json")],
-    ids=lambda folder: folder.name,
-)
+
+def in_each_folder_with(name):
+    folders = sorted(path.parent for path in Path(__file__).parent.glob(f"*/{name}"))
+    return pytest.mark.parametrize("folder", folders, ids=lambda folder: folder.name)
 
 
 def dumps(folder):
     return json.loads((folder / "results.json").read_text())
 
 
+@in_each_folder_with("results.json")
 def test_pickled_and_dumped_results_keep_every_field(folder):
     unpickled = pickle.loads((folder / "results.pickle").read_bytes())
     assert unpickled.keys() == dumps(folder).keys()
@@ -32,6 +33,7 @@ def test_pickled_and_dumped_results_keep_every_field(folder):
     assert unpickled["gpdt"].history
 
 
+@in_each_folder_with("results.json")
 def test_json_trees_predict_as_they_did(folder):
     formula, decisions = dumps(folder)["evaluated"], dumps(folder)["gpdt"]["tree"]
     trees = [formula["outputs"]["json"], decisions]
@@ -41,7 +43,34 @@ def test_json_trees_predict_as_they_did(folder):
     assert np.mean((numbers.predictions - Y) ** 2) == pytest.approx(formula["loss"])
 
 
+@in_each_folder_with("results.json")
 def test_a_pickled_classifier_predicts(folder):
     classifier = pickle.loads((folder / "classifier.pickle").read_bytes())
     assert classifier.predict(X).tolist() == LABELS.tolist()
     assert classifier.result_.tree == classifier.tree_
+    assert classifier.feature_importances_.tolist() == [1, 0]
+
+
+@in_each_folder_with("models.pickle")
+def test_pickled_models_predict_as_they_did(folder):
+    models = pickle.loads((folder / "models.pickle").read_bytes())
+    for name, expected in json.loads((folder / "predictions.json").read_text()).items():
+        expected = expected if isinstance(expected[0], str) else pytest.approx(expected)
+        assert models[name].predict(X).tolist() == expected
+
+
+@in_each_folder_with("models.pickle")
+def test_pickled_results_still_draw_and_reach_sympy(folder):
+    models = pickle.loads((folder / "models.pickle").read_bytes())
+    for result in (models["pruned"], models["refined"], models["decisions"]):
+        assert "<svg" in result._repr_html_()
+    formula = models["refined"].to_sympy()
+    function = sympy.lambdify(list(formula.free_symbols), formula)
+    assert function(X[:, 0]) == pytest.approx(models["refined"].predict(X))
+
+
+def test_a_result_of_the_first_release_says_why_it_cannot_predict():
+    results = pickle.loads((Path(__file__).parent / "b0f5541/results.pickle").read_bytes())
+    with pytest.raises(permprune.PermpruneError, match="pickled by the first release"):
+        results["pruned"].predict(X)
+    assert results["evaluated"].constants is None
