@@ -95,7 +95,7 @@ def test_the_whole_corpus(system, in_c):
         assert np.isclose(c(X)[finite], ours[finite], rtol=1e-6).mean() > 0.98, model.name
 
 
-NAMES = ['"""\nraise SystemExit #', "*/ int broken; /* ??/", "x\\", "größe ☃", "{0} %s", "np"]
+NAMES = ['"""\nraise SystemExit #', "*/ this is not C /* ??/", "x\\", "größe ☃", "{0} %s", "np"]
 
 
 def test_names_stay_text_and_only_numpy_is_needed(in_c, tmp_path):
@@ -132,6 +132,19 @@ def test_categories_missing_values_and_text_classes(in_c):
     coded = [[codes[at // 7], size] for at, (_, size) in enumerate(X)]
     numbers = in_c([result.outputs["c"]])[0](coded).astype(int)
     assert [tree["classes"][number] for number in numbers] == result.predictions
+
+
+def test_values_beside_a_threshold_go_where_scikit_learn_sends_them(in_c):
+    """It rounds them to float32 first."""
+    X = np.random.default_rng(0).random((40, 1))
+    fitted = DecisionTreeRegressor().fit(X, np.arange(40))
+    _, result = permprune.prune_model(
+        fitted, X, np.arange(40), rule="identical", outputs=["python", "c"], return_report=True
+    )
+    cuts = fitted.tree_.threshold[fitted.tree_.feature == 0]
+    near = np.concatenate([cuts - 1e-12, cuts, cuts + 1e-12])[:, None]
+    for predict in (in_python(result.outputs["python"]), *in_c([result.outputs["c"]])):
+        assert predict(near).tolist() == fitted.predict(near).tolist()
 
 
 def test_deep_trees_load(in_c):

@@ -130,6 +130,35 @@ def test_a_model_that_fails_on_the_holdout_says_so_in_its_row_and_at_the_top(sho
     assert results[order()[0]].nodes_after == max(r.nodes_after for r in results)
 
 
+def with_a_small_term(holdout_x1, trees="x0 + 0.01 * x1"):
+    """The term does no good on the validation rows. On the holdout rows, it is the truth."""
+    rng = np.random.default_rng(0)
+    X, held = rng.normal(size=(200, 2)), rng.normal(size=(len(holdout_x1), 2))
+    held[:, 1] = holdout_x1
+    y, held_y = X[:, 0] + rng.normal(0, 0.3, 200), held @ [1, 0.01] + rng.normal(0, 0.3, len(held))
+    return permprune.prune(trees, X, y, dialect="infix", holdout=(held, held_y))
+
+
+@pytest.mark.parametrize(
+    ("holdout_x1", "verdict"),
+    [
+        ([1, -1] * 200, "Safe to use"),
+        ([0.1, -0.1], "Not confirmed"),
+        ([99] * 50, "Worse on holdout"),
+    ],
+)
+def test_only_a_passed_holdout_test_makes_a_model_safe(show, holdout_x1, verdict):
+    [result] = with_a_small_term(holdout_x1)
+    assert result.tree == "x0" and verdict in show([result]).inner_text(".verdict")
+
+
+def test_a_model_that_fails_on_the_holdout_is_no_best_trade_off(show):
+    failed, other = with_a_small_term([99] * 50, ["x0 + 0.01 * x1", "x1"])
+    assert failed.nodes_after == other.nodes_after and failed.loss_after < other.loss_after
+    page = show([failed, other])
+    assert ["★" in page.inner_text(f"#tree-{n} > summary") for n in (1, 2)] == [False, True]
+
+
 def test_one_click_copies_each_form(show):
     model = next(m for m in library_models("gplearn") if "div(" in pruned(m)[0].tree)
     [result] = pruned(model, outputs=["latex", "python", "c"])
