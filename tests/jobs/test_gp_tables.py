@@ -40,7 +40,7 @@ def test_it_finds_a_law_in_awkward_units(url):
     model = pickle.loads(pickle.dumps(GPRegressor(**QUICK).fit(rows, y)))
     assert model.result_.nodes_after <= 8 and "unused" not in model.formula_
     truth = 8.99 * 2 * rows["q"] / (2 * rows["r"]) ** 2
-    np.testing.assert_allclose(model.predict(2 * rows), truth, rtol=0.06)  # a small offset may stay
+    np.testing.assert_allclose(model.predict(2 * rows), truth, rtol=0.01)
     [written] = permprune.evaluate(model.formula_, rows, dialect="infix", predictions=True)
     assert written.predictions == model.predict(rows).tolist()
     assert GPRegressor(url=url, **QUICK).fit(rows, y).formula_ == model.formula_

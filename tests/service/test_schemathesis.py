@@ -10,7 +10,7 @@ def test_generated_requests_get_documented_answers(tmp_path):
     with service() as server:
         command = [
             Path(sys.executable).with_name("schemathesis"),
-            *("run", ROOT / "openapi.json", "--url", server.url, "--seed=1", "--max-examples=30"),
+            *("run", ROOT / "openapi.json", "--url", server.url, "--seed=1", "--max-examples=50"),
             *(f"--checks={checks},response_schema_conformance", "--request-timeout=60"),
             "--suppress-health-check=all",
         ]
