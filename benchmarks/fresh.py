@@ -109,7 +109,8 @@ def _rockett_lines(runs: int, rng: np.random.Generator) -> Iterator[dict[str, An
         for _ in range(runs):
             train, x = rng.uniform(low, high, (2, 20))
             tree = evolve_with_deap(primitives, train[:, None], function(train), 200, 128, 2)
-            yield {"function": name, "tree": tree, "x": x.tolist(), "y": function(x).tolist()}
+            rows = {"x": x.tolist(), "y": function(x).tolist(), "training_x": train.tolist()}
+            yield {"function": name, "tree": tree, **rows}
 
 
 def _tenth() -> float:
@@ -157,11 +158,16 @@ def _library_lines(
         header = ",".join([*(f"{prefix}{first + column}" for column in range(problem.inputs)), "y"])
         for run in range(runs):
             stem = f"{system}-{name}-{run}"
-            for part, rows in (("validation", problem.validation_rows), ("test", TEST_ROWS)):
-                cells = np.column_stack(_sample(problem, rows, rng))
+            sizes = {
+                "validation": problem.validation_rows,
+                "test": TEST_ROWS,
+                "training": _TRAINING_ROWS,
+            }
+            samples = {part: _sample(problem, rows, rng) for part, rows in sizes.items()}
+            for part, sample in samples.items():
                 path = folder / "data" / f"{stem}.{part}.csv"
-                np.savetxt(path, cells, delimiter=",", header=header, comments="")
-            tree = evolve(*_sample(problem, _TRAINING_ROWS, rng), run)
+                np.savetxt(path, np.column_stack(sample), delimiter=",", header=header, comments="")
+            tree = evolve(*samples["training"], run)
             yield {"id": stem, "dataset": stem, "task": "regression", "tree": tree}
 
 
