@@ -22,7 +22,13 @@ TREE = "add(mul(X0, X0), add(mul(0.0001, X1), div(sub(X1, X1), 2.0)))"
 def results():
     options = {"dialect": "gplearn", "outputs": ["infix", "json"]}
     pruned, failed = permprune.prune([TREE, "add("], X, Y, holdout=(X, Y), explain=True, **options)
+    later = {}
+    if hasattr(permprune, "refine"):
+        rows = {"training": (X[::2], Y[::2]), "holdout": (-X, Y)}
+        [later["refined"]] = permprune.refine(TREE, X[1::2], Y[1::2], **rows, **options)
+        later["gp_table"] = run_gp(*sample_function("cubic", 0), preset="table", evaluations=500)
     return {
+        **later,
         "pruned": pruned,
         "failed": failed,
         "evaluated": permprune.evaluate(TREE, X, Y, predictions=True, **options)[0],
