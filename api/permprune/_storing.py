@@ -98,7 +98,7 @@ def _stored_tree(tree: Tree) -> Stored:
 def _tree(document: Stored, scope: Scope) -> Tree:
     if "splits" not in document:
         nodes = _nodes(document)
-        nodes["label"] = list(map(scope.labels.number, document["spellings"]))
+        nodes["label"] = list(map(scope.labels.number, document["spellings"], document["value"]))
         return Tree(nodes, scope.labels)
     splits = [fields and Split(**fields) for fields in document["splits"]]
     shares, counts = (document[n] and np.array(document[n]) for n in ("shares", "counts"))

@@ -19,6 +19,7 @@ from permprune_core.arrays import (
     stable_order,
 )
 from permprune_core.definition import OwnFunctions
+from permprune_core.operators import CONSTANT
 
 # Values of a node's `type`. Higher ones are a typed GP's other types, which get no constants.
 NUMBER, BOOLEAN = 0, 1
@@ -54,23 +55,37 @@ DECISION_NODE = np.dtype(
 
 
 class Labels:
-    """The spellings in one request's trees, which all those trees share."""
+    """The spellings in one request's trees, which all those trees share.
+
+    A constant's spelling is kept with the value that it spells, and holds for no other value.
+    """
 
     def __init__(self) -> None:
         self.texts: list[str | int] = []  # dialect `json` may name a column by its index
-        self._numbers: dict[str | int, int] = {}
+        self._values: list[float] = []
+        self._numbers: dict[tuple[str | int, str], int] = {}
 
-    def number(self, label: str | int | None) -> int:
+    def number(self, label: str | int | None, value: float = 0.0) -> int:
         if label is None:
             return ABSENT
-        if label not in self._numbers:
-            self._numbers[label] = self.extend([label])
-        return self._numbers[label]
+        if (key := (label, float(value).hex())) not in self._numbers:
+            self._numbers[key] = self.extend([label], [value])
+        return self._numbers[key]
 
-    def extend(self, labels: Sequence[str | int]) -> int:
+    def extend(self, labels: Sequence[str | int], values: Sequence[float]) -> int:
         """Gives the number of the first."""
         self.texts += labels
+        self._values += values
         return len(self.texts) - len(labels)
+
+    def numbers_of(self, nodes: Records) -> Ints:
+        """Each node's spelling, or ABSENT if the node is new or is a constant that has changed."""
+        numbers = nodes["label"].astype(np.int64)
+        constants = np.flatnonzero((nodes["op"] == CONSTANT) & (numbers != ABSENT))
+        spelt = np.array([self._values[number] for number in numbers[constants].tolist()], float)
+        has_changed = spelt.view(np.int64) != nodes["value"][constants].view(np.int64)
+        numbers[constants[has_changed]] = ABSENT
+        return numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,9 +102,10 @@ class Tree:
 
     def spellings(self) -> list[str | int | None]:
         """Each node as its owner spelt it, or None for a node that is new."""
-        texts = self.labels.texts if self.labels else []
-        numbers = self.nodes["label"].tolist()
-        return [texts[number] if texts and number != ABSENT else None for number in numbers]
+        if not (self.labels and self.labels.texts):
+            return [None] * len(self)
+        texts, numbers = self.labels.texts, self.labels.numbers_of(self.nodes).tolist()
+        return [None if number == ABSENT else texts[number] for number in numbers]
 
 
 def depths(sizes: Ints) -> Ints:

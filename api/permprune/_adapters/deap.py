@@ -100,7 +100,7 @@ class _Reader:
         symbols = [self._function(n) if n.arity else self._terminal(n) for n in distinct]
         records = nodes_of(symbols)
         records["arity"] = [node.arity for node in distinct]
-        records["label"] = [self._scope.labels.number(symbol.label) for symbol in symbols]
+        records["label"] = [symbol.number_in(self._scope.labels) for symbol in symbols]
         is_typed = any(node.ret is not object for node in distinct)
         if is_typed:
             types = self._types = {float: NUMBER, bool: BOOLEAN}

@@ -19,7 +19,7 @@ from permprune_core.formulas.refine.settings import FITTED_ROWS
 from permprune_core.operators import CONSTANT
 from permprune_core.options import CLASS_LOSSES, Metric
 from permprune_core.table import Table
-from permprune_core.tree import ABSENT, Batch
+from permprune_core.tree import Batch
 from permprune_core.work import finish
 
 _STEPS, _POINTS = 30, 2048
@@ -61,8 +61,7 @@ def refit_constants(result: Any, table: Table) -> bool:
     if not (loss_of(fitted) < loss_of(tested) and finish(check.passes(fitted, closely=True))[0]):
         return False
 
-    nodes = fitted.nodes.copy()
-    nodes["label"][(nodes["op"] == CONSTANT) & (nodes["value"] != tested.nodes["value"])] = ABSENT
+    nodes = fitted.nodes
     rewrite(result, trees._replace(after=replace(trees.after, nodes=nodes)))
     pairs = zip(
         finite_lists(nodes["value"][nodes["op"] == CONSTANT]), finite_lists(errors), strict=True

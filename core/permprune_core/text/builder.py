@@ -32,6 +32,10 @@ class Symbol:
     overloads: Mapping[int, "Symbol"] | None = None  # what the name means at another arity
     column: int | None = None  # of a variable
     protection: Protection | None = None
+    value: float = 0.0  # of a constant
+
+    def number_in(self, labels: Labels) -> int:
+        return labels.number(self.label, self.value)
 
 
 _PACKING = struct.Struct("=" + "".join(NODE[name].char for name in NODE.names or ()))
@@ -45,7 +49,7 @@ def _record(
 
 def constant_symbol(label: str | None, value: float) -> Symbol:
     record = _record(CONSTANT, value, boolean=isinstance(value, bool))
-    return Symbol(label, TABLE[CONSTANT], record)
+    return Symbol(label, TABLE[CONSTANT], record, value=float(value))
 
 
 def variable_symbol(label: str | int, column: int, doubt: str | None = None) -> Symbol:
@@ -105,7 +109,7 @@ class Builder:
         """`types` gives each node's type, in prefix order, for a model that declares them."""
         nodes, origins = nodes_of(self._symbols), prefix_positions(np.array(self._sizes))
         nodes["arity"], nodes["size"], nodes["origin"] = self._arities, self._sizes, origins
-        labels = {each: self._labels.number(each.label) for each in dict.fromkeys(self._symbols)}
+        labels = {each: each.number_in(self._labels) for each in dict.fromkeys(self._symbols)}
         nodes["label"] = [labels[symbol] for symbol in self._symbols]
         if types is not None:
             nodes["type"] = np.array(types)[origins]

@@ -31,7 +31,8 @@ def forest_of(
     for field in ("op", "type", "column", "threshold"):
         nodes[field] = meanings[field][tokens]
     np.copyto(nodes["value"], meanings["value"][tokens], where=scanned.arities[tokens] >= 0)
-    nodes["label"] += labels.extend(scanned.tokens)
+    meanings["value"][tokens] = nodes["value"]
+    nodes["label"] += labels.extend(scanned.tokens, meanings["value"].tolist())
 
     def trees_with(wanted: list[int] | Ints) -> list[int]:
         return np.unique(batch.tree[np.isin(tokens, wanted)]).tolist() if len(wanted) else []

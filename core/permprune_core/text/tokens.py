@@ -157,9 +157,12 @@ class TextNotation(Notation):
         return texts
 
     def laid_out(self, batch: Batch) -> Layout:
-        labels, numbers = self.scope.labels, batch.nodes["label"].astype(np.int64)
-        is_new = numbers == ABSENT if batch.labels is labels else np.full(len(numbers), True)
-        new = batch.nodes[is_new][["op", "type", "arity", "column", "value", "threshold"]].tolist()
+        labels, nodes = self.scope.labels, batch.nodes
+        numbers = (
+            labels.numbers_of(nodes) if batch.labels is labels else np.full(len(nodes), ABSENT)
+        )
+        is_new = numbers == ABSENT
+        new = nodes[is_new][["op", "type", "arity", "column", "value", "threshold"]].tolist()
         numbers[is_new] = len(labels.texts) + np.arange(len(new))
         texts = [*map(str, labels.texts), *(self._spelling(*node) for node in new)]
         return self.layout(batch, texts, numbers)

@@ -29,7 +29,7 @@ from permprune_core.results import Result
 from permprune_core.suitability import Suitability
 from permprune_core.table import Table
 from permprune_core.text.dialect import Scope
-from permprune_core.tree import ABSENT, Batch, Tree
+from permprune_core.tree import ABSENT, NUMBER, Batch, Tree
 from permprune_core.work import Work
 
 _NODES_AT_A_TIME, _LEAST_NODES = 2048, 64  # a smaller tree counts as that
@@ -152,11 +152,12 @@ def _listed(
 def with_whole_numbers_spelt(nodes: Records, scope: Scope) -> Records:
     """`r^2` for `r^2.0`, in the dialects to which that makes no difference."""
     nodes = nodes.copy()
-    is_new = (nodes["op"] == CONSTANT) & (nodes["label"] == ABSENT) & (nodes["type"] == 0)
+    is_new = scope.labels.numbers_of(nodes) == ABSENT
+    is_new &= (nodes["op"] == CONSTANT) & (nodes["type"] == NUMBER)
     for at in np.flatnonzero(is_new & scope.dialect.bare_whole_numbers).tolist():
-        text = repr(float(nodes["value"][at])).removesuffix(".0")
-        if text not in scope.columns:
-            nodes["label"][at] = scope.labels.number(text)
+        value = float(nodes["value"][at])
+        if (text := repr(value).removesuffix(".0")) not in scope.columns:
+            nodes["label"][at] = scope.labels.number(text, value)
     return nodes
 
 

@@ -3,7 +3,6 @@
 from permprune_core.arrays import Records
 from permprune_core.formulas.refine.vocabulary import Vocabulary
 from permprune_core.operators import CODES, CONSTANT
-from permprune_core.tree import ABSENT
 
 _OPPOSITES = {CODES["add"]: "sub", CODES["sub"]: "add"}
 _QUOTIENTS = (CODES["div"], CODES["aq"])
@@ -18,7 +17,7 @@ def without_double_signs(nodes: Records, vocabulary: Vocabulary) -> Records:
         opposite = vocabulary.operators.get(_OPPOSITES.get(op, "")) if arity == 2 else None
         if opposite and (factor := _negative_factor(nodes, at - 1)) is not None:
             nodes["op"][at], nodes["label"][at] = opposite.op, opposite.label
-            nodes["value"][factor], nodes["label"][factor] = -nodes["value"][factor], ABSENT
+            nodes["value"][factor] *= -1
     return nodes
 
 

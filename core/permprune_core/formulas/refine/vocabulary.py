@@ -63,7 +63,7 @@ def head_of(symbol: Symbol, scope: Scope) -> Head:
     return Head(
         CODES[symbol.operator.name],
         NUMBER,
-        scope.labels.number(symbol.label),
+        symbol.number_in(scope.labels),
         0,
         fallback,
         threshold,

@@ -98,7 +98,7 @@ class PackedExpressions(PackedNotation):
         self._nodes["arity"] = [min(arity, 2**31 - 1) for _, arity in read]
         # A label for each symbol, so that a node's label tells its code.
         self._first_label = scope.labels.extend(
-            ["" if s.label is None else s.label for s, _ in read]
+            ["" if s.label is None else s.label for s, _ in read], [s.value for s, _ in read]
         )
         self._nodes["label"] = self._first_label + np.arange(len(read))
         self._nodes["label"][self._nodes["op"] == CONSTANT] = ABSENT
