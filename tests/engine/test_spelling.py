@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.corpus import notation_for
 from permprune_core.tree import Tree
-from tests.engine.calls import NUMPY, evaluate, refine, table
+from tests.engine.calls import NUMPY, evaluate, prune, refine, table
 
 U = np.linspace(1, 5, 200)
 Y = 2 * U + 1 + np.random.default_rng(0).normal(0, 0.1, 200)
@@ -36,3 +36,19 @@ def test_refitted_constants_are_written_with_their_new_values(backend):
     assert values != [2.0137, 0.9871] and result["tree"] == "{:g} * u + {:g}".format(*values)
     for point in result["front"]:
         assert evaluate(NUMPY, [point["tree"]], rows)[0]["loss"] == point["loss"]
+
+
+@pytest.mark.parametrize(
+    ("text", "written"),
+    [
+        ("u^(u^2)", "u^(u^2)"),
+        ("u**u**2", "u**(u**2)"),
+        ("(u^u)^2", "(u^u)^2"),
+        ("exp(-u^2)", "exp(-(u^2))"),
+        ("1 - u^2", "1 - u^2"),
+    ],
+)
+def test_powers_are_written_so_that_excel_and_matlab_group_them_alike(backend, text, written):
+    [result] = prune(backend, [f"{text} + 0"], table(Y, u=U), rule="identical")
+    [shown] = evaluate(backend, [text], table(u=U), outputs=["infix"])
+    assert (result["tree"], shown["outputs"]["infix"]) == (written, written.replace("**", "^"))

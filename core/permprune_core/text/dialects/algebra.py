@@ -135,15 +135,17 @@ class AlgebraNotation(TextNotation):
         return super().function_name(operator, arity, protection)
 
     def shape(self, name: str, unary: bool) -> Shape:
-        """With the fewest brackets that read back as the same tree."""
-        if unary and name in _PREFIXES:
-            loose = _below(Rank.POWER) | {Rank.NUMBER}  # -2 would read back as one node
-            return Shape(name, ("", ""), "", Rank.PREFIX, loose)
+        """With the fewest brackets that every tool reads as the same tree.
+
+        Excel and MATLAB take `x^y^z` for `(x^y)^z`, and Excel takes `-x^2` for `(-x)^2`.
+        """
+        if unary and name in _PREFIXES:  # and -2 would read back as one node
+            return Shape(name, ("", ""), "", Rank.PREFIX, _below(Rank.ATOM))
         if name in BINARY:
             rank = BINARY[name]
             sign = name if rank == Rank.POWER else f" {name} "
             left = _below(rank + (rank in _NOT_LEFT_ASSOCIATIVE))
-            right = _below(rank + (rank != Rank.POWER)) | {Rank.PREFIX}
+            right = _below(rank + 1) | {Rank.PREFIX}
             return Shape("", (sign, sign), "", rank, left, right)
         if name == "Piecewise":
             return Shape("Piecewise((", (", ", "), ("), "))")
@@ -154,9 +156,7 @@ class BracketedNotation(AlgebraNotation):
     """Writes brackets around every operation and negative number, so that any parser agrees."""
 
     def shape(self, name: str, unary: bool) -> Shape:
-        if unary and name in _PREFIXES:
-            return Shape(name, ("", ""), "", Rank.PREFIX, _below(Rank.ATOM))
-        if name in BINARY:
+        if name in BINARY and not unary:
             sign, loose = f" {name} ", _below(Rank.NUMBER)
             return Shape("", (sign, sign), "", BINARY[name], loose, loose)
         return super().shape(name, unary)
