@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from tests.engine.calls import compare, predict, prune, refine, table
+from tests.engine.calls import NUMPY, compare, predict, prune, refine, table
 
 RNG = np.random.default_rng(0)
 U, V, NOISE = RNG.uniform(-1, 1, 100), RNG.uniform(-1, 1, 100), RNG.normal(0, 0.1, 100)
@@ -106,3 +106,13 @@ def test_the_same_output_passes_the_holdout_test(backend):
     trees = ["u", "u + (v - v)", "u + 0.002 * v"]
     results = prune(backend, trees, table(U + NOISE, u=U, v=V), holdout=exact)
     assert [result["holdout"]["p"] for result in results] == [0, 0, pytest.approx(1e-4, rel=1e-3)]
+
+
+@pytest.mark.parametrize("rule", ["rockett", "noninferior"])
+@pytest.mark.parametrize("offset", [1e11, 1e13, 1e15])
+def test_differences_far_below_the_losses_are_counted_as_numpy_counts_them(kernels, offset, rule):
+    count = 10 if rule == "rockett" else 20
+    rows = table(offset + NOISE[:count], u=U[:count], v=V[:count])
+    trees = [f"u + {10.0**power} * v" for power in range(-3, 7)]
+    options = {"rule": rule, "margin": 0, "loss": "absolute", "explain": True}
+    assert prune(kernels, trees, rows, **options) == prune(NUMPY, trees, rows, **options)

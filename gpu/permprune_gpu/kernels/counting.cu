@@ -97,6 +97,9 @@ DEVICE int vetoes_of(const double* cells, const Tests& tests, const Moments& mom
     return total(found) >= LEAST_VETOES ? total(bits) : 0;
 }
 
+// A threshold that no int holds is beyond every rough sum, and so is the nearest that one does.
+DEVICE int as_threshold(double units) { return (int)fmax(-2e9, fmin(ceil(units), 2e9)); }
+
 // A group owns one test. It settles the test if that needs no flips, and else makes its tables.
 KERNEL prepare(i64 group, Rows rows, Baseline baseline, Tests tests, int* tables, int* thresholds) {
     Tally& tally = tests.tallies[group];
@@ -129,8 +132,8 @@ KERNEL prepare(i64 group, Rows rows, Baseline baseline, Tests tests, int* tables
     ONE_LANE(0) {
         tally.vetoes = vetoes;
         tally.is_open = 1;
-        thresholds[2 * group] = (int)ceil((tests.least - error) / unit);      // may reach `least`
-        thresholds[2 * group + 1] = (int)ceil((tests.least + error) / unit);  // surely does
+        thresholds[2 * group] = as_threshold((tests.least - error) / unit);      // may reach `least`
+        thresholds[2 * group + 1] = as_threshold((tests.least + error) / unit);  // surely does
     }
 }
 
