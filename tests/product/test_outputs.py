@@ -146,3 +146,20 @@ def test_to_sympy_takes_nested_protection_in_its_stride():
     with np.errstate(all="ignore"):
         assert sympy.lambdify(x, expression)(X[:, 0]) == pytest.approx(ours.predictions, rel=1e-5)
     assert float(expression.subs(x, 2.5)) == pytest.approx(ours.predictions[1], rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("tree", "reading"),
+    [
+        ("X2 + 0", {"dialect": "operon"}),
+        ("x2 + 0", {"dialect": "pysr", "first_index": 1}),
+        ("x2 + 0", {"dialect": "infix", "first_index": 1}),
+    ],
+)
+def test_unnamed_columns_keep_the_numbers_that_their_user_gave_them(tree, reading):
+    rows = np.random.default_rng(0).normal(size=(30, 3))
+    forms = ["infix", "latex", "sympy", "python", "c"]
+    [result] = permprune.prune(tree, rows, rows[:, 1], outputs=forms, **reading)
+    assert [result.outputs[form] for form in forms[:3]] == ["x2", "x_{2}", "x2"]
+    assert str(result.to_sympy()) == "x2" and "['x1', 'x2', 'x3']" in result.outputs["python"]
+    assert 'x[1] "x2"' in result.outputs["c"]

@@ -49,12 +49,13 @@ def test_every_dialect_ends_as_the_law_here_and_over_http(dialect, url):
     tree = BLOATED.get(dialect, read.outputs["json"])
     options = {"dialect": dialect, "training": TRAINING, "holdout": TRAINING, "outputs": ["latex"]}
     [result] = permprune.refine(tree, *VALID, **options)
-    assert result.outputs["latex"] == "2.5 x_{0} x_{1} + 3" and result.holdout.p < 0.01
+    a, b = (1, 2) if dialect == "operon" else (0, 1)
+    assert result.outputs["latex"] == f"2.5 x_{{{a}}} x_{{{b}}} + 3" and result.holdout.p < 0.01
     np.testing.assert_allclose(ours(result.tree, dialect), 2.5 * X[:, 0] * X[:, 1] + 3)
     with permprune.Client(url) as client:
         [remote] = client.refine(tree, *VALID, **options)
     assert remote == result == pickle.loads(pickle.dumps(result))
-    assert remote.to_sympy() == result.to_sympy() == sympy.sympify("2.5 * x0 * x1 + 3")
+    assert remote.to_sympy() == result.to_sympy() == sympy.sympify(f"2.5 * x{a} * x{b} + 3")
 
 
 def test_a_formula_that_is_already_right_comes_back_as_it_was_sent():

@@ -32,6 +32,7 @@ from permprune_core.cautions import caution
 from permprune_core.formulas.refine.vocabulary import head_of
 from permprune_core.text.builder import Symbol
 from permprune_core.text.dialect import Unit
+from permprune_core.text.dialects import DIALECTS, DialectName
 from permprune_core.tree import ABSENT, BOOLEAN, Batch, prefix_order
 
 OWN = "own"  # as a value of `operators`: call the model's own function
@@ -60,9 +61,10 @@ class Call:
     training: tuple[Any, Any, Any] | None = None
     refits: bool = False
     target_transformers: Sequence[Any] = ()  # around the model, the innermost first
-    # For a Pipeline's last step: the steps before it, and the columns that they were given.
+    # For a Pipeline's last step: the steps before it, and the columns that they were given, each
+    # by its name or else its position.
     steps: Sequence[Any] = ()
-    given_names: Sequence[str] = ()
+    given_columns: Sequence[str | int] = ()
     keeps_columns: bool = False  # the option names the last step's inputs, not the columns of `X`
 
     def mapped(self, on_X: Callable[[Any], Any], on_y: Callable[[Any], Any]) -> "Call":
@@ -83,27 +85,25 @@ class Call:
         """As a pipeline's last step sees the rows."""
         call = replace(self, steps=[*self.steps, *steps])
         if not self.steps:
-            names, given = self._names(), self.options.get("columns")
-            keeps = given is not None and len(given) != len(names)
-            call = replace(call, given_names=names, keeps_columns=keeps)
+            columns, given = self._columns(), self.options.get("columns")
+            keeps = given is not None and len(given) != len(columns)
+            call = replace(call, given_columns=columns, keeps_columns=keeps)
         return call.mapped(partial(_transformed, steps), lambda y: y)
 
-    def _names(self) -> list[str]:
-        """Of the columns of `X`. A step that takes text, say, has none."""
+    def _columns(self) -> Sequence[str | int]:
+        """Those of `X`. A step that takes text, say, has none."""
         shape, given = np.shape(self.X), self.options.get("columns")
         if len(shape) != 2:
             return []
         if given is not None and len(given) == shape[1]:
             return list(given)
-        return _frame_names(self.X) or [f"x{column}" for column in range(shape[1])]
+        return _frame_names(self.X) or range(shape[1])
 
-    def _inputs(self, width: int) -> list[Input]:
-        traced = inputs_after(self.steps, self.given_names) if self.given_names else None
-        if traced and len(traced) == width:
+    def _inputs(self, given_names: list[str], default_names: list[str]) -> list[Input]:
+        traced = inputs_after(self.steps, given_names) if given_names else None
+        if traced and len(traced) == len(default_names):
             return traced
-        names = (
-            self.given_names if len(self.given_names) == width else map("x{}".format, range(width))
-        )
+        names = given_names if len(given_names) == len(default_names) else default_names
         return [Input(f"transformed_{name}", None) for name in names]
 
     def by_position(self, width: int, fitted_names: Sequence[str] | None) -> "Call":
@@ -131,17 +131,22 @@ class Call:
     def uses_own(self, name: str) -> bool:
         return (self.options.get("operators") or {}).get(name) == OWN
 
-    def request(self, dialect: str, width: int, **defaults: Any) -> JudgedRequest:
+    def request(self, dialect: DialectName, width: int, **defaults: Any) -> JudgedRequest:
         """Checked, and still without its trees."""
         options = defaults | {
             key: value for key, value in self.options.items() if value is not None
         }
         if operators := options.get("operators"):
             options["operators"] = {name: rule for name, rule in operators.items() if rule != OWN}
-        inputs = self._inputs(width) if self.steps else []
+        first = options.get("first_index", DIALECTS[dialect].first_position)
+        given_names, default_names = (
+            [each if isinstance(each, str) else f"x{first + each}" for each in columns]
+            for columns in (self.given_columns, range(width))
+        )
+        inputs = self._inputs(given_names, default_names) if self.steps else []
         names = [each.name for each in inputs]
         if inputs and not self.keeps_columns:
-            options["columns"] = None if names == [f"x{at}" for at in range(width)] else names
+            options["columns"] = None if names == default_names else names
         if self.refines and self.training:
             options["training"] = self.training
         make = refine_request if self.refines else prune_request
@@ -151,7 +156,7 @@ class Call:
         scope, steps, transformers = request.scope, self.steps, self.target_transformers
         scope.units = [each.unit or Unit() for each in inputs]
         scope.places = [each.place if each.unit else None for each in inputs]
-        scope.given_names, scope.target_is_transformed = self.given_names, bool(transformers)
+        scope.given_names, scope.target_is_transformed = given_names, bool(transformers)
         request._wrapping = Wrapping(
             partial(_transformed, steps) if steps else None,
             partial(_untransformed, transformers) if transformers else None,

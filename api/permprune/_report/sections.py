@@ -83,8 +83,7 @@ def section_of(result: Result, number: int, batch_size: int) -> Section:
     )
     if seen.points:
         most = int(np.clip(_POINTS_PER_PAGE // batch_size, _FEWEST_POINTS, MOST_POINTS))
-        name = lineage.scope.column_label(0)
-        chart = scatter(seen.points, most, name if isinstance(name, str) else "x0", setup.rows)
+        chart = scatter(seen.points, most, lineage.scope.shown_name(0), setup.rows)
         section = replace(section, scatter=chart)
     return (
         _with_front(section, lineage, trees, seen)

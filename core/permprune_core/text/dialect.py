@@ -229,7 +229,7 @@ class Scope:
         if not self.names:
             is_it = (tree.nodes["op"] == VARIABLE) & (tree.nodes["column"] == column)
             spelt = self.labels.texts[tree.nodes["label"][is_it][0]]
-            return spelt if isinstance(spelt, str) and spelt else f"x{column}"
+            return spelt if isinstance(spelt, str) and spelt else self.shown_name(column)
         return self.names[column].strip()
 
     def terminal(self, name: str) -> Symbol:
@@ -266,6 +266,10 @@ class Scope:
 
     def column_label(self, column: int) -> str | int:
         return self.names[column].strip() if self.names else column
+
+    def shown_name(self, column: int) -> str:
+        """In the output forms: the column's name, or else `x` and the user's number for it."""
+        return self.names[column].strip() if self.names else f"x{column + self.first_position}"
 
     def category_column(self, column: int) -> int:
         """Where `with_category_codes` puts this column's codes."""

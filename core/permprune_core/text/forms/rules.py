@@ -11,10 +11,7 @@ _DEEPEST_INDENT = 40  # or a deep tree's text would grow with the square of its 
 
 
 def split_name(split: Split, scope: Scope) -> str:
-    label = (
-        scope.column_label(split.variable) if isinstance(split.variable, int) else split.variable
-    )
-    return label if isinstance(label, str) else f"x{label}"
+    return scope.shown_name(split.variable) if isinstance(split.variable, int) else split.variable
 
 
 def _asks_if_known(split: Split) -> bool:

@@ -37,8 +37,7 @@ def terms(tree: Tree, scope: Scope) -> Iterator[Term]:
     ):
         name = "" if op == CONSTANT or spelt is None else str(spelt)
         if op == VARIABLE:
-            label = scope.column_label(column)
-            name = label if isinstance(label, str) else f"x{label}"
+            name = scope.shown_name(column)
         protection = Protection(threshold, value) if op != OWN and TABLE[op].protection else None
         yield Term(
             TABLE[op].name,

@@ -52,8 +52,7 @@ class Interface:
             if place is None:
                 return None
             inputs[column] = Input(place, scope.units[column] if scope.units else Unit())
-        labels = scope.given_names or map(scope.column_label, range(scope.width))
-        names = [label if isinstance(label, str) else f"x{label}" for label in labels]
+        names = list(scope.given_names or map(scope.shown_name, range(scope.width)))
         used = {column: own for column, own in categories.items() if column in inputs}
         return cls(names, inputs, branchings, used, result)
 
