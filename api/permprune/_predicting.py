@@ -34,13 +34,17 @@ def predict(lineage: Lineage, tree: Tree, X: Any) -> NDArray[Any]:
 
 
 def _in_order(X: Any, scope: Scope, tree: Tree) -> Any:
-    """A frame is matched by name, unless it has none of the names. It needs only those in use."""
+    """A frame is matched by name, unless it has none of the names. It needs only those in use.
+
+    If the model's columns are only numbered, it must have them all, as its own x1 need not be ours.
+    """
     names = [name.strip() if isinstance(name, str) else name for name in getattr(X, "columns", ())]
-    if scope.columns.keys().isdisjoint(names):
+    wanted = list(map(scope.shown_name, range(scope.width)))
+    if not (any if scope.names else all)(name in names for name in wanted):
         return X
     for column in sorted(columns_read(tree, scope)):
-        if (name := scope.column_label(column)) not in names:
-            raise RequestError(f"X: the rows lack the column {quoted(name)}")
+        if wanted[column] not in names:
+            raise RequestError(f"X: the rows lack the column {quoted(wanted[column])}")
     return np.asarray(data_fields(X, None)["X"])[
-        :, [names.index(n) if n in names else 0 for n in scope.columns]
+        :, [names.index(name) if name in names else 0 for name in wanted]
     ]

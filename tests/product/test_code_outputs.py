@@ -188,3 +188,27 @@ def test_a_pipeline_takes_the_users_own_columns(in_c):
     pruned, result = permprune.prune_model(model, frame[200:], y[200:], **options)
     assert result.outputs == {"python": None, "c": None}
     np.testing.assert_array_equal(result.predict(frame), pruned.predict(frame))
+
+
+def test_exported_python_matches_a_frames_columns_by_name_as_predict_does():
+    frame = pd.DataFrame(np.random.default_rng(0).random((40, 3)), columns=["u", "v", "w"])
+    y = frame.u - 2 * frame.w
+    [formula] = permprune.prune("u - 2 * w", frame, y, dialect="infix", outputs=["python"])
+    model = make_pipeline(StandardScaler(), DecisionTreeRegressor(max_depth=3)).fit(frame, y)
+    _, tree = permprune.prune_model(model, frame, y, outputs=["python"], return_report=True)
+    for result in (formula, tree):
+        exported, expected = in_python(result.outputs["python"]), result.predict(frame)
+        others = frame.assign(note="text")[["note", "w", "v", "u"]]
+        for rows in (frame, others, frame.to_numpy(), frame.set_axis(list("abc"), axis=1)):
+            np.testing.assert_array_equal(exported(rows), expected)
+        with pytest.raises(ValueError, match="lacks the column 'w'"):
+            exported(frame.rename(columns={"w": "z"}))
+    np.testing.assert_array_equal(in_python(formula.outputs["python"])(frame[["w", "u"]]), y)
+
+
+def test_numbered_columns_are_matched_only_by_a_frame_that_has_them_all():
+    X = np.random.default_rng(0).random((40, 2))
+    [result] = permprune.prune("x1", X, X[:, 1], dialect="infix", outputs=["python"])
+    for predict in (result.predict, in_python(result.outputs["python"])):
+        assert (predict(pd.DataFrame(X, columns=["x1", "x0"])) == X[:, 0]).all()
+        assert (predict(pd.DataFrame(X, columns=["x1", "x2"])) == X[:, 1]).all()

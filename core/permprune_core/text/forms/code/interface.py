@@ -29,6 +29,7 @@ class Branching:
 @dataclass(frozen=True)
 class Interface:
     names: list[str]  # of all the data's columns
+    are_named: bool  # if not, the names only number the columns
     inputs: dict[int, Input]  # by the column that the tree reads
     branchings: list[Branching]  # empty for a formula
     categories: dict[int, list[Label]]  # for each column that is split by them
@@ -54,7 +55,9 @@ class Interface:
             inputs[column] = Input(place, scope.units[column] if scope.units else Unit())
         names = list(scope.given_names or map(scope.shown_name, range(scope.width)))
         used = {column: own for column, own in categories.items() if column in inputs}
-        return cls(names, inputs, branchings, used, result)
+        numbered = [f"x{place + scope.first_position}" for place in range(len(names))]
+        are_named = names != numbered if scope.given_names else bool(scope.names)
+        return cls(names, are_named, inputs, branchings, used, result)
 
 
 def columns_read(tree: Tree, scope: Scope) -> set[int]:

@@ -14,8 +14,17 @@ from permprune_core.tree import Tree
 _PREDICT = '''\
 @np.errstate(all="ignore")
 def predict(X):
-    """For each row of X, which has the COLUMNS in order, gives {result}."""
+    """For each row of X, gives {result}.
+
+    X has the COLUMNS in order, or is a data frame that has them by name.
+    """
+    names = [str(name).strip() for name in getattr(X, "columns", ())]
     X = np.asarray(X{as_objects})
+    if {enough}(name in names for name in COLUMNS):
+        for name in USED:
+            if name not in names:
+                raise ValueError(f"X lacks the column {{name!r}}")
+        X = X[:, [names.index(name) if name in names else 0 for name in COLUMNS]]
     if X.ndim != 2 or X.shape[1] != len(COLUMNS):
         raise ValueError(f"X needs rows of {{len(COLUMNS)}} columns, but has the shape {{X.shape}}")
 '''
@@ -74,7 +83,9 @@ class _Python(Language):
 
 
 def to_python(tree: Tree, scope: Scope, interface: Interface) -> str:
-    language, constants = _Python(scope.own_functions), [f"COLUMNS = {interface.names!a}"]
+    used = list(dict.fromkeys(interface.names[each.place] for each in interface.inputs.values()))
+    language = _Python(scope.own_functions)
+    constants = [f"COLUMNS = {interface.names!a}\nUSED = {used!a}"]
     if interface.branchings:
         constants += _tables(interface)
         lines = _routing(interface)
@@ -95,7 +106,9 @@ def to_python(tree: Tree, scope: Scope, interface: Interface) -> str:
     imports = "import math\n\n" * any("math." in each for each in functions) + "import numpy as np"
     head = "\n\n".join(['"""A model from permprune."""', imports, *constants])
     predict = _PREDICT.format(
-        result=interface.result, as_objects=", dtype=object" * bool(interface.categories)
+        result=interface.result,
+        as_objects=", dtype=object" * bool(interface.categories),
+        enough="any" if interface.are_named else "all",  # a frame's own x1 need not be ours
     )
     return "\n\n\n".join([head, *functions, predict + _indented(lines)]) + "\n"
 
