@@ -2,8 +2,8 @@
 
 import csv
 import json
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -49,6 +49,7 @@ class Model:
     task: str = "regression"
     nodes: int | None = None
     predictions: list[Any] | None = None  # its library's own, on the first validation rows
+    training: Table | None = None  # if it is to be refined with them
 
     def job(self, trees: list[Any], table: Table, loss: Loss | None = None) -> Job:
         return Job(notation_for(self.dialect, table), trees, table, loss)
@@ -83,6 +84,16 @@ def library_models(system: DialectName, folder: Path = CORPUS) -> list[Model]:
             line.get("predictions"),
         )
         for line in read_lines(folder / f"{system}.jsonl")
+    ]
+
+
+def with_training_rows(models: Sequence[Model], folder: Path) -> list[Model]:
+    """Only freshly evolved models have them."""
+    if models[0].dialect != "infix":
+        return [replace(m, training=read_table(f"{m.name}.training", folder)) for m in models]
+    return [
+        replace(model, training=function_table(line["function"], np.array(line["training_x"])))
+        for model, line in zip(models, read_lines(folder / "rockett.jsonl"), strict=True)
     ]
 
 

@@ -65,5 +65,6 @@ def law_models(system: DialectName, folder: Path = CORPUS) -> list[LawModel]:
     for line in (line for line in read_lines(folder / "laws.jsonl") if line["system"] == system):
         sample = sample_law(line["law"], line["columns"], line["seed"], line["noise"])
         own = (line["name"], system, line["tree"], sample.validation, sample.test)
-        models.append(LawModel(*own, law=line["law"], law_nodes=line["law_nodes"], sample=sample))
+        law = {"law": line["law"], "law_nodes": line["law_nodes"], "sample": sample}
+        models.append(LawModel(*own, training=sample.training, **law))
     return models

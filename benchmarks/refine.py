@@ -8,9 +8,9 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from benchmarks import guarantees, quality, simplify
-from benchmarks.corpus import CORPUS, Model, notation_for
+from benchmarks.corpus import CORPUS, Model, notation_for, with_training_rows
 from benchmarks.fresh import evolved
-from benchmarks.laws import LawModel, law_models
+from benchmarks.laws import law_models
 from benchmarks.refined import Score, outcome, score
 from permprune_core.arrays import Floats
 from permprune_core.backend import Backend
@@ -29,6 +29,8 @@ def sets(backend: Backend, folder: Path) -> Iterator[tuple[str, Sequence[Model],
     for name, models, loss in quality.groups(backend, folder):
         if models and not name.endswith(("200 rows", "the rest")):
             yield name, models, loss
+            if folder != CORPUS:
+                yield f"{name}, with training rows", with_training_rows(models, folder), loss
     for system in ("operon", "gplearn"):
         yield f"{system} laws, with training rows", law_models(system, folder), "squared"
 
@@ -65,7 +67,7 @@ def _own_figures(backend: Backend, folder: Path) -> None:
 
 def _refitted(model: Model, text: str) -> str:
     """By SciPy, on the training rows if there are any."""
-    rows = model.sample.training if isinstance(model, LawModel) else model.validation
+    rows = model.training or model.validation
     notation = notation_for("infix", rows)
     problem = problem_of(Batch.pack([notation.read(text).nodes]))
     start = problem.constants(len(problem.free))[0]

@@ -27,8 +27,7 @@ def refined(
     for _, group in groupby(models, key=lambda model: id(model.validation)):
         first, *others = group
         job = first.job([model.tree for model in (first, *others)], first.validation, loss)
-        training = first.sample.training if isinstance(first, LawModel) else None
-        results += finish(refine(backend, job, training, Options(), settings)).results
+        results += finish(refine(backend, job, first.training, Options(), settings)).results
     return results
 
 
