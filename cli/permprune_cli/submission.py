@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
+import numpy as np
 import typer
 from typer import Argument
 
@@ -28,7 +29,7 @@ from permprune_files.formats import read_sheet
 from permprune_files.mappings import mapping_of
 from permprune_files.models import Models, read_models
 from permprune_files.roles import Roles, Stated, assign_roles
-from permprune_files.sheet import Conventions
+from permprune_files.sheet import Conventions, Sheet
 from permprune_files.sources import load
 
 ModelsFile = Annotated[Path, Argument(help="Models as text, JSON, a table or a tool's log.")]
@@ -72,16 +73,20 @@ class Submission:
     roles: Roles
     conventions: Conventions
     fields: dict[str, Any]  # of the request
+    sheet: Sheet
 
     def rows(self, path: Path | None) -> dict[str, Any] | None:
         """Of a further file, with the same columns."""
-        return self.roles.data(read_noted(path, self.conventions)) if path else None
+        return _whole_data(self.roles, read_noted(path, self.conventions)) if path else None
 
     def predictions(self, path: Path | None) -> list[list[Any]] | None:
         if path is None:
             return None
         # The flags for the header and the sheet are about the tables of rows.
         sheet = read_sheet(load(path), replace(self.conventions, header=None, worksheet=None))
+        is_whole, _ = self.roles.whole_rows(self.sheet)
+        extra = np.ones(max(0, len(sheet.lines) - len(is_whole)), dtype=np.bool_)
+        sheet = sheet.select(np.append(is_whole, extra)[: len(sheet.lines)])
         has_classes = self.roles.target in self.roles.labelled
         columns = range(len(sheet.names))
         return [sheet.labels(at) if has_classes else sheet.numbers(at).tolist() for at in columns]
@@ -112,8 +117,15 @@ def read_submission(
     roles = assign_roles(sheet, submitted, reading, stated, needs_target)
     if roles.notes:
         display.say(" ".join(roles.notes))
-    fields = reading | {"trees": submitted.trees, "data": roles.data(sheet)}
-    return Submission(submitted, roles, conventions, fields)
+    fields = reading | {"trees": submitted.trees, "data": _whole_data(roles, sheet)}
+    return Submission(submitted, roles, conventions, fields, sheet)
+
+
+def _whole_data(roles: Roles, sheet: Sheet) -> dict[str, Any]:
+    fields, notes = roles.whole_data(sheet)
+    for note in notes:
+        display.say(note, "yellow")
+    return fields
 
 
 def forms_of(outputs: list[str] | None) -> list[str] | None:

@@ -1,6 +1,7 @@
 """Which columns of a sheet are the target, the weights and the features."""
 
 import contextlib
+import itertools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from permprune._internal import EvaluateRequest, checked
-from permprune_core.decisions.model import classes_of
+from permprune_core.arrays import Bools
+from permprune_core.decisions.model import DecisionTree, classes_of
 from permprune_core.errors import TreeError, quoted
 from permprune_core.labels import Key, canonical
 from permprune_core.suitability import numeric_columns
@@ -30,6 +32,36 @@ class Roles:
     labelled: set[str]  # the columns that are read as labels, and not as numbers
     notes: list[str]
     unread: Collection[str] = ()  # features that may hold anything
+    in_formulas: Collection[str] = ()  # features without which some formula has no value
+
+    def whole_rows(self, sheet: Sheet) -> tuple[Bools, list[str]]:
+        """The rows on which every formula can be scored, and a note on any others.
+
+        A column that is all empty is left to fail the formulas that read it.
+        """
+        gaps = {
+            name: np.isnan(sheet.numbers(sheet.find(name)))
+            for name in self.features
+            if name in self.in_formulas
+        }
+        gaps = {name: own for name, own in gaps.items() if own.any() and not own.all()}
+        if not gaps:
+            return np.ones(len(sheet.lines), dtype=np.bool_), []
+        is_whole = ~np.any(list(gaps.values()), axis=0)
+        places = []
+        for name, own in gaps.items():
+            lines = list(itertools.compress(sheet.lines, own))
+            places.append(f"row{'s' * (len(lines) > 1)} {_some(lines)}, column {quoted(name)}")
+        problem = f"a formula reads a missing value: {_some(places, '; ')}."
+        if not is_whole.any():
+            raise FileError(f"In every row of {sheet.source}, {problem}")
+        count = f"{np.sum(~is_whole):,} of the {len(is_whole):,} rows of {sheet.source}"
+        return is_whole, [f"Left out {count} for all the models, as {problem}"]
+
+    def whole_data(self, sheet: Sheet) -> tuple[dict[str, Any], list[str]]:
+        """As `data` but with only the `whole_rows`, and the note on any others."""
+        is_whole, notes = self.whole_rows(sheet)
+        return self.data(sheet.select(is_whole)), notes
 
     def data(self, sheet: Sheet) -> dict[str, Any]:
         """The fields of a request's rows."""
@@ -46,6 +78,11 @@ class Roles:
         if name in self.unread:
             return np.full(len(sheet.lines), np.nan)
         return (sheet.labels if name in self.labelled else sheet.numbers)(sheet.find(name))
+
+
+def _some(items: Sequence[object], separator: str = ", ") -> str:
+    listed = separator.join(map(str, items[:_NAMED_IN_A_NOTE]))
+    return listed + f"{separator}..." * (len(items) > _NAMED_IN_A_NOTE)
 
 
 def complete(sheet: Sheet, name: str, cells: Any) -> Any:
@@ -77,6 +114,7 @@ class _Needs:
     """What the trees read, if they are offered some columns."""
 
     numbers: set[str]
+    in_formulas: set[str]  # of those; a decision tree has a branch for a missing value
     categories: dict[str, set[Key]]
     classes: set[Key]
     by_position: bool
@@ -91,8 +129,10 @@ def _needs_of(
     for source in models.trees if names else ():
         with contextlib.suppress(TreeError):  # its result will say what is wrong
             trees.append(notation.read(source))
+    formulas = [tree for tree in trees if not isinstance(tree, DecisionTree)]
     return _Needs(
         {names[column] for tree in trees for column in numeric_columns(tree)},
+        {names[column] for tree in formulas for column in numeric_columns(tree)},
         {names[column]: set(codes) for column, codes in scope.categories.items()},
         {canonical(label) for tree in trees for label in classes_of(tree) or ()},
         scope.read_by_position,
@@ -128,15 +168,12 @@ def assign_roles(
     if unused := [quoted(name) for name in offered if name not in features]:
         notes.append(f"Left out, as text or empty: {', '.join(unused)}.")
     if needs.by_position:
-        listed = ", ".join(map(quoted, features[:_NAMED_IN_A_NOTE]))
-        notes.append(
-            f"By position, the columns are {listed}{', ...' * (len(features) > _NAMED_IN_A_NOTE)}."
-        )
+        notes.append(f"By position, the columns are {_some(list(map(quoted, features)))}.")
         needs = _needs_of(models, reading, features, has_names)
         _check_for_dates(sheet, features, needs)
     labelled = _labelled(sheet, features, target, needs)
     if needs_target:
-        return Roles(target, weight, features, has_names, labelled, notes)
+        return Roles(target, weight, features, has_names, labelled, notes, (), needs.in_formulas)
     unread = set(features) - needs.numbers - needs.categories.keys()
     return Roles(None, None, features, has_names, labelled, notes, unread)
 

@@ -6,12 +6,12 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from permprune_core.arrays import Floats
+from permprune_core.arrays import Bools, Floats
 from permprune_core.errors import quoted
 from permprune_core.labels import plain_label
 from permprune_files import numbers
@@ -109,6 +109,16 @@ class Sheet:
     def is_empty(self, column: int) -> bool:
         cells = self.columns[column]
         return bool(np.isnan(cells).all()) if isinstance(cells, np.ndarray) else not any(cells)
+
+    def select(self, rows: Bools) -> "Sheet":
+        if rows.all():
+            return self
+        columns = [
+            cells[rows] if isinstance(cells, np.ndarray) else list(itertools.compress(cells, rows))
+            for cells in self.columns
+        ]
+        lines = list(itertools.compress(self.lines, rows))
+        return replace(self, lines=lines, columns=columns, usual_mark=self._mark)
 
     def without_unnamed_columns(self) -> "Sheet":
         """Such as a saved row index."""

@@ -114,6 +114,16 @@ def test_the_example_is_the_readmes():
         )
 
 
+def test_a_row_with_a_missing_cell_is_named_and_left_out_for_all_the_models(visit):
+    page = visit()
+    page.fill("#models", "200\nx * x")
+    page.fill("#data", TABLE + "n/a\t7\tseen\n")
+    page.select_option("#dialect", "infix")
+    page.click("#prune")
+    expect(page.locator("#report .lead h2")).to_have_text("Start with model 2")
+    assert re.search("Left out 1 of the 31 rows.*row 32, column 'x'", page.inner_text("#notes"))
+
+
 def test_each_fault_is_beside_its_field_and_nothing_typed_is_lost(visit):
     page = visit(key="wrong")
     page.click("#prune")
@@ -131,7 +141,7 @@ def test_each_fault_is_beside_its_field_and_nothing_typed_is_lost(visit):
         ("constants", "g", "NAME=VALUE", ""),
         ("margin", "five", "percentage", "2,5 %"),
         ("data", TABLE + "7\t#DIV/0!\tseen", "row 32", TABLE),
-        ("holdout", "z,y\n1,2\n", "no column 'x'", TABLE),
+        ("holdout", "z,y\n1,2\n", "no column 'x'", TABLE.replace("\tseen", "1\tseen")),
     ]:
         page.fill(f"#{field}", bad)
         page.click("#prune")

@@ -95,14 +95,15 @@ def admit_form(body: bytes, limits: dict[str, int]) -> Admitted | Reply:
     validated(EvaluateRequest, reading | {"trees": [], "data": {"X": [[0]]}})
     with _faults_of("data"):
         roles = assign_roles(sheet, models, reading, Stated(form.target, form.weight, form.ignore))
-        fields = reading | {"trees": models.trees, "data": roles.data(sheet)}
-    notes = [*sheet.notes, *roles.notes]
+        data, left_out = roles.whole_data(sheet)
+    fields = reading | {"trees": models.trees, "data": data}
+    notes = [*sheet.notes, *roles.notes, *left_out]
     for name in ("holdout", "training") if form.action == "refine" else ("holdout",):
         if getattr(form, name):
             other = _sheet(form, name, limits)
             with _faults_of(name):
-                fields[name] = roles.data(other)
-            notes += other.notes
+                fields[name], left_out = roles.whole_data(other)
+            notes += [*other.notes, *left_out]
     passed_on = _PASSED_ON | ({"choose"} if form.action == "refine" else set())
     fields |= form.model_dump(include=passed_on, exclude_none=True)
     write = partial(write_answer, models=models, notes=list(map(_with_fields, notes)))
