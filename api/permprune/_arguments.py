@@ -1,7 +1,7 @@
 """From Python arguments (arrays, data frames, keywords) to checked requests."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypedDict, TypeVar
+from typing import Any, Literal, TypedDict, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, ValidationError
@@ -60,6 +60,7 @@ class RefineOptions(_TreeOptions, CompareOptions, total=False):
     strict: bool
     effort: float
     vocabulary: Sequence[str] | None
+    precision: Literal["float32", "float64"] | None
 
 
 OTHER_ROWS = ("holdout", "training")

@@ -73,6 +73,7 @@ def refine(
     - `strict=False`: a test that is free of selection bias. It needs `training`.
     - `effort=1`: scales the width of the search.
     - `vocabulary=None`: the operators that a formula may gain. By default, arithmetic.
+    - `precision=None`: `"float32"` if your tool computes in that, which is assumed of Operon.
 
     A result has the chosen `tree`, and in `front` the best formula of each size.
     """

@@ -19,6 +19,7 @@ from permprune._backends import BackendName, Choice, choose_backend
 from permprune._data import Data, LabelledData, Strict
 from permprune._errors import Fault, Refusal
 from permprune._info import Info, describe
+from permprune._lineage import Account
 from permprune._parts import json_values
 from permprune._report import asset, rendered
 from permprune._report.programs import programs_of
@@ -42,6 +43,7 @@ __all__ = [
     "MOST_EFFORT",
     "MOST_FIT_STEPS",
     "MOST_PERMUTATIONS",
+    "Account",
     "Answering",
     "Backend",
     "BackendName",

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 from permprune._requests import JudgedRequest, RefineRequest
 from permprune_core.decisions.model import DecisionTree
 from permprune_core.options import CLASS_LOSSES, Loss
+from permprune_core.table import Ranges
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects import DialectName
 from permprune_core.text.forms import Printing
@@ -41,9 +42,13 @@ class Setup:
     digits: int | None
     rows: int
     holdout_rows: int
+    tested_training_rows: int = 0  # those that the test used too
 
     @classmethod
     def of(cls, request: JudgedRequest) -> Self:
+        training = (
+            request.training if isinstance(request, RefineRequest) and not request.strict else None
+        )
         return cls(
             request.dialect,
             isinstance(request, RefineRequest),
@@ -56,17 +61,41 @@ class Setup:
             request.digits,
             len(request.data.X),
             len(request.holdout.X) if request.holdout else 0,
+            len(training.X) if training else 0,
         )
+
+
+class TableScores(NamedTuple):
+    """The lists have the submitted tree, the result, and then its front. None is not finite."""
+
+    name: str  # validation, training or holdout
+    rows: int
+    losses: list[float | None]
+    constant_loss: float
+    measure: str  # R², or accuracy
+    measured: list[float | None]
+
+
+class Account(NamedTuple):
+    """What a job knows of its result's rows, and a report cannot see."""
+
+    validation: str = "validation"  # what the rows that judged the changes really are
+    holdout: str = "holdout"
+    notes: Sequence[str] = ()
+
+    def name_of(self, table: str) -> str:
+        return {"validation": self.validation, "holdout": self.holdout}.get(table, table)
 
 
 @dataclass(frozen=True)
 class Observed:
-    """The trees on the validation rows: points for a chart, or else counts for each class."""
+    """The trees on the rows: scores, and points for a chart or else counts for each class."""
 
     submitted: str  # a formula, in its own dialect
     points: dict[str, list[float]]  # target, before, after, and the input if there is only one
     classes: list[tuple[str, int, int, int]]  # label, rows, right before, right after
     plain: Sequence[Tree]  # the result and its front, without the guards that never act
+    scores: Sequence[TableScores]
 
 
 @dataclass(frozen=True)
@@ -77,10 +106,11 @@ class Lineage:
     trees: Trees | None
     observe: Callable[[], Observed]
     wrapping: Wrapping
+    ranges: Ranges
 
     @property
     def printing(self) -> Printing:
-        return Printing(self.setup.digits, self.setup.loss in CLASS_LOSSES)
+        return Printing(self.setup.digits, self.setup.loss in CLASS_LOSSES, self.ranges)
 
     @property
     def is_formula(self) -> bool:

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from permprune._backends import host_backend
-from permprune._lineage import Observed, Trees
+from permprune._lineage import Observed, TableScores, Trees
 from permprune._requests import JudgedRequest
 from permprune_core import pipeline
+from permprune_core.arrays import finite_lists
 from permprune_core.decisions.model import DecisionTree, classes_of
 from permprune_core.formulas.guards import without_idle_guards
 from permprune_core.labels import as_classes, canonical, in_order, plain_label
@@ -35,17 +36,28 @@ def observed(request: JudgedRequest, trees: Trees, source: object) -> Observed:
         batch = finish(without_idle_guards(backend, table, batch))
         plain = [Tree(batch.tree_at(at).nodes, tree.labels) for at, tree in enumerate(plain)]
 
-    submitted = _as_text(request, trees.before, source)
+    points, counts = {}, []
     assert table.target is not None
     if classes := classes_of(trees.before):
         truth = as_classes(table.target.tolist(), classes)
-        return Observed(submitted, {}, _class_counts(truth, before.tolist(), after.tolist()), plain)
-    if request.loss in CLASS_LOSSES:
+        counts = _class_counts(truth, before.tolist(), after.tolist())
+    elif request.loss in CLASS_LOSSES:
         votes = (
             np.where(np.isnan(each), np.array(None), each > 0).tolist() for each in (before, after)
         )
-        return Observed(submitted, {}, _class_counts(np.asarray(table.y).tolist(), *votes), plain)
-    return Observed(submitted, _points(request, table, before, after), [], plain)
+        counts = _class_counts(np.asarray(table.y).tolist(), *votes)
+    else:
+        points = _points(request, table, before, after)
+    scores = [_scores(request, trees, name) for name in request.tables]
+    return Observed(_as_text(request, trees.before, source), points, counts, plain, scores)
+
+
+def _scores(request: JudgedRequest, trees: Trees, name: str) -> TableScores:
+    scope, table, listed = request.scope, request.tables[name], [*trees[:2], *trees.front]
+    found = finish(pipeline.scores(host_backend(scope), scope, listed, table, request.loss))
+    measure = "weighted " * (table.weight is not None) + found.measure
+    losses, measured = finite_lists(found.losses), finite_lists(found.measured)
+    return TableScores(name, len(table), losses, found.constant_loss, measure, measured)
 
 
 def _as_text(request: JudgedRequest, tree: Tree, source: object) -> str:

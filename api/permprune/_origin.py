@@ -50,7 +50,9 @@ class Origin:
 
         submitted = source if isinstance(source, str) and result.error else ""
         wrapping = Wrapping(*request._wrapping)
-        return Lineage(Setup.of(request), request.scope, submitted, trees, observe, wrapping)
+        return Lineage(
+            Setup.of(request), request.scope, submitted, trees, observe, wrapping, request.ranges
+        )
 
     def trees(self, result: Any) -> Trees:
         """A service sends no trees, so they are read again, and its edits are replayed."""

@@ -28,13 +28,14 @@ from permprune_core.formulas.refine.vocabulary import head_of
 from permprune_core.operators import Meaning, meaning_of
 from permprune_core.options import CLASS_LOSSES, Correction, Loss, Options, Rule
 from permprune_core.pipeline import Job
-from permprune_core.table import Table
+from permprune_core.table import Ranges, Table, ranges_of
 from permprune_core.text.definitions import is_signature, read_definitions
 from permprune_core.text.dialect import Notation, Scope
 from permprune_core.text.dialects import DIALECTS, OBJECT_DIALECTS, DialectName
 from permprune_core.text.dialects.packed import PackedExpressions
 from permprune_core.text.dialects.packed_decisions import PackedDecisions, are_decisions
 from permprune_core.text.forms import OutputFormat
+from permprune_cpu.formulas import outputs_in_float32
 
 MOST_PERMUTATIONS = 10_000_000
 MOST_EFFORT = MOST_FIT_STEPS = 100
@@ -216,6 +217,22 @@ class JudgedRequest(_TestSettings, _TreesAndData):
         """Shared by the results' reports."""
         return self.data.table()
 
+    def _other_rows(self) -> dict[str, LabelledData | None]:
+        return {"holdout": self.holdout}
+
+    @cached_property
+    def tables(self) -> dict[str, Table]:
+        """All that were given, by name."""
+        others = {
+            name: rows.table(like=self.data) for name, rows in self._other_rows().items() if rows
+        }
+        return {"validation": self.validation} | others
+
+    @cached_property
+    def ranges(self) -> Ranges:
+        """Of the rows that chose the results."""
+        return ranges_of(*(table for name, table in self.tables.items() if name != "holdout"))
+
     @model_validator(mode="after")
     def _check_holdout(self) -> Self:
         self._check_like_data("holdout", self.holdout)
@@ -270,6 +287,11 @@ class RefineRequest(JudgedRequest):
         description="The operators that a formula may gain, beside those that it has. By default, "
         "the dialect's arithmetic.",
     )
+    precision: Literal["float32", "float64"] | None = Field(
+        None,
+        description="What your tool computes in. With `float32`, no formula is returned that would "
+        "overflow or lose its accuracy there. That is the default for `operon` alone.",
+    )
     _offered: list[Head] | None = PrivateAttr(None)  # a fitted model's operators
 
     @field_validator("choose", mode="wrap")
@@ -306,7 +328,12 @@ class RefineRequest(JudgedRequest):
         return [head_of(self.scope.function(name), self.scope) for name in self.vocabulary]
 
     def settings(self) -> Settings:
-        return Settings(self.fit, self.choose, self.strict, self.effort)
+        is_narrow = self.precision == "float32" if self.precision else self.dialect == "operon"
+        in_float32 = outputs_in_float32 if is_narrow else None
+        return Settings(self.fit, self.choose, self.strict, self.effort, in_float32)
+
+    def _other_rows(self) -> dict[str, LabelledData | None]:
+        return {"training": self.training} | super()._other_rows()
 
 
 class EvaluateRequest(_TreesAndData):

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field, PrivateAttr
 
 from permprune._errors import PermpruneError
-from permprune._lineage import Lineage, Trees
+from permprune._lineage import Account, Lineage, Trees
 from permprune._origin import Origin
 from permprune._predicting import predict
 from permprune_core.cautions import WarningCode
@@ -24,6 +24,16 @@ Outputs = Annotated[
 
 def _one_of(codes: Any) -> str:
     return "`code` is one of " + ", ".join(f"`{code}`" for code in get_args(codes)) + "."
+
+
+class Pickled(BaseModel):
+    """A field that an earlier release's pickle lacks gets its default."""
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        super().__setstate__(state)
+        for name, field in type(self).model_fields.items():
+            if name not in self.__dict__:
+                self.__dict__[name] = field.get_default(call_default_factory=True)
 
 
 class Notice(BaseModel):
@@ -60,15 +70,21 @@ class Proposal(_Change):
     )
 
 
-class HoldoutResult(BaseModel):
+class HoldoutResult(Pickled):
     loss_before: float | None
     loss_after: float | None
     p: float = Field(
         description="Small if the loss rose by less than the margin. 0 for the same output."
     )
+    repeated_rows: int = Field(
+        0,
+        description="Only if there are any: how many of its rows are also validation or training "
+        "rows. `p` is then no independent check.",
+        exclude_if=lambda count: not count,
+    )
 
 
-class _TreeResult(BaseModel):
+class _TreeResult(Pickled):
     """What a result can do beyond holding its fields. All of it survives pickling."""
 
     _origin: Origin = PrivateAttr(default_factory=Origin)
@@ -93,6 +109,9 @@ class _TreeResult(BaseModel):
 
     def _lineage(self) -> Lineage:
         return self._origin.lineage(self)
+
+    def _account(self) -> Account:
+        return Account()
 
     def _trees(self, lineage: Lineage | None = None) -> Trees:
         if error := getattr(self, "error", None):
@@ -125,7 +144,7 @@ class PruneResult(_TreeResult):
     outputs: Outputs = None
 
 
-class FrontPoint(BaseModel):
+class FrontPoint(Pickled):
     """The best formula that was found of one size."""
 
     tree: str | dict[str, Any] = Field(description="In the submitted dialect.")
@@ -134,6 +153,12 @@ class FrontPoint(BaseModel):
     p: float = Field(description="Small if the loss is within the margin. 0 for the same output.")
     q: float
     accepted: bool = Field(description="`q <= alpha`.")
+    stopped_by: str | None = Field(
+        None,
+        description="Only if it was refused whatever its `p`: `guard` if it strays on made-up "
+        "rows, and `training` or `validation` if those rows alone show it to be past the margin.",
+        exclude_if=lambda obstacle: obstacle is None,
+    )
     outputs: Outputs = None
 
 
@@ -142,11 +167,17 @@ class FittedConstant(BaseModel):
     standard_error: float | None = Field(description="`null` if the rows do not determine it.")
 
 
-class VariableImportance(BaseModel):
+class VariableImportance(Pickled):
     name: str
     kept: bool
     importance: float | None = Field(
         description="The rise in the chosen formula's loss when this column is shuffled."
+    )
+    range: tuple[float, float] | None = Field(
+        None,
+        description="Its least and greatest value in the validation and training rows. The formula "
+        "was checked only there.",
+        exclude_if=lambda ends: ends is None,
     )
 
 
@@ -179,7 +210,7 @@ class RefineResult(_TreeResult):
     outputs: Outputs = None
 
 
-class EvaluateResult(BaseModel):
+class EvaluateResult(Pickled):
     status: str = Field(description="`ok` or `error`.")
     nodes: int | None = None
     loss: float | None = Field(None, description="`null` without `y`, or if it is not finite.")
@@ -199,10 +230,6 @@ class EvaluateResult(BaseModel):
     outputs: Outputs = None
     warnings: list[Notice] = Field(default_factory=list)
     error: Notice | None = None
-
-    def __setstate__(self, state: dict[Any, Any]) -> None:
-        super().__setstate__(state)
-        self.__dict__.setdefault("constants", None)  # the first release had no such field
 
 
 class CompareResult(BaseModel):

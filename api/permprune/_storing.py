@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from permprune._errors import PermpruneError
-from permprune._lineage import Lineage, Observed, Setup, Trees, Wrapping
+from permprune._lineage import Lineage, Observed, Setup, TableScores, Trees, Wrapping
 from permprune_core.arrays import Records
 from permprune_core.decisions.model import DecisionModel, DecisionTree, Split
 from permprune_core.definition import Definition
@@ -19,9 +19,10 @@ from permprune_core.operators import CODES, TABLE
 from permprune_core.text.dialect import Scope, Unit
 from permprune_core.text.dialects import DIALECTS
 from permprune_core.text.dialects.decision_nodes import flatten
+from permprune_core.text.forms.code.interface import columns_read
 from permprune_core.tree import ABSENT, NODE, Tree
 
-VERSION = 1
+VERSION = 2  # version 1 has no scores and no ranges
 _NUMBERS = ("type", "arity", "size", "origin", "column", "value", "threshold")
 Stored = dict[str, Any]
 
@@ -47,11 +48,16 @@ def stored(lineage: Lineage) -> Stored:
         document["trees"] = list(map(_stored_tree, (trees.before, trees.after, *trees.front)))
         document["plain"] = list(map(_stored_tree, seen.plain))
         document |= {"submitted": seen.submitted, "points": seen.points, "classes": seen.classes}
+        document["scores"] = list(map(tuple, seen.scores))
+        used = columns_read(trees.before, scope) if lineage.is_formula else set()
+        document["ranges"] = {
+            column: lineage.ranges[column] for column in used if column in lineage.ranges
+        }
     return document
 
 
 def restored(document: Stored) -> Lineage:
-    if document["version"] != VERSION:
+    if document["version"] > VERSION:
         raise PermpruneError("This result was pickled by a later release of permprune.")
     setup, first = Setup(**document["setup"]), document["first_position"]
     scope = Scope(DIALECTS[setup.dialect], document["width"], document["names"], None, None, first)
@@ -62,12 +68,16 @@ def restored(document: Stored) -> Lineage:
 
     def observe() -> Observed:
         plain = [_tree(each, scope) for each in document["plain"]]
-        return Observed(document["submitted"], document["points"], document["classes"], plain)
+        scores = [TableScores(*each) for each in document.get("scores", ())]
+        return Observed(
+            document["submitted"], document["points"], document["classes"], plain, scores
+        )
 
     found = [_tree(each, scope) for each in document.get("trees", ())]
     trees = Trees(found[0], found[1], found[2:]) if found else None
     wrapping = Wrapping(*(each and _function(each) for each in document["wrapping"]))
-    return Lineage(setup, scope, "" if trees else document["submitted"], trees, observe, wrapping)
+    submitted, ranges = "" if trees else document["submitted"], document.get("ranges", {})
+    return Lineage(setup, scope, submitted, trees, observe, wrapping, ranges)
 
 
 def _stored_nodes(nodes: Records) -> Stored:

@@ -10,7 +10,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedCo
 from rich.table import Table
 from rich.text import Text
 
-from permprune import PruneResult, RefineResult
+from permprune import HoldoutResult, PruneResult, RefineResult
 from permprune_core.work import Work
 
 _HARMLESS = "\n\xa0\u202f\u3000\u200c\u200d"  # spaces and joiners that labels may hold
@@ -56,6 +56,11 @@ def rounded(value: float | None) -> str:
     return "n/a" if value is None else f"{value:.4g}"
 
 
+def holdout_p(held: HoldoutResult) -> str:
+    """Rows that also chose the model cannot test it."""
+    return "n/a" if held.repeated_rows else f"{held.p:.2g}"
+
+
 def _tree_cell(result: PruneResult) -> Text:
     if result.error:
         return Text("failed", "red")
@@ -81,7 +86,7 @@ def show_results(results: list[PruneResult]) -> None:
         if held := result.holdout:
             cells[2:] = (
                 f"{rounded(held.loss_before)} -> {rounded(held.loss_after)}",
-                f"{held.p:.2g}",
+                holdout_p(held),
             )
         table.add_row(str(number), *cells, _tree_cell(result))
     out.print(table)

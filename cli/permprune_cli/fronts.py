@@ -6,7 +6,13 @@ from rich import box
 from rich.table import Table
 
 from permprune import FittedConstant, FrontPoint, RefineResult
-from permprune_cli.display import out, plain, rounded, shortened, show
+from permprune_cli.display import holdout_p, out, plain, rounded, shortened, show
+
+_OBSTACLES = {
+    "guard": "it strays from the submitted tree on made-up rows between or beside the real ones.",
+    "training": "the training rows show it to be past the margin.",
+    "validation": "the validation rows show it to be past the margin.",
+}
 
 
 def show_fronts(results: list[RefineResult]) -> None:
@@ -18,6 +24,9 @@ def show_fronts(results: list[RefineResult]) -> None:
         losses = f"loss {rounded(result.loss_before)} -> {rounded(result.loss_after)}"
         out.print(plain(f"Tree {number}: {nodes}, {losses}", "bold"))
         out.print(_table(result))
+        for obstacle in dict.fromkeys(point.stopped_by for point in result.front):
+            if obstacle in _OBSTACLES:
+                show(f"{obstacle}: {_OBSTACLES[obstacle]}")
         _show_choice(result)
         out.print()
 
@@ -39,7 +48,7 @@ def _table(result: RefineResult) -> Table:
             str(point.nodes),
             rounded(point.loss),
             f"{point.q:.2g}",
-            "yes" if point.accepted else "no",
+            "yes" if point.accepted else f"no: {point.stopped_by}" if point.stopped_by else "no",
         )
         table.add_row(
             "\n".join(marks), *figures, shortened(_text(point)), style="bold" * bool(marks)
@@ -68,11 +77,13 @@ def _show_choice(result: RefineResult) -> None:
     if kept := [each for each in result.variables if each.kept]:
         rises = (f"{each.name} {rounded(each.importance)}" for each in kept)
         show(f"Rise in loss when shuffled: {', '.join(rises)}")
+    if ranges := [f"{v.name} from {v.range[0]:.6g} to {v.range[1]:.6g}" for v in kept if v.range]:
+        show(f"Checked only for: {', '.join(ranges)}")
     if dropped := [each.name for each in result.variables if not each.kept]:
         show(f"Dropped: {', '.join(dropped)}")
     if held := result.holdout:
         losses = f"{rounded(held.loss_before)} -> {rounded(held.loss_after)}"
-        show(f"Holdout loss: {losses}, p = {held.p:.2g}")
+        show(f"Holdout loss: {losses}, p = {holdout_p(held)}")
     for form, text in (result.outputs or {}).items():
         if isinstance(text, str):
             show(f"As {form}: {text}")

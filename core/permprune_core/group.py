@@ -1,7 +1,7 @@
 """Trees of one kind, with their loss. What differs between the kinds is behind these methods."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,11 +42,23 @@ class Group(ABC):
         """Warnings about pruning on this many rows, each with its tree's position."""
 
     def findings(
-        self, backend: Backend, table: Table, after: Batch, losses: Floats, options: Options
+        self, backend: Backend, table: Table, losses: Floats, options: Options
     ) -> Work[list[tuple[int, Caution]]]:
         """Warnings about the submitted trees, which have these `losses`, on these very rows."""
         yield 0
         return list(about_losses(losses, table, options))
+
+    def unjudged_terms(
+        self, table: Table, after: Batch, options: Options
+    ) -> Iterator[tuple[int, Caution]]:
+        """Warnings about what these rows cannot show of the trees, which became `after`."""
+        return iter(())
+
+    def with_causes(
+        self, cautions: Iterable[tuple[int, Caution]], batch: Batch, table: Table, rows: str
+    ) -> Iterator[tuple[int, Caution]]:
+        """Adds to each warning about these trees' losses what the table shows of its cause."""
+        return iter(cautions)
 
     def coded(self, table: Table) -> Table:
         """The table as numbers alone."""

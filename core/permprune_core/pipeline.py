@@ -1,10 +1,10 @@
 """Read, run the engine, write. Results are plain dicts in the shape of the HTTP responses."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import chain, pairwise
-from typing import Any
+from itertools import pairwise, product
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,13 @@ from numpy.typing import NDArray
 from permprune_core import results as report
 from permprune_core.arrays import Floats, even_tiles, finite_lists, offsets_of
 from permprune_core.backend import Backend
-from permprune_core.cautions import about_power
+from permprune_core.cautions import (
+    Caution,
+    about_power,
+    about_results,
+    about_shared_rows,
+    best_constant_loss,
+)
 from permprune_core.decisions.group import DecisionGroup, decision_groups
 from permprune_core.decisions.model import classes_of
 from permprune_core.engine import (
@@ -30,9 +36,10 @@ from permprune_core.formulas.refine.refit import refitted
 from permprune_core.group import Group
 from permprune_core.operators import CONSTANT
 from permprune_core.options import CLASS_LOSSES, Loss, Options
+from permprune_core.overlap import repeated_rows
 from permprune_core.results import Result
 from permprune_core.suitability import Suitability
-from permprune_core.table import Table
+from permprune_core.table import Ranges, Table, ranges_of
 from permprune_core.text.dialect import Notation, Scope
 from permprune_core.text.forms import OutputFormat, Printing, render
 from permprune_core.tree import Batch, Tree
@@ -85,25 +92,51 @@ def prune(backend: Backend, job: Job, options: Options) -> Work[Pruning]:
         settings = replace(options, loss=group.loss)
         table = group.coded(job.table).without_weightless_rows()
         pruned = yield from prune_group(backend, group, table, settings, job.meter)
-        cautions = chain(
-            group.cautions(len(table), settings),
-            (yield from group.findings(backend, table, pruned.trees, pruned.loss_before, settings)),
-            about_power(pruned.largest_family, len(table), settings),
-        )
+        cautions = [
+            *group.cautions(len(table), settings),
+            *(yield from group.findings(backend, table, pruned.loss_before, settings)),
+            *about_results(pruned.loss_after, table, "validation", group.loss),
+            *group.unjudged_terms(table, pruned.trees, settings),
+            *about_power(pruned.largest_family, len(table), settings),
+        ]
+        ranges = ranges_of(table) if job.outputs else {}
         columns = {
             "tree": (yield from _written(backend, job, group, pruned)),
-            "outputs": (yield from other_forms(backend, job, group, pruned.trees)),
-            "warnings": report.warnings(group, forest.doubts, cautions),
+            "outputs": (yield from other_forms(backend, job, group, pruned.trees, ranges)),
         }
         if job.holdout is not None:
-            holdout = group.coded(job.holdout).without_weightless_rows()
-            figures = yield from judge_on_holdout(backend, group, pruned.trees, holdout, settings)
-            columns["holdout"] = report.of_holdout(figures)
-            job.meter.tests += len(figures)
+            checking = on_holdout(
+                backend, job.holdout, {"validation": table}, group, pruned.trees, settings
+            )
+            columns["holdout"], more = yield from checking
+            cautions += more
+            job.meter.tests += len(group.batch)
+        columns["warnings"] = report.warnings(group, forest.doubts, cautions)
         records = report.records(**report.of_pruning(group, pruned, settings), **columns)
         results.update(zip(group.numbers, records, strict=True))
         done.append((group, pruned.trees))
     return Pruning([results[number] for number in range(len(results))], done)
+
+
+def on_holdout(
+    backend: Backend,
+    holdout: Table,
+    others: Mapping[str, Table],
+    group: Group,
+    after: Batch,
+    options: Options,
+) -> Work[tuple[list[Result], list[tuple[int, Caution]]]]:
+    """The resulting trees' figures, and the warnings. `others` are the tables that chose them."""
+    holdout = group.coded(holdout).without_weightless_rows()
+    figures = yield from judge_on_holdout(backend, group, after, holdout, options)
+    about_losses = about_results(figures[:, 1], holdout, "holdout", group.loss)
+    cautions = list(group.with_causes(about_losses, after, holdout, "holdout"))
+    is_repeated = np.zeros(len(holdout), dtype=np.bool_)
+    for name, table in others.items():
+        repeats = repeated_rows(holdout, table)
+        cautions += product(range(len(after)), about_shared_rows(repeats, "holdout", name))
+        is_repeated |= repeats
+    return report.of_holdout(figures, int(is_repeated.sum())), cautions
 
 
 def evaluate(
@@ -142,7 +175,7 @@ def evaluate(
             constants=constants,
             predictions=predicted,
             leaf_counts=counts,
-            outputs=(yield from other_forms(backend, job, group, group.batch)),
+            outputs=(yield from other_forms(backend, job, group, group.batch, {})),
             warnings=report.warnings(group, forest.doubts),
         )
         results.update(zip(group.numbers, records, strict=True))
@@ -160,6 +193,37 @@ def predictions(backend: Backend, scope: Scope, tree: Tree, table: Table) -> Wor
         is_mixed = len({isinstance(label, str) for label in classes}) > 1
         return np.array(group.predictions(0, outputs), dtype=object if is_mixed else None)
     return outputs
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Of some trees on one table."""
+
+    losses: Floats
+    constant_loss: float  # the least that a constant could have
+    measure: Literal["R²", "accuracy"]
+    measured: Floats
+
+
+def scores(
+    backend: Backend, scope: Scope, trees: Sequence[Tree], table: Table, loss: Loss | None
+) -> Work[Scores]:
+    """The trees are variants of one."""
+    forest = Forest.of(dict(enumerate(trees)), scope.labels)
+    has_classes = loss in CLASS_LOSSES or classes_of(trees[0]) is not None
+    [own] = _groups(forest, scope, loss)
+    [plain] = _groups(forest, scope, "zero-one" if has_classes else "squared")
+    table = own.coded(table).without_weightless_rows()
+    losses = errors = (yield from evaluate_group(backend, own, table, False))[0]
+    if plain.loss != own.loss:
+        errors, _ = yield from evaluate_group(backend, plain, table, False)
+    constant_loss = best_constant_loss(table, own.loss)
+    if has_classes:
+        return Scores(losses, constant_loss, "accuracy", 1 - errors)
+    with np.errstate(all="ignore"):
+        return Scores(
+            losses, constant_loss, "R²", 1 - errors / best_constant_loss(table, "squared")
+        )
 
 
 def _constants(batch: Batch) -> list[list[Any]]:
@@ -215,9 +279,11 @@ def _written(backend: Backend, job: Job, group: Group, pruned: Pruned) -> Work[l
     return trees
 
 
-def other_forms(backend: Backend, job: Job, group: Group, batch: Batch) -> Work[list[Any]]:
+def other_forms(
+    backend: Backend, job: Job, group: Group, batch: Batch, ranges: Ranges
+) -> Work[list[Any]]:
     forms: list[Any] = [None] * len(batch)
-    plain, printing = batch, Printing(job.digits, group.loss in CLASS_LOSSES)
+    plain, printing = batch, Printing(job.digits, group.loss in CLASS_LOSSES, ranges)
     if "latex" in job.outputs and isinstance(group, FormulaGroup):
         plain = yield from without_idle_guards(backend, job.table, batch)
     for position in range(len(batch) if job.outputs else 0):

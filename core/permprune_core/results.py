@@ -18,6 +18,8 @@ from permprune_core.pruning.ledger import Verdict
 
 Result = dict[str, Any]
 
+_ABOUT_A_LOSS = ("no_better_than_constant", "non_finite")
+
 
 def of_error(error: TreeError) -> Result:
     return {"status": "error", "error": {"code": error.code, "message": error.message}}
@@ -46,20 +48,26 @@ def of_pruning(group: Group, pruned: Pruned, options: Options) -> dict[str, Sequ
     }
 
 
-def of_holdout(figures: Floats) -> list[Result]:
+def of_holdout(figures: Floats, repeated_rows: int) -> list[Result]:
     before, after, p = finite_lists(figures.T)
-    return records(loss_before=before, loss_after=after, p=p)
+    repeats = {"repeated_rows": [repeated_rows] * len(p)} if repeated_rows else {}
+    return records(loss_before=before, loss_after=after, p=p, **repeats)
 
 
 def warnings(
     group: Group, doubts: Mapping[int, Sequence[str]], cautions: Iterable[tuple[int, Caution]] = ()
 ) -> list[list[Caution]]:
-    """For each tree, its doubts by its number and then its cautions by its position."""
+    """For each tree, its doubts by its number and then its cautions by its position.
+
+    One warning about a loss is enough, however many tables would give it.
+    """
     found = defaultdict(list)
     for position, number in enumerate(group.numbers if doubts else ()):
         found[position] = [caution("name_position_mismatch", d) for d in doubts.get(number, ())]
     for position, each in cautions:
-        found[position].append(each)
+        codes = (earlier["code"] for earlier in found[position])
+        if each["code"] not in _ABOUT_A_LOSS or each["code"] not in codes:
+            found[position].append(each)
     return [found[position] for position in range(len(group.numbers))]
 
 

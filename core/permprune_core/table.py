@@ -10,6 +10,7 @@ from permprune_core.arrays import Bools, Floats
 from permprune_core.labels import Cells
 
 TARGET = -1  # in place of a column
+Ranges = Mapping[int, tuple[float, float]]  # by column: the least value and the greatest
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,12 @@ class Table:
         """Whether each column has one value, missing ones aside."""
         return np.asarray(np.fmin.reduce(self.X) == np.fmax.reduce(self.X))
 
+    @cached_property
+    def limits(self) -> Floats:
+        """Each column's least finite value and its greatest, or NaN if it has none."""
+        X = self.X if not np.isinf(self.X).any() else np.where(np.isinf(self.X), np.nan, self.X)
+        return np.array([np.fmin.reduce(X), np.fmax.reduce(X)])
+
     def unit_weights(self) -> Floats:
         """The weights scaled to a mean of 1, so that a weighted mean divides by the row count."""
         if self.weight is None:
@@ -40,14 +47,17 @@ class Table:
         return relative / relative.mean()
 
     def without_weightless_rows(self) -> "Table":
-        if self.weight is None or self.weight.all():
+        return self if self.weight is None else self.select(self.weight > 0)
+
+    def select(self, kept: Bools) -> "Table":
+        if kept.all():
             return self
-        kept = self.weight > 0
         y = None if self.y is None else self.y[kept]
+        weight = None if self.weight is None else self.weight[kept]
         labels = None if self.labels is None else self.labels[kept]
         text = {column: cells[kept] for column, cells in self.text.items()}
         numerals = {column: cells[kept] for column, cells in self.numerals.items()}
-        return Table(self.X[kept], y, self.weight[kept], self.names, text, labels, numerals)
+        return Table(self.X[kept], y, weight, self.names, text, labels, numerals)
 
     def cells(self, column: int) -> Cells | Floats:
         return self.text.get(column, self.numerals.get(column, self.X[:, column]))
@@ -55,3 +65,11 @@ class Table:
     @property
     def target(self) -> Cells | Floats | None:
         return self.labels if self.y is None else self.numerals.get(TARGET, self.y)
+
+
+def ranges_of(*tables: Table | None) -> Ranges:
+    """Over the rows of all the tables. A column without a finite value has none."""
+    limits = np.array([table.without_weightless_rows().limits for table in tables if table])
+    lows, highs = np.fmin.reduce(limits[:, 0]).tolist(), np.fmax.reduce(limits[:, 1]).tolist()
+    pairs = enumerate(zip(lows, highs, strict=True))
+    return {column: (low, high) for column, (low, high) in pairs if low <= high}

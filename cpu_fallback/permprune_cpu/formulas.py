@@ -6,13 +6,14 @@ from permprune_core.arrays import Floats, Ints, runs
 from permprune_core.backend import Evaluation, Outputs, Rows
 from permprune_core.operators import CONSTANT, VARIABLE
 from permprune_core.tree import Batch
-from permprune_core.work import Work
+from permprune_core.work import Work, finish
 from permprune_cpu.operators import by_operator, compute, operands_of
 
 
 def node_values(columns: Floats, batch: Batch) -> Work[Floats]:
+    """Each is rounded to the type of `columns`."""
     nodes = batch.nodes
-    values = np.empty((len(nodes), columns.shape[1]))
+    values = np.empty((len(nodes), columns.shape[1]), columns.dtype)
     constants, variables = nodes["op"] == CONSTANT, nodes["op"] == VARIABLE
     values[constants] = nodes["value"][constants, None]
     values[variables] = columns[nodes["column"][variables]]
@@ -26,6 +27,14 @@ def node_values(columns: Floats, batch: Batch) -> Work[Floats]:
             values[level[alike]] = compute(batch, level[alike], operands)
         yield 0
     return values
+
+
+def outputs_in_float32(batch: Batch, X: Floats) -> Work[Floats]:
+    """As a tool that computes in float32 gets them."""
+    with np.errstate(all="ignore"):
+        values = finish(node_values(X.T.astype(np.float32), batch))
+    yield 0
+    return values[batch.roots].astype(np.float64)
 
 
 def evaluate(rows: Rows, batch: Batch, spent: Evaluation | None) -> Work[Evaluation]:

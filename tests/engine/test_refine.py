@@ -73,7 +73,12 @@ def test_a_column_without_effect_goes_and_the_others_are_ranked(backend):
     rows = rows_of("4 * u + v", 0.1)
     [result] = refine(backend, ["4 * u + v * (0.9 + 0.03 * w)"], rows)
     u, v, w = result["variables"]
-    assert w == {"name": "w", "kept": False, "importance": 0} and u["kept"] and v["kept"]
+    ends = (rows.X[:, 2].min(), rows.X[:, 2].max())
+    assert (
+        w == {"name": "w", "kept": False, "importance": 0, "range": ends}
+        and u["kept"]
+        and v["kept"]
+    )
     # Shuffling adds twice the term's variance to the squared error.
     expected = [2 * 16 * rows.X[:, 0].var(), 2 * rows.X[:, 1].var()]
     assert [u["importance"], v["importance"]] == pytest.approx(expected, rel=0.1)
@@ -129,9 +134,9 @@ def test_a_strict_front_owes_nothing_to_the_validation_targets(native, monkeypat
 
     seen, original = [], steps.front_of
 
-    def watched(task, entries, loss):
+    def watched(task, entries, *others):
         seen.append([(entry.nodes.tobytes(), entry.training_loss) for entry in entries])
-        return original(task, entries, loss)
+        return original(task, entries, *others)
 
     monkeypatch.setattr(steps, "front_of", watched)
     training, rows = (rows_of("8.99 * u * v / w^2", 0.5, 100, seed) for seed in (1, 2))
@@ -219,7 +224,7 @@ def test_the_corpus_laws_are_rebuilt_by_their_recipe():
 def test_most_corpus_laws_are_recovered(native):
     found = outcome(native, law_models("operon"), "squared", Settings())
     assert found.chosen.cut > 0.58 and found.chosen.harm < 0.03 and found.digits <= 3
-    assert found.chosen.laws >= 0.45 and found.suggested.laws >= 0.7
+    assert found.chosen.laws >= 0.57 and found.suggested.laws >= 0.7
 
 
 def test_standard_errors_cover_the_truth(native):

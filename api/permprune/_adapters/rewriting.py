@@ -29,6 +29,6 @@ def _written(request: JudgedRequest, tree: Tree) -> tuple[Any, dict[str, Any] | 
         plain = finish(without_idle_guards(host_backend(scope), request.validation, batch)).tree_at(
             0
         )
-    printing = Printing(request.digits, request.loss in CLASS_LOSSES)
+    printing = Printing(request.digits, request.loss in CLASS_LOSSES, request.ranges)
     outputs = render(tree, plain, scope, forms, printing) if forms else None
     return request.notation().write(tree), outputs

@@ -1,6 +1,6 @@
 """A request's formulas, as one group."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +10,7 @@ from permprune_core.backend import Backend, Outputs, Rows
 from permprune_core.cautions import Caution, about_losses, caution
 from permprune_core.formulas.constant_columns import ConstantColumns, about_constant_columns
 from permprune_core.formulas.judge import FormulaJudge
+from permprune_core.formulas.missing import missing_cells
 from permprune_core.formulas.paths import path_steps
 from permprune_core.formulas.probes import make_probes
 from permprune_core.formulas.shifted import about_first_index
@@ -25,6 +26,7 @@ from permprune_core.work import Work
 
 ROWS_FOR_ANY_EDITS = 10  # under `noninferior`
 _SHORT_TREE = 256  # nodes; the paths in such a tree cost less than its tests
+_UNDEFINED_SOMEWHERE = "The formula overflows, or is undefined, on some of the rows."
 
 
 @dataclass(frozen=True)
@@ -63,17 +65,31 @@ class FormulaGroup(Group):
         return pruned
 
     def findings(
-        self, backend: Backend, table: Table, after: Batch, losses: Floats, options: Options
+        self, backend: Backend, table: Table, losses: Floats, options: Options
     ) -> Work[list[tuple[int, Caution]]]:
         found = yield from about_undefined(backend, table, self.batch, losses, self.scope)
-        # The Rockett rules do drop such terms, so for them the warning is about the submitted tree.
-        readers = self.batch if options.rule in ROCKETT_RULES else after
+        others = (each for each in about_losses(losses, table, options) if each[0] not in found)
         return [
             *found.items(),
-            *(each for each in about_losses(losses, table, options) if each[0] not in found),
+            *self.with_causes(others, self.batch, table, "validation"),
             *(yield from about_first_index(backend, self, table, losses)),
-            *about_constant_columns(readers, table, self.scope),
         ]
+
+    def unjudged_terms(
+        self, table: Table, after: Batch, options: Options
+    ) -> Iterator[tuple[int, Caution]]:
+        # The Rockett rules do drop such terms, so for them the warning is about the submitted tree.
+        readers = self.batch if options.rule in ROCKETT_RULES else after
+        return about_constant_columns(readers, table, self.scope)
+
+    def with_causes(
+        self, cautions: Iterable[tuple[int, Caution]], batch: Batch, table: Table, rows: str
+    ) -> Iterator[tuple[int, Caution]]:
+        for position, each in cautions:
+            if each["code"] == "non_finite":
+                cause = missing_cells(batch.tree_at(position), table, self.scope, rows)
+                each = caution("non_finite", f"{each['message']} {cause or _UNDEFINED_SOMEWHERE}")
+            yield position, each
 
     def path_steps(self, backend: Backend, options: Options) -> int:
         long = self.batch.select(self.batch.lengths > _SHORT_TREE)

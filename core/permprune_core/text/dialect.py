@@ -127,6 +127,10 @@ class Unit:
     scale: float = 1.0
     offset: float = 0.0
 
+    def of_range(self, ends: tuple[float, float]) -> tuple[float, float]:
+        low, high = sorted(self.scale * end + self.offset for end in ends)
+        return low, high
+
     def after(self, further: "Unit") -> "Unit":
         return Unit(self.scale * further.scale, self.scale * further.offset + self.offset)
 
@@ -270,6 +274,9 @@ class Scope:
     def shown_name(self, column: int) -> str:
         """In the output forms: the column's name, or else `x` and the user's number for it."""
         return self.names[column].strip() if self.names else f"x{column + self.first_position}"
+
+    def unit(self, column: int) -> Unit:
+        return self.units[column] if self.units else Unit()
 
     def category_column(self, column: int) -> int:
         """Where `with_category_codes` puts this column's codes."""

@@ -55,7 +55,7 @@ class Explorer:
         """Grouped by id."""
         task, seed = self.task, self.task.options.seed
         is_labelled = fit == "data" or task.settings.strict  # which sees no validation target
-        table = task.labelled if is_labelled else sample_of(task.validation, FITTED_ROWS, seed)[0]
+        table = task.labelled if is_labelled else sample_of(task.pooled, FITTED_ROWS, seed)[0]
         goal_on: Callable[[Table], Work[Goal]] = partial(self._goal, fit)
         whole = yield from goal_on(table)
         most = int(SEARCH_ROWS * min(max(1, effort), 4))

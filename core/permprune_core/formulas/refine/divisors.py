@@ -20,7 +20,7 @@ def among(names: str) -> Bools:
 _DIVIDES = among("div inv log log2 log10 log2_abs log10_abs")
 _IS_POWER, _IS_PRODUCT = among("pow pow_abs"), among("mul")
 _IS_ZERO_WITH_FIRST = among("div aq neg abs square cube sqrt cbrt pow pow_abs")
-_LINES, _STEPS, _ZOOMS = 4, 16, 4
+_LINES, _STEPS = 4, 16
 
 
 def divisors(batch: Batch) -> Ints:
@@ -44,14 +44,14 @@ def divisors(batch: Batch) -> Ints:
 
 
 def points_near_zeros(
-    backend: Backend, divisor: Batch, points: Floats, signs: bytes
+    backend: Backend, divisor: Batch, points: Floats, signs: bytes, zooms: int
 ) -> Work[Floats]:
     """Zooms in along a few lines, each between points on which one divisor has opposite signs."""
     sides = np.frombuffer(signs, dtype=np.int8)
     starts, stops = points[sides > 0][-_LINES:], points[sides <= 0][-_LINES:]
     lines, found = np.arange(min(len(starts), len(stops))), [points[:0]]
     starts, stops, shares = starts[lines], stops[lines], np.linspace(0, 1, _STEPS)[:, None]
-    for _ in range(_ZOOMS if len(lines) else 0):
+    for _ in range(zooms if len(lines) else 0):
         along = starts[:, None] * (1 - shares) + stops[:, None] * shares
         rows = backend.tests.load(Table(along.reshape(-1, points.shape[1])))
         outputs = yield from backend.formulas.outputs(rows, divisor)

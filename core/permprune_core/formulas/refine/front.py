@@ -2,15 +2,21 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from permprune_core.arrays import Floats, Records
 from permprune_core.formulas.refine.goals import least_loss
+from permprune_core.formulas.refine.poles import Pole
 from permprune_core.formulas.refine.task import Task
 from permprune_core.stats.corrections import q_values, q_values_in_order
 
+# The guard, or a table whose rows alone show a formula to be past the margin.
+Obstacle = Literal["guard", "training", "validation"]
+
 _NEAR_THE_BEST = 1.1
+_WORTH_OF_NO_POLE = 1.5  # times the loss
 _FIRST_SEQUENCE_SHARE = 0.8  # of alpha, under `strict`
 # The largest p-value of a suggestion. Training rows are a second witness, and allow a larger one.
 _SUGGESTION_P, _SUGGESTION_P_IF_TRAINED = 0.15, 0.6
@@ -19,11 +25,13 @@ _SUGGESTION_P, _SUGGESTION_P_IF_TRAINED = 0.15, 0.6
 @dataclass(eq=False)
 class Entry:
     nodes: Records
-    is_base: bool  # the pruned and rewritten tree, which needs no further evidence
+    is_base: bool  # the pruned and rewritten tree
     loss: float  # on the validation rows
-    fair_loss: float  # with each row left out of the fit, if the fit saw those rows
+    fair_loss: float  # on the rows of the test, each left out of the fit if the fit saw it
     training_loss: float
     p: float
+    stopped_by: Obstacle | None = None
+    pole: Pole | None = None
     q: float = 1.0
     accepted: bool = False
 
@@ -37,20 +45,20 @@ class Front:
     entries: list[Entry]
     chosen: Entry
     suggested: Entry
+    submitted_pole: Pole | None
 
 
-def front_of(task: Task, entries: list[Entry], loss_before: float) -> Front:
-    p = np.array([entry.p for entry in entries])
-    if task.settings.strict:
-        q = _strict_q_values(task, entries, p)
-    else:
-        q = q_values(p, np.zeros(len(p), dtype=np.int64), np.array([len(p)]), task.options)
-    for entry, own in zip(entries, q.tolist(), strict=True):
-        entry.q = own if entry.p else 0.0
-        entry.accepted = entry.q <= task.options.alpha
+def front_of(task: Task, entries: list[Entry], loss_before: float, pole: Pole | None) -> Front:
+    """`loss_before` is the submitted tree's fair loss, and `pole` is its own."""
+    for entry, q in zip(entries, _q_values(task, entries).tolist(), strict=True):
+        entry.q, entry.accepted = q, q <= task.options.alpha
+
+    def merit(entry: Entry) -> tuple[int, bool, bool, bool, bool, float]:
+        flaws = (not _is_proven(entry), bool(entry.stopped_by), bool(entry.pole), entry.is_base)
+        return entry.size, *flaws, entry.fair_loss
 
     by_size: dict[int, Entry] = {}
-    for entry in sorted(entries, key=lambda e: (e.size, not _is_proven(e), e.is_base, e.fair_loss)):
+    for entry in sorted(entries, key=merit):
         by_size.setdefault(entry.size, entry)
     entries = list(by_size.values())
     accepted, suggested = _accepted(task, entries), _suggested(task, entries, loss_before)
@@ -62,20 +70,46 @@ def front_of(task: Task, entries: list[Entry], loss_before: float) -> Front:
     choose = task.settings.choose
     if isinstance(choose, int):
         small = [entry for entry in front if entry.size <= choose] or front[:1]
-        return Front(front, min(small, key=lambda entry: entry.loss), suggested)
-    return Front(front, suggested if choose == "suggested" else accepted, suggested)
+        best = min(_rather_without_poles(task, small), key=lambda entry: entry.fair_loss)
+        return Front(front, best, suggested, pole)
+    return Front(front, suggested if choose == "suggested" else accepted, suggested, pole)
+
+
+def _q_values(task: Task, entries: list[Entry]) -> Floats:
+    p = np.array([1.0 if entry.stopped_by else entry.p for entry in entries])
+    if task.settings.strict:
+        return np.where(p == 0, 0.0, _strict_q_values(task, entries, p))
+    # What one table has ruled out is no member of the family.
+    q, family = p.copy(), np.array([entry.stopped_by in (None, "guard") for entry in entries])
+    q[family] = q_values(
+        p[family], np.zeros(family.sum(), np.int64), family.sum()[None], task.options
+    )
+    # Pruning has already corrected the edits that made the base for their number.
+    return np.where([entry.is_base for entry in entries], p, q)
 
 
 def _is_proven(entry: Entry) -> bool:
     return entry.accepted or entry.is_base
 
 
+def _rather_without_poles(task: Task, entries: list[Entry]) -> list[Entry]:
+    """Those that have no pole and fit nearly as well as any or, if there are none, all of them."""
+    enough = _within(task, _WORTH_OF_NO_POLE, entries)
+    without = [entry for entry in entries if not entry.pole]
+    return without if any(entry.fair_loss <= enough for entry in without) else entries
+
+
+def _within(task: Task, factor: float, entries: list[Entry]) -> float:
+    """That factor times the least of their losses, but for rounding."""
+    assert task.tested.y is not None
+    best = min(entry.fair_loss for entry in entries)
+    return factor * best + least_loss(task.tested.y, task.options.loss)
+
+
 def _accepted(task: Task, entries: list[Entry]) -> Entry:
     """The smallest whose loss is near the best."""
-    assert task.validation.y is not None
-    proven = list(filter(_is_proven, entries))
-    best = min(entry.fair_loss for entry in proven)
-    enough = _NEAR_THE_BEST * best + least_loss(task.validation.y, task.options.loss)
+    proven = _rather_without_poles(task, list(filter(_is_proven, entries)))
+    enough = _within(task, _NEAR_THE_BEST, proven)
     return next(entry for entry in proven if entry.fair_loss <= enough)
 
 
@@ -84,20 +118,21 @@ def _suggested(task: Task, entries: list[Entry], loss_before: float) -> Entry:
     trained, validated = len(task.training or ()), len(task.validation)
 
     def length(entry: Entry) -> float:
-        total = validated * entry.fair_loss + (trained * entry.training_loss if trained else 0)
+        total = validated * entry.fair_loss
+        if trained:
+            total = validated * entry.loss + trained * entry.training_loss
         return _description_length(
             task, total / (trained + validated), trained + validated, entry.size
         )
 
     def is_credible(entry: Entry) -> bool:
-        if trained:
-            return (
-                entry.p <= _SUGGESTION_P_IF_TRAINED
-                or entry.loss <= (1 + task.options.margin) * loss_before
-            )
-        return entry.p <= _SUGGESTION_P
+        if entry.stopped_by or not trained:
+            return not entry.stopped_by and entry.p <= _SUGGESTION_P
+        is_within = entry.fair_loss <= (1 + task.options.margin) * loss_before
+        return is_within or entry.p <= _SUGGESTION_P_IF_TRAINED
 
-    return min((each for each in entries if _is_proven(each) or is_credible(each)), key=length)
+    credible = [entry for entry in entries if _is_proven(entry) or is_credible(entry)]
+    return min(_rather_without_poles(task, credible), key=length)
 
 
 def _description_length(task: Task, loss: float, rows: int, size: int) -> float:

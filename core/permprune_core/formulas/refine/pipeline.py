@@ -1,5 +1,6 @@
 """Read, refine, write. Results are plain dicts in the shape of the HTTP response."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,22 +10,21 @@ import numpy as np
 from permprune_core import results as report
 from permprune_core.arrays import Records, costed_tiles, finite_lists
 from permprune_core.backend import Backend
-from permprune_core.cautions import Caution, caution
-from permprune_core.engine import judge_on_holdout
 from permprune_core.errors import TreeError
 from permprune_core.formulas.group import FormulaGroup
+from permprune_core.formulas.refine.cautions import about_fronts
 from permprune_core.formulas.refine.expressions import Head
 from permprune_core.formulas.refine.front import Entry, Front
 from permprune_core.formulas.refine.importance import columns_of, importances
 from permprune_core.formulas.refine.linearised import standard_errors
-from permprune_core.formulas.refine.settings import LARGEST_SEARCHED, Settings
+from permprune_core.formulas.refine.settings import Settings
 from permprune_core.formulas.refine.steps import fronts
 from permprune_core.formulas.refine.task import Task
 from permprune_core.formulas.refine.vocabulary import built_in_arithmetic
-from permprune_core.group import ROWS_FOR_TESTED_EDITS, Group
+from permprune_core.group import Group
 from permprune_core.operators import CONSTANT
 from permprune_core.options import Options
-from permprune_core.pipeline import Job, other_forms, read
+from permprune_core.pipeline import Job, on_holdout, other_forms, read
 from permprune_core.results import Result
 from permprune_core.suitability import Suitability
 from permprune_core.table import Table
@@ -73,21 +73,42 @@ def refine(
     job.meter.on_path_steps(
         FormulaGroup([], formulas, options.loss, scope).path_steps(backend, options)
     )
-    for tile in costed_tiles(np.maximum(formulas.lengths, _LEAST_NODES), _NODES_AT_A_TIME):
-        group = FormulaGroup(formulas.ids[tile].tolist(), formulas.tile(tile), options.loss, scope)
-        found = yield from fronts(task, group, job.meter)
-        chosen = group.batch.holding([front.chosen.nodes for front in found])
-        columns = yield from _described(task, job, group, found, chosen)
-        losses = np.array(columns["loss_before"], dtype=np.float64)
-        cautions = yield from group.findings(backend, task.validation, chosen, losses, options)
-        cautions += _cautions(task, found)
-        columns["warnings"] = report.warnings(group, forest.doubts, cautions)
-        results.update(zip(group.numbers, report.records(**columns), strict=True))
-        for position, number in enumerate(group.numbers):
-            front = [Tree(entry.nodes, chosen.labels) for entry in found[position].entries]
-            trees[number] = group.batch.tree_at(position), chosen.tree_at(position), front
-        yield len(found)
+    for own_task, batch in (yield from _by_training_rows(task, formulas)):
+        for tile in costed_tiles(np.maximum(batch.lengths, _LEAST_NODES), _NODES_AT_A_TIME):
+            group = FormulaGroup(batch.ids[tile].tolist(), batch.tile(tile), options.loss, scope)
+            found = yield from fronts(own_task, group, job.meter)
+            chosen = group.batch.holding([front.chosen.nodes for front in found])
+            columns = yield from _described(own_task, job, group, found, chosen)
+            cautions = yield from about_fronts(own_task, training, group, found, chosen)
+            if job.holdout is not None:
+                checking = on_holdout(backend, job.holdout, task.tables, group, chosen, options)
+                columns["holdout"], more = yield from checking
+                cautions += more
+            columns["warnings"] = report.warnings(group, forest.doubts, cautions)
+            results.update(zip(group.numbers, report.records(**columns), strict=True))
+            for position, number in enumerate(group.numbers):
+                front = [Tree(entry.nodes, chosen.labels) for entry in found[position].entries]
+                trees[number] = group.batch.tree_at(position), chosen.tree_at(position), front
+            yield len(found)
     return Refining([results[number] for number in range(len(results))], trees)
+
+
+def _by_training_rows(task: Task, formulas: Batch) -> Work[list[tuple[Task, Batch]]]:
+    """Each tree is refined with those training rows on which it has a value, if there are any."""
+    if task.training is None:
+        return [(task, formulas)]
+    training, positions = task.training, defaultdict[bytes, list[int]](list)
+    for tile in costed_tiles(formulas.lengths, task.backend.vectors_per_tile(len(training))):
+        outputs = yield from task.outputs(formulas.tile(tile), training.X)
+        for position, is_finite in enumerate(np.isfinite(outputs), tile.start):
+            positions[(is_finite if is_finite.any() else ~is_finite).tobytes()].append(position)
+    return [
+        (
+            replace(task, training=training.select(np.frombuffer(kept, np.bool_))),
+            formulas.take(np.array(own)),
+        )
+        for kept, own in positions.items()
+    ]
 
 
 def _described(
@@ -98,7 +119,7 @@ def _described(
     for position, front in enumerate(found):
         listed.append((yield from _listed(task, job, group, position, front.entries)))
         points.append(listed[-1][front.entries.index(front.chosen)])
-    columns: dict[str, Sequence[Any]] = {
+    return {
         "status": [
             "unchanged" if _is_submitted(front.chosen, group.batch.tree_at(position)) else "refined"
             for position, front in enumerate(found)
@@ -114,11 +135,6 @@ def _described(
         "constants": (yield from _constants(task, chosen)),
         "variables": (yield from _variables(task, group, chosen)),
     }
-    if job.holdout is not None:
-        holdout = job.holdout.without_weightless_rows()
-        figures = yield from judge_on_holdout(task.backend, group, chosen, holdout, task.options)
-        columns["holdout"] = report.of_holdout(figures)
-    return columns
 
 
 def _is_submitted(entry: Entry, submitted: Tree) -> bool:
@@ -145,7 +161,8 @@ def _listed(
         p=[entry.p for entry in entries],
         q=[entry.q for entry in entries],
         accepted=[entry.accepted for entry in entries],
-        outputs=(yield from other_forms(task.backend, job, group, batch)),
+        stopped_by=[entry.stopped_by for entry in entries],
+        outputs=(yield from other_forms(task.backend, job, group, batch, task.ranges)),
     )
 
 
@@ -181,30 +198,12 @@ def _variables(task: Task, group: Group, chosen: Batch) -> Work[list[list[Result
                 name=[group.scope.variable_name(group.batch.tree_at(position), c) for c in columns],
                 kept=[column in rises for column in columns],
                 importance=finite_lists(np.array([rises.get(column, 0.0) for column in columns])),
+                range=[
+                    group.scope.unit(column).of_range(task.ranges[column])
+                    if column in task.ranges
+                    else None
+                    for column in columns
+                ],
             )
         )
     return found
-
-
-def _cautions(task: Task, found: list[Front]) -> list[tuple[int, Caution]]:
-    cautions, rows = [], len(task.validation)
-    for position, front in enumerate(found):
-        chosen = front.chosen
-        if rows < ROWS_FOR_TESTED_EDITS:
-            message = (
-                f"A test needs {ROWS_FOR_TESTED_EDITS} validation rows. With {rows}, only a "
-                "formula with the same output is accepted."
-            )
-            cautions.append((position, caution("few_rows", message)))
-        if not (chosen.accepted or chosen.is_base):
-            message = (
-                f"The test did not show this formula's loss to be within {task.options.margin:.0%} "
-                f"of the submitted tree's (q = {chosen.q:.2g}). Check it on new rows."
-            )
-            cautions.append((position, caution("not_accepted", message)))
-        if chosen.size > LARGEST_SEARCHED:
-            message = (
-                f"No search is made from a formula that keeps over {LARGEST_SEARCHED:,} nodes."
-            )
-            cautions.append((position, caution("too_large", message)))
-    return cautions

@@ -1,4 +1,4 @@
-"""Finds the formulas that have a pole or a NaN, inside the range of the data, that is new."""
+"""Finds formulas' poles and NaNs inside the range of the data, and says whether they are new."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from permprune_core.arrays import Bools, Floats, Records, even_tiles
 from permprune_core.backend import Backend, Rows
 from permprune_core.definition import inlined
 from permprune_core.formulas.refine.divisors import among, divisors, points_near_zeros
-from permprune_core.operators import OWN
+from permprune_core.operators import CODES, OWN
 from permprune_core.stats.splitmix import Stream, random_words, stream_key
 from permprune_core.table import Table
 from permprune_core.tree import Batch
@@ -21,6 +21,8 @@ _IS_TAME = among("constant variable add sub mul neg aq sin cos tanh atan abs squ
 # How many times further from the targets' middle an output may be than before, or than their range.
 _WILD, _WILD_NEAR_A_POLE = 3.0, 1.5
 _MOST_POLES_APPROACHED = 6
+# Each zoom comes 15 times closer. Any closer, and the rounding of 0 / 0 could pass for a pole.
+_ZOOMS, _ZOOMS_TO_LOCATE = 4, 6
 _LARGEST_WRITTEN_OUT = 2000  # nodes
 
 
@@ -77,15 +79,14 @@ class RangeCheck:
 
     def passes(self, batch: Batch, closely: bool = False) -> Work[Bools]:
         """`closely` also looks whether a known pole, as of sin(x) / x, has got stronger."""
-        passes = np.logical_and.reduceat(_IS_TAME[batch.nodes["op"]], batch.offsets[:-1])
+        passes = _are_always_tame(batch)
         doubtful = np.flatnonzero(~passes)
         found = yield from _behaviours(self.backend, self.rows, batch.take(doubtful))
         with_poles: dict[int, dict[int, Behaviour]] = {}
         for at, own in zip(doubtful.tolist(), found, strict=True):
             known = self.known[batch.ids[at]]
-            passes[at] = own.poles.keys() <= known.poles.keys() and self._is_tame(
-                own.outputs, known.outputs, _WILD
-            )
+            has_no_new_pole = own.poles.keys() <= known.poles.keys()
+            passes[at] = has_no_new_pole and are_tame(own.outputs, known.outputs, self.targets)
             if closely and passes[at] and own.poles:
                 with_poles.setdefault(int(batch.ids[at]), {})[at] = own
         for id_, trees in with_poles.items():
@@ -95,30 +96,74 @@ class RangeCheck:
             )
         return passes
 
-    def _tame_near(self, poles: dict[bytes, Records], id_: int, trees: Batch) -> Work[list[bool]]:
+    def _tame_near(self, poles: dict[bytes, Records], id_: int, trees: Batch) -> Work[Bools]:
         backend, near = self.backend, [self.points[:1]]
         for signs, nodes in list(poles.items())[:_MOST_POLES_APPROACHED]:
             near.append(
-                (yield from points_near_zeros(backend, trees.holding([nodes]), self.points, signs))
+                (
+                    yield from points_near_zeros(
+                        backend, trees.holding([nodes]), self.points, signs, _ZOOMS
+                    )
+                )
             )
         rows = backend.tests.load(Table(np.vstack(near)))
         both = Batch.joined([self.submitted.take(np.array([id_])), trees])
-        before, *after = backend.tests.predictions(
-            rows, (yield from backend.formulas.outputs(rows, both))
-        )
-        return [self._is_tame(outputs, before, _WILD_NEAR_A_POLE) for outputs in after]
+        outputs = backend.tests.predictions(rows, (yield from backend.formulas.outputs(rows, both)))
+        return are_tame(outputs[1:], outputs[0], self.targets, _WILD_NEAR_A_POLE)
 
-    @np.errstate(all="ignore")
-    def _is_tame(self, outputs: Floats, before: Floats, wild: float) -> bool:
-        """On some points, where the submitted tree gave `before`."""
-        if (np.isfinite(before) & ~np.isfinite(outputs)).any():
-            return False
-        if self.targets is None:
-            return True
-        middle, usual = self.targets.mean(), self.targets[1] - self.targets[0]
-        return not (
-            np.abs(outputs - middle) > wild * np.maximum(np.abs(before - middle), usual)
-        ).any()
+
+@np.errstate(all="ignore")
+def are_tame(outputs: Floats, before: Floats, targets: Floats | None, wild: float = _WILD) -> Bools:
+    """For each vector of outputs, on points where the submitted tree gave `before`."""
+    is_wild = np.isfinite(before) & ~np.isfinite(outputs)
+    if targets is not None:
+        middle, usual = targets.mean(), targets[1] - targets[0]
+        is_wild |= np.abs(outputs - middle) > wild * np.maximum(np.abs(before - middle), usual)
+    return np.asarray(~is_wild.any(axis=-1))
+
+
+@dataclass(frozen=True)
+class Pole:
+    divisor: Records
+    point: Floats  # a row that lies on it
+
+
+def poles_between(
+    backend: Backend, X: Floats, batch: Batch, targets: Floats
+) -> Work[list[Pole | None]]:
+    """For each tree, a place on the line between two of these rows where its output runs away."""
+    found: list[Pole | None] = [None] * len(batch)
+    doubtful = np.flatnonzero(~_are_always_tame(batch))
+    behaviours = yield from _behaviours(backend, backend.tests.load(Table(X)), batch.take(doubtful))
+    for at, own in zip(doubtful.tolist(), behaviours, strict=True):
+        tree = batch.take(np.array([at]))
+        for signs, nodes in list(own.poles.items())[:_MOST_POLES_APPROACHED]:
+            divisor = tree.holding([nodes])
+            near = yield from points_near_zeros(backend, divisor, X, signs, _ZOOMS_TO_LOCATE)
+            if (
+                point := (yield from _runaway(backend, tree, near, own.outputs, targets))
+            ) is not None:
+                found[at] = Pole(nodes, point)
+                break
+    return found
+
+
+def _runaway(
+    backend: Backend, tree: Batch, points: Floats, on_rows: Floats, targets: Floats
+) -> Work[Floats | None]:
+    """The point whose output is furthest from the targets, if that is wild."""
+    if not len(points):
+        return None
+    rows, middle = backend.tests.load(Table(points)), targets.mean()
+    [outputs] = backend.tests.predictions(rows, (yield from backend.formulas.outputs(rows, tree)))
+    with np.errstate(all="ignore"):
+        distances = np.nan_to_num(np.abs(outputs - middle))
+        usual = np.fmax(targets[1] - targets[0], np.median(np.abs(on_rows - middle)))
+        return points[distances.argmax()] if distances.max() > _WILD * usual else None
+
+
+def _are_always_tame(batch: Batch) -> Bools:
+    return np.logical_and.reduceat(_IS_TAME[batch.nodes["op"]], batch.offsets[:-1])
 
 
 def _behaviours(backend: Backend, rows: Rows, batch: Batch) -> Work[list[Behaviour]]:
@@ -132,9 +177,18 @@ def _behaviours(backend: Backend, rows: Rows, batch: Batch) -> Work[list[Behavio
                 values = yield from backend.formulas.node_values(evaluation, nodes[part])
                 for place, signs in _crossings(values, nodes is angles):
                     node = nodes[part][place]
-                    own[tile.tree[node]].poles[signs] = tile.nodes[tile.start[node] : node + 1]
+                    part_of = tile.nodes[tile.start[node] : node + 1 + (nodes is angles)]
+                    own[tile.tree[node]].poles[signs] = (
+                        _cosine(part_of) if nodes is angles else part_of
+                    )
         found += own
     return found
+
+
+def _cosine(tangent: Records) -> Records:
+    nodes = tangent.copy()
+    nodes["op"][-1] = CODES["cos"]
+    return nodes
 
 
 def _with_bodies(batch: Batch) -> Batch:

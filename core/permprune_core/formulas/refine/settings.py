@@ -1,7 +1,12 @@
 """What a caller can ask of `refine`, beyond the options of the test."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
+
+from permprune_core.arrays import Floats
+from permprune_core.tree import Batch
+from permprune_core.work import Work
 
 Fit = Literal["auto", "data", "model", "none"]
 Choose = Literal["accepted", "suggested"] | int
@@ -19,3 +24,5 @@ class Settings:
     choose: Choose = "accepted"
     strict: bool = False
     effort: float = 1.0
+    # If the user's tool computes in float32: trees' outputs on some rows, as it would get them.
+    in_float32: Callable[[Batch, Floats], Work[Floats]] | None = None

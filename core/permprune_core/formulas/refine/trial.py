@@ -1,4 +1,4 @@
-"""Holds candidates against their submitted trees on the validation rows."""
+"""Holds candidates against their submitted trees, on all the evidence that there is."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -6,95 +6,93 @@ from typing import Self
 import numpy as np
 
 from permprune_core.arrays import Bools, Floats, costed_tiles
-from permprune_core.backend import ALLOWANCE_CAP, Outputs
-from permprune_core.formulas.judge import FormulaJudge
-from permprune_core.formulas.refine.front import Entry
-from permprune_core.formulas.refine.goals import sample_of
+from permprune_core.formulas.refine.front import Entry, Obstacle
+from permprune_core.formulas.refine.guard import Guard
 from permprune_core.formulas.refine.linearised import leave_one_out_shifts
-from permprune_core.formulas.refine.settings import FITTED_ROWS
+from permprune_core.formulas.refine.panel import Panel
+from permprune_core.formulas.refine.settings import Fit
 from permprune_core.formulas.refine.task import Task
 from permprune_core.group import ROWS_FOR_TESTED_EDITS
-from permprune_core.options import CLASS_LOSSES
-from permprune_core.stats.flips import plan_for
-from permprune_core.stats.permutation import p_values
-from permprune_core.table import Table
 from permprune_core.tree import Batch
 from permprune_core.work import Work
+
+_CLEARLY_BETTER = 0.5  # of the submitted tree's loss
 
 
 @dataclass(frozen=True)
 class Trial:
     task: Task
-    probes: Table
-    judge: FormulaJudge  # whose current trees are the submitted ones
-    is_data: bool  # whether the candidates were fitted to targets
+    guard: Guard
+    test: Panel
+    vetoes: dict[Obstacle, Panel]  # pooled with other rows, one table's harm could be outvoted
 
     @classmethod
-    def of(cls, task: Task, submitted: Batch, fitted_to_data: bool = False) -> Work[Self]:
-        probes = task.near_probes if fitted_to_data else task.probes
-        rows = task.backend.tests.load(task.validation, probes)
-        judge = yield from FormulaJudge.of_outputs(task.backend, rows, submitted, task.options)
-        return cls(task, probes, judge, fitted_to_data)
+    def of(cls, task: Task, submitted: Batch) -> Work[Self]:
+        shifts = (yield from _submitted_shifts(task, submitted)) if task.training else None
+        places = None if task.settings.strict else task.labelled_places
+        test = yield from Panel.of(task, task.tested, places, submitted, shifts)
+        vetoes: dict[Obstacle, Panel] = {}
+        if task.training:
+            own = task.labelled_places - len(task.unseen)
+            vetoes["training"] = yield from Panel.of(task, task.training, own, submitted, shifts)
+        if task.training and len(task.unseen) and not task.settings.strict:
+            vetoes["validation"] = yield from Panel.of(task, task.unseen, None, submitted, None)
+        return cls(task, (yield from Guard.of(task, submitted)), test, vetoes)
 
-    def entries(self, batch: Batch, are_bases: bool = False) -> Work[list[Entry]]:
-        rows, found = self.judge.baseline.rows, []
-        budget = self.task.backend.vectors_per_tile(3 * (rows.count + rows.probes))
+    @property
+    def losses_before(self) -> Floats:
+        """The submitted trees', on the rows of the test."""
+        return self.test.baseline.mean_loss
+
+    def entries(self, batch: Batch, fit: Fit, mends_pole: Bools) -> Work[list[Entry]]:
+        """`fit` says what the constants were fitted to. With `none`, the trees are bases."""
+        task, found = self.task, []
+        budget = task.backend.vectors_per_tile(3 * (len(task.pooled) + len(task.probes)))
         for tile in costed_tiles(batch.lengths, budget):
-            trees = batch.take(np.r_[tile])
-            for at, figures in enumerate((yield from self._figures(trees, are_bases)).T.tolist()):
-                found.append(Entry(trees.tree_at(at).nodes, are_bases, *figures))
+            found += yield from self._entries(batch.take(np.r_[tile]), fit, mends_pole[tile])
         return found
 
-    def _figures(self, batch: Batch, are_bases: bool) -> Work[Floats]:
-        """Those of an `Entry`, from its loss to its p-value."""
-        task, backend, baseline = self.task, self.task.backend, self.judge.baseline
-        rows, loss = baseline.rows, task.options.loss
-        variants = yield from backend.formulas.outputs(rows, batch, probes=True)
-        identical = yield from backend.formulas.identical(self.judge.current, baseline, variants)
-        on_training = fair_losses = losses = yield from backend.tests.mean_losses(
-            rows, variants, loss
+    def _entries(self, batch: Batch, fit: Fit, mends_pole: Bools) -> Work[list[Entry]]:
+        task, before = self.task, self.losses_before[batch.ids]
+        shifts = (yield from _shifts(task, batch)) if task.training or fit == "data" else None
+        scores = yield from self.test.scores(batch, shifts)
+        identical = yield from self.guard.identical(batch)
+        is_testable = np.isfinite(before) & (len(task.tested) >= ROWS_FOR_TESTED_EDITS)
+        p = np.where(identical, 0.0, np.where(is_testable, scores.p, 1.0))
+
+        # The guard holds a formula to the submitted tree, which is no use where that is at fault.
+        is_better = (
+            (fit == "data") & (scores.losses < _CLEARLY_BETTER * before) & (p <= task.options.alpha)
         )
-        if task.training is not None:
-            on_training = yield from task.losses(batch, task.labelled)
-        if self.is_data and task.training is None:
-            variants = yield from self._as_if_left_out(batch)
-            fair_losses = yield from backend.tests.mean_losses(rows, variants, loss)
+        obstacles: dict[Obstacle, Bools] = {}
+        for name, panel in self.vetoes.items():
+            obstacles[name] = (yield from panel.scores(batch, shifts)).are_past_the_margin
+        obstacles["guard"] = (yield from self.guard.stops(batch, fit, mends_pole)) & ~is_better
 
-        p = np.where(identical, 0.0, 1.0)
-        is_tested = ~identical & np.isfinite(baseline.mean_loss[batch.ids])
-        if rows.count >= ROWS_FOR_TESTED_EDITS and is_tested.any():
-            plan = plan_for(rows.count, task.options)
-            p[is_tested] = (yield from p_values(backend, baseline, variants[is_tested], plan)).p
-        if not self.is_data and not are_bases and loss not in CLASS_LOSSES:
-            p[~identical & (yield from self._strays(batch))] = 1.0
-        return np.nan_to_num([losses, fair_losses, on_training, p], nan=np.inf, posinf=np.inf)
+        losses = yield from task.losses(batch, task.validation)
+        on_training = (yield from task.losses(batch, task.labelled)) if task.training else losses
+        found = []
+        for at, figures in enumerate(np.array([losses, scores.losses, on_training, p]).T.tolist()):
+            found.append(Entry(batch.tree_at(at).nodes, fit == "none", *figures))
+            if not identical[at]:
+                found[-1].stopped_by = next(
+                    (name for name in obstacles if obstacles[name][at]), None
+                )
+        return found
 
-    def _strays(self, batch: Batch) -> Work[Bools]:
-        """Whether each is further from its submitted tree, on the probes, than the targets are.
 
-        The usual guard would let it be, if luck on a few rows has lowered its loss by much.
-        """
-        task, rows = self.task, len(self.task.validation)
-        assert task.validation.y is not None
-        X, power = (
-            np.vstack([task.validation.X, self.probes.X]),
-            2 if task.options.loss == "squared" else 1,
-        )
-        submitted = (yield from task.outputs(self.judge.batch, X))[batch.ids]
-        outputs = yield from task.outputs(batch, self.probes.X)
-        with np.errstate(all="ignore"):
-            losses = np.abs(submitted[:, :rows] - task.validation.y) ** power
-            usual = np.minimum(losses, ALLOWANCE_CAP * np.median(losses, axis=1)[:, None])
-            gaps = np.abs(outputs - submitted[:, rows:]) ** power
-            drift = np.where(np.isfinite(submitted[:, rows:]), gaps, 0).mean(axis=1)
-            return drift > usual @ task.validation.unit_weights() / rows
+def _shifts(task: Task, batch: Batch) -> Work[Floats]:
+    table, loss, found = task.labelled, task.options.loss, []
+    for tile in batch.tiles(task.backend.vectors_per_tile(3 * len(table))):
+        found.append((yield from leave_one_out_shifts(task.backend, table, loss, tile)))
+    return np.concatenate(found)
 
-    def _as_if_left_out(self, batch: Batch) -> Work[Outputs]:
-        task = self.task
-        outputs = yield from task.outputs(batch, np.vstack([task.validation.X, self.probes.X]))
-        table, fitted = sample_of(task.validation, FITTED_ROWS, task.options.seed)
-        shifts = yield from leave_one_out_shifts(task.backend, table, task.options.loss, batch)
-        with np.errstate(all="ignore"):
-            outputs[:, fitted] += shifts
-        matrix = task.backend.tests.load_outputs(self.judge.baseline.rows, outputs)
-        return Outputs(matrix, np.arange(len(batch)), batch.ids)
+
+def _submitted_shifts(task: Task, submitted: Batch) -> Work[Floats]:
+    """No larger than the tree's usual error on the validation rows, or than one logit.
+
+    A tree with many constants that were never fitted would otherwise be too easy to beat.
+    """
+    losses, loss = (yield from task.losses(submitted, task.validation))[:, None], task.options.loss
+    most = np.sqrt(losses) if loss == "squared" else losses if loss == "absolute" else 1.0
+    return np.clip((yield from _shifts(task, submitted)), -most, most)

@@ -1,13 +1,14 @@
 """A tree in forms for reading, and for other tools. Protected operators keep their meaning."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from permprune_core.decisions.model import DecisionTree
 from permprune_core.operators import CODES, CONSTANT, OWN
+from permprune_core.table import Ranges
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects.json import to_json
 from permprune_core.text.forms.code.c import to_c
@@ -30,6 +31,7 @@ class Printing:
 
     digits: int | None = None
     are_classifiers: bool = False
+    ranges: Ranges = field(default_factory=dict)  # of the rows on which the formulas were checked
 
     def is_logit(self, tree: Tree) -> bool:
         return self.are_classifiers and tree.nodes["type"][-1] == NUMBER
@@ -87,7 +89,7 @@ def _programs(
 ) -> dict[str, str]:
     writers = {name: each for name, each in (("python", to_python), ("c", to_c)) if name in formats}
     is_logit = not isinstance(tree, DecisionTree) and printing.is_logit(tree)
-    if not writers or (interface := Interface.of(tree, scope, is_logit)) is None:
+    if not writers or (interface := Interface.of(tree, scope, is_logit, printing.ranges)) is None:
         return {}
     exact = printing.completed(tree) if is_logit else tree
     return {name: write(exact, scope, interface) for name, write in writers.items()}

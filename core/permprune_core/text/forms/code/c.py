@@ -119,6 +119,9 @@ def _about(interface: Interface, classes: Sequence[Label]) -> Iterator[str]:
     for place, name in enumerate(interface.names):
         legend = f", as {_legend(legends[place])}" if place in legends else ""
         yield f"  x[{place}] {_harmless(name)}{legend}"
+    if ranged := [(each.place, each.range) for each in interface.inputs.values() if each.range]:
+        yield "The formula was checked only within these ranges:"
+        yield from (f"  x[{place}] from {low!r} to {high!r}" for place, (low, high) in ranged)
 
 
 def _routing(interface: Interface, classes: Sequence[Label]) -> Iterator[str]:

@@ -6,6 +6,7 @@ from typing import Self
 from permprune_core.decisions.model import DecisionTree, Split
 from permprune_core.labels import Key, Label, canonical
 from permprune_core.operators import VARIABLE
+from permprune_core.table import Ranges
 from permprune_core.text.dialect import Scope, Unit
 from permprune_core.tree import Tree, prefix_order
 
@@ -14,6 +15,7 @@ from permprune_core.tree import Tree, prefix_order
 class Input:
     place: int  # among the columns of the user's data
     unit: Unit
+    range: tuple[float, float] | None  # on which a formula was checked, in the user's units
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Interface:
     result: str  # in words
 
     @classmethod
-    def of(cls, tree: Tree, scope: Scope, is_logit: bool) -> Self | None:
+    def of(cls, tree: Tree, scope: Scope, is_logit: bool, ranges: Ranges) -> Self | None:
         """None if the tree reads what is not a column of the user's, merely scaled."""
         branchings: list[Branching] = []
         categories: dict[int, list[Label]] = {}
@@ -52,7 +54,10 @@ class Interface:
             place = scope.places[column] if scope.places else column
             if place is None:
                 return None
-            inputs[column] = Input(place, scope.units[column] if scope.units else Unit())
+            unit, has_range = scope.unit(column), column in ranges and not branchings
+            inputs[column] = Input(
+                place, unit, unit.of_range(ranges[column]) if has_range else None
+            )
         names = list(scope.given_names or map(scope.shown_name, range(scope.width)))
         used = {column: own for column, own in categories.items() if column in inputs}
         numbered = [f"x{place + scope.first_position}" for place in range(len(names))]

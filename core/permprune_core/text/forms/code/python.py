@@ -86,6 +86,9 @@ def to_python(tree: Tree, scope: Scope, interface: Interface) -> str:
     used = list(dict.fromkeys(interface.names[each.place] for each in interface.inputs.values()))
     language = _Python(scope.own_functions)
     constants = [f"COLUMNS = {interface.names!a}\nUSED = {used!a}"]
+    inputs = interface.inputs.values()
+    if ranges := {interface.names[each.place]: each.range for each in inputs if each.range}:
+        constants.append(f"# The formula was checked only within these.\nRANGES = {ranges!a}")
     if interface.branchings:
         constants += _tables(interface)
         lines = _routing(interface)
