@@ -1,5 +1,6 @@
 """What the adapters share: the call's rows and options, and running the engine."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -27,9 +28,10 @@ from permprune._errors import BackendError, ModelError, RequestError
 from permprune._lineage import Wrapping
 from permprune._requests import JudgedRequest, RefineRequest
 from permprune._results import Notice, PruneResult
-from permprune_core.arrays import offsets_of
+from permprune_core.arrays import Floats, offsets_of
 from permprune_core.cautions import caution
 from permprune_core.formulas.refine.vocabulary import head_of
+from permprune_core.labels import canonical
 from permprune_core.text.builder import Symbol
 from permprune_core.text.dialect import Unit
 from permprune_core.text.dialects import DIALECTS, DialectName
@@ -80,6 +82,24 @@ class Call:
         )
         y = None if self.y is None else on_y(self.y)
         return replace(self, X=on_X(self.X), y=y, options=options, training=training)
+
+    def with_class_weights(self, class_weight: Any) -> "Call":
+        """Every row also weighs what its class did when the model was fitted."""
+        if class_weight is None or self.y is None:
+            return self
+
+        def weighted(X: Any, y: Any, weight: Any = None) -> tuple[Any, Any, Any]:
+            by_class = _class_weights(class_weight, np.ravel(as_array(y)))
+            if weight is not None and np.shape(weight) != by_class.shape:
+                return X, y, weight  # the request says what is wrong
+            return X, y, by_class if weight is None else by_class * as_array(weight)
+
+        options = dict(self.options)
+        *_, options["sample_weight"] = weighted(self.X, self.y, options.get("sample_weight"))
+        for name in OTHER_ROWS:
+            if isinstance(rows := options.get(name), tuple | list) and len(rows) in (2, 3):
+                options[name] = weighted(*rows)
+        return replace(self, options=options, training=self.training and weighted(*self.training))
 
     def through(self, steps: Sequence[Any]) -> "Call":
         """As a pipeline's last step sees the rows."""
@@ -202,6 +222,17 @@ class Call:
             name = "numpy"
         answer: Any = answer_refine if isinstance(request, RefineRequest) else answer_prune
         return list(answered(answer, choose_backend(name, request).backend, request).results)
+
+
+def _class_weights(class_weight: Any, labels: Any) -> Floats:
+    """As scikit-learn reads the option. `balanced` gives each class the same total weight."""
+    keys = list(map(canonical, labels.tolist()))
+    if isinstance(class_weight, str):
+        counts = Counter(keys)
+        weights = {key: len(keys) / len(counts) / count for key, count in counts.items()}
+    else:
+        weights = {canonical(label): own for label, own in class_weight.items()}
+    return np.array([weights.get(key, 1.0) for key in keys], dtype=np.float64)
 
 
 def _transformed(steps: Sequence[Any], X: Any) -> Any:

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from permprune._adapters.common import Call, surviving
+from permprune._adapters.copies import check_copy, our_outputs
 from permprune._adapters.own_functions import OwnFunction, check_suspects, value_of
 from permprune._adapters.primitives import Primitives
 from permprune._errors import ModelError
-from permprune_core.arrays import offsets_of
+from permprune_core.arrays import Floats, offsets_of
 from permprune_core.definition import as_definition
 from permprune_core.operators import CONSTANT
+from permprune_core.table import Table
 from permprune_core.text.builder import (
     Symbol,
     constant_symbol,
@@ -28,6 +30,8 @@ from permprune_core.text.builder import (
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects.packed_codes import in_postfix_order, malformed
 from permprune_core.tree import BOOLEAN, NUMBER, Batch, Tree, prefix_order
+
+_COPIES_CHECKED = 2
 
 
 def prune_deap(
@@ -65,6 +69,12 @@ def prune_deap(
             list.__setitem__(twin, slice(None), nodes)
             if hasattr(twin, "fitness"):
                 del twin.fitness.values
+
+    # Pruning may run in every generation, and treats all individuals alike, so a few stand for all.
+    changed = [at for at, result in enumerate(results) if result.status != "unchanged"]
+    for at in changed if call.refines else changed[:_COPIES_CHECKED]:
+        original, twin = (partial(reader.outputs, each[at]) for each in (individuals, copies))
+        check_copy(results[at], original, twin)
     return copies, results
 
 
@@ -114,6 +124,10 @@ class _Reader:
             for tree in trees:
                 infer_types(tree)
         return [Tree(tree, self._scope.labels) for tree in trees]
+
+    def outputs(self, individual: Any, X: Floats) -> Floats:
+        """From its own nodes, by primitives that were tried. DEAP's `compile` would use `eval`."""
+        return our_outputs(self._scope, self.read([individual])[0], Table(X))
 
     def offered(self) -> Iterator[Symbol]:
         """The set's primitives that take numbers and give one."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from permprune._adapters.common import Call, surviving
+from permprune._adapters.copies import check_copy
 from permprune._adapters.own_functions import OwnFunction, check_suspects
 from permprune._adapters.primitives import Primitives
 from permprune._arguments import OTHER_ROWS, as_array
@@ -31,6 +32,7 @@ def prune_gplearn(model: Any, call: Call) -> tuple[Any, Any]:
     if hasattr(model, "classes_"):
         if not _same_function(model._transformer, sig1):
             raise ModelError("Only a classifier with the default `transformer` can be pruned.")
+        call = call.with_class_weights(model.class_weight)
         call, loss = call.mapped(lambda X: X, lambda y: _is_second_class(y, model.classes_)), "log"
     pruned = copy.deepcopy(model)
     pruned._program, result = _pruned_program(pruned, pruned._program, call, loss)
@@ -92,6 +94,8 @@ def _pruned_program(model: Any, program: Any, call: Call, loss: str) -> tuple[An
         )
     else:
         [pruned.program] = surviving([result], [program.program], lambda _, x: float(x))
+    with np.errstate(all="ignore"):
+        check_copy(result, program.execute, pruned.execute)
     return pruned, result
 
 

@@ -1,15 +1,22 @@
 """pyoperon's regressor, through its nodes. Its own parser could not read every result back."""
 
 import copy
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from permprune._adapters.common import Call
-from permprune._backends import host_backend
+from permprune._adapters.copies import (
+    FLOAT32_ADVICE,
+    LEAST_AGREEMENT,
+    check_copy,
+    note_rounding,
+    our_outputs,
+)
 from permprune._errors import ModelError
 from permprune._requests import JudgedRequest
-from permprune_core import pipeline
+from permprune_core.arrays import Floats
 from permprune_core.formulas.diagnosis import agreeing
 from permprune_core.operators import CONSTANT, FUNCTIONS, TABLE, VARIABLE, meaning_of
 from permprune_core.text.builder import (
@@ -21,10 +28,8 @@ from permprune_core.text.builder import (
 )
 from permprune_core.text.dialect import Scope
 from permprune_core.tree import Tree, prefix_order
-from permprune_core.work import finish
 
 _OF_ONE_OPERAND = {"Sub": "neg", "Div": "inv"}
-_LEAST_AGREEMENT = 0.8
 _NOT_FUNCTIONS = ("Constant", "Variable", "Dyn")
 
 
@@ -62,19 +67,26 @@ def prune_operon(model: Any, call: Call) -> tuple[Any, Any]:
     pruned.model_ = _written(result._trees().after, functions, hashes)
     sizes = {"model_length": pruned.model_.Length, "model_complexity": pruned.model_.AdjustedLength}
     pruned.stats_ = model.stats_ | sizes
+    check_copy(result, partial(_outputs, model), partial(_outputs, pruned), FLOAT32_ADVICE)
+    note_rounding(result, partial(_outputs, pruned))
     return pruned, result
+
+
+def _outputs(model: Any, X: Floats) -> Floats:
+    return np.asarray(model.evaluate_model(model.model_, X), dtype=np.float64)
 
 
 def _check_predictions(model: Any, request: JudgedRequest) -> None:
     """Operon computes in float32, so a few rows may differ where a formula magnifies rounding."""
     scope, table = request.scope, request.validation
-    ours = finish(pipeline.predictions(host_backend(scope), scope, request.trees[0], table))
+    ours = our_outputs(scope, request.trees[0], table)
     finite = np.isfinite(table.X).all(axis=1)
     if finite.any():
-        agree = agreeing(ours[finite], model.predict(table.X[finite]), scope.dialect.tolerance)
-        if agree.mean() < _LEAST_AGREEMENT:
+        agree = agreeing(ours[finite], _outputs(model, table.X[finite]), scope.dialect.tolerance)
+        if agree.mean() < LEAST_AGREEMENT:
             raise ModelError(
-                f"Our predictions differ from the model's on {1 - agree.mean():.0%} of the rows."
+                f"Our predictions differ from the model's on {1 - agree.mean():.0%} of the rows. "
+                f"That happens if the model rests on rounding. {FLOAT32_ADVICE}"
             )
 
 

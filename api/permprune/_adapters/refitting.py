@@ -14,6 +14,7 @@ from permprune_core.cautions import caution
 from permprune_core.formulas.refine.goals import sample_of
 from permprune_core.formulas.refine.linearised import standard_errors
 from permprune_core.formulas.refine.poles import RangeCheck, points_within
+from permprune_core.formulas.refine.precision import rounding_gaps
 from permprune_core.formulas.refine.refit import refitted
 from permprune_core.formulas.refine.settings import FITTED_ROWS
 from permprune_core.operators import CONSTANT
@@ -36,7 +37,9 @@ def notice_of_refit(what: str) -> Notice:
 
 
 def refit_constants(result: Any, table: Table) -> bool:
-    """Whether it did. It does not if that gains nothing, or brings a pole among the rows."""
+    """Whether it did. It does not if that gains nothing, brings a pole among the rows, or gives
+    constants that the model's library cannot hold.
+    """
     trees, request = result._trees(), result._origin.request
     assert request
     scope = request.scope
@@ -54,12 +57,18 @@ def refit_constants(result: Any, table: Table) -> bool:
     shorter = _shortened(fitted, errors, tested)
     if loss_of(shorter) <= _ROUNDING_LOSS * loss_of(fitted):
         fitted = shorter
-    limits = np.array([np.fmin.reduce(table.X), np.fmax.reduce(table.X)])
     check = finish(
-        RangeCheck.of(backend, points_within(limits, _POINTS, request.seed), tested, tested, None)
+        RangeCheck.of(
+            backend, points_within(table.limits, _POINTS, request.seed), tested, tested, None
+        )
     )
     if not (loss_of(fitted) < loss_of(tested) and finish(check.passes(fitted, closely=True))[0]):
         return False
+    if in_float32 := request.settings().in_float32:
+        ours = backend.tests.predictions(rows, finish(backend.formulas.outputs(rows, fitted)))
+        gaps, limits = rounding_gaps(ours, finish(in_float32(fitted, table.X)), np.asarray(table.y))
+        if gaps[0] > limits[0]:
+            return False
 
     nodes = fitted.nodes
     rewrite(result, trees._replace(after=replace(trees.after, nodes=nodes)))

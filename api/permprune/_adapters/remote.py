@@ -46,6 +46,9 @@ def results_from(service: Client, request: JudgedRequest) -> list[Any]:
             columns = np.unique(own.nodes["column"][own.nodes["op"] == VARIABLE]).tolist()
             for variable, column in zip(result.variables, columns, strict=True):
                 variable.name = request.scope.variable_name(own, column)
+                variable.range = variable.range and request.scope.unit(column).of_range(
+                    variable.range
+                )
         else:
             rewrite(result, Trees(own, replayed(own, result.edits)))
     return results
@@ -66,6 +69,8 @@ def _in_dialect_json(request: JudgedRequest) -> JudgedRequest:
             rules[f"own{number}(a)"] = "a"
     if isinstance(request, RefineRequest):
         fields["vocabulary"] = [_name_for(head, rules) for head in request.offered() or ()]
+        if request.settings().in_float32:
+            fields["precision"] = "float32"
     documents = [to_json(tree, _with_labels(scope, tree)) for tree in trees]
     sent = checked(
         type(request), fields | {"dialect": "json", "trees": documents, "operators": rules}

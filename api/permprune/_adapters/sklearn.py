@@ -17,6 +17,7 @@ from permprune._results import Edit, PruneResult
 from permprune_core import pipeline
 from permprune_core.arrays import Floats
 from permprune_core.decisions.model import DecisionTree
+from permprune_core.labels import canonical
 from permprune_core.text.dialects.sklearn import LEAF, UNDEFINED
 from permprune_core.tree import Tree
 from permprune_core.work import finish
@@ -34,8 +35,9 @@ def prune_sklearn(model: Any, call: Call) -> tuple[Any, PruneResult]:
         raise ModelError("The tree has several outputs, and only one can be pruned.")
     width, rows = model.n_features_in_, call.X
     call = call.by_position(width, getattr(model, "feature_names_in_", None))
-    if call.training:
-        call = _for_an_estimator(model, call)
+    call = call.with_class_weights(getattr(model, "class_weight", None))
+    if call.training:  # an estimator prunes what it cannot refine
+        call = replace(call, refines=False)
     request = call.request("sklearn", width)
     source = {name: getattr(model.tree_, name).tolist() for name in _ARRAYS}
     source["classes"] = model.classes_.tolist() if hasattr(model, "classes_") else None
@@ -43,21 +45,19 @@ def prune_sklearn(model: Any, call: Call) -> tuple[Any, PruneResult]:
     [result] = call.run(request)
     if call.training and request.options().rule != "identical":
         _settle(model, call, result)
-    return _rebuilt(model, result), result
+    pruned = _rebuilt(model, result)
+    _check_copy(pruned, rows, result)
+    return pruned, result
 
 
-def _for_an_estimator(model: Any, call: Call) -> Call:
-    """It is pruned, not refined, and the tree's `class_weight` counts on every row."""
-    from sklearn.utils.class_weight import compute_sample_weight
-
-    call = replace(call, refines=False)
-    assert call.training
-    if getattr(model, "class_weight", None) is None:
-        return call
-    (X, y, _), (_, every_y, weight) = call.training, call.all_rows()
-    weight = compute_sample_weight(model.class_weight, every_y) * (1 if weight is None else weight)
-    options = {**call.options, "sample_weight": weight[len(y) :]}
-    return replace(call, training=(X, y, weight[: len(y)]), options=options)
+def _check_copy(pruned: Any, rows: Any, result: PruneResult) -> None:
+    """`rows` are the validation rows as they were given."""
+    request = result._origin.request
+    assert request
+    scope, tree = request.scope, result._trees().after
+    ours = finish(pipeline.predictions(host_backend(scope), scope, tree, request.validation))
+    if list(map(canonical, ours.tolist())) != list(map(canonical, pruned.predict(rows).tolist())):
+        raise ModelError("The pruned tree does not predict in scikit-learn as it did in the test.")
 
 
 def _rebuilt(model: Any, result: PruneResult) -> Any:
