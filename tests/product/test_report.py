@@ -82,7 +82,7 @@ def test_the_page_shows_the_tree_the_changes_and_the_evidence(show):
     ]
     assert page.locator(".chart g.after circle").count() == 20
     text = page.inner_text("main")
-    assert "Safe to use" in text and "Mean squared error" in text
+    assert "No worse than the submitted model" in text and "Mean squared error" in text
     assert not re.search(r"\b[pq]\b|p-value|permutations|noninferior|`", text)
 
 
@@ -142,7 +142,7 @@ def with_a_small_term(holdout_x1, trees="x0 + 0.01 * x1"):
 @pytest.mark.parametrize(
     ("holdout_x1", "verdict"),
     [
-        ([1, -1] * 200, "Safe to use"),
+        ([1, -1] * 200, "No worse than the submitted model"),
         ([0.1, -0.1], "Not confirmed"),
         ([99] * 50, "Worse on holdout"),
     ],

@@ -22,7 +22,7 @@ _REASONS = {
     "identical": "The output stays the same.",
     "rockett": "A test showed that the loss falls.",
     "noninferior": "A test showed that the loss stays within the margin.",
-    "reduced-error": "These splits gain too little on the validation and training rows.",
+    "reduced-error": "These splits gain too little to be worth keeping.",
     "cost-complexity": "These splits gain too little on all the rows.",
     "rockett-literal": "A test did not prove harm, which is weak evidence.",
 }

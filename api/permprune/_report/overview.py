@@ -29,7 +29,7 @@ class Overview:
     lead: Section | None
     rows: list[Row]
     has_holdout: bool
-    setups: list[Setup]
+    setups: list[tuple[Setup, str]]  # each with the name of its rows
     loss_names: list[str]
     terms: set[str]  # those that appear, and so need explaining
 
@@ -43,7 +43,7 @@ def overview_of(sections: list[Section]) -> Overview:
         sections[0] if len(sections) == 1 else lead,
         _rows(sections, best),
         any(each.result.holdout for each in read),
-        list(dict.fromkeys(each.setup for each in sections)),
+        list(dict.fromkeys((each.setup, each.account.validation) for each in sections)),
         list(dict.fromkeys(each.loss_name for each in read)),
         set().union(*map(_terms, read)),
     )
@@ -133,7 +133,9 @@ def _terms(section: Section) -> set[str]:
     texts = [section.verdict.text, *(warning.message for warning in result.warnings)]
     has_q = bool(section.choices) or any(change.weakest.q is not None for change in section.changes)
     present = {
-        "holdout": bool(result.holdout),
+        section.account.validation: True,
+        section.account.holdout: bool(result.holdout),
+        "R²": not section.classes,
         "p": "(p = " in section.verdict.text,
         "q": has_q or any("q <=" in text or "(q = " in text for text in texts),
         "front": bool(section.choices),

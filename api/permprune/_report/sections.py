@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from permprune._lineage import Lineage, Observed, Setup, Trees
+from permprune._lineage import Account, Lineage, Observed, Setup, Trees
 from permprune._observing import MOST_POINTS
 from permprune._report.changes import Change, changes_of
 from permprune._report.charts import FrontChart, Scatter, front_chart, scatter
 from permprune._report.drawing import Drawing, draw, node_labels
+from permprune._report.evidence import Evidence, evidence_of
 from permprune._report.formulas import Shown, shown
 from permprune._report.numbers import one_format
-from permprune._report.verdicts import Verdict, of_point, verdict_of
+from permprune._report.verdicts import Verdict, Verdicts
 from permprune._results import FrontPoint, PruneResult, RefineResult
 from permprune_core.decisions.model import classes_of
 
@@ -37,6 +38,7 @@ class Choice:
     marks: list[str]  # chosen, suggested
     formula: Shown
     verdict: Verdict
+    evidence: Evidence | None
 
 
 @dataclass(frozen=True)
@@ -47,8 +49,10 @@ class Section:
     kind: str  # formula or decision tree, or model if it could not be read
     loss_name: str
     verdict: Verdict
+    account: Account
     submitted: str
     formula: Shown | None = None
+    evidence: Evidence | None = None
     changes: list[Change] = field(default_factory=list)
     drawing: Drawing | None = None
     choices: list[Choice] = field(default_factory=list)
@@ -63,10 +67,13 @@ def section_of(result: Result, number: int, batch_size: int) -> Section:
     loss_name = _LOSS_NAMES[
         setup.loss or ("zero-one" if trees and classes_of(trees.before) else "squared")
     ]
-    chosen = next((point for point in front if point.nodes == result.nodes_after), None)
-    verdict = verdict_of(result, setup, loss_name, chosen)
+    account = result._account()
+    verdicts = Verdicts(result, setup, account, loss_name, lineage.is_formula)
+    verdict = verdicts.of_result()
     if not trees:
-        return Section(number, result, setup, "model", loss_name, verdict, lineage.submitted)
+        return Section(
+            number, result, setup, "model", loss_name, verdict, account, lineage.submitted
+        )
 
     seen, kind = lineage.observe(), "formula" if lineage.is_formula else "decision tree"
     formula = shown(result.tree, trees.after, seen.plain[0], lineage)
@@ -77,8 +84,10 @@ def section_of(result: Result, number: int, batch_size: int) -> Section:
         kind,
         loss_name,
         verdict,
+        account,
         seen.submitted,
         formula,
+        evidence_of(trees.after, 1, seen.scores, lineage, account, loss_name),
         classes=seen.classes,
     )
     if seen.points:
@@ -86,7 +95,7 @@ def section_of(result: Result, number: int, batch_size: int) -> Section:
         chart = scatter(seen.points, most, lineage.scope.shown_name(0), setup.rows)
         section = replace(section, scatter=chart)
     return (
-        _with_front(section, lineage, trees, seen)
+        _with_front(section, lineage, trees, seen, verdicts)
         if front
         else _with_edits(section, lineage, trees)
     )
@@ -99,7 +108,9 @@ def _with_edits(section: Section, lineage: Lineage, trees: Trees) -> Section:
     return replace(section, changes=changes_of(trees.before, edits, scope), drawing=drawing)
 
 
-def _with_front(section: Section, lineage: Lineage, trees: Trees, seen: Observed) -> Section:
+def _with_front(
+    section: Section, lineage: Lineage, trees: Trees, seen: Observed, verdicts: Verdicts
+) -> Section:
     result, choices = section.result, []
     as_text = one_format(point.loss for point in result.front)
     for at, (point, tree, plain) in enumerate(
@@ -108,10 +119,18 @@ def _with_front(section: Section, lineage: Lineage, trees: Trees, seen: Observed
         is_chosen = point.nodes == result.nodes_after
         marks = ["chosen"] * is_chosen + ["suggested"] * (at == result.suggested)
         if is_chosen and section.formula:
-            formula, verdict = section.formula, section.verdict
+            formula, verdict, evidence = section.formula, section.verdict, section.evidence
         else:
             formula = shown(point.tree, tree, plain, lineage)
-            verdict = of_point(point, result.loss_before, lineage.setup, section.loss_name)
-        choices.append(Choice(point, as_text(point.loss), marks, formula, verdict))
+            verdict = verdicts.of_point(at, seen.scores)
+            evidence = evidence_of(
+                tree,
+                2 + at,
+                seen.scores,
+                lineage,
+                section.account._replace(notes=()),
+                section.loss_name,
+            )
+        choices.append(Choice(point, as_text(point.loss), marks, formula, verdict, evidence))
     chart = front_chart(result.front, result.loss_before, section.loss_name)
     return replace(section, choices=choices, front_chart=chart)

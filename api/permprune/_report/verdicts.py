@@ -1,8 +1,10 @@
-"""Whether a result is safe to use, in a few words and in a sentence."""
+"""What was shown of a result, in a few words and in a sentence."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from permprune._lineage import Setup
+from permprune._lineage import Account, Setup, TableScores
 from permprune._report.numbers import as_change, plain_number, rise
 
 Level = Literal["pass", "fair", "doubt", "fail"]
@@ -12,7 +14,8 @@ _ABOUT_THE_MODEL = (
     "shifted_columns",
     "name_position_mismatch",
 )
-_NO_HOLDOUT = "The same rows chose it, so give holdout rows for an independent check."
+_NO_WORSE = "No worse than the submitted model"
+_ROUNDING = 1e-12
 
 
 class Verdict(NamedTuple):
@@ -20,100 +23,146 @@ class Verdict(NamedTuple):
     title: str
     text: str
 
+    def doubted(self, reason: str) -> "Verdict":
+        """To be no worse than the submitted model is worth nothing if that is no good."""
+        if self.level == "fail":
+            return self._replace(text=f"{self.text} Check the model too: {reason}.")
+        return Verdict("doubt", "Check the model", f"{self.text} But {reason}.")
 
-def verdict_of(result: Any, setup: Setup, loss_name: str, point: Any) -> Verdict:
-    """`point` is the chosen one of a front, if there is a front."""
-    if result.error:
-        return Verdict("fail", "Could not be read", result.error.message)
-    if result.status == "unchanged":
-        verdict = Verdict(
-            "fair",
-            "Unchanged",
-            "No smaller model was accepted, so this is the one that you submitted.",
-        )
-    elif result.holdout:
-        verdict = _on_holdout(result.holdout, setup, loss_name)
-    elif point:
-        verdict = of_point(point, result.loss_before, setup, loss_name)
-    else:
-        verdict = _of_edits(result, setup, loss_name)
-    if verdict.level in ("pass", "fair") and any(
-        each.code in _ABOUT_THE_MODEL for each in result.warnings
-    ):
+
+@dataclass(frozen=True)
+class Verdicts:
+    """For one result."""
+
+    result: Any
+    setup: Setup
+    account: Account
+    loss_name: str
+    has_probes: bool
+
+    def of_result(self) -> Verdict:
+        result, held = self.result, self.result.holdout
+        if result.error:
+            return Verdict("fail", "Could not be read", result.error.message)
+        if result.status == "unchanged":
+            text = "No smaller model was accepted, so this is the one that you submitted."
+            verdict = Verdict(
+                "fair", "Unchanged", f"{text} {self._on_validation(result.loss_after)}"
+            )
+        elif held and not held.repeated_rows:
+            verdict = self._on_holdout(held)
+        elif front := getattr(result, "front", None):
+            verdict = self._tested(next(each for each in front if each.nodes == result.nodes_after))
+        else:
+            verdict = self._of_edits()
+        is_suspect = any(each.code in _ABOUT_THE_MODEL for each in result.warnings)
+        return verdict.doubted("see the warning below") if is_suspect else verdict
+
+    def of_point(self, index: int, scores: Sequence[TableScores]) -> Verdict:
+        """Of another formula of the front than the chosen one."""
+        verdict = self._tested(self.result.front[index])
+        for table in scores:
+            loss, rows = table.losses[2 + index], self.account.name_of(table.name)
+            if loss is None:
+                return verdict.doubted(f"its loss on the {rows} rows is not finite")
+            if loss >= table.constant_loss * (1 - _ROUNDING):
+                return verdict.doubted(f"it is no better than a constant on the {rows} rows")
+        return verdict
+
+    @property
+    def _margin(self) -> str:
+        return f"the {100 * self.setup.margin:g}% margin"
+
+    @property
+    def _no_holdout(self) -> str:
+        if self.account.validation == "training":
+            return "It was also trained on those rows, so give test rows for an independent check."
+        own = " of their own" * bool(self.result.holdout and self.result.holdout.repeated_rows)
+        advice = f"so give {self.account.holdout} rows{own} for an independent check"
+        if self.result.holdout and not own:
+            advice = f"and only the chosen formula was tested on the {self.account.holdout} rows"
+        return f"The same rows chose it, {advice}."
+
+    def _movement(self, before: float | None, after: float | None) -> str:
+        if before == after:
+            return f"the {self.loss_name} is {plain_number(after)}"
+        losses = f"from {plain_number(before)} to {plain_number(after)}"
+        return f"the {self.loss_name} went {losses} ({as_change(rise(before, after))})"
+
+    def _on_validation(self, loss: float | None) -> str:
+        rows = f"{self.setup.rows:,} {self.account.validation} rows"
+        return f"On {rows}, {self._movement(self.result.loss_before, loss)}."
+
+    def _on_holdout(self, held: Any) -> Verdict:
+        rows = f"{self.setup.holdout_rows:,} {self.account.holdout} rows"
+        movement = self._movement(held.loss_before, held.loss_after)
+        start = f"On {rows}, which played no part in the choice, {movement}."
+        if held.p == 0:
+            return Verdict(
+                "pass", _NO_WORSE, f"{start} It has the same output as that model there."
+            )
+        if rise(held.loss_before, held.loss_after) > self.setup.margin:
+            advice = "Keep the submitted model, or try again with more rows."
+            return Verdict(
+                "fail",
+                "Worse on holdout",
+                f"{start} That is more than {self._margin} allows. {advice}",
+            )
+        if held.p <= self.setup.alpha:
+            proof = f"A test confirms that it is within {self._margin} (p = {held.p:.2g})."
+            return Verdict(
+                "pass", _NO_WORSE, f"{start} {proof} Harm on very few rows can escape that test."
+            )
+        doubt = f"these rows are too few or too noisy to rule out a larger rise (p = {held.p:.2g})"
         return Verdict(
-            "doubt",
-            "Check the model",
-            f"{verdict.text} But see the warning about the submitted model.",
+            "doubt", "Not confirmed", f"{start} That is within {self._margin}, but {doubt}."
         )
-    return verdict
 
+    def _same_output(self, loss: float | None) -> Verdict:
+        where = f"on the {self.account.validation} rows"
+        where += " and on made-up rows around them" * self.has_probes
+        text = f"It gives the same output as the submitted model, {where}."
+        return Verdict("pass", "Same output", f"{text} {self._on_validation(loss)}")
 
-def _movement(before: float | None, after: float | None, loss_name: str) -> str:
-    losses = f"from {plain_number(before)} to {plain_number(after)}"
-    return f"the {loss_name} went {losses} ({as_change(rise(before, after))})"
+    def _passed(self, text: str) -> Verdict:
+        return Verdict("fair", f"Passed on {self.account.validation}", f"{text} {self._no_holdout}")
 
-
-def _margin(setup: Setup) -> str:
-    return f"the {100 * setup.margin:g}% margin"
-
-
-def _on_holdout(held: Any, setup: Setup, loss_name: str) -> Verdict:
-    rows = f"On {setup.holdout_rows:,} holdout rows, which played no part in the choice,"
-    start = f"{rows} {_movement(held.loss_before, held.loss_after, loss_name)}."
-    if held.p == 0:
-        return Verdict(
-            "pass", "Safe to use", f"{rows} it has the same output as the submitted model."
-        )
-    if rise(held.loss_before, held.loss_after) > setup.margin:
-        advice = "Keep the submitted model, or try again with more validation rows."
-        return Verdict(
-            "fail",
-            "Worse on holdout",
-            f"{start} That is more than {_margin(setup)} allows. {advice}",
-        )
-    if held.p <= setup.alpha:
-        proof = f"A test confirms that it is within {_margin(setup)} (p = {held.p:.2g})."
-        return Verdict(
-            "pass", "Safe to use", f"{start} {proof} Harm on very few rows can escape that test."
-        )
-    doubt = f"these rows are too few or too noisy to rule out a larger rise (p = {held.p:.2g})"
-    return Verdict(
-        "doubt", "Not confirmed", f"{start} That is within {_margin(setup)}, but {doubt}."
-    )
-
-
-def _same_output() -> Verdict:
-    where = "on the validation rows and on made-up rows around them"
-    return Verdict(
-        "pass", "Same output", f"It gives the same output as the submitted model, {where}."
-    )
-
-
-def of_point(point: Any, loss_before: float | None, setup: Setup, loss_name: str) -> Verdict:
-    if point.p == 0:
-        return _same_output()
-    start = f"On {setup.rows:,} validation rows, {_movement(loss_before, point.loss, loss_name)}."
-    if point.accepted:
-        proof = f"A test showed that it is within {_margin(setup)} (q = {point.q:.2g})."
-        return Verdict("fair", "Passed on validation", f"{start} {proof} {_NO_HOLDOUT}")
-    if rise(loss_before, point.loss) > 2 * setup.margin + 0.1:
-        return Verdict("fail", "Clearly worse", f"{start} That is far beyond {_margin(setup)}.")
-    doubt = f"The test could not show that it is within {_margin(setup)} (q = {point.q:.2g})."
-    return Verdict("doubt", "Unproven", f"{start} {doubt} Check it on new rows.")
-
-
-def _of_edits(result: Any, setup: Setup, loss_name: str) -> Verdict:
-    evidence = {edit.evidence for edit in result.edits} - {"identical"}
-    if not evidence and setup.rule in ("noninferior", "identical"):
-        return _same_output()
-    movement = _movement(result.loss_before, result.loss_after, loss_name)
-    start = f"On {setup.rows:,} validation rows, {movement}."
-    is_worse = rise(result.loss_before, result.loss_after) > setup.margin
-    if is_worse or "rockett-literal" in evidence:
-        doubt = (
-            f"That is beyond {_margin(setup)}."
-            if is_worse
-            else "This rule gives only weak evidence."
-        )
+    def _tested(self, point: Any) -> Verdict:
+        if point.p == 0:
+            return self._same_output(point.loss)
+        start, margin = self._on_validation(point.loss), self._margin
+        trained = self.setup.tested_training_rows
+        test = f"test on those and the {trained:,} training rows" if trained else "test"
+        if point.accepted:
+            return self._passed(
+                f"{start} A {test} showed that it is within {margin} (q = {point.q:.2g})."
+            )
+        if rise(self.result.loss_before, point.loss) > 2 * self.setup.margin + 0.1:
+            return Verdict("fail", "Clearly worse", f"{start} That is far beyond {margin}.")
+        if point.stopped_by == "guard":
+            reason = (
+                "It strays from the submitted model on made-up rows between or just beyond the "
+                "real ones, where the test cannot see. Check it on new rows."
+            )
+            return Verdict("doubt", "Stopped by the guard", f"{start} {reason}")
+        if point.stopped_by:
+            reason = f"The {point.stopped_by} rows show that it is beyond {margin}."
+            return Verdict("fail", "Clearly worse", f"{start} {reason}")
+        doubt = f"The {test} could not show that it is within {margin} (q = {point.q:.2g})."
         return Verdict("doubt", "Unproven", f"{start} {doubt} Check it on new rows.")
-    return Verdict("fair", "Passed on validation", f"{start} {_NO_HOLDOUT}")
+
+    def _of_edits(self) -> Verdict:
+        result = self.result
+        evidence = {edit.evidence for edit in result.edits} - {"identical"}
+        if not evidence and self.setup.rule in ("noninferior", "identical"):
+            return self._same_output(result.loss_after)
+        start = self._on_validation(result.loss_after)
+        is_worse = rise(result.loss_before, result.loss_after) > self.setup.margin
+        if is_worse or "rockett-literal" in evidence:
+            doubt = (
+                f"That is beyond {self._margin}."
+                if is_worse
+                else "This rule gives only weak evidence."
+            )
+            return Verdict("doubt", "Unproven", f"{start} {doubt} Check it on new rows.")
+        return self._passed(start)
