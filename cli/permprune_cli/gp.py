@@ -132,7 +132,7 @@ def gp(
             typer.echo(result.model_dump_json(ensure_ascii=True))
         else:
             show_formulas(result)
-        (display.say if as_json else display.show)(scores(result, rows[0], rows[2]))
+        (display.say if as_json else display.show)(scores(result))
         display.show_notices([result])
         if out:
             save(out, f"{result.tree}\n{comment}")

@@ -6,7 +6,7 @@ from permprune_cli import display
 from permprune_cli.fronts import show_suggestion
 from permprune_core.arrays import Floats
 from permprune_jobs import GPResult, JobResult
-from permprune_jobs._rows import Pair
+from permprune_jobs._results import RIVALS
 
 _MOST_CLASSES, _ROWS_PER_CLASS = 10, 5
 
@@ -21,19 +21,6 @@ def warn_of_classes(y: Floats) -> None:
             "A formula treats them as quantities. For classes, use `permprune gpdt`.",
             "yellow",
         )
-
-
-@np.errstate(all="ignore")
-def rival_losses(training: Pair, test: Pair) -> dict[str, float]:
-    """The test errors of the training rows' mean, and of their least-squares line."""
-    (X, y), (test_X, test_y) = (
-        (np.asarray(X, float), np.asarray(y, float)) for X, y in (training, test)
-    )
-    centre, spread = X.mean(axis=0), X.std(axis=0)
-    scale = np.where((spread > 0) & np.isfinite(spread), spread, np.inf)
-    slopes = np.linalg.lstsq(np.nan_to_num((X - centre) / scale), np.nan_to_num(y - y.mean()))[0]
-    rivals = {"constant": y.mean(), "line": y.mean() + (test_X - centre) / scale @ slopes}
-    return {name: float(np.square(own - test_y).mean()) for name, own in rivals.items()}
 
 
 def show_formulas(result: JobResult) -> None:
@@ -55,16 +42,8 @@ def show_formulas(result: JobResult) -> None:
         show_suggestion(result.front[result.suggested], result.tree)
 
 
-def scores(result: JobResult, training: Pair, test: Pair) -> str:
-    variance, rivals = float(np.var(test[1])), rival_losses(training, test)
-
-    def score(loss: float | None) -> str:
-        explained = "n/a" if loss is None or not variance else f"{1 - loss / variance:.4f}"
-        return f"R² {explained}, mean squared error {display.rounded(loss)}"
-
-    return (
-        "On the test rows:\n"
-        f"  This formula     {score(result.test_loss)}\n"
-        f"  A straight line  {score(rivals['line'])}\n"
-        f"  A constant       {score(rivals['constant'])}"
-    )
+def scores(result: JobResult) -> str:
+    losses = {"This formula": result.test_loss}
+    losses |= {title: result.baselines[name] for name, title in RIVALS.items()}
+    lines = (f"  {title:17}{result._score(loss)}" for title, loss in losses.items())
+    return "\n".join(["On the test rows:", *lines])

@@ -156,9 +156,8 @@ def _show(result: GPDTResult, actual: list[Any], predicted: list[Any]) -> None:
     actual = as_classes(actual, result.tree["classes"])
     names = {canonical(label): str(plain_label(label)) for label in (*actual, *predicted)}
     pairs = Counter(zip(map(canonical, actual), map(canonical, predicted), strict=True))
-    accuracy = sum(pairs[key, key] for key in names) / len(actual)
     rows = "test rows" if result.holdout else "training rows. For an unbiased figure, give --test"
-    display.show(f"Accuracy: {accuracy:.1%} on {len(actual)} {rows}.")
+    display.show(f"Accuracy: {result.accuracy:.1%} on {len(actual)} {rows}.")
 
     keys, matrix = sorted(names, key=in_order), Table(box=box.SIMPLE_HEAD)
     if len(keys) <= _WIDEST_MATRIX:

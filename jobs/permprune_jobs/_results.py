@@ -6,6 +6,9 @@ from typing import Any, Self
 from pydantic import Field
 
 from permprune import PruneResult, RefineResult
+from permprune._internal import Account
+
+RIVALS = {"line": "A straight line", "constant": "A constant"}
 
 
 class JobResult(PruneResult):
@@ -14,6 +17,27 @@ class JobResult(PruneResult):
     original: str | dict[str, Any] = Field(description="The tree as it was evolved.")
     evaluations: int = Field(description="The number of trees that were scored.")
     test_loss: float | None = Field(description="Of the pruned tree. `None` without test rows.")
+    baselines: dict[str, float | None] = Field(
+        default_factory=dict,
+        description="For a formula with test rows: the mean squared error there of the training "
+        "rows' least-squares `line` and of their mean, the `constant`. `variance` is the targets'.",
+    )
+
+    def _account(self) -> Account:
+        rivals = [
+            f"{title}: {self._score(self.baselines[name])}."
+            for name, title in RIVALS.items()
+            if name in self.baselines
+        ]
+        return Account(
+            holdout="test", notes=[" ".join(["On the test rows:", *rivals])] if rivals else []
+        )
+
+    def _score(self, loss: float | None) -> str:
+        """Of a mean squared error on the test rows."""
+        variance = self.baselines.get("variance")
+        explained = "n/a" if loss is None or not variance else f"{1 - loss / variance:.4f}"
+        return f"R² {explained}, mean squared error {'n/a' if loss is None else f'{loss:.4g}'}"
 
     @classmethod
     def of(cls, pruning: PruneResult | RefineResult, **fields: Any) -> Self:

@@ -13,8 +13,8 @@ from sklearn.linear_model import LinearRegression
 from sklearn.utils.estimator_checks import check_estimator
 
 import permprune
-from permprune_cli.gp_results import rival_losses
 from permprune_jobs import GPRegressor, JobResult, run_gp, sample_function
+from permprune_jobs._gp.baselines import baselines
 from permprune_jobs._gp.intervals import output_range
 from permprune_jobs._gp.settings import OperatorName
 from permprune_jobs._gp.trees import Alphabet
@@ -101,7 +101,7 @@ def test_the_straight_line_is_scikit_learns():
     rows = X.assign(flat=1.0).to_numpy() + 1e6
     line = LinearRegression().fit(rows[:200], Y[:200])
     expected = np.mean((line.predict(rows[200:]) - Y[200:]) ** 2)
-    assert rival_losses((rows[:200], Y[:200]), (rows[200:], Y[200:]))["line"] == pytest.approx(
+    assert baselines((rows[:200], Y[:200]), (rows[200:], Y[200:]))["line"] == pytest.approx(
         expected
     )
 

@@ -13,6 +13,7 @@ from permprune import FittedConstant, FrontPoint, RequestError, VariableImportan
 from permprune._internal import refit_constants
 from permprune_core.arrays import Floats
 from permprune_core.table import Table
+from permprune_jobs._gp.baselines import baselines
 from permprune_jobs._gp.evolution import evolve, reading
 from permprune_jobs._gp.settings import GPSettings, PresetName
 from permprune_jobs._results import JobResult
@@ -63,7 +64,11 @@ def run_gp(
     best, options = evolve(service, rows, chosen, progress).best.packed(), reading(rows, chosen)
     [before] = without_errors(service.evaluate(best, unseen.X, outputs=["infix"], **options))
     assert before.outputs
-    fields = {"original": before.outputs["infix"], "evaluations": chosen.evaluations}
+    fields = {
+        "original": before.outputs["infix"],
+        "evaluations": chosen.evaluations,
+        "baselines": baselines(rows.pair, holdout) if holdout else {},
+    }
     options |= {"holdout": holdout, "seed": chosen.seed, "outputs": _FORMS}
 
     if not chosen.refine:

@@ -9,7 +9,7 @@ from pydantic import Field
 
 import permprune
 from permprune import PruneResult, RequestError
-from permprune._internal import Data, rewrite
+from permprune._internal import Account, Data, rewrite
 from permprune_core.arrays import Ints
 from permprune_core.decisions.merging import with_intervals_merged
 from permprune_core.decisions.model import DecisionTree
@@ -40,6 +40,21 @@ class GPDTResult(JobResult):
         default_factory=list,
         description="After each step: the evaluations so far, and the best and the mean fitness.",
     )
+    accuracy: float | None = Field(
+        None, description="On the test rows or, without those, on all the rows that were given."
+    )
+    validation_rows: int | None = Field(
+        None,
+        description="Those that were set aside for pruning. With 0, it used the training rows.",
+    )
+
+    def _account(self) -> Account:
+        if self.validation_rows == 0:
+            return Account("training", "test")
+        if self.holdout or self.accuracy is None:
+            return Account(holdout="test")
+        note = f"On the training and validation rows, its accuracy is {self.accuracy:.1%}."
+        return Account(holdout="test", notes=[note])
 
 
 def run_gpdt(
@@ -96,13 +111,28 @@ def run_gpdt(
     [pruning] = without_errors(service.prune(original, *validation.pair, **reading, **method))
     if chosen.merge:
         _merge_intervals(pruning)
+    for warning in () if len(spared) else pruning.warnings:
+        warning.message = warning.message.replace("validation rows", "training rows")
     return GPDTResult.of(
         pruning,
         original=original,
         evaluations=evolved.evaluations,
         left_out={str(name): reason for name, reason in attributes.left_out.items()},
         history=evolved.history,
+        accuracy=_accuracy(service, pruning, everything, bool(len(spared))),
+        validation_rows=len(spared),
     )
+
+
+def _accuracy(
+    service: Service, pruning: PruneResult, rows: Dataset, has_spared: bool
+) -> float | None:
+    error = pruning.holdout.loss_after if pruning.holdout else pruning.loss_after
+    if has_spared and not pruning.holdout:
+        assert pruning.tree is not None
+        reading = {"dialect": "json", "columns": rows.columns, "sample_weight": rows.weight}
+        error = without_errors(service.evaluate(pruning.tree, *rows.pair, **reading))[0].loss
+    return None if error is None else 1 - error
 
 
 def _counted(rows: Dataset) -> Dataset:
