@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from permprune_core.arrays import Floats
-from permprune_core.options import Loss
-from permprune_core.pipeline import Job
-from permprune_core.table import Table
+from permprune_core.calls import Job
 from permprune_core.text.dialect import Notation, Scope
 from permprune_core.text.dialects import DIALECTS, DialectName
+from permprune_core.trees.arrays import Floats
+from permprune_core.trees.options import Loss
+from permprune_core.trees.table import Table
 
 CORPUS = Path(__file__).parent.parent / "tests" / "corpus"
 TEST_ROWS = 1000

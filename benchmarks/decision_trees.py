@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import permprune
-from permprune_core.arrays import Floats
+from permprune_core.trees.arrays import Floats
 
 SPLITS = 10
 _ALPHAS_TRIED = 40

@@ -10,11 +10,11 @@ from typing import Any
 from benchmarks.corpus import notation_for
 from benchmarks.timing import Ratio, random_losses, seconds
 from benchmarks.workloads import cubic_rows, different_trees
-from permprune_core import pipeline
-from permprune_core.backend import Backend
-from permprune_core.options import Options
-from permprune_core.results import Result
-from permprune_core.work import finish
+from permprune_core import calls
+from permprune_core.backend.steps import Backend
+from permprune_core.calls.results import Result
+from permprune_core.trees.options import Options
+from permprune_core.trees.work import finish
 from permprune_gpu import cuda_backend
 from permprune_native import native_backend
 
@@ -59,7 +59,7 @@ class _Stopwatch:
 
 def _comparing(tests: int, rows: int) -> Callable[[Backend], list[Result]]:
     losses = random_losses(tests, rows)
-    return lambda backend: finish(pipeline.compare(backend, *losses, Options(margin=0)))
+    return lambda backend: finish(calls.compare(backend, *losses, Options(margin=0)))
 
 
 def _pruning(count: int, rows: int) -> Callable[[Backend], list[Result]]:
@@ -67,8 +67,8 @@ def _pruning(count: int, rows: int) -> Callable[[Backend], list[Result]]:
     table, trees = cubic_rows(rows), different_trees(count)
 
     def work(backend: Backend) -> list[Result]:
-        job = pipeline.Job(notation_for("infix", table), trees, table)
-        return finish(pipeline.prune(backend, job, Options())).results
+        job = calls.Job(notation_for("infix", table), trees, table)
+        return finish(calls.prune(backend, job, Options())).results
 
     return work
 

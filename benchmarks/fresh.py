@@ -15,7 +15,7 @@ from gplearn.genetic import SymbolicRegressor
 
 from benchmarks.corpus import FUNCTIONS, TEST_ROWS
 from benchmarks.fresh_laws import evolve_laws, operon_tree
-from permprune_core.arrays import Floats
+from permprune_core.trees.arrays import Floats
 
 _POPULATION = 100
 _TRAINING_ROWS = 100

@@ -9,7 +9,7 @@ from gplearn.genetic import SymbolicRegressor
 
 from benchmarks.corpus import notation_for
 from benchmarks.laws import sample_law
-from permprune_core.arrays import Floats
+from permprune_core.trees.arrays import Floats
 
 NOISE = 0.01
 LAWS = {

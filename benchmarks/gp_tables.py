@@ -17,7 +17,7 @@ from benchmarks.corpus import notation_for
 from benchmarks.fresh_laws import LAWS, NOISE
 from benchmarks.laws import LEAST_R2, SPARE_NODES, law_models, sample_law
 from benchmarks.real_tables import RealTable, from_sklearn, from_weka
-from permprune_core.arrays import Floats
+from permprune_core.trees.arrays import Floats
 from permprune_jobs import GPRegressor
 
 FIRST_SEED = 500  # the defaults were chosen on other rows

@@ -6,15 +6,15 @@ import numpy as np
 
 from benchmarks.corpus import notation_for
 from benchmarks.laws import predictions
-from permprune_core.arrays import Floats
-from permprune_core.backend import Backend
-from permprune_core.formulas.refine.pipeline import refine
-from permprune_core.formulas.refine.settings import Settings
-from permprune_core.options import Loss, Options
-from permprune_core.pipeline import Job
-from permprune_core.results import Result
-from permprune_core.table import Table
-from permprune_core.work import finish
+from permprune_core.backend.steps import Backend
+from permprune_core.calls import Job
+from permprune_core.calls.refining import refine
+from permprune_core.calls.results import Result
+from permprune_core.refining.settings import Settings
+from permprune_core.trees.arrays import Floats
+from permprune_core.trees.options import Loss, Options
+from permprune_core.trees.table import Table
+from permprune_core.trees.work import finish
 
 NAMES = ("u", "v")
 Rng = np.random.Generator

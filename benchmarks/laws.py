@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 
 from benchmarks.corpus import CORPUS, Model, notation_for, read_lines
-from permprune_core import pipeline
-from permprune_core.arrays import Floats
-from permprune_core.table import Table
+from permprune_core import calls
 from permprune_core.text.dialects import DialectName
-from permprune_core.work import finish
+from permprune_core.trees.arrays import Floats
+from permprune_core.trees.table import Table
+from permprune_core.trees.work import finish
 from permprune_cpu import numpy_backend
 
 SPARE_NODES, LEAST_R2 = 4, 0.999
 
 
 def predictions(dialect: DialectName, tree: Any, table: Table) -> Floats:
-    job = pipeline.Job(notation_for(dialect, table), [tree], table)
-    [result] = finish(pipeline.evaluate(numpy_backend(), job, predictions=True))
+    job = calls.Job(notation_for(dialect, table), [tree], table)
+    [result] = finish(calls.evaluate(numpy_backend(), job, predictions=True))
     return np.array(result["predictions"], dtype=np.float64)
 
 

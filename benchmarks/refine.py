@@ -12,13 +12,13 @@ from benchmarks.corpus import CORPUS, Model, notation_for, with_training_rows
 from benchmarks.fresh import evolved
 from benchmarks.laws import law_models
 from benchmarks.refined import Score, outcome, score
-from permprune_core.arrays import Floats
-from permprune_core.backend import Backend
-from permprune_core.formulas.refine.fitting import problem_of
-from permprune_core.formulas.refine.settings import Settings
-from permprune_core.options import Loss, Options
-from permprune_core.tree import Batch, Tree
-from permprune_core.work import finish
+from permprune_core.backend.steps import Backend
+from permprune_core.fitting.descent import problem_of
+from permprune_core.refining.settings import Settings
+from permprune_core.trees.arrays import Floats
+from permprune_core.trees.options import Loss, Options
+from permprune_core.trees.tree import Batch, Tree
+from permprune_core.trees.work import finish
 from permprune_cpu.formulas import node_values
 from permprune_native import native_backend
 

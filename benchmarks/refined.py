@@ -11,12 +11,12 @@ import numpy as np
 from benchmarks.corpus import Model
 from benchmarks.laws import LawModel
 from benchmarks.quality import HARM, mean_loss
-from permprune_core.backend import Backend
-from permprune_core.formulas.refine.pipeline import refine
-from permprune_core.formulas.refine.settings import Settings
-from permprune_core.options import Loss, Options
-from permprune_core.results import Result
-from permprune_core.work import finish
+from permprune_core.backend.steps import Backend
+from permprune_core.calls.refining import refine
+from permprune_core.calls.results import Result
+from permprune_core.refining.settings import Settings
+from permprune_core.trees.options import Loss, Options
+from permprune_core.trees.work import finish
 
 
 def refined(

@@ -8,9 +8,9 @@ from benchmarks.public_calls import peak_mebibytes
 from benchmarks.timing import seconds
 from benchmarks.workloads import cubic_rows, different_trees, summed
 from permprune._cores import cores_given
-from permprune_core import pipeline
-from permprune_core.options import Options
-from permprune_core.work import finish
+from permprune_core import calls
+from permprune_core.trees.options import Options
+from permprune_core.trees.work import finish
 from permprune_native import native_backend
 
 # Trees, rows, corpus trees summed into each tree, and threads (None for all).
@@ -29,9 +29,9 @@ PAIRS: dict[str, tuple[Size, Size]] = {
 def measure(count: int, rows: int, parts: int, threads: int | None) -> tuple[float, float]:
     pool, table = different_trees(count + parts), cubic_rows(rows)
     trees = [summed(pool[at : at + parts]) for at in range(count)]
-    job = pipeline.Job(notation_for("infix", table), trees, table)
+    job = calls.Job(notation_for("infix", table), trees, table)
     backend = native_backend(threads=threads or cores_given())
-    elapsed = seconds(lambda: finish(pipeline.prune(backend, job, Options())), 1)
+    elapsed = seconds(lambda: finish(calls.prune(backend, job, Options())), 1)
     return elapsed, peak_mebibytes() / 2**10
 
 

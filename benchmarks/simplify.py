@@ -12,7 +12,7 @@ import sympy
 import permprune
 from benchmarks import quality
 from benchmarks.corpus import Model
-from permprune_core.options import Options
+from permprune_core.trees.options import Options
 from permprune_cpu import numpy_backend
 
 TIME_LIMIT = 5  # seconds

@@ -14,8 +14,8 @@ from benchmarks import simplify
 from benchmarks.corpus import rockett_models
 from benchmarks.timing import Ratio, random_losses, seconds
 from examples.demo import local_server
-from permprune_core.arrays import Floats
-from permprune_core.table import Table
+from permprune_core.trees.arrays import Floats
+from permprune_core.trees.table import Table
 
 TESTS, FLIPS = 1000, 10_000
 _SCIPY_CELLS = 40_000  # tests times rows in SciPy's sample; its time is in proportion to the tests

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from permprune_core.arrays import Floats
+from permprune_core.trees.arrays import Floats
 
 
 def seconds(work: Callable[[], Any], repeats: int = 5) -> float:

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from benchmarks.corpus import function_table, rockett_models
-from permprune_core.table import Table
+from permprune_core.trees.table import Table
 
 
 def different_trees(count: int) -> list[str]:

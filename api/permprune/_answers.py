@@ -22,12 +22,12 @@ from permprune._results import (
     RefineResponse,
     RefineResult,
 )
-from permprune_core import pipeline
-from permprune_core.arrays import even_tiles
-from permprune_core.backend import Backend
-from permprune_core.formulas.refine.pipeline import Refining, refine
-from permprune_core.results import Result
-from permprune_core.work import Meter, Work, finish, in_one_go
+from permprune_core import calls
+from permprune_core.backend.steps import Backend
+from permprune_core.calls.refining import Refining, refine
+from permprune_core.calls.results import Result
+from permprune_core.trees.arrays import even_tiles
+from permprune_core.trees.work import Meter, Work, finish, in_one_go
 
 _Response = TypeVar("_Response", PruneResponse, RefineResponse, EvaluateResponse, CompareResponse)
 _Request = TypeVar("_Request")
@@ -39,7 +39,7 @@ _SMALLEST_TILE_BYTES = 2**16
 
 def answer_prune(backend: Backend, request: PruneRequest, meter: Meter) -> Work[PruneResponse]:
     job = replace((yield from _job(request)), meter=meter)
-    pruning = yield from pipeline.prune(backend, job, request.options())
+    pruning = yield from calls.prune(backend, job, request.options())
     changes = (len(each.get("proposals") or each.get("edits", ())) for each in pruning.results)
     response = yield from _response(
         PruneResponse, backend, pruning.results, 10 * max(changes, default=0)
@@ -63,7 +63,7 @@ def answer_evaluate(
     backend: Backend, request: EvaluateRequest, meter: Meter
 ) -> Work[EvaluateResponse]:
     wanted = request.predictions, request.leaf_counts, request.fit_steps, request.linear_scaling
-    results = yield from pipeline.evaluate(backend, (yield from _job(request)), *wanted)
+    results = yield from calls.evaluate(backend, (yield from _job(request)), *wanted)
     predictions = len(request.data.X) * request.predictions
     return (yield from _response(EvaluateResponse, backend, results, predictions))
 
@@ -72,12 +72,12 @@ def answer_compare(
     backend: Backend, request: CompareRequest, meter: Meter
 ) -> Work[CompareResponse]:
     reference, candidates = request.reference, request.candidates
-    results = yield from pipeline.compare(backend, reference, candidates, request.options())
+    results = yield from calls.compare(backend, reference, candidates, request.options())
     meter.tests += len(results)
     return (yield from _response(CompareResponse, backend, results, 0))
 
 
-def _job(request: JudgedRequest | EvaluateRequest) -> Work[pipeline.Job]:
+def _job(request: JudgedRequest | EvaluateRequest) -> Work[calls.Job]:
     """Cells of text are converted one by one."""
     tables = (value for _, value in request if isinstance(value, Data))
     return in_one_go(
@@ -88,7 +88,7 @@ def _job(request: JudgedRequest | EvaluateRequest) -> Work[pipeline.Job]:
 def with_origins(
     results: Sequence[PruneResult | RefineResult],
     request: JudgedRequest,
-    pruning: pipeline.Pruning | Refining | None = None,
+    pruning: calls.Pruning | Refining | None = None,
 ) -> None:
     """Tells each result the tree and rows that it came from."""
     for number, result in enumerate(results):

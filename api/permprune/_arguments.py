@@ -8,9 +8,9 @@ from pydantic import BaseModel, ValidationError
 
 from permprune._errors import Refusal, RequestError
 from permprune._requests import CompareRequest, EvaluateRequest, PruneRequest, RefineRequest
-from permprune_core.formulas.refine.settings import Choose, Fit
-from permprune_core.options import Correction, Loss, Rule
+from permprune_core.refining.settings import Choose, Fit
 from permprune_core.text.forms import OutputFormat
+from permprune_core.trees.options import Correction, Loss, Rule
 
 Trees = Iterable[str | Mapping[str, Any]] | str | Mapping[str, Any]
 _Request = TypeVar("_Request", bound=BaseModel)

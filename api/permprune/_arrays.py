@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from pydantic import PlainSerializer, PlainValidator, SerializationInfo, WithJsonSchema
 
 from permprune import _binary
-from permprune_core.arrays import Floats
-from permprune_core.errors import quoted
-from permprune_core.labels import plain_label
+from permprune_core.trees.arrays import Floats
+from permprune_core.trees.errors import quoted
+from permprune_core.trees.labels import plain_label
 
 _CELLS_WORTH_BINARY = 256
 

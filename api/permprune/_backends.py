@@ -9,10 +9,10 @@ from typing import Literal, get_args
 from permprune._cores import cores_given
 from permprune._errors import BackendError, RequestError
 from permprune._requests import CompareRequest, JudgedRequest, Request
-from permprune_core.backend import Backend
-from permprune_core.formulas.probes import PROBE_ROWS
+from permprune_core.backend.steps import Backend
+from permprune_core.pruning.formulas.probes import PROBE_ROWS
 from permprune_core.text.dialect import Scope
-from permprune_core.tree import Tree
+from permprune_core.trees.tree import Tree
 from permprune_cpu import numpy_backend
 from permprune_gpu import CudaUnavailableError, cuda_backend
 from permprune_native import NotBuiltError, native_backend

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from permprune_core.arrays import Floats
+from permprune_core.trees.arrays import Floats
 
 _TYPES = {"float64": "<f8", "float32": "<f4"}
 

@@ -8,9 +8,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from pydantic_core import PydanticCustomError
 
 from permprune._arrays import Features, FiniteVector, Targets, as_number
-from permprune_core.errors import quoted
-from permprune_core.labels import Cells
-from permprune_core.table import TARGET, Table
+from permprune_core.trees.errors import quoted
+from permprune_core.trees.labels import Cells
+from permprune_core.trees.table import TARGET, Table
 
 _MOST_FIELDS = 100
 _Item = TypeVar("_Item")

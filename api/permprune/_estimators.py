@@ -12,10 +12,10 @@ from permprune._adapters.leaves import split_price
 from permprune._arguments import OTHER_ROWS, PruneOptions
 from permprune._errors import PermpruneError, RequestError
 from permprune._results import Notice
-from permprune_core.arrays import Floats, Ints
-from permprune_core.cautions import caution
-from permprune_core.options import Options
-from permprune_core.splitting import set_aside
+from permprune_core.pruning.cautions import caution
+from permprune_core.trees.arrays import Floats, Ints
+from permprune_core.trees.options import Options
+from permprune_core.trees.splitting import set_aside
 
 try:
     from sklearn import get_config

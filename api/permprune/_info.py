@@ -3,8 +3,8 @@
 from pydantic import BaseModel, Field
 
 from permprune._backends import Choice
-from permprune_core.operators import FUNCTIONS
 from permprune_core.text.dialects import DIALECTS
+from permprune_core.trees.operators import FUNCTIONS
 
 __version__ = "0.1.0"
 

@@ -35,9 +35,9 @@ from permprune._requests import (
     Request,
 )
 from permprune._results import CompareResponse, EvaluateResponse, PruneResponse, RefineResponse
-from permprune_core.backend import Backend
+from permprune_core.backend.steps import Backend
 from permprune_core.text.dialects import DialectName
-from permprune_core.work import Meter, Work, in_one_go
+from permprune_core.trees.work import Meter, Work, in_one_go
 
 __all__ = [
     "MOST_EFFORT",

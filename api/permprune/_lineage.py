@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from permprune._requests import JudgedRequest, RefineRequest
-from permprune_core.decisions.model import DecisionTree
-from permprune_core.options import CLASS_LOSSES, Loss
-from permprune_core.table import Ranges
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects import DialectName
 from permprune_core.text.forms import Printing
-from permprune_core.tree import Tree
+from permprune_core.trees.decision_tree import DecisionTree
+from permprune_core.trees.options import CLASS_LOSSES, Loss
+from permprune_core.trees.table import Ranges
+from permprune_core.trees.tree import Tree
 
 
 class Trees(NamedTuple):

@@ -10,16 +10,16 @@ import numpy as np
 from permprune._backends import host_backend
 from permprune._lineage import Observed, TableScores, Trees
 from permprune._requests import JudgedRequest
-from permprune_core import pipeline
-from permprune_core.arrays import finite_lists
-from permprune_core.decisions.model import DecisionTree, classes_of
-from permprune_core.formulas.guards import without_idle_guards
-from permprune_core.labels import as_classes, canonical, in_order, plain_label
-from permprune_core.options import CLASS_LOSSES
-from permprune_core.table import Table
+from permprune_core import calls
+from permprune_core.pruning.formulas.guards import without_idle_guards
 from permprune_core.text.forms.infix import to_infix
-from permprune_core.tree import Batch, Tree
-from permprune_core.work import finish
+from permprune_core.trees.arrays import finite_lists
+from permprune_core.trees.decision_tree import DecisionTree, classes_of
+from permprune_core.trees.labels import as_classes, canonical, in_order, plain_label
+from permprune_core.trees.options import CLASS_LOSSES
+from permprune_core.trees.table import Table
+from permprune_core.trees.tree import Batch, Tree
+from permprune_core.trees.work import finish
 
 MOST_POINTS = 500
 
@@ -27,9 +27,7 @@ MOST_POINTS = 500
 def observed(request: JudgedRequest, trees: Trees, source: object) -> Observed:
     table, scope = request.validation, request.scope
     backend, plain = host_backend(scope), [trees.after, *trees.front]
-    before, after = (
-        finish(pipeline.predictions(backend, scope, tree, table)) for tree in trees[:2]
-    )
+    before, after = (finish(calls.predictions(backend, scope, tree, table)) for tree in trees[:2])
     if not isinstance(trees.after, DecisionTree):
         batch = Batch.pack([tree.nodes for tree in plain], scope.labels)
         batch = replace(batch, own_functions=scope.own_functions)
@@ -54,7 +52,7 @@ def observed(request: JudgedRequest, trees: Trees, source: object) -> Observed:
 
 def _scores(request: JudgedRequest, trees: Trees, name: str) -> TableScores:
     scope, table, listed = request.scope, request.tables[name], [*trees[:2], *trees.front]
-    found = finish(pipeline.scores(host_backend(scope), scope, listed, table, request.loss))
+    found = finish(calls.scores(host_backend(scope), scope, listed, table, request.loss))
     measure = "weighted " * (table.weight is not None) + found.measure
     losses, measured = finite_lists(found.losses), finite_lists(found.measured)
     return TableScores(name, len(table), losses, found.constant_loss, measure, measured)

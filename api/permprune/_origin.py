@@ -9,10 +9,10 @@ from permprune._lineage import Lineage, Observed, Setup, Trees, Wrapping
 from permprune._observing import observed
 from permprune._requests import JudgedRequest, RefineRequest
 from permprune._storing import Stored, restored, stored
-from permprune_core.decisions.model import DecisionTree
-from permprune_core.formulas.refine.pipeline import Refining
-from permprune_core.pipeline import Pruning
-from permprune_core.pruning.edits import replay
+from permprune_core.calls import Pruning
+from permprune_core.calls.refining import Refining
+from permprune_core.trees.decision_tree import DecisionTree
+from permprune_core.trees.edits import replay
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,12 +10,12 @@ from permprune._backends import host_backend
 from permprune._data import Data
 from permprune._errors import RequestError
 from permprune._lineage import Lineage
-from permprune_core import pipeline
-from permprune_core.errors import TreeError, quoted
+from permprune_core import calls
 from permprune_core.text.dialect import Scope
 from permprune_core.text.forms.code.interface import columns_read
-from permprune_core.tree import Tree
-from permprune_core.work import finish
+from permprune_core.trees.errors import TreeError, quoted
+from permprune_core.trees.tree import Tree
+from permprune_core.trees.work import finish
 
 
 def predict(lineage: Lineage, tree: Tree, X: Any) -> NDArray[Any]:
@@ -27,7 +27,7 @@ def predict(lineage: Lineage, tree: Tree, X: Any) -> NDArray[Any]:
     if lineage.is_formula:
         tree = lineage.printing.completed(tree)
     try:
-        predictions = finish(pipeline.predictions(host_backend(scope), scope, tree, table))
+        predictions = finish(calls.predictions(host_backend(scope), scope, tree, table))
     except TreeError as error:
         raise RequestError(f"X: {error.message}") from None
     return np.ravel(restore(predictions[:, None])) if restore else predictions

@@ -20,21 +20,21 @@ from pydantic import (
 from permprune import _examples
 from permprune._arrays import FiniteVector, Matrix
 from permprune._data import Data, LabelledData, Listed, Strict, refuse
-from permprune_core.definition import Definition
-from permprune_core.errors import TreeError, quoted
-from permprune_core.formulas.refine.expressions import Head
-from permprune_core.formulas.refine.settings import Fit, Settings
-from permprune_core.formulas.refine.vocabulary import head_of
-from permprune_core.operators import Meaning, meaning_of
-from permprune_core.options import CLASS_LOSSES, Correction, Loss, Options, Rule
-from permprune_core.pipeline import Job
-from permprune_core.table import Ranges, Table, ranges_of
+from permprune_core.algebra.expressions import Head
+from permprune_core.algebra.vocabulary import head_of
+from permprune_core.calls import Job
+from permprune_core.refining.settings import Fit, Settings
 from permprune_core.text.definitions import is_signature, read_definitions
 from permprune_core.text.dialect import Notation, Scope
 from permprune_core.text.dialects import DIALECTS, OBJECT_DIALECTS, DialectName
 from permprune_core.text.dialects.packed import PackedExpressions
 from permprune_core.text.dialects.packed_decisions import PackedDecisions, are_decisions
 from permprune_core.text.forms import OutputFormat
+from permprune_core.trees.definition import Definition
+from permprune_core.trees.errors import TreeError, quoted
+from permprune_core.trees.operators import Meaning, meaning_of
+from permprune_core.trees.options import CLASS_LOSSES, Correction, Loss, Options, Rule
+from permprune_core.trees.table import Ranges, Table, ranges_of
 from permprune_cpu.formulas import outputs_in_float32
 
 MOST_PERMUTATIONS = 10_000_000

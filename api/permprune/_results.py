@@ -9,8 +9,8 @@ from permprune._errors import PermpruneError
 from permprune._lineage import Account, Lineage, Trees
 from permprune._origin import Origin
 from permprune._predicting import predict
-from permprune_core.cautions import WarningCode
-from permprune_core.errors import ErrorCode
+from permprune_core.pruning.cautions import WarningCode
+from permprune_core.trees.errors import ErrorCode
 
 Prediction = float | int | str | bool
 Outputs = Annotated[

@@ -12,15 +12,15 @@ import numpy as np
 
 from permprune._errors import PermpruneError
 from permprune._lineage import Lineage, Observed, Setup, TableScores, Trees, Wrapping
-from permprune_core.arrays import Records
-from permprune_core.decisions.model import DecisionModel, DecisionTree, Split
-from permprune_core.definition import Definition
-from permprune_core.operators import CODES, TABLE
 from permprune_core.text.dialect import Scope, Unit
 from permprune_core.text.dialects import DIALECTS
 from permprune_core.text.dialects.decision_nodes import flatten
 from permprune_core.text.forms.code.interface import columns_read
-from permprune_core.tree import ABSENT, NODE, Tree
+from permprune_core.trees.arrays import Records
+from permprune_core.trees.decision_tree import DecisionModel, DecisionTree, Split
+from permprune_core.trees.definition import Definition
+from permprune_core.trees.operators import CODES, TABLE
+from permprune_core.trees.tree import ABSENT, NODE, Tree
 
 VERSION = 2  # version 1 has no scores and no ranges
 _NUMBERS = ("type", "arity", "size", "origin", "column", "value", "threshold")

@@ -11,12 +11,12 @@ import numpy as np
 
 from permprune._errors import PermpruneError
 from permprune._lineage import Lineage
-from permprune_core.decisions.model import DecisionTree
-from permprune_core.operators import FUNCTIONS, PARAMETERS, Protection
 from permprune_core.text.forms.sympy import Translator
 from permprune_core.text.forms.terms import Term, body_of, terms
 from permprune_core.text.forms.units import in_users_units
-from permprune_core.tree import Tree
+from permprune_core.trees.decision_tree import DecisionTree
+from permprune_core.trees.operators import FUNCTIONS, PARAMETERS, Protection
+from permprune_core.trees.tree import Tree
 from permprune_cpu.operators import call, guarded
 
 try:

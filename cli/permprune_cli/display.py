@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from permprune import HoldoutResult, PruneResult, RefineResult
-from permprune_core.work import Work
+from permprune_core.trees.work import Work
 
 _HARMLESS = "\n\xa0\u202f\u3000\u200c\u200d"  # spaces and joiners that labels may hold
 _LONGEST_TREE = 240

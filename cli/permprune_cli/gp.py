@@ -28,8 +28,8 @@ from permprune_cli.flags import (
 from permprune_cli.gp_results import scores, show_formulas, warn_of_classes
 from permprune_cli.saving import check_files, save
 from permprune_cli.tables import read_noted, regression_roles
-from permprune_core.options import Rule
-from permprune_core.splitting import set_aside
+from permprune_core.trees.options import Rule
+from permprune_core.trees.splitting import set_aside
 from permprune_files.models import Layout
 from permprune_files.roles import Roles
 from permprune_files.sheet import Sheet

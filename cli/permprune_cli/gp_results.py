@@ -4,7 +4,7 @@ import numpy as np
 
 from permprune_cli import display
 from permprune_cli.fronts import show_suggestion
-from permprune_core.arrays import Floats
+from permprune_core.trees.arrays import Floats
 from permprune_jobs import GPResult, JobResult
 from permprune_jobs._results import RIVALS
 

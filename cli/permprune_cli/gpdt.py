@@ -31,9 +31,9 @@ from permprune_cli.flags import (
 )
 from permprune_cli.saving import check_files, save
 from permprune_cli.tables import classification_roles, read_noted
-from permprune_core.errors import quoted
-from permprune_core.labels import as_classes, canonical, in_order, plain_label
-from permprune_core.options import Rule
+from permprune_core.trees.errors import quoted
+from permprune_core.trees.labels import as_classes, canonical, in_order, plain_label
+from permprune_core.trees.options import Rule
 from permprune_files.roles import Roles
 from permprune_files.sheet import Sheet
 from permprune_jobs import GPDTResult, run_gpdt

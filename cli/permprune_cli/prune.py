@@ -32,7 +32,7 @@ from permprune_cli.submission import (
     reading_of,
     response_to,
 )
-from permprune_core.options import Options, Rule
+from permprune_core.trees.options import Options, Rule
 from permprune_files.models import models_text
 from permprune_files.roles import Stated
 

@@ -34,8 +34,8 @@ from permprune_cli.submission import (
     reading_of,
     response_to,
 )
-from permprune_core.formulas.refine.settings import Fit, Settings
-from permprune_core.options import Options
+from permprune_core.refining.settings import Fit, Settings
+from permprune_core.trees.options import Options
 from permprune_files.models import models_text
 from permprune_files.roles import Stated
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from permprune_cli import display
-from permprune_core.errors import quoted
+from permprune_core.trees.errors import quoted
 from permprune_files.formats import read_sheet
 from permprune_files.roles import Roles, complete, too_few_columns
 from permprune_files.sheet import Conventions, Sheet

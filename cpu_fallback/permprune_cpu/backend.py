@@ -4,7 +4,7 @@ import platform
 
 import numpy as np
 
-from permprune_core.backend import Backend
+from permprune_core.backend.steps import Backend
 from permprune_cpu import baseline, counting, decisions, fitting, formulas, proposals, variants
 
 

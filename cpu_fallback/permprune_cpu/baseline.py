@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from permprune_core.arrays import Bools, Floats, Ints
-from permprune_core.backend import (
+from permprune_core.backend.steps import (
     ALLOWANCE_CAP,
     EPSILON,
     ERROR_TOLERANCE,
@@ -17,9 +16,10 @@ from permprune_core.backend import (
     Outputs,
     Rows,
 )
-from permprune_core.options import CLASS_LOSSES, Metric, Options
-from permprune_core.table import Table
-from permprune_core.work import Work
+from permprune_core.trees.arrays import Bools, Floats, Ints
+from permprune_core.trees.options import CLASS_LOSSES, Metric, Options
+from permprune_core.trees.table import Table
+from permprune_core.trees.work import Work
 from permprune_cpu.sums import finite_medians, quietly, sums, weighted_means
 
 

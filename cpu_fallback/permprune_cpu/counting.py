@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from permprune_core.arrays import Bools, Floats, Ints
-from permprune_core.backend import DRIFT_FACTOR, Baseline, Outcome, Variants
-from permprune_core.stats.flips import EXACT_BITS, NEGLIGIBLE_EXPONENT, Form, TestPlan
-from permprune_core.work import Work
+from permprune_core.backend.flips import EXACT_BITS, NEGLIGIBLE_EXPONENT, Form, TestPlan
+from permprune_core.backend.steps import DRIFT_FACTOR, Baseline, Outcome, Variants
+from permprune_core.trees.arrays import Bools, Floats, Ints
+from permprune_core.trees.work import Work
 from permprune_cpu.baseline import loss_between, matching
 from permprune_cpu.flips import flip_matrix
 from permprune_cpu.sums import quietly, sums

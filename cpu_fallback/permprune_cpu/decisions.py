@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from permprune_core.arrays import Floats, Ints, even_tiles
-from permprune_core.backend import BLOCK_ROWS, LANES, Evaluation, Outputs, Rows
-from permprune_core.decisions.reduced_error import swallowed_by
-from permprune_core.operators import CODES
-from permprune_core.options import Metric
-from permprune_core.pruning.edits import Edits
-from permprune_core.tree import Batch
-from permprune_core.work import Work
+from permprune_core.backend.steps import BLOCK_ROWS, LANES, Evaluation, Outputs, Rows
+from permprune_core.pruning.decisions.reduced_error import swallowed_by
+from permprune_core.trees.arrays import Floats, Ints, even_tiles
+from permprune_core.trees.edits import Edits
+from permprune_core.trees.operators import CODES
+from permprune_core.trees.options import Metric
+from permprune_core.trees.tree import Batch
+from permprune_core.trees.work import Work
 from permprune_cpu.baseline import loss_between
 from permprune_cpu.sums import halved, quietly
 

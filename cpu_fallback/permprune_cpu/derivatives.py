@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from permprune_core.arrays import Floats, Ints
-from permprune_core.definition import Definition
-from permprune_core.operators import FUNCTIONS, OWN, PARAMETERS, TABLE, VARIABLE, Operator
 from permprune_core.text.forms.terms import Term, partials
-from permprune_core.tree import Batch
+from permprune_core.trees.arrays import Floats, Ints
+from permprune_core.trees.definition import Definition
+from permprune_core.trees.operators import FUNCTIONS, OWN, PARAMETERS, TABLE, VARIABLE, Operator
+from permprune_core.trees.tree import Batch
 from permprune_cpu.operators import apply, compute, in_a_body
 
 _DIFFERENCE_STEP = 1e-6

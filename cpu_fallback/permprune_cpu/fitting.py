@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from permprune_core.arrays import Floats, Ints, even_tiles, runs
-from permprune_core.backend import LEADING_VECTORS, Outputs, Problem, Rows, Targets
-from permprune_core.tree import Batch
-from permprune_core.work import Work
+from permprune_core.backend.steps import LEADING_VECTORS, Outputs, Problem, Rows, Targets
+from permprune_core.trees.arrays import Floats, Ints, even_tiles, runs
+from permprune_core.trees.tree import Batch
+from permprune_core.trees.work import Work
 from permprune_cpu.derivatives import partial_of
 from permprune_cpu.formulas import node_values
 from permprune_cpu.operators import by_operator, operands_of

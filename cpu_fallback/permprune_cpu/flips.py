@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from permprune_core.stats.flips import Scheme, TestPlan
-from permprune_core.stats.splitmix import random_words
+from permprune_core.backend.flips import Scheme, TestPlan
+from permprune_core.trees.splitmix import random_words
 
 
 def flip_matrix(plan: TestPlan, first: int, stop: int) -> NDArray[np.uint8]:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from permprune_core.arrays import Floats, Ints, runs
-from permprune_core.backend import Evaluation, Outputs, Rows
-from permprune_core.operators import CONSTANT, VARIABLE
-from permprune_core.tree import Batch
-from permprune_core.work import Work, finish
+from permprune_core.backend.steps import Evaluation, Outputs, Rows
+from permprune_core.trees.arrays import Floats, Ints, runs
+from permprune_core.trees.operators import CONSTANT, VARIABLE
+from permprune_core.trees.tree import Batch
+from permprune_core.trees.work import Work, finish
 from permprune_cpu.operators import by_operator, compute, operands_of
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from permprune_core.arrays import Floats, Ints, runs
-from permprune_core.definition import Definition
-from permprune_core.operators import OWN, TABLE, VARIABLE, Operator
-from permprune_core.tree import Batch
+from permprune_core.trees.arrays import Floats, Ints, runs
+from permprune_core.trees.definition import Definition
+from permprune_core.trees.operators import OWN, TABLE, VARIABLE, Operator
+from permprune_core.trees.tree import Batch
 from permprune_cpu.sums import quietly
 
 

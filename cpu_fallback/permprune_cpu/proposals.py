@@ -2,13 +2,20 @@
 
 import numpy as np
 
-from permprune_core.arrays import Floats, Ints, even_tiles, run_starts
-from permprune_core.backend import HOIST_LEVELS, LANES, Baseline, Edited, Evaluation, Proposals
-from permprune_core.formulas.judge import constants_from
-from permprune_core.operators import CONSTANT
-from permprune_core.pruning.edits import NO_SOURCE, Edits
-from permprune_core.tree import Batch
-from permprune_core.work import Work
+from permprune_core.backend.steps import (
+    HOIST_LEVELS,
+    LANES,
+    Baseline,
+    Edited,
+    Evaluation,
+    Proposals,
+)
+from permprune_core.pruning.formulas.judge import constants_from
+from permprune_core.trees.arrays import Floats, Ints, even_tiles, run_starts
+from permprune_core.trees.edits import NO_SOURCE, Edits
+from permprune_core.trees.operators import CONSTANT
+from permprune_core.trees.tree import Batch
+from permprune_core.trees.work import Work
 from permprune_cpu.baseline import matching
 from permprune_cpu.sums import quietly, sums, weighted_means
 from permprune_cpu.variants import identical_on

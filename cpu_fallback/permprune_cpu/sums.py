@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from permprune_core.arrays import Floats
-from permprune_core.backend import BLOCK_ROWS, LANES
+from permprune_core.backend.steps import BLOCK_ROWS, LANES
+from permprune_core.trees.arrays import Floats
 
 # Overflow and NaN are ordinary outcomes of a GP tree.
 quietly = np.errstate(all="ignore")

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from permprune_core.arrays import Bools, Floats, Ints
-from permprune_core.backend import Baseline, Evaluation, Outputs, Variants
-from permprune_core.pruning.edits import NO_SOURCE, Edits
-from permprune_core.work import Work
+from permprune_core.backend.steps import Baseline, Evaluation, Outputs, Variants
+from permprune_core.trees.arrays import Bools, Floats, Ints
+from permprune_core.trees.edits import NO_SOURCE, Edits
+from permprune_core.trees.work import Work
 from permprune_cpu.operators import by_operator, compute, operands_of
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import clevercsv
 
-from permprune_core.errors import quoted
+from permprune_core.trees.errors import quoted
 from permprune_files import numbers
 from permprune_files.sources import FileError
 

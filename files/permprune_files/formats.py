@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from permprune_core.errors import quoted
-from permprune_core.labels import plain_label
+from permprune_core.trees.errors import quoted
+from permprune_core.trees.labels import plain_label
 from permprune_files.delimited import advice_on, delimiter_of, split_rows
 from permprune_files.layout import tabulate
 from permprune_files.sheet import Column, Conventions, Sheet

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from permprune_core.errors import quoted
+from permprune_core.trees.errors import quoted
 from permprune_files import numbers
 from permprune_files.delimited import Row
 from permprune_files.headers import counts_columns, is_header

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from permprune._internal import EvaluateRequest, checked
-from permprune_core.arrays import Bools
-from permprune_core.decisions.model import DecisionTree, classes_of
-from permprune_core.errors import TreeError, quoted
-from permprune_core.labels import Key, canonical
-from permprune_core.suitability import numeric_columns
+from permprune_core.calls.suitability import numeric_columns
+from permprune_core.trees.arrays import Bools
+from permprune_core.trees.decision_tree import DecisionTree, classes_of
+from permprune_core.trees.errors import TreeError, quoted
+from permprune_core.trees.labels import Key, canonical
 from permprune_files.models import Layout, Models
 from permprune_files.sheet import Sheet
 from permprune_files.sources import FileError

@@ -11,9 +11,9 @@ from functools import cached_property
 
 import numpy as np
 
-from permprune_core.arrays import Bools, Floats
-from permprune_core.errors import quoted
-from permprune_core.labels import plain_label
+from permprune_core.trees.arrays import Bools, Floats
+from permprune_core.trees.errors import quoted
+from permprune_core.trees.labels import plain_label
 from permprune_files import numbers
 from permprune_files.sources import FileError
 

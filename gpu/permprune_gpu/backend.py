@@ -1,6 +1,6 @@
 """The steps of this package on one device, gathered as a `Backend`."""
 
-from permprune_core.backend import Backend
+from permprune_core.backend.steps import Backend
 from permprune_gpu.counting import KernelTests
 from permprune_gpu.decisions import KernelDecisions
 from permprune_gpu.device import Device

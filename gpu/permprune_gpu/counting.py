@@ -4,12 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from permprune_core.arrays import Floats, Ints
-from permprune_core.backend import BLOCK_ROWS, LANES, Baseline, Edited, Outputs, Rows, Variants
-from permprune_core.options import Metric, Options
-from permprune_core.stats.flips import TestPlan
-from permprune_core.table import Table
-from permprune_core.work import Work
+from permprune_core.backend.flips import TestPlan
+from permprune_core.backend.steps import (
+    BLOCK_ROWS,
+    LANES,
+    Baseline,
+    Edited,
+    Outputs,
+    Rows,
+    Variants,
+)
+from permprune_core.trees.arrays import Floats, Ints
+from permprune_core.trees.options import Metric, Options
+from permprune_core.trees.table import Table
+from permprune_core.trees.work import Work
 from permprune_gpu.device import Device, Memory, Struct, struct_of
 from permprune_gpu.records import FLIP_BATCH, SUMMARY, TABLE_CELLS, TALLY, WIDEST_LOOKUP, WORD_BITS
 from permprune_gpu.rows import Loaded, load, padded_vectors, variant_records, whole_groups

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from permprune_core.backend import LANES, Backend
-from permprune_core.work import Work
+from permprune_core.backend.steps import LANES, Backend
+from permprune_core.trees.work import Work
 from permprune_gpu.backend import kernel_backend
 from permprune_gpu.device import Device, Memory
 from permprune_gpu.source import kernel_file, kernel_parameters, kernel_source

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from permprune_core.arrays import Floats, Ints
-from permprune_core.backend import Evaluation, Outputs, Rows
-from permprune_core.decisions.reduced_error import swallowed_by
-from permprune_core.options import Metric
-from permprune_core.pruning.edits import Edits
-from permprune_core.tree import Batch
-from permprune_core.work import Work
+from permprune_core.backend.steps import Evaluation, Outputs, Rows
+from permprune_core.pruning.decisions.reduced_error import swallowed_by
+from permprune_core.trees.arrays import Floats, Ints
+from permprune_core.trees.edits import Edits
+from permprune_core.trees.options import Metric
+from permprune_core.trees.tree import Batch
+from permprune_core.trees.work import Work
 from permprune_gpu.device import Device, struct_of
 from permprune_gpu.source import LOSS_CODES
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from permprune_core.work import Work
+from permprune_core.trees.work import Work
 from permprune_gpu.records import NUMBERS, RECORDS
 from permprune_gpu.source import Parameters, kernel_parameters, struct_fields
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from permprune_core.arrays import Floats, Ints
-from permprune_core.backend import LANES, LEADING_VECTORS, Outputs, Problem, Rows, Targets
-from permprune_core.work import Work
+from permprune_core.backend.steps import LANES, LEADING_VECTORS, Outputs, Problem, Rows, Targets
+from permprune_core.trees.arrays import Floats, Ints
+from permprune_core.trees.work import Work
 from permprune_gpu.device import Device, Struct, struct_of
 from permprune_gpu.rows import node_records
 from permprune_gpu.source import LOSS_CODES

@@ -4,12 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from permprune_core.arrays import Bools, Floats, Ints, run_offsets
-from permprune_core.backend import LANES, Baseline, Edited, Evaluation, Outputs, Proposals, Rows
-from permprune_core.definition import Definition
-from permprune_core.pruning.edits import Edits
-from permprune_core.tree import Batch
-from permprune_core.work import Work
+from permprune_core.backend.steps import (
+    LANES,
+    Baseline,
+    Edited,
+    Evaluation,
+    Outputs,
+    Proposals,
+    Rows,
+)
+from permprune_core.trees.arrays import Bools, Floats, Ints, run_offsets
+from permprune_core.trees.definition import Definition
+from permprune_core.trees.edits import Edits
+from permprune_core.trees.tree import Batch
+from permprune_core.trees.work import Work
 from permprune_gpu.device import Device, Memory, Struct, struct_of
 from permprune_gpu.proposals import propose
 from permprune_gpu.records import LINK, STACK_HEIGHT

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from permprune_core.arrays import Records
-from permprune_core.backend import LANES, Baseline, Evaluation, Proposals
-from permprune_core.formulas.paths import on_affine_paths
-from permprune_core.pruning.edits import NO_SOURCE, Edits
-from permprune_core.work import Work
+from permprune_core.backend.steps import LANES, Baseline, Evaluation, Proposals
+from permprune_core.trees.arrays import Records
+from permprune_core.trees.edits import NO_SOURCE, Edits
+from permprune_core.trees.paths import on_affine_paths
+from permprune_core.trees.work import Work
 from permprune_gpu.device import Device, Memory, struct_of
 from permprune_gpu.records import NEAREST, SUGGESTION, Kind, State
 

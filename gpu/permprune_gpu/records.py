@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from permprune_core.tree import DECISION_NODE, NODE
+from permprune_core.trees.tree import DECISION_NODE, NODE
 
 STACK_HEIGHT = 24  # a formula that needs a higher stack is evaluated node by node
 WORD_BITS = 30  # of the flip matrix; 3 and 5 both divide it

@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from permprune_core.arrays import Floats, Records
-from permprune_core.backend import BLOCK_ROWS, LANES, Edited, Rows, Variants
-from permprune_core.definition import Definition
-from permprune_core.operators import OWN
-from permprune_core.stats.flips import TestPlan
-from permprune_core.table import Table
-from permprune_core.tree import Batch
+from permprune_core.backend.flips import TestPlan
+from permprune_core.backend.steps import BLOCK_ROWS, LANES, Edited, Rows, Variants
+from permprune_core.trees.arrays import Floats, Records
+from permprune_core.trees.definition import Definition
+from permprune_core.trees.operators import OWN
+from permprune_core.trees.table import Table
+from permprune_core.trees.tree import Batch
 from permprune_gpu.device import Device, Memory, Struct, struct_of
 from permprune_gpu.records import VARIANT
 

@@ -8,13 +8,14 @@ from typing import Any, get_args
 
 import numpy as np
 
-from permprune_core import backend, definition
-from permprune_core.operators import FUNCTIONS, PARAMETERS, TABLE, Operator
-from permprune_core.options import Metric
-from permprune_core.pruning.edits import NO_SOURCE
-from permprune_core.stats import flips
+from permprune_core.backend import flips
+from permprune_core.backend import steps as backend
 from permprune_core.text.forms.terms import Term, partials
-from permprune_core.tree import BOOLEAN
+from permprune_core.trees import definition
+from permprune_core.trees.edits import NO_SOURCE
+from permprune_core.trees.operators import FUNCTIONS, PARAMETERS, TABLE, Operator
+from permprune_core.trees.options import Metric
+from permprune_core.trees.tree import BOOLEAN
 from permprune_gpu import records
 
 LOSS_CODES: dict[Metric, int] = {name: code for code, name in enumerate(get_args(Metric))}

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from permprune import RequestError
 from permprune._internal import LabelledData, checked, data_fields
-from permprune_core.arrays import Floats, Ints
+from permprune_core.trees.arrays import Floats, Ints
 
 Pair = tuple[Any, Any]  # X and y
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from permprune_core.backend import Backend
+from permprune_core.backend.steps import Backend
 from permprune_gpu import kernel_backend
 from permprune_native.host import HostDevice
 from permprune_native.libraries import FOLDER, kernels_source, load, usable_instruction_sets

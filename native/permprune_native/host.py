@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from permprune_core.backend import BLOCK_ROWS
-from permprune_core.work import Work
+from permprune_core.backend.steps import BLOCK_ROWS
+from permprune_core.trees.work import Work
 from permprune_gpu.device import Device, Memory
 from permprune_gpu.source import kernel_parameters
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from permprune_core.arrays import Ints, offsets_of
-from permprune_core.operators import CONSTANT
 from permprune_core.text.compiled import Grammar, Scanned
 from permprune_core.text.dialects.algebra import BINARY
 from permprune_core.text.printer import Layout, Rank
-from permprune_core.tree import NODE
+from permprune_core.trees.arrays import Ints, offsets_of
+from permprune_core.trees.operators import CONSTANT
+from permprune_core.trees.tree import NODE
 from permprune_gpu.source import struct_source
 from permprune_native.libraries import own_file
 

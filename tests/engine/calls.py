@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.corpus import notation_for
-from permprune_core import pipeline
-from permprune_core.formulas.refine import pipeline as refining
-from permprune_core.formulas.refine.fitting import problem_of
-from permprune_core.formulas.refine.goals import load_targets
-from permprune_core.formulas.refine.settings import Settings
-from permprune_core.options import Options
-from permprune_core.table import Table
-from permprune_core.tree import Batch
-from permprune_core.work import finish
+from permprune_core import calls
+from permprune_core.calls import refining
+from permprune_core.fitting.descent import problem_of
+from permprune_core.fitting.goals import load_targets
+from permprune_core.refining.settings import Settings
+from permprune_core.trees.options import Options
+from permprune_core.trees.table import Table
+from permprune_core.trees.tree import Batch
+from permprune_core.trees.work import finish
 from permprune_cpu import numpy_backend
 
 NUMPY = numpy_backend()
@@ -26,13 +26,13 @@ def table(y=None, weight=None, **columns):
 
 
 def prune(backend, trees, rows, dialect="infix", holdout=None, loss=None, **options):
-    job = pipeline.Job(notation_for(dialect, rows), trees, rows, loss, holdout)
-    return finish(pipeline.prune(backend, job, Options(**options))).results
+    job = calls.Job(notation_for(dialect, rows), trees, rows, loss, holdout)
+    return finish(calls.prune(backend, job, Options(**options))).results
 
 
 def evaluate(backend, trees, rows, dialect="infix", **fields):
-    job = pipeline.Job(notation_for(dialect, rows), trees, rows, **fields)
-    return finish(pipeline.evaluate(backend, job, predictions=True))
+    job = calls.Job(notation_for(dialect, rows), trees, rows, **fields)
+    return finish(calls.evaluate(backend, job, predictions=True))
 
 
 def predict(backend, tree, rows, dialect="infix"):
@@ -44,20 +44,20 @@ def predict(backend, tree, rows, dialect="infix"):
 
 def compare(backend, reference, candidates, **options):
     arrays = np.asarray(reference, dtype=float), np.asarray(candidates, dtype=float)
-    results = finish(pipeline.compare(backend, *arrays, Options(**options)))
+    results = finish(calls.compare(backend, *arrays, Options(**options)))
     return np.array([[result["p"], result["q"]] for result in results]).T
 
 
 def leaf_counts(backend, trees, rows, dialect, **fields):
-    job = pipeline.Job(notation_for(dialect, rows), trees, rows, **fields)
-    results = finish(pipeline.evaluate(backend, job, leaf_counts=True))
+    job = calls.Job(notation_for(dialect, rows), trees, rows, **fields)
+    results = finish(calls.evaluate(backend, job, leaf_counts=True))
     return [result["leaf_counts"] for result in results]
 
 
 def refine(
     backend, trees, rows, dialect="infix", training=None, loss=None, options=None, **settings
 ):
-    job = pipeline.Job(notation_for(dialect, rows), trees, rows, loss)
+    job = calls.Job(notation_for(dialect, rows), trees, rows, loss)
     work = refining.refine(backend, job, training, options or Options(), Settings(**settings))
     return finish(work).results
 

@@ -9,7 +9,7 @@ from functools import cache, reduce
 import numpy as np
 from scipy.stats import false_discovery_control
 
-from permprune_core.formulas.probes import make_probes
+from permprune_core.pruning.formulas.probes import make_probes
 
 FUNCTIONS = {
     "add": np.add,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from permprune_core.table import Table
+from permprune_core.trees.table import Table
 from tests.engine.naive import Node, numbered, output
 
 _ARITIES = {"add": 2, "sub": 2, "mul": 2, "div": 2, "aq": 2, "neg": 1, "sqrt": 1, "max": 3}

@@ -4,7 +4,7 @@ from functools import reduce
 import numpy as np
 import pytest
 
-from permprune_core.options import Options
+from permprune_core.trees.options import Options
 from tests.engine.calls import prune
 from tests.engine.naive import NaivePruner, edited
 from tests.engine.random_trees import noisy_rows, random_tree

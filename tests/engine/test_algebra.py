@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from benchmarks.corpus import library_models, notation_for
-from permprune_core.formulas.refine.algebra import Algebra
-from permprune_core.formulas.refine.expressions import expression_of, nodes_of
-from permprune_core.formulas.refine.vocabulary import Vocabulary, built_in_arithmetic
-from permprune_core.tree import Tree
+from permprune_core.algebra.expressions import expression_of, nodes_of
+from permprune_core.algebra.simplifying import Algebra
+from permprune_core.algebra.vocabulary import Vocabulary, built_in_arithmetic
+from permprune_core.trees.tree import Tree
 from tests.engine.calls import NUMPY, predict, prune, refine, table
 
 rng = np.random.default_rng(0)

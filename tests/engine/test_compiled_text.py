@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks.corpus import library_models, notation_for, rockett_models
-from permprune_core.work import finish
+from permprune_core.trees.work import finish
 from permprune_native import native_backend
 from tests.engine.calls import table
 from tests.engine.emulator.build import host_libraries

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from benchmarks.corpus import library_models
-from permprune_core.labels import canonical
-from permprune_core.table import Table
+from permprune_core.trees.labels import canonical
+from permprune_core.trees.table import Table
 from tests.engine.calls import NUMPY, evaluate, leaf_counts, prune, table
 
 MODELS = library_models("sklearn")

@@ -3,15 +3,15 @@
 import numpy as np
 import pytest
 
-from permprune_core import pipeline
-from permprune_core.formulas.refine import pipeline as refining
-from permprune_core.formulas.refine.settings import Settings
-from permprune_core.operators import meaning_of
-from permprune_core.options import Options
+from permprune_core import calls
+from permprune_core.calls import refining
+from permprune_core.refining.settings import Settings
 from permprune_core.text.definitions import read_definitions
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects import DIALECTS
-from permprune_core.work import finish
+from permprune_core.trees.operators import meaning_of
+from permprune_core.trees.options import Options
+from permprune_core.trees.work import finish
 from tests.engine.calls import NUMPY, linearised, table
 
 FORMULAS = {
@@ -33,7 +33,7 @@ def notation():
 
 
 def job(*trees):
-    return pipeline.Job(notation(), trees, ROWS)
+    return calls.Job(notation(), trees, ROWS)
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def job(*trees):
     ],
 )
 def test_values(backend, tree, expected):
-    [result] = finish(pipeline.evaluate(backend, job(tree), True))
+    [result] = finish(calls.evaluate(backend, job(tree), True))
     assert result["predictions"] == pytest.approx(expected, rel=1e-12)
 
 
@@ -65,7 +65,7 @@ def test_derivatives_are_those_of_the_body_and_the_same_bits_everywhere(backend)
 
 def test_a_call_is_one_node_and_keeps_its_name(backend):
     tree = "bump(u * 0.5 * 1 + (v - v)) * 2 + 0 * twice(v)"
-    [pruned] = finish(pipeline.prune(backend, job(tree), Options(rule="identical"))).results
+    [pruned] = finish(calls.prune(backend, job(tree), Options(rule="identical"))).results
     assert (pruned["tree"], pruned["nodes_after"]) == ("bump(u * 0.5) * 2", 6)
     [refined] = finish(refining.refine(backend, job(tree), ROWS, Options(), Settings())).results
     assert refined["tree"] == "3 * bump(0.7 * u)"
@@ -74,6 +74,6 @@ def test_a_call_is_one_node_and_keeps_its_name(backend):
 def test_a_fit_moves_no_pole_of_a_body_into_the_data(backend):
     u = np.append(U[1:], 2.2)
     rows = table(1 / (u - 2.1), u=u, v=V)
-    fitted = pipeline.Job(notation(), ["ratio(1, u - 2.3)"], rows)
+    fitted = calls.Job(notation(), ["ratio(1, u - 2.3)"], rows)
     [result] = finish(refining.refine(backend, fitted, rows, Options(), Settings())).results
     assert all(point["loss"] > 0.01 for point in result["front"])

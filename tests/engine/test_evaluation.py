@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from benchmarks.corpus import CORPUS, library_models, notation_for, read_lines
-from permprune_core.operators import FUNCTIONS
-from permprune_core.table import Table
-from permprune_core.tree import Batch
-from permprune_core.work import finish
+from permprune_core.trees.operators import FUNCTIONS
+from permprune_core.trees.table import Table
+from permprune_core.trees.tree import Batch
+from permprune_core.trees.work import finish
 from tests.engine.calls import NUMPY, evaluate, predict, table
 
 CASES = read_lines(CORPUS.parent / "cases" / "trees.jsonl")

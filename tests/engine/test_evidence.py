@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from benchmarks.corpus import rockett_models
-from permprune_core.formulas.probes import make_probes
-from permprune_core.overlap import repeated_rows
-from permprune_core.table import Table
+from permprune_core.pruning.formulas.probes import make_probes
+from permprune_core.trees.overlap import repeated_rows
+from permprune_core.trees.table import Table
 from permprune_native import native_backend
 from tests.engine.calls import NUMPY, evaluate, predict, prune, refine, table
 from tests.engine.emulator.build import host_libraries

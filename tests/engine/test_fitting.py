@@ -5,12 +5,12 @@ import pytest
 from scipy import optimize
 
 from benchmarks.corpus import notation_for, rockett_models
-from permprune_core.formulas.refine.fitting import problem_of
-from permprune_core.formulas.refine.goals import data_goal
-from permprune_core.formulas.refine.linearised import leave_one_out_shifts, standard_errors
-from permprune_core.operators import FUNCTIONS
-from permprune_core.tree import Batch
-from permprune_core.work import finish
+from permprune_core.fitting.descent import problem_of
+from permprune_core.fitting.goals import data_goal
+from permprune_core.fitting.linearised import leave_one_out_shifts, standard_errors
+from permprune_core.trees.operators import FUNCTIONS
+from permprune_core.trees.tree import Batch
+from permprune_core.trees.work import finish
 from tests.engine.calls import NUMPY, linearised, predict, table
 
 rng = np.random.default_rng(0)

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from benchmarks.corpus import CORPUS, library_models, notation_for, read_lines, rockett_models
-from permprune_core.errors import TreeError
-from permprune_core.operators import FUNCTIONS, meaning_of
-from permprune_core.table import Table
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects import DIALECTS
+from permprune_core.trees.errors import TreeError
+from permprune_core.trees.operators import FUNCTIONS, meaning_of
+from permprune_core.trees.table import Table
 from tests.engine.calls import NUMPY, evaluate, predict, prune, table
 
 CASES = [c for c in read_lines(CORPUS.parent / "cases" / "trees.jsonl") if "error" not in c]

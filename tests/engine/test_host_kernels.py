@@ -12,9 +12,9 @@ import pytest
 
 from benchmarks.corpus import library_models, notation_for, rockett_models
 from benchmarks.workloads import chain_of_terms, cubic_rows, summed
-from permprune_core.formulas.paths import path_steps
-from permprune_core.table import Table
-from permprune_core.tree import Batch
+from permprune_core.trees.paths import path_steps
+from permprune_core.trees.table import Table
+from permprune_core.trees.tree import Batch
 from permprune_gpu import proposals
 from permprune_native import NotBuiltError, native_backend
 from permprune_native.build import build

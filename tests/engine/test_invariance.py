@@ -5,9 +5,9 @@ import pytest
 
 from benchmarks.corpus import library_models, notation_for, rockett_models
 from benchmarks.workloads import cubic_rows
-from permprune_core import pipeline
-from permprune_core.options import Options, Rule
-from permprune_core.table import Table
+from permprune_core import calls
+from permprune_core.trees.options import Options, Rule
+from permprune_core.trees.table import Table
 from permprune_native import native_backend
 from tests.engine.calls import NUMPY, compare, evaluate, prune
 from tests.engine.emulator.build import host_libraries
@@ -124,6 +124,6 @@ def test_threads_and_repeated_trees_change_nothing(population):
 
 def test_progress_counts_every_tree_once(make_backend, population):
     trees, rows, backend = population[0] * 2, cubic_rows(60), make_backend(700_000)
-    job = pipeline.Job(notation_for("infix", rows), trees, rows)
-    assert sum(pipeline.prune(backend, job, Options(rule="identical"))) == len(trees)
-    assert sum(pipeline.evaluate(backend, job)) == len(trees)
+    job = calls.Job(notation_for("infix", rows), trees, rows)
+    assert sum(calls.prune(backend, job, Options(rule="identical"))) == len(trees)
+    assert sum(calls.evaluate(backend, job)) == len(trees)

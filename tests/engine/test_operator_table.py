@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from permprune_core.operators import FUNCTIONS, PARAMETERS
+from permprune_core.trees.operators import FUNCTIONS, PARAMETERS
 from tests.engine.calls import NUMPY, predict, table
 
 STEP = 1e-5

@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks import quality
-from permprune_core.options import Options
+from permprune_core.trees.options import Options
 from permprune_native import native_backend
 from tests.engine.emulator.build import host_libraries
 

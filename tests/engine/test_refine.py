@@ -7,14 +7,14 @@ from benchmarks import guarantees
 from benchmarks.corpus import CORPUS, notation_for, read_lines, rockett_models
 from benchmarks.laws import law_models, sample_law
 from benchmarks.refined import outcome
-from permprune_core.formulas.refine.poles import RangeCheck, points_within
-from permprune_core.formulas.refine.settings import Settings
-from permprune_core.formulas.refine.signs import without_double_signs
-from permprune_core.formulas.refine.vocabulary import Vocabulary
-from permprune_core.options import Options
-from permprune_core.table import Table
-from permprune_core.tree import Batch, Tree
-from permprune_core.work import finish
+from permprune_core.algebra.signs import without_double_signs
+from permprune_core.algebra.vocabulary import Vocabulary
+from permprune_core.refining.poles import RangeCheck, points_within
+from permprune_core.refining.settings import Settings
+from permprune_core.trees.options import Options
+from permprune_core.trees.table import Table
+from permprune_core.trees.tree import Batch, Tree
+from permprune_core.trees.work import finish
 from permprune_native import native_backend
 from tests.engine.calls import NUMPY, evaluate, predict, refine, table
 from tests.engine.emulator.build import host_libraries
@@ -130,7 +130,7 @@ def test_a_result_depends_on_neither_its_batch_nor_the_tiles(native):
 
 
 def test_a_strict_front_owes_nothing_to_the_validation_targets(native, monkeypatch):
-    from permprune_core.formulas.refine import steps
+    from permprune_core.refining import steps
 
     seen, original = [], steps.front_of
 

@@ -7,14 +7,14 @@ import pytest
 from scipy.stats import false_discovery_control
 
 from benchmarks.corpus import library_models, notation_for
-from permprune_core.backend import Outcome
-from permprune_core.formulas.judge import FormulaJudge
-from permprune_core.formulas.probes import make_probes
-from permprune_core.options import Options
-from permprune_core.stats.flips import plan_for
+from permprune_core.backend.flips import plan_for
+from permprune_core.backend.steps import Outcome
+from permprune_core.pruning.formulas.judge import FormulaJudge
+from permprune_core.pruning.formulas.probes import make_probes
 from permprune_core.stats.permutation import p_values
-from permprune_core.tree import Batch
-from permprune_core.work import finish
+from permprune_core.trees.options import Options
+from permprune_core.trees.tree import Batch
+from permprune_core.trees.work import finish
 from tests.engine.calls import NUMPY, compare, predict, prune, table
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.corpus import notation_for
-from permprune_core.tree import Tree
+from permprune_core.trees.tree import Tree
 from tests.engine.calls import NUMPY, evaluate, prune, refine, table
 
 U = np.linspace(1, 5, 200)

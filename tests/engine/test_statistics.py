@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from permprune_core.backend import Outputs
-from permprune_core.options import Options
+from permprune_core.backend.flips import Form, plan_for
+from permprune_core.backend.steps import Outputs
 from permprune_core.stats.corrections import q_values
-from permprune_core.stats.flips import Form, plan_for
 from permprune_core.stats.permutation import p_values
-from permprune_core.stats.splitmix import draw
-from permprune_core.table import Table
-from permprune_core.work import finish
+from permprune_core.trees.options import Options
+from permprune_core.trees.splitmix import draw
+from permprune_core.trees.table import Table
+from permprune_core.trees.work import finish
 from tests.engine.calls import compare
 
 

@@ -10,7 +10,7 @@ from sklearn.datasets import load_diabetes
 
 import permprune
 from benchmarks.corpus import FUNCTIONS
-from permprune_core.splitting import set_aside
+from permprune_core.trees.splitting import set_aside
 from permprune_jobs import run_gp, sample_function
 from permprune_jobs._gp.settings import ROCKETT_OPERATORS, GPSettings
 from permprune_jobs._gp.trees import Alphabet

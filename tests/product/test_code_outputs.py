@@ -15,7 +15,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import permprune
 from benchmarks.corpus import library_models, rockett_models
-from permprune_core.operators import FUNCTIONS
+from permprune_core.trees.operators import FUNCTIONS
 
 CODE = {"outputs": ["python", "c"], "predictions": True, "backend": "numpy"}
 STRICT = "gcc -std=c99 -pedantic -Wall -Wextra -Werror -shared -fPIC".split()

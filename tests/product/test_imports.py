@@ -27,5 +27,5 @@ def imports_by_module():
 
 def test_no_modules_import_each_other_in_a_circle():
     graph = imports_by_module()
-    assert "permprune_core.engine" in graph["permprune_core.pipeline"]
+    assert "permprune_core.pruning.engine" in graph["permprune_core.calls.pruning"]
     TopologicalSorter(graph).prepare()  # raises CycleError, with the circle

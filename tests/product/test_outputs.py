@@ -8,7 +8,7 @@ import sympy
 
 import permprune
 from benchmarks.corpus import library_models
-from permprune_core.operators import FUNCTIONS
+from permprune_core.trees.operators import FUNCTIONS
 
 VALUES = [0, 2**-11, -0.5, 2.5, -3]
 

@@ -7,7 +7,7 @@ import pytest
 import sympy
 
 import permprune
-from permprune_core.operators import FUNCTIONS
+from permprune_core.trees.operators import FUNCTIONS
 
 RNG = np.random.default_rng(0)
 X = RNG.uniform(-2, 2, (60, 2))

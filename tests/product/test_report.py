@@ -12,7 +12,7 @@ import permprune
 from benchmarks.corpus import library_models, rockett_models
 from permprune._report.axes import Axis
 from permprune._report.changes import changes_of
-from permprune_core.operators import FUNCTIONS
+from permprune_core.trees.operators import FUNCTIONS
 from tests.product.browsing import (
     DESK,
     MARKUP,

@@ -4,7 +4,7 @@ from threading import Event
 
 import pytest
 
-from permprune_core.work import finish, in_one_go
+from permprune_core.trees.work import finish, in_one_go
 from permprune_service import turns
 from permprune_service.turns import Turn, Turns
 

@@ -4,6 +4,7 @@ python tests/stored/make.py tests/stored/COMMIT
 """
 
 import json
+import math
 import pickle
 import sys
 from pathlib import Path
@@ -38,6 +39,19 @@ def results():
     }
 
 
+def with_an_adf():
+    """Its ADF calls a Python function, so the pickle holds some of the core's own classes."""
+    from deap import gp
+
+    main, adf = gp.PrimitiveSet("main", 2), gp.PrimitiveSet("ADF0", 2)
+    adf.addPrimitive(math.hypot, 2)
+    main.addADF(adf)
+    texts = {main: "ADF0(ARG0, ARG1)", adf: "hypot(ARG0, ARG1)"}
+    trees = [gp.PrimitiveTree.from_string(text, pset) for pset, text in texts.items()]
+    options = {"pset": [main, adf], "rule": "identical", "return_report": True}
+    return permprune.prune_model(trees, X, Y, **options)[1]
+
+
 def models():
     """What can predict after pickling, which the first release's results cannot."""
     from permprune_jobs import GPRegressor
@@ -48,6 +62,7 @@ def models():
     return {
         "pruned": permprune.prune(TREE, X, Y, dialect="gplearn")[0],
         "refined": permprune.refine(bloated, X, Y, **options)[0],
+        "adf": with_an_adf(),
         "decisions": classifier.result_,
         "gp_regressor": GPRegressor(evaluations=500, random_state=0).fit(X, Y),
         "pruned_classifier": classifier,

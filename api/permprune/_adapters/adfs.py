@@ -10,11 +10,11 @@ import numpy as np
 from permprune._adapters.common import Call
 from permprune._adapters.deap import prune_deap
 from permprune._errors import ModelError
-from permprune_core.arrays import Floats
-from permprune_core.formulas.probes import make_probes
-from permprune_core.operators import OWN
-from permprune_core.tree import Batch
-from permprune_core.work import finish
+from permprune_core.pruning.formulas.probes import make_probes
+from permprune_core.trees.arrays import Floats
+from permprune_core.trees.operators import OWN
+from permprune_core.trees.tree import Batch
+from permprune_core.trees.work import finish
 from permprune_cpu.formulas import node_values
 
 

@@ -28,14 +28,14 @@ from permprune._errors import BackendError, ModelError, RequestError
 from permprune._lineage import Wrapping
 from permprune._requests import JudgedRequest, RefineRequest
 from permprune._results import Notice, PruneResult
-from permprune_core.arrays import Floats, offsets_of
-from permprune_core.cautions import caution
-from permprune_core.formulas.refine.vocabulary import head_of
-from permprune_core.labels import canonical
+from permprune_core.algebra.vocabulary import head_of
+from permprune_core.pruning.cautions import caution
 from permprune_core.text.builder import Symbol
 from permprune_core.text.dialect import Unit
 from permprune_core.text.dialects import DIALECTS, DialectName
-from permprune_core.tree import ABSENT, BOOLEAN, Batch, prefix_order
+from permprune_core.trees.arrays import Floats, offsets_of
+from permprune_core.trees.labels import canonical
+from permprune_core.trees.tree import ABSENT, BOOLEAN, Batch, prefix_order
 
 OWN = "own"  # as a value of `operators`: call the model's own function
 

@@ -7,15 +7,15 @@ import numpy as np
 
 from permprune._errors import ModelError
 from permprune._results import Notice
-from permprune_core import pipeline
-from permprune_core.arrays import Floats
-from permprune_core.cautions import caution
-from permprune_core.formulas.diagnosis import agreeing
-from permprune_core.formulas.refine.precision import rounding_gaps
-from permprune_core.table import Table
+from permprune_core import calls
+from permprune_core.calls.diagnosis import agreeing
+from permprune_core.pruning.cautions import caution
+from permprune_core.refining.precision import rounding_gaps
 from permprune_core.text.dialect import Scope
-from permprune_core.tree import Tree
-from permprune_core.work import finish
+from permprune_core.trees.arrays import Floats
+from permprune_core.trees.table import Table
+from permprune_core.trees.tree import Tree
+from permprune_core.trees.work import finish
 from permprune_cpu import numpy_backend
 
 # Of the rows. The others may differ where a formula magnifies a last bit.
@@ -70,7 +70,7 @@ def note_rounding(result: Any, copy: Callable[[Floats], Any]) -> None:
 
 def our_outputs(scope: Scope, tree: Tree, table: Table) -> Floats:
     """By NumPy, whose last bits are those of most libraries."""
-    return finish(pipeline.predictions(numpy_backend(), scope, tree, table))
+    return finish(calls.predictions(numpy_backend(), scope, tree, table))
 
 
 def _whole_rows(table: Table) -> Table:

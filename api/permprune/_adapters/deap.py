@@ -14,10 +14,6 @@ from permprune._adapters.copies import check_copy, our_outputs
 from permprune._adapters.own_functions import OwnFunction, check_suspects, value_of
 from permprune._adapters.primitives import Primitives
 from permprune._errors import ModelError
-from permprune_core.arrays import Floats, offsets_of
-from permprune_core.definition import as_definition
-from permprune_core.operators import CONSTANT
-from permprune_core.table import Table
 from permprune_core.text.builder import (
     Symbol,
     constant_symbol,
@@ -29,7 +25,11 @@ from permprune_core.text.builder import (
 )
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects.packed_codes import in_postfix_order, malformed
-from permprune_core.tree import BOOLEAN, NUMBER, Batch, Tree, prefix_order
+from permprune_core.trees.arrays import Floats, offsets_of
+from permprune_core.trees.definition import as_definition
+from permprune_core.trees.operators import CONSTANT
+from permprune_core.trees.table import Table
+from permprune_core.trees.tree import BOOLEAN, NUMBER, Batch, Tree, prefix_order
 
 _COPIES_CHECKED = 2
 

@@ -12,14 +12,14 @@ from permprune._adapters.own_functions import OwnFunction, check_suspects
 from permprune._adapters.primitives import Primitives
 from permprune._arguments import OTHER_ROWS, as_array
 from permprune._errors import ModelError, RequestError
-from permprune_core.operators import CODES, CONSTANT, VARIABLE
 from permprune_core.text.builder import (
     Symbol,
     build_from_prefix,
     constant_symbol,
     variable_symbol,
 )
-from permprune_core.tree import Tree, prefix_order
+from permprune_core.trees.operators import CODES, CONSTANT, VARIABLE
+from permprune_core.trees.tree import Tree, prefix_order
 
 
 def prune_gplearn(model: Any, call: Call) -> tuple[Any, Any]:

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from permprune_core.arrays import Floats, Ints
 from permprune_core.text.dialects.sklearn import LEAF
+from permprune_core.trees.arrays import Floats, Ints
 
 # Times the log of the number of rows: the variances of the noise, or the errors, that a split must
 # save. It is more than a parameter costs in the BIC, as a split is the best of very many.

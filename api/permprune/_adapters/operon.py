@@ -16,9 +16,7 @@ from permprune._adapters.copies import (
 )
 from permprune._errors import ModelError
 from permprune._requests import JudgedRequest
-from permprune_core.arrays import Floats
-from permprune_core.formulas.diagnosis import agreeing
-from permprune_core.operators import CONSTANT, FUNCTIONS, TABLE, VARIABLE, meaning_of
+from permprune_core.calls.diagnosis import agreeing
 from permprune_core.text.builder import (
     Symbol,
     build_from_prefix,
@@ -27,7 +25,9 @@ from permprune_core.text.builder import (
     variable_symbol,
 )
 from permprune_core.text.dialect import Scope
-from permprune_core.tree import Tree, prefix_order
+from permprune_core.trees.arrays import Floats
+from permprune_core.trees.operators import CONSTANT, FUNCTIONS, TABLE, VARIABLE, meaning_of
+from permprune_core.trees.tree import Tree, prefix_order
 
 _OF_ONE_OPERAND = {"Sub": "neg", "Div": "inv"}
 _NOT_FUNCTIONS = ("Constant", "Variable", "Dyn")

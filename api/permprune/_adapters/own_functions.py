@@ -10,13 +10,13 @@ import numpy as np
 
 from permprune._errors import ModelError
 from permprune._requests import JudgedRequest
-from permprune_core.arrays import Bools, Floats
-from permprune_core.formulas.diagnosis import agreeing, related_meanings, rule_text
-from permprune_core.formulas.probes import make_probes
-from permprune_core.operators import TABLE
+from permprune_core.calls.diagnosis import agreeing, related_meanings, rule_text
+from permprune_core.pruning.formulas.probes import make_probes
 from permprune_core.text.builder import build_from_prefix, function_symbol, variable_symbol
-from permprune_core.tree import Batch, Labels, Tree
-from permprune_core.work import finish
+from permprune_core.trees.arrays import Bools, Floats
+from permprune_core.trees.operators import TABLE
+from permprune_core.trees.tree import Batch, Labels, Tree
+from permprune_core.trees.work import finish
 from permprune_cpu.formulas import node_values
 
 TOLERANCE = 1e-9

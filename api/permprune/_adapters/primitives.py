@@ -12,11 +12,11 @@ import numpy as np
 
 from permprune._adapters.common import Call
 from permprune._adapters.own_functions import TOLERANCE, OwnFunction
-from permprune_core.arrays import Bools, Floats
-from permprune_core.definition import Definition
-from permprune_core.operators import FUNCTIONS, Meaning, Protection, meaning_of
 from permprune_core.text.builder import Symbol, function_symbol, own_symbol
 from permprune_core.text.dialect import Scope
+from permprune_core.trees.arrays import Bools, Floats
+from permprune_core.trees.definition import Definition
+from permprune_core.trees.operators import FUNCTIONS, Meaning, Protection, meaning_of
 from permprune_cpu.operators import call, guarded
 
 _PLAIN = np.array([0, 1, -1, 0.5, -2.5, 3])

@@ -9,19 +9,19 @@ import numpy as np
 from permprune._adapters.rewriting import rewrite
 from permprune._backends import host_backend
 from permprune._results import FittedConstant, Notice
-from permprune_core.arrays import Floats, finite_lists
-from permprune_core.cautions import caution
-from permprune_core.formulas.refine.goals import sample_of
-from permprune_core.formulas.refine.linearised import standard_errors
-from permprune_core.formulas.refine.poles import RangeCheck, points_within
-from permprune_core.formulas.refine.precision import rounding_gaps
-from permprune_core.formulas.refine.refit import refitted
-from permprune_core.formulas.refine.settings import FITTED_ROWS
-from permprune_core.operators import CONSTANT
-from permprune_core.options import CLASS_LOSSES, Metric
-from permprune_core.table import Table
-from permprune_core.tree import Batch
-from permprune_core.work import finish
+from permprune_core.fitting.goals import sample_of
+from permprune_core.fitting.linearised import standard_errors
+from permprune_core.fitting.refit import refitted
+from permprune_core.pruning.cautions import caution
+from permprune_core.refining.poles import RangeCheck, points_within
+from permprune_core.refining.precision import rounding_gaps
+from permprune_core.refining.settings import FITTED_ROWS
+from permprune_core.trees.arrays import Floats, finite_lists
+from permprune_core.trees.operators import CONSTANT
+from permprune_core.trees.options import CLASS_LOSSES, Metric
+from permprune_core.trees.table import Table
+from permprune_core.trees.tree import Batch
+from permprune_core.trees.work import finish
 
 _STEPS, _POINTS = 30, 2048
 _ROUNDING = 0.05  # of a constant's standard error

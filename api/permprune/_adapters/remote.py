@@ -12,16 +12,16 @@ from permprune._errors import ModelError
 from permprune._lineage import Trees
 from permprune._origin import replayed
 from permprune._requests import JudgedRequest, RefineRequest
-from permprune_core.definition import Definition
-from permprune_core.errors import quoted
-from permprune_core.formulas.refine.expressions import Head
-from permprune_core.formulas.refine.pipeline import with_whole_numbers_spelt
-from permprune_core.operators import CONSTANT, OWN, PARAMETERS, TABLE, VARIABLE
+from permprune_core.algebra.expressions import Head
+from permprune_core.calls.refining import with_whole_numbers_spelt
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects import DIALECTS
 from permprune_core.text.dialects.json import to_json
 from permprune_core.text.forms.infix import to_infix
-from permprune_core.tree import ABSENT, Labels, Tree
+from permprune_core.trees.definition import Definition
+from permprune_core.trees.errors import quoted
+from permprune_core.trees.operators import CONSTANT, OWN, PARAMETERS, TABLE, VARIABLE
+from permprune_core.trees.tree import ABSENT, Labels, Tree
 
 _STAYS_HERE = ("trees", "dialect", "operators", "constants", "first_index", "outputs", "vocabulary")
 _MEANING = ["op", "column", "value", "threshold"]

@@ -6,12 +6,12 @@ from typing import Any
 from permprune._backends import host_backend
 from permprune._lineage import Trees
 from permprune._requests import JudgedRequest
-from permprune_core.decisions.model import DecisionTree
-from permprune_core.formulas.guards import without_idle_guards
-from permprune_core.options import CLASS_LOSSES
+from permprune_core.pruning.formulas.guards import without_idle_guards
 from permprune_core.text.forms import Printing, render
-from permprune_core.tree import Batch, Tree
-from permprune_core.work import finish
+from permprune_core.trees.decision_tree import DecisionTree
+from permprune_core.trees.options import CLASS_LOSSES
+from permprune_core.trees.tree import Batch, Tree
+from permprune_core.trees.work import finish
 
 
 def rewrite(result: Any, trees: Trees) -> None:

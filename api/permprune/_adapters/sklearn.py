@@ -14,13 +14,13 @@ from permprune._backends import host_backend
 from permprune._errors import ModelError
 from permprune._origin import replayed
 from permprune._results import Edit, PruneResult
-from permprune_core import pipeline
-from permprune_core.arrays import Floats
-from permprune_core.decisions.model import DecisionTree
-from permprune_core.labels import canonical
+from permprune_core import calls
 from permprune_core.text.dialects.sklearn import LEAF, UNDEFINED
-from permprune_core.tree import Tree
-from permprune_core.work import finish
+from permprune_core.trees.arrays import Floats
+from permprune_core.trees.decision_tree import DecisionTree
+from permprune_core.trees.labels import canonical
+from permprune_core.trees.tree import Tree
+from permprune_core.trees.work import finish
 
 _ARRAYS = (
     "children_left children_right feature threshold value missing_go_to_left impurity "
@@ -55,7 +55,7 @@ def _check_copy(pruned: Any, rows: Any, result: PruneResult) -> None:
     request = result._origin.request
     assert request
     scope, tree = request.scope, result._trees().after
-    ours = finish(pipeline.predictions(host_backend(scope), scope, tree, request.validation))
+    ours = finish(calls.predictions(host_backend(scope), scope, tree, request.validation))
     if list(map(canonical, ours.tolist())) != list(map(canonical, pruned.predict(rows).tolist())):
         raise ModelError("The pruned tree does not predict in scikit-learn as it did in the test.")
 
@@ -116,8 +116,8 @@ def _settle(model: Any, call: Call, result: PruneResult) -> None:
 def _validation_loss(result: PruneResult, tree: Tree, loss: Any) -> float:
     request = result._origin.request
     assert request
-    job = pipeline.Job(request.notation(), [tree], request.validation, loss)
-    return float(finish(pipeline.evaluate(host_backend(request.scope), job))[0]["loss"])
+    job = calls.Job(request.notation(), [tree], request.validation, loss)
+    return float(finish(calls.evaluate(host_backend(request.scope), job))[0]["loss"])
 
 
 def _with_values(tree: DecisionTree, values: Floats) -> DecisionTree:

@@ -15,7 +15,7 @@ from permprune._report.numbers import plain_number
 from permprune._report.overview import overview_of
 from permprune._report.sections import Result, section_of
 from permprune._results import PruneResult, RefineResult
-from permprune_core.work import Work, finish, in_one_go
+from permprune_core.trees.work import Work, finish, in_one_go
 
 _NODES_PER_RESULT = 100  # what its typesetting and its charts cost
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from permprune_core.arrays import Floats
+from permprune_core.trees.arrays import Floats
 
 _TICKS, _LONGEST_LABEL = 5, 9
 _CHARACTERS_ACROSS = 30  # that fit under a chart on a phone

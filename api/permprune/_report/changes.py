@@ -8,11 +8,11 @@ import numpy as np
 from permprune._report.drawing import node_labels, short
 from permprune._report.formulas import KEPT, readable
 from permprune._results import Edit
-from permprune_core.arrays import Records
-from permprune_core.decisions.model import DecisionTree
-from permprune_core.operators import CONSTANT
 from permprune_core.text.dialect import Scope
-from permprune_core.tree import Tree
+from permprune_core.trees.arrays import Records
+from permprune_core.trees.decision_tree import DecisionTree
+from permprune_core.trees.operators import CONSTANT
+from permprune_core.trees.tree import Tree
 
 _LARGEST_KEPT = 5  # nodes; a larger part that stays is written as KEPT
 _LARGEST_WRITTEN = 300

@@ -8,7 +8,7 @@ import numpy as np
 from permprune._report.axes import Axis, LogAxis
 from permprune._report.numbers import counted
 from permprune._results import FrontPoint
-from permprune_core.arrays import Floats
+from permprune_core.trees.arrays import Floats
 
 Place = tuple[float, float]
 

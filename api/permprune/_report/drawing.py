@@ -6,12 +6,12 @@ import numpy as np
 
 from permprune._report.formulas import readable
 from permprune._report.numbers import short_constant
-from permprune_core.decisions.model import DecisionTree
-from permprune_core.operators import CONSTANT, TABLE, VARIABLE
 from permprune_core.text.dialect import Scope
 from permprune_core.text.forms.rules import branch_conditions, split_name
 from permprune_core.text.forms.units import in_users_units
-from permprune_core.tree import Batch, Tree
+from permprune_core.trees.decision_tree import DecisionTree
+from permprune_core.trees.operators import CONSTANT, TABLE, VARIABLE
+from permprune_core.trees.tree import Batch, Tree
 
 _ROW, _CHARACTER, _PADDING, _GAP = 24, 7.3, 12, 14
 _LONGEST_LABEL = 200

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from permprune._lineage import Account, Lineage, TableScores
 from permprune._report.numbers import plain_number, short_constant
 from permprune_core.text.forms.code.interface import columns_read
-from permprune_core.tree import Tree
+from permprune_core.trees.tree import Tree
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,6 @@ from markupsafe import Markup
 from permprune._lineage import Lineage
 from permprune._report.numbers import short_constant
 from permprune._report.typesetting import typeset
-from permprune_core.decisions.model import DecisionTree
-from permprune_core.operators import PLAIN_FORMS
 from permprune_core.text.dialect import Scope
 from permprune_core.text.forms import render
 from permprune_core.text.forms.infix import printed, term_text
@@ -19,7 +17,9 @@ from permprune_core.text.forms.latex import to_latex
 from permprune_core.text.forms.rules import INDENT
 from permprune_core.text.forms.terms import Term, terms
 from permprune_core.text.forms.units import in_users_units
-from permprune_core.tree import Tree
+from permprune_core.trees.decision_tree import DecisionTree
+from permprune_core.trees.operators import PLAIN_FORMS
+from permprune_core.trees.tree import Tree
 
 KEPT = "[…]"  # the spelling of a constant that stands for a part that is left out
 _LARGEST_TYPESET = 80  # nodes

@@ -15,7 +15,7 @@ from permprune._report.formulas import Shown, shown
 from permprune._report.numbers import one_format
 from permprune._report.verdicts import Verdict, Verdicts
 from permprune._results import FrontPoint, PruneResult, RefineResult
-from permprune_core.decisions.model import classes_of
+from permprune_core.trees.decision_tree import classes_of
 
 Result = PruneResult | RefineResult
 

@@ -2,13 +2,13 @@
 
 from typing import Protocol
 
-from permprune_core.arrays import Bools, Floats
-from permprune_core.backend import Baseline, Proposals
-from permprune_core.pruning.edits import Edits
-from permprune_core.stats.flips import TestPlan
+from permprune_core.backend.flips import TestPlan
+from permprune_core.backend.steps import Baseline, Proposals
 from permprune_core.stats.permutation import Tested
-from permprune_core.tree import Batch
-from permprune_core.work import Work
+from permprune_core.trees.arrays import Bools, Floats
+from permprune_core.trees.edits import Edits
+from permprune_core.trees.tree import Batch
+from permprune_core.trees.work import Work
 
 
 class Judge(Protocol):

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from permprune_core.backend import Outcome
-from permprune_core.options import Options
-from permprune_core.pruning.edits import apply_edits, choose_compatible
+from permprune_core.backend.flips import Form, plan_for
+from permprune_core.backend.ledger import REFUSAL_BY_OUTCOME, Ledger, Round, Verdict
+from permprune_core.backend.steps import Outcome
 from permprune_core.pruning.judge import Judge
-from permprune_core.pruning.ledger import REFUSAL_BY_OUTCOME, Ledger, Round, Verdict
 from permprune_core.stats.corrections import q_values
-from permprune_core.stats.flips import Form, plan_for
-from permprune_core.tree import Batch
-from permprune_core.work import Work
+from permprune_core.trees.edits import apply_edits, choose_compatible
+from permprune_core.trees.options import Options
+from permprune_core.trees.tree import Batch
+from permprune_core.trees.work import Work
 
 
 def prune_in_one_pass(judge: Judge, options: Options, ledger: Ledger) -> Work[Batch]:

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from permprune_core.arrays import Bools, Floats, Ints, offsets_of
-from permprune_core.backend import Proposals
-from permprune_core.options import Options
-from permprune_core.pruning.edits import Edits, apply_edits, choose_compatible
+from permprune_core.backend.flips import TestPlan, plan_for
+from permprune_core.backend.ledger import REFUSAL_BY_OUTCOME, Ledger, Round, Verdict
+from permprune_core.backend.steps import Proposals
 from permprune_core.pruning.judge import Judge
-from permprune_core.pruning.ledger import REFUSAL_BY_OUTCOME, Ledger, Round, Verdict
 from permprune_core.stats.corrections import largest_acceptable_p, q_values
-from permprune_core.stats.flips import TestPlan, plan_for
-from permprune_core.tree import Batch
-from permprune_core.work import Work
+from permprune_core.trees.arrays import Bools, Floats, Ints, offsets_of
+from permprune_core.trees.edits import Edits, apply_edits, choose_compatible
+from permprune_core.trees.options import Options
+from permprune_core.trees.tree import Batch
+from permprune_core.trees.work import Work
 
 
 def prune_in_rounds(judge: Judge, testable: Bools, options: Options, ledger: Ledger) -> Work[Batch]:

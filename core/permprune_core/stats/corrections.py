@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from permprune_core.arrays import Floats, Ints, runs
-from permprune_core.options import Options
+from permprune_core.trees.arrays import Floats, Ints, runs
+from permprune_core.trees.options import Options
 
 
 def q_values(p: Floats, family: Ints, sizes: Ints, options: Options) -> Floats:

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from permprune_core.arrays import Floats, Ints, even_tiles
-from permprune_core.backend import Backend, Baseline, Outcome, Variants
-from permprune_core.stats.flips import TestPlan
-from permprune_core.work import Work
+from permprune_core.backend.flips import TestPlan
+from permprune_core.backend.steps import Backend, Baseline, Outcome, Variants
+from permprune_core.trees.arrays import Floats, Ints, even_tiles
+from permprune_core.trees.work import Work
 
 _VECTORS_PER_TEST = 5  # its differences, and whatever a back end makes of them
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from permprune_core.arrays import Records
-from permprune_core.errors import TreeError, quoted
-from permprune_core.operators import (
+from permprune_core.trees.arrays import Records
+from permprune_core.trees.errors import TreeError, quoted
+from permprune_core.trees.operators import (
     CODES,
     CONSTANT,
     OWN,
@@ -18,7 +18,7 @@ from permprune_core.operators import (
     Operator,
     Protection,
 )
-from permprune_core.tree import NODE, Labels, Tree, prefix_positions
+from permprune_core.trees.tree import NODE, Labels, Tree, prefix_positions
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from permprune_core.arrays import Ints, offsets_of
-from permprune_core.errors import TreeError
-from permprune_core.forest import Forest
 from permprune_core.text.builder import Symbol, infer_types, needs_types, nodes_of
 from permprune_core.text.compiled import Scanned
-from permprune_core.tree import NODE, Batch, Labels
+from permprune_core.trees.arrays import Ints, offsets_of
+from permprune_core.trees.errors import TreeError
+from permprune_core.trees.forest import Forest
+from permprune_core.trees.tree import NODE, Batch, Labels
 
 
 def forest_of(

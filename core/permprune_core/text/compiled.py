@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Protocol
 
-from permprune_core.arrays import Ints, Records
 from permprune_core.text.printer import Layout
+from permprune_core.trees.arrays import Ints, Records
 
 
 class Grammar(IntEnum):

@@ -8,19 +8,19 @@ from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
-from permprune_core.arrays import Records
-from permprune_core.definition import (
+from permprune_core.text.dialect import Scope
+from permprune_core.text.dialects import DIALECTS
+from permprune_core.trees.arrays import Records
+from permprune_core.trees.definition import (
     DEFINITION_HEIGHT,
     LARGEST_BODY,
     MOST_PARAMETERS,
     Definition,
     as_definition,
 )
-from permprune_core.errors import TreeError, quoted
-from permprune_core.operators import CODES, CONSTANT, OWN, TABLE, Meaning
-from permprune_core.text.dialect import Scope
-from permprune_core.text.dialects import DIALECTS
-from permprune_core.tree import ABSENT, NODE, NUMBER
+from permprune_core.trees.errors import TreeError, quoted
+from permprune_core.trees.operators import CODES, CONSTANT, OWN, TABLE, Meaning
+from permprune_core.trees.tree import ABSENT, NODE, NUMBER
 
 MOST_DEFINITIONS, _LONGEST_TEXT = 64, 4000
 _SIGNATURE = re.compile(r"\s*([^\s(),]+)\s*\(([^()]*)\)\s*")

@@ -10,21 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from permprune_core.arrays import Floats
-from permprune_core.definition import Definition
-from permprune_core.errors import TreeError, quoted
-from permprune_core.forest import Forest
-from permprune_core.labels import Label, canonical, codes_of
-from permprune_core.operators import (
-    FUNCTIONS,
-    OWN,
-    VARIABLE,
-    Meaning,
-    Operator,
-    Protection,
-    meaning_of,
-)
-from permprune_core.table import Table
 from permprune_core.text.builder import (
     Symbol,
     at_arity,
@@ -34,8 +19,23 @@ from permprune_core.text.builder import (
     variable_symbol,
 )
 from permprune_core.text.compiled import CompiledText
-from permprune_core.tree import Batch, Labels, Tree
-from permprune_core.work import Work, in_one_go
+from permprune_core.trees.arrays import Floats
+from permprune_core.trees.definition import Definition
+from permprune_core.trees.errors import TreeError, quoted
+from permprune_core.trees.forest import Forest
+from permprune_core.trees.labels import Label, canonical, codes_of
+from permprune_core.trees.operators import (
+    FUNCTIONS,
+    OWN,
+    VARIABLE,
+    Meaning,
+    Operator,
+    Protection,
+    meaning_of,
+)
+from permprune_core.trees.table import Table
+from permprune_core.trees.tree import Batch, Labels, Tree
+from permprune_core.trees.work import Work, in_one_go
 
 _COLUMNS_IN_A_MESSAGE = 8
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
-from permprune_core.arrays import Ints
-from permprune_core.tree import Batch
+from permprune_core.trees.arrays import Ints
+from permprune_core.trees.tree import Batch
 
 
 class Rank(IntEnum):

@@ -9,17 +9,17 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from permprune_core.arrays import Ints, costed_tiles
-from permprune_core.errors import TreeError, quoted
-from permprune_core.forest import Forest
-from permprune_core.operators import CONSTANT, TABLE, VARIABLE, Operator, Protection
 from permprune_core.text.builder import Symbol, at_arity, constant_symbol
 from permprune_core.text.bulk import forest_of
 from permprune_core.text.compiled import CompiledText, Grammar
 from permprune_core.text.dialect import Notation, Scope
 from permprune_core.text.printer import Layout, Shape, print_trees
-from permprune_core.tree import ABSENT, BOOLEAN, Batch, Tree
-from permprune_core.work import Work
+from permprune_core.trees.arrays import Ints, costed_tiles
+from permprune_core.trees.errors import TreeError, quoted
+from permprune_core.trees.forest import Forest
+from permprune_core.trees.operators import CONSTANT, TABLE, VARIABLE, Operator, Protection
+from permprune_core.trees.tree import ABSENT, BOOLEAN, Batch, Tree
+from permprune_core.trees.work import Work
 
 UNSIGNED_NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 SIGNED_NUMBER = re.compile(f"[-+]?{UNSIGNED_NUMBER}")

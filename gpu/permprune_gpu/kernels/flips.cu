@@ -1,7 +1,7 @@
 // The flip matrix, as words of WORD_BITS differences each. FLIP_BATCH flips lie together: all
 // their first words, then all their second words, and so on.
 
-// The same words as permprune_core/stats/splitmix.py.
+// The same words as permprune_core/trees/splitmix.py.
 DEVICE u64 draw(u64 state, i64 index) {
     u64 word = state + (u64)(index + 1) * 0x9E3779B97F4A7C15ULL;
     word = (word ^ (word >> 30)) * 0xBF58476D1CE4E5B9ULL;

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from permprune_core.arrays import finite_lists
+from permprune_core.trees.arrays import finite_lists
 from permprune_jobs._rows import Pair
 
 

@@ -11,8 +11,8 @@ from pydantic import Field
 import permprune
 from permprune import FittedConstant, FrontPoint, RequestError, VariableImportance
 from permprune._internal import refit_constants
-from permprune_core.arrays import Floats
-from permprune_core.table import Table
+from permprune_core.trees.arrays import Floats
+from permprune_core.trees.table import Table
 from permprune_jobs._gp.baselines import baselines
 from permprune_jobs._gp.evolution import evolve, reading
 from permprune_jobs._gp.settings import GPSettings, PresetName

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from permprune import RequestError
-from permprune_core.arrays import Floats
+from permprune_core.trees.arrays import Floats
 from permprune_jobs._rows import Pair
 
 FunctionName = Literal[

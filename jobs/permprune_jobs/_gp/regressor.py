@@ -8,8 +8,8 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
 from permprune import RequestError
-from permprune_core.arrays import Floats
-from permprune_core.splitting import set_aside
+from permprune_core.trees.arrays import Floats
+from permprune_core.trees.splitting import set_aside
 from permprune_jobs._gp.job import GPResult, refit, run_gp
 from permprune_jobs._gp.settings import GPSettings
 from permprune_jobs._service import Address

@@ -6,7 +6,7 @@ from pydantic import Field, field_validator, model_validator
 
 from permprune import RequestError
 from permprune._internal import MOST_FIT_STEPS, Strict, checked
-from permprune_core.options import Options, Rule
+from permprune_core.trees.options import Options, Rule
 
 OperatorName = Literal[
     "add", "sub", "mul", "div", "aq", "pow", "min", "max", "neg", "inv", "abs", "square", "cube",

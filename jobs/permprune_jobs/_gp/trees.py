@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from random import Random
 from typing import Any, NamedTuple
 
-from permprune_core.operators import FUNCTIONS
 from permprune_core.text.dialects.packed_codes import NEXT_CONSTANT
+from permprune_core.trees.operators import FUNCTIONS
 
 
 class Expression(NamedTuple):

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from permprune_core.arrays import Floats
 from permprune_core.text.dialects.packed_codes import NEXT_CONSTANT
+from permprune_core.trees.arrays import Floats
 from permprune_jobs._gp.breeding import SizeOf
 from permprune_jobs._gp.settings import GPSettings
 from permprune_jobs._gp.trees import Alphabet, Expression, constant

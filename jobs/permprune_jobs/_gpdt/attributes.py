@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from permprune import RequestError
-from permprune_core.arrays import Floats, Ints
-from permprune_core.errors import quoted
-from permprune_core.labels import Cells, Label, canonical, plain_label
-from permprune_core.table import Table
+from permprune_core.trees.arrays import Floats, Ints
+from permprune_core.trees.errors import quoted
+from permprune_core.trees.labels import Cells, Label, canonical, plain_label
+from permprune_core.trees.table import Table
 from permprune_jobs._gpdt.cuts import cuts_for
 from permprune_jobs._gpdt.fitness import bits
 

@@ -18,9 +18,9 @@ from sklearn.utils.validation import (
 
 from permprune import RequestError
 from permprune._internal import as_array
-from permprune_core.arrays import Floats
-from permprune_core.labels import canonical
-from permprune_core.options import Rule
+from permprune_core.trees.arrays import Floats
+from permprune_core.trees.labels import canonical
+from permprune_core.trees.options import Rule
 from permprune_jobs._gpdt.fitness import FitnessName
 from permprune_jobs._gpdt.importances import bits_saved
 from permprune_jobs._gpdt.job import run_gpdt

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from permprune_core.arrays import Floats, Ints
+from permprune_core.trees.arrays import Floats, Ints
 from permprune_jobs._gpdt.fitness import bits
 
 

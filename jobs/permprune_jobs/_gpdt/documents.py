@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from permprune_core.arrays import Floats
-from permprune_core.labels import Label
 from permprune_core.text.dialects.json import VERSION
+from permprune_core.trees.arrays import Floats
+from permprune_core.trees.labels import Label
 from permprune_jobs._gpdt.attributes import Attributes
 from permprune_jobs._gpdt.trees import LEAF, Genes, Space
 from permprune_jobs._rows import Dataset

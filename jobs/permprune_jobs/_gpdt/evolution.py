@@ -7,7 +7,7 @@ from itertools import accumulate
 from random import Random
 from typing import NamedTuple
 
-from permprune_core.arrays import Floats
+from permprune_core.trees.arrays import Floats
 from permprune_jobs._gpdt.fitness import fitnesses
 from permprune_jobs._gpdt.settings import GPDTSettings
 from permprune_jobs._gpdt.trees import Genes, Shape, Space

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from permprune_core.arrays import Floats, Ints
+from permprune_core.trees.arrays import Floats, Ints
 from permprune_jobs._gpdt.trees import LEAF, Genes
 
 FitnessName = Literal["entropy", "leafwise", "quinlan", "product"]

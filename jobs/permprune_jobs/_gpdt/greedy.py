@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from permprune_core.arrays import Floats, even_tiles
+from permprune_core.trees.arrays import Floats, even_tiles
 from permprune_jobs._gpdt.evolution import LeafCounter
 from permprune_jobs._gpdt.fitness import bits, structure_bits
 from permprune_jobs._gpdt.settings import GPDTSettings

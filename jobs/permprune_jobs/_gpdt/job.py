@@ -10,13 +10,13 @@ from pydantic import Field
 import permprune
 from permprune import PruneResult, RequestError
 from permprune._internal import Account, Data, rewrite
-from permprune_core.arrays import Ints
-from permprune_core.decisions.merging import with_intervals_merged
-from permprune_core.decisions.model import DecisionTree
-from permprune_core.errors import quoted
-from permprune_core.labels import Label, canonical, codes_of, in_order, plain_label
-from permprune_core.splitting import set_aside
+from permprune_core.pruning.decisions.merging import with_intervals_merged
 from permprune_core.text.dialects.decision_nodes import flatten
+from permprune_core.trees.arrays import Ints
+from permprune_core.trees.decision_tree import DecisionTree
+from permprune_core.trees.errors import quoted
+from permprune_core.trees.labels import Label, canonical, codes_of, in_order, plain_label
+from permprune_core.trees.splitting import set_aside
 from permprune_jobs._gpdt.attributes import attributes_of
 from permprune_jobs._gpdt.documents import Documents
 from permprune_jobs._gpdt.search import search

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from permprune import RequestError
 from permprune._internal import Strict, checked
-from permprune_core.options import Options, Rule
+from permprune_core.trees.options import Options, Rule
 from permprune_jobs._gpdt.fitness import FitnessName
 
 PresetName = Literal["default", "paper"]

@@ -7,7 +7,7 @@ from random import Random
 
 import numpy as np
 
-from permprune_core.arrays import Ints
+from permprune_core.trees.arrays import Ints
 from permprune_jobs._gpdt.attributes import Attributes
 from permprune_jobs._gpdt.distance import distance
 from permprune_jobs._gpdt.documents import Documents

@@ -7,8 +7,8 @@ from itertools import product
 from typing import Any, get_args
 
 from permprune import PruneResult
-from permprune_core.options import Options, Rule
 from permprune_core.text.dialects.packed_codes import NEXT_CONSTANT
+from permprune_core.trees.options import Options, Rule
 from permprune_jobs._gp.evolution import evolve, reading
 from permprune_jobs._gp.problems import FunctionName, sample_function
 from permprune_jobs._gp.settings import ROCKETT_OPERATORS, GPSettings

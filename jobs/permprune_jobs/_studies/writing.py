@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy import stats
 
-from permprune_core.arrays import Ints
+from permprune_core.trees.arrays import Ints
 from permprune_files.writing import write_whole
 from permprune_jobs._studies.store import Run
 

@@ -4,8 +4,6 @@ import re
 from dataclasses import dataclass
 from typing import ClassVar
 
-from permprune_core.errors import TreeError
-from permprune_core.operators import Operator, Protection, meaning_of
 from permprune_core.text.builder import Builder, Symbol, function_symbol
 from permprune_core.text.compiled import Grammar
 from permprune_core.text.printer import Rank, Shape, call_shape
@@ -16,7 +14,9 @@ from permprune_core.text.tokens import (
     unbalanced,
     unexpected,
 )
-from permprune_core.tree import Tree
+from permprune_core.trees.errors import TreeError
+from permprune_core.trees.operators import Operator, Protection, meaning_of
+from permprune_core.trees.tree import Tree
 
 BINARY = {
     **dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), Rank.COMPARISON),

@@ -2,7 +2,6 @@
 
 import re
 
-from permprune_core.errors import TreeError
 from permprune_core.text.builder import Builder, Symbol
 from permprune_core.text.compiled import Grammar
 from permprune_core.text.printer import Shape, call_shape
@@ -12,7 +11,8 @@ from permprune_core.text.tokens import (
     unbalanced,
     unexpected,
 )
-from permprune_core.tree import Tree
+from permprune_core.trees.errors import TreeError
+from permprune_core.trees.tree import Tree
 
 
 class CallNotation(TextNotation):

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from permprune_core.arrays import Floats
-from permprune_core.decisions.model import DecisionModel, DecisionTree, Split
-from permprune_core.errors import TreeError, quoted
-from permprune_core.operators import CODES, CONSTANT
 from permprune_core.text.builder import postfix_order
 from permprune_core.text.dialect import Scope
-from permprune_core.tree import DECISION_NODE
+from permprune_core.trees.arrays import Floats
+from permprune_core.trees.decision_tree import DecisionModel, DecisionTree, Split
+from permprune_core.trees.errors import TreeError, quoted
+from permprune_core.trees.operators import CODES, CONSTANT
+from permprune_core.trees.tree import DECISION_NODE
 
 
 def bind(split: Split, scope: Scope) -> tuple[int, int, list[float], str | None]:

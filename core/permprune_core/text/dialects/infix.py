@@ -2,9 +2,9 @@
 
 import math
 
-from permprune_core.operators import FUNCTIONS
 from permprune_core.text.dialect import Dialect
 from permprune_core.text.dialects.algebra import ARITHMETIC, COMPARISONS, AlgebraNotation
+from permprune_core.trees.operators import FUNCTIONS
 
 DIALECT = Dialect(
     "infix",

@@ -5,9 +5,6 @@ A node's index in the list is its number in `edits`, and a deep tree needs no de
 
 from typing import Any
 
-from permprune_core.decisions.model import DecisionTree
-from permprune_core.errors import TreeError, quoted
-from permprune_core.operators import CONSTANT, FUNCTIONS, OWN, TABLE, VARIABLE, meaning_of
 from permprune_core.text.builder import (
     Symbol,
     build_from_prefix,
@@ -18,7 +15,10 @@ from permprune_core.text.builder import (
 from permprune_core.text.dialect import Dialect, Notation, Scope
 from permprune_core.text.dialects.json_decisions import read_decisions, write_decisions
 from permprune_core.text.dialects.json_numbers import read_number, stored
-from permprune_core.tree import ABSENT, BOOLEAN, Tree, prefix_order
+from permprune_core.trees.decision_tree import DecisionTree
+from permprune_core.trees.errors import TreeError, quoted
+from permprune_core.trees.operators import CONSTANT, FUNCTIONS, OWN, TABLE, VARIABLE, meaning_of
+from permprune_core.trees.tree import ABSENT, BOOLEAN, Tree, prefix_order
 
 VERSION = 1
 

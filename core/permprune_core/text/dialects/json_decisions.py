@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from permprune_core.decisions.model import DecisionModel, DecisionTree, Split
-from permprune_core.errors import TreeError, quoted
-from permprune_core.labels import canonical, codes_of
 from permprune_core.text.builder import postfix_order
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects.decision_nodes import flatten
 from permprune_core.text.dialects.json_numbers import read_finite, read_labels, read_number, stored
-from permprune_core.tree import prefix_order
+from permprune_core.trees.decision_tree import DecisionModel, DecisionTree, Split
+from permprune_core.trees.errors import TreeError, quoted
+from permprune_core.trees.labels import canonical, codes_of
+from permprune_core.trees.tree import prefix_order
 
 _LEAF_FIELDS = {"value", "count", "shares"}
 _SPLIT_FIELDS = _LEAF_FIELDS | {"split", "cuts", "categories", "missing", "float32"}

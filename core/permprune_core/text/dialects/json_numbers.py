@@ -3,8 +3,8 @@
 import math
 import sys
 
-from permprune_core.errors import TreeError, quoted
-from permprune_core.labels import Label, canonical
+from permprune_core.trees.errors import TreeError, quoted
+from permprune_core.trees.labels import Label, canonical
 
 # Strict JSON has no such numbers.
 _NOT_FINITE = ("inf", "-inf", "nan", "Infinity", "-Infinity", "NaN")

@@ -4,7 +4,6 @@ import math
 import re
 from dataclasses import replace
 
-from permprune_core.errors import TreeError
 from permprune_core.text.builder import Builder, Symbol, constant_symbol
 from permprune_core.text.compiled import Grammar
 from permprune_core.text.dialect import Dialect
@@ -16,7 +15,8 @@ from permprune_core.text.tokens import (
     unbalanced,
     unexpected,
 )
-from permprune_core.tree import Tree
+from permprune_core.trees.errors import TreeError
+from permprune_core.trees.tree import Tree
 
 _RATIO = re.compile(r"([-+]?[0-9]+)/(0*[1-9][0-9]*)")
 _EXPONENT_MARKERS = str.maketrans("dDfFsSlL", "eeeeeeee")

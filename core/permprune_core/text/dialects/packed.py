@@ -10,10 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from permprune_core.arrays import Records, even_tiles
-from permprune_core.errors import TreeError
-from permprune_core.forest import Forest
-from permprune_core.operators import CONSTANT
 from permprune_core.text.builder import constant_symbol, infer_types, needs_types, nodes_of
 from permprune_core.text.compiled import CompiledText
 from permprune_core.text.dialect import Scope
@@ -27,8 +23,12 @@ from permprune_core.text.dialects.packed_codes import (
     joined,
     problems_of,
 )
-from permprune_core.tree import ABSENT, Tree, prefix_order
-from permprune_core.work import Work
+from permprune_core.trees.arrays import Records, even_tiles
+from permprune_core.trees.errors import TreeError
+from permprune_core.trees.forest import Forest
+from permprune_core.trees.operators import CONSTANT
+from permprune_core.trees.tree import ABSENT, Tree, prefix_order
+from permprune_core.trees.work import Work
 
 _TREES_PER_PAUSE = 1024
 

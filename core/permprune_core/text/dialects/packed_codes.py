@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from permprune_core.arrays import Bools, Floats, Ints, Records, offsets_of, stable_order
-from permprune_core.errors import TreeError
-from permprune_core.tree import depths
+from permprune_core.trees.arrays import Bools, Floats, Ints, Records, offsets_of, stable_order
+from permprune_core.trees.errors import TreeError
+from permprune_core.trees.tree import depths
 
 NEXT_CONSTANT = -1
 

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from permprune_core.arrays import Ints, offsets_of
-from permprune_core.decisions.model import DecisionModel, DecisionTree, Split
-from permprune_core.errors import TreeError
-from permprune_core.labels import canonical
-from permprune_core.operators import CONSTANT
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects.decision_nodes import bind
 from permprune_core.text.dialects.json_decisions import read_decisions, read_split, read_value
 from permprune_core.text.dialects.json_numbers import read_labels
 from permprune_core.text.dialects.packed import PackedNotation
 from permprune_core.text.dialects.packed_codes import Packed, arrays_of, in_postfix_order, joined
-from permprune_core.tree import DECISION_NODE, Batch, Tree
+from permprune_core.trees.arrays import Ints, offsets_of
+from permprune_core.trees.decision_tree import DecisionModel, DecisionTree, Split
+from permprune_core.trees.errors import TreeError
+from permprune_core.trees.labels import canonical
+from permprune_core.trees.operators import CONSTANT
+from permprune_core.trees.tree import DECISION_NODE, Batch, Tree
 
 
 def are_decisions(symbols: object) -> bool:

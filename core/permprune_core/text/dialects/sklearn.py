@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from permprune_core.arrays import Floats
-from permprune_core.decisions.model import DecisionModel, DecisionTree, Split
-from permprune_core.errors import TreeError
 from permprune_core.text.dialect import Dialect, Notation
 from permprune_core.text.dialects.decision_nodes import flatten
 from permprune_core.text.dialects.json_numbers import read_labels
-from permprune_core.tree import Tree, depths
+from permprune_core.trees.arrays import Floats
+from permprune_core.trees.decision_tree import DecisionModel, DecisionTree, Split
+from permprune_core.trees.errors import TreeError
+from permprune_core.trees.tree import Tree, depths
 
 LEAF, UNDEFINED = -1, -2
 _REQUIRED = ("children_left", "children_right", "feature", "threshold", "value")

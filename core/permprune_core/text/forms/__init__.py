@@ -6,9 +6,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from permprune_core.decisions.model import DecisionTree
-from permprune_core.operators import CODES, CONSTANT, OWN
-from permprune_core.table import Ranges
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects.json import to_json
 from permprune_core.text.forms.code.c import to_c
@@ -20,7 +17,10 @@ from permprune_core.text.forms.latex_symbols import as_fraction
 from permprune_core.text.forms.rules import to_rules
 from permprune_core.text.forms.sympy import to_sympy_text
 from permprune_core.text.forms.units import in_users_units
-from permprune_core.tree import ABSENT, NUMBER, Tree
+from permprune_core.trees.decision_tree import DecisionTree
+from permprune_core.trees.operators import CODES, CONSTANT, OWN
+from permprune_core.trees.table import Ranges
+from permprune_core.trees.tree import ABSENT, NUMBER, Tree
 
 OutputFormat = Literal["infix", "latex", "sympy", "rules", "json", "python", "c"]
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from permprune_core.operators import FUNCTIONS
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects import DIALECTS
 from permprune_core.text.dialects.algebra import ARITHMETIC, COMPARISONS, AlgebraNotation
 from permprune_core.text.forms.terms import Term, number_text, terms
 from permprune_core.text.printer import print_trees
-from permprune_core.tree import Batch, Tree
+from permprune_core.trees.operators import FUNCTIONS
+from permprune_core.trees.tree import Batch, Tree
 
 SIGNS = {op: sign for sign, op in (ARITHMETIC | COMPARISONS).items()}
 SIGNS |= {"pow": "^", "neg": "-", "and": "&", "or": "|", "not": "~"}

@@ -4,13 +4,13 @@ from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from functools import reduce
 
-from permprune_core.operators import FUNCTIONS, PARAMETERS
 from permprune_core.text.dialect import Scope
 from permprune_core.text.forms.latex_parts import Binding, Factor, Part
 from permprune_core.text.forms.latex_symbols import as_fraction, decimal, symbol, text
 from permprune_core.text.forms.pieces import Pieces, joined
 from permprune_core.text.forms.terms import Term, body_of, terms
-from permprune_core.tree import Tree
+from permprune_core.trees.operators import FUNCTIONS, PARAMETERS
+from permprune_core.trees.tree import Tree
 
 PLAIN_NOTE = r"\qquad " + text(
     "(protected operators are shown plainly, as no guard fires on the data)"

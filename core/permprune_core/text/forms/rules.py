@@ -3,8 +3,8 @@
 import sys
 from itertools import pairwise
 
-from permprune_core.decisions.model import DecisionTree, Split
 from permprune_core.text.dialect import Scope
+from permprune_core.trees.decision_tree import DecisionTree, Split
 
 INDENT = "    "
 _DEEPEST_INDENT = 40  # or a deep tree's text would grow with the square of its depth

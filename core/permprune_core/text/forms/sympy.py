@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable
 from typing import Generic, Protocol, TypeVar
 
-from permprune_core.operators import FUNCTIONS, PARAMETERS
 from permprune_core.text.dialect import Scope
 from permprune_core.text.forms.pieces import Pieces, call_pieces, joined
 from permprune_core.text.forms.terms import (
@@ -14,7 +13,8 @@ from permprune_core.text.forms.terms import (
     number_text,
     terms,
 )
-from permprune_core.tree import Tree
+from permprune_core.trees.operators import FUNCTIONS, PARAMETERS
+from permprune_core.trees.tree import Tree
 
 T = TypeVar("T")
 

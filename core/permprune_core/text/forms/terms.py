@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from permprune_core.definition import Definition
-from permprune_core.operators import (
+from permprune_core.text.dialect import Scope
+from permprune_core.text.dialects import DIALECTS
+from permprune_core.trees.definition import Definition
+from permprune_core.trees.operators import (
     CONSTANT,
     FUNCTIONS,
     OWN,
@@ -14,9 +16,7 @@ from permprune_core.operators import (
     VARIABLE,
     Protection,
 )
-from permprune_core.text.dialect import Scope
-from permprune_core.text.dialects import DIALECTS
-from permprune_core.tree import BOOLEAN, Tree
+from permprune_core.trees.tree import BOOLEAN, Tree
 
 
 class Term(NamedTuple):

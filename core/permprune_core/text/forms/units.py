@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from permprune_core.arrays import Records
-from permprune_core.decisions.model import DecisionTree, Split
-from permprune_core.operators import CODES, CONSTANT, VARIABLE
 from permprune_core.text.dialect import Scope, Unit
-from permprune_core.tree import ABSENT, NODE, NUMBER, Tree
+from permprune_core.trees.arrays import Records
+from permprune_core.trees.decision_tree import DecisionTree, Split
+from permprune_core.trees.operators import CODES, CONSTANT, VARIABLE
+from permprune_core.trees.tree import ABSENT, NODE, NUMBER, Tree
 
 _FLOAT32_STEP = 2.0**-23
 

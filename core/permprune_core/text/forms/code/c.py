@@ -5,13 +5,13 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 
-from permprune_core.decisions.model import classes_of
-from permprune_core.labels import Label, canonical
-from permprune_core.operators import FUNCTIONS, PARAMETERS
 from permprune_core.text.dialect import Scope
 from permprune_core.text.forms.code.interface import Branching, Input, Interface
 from permprune_core.text.forms.code.statements import Language, Statements
-from permprune_core.tree import Tree
+from permprune_core.trees.decision_tree import classes_of
+from permprune_core.trees.labels import Label, canonical
+from permprune_core.trees.operators import FUNCTIONS, PARAMETERS
+from permprune_core.trees.tree import Tree
 
 # What the table's C expressions call beside math.h, as parameters and result.
 _HELPERS = {

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Self
 
-from permprune_core.decisions.model import DecisionTree, Split
-from permprune_core.labels import Key, Label, canonical
-from permprune_core.operators import VARIABLE
-from permprune_core.table import Ranges
 from permprune_core.text.dialect import Scope, Unit
-from permprune_core.tree import Tree, prefix_order
+from permprune_core.trees.decision_tree import DecisionTree, Split
+from permprune_core.trees.labels import Key, Label, canonical
+from permprune_core.trees.operators import VARIABLE
+from permprune_core.trees.table import Ranges
+from permprune_core.trees.tree import Tree, prefix_order
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from permprune_core.labels import Label, by_value, canonical
-from permprune_core.operators import FUNCTIONS, PARAMETERS
 from permprune_core.text.dialect import Scope
 from permprune_core.text.forms.code.interface import Branching, Input, Interface
 from permprune_core.text.forms.code.statements import Language, Statements, Value
 from permprune_core.text.forms.code.tracing import numpy_source, python_number
-from permprune_core.tree import Tree
+from permprune_core.trees.labels import Label, by_value, canonical
+from permprune_core.trees.operators import FUNCTIONS, PARAMETERS
+from permprune_core.trees.tree import Tree
 
 _PREDICT = '''\
 @np.errstate(all="ignore")

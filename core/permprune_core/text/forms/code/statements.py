@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from permprune_core.arrays import Records
-from permprune_core.definition import Definition
-from permprune_core.operators import CONSTANT, FUNCTIONS, OWN, PARAMETERS, TABLE, VARIABLE
 from permprune_core.text.printer import Rank
+from permprune_core.trees.arrays import Records
+from permprune_core.trees.definition import Definition
+from permprune_core.trees.operators import CONSTANT, FUNCTIONS, OWN, PARAMETERS, TABLE, VARIABLE
 
 _LONGEST = 60  # characters in a part of a statement; this also keeps the nesting shallow
 _SIGNS = {

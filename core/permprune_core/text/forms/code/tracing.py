@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from permprune_core.operators import FUNCTIONS, PARAMETERS
+from permprune_core.trees.operators import FUNCTIONS, PARAMETERS
 
 _SIGNS = {
     **{"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "bitwise_and": "&"},

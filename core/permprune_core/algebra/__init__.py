@@ -1,0 +1,1 @@
+"""Formulas as sums of products, and back."""

@@ -1,0 +1,75 @@
+"""The operators and variables that a refined formula may use, so that its owner's tool loads it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from permprune_core.algebra.expressions import Expression, Head, number
+from permprune_core.text.builder import Symbol
+from permprune_core.text.dialect import Scope
+from permprune_core.trees.arrays import Records
+from permprune_core.trees.operators import CODES, OWN, PLAIN_FORMS, TABLE, VARIABLE
+from permprune_core.trees.tree import NUMBER
+
+ROLES = [PLAIN_FORMS.get(operator.name, operator.name) for operator in TABLE]  # by code
+
+
+class UnwritableError(Exception):
+    """The vocabulary lacks an operator that a formula needs."""
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Only what takes numbers and gives a number, so that no type can be broken."""
+
+    operators: dict[str, Head]  # by the name of the plain form
+    unary: list[Head]
+    variables: list[Expression]
+
+    @classmethod
+    def of(cls, nodes: Records, offered: Sequence[Head]) -> "Vocabulary":
+        """A tree's own spellings come before those of the operators that its tool offers."""
+        operators: dict[str, Head] = {}
+        variables: dict[int, Expression] = {}
+        kinds: list[int] = []
+        for op, kind, arity, _, _, label, column, value, threshold in nodes.tolist():
+            is_numeric = kind == NUMBER and not any(kinds[len(kinds) - arity :])
+            kinds[len(kinds) - arity :] = [kind]
+            if is_numeric and op == VARIABLE and column not in variables:
+                variables[column] = Expression(Head(op, kind, label, column))
+            elif is_numeric and arity and op != OWN and ROLES[op] not in operators:
+                operators[ROLES[op]] = Head(op, kind, label, column, value, threshold)
+        for head in offered:
+            operators.setdefault(ROLES[head.op], head)
+        unary = [head for head in operators.values() if TABLE[head.op].arity == 1]
+        return cls(operators, unary, [variables[column] for column in sorted(variables)])
+
+    def call(self, name: str, *operands: Expression) -> Expression:
+        if name not in self.operators:
+            raise UnwritableError
+        return Expression(self.operators[name], *operands)
+
+    def scaled(self, factor: float, expression: Expression) -> Expression:
+        return self.call("mul", number(factor), expression)
+
+    def shifted(self, expression: Expression, shift: float) -> Expression:
+        if "add" in self.operators:
+            return self.call("add", expression, number(shift))
+        return self.call("sub", expression, number(-shift))
+
+
+def head_of(symbol: Symbol, scope: Scope) -> Head:
+    rule = symbol.protection
+    fallback, threshold = (rule.fallback, rule.threshold) if rule else (0.0, 0.0)
+    return Head(
+        CODES[symbol.operator.name],
+        NUMBER,
+        symbol.number_in(scope.labels),
+        0,
+        fallback,
+        threshold,
+    )
+
+
+def built_in_arithmetic(scope: Scope) -> list[Head]:
+    """With the meanings that the request gives those names."""
+    return [head_of(scope.function(name), scope) for name in scope.dialect.arithmetic]

@@ -1,0 +1,1 @@
+"""What a back end must do, and the records that it exchanges with the rules."""

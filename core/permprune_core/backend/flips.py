@@ -1,0 +1,69 @@
+"""Which signs a test flips, and which flips it counts."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+from permprune_core.trees.options import Options
+from permprune_core.trees.splitmix import Stream, stream_key
+
+EXACT_BITS = 52  # whole numbers up to 2**52 add exactly in float64, in any order
+# A shortcut is taken only where Hoeffding's bound puts its chance of error below exp(-40).
+NEGLIGIBLE_EXPONENT = 40
+
+
+class Form(IntEnum):
+    STANDARD = 0
+    STRICT = 1  # rule `rockett`: ties do not count, and nothing is added to the count
+    POOLED = 2  # rule `rockett-literal`: the two groups of losses are relabelled
+
+
+class Scheme(IntEnum):
+    RANDOM = 0  # independent signs
+    ENUMERATED = 1  # flip number b is the binary digits of b
+    BALANCED = 2  # two groups of equal size swap equally many members
+
+
+@dataclass(frozen=True)
+class TestPlan:
+    """A matrix of `flips` by `width` cells, which holds 1 where a difference changes its sign."""
+
+    form: Form
+    scheme: Scheme
+    key: int
+    width: int
+    flips: int
+    drops_hopeless: bool  # whether a test whose differences sum to over 0 counts every flip unseen
+
+    @property
+    def least(self) -> int:
+        """A flip counts if the differences that it flips sum to at least this.
+
+        Each difference is off by up to half a unit from being made whole, and on average by as much
+        from the rounding of its two losses. So a sum within `width` units of 0 is a tie.
+        """
+        return self.width + 1 if self.form is Form.STRICT else -self.width
+
+    @property
+    def observed(self) -> int:
+        """1 if the unflipped differences count as one more draw."""
+        return int(self.form is not Form.STRICT and self.scheme is not Scheme.ENUMERATED)
+
+
+def plan_for(
+    rows: int, options: Options, form: Form = Form.STANDARD, in_full: bool = True
+) -> TestPlan:
+    """Unless `in_full`, only p-values up to alpha are wanted."""
+    if form is Form.POOLED:
+        key = stream_key(options.seed, Stream.RELABELLINGS)
+        return TestPlan(form, Scheme.BALANCED, key, 2 * rows, options.permutations, False)
+    drops_hopeless = not in_full and _only_negative_sums_can_pass(options)
+    if rows < options.permutations.bit_length():  # that is, 2**rows <= permutations
+        return TestPlan(form, Scheme.ENUMERATED, 0, rows, 2**rows, drops_hopeless)
+    key = stream_key(options.seed, Stream.SIGNS)
+    return TestPlan(form, Scheme.RANDOM, key, rows, options.permutations, drops_hopeless)
+
+
+def _only_negative_sums_can_pass(options: Options) -> bool:
+    """Whether `T >= 0` rules out `p <= alpha`. At least half of all flips then give `T* <= T`."""
+    gap = 0.5 - options.alpha
+    return gap > 0 and 2 * options.permutations * gap * gap > NEGLIGIBLE_EXPONENT

@@ -1,0 +1,287 @@
+"""What the rules need from a back end: four small sets of steps.
+
+Whatever has a number for each data row stays where the back end keeps it. Only a few numbers for
+each node or proposal come back to the host.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from permprune_core.backend.flips import TestPlan
+from permprune_core.text.compiled import CompiledText
+from permprune_core.trees.arrays import Bools, Floats, Ints, joined_ranges, offsets_of
+from permprune_core.trees.edits import Edits
+from permprune_core.trees.options import Metric, Options
+from permprune_core.trees.table import Table
+from permprune_core.trees.tree import Batch
+from permprune_core.trees.work import Work
+
+Stored: TypeAlias = Any  # in the back end's memory, and opaque to the rules
+
+# Every sum over rows has one shape, so that all back ends round alike. In each block, each lane
+# adds its rows in order, and the lanes are then added by halving. The blocks are added in order.
+LANES = 32
+BLOCK_ROWS = 1024
+
+# Two outputs are identical within these shares of the spread and the magnitude of the outputs.
+SPREAD_TOLERANCE, RELATIVE_TOLERANCE = 1e-9, 1e-14
+# Those may be more than the model's errors. This share of its usual error is then the limit,
+ERROR_TOLERANCE = 1e-6
+# unless even these shares of the spread and the magnitude, which are mere rounding, are more.
+LEAST_SPREAD_TOLERANCE, EPSILON = 1e-12, 2.0**-52
+ALLOWANCE_CAP = 20.0  # times the median loss
+DRIFT_FACTOR = 4.0  # how much further an edit may move the output on the probes than on the rows
+LEAST_SHARE = 2.0**-52  # keeps the log loss of a pure leaf finite, as scikit-learn does
+HOIST_LEVELS = 64  # how far down a node looks for its closest descendant
+LEADING_VECTORS = 2  # of a linearised tree: the roots of its losses, and its residuals
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Data rows, and after them any probe rows."""
+
+    table: Table  # the data rows, as the host has them
+    probes: int
+    stored: Stored
+
+    @cached_property
+    def count(self) -> int:
+        return len(self.table)
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """Trees that are known by their outputs. Tree `i` has those at `matrix[places[i]]`."""
+
+    matrix: Stored
+    places: Ints
+    ids: Ints  # the submitted tree that each is a variant of
+
+    def __getitem__(self, which: Ints | Bools | slice) -> "Outputs":
+        return Outputs(self.matrix, self.places[which], self.ids[which])
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A batch on some rows: each node's values or, for decision trees, each row's leaf."""
+
+    rows: Rows
+    batch: Batch
+    outputs: Outputs
+    stored: Stored
+
+
+@dataclass(frozen=True)
+class Edited:
+    """Formulas with one edit each. Their outputs are computed only as far as they are needed."""
+
+    evaluation: Evaluation
+    edits: Edits
+    ids: Ints
+
+    def __getitem__(self, which: Ints | Bools | slice) -> "Edited":
+        return Edited(self.evaluation, self.edits[which], self.ids[which])
+
+
+Variants: TypeAlias = Outputs | Edited
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The submitted trees' outputs and losses, and what an edit may add to those losses."""
+
+    rows: Rows
+    mean_loss: Floats
+    stored: Stored
+
+
+@dataclass(frozen=True)
+class Proposals:
+    """Grouped by tree."""
+
+    edits: Edits
+    identical: Bools
+    hopeless: Bools  # some of those whose summed loss is past the allowance, or is not finite
+
+
+@dataclass(frozen=True)
+class Targets:
+    """What constants are fitted to. A tree's id picks its targets and weights."""
+
+    rows: Rows
+    loss: Metric
+    stored: Stored
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Formulas, and which of their nodes are constants that may change."""
+
+    batch: Batch
+    is_free: Bools
+
+    @cached_property
+    def free(self) -> Ints:
+        return self.is_free.nonzero()[0]
+
+    @cached_property
+    def counts(self) -> Ints:
+        return np.bincount(self.batch.tree[self.free], minlength=len(self.batch))
+
+    @cached_property
+    def places(self) -> Ints:
+        """Of each node among its tree's free constants, or -1."""
+        before = offsets_of(self.counts)[self.batch.tree]
+        return np.where(self.is_free, self.is_free.cumsum() - 1 - before, -1)
+
+    @cached_property
+    def first_vectors(self) -> Ints:
+        return offsets_of(self.counts + LEADING_VECTORS)
+
+    def constants(self, columns: int) -> Floats:
+        """Each tree's free ones, and then zeros."""
+        values = np.zeros((len(self.batch), columns))
+        values[self.batch.tree[self.free], self.places[self.free]] = self.batch.nodes["value"][
+            self.free
+        ]
+        return values
+
+    def holding(self, constants: Floats) -> Batch:
+        batch, nodes = self.batch, self.batch.nodes.copy()
+        nodes["value"][self.free] = constants[batch.tree[self.free], self.places[self.free]]
+        return batch.with_trees(nodes, batch.offsets, batch.ids)
+
+    def take(self, trees: Ints) -> "Problem":
+        """The trees are in rising order."""
+        if len(trees) == len(self.batch):
+            return self
+        nodes = joined_ranges(self.batch.offsets[trees], self.batch.lengths[trees])
+        return Problem(self.batch.take(trees), self.is_free[nodes])
+
+
+class Outcome(IntEnum):
+    COUNTED = 0
+    NON_FINITE = 1
+    GUARDED = 2
+
+
+class FormulaSteps(Protocol):
+    skips_affine_paths: bool  # whether `propose` can rule an edit out without walking such a path
+
+    def outputs(self, rows: Rows, batch: Batch, probes: bool = False) -> Work[Outputs]:
+        """The roots' values alone, on the data rows and if asked on the probes."""
+
+    def evaluate(self, rows: Rows, batch: Batch, spent: Evaluation | None) -> Work[Evaluation]:
+        """Every node's values. It may take over the memory of a `spent` one of larger trees."""
+
+    def node_values(self, evaluation: Evaluation, nodes: Ints) -> Work[Floats]:
+        """On the data rows."""
+
+    def means(self, evaluation: Evaluation) -> Work[Floats]:
+        """Each node's weighted mean, or its value if that never varies."""
+
+    def propose(self, evaluation: Evaluation, baseline: Baseline) -> Work[Proposals]:
+        """Every different constant and hoist that saves a node, as docs/method.md lists them."""
+
+    def in_turn(self, evaluation: Evaluation, edits: Edits) -> Work[Outputs]:
+        """The outputs after each of some compatible edits and those before it in its tree.
+
+        The edits are made in place, so afterwards only `evaluation.outputs` still holds.
+        """
+
+    def identical(
+        self, evaluation: Evaluation, baseline: Baseline, variants: Outputs
+    ) -> Work[Bools]:
+        """Whether each is within tolerance of its evaluated tree, on every row and probe."""
+
+
+class FitSteps(Protocol):
+    """A linearised tree's vectors are the leading ones and then its derivative by each constant.
+
+    The residuals and derivatives are weighted so that least squares on them lowers the loss.
+    """
+
+    def load_targets(self, rows: Rows, values: Floats, weights: Floats, floors: Floats) -> Stored:
+        """A floor bounds the weights: it is the least absolute error, or variance of a class."""
+
+    def prepare(self, targets: Targets, problem: Problem, keeps_nodes: bool) -> Stored:
+        """`stand_ins` needs the nodes' values and slopes to be kept."""
+
+    def gram(self, rows: Rows, prepared: Stored, chosen: Ints, constants: Floats) -> Work[Floats]:
+        """Linearises the chosen trees at these constants, and gives their vectors' inner products.
+
+        Of the first vector's, only that with itself is taken, which is the loss.
+        """
+
+    def vectors(self, rows: Rows, prepared: Stored) -> Floats:
+        """After `gram` of every tree."""
+
+    def stand_ins(
+        self, rows: Rows, prepared: Stored, pairs: Ints, bank: Outputs, columns: int
+    ) -> Work[Floats]:
+        """After `gram` of every tree. `pairs` holds trees, nodes, and what could stand in for each
+        node: another, or `-1 - place` in the bank.
+
+        An effect is the node's slope times some values. Gives the inner products of the stand-in's
+        effect with itself, the slope, the node's own effect, the residuals and the derivatives,
+        as far as `columns` reach.
+        """
+
+
+class DecisionSteps(Protocol):
+    def route(self, rows: Rows, batch: Batch) -> Work[Evaluation]:
+        """Send every row down each tree."""
+
+    def collapse(
+        self, evaluation: Evaluation, edits: Edits, wanted: Ints, in_turn: bool
+    ) -> Work[Outputs]:
+        """The outputs after each wanted edit: alone, or on top of the edits before it."""
+
+    def leaf_losses(self, evaluation: Evaluation, loss: Metric) -> Work[Floats]:
+        """The weighted loss of the rows that reach each node, were it a leaf."""
+
+    def class_counts(self, evaluation: Evaluation, classes: int, weight: Floats) -> Work[Floats]:
+        """For each node and class, the weight of the rows that end there."""
+
+
+class TestSteps(Protocol):
+    def load(self, table: Table, probes: Table | None = None) -> Rows: ...
+
+    def load_outputs(self, rows: Rows, matrix: Floats) -> Stored:
+        """Each vector has the data rows, and then any probes."""
+
+    def predictions(self, rows: Rows, outputs: Outputs) -> Floats: ...
+
+    def mean_losses(self, rows: Rows, outputs: Outputs, loss: Metric) -> Work[Floats]: ...
+
+    def baseline(self, rows: Rows, submitted: Outputs, options: Options) -> Work[Baseline]:
+        """`submitted` has the trees in the order of their ids."""
+
+    def count(
+        self, baseline: Baseline, variants: Variants, plan: TestPlan, limits: Ints
+    ) -> Work[tuple[Ints, Ints]]:
+        """For each variant, the flips that do as well as it does, and its `Outcome`.
+
+        With probes, the guard comes first. Counting may stop once it passes the variant's limit.
+        """
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    device: str
+    tile_bytes: int  # the size to which the largest matrix is held
+    formulas: FormulaSteps
+    decisions: DecisionSteps
+    tests: TestSteps
+    fitting: FitSteps
+    text: CompiledText | None = None
+    release: Callable[[], None] = lambda: None  # gives pooled memory back to the device
+
+    def vectors_per_tile(self, length: int) -> int:
+        return max(1, self.tile_bytes // (8 * length))

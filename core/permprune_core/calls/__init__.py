@@ -1,0 +1,18 @@
+"""Each call from end to end. Results are plain dicts in the shape of the HTTP responses."""
+
+from permprune_core.calls.evaluating import compare, evaluate, predictions, scores
+from permprune_core.calls.job import Job
+from permprune_core.calls.pruning import Pruning, prune
+from permprune_core.calls.refining import Refining, refine
+
+__all__ = [
+    "Job",
+    "Pruning",
+    "Refining",
+    "compare",
+    "evaluate",
+    "predictions",
+    "prune",
+    "refine",
+    "scores",
+]

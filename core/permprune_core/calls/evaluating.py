@@ -1,0 +1,136 @@
+"""`evaluate` and `compare`, and the predictions and scores of trees that are already read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+import permprune_core.calls.results as report
+from permprune_core.backend.steps import Backend
+from permprune_core.calls.job import Job, groups_of, other_forms, read
+from permprune_core.calls.results import Result
+from permprune_core.calls.suitability import Suitability
+from permprune_core.fitting.refit import refitted
+from permprune_core.pruning.decisions.group import DecisionGroup
+from permprune_core.pruning.engine import (
+    compare_losses,
+    evaluate_group,
+)
+from permprune_core.pruning.formulas.group import FormulaGroup
+from permprune_core.stats.constants import best_constant_loss
+from permprune_core.text.dialect import Scope
+from permprune_core.trees.arrays import Floats, even_tiles, finite_lists, offsets_of
+from permprune_core.trees.decision_tree import classes_of
+from permprune_core.trees.forest import Forest
+from permprune_core.trees.operators import CONSTANT
+from permprune_core.trees.options import CLASS_LOSSES, Loss, Options
+from permprune_core.trees.table import Table
+from permprune_core.trees.tree import Batch, Tree
+from permprune_core.trees.work import Work
+
+_CELLS_PER_PAUSE = 2**18
+
+
+def evaluate(
+    backend: Backend,
+    job: Job,
+    predictions: bool = False,
+    leaf_counts: bool = False,
+    fit_steps: int = 0,
+    linear_scaling: bool = False,
+) -> Work[list[Result]]:
+    forest = yield from read(backend, job)
+    results = {number: report.of_error(error) for number, error in forest.errors.items()}
+    for group in groups_of(forest, job.notation.scope, job.loss, by_classes=leaf_counts):
+        table, nodes = group.coded(job.table), group.batch.lengths.tolist()
+        absent: list[Any] = [None] * len(nodes)
+        counts = predicted = constants = absent
+        if isinstance(group, FormulaGroup) and (fit_steps or linear_scaling):
+            fitted = refitted(backend, table, group.loss, group.batch, fit_steps, linear_scaling)
+            group = replace(group, batch=(yield from fitted))
+            constants = _constants(group.batch)
+        losses, outputs = yield from evaluate_group(backend, group, table, predictions, True)
+        if isinstance(group, DecisionGroup) and group.classes:
+            if leaf_counts:
+                counts = yield from group.leaf_counts(backend, table)
+            if predictions and (voting := group.predicting()) is not group:
+                _, outputs = yield from evaluate_group(backend, voting, table, True)
+        if predictions:
+            predicted = []
+            for tile in even_tiles(len(outputs), max(1, _CELLS_PER_PAUSE // len(table))):
+                predicted += map(group.predictions, range(tile.start, tile.stop), outputs[tile])
+                yield 0
+        records = report.records(
+            status=["ok"] * len(losses),
+            nodes=nodes,
+            loss=finite_lists(losses),
+            constants=constants,
+            predictions=predicted,
+            leaf_counts=counts,
+            outputs=(yield from other_forms(backend, job, group, group.batch, {})),
+            warnings=report.warnings(group, forest.doubts),
+        )
+        results.update(zip(group.numbers, records, strict=True))
+    return [results[number] for number in range(len(results))]
+
+
+def predictions(backend: Backend, scope: Scope, tree: Tree, table: Table) -> Work[NDArray[Any]]:
+    """One tree's values, finite or not, or its classes."""
+    table, forest = replace(table, y=None, labels=None), Forest.of({0: tree}, scope.labels)
+    for error in Suitability(table, "data", None).errors(forest).values():
+        raise error
+    [group] = groups_of(forest, scope, None)
+    _, [outputs] = yield from evaluate_group(backend, group, group.coded(table), True)
+    if classes := classes_of(tree):
+        is_mixed = len({isinstance(label, str) for label in classes}) > 1
+        return np.array(group.predictions(0, outputs), dtype=object if is_mixed else None)
+    return outputs
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Of some trees on one table."""
+
+    losses: Floats
+    constant_loss: float  # the least that a constant could have
+    measure: Literal["R²", "accuracy"]
+    measured: Floats
+
+
+def scores(
+    backend: Backend, scope: Scope, trees: Sequence[Tree], table: Table, loss: Loss | None
+) -> Work[Scores]:
+    """The trees are variants of one."""
+    forest = Forest.of(dict(enumerate(trees)), scope.labels)
+    has_classes = loss in CLASS_LOSSES or classes_of(trees[0]) is not None
+    [own] = groups_of(forest, scope, loss)
+    [plain] = groups_of(forest, scope, "zero-one" if has_classes else "squared")
+    table = own.coded(table).without_weightless_rows()
+    losses = errors = (yield from evaluate_group(backend, own, table, False))[0]
+    if plain.loss != own.loss:
+        errors, _ = yield from evaluate_group(backend, plain, table, False)
+    constant_loss = best_constant_loss(table, own.loss)
+    if has_classes:
+        return Scores(losses, constant_loss, "accuracy", 1 - errors)
+    with np.errstate(all="ignore"):
+        return Scores(
+            losses, constant_loss, "R²", 1 - errors / best_constant_loss(table, "squared")
+        )
+
+
+def _constants(batch: Batch) -> list[list[Any]]:
+    """Each tree's, in the order written."""
+    is_constant = batch.nodes["op"] == CONSTANT
+    values = finite_lists(batch.nodes["value"][is_constant])
+    ends = offsets_of(is_constant)[batch.offsets].tolist()
+    return [values[first:stop] for first, stop in pairwise(ends)]
+
+
+def compare(
+    backend: Backend, reference: Floats, candidates: Floats, options: Options
+) -> Work[list[Result]]:
+    p, q = yield from compare_losses(backend, reference, candidates, options)
+    return report.records(p=p.tolist(), q=q.tolist(), accepted=(q <= options.alpha).tolist())

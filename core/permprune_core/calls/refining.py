@@ -1,0 +1,209 @@
+"""`refine`, from the request's trees to its results."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+import permprune_core.calls.results as report
+from permprune_core.algebra.expressions import Head
+from permprune_core.algebra.vocabulary import built_in_arithmetic
+from permprune_core.backend.steps import Backend
+from permprune_core.calls.job import Job, on_holdout, other_forms, read
+from permprune_core.calls.results import Result
+from permprune_core.calls.suitability import Suitability
+from permprune_core.fitting.linearised import standard_errors
+from permprune_core.pruning.formulas.group import FormulaGroup
+from permprune_core.pruning.group import Group
+from permprune_core.refining.cautions import about_fronts
+from permprune_core.refining.front import Entry, Front
+from permprune_core.refining.importance import columns_of, importances
+from permprune_core.refining.settings import Settings
+from permprune_core.refining.steps import fronts
+from permprune_core.refining.task import Task
+from permprune_core.text.dialect import Scope
+from permprune_core.trees.arrays import Records, costed_tiles, finite_lists
+from permprune_core.trees.errors import TreeError
+from permprune_core.trees.operators import CONSTANT
+from permprune_core.trees.options import Options
+from permprune_core.trees.table import Table
+from permprune_core.trees.tree import ABSENT, NUMBER, Batch, Tree
+from permprune_core.trees.work import Work
+
+_NODES_AT_A_TIME, _LEAST_NODES = 2048, 64  # a smaller tree counts as that
+_NOT_A_FORMULA = TreeError(
+    "not_a_formula", "A decision tree has no formula to refine. Use `prune` to make it smaller."
+)
+
+
+@dataclass(frozen=True)
+class Refining:
+    results: list[Result]
+    by_number: dict[int, tuple[Tree, Tree, list[Tree]]]
+
+    def trees(self, number: int) -> tuple[Tree, Tree, list[Tree]]:
+        """Before, after, and the front."""
+        return self.by_number[number]
+
+
+def refine(
+    backend: Backend,
+    job: Job,
+    training: Table | None,
+    options: Options,
+    settings: Settings,
+    offered: Sequence[Head] | None = None,
+) -> Work[Refining]:
+    """`offered` are the operators that a model's library has, in place of the dialect's own."""
+    scope, forest = job.notation.scope, (yield from read(backend, job))
+    unread = len(forest.errors)
+    forest = forest.failing(dict.fromkeys(forest.decision_trees, _NOT_A_FORMULA))
+    if training is not None:
+        forest = forest.failing(Suitability(training, "training", job.loss).errors(forest))
+        training = training.without_weightless_rows()
+    yield len(forest.errors) - unread
+    results = {number: report.of_error(error) for number, error in forest.errors.items()}
+
+    options = replace(options, loss=job.loss or "squared")
+    offered = built_in_arithmetic(scope) if offered is None else offered
+    task = Task(backend, job.table.without_weightless_rows(), training, options, settings, offered)
+    formulas, trees = replace(forest.formulas, own_functions=scope.own_functions), {}
+    job.meter.on_path_steps(
+        FormulaGroup([], formulas, options.loss, scope).path_steps(backend, options)
+    )
+    for own_task, batch in (yield from _by_training_rows(task, formulas)):
+        for tile in costed_tiles(np.maximum(batch.lengths, _LEAST_NODES), _NODES_AT_A_TIME):
+            group = FormulaGroup(batch.ids[tile].tolist(), batch.tile(tile), options.loss, scope)
+            found = yield from fronts(own_task, group, job.meter)
+            chosen = group.batch.holding([front.chosen.nodes for front in found])
+            columns = yield from _described(own_task, job, group, found, chosen)
+            cautions = yield from about_fronts(own_task, training, group, found, chosen)
+            if job.holdout is not None:
+                checking = on_holdout(backend, job.holdout, task.tables, group, chosen, options)
+                columns["holdout"], more = yield from checking
+                cautions += more
+            columns["warnings"] = report.warnings(group, forest.doubts, cautions)
+            results.update(zip(group.numbers, report.records(**columns), strict=True))
+            for position, number in enumerate(group.numbers):
+                front = [Tree(entry.nodes, chosen.labels) for entry in found[position].entries]
+                trees[number] = group.batch.tree_at(position), chosen.tree_at(position), front
+            yield len(found)
+    return Refining([results[number] for number in range(len(results))], trees)
+
+
+def _by_training_rows(task: Task, formulas: Batch) -> Work[list[tuple[Task, Batch]]]:
+    """Each tree is refined with those training rows on which it has a value, if there are any."""
+    if task.training is None:
+        return [(task, formulas)]
+    training, positions = task.training, defaultdict[bytes, list[int]](list)
+    for tile in costed_tiles(formulas.lengths, task.backend.vectors_per_tile(len(training))):
+        outputs = yield from task.outputs(formulas.tile(tile), training.X)
+        for position, is_finite in enumerate(np.isfinite(outputs), tile.start):
+            positions[(is_finite if is_finite.any() else ~is_finite).tobytes()].append(position)
+    return [
+        (
+            replace(task, training=training.select(np.frombuffer(kept, np.bool_))),
+            formulas.take(np.array(own)),
+        )
+        for kept, own in positions.items()
+    ]
+
+
+def _described(
+    task: Task, job: Job, group: Group, found: list[Front], chosen: Batch
+) -> Work[dict[str, Sequence[Any]]]:
+    """Each field's value for every tree."""
+    listed, points = [], []
+    for position, front in enumerate(found):
+        listed.append((yield from _listed(task, job, group, position, front.entries)))
+        points.append(listed[-1][front.entries.index(front.chosen)])
+    return {
+        "status": [
+            "unchanged" if _is_submitted(front.chosen, group.batch.tree_at(position)) else "refined"
+            for position, front in enumerate(found)
+        ],
+        "tree": [point["tree"] for point in points],
+        "nodes_before": group.batch.lengths.tolist(),
+        "nodes_after": chosen.lengths.tolist(),
+        "loss_before": finite_lists((yield from task.losses(group.batch, task.validation))),
+        "loss_after": [point["loss"] for point in points],
+        "outputs": [point["outputs"] for point in points],
+        "front": listed,
+        "suggested": [front.entries.index(front.suggested) for front in found],
+        "constants": (yield from _constants(task, chosen)),
+        "variables": (yield from _variables(task, group, chosen)),
+    }
+
+
+def _is_submitted(entry: Entry, submitted: Tree) -> bool:
+    fields = ["op", "arity", "column", "value"]
+    return entry.size == len(submitted) and all(
+        np.array_equal(entry.nodes[field], submitted.nodes[field], equal_nan=True)
+        for field in fields
+    )
+
+
+def _listed(
+    task: Task, job: Job, group: Group, position: int, entries: list[Entry]
+) -> Work[list[Result]]:
+    source, submitted = job.sources[group.numbers[position]], group.batch.tree_at(position)
+    batch = group.batch.holding([with_whole_numbers_spelt(e.nodes, group.scope) for e in entries])
+    texts = yield from job.notation.write_all(batch, [source] * len(batch), task.backend.text)
+    return report.records(
+        tree=[
+            source if isinstance(source, str) and _is_submitted(entry, submitted) else text
+            for entry, text in zip(entries, texts, strict=True)
+        ],
+        nodes=batch.lengths.tolist(),
+        loss=finite_lists(np.array([entry.loss for entry in entries])),
+        p=[entry.p for entry in entries],
+        q=[entry.q for entry in entries],
+        accepted=[entry.accepted for entry in entries],
+        stopped_by=[entry.stopped_by for entry in entries],
+        outputs=(yield from other_forms(task.backend, job, group, batch, task.ranges)),
+    )
+
+
+def with_whole_numbers_spelt(nodes: Records, scope: Scope) -> Records:
+    """`r^2` for `r^2.0`, in the dialects to which that makes no difference."""
+    nodes = nodes.copy()
+    is_new = scope.labels.numbers_of(nodes) == ABSENT
+    is_new &= (nodes["op"] == CONSTANT) & (nodes["type"] == NUMBER)
+    for at in np.flatnonzero(is_new & scope.dialect.bare_whole_numbers).tolist():
+        value = float(nodes["value"][at])
+        if (text := repr(value).removesuffix(".0")) not in scope.columns:
+            nodes["label"][at] = scope.labels.number(text, value)
+    return nodes
+
+
+def _constants(task: Task, chosen: Batch) -> Work[list[list[Result]]]:
+    found = []
+    for tile in chosen.tiles(task.backend.vectors_per_tile(3 * len(task.labelled))):
+        errors = yield from standard_errors(task.backend, task.labelled, task.options.loss, tile)
+        for position, own in enumerate(errors):
+            nodes = tile.tree_at(position).nodes
+            values = finite_lists(nodes["value"][nodes["op"] == CONSTANT])
+            found.append(report.records(value=values, standard_error=finite_lists(own)))
+    return found
+
+
+def _variables(task: Task, group: Group, chosen: Batch) -> Work[list[list[Result]]]:
+    found = []
+    for position, rises in enumerate((yield from importances(task, chosen))):
+        columns = columns_of(group.batch, position)
+        found.append(
+            report.records(
+                name=[group.scope.variable_name(group.batch.tree_at(position), c) for c in columns],
+                kept=[column in rises for column in columns],
+                importance=finite_lists(np.array([rises.get(column, 0.0) for column in columns])),
+                range=[
+                    group.scope.unit(column).of_range(task.ranges[column])
+                    if column in task.ranges
+                    else None
+                    for column in columns
+                ],
+            )
+        )
+    return found

@@ -1,0 +1,96 @@
+"""The engine's records as plain dicts that JSON can hold, made for a whole group at once."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from permprune_core.backend.ledger import Verdict
+from permprune_core.pruning.cautions import Caution, caution
+from permprune_core.pruning.engine import Pruned
+from permprune_core.pruning.group import Group
+from permprune_core.trees.arrays import Floats, Records, finite_lists
+from permprune_core.trees.edits import NO_SOURCE
+from permprune_core.trees.errors import TreeError
+from permprune_core.trees.options import Options
+
+Result = dict[str, Any]
+
+_ABOUT_A_LOSS = ("no_better_than_constant", "non_finite")
+
+
+def of_error(error: TreeError) -> Result:
+    return {"status": "error", "error": {"code": error.code, "message": error.message}}
+
+
+def of_pruning(group: Group, pruned: Pruned, options: Options) -> dict[str, Sequence[Any]]:
+    """Each field's value for every tree."""
+    entries = pruned.edits
+    untested = np.where(entries["identical"], "identical", "reduced-error")
+    evidence = np.where(np.isnan(entries["p"]), untested, options.rule)
+    edits = _changes(group, entries, evidence=evidence.tolist())
+    proposals: Sequence[list[Result] | None] = [None] * len(edits)
+    if options.explain:
+        entries = pruned.proposals
+        verdicts = np.array([verdict.name.lower() for verdict in Verdict])[entries["verdict"]]
+        rounds = entries["round"].tolist()
+        proposals = _changes(group, entries, round=rounds, decision=verdicts.tolist())
+    return {
+        "status": ["pruned" if own else "unchanged" for own in edits],
+        "nodes_before": group.batch.lengths.tolist(),
+        "nodes_after": pruned.trees.lengths.tolist(),
+        "loss_before": finite_lists(pruned.loss_before),
+        "loss_after": finite_lists(pruned.loss_after),
+        "edits": edits,
+        "proposals": proposals,
+    }
+
+
+def of_holdout(figures: Floats, repeated_rows: int) -> list[Result]:
+    before, after, p = finite_lists(figures.T)
+    repeats = {"repeated_rows": [repeated_rows] * len(p)} if repeated_rows else {}
+    return records(loss_before=before, loss_after=after, p=p, **repeats)
+
+
+def warnings(
+    group: Group, doubts: Mapping[int, Sequence[str]], cautions: Iterable[tuple[int, Caution]] = ()
+) -> list[list[Caution]]:
+    """For each tree, its doubts by its number and then its cautions by its position.
+
+    One warning about a loss is enough, however many tables would give it.
+    """
+    found = defaultdict(list)
+    for position, number in enumerate(group.numbers if doubts else ()):
+        found[position] = [caution("name_position_mismatch", d) for d in doubts.get(number, ())]
+    for position, each in cautions:
+        codes = (earlier["code"] for earlier in found[position])
+        if each["code"] not in _ABOUT_A_LOSS or each["code"] not in codes:
+            found[position].append(each)
+    return [found[position] for position in range(len(group.numbers))]
+
+
+def records(**columns: Iterable[Any]) -> list[Result]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _changes(group: Group, entries: Records, **more: Iterable[Any]) -> list[list[Result]]:
+    """For each tree, its entries."""
+    is_constant = entries["source"] == NO_SOURCE
+    values: list[Any] = [None] * len(entries)
+    constants = entries[["id", "node", "value"]][is_constant].tolist()
+    for at, constant in zip(np.flatnonzero(is_constant).tolist(), constants, strict=True):
+        values[at] = group.constant(*constant)
+    changes = records(
+        node=entries["node"].tolist(),
+        kind=np.where(is_constant, "constant", "hoist").tolist(),
+        source=np.where(is_constant, np.array(None), entries["source"]).tolist(),
+        value=values,
+        removed=entries["removed"].tolist(),
+        p=finite_lists(entries["p"]),
+        q=finite_lists(entries["q"]),
+        **more,
+    )
+    ends = np.searchsorted(entries["id"], np.arange(len(group.batch) + 1)).tolist()
+    return [changes[first:stop] for first, stop in pairwise(ends)]

@@ -1,0 +1,1 @@
+"""Fitting formulas' constants, their errors, and leaving rows out."""

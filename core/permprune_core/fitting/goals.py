@@ -1,0 +1,112 @@
+"""What constants are fitted to: labelled rows, or a model's own outputs."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from permprune_core.backend.steps import Backend, Problem, Targets
+from permprune_core.fitting import descent as fitting
+from permprune_core.trees.arrays import Floats, Ints
+from permprune_core.trees.options import CLASS_LOSSES, Metric
+from permprune_core.trees.splitmix import Stream, random_words, stream_key
+from permprune_core.trees.table import Table
+from permprune_core.trees.work import Work
+
+_EXACT = 1e-13  # of the targets' size; an error below that is rounding
+_KINK = 0.02  # of the submitted tree's absolute loss: smaller errors are weighted alike
+_LEAST_CLASS_VARIANCE = 0.01
+_MODEL_NODE_PRICE, _MODEL_DIGIT_PRICE = 0.01, 0.0004
+_MOST_DIGIT_PRICE = 0.003
+_FAR = 3.0  # a probe counts less once the model is this many ranges of its rows away
+
+
+@dataclass(frozen=True)
+class Goal:
+    """The arrays go by a tree's id. Losses are compared by their ratio, once `slack` is added."""
+
+    backend: Backend
+    is_data: bool
+    X: Floats
+    values: Floats
+    weights: Floats
+    targets: Targets
+    slack: Floats
+    node_price: float  # the rise in the log of the loss that saving one node is worth
+    digit_price: float  # the share of the loss that is lost in the noise
+
+    def fit(self, problem: Problem, steps: int, gain: float) -> Work[fitting.Fitted]:
+        return fitting.fit(self.backend, self.targets, problem, self.slack, steps, gain)
+
+
+def shuffled(count: int, seed: int, number: int = 0) -> Ints:
+    words = random_words(stream_key(seed, Stream.SHUFFLES), np.array([number]), count)
+    return words[0].argsort()
+
+
+def sample_of(table: Table, most: int, seed: int) -> tuple[Table, Ints]:
+    """With the numbers of its rows."""
+    if len(table) <= most:
+        return table, np.arange(len(table))
+    rows = np.sort(shuffled(len(table), seed)[:most])
+    y, weight = (None if each is None else each[rows] for each in (table.y, table.weight))
+    return Table(table.X[rows], y, weight, table.names), rows
+
+
+@np.errstate(all="ignore")
+def least_loss(y: Floats, loss: Metric) -> float:
+    """Below this, losses differ only by rounding."""
+    error = _EXACT * float(np.abs(y).mean())
+    return max(error * error if loss == "squared" else error, 1e-300)
+
+
+def data_goal(backend: Backend, table: Table, loss: Metric, losses: Floats) -> Goal:
+    """`losses` are the submitted trees' on these rows."""
+    assert table.y is not None
+    loss, rows, trees = "log" if loss in CLASS_LOSSES else loss, len(table), len(losses)
+    values = np.broadcast_to(table.y, (trees, rows))
+    weights = np.broadcast_to(table.unit_weights() / rows, (trees, rows))
+    slack = np.full(trees, 1 / rows if loss == "log" else least_loss(table.y, loss))
+    floors = np.fmax(_KINK * losses, slack)
+    if loss == "log":
+        floors[:] = _LEAST_CLASS_VARIANCE
+    targets = load_targets(backend, table.X, loss, values, weights, floors)
+    node_price = math.log(rows) / rows / (2 if loss == "absolute" else 1)
+    digit_price = min(1 / rows, _MOST_DIGIT_PRICE)
+    return Goal(backend, True, table.X, values, weights, targets, slack, node_price, digit_price)
+
+
+@np.errstate(all="ignore")
+def model_goal(
+    backend: Backend, table: Table, probes: Floats, outputs: Floats, losses: Floats, loss: Metric
+) -> Goal:
+    """`outputs` are on the rows and then the probes, which weigh as much together.
+
+    The trees' `losses` on the rows say only how closely they need to be matched.
+    """
+    rows, X = len(table), np.vstack([table.X, probes])
+    shares = np.append(table.unit_weights() / rows, np.full(len(probes), 1 / len(probes))) / 2
+    finite = np.isfinite(outputs)
+    values = np.where(finite, outputs, 0.0)
+    if loss in CLASS_LOSSES:
+        loss, values, slack = "log", 1 / (1 + np.exp(-values)), np.full(len(values), 1 / rows)
+        weights = np.where(finite, shares, 0.0)
+    else:
+        low, high = values[:, :rows].min(axis=1)[:, None], values[:, :rows].max(axis=1)[:, None]
+        beyond = np.maximum(np.maximum(low - values, values - high), 0) / (_FAR * (high - low))
+        weights = np.where(finite, shares / (1 + np.square(np.fmax(beyond, 0))), 0.0)
+        floors = np.array([least_loss(own[:rows], "squared") for own in values])
+        slack = np.fmax(np.square(losses) if loss == "absolute" else losses, floors)
+        loss = "squared"
+    floors = np.full(len(values), _LEAST_CLASS_VARIANCE)
+    targets = load_targets(backend, X, loss, values, weights, floors)
+    return Goal(
+        backend, False, X, values, weights, targets, slack, _MODEL_NODE_PRICE, _MODEL_DIGIT_PRICE
+    )
+
+
+def load_targets(
+    backend: Backend, X: Floats, loss: Metric, values: Floats, weights: Floats, floors: Floats
+) -> Targets:
+    rows = backend.tests.load(Table(X))
+    return Targets(rows, loss, backend.fitting.load_targets(rows, values, weights, floors))

@@ -1,0 +1,99 @@
+"""What the derivatives say about a fit: its constants' errors, and each row's leverage."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from permprune_core.backend.steps import LEADING_VECTORS, Backend, Problem
+from permprune_core.fitting.descent import MOST_FREE, normalised, problem_of
+from permprune_core.fitting.goals import load_targets
+from permprune_core.trees.arrays import Floats
+from permprune_core.trees.operators import CONSTANT
+from permprune_core.trees.options import CLASS_LOSSES, Metric
+from permprune_core.trees.table import Table
+from permprune_core.trees.tree import Batch
+from permprune_core.trees.work import Work
+
+_LEAST_CLASS_VARIANCE = 1e-12
+_SINGULAR = 1e-12  # an eigenvalue, of equations with a unit diagonal, that rounding could give
+_MOST_LEVERAGE = 0.99
+
+
+def _linearised(
+    backend: Backend, table: Table, loss: Metric, batch: Batch
+) -> Work[Iterator[tuple[Problem, Floats, Floats]]]:
+    """Each tree's problem, inner products and vectors. The absolute loss counts as squared."""
+    assert table.y is not None
+    loss = "log" if loss in CLASS_LOSSES else "squared"
+    given = (table.y[None], table.unit_weights()[None], np.array([_LEAST_CLASS_VARIANCE]))
+    targets = load_targets(backend, table.X, loss, *given)
+    problem = problem_of(batch.with_trees(batch.nodes, batch.offsets, np.zeros_like(batch.ids)))
+    prepared, trees = backend.fitting.prepare(targets, problem, False), np.arange(len(batch))
+    constants = problem.constants(min(MOST_FREE, int(problem.counts.max()) + 1))
+    grams = yield from backend.fitting.gram(targets.rows, prepared, trees, constants)
+    vectors = np.split(backend.fitting.vectors(targets.rows, prepared), problem.first_vectors[1:-1])
+    return (
+        (problem.take(trees[at : at + 1]), grams[at, : len(own), : len(own)], own)
+        for at, own in enumerate(vectors)
+    )
+
+
+def _inverse(matrix: Floats) -> tuple[Floats, Floats]:
+    """The pseudo-inverse, and each constant's share in the directions that the rows leave open."""
+    eigenvalues, directions = np.linalg.eigh(matrix)
+    is_open = eigenvalues < _SINGULAR
+    known = directions[:, ~is_open]
+    return known / eigenvalues[~is_open] @ known.T, np.square(directions[:, is_open]).sum(axis=1)
+
+
+def leave_one_out_shifts(
+    backend: Backend, table: Table, loss: Metric, batch: Batch
+) -> Work[Floats]:
+    """For each tree and row, how the output would move had the fit not seen that row."""
+    shifts, weight = np.zeros((len(batch), len(table))), table.unit_weights()
+    for at, (_, gram, vectors) in enumerate((yield from _linearised(backend, table, loss, batch))):
+        with np.errstate(all="ignore"):
+            matrix, _, factors = normalised(gram)
+            slopes = vectors[LEADING_VECTORS:] * factors[:, None]
+            leverage = np.fmin((_inverse(matrix)[0] @ slopes * slopes).sum(axis=0), _MOST_LEVERAGE)
+            residuals = vectors[1] / np.sqrt(weight)
+            if loss in CLASS_LOSSES:  # from (y - p) / sqrt(v) to (y - p) / v, with v = p * (1 - p)
+                residuals = np.sign(residuals) * (1 + np.square(residuals))
+            shifts[at] = -residuals * leverage / (1 - leverage)
+    return np.nan_to_num(shifts)
+
+
+def standard_errors(
+    backend: Backend, table: Table, loss: Metric, batch: Batch
+) -> Work[list[Floats]]:
+    """For each tree, one for each constant, or NaN.
+
+    The distance from the best-fitting value counts too, as rounding adds it to the error.
+    """
+    found = []
+    for problem, gram, vectors in (yield from _linearised(backend, table, loss, batch)):
+        errors = np.full(len(problem.is_free), np.nan)
+        with np.errstate(all="ignore"):
+            matrix, side, factors = normalised(gram)
+            inverse, openness = _inverse(matrix)
+            step = inverse @ side
+            residuals = vectors[1] - (step * factors) @ vectors[LEADING_VECTORS:]
+            variance = _noise_variance(residuals, len(step), loss) * inverse.diagonal()
+            if loss != "absolute":  # its best fit is not that of least squares
+                variance += np.square(step)
+            errors[problem.free] = np.where(openness > 1e-6, np.nan, np.sqrt(variance) * factors)
+        found.append(errors[problem.batch.nodes["op"] == CONSTANT])
+    return found
+
+
+def _noise_variance(residuals: Floats, constants: int, loss: Metric) -> float:
+    rows = len(residuals)
+    if rows <= constants:
+        return np.nan
+    if loss in CLASS_LOSSES:
+        return 1.0
+    if loss == "absolute":  # that of a median: 1 / (2 * density)^2, from the residuals around it
+        reach = min(0.45, rows ** (-1 / 3))
+        low, high = np.quantile(residuals, [0.5 - reach, 0.5 + reach])
+        return float(np.square((high - low) / (4 * reach)) * rows / (rows - constants))
+    return float(residuals @ residuals / (rows - constants))

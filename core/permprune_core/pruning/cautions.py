@@ -1,0 +1,104 @@
+"""The warnings that go with a result."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+
+from permprune_core.backend.flips import plan_for
+from permprune_core.stats.constants import best_constant_loss
+from permprune_core.stats.corrections import least_q_values
+from permprune_core.trees.arrays import Bools, Floats, Ints
+from permprune_core.trees.options import Metric, Options
+from permprune_core.trees.table import Table
+
+WarningCode = Literal[
+    "few_rows",
+    "low_power",
+    "no_better_than_constant",
+    "non_finite",
+    "name_position_mismatch",
+    "needs_training_counts",
+    "not_accepted",
+    "too_large",
+    "constant_column",
+    "shifted_columns",
+    "transformed_columns",
+    "transformed_target",
+    "refitted",
+    "pole",
+    "shared_rows",
+    "rows_left_out",
+    "larger_than_asked",
+    "float32",
+]
+Caution = dict[str, str]
+
+_ROUNDING = 1e-12
+
+
+def caution(code: WarningCode, message: str) -> Caution:
+    return {"code": code, "message": message}
+
+
+def about_losses(losses: Floats, table: Table, options: Options) -> Iterator[tuple[int, Caution]]:
+    """Of the submitted trees. Each warning comes with its tree's position."""
+    message = "The submitted tree's loss is not finite"
+    message += (
+        ", so only identical edits were considered." if options.rule == "noninferior" else "."
+    )
+    finite, constant = np.isfinite(losses), best_constant_loss(table, options.loss)
+    for position in np.flatnonzero(~finite).tolist():
+        yield position, caution("non_finite", message)
+    for position in np.flatnonzero(finite & (losses >= constant * (1 - _ROUNDING))).tolist():
+        message = (
+            f"The submitted tree's loss, {losses[position]:.4g}, is no better than a "
+            f"constant's, {constant:.4g}. Check the target and the columns."
+        )
+        yield position, caution("no_better_than_constant", message)
+
+
+def about_results(
+    losses: Floats, table: Table, rows: str, loss: Metric
+) -> Iterator[tuple[int, Caution]]:
+    """Of the resulting trees, which have these `losses` on the table that `rows` names."""
+    finite, constant = np.isfinite(losses), best_constant_loss(table, loss)
+    for position in np.flatnonzero(~finite).tolist():
+        yield (
+            position,
+            caution("non_finite", f"The result's loss on the {rows} rows is not finite."),
+        )
+    for position in np.flatnonzero(finite & (losses >= constant * (1 - _ROUNDING))).tolist():
+        message = (
+            f"On the {rows} rows, the result's loss, {losses[position]:.4g}, is no better than a "
+            f"constant's, {constant:.4g}."
+        )
+        yield position, caution("no_better_than_constant", message)
+
+
+def about_shared_rows(repeats: Bools, rows: str, others: str) -> list[Caution]:
+    """`repeats` says of each of the `rows` whether it is also among the `others`."""
+    harm = (
+        "so the holdout is no independent check"
+        if rows == "holdout"
+        else "and a model looks better than it is on rows that it was trained on"
+    )
+    message = (
+        f"{repeats.sum():,} of the {len(repeats):,} {rows} rows are also {others} rows, {harm}. "
+        "Give each table rows of its own."
+    )
+    return [caution("shared_rows", message)] if repeats.any() else []
+
+
+def about_power(families: Ints, rows: int, options: Options) -> Iterator[tuple[int, Caution]]:
+    """`families` has the size of each tree's largest family of tests."""
+    if options.rule != "noninferior":
+        return
+    plan = plan_for(rows, options)
+    least_q = least_q_values(families, plan.flips + plan.observed, options)
+    for position in np.flatnonzero((families > 0) & (least_q > options.alpha)).tolist():
+        message = (
+            f"Among {families[position]} proposals, a lone good one could not reach "
+            f"q <= {options.alpha:g}. More `permutations` may prune more."
+        )
+        yield position, caution("low_power", message)

@@ -1,0 +1,173 @@
+"""A request's decision trees, in groups that share a loss and the codes of their classes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from permprune_core.backend.ledger import Ledger
+from permprune_core.backend.steps import Backend, Outputs, Rows
+from permprune_core.pruning.cautions import Caution, caution
+from permprune_core.pruning.decisions.judge import DecisionJudge
+from permprune_core.pruning.decisions.reduced_error import (
+    ROWS_PER_LEAF,
+    leaf_counts,
+    needs_training_counts,
+    reduce_error,
+    split_prices,
+)
+from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS, Group
+from permprune_core.pruning.rockett import prune_in_one_pass
+from permprune_core.pruning.rounds import prune_in_rounds
+from permprune_core.text.dialect import Notation, Scope
+from permprune_core.trees.arrays import Floats, finite_lists, offsets_of
+from permprune_core.trees.decision_tree import DecisionTree
+from permprune_core.trees.labels import Label, canonical, codes_of
+from permprune_core.trees.options import ROCKETT_RULES, Loss, Options
+from permprune_core.trees.table import Table
+from permprune_core.trees.tree import Batch, Tree
+from permprune_core.trees.work import Work, in_one_go
+
+_NEEDS_COUNTS = (
+    "Only identical edits were made. To prune on this few rows, send each node's training count: "
+    "`weighted_n_node_samples` in dialect sklearn, or `count` (and `shares`, for classes) in "
+    "dialect json."
+)
+
+
+@dataclass(frozen=True)
+class DecisionGroup(Group):
+    trees: Sequence[DecisionTree]
+    classes: Mapping[str | float, int]  # the codes that its trees share; empty for regressors
+
+    def coded(self, table: Table) -> Table:
+        """A label that no tree knows gets the code after the last."""
+        table = self.scope.with_category_codes(table)
+        if self.classes and table.target is not None:
+            y = codes_of(table.target, self.classes, len(self.classes))
+            return replace(table, y=y, labels=None, numerals={})
+        return table
+
+    def outputs(self, backend: Backend, rows: Rows, batch: Batch) -> Work[Outputs]:
+        return (yield from backend.decisions.route(rows, batch)).outputs
+
+    def prune(
+        self, backend: Backend, rows: Rows, batch: Batch, options: Options, ledger: Ledger
+    ) -> Work[Batch]:
+        routed = yield from backend.decisions.route(rows, batch)
+        if options.rule in ROCKETT_RULES:
+            judge = yield from DecisionJudge.of(backend, routed, replace(options, margin=0))
+            return (yield from prune_in_one_pass(judge, options, ledger))
+        testable, prices = np.zeros(len(batch), dtype=np.bool_), None
+        if options.rule == "noninferior":
+            # An unpruned decision tree is overfitted, so matching it would be too low a bar.
+            losses = yield from backend.tests.mean_losses(rows, routed.outputs, options.loss)
+            testable = np.isfinite(losses) & ~needs_training_counts(batch, rows.count)
+            prices = yield from split_prices(backend, routed, options)
+            batch = yield from reduce_error(backend, routed, testable, prices, options, ledger)
+            routed = yield from backend.decisions.route(rows, batch)
+        judge = yield from DecisionJudge.of(backend, routed, options, prices)
+        testable &= rows.count >= ROWS_FOR_TESTED_EDITS
+        return (yield from prune_in_rounds(judge, testable, options, ledger))
+
+    def cautions(self, rows: int, options: Options) -> Iterator[tuple[int, Caution]]:
+        lacks_counts = needs_training_counts(self.batch, rows).tolist()
+        for position, leaves in enumerate(leaf_counts(self.batch).tolist()):
+            if rows < ROWS_PER_LEAF * leaves and options.rule != "identical":
+                message = (
+                    f"The tree has {leaves} leaves, and there are only {rows} validation rows. "
+                    f"That is under {ROWS_PER_LEAF} for each leaf on average, so pruning may harm "
+                    "the tree on other inputs."
+                )
+                yield position, caution("few_rows", message)
+            if options.rule == "noninferior" and lacks_counts[position]:
+                yield position, caution("needs_training_counts", _NEEDS_COUNTS)
+
+    def tree(self, batch: Batch, position: int) -> Tree:
+        return self._with_own_values(position, batch.tree_at(position))
+
+    def written(
+        self, backend: Backend, notation: Notation, pruned: Batch, sources: Sequence[object]
+    ) -> Work[list[Any]]:
+        documents = []
+        for at, position in enumerate(pruned.ids.tolist()):
+            tree = self._with_own_values(position, pruned.tree_at(at))
+            documents.append((yield from in_one_go(len(tree), partial(notation.write, tree))))
+        return documents
+
+    def constant(self, position: int, node: int, value: float) -> Label:
+        return self.trees[position].model.prediction(node)
+
+    def predictions(self, position: int, outputs: Floats) -> list[Any]:
+        """Classes come as this tree spells them."""
+        if (classes := self.trees[position].model.classes) is None:
+            return finite_lists(outputs)
+        own = {self.classes[canonical(label)]: label for label in classes}
+        return [own[code] for code in outputs.astype(int).tolist()]
+
+    def predicting(self) -> "DecisionGroup":
+        """The same trees, with outputs that are predictions even under the log loss."""
+        return self if self.batch.shares is None else _classifiers(self, log=False)
+
+    def leaf_counts(self, backend: Backend, table: Table) -> Work[list[list[Any]]]:
+        """For each tree and leaf, the rows of each class, at the weights as they were given."""
+        rows, classes, counts = backend.tests.load(table), len(self.classes), []
+        weight = np.ones(len(table)) if table.weight is None else table.weight
+        for tile in self.batch.tiles(backend.vectors_per_tile(len(table))):
+            routed = yield from backend.decisions.route(rows, tile)
+            # One more class takes the labels that the trees do not know.
+            by_node = yield from backend.decisions.class_counts(routed, classes + 1, weight)
+            leaves = np.flatnonzero(tile.nodes["arity"] == 0)
+            # scikit-learn need not number its leaves from left to right.
+            leaves = leaves[np.lexsort((tile.nodes["origin"][leaves], tile.tree[leaves]))]
+            counts += finite_lists(by_node[leaves, :classes])
+        ends = offsets_of(leaf_counts(self.batch)).tolist()
+        return [counts[first:stop] for first, stop in pairwise(ends)]
+
+    def _with_own_values(self, position: int, tree: Tree) -> DecisionTree:
+        """In a batch, a node's value is the group's code for its class or its shares."""
+        own, nodes = self.trees[position], tree.nodes.copy()
+        nodes["value"] = own.model.values[nodes["origin"]]
+        return replace(own, nodes=nodes)
+
+
+def decision_groups(
+    trees: Mapping[int, DecisionTree], scope: Scope, loss: Loss | None, by_classes: bool
+) -> Iterator[DecisionGroup]:
+    """With `by_classes`, the codes of a group's classes are their positions in each tree."""
+    kinds: dict[tuple[Label, ...] | None, list[int]] = {}
+    for number, tree in trees.items():
+        classes = tree.model.classes
+        kind = None if classes is None else tuple(classes) if by_classes else ()
+        kinds.setdefault(kind, []).append(number)
+    for kind, numbers in kinds.items():
+        members = [trees[number] for number in numbers]
+        batch = Batch.pack([tree.nodes for tree in members])
+        group = DecisionGroup(numbers, batch, loss or "squared", scope, members, {})
+        yield group if kind is None else _classifiers(group, loss == "log")
+
+
+def _classifiers(group: DecisionGroup, log: bool) -> DecisionGroup:
+    codes: dict[str | float, int] = {}
+    own_codes = [
+        np.array([codes.setdefault(canonical(c), len(codes)) for c in tree.model.classes or ()])
+        for tree in group.trees
+    ]
+    pairs, nodes = list(zip(group.trees, own_codes, strict=True)), group.batch.nodes.copy()
+    nodes["value"] = np.concatenate([own[tree.nodes["value"].astype(int)] for tree, own in pairs])
+    if not log:
+        batch = replace(group.batch, nodes=nodes, shares=None)
+        return replace(group, batch=batch, loss="mismatch", classes=codes)
+
+    shares = np.zeros((len(nodes), len(codes) + 1))
+    for (tree, own), first in zip(pairs, group.batch.offsets, strict=False):
+        assert tree.model.shares is not None
+        shares[first : first + len(tree), own] = tree.model.shares[tree.nodes["origin"]]
+    # Nodes with equal shares get equal values, and so count as predicting the same.
+    shares, places = np.unique(shares, axis=0, return_inverse=True)
+    nodes["value"] = places.ravel()
+    batch = replace(group.batch, nodes=nodes, shares=shares)
+    return replace(group, batch=batch, loss="log-of-share", classes=codes)

@@ -1,0 +1,147 @@
+"""What is particular to pruning decision trees: merging leaves, and reduced-error pruning."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from permprune_core.backend.ledger import Ledger, Round, Verdict
+from permprune_core.backend.steps import Backend, Evaluation
+from permprune_core.trees.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    covered,
+    joined_ranges,
+    runs,
+    stable_order,
+)
+from permprune_core.trees.edits import Edits, apply_edits
+from permprune_core.trees.options import Options
+from permprune_core.trees.tree import Batch
+from permprune_core.trees.work import Work
+
+ROWS_PER_LEAF = 4  # with fewer validation rows, the training counts must help to judge
+_TRAINING_WEIGHT = 0.25  # a training gain is biased upwards, so it counts for less
+_ROUNDING = 1e-12
+
+
+def leaf_counts(batch: Batch) -> Ints:
+    return np.bincount(batch.tree[batch.nodes["arity"] == 0], minlength=len(batch))
+
+
+def leaf_proposals(batch: Batch) -> Edits:
+    """Turn each split into a leaf with its stored training value."""
+    node = np.flatnonzero(batch.nodes["arity"])
+    return Edits.constants(node, batch.nodes["value"][node])
+
+
+def swallowed_by(batch: Batch, edits: Edits) -> Ints:
+    """For each node, which of these disjoint edits replaces it, or `len(edits)` if none does."""
+    owner, sizes = np.full(len(batch.nodes), len(edits)), batch.size[edits.node]
+    owner[joined_ranges(batch.start[edits.node], sizes)] = np.repeat(np.arange(len(edits)), sizes)
+    return owner
+
+
+def needs_training_counts(batch: Batch, rows: int) -> Bools:
+    """Few rows leave branches unvisited, and only the training counts can then defend them."""
+    return np.isnan(batch.nodes["gain"][batch.roots]) & (rows < ROWS_PER_LEAF * leaf_counts(batch))
+
+
+def merges_equal_leaves(batch: Batch) -> Work[Bools]:
+    """Whether every leaf below each node predicts what the node itself would."""
+    value = batch.nodes["value"]
+    is_leaf = batch.nodes["arity"] == 0
+    least, greatest = np.where(is_leaf, value, np.inf), np.where(is_leaf, value, -np.inf)
+    for children, parents in _levels(batch):
+        np.minimum.at(least, parents, least[children])
+        np.maximum.at(greatest, parents, greatest[children])
+        yield 0
+    with np.errstate(over="ignore"):
+        # A regressor's stored mean of equal leaves may be off in its last bits.
+        return np.maximum(greatest - value, value - least) <= _ROUNDING * np.abs(value)
+
+
+def vetoed(batch: Batch, price: Floats) -> Work[Bools]:
+    """Whether collapsing a node would add more than `price` of training loss per split removed."""
+    is_split = batch.nodes["arity"] > 0
+    excess = np.where(is_split, batch.nodes["gain"] - price[batch.tree], 0.0)
+    for children, parents in _levels(batch):
+        np.add.at(excess, parents, excess[children])
+        yield 0
+    return excess > 0
+
+
+def split_prices(backend: Backend, routed: Evaluation, options: Options) -> Work[Floats]:
+    """The training loss that a split of each tree must save to count as more than noise.
+
+    Few validation rows cannot rescue a real split that was priced out, so they get a low price.
+    """
+    factor = float(np.clip(np.log2(routed.rows.count / 10), 1, 2.5))
+    if options.loss in ("mismatch", "log-of-share"):
+        return np.full(len(routed.batch), factor)
+    return factor * (yield from backend.tests.mean_losses(routed.rows, routed.outputs, "squared"))
+
+
+def reduce_error(
+    backend: Backend,
+    routed: Evaluation,
+    allowed: Bools,
+    price: Floats,
+    options: Options,
+    ledger: Ledger,
+) -> Work[Batch]:
+    """From the leaves up, collapse each split that does not pay its way.
+
+    What it saves on the validation rows is added to what it saves on the training rows beyond its
+    price, so a branch that no validation row visits is judged by the training rows alone.
+    """
+    batch = routed.batch
+    is_split = batch.nodes["arity"] > 0
+    as_leaf = yield from backend.decisions.leaf_losses(routed, options.loss)
+    # For each subtree as pruned so far: its validation loss, and its training gain over the price.
+    loss = np.where(is_split, 0.0, as_leaf)
+    excess = np.where(is_split, batch.nodes["gain"] - price[batch.tree], 0.0)
+    units = yield from _loss_per_training_loss(backend, routed, options)
+    collapses = np.zeros(len(batch.nodes), dtype=np.bool_)
+    for children, parents in _levels(batch):
+        np.add.at(loss, parents, loss[children])
+        np.add.at(excess, parents, excess[children])
+        with np.errstate(all="ignore"):
+            credit = _TRAINING_WEIGHT * np.nan_to_num(excess[parents] * units[batch.tree[parents]])
+            harmless = as_leaf[parents] + credit <= loss[parents] * (1 + _ROUNDING)
+        falling = parents[harmless & allowed[batch.tree[parents]]]
+        collapses[falling], loss[falling], excess[falling] = True, as_leaf[falling], 0.0
+        yield 0
+
+    edits = leaf_proposals(batch)
+    applied = _topmost(batch, edits, collapses[edits.node])
+    verdict = np.where(collapses[edits.node], Verdict.OVERLAPPED, Verdict.REJECTED)
+    verdict[~allowed[batch.tree[edits.node]]] = Verdict.NOT_TESTED
+    verdict[applied] = Verdict.APPLIED
+    untested = np.full(len(edits), np.nan)
+    identical = (yield from merges_equal_leaves(batch))[edits.node]
+    ledger.add(batch, Round(edits, identical, untested, untested, verdict, applied))
+    return apply_edits(batch, edits[applied])
+
+
+def _loss_per_training_loss(backend: Backend, routed: Evaluation, options: Options) -> Work[Floats]:
+    """Training gains are in errors or squared errors, whatever loss was asked for."""
+    if options.loss in ("squared", "mismatch", "log-of-share"):
+        return np.ones(len(routed.batch))
+    asked = yield from backend.tests.mean_losses(routed.rows, routed.outputs, options.loss)
+    squared = yield from backend.tests.mean_losses(routed.rows, routed.outputs, "squared")
+    with np.errstate(all="ignore"):
+        return np.where(squared > 0, asked / squared, 1.0)
+
+
+def _topmost(batch: Batch, edits: Edits, accepted: Bools) -> Ints:
+    nodes = edits.node[accepted]
+    below_another = covered(batch.start[nodes], nodes, len(batch.nodes))
+    return np.flatnonzero(accepted & ~below_another[edits.node])
+
+
+def _levels(batch: Batch) -> Iterator[tuple[Ints, Ints]]:
+    """The nodes of each level with their parents, from the deepest up."""
+    below_roots = stable_order(batch.depth)[len(batch) :]
+    for level in reversed(list(runs(batch.depth[below_roots]))):
+        yield below_roots[level], batch.links.parent[below_roots[level]]

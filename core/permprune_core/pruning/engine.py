@@ -1,0 +1,132 @@
+"""A group of trees in, numbers out. Jobs run tile by tile, and no tile size changes a result."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from permprune_core.backend.flips import plan_for
+from permprune_core.backend.ledger import ENTRY, Ledger
+from permprune_core.backend.steps import LANES, Backend, Evaluation, Outputs, Rows
+from permprune_core.pruning.group import Group
+from permprune_core.stats.corrections import q_values
+from permprune_core.stats.permutation import p_values
+from permprune_core.trees.arrays import Floats, Ints, Records, even_tiles, joined_ranges, offsets_of
+from permprune_core.trees.options import Options
+from permprune_core.trees.table import Table
+from permprune_core.trees.tree import Batch
+from permprune_core.trees.work import Meter, Work
+
+
+@dataclass(frozen=True)
+class Pruned:
+    """By position. The entries are sorted by `id`, which is the position too."""
+
+    trees: Batch
+    loss_before: Floats
+    loss_after: Floats
+    edits: Records
+    proposals: Records
+    largest_family: Ints
+
+
+def prune_group(
+    backend: Backend, group: Group, table: Table, options: Options, meter: Meter
+) -> Work[Pruned]:
+    rows = backend.tests.load(table, group.probes(table, options))
+    distinct, copy_of = group.batch.distinct()
+    trees, ledgers, losses = [], [], []
+    for tile in _tiles(backend, distinct, rows):
+        ledgers.append(Ledger(len(tile), options.explain))
+        trees.append((yield from group.prune(backend, rows, tile, options, ledgers[-1])))
+        outputs = yield from group.outputs(backend, rows, Batch.joined([tile, trees[-1]]))
+        losses.append((yield from backend.tests.mean_losses(rows, outputs, options.loss)))
+        meter.tests += ledgers[-1].tests
+    yield len(group.batch) - len(distinct)
+
+    before, after = np.hstack([both.reshape(2, -1) for both in losses])[:, copy_of]
+    firsts = offsets_of(np.array(list(map(len, trees))))
+    return Pruned(
+        Batch.joined(trees).take(copy_of).renumbered(),
+        before,
+        after,
+        _by_position([ledger.edits for ledger in ledgers], firsts, copy_of),
+        _by_position([ledger.proposals for ledger in ledgers], firsts, copy_of),
+        np.concatenate([ledger.largest_family for ledger in ledgers])[copy_of],
+    )
+
+
+def _by_position(tiles: list[list[Records]], firsts: Ints, copy_of: Ints) -> Records:
+    """The entries of each tile's rounds, for each tree in turn."""
+    rounds = [entries for tile in tiles for entries in tile]
+    entries = np.frombuffer(bytearray().join([each.tobytes() for each in rounds]), dtype=ENTRY)
+    ids = entries["id"] + np.repeat(firsts[:-1], [sum(map(len, tile)) for tile in tiles])
+    counts = np.bincount(ids, minlength=firsts[-1])
+    wanted = joined_ranges(offsets_of(counts)[copy_of], counts[copy_of])
+    entries = entries.take(np.argsort(ids, kind="stable")[wanted])
+    entries["id"] = np.repeat(np.arange(len(copy_of)), counts[copy_of])
+    return entries
+
+
+def evaluate_group(
+    backend: Backend, group: Group, table: Table, predictions: bool, progress: bool = False
+) -> Work[tuple[Floats, Floats]]:
+    """Each tree's mean loss, or NaN without targets, and its outputs if asked."""
+    rows = backend.tests.load(table)
+    distinct, copy_of = group.batch.distinct()
+    losses, predicted = [], []
+    for tile in _tiles(backend, distinct, rows):
+        outputs = yield from group.outputs(backend, rows, tile)
+        if table.y is not None:
+            losses.append((yield from backend.tests.mean_losses(rows, outputs, group.loss)))
+        if predictions:
+            predicted.append(backend.tests.predictions(rows, outputs))
+        yield len(tile) if progress else 0
+    yield len(group.batch) - len(distinct) if progress else 0
+    return (
+        np.concatenate(losses)[copy_of] if losses else np.full(len(copy_of), np.nan),
+        np.concatenate(predicted)[copy_of] if predicted else np.empty((len(copy_of), 0)),
+    )
+
+
+def judge_on_holdout(
+    backend: Backend, group: Group, pruned: Batch, table: Table, options: Options
+) -> Work[Floats]:
+    """For each tree: its loss before, its loss after, and the p-value, or 0 for the same output."""
+    rows, plan, results = backend.tests.load(table), plan_for(len(table), options), []
+    first = 0
+    for tile in _tiles(backend, group.batch, rows):
+        before = yield from group.outputs(backend, rows, tile)
+        after = yield from group.outputs(
+            backend, rows, pruned.tile(slice(first, first + len(tile)))
+        )
+        baseline = yield from backend.tests.baseline(rows, before, options)
+        loss_after = yield from backend.tests.mean_losses(rows, after, options.loss)
+        tested = yield from p_values(backend, baseline, after, plan)
+        submitted = Evaluation(rows, tile, before, None)
+        is_same = yield from backend.formulas.identical(submitted, baseline, after)
+        p = np.where(is_same, 0.0, tested.p)
+        results.append(np.column_stack([baseline.mean_loss, loss_after, p]))
+        first += len(tile)
+    return np.concatenate(results)
+
+
+def compare_losses(
+    backend: Backend, reference: Floats, candidates: Floats, options: Options
+) -> Work[tuple[Floats, Floats]]:
+    """The p and q-values of one family of candidates, each given by its loss on every row."""
+    rows = backend.tests.load(Table(np.empty((len(reference), 0))))
+
+    def as_outputs(losses: Floats) -> Outputs:
+        places = np.arange(len(losses))
+        return Outputs(backend.tests.load_outputs(rows, losses), places, np.zeros_like(places))
+
+    submitted, plan = as_outputs(reference[None, :]), plan_for(rows.count, options)
+    baseline = yield from backend.tests.baseline(rows, submitted, replace(options, loss="given"))
+    p = np.empty(len(candidates))
+    for tile in even_tiles(len(p), backend.vectors_per_tile(rows.count + LANES)):
+        p[tile] = (yield from p_values(backend, baseline, as_outputs(candidates[tile]), plan)).p
+    return p, q_values(p, np.zeros(len(p), dtype=np.int64), np.array([len(p)]), options)
+
+
+def _tiles(backend: Backend, batch: Batch, rows: Rows) -> list[Batch]:
+    return batch.tiles(backend.vectors_per_tile(max(rows.count, LANES) + rows.probes))

@@ -1,0 +1,114 @@
+"""A request's formulas, as one group."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from permprune_core.backend.ledger import Ledger
+from permprune_core.backend.steps import Backend, Outputs, Rows
+from permprune_core.pruning.cautions import Caution, about_losses, caution
+from permprune_core.pruning.formulas.constant_columns import ConstantColumns, about_constant_columns
+from permprune_core.pruning.formulas.judge import FormulaJudge
+from permprune_core.pruning.formulas.missing import missing_cells
+from permprune_core.pruning.formulas.probes import make_probes
+from permprune_core.pruning.formulas.shifted import about_first_index
+from permprune_core.pruning.formulas.undefined import about_undefined, are_undefined
+from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS, Group
+from permprune_core.pruning.rockett import prune_in_one_pass
+from permprune_core.pruning.rounds import prune_in_rounds
+from permprune_core.trees.arrays import Floats
+from permprune_core.trees.options import ROCKETT_RULES, Options
+from permprune_core.trees.paths import path_steps
+from permprune_core.trees.table import Table
+from permprune_core.trees.tree import Batch
+from permprune_core.trees.work import Work
+
+ROWS_FOR_ANY_EDITS = 10  # under `noninferior`
+_SHORT_TREE = 256  # nodes; the paths in such a tree cost less than its tests
+_UNDEFINED_SOMEWHERE = "The formula overflows, or is undefined, on some of the rows."
+
+
+@dataclass(frozen=True)
+class FormulaGroup(Group):
+    def probes(self, table: Table, options: Options) -> Table | None:
+        return None if options.rule in ROCKETT_RULES else make_probes(table, options.seed)
+
+    def outputs(self, backend: Backend, rows: Rows, batch: Batch) -> Work[Outputs]:
+        return backend.formulas.outputs(rows, batch)
+
+    def prune(
+        self, backend: Backend, rows: Rows, batch: Batch, options: Options, ledger: Ledger
+    ) -> Work[Batch]:
+        if options.rule == "noninferior" and rows.count < ROWS_FOR_ANY_EDITS:
+            yield len(batch)
+            return batch
+        in_one_pass = options.rule in ROCKETT_RULES
+        judging = replace(options, margin=0) if in_one_pass else options
+        judge = yield from FormulaJudge.of(backend, rows, batch, judging)
+        is_finite = np.isfinite(judge.baseline.mean_loss)
+        undefined = yield from are_undefined(backend, rows, batch, ~is_finite)
+        if undefined.any():
+            yield int(undefined.sum())
+            if undefined.all():
+                return batch
+            yield from judge.move_on(batch.select(~undefined))
+        if in_one_pass:
+            pruned = yield from prune_in_one_pass(judge, options, ledger)
+        else:
+            judge.constant_columns = ConstantColumns.of(backend, rows.table, batch, options.seed)
+            may_test = options.rule == "noninferior" and rows.count >= ROWS_FOR_TESTED_EDITS
+            pruned = yield from prune_in_rounds(judge, is_finite & may_test, options, ledger)
+        if undefined.any():
+            pruned = Batch.joined([pruned, batch.select(undefined)])
+            return pruned.take(pruned.ids.argsort())
+        return pruned
+
+    def findings(
+        self, backend: Backend, table: Table, losses: Floats, options: Options
+    ) -> Work[list[tuple[int, Caution]]]:
+        found = yield from about_undefined(backend, table, self.batch, losses, self.scope)
+        others = (each for each in about_losses(losses, table, options) if each[0] not in found)
+        return [
+            *found.items(),
+            *self.with_causes(others, self.batch, table, "validation"),
+            *(yield from about_first_index(backend, self, table, losses)),
+        ]
+
+    def unjudged_terms(
+        self, table: Table, after: Batch, options: Options
+    ) -> Iterator[tuple[int, Caution]]:
+        # The Rockett rules do drop such terms, so for them the warning is about the submitted tree.
+        readers = self.batch if options.rule in ROCKETT_RULES else after
+        return about_constant_columns(readers, table, self.scope)
+
+    def with_causes(
+        self, cautions: Iterable[tuple[int, Caution]], batch: Batch, table: Table, rows: str
+    ) -> Iterator[tuple[int, Caution]]:
+        for position, each in cautions:
+            if each["code"] == "non_finite":
+                cause = missing_cells(batch.tree_at(position), table, self.scope, rows)
+                each = caution("non_finite", f"{each['message']} {cause or _UNDEFINED_SOMEWHERE}")
+            yield position, each
+
+    def path_steps(self, backend: Backend, options: Options) -> int:
+        long = self.batch.select(self.batch.lengths > _SHORT_TREE)
+        skips = backend.formulas.skips_affine_paths and not options.explain
+        return path_steps(long, skips and options.rule not in ROCKETT_RULES) if len(long) else 0
+
+    def cautions(self, rows: int, options: Options) -> Iterator[tuple[int, Caution]]:
+        if rows < ROWS_FOR_TESTED_EDITS:
+            few_rows = caution("few_rows", _few_rows(rows, options))
+            yield from ((position, few_rows) for position in range(len(self.batch)))
+
+
+def _few_rows(rows: int, options: Options) -> str:
+    start = f"Fewer than {ROWS_FOR_TESTED_EDITS} validation rows give little evidence"
+    if options.rule != "noninferior":
+        return f"{start}: with {rows}, an edit may harm the tree on other inputs."
+    if rows >= ROWS_FOR_ANY_EDITS:
+        return f"{start}: with {rows}, only identical edits were made."
+    return (
+        f"{start}: with {rows}, no edits were made. Send at least {ROWS_FOR_ANY_EDITS}, "
+        'or use rule="identical", which will edit on any number.'
+    )

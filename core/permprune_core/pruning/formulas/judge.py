@@ -1,0 +1,96 @@
+"""Answers the rules' questions about formulas, on a back end."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from permprune_core.backend.flips import TestPlan
+from permprune_core.backend.steps import Backend, Baseline, Edited, Evaluation, Proposals, Rows
+from permprune_core.pruning.formulas.constant_columns import ConstantColumns
+from permprune_core.stats.permutation import Tested, p_values
+from permprune_core.trees.arrays import Bools, Floats
+from permprune_core.trees.edits import Edits
+from permprune_core.trees.operators import CONSTANT
+from permprune_core.trees.options import Options
+from permprune_core.trees.tree import BOOLEAN, Batch
+from permprune_core.trees.work import Work
+
+
+def constants_from(batch: Batch, means: Floats) -> Edits:
+    """Replace each node that is not a constant by its mean, or by its majority if it is Boolean."""
+    op, kind = batch.nodes["op"], batch.nodes["type"]
+    node = np.flatnonzero((op != CONSTANT) & (kind <= BOOLEAN) & np.isfinite(means))
+    values = np.where(kind[node] == BOOLEAN, means[node] > 0.5, means[node])
+    return Edits.constants(node, values + 0.0)  # no -0.0 in the text
+
+
+@dataclass
+class FormulaJudge:
+    backend: Backend
+    options: Options
+    baseline: Baseline
+    current: Evaluation
+    constant_columns: ConstantColumns | None = None
+
+    @classmethod
+    def of(cls, backend: Backend, rows: Rows, submitted: Batch, options: Options) -> Work[Self]:
+        evaluation = yield from backend.formulas.evaluate(rows, submitted, None)
+        baseline = yield from backend.tests.baseline(rows, evaluation.outputs, options)
+        return cls(backend, options, baseline, evaluation)
+
+    @classmethod
+    def of_outputs(
+        cls, backend: Backend, rows: Rows, submitted: Batch, options: Options
+    ) -> Work[Self]:
+        """One that keeps no node's values, and so can judge whole trees but not edits."""
+        outputs = yield from backend.formulas.outputs(rows, submitted, probes=True)
+        baseline = yield from backend.tests.baseline(rows, outputs, options)
+        return cls(backend, options, baseline, Evaluation(rows, submitted, outputs, None))
+
+    def with_outputs_of(self, batch: Batch) -> Work[Self]:
+        outputs = yield from self.backend.formulas.outputs(self.baseline.rows, batch, probes=True)
+        return replace(self, current=Evaluation(self.baseline.rows, batch, outputs, None))
+
+    @property
+    def batch(self) -> Batch:
+        return self.current.batch
+
+    def move_on(self, batch: Batch) -> Work[None]:
+        rows = self.baseline.rows
+        self.current = yield from self.backend.formulas.evaluate(rows, batch, self.current)
+
+    def constants(self) -> Work[Edits]:
+        return constants_from(self.batch, (yield from self.backend.formulas.means(self.current)))
+
+    def propose(self) -> Work[Proposals]:
+        proposals = yield from self.backend.formulas.propose(self.current, self.baseline)
+        if self.constant_columns is None:
+            return proposals
+        edits, identical = proposals.edits, proposals.identical
+        kept = ~(yield from self.constant_columns.unjudged(self.batch, edits, identical))
+        return Proposals(edits[kept], identical[kept], proposals.hopeless[kept])
+
+    def test(self, edits: Edits, plan: TestPlan, ceilings: Floats) -> Work[Tested]:
+        variants = Edited(self.current, edits, self.batch.ids_of(edits.node))
+        return p_values(self.backend, self.baseline, variants, plan, ceilings)
+
+    def pass_in_turn(self, edits: Edits, identical: Bools, plan: TestPlan) -> Work[Bools]:
+        steps, alpha = self.backend.formulas, self.options.alpha
+        variants = yield from steps.in_turn(self.current, edits)
+        passes = np.empty_like(identical)
+        if not identical.all():
+            others = variants[~identical]
+            tested = yield from p_values(self.backend, self.baseline, others, plan, alpha)
+            passes[~identical] = tested.p <= alpha
+        if identical.any():
+            passes[identical] = yield from steps.identical(
+                self.current, self.baseline, variants[identical]
+            )
+        return passes
+
+    def identical(self, candidates: Batch) -> Work[Bools]:
+        """Whether each of any trees is identical to the current one of its id."""
+        steps = self.backend.formulas
+        variants = yield from steps.outputs(self.baseline.rows, candidates, probes=True)
+        return (yield from steps.identical(self.current, self.baseline, variants))

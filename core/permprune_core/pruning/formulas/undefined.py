@@ -1,0 +1,68 @@
+"""Formulas that have no finite value on any row. Every edit would look identical for them."""
+
+import numpy as np
+
+from permprune_core.backend.steps import Backend, Rows
+from permprune_core.pruning.cautions import Caution, caution
+from permprune_core.text.dialect import Scope
+from permprune_core.text.forms.infix import to_infix
+from permprune_core.text.tokens import TextNotation
+from permprune_core.trees.arrays import Bools, Floats
+from permprune_core.trees.errors import quoted
+from permprune_core.trees.operators import VARIABLE
+from permprune_core.trees.table import Table
+from permprune_core.trees.tree import Batch, Tree
+from permprune_core.trees.work import Work
+
+_ROWS_LOOKED_AT = 32
+
+
+def are_undefined(backend: Backend, rows: Rows, batch: Batch, suspects: Bools) -> Work[Bools]:
+    """`suspects` are the trees whose loss is not finite."""
+    if not suspects.any():
+        return suspects
+    found: list[bool] = []
+    for tile in batch.select(suspects).tiles(backend.vectors_per_tile(rows.count)):
+        outputs = yield from backend.formulas.outputs(rows, tile)
+        found += [not np.isfinite(own).any() for own in backend.tests.predictions(rows, outputs)]
+    undefined = suspects.copy()
+    undefined[suspects] = found
+    return undefined
+
+
+def about_undefined(
+    backend: Backend, table: Table, batch: Batch, losses: Floats, scope: Scope
+) -> Work[dict[int, Caution]]:
+    """By position."""
+    found = {}
+    if (suspects := ~np.isfinite(losses)).any():
+        undefined = yield from are_undefined(backend, backend.tests.load(table), batch, suspects)
+        for at in np.flatnonzero(undefined).tolist():
+            found[at] = yield from _naming_the_term(
+                backend, table, batch.tile(slice(at, at + 1)), scope
+            )
+    return found
+
+
+def _naming_the_term(backend: Backend, table: Table, tree: Batch, scope: Scope) -> Work[Caution]:
+    rows = backend.tests.load(Table(table.X[:_ROWS_LOOKED_AT]))
+    evaluation = yield from backend.formulas.evaluate(rows, tree, None)
+    values = yield from backend.formulas.node_values(evaluation, np.arange(len(tree.nodes)))
+    is_never_finite, node = np.asarray(~np.isfinite(values).any(axis=1)), len(tree.nodes) - 1
+    while operands := [each for each in _operands(tree, node) if is_never_finite[each]]:
+        node = operands[0]
+    term, notation = Tree(tree.nodes[tree.start[node] : node + 1], tree.labels), scope.notation()
+    text = notation.write(term) if isinstance(notation, TextNotation) else to_infix(term, scope)
+    advice = (
+        "If its library prints protected operators under plain names, say what they compute in "
+        '`operators`, as in {"sqrt": "sqrt_abs", "log": "log_abs", "/": "protected_div"}.'
+    )
+    if term.nodes["op"][-1] == VARIABLE:
+        advice = "Check that column."
+    message = f"The tree was left unchanged, as {quoted(text)} is not finite on any row. {advice}"
+    return caution("non_finite", message)
+
+
+def _operands(tree: Batch, node: int) -> list[int]:
+    first = tree.links.first_child[node]
+    return list(tree.links.children[first : first + tree.nodes["arity"][node]].tolist())

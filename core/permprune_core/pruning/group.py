@@ -1,0 +1,88 @@
+"""Trees of one kind, with their loss. What differs between the kinds is behind these methods."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from permprune_core.backend.ledger import Ledger
+from permprune_core.backend.steps import Backend, Outputs, Rows
+from permprune_core.pruning.cautions import Caution, about_losses
+from permprune_core.text.dialect import Notation, Scope
+from permprune_core.trees.arrays import Floats, finite_lists
+from permprune_core.trees.labels import Label
+from permprune_core.trees.options import Metric, Options
+from permprune_core.trees.table import Table
+from permprune_core.trees.tree import Batch, Tree
+from permprune_core.trees.work import Work
+
+ROWS_FOR_TESTED_EDITS = 20  # under `noninferior`
+
+
+@dataclass(frozen=True)
+class Group(ABC):
+    """A tree's position is its place in `batch`, and its number is its place in the request."""
+
+    numbers: list[int]
+    batch: Batch
+    loss: Metric
+    scope: Scope
+
+    @abstractmethod
+    def outputs(self, backend: Backend, rows: Rows, batch: Batch) -> Work[Outputs]: ...
+
+    @abstractmethod
+    def prune(
+        self, backend: Backend, rows: Rows, batch: Batch, options: Options, ledger: Ledger
+    ) -> Work[Batch]:
+        """One tile of the trees."""
+
+    @abstractmethod
+    def cautions(self, rows: int, options: Options) -> Iterator[tuple[int, Caution]]:
+        """Warnings about pruning on this many rows, each with its tree's position."""
+
+    def findings(
+        self, backend: Backend, table: Table, losses: Floats, options: Options
+    ) -> Work[list[tuple[int, Caution]]]:
+        """Warnings about the submitted trees, which have these `losses`, on these very rows."""
+        yield 0
+        return list(about_losses(losses, table, options))
+
+    def unjudged_terms(
+        self, table: Table, after: Batch, options: Options
+    ) -> Iterator[tuple[int, Caution]]:
+        """Warnings about what these rows cannot show of the trees, which became `after`."""
+        return iter(())
+
+    def with_causes(
+        self, cautions: Iterable[tuple[int, Caution]], batch: Batch, table: Table, rows: str
+    ) -> Iterator[tuple[int, Caution]]:
+        """Adds to each warning about these trees' losses what the table shows of its cause."""
+        return iter(cautions)
+
+    def coded(self, table: Table) -> Table:
+        """The table as numbers alone."""
+        return table
+
+    def probes(self, table: Table, options: Options) -> Table | None:
+        return None
+
+    def path_steps(self, backend: Backend, options: Options) -> int:
+        return 0
+
+    def tree(self, batch: Batch, position: int) -> Tree:
+        """From `batch`, which holds these trees as they were submitted or as they were pruned."""
+        return batch.tree_at(position)
+
+    def written(
+        self, backend: Backend, notation: Notation, pruned: Batch, sources: Sequence[object]
+    ) -> Work[list[Any]]:
+        """Some of the pruned trees, whose ids are their positions, in the request's dialect."""
+        return notation.write_all(pruned, sources, backend.text)
+
+    def constant(self, position: int, node: int, value: float) -> Label:
+        """What an edit that makes this node a leaf reports as its value."""
+        return value
+
+    def predictions(self, position: int, outputs: Floats) -> list[Any]:
+        return finite_lists(outputs)

@@ -1,0 +1,166 @@
+"""Tests one tree's candidates against the submitted tree, and picks among them."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from permprune_core.fitting.goals import least_loss
+from permprune_core.refining.poles import Pole
+from permprune_core.refining.task import Task
+from permprune_core.stats.corrections import q_values, q_values_in_order
+from permprune_core.trees.arrays import Floats, Records
+
+# The guard, or a table whose rows alone show a formula to be past the margin.
+Obstacle = Literal["guard", "training", "validation"]
+
+_NEAR_THE_BEST = 1.1
+_WORTH_OF_NO_POLE = 1.5  # times the loss
+_FIRST_SEQUENCE_SHARE = 0.8  # of alpha, under `strict`
+# The largest p-value of a suggestion. Training rows are a second witness, and allow a larger one.
+_SUGGESTION_P, _SUGGESTION_P_IF_TRAINED = 0.15, 0.6
+
+
+@dataclass(eq=False)
+class Entry:
+    nodes: Records
+    is_base: bool  # the pruned and rewritten tree
+    loss: float  # on the validation rows
+    fair_loss: float  # on the rows of the test, each left out of the fit if the fit saw it
+    training_loss: float
+    p: float
+    stopped_by: Obstacle | None = None
+    pole: Pole | None = None
+    q: float = 1.0
+    accepted: bool = False
+
+    @property
+    def size(self) -> int:
+        return len(self.nodes)
+
+
+@dataclass(frozen=True)
+class Front:
+    entries: list[Entry]
+    chosen: Entry
+    suggested: Entry
+    submitted_pole: Pole | None
+
+
+def front_of(task: Task, entries: list[Entry], loss_before: float, pole: Pole | None) -> Front:
+    """`loss_before` is the submitted tree's fair loss, and `pole` is its own."""
+    for entry, q in zip(entries, _q_values(task, entries).tolist(), strict=True):
+        entry.q, entry.accepted = q, q <= task.options.alpha
+
+    def merit(entry: Entry) -> tuple[int, bool, bool, bool, bool, float]:
+        flaws = (not _is_proven(entry), bool(entry.stopped_by), bool(entry.pole), entry.is_base)
+        return entry.size, *flaws, entry.fair_loss
+
+    by_size: dict[int, Entry] = {}
+    for entry in sorted(entries, key=merit):
+        by_size.setdefault(entry.size, entry)
+    entries = list(by_size.values())
+    accepted, suggested = _accepted(task, entries), _suggested(task, entries, loss_before)
+    front: list[Entry] = []
+    for entry in entries:
+        if entry in (accepted, suggested) or all(entry.loss < each.loss for each in front):
+            front.append(entry)
+
+    choose = task.settings.choose
+    if isinstance(choose, int):
+        small = [entry for entry in front if entry.size <= choose] or front[:1]
+        best = min(_rather_without_poles(task, small), key=lambda entry: entry.fair_loss)
+        return Front(front, best, suggested, pole)
+    return Front(front, suggested if choose == "suggested" else accepted, suggested, pole)
+
+
+def _q_values(task: Task, entries: list[Entry]) -> Floats:
+    p = np.array([1.0 if entry.stopped_by else entry.p for entry in entries])
+    if task.settings.strict:
+        return np.where(p == 0, 0.0, _strict_q_values(task, entries, p))
+    # What one table has ruled out is no member of the family.
+    q, family = p.copy(), np.array([entry.stopped_by in (None, "guard") for entry in entries])
+    q[family] = q_values(
+        p[family], np.zeros(family.sum(), np.int64), family.sum()[None], task.options
+    )
+    # Pruning has already corrected the edits that made the base for their number.
+    return np.where([entry.is_base for entry in entries], p, q)
+
+
+def _is_proven(entry: Entry) -> bool:
+    return entry.accepted or entry.is_base
+
+
+def _rather_without_poles(task: Task, entries: list[Entry]) -> list[Entry]:
+    """Those that have no pole and fit nearly as well as any or, if there are none, all of them."""
+    enough = _within(task, _WORTH_OF_NO_POLE, entries)
+    without = [entry for entry in entries if not entry.pole]
+    return without if any(entry.fair_loss <= enough for entry in without) else entries
+
+
+def _within(task: Task, factor: float, entries: list[Entry]) -> float:
+    """That factor times the least of their losses, but for rounding."""
+    assert task.tested.y is not None
+    best = min(entry.fair_loss for entry in entries)
+    return factor * best + least_loss(task.tested.y, task.options.loss)
+
+
+def _accepted(task: Task, entries: list[Entry]) -> Entry:
+    """The smallest whose loss is near the best."""
+    proven = _rather_without_poles(task, list(filter(_is_proven, entries)))
+    enough = _within(task, _NEAR_THE_BEST, proven)
+    return next(entry for entry in proven if entry.fair_loss <= enough)
+
+
+def _suggested(task: Task, entries: list[Entry], loss_before: float) -> Entry:
+    """The shortest description of all labelled rows, unless the test leans against it."""
+    trained, validated = len(task.training or ()), len(task.validation)
+
+    def length(entry: Entry) -> float:
+        total = validated * entry.fair_loss
+        if trained:
+            total = validated * entry.loss + trained * entry.training_loss
+        return _description_length(
+            task, total / (trained + validated), trained + validated, entry.size
+        )
+
+    def is_credible(entry: Entry) -> bool:
+        if entry.stopped_by or not trained:
+            return not entry.stopped_by and entry.p <= _SUGGESTION_P
+        is_within = entry.fair_loss <= (1 + task.options.margin) * loss_before
+        return is_within or entry.p <= _SUGGESTION_P_IF_TRAINED
+
+    credible = [entry for entry in entries if _is_proven(entry) or is_credible(entry)]
+    return min(_rather_without_poles(task, credible), key=length)
+
+
+def _description_length(task: Task, loss: float, rows: int, size: int) -> float:
+    """Twice the negative log-likelihood, but for a constant, and `log(rows)` for each node."""
+    assert task.labelled.y is not None
+    metric = task.options.loss
+    if metric == "zero-one":
+        rate = min(max(loss, 0.5 / (rows + 1)), 0.5)
+        loss = -rate * math.log(rate) - (1 - rate) * math.log(1 - rate)
+    elif metric != "log":
+        loss = math.log(loss + least_loss(task.labelled.y, metric)) / (
+            2 if metric == "squared" else 1
+        )
+    return 2 * rows * loss + size * math.log(rows)
+
+
+def _strict_q_values(task: Task, entries: list[Entry], p: Floats) -> Floats:
+    """Two sequences share alpha, and each stops at its first failure. The training rows fix both.
+
+    One goes down in size from the shortest description. The other has the larger trees, from the
+    closest fit on.
+    """
+    rows, q = len(task.training or ()), np.ones(len(entries))
+    found = [at for at, entry in enumerate(entries) if not entry.is_base]
+    lengths = [_description_length(task, each.training_loss, rows, each.size) for each in entries]
+    start = entries[min(found, key=lengths.__getitem__)].size if found else 0
+    smaller = sorted((at for at in found if entries[at].size <= start), key=lengths.__getitem__)
+    larger = sorted(set(found) - set(smaller), key=lambda at: (entries[at].training_loss, at))
+    q[smaller] = q_values_in_order(p[smaller], _FIRST_SEQUENCE_SHARE)
+    q[larger] = q_values_in_order(p[larger], 1 - _FIRST_SEQUENCE_SHARE)
+    return q

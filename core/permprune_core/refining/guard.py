@@ -1,0 +1,83 @@
+"""Holds formulas to their submitted trees on made-up rows, between and around the real ones."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from permprune_core.backend.flips import plan_for
+from permprune_core.backend.steps import ALLOWANCE_CAP, Outcome
+from permprune_core.pruning.formulas.judge import FormulaJudge
+from permprune_core.refining.poles import are_tame
+from permprune_core.refining.settings import Fit
+from permprune_core.refining.task import Task
+from permprune_core.stats.permutation import p_values
+from permprune_core.trees.arrays import Bools
+from permprune_core.trees.options import CLASS_LOSSES
+from permprune_core.trees.tree import Batch
+from permprune_core.trees.work import Work
+
+
+@dataclass(frozen=True)
+class Guard:
+    """The judges' current trees are the submitted ones."""
+
+    task: Task
+    wide: FormulaJudge
+    near: FormulaJudge  # for formulas that were fitted to data
+
+    @classmethod
+    def of(cls, task: Task, submitted: Batch) -> Work[Self]:
+        judges = []
+        for probes in (task.probes, task.near_probes):
+            rows = task.backend.tests.load(task.pooled, probes)
+            judges.append(
+                (yield from FormulaJudge.of_outputs(task.backend, rows, submitted, task.options))
+            )
+        return cls(task, *judges)
+
+    def identical(self, batch: Batch) -> Work[Bools]:
+        return self.wide.identical(batch)
+
+    def stops(self, batch: Batch, fit: Fit, mends_pole: Bools) -> Work[Bools]:
+        """A formula that is rid of a pole must differ from the submitted tree around it."""
+        strays = yield from self._drifts(self.near if fit == "data" else self.wide, batch)
+        if fit == "model" and self.task.options.loss not in CLASS_LOSSES:
+            strays |= yield from self._is_further_than_the_targets(batch)
+        strays &= ~mends_pole
+        return strays if fit == "none" else strays | (yield from self._fails_a_step_away(batch))
+
+    def _drifts(self, judge: FormulaJudge, batch: Batch) -> Work[Bools]:
+        """The guard of `prune`, which a test applies before it counts any flip."""
+        backend, rows = self.task.backend, judge.baseline.rows
+        variants = yield from backend.formulas.outputs(rows, batch, probes=True)
+        plan = plan_for(rows.count, replace(self.task.options, permutations=1))
+        tested = yield from p_values(backend, judge.baseline, variants, plan)
+        return np.equal(tested.outcome, Outcome.GUARDED)
+
+    def _is_further_than_the_targets(self, batch: Batch) -> Work[Bools]:
+        """From its submitted tree, on the probes.
+
+        The usual guard would let it be, if luck on a few rows has lowered its loss by much.
+        """
+        task, table = self.task, self.task.pooled
+        assert table.y is not None
+        rows, power = len(table), 2 if task.options.loss == "squared" else 1
+        X = np.vstack([table.X, task.probes.X])
+        submitted = (yield from task.outputs(self.wide.batch, X))[batch.ids]
+        outputs = yield from task.outputs(batch, task.probes.X)
+        with np.errstate(all="ignore"):
+            losses = np.abs(submitted[:, :rows] - table.y) ** power
+            usual = np.minimum(losses, ALLOWANCE_CAP * np.median(losses, axis=1)[:, None])
+            gaps = np.abs(outputs - submitted[:, rows:]) ** power
+            drift = np.where(np.isfinite(submitted[:, rows:]), gaps, 0).mean(axis=1)
+            return drift > usual @ table.unit_weights() / rows
+
+    def _fails_a_step_away(self, batch: Batch) -> Work[Bools]:
+        """As `1 / n` does where a count that was never 0 is 0."""
+        task = self.task
+        if not len(task.stepped_rows):
+            return np.zeros(len(batch), dtype=np.bool_)
+        before = (yield from task.outputs(self.wide.batch, task.stepped_rows))[batch.ids]
+        after = yield from task.outputs(batch, task.stepped_rows)
+        return ~are_tame(after, before, task.target_limits)

@@ -1,0 +1,28 @@
+"""What a caller can ask of `refine`, beyond the options of the test."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from permprune_core.trees.arrays import Floats
+from permprune_core.trees.tree import Batch
+from permprune_core.trees.work import Work
+
+Fit = Literal["auto", "data", "model", "none"]
+Choose = Literal["accepted", "suggested"] | int
+
+# They bound the time and memory for one tree. The sizes are those after pruning.
+LARGEST_REWRITTEN = 2000  # nodes
+LARGEST_SEARCHED = 1000
+SEARCH_ROWS = 512
+FITTED_ROWS = 2**15
+
+
+@dataclass(frozen=True)
+class Settings:
+    fit: Fit = "auto"
+    choose: Choose = "accepted"
+    strict: bool = False
+    effort: float = 1.0
+    # If the user's tool computes in float32: trees' outputs on some rows, as it would get them.
+    in_float32: Callable[[Batch, Floats], Work[Floats]] | None = None

@@ -1,0 +1,142 @@
+"""The steps of refining, for a few trees at a time: prune, rewrite, search, round, test, choose."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from permprune_core.algebra.expressions import Expression, nodes_of, subtrees
+from permprune_core.algebra.vocabulary import Vocabulary
+from permprune_core.fitting.goals import sample_of
+from permprune_core.pruning.engine import prune_group
+from permprune_core.pruning.formulas.constant_columns import ConstantColumns
+from permprune_core.pruning.formulas.undefined import are_undefined
+from permprune_core.pruning.group import Group
+from permprune_core.refining.candidates import Explorer, efforts_by_fit
+from permprune_core.refining.front import Entry, Front, front_of
+from permprune_core.refining.poles import Pole, RangeCheck, points_within, poles_between
+from permprune_core.refining.precision import Precision
+from permprune_core.refining.rewriting import rewritten
+from permprune_core.refining.settings import LARGEST_REWRITTEN, LARGEST_SEARCHED, Fit
+from permprune_core.refining.task import Task
+from permprune_core.refining.trial import Trial
+from permprune_core.trees.arrays import Bools
+from permprune_core.trees.options import Rule
+from permprune_core.trees.tree import Batch
+from permprune_core.trees.work import Meter, Work, unannounced
+
+_POINTS_IN_A_SEARCH, _POINTS_AT_THE_END = 192, 2048
+_LARGEST_CHECKED = 5000  # nodes; a larger tree's poles are taken from its pruned form
+
+
+def fronts(task: Task, group: Group, meter: Meter) -> Work[list[Front]]:
+    submitted = group.batch
+    trial = yield from Trial.of(task, submitted)
+    pruned = yield from _pruned(
+        task, group, "identical" if task.settings.strict else "noninferior", meter
+    )
+    reference = _either(submitted.lengths > _LARGEST_CHECKED, pruned, submitted)
+    reference = _either(reference.lengths > _LARGEST_CHECKED, _stubs(pruned), reference)
+    close_check = yield from _range_check(task, reference, pruned, _POINTS_AT_THE_END)
+    checked = _either(pruned.lengths > _LARGEST_CHECKED, reference, pruned)
+    is_safe = yield from replace(close_check, targets=None).passes(checked)
+    if task.training:  # the pruning did not know which rows the tree had seen
+        tried = yield from trial.entries(pruned, "none", np.zeros(len(pruned), dtype=np.bool_))
+        is_safe &= [each.p <= task.options.alpha and not each.stopped_by for each in tried]
+    if not is_safe.all():
+        exact = yield from _pruned(task, group, "identical", meter)
+        pruned = _either(is_safe, pruned, exact)
+
+    judge, is_finite = trial.guard.wide, np.isfinite(trial.losses_before)
+    undefined = yield from are_undefined(task.backend, judge.baseline.rows, submitted, ~is_finite)
+    trees, vocabularies = _read(task, reference, pruned, undefined)
+    smaller = yield from rewritten(
+        task, (yield from judge.with_outputs_of(pruned)), trees, vocabularies
+    )
+    tidied = pruned.holding(
+        [
+            nodes_of(smaller[at]) if at in smaller else pruned.tree_at(at).nodes
+            for at in range(len(pruned))
+        ]
+    )
+    precision = yield from Precision.of(task, submitted)
+    bases = _either((yield from precision.holds(tidied)), tidied, pruned)
+    poles = yield from _poles(task, reference, is_finite)
+    entries = [[base] for base in (yield from _entries(trial, bases, "none", poles))]
+
+    trees = {
+        id_: tree
+        for id_, tree in (trees | smaller).items()
+        if tree.size <= LARGEST_SEARCHED and is_finite[id_]
+    }
+    check = yield from _range_check(task, reference, tidied, _POINTS_IN_A_SEARCH)
+    explorer = Explorer(task, submitted, tidied, trees, vocabularies, check)
+    constant_columns = ConstantColumns.of(task.backend, task.pooled, pruned, task.options.seed)
+    for fit, effort in efforts_by_fit(task).items() if trees else ():
+        found = yield from explorer.candidates(fit, effort)
+        found = found.select((yield from close_check.passes(found, closely=True)))
+        found = found.select((yield from precision.holds(found)))
+        if constant_columns:
+            found = found.select((yield from constant_columns.respond_alike(bases, found)))
+        new = yield from _entries(trial, found, fit, poles)
+        for id_, entry in zip(found.ids.tolist(), new, strict=True):
+            entries[id_].append(entry)
+    meter.tests += sum(map(len, entries))
+    return [front_of(task, *each) for each in zip(entries, trial.losses_before, poles, strict=True)]
+
+
+def _pruned(task: Task, group: Group, rule: Rule, meter: Meter) -> Work[Batch]:
+    options = replace(task.options, rule=rule)
+    return (
+        yield from unannounced(prune_group(task.backend, group, task.pooled, options, meter))
+    ).trees
+
+
+def _entries(
+    trial: Trial, batch: Batch, fit: Fit, submitted_poles: list[Pole | None]
+) -> Work[list[Entry]]:
+    """New poles are ruled out, so only a tree that came with one may still have one."""
+    had_pole = np.array([submitted_poles[id_] is not None for id_ in batch.ids], dtype=np.bool_)
+    poles = yield from _poles(trial.task, batch, had_pole)
+    entries = yield from trial.entries(
+        batch, fit, had_pole & np.array([not pole for pole in poles], dtype=np.bool_)
+    )
+    return [replace(entry, pole=pole) for entry, pole in zip(entries, poles, strict=True)]
+
+
+def _poles(task: Task, batch: Batch, wanted: Bools) -> Work[list[Pole | None]]:
+    """In a logit, a pole is only one more boundary between the classes."""
+    wanted = wanted & (batch.lengths <= _LARGEST_CHECKED)
+    if task.target_limits is None or not wanted.any():
+        return [None] * len(batch)
+    X = sample_of(task.pooled, _POINTS_AT_THE_END, task.options.seed)[0].X
+    found = iter(
+        (yield from poles_between(task.backend, X, batch.select(wanted), task.target_limits))
+    )
+    return [next(found) if is_wanted else None for is_wanted in wanted]
+
+
+def _either(first: Bools, one: Batch, other: Batch) -> Batch:
+    positions = np.arange(len(one)) + np.where(first, 0, len(one))
+    return Batch.joined([one, other]).take(positions) if first.any() else other
+
+
+def _stubs(batch: Batch) -> Batch:
+    """Each tree's first leaf, for where the tree itself is too large to look at."""
+    return batch.with_trees(batch.nodes[batch.offsets[:-1]], np.arange(len(batch) + 1), batch.ids)
+
+
+def _range_check(task: Task, reference: Batch, pruned: Batch, count: int) -> Work[RangeCheck]:
+    points = points_within(task.limits, count, task.options.seed)
+    pruned = _either(pruned.lengths > _LARGEST_CHECKED, reference, pruned)
+    return RangeCheck.of(task.backend, points, reference, pruned, task.target_limits)
+
+
+def _read(
+    task: Task, reference: Batch, pruned: Batch, undefined: Bools
+) -> tuple[dict[int, Expression], dict[int, Vocabulary]]:
+    """By id, the pruned trees that are small enough, and what their submitted trees are made of."""
+    trees, vocabularies = {}, {}
+    for id_ in np.flatnonzero((pruned.lengths <= LARGEST_REWRITTEN) & ~undefined).tolist():
+        trees[id_] = subtrees(pruned.tree_at(id_).nodes)[-1]
+        vocabularies[id_] = Vocabulary.of(reference.tree_at(id_).nodes, task.offered)
+    return trees, vocabularies

@@ -1,0 +1,140 @@
+"""What every tree of one request is refined with."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from permprune_core.algebra.expressions import Head
+from permprune_core.backend.steps import Backend
+from permprune_core.fitting.goals import sample_of, shuffled
+from permprune_core.pruning.formulas.probes import WIDENING, make_probes, steps_past
+from permprune_core.refining.settings import FITTED_ROWS, Settings
+from permprune_core.trees.arrays import Floats, Ints
+from permprune_core.trees.options import CLASS_LOSSES, Options
+from permprune_core.trees.overlap import repeated_rows
+from permprune_core.trees.table import Ranges, Table, ranges_of
+from permprune_core.trees.tree import Batch
+from permprune_core.trees.work import Work
+
+_GAPS_BEYOND = 4  # of the mean gap between rows
+_STEPPED_ROWS = 128
+# Leaving a row out of a fit does not undo that the submitted tree's form was picked to suit it.
+_TRAINING_WEIGHT = 0.5
+
+
+@dataclass(frozen=True)
+class Task:
+    backend: Backend
+    validation: Table
+    training: Table | None
+    options: Options
+    settings: Settings
+    offered: Sequence[Head]  # the operators that the user's tool has, whatever the tree
+
+    @cached_property
+    def unseen(self) -> Table:
+        """The validation rows, less any that are also training rows."""
+        if self.training is None:
+            return self.validation
+        return self.validation.select(~repeated_rows(self.validation, self.training))
+
+    @cached_property
+    def pooled(self) -> Table:
+        """Every row once: the unseen ones, and then the training rows."""
+        if self.training is None or not len(self.unseen):
+            return self.training or self.validation
+        tables = (self.unseen, self.training)
+        return Table(
+            np.vstack([table.X for table in tables]),
+            np.concatenate([np.asarray(table.y) for table in tables]),
+            np.append(self.unseen.unit_weights(), _TRAINING_WEIGHT * self.training.unit_weights()),
+            self.validation.names,
+        )
+
+    @property
+    def tables(self) -> dict[str, Table]:
+        return {"validation": self.validation} | (
+            {"training": self.training} if self.training else {}
+        )
+
+    @cached_property
+    def ranges(self) -> Ranges:
+        return ranges_of(self.pooled)
+
+    @property
+    def tested(self) -> Table:
+        """The rows of the test."""
+        return self.validation if self.settings.strict else self.pooled
+
+    @cached_property
+    def probes(self) -> Table:
+        return make_probes(self.pooled, self.options.seed)
+
+    @cached_property
+    def near_probes(self) -> Table:
+        """They reach only as far beyond the rows as a few new rows would.
+
+        A formula that is fitted to data need not follow the submitted tree where that goes wild.
+        """
+        widening = min(WIDENING, _GAPS_BEYOND / len(self.pooled))
+        return make_probes(self.pooled, self.options.seed, widening, steps=False)
+
+    @cached_property
+    def stepped_rows(self) -> Floats:
+        """Some rows, in which columns of whole numbers are often one step past their range."""
+        X, seed = self.pooled.X, self.options.seed
+        rows = X[np.linspace(0, len(X) - 1, _STEPPED_ROWS).astype(np.int64)]
+        has_steps = False
+        for column, cells in enumerate(X.T):
+            if len(steps := steps_past(cells[np.isfinite(cells)])):
+                moved = shuffled(_STEPPED_ROWS, seed, column)[: _STEPPED_ROWS // 2]
+                rows[moved, column], has_steps = np.resize(steps, len(moved)), True
+        return rows if has_steps else rows[:0]
+
+    @cached_property
+    def _sample(self) -> tuple[Table, Ints]:
+        return sample_of(self.training or self.validation, FITTED_ROWS, self.options.seed)
+
+    @property
+    def labelled(self) -> Table:
+        """The rows that constants are fitted to, if to any."""
+        return self._sample[0]
+
+    @property
+    def labelled_places(self) -> Ints:
+        """Where `pooled` has those rows."""
+        return self._sample[1] + (len(self.unseen) if self.training else 0)
+
+    @property
+    def limits(self) -> Floats:
+        return self.pooled.limits
+
+    @cached_property
+    def target_limits(self) -> Floats | None:
+        """The least and the greatest. A classifier's logits have no natural range."""
+        y = (self.labelled if self.settings.strict else self.pooled).y
+        assert y is not None
+        return None if self.options.loss in CLASS_LOSSES else np.array([y.min(), y.max()])
+
+    @cached_property
+    def positive_columns(self) -> set[int]:
+        return set(np.flatnonzero(self.limits[0] > 0).tolist())
+
+    def outputs(self, batch: Batch, X: Floats) -> Work[Floats]:
+        rows, found = self.backend.tests.load(Table(X)), []
+        for tile in batch.tiles(self.backend.vectors_per_tile(len(X))):
+            outputs = yield from self.backend.formulas.outputs(rows, tile)
+            found.append(self.backend.tests.predictions(rows, outputs))
+        return np.concatenate(found)
+
+    def losses(self, batch: Batch, table: Table) -> Work[Floats]:
+        """Infinite where a loss is not finite."""
+        rows, found = self.backend.tests.load(table), []
+        for tile in batch.tiles(self.backend.vectors_per_tile(len(table))):
+            outputs = yield from self.backend.formulas.outputs(rows, tile)
+            found.append(
+                (yield from self.backend.tests.mean_losses(rows, outputs, self.options.loss))
+            )
+        return np.nan_to_num(np.concatenate(found), nan=np.inf, posinf=np.inf)

@@ -1,0 +1,98 @@
+"""Holds candidates against their submitted trees, on all the evidence that there is."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from permprune_core.fitting.linearised import leave_one_out_shifts
+from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS
+from permprune_core.refining.front import Entry, Obstacle
+from permprune_core.refining.guard import Guard
+from permprune_core.refining.panel import Panel
+from permprune_core.refining.settings import Fit
+from permprune_core.refining.task import Task
+from permprune_core.trees.arrays import Bools, Floats, costed_tiles
+from permprune_core.trees.tree import Batch
+from permprune_core.trees.work import Work
+
+_CLEARLY_BETTER = 0.5  # of the submitted tree's loss
+
+
+@dataclass(frozen=True)
+class Trial:
+    task: Task
+    guard: Guard
+    test: Panel
+    vetoes: dict[Obstacle, Panel]  # pooled with other rows, one table's harm could be outvoted
+
+    @classmethod
+    def of(cls, task: Task, submitted: Batch) -> Work[Self]:
+        shifts = (yield from _submitted_shifts(task, submitted)) if task.training else None
+        places = None if task.settings.strict else task.labelled_places
+        test = yield from Panel.of(task, task.tested, places, submitted, shifts)
+        vetoes: dict[Obstacle, Panel] = {}
+        if task.training:
+            own = task.labelled_places - len(task.unseen)
+            vetoes["training"] = yield from Panel.of(task, task.training, own, submitted, shifts)
+        if task.training and len(task.unseen) and not task.settings.strict:
+            vetoes["validation"] = yield from Panel.of(task, task.unseen, None, submitted, None)
+        return cls(task, (yield from Guard.of(task, submitted)), test, vetoes)
+
+    @property
+    def losses_before(self) -> Floats:
+        """The submitted trees', on the rows of the test."""
+        return self.test.baseline.mean_loss
+
+    def entries(self, batch: Batch, fit: Fit, mends_pole: Bools) -> Work[list[Entry]]:
+        """`fit` says what the constants were fitted to. With `none`, the trees are bases."""
+        task, found = self.task, []
+        budget = task.backend.vectors_per_tile(3 * (len(task.pooled) + len(task.probes)))
+        for tile in costed_tiles(batch.lengths, budget):
+            found += yield from self._entries(batch.take(np.r_[tile]), fit, mends_pole[tile])
+        return found
+
+    def _entries(self, batch: Batch, fit: Fit, mends_pole: Bools) -> Work[list[Entry]]:
+        task, before = self.task, self.losses_before[batch.ids]
+        shifts = (yield from _shifts(task, batch)) if task.training or fit == "data" else None
+        scores = yield from self.test.scores(batch, shifts)
+        identical = yield from self.guard.identical(batch)
+        is_testable = np.isfinite(before) & (len(task.tested) >= ROWS_FOR_TESTED_EDITS)
+        p = np.where(identical, 0.0, np.where(is_testable, scores.p, 1.0))
+
+        # The guard holds a formula to the submitted tree, which is no use where that is at fault.
+        is_better = (
+            (fit == "data") & (scores.losses < _CLEARLY_BETTER * before) & (p <= task.options.alpha)
+        )
+        obstacles: dict[Obstacle, Bools] = {}
+        for name, panel in self.vetoes.items():
+            obstacles[name] = (yield from panel.scores(batch, shifts)).are_past_the_margin
+        obstacles["guard"] = (yield from self.guard.stops(batch, fit, mends_pole)) & ~is_better
+
+        losses = yield from task.losses(batch, task.validation)
+        on_training = (yield from task.losses(batch, task.labelled)) if task.training else losses
+        found = []
+        for at, figures in enumerate(np.array([losses, scores.losses, on_training, p]).T.tolist()):
+            found.append(Entry(batch.tree_at(at).nodes, fit == "none", *figures))
+            if not identical[at]:
+                found[-1].stopped_by = next(
+                    (name for name in obstacles if obstacles[name][at]), None
+                )
+        return found
+
+
+def _shifts(task: Task, batch: Batch) -> Work[Floats]:
+    table, loss, found = task.labelled, task.options.loss, []
+    for tile in batch.tiles(task.backend.vectors_per_tile(3 * len(table))):
+        found.append((yield from leave_one_out_shifts(task.backend, table, loss, tile)))
+    return np.concatenate(found)
+
+
+def _submitted_shifts(task: Task, submitted: Batch) -> Work[Floats]:
+    """No larger than the tree's usual error on the validation rows, or than one logit.
+
+    A tree with many constants that were never fitted would otherwise be too easy to beat.
+    """
+    losses, loss = (yield from task.losses(submitted, task.validation))[:, None], task.options.loss
+    most = np.sqrt(losses) if loss == "squared" else losses if loss == "absolute" else 1.0
+    return np.clip((yield from _shifts(task, submitted)), -most, most)

@@ -1,0 +1,118 @@
+"""Edits to a batch: what they are, which can be made together, and making them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from permprune_core.trees.arrays import Bools, Floats, Ints, covered, offsets_of
+from permprune_core.trees.operators import CONSTANT
+from permprune_core.trees.tree import ABSENT, Batch, Tree
+
+NO_SOURCE = -1
+_BLANK_IN_A_CONSTANT = {"arity": 0, "column": 0, "threshold": 0.0, "label": ABSENT}
+
+
+@dataclass(frozen=True)
+class Edits:
+    """Each replaces the subtree at `node`: a hoist by the one at `source`, and else by `value`."""
+
+    node: Ints
+    source: Ints
+    value: Floats
+
+    @classmethod
+    def constants(cls, node: Ints, value: Floats) -> Self:
+        return cls(node, np.full(len(node), NO_SOURCE), value)
+
+    def __len__(self) -> int:
+        return len(self.node)
+
+    def __getitem__(self, which: Ints | Bools | slice) -> "Edits":
+        return Edits(self.node[which], self.source[which], self.value[which])
+
+    @property
+    def hoists(self) -> Bools:
+        return np.not_equal(self.source, NO_SOURCE)
+
+    def removed(self, batch: Batch) -> Ints:
+        return batch.size[self.node] - np.where(self.hoists, batch.size[self.source], 1)
+
+
+def choose_compatible(batch: Batch, edits: Edits, p: Floats, nestable: Bools) -> Ints:
+    """Going from the best edit to the worst, take each whose nodes no edit has claimed yet.
+
+    An edit claims its whole subtree, except that a `nestable` hoist leaves its source's free.
+    """
+    ranked = _ranked(batch, edits, p)
+    node, source = edits.node[ranked], edits.source[ranked]
+    # A claim is the nodes before the free subtree and those after it, which may be empty.
+    first, stop = batch.start[node], node + 1
+    has_free = nestable[ranked] & (source != NO_SOURCE)
+    free_first = np.where(has_free, batch.start[source], first)
+    free_stop = np.where(has_free, source + 1, first)
+
+    claimed, chosen = bytearray(len(batch.nodes)), []
+    columns = (ranked, first, free_first, free_stop, stop)
+    for number, a, b, c, d in zip(*(column.tolist() for column in columns), strict=True):
+        if claimed.find(1, c, d) < 0 and claimed.find(1, a, b) < 0:
+            claimed[a:b], claimed[c:d] = b"\1" * (b - a), b"\1" * (d - c)
+            chosen.append(number)
+    return np.array(chosen, dtype=np.int64)
+
+
+def _ranked(batch: Batch, edits: Edits, p: Floats) -> Ints:
+    """By tree, and then by nodes saved, p-value, place, and source, with a constant last."""
+    place = batch.start + batch.depth  # in prefix order
+    source = np.where(edits.hoists, place[edits.source], len(place))
+    keys = (batch.tree[edits.node], -edits.removed(batch), p, place[edits.node], source)
+    return np.lexsort(keys[::-1])
+
+
+def replayable(edits: Edits) -> Edits:
+    """The same edits, valid one at a time.
+
+    If an earlier hoist replaced an edit's source, the edit takes what stands there now.
+    """
+    stands_in: dict[int, int] = {}
+    sources = []
+    for node, source in zip(edits.node.tolist(), edits.source.tolist(), strict=True):
+        while source in stands_in:
+            source = stands_in[source]
+        if source != NO_SOURCE:
+            stands_in[node] = source
+        sources.append(source)
+    return Edits(edits.node, np.array(sources, dtype=np.int64), edits.value)
+
+
+def apply_edits(batch: Batch, edits: Edits) -> Batch:
+    """Make compatible edits, by dropping nodes and turning others into constants."""
+    hoists, constants = edits[edits.hoists], edits[~edits.hoists]
+    # A hoist drops what lies before and after its source. A constant drops what lies below it.
+    firsts = (batch.start[hoists.node], hoists.source + 1, batch.start[constants.node])
+    stops = (batch.start[hoists.source], hoists.node + 1, constants.node)
+    kept = ~covered(np.concatenate(firsts), np.concatenate(stops), len(batch.nodes))
+    new_place = offsets_of(kept)
+
+    nodes = batch.nodes.compress(kept)
+    nodes["size"] = (new_place[1:] - new_place[batch.start])[kept]
+    constants = constants[kept[constants.node]]  # a later edit may have dropped one
+    replaced = new_place[constants.node]
+    nodes["op"][replaced], nodes["value"][replaced] = CONSTANT, constants.value
+    for field in _BLANK_IN_A_CONSTANT.keys() & (nodes.dtype.names or ()):
+        nodes[field][replaced] = _BLANK_IN_A_CONSTANT[field]
+    return batch.with_trees(nodes, new_place[batch.offsets], batch.ids)
+
+
+def replay(tree: Tree, changes: Sequence[tuple[int, int | None, float | None]]) -> Tree:
+    """The submitted tree after reported edits, each given as its node, source and value.
+
+    A node that becomes a leaf without a value keeps its own, as a decision node does.
+    """
+    place = {origin: node for node, origin in enumerate(tree.nodes["origin"].tolist())}
+    node = np.array([place[origin] for origin, _, _ in changes], dtype=np.int64)
+    source = np.array([place.get(origin, NO_SOURCE) for _, origin, _ in changes], dtype=np.int64)
+    given = np.array([value for _, _, value in changes], dtype=np.float64)
+    edits = Edits(node, source, np.where(np.isnan(given), tree.nodes["value"][node], given))
+    return replace(tree, nodes=apply_edits(Batch.pack([tree.nodes]), edits).nodes)

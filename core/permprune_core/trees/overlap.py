@@ -1,0 +1,54 @@
+"""Finds the rows that one table repeats from another."""
+
+import math
+
+import numpy as np
+
+from permprune_core.trees.arrays import Bools, Floats, Words
+from permprune_core.trees.splitmix import mix
+from permprune_core.trees.table import Table
+
+# So many repeats, and so many standard deviations more than chance would give, are no accident.
+_FEWEST_REPEATS, _DEVIATIONS = 3, 5
+
+
+def repeated_rows(table: Table, other: Table) -> Bools:
+    """Whether each row, with its target, is also in `other`. None is if chance explains that."""
+    own, others = _digests(table), _digests(other)
+    is_repeated = np.isin(own, others)
+    if not is_repeated.any():
+        return is_repeated
+    small, large = sorted((own, others), key=len)
+    if any(np.array_equal(small, end) for end in (large[: len(small)], large[-len(small) :])):
+        return is_repeated
+    by_chance = len(small) * _chance_of_a_repeat(other if large is others else table, large)
+    excess = np.isin(small, large).sum() - by_chance
+    return is_repeated & (excess >= _FEWEST_REPEATS + _DEVIATIONS * math.sqrt(by_chance))
+
+
+def _chance_of_a_repeat(table: Table, digests: Words) -> float:
+    """That a new row is one of these, as it may be if the columns have few values.
+
+    That is about as likely as that one of them has a twin, as Good and Turing found.
+    A few rows may have no twins by luck, so it is at least what independent columns would give.
+    """
+    rows = len(table)
+    with_twins = 1 - float(np.sum(np.unique(digests, return_counts=True)[1] == 1)) / rows
+    if_independent = float(rows)
+    for column in _columns(table):
+        uses = np.unique(column, return_counts=True)[1]
+        if_independent *= float(uses @ (uses - 1)) / max(1, rows * (rows - 1))
+    return max(with_twins, 1 - math.exp(-if_independent))
+
+
+def _columns(table: Table) -> list[Floats]:
+    assert table.y is not None
+    return [*table.X.T, table.y]
+
+
+def _digests(table: Table) -> Words:
+    digests = np.zeros(len(table), dtype=np.uint64)
+    for column in _columns(table):
+        cells = np.where(np.isnan(column), np.nan, column + 0.0)  # one NaN, and one zero
+        digests = mix(digests + mix(cells.view(np.uint64)) + np.uint64(1))
+    return digests
