@@ -29,6 +29,16 @@ def cubic_rows(count: int) -> Table:
     return function_table("cubic", np.random.default_rng(0).uniform(-1, 1, count))
 
 
+def sum_of_sines(nodes: int, rows: int = 100) -> tuple[str, Table]:
+    """From left to right. Each term is so small beside the noise that its removal needs a test."""
+    rng, terms = np.random.default_rng(0), nodes // 7
+    x, sizes = rng.uniform(-1, 1, rows), rng.uniform(0.005, 0.015, terms).round(5)
+    rates = rng.uniform(1, 50, terms).round(4)
+    y = np.sin(np.outer(x, rates)) @ sizes + rng.normal(0, 0.1, rows)
+    text = " + ".join(f"{size} * sin({rate} * x0)" for size, rate in zip(sizes, rates, strict=True))
+    return text, Table(x[:, None], y)
+
+
 def chain_of_terms(nodes: int, rows: int = 100) -> tuple[str, Table]:
     """`x0 + x1 + ...` from left to right, on rows that need every term."""
     rng = np.random.default_rng(0)

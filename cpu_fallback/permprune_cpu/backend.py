@@ -9,14 +9,16 @@ from permprune_cpu import baseline, counting, decisions, fitting, formulas, prop
 
 
 class _Formulas:
-    skips_affine_paths = False
     outputs = staticmethod(formulas.outputs)
     evaluate = staticmethod(formulas.evaluate)
     node_values = staticmethod(formulas.values_at)
+    identical = staticmethod(variants.identical)
+
+
+class _Edits:
     means = staticmethod(proposals.means)
     propose = staticmethod(proposals.propose)
     in_turn = staticmethod(variants.in_turn)
-    identical = staticmethod(variants.identical)
 
 
 class _Tests:
@@ -30,4 +32,4 @@ class _Tests:
 
 def numpy_backend(tile_bytes: int = 2**26) -> Backend:
     device = f"NumPy {np.__version__} on {platform.machine()}"
-    return Backend("numpy", device, tile_bytes, _Formulas(), decisions, _Tests(), fitting)
+    return Backend("numpy", device, tile_bytes, _Formulas(), decisions, _Tests(), fitting, _Edits())

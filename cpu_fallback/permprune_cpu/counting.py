@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from permprune_core.backend.flips import EXACT_BITS, NEGLIGIBLE_EXPONENT, Form, TestPlan
-from permprune_core.backend.steps import DRIFT_FACTOR, Baseline, Outcome, Variants
+from permprune_core.backend.flips import EXACT_BITS, NEGLIGIBLE_EXPONENT, Form, Outcome, TestPlan
+from permprune_core.backend.steps import DRIFT_FACTOR, Baseline, Variants
 from permprune_core.trees.arrays import Bools, Floats, Ints
 from permprune_core.trees.work import Work
 from permprune_cpu.baseline import loss_between, matching

@@ -50,7 +50,7 @@ def propose(evaluation: Evaluation, baseline: Baseline) -> Work[Proposals]:
             identical[some] = yield from identical_on(
                 evaluation, baseline, variants[some], first_rows
             )
-    return Proposals(edits, identical, np.zeros_like(identical))
+    return Proposals(edits, identical)
 
 
 def _same_type(batch: Batch, one: Ints, other: Ints) -> Ints:

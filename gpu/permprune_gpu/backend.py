@@ -6,6 +6,7 @@ from permprune_gpu.decisions import KernelDecisions
 from permprune_gpu.device import Device
 from permprune_gpu.fitting import KernelFitting
 from permprune_gpu.formulas import KernelFormulas
+from permprune_gpu.rounds import KernelRounds
 
 
 def kernel_backend(name: str, description: str, device: Device, tile_bytes: int) -> Backend:
@@ -15,4 +16,6 @@ def kernel_backend(name: str, description: str, device: Device, tile_bytes: int)
         KernelTests(device),
         KernelFitting(device),
     )
-    return Backend(name, description, tile_bytes, *steps, release=device.release)
+    return Backend(
+        name, description, tile_bytes, *steps, KernelRounds(device), release=device.release
+    )

@@ -1,6 +1,9 @@
 """Launches the kernels that take losses and count flips."""
 
 from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,12 +12,11 @@ from permprune_core.backend.steps import (
     BLOCK_ROWS,
     LANES,
     Baseline,
-    Edited,
     Outputs,
     Rows,
     Variants,
 )
-from permprune_core.trees.arrays import Floats, Ints
+from permprune_core.trees.arrays import Floats, Ints, even_tiles
 from permprune_core.trees.options import Metric, Options
 from permprune_core.trees.table import Table
 from permprune_core.trees.work import Work
@@ -23,7 +25,9 @@ from permprune_gpu.records import FLIP_BATCH, SUMMARY, TABLE_CELLS, TALLY, WIDES
 from permprune_gpu.rows import Loaded, load, padded_vectors, variant_records, whole_groups
 from permprune_gpu.source import LOSS_CODES, struct_fields
 
-_KEPT_FLIP_BYTES = 2**27  # of a job's flip matrix, for its later tests
+_KEPT_FLIP_BYTES = 160 * 2**20  # of a job's flip matrix, for its later tests
+_STAGE_BYTES = 2**26  # of the rest, which is made anew each time
+_FIRST_WIDE_STAGE = 1024  # flips; wide ones cost much to make, and most tests fail within these
 
 
 @dataclass(frozen=True)
@@ -73,67 +77,117 @@ class KernelTests:
     def count(
         self, baseline: Baseline, variants: Variants, plan: TestPlan, limits: Ints
     ) -> Work[tuple[Ints, Ints]]:
-        device, loaded, count = self.device, baseline.rows.stored, len(limits)
-        tests, tallies = self._tests(loaded, variants, plan)
-        forest = variants.evaluation.stored.forest if isinstance(variants, Edited) else _no_forest()
-        rows = loaded.struct
-        yield from device.launch(
-            "differences", count * loaded.blocks, rows, forest, baseline.stored, tests
+        assert isinstance(variants, Outputs), "edits are tested within a round"
+        device, count = self.device, len(limits)
+        tests = Tests(
+            device.upload(variant_records(variants)),
+            device.upload(limits),
+            device.zeros(count, dtype=TALLY),
         )
-        words = -(-plan.width // WORD_BITS)
-        tables = device.empty(count, words * TABLE_CELLS, dtype=np.int32)
-        thresholds = device.empty(count, 2, dtype=np.int32)
-        yield from device.launch("prepare", count, rows, baseline.stored, tests, tables, thresholds)
-
-        prepared = (tests, tables, thresholds, device.upload(limits))
-        stage = FLIP_BATCH * max(1, device.flip_bytes // (4 * words * FLIP_BATCH))
-        for first in range(0, plan.flips, stage):
-            if plan.width > BLOCK_ROWS and (plan, first) not in loaded.flips:
-                # Flips this wide cost more to make than to ask whether any test still needs them.
-                so_far = device.download(tallies)
-                if not (so_far["is_open"] & (so_far["count"] <= limits)).any():
-                    break
-            flips = min(stage, plan.flips - first)
-            matrix = yield from self._flip_matrix(loaded, plan, first, flips)
-            shares = device.shares(count, flips // FLIP_BATCH)
-            yield from device.launch("count", count * shares, *prepared, matrix, flips, shares)
-        results = device.download(tallies)
+        counter = Counter(device, baseline, plan, count)
+        yield from counter.count(tests, count, (_no_forest(), no_slopes()), variants.matrix)
+        results = device.download(tests.tallies)
         return results["count"], results["outcome"]
 
-    def _tests(self, loaded: Loaded, variants: Variants, plan: TestPlan) -> tuple[Struct, Memory]:
-        device, count = self.device, len(variants.ids)
-        stride = whole_groups(plan.width + WIDEST_LOOKUP)  # the last table may reach past the end
-        tallies = device.zeros(count, dtype=TALLY)
-        tests = struct_of(
-            "Tests",
-            count=count,
-            form=plan.form,
-            drops_hopeless=plan.drops_hopeless,
-            width=plan.width,
-            stride=stride,
-            flips=plan.flips,
-            least=plan.least,
-            variants=device.upload(variant_records(variants)),
-            outputs=variants.matrix if isinstance(variants, Outputs) else None,
-            differences=device.empty(count, stride),
-            drifts=device.empty(count, loaded.blocks + 1),
-            tallies=tallies,
+
+class Tests(NamedTuple):
+    variants: Memory
+    limits: Memory
+    tallies: Memory
+
+
+class Counter:
+    """Runs any number of tests, `most` at a time, and leaves their tallies on the device."""
+
+    def __init__(self, device: Device, baseline: Baseline, plan: TestPlan, most: int) -> None:
+        self._device, self._baseline, self._plan, self.most = device, baseline, plan, most
+        self._loaded: Loaded = baseline.rows.stored
+        self._words = -(-plan.width // WORD_BITS)
+        self._stride = whole_groups(plan.width + WIDEST_LOOKUP)  # the last table may reach past it
+        self._differences = device.empty(most, self._stride)
+        self._drifts = device.empty(most, self._loaded.blocks + 1)
+        self._tables = device.empty(most, self._words * TABLE_CELLS, dtype=np.int32)
+        self._thresholds = device.empty(most, 2 + self._words, dtype=np.int32)
+
+    def count(
+        self, tests: Tests, count: int, trees: tuple[Struct, Struct], outputs: Memory | None
+    ) -> Work[None]:
+        """Without `outputs`, the variants are edits of the `trees`: a forest, and its slopes."""
+        plan = self._plan
+        for tile in even_tiles(count, self.most):
+            struct = struct_of(
+                "Tests",
+                count=tile.stop - tile.start,
+                form=plan.form,
+                drops_hopeless=plan.drops_hopeless,
+                width=plan.width,
+                stride=self._stride,
+                flips=plan.flips,
+                least=plan.least,
+                variants=tests.variants.after(tile.start),
+                outputs=outputs,
+                differences=self._differences,
+                drifts=self._drifts,
+                limits=tests.limits.after(tile.start),
+                tallies=tests.tallies.after(tile.start),
+            )
+            yield from self._count_tile(struct, tile.stop - tile.start, *trees)
+
+    def _count_tile(self, tests: Struct, count: int, forest: Struct, slopes: Struct) -> Work[None]:
+        device, loaded, plan, baseline = (
+            self._device,
+            self._loaded,
+            self._plan,
+            self._baseline.stored,
         )
-        return tests, tallies
-
-    def _flip_matrix(self, loaded: Loaded, plan: TestPlan, first: int, flips: int) -> Work[Memory]:
-        if (plan, first) in loaded.flips:
-            return loaded.flips[plan, first]
-        words, whole = -(-plan.width // WORD_BITS), -(-flips // FLIP_BATCH) * FLIP_BATCH
-        matrix = self.device.empty(whole, words, dtype=np.uint32)
-        yield from self.device.launch(
-            "flip_words", whole // LANES, plan.scheme, plan.key, plan.width, first, matrix
+        rows, rough = loaded.struct, (self._tables, self._thresholds)
+        yield from device.launch(
+            "differences", count * loaded.blocks, rows, forest, baseline, slopes, tests
         )
-        if 4 * words * (first + flips) <= _KEPT_FLIP_BYTES:
-            loaded.flips[plan, first] = matrix
-        return matrix
+        yield from device.launch("prepare", count, rows, baseline, tests, *rough)
+        for first, flips in self._stages:
+            batches = -(-flips // FLIP_BATCH)
+            matrix, are_made = self._flip_matrix(first, batches * FLIP_BATCH)
+            flipping = (plan.scheme, plan.key, first, matrix, are_made)
+            yield from device.launch("flip_words", batches * FLIP_BATCH // LANES, tests, *flipping)
+            share = min(
+                self._flips_in(device.flip_bytes),
+                FLIP_BATCH * -(-batches // device.shares(count, batches)),
+            )
+            yield from device.launch(
+                "count", count * -(-flips // share), tests, *rough, matrix, flips, share
+            )
+
+    def _flips_in(self, size: int) -> int:
+        """Whole batches, and at least one, that fill so many bytes."""
+        return FLIP_BATCH * max(1, size // (4 * self._words * FLIP_BATCH))
+
+    @cached_property
+    def _stages(self) -> list[tuple[int, int]]:
+        """Each one's first flip and number of flips. It is skipped if every test has been decided."""
+        flips, kept = self._plan.flips, self._flips_in(_KEPT_FLIP_BYTES)
+        firsts = {0, *range(kept, flips, self._flips_in(_STAGE_BYTES))}
+        if self._plan.width > BLOCK_ROWS and _FIRST_WIDE_STAGE < min(flips, kept):
+            firsts.add(_FIRST_WIDE_STAGE)
+        return [(first, stop - first) for first, stop in pairwise([*sorted(firsts), flips])]
+
+    def _flip_matrix(self, first: int, flips: int) -> tuple[Memory, Memory]:
+        device, kept = self._device, self._loaded.flips
+        if (self._plan, first) in kept:
+            return kept[self._plan, first]
+        matrix = device.empty(flips, self._words, dtype=np.uint32)
+        are_made = device.zeros(flips // LANES, dtype=np.uint8)
+        if first < self._flips_in(_KEPT_FLIP_BYTES):
+            kept[self._plan, first] = matrix, are_made
+        return matrix, are_made
 
 
+@cache
+def no_slopes() -> Struct:
+    return struct_of("Slopes", least_reach=0, cells=None)
+
+
+@cache
 def _no_forest() -> Struct:
     fields = {name: None if "*" in kind else 0 for name, kind in struct_fields()["Forest"].items()}
     return struct_of("Forest", **fields)

@@ -94,8 +94,13 @@ class CudaDevice(Device):
         copy = self._cupy.asarray(array.view(np.uint8) if array.dtype.names else array)
         return Memory(copy, copy.data.ptr, array.dtype)
 
-    def download(self, memory: Memory) -> NDArray[Any]:
-        host: NDArray[Any] = self._cupy.asnumpy(memory.array)
+    copy_of = upload
+
+    def download(self, memory: Memory, items: int | None = None) -> NDArray[Any]:
+        array = memory.array
+        if items is not None:
+            array = array[: items * (memory.dtype.itemsize if memory.dtype.names else 1)]
+        host: NDArray[Any] = self._cupy.asnumpy(array)
         return host.view(memory.dtype)
 
     def sorted_vectors(self, matrix: Memory) -> Memory:
@@ -104,3 +109,4 @@ class CudaDevice(Device):
 
     def release(self) -> None:
         self._cupy.get_default_memory_pool().free_all_blocks()
+        self._cupy.get_default_pinned_memory_pool().free_all_blocks()

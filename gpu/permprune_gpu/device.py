@@ -22,6 +22,10 @@ class Memory(NamedTuple):
     address: int
     dtype: np.dtype[Any]
 
+    def after(self, items: int) -> "Memory":
+        """For a kernel, the rest of this memory."""
+        return Memory(self.array, self.address + items * self.dtype.itemsize, self.dtype)
+
 
 class Struct(NamedTuple):
     kind: str
@@ -75,7 +79,7 @@ def struct_of(kind: str, **fields: Any) -> Struct:
 class Device(ABC):
     span: int  # the rows that a group takes, where that is free to choose
     busy_groups: int  # how many groups keep it busy
-    flip_bytes: int  # how much of the flip matrix to work through at a time
+    flip_bytes: int  # how much of the flip matrix all the tests work through before the next part
 
     def launch(self, kernel: str, groups: int, *arguments: Any) -> Work[None]:
         packed = _signature(kernel).packed(arguments)
@@ -104,7 +108,12 @@ class Device(ABC):
         """For kernels to read. The array must not change afterwards."""
 
     @abstractmethod
-    def download(self, memory: Memory) -> NDArray[Any]: ...
+    def copy_of(self, array: NDArray[Any]) -> Memory:
+        """For kernels to change."""
+
+    @abstractmethod
+    def download(self, memory: Memory, items: int | None = None) -> NDArray[Any]:
+        """All of it, or so many items of a vector. Later kernels may change what this gives."""
 
     @abstractmethod
     def sorted_vectors(self, matrix: Memory) -> Memory:

@@ -1,59 +1,70 @@
-"""Launches the kernels that list and screen a round's proposals, and reads their one answer."""
+"""Launches the kernels that suggest and screen a round's proposals."""
 
 import numpy as np
 
-from permprune_core.backend.steps import LANES, Baseline, Evaluation, Proposals
-from permprune_core.trees.arrays import Records
+from permprune_core.backend.steps import LANES, Baseline, Evaluation, Veto
 from permprune_core.trees.edits import NO_SOURCE, Edits
-from permprune_core.trees.paths import on_affine_paths
 from permprune_core.trees.work import Work
-from permprune_gpu.device import Device, Memory, struct_of
+from permprune_gpu.device import Device, Memory, Struct, struct_of
 from permprune_gpu.records import NEAREST, SUGGESTION, Kind, State
 
 LONG_PATH = 32  # levels; a shorter path is walked sooner than estimated
 
 
-def propose(device: Device, evaluation: Evaluation, baseline: Baseline) -> Work[Proposals]:
-    loaded, nodes = evaluation.rows.stored, len(evaluation.batch.nodes)
-    trees, shares = (loaded.struct, evaluation.stored.forest), device.shares(nodes, LANES)
-    nearest = device.empty(nodes * shares, dtype=NEAREST)
-    suggestions = device.empty(nodes, dtype=SUGGESTION)
-    yield from device.launch("closest", nodes * shares, *trees, shares, nearest)
-    yield from device.launch("suggest", nodes, *trees, shares, nearest, suggestions)
-    if evaluation.batch.depth.max() > LONG_PATH:
-        yield from _estimate(device, evaluation, baseline, suggestions)
-    yield from device.launch("screen", nodes * loaded.blocks, *trees, baseline.stored, suggestions)
-    return _listed(device.download(suggestions))
+class Proposer:
+    """For the submitted trees, and for the smaller ones that they become."""
 
+    def __init__(
+        self, device: Device, submitted: Evaluation, baseline: Baseline, estimates: bool
+    ) -> None:
+        self._device, self._batch, self._baseline = device, submitted.batch, baseline.stored
+        self._loaded, nodes = submitted.rows.stored, len(submitted.batch.nodes)
+        self._suggestions = device.empty(nodes, dtype=SUGGESTION)
+        self._nearest = device.empty(
+            max(nodes, min(device.busy_groups, LANES * nodes)), dtype=NEAREST
+        )
+        self.slopes = None
+        if estimates and submitted.batch.deepest > LONG_PATH:
+            cells = device.empty(2 * submitted.stored.inner_nodes, self._loaded.width)
+            self.slopes = struct_of("Slopes", least_reach=LONG_PATH, cells=cells)
 
-def _estimate(
-    device: Device, evaluation: Evaluation, baseline: Baseline, suggestions: Memory
-) -> Work[None]:
-    """Rule out what can be in the trees that have long affine paths."""
-    batch, loaded = evaluation.batch, evaluation.rows.stored
-    affine = on_affine_paths(batch) & (batch.nodes["arity"] > 0)
-    affine &= np.isin(batch.tree, batch.tree[affine & (batch.depth >= LONG_PATH)])
-    if not affine.any():
-        return
-    places = np.where(affine, np.cumsum(affine) - 1, -1).astype(np.int32)
-    cells = device.empty(2 * int(affine.sum()), loaded.padded)
-    slopes = struct_of("Slopes", places=device.upload(places), cells=cells)
-    trees = (loaded.struct, evaluation.stored.forest)
-    yield from device.launch(
-        "path_slopes", len(batch) * device.spans(loaded.padded), *trees, slopes
-    )
-    yield from device.launch("estimate", len(places), *trees, baseline.stored, slopes, suggestions)
+    def means(self, forest: Struct) -> Work[Memory]:
+        nodes, rows = forest.fields["size"], self._loaded.struct
+        yield from self._device.launch("suggest_means", nodes, rows, forest, self._suggestions)
+        return self._suggestions
 
+    def propose(self, forest: Struct) -> Work[Memory]:
+        device, loaded, nodes = self._device, self._loaded, forest.fields["size"]
+        trees, shares, found = (
+            (loaded.struct, forest),
+            device.shares(nodes, LANES),
+            self._suggestions,
+        )
+        yield from device.launch("closest", nodes * shares, *trees, shares, self._nearest)
+        yield from device.launch("suggest", nodes, *trees, shares, self._nearest, found)
+        if self.slopes:
+            groups = len(self._batch) * device.spans(loaded.width)
+            yield from device.launch("path_slopes", groups, *trees, self.slopes)
+            yield from device.launch("estimate", nodes, *trees, self._baseline, self.slopes, found)
+        yield from device.launch("screen", nodes * loaded.blocks, *trees, self._baseline, found)
+        return found
 
-def _listed(suggestions: Records) -> Proposals:
-    """A child's suggestion replaces its parent, and the other kinds replace the node itself."""
-    states = suggestions["states"]
-    owner, kind = states.nonzero()
-    is_child = kind == Kind.CHILD.value
-    node = np.where(is_child, suggestions["parent"][owner], owner)
-    source = np.where(is_child, owner, suggestions["closest"][owner])
-    is_mean = kind == Kind.MEAN.value
-    source[is_mean] = NO_SOURCE
-    edits = Edits(node, source, np.where(is_mean, suggestions["mean"][owner], 0.0))
-    state = states[owner, kind]
-    return Proposals(edits, state == State.IDENTICAL.value, state == State.HOPELESS.value)
+    def without(self, veto: Veto, forest: Struct, suggestions: Memory) -> Work[Memory]:
+        """The host is asked, so this is for rare cases."""
+        device, offsets = self._device, self._device.download(forest.fields["offsets"])
+        if not offsets[-1]:
+            return suggestions
+        nodes = device.download(forest.fields["nodes"], offsets[-1])
+        batch = self._batch.with_trees(
+            nodes, np.unique(offsets), self._batch.ids[np.diff(offsets) > 0]
+        )
+        found = device.download(suggestions, offsets[-1]).copy()
+
+        # A child's suggestion replaces its parent, and the other kinds replace the node itself.
+        owner, kind = found["states"].nonzero()
+        node = np.where(kind == Kind.CHILD, found["parent"][owner], owner)
+        source = np.choose(kind, [owner, found["closest"][owner], NO_SOURCE])
+        edits = Edits(node, source, np.where(kind == Kind.MEAN, found["mean"][owner], 0.0))
+        vetoed = yield from veto(batch, edits, found["states"][owner, kind] == State.IDENTICAL)
+        found["states"][owner[vetoed], kind[vetoed]] = State.ABSENT
+        return device.upload(found)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from permprune_core.backend.ledger import ENTRY
 from permprune_core.trees.tree import DECISION_NODE, NODE
 
 STACK_HEIGHT = 24  # a formula that needs a higher stack is evaluated node by node
@@ -33,13 +34,15 @@ def _record(**fields: Any) -> np.dtype[Any]:
 
 _INT, _REAL = np.int32, np.float64
 
-# `first` is a node's first operand, and `next` its parent's next. `cells` is an address.
+# `first` is a node's first operand, and `next` its parent's next. `cells` is an address, and `place`
+# counts the inner nodes. The path to the root `is_affine` if it only scales and shifts.
 LINK = _record(
-    cells=np.int64, row_mask=_INT, tree=_INT, depth=_INT, parent=_INT, first=_INT, next=_INT
+    cells=np.int64,
+    **dict.fromkeys("row_mask tree depth parent first next place is_affine".split(), _INT),
 )
 NEAREST = _record(distance=_REAL, source=_INT)
 SUGGESTION = _record(mean=_REAL, closest=_INT, parent=_INT, states=(np.uint8, len(Kind)))
-# An edit, or else the place of a tree's outputs.
+# An edit, or else the place of a tree's outputs. With an id of -1, there is nothing to test.
 VARIANT = _record(id=_INT, place=_INT, node=_INT, source=_INT, value=_REAL)
 # The tolerance is that at the median output. A variant's summed loss must stay below the budget.
 SUMMARY = _record(
@@ -52,6 +55,17 @@ SUMMARY = _record(
     finite_probes=_REAL,
 )
 TALLY = _record(count=_INT, outcome=_INT, spent=_INT, is_open=_INT, vetoes=_INT)
+# `differs` is set if an identical edit no longer is, together with those before it.
+PROPOSAL = _record(
+    node=_INT, source=_INT, verdict=_INT, differs=_INT, value=_REAL, p=_REAL, q=_REAL
+)
+# One tree's part in a round. Of the `size` proposals, only the `listed` ones could be accepted.
+# If they are tested, theirs are the tests from `first_test` on.
+FAMILY = _record(**dict.fromkeys("size listed is_identical first_test chosen".split(), _INT))
+# What has become of one tree over all the rounds.
+HISTORY = _record(tests=np.int64, length=_INT, largest_family=_INT, is_going=_INT)
+# All that the host learns of a round. `trees` and `nodes` are of those with listed proposals.
+PROGRESS = _record(**dict.fromkeys("trees nodes listed tests turns explained edits".split(), _INT))
 
 RECORDS = {
     "Node": NODE,
@@ -62,6 +76,11 @@ RECORDS = {
     "Variant": VARIANT,
     "Summary": SUMMARY,
     "Tally": TALLY,
+    "Proposal": PROPOSAL,
+    "Family": FAMILY,
+    "History": HISTORY,
+    "Progress": PROGRESS,
+    "Entry": ENTRY,
 }
 NUMBERS = {
     "double": np.dtype(np.float64),
@@ -70,4 +89,5 @@ NUMBERS = {
     "unsigned": np.dtype(np.uint32),
     "short": np.dtype(np.int16),
     "u8": np.dtype(np.uint8),
+    "bool": np.dtype(np.bool_),
 }

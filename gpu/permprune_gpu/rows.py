@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from permprune_core.backend.flips import TestPlan
-from permprune_core.backend.steps import BLOCK_ROWS, LANES, Edited, Rows, Variants
-from permprune_core.trees.arrays import Floats, Records
+from permprune_core.backend.steps import BLOCK_ROWS, LANES, Outputs, Rows
+from permprune_core.trees.arrays import Floats, Ints, Records
 from permprune_core.trees.definition import Definition
 from permprune_core.trees.operators import OWN
 from permprune_core.trees.table import Table
@@ -23,7 +23,8 @@ class Loaded:
     width: int
     blocks: int
     struct: Struct
-    flips: dict[tuple[TestPlan, int], Memory] = field(default_factory=dict)  # by first flip
+    # By plan and first flip: a part of the flip matrix, and which groups of it have been made.
+    flips: dict[tuple[TestPlan, int], tuple[Memory, Memory]] = field(default_factory=dict)
 
 
 def whole_groups(cells: int) -> int:
@@ -63,20 +64,24 @@ def node_records(batch: Batch) -> Records:
     """With the bodies of the definitions after them. A call's `origin` leads to its body's root."""
     if not batch.own_functions:
         return batch.nodes
-    bodies = [each.body for each in batch.own_functions if isinstance(each, Definition)]
-    assert len(bodies) == len(batch.own_functions), "only NumPy can call a Python function"
-    nodes, calls = np.concatenate([batch.nodes, *bodies]), np.flatnonzero(batch.nodes["op"] == OWN)
-    roots = len(batch.nodes) - 1 + np.cumsum(list(map(len, bodies)))
-    nodes["origin"][calls] = roots[nodes["column"][calls]] - calls
+    nodes = np.concatenate([batch.nodes, *_bodies(batch)])
+    calls = np.flatnonzero(batch.nodes["op"] == OWN)
+    nodes["origin"][calls] = body_roots(batch)[nodes["column"][calls]] - calls
     return nodes
 
 
-def variant_records(variants: Variants) -> Records:
+def body_roots(batch: Batch) -> Ints:
+    """Among the `node_records`."""
+    return len(batch.nodes) - 1 + np.cumsum(list(map(len, _bodies(batch))), dtype=np.int64)
+
+
+def _bodies(batch: Batch) -> list[Records]:
+    bodies = [each.body for each in batch.own_functions if isinstance(each, Definition)]
+    assert len(bodies) == len(batch.own_functions), "only NumPy can call a Python function"
+    return bodies
+
+
+def variant_records(variants: Outputs) -> Records:
     records = np.zeros(len(variants.ids), dtype=VARIANT)
-    records["id"] = variants.ids
-    if isinstance(variants, Edited):
-        edits = variants.edits
-        records["node"], records["source"], records["value"] = edits.node, edits.source, edits.value
-    else:
-        records["place"] = variants.places
+    records["id"], records["place"] = variants.ids, variants.places
     return records

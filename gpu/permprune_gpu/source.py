@@ -10,19 +10,20 @@ import numpy as np
 
 from permprune_core.backend import flips
 from permprune_core.backend import steps as backend
+from permprune_core.backend.ledger import Verdict
 from permprune_core.text.forms.terms import Term, partials
 from permprune_core.trees import definition
 from permprune_core.trees.edits import NO_SOURCE
 from permprune_core.trees.operators import FUNCTIONS, PARAMETERS, TABLE, Operator
 from permprune_core.trees.options import Metric
-from permprune_core.trees.tree import BOOLEAN
+from permprune_core.trees.tree import ABSENT, BOOLEAN
 from permprune_gpu import records
 
 LOSS_CODES: dict[Metric, int] = {name: code for code, name in enumerate(get_args(Metric))}
 
 _FILES = (
-    "rows operators formulas baseline variants proposals affine "
-    "differences flips counting decisions fitting"
+    "rows lists operators formulas baseline variants proposals affine differences flips counting "
+    "families choosing editing decisions fitting"
 ).split()
 _CONSTANTS = {
     backend: "LANES BLOCK_ROWS HOIST_LEVELS SPREAD_TOLERANCE RELATIVE_TOLERANCE LEAST_SHARE "
@@ -89,9 +90,14 @@ def _constants() -> Iterator[str]:
         },
         **{f"OP_{operator.name}": code for code, operator in enumerate(TABLE)},
         **{f"LOSS_{name.replace('-', '_')}": code for name, code in LOSS_CODES.items()},
-        **{"NO_SOURCE": NO_SOURCE, "BOOLEAN": BOOLEAN, "KINDS": len(records.Kind)},
+        **{
+            "NO_SOURCE": NO_SOURCE,
+            "ABSENT": ABSENT,
+            "BOOLEAN": BOOLEAN,
+            "KINDS": len(records.Kind),
+        },
     }
-    for kind in (flips.Form, flips.Scheme, backend.Outcome, records.Kind, records.State):
+    for kind in (flips.Form, flips.Scheme, flips.Outcome, Verdict, records.Kind, records.State):
         values |= {f"{kind.__name__}_{member.name}": member.value for member in kind}
     yield from (f"#define {name.upper()} ({value!r})" for name, value in values.items())
     yield from (struct_source(name, record) for name, record in records.RECORDS.items())
@@ -116,6 +122,13 @@ def _operator_cases() -> Iterator[str]:
     yield f"#define ARITHMETIC_CASES {' '.join(map(_case, arithmetic))}"
     yield f"#define SLOPE_CASES {' '.join(slopes)}"
     yield f"#define PARTIAL_CASES {' '.join(all_partials)}"
+    affine = (
+        f"(op == {_code(operator)} && arity == {operator.arity} && (slot) == {k})"
+        for operator in arithmetic
+        for k in range(operator.arity)
+        if PARAMETERS[k] in operator.affine_in
+    )
+    yield f"#define IS_AFFINE(op, arity, slot) ({' || '.join(affine)})"
     yield f"#define IS_VARIADIC(op) ({' || '.join(variadic)})"
 
 

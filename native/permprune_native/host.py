@@ -47,14 +47,19 @@ class HostDevice(Device):
 
     def upload(self, array: NDArray[Any]) -> Memory:
         if array.dtype == np.float64:
-            memory = self.empty(*array.shape)
-            memory.array[...] = array
-            return memory
+            return self.copy_of(array)
         array = np.ascontiguousarray(array)
         return Memory(array, array.ctypes.data, array.dtype)
 
-    def download(self, memory: Memory) -> NDArray[Any]:
-        return memory.array
+    def copy_of(self, array: NDArray[Any]) -> Memory:
+        memory = self.empty(*array.shape, dtype=array.dtype)
+        # NumPy copies records field by field, and their bytes far sooner.
+        kind = np.dtype(f"V{array.itemsize}") if array.dtype.names else array.dtype
+        memory.array.view(kind)[...] = array.view(kind)
+        return memory
+
+    def download(self, memory: Memory, items: int | None = None) -> NDArray[Any]:
+        return memory.array[:items]
 
     def sorted_vectors(self, matrix: Memory) -> Memory:
         matrix.array.sort()

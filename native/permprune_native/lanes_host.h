@@ -82,6 +82,17 @@ DEVICE T halved(const Lanes<T>& lanes, Join join) {
     return join(join(four[0], four[2]), join(four[1], four[3]));
 }
 
+template <class Size, class Put>
+DEVICE int laid_out(i64 first, i64 stop, Size size, Put put) {
+    int sum = 0;
+    for (i64 index = first; index < stop; ++index) {
+        const int own = size(index);
+        put(index, sum);
+        sum += own;
+    }
+    return sum;
+}
+
 // A table is as large as one instruction can look up in.
 #if defined(__AVX512F__)
 constexpr int LOOKUP_BITS = 5, FLIP_SETS = 4;
@@ -95,6 +106,13 @@ DEVICE void add_entries(Lanes<int>& sums, const int* table, View<unsigned> bits,
         _mm512_store_si512(&sums[lane], _mm512_add_epi32(_mm512_load_si512(&sums[lane]), entries));
     }
 }
+
+DEVICE bool any_reaches(const Lanes<int> (&sums)[FLIP_SETS], int threshold) {
+    __m512i largest = _mm512_load_si512(&sums[0][0]);
+    EACH_SET for (int lane = 0; lane < LANES; lane += 16)
+        largest = _mm512_max_epi32(largest, _mm512_load_si512(&sums[set][lane]));
+    return _mm512_cmpge_epi32_mask(largest, _mm512_set1_epi32(threshold));
+}
 #elif defined(__AVX2__)
 constexpr int LOOKUP_BITS = 3, FLIP_SETS = 2;
 
@@ -107,11 +125,22 @@ DEVICE void add_entries(Lanes<int>& sums, const int* table, View<unsigned> bits,
             own, _mm256_permutevar8x32_epi32(*reinterpret_cast<const __m256i*>(table), index));
     }
 }
+
+DEVICE bool any_reaches(const Lanes<int> (&sums)[FLIP_SETS], int threshold) {
+    __m256i largest = *reinterpret_cast<const __m256i*>(&sums[0][0]);
+    EACH_SET for (int lane = 0; lane < LANES; lane += 8)
+        largest = _mm256_max_epi32(largest, *reinterpret_cast<const __m256i*>(&sums[set][lane]));
+    return _mm256_movemask_epi8(_mm256_cmpgt_epi32(largest, _mm256_set1_epi32(threshold - 1)));
+}
 #else
 constexpr int LOOKUP_BITS = 5, FLIP_SETS = 1;
 
 DEVICE void add_entries(Lanes<int>& sums, const int* table, View<unsigned> bits, int shift) {
     for (int lane = 0; lane < LANES; ++lane) sums[lane] += table[(bits[lane] >> shift) % LANES];
+}
+
+DEVICE bool any_reaches(const Lanes<int> (&sums)[FLIP_SETS], int threshold) {
+    return any([&](int lane) { return sums[0][lane] >= threshold; });
 }
 #endif
 

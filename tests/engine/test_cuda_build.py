@@ -16,6 +16,7 @@ from benchmarks.corpus import library_models, rockett_models
 from benchmarks.workloads import chain_of_terms, cubic_rows, different_trees
 from permprune_gpu import cuda_backend
 from permprune_gpu.cuda import COMPILER_OPTIONS, CudaDevice, cuda_source
+from permprune_gpu.rows import load
 from permprune_gpu.source import kernel_parameters
 from tests.engine.calls import NUMPY, compare, evaluate, leaf_counts, linearised, prune, table
 from tests.engine.emulator.stand_in import StandInCuPy
@@ -61,18 +62,26 @@ def test_the_stand_in_offers_only_what_cupy_has(cupy):
 
 def test_an_argument_that_a_kernel_would_misread_is_refused():
     gpu = CudaDevice(StandInCuPy())
-    words = gpu.empty(128, dtype=np.uint32)
+    rows = load(gpu, cubic_rows(20), None).stored.struct
+    outputs, places, sums = gpu.zeros(1, 32), gpu.zeros(1, dtype=np.int64), gpu.empty(1)
     for arguments in [
-        (0, 0, 20, 0, np.zeros(128, np.uint32)),
-        (0, 0, 20, 0, gpu.empty(128)),
-        (0, 0, 20.0, 0, words),
-        (0, 0, 20, words),
+        (rows, 0, outputs, places, np.zeros(1)),
+        (rows, 0, outputs, sums, sums),
+        (rows, 0.0, outputs, places, sums),
+        (outputs, 0, outputs, places, sums),
+        (rows, outputs, places, sums),
     ]:
         with pytest.raises(Exception, match=r"is not a|integer"):
-            list(gpu.launch("flip_words", 4, *arguments))
-    assert list(gpu.launch("flip_words", 4, 0, 0, 20, 0, words))
+            list(gpu.launch("block_losses", 1, *arguments))
+    assert list(gpu.launch("block_losses", 1, rows, 0, outputs, places, sums))
     with pytest.raises(TypeError):
-        np.asarray(words.array)
+        np.asarray(sums.array)
+
+
+def test_releasing_gives_back_the_pinned_host_memory_too():
+    cupy = StandInCuPy()
+    cuda_backend(cupy=cupy).release()
+    assert cupy.traffic["releases"] == cupy.traffic["pinned_releases"] == 1
 
 
 def traffic_of(trees, rows, **options):
@@ -89,9 +98,9 @@ def test_launches_and_waits_go_by_rounds_however_many_different_trees(count):
     assert len({result["tree"] for result in results}) > count / 2
     rounds = traffic["forward"]
     assert 2 <= rounds <= 16
-    assert traffic["launches"] <= 13 * rounds + 6
-    assert traffic["uploads"] <= 12 * rounds + 6
-    assert traffic["downloads"] <= 4 * rounds + 2
+    assert traffic["launches"] <= 20 * rounds + 6
+    assert traffic["uploads"] <= 20
+    assert traffic["downloads"] <= rounds + 7
 
 
 def test_only_a_few_numbers_per_proposal_leave_the_device_however_many_rows():
@@ -99,7 +108,7 @@ def test_only_a_few_numbers_per_proposal_leave_the_device_however_many_rows():
     for rows in (20, 2000):
         traffic, results = traffic_of(trees, cubic_rows(rows), permutations=2000)
         nodes = sum(result["nodes_before"] for result in results)
-        assert traffic["launches"] <= 80
+        assert traffic["launches"] <= 22 * traffic["forward"] + 6
         assert traffic["bytes_down"] <= 110 * nodes
         assert traffic["bytes_up"] <= 550 * nodes + 3 * 8 * rows
 
@@ -130,8 +139,10 @@ def small_jobs(backend):
     results = [prune(backend, [formula], rows, permutations=200, explain=True, alpha=0.3)]
     for rule in ("rockett", "rockett-literal"):
         results.append(prune(backend, ["2 * x + 0.1 * z"], rows, rule=rule, permutations=100))
+    results.append(prune(backend, [formula, "x", "2 * x"], rows, permutations=999, correction="by"))
+    results.append(prune(backend, ["x * 1"], rows, holdout=rows, permutations=100))
     chain, its_rows = chain_of_terms(69, 20)
-    results.append(prune(backend, [chain], its_rows))
+    results.append(prune(backend, [f"1e-3 * x7 + {chain}"], its_rows, permutations=200, margin=1))
     results += [each.tolist() for each in linearised(backend, [formula, "x / 3"], rows)]
     ties = rng.integers(-2, 3, (2, 9)), rng.integers(-2, 3, (1, 1100))
     results += [compare(backend, 0 * d[0], d, permutations=256 * len(d)).tolist() for d in ties]

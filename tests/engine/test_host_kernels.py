@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from benchmarks.corpus import library_models, notation_for, rockett_models
-from benchmarks.workloads import chain_of_terms, cubic_rows, summed
+from benchmarks.workloads import chain_of_terms, cubic_rows, sum_of_sines, summed
 from permprune_core.trees.paths import path_steps
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
@@ -97,16 +97,31 @@ def test_estimates_along_affine_paths_change_no_result(kernels, monkeypatch, los
         assert estimated == pruning()
 
 
+@pytest.mark.parametrize("loss", ["squared", "absolute"])
+def test_leaping_up_a_long_sum_gives_the_p_values_of_walking_it(kernels, monkeypatch, loss):
+    tree, rows = sum_of_sines(1400, 40)
+    trees = [tree, f"1e9 + {tree} - 1e9"]  # in which the rounding is too coarse for a leap
+    pruning = partial(
+        prune, kernels, trees, rows, loss=loss, permutations=999, margin=0.2, explain=True
+    )
+    leapt = pruning()
+    assert leapt[0]["edits"] and len({each["p"] for each in leapt[0]["proposals"]}) > 100
+    monkeypatch.setattr(proposals, "LONG_PATH", 10**9)
+    assert leapt == pruning()
+
+
 def test_estimates_alone_rule_out_every_proposal_on_a_chain_of_real_terms(kernels, monkeypatch):
     tree, rows = chain_of_terms(201)
-    device, seen, listed = kernels.formulas.device, [], proposals._listed
+    device, launched = kernels.formulas.device, []
     run = device.run
-    monkeypatch.setattr(
-        device, "run", lambda name, *rest: () if name == "screen" else run(name, *rest)
-    )
-    monkeypatch.setattr(proposals, "_listed", lambda found: seen.append(listed(found)) or seen[-1])
+
+    def without_screening(name, *rest):
+        launched.append(name)
+        return () if name == "screen" else run(name, *rest)
+
+    monkeypatch.setattr(device, "run", without_screening)
     assert prune(kernels, [tree], rows)[0]["status"] == "unchanged"
-    assert len(seen) == 1 and len(seen[0].edits) > 300 and seen[0].hopeless.all()
+    assert "estimate" in launched and "differences" not in launched
 
 
 def test_the_cost_of_paths_leaves_out_those_that_are_affine():

@@ -127,3 +127,13 @@ def test_progress_counts_every_tree_once(make_backend, population):
     job = calls.Job(notation_for("infix", rows), trees, rows)
     assert sum(calls.prune(backend, job, Options(rule="identical"))) == len(trees)
     assert sum(calls.evaluate(backend, job)) == len(trees)
+
+
+@pytest.mark.parametrize("correction", ["bh", "by", "none"])
+@pytest.mark.parametrize("explain", [False, True])
+def test_rounds_on_the_device_give_the_plain_rules_edits_and_q_values(
+    kernels, population, correction, explain
+):
+    trees, rows = population
+    options = {"correction": correction, "explain": explain, "alpha": 0.2, "permutations": 2000}
+    assert prune(kernels, trees, rows, **options) == prune(NUMPY, trees, rows, **options)

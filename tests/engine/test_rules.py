@@ -7,8 +7,7 @@ import pytest
 from scipy.stats import false_discovery_control
 
 from benchmarks.corpus import library_models, notation_for
-from permprune_core.backend.flips import plan_for
-from permprune_core.backend.steps import Outcome
+from permprune_core.backend.flips import Outcome, plan_for
 from permprune_core.pruning.formulas.judge import FormulaJudge
 from permprune_core.pruning.formulas.probes import make_probes
 from permprune_core.stats.permutation import p_values

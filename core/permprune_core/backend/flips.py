@@ -23,6 +23,12 @@ class Scheme(IntEnum):
     BALANCED = 2  # two groups of equal size swap equally many members
 
 
+class Outcome(IntEnum):
+    COUNTED = 0
+    NON_FINITE = 1
+    GUARDED = 2
+
+
 @dataclass(frozen=True)
 class TestPlan:
     """A matrix of `flips` by `width` cells, which holds 1 where a difference changes its sign."""

@@ -5,7 +5,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from permprune_core.backend.steps import Outcome
+from permprune_core.backend.flips import Outcome
 from permprune_core.trees.arrays import Bools, Floats, Ints, Records
 from permprune_core.trees.edits import NO_SOURCE, Edits, replayable
 from permprune_core.trees.tree import Batch
@@ -32,7 +32,8 @@ REFUSAL_BY_OUTCOME = np.array([_REFUSALS[outcome] for outcome in Outcome])
 ENTRY = np.dtype(
     [(name, np.int64) for name in ("id", "round", "node", "source", "removed", "verdict")]
     + [("identical", np.bool_)]
-    + [(name, np.float64) for name in ("value", "p", "q")]
+    + [(name, np.float64) for name in ("value", "p", "q")],
+    align=True,
 )
 
 

@@ -1,4 +1,4 @@
-"""What the rules need from a back end: four small sets of steps.
+"""What the rules need from a back end: a few small sets of steps.
 
 Whatever has a number for each data row stays where the back end keeps it. Only a few numbers for
 each node or proposal come back to the host.
@@ -6,13 +6,13 @@ each node or proposal come back to the host.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from enum import IntEnum
 from functools import cached_property
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, Self, TypeAlias, runtime_checkable
 
 import numpy as np
 
-from permprune_core.backend.flips import TestPlan
+from permprune_core.backend.flips import Form, TestPlan, plan_for
+from permprune_core.backend.ledger import Ledger
 from permprune_core.text.compiled import CompiledText
 from permprune_core.trees.arrays import Bools, Floats, Ints, joined_ranges, offsets_of
 from permprune_core.trees.edits import Edits
@@ -38,6 +38,7 @@ ALLOWANCE_CAP = 20.0  # times the median loss
 DRIFT_FACTOR = 4.0  # how much further an edit may move the output on the probes than on the rows
 LEAST_SHARE = 2.0**-52  # keeps the log loss of a pure leaf finite, as scikit-learn does
 HOIST_LEVELS = 64  # how far down a node looks for its closest descendant
+VECTORS_PER_TEST = 5  # its differences, and whatever a back end makes of them
 LEADING_VECTORS = 2  # of a linearised tree: the roots of its losses, and its residuals
 
 
@@ -100,13 +101,34 @@ class Baseline:
     stored: Stored
 
 
-@dataclass(frozen=True)
-class Proposals:
+class Proposals(NamedTuple):
     """Grouped by tree."""
 
     edits: Edits
     identical: Bools
-    hopeless: Bools  # some of those whose summed loss is past the allowance, or is not finite
+
+
+# Of some edits of a batch, and whether each is identical: which must not be proposed.
+Veto: TypeAlias = Callable[[Batch, Edits, Bools], Work[Bools]]
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """How edits are to be judged."""
+
+    options: Options
+    plan: TestPlan
+    in_full: bool  # whether every p-value is wanted, or only those that could be accepted
+    testable: Bools  # by id; the others get identical edits only
+    veto: Veto | None = None
+
+    @classmethod
+    def of(cls, options: Options, rows: int, testable: Bools, veto: Veto | None = None) -> Self:
+        form = {"rockett": Form.STRICT, "rockett-literal": Form.POOLED}.get(
+            options.rule, Form.STANDARD
+        )
+        in_full = options.explain or form is Form.POOLED
+        return cls(options, plan_for(rows, options, form, in_full), in_full, testable, veto)
 
 
 @dataclass(frozen=True)
@@ -164,15 +186,7 @@ class Problem:
         return Problem(self.batch.take(trees), self.is_free[nodes])
 
 
-class Outcome(IntEnum):
-    COUNTED = 0
-    NON_FINITE = 1
-    GUARDED = 2
-
-
 class FormulaSteps(Protocol):
-    skips_affine_paths: bool  # whether `propose` can rule an edit out without walking such a path
-
     def outputs(self, rows: Rows, batch: Batch, probes: bool = False) -> Work[Outputs]:
         """The roots' values alone, on the data rows and if asked on the probes."""
 
@@ -181,6 +195,15 @@ class FormulaSteps(Protocol):
 
     def node_values(self, evaluation: Evaluation, nodes: Ints) -> Work[Floats]:
         """On the data rows."""
+
+    def identical(
+        self, evaluation: Evaluation, baseline: Baseline, variants: Outputs
+    ) -> Work[Bools]:
+        """Whether each is within tolerance of its evaluated tree, on every row and probe."""
+
+
+class EditSteps(Protocol):
+    """What the plain rules, which run on the host, need to know of formulas' edits."""
 
     def means(self, evaluation: Evaluation) -> Work[Floats]:
         """Each node's weighted mean, or its value if that never varies."""
@@ -194,10 +217,18 @@ class FormulaSteps(Protocol):
         The edits are made in place, so afterwards only `evaluation.outputs` still holds.
         """
 
-    def identical(
-        self, evaluation: Evaluation, baseline: Baseline, variants: Outputs
-    ) -> Work[Bools]:
-        """Whether each is within tolerance of its evaluated tree, on every row and probe."""
+
+@runtime_checkable
+class RoundSteps(Protocol):
+    def prune(
+        self,
+        submitted: Evaluation,
+        baseline: Baseline,
+        ruling: Ruling,
+        tile_bytes: int,
+        ledger: Ledger,
+    ) -> Work[Batch]:
+        """Makes and records the very edits that the plain rules would, with no help from them."""
 
 
 class FitSteps(Protocol):
@@ -280,6 +311,7 @@ class Backend:
     decisions: DecisionSteps
     tests: TestSteps
     fitting: FitSteps
+    pruning: EditSteps | RoundSteps  # of formulas
     text: CompiledText | None = None
     release: Callable[[], None] = lambda: None  # gives pooled memory back to the device
 

@@ -2,26 +2,22 @@
 
 import numpy as np
 
-from permprune_core.backend.flips import Form, plan_for
+from permprune_core.backend.flips import Outcome
 from permprune_core.backend.ledger import REFUSAL_BY_OUTCOME, Ledger, Round, Verdict
-from permprune_core.backend.steps import Outcome
+from permprune_core.backend.steps import Ruling
 from permprune_core.pruning.judge import Judge
 from permprune_core.stats.corrections import q_values
 from permprune_core.trees.edits import apply_edits, choose_compatible
-from permprune_core.trees.options import Options
 from permprune_core.trees.tree import Batch
 from permprune_core.trees.work import Work
 
 
-def prune_in_one_pass(judge: Judge, options: Options, ledger: Ledger) -> Work[Batch]:
-    batch, literal = judge.batch, options.rule == "rockett-literal"
-    in_full = literal or options.explain
-    form = Form.POOLED if literal else Form.STRICT
-    plan = plan_for(judge.baseline.rows.count, options, form, in_full)
-
+def prune_in_one_pass(judge: Judge, ruling: Ruling, ledger: Ledger) -> Work[Batch]:
+    batch, options = judge.batch, ruling.options
+    literal = options.rule == "rockett-literal"
     edits = yield from judge.constants()
-    ceilings = np.full(len(edits), 1.0 if in_full else options.alpha)
-    tested = yield from judge.test(edits, plan, ceilings)
+    ceilings = np.full(len(edits), 1.0 if ruling.in_full else options.alpha)
+    tested = yield from judge.test(edits, ruling.plan, ceilings)
     family = batch.tree[edits.node]
     q = q_values(tested.p, family, np.bincount(family), options)
 

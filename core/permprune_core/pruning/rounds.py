@@ -2,26 +2,23 @@
 
 import numpy as np
 
-from permprune_core.backend.flips import TestPlan, plan_for
+from permprune_core.backend.flips import TestPlan
 from permprune_core.backend.ledger import REFUSAL_BY_OUTCOME, Ledger, Round, Verdict
-from permprune_core.backend.steps import Proposals
+from permprune_core.backend.steps import Ruling
 from permprune_core.pruning.judge import Judge
-from permprune_core.stats.corrections import largest_acceptable_p, q_values
+from permprune_core.stats.corrections import q_values
 from permprune_core.trees.arrays import Bools, Floats, Ints, offsets_of
 from permprune_core.trees.edits import Edits, apply_edits, choose_compatible
-from permprune_core.trees.options import Options
 from permprune_core.trees.tree import Batch
 from permprune_core.trees.work import Work
 
 
-def prune_in_rounds(judge: Judge, testable: Bools, options: Options, ledger: Ledger) -> Work[Batch]:
-    """Gives the pruned trees. Those that are not `testable` get identical edits only."""
-    # With `explain` every p-value is reported, so every one is counted in full.
-    plan = plan_for(judge.baseline.rows.count, options, in_full=options.explain)
+def prune_in_rounds(judge: Judge, ruling: Ruling, ledger: Ledger) -> Work[Batch]:
+    """Gives the pruned trees."""
     settled: list[Batch] = []
     while True:
         batch = judge.batch
-        round_ = yield from _judge_round(judge, testable[batch.ids], plan, options)
+        round_ = yield from _judge_round(judge, ruling)
         ledger.add(batch, round_)
         edits = round_.edits[round_.applied]
         changed = _count_by_tree(batch, edits.node) > 0
@@ -34,22 +31,26 @@ def prune_in_rounds(judge: Judge, testable: Bools, options: Options, ledger: Led
         yield from judge.move_on(apply_edits(batch, edits).select(changed))
 
 
-def _judge_round(judge: Judge, testable: Bools, plan: TestPlan, options: Options) -> Work[Round]:
-    batch = judge.batch
-    proposals = yield from judge.propose()
-    edits, identical = proposals.edits, proposals.identical
+def _judge_round(judge: Judge, ruling: Ruling) -> Work[Round]:
+    batch, options = judge.batch, ruling.options
+    edits, identical = yield from judge.propose()
+    if ruling.veto:
+        kept = ~(yield from ruling.veto(batch, edits, identical))
+        edits, identical = edits[kept], identical[kept]
 
     # A tree is tested only in a round that offers it nothing identical.
-    is_tested = testable & (_count_by_tree(batch, edits.node[identical]) == 0)
+    is_tested = ruling.testable[batch.ids] & (_count_by_tree(batch, edits.node[identical]) == 0)
     tested = is_tested[batch.tree[edits.node]]
-    p, q, verdict = yield from _test(judge, proposals, tested, plan, options)
+    p, q, verdict = yield from _test(judge, edits, tested, ruling)
 
     accepted = np.flatnonzero(identical | (q <= options.alpha))
     if not len(accepted):
         return Round(edits, identical, p, q, verdict, accepted)
     rank_p = np.where(identical[accepted], 0.0, p[accepted])
     chosen = accepted[choose_compatible(batch, edits[accepted], rank_p, identical[accepted])]
-    applied = chosen[(yield from _pass_together(judge, edits[chosen], identical[chosen], plan))]
+    applied = chosen[
+        (yield from _pass_together(judge, edits[chosen], identical[chosen], ruling.plan))
+    ]
     verdict[accepted] = Verdict.OVERLAPPED
     verdict[chosen] = Verdict.DEFERRED
     verdict[applied] = Verdict.APPLIED
@@ -57,22 +58,19 @@ def _judge_round(judge: Judge, testable: Bools, plan: TestPlan, options: Options
 
 
 def _test(
-    judge: Judge, proposals: Proposals, tested: Bools, plan: TestPlan, options: Options
+    judge: Judge, edits: Edits, is_tested: Bools, ruling: Ruling
 ) -> Work[tuple[Floats, Floats, Ints]]:
     """Each tree's proposals as one family. Gives p, q, and the verdict on any that is refused."""
-    batch, edits = judge.batch, proposals.edits
-    p, q = np.where(tested, 1.0, np.nan), np.where(tested, 1.0, np.nan)
-    verdict = np.where(tested, Verdict.REJECTED.value, Verdict.NOT_TESTED.value)
-    hopeful = np.flatnonzero(tested & ~proposals.hopeless if plan.drops_hopeless else tested)
-    if len(hopeful):
-        family, sizes = batch.tree[edits.node[hopeful]], _count_by_tree(batch, edits.node)
-        ceilings = np.ones(len(batch))
-        if not options.explain:
-            ceilings = largest_acceptable_p(np.bincount(family, None, len(batch)), sizes, options)
-        result = yield from judge.test(edits[hopeful], plan, ceilings[family])
-        p[hopeful], verdict[hopeful] = result.p, REFUSAL_BY_OUTCOME[result.outcome]
+    batch, options, tested = judge.batch, ruling.options, np.flatnonzero(is_tested)
+    p, q = np.where(is_tested, 1.0, np.nan), np.where(is_tested, 1.0, np.nan)
+    verdict = np.full(len(edits), Verdict.NOT_TESTED.value)
+    if len(tested):
+        family, sizes = batch.tree[edits.node[tested]], _count_by_tree(batch, edits.node)
+        ceilings = np.full(len(tested), 1.0 if ruling.in_full else options.alpha)
+        result = yield from judge.test(edits[tested], ruling.plan, ceilings)
+        p[tested], verdict[tested] = result.p, REFUSAL_BY_OUTCOME[result.outcome]
         small = result.p < 1
-        q[hopeful[small]] = q_values(result.p[small], family[small], sizes, options)
+        q[tested[small]] = q_values(result.p[small], family[small], sizes, options)
     return p, q, verdict
 
 

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from permprune_core.backend.flips import plan_for
-from permprune_core.backend.steps import ALLOWANCE_CAP, Outcome
+from permprune_core.backend.flips import Outcome, plan_for
+from permprune_core.backend.steps import ALLOWANCE_CAP
 from permprune_core.pruning.formulas.judge import FormulaJudge
 from permprune_core.refining.poles import are_tame
 from permprune_core.refining.settings import Fit

@@ -28,16 +28,6 @@ def q_values_in_order(p: Floats, share: float) -> Floats:
     return np.minimum(np.maximum.accumulate(p) / share, 1.0)
 
 
-def largest_acceptable_p(hopeful: Ints, sizes: Ints, options: Options) -> Floats:
-    """For families in which only so many members could be accepted.
-
-    A larger p-value changes no decision, and no q-value at or below alpha.
-    """
-    if options.correction == "none":
-        return np.full(len(sizes), options.alpha)
-    return options.alpha * hopeful / (np.maximum(sizes, 1) * _dependence_factors(sizes, options))
-
-
 def least_q_values(sizes: Ints, draws: int, options: Options) -> Floats:
     """The best q-value that a lone good proposal could get, in families of these sizes."""
     if options.correction == "none":
@@ -48,5 +38,9 @@ def least_q_values(sizes: Ints, draws: int, options: Options) -> Floats:
 def _dependence_factors(sizes: Ints, options: Options) -> Floats:
     if options.correction != "by":
         return np.ones(len(sizes))
-    harmonic: Floats = np.cumsum(1 / np.arange(1, sizes.max(initial=0) + 2))
-    return harmonic[sizes - 1]
+    return harmonic_numbers(sizes.max(initial=0) + 1)[sizes - 1]
+
+
+def harmonic_numbers(count: int) -> Floats:
+    """Benjamini-Yekutieli's factors, for families of 1 to `count` tests."""
+    return np.cumsum(1 / np.arange(1, count + 1))

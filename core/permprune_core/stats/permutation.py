@@ -4,12 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from permprune_core.backend.flips import TestPlan
-from permprune_core.backend.steps import Backend, Baseline, Outcome, Variants
+from permprune_core.backend.flips import Outcome, TestPlan
+from permprune_core.backend.steps import VECTORS_PER_TEST, Backend, Baseline, Variants
 from permprune_core.trees.arrays import Floats, Ints, even_tiles
 from permprune_core.trees.work import Work
-
-_VECTORS_PER_TEST = 5  # its differences, and whatever a back end makes of them
 
 
 @dataclass(frozen=True)
@@ -36,7 +34,7 @@ def p_values(
     draws = plan.flips + plan.observed
     counts, outcome, limits = np.empty((3, len(variants.ids)), dtype=np.int64)
     limits[:] = np.ceil(ceilings * draws)
-    for tile in even_tiles(len(counts), backend.vectors_per_tile(_VECTORS_PER_TEST * plan.width)):
+    for tile in even_tiles(len(counts), backend.vectors_per_tile(VECTORS_PER_TEST * plan.width)):
         counts[tile], outcome[tile] = yield from backend.tests.count(
             baseline, variants[tile], plan, limits[tile]
         )

@@ -233,6 +233,14 @@ class Batch:
         return self.offsets[1:] - self.offsets[:-1]
 
     @cached_property
+    def longest(self) -> int:
+        return int(self.lengths.max())
+
+    @cached_property
+    def deepest(self) -> int:
+        return int(self.depth.max())
+
+    @cached_property
     def roots(self) -> Ints:
         return self.offsets[1:] - 1
 

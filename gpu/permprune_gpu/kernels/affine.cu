@@ -1,27 +1,33 @@
 // Where the path to the root only scales and shifts, an edit moves the output by its own change
 // times the path's slope. That rules most edits out without the walk, which in a deep tree is long.
-// It rounds otherwise than the walk does, so it decides only what no rounding could overturn.
+// It rounds otherwise than the walk does, so it rules out only what no rounding could overturn.
 
-// For each node that has a place: the root's slope by it, and then the magnitudes on its path,
-// each as it reaches the root. Rounding errors are a small share of those.
+// For each inner node on an affine path: the root's slope by it, and then the magnitudes on its
+// path, each as it reaches the root. Rounding errors are a small share of those.
 struct Slopes {
-    const int* places;  // -1 for a node whose path is not affine, and for a leaf
+    i64 least_reach;  // a tree whose affine paths are all shorter has none
     double* cells;
 };
 
 constexpr double ROUNDING = 0x1p-48;  // 32 times the error of one operation
 constexpr double TINY = 1e-200;       // below it, underflow could spoil the bound
 
-DEVICE double* slopes_of(const Slopes& slopes, const Rows& rows, int node, i64 row) {
-    return slopes.cells + 2 * slopes.places[node] * rows.padded + row;
+DEVICE bool has_slopes(const Forest& forest, const Slopes& slopes, int node) {
+    const Link& link = forest.links[node];
+    return forest.reaches[link.tree] > slopes.least_reach && link.is_affine && link.first >= 0;
+}
+
+DEVICE double* slopes_of(const Slopes& slopes, const Rows& rows, const Link& link, i64 row) {
+    return slopes.cells + 2 * link.place * rows.width + row;
 }
 
 // A group owns one span of one tree, and works from the root down.
 KERNEL path_slopes(i64 group, Rows rows, Forest forest, Slopes slopes) {
     const i64 tree = group % forest.trees;
-    const Span span = span_of(rows, group / forest.trees, rows.padded);
+    const Span span = span_of(rows, group / forest.trees, rows.width);
+    if (forest.reaches[tree] <= slopes.least_reach) return;
     for (int at = forest.offsets[tree + 1] - 1; at >= forest.offsets[tree]; --at) {
-        if (slopes.places[at] < 0) continue;
+        if (!has_slopes(forest, slopes, at)) continue;
         const int parent = forest.links[at].parent;
         EACH_ROW(row, span) {
             Reals slope = filled(1), magnitude = filled(0);
@@ -29,21 +35,61 @@ KERNEL path_slopes(i64 group, Rows rows, Forest forest, Slopes slopes) {
                 const int first = forest.links[parent].first;
                 slope = slope_of(forest.nodes[parent], at != first, values_of(forest, first, row),
                                  values_of(forest, parent - 1, row));
-                const double* above = slopes_of(slopes, rows, parent, row);
+                const double* above = slopes_of(slopes, rows, forest.links[parent], row);
                 EACH_LANE
                     slope[lane] =
                         choose(fabs(slope[lane]) >= TINY, slope[lane] * above[lane], NOT_A_NUMBER);
-                assign(magnitude, view(above + rows.padded));
+                assign(magnitude, view(above + rows.width));
             }
             View<double> value = values_of(forest, at, row);
             EACH_LANE {
                 slope[lane] = choose(fabs(slope[lane]) >= TINY, slope[lane], NOT_A_NUMBER);
                 magnitude[lane] += fabs(slope[lane]) * (fabs(value[lane]) + TINY);
             }
-            store(slopes_of(slopes, rows, at, row), slope);
-            store(slopes_of(slopes, rows, at, row) + rows.padded, magnitude);
+            double* own = slopes_of(slopes, rows, forest.links[at], row);
+            store(own, slope);
+            store(own + rows.width, magnitude);
         }
     }
+}
+
+// How far an edit moves the output, and the most by which the walk could differ from that.
+// The edit is walked only up to where its path becomes affine.
+DEVICE void estimate_shift(const Rows& rows, const Forest& forest, const Slopes& slopes,
+                           const Edit& edit, i64 row, Reals& shift, Reals& error) {
+    replacement_of(forest, edit, row, shift);
+    int at = edit.node;
+    for (; !forest.links[at].is_affine; at = forest.links[at].parent)
+        recompute(forest, forest.links[at].parent, at, row, shift);
+    const double* slope = slopes_of(slopes, rows, forest.links[at], row);
+    const double steps = forest.links[at].depth + 1;
+    View<double> old = values_of(forest, at, row);
+    EACH_LANE {
+        shift[lane] = slope[lane] * (shift[lane] - old[lane]);
+        error[lane] = ROUNDING * (slope[rows.width + lane] + steps * fabs(shift[lane]));
+    }
+}
+
+// Walking every edit up a sum of thousands of terms takes quadratic time. There, a test takes the
+// estimate instead, wherever the doubt in the loss is this small beside the mean allowance.
+constexpr int LEAPT_PATH = 128;  // levels
+constexpr double LEAP_ERROR = 1e-6;
+
+// Gives whether it could set the edit's output without the walk.
+DEVICE bool leap(const Rows& rows, const Forest& forest, const Baseline& baseline,
+                 const Slopes& slopes, const Edit& edit, i64 row, Reals& output) {
+    const Link& link = forest.links[edit.node];
+    if (link.depth <= LEAPT_PATH || !slopes.cells) return false;
+    if (forest.reaches[link.tree] <= slopes.least_reach || is_class_loss(baseline.loss)) return false;
+    const Summary& summary = baseline.summaries[forest.ids[link.tree]];
+    if (!(summary.drift_slack > 0)) return false;
+    const double loss_per_output = baseline.loss == LOSS_SQUARED ? 2 * sqrt(summary.mean_loss) : 1;
+    const double most_error = LEAP_ERROR * summary.drift_slack / loss_per_output;
+    Reals error;
+    estimate_shift(rows, forest, slopes, edit, row, output, error);
+    View<double> current = view(forest.outputs + link.tree * rows.width + row);
+    EACH_LANE output[lane] += current[lane];
+    return !any([&](int lane) { return !(error[lane] <= most_error); });
 }
 
 // A row whose estimate is not finite shows nothing.
@@ -51,19 +97,15 @@ DEVICE int estimated_state(const Rows& rows, const Forest& forest, const Baselin
                            const Slopes& slopes, const Edit& edit) {
     const i64 tree = forest.links[edit.node].tree, id = forest.ids[tree];
     const Summary& summary = baseline.summaries[id];
-    const double steps = forest.links[edit.node].depth + 1;
     const bool has_classes = is_class_loss(baseline.loss);
     bool differs = false;
     Reals least_spent = filled(0), shift, error, best;
     for (i64 row = 0; row < rows.padded; row += LANES) {
-        const double* slope = slopes_of(slopes, rows, edit.node, row);
-        View<double> old = values_of(forest, edit.node, row), target = view(rows.target + row);
+        View<double> target = view(rows.target + row);
         View<double> current = view(forest.outputs + tree * rows.width + row);
         View<double> original = view(baseline.outputs + id * rows.width + row);
-        replacement_of(forest, edit, row, shift);
+        estimate_shift(rows, forest, slopes, edit, row, shift, error);
         EACH_LANE {
-            shift[lane] = slope[lane] * (shift[lane] - old[lane]);
-            error[lane] = ROUNDING * (slope[rows.padded + lane] + steps * fabs(shift[lane]));
             // Of the outputs that the walk could give, the one with the least loss.
             const double low = current[lane] + shift[lane] - error[lane];
             const double high = current[lane] + shift[lane] + error[lane];
@@ -88,10 +130,12 @@ DEVICE int estimated_state(const Rows& rows, const Forest& forest, const Baselin
 // A group owns one node's proposals.
 KERNEL estimate(i64 group, Rows rows, Forest forest, Baseline baseline, Slopes slopes,
                 Suggestion* suggestions) {
+    if (is_absent(forest, group)) return;
+    if (forest.reaches[forest.links[group].tree] <= slopes.least_reach) return;
     for (int kind = 0; kind < KINDS; ++kind) {
         u8* state = suggestions[group].states + kind;
         const Edit edit = edit_of(suggestions[group], group, kind);
-        if (peek(state) == STATE_ABSENT || slopes.places[edit.node] < 0) continue;
+        if (peek(state) == STATE_ABSENT) continue;
         poke(state, estimated_state(rows, forest, baseline, slopes, edit));
     }
 }

@@ -100,8 +100,33 @@ DEVICE int vetoes_of(const double* cells, const Tests& tests, const Moments& mom
 // A threshold that no int holds is beyond every rough sum, and so is the nearest that one does.
 DEVICE int as_threshold(double units) { return (int)fmax(-2e9, fmin(ceil(units), 2e9)); }
 
+// A flip counts if its rough sum is at least SURELY, and may if it is at least MAYBE. Then comes, for
+// each word, what the sum must have reached by its end to have a chance.
+constexpr int MAYBE = 0, SURELY = 1, BY_WORD = 2;
+
+DEVICE void set_thresholds(const double* cells, const Tests& tests, double unit, double error,
+                           int* thresholds) {
+    const double maybe = (tests.least - error) / unit, per_unit = 1 / unit;
+    ONE_LANE(0) {
+        thresholds[MAYBE] = as_threshold(maybe);
+        thresholds[SURELY] = as_threshold((tests.least + error) / unit);
+    }
+    const i64 words = words_for(tests.width);
+    const auto greatest_gain = [&](i64 from_the_end) {
+        const i64 first = (words - 1 - from_the_end) * WORD_BITS;
+        int gain = 0;
+        for (i64 cell = first; cell < smaller(first + WORD_BITS, tests.width); ++cell)
+            gain += (int)rint(choose(cells[cell] > 0, cells[cell], 0.0) * per_unit);
+        return gain;
+    };
+    laid_out(0, words, greatest_gain, [&](i64 from_the_end, int gain_to_come) {
+        thresholds[BY_WORD + words - 1 - from_the_end] = as_threshold(maybe - gain_to_come);
+    });
+}
+
 // A group owns one test. It settles the test if that needs no flips, and else makes its tables.
 KERNEL prepare(i64 group, Rows rows, Baseline baseline, Tests tests, int* tables, int* thresholds) {
+    if (tests.variants[group].id < 0) return;
     Tally& tally = tests.tallies[group];
     const auto settle = [&](int outcome, i64 count) {
         ONE_LANE(0) tally.outcome = outcome, tally.count = count;
@@ -126,15 +151,11 @@ KERNEL prepare(i64 group, Rows rows, Baseline baseline, Tests tests, int* tables
     int exponent;
     frexp(moments.magnitude, &exponent);
     const double unit = ldexp(1.0, exponent - 30);  // so that no rough sum can overflow
-    const double error =
-        make_tables(cells, tests, unit, tables + group * words_for(tests.width) * TABLE_CELLS);
+    const i64 words = words_for(tests.width);
+    const double error = make_tables(cells, tests, unit, tables + group * words * TABLE_CELLS);
+    set_thresholds(cells, tests, unit, error, thresholds + group * (BY_WORD + words));
     const int vetoes = vetoes_of(cells, tests, moments);
-    ONE_LANE(0) {
-        tally.vetoes = vetoes;
-        tally.is_open = 1;
-        thresholds[2 * group] = as_threshold((tests.least - error) / unit);      // may reach `least`
-        thresholds[2 * group + 1] = as_threshold((tests.least + error) / unit);  // surely does
-    }
+    ONE_LANE(0) tally.vetoes = vetoes, tally.is_open = 1;
 }
 
 OUT_OF_LINE Reals exact_sums(const double* cells, i64 width, const unsigned* words) {
@@ -159,13 +180,15 @@ DEVICE void count_roughly(Lanes<int>& counts, i64 width, const int* table, const
     Lanes<int> sums[FLIP_SETS];
     EACH_SET
         EACH_LANE sums[set][lane] = 0;
-    for (i64 first = 0; first < width; first += WORD_BITS, words += FLIP_BATCH) {
+    const int* needed = thresholds + BY_WORD;
+    for (i64 first = 0; first < width; first += WORD_BITS, words += FLIP_BATCH, ++needed) {
         const int bits = smaller(WORD_BITS, width - first);
         for (int shift = 0; shift < bits; shift += LOOKUP_BITS, table += TABLE_ENTRIES) {
             EACH_SET add_entries(sums[set], table, view(words + set * LANES), shift);
         }
+        if (!any_reaches(sums, *needed)) return;
     }
-    const int maybe = thresholds[0], surely = thresholds[1];
+    const int maybe = thresholds[MAYBE], surely = thresholds[SURELY];
     EACH_SET
         EACH_LANE {
             const int sum = sums[set][lane];
@@ -204,22 +227,25 @@ DEVICE bool is_vetoed(const unsigned* words, unsigned vetoes) {
     return !total(free);
 }
 
-// A group owns one share of `flips` flips for one test, and stops once the test is past its limit.
-KERNEL count(i64 group, Tests tests, const int* tables, const int* thresholds, const i64* limits,
-             const unsigned* matrix, i64 flips, i64 shares) {
+// A group owns `share` of the `flips` flips for one test, and stops once the test is past its limit.
+// Neighbouring groups read the same flips.
+KERNEL count(i64 group, Tests tests, const int* tables, const int* thresholds,
+             const unsigned* matrix, i64 flips, i64 share) {
     const i64 test = group % tests.count, words = words_for(tests.width);
     Tally& tally = tests.tallies[test];
     if (!tally.is_open) return;
     const int* table = tables + test * words * TABLE_CELLS;
+    thresholds += test * (BY_WORD + words);
     const unsigned vetoes = tally.vetoes;
     int counted = peek(&tally.count), unshared = 0;
-    for (i64 flip = group / tests.count * FLIP_BATCH; flip < flips; flip += shares * FLIP_BATCH) {
-        if (counted + unshared > limits[test]) break;
+    const i64 first = group / tests.count * share, stop = smaller(first + share, flips);
+    for (i64 flip = first; flip < stop; flip += FLIP_BATCH) {
+        if (counted + unshared > tests.limits[test]) break;
         if (vetoes && is_vetoed(matrix + flip * words, vetoes)) continue;
         const int wanted = smaller(FLIP_BATCH, flips - flip);
         unshared +=
-            count_batch(tests, test, table, thresholds + 2 * test, matrix + flip * words, wanted);
-        if (shares == 1 || !unshared) continue;
+            count_batch(tests, test, table, thresholds, matrix + flip * words, wanted);
+        if (share >= flips || !unshared) continue;
         counted = add_to(&tally.count, unshared);
         unshared = 0;
     }

@@ -12,18 +12,22 @@ struct Tests {
     const double* outputs;  // null if the variants are edits
     double* differences;
     double* drifts;  // each test's sum for each block, and then for the probes
+    const i64* limits;  // counting may stop once it is past these
     Tally* tallies;
 };
 
 // A block adds its part of a tree's budget to `Tally.spent` as a whole number of these shares.
 constexpr int BUDGET_SHARES = 1 << 16;
 
-DEVICE void output_of(const Rows& rows, const Forest& forest, const Tests& tests,
-                      const Variant& variant, i64 row, Reals& output) {
+DEVICE void output_of(const Rows& rows, const Forest& forest, const Baseline& baseline,
+                      const Slopes& slopes, const Tests& tests, const Variant& variant, i64 row,
+                      Reals& output) {
     if (tests.outputs)
         return assign(output, view(tests.outputs + variant.place * rows.width + row));
-    if (!climb(forest, {variant.node, variant.source, variant.value}, row, false, output)) {
-        assign(output, view(forest.outputs + forest.links[variant.node].tree * rows.width + row));
+    const Edit edit{variant.node, variant.source, variant.value};
+    if (leap(rows, forest, baseline, slopes, edit, row, output)) return;
+    if (!climb(forest, edit, row, false, output)) {
+        assign(output, view(forest.outputs + forest.links[edit.node].tree * rows.width + row));
     }
 }
 
@@ -62,9 +66,11 @@ DEVICE void store_differences(const Rows& rows, const Baseline& baseline, const 
 
 // A group owns one block of one test. The last block's group takes the probes too.
 // No loss is negative, so a test is hopeless as soon as some of its rows have spent the budget.
-KERNEL differences(i64 group, Rows rows, Forest forest, Baseline baseline, Tests tests) {
+KERNEL differences(i64 group, Rows rows, Forest forest, Baseline baseline, Slopes slopes,
+                   Tests tests) {
     const i64 test = group % tests.count, block = group / tests.count;
     const Variant& variant = tests.variants[test];
+    if (variant.id < 0) return;
     const Summary& summary = baseline.summaries[variant.id];
     const double* originals = baseline.outputs + variant.id * rows.width;
     const bool may_drop = tests.drops_hopeless && is_finite(summary.budget);
@@ -78,7 +84,7 @@ KERNEL differences(i64 group, Rows rows, Forest forest, Baseline baseline, Tests
     Reals output, spent = filled(0), drift = filled(0);
     EACH_ROW(row, span) {
         View<double> original = view(originals + row);
-        output_of(rows, forest, tests, variant, row, output);
+        output_of(rows, forest, baseline, slopes, tests, variant, row, output);
         if (tests.form != FORM_STANDARD) {  // the Rockett rules take this as no change
             EACH_LANE {
                 const double tolerance = tolerance_of(baseline.loss, summary, original[lane]);
@@ -103,7 +109,7 @@ KERNEL differences(i64 group, Rows rows, Forest forest, Baseline baseline, Tests
     ONE_LANE(0) drifts[block] = on_block;
     if (block < rows.blocks - 1) return;
     const double on_probes = sum_of_span(probes_of(rows), [&](i64 row, Reals& sums) {
-        output_of(rows, forest, tests, variant, row, output);
+        output_of(rows, forest, baseline, slopes, tests, variant, row, output);
         add_drift(sums, output, view(originals + row), baseline.loss, rows, row);
     });
     ONE_LANE(0) drifts[rows.blocks] = on_probes;

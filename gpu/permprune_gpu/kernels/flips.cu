@@ -30,9 +30,24 @@ DEVICE Lanes<u64> balanced_cutoffs(const Lanes<u64>& states, i64 width) {
     return cutoffs;
 }
 
-// A group owns 32 flips, a lane each. Bits past `width` may be anything.
-KERNEL flip_words(i64 group, i64 scheme, u64 key, i64 width, i64 first_flip, unsigned* matrix) {
-    const i64 words = words_for(width), flip = group * LANES;
+DEVICE bool any_is_undecided(const Tests& tests) {
+    for (i64 first = 0; first < tests.count; first += LANES) {
+        const auto is_undecided = [&](int lane) {
+            const i64 test = smaller(first + lane, tests.count - 1);
+            return tests.tallies[test].is_open && tests.tallies[test].count <= tests.limits[test];
+        };
+        if (any(is_undecided)) return true;
+    }
+    return false;
+}
+
+// A group owns 32 flips, a lane each, and makes them when a test first needs them.
+// Bits past `width` may be anything.
+KERNEL flip_words(i64 group, Tests tests, i64 scheme, u64 key, i64 first_flip, unsigned* matrix,
+                  u8* are_made) {
+    if (peek(are_made + group) || !any_is_undecided(tests)) return;
+    poke(are_made + group, 1);
+    const i64 width = tests.width, words = words_for(width), flip = group * LANES;
     unsigned* cells = matrix + flip / FLIP_BATCH * words * FLIP_BATCH + flip % FLIP_BATCH;
     Lanes<u64> states, cutoffs, bits;
     EACH_LANE states[lane] = cutoffs[lane] = draw(key, first_flip + flip + lane);

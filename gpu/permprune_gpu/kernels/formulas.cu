@@ -1,6 +1,7 @@
 // Evaluating formulas.
 
 // A batch. Only inner nodes have values of their own: a variable's are its column.
+// A tree may have no nodes, and the last may end before `size`.
 struct Forest {
     i64 trees;
     i64 size;
@@ -8,8 +9,18 @@ struct Forest {
     const i64* offsets;
     const i64* ids;
     Link* links;
+    int* reaches;     // the length of each tree's longest affine path
     double* outputs;  // a vector for each tree
 };
+
+// Where a forest's nodes keep their values.
+struct Cells {
+    const i64* first_places;  // each tree's first vector in `values`
+    double* values;
+    double* constants;
+};
+
+DEVICE bool is_absent(const Forest& forest, int node) { return node >= forest.offsets[forest.trees]; }
 
 DEVICE double* cells_of(const Link& link, i64 row) {
     return (double*)link.cells + (row & link.row_mask);
@@ -19,21 +30,20 @@ DEVICE View<double> values_of(const Forest& forest, int node, i64 row) {
     return view(cells_of(forest.links[node], row));
 }
 
-// A group owns one tree. `places` has each inner node's place in `values`, and each node's depth.
-KERNEL link_nodes(i64 group, Rows rows, Forest forest, const int* places, double* values,
-                  double* constants) {
-    const i64 root = forest.offsets[group + 1] - 1;
-    SHARED_OUT(at, forest.offsets[group], root + 1) {
+DEVICE void link_tree(const Rows& rows, const Forest& forest, const Cells& cells, i64 tree) {
+    const i64 first = forest.offsets[tree], root = forest.offsets[tree + 1] - 1;
+    const auto is_inner = [&](i64 at) -> int { return forest.nodes[at].arity > 0; };
+    laid_out(first, root + 1, is_inner, [&](i64 at, int place) {
         const Node& node = forest.nodes[at];
         Link& link = forest.links[at];
-        link.tree = group;
-        link.depth = places[forest.size + at];
+        link.tree = tree;
+        link.place = cells.first_places[tree] + place;
         link.row_mask = node.op == OP_CONSTANT ? 0 : -1;  // every row finds the same 32 copies
-        link.cells = (i64)(node.op == OP_CONSTANT   ? constants + at * LANES
+        link.cells = (i64)(node.op == OP_CONSTANT   ? cells.constants + at * LANES
                            : node.op == OP_VARIABLE ? rows.columns + node.column * rows.width
-                                                    : values + places[at] * rows.width);
+                                                    : cells.values + link.place * rows.width);
         if (node.op == OP_CONSTANT) {
-            for (int copy = 0; copy < LANES; ++copy) constants[at * LANES + copy] = node.value;
+            for (int copy = 0; copy < LANES; ++copy) cells.constants[at * LANES + copy] = node.value;
         }
         int later = -1;
         for (int child = at - 1; child > at - node.size; child -= forest.nodes[child].size) {
@@ -43,7 +53,27 @@ KERNEL link_nodes(i64 group, Rows rows, Forest forest, const int* places, double
         }
         link.first = later;
         if (at == root) link.parent = link.next = -1;
+    });
+    ONE_LANE(0) {
+        int reach = 0;
+        for (i64 at = root; at >= first; --at) {
+            Link& link = forest.links[at];
+            link.depth = 0;
+            link.is_affine = 1;
+            if (at == root) continue;
+            const Link& above = forest.links[link.parent];
+            const Node& parent = forest.nodes[link.parent];
+            link.depth = above.depth + 1;
+            link.is_affine = above.is_affine && IS_AFFINE(parent.op, parent.arity, at != above.first);
+            if (link.is_affine && link.depth > reach) reach = link.depth;
+        }
+        forest.reaches[tree] = reach;
     }
+}
+
+// A group owns one tree.
+KERNEL link_nodes(i64 group, Rows rows, Forest forest, Cells cells) {
+    link_tree(rows, forest, cells, group);
 }
 
 // A node's value from those stored for its operands, but with `value` for the operand `changed`.

@@ -55,9 +55,34 @@ DEVICE T halved(const Lanes<T>& lanes, Join join) {
     return value;
 }
 
+// Lays the indices' sizes end to end. `put(index, place)` runs once for each, in no order, and the
+// sum of the sizes is given. Afterwards each lane sees what the others have stored.
+template <class Size, class Put>
+DEVICE int laid_out(i64 first, i64 stop, Size size, Put put) {
+    int sum = 0;
+    for (; first < stop; first += LANES) {
+        const int lane = own_lane(), own = first + lane < stop ? size(first + lane) : 0;
+        int end = own;
+        for (int reach = 1; reach < LANES; reach *= 2) {
+            const int earlier = __shfl_sync(WARP, end, (lane - reach) & (LANES - 1));
+            if (lane >= reach) end += earlier;
+        }
+        if (first + lane < stop) put(first + lane, sum + end - own);
+        sum += __shfl_sync(WARP, end, LANES - 1);
+    }
+    synchronise();
+    return sum;
+}
+
 // Adds to each lane the table's entry for the lowest LOOKUP_BITS of its `bits >> shift`.
 DEVICE void add_entries(Lanes<int>& sums, const int* table, View<unsigned> bits, int shift) {
     sums.cell += __shfl_sync(WARP, table[own_lane()], (bits.cell >> shift) % LANES);
+}
+
+DEVICE bool any_reaches(const Lanes<int> (&sums)[FLIP_SETS], int threshold) {
+    int largest = sums[0].cell;
+    for (int set = 1; set < FLIP_SETS; ++set) largest = sums[set].cell > largest ? sums[set].cell : largest;
+    return __any_sync(WARP, largest >= threshold);
 }
 
 // For cells that other groups may be changing. All lanes get the same answer.

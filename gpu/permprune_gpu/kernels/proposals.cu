@@ -23,10 +23,24 @@ DEVICE double mean_of(const Rows& rows, const Forest& forest, int node) {
            rows.count;
 }
 
-// A group owns one node.
-KERNEL means(i64 group, Rows rows, Forest forest, double* results) {
-    const double mean = mean_of(rows, forest, group);
-    ONE_LANE(0) results[group] = mean;
+// The constant that could replace a node, or NaN.
+DEVICE double constant_for(const Rows& rows, const Forest& forest, int node) {
+    const int type = forest.nodes[node].type;
+    const double mean = type <= BOOLEAN ? mean_of(rows, forest, node) : NOT_A_NUMBER;
+    if (!is_finite(mean)) return NOT_A_NUMBER;
+    return type == BOOLEAN ? (mean > 0.5) : mean + 0.0;  // no -0.0 in the text
+}
+
+// A group owns one node. The Rockett rules propose nothing else, and test whatever they propose.
+KERNEL suggest_means(i64 group, Rows rows, Forest forest, Suggestion* suggestions) {
+    const bool is_constant = forest.nodes[group].op == OP_CONSTANT;
+    const double constant = is_constant ? NOT_A_NUMBER : constant_for(rows, forest, group);
+    ONE_LANE(0) {
+        Suggestion& own = suggestions[group];
+        own.mean = constant;
+        own.states[KIND_CHILD] = own.states[KIND_CLOSEST] = STATE_ABSENT;
+        own.states[KIND_MEAN] = is_finite(constant) ? STATE_DIFFERS : STATE_ABSENT;
+    }
 }
 
 // The sum of squared differences on the rows before `stop`. Partial sums only grow, so it gives up
@@ -82,6 +96,7 @@ DEVICE Nearest nearest(const Rows& rows, const Forest& forest, int node, i64 sha
 KERNEL closest(i64 group, Rows rows, Forest forest, i64 shares, Nearest* results) {
     const int node = group % forest.size;
     const i64 share = group / forest.size;
+    if (is_absent(forest, node)) return;
     const Nearest none{INFINITE, NO_SOURCE};
     Nearest best = nearest(rows, forest, node, share, shares, LANES, none);
     if (rows.padded > LANES && best.source != NO_SOURCE) {
@@ -116,6 +131,7 @@ DEVICE bool any_source(const Forest& forest, int node, int closest, Test test) {
 // subtrees there, the earliest hoist stays. Each counts as identical until it is seen to differ.
 KERNEL suggest(i64 group, Rows rows, Forest forest, i64 shares, const Nearest* nearest_by_share,
                Suggestion* suggestions) {
+    if (is_absent(forest, group)) return;
     const Node* nodes = forest.nodes;
     const int node = group, type = nodes[node].type;
     Nearest best{INFINITE, NO_SOURCE};
@@ -124,9 +140,7 @@ KERNEL suggest(i64 group, Rows rows, Forest forest, i64 shares, const Nearest* n
         if (next.source != NO_SOURCE && is_closer(forest, next, best)) best = next;
     }
     const int closest = best.source;
-    const double mean =
-        nodes[node].arity && type <= BOOLEAN ? mean_of(rows, forest, node) : NOT_A_NUMBER;
-    const double constant = type == BOOLEAN ? (mean > 0.5) : mean + 0.0;  // no -0.0 in the text
+    const double constant = nodes[node].arity ? constant_for(rows, forest, node) : NOT_A_NUMBER;
 
     const auto is_new = [&](int source) {
         return nodes[source].type == type && !any_source(forest, node, closest, [&](int other) {
@@ -142,7 +156,7 @@ KERNEL suggest(i64 group, Rows rows, Forest forest, i64 shares, const Nearest* n
         own.closest = closest;
         own.parent = forest.links[node].parent;
         const bool has_mean =
-            is_finite(mean) && !any_source(forest, node, closest, is_that_constant);
+            is_finite(constant) && !any_source(forest, node, closest, is_that_constant);
         own.states[KIND_MEAN] = has_mean ? STATE_IDENTICAL : STATE_ABSENT;
         own.states[KIND_CLOSEST] =
             closest != NO_SOURCE && is_new(closest) ? STATE_IDENTICAL : STATE_ABSENT;
@@ -175,6 +189,7 @@ DEVICE int state_on(Span span, const Rows& rows, const Forest& forest, const Bas
 KERNEL screen(i64 group, Rows rows, Forest forest, Baseline baseline, Suggestion* suggestions) {
     const int node = group % forest.size;
     const i64 block = group / forest.size;
+    if (is_absent(forest, node)) return;
     for (int kind = 0; kind < KINDS; ++kind) {
         u8* state = suggestions[node].states + kind;
         const Edit edit = edit_of(suggestions[node], node, kind);

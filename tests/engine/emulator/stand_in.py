@@ -30,6 +30,10 @@ class DeviceArray:
         self._memory[...] = content
         self.data = SimpleNamespace(ptr=address.value)
 
+    def __getitem__(self, part):
+        assert isinstance(part, slice) and self._memory.ndim == 1
+        return DeviceArray(self._memory[part])
+
     def __array__(self, *args, **kwargs):
         raise TypeError("a device array reached NumPy without being downloaded")
 
@@ -86,6 +90,9 @@ class StandInCuPy:
 
     def get_default_memory_pool(self):
         return SimpleNamespace(free_all_blocks=lambda: self.traffic.update(["releases"]))
+
+    def get_default_pinned_memory_pool(self):
+        return SimpleNamespace(free_all_blocks=lambda: self.traffic.update(["pinned_releases"]))
 
     def asarray(self, a):
         assert isinstance(a, np.ndarray) and a.dtype.kind in "biuf" and a.flags.c_contiguous

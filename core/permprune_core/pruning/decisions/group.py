@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from permprune_core.backend.ledger import Ledger
-from permprune_core.backend.steps import Backend, Outputs, Rows
+from permprune_core.backend.steps import Backend, Outputs, Rows, Ruling
 from permprune_core.pruning.cautions import Caution, caution
 from permprune_core.pruning.decisions.judge import DecisionJudge
 from permprune_core.pruning.decisions.reduced_error import (
@@ -60,7 +60,8 @@ class DecisionGroup(Group):
         routed = yield from backend.decisions.route(rows, batch)
         if options.rule in ROCKETT_RULES:
             judge = yield from DecisionJudge.of(backend, routed, replace(options, margin=0))
-            return (yield from prune_in_one_pass(judge, options, ledger))
+            ruling = Ruling.of(options, rows.count, np.ones(len(batch), dtype=np.bool_))
+            return (yield from prune_in_one_pass(judge, ruling, ledger))
         testable, prices = np.zeros(len(batch), dtype=np.bool_), None
         if options.rule == "noninferior":
             # An unpruned decision tree is overfitted, so matching it would be too low a bar.
@@ -71,7 +72,7 @@ class DecisionGroup(Group):
             routed = yield from backend.decisions.route(rows, batch)
         judge = yield from DecisionJudge.of(backend, routed, options, prices)
         testable &= rows.count >= ROWS_FOR_TESTED_EDITS
-        return (yield from prune_in_rounds(judge, testable, options, ledger))
+        return (yield from prune_in_rounds(judge, Ruling.of(options, rows.count, testable), ledger))
 
     def cautions(self, rows: int, options: Options) -> Iterator[tuple[int, Caution]]:
         lacks_counts = needs_training_counts(self.batch, rows).tolist()

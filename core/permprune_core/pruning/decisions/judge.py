@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from permprune_core.backend.flips import TestPlan
-from permprune_core.backend.steps import Backend, Baseline, Evaluation, Outcome, Proposals
+from permprune_core.backend.flips import Outcome, TestPlan
+from permprune_core.backend.steps import Backend, Baseline, Evaluation, Proposals
 from permprune_core.pruning.decisions.reduced_error import (
     leaf_proposals,
     merges_equal_leaves,
@@ -52,7 +52,7 @@ class DecisionJudge:
         edits = yield from self.constants()
         # No row may have reached a branch, so only the tree's own leaves can tell.
         identical = (yield from merges_equal_leaves(self.batch))[edits.node]
-        return Proposals(edits, identical, np.zeros_like(identical))
+        return Proposals(edits, identical)
 
     def test(self, edits: Edits, plan: TestPlan, ceilings: Floats) -> Work[Tested]:
         return self._test(edits, plan, ceilings, in_turn=False)

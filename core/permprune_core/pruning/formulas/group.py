@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from permprune_core.backend.ledger import Ledger
-from permprune_core.backend.steps import Backend, Outputs, Rows
+from permprune_core.backend.steps import Backend, Outputs, RoundSteps, Rows, Ruling
 from permprune_core.pruning.cautions import Caution, about_losses, caution
 from permprune_core.pruning.formulas.constant_columns import ConstantColumns, about_constant_columns
 from permprune_core.pruning.formulas.judge import FormulaJudge
@@ -54,11 +54,21 @@ class FormulaGroup(Group):
                 return batch
             yield from judge.move_on(batch.select(~undefined))
         if in_one_pass:
-            pruned = yield from prune_in_one_pass(judge, options, ledger)
+            ruling = Ruling.of(options, rows.count, np.ones(len(batch), dtype=np.bool_))
         else:
-            judge.constant_columns = ConstantColumns.of(backend, rows.table, batch, options.seed)
+            columns = ConstantColumns.of(backend, rows.table, batch, options.seed)
             may_test = options.rule == "noninferior" and rows.count >= ROWS_FOR_TESTED_EDITS
-            pruned = yield from prune_in_rounds(judge, is_finite & may_test, options, ledger)
+            ruling = Ruling.of(
+                options, rows.count, is_finite & may_test, columns.unjudged if columns else None
+            )
+        if isinstance(steps := backend.pruning, RoundSteps):
+            pruned = yield from steps.prune(
+                judge.current, judge.baseline, ruling, backend.tile_bytes, ledger
+            )
+        else:
+            pruned = yield from (prune_in_one_pass if in_one_pass else prune_in_rounds)(
+                judge, ruling, ledger
+            )
         if undefined.any():
             pruned = Batch.joined([pruned, batch.select(undefined)])
             return pruned.take(pruned.ids.argsort())
@@ -93,7 +103,7 @@ class FormulaGroup(Group):
 
     def path_steps(self, backend: Backend, options: Options) -> int:
         long = self.batch.select(self.batch.lengths > _SHORT_TREE)
-        skips = backend.formulas.skips_affine_paths and not options.explain
+        skips = isinstance(backend.pruning, RoundSteps) and not options.explain
         return path_steps(long, skips and options.rule not in ROCKETT_RULES) if len(long) else 0
 
     def cautions(self, rows: int, options: Options) -> Iterator[tuple[int, Caution]]:

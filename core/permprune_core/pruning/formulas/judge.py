@@ -6,8 +6,16 @@ from typing import Self
 import numpy as np
 
 from permprune_core.backend.flips import TestPlan
-from permprune_core.backend.steps import Backend, Baseline, Edited, Evaluation, Proposals, Rows
-from permprune_core.pruning.formulas.constant_columns import ConstantColumns
+from permprune_core.backend.steps import (
+    Backend,
+    Baseline,
+    Edited,
+    EditSteps,
+    Evaluation,
+    Proposals,
+    RoundSteps,
+    Rows,
+)
 from permprune_core.stats.permutation import Tested, p_values
 from permprune_core.trees.arrays import Bools, Floats
 from permprune_core.trees.edits import Edits
@@ -31,7 +39,6 @@ class FormulaJudge:
     options: Options
     baseline: Baseline
     current: Evaluation
-    constant_columns: ConstantColumns | None = None
 
     @classmethod
     def of(cls, backend: Backend, rows: Rows, submitted: Batch, options: Options) -> Work[Self]:
@@ -60,16 +67,16 @@ class FormulaJudge:
         rows = self.baseline.rows
         self.current = yield from self.backend.formulas.evaluate(rows, batch, self.current)
 
+    @property
+    def _steps(self) -> EditSteps:
+        assert not isinstance(self.backend.pruning, RoundSteps), "it judges its own edits"
+        return self.backend.pruning
+
     def constants(self) -> Work[Edits]:
-        return constants_from(self.batch, (yield from self.backend.formulas.means(self.current)))
+        return constants_from(self.batch, (yield from self._steps.means(self.current)))
 
     def propose(self) -> Work[Proposals]:
-        proposals = yield from self.backend.formulas.propose(self.current, self.baseline)
-        if self.constant_columns is None:
-            return proposals
-        edits, identical = proposals.edits, proposals.identical
-        kept = ~(yield from self.constant_columns.unjudged(self.batch, edits, identical))
-        return Proposals(edits[kept], identical[kept], proposals.hopeless[kept])
+        return self._steps.propose(self.current, self.baseline)
 
     def test(self, edits: Edits, plan: TestPlan, ceilings: Floats) -> Work[Tested]:
         variants = Edited(self.current, edits, self.batch.ids_of(edits.node))
@@ -77,7 +84,7 @@ class FormulaJudge:
 
     def pass_in_turn(self, edits: Edits, identical: Bools, plan: TestPlan) -> Work[Bools]:
         steps, alpha = self.backend.formulas, self.options.alpha
-        variants = yield from steps.in_turn(self.current, edits)
+        variants = yield from self._steps.in_turn(self.current, edits)
         passes = np.empty_like(identical)
         if not identical.all():
             others = variants[~identical]

@@ -1,0 +1,218 @@
+"""Prunes formulas on the device. Once a round, the host learns how much work there is."""
+
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+
+from permprune_core.backend.flips import Form
+from permprune_core.backend.ledger import ENTRY, Ledger
+from permprune_core.backend.steps import VECTORS_PER_TEST, Baseline, Evaluation, Ruling
+from permprune_core.stats.corrections import harmonic_numbers
+from permprune_core.trees.arrays import joined_ranges, offsets_of
+from permprune_core.trees.tree import Batch
+from permprune_core.trees.work import Work
+from permprune_gpu.counting import Counter, Tests, no_slopes
+from permprune_gpu.device import Device, Memory, Struct, struct_of
+from permprune_gpu.formulas import forward
+from permprune_gpu.proposals import Proposer
+from permprune_gpu.records import FAMILY, HISTORY, PROGRESS, PROPOSAL, TALLY, VARIANT, Kind
+from permprune_gpu.rows import body_roots, node_records
+
+_STEPS_PER_GROUP = 2**16  # of the edits that are made in turn, as a group cannot pause
+
+
+@dataclass(frozen=True)
+class KernelRounds:
+    device: Device
+
+    def prune(
+        self,
+        submitted: Evaluation,
+        baseline: Baseline,
+        ruling: Ruling,
+        tile_bytes: int,
+        ledger: Ledger,
+    ) -> Work[Batch]:
+        tile, going = (
+            _Tile(self.device, submitted, baseline, ruling, tile_bytes),
+            len(submitted.batch),
+        )
+        explained = []
+        for number in count(1):
+            progress = yield from tile.propose()
+            yield going - progress.trees
+            going = progress.trees
+            yield from tile.choose(progress)
+            explained.append((yield from tile.apply(number, progress)))
+            if not going or tile.is_one_pass:
+                yield going
+                break
+            yield from tile.move_on(progress)
+        ledger.proposals += [self.device.download(each) for each in explained if each]
+        return tile.finish(ledger)
+
+
+@dataclass(frozen=True)
+class _Progress:
+    """Of the trees that have proposals which could be accepted."""
+
+    trees: int
+    nodes: int
+    listed: int
+    tests: int
+
+
+class _Tile:
+    """Its memory is taken once, as the trees only shrink."""
+
+    def __init__(
+        self,
+        device: Device,
+        submitted: Evaluation,
+        baseline: Baseline,
+        ruling: Ruling,
+        tile_bytes: int,
+    ) -> None:
+        self._device, self._baseline, self._ruling = device, baseline, ruling
+        self._batch, self._loaded, self._values = (
+            submitted.batch,
+            submitted.rows.stored,
+            submitted.stored,
+        )
+        self.is_one_pass = ruling.plan.form is not Form.STANDARD
+        self._proposer = Proposer(device, submitted, baseline, not self.is_one_pass)
+        self._rule, self._round = _rule(device, ruling, self._batch), _round(device, self._batch)
+        self._homes, self._forest = _homes(device, self._batch), self._values.forest
+        self._tests = Tests(*(self._round.fields[name] for name in Tests._fields))
+        self._most_tests = max(1, tile_bytes // (8 * VECTORS_PER_TEST * ruling.plan.width))
+        self._counter: Counter | None = None
+        self._turn_outputs: Memory | None = None
+        # The later rounds' trees, and where their definitions are.
+        self._nodes = device.copy_of(node_records(self._batch))
+        self._offsets = device.empty(len(self._batch) + 1, dtype=np.int64)
+        self._outputs = device.empty(len(self._batch), self._loaded.width)
+        self._bodies = device.upload(body_roots(self._batch)) if self._batch.own_functions else None
+
+    def propose(self) -> Work[_Progress]:
+        device, forest, proposer = self._device, self._forest, self._proposer
+        suggestions = yield from (proposer.means if self.is_one_pass else proposer.propose)(forest)
+        if self._ruling.veto:
+            suggestions = yield from proposer.without(self._ruling.veto, forest, suggestions)
+        yield from device.launch(
+            "list_proposals", len(self._batch), forest, self._rule, self._round, suggestions
+        )
+        return _Progress(*device.download(self._round.fields["progress"]).item()[:4])
+
+    def choose(self, progress: _Progress) -> Work[None]:
+        """Tests each proposal alone, and then the chosen ones in turn."""
+        if not progress.listed:
+            return
+        device, batch, loaded = self._device, self._batch, self._loaded
+        yield from self._test(progress.tests, None)
+        yield from device.launch("choose_edits", len(batch), self._forest, self._rule, self._round)
+        if self.is_one_pass:
+            return
+        if progress.tests and not self._turn_outputs:  # each chosen edit has an inner node
+            self._turn_outputs = device.empty(self._values.inner_nodes, loaded.width)
+        common = (loaded.struct, self._forest, self._baseline.stored, self._round)
+        groups, turns = (
+            len(batch) * device.spans(loaded.width),
+            max(1, _STEPS_PER_GROUP // (batch.deepest + 1)),
+        )
+        for first in range(0, min(progress.listed, batch.longest), turns):
+            yield from device.launch("in_turn", groups, *common, first, turns, self._turn_outputs)
+        yield from self._test(progress.tests, self._turn_outputs)
+
+    def _test(self, tests: int, outputs: Memory | None) -> Work[None]:
+        if not tests:
+            return
+        at_once = min(tests, self._most_tests)
+        if self._counter is None or self._counter.most < at_once:
+            self._counter = None  # so that its memory is free for the next
+            self._counter = Counter(self._device, self._baseline, self._ruling.plan, at_once)
+        trees = (self._forest, self._proposer.slopes or no_slopes())
+        yield from self._counter.count(self._tests, tests, trees, outputs)
+
+    def apply(self, number: int, progress: _Progress) -> Work[Memory | None]:
+        """Gives the record of the round's proposals, if that is wanted."""
+        device, is_wanted = self._device, self._ruling.options.explain and progress.listed
+        explained = device.empty(progress.listed, dtype=ENTRY) if is_wanted else None
+        common = (self._forest, self._rule, self._round, self._homes)
+        yield from device.launch("apply_edits", len(self._batch), *common, number, explained)
+        return explained
+
+    def move_on(self, progress: _Progress) -> Work[None]:
+        device, trees, homes = self._device, len(self._batch), self._homes
+        changed = {
+            "size": progress.nodes,
+            "nodes": self._nodes,
+            "offsets": self._offsets,
+            "outputs": self._outputs,
+        }
+        self._forest = forest = struct_of("Forest", **self._forest.fields | changed)
+        yield from device.launch(
+            "place_trees", 1, trees, homes, self._offsets, self._round.fields["progress"]
+        )
+        linked = (self._loaded.struct, forest, self._values.cells)
+        yield from device.launch("relink", trees, *linked, homes, self._bodies, self._nodes)
+        yield from forward(device, self._loaded, forest, self._batch)
+
+    def finish(self, ledger: Ledger) -> Batch:
+        device, batch, homes = self._device, self._batch, self._homes.fields
+        histories = device.download(homes["histories"])
+        ledger.largest_family[batch.ids] = histories["largest_family"]
+        ledger.tests += int(histories["tests"].sum())
+        edits = int(device.download(self._round.fields["progress"])["edits"][0])
+        if not edits:
+            return batch
+        ledger.edits.append(device.download(homes["edits"], edits).copy())
+        lengths = histories["length"].astype(np.int64)
+        nodes = device.download(homes["nodes"]).take(joined_ranges(batch.offsets[:-1], lengths))
+        return batch.with_trees(nodes, offsets_of(lengths), batch.ids)
+
+
+def _rule(device: Device, ruling: Ruling, batch: Batch) -> Struct:
+    options, plan = ruling.options, ruling.plan
+    harmonic = harmonic_numbers(len(Kind) * batch.longest) if options.correction == "by" else None
+    return struct_of(
+        "Rule",
+        alpha=options.alpha,
+        form=plan.form,
+        draws=plan.flips + plan.observed,
+        observed=plan.observed,
+        in_full=ruling.in_full,
+        drops_hopeless=plan.drops_hopeless,
+        corrects=options.correction != "none",
+        harmonic=None if harmonic is None else device.upload(harmonic),
+        testable=device.upload(ruling.testable.astype(np.uint8)),
+    )
+
+
+def _round(device: Device, batch: Batch) -> Struct:
+    nodes, proposals = len(batch.nodes), len(Kind) * len(batch.nodes)
+    return struct_of(
+        "Round",
+        families=device.empty(len(batch), dtype=FAMILY),
+        proposals=device.empty(proposals, dtype=PROPOSAL),
+        order=device.empty(proposals, dtype=np.int32),
+        variants=device.empty(proposals, dtype=VARIANT),
+        limits=device.empty(proposals, dtype=np.int64),
+        tallies=device.empty(proposals, dtype=TALLY),
+        flags=device.empty(nodes, dtype=np.uint8),
+        marks=device.empty(nodes, dtype=np.int32),
+        progress=device.zeros(1, dtype=PROGRESS),
+    )
+
+
+def _homes(device: Device, batch: Batch) -> Struct:
+    histories = np.zeros(len(batch), dtype=HISTORY)
+    histories["length"] = batch.lengths
+    return struct_of(
+        "Homes",
+        nodes=device.copy_of(batch.nodes),
+        offsets=device.upload(batch.offsets),
+        histories=device.copy_of(histories),
+        origins=device.copy_of(batch.nodes["origin"]),
+        edits=device.empty(len(batch.nodes), dtype=ENTRY),  # each edit uses up a node
+    )
