@@ -27,7 +27,7 @@ from permprune_core.backend.steps import Backend
 from permprune_core.calls.refining import Refining, refine
 from permprune_core.calls.results import Result
 from permprune_core.trees.arrays import even_tiles
-from permprune_core.trees.work import Meter, Work, finish, in_one_go
+from permprune_core.trees.work import Meter, Work, finish, in_one_go, without_collection
 
 _Response = TypeVar("_Response", PruneResponse, RefineResponse, EvaluateResponse, CompareResponse)
 _Request = TypeVar("_Request")
@@ -134,6 +134,7 @@ def _response(
     response = model(backend=backend.name, results=[])
     for part in even_tiles(len(results), max(1, _VALUES_PER_PAUSE // (64 + values_each))):
         fields = {"backend": backend.name, "results": results[part]}
-        response.results += model.model_validate(fields).results
+        with without_collection():
+            response.results += model.model_validate(fields).results
         yield 0
     return response

@@ -126,10 +126,14 @@ def _tree_fields(
     data = data_fields(X, y, fields.pop("sample_weight", None), fields.pop("columns", None))
     listed = [trees] if isinstance(trees, str | Mapping) else trees
     if isinstance(listed, Iterable):
-        listed = [_plain(tree) if isinstance(tree, Mapping) else tree for tree in listed]
+        listed = [tree if isinstance(tree, str) else _plain_tree(tree) for tree in listed]
     if isinstance(expected := fields.get("expected"), Iterable):
         fields["expected"] = [_plain(as_array(each)) for each in expected]
     return {**fields, "dialect": dialect, "trees": listed, "data": data}
+
+
+def _plain_tree(tree: Any) -> Any:
+    return _plain(tree) if isinstance(tree, Mapping) else tree
 
 
 def _plain(value: Any) -> Any:

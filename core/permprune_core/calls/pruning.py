@@ -22,7 +22,7 @@ from permprune_core.pruning.group import Group
 from permprune_core.trees.options import Options
 from permprune_core.trees.table import ranges_of
 from permprune_core.trees.tree import Batch, Tree
-from permprune_core.trees.work import Work
+from permprune_core.trees.work import Work, without_collection
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,8 @@ def prune(backend: Backend, job: Job, options: Options) -> Work[Pruning]:
             cautions += more
             job.meter.tests += len(group.batch)
         columns["warnings"] = report.warnings(group, forest.doubts, cautions)
-        records = report.records(**report.of_pruning(group, pruned, settings), **columns)
+        with without_collection():
+            records = report.records(**report.of_pruning(group, pruned, settings), **columns)
         results.update(zip(group.numbers, records, strict=True))
         done.append((group, pruned.trees))
     return Pruning([results[number] for number in range(len(results))], done)

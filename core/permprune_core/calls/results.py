@@ -28,8 +28,8 @@ def of_error(error: TreeError) -> Result:
 def of_pruning(group: Group, pruned: Pruned, options: Options) -> dict[str, Sequence[Any]]:
     """Each field's value for every tree."""
     entries = pruned.edits
-    untested = np.where(entries["identical"], "identical", "reduced-error")
-    evidence = np.where(np.isnan(entries["p"]), untested, options.rule)
+    names = np.array(["reduced-error", "identical", options.rule], dtype=object)
+    evidence = names[np.where(np.isnan(entries["p"]), entries["identical"], 2)]
     edits = _changes(group, entries, evidence=evidence.tolist())
     proposals: Sequence[list[Result] | None] = [None] * len(edits)
     if options.explain:
@@ -76,21 +76,24 @@ def records(**columns: Iterable[Any]) -> list[Result]:
 
 
 def _changes(group: Group, entries: Records, **more: Iterable[Any]) -> list[list[Result]]:
-    """For each tree, its entries."""
-    is_constant = entries["source"] == NO_SOURCE
-    values: list[Any] = [None] * len(entries)
-    constants = entries[["id", "node", "value"]][is_constant].tolist()
-    for at, constant in zip(np.flatnonzero(is_constant).tolist(), constants, strict=True):
-        values[at] = group.constant(*constant)
-    changes = records(
-        node=entries["node"].tolist(),
-        kind=np.where(is_constant, "constant", "hoist").tolist(),
-        source=np.where(is_constant, np.array(None), entries["source"]).tolist(),
-        value=values,
-        removed=entries["removed"].tolist(),
-        p=finite_lists(entries["p"]),
-        q=finite_lists(entries["q"]),
-        **more,
-    )
+    """For each tree, its entries. There may be very many, so they are made in one plain loop."""
+    fields = (entries[name].tolist() for name in ("id", "node", "source", "value", "removed"))
+    changes: list[Result] = [
+        {
+            "node": node,
+            "kind": "constant" if source == NO_SOURCE else "hoist",
+            "source": None if source == NO_SOURCE else source,
+            "value": group.constant(position, node, value) if source == NO_SOURCE else None,
+            "removed": removed,
+            "p": p,
+            "q": q,
+        }
+        for position, node, source, value, removed, p, q in zip(
+            *fields, finite_lists(entries["p"]), finite_lists(entries["q"]), strict=True
+        )
+    ]
+    for name, values in more.items():
+        for change, value in zip(changes, values, strict=True):
+            change[name] = value
     ends = np.searchsorted(entries["id"], np.arange(len(group.batch) + 1)).tolist()
     return [changes[first:stop] for first, stop in pairwise(ends)]

@@ -162,7 +162,9 @@ class TextNotation(Notation):
             labels.numbers_of(nodes) if batch.labels is labels else np.full(len(nodes), ABSENT)
         )
         is_new = numbers == ABSENT
-        new = nodes[is_new][["op", "type", "arity", "column", "value", "threshold"]].tolist()
+        new = nodes.compress(is_new)[
+            ["op", "type", "arity", "column", "value", "threshold"]
+        ].tolist()
         numbers[is_new] = len(labels.texts) + np.arange(len(new))
         texts = [*map(str, labels.texts), *(self._spelling(*node) for node in new)]
         return self.layout(batch, texts, numbers)

@@ -1,7 +1,9 @@
 """Computations that pause often, so that a caller can show progress, take turns or give up."""
 
-from collections.abc import Callable, Generator
+import gc
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
@@ -31,6 +33,18 @@ def in_one_go(nodes: int, step: Callable[[], _Result]) -> Work[_Result]:
     while not wait([future], _SECONDS_PER_PAUSE).done:
         yield 0
     return future.result()
+
+
+@contextmanager
+def without_collection() -> Iterator[None]:
+    """For building many objects that will all live on, which the collector would walk many times."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def unannounced(work: Work[_Result]) -> Work[_Result]:
