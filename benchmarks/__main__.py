@@ -12,6 +12,7 @@ ON_REQUEST = (
     "scale",
     "fresh",
     "device",
+    "host_share",
     "refine",
     "load",
     "pauses",
