@@ -2,7 +2,7 @@
 // It declines any text that is wrong or unusual, and Python then reads that, or says what is wrong.
 
 #include <algorithm>
-#include <charconv>
+#include <cstdlib>
 #include <cstring>
 #include <new>
 #include <string>
@@ -17,6 +17,7 @@ namespace {
 using Text = std::string_view;
 
 constexpr int PLAIN_NUMBER = -1;  // in place of an arity
+constexpr i64 LARGEST_EXPONENT = 1LL << 40;  // any larger one gives the same double
 struct Declined {};
 
 bool is_space(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
@@ -24,11 +25,42 @@ bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool starts_name(char c) { return ((c | 32) >= 'a' && (c | 32) <= 'z') || c == '_' || (c & 0x80); }
 bool starts_number(Text text) { return !text.empty() && (is_digit(text[0]) || text[0] == '.'); }
 
-// The length of the number that the text starts with, or 0.
+// Steps over digits, and gives them.
+Text take_digits(Text& text) {
+    const Text digits = text.substr(0, std::find_if_not(text.begin(), text.end(), is_digit) - text.begin());
+    text.remove_prefix(digits.size());
+    return digits;
+}
+
+bool take_one_of(Text& text, Text characters) {
+    const bool is_there = !text.empty() && characters.find(text[0]) != Text::npos;
+    text.remove_prefix(is_there);
+    return is_there;
+}
+
+// The length of the number that the text starts with, or 0. Apple's library has no from_chars for
+// doubles before macOS 26, and strtod's decimal mark follows the locale, so it is given none.
 size_t read_number(Text text, double& value) {
-    if (!starts_number(text.substr(!text.empty() && text[0] == '-'))) return 0;
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    return error == std::errc() ? end - text.data() : 0;
+    if (!starts_number(text.substr(text.substr(0, 1) == "-"))) return 0;
+    Text rest = text;
+    take_one_of(rest, "-");
+    const size_t whole = take_digits(rest).size();
+    std::string digits(text.substr(0, text.size() - rest.size()));
+    const Text fraction = take_one_of(rest, ".") ? take_digits(rest) : Text();
+    if (!whole && fraction.empty()) return 0;
+
+    i64 exponent = 0;
+    if (Text after = rest; take_one_of(after, "eE")) {
+        const bool is_negative = after.substr(0, 1) == "-";
+        take_one_of(after, "+-");
+        const Text own = take_digits(after);
+        for (char digit : own) exponent = std::min(10 * exponent + digit - '0', LARGEST_EXPONENT);
+        if (is_negative) exponent = -exponent;
+        if (!own.empty()) rest = after;
+    }
+    digits.append(fraction).append("e").append(std::to_string(exponent - (i64)fraction.size()));
+    value = std::strtod(digits.c_str(), nullptr);
+    return text.size() - rest.size();
 }
 
 struct Token {
