@@ -1,13 +1,22 @@
 """The kernels on the host, gathered as a `Backend`."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 
 from permprune_core.backend.steps import Backend
 from permprune_gpu import kernel_backend
 from permprune_native.host import HostDevice
-from permprune_native.libraries import FOLDER, kernels_source, load, usable_instruction_sets
+from permprune_native.libraries import (
+    FOLDER,
+    NotBuiltError,
+    kernels_source,
+    load,
+    usable_instruction_sets,
+)
 from permprune_native.text import NativeText, text_source
+
+_TEXT_IN_PYTHON = "permprune has its kernels, but reads and writes text more slowly, as %s"
 
 
 def native_backend(
@@ -21,4 +30,8 @@ def native_backend(
     device = HostDevice(load(instruction_set, kernels_source(), folder), threads)
     description = f"compiled kernels, {instruction_set}, {threads} thread{'s' * (threads > 1)}"
     backend = kernel_backend("cpu", description, device, tile_bytes)
-    return replace(backend, text=NativeText(load("text", text_source(), folder)))
+    try:
+        return replace(backend, text=NativeText(load("text", text_source(), folder)))
+    except NotBuiltError as cause:
+        logging.getLogger("permprune").warning(_TEXT_IN_PYTHON, cause)
+        return backend

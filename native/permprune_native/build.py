@@ -14,8 +14,10 @@ from pathlib import Path
 
 from permprune_native.libraries import (
     FOLDER,
+    INSTALL_A_COMPILER,
     INSTRUCTION_SETS,
     NotBuiltError,
+    failure_note,
     file_name,
     kernels_source,
 )
@@ -27,6 +29,7 @@ _FLAGS = (
     "-std=c++17 -O3 -shared -fPIC -pthread -fvisibility=hidden -fopenmp-simd "
     "-ffp-contract=off -fno-math-errno -fno-trapping-math -fno-strict-aliasing"
 ).split()
+_LONGEST_LOG = 4000
 
 
 def compile_library(source: str, path: Path, flags: Sequence[str] = ()) -> None:
@@ -36,34 +39,47 @@ def compile_library(source: str, path: Path, flags: Sequence[str] = ()) -> None:
     try:
         subprocess.run(command, input=source.encode(), capture_output=True, check=True)
     except OSError as error:
-        raise NotBuiltError(f"there is no C++ compiler: {error}") from error
+        raise NotBuiltError(f"there is no C++ compiler ({error}). {INSTALL_A_COMPILER}") from error
     except subprocess.CalledProcessError as error:
-        log = error.stderr.decode(errors="replace")[:4000]
-        raise NotBuiltError(f"{compiler[0]} failed:\n{log}") from error
+        log = error.stderr.decode(errors="replace").strip()[:_LONGEST_LOG]
+        raise NotBuiltError(f"{compiler[0]} could not compile {path.name}:\n{log}") from error
     unfinished.replace(path)
 
 
-def build(folder: Path = FOLDER, flags: Sequence[str] = ()) -> list[Path]:
-    """Builds what is missing or out of date, and removes what that replaces."""
+def build(folder: Path = FOLDER, flags: Sequence[str] = ()) -> dict[Path, str]:
+    """Builds what is missing or out of date, and removes what that replaces.
+
+    Gives each file that it leaves. A library comes with no text, and a failure note with its cause.
+    """
     is_x86 = platform.machine().lower() in ("x86_64", "amd64")
     names = list(INSTRUCTION_SETS) if is_x86 else ["portable"]
     sources = dict.fromkeys(names, kernels_source()) | {"text": text_source()}
-    paths = {name: folder / file_name(name, source) for name, source in sources.items()}
 
-    def build_one(name: str) -> None:
-        own_flags = INSTRUCTION_SETS.get(name, "").split()
-        compile_library(sources[name], paths[name], [*own_flags, *flags])
+    def build_one(name: str) -> tuple[Path, str]:
+        path = folder / file_name(name, sources[name])
+        try:
+            if not path.exists():
+                compile_library(
+                    sources[name], path, [*INSTRUCTION_SETS.get(name, "").split(), *flags]
+                )
+        except NotBuiltError as cause:
+            failure_note(path).write_text(str(cause), encoding="utf-8")
+            return failure_note(path), str(cause)
+        return path, ""
 
     folder.mkdir(exist_ok=True)
     with ThreadPoolExecutor() as pool:
-        list(pool.map(build_one, [name for name, path in paths.items() if not path.exists()]))
-    for stale in set(folder.glob("*.so")) - set(paths.values()):
+        made = dict(pool.map(build_one, sources))
+    for stale in {*folder.glob("*.so"), *folder.glob("*.failed")} - made.keys():
         stale.unlink()
-    return list(paths.values())
+    return made
+
+
+def failures(made: dict[Path, str]) -> str:
+    """Each different cause once."""
+    return "\n".join(dict.fromkeys(filter(None, made.values())))
 
 
 if __name__ == "__main__":
-    try:
-        build()
-    except NotBuiltError as cause:
-        sys.exit(f"The kernels were not compiled, as {cause}")
+    if causes := failures(build()):
+        sys.exit(f"Not everything was compiled, as {causes}")

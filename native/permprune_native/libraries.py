@@ -16,10 +16,12 @@ INSTRUCTION_SETS = {
     "AVX2": "-mavx2",
     "AVX-512": "-mavx512f -mavx512dq -mavx512vl -mavx512bw -mprefer-vector-width=512",
 }
+INSTALL_A_COMPILER = "For the fast path, install g++ or clang++, and then install permprune again"
+_REBUILD = "Run: python -m permprune_native.build"
 
 
 class NotBuiltError(Exception):
-    """The message is the cause."""
+    """The message is the cause, and what to do about it."""
 
 
 def own_file(name: str) -> str:
@@ -36,15 +38,21 @@ def file_name(name: str, source: str) -> str:
     return f"{name}-{hashlib.sha256(source.encode()).hexdigest()[:16]}.so"
 
 
+def failure_note(library: Path) -> Path:
+    """It stands in the place of a library that did not compile, and says why."""
+    return library.with_suffix(".failed")
+
+
 @cache
 def load(name: str, source: str, folder: Path = FOLDER) -> ctypes.CDLL:
     path = folder / file_name(name, source)
     if not path.exists():
-        is_stale = any(folder.glob(f"{name}-*.so"))
+        if failure_note(path).exists():
+            raise NotBuiltError(failure_note(path).read_text(encoding="utf-8"))
+        if any(folder.glob(f"{name}-*.so")):
+            raise NotBuiltError(f"the compiled kernels are older than their source. {_REBUILD}")
         raise NotBuiltError(
-            "the compiled kernels are older than their source"
-            if is_stale
-            else "the kernels were not compiled when permprune was installed"
+            f"the kernels were not compiled when permprune was installed. {INSTALL_A_COMPILER}"
         )
     try:
         return ctypes.CDLL(str(path))
@@ -54,4 +62,5 @@ def load(name: str, source: str, folder: Path = FOLDER) -> ctypes.CDLL:
 
 def usable_instruction_sets(folder: Path = FOLDER) -> list[str]:
     best = load("portable", kernels_source(), folder).best_instruction_set()
-    return list(INSTRUCTION_SETS)[: best + 1]
+    names = list(INSTRUCTION_SETS)[: best + 1]
+    return [name for name in names if (folder / file_name(name, kernels_source())).exists()]

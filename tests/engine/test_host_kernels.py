@@ -17,7 +17,7 @@ from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
 from permprune_gpu import proposals
 from permprune_native import NotBuiltError, native_backend
-from permprune_native.build import build
+from permprune_native.build import build, failures
 from permprune_native.libraries import INSTRUCTION_SETS, usable_instruction_sets
 from tests.engine.calls import NUMPY, compare, evaluate, prune, table
 from tests.engine.emulator.build import SANITIZED, SANITIZER_FLAGS, host_libraries
@@ -59,6 +59,27 @@ def test_a_library_built_from_other_source_is_not_used(tmp_path):
     (tmp_path / "portable-0123456789abcdef.so").write_bytes(current.read_bytes())
     with pytest.raises(NotBuiltError, match="older than their source"):
         native_backend(folder=tmp_path)
+
+
+def test_a_library_that_fails_to_compile_costs_only_itself_and_says_why(
+    tmp_path, monkeypatch, caplog
+):
+    [portable] = host_libraries().glob("portable-*.so")
+    (tmp_path / portable.name).write_bytes(portable.read_bytes())
+    monkeypatch.setenv("CXX", "c++ -fno-such-flag")
+    assert "-fno-such-flag" in failures(build(tmp_path))
+    backend = native_backend(folder=tmp_path)
+    assert "portable" in backend.device and evaluate(backend, TREES, ROWS) == evaluate(
+        NUMPY, TREES, ROWS
+    )
+    assert "-fno-such-flag" in caplog.text and "install g++" not in caplog.text
+
+    (tmp_path / "empty").mkdir()
+    for compiler, cause in (("c++ -fno-such-flag", "-fno-such-flag"), ("absent++", "install g")):
+        monkeypatch.setenv("CXX", compiler)
+        build(tmp_path / "empty")
+        with pytest.raises(NotBuiltError, match=cause):
+            native_backend(folder=tmp_path / "empty")
 
 
 @pytest.mark.parametrize("rows", [30, 31, 97, 1500])
@@ -135,7 +156,7 @@ def test_the_cost_of_paths_leaves_out_those_that_are_affine():
 @pytest.mark.skipif(sys.platform != "linux", reason="preloads the sanitizer's runtime")
 def test_the_contract_suite_is_clean_under_asan_and_ubsan(tmp_path):
     host_libraries()
-    build(tmp_path, SANITIZER_FLAGS)
+    assert not failures(build(tmp_path, SANITIZER_FLAGS))
     runtimes = [
         subprocess.check_output(["c++", f"-print-file-name={name}"], text=True).strip()
         for name in ("libasan.so", "libstdc++.so")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from permprune_native.build import build, compile_library
+from permprune_native.build import build, compile_library, failures
 from permprune_native.libraries import FOLDER, NotBuiltError
 
 # Names a folder of libraries that were built with the sanitizers.
@@ -21,12 +21,10 @@ def host_libraries():
     """Their folder. They are brought up to date first, so that no test runs on an old kernel."""
     if SANITIZED in os.environ:
         return Path(os.environ[SANITIZED])
-    try:
-        build()
-    except NotBuiltError as cause:
-        if os.environ.get("CI") or "no C++ compiler" not in str(cause):
-            raise
-        pytest.skip(str(cause))
+    if causes := failures(build()):
+        if os.environ.get("CI") or "no C++ compiler" not in causes:
+            raise NotBuiltError(causes)
+        pytest.skip(causes)
     return FOLDER
 
 
