@@ -8,11 +8,10 @@ from typing import Literal, get_args
 
 from permprune._cores import cores_given
 from permprune._errors import BackendError, RequestError
-from permprune._requests import CompareRequest, JudgedRequest, Request
+from permprune._estimates import gains_from_a_gpu
+from permprune._requests import Request
 from permprune_core.backend.steps import Backend
-from permprune_core.pruning.formulas.probes import PROBE_ROWS
 from permprune_core.text.dialect import Scope
-from permprune_core.trees.tree import Tree
 from permprune_cpu import numpy_backend
 from permprune_gpu import CudaUnavailableError, cuda_backend
 from permprune_native import NotBuiltError, native_backend
@@ -24,12 +23,7 @@ _CUDA_ADVICE = (
     "It needs an NVIDIA GPU, its driver, and CuPy. In a clone of permprune, run: "
     'pip install ".[cuda]", or ".[cuda12]" for a driver older than 580'
 )
-_COMPILER_ADVICE = "For the fast path, install g++ or clang++, and then install permprune again"
-_ON_NUMPY = 'permprune is on NumPy, which is far slower, as %s. %s. backend="numpy" silences this.'
-# A job of about a tenth of a second on one core has nothing to gain from a GPU.
-_SMALL_PRUNING, _SMALL_EVALUATION = 2**22, 2**28  # nodes times rows
-_SMALL_COMPARISON = 2**33  # differences times flips
-_CHARACTERS_PER_NODE = 6
+_ON_NUMPY = 'permprune is on NumPy, which is far slower, as %s. backend="numpy" silences this.'
 
 _FIRST_PROCESS = os.getpid()
 
@@ -44,7 +38,7 @@ class Choice:
         return f"Back end: {self.backend.name} ({self.backend.device}), because {self.reason}."
 
     def backend_for(self, request: Request) -> Backend:
-        return self.for_small_jobs if self.for_small_jobs and is_small(request) else self.backend
+        return self.for_small_jobs if self.for_small_jobs and _is_small(request) else self.backend
 
 
 def choose_backend(name: BackendName, request: Request | None = None) -> Choice:
@@ -62,8 +56,8 @@ def choose_backend(name: BackendName, request: Request | None = None) -> Choice:
         return Choice(cuda, _ASKED)
     if os.getpid() != _FIRST_PROCESS:
         return _cpu("this process was forked, and CUDA does not survive a fork")
-    if request is not None and is_small(request):
-        return _cpu("the job is too small to gain from a GPU")
+    if request is not None and _is_small(request):
+        return _cpu("the job has too little work for the kernels to gain from a GPU")
     cuda = _cuda(os.getpid())
     if isinstance(cuda, str):
         return _cpu(cuda)
@@ -75,26 +69,13 @@ def host_backend(scope: Scope) -> Backend:
     return numpy_backend() if any(map(callable, scope.own_functions)) else _host()[0]
 
 
-def is_small(request: Request) -> bool:
-    if isinstance(request, CompareRequest):
-        return request.candidates.size * request.permutations < _SMALL_COMPARISON
-    nodes, rows = sum(map(_rough_nodes, request.trees)), len(request.data.X)
-    if isinstance(request, JudgedRequest):
-        return nodes * (rows + PROBE_ROWS) < _SMALL_PRUNING
-    return nodes * rows < _SMALL_EVALUATION
-
-
-def _rough_nodes(source: object) -> int:
-    if isinstance(source, str):
-        return len(source) // _CHARACTERS_PER_NODE + 1
-    if isinstance(source, dict):
-        source = source.get("codes") or source.get("nodes") or source.get("feature")
-    return len(source) if isinstance(source, list | Tree) else 1
+def _is_small(request: Request) -> bool:
+    return not gains_from_a_gpu(request, cores_given())
 
 
 def _cpu(reason: str) -> Choice:
     backend, problem = _host()
-    return Choice(backend, f"{reason}, and {problem}. {_COMPILER_ADVICE}" if problem else reason)
+    return Choice(backend, f"{reason}, and {problem}" if problem else reason)
 
 
 @cache
@@ -103,7 +84,7 @@ def _host() -> tuple[Backend, str]:
     try:
         return native_backend(threads=cores_given()), ""
     except NotBuiltError as cause:
-        logging.getLogger("permprune").warning(_ON_NUMPY, cause, _COMPILER_ADVICE)
+        logging.getLogger("permprune").warning(_ON_NUMPY, cause)
         return replace(numpy_backend(), name="cpu"), str(cause)
 
 

@@ -10,7 +10,7 @@ import pytest
 import permprune
 from benchmarks.workloads import cubic_rows, different_trees
 from permprune import _backends
-from permprune._arguments import prune_request
+from permprune._arguments import prune_request, refine_request
 from permprune._backends import choose_backend
 from tests.engine.emulator.stand_in import StandInCuPy
 
@@ -38,9 +38,23 @@ def test_every_name_gives_the_same_results(cupy):
     assert choose_backend("cpu").backend.device.startswith("compiled kernels")
 
 
-@pytest.mark.parametrize(("trees", "name"), [(10, "cpu"), (1000, "cuda")])
-def test_auto_keeps_a_small_job_on_the_cpu(cupy, trees, name):
-    request = prune_request(different_trees(trees), ROWS.X, ROWS.y, "infix", {"columns": ["x"]})
+@pytest.mark.parametrize(
+    ("make", "trees", "rows", "threads", "name"),
+    [
+        (prune_request, 10, 30, 2, "cpu"),
+        (prune_request, 1000, 30, 2, "cuda"),
+        (prune_request, 1000, 30, 16, "cpu"),  # the host's work would be the larger part
+        (prune_request, 100, 10_000, 16, "cuda"),
+        (refine_request, 1000, 30, 2, "cpu"),
+        (refine_request, 2, 300_000, 2, "cuda"),
+    ],
+)
+def test_auto_takes_the_gpu_where_the_kernels_work_outweighs_the_hosts(
+    cupy, monkeypatch, make, trees, rows, threads, name
+):
+    monkeypatch.setenv("OMP_NUM_THREADS", str(threads))
+    table = cubic_rows(rows)
+    request = make(different_trees(trees), table.X, table.y, "infix", {"columns": ["x"]})
     assert choose_backend("auto", request).backend.name == name
     assert choose_backend("auto").backend_for(request).name == name  # as the service asks
 
