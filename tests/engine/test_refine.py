@@ -1,3 +1,4 @@
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -162,7 +163,7 @@ def test_a_strict_front_owes_nothing_to_the_validation_targets(native, monkeypat
 def test_new_poles_and_nans_are_found(backend, before, after, passes):
     read = notation_for("infix", table(u=[0])).read
     old, new = (Batch.pack([read(text).nodes]) for text in (before, after))
-    points = points_within(np.array([[-2.0], [5.0]]), 2048, 0)
+    points = points_within(table(u=[-2, 5]), 2048, 0)
     check = finish(RangeCheck.of(backend, points, old, old, np.array([-1.0, 1.0])))
     assert finish(check.passes(new, closely=True)).tolist() == [passes]
 
@@ -254,3 +255,16 @@ def test_a_constant_that_changes_sign_leaves_no_double_sign(native):
     assert notation.write(Tree(tidy)) == "3.0 * u - 2.0 * sin(v) / w + 0.5"
     [result] = refine(native, [tree.replace("-2", "2")], rows, training=rows)
     assert not any(signs in point["tree"] for point in result["front"] for signs in ("+ -", "- -"))
+
+
+def test_columns_that_no_tree_reads_cost_little_memory_and_change_nothing(native):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(1, 5, (100, 10_000))
+    rows = Table(X, 2 * X[:, 7] / (X[:, 40] - 3.01) + rng.normal(0, 0.1, 100))
+    tree = "2.1 * x7 / (x40 - 3.01) + 0.01 * sin(x9)"
+    tracemalloc.start()
+    [wide] = refine(native, [tree], rows)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 3 * X.nbytes and "x40 = 3.01" in wide["warnings"][-1]["message"]
+    assert refine(native, [tree, "x8 + x3"], replace(rows, X=X[:, :41]))[0] == wide

@@ -58,9 +58,7 @@ def refit_constants(result: Any, table: Table) -> bool:
     if loss_of(shorter) <= _ROUNDING_LOSS * loss_of(fitted):
         fitted = shorter
     check = finish(
-        RangeCheck.of(
-            backend, points_within(table.limits, _POINTS, request.seed), tested, tested, None
-        )
+        RangeCheck.of(backend, points_within(table, _POINTS, request.seed), tested, tested, None)
     )
     if not (loss_of(fitted) < loss_of(tested) and finish(check.passes(fitted, closely=True))[0]):
         return False

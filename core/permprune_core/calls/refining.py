@@ -28,6 +28,7 @@ from permprune_core.trees.arrays import Records, costed_tiles, finite_lists
 from permprune_core.trees.errors import TreeError
 from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.options import Options
+from permprune_core.trees.overlap import repeated_rows
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import ABSENT, NUMBER, Batch, Tree
 from permprune_core.trees.work import Work
@@ -68,7 +69,11 @@ def refine(
 
     options = replace(options, loss=job.loss or "squared")
     offered = built_in_arithmetic(scope) if offered is None else offered
-    task = Task(backend, job.table.without_weightless_rows(), training, options, settings, offered)
+    validation = job.table.without_weightless_rows()
+    is_repeated = np.zeros(len(validation), dtype=np.bool_)
+    if training and len(forest.formulas):
+        is_repeated = repeated_rows(validation, training)
+    task = Task(backend, validation, training, options, settings, offered, is_repeated)
     formulas, trees = replace(forest.formulas, own_functions=scope.own_functions), {}
     job.meter.on_path_steps(
         FormulaGroup([], formulas, options.loss, scope).path_steps(backend, options)

@@ -18,7 +18,6 @@ from permprune_core.text.forms.infix import to_infix
 from permprune_core.text.forms.units import in_users_units
 from permprune_core.trees.errors import quoted
 from permprune_core.trees.operators import VARIABLE
-from permprune_core.trees.overlap import repeated_rows
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch, Tree
 from permprune_core.trees.work import Work
@@ -39,9 +38,8 @@ def about_fronts(
         about_losses = about_results(losses, table, name, task.options.loss)
         cautions += group.with_causes(about_losses, chosen, table, name)
     cautions += group.unjudged_terms(task.pooled, chosen, task.options)
-    if training:
-        repeats = repeated_rows(task.validation, training)
-        cautions += product(range(len(found)), about_shared_rows(repeats, "validation", "training"))
+    shared = about_shared_rows(task.is_repeated, "validation", "training")
+    cautions += product(range(len(found)), shared)
     if task.training and training and (count := len(training) - len(task.training)):
         for position in range(len(found)):
             cause = missing_cells(group.batch.tree_at(position), training, group.scope, "training")

@@ -13,6 +13,7 @@ from permprune_core.refining.settings import Fit
 from permprune_core.refining.task import Task
 from permprune_core.stats.permutation import p_values
 from permprune_core.trees.arrays import Bools
+from permprune_core.trees.operators import VARIABLE
 from permprune_core.trees.options import CLASS_LOSSES
 from permprune_core.trees.tree import Batch
 from permprune_core.trees.work import Work
@@ -75,9 +76,11 @@ class Guard:
 
     def _fails_a_step_away(self, batch: Batch) -> Work[Bools]:
         """As `1 / n` does where a count that was never 0 is 0."""
-        task = self.task
-        if not len(task.stepped_rows):
-            return np.zeros(len(batch), dtype=np.bool_)
-        before = (yield from task.outputs(self.wide.batch, task.stepped_rows))[batch.ids]
-        after = yield from task.outputs(batch, task.stepped_rows)
-        return ~are_tame(after, before, task.target_limits)
+        task, (rows, is_stepped) = self.task, self.task.stepped_rows
+        is_variable = batch.nodes["op"] == VARIABLE
+        readers = batch.tree[is_variable][is_stepped[batch.nodes["column"][is_variable]]]
+        reads = np.isin(np.arange(len(batch)), readers)
+        if not reads.any():
+            return reads
+        before = (yield from task.outputs(self.wide.batch, rows))[batch.ids]
+        return reads & ~are_tame((yield from task.outputs(batch, rows)), before, task.target_limits)

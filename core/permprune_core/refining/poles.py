@@ -27,9 +27,10 @@ _LARGEST_WRITTEN_OUT = 2000  # nodes
 
 
 @np.errstate(all="ignore")
-def points_within(limits: Floats, count: int, seed: int) -> Floats:
+def points_within(table: Table, count: int, seed: int) -> Floats:
     """Seeded points between each column's limits. Many lie on the faces and corners, or near 0."""
-    words = random_words(stream_key(seed, Stream.RANGE), np.arange(limits.shape[1]), count).T
+    limits = table.limits
+    words = random_words(stream_key(seed, Stream.RANGE), table.column_numbers, count).T
     shares = (words >> np.uint64(11)) * 2.0**-53
     corners, faces = slice(count // 8), slice(count // 8, count // 2)
     shares[corners], shares[faces] = shares[corners] > 0.5, np.clip(2 * shares[faces] - 0.5, 0, 1)

@@ -19,9 +19,10 @@ from permprune_core.refining.rewriting import rewritten
 from permprune_core.refining.settings import LARGEST_REWRITTEN, LARGEST_SEARCHED, Fit
 from permprune_core.refining.task import Task
 from permprune_core.refining.trial import Trial
-from permprune_core.trees.arrays import Bools
+from permprune_core.trees.arrays import Bools, Ints
+from permprune_core.trees.operators import VARIABLE
 from permprune_core.trees.options import Rule
-from permprune_core.trees.tree import Batch
+from permprune_core.trees.tree import Batch, with_columns
 from permprune_core.trees.work import Meter, Work, unannounced
 
 _POINTS_IN_A_SEARCH, _POINTS_AT_THE_END = 192, 2048
@@ -29,6 +30,33 @@ _LARGEST_CHECKED = 5000  # nodes; a larger tree's poles are taken from its prune
 
 
 def fronts(task: Task, group: Group, meter: Meter) -> Work[list[Front]]:
+    """The work is done on the columns that the trees read, as the table may be far wider."""
+    nodes = group.batch.nodes
+    columns = np.union1d(nodes["column"][nodes["op"] == VARIABLE], [0])
+    places = np.zeros(task.validation.X.shape[1], dtype=np.int64)
+    places[columns] = np.arange(len(columns))
+    narrow = replace(group, batch=replace(group.batch, nodes=with_columns(nodes, places)))
+    found = yield from _fronts(task.narrowed(columns), narrow, meter)
+    for front in found:
+        for entry in front.entries:
+            entry.nodes, entry.pole = (
+                with_columns(entry.nodes, columns),
+                _widened(entry.pole, columns),
+            )
+    return [
+        replace(front, submitted_pole=_widened(front.submitted_pole, columns)) for front in found
+    ]
+
+
+def _widened(pole: Pole | None, columns: Ints) -> Pole | None:
+    if pole is None:
+        return None
+    point = np.full(columns[-1] + 1, np.nan)
+    point[columns] = pole.point
+    return Pole(with_columns(pole.divisor, columns), point)
+
+
+def _fronts(task: Task, group: Group, meter: Meter) -> Work[list[Front]]:
     submitted = group.batch
     trial = yield from Trial.of(task, submitted)
     pruned = yield from _pruned(
@@ -126,7 +154,7 @@ def _stubs(batch: Batch) -> Batch:
 
 
 def _range_check(task: Task, reference: Batch, pruned: Batch, count: int) -> Work[RangeCheck]:
-    points = points_within(task.limits, count, task.options.seed)
+    points = points_within(task.pooled, count, task.options.seed)
     pruned = _either(pruned.lengths > _LARGEST_CHECKED, reference, pruned)
     return RangeCheck.of(task.backend, points, reference, pruned, task.target_limits)
 

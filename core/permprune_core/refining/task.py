@@ -1,7 +1,7 @@
 """What every tree of one request is refined with."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,9 +11,8 @@ from permprune_core.backend.steps import Backend
 from permprune_core.fitting.goals import sample_of, shuffled
 from permprune_core.pruning.formulas.probes import WIDENING, make_probes, steps_past
 from permprune_core.refining.settings import FITTED_ROWS, Settings
-from permprune_core.trees.arrays import Floats, Ints
+from permprune_core.trees.arrays import Bools, Floats, Ints
 from permprune_core.trees.options import CLASS_LOSSES, Options
-from permprune_core.trees.overlap import repeated_rows
 from permprune_core.trees.table import Ranges, Table, ranges_of
 from permprune_core.trees.tree import Batch
 from permprune_core.trees.work import Work
@@ -32,13 +31,16 @@ class Task:
     options: Options
     settings: Settings
     offered: Sequence[Head]  # the operators that the user's tool has, whatever the tree
+    is_repeated: Bools  # whether each validation row is also a training row
+
+    def narrowed(self, columns: Ints) -> "Task":
+        training = self.training and self.training.narrowed(columns)
+        return replace(self, validation=self.validation.narrowed(columns), training=training)
 
     @cached_property
     def unseen(self) -> Table:
         """The validation rows, less any that are also training rows."""
-        if self.training is None:
-            return self.validation
-        return self.validation.select(~repeated_rows(self.validation, self.training))
+        return self.validation.select(~self.is_repeated)
 
     @cached_property
     def pooled(self) -> Table:
@@ -50,7 +52,7 @@ class Task:
             np.vstack([table.X for table in tables]),
             np.concatenate([np.asarray(table.y) for table in tables]),
             np.append(self.unseen.unit_weights(), _TRAINING_WEIGHT * self.training.unit_weights()),
-            self.validation.names,
+            numbers=self.validation.numbers,
         )
 
     @property
@@ -82,16 +84,16 @@ class Task:
         return make_probes(self.pooled, self.options.seed, widening, steps=False)
 
     @cached_property
-    def stepped_rows(self) -> Floats:
-        """Some rows, in which columns of whole numbers are often one step past their range."""
+    def stepped_rows(self) -> tuple[Floats, Bools]:
+        """Some rows, in which columns of whole numbers often go a step past their range, and which."""
         X, seed = self.pooled.X, self.options.seed
         rows = X[np.linspace(0, len(X) - 1, _STEPPED_ROWS).astype(np.int64)]
-        has_steps = False
-        for column, cells in enumerate(X.T):
-            if len(steps := steps_past(cells[np.isfinite(cells)])):
-                moved = shuffled(_STEPPED_ROWS, seed, column)[: _STEPPED_ROWS // 2]
-                rows[moved, column], has_steps = np.resize(steps, len(moved)), True
-        return rows if has_steps else rows[:0]
+        is_stepped = np.zeros(X.shape[1], dtype=np.bool_)
+        for column, number in enumerate(self.pooled.column_numbers.tolist()):
+            if len(steps := steps_past(X[np.isfinite(X[:, column]), column])):
+                moved = shuffled(_STEPPED_ROWS, seed, number)[: _STEPPED_ROWS // 2]
+                rows[moved, column], is_stepped[column] = np.resize(steps, len(moved)), True
+        return rows, is_stepped
 
     @cached_property
     def _sample(self) -> tuple[Table, Ints]:
@@ -107,10 +109,6 @@ class Task:
         """Where `pooled` has those rows."""
         return self._sample[1] + (len(self.unseen) if self.training else 0)
 
-    @property
-    def limits(self) -> Floats:
-        return self.pooled.limits
-
     @cached_property
     def target_limits(self) -> Floats | None:
         """The least and the greatest. A classifier's logits have no natural range."""
@@ -120,7 +118,7 @@ class Task:
 
     @cached_property
     def positive_columns(self) -> set[int]:
-        return set(np.flatnonzero(self.limits[0] > 0).tolist())
+        return set(np.flatnonzero(self.pooled.limits[0] > 0).tolist())
 
     def outputs(self, batch: Batch, X: Floats) -> Work[Floats]:
         rows, found = self.backend.tests.load(Table(X)), []

@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 
-from permprune_core.trees.arrays import Bools, Floats, Words
+from permprune_core.trees.arrays import Bools, Words, even_tiles
 from permprune_core.trees.splitmix import mix
 from permprune_core.trees.table import Table
 
 # So many repeats, and so many standard deviations more than chance would give, are no accident.
 _FEWEST_REPEATS, _DEVIATIONS = 3, 5
+_CELLS_AT_A_TIME = 2**16
 
 
 def repeated_rows(table: Table, other: Table) -> Bools:
@@ -35,20 +36,18 @@ def _chance_of_a_repeat(table: Table, digests: Words) -> float:
     rows = len(table)
     with_twins = 1 - float(np.sum(np.unique(digests, return_counts=True)[1] == 1)) / rows
     if_independent = float(rows)
-    for column in _columns(table):
+    for column in (*table.X.T, np.asarray(table.y)):
         uses = np.unique(column, return_counts=True)[1]
         if_independent *= float(uses @ (uses - 1)) / max(1, rows * (rows - 1))
     return max(with_twins, 1 - math.exp(-if_independent))
 
 
-def _columns(table: Table) -> list[Floats]:
-    assert table.y is not None
-    return [*table.X.T, table.y]
-
-
 def _digests(table: Table) -> Words:
-    digests = np.zeros(len(table), dtype=np.uint64)
-    for column in _columns(table):
-        cells = np.where(np.isnan(column), np.nan, column + 0.0)  # one NaN, and one zero
-        digests = mix(digests + mix(cells.view(np.uint64)) + np.uint64(1))
+    assert table.y is not None
+    keys = mix(np.arange(table.X.shape[1] + 1, dtype=np.uint64) + np.uint64(1))
+    digests = np.empty(len(table), dtype=np.uint64)
+    for rows in even_tiles(len(table), _CELLS_AT_A_TIME // len(keys)):
+        cells = np.column_stack([table.X[rows], table.y[rows]])
+        cells = np.where(np.isnan(cells), np.nan, cells + 0.0)  # one NaN, and one zero
+        digests[rows] = mix(mix(cells.view(np.uint64)) + keys).sum(axis=1)
     return digests

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from permprune_core.trees.arrays import Bools, Floats
+from permprune_core.trees.arrays import Bools, Floats, Ints
 from permprune_core.trees.labels import Cells
 
 TARGET = -1  # in place of a column
@@ -24,6 +24,7 @@ class Table:
     labels: Cells | None = None
     # The cells of each column of numbers that would lose their spelling, as `007` and `1.10` do.
     numerals: Mapping[int, Cells] = field(default_factory=dict)
+    numbers: Ints | None = None  # of its columns, if they are some of a wider table's
 
     def __len__(self) -> int:
         return len(self.X)
@@ -32,6 +33,15 @@ class Table:
     def is_constant(self) -> Bools:
         """Whether each column has one value, missing ones aside."""
         return np.asarray(np.fmin.reduce(self.X) == np.fmax.reduce(self.X))
+
+    @property
+    def column_numbers(self) -> Ints:
+        """They seed whatever is drawn for a column, so that the other columns change nothing."""
+        return np.arange(self.X.shape[1]) if self.numbers is None else self.numbers
+
+    def narrowed(self, columns: Ints) -> "Table":
+        """With only these columns, and only as numbers."""
+        return Table(self.X[:, columns], self.y, self.weight, numbers=self.column_numbers[columns])
 
     @cached_property
     def limits(self) -> Floats:
@@ -57,7 +67,7 @@ class Table:
         labels = None if self.labels is None else self.labels[kept]
         text = {column: cells[kept] for column, cells in self.text.items()}
         numerals = {column: cells[kept] for column, cells in self.numerals.items()}
-        return Table(self.X[kept], y, weight, self.names, text, labels, numerals)
+        return Table(self.X[kept], y, weight, self.names, text, labels, numerals, self.numbers)
 
     def cells(self, column: int) -> Cells | Floats:
         return self.text.get(column, self.numerals.get(column, self.X[:, column]))

@@ -19,7 +19,7 @@ from permprune_core.trees.arrays import (
     stable_order,
 )
 from permprune_core.trees.definition import OwnFunctions
-from permprune_core.trees.operators import CONSTANT
+from permprune_core.trees.operators import CONSTANT, VARIABLE
 
 # Values of a node's `type`. Higher ones are a typed GP's other types, which get no constants.
 NUMBER, BOOLEAN = 0, 1
@@ -124,6 +124,13 @@ def prefix_order(nodes: Records) -> Ints:
     order = np.empty(len(nodes), dtype=np.int64)
     order[prefix_positions(nodes["size"].astype(np.int64))] = np.arange(len(nodes))
     return order
+
+
+def with_columns(nodes: Records, new_numbers: Ints) -> Records:
+    """Each variable reads the column that `new_numbers` has for its own."""
+    nodes, is_variable = nodes.copy(), nodes["op"] == VARIABLE
+    nodes["column"][is_variable] = new_numbers[nodes["column"][is_variable]]
+    return nodes
 
 
 def _joined(parts: Sequence[Records]) -> Records:

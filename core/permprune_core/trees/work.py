@@ -37,7 +37,7 @@ def in_one_go(nodes: int, step: Callable[[], _Result]) -> Work[_Result]:
 
 @contextmanager
 def without_collection() -> Iterator[None]:
-    """For building many objects that will all live on, which the collector would walk many times."""
+    """For building many objects that all live on, which the collector would walk many times."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -42,7 +42,7 @@ class ConstantColumns:
         if not _reads(batch, is_constant).any():
             return None
         columns, count = np.flatnonzero(is_constant), len(_SCALES)
-        words = random_words(stream_key(seed, Stream.MOVES), columns, count).T
+        words = random_words(stream_key(seed, Stream.MOVES), table.column_numbers[columns], count).T
         factors = (1 + (words >> np.uint64(11)) * 2.0**-53) * np.where(words % 2, 1, -1)
         still = table.X[np.linspace(0, len(table) - 1, count).astype(np.int64)]
         moved = still.copy()

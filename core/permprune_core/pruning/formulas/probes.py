@@ -16,7 +16,7 @@ def make_probes(table: Table, seed: int, widening: float = WIDENING, steps: bool
     With `steps`, a column of whole numbers is sure to take those just past its range.
     """
     width, half = table.X.shape[1], PROBE_ROWS // 2
-    words = random_words(stream_key(seed, Stream.PROBES), np.arange(width), PROBE_ROWS)
+    words = random_words(stream_key(seed, Stream.PROBES), table.column_numbers, PROBE_ROWS)
     uniform = (words >> np.uint64(11)) * 2.0**-53
     probes = np.empty((PROBE_ROWS, width))
     for column, (observed, draws) in enumerate(zip(table.X.T, uniform, strict=True)):
