@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from permprune._adapters import wrappers
 from permprune._adapters.adfs import prune_with_adfs
@@ -14,8 +14,10 @@ from permprune._adapters.operon import prune_operon
 from permprune._adapters.sklearn import prune_sklearn
 from permprune._arguments import PruneOptions, RefineOptions
 from permprune._backends import BackendName
-from permprune._client import Client
 from permprune._errors import RequestError, UnsupportedModelError
+
+if TYPE_CHECKING:
+    from permprune._client import Client
 
 _ADAPTERS: dict[str, Callable[[Any, Call], tuple[Any, Any]]] = {
     "gplearn.genetic.SymbolicRegressor": prune_gplearn,
@@ -49,7 +51,7 @@ def prune_model(
     pset: Any = None,
     return_report: bool = False,
     backend: BackendName = "auto",
-    service: Client | None = None,
+    service: "Client | None" = None,
     **options: Unpack[PruneOptions],
 ) -> Any:
     """Give a pruned copy of a fitted model, of the same class. The original is untouched.
@@ -76,7 +78,7 @@ def refine_model(
     pset: Any = None,
     return_report: bool = False,
     backend: BackendName = "auto",
-    service: Client | None = None,
+    service: "Client | None" = None,
     **options: Unpack[RefineOptions],
 ) -> Any:
     """As `prune_model`, but give a refined copy. The options are those of `refine`.
@@ -90,7 +92,7 @@ def refine_model(
 
 def adapted(model: Any, call: Call) -> tuple[Any, Any]:
     """The copy, and its result or results."""
-    if call.service is not None and not isinstance(call.service, Client):
+    if call.service is not None and not is_instance(call.service, "permprune._client.Client"):
         raise RequestError("service: expected a permprune.Client")
     for name, adapter in _ADAPTERS.items():
         if is_instance(model, name):

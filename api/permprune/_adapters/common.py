@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
-from typing import Any, cast
+from itertools import chain, pairwise
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -22,13 +22,13 @@ from permprune._arguments import (
     refine_request,
 )
 from permprune._backends import BackendName, choose_backend
-from permprune._client import Client
 from permprune._data import LabelledData
 from permprune._errors import BackendError, ModelError, RequestError
 from permprune._lineage import Wrapping
 from permprune._requests import JudgedRequest, RefineRequest
 from permprune._results import Notice, PruneResult
 from permprune_core.algebra.vocabulary import head_of
+from permprune_core.calls import Pruning
 from permprune_core.pruning.cautions import caution
 from permprune_core.text.builder import Symbol
 from permprune_core.text.dialect import Unit
@@ -36,6 +36,9 @@ from permprune_core.text.dialects import DIALECTS, DialectName
 from permprune_core.trees.arrays import Floats, offsets_of
 from permprune_core.trees.labels import canonical
 from permprune_core.trees.tree import ABSENT, BOOLEAN, Batch, prefix_order
+
+if TYPE_CHECKING:
+    from permprune._client import Client
 
 OWN = "own"  # as a value of `operators`: call the model's own function
 
@@ -57,7 +60,7 @@ class Call:
     backend: BackendName
     pset: Any
     refines: bool = False
-    service: Client | None = None
+    service: "Client | None" = None
     # From the estimators, which refine a formula and prune anything else: the rows that the model
     # was fitted to, as (X, y, weights), and whether to fit it to all the rows in the end.
     training: tuple[Any, Any, Any] | None = None
@@ -260,11 +263,14 @@ def surviving(
     constant: Callable[[Any, float], Any],
 ) -> list[list[Any]]:
     """A library's own prefix-order nodes after the edits. `constant` replaces a node by a value."""
-    batch = Batch.pack([result._trees().after.nodes for result in results])
+    if isinstance(pruning := results[0]._origin.made, Pruning):  # they are one batch already
+        [(_, batch)] = pruning.groups
+    else:
+        batch = Batch.pack([result._trees().after.nodes for result in results])
     prefix = batch.nodes.take(prefix_order(batch.nodes))
-    own = [node for program in programs for node in program]
+    own = list(chain.from_iterable(programs))
     places = offsets_of(np.array(list(map(len, programs))))[batch.tree] + prefix["origin"]
-    nodes = [own[place] for place in places.tolist()]
+    nodes = list(map(own.__getitem__, places.tolist()))
     new = np.flatnonzero(prefix["label"] == ABSENT)
     for at, (kind, value) in zip(
         new.tolist(), prefix[["type", "value"]][new].tolist(), strict=True

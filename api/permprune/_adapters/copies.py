@@ -22,6 +22,7 @@ from permprune_cpu import numpy_backend
 LEAST_AGREEMENT = 0.8
 _TOLERANCE, _ROWS = 1e-2, 1024
 _LOSS_TOLERANCE = 0.02
+_NOT_AS_TESTED = "The copy does not predict in its own library as the result did in the test."
 
 FLOAT32_ADVICE = (
     "Operon computes in float32, which keeps about 7 digits and ends near 1e38, and permprune in "
@@ -48,9 +49,16 @@ def check_copy(
     was_right = agreeing(before, original(table.X), _TOLERANCE)
     if (~agrees & was_right).mean() > 1 - LEAST_AGREEMENT or (is_lost & was_right).any():
         raise ModelError(
-            f"The smaller model does not predict in its own library as it did in the test, on "
-            f"{1 - agrees.mean():.0%} of the rows, so no copy is returned. {advice}".strip()
+            f"{_NOT_AS_TESTED} It differs on {1 - agrees.mean():.0%} of the rows. {advice}".strip()
         )
+
+
+def check_nodes(result: Any, copy: Tree) -> None:
+    """For a library that runs a model only by `eval`. `copy` was read back from its own objects."""
+    tested = result._trees().after.nodes
+    fields = ("op", "arity", "column", "value")
+    if not all(np.array_equal(copy.nodes[name], tested[name], equal_nan=True) for name in fields):
+        raise ModelError(_NOT_AS_TESTED)
 
 
 def note_rounding(result: Any, copy: Callable[[Floats], Any]) -> None:

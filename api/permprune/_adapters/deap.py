@@ -3,14 +3,14 @@
 import copy
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from itertools import chain
+from itertools import chain, pairwise
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from permprune._adapters.common import Call, surviving
-from permprune._adapters.copies import check_copy, our_outputs
+from permprune._adapters.copies import check_nodes
 from permprune._adapters.own_functions import OwnFunction, check_suspects, value_of
 from permprune._adapters.primitives import Primitives
 from permprune._errors import ModelError
@@ -25,11 +25,11 @@ from permprune_core.text.builder import (
 )
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects.packed_codes import in_postfix_order, malformed
-from permprune_core.trees.arrays import Floats, offsets_of
+from permprune_core.trees.arrays import offsets_of
 from permprune_core.trees.definition import as_definition
 from permprune_core.trees.operators import CONSTANT
-from permprune_core.trees.table import Table
 from permprune_core.trees.tree import BOOLEAN, NUMBER, Batch, Tree, prefix_order
+from permprune_core.trees.work import without_collection
 
 _COPIES_CHECKED = 2
 
@@ -56,26 +56,50 @@ def prune_deap(
     request.trees = reader.read(individuals)
     check_suspects(request.trees, reader.primitives.suspects, request)
     results = call.run(request, reader.offered() if call.refines else ())
-    trees = (r._trees().after for r in results if r.status != "unchanged")
+    changed = [at for at, result in enumerate(results) if result.status != "unchanged"]
+    trees = (results[at]._trees().after for at in changed)
     check_suspects(trees, reader.primitives.suspects, request)
 
-    copies = [copy.deepcopy(individual) for individual in individuals]  # they share their nodes
-    if call.refines:
-        programs = [reader.nodes_of(result._trees().after) for result in results]
-    else:
-        programs = surviving(results, copies, lambda old, value: _constant(pset, old.ret, value))
-    for twin, result, nodes in zip(copies, results, programs, strict=True):
-        if result.status != "unchanged":
-            list.__setitem__(twin, slice(None), nodes)
-            if hasattr(twin, "fitness"):
-                del twin.fitness.values
+    with without_collection():
+        if call.refines:
+            programs = [reader.nodes_of(results[at]._trees().after) for at in changed]
+        else:
+            programs = surviving(
+                results, individuals, lambda old, value: _constant(pset, old.ret, value)
+            )
+            programs = [programs[at] for at in changed]
+        new_nodes = dict(zip(changed, programs, strict=True))
+        copies = [_copy(individual, new_nodes.get(at)) for at, individual in enumerate(individuals)]
 
     # Pruning may run in every generation, and treats all individuals alike, so a few stand for all.
-    changed = [at for at, result in enumerate(results) if result.status != "unchanged"]
-    for at in changed if call.refines else changed[:_COPIES_CHECKED]:
-        original, twin = (partial(reader.outputs, each[at]) for each in (individuals, copies))
-        check_copy(results[at], original, twin)
+    if checked := changed if call.refines else changed[:_COPIES_CHECKED]:
+        for at, tree in zip(checked, reader.read([copies[at] for at in checked]), strict=True):
+            check_nodes(results[at], tree)
     return copies, results
+
+
+def _copy(individual: Any, nodes: list[Any] | None) -> Any:
+    """With these nodes, if it has changed. Like DEAP's own copies, it shares the node objects."""
+    from deap import base, gp
+
+    fitness = getattr(individual, "fitness", None)
+    is_plain = (
+        vars(individual).keys() == {"fitness"}
+        and type(individual).__deepcopy__ is gp.PrimitiveTree.__deepcopy__
+        and getattr(type(fitness), "__deepcopy__", None) is base.Fitness.__deepcopy__
+    )
+    if is_plain:  # what `deepcopy` would do, at a fraction of its cost
+        twin = type(individual)(individual if nodes is None else nodes)
+        if type(getattr(twin, "fitness", None)) is not type(fitness):
+            twin.fitness = type(fitness)()
+        twin.fitness.wvalues = individual.fitness.wvalues if nodes is None else ()
+        return twin
+    twin = copy.deepcopy(individual)
+    if nodes is not None:
+        list.__setitem__(twin, slice(None), nodes)
+        if fitness is not None:
+            del twin.fitness.values
+    return twin
 
 
 def _adfs(adfs: Sequence[tuple[Any, Any]], scope: Scope, call: Call) -> dict[str, Symbol]:
@@ -119,15 +143,12 @@ class _Reader:
         prefix, offsets = records.take(codes), offsets_of(np.array(list(map(len, individuals))))
         if not np.diff(offsets).all() or (malformed(prefix["arity"], offsets)).any():
             raise ModelError("An individual's nodes do not make exactly one tree.")
-        trees = np.split(in_postfix_order(prefix, offsets), offsets[1:-1])
+        postfix = in_postfix_order(prefix, offsets)
+        trees = [postfix[first:stop] for first, stop in pairwise(offsets.tolist())]
         if not is_typed and any(map(needs_types, symbols)):
             for tree in trees:
                 infer_types(tree)
         return [Tree(tree, self._scope.labels) for tree in trees]
-
-    def outputs(self, individual: Any, X: Floats) -> Floats:
-        """From its own nodes, by primitives that were tried. DEAP's `compile` would use `eval`."""
-        return our_outputs(self._scope, self.read([individual])[0], Table(X))
 
     def offered(self) -> Iterator[Symbol]:
         """The set's primitives that take numbers and give one."""

@@ -1,13 +1,12 @@
 """Sends a fitted model's trees to a service, and gives its results as they would be here."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from permprune._adapters.rewriting import rewrite
 from permprune._answers import with_origins
 from permprune._arguments import checked
-from permprune._client import Client
 from permprune._errors import ModelError
 from permprune._lineage import Trees
 from permprune._origin import replayed
@@ -23,11 +22,14 @@ from permprune_core.trees.errors import quoted
 from permprune_core.trees.operators import CONSTANT, OWN, PARAMETERS, TABLE, VARIABLE
 from permprune_core.trees.tree import ABSENT, Labels, Tree
 
+if TYPE_CHECKING:
+    from permprune._client import Client
+
 _STAYS_HERE = ("trees", "dialect", "operators", "constants", "first_index", "outputs", "vocabulary")
 _MEANING = ["op", "column", "value", "threshold"]
 
 
-def results_from(service: Client, request: JudgedRequest) -> list[Any]:
+def results_from(service: "Client", request: JudgedRequest) -> list[Any]:
     is_read = isinstance(request.trees[0], Tree)
     sent = _in_dialect_json(request) if is_read else request.model_copy(update={"outputs": None})
     response = service._refine(sent) if isinstance(sent, RefineRequest) else service._prune(sent)  # type: ignore[arg-type]
