@@ -1,30 +1,37 @@
 """Prune genetic programming trees, with a permutation test as the evidence for each edit."""
 
+from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from permprune._adapters import prune_model, refine_model
-from permprune._client import Client
-from permprune._errors import BackendError, ModelError, PermpruneError, RequestError, ServiceError
-from permprune._functions import compare, evaluate, prune, refine
-from permprune._info import __version__
-from permprune._report import html_report
-from permprune._results import (
-    CompareResult,
-    Edit,
-    EvaluateResult,
-    FittedConstant,
-    FrontPoint,
-    HoldoutResult,
-    Notice,
-    Proposal,
-    PruneResult,
-    RefineResult,
-    VariableImportance,
-)
+from permprune._version import __version__
 
 if TYPE_CHECKING:
+    from permprune._adapters import prune_model, refine_model
+    from permprune._client import Client
+    from permprune._errors import (
+        BackendError,
+        ModelError,
+        PermpruneError,
+        RequestError,
+        ServiceError,
+    )
     from permprune._estimators import PrunedClassifier, PrunedRegressor
+    from permprune._functions import compare, evaluate, prune, refine
+    from permprune._report import html_report
+    from permprune._results import (
+        CompareResult,
+        Edit,
+        EvaluateResult,
+        FittedConstant,
+        FrontPoint,
+        HoldoutResult,
+        Notice,
+        Proposal,
+        PruneResult,
+        RefineResult,
+        VariableImportance,
+    )
 
 __all__ = [
     "BackendError",
@@ -57,13 +64,27 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
-    """Only the estimators need scikit-learn."""
-    if name not in ("PrunedClassifier", "PrunedRegressor"):
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from permprune import _estimators
+# Each module is loaded on first use. The other public names are the results' classes.
+_HOMES = {
+    "_adapters": ("prune_model", "refine_model"),
+    "_client": ("Client",),
+    "_errors": ("BackendError", "ModelError", "PermpruneError", "RequestError", "ServiceError"),
+    "_estimators": ("PrunedClassifier", "PrunedRegressor"),
+    "_functions": ("compare", "evaluate", "prune", "refine"),
+    "_report": ("html_report",),
+}
 
-    return getattr(_estimators, name)
+
+def __getattr__(name: str) -> Any:
+    home = next((module for module, names in _HOMES.items() if name in names), None)
+    if home is None and name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"{__name__}.{home or '_results'}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
 
 
 if not find_spec("sklearn"):  # so that `import *` still works

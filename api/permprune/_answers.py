@@ -6,7 +6,6 @@ from typing import TypeVar
 
 from permprune._data import Data
 from permprune._origin import Origin
-from permprune._report import fragment
 from permprune._requests import (
     CompareRequest,
     EvaluateRequest,
@@ -92,7 +91,14 @@ def with_origins(
 ) -> None:
     """Tells each result the tree and rows that it came from."""
     for number, result in enumerate(results):
-        result._origin = Origin(request, number, pruning, fragment)
+        result._origin = Origin(request, number, pruning, drawn)
+
+
+def drawn(result: PruneResult | RefineResult) -> str:
+    """The report is loaded on first use. Stored pickles name this function."""
+    from permprune._report import fragment
+
+    return fragment(result)
 
 
 def within_memory(

@@ -3,10 +3,9 @@
 from pydantic import BaseModel, Field
 
 from permprune._backends import Choice
+from permprune._version import __version__
 from permprune_core.text.dialects import DIALECTS
 from permprune_core.trees.operators import FUNCTIONS
-
-__version__ = "0.1.0"
 
 
 class OperatorInfo(BaseModel):

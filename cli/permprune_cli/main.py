@@ -1,12 +1,13 @@
 """The commands."""
 
 import io
+import os
 import sys
 from typing import Annotated
 
 import typer
 
-from permprune import __version__
+from permprune import PermpruneError, __version__
 from permprune_cli.flags import Backend, reported_errors
 from permprune_cli.gp import gp
 from permprune_cli.gpdt import gpdt
@@ -47,8 +48,13 @@ def serve(
     backend: Backend = "auto",
 ) -> None:
     """Serve POST /prune and the other routes. Limits come from PERMPRUNE_* variables."""
-    from permprune_service import server
-    from permprune_service.settings import Settings
-
     with reported_errors():
+        if not hasattr(os, "fork"):
+            raise PermpruneError(
+                "The service runs on Linux and macOS. On Windows, use Docker or WSL for it. "
+                "The other commands work here without a service."
+            )
+        from permprune_service import server
+        from permprune_service.settings import Settings
+
         server.serve(Settings.read(host=host, port=port, backend=backend))
