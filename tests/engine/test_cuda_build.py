@@ -40,7 +40,14 @@ def test_every_kernel_compiles_as_cupy_does_it_without_warnings_or_spills(
     monkeypatch.setattr(compiler, "function", type("function", (), {"Module": module}))
     target = (f"-arch=sm_{architecture}", "cubin")
     monkeypatch.setattr(compiler, "_get_arch_for_options_for_nvrtc", lambda _: target)
-    options = (*COMPILER_OPTIONS, "--ptxas-options=-v")
+    monkeypatch.setattr(compiler, "_get_arch", lambda: architecture)
+    # This step needs the toolkit's headers, as does each of CuPy's own kernels.
+    options = cupy._core.core.assemble_cupy_compiler_options(
+        (*COMPILER_OPTIONS, "--ptxas-options=-v")
+    )
+    included = [Path(option[2:]) for option in options if option.startswith("-I")]
+    [toolkit] = [folder for folder in included if (folder / "cuda_fp16.h").exists()]
+    assert toolkit.is_relative_to(sys.prefix), "a machine with only a driver would lack them"
     compiler._compile_with_cache_cuda(
         cuda_source(), options, architecture, log_stream=log, cache_in_memory=True
     )
