@@ -164,10 +164,10 @@ class Counter:
 
     @cached_property
     def _stages(self) -> list[tuple[int, int]]:
-        """Each one's first flip and number of flips. It is skipped if every test has been decided."""
+        """Each one's first flip and number of flips. One that no test needs is not made."""
         flips, kept = self._plan.flips, self._flips_in(_KEPT_FLIP_BYTES)
         firsts = {0, *range(kept, flips, self._flips_in(_STAGE_BYTES))}
-        if self._plan.width > BLOCK_ROWS and _FIRST_WIDE_STAGE < min(flips, kept):
+        if self._plan.width > BLOCK_ROWS and min(flips, kept) > _FIRST_WIDE_STAGE:
             firsts.add(_FIRST_WIDE_STAGE)
         return [(first, stop - first) for first, stop in pairwise([*sorted(firsts), flips])]
 

@@ -34,8 +34,8 @@ def _record(**fields: Any) -> np.dtype[Any]:
 
 _INT, _REAL = np.int32, np.float64
 
-# `first` is a node's first operand, and `next` its parent's next. `cells` is an address, and `place`
-# counts the inner nodes. The path to the root `is_affine` if it only scales and shifts.
+# `first` is a node's first operand, and `next` its parent's next. `cells` is an address, and
+# `place` counts the inner nodes. The path to the root `is_affine` if it only scales and shifts.
 LINK = _record(
     cells=np.int64,
     **dict.fromkeys("row_mask tree depth parent first next place is_affine".split(), _INT),
