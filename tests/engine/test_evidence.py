@@ -184,3 +184,12 @@ def test_rows_that_repeat_by_chance_are_not_shared():
             for n in sizes
         )
         assert not repeated_rows(one, other).any() and repeated_rows(one, one).all()
+
+
+@pytest.mark.parametrize("seed", [2, 6, 11])  # with which a probe falls where the term acts
+def test_a_rare_term_on_a_training_row_does_not_loosen_the_guard(native, seed):
+    tree, v = "5*u + 2 + 2.4*(v > 0.99)", np.r_[0.995, uniform(0, 0.99, 149, seed + 10)]
+    rows = observed(tree, 1.0, seed, u=uniform(0, 1, 150), v=v)
+    training, validation = part(rows, slice(100)), part(rows, slice(100, None))
+    [result] = refine(native, [tree], validation, training=training, strict=True)
+    assert "v > 0.99" in result["tree"]

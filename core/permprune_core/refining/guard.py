@@ -8,6 +8,7 @@ import numpy as np
 from permprune_core.backend.flips import Outcome, plan_for
 from permprune_core.backend.steps import ALLOWANCE_CAP
 from permprune_core.pruning.formulas.judge import FormulaJudge
+from permprune_core.pruning.formulas.probes import WIDENING, make_probes
 from permprune_core.refining.poles import are_tame
 from permprune_core.refining.settings import Fit
 from permprune_core.refining.task import Task
@@ -18,31 +19,47 @@ from permprune_core.trees.options import CLASS_LOSSES
 from permprune_core.trees.tree import Batch
 from permprune_core.trees.work import Work
 
+_GAPS_BEYOND = 4  # how far the near probes reach, in mean gaps between rows
+
 
 @dataclass(frozen=True)
 class Guard:
     """The judges' current trees are the submitted ones."""
 
     task: Task
-    wide: FormulaJudge
-    near: FormulaJudge  # for formulas that were fitted to data
+    # Each has a judge on all the rows and, if some are training rows, one on the others alone.
+    # A rare term that shows on a training row or two would otherwise be allowed on the probes.
+    wide: list[FormulaJudge]
+    near: list[FormulaJudge]  # for formulas that were fitted to data
 
     @classmethod
     def of(cls, task: Task, submitted: Batch) -> Work[Self]:
-        judges = []
-        for probes in (task.probes, task.near_probes):
-            rows = task.backend.tests.load(task.pooled, probes)
-            judges.append(
-                (yield from FormulaJudge.of_outputs(task.backend, rows, submitted, task.options))
-            )
-        return cls(task, *judges)
+        guard, seed = cls(task, [], []), task.options.seed
+        # A formula that is fitted to data need not follow the submitted tree where that goes wild.
+        reach = min(WIDENING, _GAPS_BEYOND / len(task.pooled))
+        for table in (task.pooled, task.validation) if task.training else (task.pooled,):
+            for judges, probes in (
+                (guard.wide, make_probes(table, seed)),
+                (guard.near, make_probes(table, seed, reach, steps=False)),
+            ):
+                rows = task.backend.tests.load(table, probes)
+                judge = FormulaJudge.of_outputs(task.backend, rows, submitted, task.options)
+                judges.append((yield from judge))
+        return guard
+
+    @property
+    def judge(self) -> FormulaJudge:
+        """On all the rows, with the probes of `prune`."""
+        return self.wide[0]
 
     def identical(self, batch: Batch) -> Work[Bools]:
-        return self.wide.identical(batch)
+        return self.judge.identical(batch)
 
     def stops(self, batch: Batch, fit: Fit, mends_pole: Bools) -> Work[Bools]:
         """A formula that is rid of a pole must differ from the submitted tree around it."""
-        strays = yield from self._drifts(self.near if fit == "data" else self.wide, batch)
+        strays = np.zeros(len(batch), dtype=np.bool_)
+        for judge in self.near if fit == "data" else self.wide:
+            strays |= yield from self._drifts(judge, batch)
         if fit == "model" and self.task.options.loss not in CLASS_LOSSES:
             strays |= yield from self._is_further_than_the_targets(batch)
         strays &= ~mends_pole
@@ -65,7 +82,7 @@ class Guard:
         assert table.y is not None
         rows, power = len(table), 2 if task.options.loss == "squared" else 1
         X = np.vstack([table.X, task.probes.X])
-        submitted = (yield from task.outputs(self.wide.batch, X))[batch.ids]
+        submitted = (yield from task.outputs(self.judge.batch, X))[batch.ids]
         outputs = yield from task.outputs(batch, task.probes.X)
         with np.errstate(all="ignore"):
             losses = np.abs(submitted[:, :rows] - table.y) ** power
@@ -82,5 +99,5 @@ class Guard:
         reads = np.isin(np.arange(len(batch)), readers)
         if not reads.any():
             return reads
-        before = (yield from task.outputs(self.wide.batch, rows))[batch.ids]
+        before = (yield from task.outputs(self.judge.batch, rows))[batch.ids]
         return reads & ~are_tame((yield from task.outputs(batch, rows)), before, task.target_limits)

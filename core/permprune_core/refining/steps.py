@@ -74,7 +74,7 @@ def _fronts(task: Task, group: Group, meter: Meter) -> Work[list[Front]]:
         exact = yield from _pruned(task, group, "identical", meter)
         pruned = _either(is_safe, pruned, exact)
 
-    judge, is_finite = trial.guard.wide, np.isfinite(trial.losses_before)
+    judge, is_finite = trial.guard.judge, np.isfinite(trial.losses_before)
     undefined = yield from are_undefined(task.backend, judge.baseline.rows, submitted, ~is_finite)
     trees, vocabularies = _read(task, reference, pruned, undefined)
     smaller = yield from rewritten(

@@ -9,7 +9,7 @@ import numpy as np
 from permprune_core.algebra.expressions import Head
 from permprune_core.backend.steps import Backend
 from permprune_core.fitting.goals import sample_of, shuffled
-from permprune_core.pruning.formulas.probes import WIDENING, make_probes, steps_past
+from permprune_core.pruning.formulas.probes import make_probes, steps_past
 from permprune_core.refining.settings import FITTED_ROWS, Settings
 from permprune_core.trees.arrays import Bools, Floats, Ints
 from permprune_core.trees.options import CLASS_LOSSES, Options
@@ -17,7 +17,6 @@ from permprune_core.trees.table import Ranges, Table, ranges_of
 from permprune_core.trees.tree import Batch
 from permprune_core.trees.work import Work
 
-_GAPS_BEYOND = 4  # of the mean gap between rows
 _STEPPED_ROWS = 128
 # Leaving a row out of a fit does not undo that the submitted tree's form was picked to suit it.
 _TRAINING_WEIGHT = 0.5
@@ -73,15 +72,6 @@ class Task:
     @cached_property
     def probes(self) -> Table:
         return make_probes(self.pooled, self.options.seed)
-
-    @cached_property
-    def near_probes(self) -> Table:
-        """They reach only as far beyond the rows as a few new rows would.
-
-        A formula that is fitted to data need not follow the submitted tree where that goes wild.
-        """
-        widening = min(WIDENING, _GAPS_BEYOND / len(self.pooled))
-        return make_probes(self.pooled, self.options.seed, widening, steps=False)
 
     @cached_property
     def stepped_rows(self) -> tuple[Floats, Bools]:
