@@ -226,7 +226,7 @@ def test_without_a_device_cuda_stops_and_auto_says_why(run):
     stopped = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert stopped.returncode == 2 and why_no_gpu() in stopped.stderr
     assert 'pip install ".[cuda]"' in stopped.stderr
-    assert "because the job is too small" in run("--backend", "auto").stderr
+    assert "because the job has too little work" in run("--backend", "auto").stderr
     large = "\n".join(["add(X0, X1)"] * 10_000)
     assert f"because {why_no_gpu()}" in run("--backend", "auto", "--json", models=large).stderr
 

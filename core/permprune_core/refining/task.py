@@ -75,7 +75,7 @@ class Task:
 
     @cached_property
     def stepped_rows(self) -> tuple[Floats, Bools]:
-        """Some rows, in which columns of whole numbers often go a step past their range, and which."""
+        """Rows whose whole-number columns often go a step past their range, and those columns."""
         X, seed = self.pooled.X, self.options.seed
         rows = X[np.linspace(0, len(X) - 1, _STEPPED_ROWS).astype(np.int64)]
         is_stepped = np.zeros(X.shape[1], dtype=np.bool_)
