@@ -31,6 +31,7 @@ def cupy():
 
 
 @pytest.mark.parametrize("architecture", ["75", "90"])
+@pytest.mark.slow
 def test_every_kernel_compiles_as_cupy_does_it_without_warnings_or_spills(
     cupy, monkeypatch, architecture
 ):

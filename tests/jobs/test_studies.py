@@ -53,6 +53,7 @@ def some_are_saved():
         return Path("a/runs.sqlite").exists() and len(saved("a")) >= 2
 
 
+@pytest.mark.slow
 def test_a_killed_study_resumes_and_matches_one_on_another_cluster(command, scheduler, url):
     long = [sys.executable, "-m", "permprune_cli", *SMALL, "--out=a", "--repetitions=10000"]
     with subprocess.Popen([*long, "--workers=2"], stderr=subprocess.DEVNULL) as process:
@@ -170,6 +171,7 @@ def test_local_workers_stay_off_the_gpu_unless_asked(tmp_path, asked, scheduler,
     assert Runner(tmp_path, Address(backend=asked), scheduler)._workers_address().backend == used
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_a_study_with_a_line_that_says_how_to_go_on(command):
     long = [sys.executable, "-m", "permprune_cli", *SMALL, "--out=a", "--repetitions=10000"]
     # A job in the background, as the tests may be, is told to ignore the signal.

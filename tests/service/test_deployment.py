@@ -128,6 +128,7 @@ def test_the_cpu_images_own_commands_on_its_own_files(tmp_path):
 
 
 @needs(NGINX, "nginx")
+@pytest.mark.slow
 def test_two_replicas_behind_nginx_share_a_batch_and_survive_a_kill():
     table, trees = cubic_rows(20), different_trees(40)
     arguments, options = (trees, table.X, table.y), {"dialect": "infix", "columns": ["x"]}

@@ -77,6 +77,7 @@ def test_the_work_of_a_client_that_has_gone_stops(tmp_path):
         wait_until(lambda: server.metric("requests_total", status="499") == 1)
 
 
+@pytest.mark.slow
 def test_a_dead_worker_gives_503_and_is_replaced(pool, tmp_path):
     with service(FAULTY, gate=tmp_path) as server:
         long = start(pool, server, wishing(faulty.WAITS_AT_THE_GATE))
@@ -92,6 +93,7 @@ def test_a_dead_worker_gives_503_and_is_replaced(pool, tmp_path):
         assert server.metric("worker_restarts_total") == 2
 
 
+@pytest.mark.slow
 def test_the_worker_s_death_is_noticed_while_its_child_reads_a_huge_body(pool):
     with service() as server:
         worker = server.worker()
@@ -106,6 +108,7 @@ def test_the_worker_s_death_is_noticed_while_its_child_reads_a_huge_body(pool):
             child.kill()
 
 
+@pytest.mark.slow
 def test_the_worker_ends_with_a_killed_server():
     with service() as server:
         worker = server.worker()
@@ -113,6 +116,7 @@ def test_the_worker_ends_with_a_killed_server():
         wait_until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
 
 
+@pytest.mark.slow
 def test_sigterm_finishes_what_was_accepted(pool, tmp_path):
     with service(FAULTY, gate=tmp_path) as server:
         content = wishing(faulty.WAITS_AT_THE_GATE)
@@ -167,6 +171,7 @@ def test_the_service_outlives_a_fault_on_the_device(on_faulty_device, wish, stat
     assert "row zero is 100" not in server.log()
 
 
+@pytest.mark.slow
 def test_a_worker_that_hangs_is_replaced():
     with service(FAULTY, deadline_seconds=1, stop_seconds=0.5) as server:
         reply = server.http.post("/prune", content=wishing(faulty.HANGS))
@@ -176,6 +181,7 @@ def test_a_worker_that_hangs_is_replaced():
         assert "row zero is 100" not in server.log()
 
 
+@pytest.mark.slow
 def test_64_clients_get_the_answer_given_alone_or_a_429():
     with service(queue_size=24) as server:
         outcomes = soak(server, 8, lambda: server.metric("requests_total", status="429")).outcomes
@@ -196,6 +202,7 @@ def test_refining_takes_turns_and_stops_when_its_client_goes():
         assert server.metric("trees_total") == 1 and server.metric("worker_restarts_total") == 0
 
 
+@pytest.mark.slow
 def test_a_stalled_upload_gives_up_its_bytes_and_holds_up_no_shutdown():
     def stall(server):
         client = HTTPConnection("127.0.0.1", server.http.base_url.port, timeout=60)
@@ -214,6 +221,7 @@ def test_a_stalled_upload_gives_up_its_bytes_and_holds_up_no_shutdown():
             server.process.wait(60)
 
 
+@pytest.mark.slow
 def test_huge_bodies_and_answers_pass_whole_beside_small_ones(pool):
     X = np.random.default_rng(0).uniform(1, 2, (600_000, 2))
     options = {"dialect": "infix", "operators": {"f(a, b)": "a - b"}, "predictions": True}

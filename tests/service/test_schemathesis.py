@@ -2,9 +2,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from benchmarks.servers import ROOT, service
 
 
+@pytest.mark.slow
 def test_generated_requests_get_documented_answers(tmp_path):
     checks = "not_a_server_error,status_code_conformance,content_type_conformance"
     with service() as server:
