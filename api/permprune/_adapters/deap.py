@@ -82,17 +82,18 @@ def _copy(individual: Any, nodes: list[Any] | None) -> Any:
     """With these nodes, if it has changed. Like DEAP's own copies, it shares the node objects."""
     from deap import base, gp
 
-    fitness = getattr(individual, "fitness", None)
+    fitness: Any = getattr(individual, "fitness", None)
     is_plain = (
         vars(individual).keys() == {"fitness"}
         and type(individual).__deepcopy__ is gp.PrimitiveTree.__deepcopy__
         and getattr(type(fitness), "__deepcopy__", None) is base.Fitness.__deepcopy__
+        and vars(fitness).keys() <= {"wvalues"}
     )
-    if is_plain:  # what `deepcopy` would do, at a fraction of its cost
-        twin = type(individual)(individual if nodes is None else nodes)
-        if type(getattr(twin, "fitness", None)) is not type(fitness):
-            twin.fitness = type(fitness)()
-        twin.fitness.wvalues = individual.fitness.wvalues if nodes is None else ()
+    if is_plain:  # what `deepcopy` would make, without the cost of the constructors
+        twin: Any = list.__new__(type(individual))
+        twin.extend(individual if nodes is None else nodes)
+        twin.fitness = object.__new__(type(fitness))
+        twin.fitness.wvalues = fitness.wvalues if nodes is None else ()
         return twin
     twin = copy.deepcopy(individual)
     if nodes is not None:
