@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from permprune._data import Data
@@ -48,6 +49,8 @@ def answer_prune(backend: Backend, request: PruneRequest, meter: Meter) -> Work[
 
 
 def answer_refine(backend: Backend, request: RefineRequest, meter: Meter) -> Work[RefineResponse]:
+    cells = request.data.X.size if request.trees is None else 0
+    request = yield from in_one_go(cells // 50, partial(getattr, request, "with_trees"))
     job, settings = replace((yield from _job(request)), meter=meter), request.settings()
     training = request.training.table(like=request.data) if request.training else None
     refining = yield from refine(

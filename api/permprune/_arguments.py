@@ -75,11 +75,12 @@ def prune_request(
 
 
 def refine_request(
-    trees: Trees, X: Any, y: Any, dialect: str, options: RefineOptions
+    trees: Trees | None, X: Any, y: Any, dialect: str | None, options: RefineOptions
 ) -> RefineRequest:
-    return checked(
-        RefineRequest, _with_other_rows(_tree_fields(trees, X, y, dialect, options), X, options)
-    )
+    fields = _tree_fields(trees, X, y, dialect, options)
+    if dialect is None:
+        del fields["dialect"]
+    return checked(RefineRequest, _with_other_rows(fields, X, options))
 
 
 def _with_other_rows(fields: dict[str, Any], X: Any, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -120,7 +121,7 @@ def checked(model: type[_Request], fields: Mapping[str, Any]) -> _Request:
 
 
 def _tree_fields(
-    trees: Trees, X: Any, y: Any, dialect: str, options: Mapping[str, Any]
+    trees: Trees | None, X: Any, y: Any, dialect: str | None, options: Mapping[str, Any]
 ) -> dict[str, Any]:
     fields = dict(options)
     data = data_fields(X, y, fields.pop("sample_weight", None), fields.pop("columns", None))

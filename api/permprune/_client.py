@@ -71,7 +71,13 @@ class Client:
         return self._prune(request).results
 
     def refine(
-        self, trees: Trees, X: Any, y: Any, *, dialect: str, **options: Unpack[RefineOptions]
+        self,
+        trees: Trees | None,
+        X: Any,
+        y: Any,
+        *,
+        dialect: str | None = None,
+        **options: Unpack[RefineOptions],
     ) -> list[RefineResult]:
         return self._refine(refine_request(trees, X, y, dialect, options)).results
 
@@ -100,7 +106,7 @@ class Client:
 
     def _refine(self, request: RefineRequest) -> RefineResponse:
         response = self._post("/refine", request, RefineResponse)
-        with_origins(response.results, request)
+        with_origins(response.results, request.with_trees)
         return response
 
     def _post(self, route: str, request: Request, model: type[_Response]) -> _Response:

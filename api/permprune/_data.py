@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from pydantic_core import PydanticCustomError
 
 from permprune._arrays import Features, FiniteVector, Targets, as_number
+from permprune_core.trees.arrays import Ints
 from permprune_core.trees.errors import quoted
 from permprune_core.trees.labels import Cells
 from permprune_core.trees.table import TARGET, Table
@@ -113,6 +114,18 @@ class Data(Strict):
             for row, column in np.argwhere(stray)[:1]:
                 problem = f"position {column} holds {quoted(self.X[row, column])}"
                 refuse(f"{field}.X", f"in row {row}, {problem}, which is not a number")
+
+    def refuse_gaps(self, field: str) -> None:
+        """For a search, which may read any column that holds numbers."""
+        is_gap = ~np.isfinite(self.table().X)
+        for row, column in np.argwhere(is_gap & ~is_gap.all(axis=0))[:1]:
+            name = quoted(self.columns[column]) if self.columns else f"position {column}"
+            problem = f"in row {row}, {name} is missing or infinite"
+            refuse(f"{field}.X", f"{problem}. Without `trees`, leave out such rows, or that column")
+
+    def taken(self, rows: Ints) -> Self:
+        fields = {name: getattr(self, name) for name in ("X", "y", "sample_weight")}
+        return self.model_copy(update={k: v[rows] for k, v in fields.items() if v is not None})
 
 
 class LabelledData(Data):

@@ -3,6 +3,8 @@
 The figures are seconds on one core, from the benchmarks of the compiled kernels.
 """
 
+import math
+
 from permprune._requests import CompareRequest, EvaluateRequest, RefineRequest, Request
 from permprune_core.pruning.formulas.probes import PROBE_ROWS
 from permprune_core.refining.settings import FITTED_ROWS
@@ -17,10 +19,11 @@ _EVALUATING, _SCREENING, _TESTING = 3e-10, 1e-8, 3e-8
 _FLIPPING = 5e-11  # for each difference and flip
 _FITTING = 2e-8  # for each node, row and step of `evaluate`
 _REFITTING = 1e-5  # for each tree and row of `refine`
+_BUILDING, _BUILDING_ROWS = 2e-3, 1000  # for each of so many rows of `refine`
 # On the host.
 _READING, _REPORTING = 2e-7, 2e-6  # for each node
 _LISTING, _COPYING = 3e-8, 3e-9  # for each number
-_SEARCHING = 0.1  # for each tree of `refine`
+_TRIMMING, _LISTING_MOVES = 0.05, 0.3  # for each tree of `refine`, and for its building up
 
 
 def gains_from_a_gpu(request: Request, threads: int) -> bool:
@@ -34,7 +37,8 @@ def _seconds(request: Request) -> tuple[float, float]:
     if isinstance(request, CompareRequest):
         cells = request.candidates.size
         return _FLIPPING * cells * request.permutations, _COPYING * cells
-    trees, nodes = len(request.trees), sum(map(_rough_nodes, request.trees))
+    sources = [""] if request.trees is None else request.trees
+    trees, nodes = len(sources), sum(map(_rough_nodes, sources))
     rows = len(request.data.X)
     if isinstance(request, EvaluateRequest):
         steps = request.fit_steps + request.linear_scaling
@@ -49,9 +53,10 @@ def _seconds(request: Request) -> tuple[float, float]:
     pruning = nodes * (rows + PROBE_ROWS) * (_SCREENING + _TESTING * tests)
     if not isinstance(request, RefineRequest) or request.fit == "none":
         return pruning, _REPORTING * nodes
-    return pruning + _REFITTING * trees * min(
-        rows, FITTED_ROWS
-    ), _SEARCHING * trees * request.effort
+    refitting = _REFITTING * trees * min(rows, FITTED_ROWS)
+    building = _BUILDING * min(rows, _BUILDING_ROWS) * request.effort * bool(trees)
+    on_host = (_TRIMMING * trees + _LISTING_MOVES) * math.sqrt(request.effort)
+    return pruning + refitting + building, on_host
 
 
 def _rough_nodes(source: object) -> int:

@@ -55,15 +55,18 @@ def prune(
 
 
 def refine(
-    trees: Trees,
+    trees: Trees | None,
     X: Any,
     y: Any,
     *,
-    dialect: str,
+    dialect: str | None = None,
     backend: BackendName = "auto",
     **options: Unpack[RefineOptions],
 ) -> list[RefineResult]:
     """Prune each formula, merge and refit its constants, round them, and test what comes out.
+
+    With `None` for the trees, it searches the table for a formula, tests that against a straight
+    line, and gives one result in `infix`. Only then may `dialect` be left out.
 
     It takes the options of `prune` but `rule` and `explain`, and these:
 
@@ -72,7 +75,8 @@ def refine(
     - `choose="accepted"`, or `"suggested"`, or the most nodes that the formula may have.
     - `strict=False`: a test that is free of selection bias. It needs `training`.
     - `effort=1`: scales the width of the search.
-    - `vocabulary=None`: the operators that a formula may gain. By default, arithmetic.
+    - `vocabulary=None`: the operators that a formula may gain. By default, arithmetic, and
+      for `infix` and `operon` also `sqrt`, `exp`, `log`, `sin`, `cos` and `tanh`.
     - `precision=None`: `"float32"` if your tool computes in that, which is assumed of Operon.
 
     A result has the chosen `tree`, and in `front` the best formula of each size.

@@ -31,7 +31,9 @@ def body_of(request: Request) -> bytes:
 
 
 def batch_size(request: Request) -> int:
-    return len(request.candidates if isinstance(request, CompareRequest) else request.trees)
+    if isinstance(request, CompareRequest):
+        return len(request.candidates)
+    return 1 if request.trees is None else len(request.trees)
 
 
 def part_of(request: Request, part: range) -> Request:

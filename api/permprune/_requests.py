@@ -23,6 +23,7 @@ from permprune._data import Data, LabelledData, Listed, Strict, refuse
 from permprune_core.algebra.expressions import Head
 from permprune_core.algebra.vocabulary import head_of
 from permprune_core.calls import Job
+from permprune_core.calls.line import straight_line
 from permprune_core.refining.settings import Fit, Settings
 from permprune_core.text.definitions import is_signature, read_definitions
 from permprune_core.text.dialect import Notation, Scope
@@ -34,11 +35,15 @@ from permprune_core.trees.definition import Definition
 from permprune_core.trees.errors import TreeError, quoted
 from permprune_core.trees.operators import Meaning, meaning_of
 from permprune_core.trees.options import CLASS_LOSSES, Correction, Loss, Options, Rule
+from permprune_core.trees.splitting import set_aside
 from permprune_core.trees.table import Ranges, Table, ranges_of
+from permprune_core.trees.work import finish
+from permprune_cpu import numpy_backend
 from permprune_cpu.formulas import outputs_in_float32
 
 MOST_PERMUTATIONS = 10_000_000
 MOST_EFFORT = MOST_FIT_STEPS = 100
+_ROWS_TO_SPLIT, _VALIDATION_SHARE = 40, 0.25  # of a table alone
 
 Prediction = Annotated[float, Field(allow_inf_nan=True)] | str | bool | None
 # A tree of the wrong type fails alone, like any other bad tree.
@@ -129,8 +134,8 @@ class _TreesAndData(Strict):
                 self.notation()
             except TreeError as error:
                 refuse("symbols", error.message)
-        if self.expected is not None and len(self.expected) != len(self.trees):
-            refuse("expected", f"has {len(self.expected)} lists for {len(self.trees)} trees")
+        if self.expected is not None and len(self.expected) != len(self.trees or ()):
+            refuse("expected", f"has {len(self.expected)} lists for {len(self.trees or ())} trees")
         if max((len(each or ()) for each in self.expected or ()), default=0) > len(self.data.X):
             refuse("expected", f"has more predictions than data.X has rows, {len(self.data.X)}")
         return self
@@ -264,6 +269,14 @@ class PruneRequest(JudgedRequest):
 class RefineRequest(JudgedRequest):
     model_config = ConfigDict(json_schema_extra={"examples": [_examples.REFINE]})
 
+    dialect: DialectName = Field(
+        "infix", description="Needed with `trees`, as libraries give one name many meanings."
+    )
+    trees: list[TreeSource] | None = Field(  # type: ignore[assignment]
+        None,
+        description="Without them, a formula is sought in all the columns, and tested against a "
+        "straight line. The rows are then split unless `training` is given.",
+    )
     training: LabelledData | None = Field(
         None, description="The rows that the trees were trained on. Constants are fitted to them."
     )
@@ -285,7 +298,7 @@ class RefineRequest(JudgedRequest):
     vocabulary: Listed[str] | None = Field(
         None,
         description="The operators that a formula may gain, beside those that it has. By default, "
-        "the dialect's arithmetic.",
+        "the dialect's arithmetic, and for `infix` and `operon` six common functions.",
     )
     precision: Literal["float32", "float64"] | None = Field(
         None,
@@ -293,6 +306,7 @@ class RefineRequest(JudgedRequest):
         "overflow or lose its accuracy there. That is the default for `operon` alone.",
     )
     _offered: list[Head] | None = PrivateAttr(None)  # a fitted model's operators
+    _is_from_table: bool = PrivateAttr(False)
 
     @field_validator("choose", mode="wrap")
     @classmethod
@@ -305,11 +319,45 @@ class RefineRequest(JudgedRequest):
     @model_validator(mode="after")
     def _check_training(self) -> Self:
         self._check_like_data("training", self.training)
-        if self.strict and self.training is None:
+        if self.trees is None:
+            self._check_table()
+        elif "dialect" not in self.model_fields_set:
+            refuse("dialect", "is needed with `trees`. It is never guessed")
+        if self.strict and self.training is None and not self._splits:
             refuse(
                 "strict", "needs `training`, so that the validation targets are used only to test"
             )
         return self
+
+    def _check_table(self) -> None:
+        if self.dialect != "infix":
+            refuse("dialect", "a formula that is found without `trees` is written in infix")
+        if self.fit not in ("auto", "data"):
+            refuse("fit", "without `trees`, there is only the data to fit")
+        for field, data in (("data", self.data), ("training", self.training)):
+            if data is not None:
+                data.refuse_gaps(field)
+
+    @property
+    def _splits(self) -> bool:
+        return self.trees is None and not self.training and len(self.data.X) >= _ROWS_TO_SPLIT
+
+    @cached_property
+    def with_trees(self) -> "RefineRequest":
+        """For a table alone, the request that has its straight line for a tree."""
+        if self.trees is not None:
+            return self
+        data, training = self.data, self.training
+        if self._splits:
+            classes = data.y.astype(np.int64) if self.loss in CLASS_LOSSES else None
+            rows = set_aside(len(data.X), _VALIDATION_SHARE, self.seed, classes)
+            training, data = map(data.taken, rows)
+        table, loss = (training or data).table(like=data), self.loss or "squared"
+        line = self.notation().write(finish(straight_line(numpy_backend(), table, loss, self.seed)))
+        changes = {"trees": [line], "data": data, "training": training, "fit": "data"}
+        request = RefineRequest.model_construct(None, **(dict(self) | changes))
+        request._is_from_table = True
+        return request
 
     @model_validator(mode="after")
     def _check_vocabulary(self) -> Self:
@@ -330,7 +378,9 @@ class RefineRequest(JudgedRequest):
     def settings(self) -> Settings:
         is_narrow = self.precision == "float32" if self.precision else self.dialect == "operon"
         in_float32 = outputs_in_float32 if is_narrow else None
-        return Settings(self.fit, self.choose, self.strict, self.effort, in_float32)
+        return Settings(
+            self.fit, self.choose, self.strict, self.effort, in_float32, self._is_from_table
+        )
 
     def _other_rows(self) -> dict[str, LabelledData | None]:
         return {"training": self.training} | super()._other_rows()

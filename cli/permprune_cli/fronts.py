@@ -15,14 +15,15 @@ _OBSTACLES = {
 }
 
 
-def show_fronts(results: list[RefineResult]) -> None:
+def show_fronts(results: list[RefineResult], is_from_table: bool) -> None:
     for number, result in enumerate(results, 1):
         if result.error:
             out.print(plain(f"Tree {number} failed.\n", "red"))
             continue
         nodes = f"{result.nodes_before} -> {result.nodes_after} nodes"
         losses = f"loss {rounded(result.loss_before)} -> {rounded(result.loss_after)}"
-        out.print(plain(f"Tree {number}: {nodes}, {losses}", "bold"))
+        title = "From a straight line" if is_from_table else f"Tree {number}"
+        out.print(plain(f"{title}: {nodes}, {losses}", "bold"))
         out.print(_table(result))
         for obstacle in dict.fromkeys(point.stopped_by for point in result.front):
             if obstacle in _OBSTACLES:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from permprune import Client, html_report
+from permprune import Client, RequestError, html_report
 from permprune._internal import RefineRequest, answer_refine, checked
 from permprune_cli import display
 from permprune_cli import submission as flag
@@ -35,15 +35,19 @@ from permprune_cli.submission import (
     response_to,
 )
 from permprune_core.refining.settings import Fit, Settings
+from permprune_core.text.dialects import DialectName
 from permprune_core.trees.options import Options
 from permprune_files.models import models_text
 from permprune_files.roles import Stated
 
 
 def refine(
-    models: flag.ModelsFile,
-    data: flag.DataFile,
-    dialect: flag.DialectFlag,
+    models: Annotated[Path | None, typer.Argument(help=flag.ABOUT_MODELS)] = None,
+    data: Annotated[Path | None, typer.Argument(help=flag.ABOUT_DATA)] = None,
+    table: Annotated[
+        Path | None, in_panel("Data", "DATA, by name. Without MODELS, it is searched.", "--data")
+    ] = None,
+    dialect: Annotated[DialectName | None, in_panel("Models", flag.ABOUT_DIALECT)] = None,
     operators: flag.Operators = None,
     constants: flag.Constants = None,
     first_index: flag.FirstIndex = None,
@@ -85,11 +89,20 @@ def refine(
     url: Url = None,
     backend: Backend = "auto",
 ) -> None:
-    """Rewrite, refit and round the formulas in a file. It exits as `prune` does."""
+    """Rewrite, refit and round the formulas in a file, or find one in a table.
+
+    It exits as `prune` does.
+    """
     with reported_errors():
+        if data and table:
+            raise RequestError("--data: DATA is given already")
+        if (data := data or table) is None:
+            raise RequestError("Give MODELS and DATA, or --data TABLE to search a table alone.")
+        if models and not dialect:
+            raise RequestError("--dialect: name the tool that printed the models")
         check_files([out, report], [models, data, holdout, training, expected])
         reading, conventions = (
-            reading_of(dialect, operators, constants, first_index),
+            reading_of(dialect or "infix", operators, constants, first_index),
             conventions_of(delimiter, decimal, encoding, header, sheet_name),
         )
         given = read_submission(
@@ -122,10 +135,10 @@ def refine(
         if as_json:
             print_response(response)
         else:
-            show_fronts(results)
+            show_fronts(results, models is None)
         display.show_notices(results)
         if out:
-            save(out, models_text(out, given.models, results))
+            save(out, models_text(out, given.models if models else given.found, results))
         if report:
             save(report, html_report(results))
     if any(result.error for result in results):

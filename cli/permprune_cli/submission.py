@@ -27,16 +27,17 @@ from permprune_core.text.dialects import DialectName
 from permprune_core.trees.options import Correction, Loss
 from permprune_files.formats import read_sheet
 from permprune_files.mappings import mapping_of
-from permprune_files.models import Models, read_models
+from permprune_files.models import Layout, Models, read_models
 from permprune_files.roles import Roles, Stated, assign_roles
 from permprune_files.sheet import Conventions, Sheet
 from permprune_files.sources import load
 
-ModelsFile = Annotated[Path, Argument(help="Models as text, JSON, a table or a tool's log.")]
-DataFile = Annotated[
-    Path, Argument(help="Validation rows as CSV, .xlsx, Parquet or ARFF. - for standard input.")
-]
-DialectFlag = Annotated[DialectName, in_panel("Models", "The tool that printed the models.")]
+ABOUT_MODELS = "Models as text, JSON, a table or a tool's log."
+ABOUT_DATA = "Validation rows as CSV, .xlsx, Parquet or ARFF. - for standard input."
+ABOUT_DIALECT = "The tool that printed the models."
+ModelsFile = Annotated[Path, Argument(help=ABOUT_MODELS)]
+DataFile = Annotated[Path, Argument(help=ABOUT_DATA)]
+DialectFlag = Annotated[DialectName, in_panel("Models", ABOUT_DIALECT)]
 Operators = Annotated[
     list[str] | None, in_panel("Models", "NAME=OPERATOR, 'f(x)=FORMULA', or JSON. May repeat.")
 ]
@@ -75,6 +76,13 @@ class Submission:
     fields: dict[str, Any]  # of the request
     sheet: Sheet
 
+    @property
+    def found(self) -> Models:
+        """Stands for the one formula that a table alone gives."""
+        roles, width = self.roles, len(self.sheet.names)
+        layout = None if roles.has_names else Layout(width, roles.features, str(roles.target))
+        return Models([""], layout=layout)
+
     def rows(self, path: Path | None) -> dict[str, Any] | None:
         """Of a further file, with the same columns."""
         return _whole_data(self.roles, read_noted(path, self.conventions)) if path else None
@@ -105,19 +113,25 @@ def reading_of(
 
 
 def read_submission(
-    models: Path,
+    models: Path | None,
     data: Path,
     reading: dict[str, Any],
     conventions: Conventions,
     stated: Stated,
     needs_target: bool = True,
 ) -> Submission:
-    submitted = read_models(load(models), reading["dialect"], conventions.encoding)
+    """Without models, every column of numbers may end up in a formula."""
+    submitted = (
+        read_models(load(models), reading["dialect"], conventions.encoding)
+        if models
+        else Models([])
+    )
     sheet = read_noted(data, conventions)
     roles = assign_roles(sheet, submitted, reading, stated, needs_target)
+    roles = roles if models else replace(roles, in_formulas=roles.features)
     if roles.notes:
         display.say(" ".join(roles.notes))
-    fields = reading | {"trees": submitted.trees, "data": _whole_data(roles, sheet)}
+    fields = reading | {"trees": submitted.trees or None, "data": _whole_data(roles, sheet)}
     return Submission(submitted, roles, conventions, fields, sheet)
 
 
@@ -145,7 +159,7 @@ def response_to(
             return by_service(client, request)
     choice = choose_backend(backend, request)
     display.say(str(choice))
-    with_progress = partial(display.with_progress, title=title, trees=len(request.trees))
+    with_progress = partial(display.with_progress, title=title, trees=len(request.trees or [None]))
     return answered(here, choice.backend, request, with_progress)
 
 

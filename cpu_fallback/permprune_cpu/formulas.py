@@ -4,9 +4,10 @@ import numpy as np
 
 from permprune_core.backend.steps import Evaluation, Outputs, Rows
 from permprune_core.trees.arrays import Floats, Ints, runs
-from permprune_core.trees.operators import CONSTANT, VARIABLE
+from permprune_core.trees.operators import CONSTANT, PRODUCT, VARIABLE
 from permprune_core.trees.tree import Batch
 from permprune_core.trees.work import Work, finish
+from permprune_cpu import products
 from permprune_cpu.operators import by_operator, compute, operands_of
 
 
@@ -17,8 +18,10 @@ def node_values(columns: Floats, batch: Batch) -> Work[Floats]:
     constants, variables = nodes["op"] == CONSTANT, nodes["op"] == VARIABLE
     values[constants] = nodes["value"][constants, None]
     values[variables] = columns[nodes["column"][variables]]
+    if (is_product := nodes["op"] == PRODUCT).any():
+        values[is_product] = products.values(columns, batch)
 
-    inner = np.flatnonzero(nodes["arity"])
+    inner = np.flatnonzero((nodes["arity"] > 0) & ~is_product)
     deepest_first = inner[np.argsort(-batch.depth[inner])]
     for run in runs(batch.depth[deepest_first]):
         level = deepest_first[run]

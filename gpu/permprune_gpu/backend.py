@@ -14,7 +14,7 @@ def kernel_backend(name: str, description: str, device: Device, tile_bytes: int)
         KernelFormulas(device),
         KernelDecisions(device),
         KernelTests(device),
-        KernelFitting(device),
+        KernelFitting(device, tile_bytes),
     )
     return Backend(
         name, description, tile_bytes, *steps, KernelRounds(device), release=device.release

@@ -1,35 +1,54 @@
-"""Launches the kernels that fit constants and score stand-ins."""
+"""Launches the kernels that fit constants."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from permprune_core.backend.steps import LANES, LEADING_VECTORS, Outputs, Problem, Rows, Targets
+from permprune_core.backend.steps import (
+    LANES,
+    LEADING_VECTORS,
+    Descents,
+    Pace,
+    Problem,
+    Rows,
+    Starts,
+    Targets,
+)
 from permprune_core.trees.arrays import Floats, Ints
 from permprune_core.trees.work import Work
-from permprune_gpu.device import Device, Struct, struct_of
-from permprune_gpu.rows import node_records
+from permprune_gpu.device import Device, Memory, Struct, struct_of
+from permprune_gpu.rows import node_records, whole_groups
 from permprune_gpu.source import LOSS_CODES
+
+# Nodes times rows times steps. A group takes starts up to that much, which is a few milliseconds.
+_WORK_OF_A_GROUP = 2**23
+
+
+class _Prepared(NamedTuple):
+    fits: Struct
+    size: int
+    values: Memory
+    slopes: Memory
+    vectors: Memory
 
 
 @dataclass(frozen=True)
 class KernelFitting:
     device: Device
+    tile_bytes: int
 
     def load_targets(self, rows: Rows, values: Floats, weights: Floats, floors: Floats) -> object:
         cells = np.zeros((2, len(values), rows.stored.width))
         cells[:, :, : rows.count] = values, np.sqrt(weights)
         return [self.device.upload(each) for each in (*cells, floors)]
 
-    def prepare(self, targets: Targets, problem: Problem, keeps_nodes: bool) -> Struct:
-        device, loaded, batch = self.device, targets.rows.stored, problem.batch
-        per_node = loaded.width if keeps_nodes else device.spans(loaded.padded) * LANES
+    def _fits(self, targets: Targets, problem: Problem) -> Struct:
+        device, batch = self.device, problem.batch
         values, root_weights, floors = targets.stored
         return struct_of(
             "Fits",
-            size=len(batch.nodes),
             loss=LOSS_CODES[targets.loss],
-            keeps_nodes=keeps_nodes,
             nodes=device.upload(node_records(batch)),
             offsets=device.upload(batch.offsets),
             ids=device.upload(batch.ids),
@@ -40,28 +59,65 @@ class KernelFitting:
             targets=values,
             root_weights=root_weights,
             floors=floors,
-            values=device.empty(len(batch.nodes), per_node),
-            slopes=device.empty(len(batch.nodes), per_node),
-            vectors=device.empty(int(problem.first_vectors[-1]), loaded.width),
         )
 
-    def gram(self, rows: Rows, prepared: Struct, chosen: Ints, constants: Floats) -> Work[Floats]:
+    def prepare(self, targets: Targets, problem: Problem) -> _Prepared:
+        device, loaded, size = self.device, targets.rows.stored, len(problem.batch.nodes)
+        values, slopes = (device.empty(device.spans(loaded.padded), size, LANES) for _ in range(2))
+        vectors = device.empty(int(problem.first_vectors[-1]), loaded.width)
+        return _Prepared(self._fits(targets, problem), size, values, slopes, vectors)
+
+    def gram(
+        self, rows: Rows, prepared: _Prepared, chosen: Ints, constants: Floats
+    ) -> Work[Floats]:
         device, (count, columns) = self.device, constants.shape
-        order, common = columns + LEADING_VECTORS, (rows.stored.struct, prepared)
+        order, common = columns + LEADING_VECTORS, (rows.stored.struct, prepared.fits)
         trees, matrices = device.upload(chosen), device.zeros(count, order, order)
         groups, given = count * device.spans(rows.stored.padded), device.upload(constants)
-        yield from device.launch("linearise", groups, *common, count, trees, columns, given)
-        yield from device.launch("gram", count * order, *common, trees, order, matrices)
+        own = (count, trees, columns, given, *prepared[1:])
+        yield from device.launch("linearise", groups, *common, *own)
+        others = (trees, prepared.vectors, order, matrices)
+        yield from device.launch("gram", count * order, *common, *others)
         return device.download(matrices)
 
-    def vectors(self, rows: Rows, prepared: Struct) -> Floats:
-        return self.device.download(prepared.fields["vectors"])[:, : rows.count]
+    def vectors(self, rows: Rows, prepared: _Prepared) -> Floats:
+        return self.device.download(prepared.vectors)[:, : rows.count]
 
-    def stand_ins(
-        self, rows: Rows, prepared: Struct, pairs: Ints, bank: Outputs, columns: int
-    ) -> Work[Floats]:
-        device, count = self.device, pairs.shape[1]
-        products = device.zeros(count, columns)
-        arguments = (*map(device.upload, pairs), bank.matrix, columns, products)
-        yield from device.launch("stand_ins", count, rows.stored.struct, prepared, *arguments)
-        return device.download(products)
+    def descend(
+        self,
+        targets: Targets,
+        problem: Problem,
+        starts: Starts,
+        slack: Floats,
+        pace: Pace,
+        with_grams: bool,
+    ) -> Work[Descents]:
+        device, loaded, longest = self.device, targets.rows.stored, problem.batch.longest
+        count, columns = starts.constants.shape
+        order = columns + LEADING_VECTORS
+        constants, losses = device.copy_of(starts.constants), device.empty(count)
+        grams = device.zeros(count, order, order) if with_grams else None
+        descents = struct_of(
+            "Descents",
+            count=count,
+            columns=columns,
+            trees=device.upload(starts.trees),
+            slack=device.upload(slack),
+            constants=constants,
+            losses=losses,
+            grams=grams,
+            **pace._asdict(),
+        )
+        cells = whole_groups(2 * longest * LANES + order * (loaded.width + 2 * order + 2))
+        work = int(problem.batch.lengths[starts.trees].sum()) * loaded.width * (pace.steps + 1)
+        groups = min(count, max(device.busy_groups, work // _WORK_OF_A_GROUP))
+        groups = max(1, min(groups, self.tile_bytes // (8 * cells)))
+        own = (descents, groups, longest, cells, device.empty(groups, cells))
+        yield from device.launch(
+            "descend", groups, loaded.struct, self._fits(targets, problem), *own
+        )
+        return Descents(
+            device.download(constants),
+            device.download(losses),
+            device.download(grams) if grams else np.empty((0, order, order)),
+        )

@@ -23,11 +23,12 @@ LOSS_CODES: dict[Metric, int] = {name: code for code, name in enumerate(get_args
 
 _FILES = (
     "rows lists operators formulas baseline variants proposals affine differences flips counting "
-    "families choosing editing decisions fitting"
+    "families choosing editing decisions fitting descent"
 ).split()
 _CONSTANTS = {
     backend: "LANES BLOCK_ROWS HOIST_LEVELS SPREAD_TOLERANCE RELATIVE_TOLERANCE LEAST_SHARE "
-    "ERROR_TOLERANCE LEAST_SPREAD_TOLERANCE EPSILON ALLOWANCE_CAP DRIFT_FACTOR",
+    "ERROR_TOLERANCE LEAST_SPREAD_TOLERANCE EPSILON ALLOWANCE_CAP DRIFT_FACTOR EASING STIFFENING "
+    "LEAST_DAMPING MOST_DAMPING",
     definition: "MOST_PARAMETERS DEFINITION_HEIGHT",
     flips: "EXACT_BITS NEGLIGIBLE_EXPONENT",
     records: "STACK_HEIGHT WORD_BITS FLIP_BATCH TABLE_CELLS",

@@ -19,6 +19,7 @@ _SCALING_STEPS = 3
 _WORK_PER_PATH_STEP = 200
 _WORK_PER_SEARCH, _WORK_PER_FITTED_ROW, _FITTED_ROWS = 4 * 10**8, 10**5, 2**15
 _LEAST_SEARCHED, _MOST_SEARCHED = 20, 1000  # nodes
+_LINE_NODES = 41  # of the straight line that a table alone is given
 _LONGEST_NODE = 100  # characters; a longer name counts as several nodes
 _ALGEBRA = ("infix", "operon", "pysr")
 
@@ -128,7 +129,9 @@ def _tree_work(route: str, fields: dict[str, Any], limits: dict[str, int]) -> in
 
     trees = fields["trees"] if isinstance(fields.get("trees"), list) else []
     check_limit(limits, "trees", len(trees), "trees")
-    total, searched, classes = 0, 0, _length(fields.get("classes"))
+    is_table = route == "refine" and fields.get("trees") is None
+    total, searched = (_LINE_NODES, _LINE_NODES) if is_table else (0, 0)
+    classes = _length(fields.get("classes"))
     labels = len(trees) * classes
     check_limit(limits, "predictions", labels, "classes")
     for number, tree in enumerate(trees):

@@ -6,8 +6,9 @@ import numpy as np
 
 from benchmarks.corpus import notation_for
 from permprune_core import calls
+from permprune_core.backend.steps import Pace
 from permprune_core.calls import refining
-from permprune_core.fitting.descent import problem_of
+from permprune_core.fitting.descent import fit, problem_of
 from permprune_core.fitting.goals import load_targets
 from permprune_core.refining.settings import Settings
 from permprune_core.trees.options import Options
@@ -63,20 +64,16 @@ def refine(
 
 
 def linearised(backend, trees, rows, loss="squared", dialect="infix", notation=None):
-    """The trees' inner products and vectors, and the products of some stand-ins for their roots."""
+    """The trees' inner products and vectors, their constants after a short fit, and outputs."""
     notation = notation or notation_for(dialect, rows)
     batch = Batch.pack([notation.read(tree).nodes for tree in trees])
     batch = replace(batch, own_functions=notation.scope.own_functions)
     problem = problem_of(batch.with_trees(batch.nodes, batch.offsets, 0 * batch.ids))
     given = (rows.y[None], rows.unit_weights()[None], np.array([0.01]))
     targets, steps = load_targets(backend, rows.X, loss, *given), backend.fitting
-    prepared, columns = steps.prepare(targets, problem, True), problem.counts.max() + 1
+    prepared, columns = steps.prepare(targets, problem), problem.counts.max() + 1
     gram = finish(steps.gram(targets.rows, prepared, batch.ids, problem.constants(columns)))
+    fitted = finish(fit(backend, targets, problem, np.zeros(1), Pace(3, 1e-9)))
     evaluation = finish(backend.formulas.evaluate(targets.rows, batch, None))
-    sources = np.append(batch.offsets[:-1], -1 - batch.ids)
-    pairs = np.array([np.tile(batch.ids, 2), np.tile(batch.roots, 2), sources])
-    products = finish(
-        steps.stand_ins(targets.rows, prepared, pairs, evaluation.outputs, columns + 4)
-    )
     values = finish(backend.formulas.node_values(evaluation, batch.roots))
-    return gram, steps.vectors(targets.rows, prepared), products, values
+    return gram, steps.vectors(targets.rows, prepared), fitted.batch.nodes["value"], values

@@ -52,8 +52,13 @@ def refit_constants(result: Any, table: Table) -> bool:
         outputs = finish(backend.formulas.outputs(rows, batch))
         return float(finish(backend.tests.mean_losses(rows, outputs, loss))[0])
 
-    fitted = finish(refitted(backend, table, loss, tested, _STEPS))
-    [errors] = finish(standard_errors(backend, table, loss, fitted))
+    is_form = np.zeros(len(tested.nodes), dtype=np.bool_)
+    is_form[tested.nodes["op"] == CONSTANT] = [
+        each.standard_error is None and each.value is not None and each.value.is_integer()
+        for each in result.constants
+    ]
+    fitted = finish(refitted(backend, table, loss, tested, _STEPS, is_held=is_form))
+    [errors] = finish(standard_errors(backend, table, loss, fitted, is_form))
     shorter = _shortened(fitted, errors, tested)
     if loss_of(shorter) <= _ROUNDING_LOSS * loss_of(fitted):
         fitted = shorter

@@ -1,7 +1,7 @@
 """Formulas as linked nodes, which are quick to rebuild along one path."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -94,3 +94,8 @@ def replaced(root: Expression, node: int, new: Expression) -> Expression:
     for parent, slot in reversed(path):
         new = Expression(parent.head, *parent.operands[:slot], new, *parent.operands[slot + 1 :])
     return new
+
+
+def rebuilt(root: Expression, build: Callable[..., Expression]) -> Expression:
+    """From the leaves up, as `build(head, *operands)` makes each node. The tree must be shallow."""
+    return build(root.head, *[rebuilt(operand, build) for operand in root.operands])

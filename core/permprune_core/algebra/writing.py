@@ -183,13 +183,13 @@ class Writer:
                     continue
                 base = self._call("aq", number(1.0), base)
             if whole:
-                (above if exponent > 0 else below).append(self._power(base, whole))
+                (above if exponent > 0 else below).append(self.power(base, whole))
             if whole != abs(exponent):
                 (roots_above if exponent > 0 else roots_below).append(base)
         if roots_above:
-            above.append(self._root(self._fraction(roots_above, roots_below)))
+            above.append(self.root(self._fraction(roots_above, roots_below)))
         elif roots_below:
-            below.append(self._root(self._fraction(roots_below, [])))
+            below.append(self.root(self._fraction(roots_below, [])))
         product = self._fraction(above, below)
         for divisor in quotients:
             product = self._call("aq", product, divisor)
@@ -206,12 +206,12 @@ class Writer:
     def _product(self, factors: list[Expression]) -> Expression:
         return factors[0] if len(factors) == 1 else reduce(partial(self._call, "mul"), factors)
 
-    def _root(self, base: Expression) -> Expression:
+    def root(self, base: Expression) -> Expression:
         if "sqrt" in self._operators:
             return self._call("sqrt", base)
         return self._call("pow", base, number(0.5))
 
-    def _power(self, base: Expression, exponent: int) -> Expression:
+    def power(self, base: Expression, exponent: int) -> Expression:
         if exponent == 1:
             return base
         if (name := {2: "square", 3: "cube"}.get(exponent)) in self._operators:

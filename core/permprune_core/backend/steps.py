@@ -4,6 +4,7 @@ Whatever has a number for each data row stays where the back end keeps it. Only 
 each node or proposal come back to the host.
 """
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -40,6 +41,8 @@ LEAST_SHARE = 2.0**-52  # keeps the log loss of a pure leaf finite, as scikit-le
 HOIST_LEVELS = 64  # how far down a node looks for its closest descendant
 VECTORS_PER_TEST = 5  # its differences, and whatever a back end makes of them
 LEADING_VECTORS = 2  # of a linearised tree: the roots of its losses, and its residuals
+# The damping of a fit changes by these factors after a good and a bad step, within these limits.
+EASING, STIFFENING, LEAST_DAMPING, MOST_DAMPING = 0.1, 30.0, 1e-10, 1e3
 
 
 @dataclass(frozen=True)
@@ -179,11 +182,34 @@ class Problem:
         return batch.with_trees(nodes, batch.offsets, batch.ids)
 
     def take(self, trees: Ints) -> "Problem":
-        """The trees are in rising order."""
-        if len(trees) == len(self.batch):
+        if np.array_equal(trees, np.arange(len(self.batch))):
             return self
         nodes = joined_ranges(self.batch.offsets[trees], self.batch.lengths[trees])
         return Problem(self.batch.take(trees), self.is_free[nodes])
+
+
+class Pace(NamedTuple):
+    """How a fit by Levenberg-Marquardt goes."""
+
+    steps: int
+    gain: float  # it stops when a step promises less than this share of the loss and the slack
+    damping: float = 1e-6  # at first
+    moving: int = sys.maxsize  # so many of a tree's constants move, from the first on
+
+
+class Starts(NamedTuple):
+    """Each has a tree of a problem, and values for that tree's free constants and then zeros."""
+
+    trees: Ints
+    constants: Floats
+
+
+class Descents(NamedTuple):
+    """Where each start ended. `grams` is empty unless it was asked for."""
+
+    constants: Floats
+    losses: Floats
+    grams: Floats
 
 
 class FormulaSteps(Protocol):
@@ -240,8 +266,7 @@ class FitSteps(Protocol):
     def load_targets(self, rows: Rows, values: Floats, weights: Floats, floors: Floats) -> Stored:
         """A floor bounds the weights: it is the least absolute error, or variance of a class."""
 
-    def prepare(self, targets: Targets, problem: Problem, keeps_nodes: bool) -> Stored:
-        """`stand_ins` needs the nodes' values and slopes to be kept."""
+    def prepare(self, targets: Targets, problem: Problem) -> Stored: ...
 
     def gram(self, rows: Rows, prepared: Stored, chosen: Ints, constants: Floats) -> Work[Floats]:
         """Linearises the chosen trees at these constants, and gives their vectors' inner products.
@@ -252,16 +277,19 @@ class FitSteps(Protocol):
     def vectors(self, rows: Rows, prepared: Stored) -> Floats:
         """After `gram` of every tree."""
 
-    def stand_ins(
-        self, rows: Rows, prepared: Stored, pairs: Ints, bank: Outputs, columns: int
-    ) -> Work[Floats]:
-        """After `gram` of every tree. `pairs` holds trees, nodes, and what could stand in for each
-        node: another, or `-1 - place` in the bank.
 
-        An effect is the node's slope times some values. Gives the inner products of the stand-in's
-        effect with itself, the slope, the node's own effect, the residuals and the derivatives,
-        as far as `columns` reach.
-        """
+@runtime_checkable
+class WholeFitSteps(Protocol):
+    def descend(
+        self,
+        targets: Targets,
+        problem: Problem,
+        starts: Starts,
+        slack: Floats,
+        pace: Pace,
+        with_grams: bool,
+    ) -> Work[Descents]:
+        """Takes the very steps that `fitting.descent` would, with no help from it."""
 
 
 class DecisionSteps(Protocol):

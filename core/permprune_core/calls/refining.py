@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,8 @@ from permprune_core.refining.importance import columns_of, importances
 from permprune_core.refining.settings import Settings
 from permprune_core.refining.steps import fronts
 from permprune_core.refining.task import Task
+from permprune_core.refining.typed import are_typed
+from permprune_core.searching.score import are_simple
 from permprune_core.text.dialect import Scope
 from permprune_core.trees.arrays import Records, costed_tiles, finite_lists
 from permprune_core.trees.errors import TreeError
@@ -109,7 +112,7 @@ def _by_training_rows(task: Task, formulas: Batch) -> Work[list[tuple[Task, Batc
             positions[(is_finite if is_finite.any() else ~is_finite).tobytes()].append(position)
     return [
         (
-            replace(task, training=training.select(np.frombuffer(kept, np.bool_))),
+            replace(task, training=training.select(np.frombuffer(kept, np.bool_)), built={}),
             formulas.take(np.array(own)),
         )
         for kept, own in positions.items()
@@ -137,7 +140,7 @@ def _described(
         "outputs": [point["outputs"] for point in points],
         "front": listed,
         "suggested": [front.entries.index(front.suggested) for front in found],
-        "constants": (yield from _constants(task, chosen)),
+        "constants": (yield from _constants(task, group, chosen)),
         "variables": (yield from _variables(task, group, chosen)),
     }
 
@@ -183,14 +186,23 @@ def with_whole_numbers_spelt(nodes: Records, scope: Scope) -> Records:
     return nodes
 
 
-def _constants(task: Task, chosen: Batch) -> Work[list[list[Result]]]:
-    found = []
-    for tile in chosen.tiles(task.backend.vectors_per_tile(3 * len(task.labelled))):
-        errors = yield from standard_errors(task.backend, task.labelled, task.options.loss, tile)
-        for position, own in enumerate(errors):
-            nodes = tile.tree_at(position).nodes
+def _constants(task: Task, group: Group, chosen: Batch) -> Work[list[list[Result]]]:
+    """Typed whole numbers have no error. Nor has a simple one that would only share a scale."""
+    found, table, is_typed = [], task.labelled, are_typed(chosen, group.batch)
+    for trees in costed_tiles(chosen.lengths, task.backend.vectors_per_tile(3 * len(table))):
+        tile, own = chosen.tile(trees), is_typed[slice(*chosen.offsets[[trees.start, trees.stop]])]
+        errors_with = partial(standard_errors, task.backend, table, task.options.loss, tile)
+        all_free, form_held = (
+            (yield from errors_with(own)),
+            (yield from errors_with(own | are_simple(tile))),
+        )
+        for position, both in enumerate(zip(all_free, form_held, strict=True)):
+            nodes, errors = (
+                tile.tree_at(position).nodes,
+                min(both, key=lambda each: np.isnan(each).sum()),
+            )
             values = finite_lists(nodes["value"][nodes["op"] == CONSTANT])
-            found.append(report.records(value=values, standard_error=finite_lists(own)))
+            found.append(report.records(value=values, standard_error=finite_lists(errors)))
     return found
 
 

@@ -4,16 +4,29 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from permprune_core.backend.steps import LANES, LEADING_VECTORS, Backend, Problem, Targets
-from permprune_core.trees.arrays import Bools, Floats, Ints, costed_tiles
-from permprune_core.trees.operators import CODES, CONSTANT
+from permprune_core.backend.steps import (
+    EASING,
+    LANES,
+    LEADING_VECTORS,
+    LEAST_DAMPING,
+    MOST_DAMPING,
+    STIFFENING,
+    Backend,
+    Descents,
+    Pace,
+    Problem,
+    Starts,
+    Targets,
+    WholeFitSteps,
+)
+from permprune_core.trees.arrays import Bools, Floats, costed_tiles
+from permprune_core.trees.operators import CODES, CONSTANT, POWER, PRODUCT
 from permprune_core.trees.tree import NUMBER, Batch
 from permprune_core.trees.work import Work
 
 MOST_FREE = 32  # constants in one fit; any others keep their values
-# A tree's equations are padded to the least of these that holds them, whatever is in its batch.
-_ORDERS = np.array([4, 8, 16, MOST_FREE])
-_FIRST_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 1e-6, 1e-10, 1e3
+# Nodes times rows. A whole fit runs on one group of lanes, and cannot pause.
+_LARGEST_WHOLE_FIT = 2**19
 _IS_POWER = np.isin(np.arange(len(CODES)), [CODES[name] for name in ("pow", "safe_pow", "pow_abs")])
 
 
@@ -29,64 +42,82 @@ def exponents(batch: Batch) -> Bools:
     return np.append(_IS_POWER[batch.nodes["op"][1:]], False)
 
 
-def problem_of(batch: Batch, fixed: Bools | bool = False) -> Problem:
+def problem_of(batch: Batch, fixed: Bools | bool = False, most: int = MOST_FREE) -> Problem:
     """Whole and half exponents are part of a formula's form, so they stay as they are."""
     nodes, values = batch.nodes, batch.nodes["value"]
     is_free = (nodes["op"] == CONSTANT) & (nodes["type"] == NUMBER) & np.isfinite(values)
     is_free &= ~(fixed | (exponents(batch) & (np.modf(values)[0] * 2 % 1 == 0)))
+    is_free |= (nodes["op"] == PRODUCT) | (nodes["op"] == POWER)
     problem = Problem(batch, is_free)
-    if problem.counts.max() <= MOST_FREE:
+    if problem.counts.max() <= most:
         return problem
-    return Problem(batch, is_free & (problem.places < MOST_FREE))
-
-
-def columns_for(counts: Ints) -> Ints:
-    return _ORDERS[_ORDERS.searchsorted(counts)]
+    return Problem(batch, is_free & (problem.places < most))
 
 
 def fit(
-    backend: Backend, targets: Targets, problem: Problem, slack: Floats, steps: int, gain: float
+    backend: Backend, targets: Targets, problem: Problem, slack: Floats, pace: Pace
 ) -> Work[Fitted]:
-    """A tree stops when a step promises less than `gain` times its loss plus its `slack`."""
-    batch, columns = problem.batch, int(columns_for(problem.counts).max())
-    constants = problem.constants(columns)
-    gram = np.empty((len(batch), columns + LEADING_VECTORS, columns + LEADING_VECTORS))
-    budget = backend.vectors_per_tile(3 * (targets.rows.count + LANES))
-    for tile in costed_tiles(batch.lengths, budget):
-        part = problem.take(np.arange(tile.start, tile.stop))
-        own = (constants[tile], gram[tile], slack[part.batch.ids])
-        yield from _descend(backend, targets, part, *own, steps, gain)
-    loss = gram[:, 0, 0]
-    return Fitted(problem.holding(constants), np.where(np.isfinite(loss), loss, np.inf), gram)
+    """Each tree starts from its own constants."""
+    starts = Starts(np.arange(len(problem.batch)), problem.constants(int(problem.counts.max())))
+    found = yield from descend(backend, targets, problem, starts, slack, pace, with_grams=True)
+    return Fitted(problem.holding(found.constants), found.losses, found.grams)
 
 
-def _descend(
+def descend(
+    backend: Backend,
+    targets: Targets,
+    problem: Problem,
+    starts: Starts,
+    slack: Floats,
+    pace: Pace,
+    with_grams: bool = False,
+) -> Work[Descents]:
+    """`slack` goes by id. A loss that is not finite comes back as infinite."""
+    steps = backend.fitting
+    is_small = problem.batch.longest * targets.rows.count < _LARGEST_WHOLE_FIT
+    if isinstance(steps, WholeFitSteps) and is_small:
+        found = yield from steps.descend(targets, problem, starts, slack, pace, with_grams)
+    else:
+        constants, order = starts.constants.copy(), starts.constants.shape[1] + LEADING_VECTORS
+        grams = np.empty((len(constants), order, order))
+        budget = backend.vectors_per_tile(3 * (targets.rows.count + LANES))
+        for tile in costed_tiles(problem.batch.lengths[starts.trees], budget):
+            part = problem.take(starts.trees[tile])
+            own = (constants[tile], grams[tile], slack[part.batch.ids])
+            yield from _step_by_step(backend, targets, part, *own, pace)
+        found = Descents(constants, grams[:, 0, 0], grams if with_grams else grams[:0])
+    return found._replace(losses=np.where(np.isfinite(found.losses), found.losses, np.inf))
+
+
+def _step_by_step(
     backend: Backend,
     targets: Targets,
     problem: Problem,
     constants: Floats,
     gram: Floats,
     slack: Floats,
-    steps: int,
-    gain: float,
+    pace: Pace,
 ) -> Work[None]:
     """Updates `constants` and fills `gram` in place."""
-    prepared, going = backend.fitting.prepare(targets, problem, False), np.arange(len(constants))
+    prepared, going = backend.fitting.prepare(targets, problem), np.arange(len(constants))
     gram[:] = yield from backend.fitting.gram(targets.rows, prepared, going, constants)
-    damping, orders = np.full(len(going), _FIRST_DAMPING), columns_for(problem.counts)
-    for _ in range(steps):
-        step, promise = _steps(gram[going], damping[going], orders[going])
-        is_worth = promise > gain * (gram[going, 0, 0] + slack[going])
+    damping, moving = np.full(len(going), pace.damping), min(pace.moving, int(problem.counts.max()))
+    order = moving + LEADING_VECTORS
+    for _ in range(pace.steps if moving else 0):
+        step, promise = _steps(gram[going, :order, :order], damping[going])
+        with np.errstate(all="ignore"):
+            is_worth = promise > pace.gain * (gram[going, 0, 0] + slack[going])
         going, step = going[is_worth], step[is_worth]
         if not len(going):
             return
-        trial = constants[going] + step
+        trial = constants[going]
+        trial[:, :moving] += step
         found = yield from backend.fitting.gram(targets.rows, prepared, going, trial)
         is_better = found[:, 0, 0] < gram[going, 0, 0]
         better = going[is_better]
         constants[better], gram[better] = trial[is_better], found[is_better]
-        damping[going] *= np.where(is_better, 0.1, 100)
-        np.clip(damping, _LEAST_DAMPING, _MOST_DAMPING, out=damping)
+        damping[going] *= np.where(is_better, EASING, STIFFENING)
+        np.clip(damping, LEAST_DAMPING, MOST_DAMPING, out=damping)
 
 
 @np.errstate(all="ignore")
@@ -106,14 +137,20 @@ def normalised(gram: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 @np.errstate(all="ignore")
-def _steps(gram: Floats, damping: Floats, orders: Ints) -> tuple[Floats, Floats]:
+def solved(matrices: Floats, sides: Floats) -> Floats:
+    """By Gauss-Jordan, which the kernels repeat bit for bit, however the equations are padded."""
+    order, both = matrices.shape[1], np.concatenate([matrices, sides], axis=2)
+    for pivot in range(order):
+        shares = both[:, :, pivot] / both[:, pivot, pivot, None]
+        shares[:, pivot] = 0
+        both[:, :, pivot + 1 :] -= shares[:, :, None] * both[:, None, pivot, pivot + 1 :]
+    return both[:, :, order:] / both.diagonal(0, 1, 2)[:, :, None]
+
+
+@np.errstate(all="ignore")
+def _steps(gram: Floats, damping: Floats) -> tuple[Floats, Floats]:
     """Each tree's step, and about how much it would lower the loss."""
     matrix, side, factors = normalised(gram)
     matrix.reshape(len(matrix), -1)[:, :: side.shape[1] + 1] += damping[:, None]
-    step, promise = np.zeros_like(side), np.zeros(len(side))
-    for order in set(orders.tolist()):
-        same = (orders == order).nonzero()[0]
-        own = side[same, :order]
-        solved = np.linalg.solve(matrix[same, :order, :order], own[:, :, None])[:, :, 0]
-        step[same, :order], promise[same] = solved, (solved * own).sum(axis=1)
-    return step * factors, promise
+    step = solved(matrix, side[:, :, None])[:, :, 0]
+    return step * factors, (step * side).cumsum(axis=1)[:, -1]

@@ -1,12 +1,14 @@
 """What constants are fitted to: labelled rows, or a model's own outputs."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from permprune_core.backend.steps import Backend, Problem, Targets
+from permprune_core.backend.steps import Backend, Descents, Pace, Problem, Starts, Targets
 from permprune_core.fitting import descent as fitting
+from permprune_core.stats.constants import best_constant_loss
 from permprune_core.trees.arrays import Floats, Ints
 from permprune_core.trees.options import CLASS_LOSSES, Metric
 from permprune_core.trees.splitmix import Stream, random_words, stream_key
@@ -15,9 +17,10 @@ from permprune_core.trees.work import Work
 
 _EXACT = 1e-13  # of the targets' size; an error below that is rounding
 _KINK = 0.02  # of the submitted tree's absolute loss: smaller errors are weighted alike
+_USUAL_ERROR = 0.1  # of a constant's; it stands in for a submitted tree's
 _LEAST_CLASS_VARIANCE = 0.01
 _MODEL_NODE_PRICE, _MODEL_DIGIT_PRICE = 0.01, 0.0004
-_MOST_DIGIT_PRICE = 0.003
+_MOST_DIGIT_PRICE, _LEAST_NODE_PRICE = 0.003, 5.0
 _FAR = 3.0  # a probe counts less once the model is this many ranges of its rows away
 
 
@@ -30,13 +33,44 @@ class Goal:
     X: Floats
     values: Floats
     weights: Floats
+    floors: Floats
     targets: Targets
     slack: Floats
     node_price: float  # the rise in the log of the loss that saving one node is worth
     digit_price: float  # the share of the loss that is lost in the noise
 
     def fit(self, problem: Problem, steps: int, gain: float) -> Work[fitting.Fitted]:
-        return fitting.fit(self.backend, self.targets, problem, self.slack, steps, gain)
+        return fitting.fit(self.backend, self.targets, problem, self.slack, Pace(steps, gain))
+
+    def descend(
+        self, problem: Problem, starts: Starts, pace: Pace, with_grams: bool = False
+    ) -> Work[Descents]:
+        own = (problem, starts, self.slack, pace, with_grams)
+        return fitting.descend(self.backend, self.targets, *own)
+
+    @property
+    def rows(self) -> float:
+        """A model's outputs have no noise, so it is as if their rows had no end."""
+        return len(self.X) if self.is_data else math.inf
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def constant_losses(self) -> Floats:
+        """About those of the best constants."""
+        means = (self.values * self.weights).sum(axis=1) / self.weights.sum(axis=1)
+        if self.targets.loss == "log":
+            return np.nan_to_num(-means * np.log(means) - (1 - means) * np.log(1 - means))
+        gaps = np.abs(self.values - means[:, None]) ** (2 if self.targets.loss == "squared" else 1)
+        return np.asarray((gaps * self.weights).sum(axis=1))
+
+    def sample(self, most: int, seed: int) -> "Goal":
+        if len(self.X) <= most:
+            return self
+        rows = np.sort(shuffled(len(self.X), seed)[:most])
+        X, values, weights = self.X[rows], self.values[:, rows], self.weights[:, rows]
+        weights = weights * len(self.X) / most
+        targets = load_targets(self.backend, X, self.targets.loss, values, weights, self.floors)
+        return replace(self, X=X, values=values, weights=weights, targets=targets)
 
 
 def shuffled(count: int, seed: int, number: int = 0) -> Ints:
@@ -60,6 +94,11 @@ def least_loss(y: Floats, loss: Metric) -> float:
     return max(error * error if loss == "squared" else error, 1e-300)
 
 
+def price_of_a_node(rows: int) -> float:
+    """In twice the log-likelihood. On few rows, the usual `log(rows)` lets a search fit noise."""
+    return max(math.log(rows), _LEAST_NODE_PRICE)
+
+
 def data_goal(backend: Backend, table: Table, loss: Metric, losses: Floats) -> Goal:
     """`losses` are the submitted trees' on these rows."""
     assert table.y is not None
@@ -71,9 +110,16 @@ def data_goal(backend: Backend, table: Table, loss: Metric, losses: Floats) -> G
     if loss == "log":
         floors[:] = _LEAST_CLASS_VARIANCE
     targets = load_targets(backend, table.X, loss, values, weights, floors)
-    node_price = math.log(rows) / rows / (2 if loss == "absolute" else 1)
+    node_price = price_of_a_node(rows) / rows / (2 if loss == "absolute" else 1)
     digit_price = min(1 / rows, _MOST_DIGIT_PRICE)
-    return Goal(backend, True, table.X, values, weights, targets, slack, node_price, digit_price)
+    return Goal(
+        backend, True, table.X, values, weights, floors, targets, slack, node_price, digit_price
+    )
+
+
+def goal_without_a_tree(backend: Backend, table: Table, loss: Metric) -> Goal:
+    usual = _USUAL_ERROR * best_constant_loss(table, loss)
+    return data_goal(backend, table, loss, np.array([usual]))
 
 
 @np.errstate(all="ignore")
@@ -101,7 +147,16 @@ def model_goal(
     floors = np.full(len(values), _LEAST_CLASS_VARIANCE)
     targets = load_targets(backend, X, loss, values, weights, floors)
     return Goal(
-        backend, False, X, values, weights, targets, slack, _MODEL_NODE_PRICE, _MODEL_DIGIT_PRICE
+        backend,
+        False,
+        X,
+        values,
+        weights,
+        floors,
+        targets,
+        slack,
+        _MODEL_NODE_PRICE,
+        _MODEL_DIGIT_PRICE,
     )
 
 

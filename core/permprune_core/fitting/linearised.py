@@ -7,7 +7,7 @@ import numpy as np
 from permprune_core.backend.steps import LEADING_VECTORS, Backend, Problem
 from permprune_core.fitting.descent import MOST_FREE, normalised, problem_of
 from permprune_core.fitting.goals import load_targets
-from permprune_core.trees.arrays import Floats
+from permprune_core.trees.arrays import Bools, Floats
 from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.options import CLASS_LOSSES, Metric
 from permprune_core.trees.table import Table
@@ -20,15 +20,17 @@ _MOST_LEVERAGE = 0.99
 
 
 def _linearised(
-    backend: Backend, table: Table, loss: Metric, batch: Batch
+    backend: Backend, table: Table, loss: Metric, batch: Batch, is_held: Bools | bool = False
 ) -> Work[Iterator[tuple[Problem, Floats, Floats]]]:
     """Each tree's problem, inner products and vectors. The absolute loss counts as squared."""
     assert table.y is not None
     loss = "log" if loss in CLASS_LOSSES else "squared"
     given = (table.y[None], table.unit_weights()[None], np.array([_LEAST_CLASS_VARIANCE]))
     targets = load_targets(backend, table.X, loss, *given)
-    problem = problem_of(batch.with_trees(batch.nodes, batch.offsets, np.zeros_like(batch.ids)))
-    prepared, trees = backend.fitting.prepare(targets, problem, False), np.arange(len(batch))
+    problem = problem_of(
+        batch.with_trees(batch.nodes, batch.offsets, np.zeros_like(batch.ids)), is_held
+    )
+    prepared, trees = backend.fitting.prepare(targets, problem), np.arange(len(batch))
     constants = problem.constants(min(MOST_FREE, int(problem.counts.max()) + 1))
     grams = yield from backend.fitting.gram(targets.rows, prepared, trees, constants)
     vectors = np.split(backend.fitting.vectors(targets.rows, prepared), problem.first_vectors[1:-1])
@@ -64,14 +66,14 @@ def leave_one_out_shifts(
 
 
 def standard_errors(
-    backend: Backend, table: Table, loss: Metric, batch: Batch
+    backend: Backend, table: Table, loss: Metric, batch: Batch, is_held: Bools | bool = False
 ) -> Work[list[Floats]]:
     """For each tree, one for each constant, or NaN.
 
     The distance from the best-fitting value counts too, as rounding adds it to the error.
     """
     found = []
-    for problem, gram, vectors in (yield from _linearised(backend, table, loss, batch)):
+    for problem, gram, vectors in (yield from _linearised(backend, table, loss, batch, is_held)):
         errors = np.full(len(problem.is_free), np.nan)
         with np.errstate(all="ignore"):
             matrix, side, factors = normalised(gram)

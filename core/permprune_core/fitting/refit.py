@@ -4,8 +4,7 @@ import numpy as np
 
 from permprune_core.backend.steps import Backend
 from permprune_core.fitting.descent import problem_of
-from permprune_core.fitting.goals import data_goal
-from permprune_core.stats.constants import best_constant_loss
+from permprune_core.fitting.goals import goal_without_a_tree
 from permprune_core.trees.arrays import Bools
 from permprune_core.trees.operators import CODES, CONSTANT
 from permprune_core.trees.options import Metric
@@ -13,24 +12,27 @@ from permprune_core.trees.table import Table
 from permprune_core.trees.tree import ABSENT, NODE, Batch
 from permprune_core.trees.work import Work
 
-_GAIN = 1e-4  # a step that promises less than this share of the loss is not taken
+_GAIN = 1e-5  # a step that promises less than this share of the loss is not taken
 _SCALING_STEPS = 8  # under the squared loss, one or two reach the best line
-_USUAL_ERROR = 0.1  # of a constant's; it only sets where the absolute loss's kink is rounded off
 
 
 def refitted(
-    backend: Backend, table: Table, loss: Metric, batch: Batch, steps: int, scaled: bool = False
+    backend: Backend,
+    table: Table,
+    loss: Metric,
+    batch: Batch,
+    steps: int,
+    scaled: bool = False,
+    is_held: Bools | bool = False,
 ) -> Work[Batch]:
     """With `scaled`, each tree becomes `offset + factor * tree`, and those two are fitted first."""
-    goal = data_goal(
-        backend, table, loss, np.array([_USUAL_ERROR * best_constant_loss(table, loss)])
-    )
+    goal = goal_without_a_tree(backend, table, loss)
     ids, batch = batch.ids, batch.with_trees(batch.nodes, batch.offsets, np.zeros_like(batch.ids))
     if scaled:
         batch, is_own = _with_scaling(batch)
         batch = (yield from goal.fit(problem_of(batch, is_own), _SCALING_STEPS, _GAIN)).batch
     if steps:
-        batch = (yield from goal.fit(problem_of(batch), steps, _GAIN)).batch
+        batch = (yield from goal.fit(problem_of(batch, is_held), steps, _GAIN)).batch
     return batch.with_trees(batch.nodes, batch.offsets, ids)
 
 

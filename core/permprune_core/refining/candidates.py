@@ -1,8 +1,7 @@
 """Runs the searches that `fit` asks for, and rounds what they find."""
 
-from collections.abc import Callable
+import math
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -12,12 +11,19 @@ from permprune_core.algebra.simplifying import Algebra
 from permprune_core.algebra.vocabulary import Vocabulary
 from permprune_core.fitting.goals import Goal, data_goal, model_goal, sample_of
 from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS
-from permprune_core.refining import lockstep, search
+from permprune_core.refining.building import built_up
 from permprune_core.refining.poles import RangeCheck
 from permprune_core.refining.rounding import rounded
-from permprune_core.refining.settings import FITTED_ROWS, SEARCH_ROWS, Fit
+from permprune_core.refining.settings import FITTED_ROWS, Fit, search_rows
 from permprune_core.refining.task import Task
-from permprune_core.trees.arrays import Ints
+from permprune_core.refining.typed import are_typed
+from permprune_core.searching import starts
+from permprune_core.searching.loop import Loop
+from permprune_core.searching.score import are_simple
+from permprune_core.searching.search import Search
+from permprune_core.searching.trims import Trims
+from permprune_core.searching.tuning import TRIMMING, Tuning
+from permprune_core.trees.arrays import Bools, Ints, Records
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import NUMBER, Batch
 from permprune_core.trees.work import Work
@@ -25,7 +31,6 @@ from permprune_core.trees.work import Work
 ROWS_TO_FIT_AND_TEST = 40
 _LARGEST_UNPRUNED = 64  # nodes
 _PROBE_STRIDE = 2  # the model is matched on every so many probes
-_WORTH_A_PLACE = 0.99  # a larger formula joins the front if it has this share of the loss, or less
 
 
 def efforts_by_fit(task: Task) -> dict[Fit, float]:
@@ -52,43 +57,59 @@ class Explorer:
     check: RangeCheck
 
     def candidates(self, fit: Fit, effort: float) -> Work[Batch]:
-        """Grouped by id."""
         task, seed = self.task, self.task.options.seed
         is_labelled = fit == "data" or task.settings.strict  # which sees no validation target
         table = task.labelled if is_labelled else sample_of(task.pooled, FITTED_ROWS, seed)[0]
-        goal_on: Callable[[Table], Work[Goal]] = partial(self._goal, fit)
-        whole = yield from goal_on(table)
-        most = int(SEARCH_ROWS * min(max(1, effort), 4))
-        goal = (
-            whole if len(table) <= most else (yield from goal_on(sample_of(table, most, seed)[0]))
-        )
-
-        searches = []
-        for id_, tree in self.trees.items():
-            if effort and tree.head.type == NUMBER:  # a truth value has no derivative
-                own = (id_, tree, self.vocabularies[id_], task.positive_columns)
-                searches.append(search.Search(*own, goal, effort))
-                searches[-1].to_fit += self._unpruned(id_) if fit == "data" else []
-                yield 0
-        if searches:
-            yield from lockstep.run(goal, self.check, searches, self.bases)
+        whole = yield from self._goal(fit, table)
         found = {id_: [self.bases.tree_at(id_).nodes] for id_ in self.trees}
-        for each in searches:
-            found[each.id] = (
-                _thinned(each.front(), self.submitted.lengths[each.id]) or found[each.id]
-            )
+        if effort:
+            goal = whole.sample(search_rows(effort), seed)
+            found |= yield from self._searched(goal, fit, TRIMMING.at(effort, len(table)))
         ids = np.repeat(list(found), [len(own) for own in found.values()])
         batch = self.bases.holding([nodes for own in found.values() for nodes in own], ids)
-        batch = yield from self._rounded(whole, batch)
+        is_held = np.zeros(len(batch.nodes), dtype=np.bool_)
+        if fit == "data" and len(typed := self._with_typed_numbers()):
+            batch = Batch.joined([batch, typed])
+            is_held = np.append(is_held, are_typed(typed, self.submitted))
+        batch = yield from self._rounded(whole, batch, is_held)
         tidied = [
             without_double_signs(batch.tree_at(at).nodes, self.vocabularies[id_])
             for at, id_ in enumerate(batch.ids.tolist())
         ]
         return batch.holding(tidied, batch.ids)
 
-    def _unpruned(self, id_: int) -> list[Expression]:
+    def _searched(self, goal: Goal, fit: Fit, tuning: Tuning) -> Work[dict[int, list[Records]]]:
+        """Each tree is trimmed. What is built up from the rows then joins its archive."""
+        task, searches = self.task, []
+        for id_, tree in self.trees.items():
+            if tree.head.type == NUMBER:  # a truth value has no derivative
+                own = (self.vocabularies[id_], task.positive_columns)
+                first = [*starts.of_a_tree(tree, *own, goal, id_), *self._unpruned(id_, fit)]
+                searches.append(Search(id_, *own, first))
+                yield 0
+        trims = Trims(self.bases, goal.node_price)
+        loop = Loop(goal, trims, tuning, self.check.passes, self.bases, task.options.seed)
+        yield from loop.run(searches)
+        for search in searches if fit == "data" else ():
+            search.newcomers = yield from built_up(task, search.vocabulary)
+        yield from loop.archive(searches)
+
+        found = {}
+        for search in searches:
+            most = math.inf if task.settings.is_from_table else self.submitted.lengths[search.id]
+            if front := [nodes for nodes in search.front() if len(nodes) <= most]:
+                found[search.id] = front
+        return found
+
+    def _with_typed_numbers(self) -> Batch:
+        """Those bases compete with their typed numbers held, so a refit of one has to pay."""
+        ids = self.bases.tree[are_typed(self.bases, self.submitted)]
+        return self.bases.take(np.intersect1d(ids, list(self.trees)))
+
+    def _unpruned(self, id_: int, fit: Fit) -> list[Expression]:
         """If its constants were far off, pruning has dropped terms that a refit would keep."""
-        if not self.bases.lengths[id_] < self.submitted.lengths[id_] <= _LARGEST_UNPRUNED:
+        size = self.submitted.lengths[id_]
+        if fit != "data" or not self.bases.lengths[id_] < size <= _LARGEST_UNPRUNED:
             return []
         algebra = Algebra(self.vocabularies[id_], self.task.positive_columns)
         return [algebra.simplified(expression_of(self.submitted.tree_at(id_).nodes))]
@@ -102,9 +123,9 @@ class Explorer:
         outputs = yield from task.outputs(self.bases, np.vstack([table.X, probes]))
         return model_goal(task.backend, table, probes, outputs, losses, task.options.loss)
 
-    def _rounded(self, goal: Goal, batch: Batch) -> Work[Batch]:
+    def _rounded(self, goal: Goal, batch: Batch, is_held: Bools) -> Work[Batch]:
         """A coefficient that is now 1, or an exponent that is now whole, is work for algebra."""
-        batch = yield from rounded(goal, batch)
+        batch = yield from rounded(goal, batch, is_held)
         smaller: dict[int, Expression] = {}
         for at in _with_whole_constants(batch).tolist():
             algebra = Algebra(self.vocabularies[batch.ids[at]], self.task.positive_columns)
@@ -115,18 +136,11 @@ class Explorer:
         if not smaller:
             return batch
         ids = batch.ids[list(smaller)].tolist()
-        again = yield from rounded(goal, batch_of(list(smaller.values()), ids, batch))
+        again = batch_of(list(smaller.values()), ids, batch)
+        again = yield from rounded(goal, again, are_simple(again))
         positions = np.arange(len(batch))
         positions[list(smaller)] = len(batch) + np.arange(len(again))
         return Batch.joined([batch, again]).take(positions)
-
-
-def _thinned(front: list[search.Candidate], most_nodes: int) -> list[np.ndarray]:
-    kept: list[search.Candidate] = []
-    for each in front:
-        if each.size <= most_nodes and (not kept or each.loss <= _WORTH_A_PLACE * kept[-1].loss):
-            kept.append(each)
-    return [each.nodes for each in kept]
 
 
 def _with_whole_constants(batch: Batch) -> Ints:

@@ -2,13 +2,15 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
-from permprune_core.fitting.goals import least_loss
+from permprune_core.fitting.goals import least_loss, price_of_a_node
 from permprune_core.refining.poles import Pole
 from permprune_core.refining.task import Task
+from permprune_core.searching.score import misfits
 from permprune_core.stats.corrections import q_values, q_values_in_order
 from permprune_core.trees.arrays import Floats, Records
 
@@ -16,6 +18,9 @@ from permprune_core.trees.arrays import Floats, Records
 Obstacle = Literal["guard", "training", "validation"]
 
 _NEAR_THE_BEST = 1.1
+# Going below this share of the submitted tree's loss is not worth many more nodes, unless stopping
+# there leaves so many times the best loss.
+_AMPLE_GAIN, _FAR_BEHIND = 0.5, 100
 _WORTH_OF_NO_POLE = 1.5  # times the loss
 _FIRST_SEQUENCE_SHARE = 0.8  # of alpha, under `strict`
 # The largest p-value of a suggestion. Training rows are a second witness, and allow a larger one.
@@ -30,6 +35,8 @@ class Entry:
     fair_loss: float  # on the rows of the test, each left out of the fit if the fit saw it
     training_loss: float
     p: float
+    cost: float  # in nodes, by the search's score
+    fitted: int  # constants
     stopped_by: Obstacle | None = None
     pole: Pole | None = None
     q: float = 1.0
@@ -53,15 +60,20 @@ def front_of(task: Task, entries: list[Entry], loss_before: float, pole: Pole | 
     for entry, q in zip(entries, _q_values(task, entries).tolist(), strict=True):
         entry.q, entry.accepted = q, q <= task.options.alpha
 
+    # A base has unrounded constants, but nothing can better one that is exact.
+    is_exact = entries[0].fair_loss <= least_loss(np.asarray(task.tested.y), task.options.loss)
+
     def merit(entry: Entry) -> tuple[int, bool, bool, bool, bool, float]:
-        flaws = (not _is_proven(entry), bool(entry.stopped_by), bool(entry.pole), entry.is_base)
-        return entry.size, *flaws, entry.fair_loss
+        is_second = entry.is_base != is_exact
+        flaws = (not _is_proven(entry), bool(entry.stopped_by), bool(entry.pole), is_second)
+        return entry.size, *flaws, _length(task, entry)
 
     by_size: dict[int, Entry] = {}
     for entry in sorted(entries, key=merit):
         by_size.setdefault(entry.size, entry)
     entries = list(by_size.values())
-    accepted, suggested = _accepted(task, entries), _suggested(task, entries, loss_before)
+    accepted = _accepted(task, entries, loss_before)
+    suggested = _suggested(task, entries, loss_before)
     front: list[Entry] = []
     for entry in entries:
         if entry in (accepted, suggested) or all(entry.loss < each.loss for each in front):
@@ -106,24 +118,18 @@ def _within(task: Task, factor: float, entries: list[Entry]) -> float:
     return factor * best + least_loss(task.tested.y, task.options.loss)
 
 
-def _accepted(task: Task, entries: list[Entry]) -> Entry:
-    """The smallest whose loss is near the best."""
+def _accepted(task: Task, entries: list[Entry], loss_before: float) -> Entry:
+    """The smallest whose loss is near that of the one with the shortest description."""
     proven = _rather_without_poles(task, list(filter(_is_proven, entries)))
-    enough = _within(task, _NEAR_THE_BEST, proven)
+    has_floor = math.isfinite(loss_before) and not task.settings.is_from_table
+    floor = min(_AMPLE_GAIN * loss_before, _within(task, _FAR_BEHIND, proven)) if has_floor else 0.0
+    enough = _within(task, _NEAR_THE_BEST, [min(proven, key=partial(_length, task, floor=floor))])
     return next(entry for entry in proven if entry.fair_loss <= enough)
 
 
 def _suggested(task: Task, entries: list[Entry], loss_before: float) -> Entry:
     """The shortest description of all labelled rows, unless the test leans against it."""
-    trained, validated = len(task.training or ()), len(task.validation)
-
-    def length(entry: Entry) -> float:
-        total = validated * entry.fair_loss
-        if trained:
-            total = validated * entry.loss + trained * entry.training_loss
-        return _description_length(
-            task, total / (trained + validated), trained + validated, entry.size
-        )
+    trained = task.training is not None
 
     def is_credible(entry: Entry) -> bool:
         if entry.stopped_by or not trained:
@@ -132,21 +138,32 @@ def _suggested(task: Task, entries: list[Entry], loss_before: float) -> Entry:
         return is_within or entry.p <= _SUGGESTION_P_IF_TRAINED
 
     credible = [entry for entry in entries if _is_proven(entry) or is_credible(entry)]
-    return min(_rather_without_poles(task, credible), key=length)
+    return min(_rather_without_poles(task, credible), key=partial(_length, task))
 
 
-def _description_length(task: Task, loss: float, rows: int, size: int) -> float:
-    """Twice the negative log-likelihood, but for a constant, and `log(rows)` for each node."""
+def _length(task: Task, entry: Entry, floor: float = 0.0) -> float:
+    """Of the description of all labelled rows."""
+    trained, validated = len(task.training or ()), len(task.validation)
+    if not trained:
+        return _description_length(task, entry.fair_loss + floor, validated, entry)
+    total = validated * entry.loss + trained * entry.training_loss
+    return _description_length(
+        task, total / (trained + validated) + floor, trained + validated, entry
+    )
+
+
+def _description_length(task: Task, loss: float, rows: int, entry: Entry) -> float:
+    """The search's score, as twice the negative log-likelihood and a price for each node."""
     assert task.labelled.y is not None
     metric = task.options.loss
     if metric == "zero-one":
         rate = min(max(loss, 0.5 / (rows + 1)), 0.5)
         loss = -rate * math.log(rate) - (1 - rate) * math.log(1 - rate)
     elif metric != "log":
-        loss = math.log(loss + least_loss(task.labelled.y, metric)) / (
-            2 if metric == "squared" else 1
-        )
-    return 2 * rows * loss + size * math.log(rows)
+        slack = least_loss(task.labelled.y, metric)
+        loss = float(misfits(loss + slack, task.constant_loss + slack, entry.fitted, rows))
+        loss /= 2 if metric == "squared" else 1
+    return 2 * rows * loss + entry.cost * price_of_a_node(rows)
 
 
 def _strict_q_values(task: Task, entries: list[Entry], p: Floats) -> Floats:
@@ -157,7 +174,7 @@ def _strict_q_values(task: Task, entries: list[Entry], p: Floats) -> Floats:
     """
     rows, q = len(task.training or ()), np.ones(len(entries))
     found = [at for at, entry in enumerate(entries) if not entry.is_base]
-    lengths = [_description_length(task, each.training_loss, rows, each.size) for each in entries]
+    lengths = [_description_length(task, each.training_loss, rows, each) for each in entries]
     start = entries[min(found, key=lengths.__getitem__)].size if found else 0
     smaller = sorted((at for at in found if entries[at].size <= start), key=lengths.__getitem__)
     larger = sorted(set(found) - set(smaller), key=lambda at: (entries[at].training_loss, at))

@@ -10,6 +10,7 @@ from permprune_core.backend.steps import LEADING_VECTORS
 from permprune_core.fitting.descent import normalised, problem_of
 from permprune_core.fitting.goals import Goal
 from permprune_core.trees.arrays import Bools, Floats, Records
+from permprune_core.trees.fractions import fractions_near
 from permprune_core.trees.tree import NUMBER, Batch
 from permprune_core.trees.work import Work
 
@@ -17,6 +18,9 @@ from permprune_core.trees.work import Work
 _DIGIT_WORTH = 1.5
 _WHOLE_COST, _QUARTER_COST, _ENDLESS_COST = 0.5, 1.3, 2.3
 _SMALL_WHOLE = 12
+# By the power of pi in a fraction: how well a constant must be known, as a share of itself, for the
+# chance that it meets one by coincidence to be about 1% or less.
+_DOUBTS = {0: 2e-3, 1: 2e-4, -1: 2e-4, 2: 2e-5, -2: 2e-5, 0.5: 2e-5, -0.5: 2e-5}
 _MOST_RISE = 0.025  # of the loss, from all the rounding of one tree
 _PASSES, _FIT_STEPS, _FIT_GAIN = 10, 8, 1e-6
 _RIDGE = 1e-9
@@ -36,9 +40,9 @@ class _Rounding:
     failures: int = 0
 
 
-def rounded(goal: Goal, batch: Batch) -> Work[Batch]:
-    """Fits the trees closely, and then rounds them."""
-    fitted = yield from goal.fit(problem_of(batch), 2 * _FIT_STEPS, _FIT_GAIN)
+def rounded(goal: Goal, batch: Batch, is_held: Bools) -> Work[Batch]:
+    """Fits the trees closely, and then rounds them. The nodes that are held stay as they are."""
+    fitted = yield from goal.fit(problem_of(batch, is_held), 2 * _FIT_STEPS, _FIT_GAIN)
     states = []
     for at, loss in enumerate(fitted.loss.tolist()):
         nodes, scale = fitted.batch.tree_at(at).nodes, loss + goal.slack[batch.ids[at]]
@@ -46,7 +50,7 @@ def rounded(goal: Goal, batch: Batch) -> Work[Batch]:
         rise = _MOST_RISE if nodes["type"][-1] == NUMBER else _FIT_GAIN
         most, price = loss + rise * scale, goal.digit_price * scale
         states.append(
-            _Rounding(nodes, np.zeros(len(nodes), bool), loss, fitted.gram[at], most, price)
+            _Rounding(nodes, is_held[batch.tree == at], loss, fitted.gram[at], most, price)
         )
 
     going = np.flatnonzero(np.isfinite(fitted.loss))
@@ -104,7 +108,9 @@ def _fix_some(state: _Rounding, values: Floats) -> tuple[Floats, Bools]:
 def _simplest(value: float, variance: float, most_square: float, least_digits: int) -> float:
     """The best trade between distance and digits, no further than the root of `most_square`."""
     best, least = value, math.inf
-    for candidate, digits in _simple_values(value, least_digits) if math.isfinite(value) else ():
+    for candidate, digits in (
+        _simple_values(value, variance, least_digits) if math.isfinite(value) else ()
+    ):
         if _DIGIT_WORTH * digits >= least:
             break
         square = (candidate - value) * (candidate - value)
@@ -114,7 +120,9 @@ def _simplest(value: float, variance: float, most_square: float, least_digits: i
     return best
 
 
-def _simple_values(value: float, least_digits: int) -> Iterator[tuple[float, float]]:
+def _simple_values(
+    value: float, variance: float, least_digits: int
+) -> Iterator[tuple[float, float]]:
     """Near this one, each with its cost, the cheapest first."""
     is_small = least_digits == 1 and 0.1 < abs(value) <= _SMALL_WHOLE
     if is_small and (whole := round(value)):
@@ -122,13 +130,13 @@ def _simple_values(value: float, least_digits: int) -> Iterator[tuple[float, flo
     for digits in range(least_digits, _MOST_DIGITS + 1):
         if is_small and digits == 2 and (quarters := round(4 * value)):
             yield quarters / 4, _QUARTER_COST
-        if is_small and digits == 3:
-            yield from ((each, _ENDLESS_COST) for each in _endless_near(value))
+        if least_digits == 1 and digits == 3:
+            yield from ((each, _ENDLESS_COST) for each in _endless_near(value, variance))
         yield float(f"{value:.{digits}g}"), digits
 
 
-def _endless_near(value: float) -> Iterator[float]:
-    for unit, denominators, most in ((1.0, (3, 6, 8), 5), (math.pi, (1, 2, 3, 4), 4)):
-        for denominator in denominators:
-            if 0 < abs(numerator := round(value * denominator / unit)) <= most:
-                yield numerator * unit / denominator
+def _endless_near(value: float, variance: float) -> Iterator[float]:
+    for fraction in fractions_near(abs(value), _DOUBTS[0] * 4):
+        doubt = _DOUBTS[fraction.power] * abs(value)
+        if variance <= doubt * doubt and abs(fraction.value - abs(value)) <= 4 * doubt:
+            yield math.copysign(fraction.value, value)

@@ -16,7 +16,13 @@ from permprune_core.refining.front import Entry, Front, front_of
 from permprune_core.refining.poles import Pole, RangeCheck, points_within, poles_between
 from permprune_core.refining.precision import Precision
 from permprune_core.refining.rewriting import rewritten
-from permprune_core.refining.settings import LARGEST_REWRITTEN, LARGEST_SEARCHED, Fit
+from permprune_core.refining.settings import (
+    LARGEST_REWRITTEN,
+    LARGEST_SEARCHED,
+    POINTS_AT_THE_END,
+    POINTS_IN_A_SEARCH,
+    Fit,
+)
 from permprune_core.refining.task import Task
 from permprune_core.refining.trial import Trial
 from permprune_core.trees.arrays import Bools, Ints
@@ -25,7 +31,6 @@ from permprune_core.trees.options import Rule
 from permprune_core.trees.tree import Batch, with_columns
 from permprune_core.trees.work import Meter, Work, unannounced
 
-_POINTS_IN_A_SEARCH, _POINTS_AT_THE_END = 192, 2048
 _LARGEST_CHECKED = 5000  # nodes; a larger tree's poles are taken from its pruned form
 
 
@@ -64,7 +69,7 @@ def _fronts(task: Task, group: Group, meter: Meter) -> Work[list[Front]]:
     )
     reference = _either(submitted.lengths > _LARGEST_CHECKED, pruned, submitted)
     reference = _either(reference.lengths > _LARGEST_CHECKED, _stubs(pruned), reference)
-    close_check = yield from _range_check(task, reference, pruned, _POINTS_AT_THE_END)
+    close_check = yield from _range_check(task, reference, pruned, POINTS_AT_THE_END)
     checked = _either(pruned.lengths > _LARGEST_CHECKED, reference, pruned)
     is_safe = yield from replace(close_check, targets=None).passes(checked)
     if task.training:  # the pruning did not know which rows the tree had seen
@@ -96,7 +101,7 @@ def _fronts(task: Task, group: Group, meter: Meter) -> Work[list[Front]]:
         for id_, tree in (trees | smaller).items()
         if tree.size <= LARGEST_SEARCHED and is_finite[id_]
     }
-    check = yield from _range_check(task, reference, tidied, _POINTS_IN_A_SEARCH)
+    check = yield from _range_check(task, reference, tidied, POINTS_IN_A_SEARCH)
     explorer = Explorer(task, submitted, tidied, trees, vocabularies, check)
     constant_columns = ConstantColumns.of(task.backend, task.pooled, pruned, task.options.seed)
     for fit, effort in efforts_by_fit(task).items() if trees else ():
@@ -136,7 +141,7 @@ def _poles(task: Task, batch: Batch, wanted: Bools) -> Work[list[Pole | None]]:
     wanted = wanted & (batch.lengths <= _LARGEST_CHECKED)
     if task.target_limits is None or not wanted.any():
         return [None] * len(batch)
-    X = sample_of(task.pooled, _POINTS_AT_THE_END, task.options.seed)[0].X
+    X = sample_of(task.pooled, POINTS_AT_THE_END, task.options.seed)[0].X
     found = iter(
         (yield from poles_between(task.backend, X, batch.select(wanted), task.target_limits))
     )
@@ -156,7 +161,9 @@ def _stubs(batch: Batch) -> Batch:
 def _range_check(task: Task, reference: Batch, pruned: Batch, count: int) -> Work[RangeCheck]:
     points = points_within(task.pooled, count, task.options.seed)
     pruned = _either(pruned.lengths > _LARGEST_CHECKED, reference, pruned)
-    return RangeCheck.of(task.backend, points, reference, pruned, task.target_limits)
+    # A straight line says nothing of how far a law may go beyond the targets.
+    targets = None if task.settings.is_from_table else task.target_limits
+    return RangeCheck.of(task.backend, points, reference, pruned, targets)
 
 
 def _read(

@@ -1,16 +1,17 @@
 """What every tree of one request is refined with."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from permprune_core.algebra.expressions import Head
+from permprune_core.algebra.expressions import Expression, Head
 from permprune_core.backend.steps import Backend
 from permprune_core.fitting.goals import sample_of, shuffled
 from permprune_core.pruning.formulas.probes import make_probes, steps_past
 from permprune_core.refining.settings import FITTED_ROWS, Settings
+from permprune_core.stats.constants import best_constant_loss
 from permprune_core.trees.arrays import Bools, Floats, Ints
 from permprune_core.trees.options import CLASS_LOSSES, Options
 from permprune_core.trees.table import Ranges, Table, ranges_of
@@ -31,6 +32,8 @@ class Task:
     settings: Settings
     offered: Sequence[Head]  # the operators that the user's tool has, whatever the tree
     is_repeated: Bools  # whether each validation row is also a training row
+    # What has been built up from these rows, by columns and operators.
+    built: dict[Hashable, list[Expression]] = field(default_factory=dict)
 
     def narrowed(self, columns: Ints) -> "Task":
         training = self.training and self.training.narrowed(columns)
@@ -105,6 +108,10 @@ class Task:
         y = (self.labelled if self.settings.strict else self.pooled).y
         assert y is not None
         return None if self.options.loss in CLASS_LOSSES else np.array([y.min(), y.max()])
+
+    @cached_property
+    def constant_loss(self) -> float:
+        return best_constant_loss(self.labelled, self.options.loss)
 
     @cached_property
     def positive_columns(self) -> set[int]:

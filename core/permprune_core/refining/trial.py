@@ -12,6 +12,8 @@ from permprune_core.refining.guard import Guard
 from permprune_core.refining.panel import Panel
 from permprune_core.refining.settings import Fit
 from permprune_core.refining.task import Task
+from permprune_core.refining.typed import are_typed
+from permprune_core.searching.score import costs
 from permprune_core.trees.arrays import Bools, Floats, costed_tiles
 from permprune_core.trees.tree import Batch
 from permprune_core.trees.work import Work
@@ -61,9 +63,8 @@ class Trial:
         p = np.where(identical, 0.0, np.where(is_testable, scores.p, 1.0))
 
         # The guard holds a formula to the submitted tree, which is no use where that is at fault.
-        is_better = (
-            (fit == "data") & (scores.losses < _CLEARLY_BETTER * before) & (p <= task.options.alpha)
-        )
+        enough = before if task.settings.is_from_table else _CLEARLY_BETTER * before
+        is_better = (fit == "data") & (scores.losses < enough) & (p <= task.options.alpha)
         obstacles: dict[Obstacle, Bools] = {}
         for name, panel in self.vetoes.items():
             obstacles[name] = (yield from panel.scores(batch, shifts)).are_past_the_margin
@@ -71,8 +72,9 @@ class Trial:
 
         losses = yield from task.losses(batch, task.validation)
         on_training = (yield from task.losses(batch, task.labelled)) if task.training else losses
-        found = []
-        for at, figures in enumerate(np.array([losses, scores.losses, on_training, p]).T.tolist()):
+        is_typed = are_typed(batch, self.guard.judge.batch)
+        found, columns = [], (losses, scores.losses, on_training, p, *costs(batch, is_typed))
+        for at, figures in enumerate(zip(*(each.tolist() for each in columns), strict=True)):
             found.append(Entry(batch.tree_at(at).nodes, fit == "none", *figures))
             if not identical[at]:
                 found[-1].stopped_by = next(

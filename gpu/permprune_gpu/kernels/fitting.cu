@@ -3,38 +3,95 @@
 // A tree's vectors are the root of each row's loss, the residual, and then the derivative by each
 // free constant. The last two kinds are weighted so that least squares on them lowers the loss.
 struct Fits {
-    i64 size;
     i64 loss;
-    i64 keeps_nodes;  // whether `values` and `slopes` hold all rows, or only those in hand
     const Node* nodes;
     const i64* offsets;
     const i64* ids;
     const i64* children;
     const i64* first_child;
     const i64* places;  // of each node among its tree's free constants, or -1
-    const i64* firsts;  // each tree's first vector
+    const i64* firsts;  // the vectors of the trees before each
     const double* targets;
     const double* root_weights;
     const double* floors;
+};
+
+// One tree's linearisation. A node has lanes in `values` and `slopes`, for the rows in hand.
+struct Linearisation {
+    i64 first;  // the tree's first node
+    const double* constants;
     double* values;
     double* slopes;
     double* vectors;
 };
 
-// Where a node's lanes lie in `values` and `slopes`.
-struct Scratch {
-    i64 first, stride;
-};
+DEVICE double* value_cells(const Linearisation& own, i64 node) {
+    return own.values + (node - own.first) * LANES;
+}
 
-DEVICE View<double> node_values(const Rows& rows, const Fits& fits, Scratch scratch, i64 node,
-                                i64 row) {
-    const Node& own = fits.nodes[node];
-    if (own.op == OP_VARIABLE) return view(rows.columns + own.column * rows.width + row);
-    return view(fits.values + scratch.first + node * scratch.stride);
+DEVICE double* slope_cells(const Linearisation& own, i64 node) {
+    return own.slopes + (node - own.first) * LANES;
+}
+
+DEVICE View<double> column_of(const Rows& rows, i64 column, i64 row) {
+    return view(rows.columns + column * rows.width + row);
+}
+
+DEVICE View<double> node_values(const Rows& rows, const Fits& fits, const Linearisation& own,
+                                i64 node, i64 row) {
+    if (fits.nodes[node].op == OP_VARIABLE) return column_of(rows, fits.nodes[node].column, row);
+    return view(value_cells(own, node));
+}
+
+DEVICE double number_of(const Fits& fits, const Linearisation& own, i64 node) {
+    return fits.places[node] < 0 ? fits.nodes[node].value : own.constants[fits.places[node]];
+}
+
+DEVICE double* derivative_cells(const Rows& rows, const Fits& fits, const Linearisation& own,
+                                i64 node, i64 row) {
+    return own.vectors + (2 + fits.places[node]) * rows.width + row;
+}
+
+// A product's `column` leads from a column to its logarithm. A negative value gives its sign to
+// the product if its exponent is nearest an odd number. The first power keeps all but the factor.
+DEVICE void compute_product(const Rows& rows, const Fits& fits, const Linearisation& own, i64 at,
+                            i64 row) {
+    const Node& product = fits.nodes[at];
+    Reals sums = filled(0), signs = filled(1);
+    for (i64 power = at - product.arity; power < at; ++power) {
+        const double exponent = number_of(fits, own, power), whole = rint(exponent);
+        View<double> logs = column_of(rows, fits.nodes[power].column + product.column, row);
+        EACH_LANE sums[lane] += exponent * logs[lane];
+        if (whole - 2 * floor(whole / 2) != 1) continue;
+        View<double> values = column_of(rows, fits.nodes[power].column, row);
+        EACH_LANE signs[lane] = choose(values[lane] < 0, -signs[lane], signs[lane]);
+    }
+    const double factor = number_of(fits, own, at);
+    double *powers = value_cells(own, at - product.arity), *cells = value_cells(own, at);
+    EACH_LANE powers[lane] = signs[lane] * exp(sums[lane]);
+    EACH_LANE cells[lane] = factor * powers[lane];
+}
+
+DEVICE void derive_product(const Rows& rows, const Fits& fits, const Linearisation& own, i64 at,
+                           i64 row) {
+    const Node& product = fits.nodes[at];
+    const double factor = number_of(fits, own, at);
+    View<double> slope = view(slope_cells(own, at));
+    View<double> powers = view(value_cells(own, at - product.arity));
+    Reals by_factor;
+    EACH_LANE by_factor[lane] = finite_or(slope[lane] * powers[lane], 0.0);
+    if (fits.places[at] >= 0) store(derivative_cells(rows, fits, own, at, row), by_factor);
+    for (i64 power = at - product.arity; power < at; ++power) {
+        if (fits.places[power] < 0) continue;
+        View<double> logs = column_of(rows, fits.nodes[power].column + product.column, row);
+        double* cells = derivative_cells(rows, fits, own, power, row);
+        EACH_LANE cells[lane] = by_factor[lane] * factor * logs[lane];
+    }
 }
 
 // Stores the root of the loss and the residual, and gives the weight of the derivatives.
-DEVICE Reals weigh(const Rows& rows, const Fits& fits, i64 tree, i64 row, View<double> output) {
+DEVICE Reals weigh(const Rows& rows, const Fits& fits, i64 tree, i64 row, View<double> output,
+                   double* vectors) {
     const i64 id = fits.ids[tree];
     View<double> target = view(fits.targets + id * rows.width + row);
     View<double> weight = view(fits.root_weights + id * rows.width + row);
@@ -55,7 +112,6 @@ DEVICE Reals weigh(const Rows& rows, const Fits& fits, i64 tree, i64 row, View<d
             gap[lane] = (y - p) / scale[lane];
         }
     }
-    double* vectors = fits.vectors + fits.firsts[tree] * rows.width + row;
     EACH_LANE {
         vectors[lane] = choose(weight[lane] > 0, weight[lane] * loss[lane], 0.0);
         vectors[rows.width + lane] = choose(weight[lane] > 0, weight[lane] * gap[lane], 0.0);
@@ -65,120 +121,110 @@ DEVICE Reals weigh(const Rows& rows, const Fits& fits, i64 tree, i64 row, View<d
 }
 
 // Hands a node's slope on to those of its operands that need one.
-DEVICE void pass_down(const Rows& rows, const Fits& fits, Scratch scratch, i64 at, i64 row) {
+DEVICE void pass_down(const Rows& rows, const Fits& fits, const Linearisation& own, i64 at,
+                      i64 row) {
     const Node& node = fits.nodes[at];
     const i64* children = fits.children + fits.first_child[at];
     const auto operand = [&](int slot) -> View<double> {
-        return node_values(rows, fits, scratch, children[smaller(slot, node.arity - 1)], row);
+        return node_values(rows, fits, own, children[smaller(slot, node.arity - 1)], row);
     };
-    View<double> slope = view(fits.slopes + scratch.first + at * scratch.stride);
+    View<double> slope = view(slope_cells(own, at));
     for (int slot = 0; slot < node.arity; ++slot) {
         const i64 child = children[slot];
-        if (!fits.keeps_nodes && !fits.nodes[child].arity && fits.places[child] < 0) continue;
-        double* own = fits.slopes + scratch.first + child * scratch.stride;
+        if (!fits.nodes[child].arity && fits.places[child] < 0) continue;
+        double* cells = slope_cells(own, child);
         if (node.arity > 2 && IS_VARIADIC(node.op)) {  // it selects one of its operands
-            View<double> selected = node_values(rows, fits, scratch, at, row), one = operand(slot);
-            EACH_LANE own[lane] = choose(one[lane] == selected[lane], slope[lane], 0.0);
+            View<double> selected = node_values(rows, fits, own, at, row), one = operand(slot);
+            EACH_LANE cells[lane] = choose(one[lane] == selected[lane], slope[lane], 0.0);
+        } else if (node.op == OP_ADD) {  // this and the next are too quick to be worth a call
+            store(cells, slope);
+        } else if (node.op == OP_MUL) {
+            View<double> other = operand(1 - slot);
+            EACH_LANE cells[lane] = finite_or(slope[lane] * other[lane], 0.0);
         } else {
             int taken = 0;
             const auto next = [&]() -> View<double> { return operand(taken++); };
             const Reals partial = node.op == OP_OWN ? call_definition(node, next, slot)
                                                     : partial_of(node, slot, operand(0), operand(1),
                                                                  operand(2), operand(3));
-            EACH_LANE own[lane] = finite_or(slope[lane] * partial[lane], 0.0);
+            EACH_LANE cells[lane] = finite_or(slope[lane] * partial[lane], 0.0);
         }
     }
 }
 
-// A group owns one span of one chosen tree. `constants` has `columns` for each of those.
-KERNEL linearise(i64 group, Rows rows, Fits fits, i64 count, const i64* chosen, i64 columns,
-                 const double* constants) {
-    const i64 tree = chosen[group % count], first = fits.offsets[tree];
+// Fills a span of a tree's vectors: the leading ones, and if `derives` the others.
+OUT_OF_LINE void linearise_span(const Rows& rows, const Fits& fits, const Linearisation& own,
+                                i64 tree, Span span, bool derives) {
     const i64 root = fits.offsets[tree + 1] - 1;
-    const Span span = span_of(rows, group / count, rows.padded);
     Reals value;
     EACH_ROW(row, span) {
-        const Scratch scratch = fits.keeps_nodes
-                                    ? Scratch{row, rows.width}
-                                    : Scratch{group / count * fits.size * LANES, LANES};
-        for (i64 at = first; at <= root; ++at) {
+        for (i64 at = own.first; at <= root; ++at) {
             const Node& node = fits.nodes[at];
-            double* cells = fits.values + scratch.first + at * scratch.stride;
-            if (node.arity) {
+            if (!node.arity) {
+                const bool is_number = node.op == OP_CONSTANT || node.op == OP_PRODUCT;
+                if (is_number && row == span.first)
+                    store(value_cells(own, at), filled(number_of(fits, own, at)));
+            } else if (node.op == OP_PRODUCT) {
+                compute_product(rows, fits, own, at, row);
+            } else {
                 const i64* child = fits.children + fits.first_child[at];
                 const auto next = [&]() -> View<double> {
-                    return node_values(rows, fits, scratch, *child++, row);
+                    return node_values(rows, fits, own, *child++, row);
                 };
                 compute(node, next, value);
-                store(cells, value);
-            } else if (node.op == OP_CONSTANT && (fits.keeps_nodes || row == span.first)) {
-                const i64 place = fits.places[at];
-                store(cells,
-                      filled(place < 0 ? node.value : constants[group % count * columns + place]));
+                store(value_cells(own, at), value);
             }
         }
-        View<double> output = node_values(rows, fits, scratch, root, row);
-        store(fits.slopes + scratch.first + root * scratch.stride,
-              weigh(rows, fits, tree, row, output));
-        for (i64 at = root; at >= first; --at) {
-            if (fits.nodes[at].arity) {
-                pass_down(rows, fits, scratch, at, row);
-            } else if (fits.places[at] >= 0) {
-                store(fits.vectors + (fits.firsts[tree] + 2 + fits.places[at]) * rows.width + row,
-                      view(fits.slopes + scratch.first + at * scratch.stride));
+        View<double> output = node_values(rows, fits, own, root, row);
+        store(slope_cells(own, root), weigh(rows, fits, tree, row, output, own.vectors + row));
+        for (i64 at = root; derives && at >= own.first; --at) {
+            const Node& node = fits.nodes[at];
+            if (!node.arity) {
+                if (fits.places[at] >= 0)
+                    store(derivative_cells(rows, fits, own, at, row), view(slope_cells(own, at)));
+            } else if (node.op == OP_PRODUCT) {
+                derive_product(rows, fits, own, at, row);
+                at -= node.arity;
+            } else {
+                pass_down(rows, fits, own, at, row);
             }
         }
     }
 }
 
-// A group owns one vector of one chosen tree, and multiplies it by itself and the earlier ones.
-KERNEL gram(i64 group, Rows rows, Fits fits, const i64* chosen, i64 order, double* matrices) {
-    const i64 tree = chosen[group / order], own = group % order;
-    if (own >= fits.firsts[tree + 1] - fits.firsts[tree]) return;
-    const double* vectors = fits.vectors + fits.firsts[tree] * rows.width;
-    double* matrix = matrices + group / order * order * order;
+DEVICE double inner_product(const Rows& rows, const double* vectors, i64 one, i64 other) {
+    return sum_of_rows(rows, [&](i64 row, Reals& sums) {
+        View<double> a = view(vectors + one * rows.width + row);
+        View<double> b = view(vectors + other * rows.width + row);
+        EACH_LANE sums[lane] += a[lane] * b[lane];
+    });
+}
+
+// Multiplies one vector by itself and the earlier ones, but for the very first.
+DEVICE void fill_gram(const Rows& rows, const double* vectors, i64 own, i64 order, double* matrix) {
     for (i64 other = own > 0; other <= own; ++other) {
-        const double sum = sum_of_rows(rows, [&](i64 row, Reals& sums) {
-            View<double> a = view(vectors + own * rows.width + row);
-            View<double> b = view(vectors + other * rows.width + row);
-            EACH_LANE sums[lane] += a[lane] * b[lane];
-        });
+        const double sum = inner_product(rows, vectors, own, other);
         ONE_LANE(0) matrix[own * order + other] = matrix[other * order + own] = sum;
     }
 }
 
-// A row on which the node has no effect plays no part, even if it is NaN.
-DEVICE double effect_of(double slope, double value) {
-    return choose(slope != 0, slope * value, 0.0);
+// A group owns one span of one chosen tree. `constants` has `columns` for each of those.
+// `values` and `slopes` have `size` nodes for each span.
+KERNEL linearise(i64 group, Rows rows, Fits fits, i64 count, const i64* chosen, i64 columns,
+                 const double* constants, i64 size, double* values, double* slopes,
+                 double* vectors) {
+    const i64 tree = chosen[group % count], first = fits.offsets[tree];
+    const i64 scratch = (group / count * size + first) * LANES;
+    const Linearisation own{first, constants + group % count * columns, values + scratch,
+                            slopes + scratch, vectors + fits.firsts[tree] * rows.width};
+    linearise_span(rows, fits, own, tree, span_of(rows, group / count, rows.padded), true);
 }
 
-// A group owns one node and one stand-in for it: another node, or else a vector of the bank.
-// The stand-in's effect is multiplied by itself, the node's slope, the node's own effect, and then
-// the tree's vectors from the residual on.
-KERNEL stand_ins(i64 group, Rows rows, Fits fits, const i64* trees, const i64* nodes,
-                 const i64* sources, const double* bank, i64 columns, double* products) {
-    const i64 tree = trees[group], node = nodes[group], source = sources[group];
-    const double* slopes = fits.slopes + node * rows.width;
-    const auto sum_with = [&](i64 column, auto other) {
-        const double sum = sum_of_rows(rows, [&](i64 row, Reals& sums) {
-            View<double> values = source < 0
-                                      ? view(bank + (-1 - source) * rows.width + row)
-                                      : node_values(rows, fits, {row, rows.width}, source, row);
-            View<double> own = node_values(rows, fits, {row, rows.width}, node, row);
-            EACH_LANE {
-                const double slope = slopes[row + lane], effect = effect_of(slope, values[lane]);
-                sums[lane] += effect * other(row + lane, effect, effect_of(slope, own[lane]));
-            }
-        });
-        ONE_LANE(0) products[group * columns + column] = sum;
-    };
-    sum_with(0, [](i64, double effect, double) { return effect; });
-    sum_with(1, [&](i64 cell, double, double) { return slopes[cell]; });
-    sum_with(2, [](i64, double, double own_effect) { return own_effect; });
-    const i64 stop = smaller(fits.firsts[tree + 1], fits.firsts[tree] + columns - 2);
-    for (i64 vector = fits.firsts[tree] + 1; vector < stop; ++vector) {
-        const double* cells = fits.vectors + vector * rows.width;
-        sum_with(2 + vector - fits.firsts[tree],
-                 [=](i64 cell, double, double) { return cells[cell]; });
-    }
+// A group owns one vector of one chosen tree.
+KERNEL gram(i64 group, Rows rows, Fits fits, const i64* chosen, const double* vectors, i64 order,
+            double* matrices) {
+    const i64 tree = chosen[group / order], own = group % order;
+    if (own >= fits.firsts[tree + 1] - fits.firsts[tree]) return;
+    fill_gram(rows, vectors + fits.firsts[tree] * rows.width, own, order,
+              matrices + group / order * order * order);
 }

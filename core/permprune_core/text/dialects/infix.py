@@ -23,7 +23,7 @@ DIALECT = Dialect(
     overloads={("log", 2): "log_base"},
     first_position_varies=True,
     position_prefixes=("x", "X"),
-    arithmetic=("+", "-", "*", "/", "^"),
+    arithmetic=("+", "-", "*", "/", "^", "sqrt", "exp", "log", "sin", "cos", "tanh"),
     bare_whole_numbers=True,
     terminals={
         "pi": math.pi,

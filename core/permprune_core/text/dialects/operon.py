@@ -16,7 +16,7 @@ DIALECT = Dialect(
     },
     position_prefixes=("X",),
     first_position=1,
-    arithmetic=("+", "-", "*", "/", "^"),
+    arithmetic=("+", "-", "*", "/", "^", "sqrt", "exp", "log", "sin", "cos", "tanh"),
     bare_whole_numbers=True,
     tolerance=1e-2,  # it computes in float32
 )

@@ -1,5 +1,6 @@
 """A formula for LaTeX's math mode, with amsmath. Operators that are not standard are defined."""
 
+import math
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from functools import reduce
@@ -9,6 +10,7 @@ from permprune_core.text.forms.latex_parts import Binding, Factor, Part
 from permprune_core.text.forms.latex_symbols import as_fraction, decimal, symbol, text
 from permprune_core.text.forms.pieces import Pieces, joined
 from permprune_core.text.forms.terms import Term, body_of, terms
+from permprune_core.trees.fractions import Fraction
 from permprune_core.trees.operators import FUNCTIONS, PARAMETERS
 from permprune_core.trees.tree import Tree
 
@@ -48,14 +50,22 @@ def _single(pieces: Pieces, binding: Binding = Binding.ATOM) -> Part:
 
 def _number(value: float) -> Part:
     if fraction := as_fraction(abs(value)):
-        numerator, denominator, has_pi = fraction
-        above = (Factor(str(numerator), is_number=True), *[Factor(r"\pi")] * has_pi)
-        return Part(
-            above, (Factor(str(denominator), is_number=True),) * (denominator > 1), value < 0
-        )
+        return replace(_fraction(fraction), is_negative=value < 0)
     digits, is_product = decimal(abs(value))
     factor = Factor(digits, Binding.PRODUCT if is_product else Binding.ATOM, is_number=True)
     return Part((factor,), (), value < 0)
+
+
+def _fraction(fraction: Fraction) -> Part:
+    _, numerator, denominator, power = fraction
+    pi = Factor(r"\pi", power=math.ceil(abs(power)))
+    above = (Factor(str(numerator), is_number=True), *[pi] * (power > 0))
+    below = (*[Factor(str(denominator), is_number=True)] * (denominator > 1), *[pi] * (power < 0))
+    if abs(power) != 0.5:
+        return Part(above, below)
+    if numerator == 1 and power < 0:
+        return _single([r"\sqrt{", Part(below).at_least(), "}"]).inverted()
+    return _single([r"\sqrt{", Part(above, below).at_least(), "}"])
 
 
 def _leaf(term: Term) -> Part:

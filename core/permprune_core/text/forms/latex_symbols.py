@@ -4,6 +4,8 @@ import math
 import re
 import unicodedata
 
+from permprune_core.trees.fractions import Fraction, fractions_near
+
 _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
     "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
@@ -52,15 +54,17 @@ def decimal(value: float) -> tuple[str, bool]:
     return power if mantissa == "1" else rf"{mantissa} \times {power}", True
 
 
-def as_fraction(value: float) -> tuple[int, int, bool] | None:
-    """For an endless decimal: its numerator, its denominator, and whether pi is a factor."""
-    if not 0.1 < value < 20 or len(repr(value)) < 15:
+def as_fraction(value: float) -> Fraction | None:
+    """For an endless decimal."""
+    if not 0.01 < value < 50 or len(repr(value)) < 15:
         return None
-    for unit in (1.0, math.pi):
+    for fraction in fractions_near(value, 1e-14):
+        return fraction
+    for power, unit in enumerate((1.0, math.pi) if 0.1 < value < 20 else ()):
         for denominator in range(1, _MOST_SPECIAL + 1):
             numerator = round(value * denominator / unit)
             if numerator <= _MOST_SPECIAL and math.isclose(
                 numerator * unit / denominator, value, rel_tol=1e-14
             ):
-                return numerator, denominator, unit != 1
+                return Fraction(value, numerator, denominator, power)
     return None

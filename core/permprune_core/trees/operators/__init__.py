@@ -9,6 +9,7 @@ CODES: dict[str, int] = {operator.name: code for code, operator in enumerate(TAB
 CONSTANT = CODES["constant"]
 VARIABLE = CODES["variable"]
 OWN = CODES["own"]
+PRODUCT, POWER = CODES["product"], CODES["power"]
 
 # The operators that a tree can call by name: those with an arity of their own.
 FUNCTIONS: dict[str, Operator] = {op.name: op for op in TABLE if op.arity}

@@ -254,5 +254,9 @@ TABLE: tuple[Operator, ...] = (
     Operator("piecewise", 2,
              "pairs of value and condition: the first value whose condition is not 0, else NaN",
              _piecewise, "b != 0 ? a : NOT_A_NUMBER", "b != 0; 0", variadic=True),
+
+    # Only the search makes these, and only fits evaluate them. A product's operands are its powers.
+    Operator("product", 0, "a number times real powers of columns"),
+    Operator("power", 0, "a column and its exponent in a product"),
 )
 # fmt: on

@@ -1,0 +1,213 @@
+"""Moves that grow a formula of power products, each with the starts of its new product."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from itertools import combinations, islice
+
+import numpy as np
+
+from permprune_core.algebra.expressions import (
+    Expression,
+    Head,
+    batch_of,
+    expression_of,
+    nodes_of,
+    rebuilt,
+    subtrees,
+)
+from permprune_core.algebra.simplifying import Algebra
+from permprune_core.algebra.vocabulary import ROLES, UnwritableError
+from permprune_core.fitting.descent import problem_of
+from permprune_core.fitting.goals import Goal
+from permprune_core.searching import tuning
+from permprune_core.searching.moves import MOVES, MOVES_OF_VARIABLES
+from permprune_core.searching.products import Products
+from permprune_core.searching.race import Move, Parent, Ranking
+from permprune_core.searching.score import are_simple
+from permprune_core.searching.search import Search
+from permprune_core.searching.snapping import snapped
+from permprune_core.text.dialect import Scope
+from permprune_core.text.dialects import DIALECTS
+from permprune_core.trees.arrays import Floats, Records
+from permprune_core.trees.operators import PRODUCT, VARIABLE
+from permprune_core.trees.tree import ABSENT, Batch
+from permprune_core.trees.work import Work
+
+_SITES = {site for where, _, _ in MOVES for site in where.split()}
+_NAMES = ("a", "u", "v", "m", "c")
+
+
+@cache
+def _template(text: str) -> tuple[Expression, frozenset[str]]:
+    """With the operators that it needs."""
+    nodes = Scope(DIALECTS["infix"], len(_NAMES), _NAMES).notation().read(text).nodes
+    needed = {ROLES[op] for op in nodes["op"][nodes["arity"] > 0]} - {"square"}
+    nodes = nodes.copy()
+    nodes["label"] = ABSENT
+    return expression_of(nodes), frozenset(needed)
+
+
+@dataclass(frozen=True)
+class Growths:
+    products: Products
+    like: Batch
+    target_size: float
+    random_starts: int
+    rng: np.random.Generator
+    seen: set[tuple[float, str]] = field(default_factory=set)
+
+    def parent(self, search: Search, nodes: Records, sample: Goal) -> Work[Parent]:
+        """It needs room for the constants of two more products."""
+        yield 0
+        tree = self.products.loosened(expression_of(nodes))
+        batch = batch_of([tree], [0], self.like)
+        count = problem_of(batch, are_simple(batch), 2 * tuning.MOST_IN_A_GROWTH).counts[0]
+        has_room = count + sample.X.shape[1] + 4 <= tuning.MOST_IN_A_GROWTH
+        return Parent(search.id, tree, list(self._moves(tree)) if has_room else [])
+
+    def offspring(
+        self, search: Search, parent: Parent, ranking: Ranking, finalists: list[int]
+    ) -> list[Expression]:
+        return [expression_of(ranking.fitted.tree_at(ranking.first + at).nodes) for at in finalists]
+
+    def plain(self, search: Search, goal: Goal) -> Work[list[Expression]]:
+        """With their exponents rounded, and in their smallest forms."""
+        if not search.newcomers:
+            return []
+        batch = batch_of(search.newcomers, [search.id] * len(search.newcomers), self.like)
+        problem = problem_of(batch, are_simple(batch), tuning.MOST_IN_A_GROWTH)
+        batch, losses = yield from snapped(goal, problem, self.products)
+        trees, sizes = [], np.bincount(batch.tree, batch.nodes["value"] != 0).tolist()
+        for at in np.flatnonzero(np.isfinite(losses)).tolist():
+            if (key := (sizes[at], f"{losses[at]:.3e}")) in self.seen:
+                continue  # many moves lead back to a formula that is known
+            self.seen.add(key)
+            with suppress(UnwritableError):
+                tree = self.products.written(expression_of(batch.tree_at(at).nodes), search.algebra)
+                forms = search.algebra.simplified(tree), self._expanding.simplified(tree)
+                trees.append(min(forms, key=lambda form: form.size))
+            yield 0
+        return trees
+
+    @cached_property
+    def _expanding(self) -> Algebra:
+        return Algebra(self.products.vocabulary, self.products.positive, True)
+
+    def _moves(self, tree: Expression) -> Iterator[Move]:
+        """A large formula has many moves, and each is costly, so they get fewer starts."""
+        parts, products = subtrees(nodes_of(tree)), self.products
+        count = math.ceil(self.random_starts * min(1, (tuning.SMALL_FORMULA / tree.size) ** 2))
+        hints, angles = _hints(parts), self._angles(count)
+        exponents = np.vstack([hints, hints, self._random_exponents(count)])
+        nothing = np.zeros(len(products.centres))
+        for node, (part, sites) in enumerate(zip(parts, _sites(parts), strict=True)):
+            if sites.isdisjoint(_SITES):
+                continue
+            size = self.target_size if "root" in sites else _first_factor(part)
+            small = products.product(0.3 * size if "sum" in sites else 1.0, nothing)
+            known = dict(zip("mcauv", (small, small, part, *part.operands), strict=False))
+            for where, text, sizes in MOVES:
+                if not sites.isdisjoint(where.split()) and (new := self._filled(text, known)):
+                    unit = size if where in ("root", "sum") else 1
+                    starts = self._sized(exponents, unit * np.array(sizes)) if sizes else angles
+                    yield Move(node, new, None if sizes is None else starts)
+            for where, text in MOVES_OF_VARIABLES:
+                for variables in self._variables(part, where, text) if where in sites else ():
+                    if new := self._filled(text, known | variables):
+                        yield Move(node, new)
+
+    def _filled(self, text: str, known: dict[str, Expression]) -> Expression | None:
+        def filled(head: Head, *operands: Expression) -> Expression:
+            if head.op == VARIABLE:
+                return known[_NAMES[head.column]]
+            return Expression(head, *operands)
+
+        template, needed = _template(text)
+        is_writable = needed <= self.products.vocabulary.operators.keys()
+        return rebuilt(template, filled) if is_writable else None
+
+    def _variables(
+        self, part: Expression, where: str, text: str
+    ) -> Iterator[dict[str, Expression]]:
+        """Each choice of `u` and `v`. A product `a` loses its powers of them."""
+        products, width = self.products, len(self._alone)
+        for columns in islice(combinations(range(width), 1 + ("v" in text)), tuning.MOST_PAIRS):
+            known = {name: self._alone[column] for name, column in zip("uv", columns, strict=False)}
+            if where == "product":
+                rest = _exponents(part) * ~np.isin(range(width), columns)
+                known["a"] = products.product(part.head.value, rest)
+            if where != "product" or len(columns) == 2 or _exponents(part)[columns]:
+                yield known
+
+    @cached_property
+    def _alone(self) -> list[Expression]:
+        """Each variable as a product."""
+        products = self.products
+        return [
+            products.product(float(products.unit(row)), row)
+            for row in np.eye(len(products.centres))
+        ]
+
+    def _random_exponents(self, count: int) -> Floats:
+        """A column that takes both signs does not divide."""
+        columns, random = len(self.products.centres), self.rng.random
+        counts = 1 + random((count, 1)) * min(columns, tuning.MOST_IN_A_START) // 1
+        is_chosen = random((count, columns)).argsort(axis=1) < counts
+        is_positive = np.isin(range(columns), list(self.products.positive))
+        signs = np.where((random((count, columns)) < 0.5) & is_positive, -1.0, 1.0)
+        return np.asarray(is_chosen * signs * (1 + (random((count, 1)) < 1 / 3)))
+
+    def _sized(self, exponents: Floats, sizes: Floats) -> Floats:
+        """Each at about one of the sizes, so that equal exponents still make different starts."""
+        picks, spreads = self.rng.random((2, len(exponents)))
+        factors = sizes[(picks * len(sizes)).astype(np.int64)] * (0.6 + 0.8 * spreads)
+        return np.column_stack([exponents, factors])
+
+    def _angles(self, count: int) -> Floats:
+        """Each variable and some products, times small numbers in the table's own units."""
+        alone = np.eye(len(self.products.centres))
+        drawn = np.sign(self._random_exponents(count // 2))
+        drawn[::2] = np.abs(drawn[::2])
+        exponents = np.vstack([alone.repeat(3, axis=0), drawn])
+        multiples = np.append(
+            np.tile([1, 0.5, 2], len(alone)), np.resize(tuning.ANGLE_MULTIPLES, len(drawn))
+        )
+        return np.column_stack([exponents, multiples * self.products.unit(exponents)])
+
+
+def _first_factor(part: Expression) -> float:
+    while part.operands and part.head.op != PRODUCT:
+        part = part.operands[0]
+    return abs(part.head.value) or 1.0
+
+
+def _exponents(product: Expression) -> Floats:
+    return np.array([power.head.value for power in product.operands])
+
+
+def _hints(parts: list[Expression]) -> Floats:
+    """What exponents have left over from whole numbers points to the missing product."""
+    exponents = np.array([_exponents(part) for part in parts if part.head.op == PRODUCT])
+    leads = np.vstack([exponents - exponents.round(), exponents[1:]])
+    sizes = np.abs(leads).max(axis=1, keepdims=True)
+    leads = (1.2 * leads / np.maximum(sizes, 0.01)).round()[sizes[:, 0] > 0.01]
+    hints = leads[:, None] * np.array([1, 2, -1, -2])[:, None]
+    return np.asarray(hints.reshape(-1, exponents.shape[1])[: tuning.MOST_HINTS])
+
+
+def _sites(parts: list[Expression]) -> list[set[str]]:
+    """For each node, the kinds of move that apply to it."""
+    above = {id(operand): ROLES[part.head.op] for part in parts for operand in part.operands}
+    sites = []
+    for part in parts:
+        own, outer = ROLES[part.head.op], above.get(id(part))
+        is_whole_sum = own in ("add", "sub") and outer not in ("add", "sub")
+        is_argument = outer in ("exp", "log", "sin", "cos", "tanh")
+        kinds = {"root": not outer, "sum": is_whole_sum or is_argument or not outer}
+        kinds["bracket"] = is_whole_sum and not is_argument and bool(outer)
+        kinds["total"] = is_whole_sum and not outer
+        sites.append({own} | {kind for kind, holds in kinds.items() if holds})
+    return sites

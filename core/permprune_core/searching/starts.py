@@ -1,0 +1,89 @@
+"""The formulas that a search starts from."""
+
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from permprune_core.algebra.expressions import Expression, number
+from permprune_core.algebra.simplifying import Algebra
+from permprune_core.algebra.terms import ONE
+from permprune_core.algebra.vocabulary import UnwritableError, Vocabulary
+from permprune_core.fitting.goals import Goal
+from permprune_core.searching import tuning
+from permprune_core.searching.products import Products
+from permprune_core.trees.arrays import Floats
+
+
+def of_a_tree(
+    tree: Expression, vocabulary: Vocabulary, positive: Collection[int], goal: Goal, id_: int
+) -> Iterator[Expression]:
+    """Itself, and its forms with an offset and a coefficient of their own on each term."""
+    mean = float(np.average(goal.values[id_], weights=goal.weights[id_] + 1e-300))
+    yield from (Algebra(vocabulary, positive).simplified(tree), tree, number(mean))
+    for expands in (False, True):
+        algebra = Algebra(vocabulary, positive, expands)
+        terms = enumerate(algebra.terms_of(tree).items(), 1)
+        loose = {term: own * (1 + tuning.NUDGE * place) for place, (term, own) in terms}
+        with suppress(UnwritableError):
+            form = algebra.writer.written({ONE: tuning.NUDGE * (abs(mean) or 1)} | loose)
+            if form.size <= 1.5 * tree.size + 10:
+                yield form
+
+
+def power_products(goal: Goal, products: Products) -> Iterator[Expression]:
+    """A constant, and the product that is a line between logarithms."""
+    logs, y, weights = np.hsplit(goal.X, 2)[1], goal.values[0], np.sqrt(goal.weights[0])
+    yield number(float(np.average(y, weights=goal.weights[0])))
+    line = np.column_stack([np.ones(len(y)), logs]) * weights[:, None]
+    log_y = np.log(np.abs(y) + 1e-3 * np.abs(y).mean() + 1e-300)
+    slopes = np.linalg.lstsq(line, log_y * weights)[0]
+    yield products.product(float(np.copysign(np.exp(slopes[0]), y.mean())), slopes[1:])
+
+
+def polynomials(goal: Goal, products: Products) -> Iterator[Expression]:
+    X, y, weights = np.hsplit(goal.X, 2)[0], goal.values[0], np.sqrt(goal.weights[0])
+    writer = Algebra(products.vocabulary, products.positive).writer
+    for degree in tuning.POLYNOMIAL_DEGREES:
+        monomials = [
+            each
+            for count in range(degree + 1)
+            for each in combinations_with_replacement(range(X.shape[1]), count)
+        ]
+        if len(monomials) > tuning.MOST_MONOMIALS:
+            return
+        columns = np.array([X[:, each].prod(axis=1) * weights for each in monomials]).T
+        for terms in _sparse_fits(columns, y * weights):
+            with suppress(UnwritableError):
+                yield writer.written({_powers(monomials[at]): own for at, own in terms})
+
+
+def _powers(columns: tuple[int, ...]) -> tuple[tuple[int, float], ...]:
+    return tuple((column, columns.count(column)) for column in sorted(set(columns)))
+
+
+def _sparse_fits(columns: Floats, y: Floats) -> Iterator[list[tuple[int, float]]]:
+    """Adds the column that helps most in turn, and then drops those that help least."""
+    sizes = np.linalg.norm(columns, axis=0)
+    if not (np.isfinite(sizes) & (sizes > 0)).all():
+        return
+    rest, chosen = (columns := columns / sizes), []
+    for _ in range(min(tuning.MOST_TERMS + 4, columns.shape[1], len(y) - 2)):
+        squares = np.square(rest).sum(axis=0)
+        gains = np.where(squares > 1e-12, np.square(y @ rest) / squares, -1)
+        if gains.max() < 0:
+            break
+        chosen.append(best := int((gains / gains.max()).astype(np.float32).argmax()))
+        rest = rest - np.outer(rest[:, best], rest[:, best] @ rest / squares[best])
+    lengths, fits = [], []
+    while chosen:
+        inverse = np.linalg.pinv(columns[:, chosen])
+        fitted = inverse @ y
+        error = np.square(y - columns[:, chosen] @ fitted).sum() + 1e-26 * (y @ y)
+        lengths.append(len(y) * np.log(error) + 4 * np.log(len(y)) * len(chosen))
+        terms = zip(chosen, (fitted / sizes[chosen]).tolist(), strict=True)
+        fits.append([(at, coefficient) for at, coefficient in terms if coefficient])
+        del chosen[int((np.square(fitted) / np.square(inverse).sum(axis=1)).argmin())]
+    count = min(int(np.argmin(lengths[::-1])) + 1, tuning.MOST_TERMS) if fits else 0
+    yield from (fit for fit in fits if fit and len(fit) in (count, count - 1, 3))

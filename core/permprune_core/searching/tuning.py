@@ -1,0 +1,94 @@
+"""Every tuned number of the search. A price is a multiple of the usual price of a node."""
+
+import math
+from dataclasses import dataclass, replace
+
+from permprune_core.backend.steps import Pace
+
+
+@dataclass(frozen=True)
+class Tuning:
+    most_rounds: int
+    parent_prices: tuple[float, ...]  # each picks one parent in a round
+    finalist_sizes: tuple[float, ...]  # each picks the best move that leaves this share of nodes
+    heats: tuple[tuple[int, Pace], ...]  # the rows and the pace of each stage of a race
+    patience: int = 2  # rounds without a gain
+    shrinkage: float = 0  # in a round, of the size of the parent that goes down
+    random_starts: int = 32  # of a new product
+    starts_kept: int = 2  # of a move, after the first heat
+    moves_kept: int = 40  # of a parent, after the first heat
+    most_constants: int = 32
+    holds_simple_constants: bool = False
+    settling_steps: int = 0  # in which the leading product alone makes up for a move
+
+    def at(self, effort: float, rows: int) -> "Tuning":
+        """Effort goes mostly to the kernels. Few rows can show only simple laws, and get less."""
+        parents, starts = round(len(self.parent_prices) * effort**0.4) or 1, effort**0.6
+        return replace(
+            self,
+            most_rounds=math.ceil(self.most_rounds * effort**0.15),
+            patience=self.patience + (effort >= 4),
+            parent_prices=(self.parent_prices * parents)[:parents],
+            random_starts=math.ceil(
+                self.random_starts * starts * min(1, max(rows, 100) / 750) ** 1.5
+            ),
+            moves_kept=math.ceil(self.moves_kept * starts),
+        )
+
+
+MOST_IN_A_GROWTH = 64  # constants
+TRIMMING = Tuning(
+    most_rounds=24,
+    parent_prices=(0.4,),
+    finalist_sizes=(math.inf, 1, 0.85, 0.7, 0.5, 0.25),
+    shrinkage=0.7,
+    heats=((64, Pace(4, 1e-2, 1e-4)),),
+    patience=1,
+)
+GROWING = Tuning(
+    most_rounds=7,
+    parent_prices=(1, 7),
+    finalist_sizes=(math.inf,) * 10,
+    heats=((128, Pace(5, 1e-3, 1e-3)), (320, Pace(25, 3e-3, 1e-3))),
+    most_constants=MOST_IN_A_GROWTH,
+    holds_simple_constants=True,
+    settling_steps=2,
+)
+GROWING_POLYNOMIALS = replace(GROWING, most_rounds=4, parent_prices=(4,))
+SHORT_LAW_COST = 18  # once the best formula is that short, polynomials are not grown
+LAST_FIT = Pace(6, 2e-3)  # of a formula that joins the archive, on all the rows
+LEAST_GAIN = 0.2  # in nodes; scores that differ by less count as the same
+SAME_MISFIT = 1e-4  # moves that end this close have found the same formula
+WORTH_A_PLACE = 0.01  # a larger formula joins the front if its misfit is lower by this much
+NUDGE = 1e-6  # enough for a new constant to be written
+
+# Trimming.
+MOST_NODES_IN_TRIMS = 60_000  # of all the trims of one parent
+MOST_COMBINED = 64  # of a parent's best moves
+PARTS_FOR_THE_WHOLE = 12
+CLOSE_LIKENESS = 1e-4  # of a node's variance
+LOOK_ALIKE_NODE_PRICE = 0.2  # in the log of its error
+LARGEST_LOOSENED, NODES_GIVEN_A_TERM, NEW_TERMS = 40, 6, 8
+
+# Growing.
+MOST_VARIABLES, MOST_IN_A_START = 10, 4  # in a product
+MOST_HINTS, MOST_PAIRS = 8, 15
+SMALL_FORMULA = 24  # nodes; a larger one gets fewer starts
+ANGLE_MULTIPLES = (1, 2 * math.pi, 0.5, 1, 2, 3, 0.25)  # of a product
+POLYNOMIAL_DEGREES, MOST_TERMS, MOST_MONOMIALS = (1, 2, 3, 5), 10, 300
+
+# Rounding exponents.
+FIRST_FIT, REFIT = Pace(30, 1e-3, 1e-3), Pace(10, 1e-3, 1e-3)
+FAR = 0.5  # once the fixed values have moved by this much, the rest is fitted again
+NEAR = 0.02  # an exponent this near a simple one is taken for it
+EXPONENT_VARIANCE = 4.0  # before any row is seen
+
+# Costs are in nodes. A simple constant is free, and these functions cost more than their node.
+SIMPLE_CONSTANTS = (1, -1, 2, -2, 0.5, -0.5)
+SURCHARGES = {"exp": 1.0, "sin": 1.5, "cos": 1.5, "tanh": 2.5}
+REAL_EXPONENT_SURCHARGE = 2.5
+FREE_POWER_COST = 0.25  # in a product that is not yet rounded
+# What a variable costs under each exponent or its opposite, and a product under each factor.
+EXPONENT_COSTS = {0: 0, 1: 2, 2: 3, 0.5: 3.5, 3: 3.5, 4: 4, 1.5: 4.5, 5: 4.5}
+FACTOR_COSTS = {1: 0, 2: 1, 0.5: 1}
+REAL_EXPONENT_COST, REAL_FACTOR_COST = 6.5, 2.0
