@@ -2,8 +2,6 @@
 
 import pickle
 from pathlib import Path
-from random import Random
-from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -15,9 +13,6 @@ from sklearn.utils.estimator_checks import check_estimator
 import permprune
 from permprune_jobs import GPRegressor, JobResult, run_gp, sample_function
 from permprune_jobs._gp.baselines import baselines
-from permprune_jobs._gp.intervals import output_range
-from permprune_jobs._gp.settings import OperatorName
-from permprune_jobs._gp.trees import Alphabet
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(rng.uniform(1, 5, (300, 3)), columns=["q", "r", "unused"])
@@ -57,26 +52,6 @@ def test_only_the_chosen_operators_and_the_scaling_appear(operators):
     result = run_gp((X[:200], Y[:200]), (X[200:], Y[200:]), preset="table", **settings)
     used = {node.get("op") for point in result.front for node in point.outputs["json"]["nodes"]}
     assert used <= {None, "add", "mul", *operators.replace(",", " ").split()}
-
-
-def test_intervals_hold_every_output():
-    alphabet, random = Alphabet(get_args(OperatorName), 2), Random(0)
-    trees = [alphabet.random_of_size(random.randint(2, 7), random) for _ in range(1500)]
-    limits = [(-2.0, 1.5), (0.5, 7.0)]
-    points = np.random.default_rng(1).uniform(*np.transpose(limits), (200, 2))
-    reading = {"dialect": "json", "symbols": alphabet.symbols(), "predictions": True}
-    results = permprune.evaluate([tree.packed() for tree in trees], points, **reading)
-    bounds = [output_range(tree, alphabet, limits) for tree in trees]
-    assert 0.05 < np.mean([each is None for each in bounds]) < 0.5
-    for own, result in zip(bounds, results, strict=True):
-        if own and np.isfinite(own).all():
-            slack = 1e-9 * (1 + np.abs(own).max())
-            assert (
-                own[0] - slack
-                <= min(result.predictions)
-                <= max(result.predictions)
-                <= own[1] + slack
-            )
 
 
 def test_the_command_keeps_its_fields_and_shows_its_rivals(command):

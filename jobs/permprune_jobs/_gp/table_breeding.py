@@ -9,7 +9,6 @@ import numpy as np
 
 from permprune_core.text.dialects.packed_codes import NEXT_CONSTANT
 from permprune_jobs._gp.breeding import Breeder, Individual, SizeOf
-from permprune_jobs._gp.intervals import output_range
 from permprune_jobs._gp.settings import GPSettings
 from permprune_jobs._gp.trees import Alphabet, Expression, constant
 from permprune_jobs._rows import Dataset
@@ -24,8 +23,6 @@ _SEARCH_LEAF_PRICE = 0.5
 # The final choice is wary of curves: far more are tried than straight terms, so more fit by chance.
 _LEAF_PRICE, _CURVE_PRICE = 0.3, 3.0
 _STRAIGHT = ("add", "sub", "neg")
-_RISK = 2.0  # multiplies the loss of a formula that may be undefined or wild between the rows
-_WILD = 20  # ranges of the target
 _EXACT = 1e-24  # of the target's mean square: smaller losses differ only by rounding
 _SURVIVORS_OF_ONE_SIZE = 6
 
@@ -36,10 +33,6 @@ class TableBreeder(Breeder):
     ) -> None:
         super().__init__(alphabet, settings, size_of)
         self._rows, self._bred = rows, set[tuple[int, ...]]()
-        self._columns = list(
-            zip(rows.X.min(axis=0).tolist(), rows.X.max(axis=0).tolist(), strict=True)
-        )
-        self._widest = _WILD * float(np.ptp(rows.y))
         self._least_loss = max(_EXACT * float(np.square(rows.y).mean()), 1e-300)
         self._unit_price = math.log(len(rows)) / len(rows)
         leaves = alphabet.width + 1
@@ -76,9 +69,7 @@ class TableBreeder(Breeder):
 
     def individual(self, tree: Expression, loss: float, scaling: tuple[float, float]) -> Individual:
         """Its fitness is the length of its description, for each row."""
-        bounds = output_range(tree, self.alphabet, self._columns)
-        is_tame = bounds is not None and (bounds[1] - bounds[0]) * abs(scaling[1]) <= self._widest
-        misfit = math.log((loss + self._least_loss) * (1 if is_tame else _RISK))
+        misfit = math.log(loss + self._least_loss)
         price = sum(map(self._prices.__getitem__, tree.codes))
         individual = Individual(misfit + self._unit_price * price, tree, scaling)
         length = misfit + self._unit_price * self._final_price(tree)
