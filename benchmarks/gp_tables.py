@@ -27,7 +27,7 @@ _GPLEARN_SET = "add sub mul div sqrt log sin cos".split()
 Formula = tuple[Callable[[Floats], Floats], int]  # its predictions and its nodes
 
 
-def _operon(X: Floats, y: Floats, seconds: float, seed: int) -> Any:
+def fitted_operon(X: Floats, y: Floats, seconds: float, seed: int) -> Any:
     """Its limit is in whole seconds."""
     limits = {"max_time": round(seconds), "generations": 10**6, "max_evaluations": 10**9}
     return Operon(
@@ -35,7 +35,7 @@ def _operon(X: Floats, y: Floats, seconds: float, seed: int) -> Any:
     ).fit(X, y)
 
 
-def _gplearn(X: Floats, y: Floats, seconds: float, seed: int) -> Any:
+def fitted_gplearn(X: Floats, y: Floats, seconds: float, seed: int) -> Any:
     """A generation at a time, until the time is up."""
     model = SymbolicRegressor(
         function_set=_GPLEARN_SET, generations=1, warm_start=True, random_state=seed
@@ -72,14 +72,14 @@ def _on_a_law(law: str, seed: int) -> list[float]:
     start = time.perf_counter()
     ours = GPRegressor(random_state=seed).fit(X, y)
     seconds = time.perf_counter() - start
-    operon = _operon(*training, seconds, seed)
+    operon = fitted_operon(*training, seconds, seed)
     options: dict[str, Any] = {"training": training, "outputs": ["json"], "return_report": True}
     formulas = [
         _suggested(ours.result_),
         (ours.predict, ours.result_.nodes_after or 0),
-        _as_it_is(_operon(X, y, seconds, seed), X, y),
+        _as_it_is(fitted_operon(X, y, seconds, seed), X, y),
         _suggested(permprune.refine_model(operon, *validation, **options)[1]),
-        _as_it_is(_gplearn(X, y, seconds, seed), X, y),
+        _as_it_is(fitted_gplearn(X, y, seconds, seed), X, y),
     ]
     most, beyond = (
         len(notation_for("infix", sample.training).read(law)) + SPARE_NODES,
@@ -105,7 +105,10 @@ def _on_a_table(table: RealTable) -> str:
         seconds = time.perf_counter() - start
         formulas = [
             (ours.predict, ours.result_.nodes_after or 0),
-            *(_as_it_is(rival(X, y, seconds, 0), X, y) for rival in (_operon, _gplearn)),
+            *(
+                _as_it_is(rival(X, y, seconds, 0), X, y)
+                for rival in (fitted_operon, fitted_gplearn)
+            ),
             (LinearRegression().fit(X, y).predict, 4 * X.shape[1] + 1),
         ]
         folds.append(
