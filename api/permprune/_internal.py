@@ -20,7 +20,7 @@ from permprune._data import Data, LabelledData, Strict
 from permprune._errors import Fault, Refusal
 from permprune._info import Info, describe
 from permprune._lineage import Account
-from permprune._parts import json_values
+from permprune._parts import json_values, tree_count
 from permprune._report import asset, rendered
 from permprune._report.programs import programs_of
 from permprune._requests import (
@@ -84,5 +84,6 @@ __all__ = [
     "refit_constants",
     "rendered",
     "rewrite",
+    "tree_count",
     "within_memory",
 ]

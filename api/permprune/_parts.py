@@ -31,9 +31,13 @@ def body_of(request: Request) -> bytes:
 
 
 def batch_size(request: Request) -> int:
-    if isinstance(request, CompareRequest):
-        return len(request.candidates)
-    return 1 if request.trees is None else len(request.trees)
+    return len(request.candidates) if isinstance(request, CompareRequest) else tree_count(request)
+
+
+def tree_count(request: Request) -> int:
+    """A table alone gets one tree, its straight line."""
+    trees = getattr(request, "trees", ())
+    return 1 if trees is None else len(trees)
 
 
 def part_of(request: Request, part: range) -> Request:

@@ -19,6 +19,7 @@ from permprune._internal import (
     RefineResponse,
     answered,
     choose_backend,
+    tree_count,
 )
 from permprune_cli import display
 from permprune_cli.flags import in_panel
@@ -159,7 +160,7 @@ def response_to(
             return by_service(client, request)
     choice = choose_backend(backend, request)
     display.say(str(choice))
-    with_progress = partial(display.with_progress, title=title, trees=len(request.trees or [None]))
+    with_progress = partial(display.with_progress, title=title, trees=tree_count(request))
     return answered(here, choice.backend, request, with_progress)
 
 

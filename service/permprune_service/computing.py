@@ -11,6 +11,7 @@ from permprune._internal import (
     Work,
     answer_compare,
     answered,
+    tree_count,
     within_memory,
 )
 from permprune_service import refusals
@@ -39,7 +40,7 @@ class Computation:
         request, write = self.admitted.request, self.admitted.write or _as_json
         try:
             response = yield from within_memory(answer, backend, request, meter, self._warn)
-            usage = {"trees": len(getattr(request, "trees", ())), "tests": meter.tests}
+            usage = {"trees": tree_count(request), "tests": meter.tests}
             return Reply(200, (yield from write(response)), usage)
         except RefusedError as refusal:
             return refusal.reply

@@ -14,7 +14,7 @@ from queue import SimpleQueue
 from threading import Lock, Thread
 
 from permprune import BackendError
-from permprune._internal import Choice, describe
+from permprune._internal import Choice, describe, tree_count
 from permprune_service import frames, logs, refusals
 from permprune_service.admission import Admitted, admit
 from permprune_service.computing import BrokenBackendError, Computation, log_failure
@@ -116,9 +116,7 @@ class _Worker:
             computation.reply(self._choice.backend_for(outcome.request)), computation.seconds
         )
         if head["route"] == PAGE:
-            turn.on_progress = partial(
-                self._report, ticket, len(getattr(outcome.request, "trees", ()))
-            )
+            turn.on_progress = partial(self._report, ticket, tree_count(outcome.request))
         return self._errands.put(partial(self._join, ticket, turn))
 
     def _admitted(self, route: str, body: bytes) -> Admitted | Reply:
