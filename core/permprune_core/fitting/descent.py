@@ -137,7 +137,7 @@ def normalised(gram: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 @np.errstate(all="ignore")
-def solved(matrices: Floats, sides: Floats) -> Floats:
+def _solved(matrices: Floats, sides: Floats) -> Floats:
     """By Gauss-Jordan, which the kernels repeat bit for bit, however the equations are padded."""
     order, both = matrices.shape[1], np.concatenate([matrices, sides], axis=2)
     for pivot in range(order):
@@ -152,5 +152,5 @@ def _steps(gram: Floats, damping: Floats) -> tuple[Floats, Floats]:
     """Each tree's step, and about how much it would lower the loss."""
     matrix, side, factors = normalised(gram)
     matrix.reshape(len(matrix), -1)[:, :: side.shape[1] + 1] += damping[:, None]
-    step = solved(matrix, side[:, :, None])[:, :, 0]
+    step = _solved(matrix, side[:, :, None])[:, :, 0]
     return step * factors, (step * side).cumsum(axis=1)[:, -1]

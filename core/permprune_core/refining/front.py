@@ -24,7 +24,7 @@ _AMPLE_GAIN, _FAR_BEHIND = 0.5, 100
 _WORTH_OF_NO_POLE = 1.5  # times the loss
 _FIRST_SEQUENCE_SHARE = 0.8  # of alpha, under `strict`
 # The largest p-value of a suggestion. Training rows are a second witness, and allow a larger one.
-_SUGGESTION_P, _SUGGESTION_P_IF_TRAINED = 0.15, 0.6
+_SUGGESTION_P, _SUGGESTION_P_IF_TRAINED = 0.1, 0.6
 
 
 @dataclass(eq=False)

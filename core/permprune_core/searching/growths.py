@@ -136,11 +136,12 @@ class Growths:
         products, width = self.products, len(self._alone)
         for columns in islice(combinations(range(width), 1 + ("v" in text)), tuning.MOST_PAIRS):
             known = {name: self._alone[column] for name, column in zip("uv", columns, strict=False)}
-            if where == "product":
-                rest = _exponents(part) * ~np.isin(range(width), columns)
-                known["a"] = products.product(part.head.value, rest)
-            if where != "product" or len(columns) == 2 or _exponents(part)[columns]:
+            if where != "product":
                 yield known
+            elif len(columns) == 2 or part.operands[columns[0]].head.value:
+                rest = _exponents(part)
+                rest[list(columns)] = 0
+                yield known | {"a": products.product(part.head.value, rest)}
 
     @cached_property
     def _alone(self) -> list[Expression]:

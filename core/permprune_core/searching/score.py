@@ -11,6 +11,7 @@ from permprune_core.trees.tree import Batch
 
 _COSTS = np.array([1 + tuning.SURCHARGES.get(role, 0) for role in ROLES])
 _COSTS[POWER] = tuning.FREE_POWER_COST
+_IS_PERIODIC = np.isin(ROLES, ("sin", "cos"))
 
 
 def are_simple(batch: Batch) -> Bools:
@@ -26,8 +27,16 @@ def costs(batch: Batch, is_held: Bools | bool = False) -> tuple[Floats, Ints]:
     is_fitted &= ~(is_exponent & (np.modf(nodes["value"])[0] * 2 % 1 == 0))
     own = _COSTS[nodes["op"]] - is_simple
     own += tuning.REAL_EXPONENT_SURCHARGE * (is_fitted & is_exponent)
+    own += tuning.ANGLE_SURCHARGE * is_fitted * (1 + is_exponent) * _angles_around(batch)
     firsts = batch.offsets[:-1]
     return np.add.reduceat(own, firsts), np.add.reduceat(is_fitted, firsts, dtype=np.int64)
+
+
+def _angles_around(batch: Batch) -> Ints:
+    """For each node, how many sines and cosines it is inside."""
+    ends, count = np.flatnonzero(_IS_PERIODIC[batch.nodes["op"]]), len(batch.nodes)
+    starts = ends + 1 - batch.nodes["size"][ends]
+    return (np.bincount(starts, minlength=count) - np.bincount(ends, minlength=count)).cumsum()
 
 
 @np.errstate(all="ignore")

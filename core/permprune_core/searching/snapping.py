@@ -3,7 +3,7 @@
 import numpy as np
 
 from permprune_core.backend.steps import Problem, Starts
-from permprune_core.fitting.descent import normalised, solved
+from permprune_core.fitting.descent import normalised
 from permprune_core.fitting.goals import Goal
 from permprune_core.searching import tuning
 from permprune_core.searching.products import Products
@@ -71,7 +71,7 @@ def _covariance(grams: Floats, variances: Floats, is_exponent: Bools) -> Floats:
     scales = np.where(scales > 0, scales, 1 / np.sqrt(variances[:, None]))
     eye = np.eye(scales.shape[1])
     ridges = 1e-10 + is_exponent * variances[:, None] * np.square(scales) / tuning.EXPONENT_VARIANCE
-    inverses = solved(matrices + ridges[:, None] * eye, np.broadcast_to(eye, matrices.shape))
+    inverses = np.linalg.inv(matrices + ridges[:, None] * eye)
     return np.asarray(variances[:, None, None] * inverses * scales[:, None] * scales[:, :, None])
 
 

@@ -12,9 +12,9 @@ class Tuning:
     parent_prices: tuple[float, ...]  # each picks one parent in a round
     finalist_sizes: tuple[float, ...]  # each picks the best move that leaves this share of nodes
     heats: tuple[tuple[int, Pace], ...]  # the rows and the pace of each stage of a race
-    patience: int = 2  # rounds without a gain
+    patience: int = 3  # rounds without a gain
     shrinkage: float = 0  # in a round, of the size of the parent that goes down
-    random_starts: int = 32  # of a new product
+    random_starts: int = 48  # of a new product
     starts_kept: int = 2  # of a move, after the first heat
     moves_kept: int = 40  # of a parent, after the first heat
     most_constants: int = 32
@@ -27,7 +27,7 @@ class Tuning:
         return replace(
             self,
             most_rounds=math.ceil(self.most_rounds * effort**0.15),
-            patience=self.patience + (effort >= 4),
+            patience=max(self.patience + (effort >= 4) - (rows < 500), 1),
             parent_prices=(self.parent_prices * parents)[:parents],
             random_starts=math.ceil(
                 self.random_starts * starts * min(1, max(rows, 100) / 750) ** 1.5
@@ -87,6 +87,7 @@ EXPONENT_VARIANCE = 4.0  # before any row is seen
 SIMPLE_CONSTANTS = (1, -1, 2, -2, 0.5, -0.5)
 SURCHARGES = {"exp": 1.0, "sin": 1.5, "cos": 1.5, "tanh": 2.5}
 REAL_EXPONENT_SURCHARGE = 2.5
+ANGLE_SURCHARGE = 1.5  # for a fitted constant in an angle: with a few, a cosine mimics any curve
 FREE_POWER_COST = 0.25  # in a product that is not yet rounded
 # What a variable costs under each exponent or its opposite, and a product under each factor.
 EXPONENT_COSTS = {0: 0, 1: 2, 2: 3, 0.5: 3.5, 3: 3.5, 4: 4, 1.5: 4.5, 5: 4.5}
