@@ -195,3 +195,8 @@ def test_refining_counts_its_effort_and_its_training_rows(usual, small):
     assert usual.http.post("/refine", content=body([chain(20)], effort=100)).status_code == 200
     assert_refused(usual.http.post("/refine", content=body([chain(20)] * 500, effort=100)), "work")
     assert_refused(small.http.post("/refine", content=body(training=holdout(401))), "rows")
+
+
+def test_the_search_of_a_table_counts_as_work(small):
+    table = json.loads(body())["data"]
+    assert_refused(small.http.post("/refine", json={"data": table, "effort": 100}), "work")
