@@ -1,6 +1,7 @@
 """Runs the searches that `fit` asks for, and rounds what they find."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,6 +31,7 @@ from permprune_core.trees.work import Work
 
 ROWS_TO_FIT_AND_TEST = 40
 _LARGEST_UNPRUNED = 64  # nodes
+_SMALL_TYPED = 3  # different numbers
 _PROBE_STRIDE = 2  # the model is matched on every so many probes
 
 
@@ -68,9 +70,8 @@ class Explorer:
         ids = np.repeat(list(found), [len(own) for own in found.values()])
         batch = self.bases.holding([nodes for own in found.values() for nodes in own], ids)
         is_held = np.zeros(len(batch.nodes), dtype=np.bool_)
-        if fit == "data" and len(typed := self._with_typed_numbers()):
-            batch = Batch.joined([batch, typed])
-            is_held = np.append(is_held, are_typed(typed, self.submitted))
+        for typed, own in self._with_typed_numbers() if fit == "data" else ():
+            batch, is_held = Batch.joined([batch, typed]), np.append(is_held, own)
         batch = yield from self._rounded(whole, batch, is_held)
         tidied = [
             without_double_signs(batch.tree_at(at).nodes, self.vocabularies[id_])
@@ -101,10 +102,17 @@ class Explorer:
                 found[search.id] = front
         return found
 
-    def _with_typed_numbers(self) -> Batch:
-        """Those bases compete with their typed numbers held, so a refit of one has to pay."""
-        ids = self.bases.tree[are_typed(self.bases, self.submitted)]
-        return self.bases.take(np.intersect1d(ids, list(self.trees)))
+    def _with_typed_numbers(self) -> Iterator[tuple[Batch, Bools]]:
+        """Those bases compete with their typed numbers held, so a refit of one has to pay.
+
+        A large one may be only a guess at a constant, so the smallest are also held alone.
+        """
+        is_typed = are_typed(self.bases, self.submitted)
+        for id_ in np.intersect1d(self.bases.tree[is_typed], list(self.trees)).tolist():
+            base, own = self.bases.take(np.array([id_])), is_typed[self.bases.tree == id_]
+            sizes = np.abs(base.nodes["value"])
+            for largest in np.union1d(np.unique(sizes[own])[:_SMALL_TYPED], sizes[own].max()):
+                yield base, own & (sizes <= largest)
 
     def _unpruned(self, id_: int, fit: Fit) -> list[Expression]:
         """If its constants were far off, pruning has dropped terms that a refit would keep."""
