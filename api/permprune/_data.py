@@ -115,6 +115,13 @@ class Data(Strict):
                 problem = f"position {column} holds {quoted(self.X[row, column])}"
                 refuse(f"{field}.X", f"in row {row}, {problem}, which is not a number")
 
+    def refuse_mixed_signs(self, field: str) -> None:
+        y = self.table().y
+        for row in () if y is None else np.flatnonzero(y * np.sign(np.sign(y).sum() or 1) <= 0)[:1]:
+            assert self.y is not None
+            problem = "the relative loss needs targets that are all positive or all negative"
+            refuse(f"{field}.y", f"position {row} holds {self.y[row]}, but {problem}")
+
     def refuse_gaps(self, field: str) -> None:
         """For a search, which may read any column that holds numbers."""
         is_gap = ~np.isfinite(self.table().X)

@@ -39,7 +39,8 @@ def prune(
 
     - `columns=None`: names for the columns of a plain array.
     - `rule="noninferior"`, or `"identical"`, `"rockett"`, `"rockett-literal"`.
-    - `loss="squared"` (`"zero-one"` for a tree with classes), or `"absolute"`, `"log"`.
+    - `loss="squared"` (`"zero-one"` for a tree with classes), or `"absolute"`, `"log"`,
+      `"relative"`.
     - `margin=0.05`, `alpha=0.05`, `permutations=10000`, `correction="bh"`, `seed=0`.
     - `holdout=None`: a pair `(X, y)` on which the final tree gets one unbiased test.
     - `sample_weight=None`, `operators=None`, `constants=None`, `explain=False`.

@@ -81,7 +81,8 @@ class _TreesAndData(Strict):
     loss: Loss | None = Field(
         None,
         description="`squared` by default, or `zero-one` for a tree with classes. For an "
-        "expression, `log` and `zero-one` take a `y` of 0 or 1 and read the output as a logit.",
+        "expression, `log` and `zero-one` take a `y` of 0 or 1 and read the output as a logit. "
+        "`relative` is the squared logarithm of output over target, for targets of one sign.",
     )
     operators: dict[str, str | ProtectionRule] | None = Field(
         None,
@@ -141,6 +142,8 @@ class _TreesAndData(Strict):
         return self
 
     def _check_rows(self, field: str, data: Data) -> None:
+        if self.loss == "relative":
+            data.refuse_mixed_signs(field)
         if self.dialect in OBJECT_DIALECTS:  # there, each tree has its own needs
             return
         data.refuse_text(field)

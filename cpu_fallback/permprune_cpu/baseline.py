@@ -17,7 +17,7 @@ from permprune_core.backend.steps import (
     Rows,
 )
 from permprune_core.trees.arrays import Bools, Floats, Ints
-from permprune_core.trees.options import CLASS_LOSSES, Metric, Options
+from permprune_core.trees.options import CLASS_LOSSES, SQUARED_LOSSES, Metric, Options
 from permprune_core.trees.table import Table
 from permprune_core.trees.work import Work
 from permprune_cpu.sums import finite_medians, quietly, sums, weighted_means
@@ -46,12 +46,20 @@ def predictions(rows: Rows, outputs: Outputs) -> Floats:
 
 
 @quietly
+def log_ratio(a: Floats, b: Floats) -> Floats:
+    """Infinite if their signs differ."""
+    return np.where(a == b, 0.0, np.log(np.maximum(a / b, 0.0)))
+
+
+@quietly
 def loss_between(outputs: Floats, target: Floats, loss: Metric) -> Floats:
     match loss:
         case "squared":
             return np.square(outputs - target)
         case "absolute":
             return np.abs(outputs - target)
+        case "relative":
+            return np.square(log_ratio(outputs, target))
         case "mismatch":
             return np.not_equal(outputs, target).astype(np.float64)
         case "log-of-share":
@@ -86,6 +94,8 @@ def _tolerances(outputs: Floats, on_rows: Floats, losses: Floats, loss: Metric) 
         at_centre = np.fmin(at_centre, np.fmax(ERROR_TOLERANCE * error, rounding))
     away = np.abs(outputs - centre[:, None])
     tolerance = at_centre[:, None] + RELATIVE_TOLERANCE * np.where(np.isfinite(away), away, 0.0)
+    if loss == "relative":  # a small output counts as much as a large one
+        return np.fmin(tolerance, SPREAD_TOLERANCE * np.abs(outputs))
     # Where errors are counted, an identical output also stays on its side of 0.
     return np.fmin(tolerance, 0.5 * np.abs(outputs)) if loss == "zero-one" else tolerance
 
@@ -101,7 +111,8 @@ class Submitted:
 
         self.tolerance = _tolerances(outputs, on_rows, self.losses, loss)
 
-        cap = ALLOWANCE_CAP * finite_medians(self.losses)[:, None] if loss == "squared" else np.inf
+        is_capped = loss in SQUARED_LOSSES
+        cap = ALLOWANCE_CAP * finite_medians(self.losses)[:, None] if is_capped else np.inf
         self.allowance = options.margin * np.abs(np.minimum(self.losses, cap))
         if options.margin == 0:
             self.allowance[:] = 0.0  # even where a loss is not finite

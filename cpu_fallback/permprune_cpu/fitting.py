@@ -10,6 +10,7 @@ from permprune_core.trees.operators import PRODUCT
 from permprune_core.trees.tree import Batch
 from permprune_core.trees.work import Work
 from permprune_cpu import products
+from permprune_cpu.baseline import log_ratio
 from permprune_cpu.derivatives import partial_of
 from permprune_cpu.formulas import node_values
 from permprune_cpu.operators import by_operator, operands_of
@@ -80,6 +81,9 @@ def _weighed(targets: Targets, ids: Ints, outputs: Floats) -> tuple[Floats, Floa
     if targets.loss == "absolute":
         scale = 1.0 / np.sqrt(np.fmax(np.abs(gap), floor))
         loss, gap = np.sqrt(np.abs(gap)), gap * scale
+    elif targets.loss == "relative":
+        loss = gap = -log_ratio(outputs, y)
+        scale = 1.0 / outputs
     elif targets.loss == "log":
         p = 1.0 / (1.0 + np.exp(-outputs))
         loss = np.sqrt(y * _softplus(-outputs) + (1.0 - y) * _softplus(outputs))

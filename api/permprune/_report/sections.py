@@ -24,6 +24,7 @@ _POINTS_PER_PAGE, _FEWEST_POINTS = 12_000, 60
 _LOSS_NAMES = {
     "squared": "mean squared error",
     "absolute": "mean absolute error",
+    "relative": "mean squared log ratio",
     "log": "log loss",
     "zero-one": "error rate",
 }

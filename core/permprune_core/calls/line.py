@@ -1,5 +1,7 @@
 """The straight line that stands in for a submitted tree when there is only a table."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from permprune_core.algebra.expressions import Expression, Head, batch_of, number
@@ -9,31 +11,66 @@ from permprune_core.fitting.refit import refitted
 from permprune_core.searching.products import call
 from permprune_core.searching.screening import screened
 from permprune_core.searching.tuning import MOST_VARIABLES
-from permprune_core.trees.operators import VARIABLE
+from permprune_core.trees.arrays import Floats, Ints
+from permprune_core.trees.operators import CONSTANT, VARIABLE
 from permprune_core.trees.options import CLASS_LOSSES, Metric
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch, Tree
 from permprune_core.trees.work import Work
 
 _ROWS, _STEPS = 4096, 20
+_LEAST_DIGITS, _ROUNDING = 3, 0.02  # it may move the outputs by this share of their error
 
 
 def straight_line(backend: Backend, table: Table, loss: Metric, seed: int) -> Work[Tree]:
-    """The best under the loss, in the columns that pass screening."""
-    table = sample_of(table.without_weightless_rows(), _ROWS, seed)[0]
-    columns = screened(table, MOST_VARIABLES)
-    X, weights = table.X[:, columns], np.sqrt(table.unit_weights())
-    means, spreads = X.mean(axis=0), np.ptp(X, axis=0)
-    design = np.column_stack([np.ones(len(X)), (X - means) / spreads]) * weights[:, None]
-    fitted = np.linalg.lstsq(design, table.y * weights)[0] * (loss not in CLASS_LOSSES)
-    slopes = fitted[1:] / spreads
+    """The best under the loss, in the columns that pass screening.
 
-    line = number(float(fitted[0] - slopes @ means))
-    for column, slope in zip(columns.tolist(), slopes.tolist(), strict=True):
-        line = call(
-            "add", line, call("mul", number(slope), Expression(Head(VARIABLE, column=column)))
-        )
-    batch = batch_of([line], [0], Batch.pack([]))
-    if loss != "squared":
-        batch = yield from refitted(backend, table, loss, batch, _STEPS)
-    return batch.tree_at(0)
+    Under the relative loss it is a line for the logarithm, as it must keep the targets' sign.
+    """
+    table = sample_of(table.without_weightless_rows(), _ROWS, seed)[0]
+    assert table.y is not None
+    columns, is_negative = screened(table, MOST_VARIABLES), table.y[0] < 0
+    if loss == "relative":
+        table = replace(table, y=np.log(np.abs(table.y)))
+    design = np.column_stack([np.ones(len(table)), table.X[:, columns]])
+    coefficients = _least_squares(design, table) * (loss not in CLASS_LOSSES)
+    if loss in ("absolute", *CLASS_LOSSES):
+        batch = batch_of([_line(coefficients, columns, "add")], [0], Batch.pack([]))
+        nodes = (yield from refitted(backend, table, loss, batch, _STEPS)).nodes
+        coefficients = nodes["value"][nodes["op"] == CONSTANT]
+
+    line = _line(_shortened(coefficients, design, table), columns, "sub")
+    if loss == "relative":
+        line = call("neg", call("exp", line)) if is_negative else call("exp", line)
+    return batch_of([line], [0], Batch.pack([])).tree_at(0)
+
+
+def _least_squares(design: Floats, table: Table) -> Floats:
+    """The columns are centred and scaled first, so that no unit looks like rounding."""
+    means, spreads = design[:, 1:].mean(axis=0), np.ptp(design[:, 1:], axis=0)
+    scaled = np.column_stack([design[:, 0], (design[:, 1:] - means) / spreads])
+    weights = np.sqrt(table.unit_weights())
+    fitted = np.linalg.lstsq(scaled * weights[:, None], table.y * weights)[0]
+    return np.append(fitted[0] - fitted[1:] / spreads @ means, fitted[1:] / spreads)
+
+
+@np.errstate(all="ignore")
+def _shortened(coefficients: Floats, design: Floats, table: Table) -> Floats:
+    """On few rows the line is the result, so it has no more digits than it needs."""
+    weights = np.sqrt(table.unit_weights())
+    error = np.linalg.norm((design @ coefficients - table.y) * weights)
+    for digits in range(_LEAST_DIGITS, 15):
+        short = np.array([float(f"{each:.{digits}g}") for each in coefficients])
+        if np.linalg.norm(design @ (short - coefficients) * weights) <= _ROUNDING * error:
+            break
+    return short
+
+
+def _line(coefficients: Floats, columns: Ints, if_negative: str) -> Expression:
+    """A term with a negative slope is joined by `if_negative`."""
+    line = number(float(coefficients[0]))
+    for column, slope in zip(columns.tolist(), coefficients[1:].tolist(), strict=True):
+        join = if_negative if slope < 0 else "add"
+        factor = number(-slope if join == "sub" else slope)
+        line = call(join, line, call("mul", factor, Expression(Head(VARIABLE, column=column))))
+    return line

@@ -10,7 +10,7 @@ from permprune_core.backend.steps import Backend, Descents, Pace, Problem, Start
 from permprune_core.fitting import descent as fitting
 from permprune_core.stats.constants import best_constant_loss
 from permprune_core.trees.arrays import Floats, Ints
-from permprune_core.trees.options import CLASS_LOSSES, Metric
+from permprune_core.trees.options import CLASS_LOSSES, SQUARED_LOSSES, Metric
 from permprune_core.trees.splitmix import Stream, random_words, stream_key
 from permprune_core.trees.table import Table
 from permprune_core.trees.work import Work
@@ -57,10 +57,11 @@ class Goal:
     @np.errstate(all="ignore")
     def constant_losses(self) -> Floats:
         """About those of the best constants."""
-        means = (self.values * self.weights).sum(axis=1) / self.weights.sum(axis=1)
+        values = np.log(np.abs(self.values)) if self.targets.loss == "relative" else self.values
+        means = (values * self.weights).sum(axis=1) / self.weights.sum(axis=1)
         if self.targets.loss == "log":
             return np.nan_to_num(-means * np.log(means) - (1 - means) * np.log(1 - means))
-        gaps = np.abs(self.values - means[:, None]) ** (2 if self.targets.loss == "squared" else 1)
+        gaps = np.abs(values - means[:, None]) ** (2 if self.targets.loss in SQUARED_LOSSES else 1)
         return np.asarray((gaps * self.weights).sum(axis=1))
 
     def sample(self, most: int, seed: int) -> "Goal":
@@ -90,8 +91,8 @@ def sample_of(table: Table, most: int, seed: int) -> tuple[Table, Ints]:
 @np.errstate(all="ignore")
 def least_loss(y: Floats, loss: Metric) -> float:
     """Below this, losses differ only by rounding."""
-    error = _EXACT * float(np.abs(y).mean())
-    return max(error * error if loss == "squared" else error, 1e-300)
+    error = _EXACT * (1 if loss == "relative" else float(np.abs(y).mean()))
+    return max(error * error if loss in SQUARED_LOSSES else error, 1e-300)
 
 
 def price_of_a_node(rows: int) -> float:
@@ -137,6 +138,11 @@ def model_goal(
     if loss in CLASS_LOSSES:
         loss, values, slack = "log", 1 / (1 + np.exp(-values)), np.full(len(values), 1 / rows)
         weights = np.where(finite, shares, 0.0)
+    elif loss == "relative":
+        assert table.y is not None
+        has_the_sign = values * np.sign(table.y[0]) > 0
+        values, weights = np.where(has_the_sign, values, table.y[0]), has_the_sign * shares
+        slack = np.fmax(losses, least_loss(table.y, loss))
     else:
         low, high = values[:, :rows].min(axis=1)[:, None], values[:, :rows].max(axis=1)[:, None]
         beyond = np.maximum(np.maximum(low - values, values - high), 0) / (_FAR * (high - low))

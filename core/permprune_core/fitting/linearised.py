@@ -24,7 +24,7 @@ def _linearised(
 ) -> Work[Iterator[tuple[Problem, Floats, Floats]]]:
     """Each tree's problem, inner products and vectors. The absolute loss counts as squared."""
     assert table.y is not None
-    loss = "log" if loss in CLASS_LOSSES else "squared"
+    loss = "log" if loss in CLASS_LOSSES else "squared" if loss == "absolute" else loss
     given = (table.y[None], table.unit_weights()[None], np.array([_LEAST_CLASS_VARIANCE]))
     targets = load_targets(backend, table.X, loss, *given)
     problem = problem_of(
@@ -51,7 +51,10 @@ def _inverse(matrix: Floats) -> tuple[Floats, Floats]:
 def leave_one_out_shifts(
     backend: Backend, table: Table, loss: Metric, batch: Batch
 ) -> Work[Floats]:
-    """For each tree and row, how the output would move had the fit not seen that row."""
+    """For each tree and row, how the output would move had the fit not seen that row.
+
+    Under the relative loss, it is the logarithm of the output that moves.
+    """
     shifts, weight = np.zeros((len(batch), len(table))), table.unit_weights()
     for at, (_, gram, vectors) in enumerate((yield from _linearised(backend, table, loss, batch))):
         with np.errstate(all="ignore"):

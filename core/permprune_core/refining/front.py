@@ -13,6 +13,7 @@ from permprune_core.refining.task import Task
 from permprune_core.searching.score import misfits
 from permprune_core.stats.corrections import q_values, q_values_in_order
 from permprune_core.trees.arrays import Floats, Records
+from permprune_core.trees.options import SQUARED_LOSSES
 
 # The guard, or a table whose rows alone show a formula to be past the margin.
 Obstacle = Literal["guard", "training", "validation"]
@@ -162,7 +163,7 @@ def _description_length(task: Task, loss: float, rows: int, entry: Entry) -> flo
     elif metric != "log":
         slack = least_loss(task.labelled.y, metric)
         loss = float(misfits(loss + slack, task.constant_loss + slack, entry.fitted, rows))
-        loss /= 2 if metric == "squared" else 1
+        loss /= 2 if metric in SQUARED_LOSSES else 1
     return 2 * rows * loss + entry.cost * price_of_a_node(rows)
 
 

@@ -80,12 +80,15 @@ class Guard:
         """
         task, table = self.task, self.task.pooled
         assert table.y is not None
-        rows, power = len(table), 2 if task.options.loss == "squared" else 1
+        rows, power = len(table), 1 if task.options.loss == "absolute" else 2
         X = np.vstack([table.X, task.probes.X])
         submitted = (yield from task.outputs(self.judge.batch, X))[batch.ids]
         outputs = yield from task.outputs(batch, task.probes.X)
         with np.errstate(all="ignore"):
-            losses = np.abs(submitted[:, :rows] - table.y) ** power
+            y = table.y
+            if task.options.loss == "relative":
+                submitted, outputs, y = (np.log(each / y[0]) for each in (submitted, outputs, y))
+            losses = np.abs(submitted[:, :rows] - y) ** power
             usual = np.minimum(losses, ALLOWANCE_CAP * np.median(losses, axis=1)[:, None])
             gaps = np.abs(outputs - submitted[:, rows:]) ** power
             drift = np.where(np.isfinite(submitted[:, rows:]), gaps, 0).mean(axis=1)

@@ -76,5 +76,8 @@ def _fair_outputs(
         return outputs
     values = task.backend.tests.predictions(rows, outputs).copy()
     with np.errstate(all="ignore"):
-        values[:, places] += shifts
+        if task.options.loss == "relative":
+            values[:, places] *= np.exp(shifts)
+        else:
+            values[:, places] += shifts
     return Outputs(task.backend.tests.load_outputs(rows, values), np.arange(len(batch)), batch.ids)

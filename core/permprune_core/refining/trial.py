@@ -15,6 +15,7 @@ from permprune_core.refining.task import Task
 from permprune_core.refining.typed import are_typed
 from permprune_core.searching.score import costs
 from permprune_core.trees.arrays import Bools, Floats, costed_tiles
+from permprune_core.trees.options import SQUARED_LOSSES
 from permprune_core.trees.tree import Batch
 from permprune_core.trees.work import Work
 
@@ -96,5 +97,5 @@ def _submitted_shifts(task: Task, submitted: Batch) -> Work[Floats]:
     A tree with many constants that were never fitted would otherwise be too easy to beat.
     """
     losses, loss = (yield from task.losses(submitted, task.validation))[:, None], task.options.loss
-    most = np.sqrt(losses) if loss == "squared" else losses if loss == "absolute" else 1.0
+    most = np.sqrt(losses) if loss in SQUARED_LOSSES else losses if loss == "absolute" else 1.0
     return np.clip((yield from _shifts(task, submitted)), -most, most)

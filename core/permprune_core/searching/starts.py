@@ -37,13 +37,15 @@ def power_products(goal: Goal, products: Products) -> Iterator[Expression]:
     logs, y, weights = np.hsplit(goal.X, 2)[1], goal.values[0], np.sqrt(goal.weights[0])
     yield number(float(np.average(y, weights=goal.weights[0])))
     line = np.column_stack([np.ones(len(y)), logs]) * weights[:, None]
-    log_y = np.log(np.abs(y) + 1e-3 * np.abs(y).mean() + 1e-300)
+    floor = 0 if goal.targets.loss == "relative" else 1e-3 * np.abs(y).mean() + 1e-300
+    log_y = np.log(np.abs(y) + floor)
     slopes = np.linalg.lstsq(line, log_y * weights)[0]
     yield products.product(float(np.copysign(np.exp(slopes[0]), y.mean())), slopes[1:])
 
 
 def polynomials(goal: Goal, products: Products) -> Iterator[Expression]:
     X, y, weights = np.hsplit(goal.X, 2)[0], goal.values[0], np.sqrt(goal.weights[0])
+    weights = weights / np.abs(y) if goal.targets.loss == "relative" else weights
     writer = Algebra(products.vocabulary, products.positive).writer
     for degree in tuning.POLYNOMIAL_DEGREES:
         monomials = [

@@ -2,16 +2,17 @@
 
 import numpy as np
 
-from permprune_core.trees.options import Metric
+from permprune_core.trees.options import SQUARED_LOSSES, Metric
 from permprune_core.trees.table import Table
 
 
 def best_constant_loss(table: Table, loss: Metric) -> float:
     assert table.y is not None
-    y, weight = table.y, table.unit_weights()
+    weight = table.unit_weights()
     with np.errstate(all="ignore"):
+        y = np.log(np.abs(table.y)) if loss == "relative" else table.y
         mean = float(np.average(y, weights=weight))
-        if loss == "squared":
+        if loss in SQUARED_LOSSES:
             return float(np.average(np.square(y - mean), weights=weight))
         if loss == "absolute":
             median = np.quantile(y, 0.5, weights=weight, method="inverted_cdf")

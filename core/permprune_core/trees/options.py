@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 Rule = Literal["noninferior", "identical", "rockett", "rockett-literal"]
-Loss = Literal["squared", "absolute", "log", "zero-one"]
+Loss = Literal["squared", "absolute", "log", "zero-one", "relative"]
 # Decision trees with classes have their own forms of `zero-one` and `log`: the output is a class,
 # or the share of the true class. Under `given`, the output is the loss itself.
 Metric = Literal[Loss, "mismatch", "log-of-share", "given"]
 Correction = Literal["bh", "by", "none"]
 
 CLASS_LOSSES: tuple[Loss, ...] = ("log", "zero-one")
+SQUARED_LOSSES: tuple[Loss, ...] = ("squared", "relative")  # of an error, or of a log of a ratio
 ROCKETT_RULES: tuple[Rule, ...] = ("rockett", "rockett-literal")
 
 

@@ -80,7 +80,8 @@ DEVICE bool leap(const Rows& rows, const Forest& forest, const Baseline& baselin
                  const Slopes& slopes, const Edit& edit, i64 row, Reals& output) {
     const Link& link = forest.links[edit.node];
     if (link.depth <= LEAPT_PATH || !slopes.cells) return false;
-    if (forest.reaches[link.tree] <= slopes.least_reach || is_class_loss(baseline.loss)) return false;
+    if (forest.reaches[link.tree] <= slopes.least_reach) return false;
+    if (baseline.loss != LOSS_SQUARED && baseline.loss != LOSS_ABSOLUTE) return false;
     const Summary& summary = baseline.summaries[forest.ids[link.tree]];
     if (!(summary.drift_slack > 0)) return false;
     const double loss_per_output = baseline.loss == LOSS_SQUARED ? 2 * sqrt(summary.mean_loss) : 1;

@@ -8,12 +8,14 @@ struct Baseline {
     Summary* summaries;
 };
 
-// Where errors are counted, an identical output also stays on its side of 0.
+// Where errors are counted, an identical output also stays on its side of 0. Under the relative
+// loss, a small output counts as much as a large one.
 DEVICE double tolerance_of(i64 loss, const Summary& summary, double original) {
     const double tolerance =
         summary.tolerance + RELATIVE_TOLERANCE * finite_or(fabs(original - summary.centre), 0.0);
-    const double to_the_side = 0.5 * fabs(original);
-    return choose((loss == LOSS_ZERO_ONE) & (to_the_side < tolerance), to_the_side, tolerance);
+    const double own = (loss == LOSS_RELATIVE ? SPREAD_TOLERANCE : 0.5) * fabs(original);
+    const bool has_own = (loss == LOSS_ZERO_ONE) | (loss == LOSS_RELATIVE);
+    return choose(has_own & (own < tolerance), own, tolerance);
 }
 
 DEVICE double tolerance_at_centre(i64 loss, double centre, double spread, double median_loss) {
@@ -91,7 +93,8 @@ KERNEL summarise(i64 group, Rows rows, Baseline baseline, double margin, const d
     const double* losses = baseline.losses + group * rows.padded;
     double* allowances = baseline.allowances + group * rows.padded;
     const double median = finite_median(sorted + (2 * group + 1) * rows.padded, rows.count);
-    const double cap = baseline.loss == LOSS_SQUARED ? ALLOWANCE_CAP * median : INFINITE;
+    const bool is_capped = baseline.loss == LOSS_SQUARED || baseline.loss == LOSS_RELATIVE;
+    const double cap = is_capped ? ALLOWANCE_CAP * median : INFINITE;
 
     const double loss = sum_of_rows(
         rows, [&](i64 row, Reals& sums) { add_weighted(sums, view(losses + row), rows, row); });

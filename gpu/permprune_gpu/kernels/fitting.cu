@@ -104,6 +104,11 @@ DEVICE Reals weigh(const Rows& rows, const Fits& fits, i64 tree, i64 row, View<d
             scale[lane] = 1.0 / sqrt(choose(fabs(gap[lane]) > floor, fabs(gap[lane]), floor));
             gap[lane] *= scale[lane];
         }
+    } else if (fits.loss == LOSS_RELATIVE) {
+        EACH_LANE {
+            loss[lane] = gap[lane] = -log_ratio(output[lane], target[lane]);
+            scale[lane] = 1.0 / output[lane];
+        }
     } else if (fits.loss == LOSS_LOG) {
         EACH_LANE {
             const double y = target[lane], logit = output[lane], p = 1.0 / (1.0 + exp(-logit));

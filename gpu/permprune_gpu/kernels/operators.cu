@@ -146,12 +146,20 @@ DEVICE void compute(const Node& node, Next next, Reals& result) {
 
 DEVICE double softplus(double a) { return choose(a > 0, a, 0.0) + log1p(exp(-fabs(a))); }
 
+DEVICE double squared(double a) { return a * a; }
+
+// Infinite if their signs differ.
+DEVICE double log_ratio(double a, double b) {
+    return choose(a == b, 0.0, log(choose(a / b < 0, 0.0, a / b)));
+}
+
 // The loss of output `a` against target `b`.
 OUT_OF_LINE Reals other_losses(i64 loss, View<double> first, View<double> second) {
     View<double> third = second, fourth = second;
     Reals result;
     switch (loss) {
         CASE(LOSS_ABSOLUTE, fabs(a - b))
+        CASE(LOSS_RELATIVE, squared(log_ratio(a, b)))
         CASE(LOSS_LOG, softplus(choose(b > 0, -a, a)))
         CASE(LOSS_ZERO_ONE, choose(a != a, a, (a > 0) != (b > 0) ? 1.0 : 0.0))
         CASE(LOSS_MISMATCH, a != b ? 1.0 : 0.0)

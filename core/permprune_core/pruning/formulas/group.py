@@ -27,6 +27,7 @@ from permprune_core.trees.work import Work
 ROWS_FOR_ANY_EDITS = 10  # under `noninferior`
 _SHORT_TREE = 256  # nodes; the paths in such a tree cost less than its tests
 _UNDEFINED_SOMEWHERE = "The formula overflows, or is undefined, on some of the rows."
+_OTHER_SIGN = "On some of the rows, the formula is undefined or lacks the targets' sign."
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,8 @@ class FormulaGroup(Group):
         for position, each in cautions:
             if each["code"] == "non_finite":
                 cause = missing_cells(batch.tree_at(position), table, self.scope, rows)
-                each = caution("non_finite", f"{each['message']} {cause or _UNDEFINED_SOMEWHERE}")
+                usual = _OTHER_SIGN if self.loss == "relative" else _UNDEFINED_SOMEWHERE
+                each = caution("non_finite", f"{each['message']} {cause or usual}")
             yield position, each
 
     def path_steps(self, backend: Backend, options: Options) -> int:
