@@ -26,6 +26,7 @@ class _Tests:
     load_outputs = staticmethod(baseline.load_outputs)
     predictions = staticmethod(baseline.predictions)
     mean_losses = staticmethod(baseline.mean_losses)
+    residual_sums = staticmethod(baseline.residual_sums)
     baseline = staticmethod(baseline.baseline)
     count = staticmethod(counting.count)
 

@@ -79,6 +79,16 @@ def mean_losses(rows: Rows, outputs: Outputs, loss: Metric) -> Work[Floats]:
     return weighted_means(losses, rows.stored.weight)
 
 
+def residual_sums(rows: Rows, outputs: Outputs, loss: Metric) -> Work[Floats]:
+    values, data = predictions(rows, outputs), rows.stored
+    yield 0
+    with np.errstate(all="ignore"):
+        roots = np.sqrt(loss_between(values, data.target, loss) * data.weight)
+        residuals = np.where(values < data.target, -roots, roots)
+        steps = np.diff(residuals, append=residuals[:, -1:])
+        return np.column_stack([sums(each) for each in (residuals, residuals**2, steps**2)])
+
+
 def matching(a: Floats, b: Floats) -> Bools:
     return (a == b) | (np.isnan(a) & np.isnan(b))
 

@@ -2,7 +2,14 @@
 
 import numpy as np
 
-from permprune_core.backend.flips import EXACT_BITS, NEGLIGIBLE_EXPONENT, Form, Outcome, TestPlan
+from permprune_core.backend.flips import (
+    EXACT_BITS,
+    NEGLIGIBLE_EXPONENT,
+    Form,
+    Outcome,
+    TestPlan,
+    members_of_cells,
+)
 from permprune_core.backend.steps import DRIFT_FACTOR, Baseline, Variants
 from permprune_core.trees.arrays import Bools, Floats, Ints
 from permprune_core.trees.work import Work
@@ -20,6 +27,8 @@ def count(
 ) -> Work[tuple[Ints, Ints]]:
     outputs = yield from outputs_of(variants, slice(baseline.rows.count))
     differences = _differences(baseline, outputs, variants.ids, plan.form)
+    if baseline.rows.table.is_grouped:
+        differences = _by_group(differences, *members_of_cells(baseline.rows.table, plan))
     finite = np.asarray(np.isfinite(differences).all(axis=1))
     outcome = np.where(finite, Outcome.COUNTED, Outcome.NON_FINITE)
     differences[~finite] = 0.0
@@ -62,6 +71,16 @@ def _differences(baseline: Baseline, outputs: Floats, ids: Ints, form: Form) -> 
     return (rise - submitted.allowance[ids]) * data.weight
 
 
+@quietly
+def _by_group(differences: Floats, members: Ints, offsets: Ints) -> Floats:
+    """Each group's are added in order, as the kernels add them."""
+    totals, sizes = np.zeros((len(differences), len(offsets) - 1)), np.diff(offsets)
+    for size in np.unique(sizes).tolist():
+        rows = members[offsets[:-1][sizes == size, None] + np.arange(size)]
+        totals[:, sizes == size] = differences[:, rows].cumsum(axis=2)[:, :, -1]
+    return totals
+
+
 def _guarded(baseline: Baseline, variants: Variants, outputs: Floats) -> Work[Bools]:
     """Whether each strays much further from its submitted tree on the probes than on the rows."""
     submitted, ids = baseline.stored, variants.ids
@@ -79,7 +98,8 @@ def _least_scales(baseline: Baseline, differences: Floats, ids: Ints, plan: Test
     if plan.form is Form.POOLED:  # its cells are the losses themselves
         return np.zeros(len(ids))
     losses = np.abs(baseline.stored.losses[ids] * baseline.rows.stored.weight)
-    scales = 2 * sums(np.where(differences != 0, losses, 0.0)) / plan.width / plan.width
+    differ = baseline.rows.table.is_grouped or differences != 0
+    scales = 2 * sums(np.where(differ, losses, 0.0)) / plan.width / plan.width
     return np.where(np.isfinite(scales), scales, 0.0)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from permprune_core.backend.flips import TestPlan
+from permprune_core.backend.flips import TestPlan, members_of_cells
 from permprune_core.backend.steps import (
     BLOCK_ROWS,
     LANES,
@@ -53,6 +53,15 @@ class KernelTests:
         )
         with np.errstate(over="ignore"):
             return np.cumsum(device.download(sums), axis=1)[:, -1] / rows.count
+
+    def residual_sums(self, rows: Rows, outputs: Outputs, loss: Metric) -> Work[Floats]:
+        device, trees, blocks = self.device, len(outputs.ids), rows.stored.blocks
+        sums, own = device.empty(trees, blocks, 3), (outputs.matrix, device.upload(outputs.places))
+        yield from device.launch(
+            "residual_sums", trees * blocks, rows.stored.struct, LOSS_CODES[loss], *own, sums
+        )
+        with np.errstate(all="ignore"):
+            return np.cumsum(device.download(sums), axis=1)[:, -1]
 
     def baseline(self, rows: Rows, submitted: Outputs, options: Options) -> Work[Baseline]:
         device, trees, padded = self.device, len(submitted.ids), rows.stored.padded
@@ -105,6 +114,12 @@ class Counter:
         self._words = -(-plan.width // WORD_BITS)
         self._stride = whole_groups(plan.width + WIDEST_LOOKUP)  # the last table may reach past it
         self._differences = device.empty(most, self._stride)
+        self._members: list[Memory] = []
+        if (table := baseline.rows.table).is_grouped:
+            members, offsets = members_of_cells(table, plan)
+            self._members = [device.upload(members), device.upload(offsets)]
+            stride = whole_groups(len(members))
+            self._by_row = {"differences": device.empty(most, stride), "stride": stride}
         self._drifts = device.empty(most, self._loaded.blocks + 1)
         self._tables = device.empty(most, self._words * TABLE_CELLS, dtype=np.int32)
         self._thresholds = device.empty(most, 2 + self._words, dtype=np.int32)
@@ -141,9 +156,13 @@ class Counter:
             self._baseline.stored,
         )
         rows, rough = loaded.struct, (self._tables, self._thresholds)
+        by_row = struct_of("Tests", **tests.fields | self._by_row) if self._members else tests
         yield from device.launch(
-            "differences", count * loaded.blocks, rows, forest, baseline, slopes, tests
+            "differences", count * loaded.blocks, rows, forest, baseline, slopes, by_row
         )
+        if self._members:
+            groups = count * whole_groups(plan.width) // LANES
+            yield from device.launch("cell_sums", groups, by_row, tests, *self._members)
         yield from device.launch("prepare", count, rows, baseline, tests, *rough)
         for first, flips in self._stages:
             batches = -(-flips // FLIP_BATCH)

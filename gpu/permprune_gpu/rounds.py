@@ -85,7 +85,8 @@ class _Tile:
         self._rule, self._round = _rule(device, ruling, self._batch), _round(device, self._batch)
         self._homes, self._forest = _homes(device, self._batch), self._values.forest
         self._tests = Tests(*(self._round.fields[name] for name in Tests._fields))
-        self._most_tests = max(1, tile_bytes // (8 * VECTORS_PER_TEST * ruling.plan.width))
+        width = max(ruling.plan.width, submitted.rows.count)
+        self._most_tests = max(1, tile_bytes // (8 * VECTORS_PER_TEST * width))
         self._counter: Counter | None = None
         self._turn_outputs: Memory | None = None
         # The later rounds' trees, and where their definitions are.

@@ -182,6 +182,10 @@ class Writer:
                     quotients += [base] * whole
                     continue
                 base = self._call("aq", number(1.0), base)
+            if 1 < abs(exponent) != whole and atom.is_positive and "pow" in self._operators:
+                power = self._call("pow", base, number(abs(exponent)))  # `a^1.5` for `a * sqrt(a)`
+                (above if exponent > 0 else below).append(power)
+                continue
             if whole:
                 (above if exponent > 0 else below).append(self.power(base, whole))
             if whole != abs(exponent):

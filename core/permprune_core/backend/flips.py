@@ -3,8 +3,12 @@
 from dataclasses import dataclass
 from enum import IntEnum
 
+import numpy as np
+
+from permprune_core.trees.arrays import Ints
 from permprune_core.trees.options import Options
 from permprune_core.trees.splitmix import Stream, stream_key
+from permprune_core.trees.table import Table
 
 EXACT_BITS = 52  # whole numbers up to 2**52 add exactly in float64, in any order
 # A shortcut is taken only where Hoeffding's bound puts its chance of error below exp(-40).
@@ -56,20 +60,29 @@ class TestPlan:
 
 
 def plan_for(
-    rows: int, options: Options, form: Form = Form.STANDARD, in_full: bool = True
+    table: Table, options: Options, form: Form = Form.STANDARD, in_full: bool = True
 ) -> TestPlan:
-    """Unless `in_full`, only p-values up to alpha are wanted."""
+    """A group's rows flip together. Unless `in_full`, only p-values up to alpha are wanted."""
+    groups = table.group_count
     if form is Form.POOLED:
         key = stream_key(options.seed, Stream.RELABELLINGS)
-        return TestPlan(form, Scheme.BALANCED, key, 2 * rows, options.permutations, False)
+        return TestPlan(form, Scheme.BALANCED, key, 2 * groups, options.permutations, False)
     drops_hopeless = not in_full and _only_negative_sums_can_pass(options)
-    if rows < options.permutations.bit_length():  # that is, 2**rows <= permutations
-        return TestPlan(form, Scheme.ENUMERATED, 0, rows, 2**rows, drops_hopeless)
+    if groups < options.permutations.bit_length():  # that is, 2**groups <= permutations
+        return TestPlan(form, Scheme.ENUMERATED, 0, groups, 2**groups, drops_hopeless)
     key = stream_key(options.seed, Stream.SIGNS)
-    return TestPlan(form, Scheme.RANDOM, key, rows, options.permutations, drops_hopeless)
+    return TestPlan(form, Scheme.RANDOM, key, groups, options.permutations, drops_hopeless)
 
 
 def _only_negative_sums_can_pass(options: Options) -> bool:
     """Whether `T >= 0` rules out `p <= alpha`. At least half of all flips then give `T* <= T`."""
     gap = 0.5 - options.alpha
     return gap > 0 and 2 * options.permutations * gap * gap > NEGLIGIBLE_EXPONENT
+
+
+def members_of_cells(table: Table, plan: TestPlan) -> tuple[Ints, Ints]:
+    """The rows' differences that each cell of a test sums, as `Table.members` has them."""
+    members, offsets = table.members
+    if plan.form is not Form.POOLED:
+        return members, offsets
+    return np.append(members, members + len(table)), np.append(offsets, offsets[1:] + len(table))

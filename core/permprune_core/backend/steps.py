@@ -126,12 +126,12 @@ class Ruling:
     veto: Veto | None = None
 
     @classmethod
-    def of(cls, options: Options, rows: int, testable: Bools, veto: Veto | None = None) -> Self:
+    def of(cls, options: Options, rows: Rows, testable: Bools, veto: Veto | None = None) -> Self:
         form = {"rockett": Form.STRICT, "rockett-literal": Form.POOLED}.get(
             options.rule, Form.STANDARD
         )
         in_full = options.explain or form is Form.POOLED
-        return cls(options, plan_for(rows, options, form, in_full), in_full, testable, veto)
+        return cls(options, plan_for(rows.table, options, form, in_full), in_full, testable, veto)
 
 
 @dataclass(frozen=True)
@@ -317,6 +317,11 @@ class TestSteps(Protocol):
     def predictions(self, rows: Rows, outputs: Outputs) -> Floats: ...
 
     def mean_losses(self, rows: Rows, outputs: Outputs, loss: Metric) -> Work[Floats]: ...
+
+    def residual_sums(self, rows: Rows, outputs: Outputs, loss: Metric) -> Work[Floats]:
+        """For each tree: the sums of its residuals, their squares, and their squared steps from
+        row to row. A residual is the root of the weighted loss, with the sign of the error.
+        """
 
     def baseline(self, rows: Rows, submitted: Outputs, options: Options) -> Work[Baseline]:
         """`submitted` has the trees in the order of their ids."""

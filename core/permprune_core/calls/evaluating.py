@@ -11,8 +11,11 @@ from numpy.typing import NDArray
 import permprune_core.calls.results as report
 from permprune_core.backend.steps import Backend
 from permprune_core.calls.job import Job, groups_of, other_forms, read
+from permprune_core.calls.measurements import chi_squared
 from permprune_core.calls.results import Result
 from permprune_core.calls.suitability import Suitability
+from permprune_core.fitting.descent import problem_of
+from permprune_core.fitting.linearised import standard_errors
 from permprune_core.fitting.refit import refitted
 from permprune_core.pruning.decisions.group import DecisionGroup
 from permprune_core.pruning.engine import (
@@ -22,9 +25,10 @@ from permprune_core.pruning.engine import (
 from permprune_core.pruning.formulas.group import FormulaGroup
 from permprune_core.stats.constants import best_constant_loss
 from permprune_core.text.dialect import Scope
-from permprune_core.trees.arrays import Floats, even_tiles, finite_lists, offsets_of
+from permprune_core.trees.arrays import Floats, Ints, even_tiles, finite_lists, offsets_of
 from permprune_core.trees.decision_tree import classes_of
 from permprune_core.trees.forest import Forest
+from permprune_core.trees.labels import Cells
 from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.options import CLASS_LOSSES, Loss, Options
 from permprune_core.trees.table import Table
@@ -48,10 +52,20 @@ def evaluate(
         table, nodes = group.coded(job.table), group.batch.lengths.tolist()
         absent: list[Any] = [None] * len(nodes)
         counts = predicted = constants = absent
+        fitted_counts: Ints | int = 0
+        errors: dict[str, Sequence[Any]] = {}
         if isinstance(group, FormulaGroup) and (fit_steps or linear_scaling):
             fitted = refitted(backend, table, group.loss, group.batch, fit_steps, linear_scaling)
             group = replace(group, batch=(yield from fitted))
             constants = _constants(group.batch)
+            if table.sigma is not None or table.groups is not None:
+                fitted_counts, errors["standard_errors"] = yield from _errors(
+                    backend, group, table, bool(fit_steps)
+                )
+        measured = [table] if table.y is not None else []
+        figures, cautions = yield from chi_squared(
+            backend, group, group.batch, measured, fitted_counts
+        )
         losses, outputs = yield from evaluate_group(backend, group, table, predictions, True)
         if isinstance(group, DecisionGroup) and group.classes:
             if leaf_counts:
@@ -71,7 +85,9 @@ def evaluate(
             predictions=predicted,
             leaf_counts=counts,
             outputs=(yield from other_forms(backend, job, group, group.batch, {})),
-            warnings=report.warnings(group, forest.doubts),
+            warnings=report.warnings(group, forest.doubts, cautions),
+            **errors,
+            **figures,
         )
         results.update(zip(group.numbers, records, strict=True))
     return [results[number] for number in range(len(results))]
@@ -129,8 +145,27 @@ def _constants(batch: Batch) -> list[list[Any]]:
     return [values[first:stop] for first, stop in pairwise(ends)]
 
 
+def _errors(
+    backend: Backend, group: FormulaGroup, table: Table, fits_all: bool
+) -> Work[tuple[Ints, list[list[Any]]]]:
+    """How many of each tree's constants were fitted, and their standard errors.
+
+    Unless it `fits_all`, those are the offset and the factor, which come first.
+    """
+    table, counts, errors = table.without_weightless_rows(), [], []
+    for tile in group.batch.tiles(backend.vectors_per_tile(3 * len(table))):
+        is_held = (np.arange(len(tile.nodes)) - tile.offsets[tile.tree] >= 2) & (not fits_all)
+        counts.append(problem_of(tile, is_held).counts)
+        errors += yield from standard_errors(backend, table, group.loss, tile, is_held)
+    return np.concatenate(counts), list(map(finite_lists, errors))
+
+
 def compare(
-    backend: Backend, reference: Floats, candidates: Floats, options: Options
+    backend: Backend,
+    reference: Floats,
+    candidates: Floats,
+    options: Options,
+    groups: Cells | Floats | None = None,
 ) -> Work[list[Result]]:
-    p, q = yield from compare_losses(backend, reference, candidates, options)
+    p, q = yield from compare_losses(backend, reference, candidates, options, groups)
     return report.records(p=p.tolist(), q=q.tolist(), accepted=(q <= options.alpha).tolist())

@@ -49,6 +49,11 @@ class Job:
     outputs: Sequence[OutputFormat] = ()
     digits: int | None = None
     meter: Meter = field(default_factory=Meter)
+    is_one_table: bool = False  # whether the trees were trained on `table`
+
+    @property
+    def held_out(self) -> dict[str, Table]:
+        return {"holdout": self.holdout} if self.holdout and self.holdout.y is not None else {}
 
 
 def on_holdout(

@@ -58,7 +58,7 @@ def _least_squares(design: Floats, table: Table) -> Floats:
 def _shortened(coefficients: Floats, design: Floats, table: Table) -> Floats:
     """On few rows the line is the result, so it has no more digits than it needs."""
     weights = np.sqrt(table.unit_weights())
-    error = np.linalg.norm((design @ coefficients - table.y) * weights)
+    error = np.linalg.norm((design @ coefficients - np.asarray(table.y)) * weights)
     for digits in range(_LEAST_DIGITS, 15):
         short = np.array([float(f"{each:.{digits}g}") for each in coefficients])
         if np.linalg.norm(design @ (short - coefficients) * weights) <= _ROUNDING * error:

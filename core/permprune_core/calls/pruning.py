@@ -1,5 +1,6 @@
 """`prune`, from the request's trees to its results."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,6 +10,12 @@ import numpy as np
 import permprune_core.calls.results as report
 from permprune_core.backend.steps import Backend
 from permprune_core.calls.job import Job, groups_of, on_holdout, other_forms, read
+from permprune_core.calls.measurements import (
+    about_neighbours,
+    about_tables,
+    chi_squared,
+    constant_counts,
+)
 from permprune_core.calls.results import Result
 from permprune_core.pruning.cautions import (
     about_power,
@@ -54,17 +61,22 @@ def prune(backend: Backend, job: Job, options: Options) -> Work[Pruning]:
         table = group.coded(job.table).without_weightless_rows()
         pruned = yield from prune_group(backend, group, table, settings, job.meter)
         cautions = [
-            *group.cautions(len(table), settings),
+            *group.cautions(table, settings),
             *(yield from group.findings(backend, table, pruned.loss_before, settings)),
             *about_results(pruned.loss_after, table, "validation", group.loss),
             *group.unjudged_terms(table, pruned.trees, settings),
-            *about_power(pruned.largest_family, len(table), settings),
+            *about_power(pruned.largest_family, table, settings),
+            *about_neighbours(pruned.serial_correlations, table),
+            *about_tables({"validation": table} | job.held_out, group.loss, len(group.batch)),
         ]
         ranges = ranges_of(table) if job.outputs else {}
-        columns = {
+        columns: dict[str, Sequence[Any]] = {
             "tree": (yield from _written(backend, job, group, pruned)),
             "outputs": (yield from other_forms(backend, job, group, pruned.trees, ranges)),
         }
+        fitted = constant_counts(pruned.trees) if job.is_one_table else 0
+        figures, more = yield from chi_squared(backend, group, pruned.trees, [table], fitted)
+        columns, cautions = columns | figures, cautions + more
         if job.holdout is not None:
             checking = on_holdout(
                 backend, job.holdout, {"validation": table}, group, pruned.trees, settings

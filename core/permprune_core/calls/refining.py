@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,19 +12,25 @@ from permprune_core.algebra.expressions import Head
 from permprune_core.algebra.vocabulary import built_in_arithmetic
 from permprune_core.backend.steps import Backend
 from permprune_core.calls.job import Job, on_holdout, other_forms, read
+from permprune_core.calls.measurements import (
+    Cautions,
+    about_neighbours,
+    about_tables,
+    chi_squared,
+    constant_counts,
+)
 from permprune_core.calls.results import Result
 from permprune_core.calls.suitability import Suitability
-from permprune_core.fitting.linearised import standard_errors
 from permprune_core.pruning.formulas.group import FormulaGroup
 from permprune_core.pruning.group import Group
 from permprune_core.refining.cautions import about_fronts
+from permprune_core.refining.constants import constants_of
 from permprune_core.refining.front import Entry, Front
 from permprune_core.refining.importance import columns_of, importances
 from permprune_core.refining.settings import Settings
 from permprune_core.refining.steps import fronts
 from permprune_core.refining.task import Task
-from permprune_core.refining.typed import are_typed
-from permprune_core.searching.score import are_simple
+from permprune_core.stats.residuals import serial_correlations
 from permprune_core.text.dialect import Scope
 from permprune_core.trees.arrays import Records, costed_tiles, finite_lists
 from permprune_core.trees.errors import TreeError
@@ -76,7 +81,9 @@ def refine(
     is_repeated = np.zeros(len(validation), dtype=np.bool_)
     if training and len(forest.formulas):
         is_repeated = repeated_rows(validation, training)
-    task = Task(backend, validation, training, options, settings, offered, is_repeated)
+    task = Task(
+        backend, validation, training, options, settings, offered, is_repeated, job.is_one_table
+    )
     formulas, trees = replace(forest.formulas, own_functions=scope.own_functions), {}
     job.meter.on_path_steps(
         FormulaGroup([], formulas, options.loss, scope).path_steps(backend, options)
@@ -88,6 +95,10 @@ def refine(
             chosen = group.batch.holding([front.chosen.nodes for front in found])
             columns = yield from _described(own_task, job, group, found, chosen)
             cautions = yield from about_fronts(own_task, training, group, found, chosen)
+            figures, more = yield from _as_measurements(
+                own_task, job, group, chosen, columns["constants"]
+            )
+            columns, cautions = columns | figures, cautions + more
             if job.holdout is not None:
                 checking = on_holdout(backend, job.holdout, task.tables, group, chosen, options)
                 columns["holdout"], more = yield from checking
@@ -140,9 +151,24 @@ def _described(
         "outputs": [point["outputs"] for point in points],
         "front": listed,
         "suggested": [front.entries.index(front.suggested) for front in found],
-        "constants": (yield from _constants(task, group, chosen)),
+        "constants": [point["constants"] for point in points],
         "variables": (yield from _variables(task, group, chosen)),
     }
+
+
+def _as_measurements(
+    task: Task, job: Job, group: Group, chosen: Batch, constants: Sequence[list[Result]]
+) -> Work[tuple[dict[str, Sequence[Any]], Cautions]]:
+    fitted = np.array([sum(c["standard_error"] is not None for c in own) for own in constants])
+    if task.is_one_table:  # whatever was not refitted here was fitted to these rows before
+        fitted = np.where(fitted, fitted, constant_counts(chosen))
+    tables = [task.unseen, *([task.training] if task.training else [])]
+    figures, cautions = yield from chi_squared(task.backend, group, chosen, tables, fitted)
+    rows = task.backend.tests.load(max(task.tables.values(), key=len))
+    outputs = yield from task.backend.formulas.outputs(rows, chosen)
+    correlations = yield from serial_correlations(task.backend, rows, outputs, task.options)
+    cautions += about_neighbours(correlations, rows.table)
+    return figures, cautions + about_tables(task.tables | job.held_out, group.loss, len(chosen))
 
 
 def _is_submitted(entry: Entry, submitted: Tree) -> bool:
@@ -171,6 +197,7 @@ def _listed(
         accepted=[entry.accepted for entry in entries],
         stopped_by=[entry.stopped_by for entry in entries],
         outputs=(yield from other_forms(task.backend, job, group, batch, task.ranges)),
+        constants=(yield from constants_of(task, group.batch, position, entries)),
     )
 
 
@@ -184,26 +211,6 @@ def with_whole_numbers_spelt(nodes: Records, scope: Scope) -> Records:
         if (text := repr(value).removesuffix(".0")) not in scope.columns:
             nodes["label"][at] = scope.labels.number(text, value)
     return nodes
-
-
-def _constants(task: Task, group: Group, chosen: Batch) -> Work[list[list[Result]]]:
-    """Typed whole numbers have no error. Nor has a simple one that would only share a scale."""
-    found, table, is_typed = [], task.labelled, are_typed(chosen, group.batch)
-    for trees in costed_tiles(chosen.lengths, task.backend.vectors_per_tile(3 * len(table))):
-        tile, own = chosen.tile(trees), is_typed[slice(*chosen.offsets[[trees.start, trees.stop]])]
-        errors_with = partial(standard_errors, task.backend, table, task.options.loss, tile)
-        all_free, form_held = (
-            (yield from errors_with(own)),
-            (yield from errors_with(own | are_simple(tile))),
-        )
-        for position, both in enumerate(zip(all_free, form_held, strict=True)):
-            nodes, errors = (
-                tile.tree_at(position).nodes,
-                min(both, key=lambda each: np.isnan(each).sum()),
-            )
-            values = finite_lists(nodes["value"][nodes["op"] == CONSTANT])
-            found.append(report.records(value=values, standard_error=finite_lists(errors)))
-    return found
 
 
 def _variables(task: Task, group: Group, chosen: Batch) -> Work[list[list[Result]]]:

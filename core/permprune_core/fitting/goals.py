@@ -8,14 +8,13 @@ import numpy as np
 
 from permprune_core.backend.steps import Backend, Descents, Pace, Problem, Starts, Targets
 from permprune_core.fitting import descent as fitting
-from permprune_core.stats.constants import best_constant_loss
+from permprune_core.stats.constants import best_constant_loss, least_loss
 from permprune_core.trees.arrays import Floats, Ints
 from permprune_core.trees.options import CLASS_LOSSES, SQUARED_LOSSES, Metric
 from permprune_core.trees.splitmix import Stream, random_words, stream_key
 from permprune_core.trees.table import Table
 from permprune_core.trees.work import Work
 
-_EXACT = 1e-13  # of the targets' size; an error below that is rounding
 _KINK = 0.02  # of the submitted tree's absolute loss: smaller errors are weighted alike
 _USUAL_ERROR = 0.1  # of a constant's; it stands in for a submitted tree's
 _LEAST_CLASS_VARIANCE = 0.01
@@ -84,18 +83,10 @@ def sample_of(table: Table, most: int, seed: int) -> tuple[Table, Ints]:
     if len(table) <= most:
         return table, np.arange(len(table))
     rows = np.sort(shuffled(len(table), seed)[:most])
-    y, weight = (None if each is None else each[rows] for each in (table.y, table.weight))
-    return Table(table.X[rows], y, weight, table.names), rows
+    return table.take(rows), rows
 
 
-@np.errstate(all="ignore")
-def least_loss(y: Floats, loss: Metric) -> float:
-    """Below this, losses differ only by rounding."""
-    error = _EXACT * (1 if loss == "relative" else float(np.abs(y).mean()))
-    return max(error * error if loss in SQUARED_LOSSES else error, 1e-300)
-
-
-def price_of_a_node(rows: int) -> float:
+def price_of_a_node(rows: float) -> float:
     """In twice the log-likelihood. On few rows, the usual `log(rows)` lets a search fit noise."""
     return max(math.log(rows), _LEAST_NODE_PRICE)
 

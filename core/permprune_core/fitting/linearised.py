@@ -51,7 +51,7 @@ def _inverse(matrix: Floats) -> tuple[Floats, Floats]:
 def leave_one_out_shifts(
     backend: Backend, table: Table, loss: Metric, batch: Batch
 ) -> Work[Floats]:
-    """For each tree and row, how the output would move had the fit not seen that row.
+    """For each tree and row, how the output would move had the fit not seen that row's group.
 
     Under the relative loss, it is the logarithm of the output that moves.
     """
@@ -59,13 +59,33 @@ def leave_one_out_shifts(
     for at, (_, gram, vectors) in enumerate((yield from _linearised(backend, table, loss, batch))):
         with np.errstate(all="ignore"):
             matrix, _, factors = normalised(gram)
-            slopes = vectors[LEADING_VECTORS:] * factors[:, None]
-            leverage = np.fmin((_inverse(matrix)[0] @ slopes * slopes).sum(axis=0), _MOST_LEVERAGE)
-            residuals = vectors[1] / np.sqrt(weight)
-            if loss in CLASS_LOSSES:  # from (y - p) / sqrt(v) to (y - p) / v, with v = p * (1 - p)
-                residuals = np.sign(residuals) * (1 + np.square(residuals))
-            shifts[at] = -residuals * leverage / (1 - leverage)
+            slopes, inverse = vectors[LEADING_VECTORS:] * factors[:, None], _inverse(matrix)[0]
+            if table.is_grouped:
+                steps = _steps_without_each_group(inverse, slopes, vectors[1], table)
+                moves = (steps[table.group_codes].T * slopes).sum(axis=0)
+            else:
+                leverage = np.fmin((inverse @ slopes * slopes).sum(axis=0), _MOST_LEVERAGE)
+                moves = -vectors[1] * leverage / (1 - leverage)
+            shifts[at] = moves / np.sqrt(weight)
+            if loss in CLASS_LOSSES:  # a residual is (y - p) / sqrt(v), with v = p * (1 - p)
+                odds = np.abs(vectors[1]) / np.sqrt(weight)
+                shifts[at] *= odds + np.fmin(1 / odds, _LEAST_CLASS_VARIANCE**-0.5)
+        yield 0
     return np.nan_to_num(shifts)
+
+
+def _steps_without_each_group(
+    inverse: Floats, slopes: Floats, residuals: Floats, table: Table
+) -> Floats:
+    """For each group, how the constants would move without it."""
+    members, offsets = table.members
+    slopes, order = np.nan_to_num(slopes[:, members]), len(slopes)
+    grams = np.empty((table.group_count, order, order))
+    for at, own in enumerate(slopes):
+        grams[:, at] = np.add.reduceat(own * slopes, offsets[:-1], axis=1).T
+    pulls = inverse @ np.add.reduceat(slopes * residuals[members], offsets[:-1], axis=1)
+    rest = np.eye(order) - _MOST_LEVERAGE * inverse @ grams
+    return -np.asarray(np.linalg.solve(rest, pulls.T[:, :, None])[:, :, 0], dtype=np.float64)
 
 
 def standard_errors(
@@ -74,16 +94,19 @@ def standard_errors(
     """For each tree, one for each constant, or NaN.
 
     The distance from the best-fitting value counts too, as rounding adds it to the error.
+    With groups, an error is at least the jackknife's, which leaves out each group in turn.
     """
-    found = []
+    found, table = [], table.weighted_by_sigma("squared" if loss == "absolute" else loss)
     for problem, gram, vectors in (yield from _linearised(backend, table, loss, batch, is_held)):
         errors = np.full(len(problem.is_free), np.nan)
         with np.errstate(all="ignore"):
             matrix, side, factors = normalised(gram)
             inverse, openness = _inverse(matrix)
-            step = inverse @ side
-            residuals = vectors[1] - (step * factors) @ vectors[LEADING_VECTORS:]
-            variance = _noise_variance(residuals, len(step), loss) * inverse.diagonal()
+            step, slopes = inverse @ side, vectors[LEADING_VECTORS:] * factors[:, None]
+            residuals = vectors[1] - step @ slopes
+            variance = _noise_variance(residuals, len(step), table, loss) * inverse.diagonal()
+            if table.is_grouped:
+                variance = np.maximum(variance, _jackknife(inverse, slopes, residuals, table))
             if loss != "absolute":  # its best fit is not that of least squares
                 variance += np.square(step)
             errors[problem.free] = np.where(openness > 1e-6, np.nan, np.sqrt(variance) * factors)
@@ -91,8 +114,16 @@ def standard_errors(
     return found
 
 
-def _noise_variance(residuals: Floats, constants: int, loss: Metric) -> float:
+def _jackknife(inverse: Floats, slopes: Floats, residuals: Floats, table: Table) -> Floats:
+    steps = _steps_without_each_group(inverse, slopes, residuals, table)
+    share = 1 - 1 / len(steps) if len(steps) > 1 else np.nan
+    return np.asarray(share * np.square(steps).sum(axis=0))
+
+
+def _noise_variance(residuals: Floats, constants: int, table: Table, loss: Metric) -> float:
     rows = len(residuals)
+    if table.sigma is not None:  # a median varies pi / 2 times as much as a mean
+        return table.noise_variance(loss) * (np.pi / 2 if loss == "absolute" else 1)
     if rows <= constants:
         return np.nan
     if loss in CLASS_LOSSES:

@@ -13,6 +13,7 @@ from permprune_core.trees.tree import ABSENT, NODE, Batch
 from permprune_core.trees.work import Work
 
 _GAIN = 1e-5  # a step that promises less than this share of the loss is not taken
+_FEW_STEPS, _LAST_GAIN = 10, 1e-13  # whoever asks for more steps wants the last digits too
 _SCALING_STEPS = 8  # under the squared loss, one or two reach the best line
 
 
@@ -32,7 +33,8 @@ def refitted(
         batch, is_own = _with_scaling(batch)
         batch = (yield from goal.fit(problem_of(batch, is_own), _SCALING_STEPS, _GAIN)).batch
     if steps:
-        batch = (yield from goal.fit(problem_of(batch, is_held), steps, _GAIN)).batch
+        gain = _GAIN if steps <= _FEW_STEPS and table.sigma is None else _LAST_GAIN
+        batch = (yield from goal.fit(problem_of(batch, is_held), steps, gain)).batch
     return batch.with_trees(batch.nodes, batch.offsets, ids)
 
 

@@ -31,6 +31,9 @@ WarningCode = Literal[
     "rows_left_out",
     "larger_than_asked",
     "float32",
+    "dependent_rows",
+    "wide_range",
+    "excess_scatter",
 ]
 Caution = dict[str, str]
 
@@ -90,11 +93,11 @@ def about_shared_rows(repeats: Bools, rows: str, others: str) -> list[Caution]:
     return [caution("shared_rows", message)] if repeats.any() else []
 
 
-def about_power(families: Ints, rows: int, options: Options) -> Iterator[tuple[int, Caution]]:
+def about_power(families: Ints, table: Table, options: Options) -> Iterator[tuple[int, Caution]]:
     """`families` has the size of each tree's largest family of tests."""
     if options.rule != "noninferior":
         return
-    plan = plan_for(rows, options)
+    plan = plan_for(table, options)
     least_q = least_q_values(families, plan.flips + plan.observed, options)
     for position in np.flatnonzero((families > 0) & (least_q > options.alpha)).tolist():
         message = (

@@ -10,7 +10,9 @@ from permprune_core.backend.steps import LANES, Backend, Evaluation, Outputs, Ro
 from permprune_core.pruning.group import Group
 from permprune_core.stats.corrections import q_values
 from permprune_core.stats.permutation import p_values
+from permprune_core.stats.residuals import serial_correlations
 from permprune_core.trees.arrays import Floats, Ints, Records, even_tiles, joined_ranges, offsets_of
+from permprune_core.trees.labels import Cells
 from permprune_core.trees.options import Options
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
@@ -27,6 +29,7 @@ class Pruned:
     edits: Records
     proposals: Records
     largest_family: Ints
+    serial_correlations: Floats  # of the pruned trees' residuals, or 0 if that is of no concern
 
 
 def prune_group(
@@ -34,12 +37,15 @@ def prune_group(
 ) -> Work[Pruned]:
     rows = backend.tests.load(table, group.probes(table, options))
     distinct, copy_of = group.batch.distinct()
-    trees, ledgers, losses = [], [], []
+    trees, ledgers, losses, correlations = [], [], [], []
     for tile in _tiles(backend, distinct, rows):
         ledgers.append(Ledger(len(tile), options.explain))
         trees.append((yield from group.prune(backend, rows, tile, options, ledgers[-1])))
         outputs = yield from group.outputs(backend, rows, Batch.joined([tile, trees[-1]]))
         losses.append((yield from backend.tests.mean_losses(rows, outputs, options.loss)))
+        correlations.append(
+            (yield from serial_correlations(backend, rows, outputs[len(tile) :], options))
+        )
         meter.tests += ledgers[-1].tests
     yield len(group.batch) - len(distinct)
 
@@ -52,6 +58,7 @@ def prune_group(
         _by_position([ledger.edits for ledger in ledgers], firsts, copy_of),
         _by_position([ledger.proposals for ledger in ledgers], firsts, copy_of),
         np.concatenate([ledger.largest_family for ledger in ledgers])[copy_of],
+        np.concatenate(correlations)[copy_of],
     )
 
 
@@ -92,7 +99,7 @@ def judge_on_holdout(
     backend: Backend, group: Group, pruned: Batch, table: Table, options: Options
 ) -> Work[Floats]:
     """For each tree: its loss before, its loss after, and the p-value, or 0 for the same output."""
-    rows, plan, results = backend.tests.load(table), plan_for(len(table), options), []
+    rows, plan, results = backend.tests.load(table), plan_for(table, options), []
     first = 0
     for tile in _tiles(backend, group.batch, rows):
         before = yield from group.outputs(backend, rows, tile)
@@ -111,16 +118,20 @@ def judge_on_holdout(
 
 
 def compare_losses(
-    backend: Backend, reference: Floats, candidates: Floats, options: Options
+    backend: Backend,
+    reference: Floats,
+    candidates: Floats,
+    options: Options,
+    groups: Cells | Floats | None = None,
 ) -> Work[tuple[Floats, Floats]]:
     """The p and q-values of one family of candidates, each given by its loss on every row."""
-    rows = backend.tests.load(Table(np.empty((len(reference), 0))))
+    rows = backend.tests.load(Table(np.empty((len(reference), 0)), groups=groups))
 
     def as_outputs(losses: Floats) -> Outputs:
         places = np.arange(len(losses))
         return Outputs(backend.tests.load_outputs(rows, losses), places, np.zeros_like(places))
 
-    submitted, plan = as_outputs(reference[None, :]), plan_for(rows.count, options)
+    submitted, plan = as_outputs(reference[None, :]), plan_for(rows.table, options)
     baseline = yield from backend.tests.baseline(rows, submitted, replace(options, loss="given"))
     p = np.empty(len(candidates))
     for tile in even_tiles(len(p), backend.vectors_per_tile(rows.count + LANES)):

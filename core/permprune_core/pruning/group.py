@@ -38,8 +38,8 @@ class Group(ABC):
         """One tile of the trees."""
 
     @abstractmethod
-    def cautions(self, rows: int, options: Options) -> Iterator[tuple[int, Caution]]:
-        """Warnings about pruning on this many rows, each with its tree's position."""
+    def cautions(self, table: Table, options: Options) -> Iterator[tuple[int, Caution]]:
+        """Warnings about pruning on these rows, each with its tree's position."""
 
     def findings(
         self, backend: Backend, table: Table, losses: Floats, options: Options

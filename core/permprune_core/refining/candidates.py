@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,13 +11,11 @@ from permprune_core.algebra.signs import without_double_signs
 from permprune_core.algebra.simplifying import Algebra
 from permprune_core.algebra.vocabulary import Vocabulary
 from permprune_core.fitting.goals import Goal, data_goal, model_goal, sample_of
-from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS
 from permprune_core.refining.building import built_up
 from permprune_core.refining.poles import RangeCheck
 from permprune_core.refining.rounding import rounded
 from permprune_core.refining.settings import FITTED_ROWS, Fit, search_rows
 from permprune_core.refining.task import Task
-from permprune_core.refining.typed import are_typed
 from permprune_core.searching import starts
 from permprune_core.searching.loop import Loop
 from permprune_core.searching.score import are_simple
@@ -29,7 +27,6 @@ from permprune_core.trees.table import Table
 from permprune_core.trees.tree import NUMBER, Batch
 from permprune_core.trees.work import Work
 
-ROWS_TO_FIT_AND_TEST = 40
 _LARGEST_UNPRUNED = 64  # nodes
 _SMALL_TYPED = 3  # different numbers
 _PROBE_STRIDE = 2  # the model is matched on every so many probes
@@ -37,14 +34,14 @@ _PROBE_STRIDE = 2  # the model is matched on every so many probes
 
 def efforts_by_fit(task: Task) -> dict[Fit, float]:
     """With no effort, there is no search: the base is only rounded."""
-    fit, effort, rows = task.settings.fit, task.settings.effort, len(task.validation)
+    fit, effort = task.settings.fit, task.settings.effort
     if fit != "auto":
         return {} if fit == "none" else {fit: effort}
     if task.training is not None:
         return {"model": 0, "data": effort}
-    if rows >= ROWS_TO_FIT_AND_TEST:
-        return {"model": effort / 2, "data": effort}
-    return {"model": effort} if rows >= ROWS_FOR_TESTED_EDITS else {}
+    if not task.is_testable:
+        return {"data": effort}
+    return {"model": effort if task.has_few_rows else effort / 2, "data": effort}
 
 
 @dataclass(frozen=True)
@@ -57,6 +54,15 @@ class Explorer:
     trees: dict[int, Expression]  # those of the bases that are to be searched
     vocabularies: dict[int, Vocabulary]
     check: RangeCheck
+
+    def for_fit(self, fit: Fit) -> "Explorer":
+        """Few rows that a test must still use know less than a tree with more nodes than them."""
+        task = self.task
+        is_sparing = task.settings.fit == "auto" and task.has_few_rows and task.is_testable
+        if fit != "data" or task.training or not is_sparing:
+            return self
+        is_small = self.submitted.lengths <= len(task.validation)
+        return replace(self, trees={id_: each for id_, each in self.trees.items() if is_small[id_]})
 
     def candidates(self, fit: Fit, effort: float) -> Work[Batch]:
         task, seed = self.task, self.task.options.seed
@@ -107,7 +113,7 @@ class Explorer:
 
         A large one may be only a guess at a constant, so the smallest are also held alone.
         """
-        is_typed = are_typed(self.bases, self.submitted)
+        is_typed = self.task.are_typed(self.bases, self.submitted)
         for id_ in np.intersect1d(self.bases.tree[is_typed], list(self.trees)).tolist():
             base, own = self.bases.take(np.array([id_])), is_typed[self.bases.tree == id_]
             sizes = np.abs(base.nodes["value"])

@@ -39,7 +39,7 @@ def about_fronts(
         cautions += group.with_causes(about_losses, chosen, table, name)
     cautions += group.unjudged_terms(task.pooled, chosen, task.options)
     shared = about_shared_rows(task.is_repeated, "validation", "training")
-    cautions += product(range(len(found)), shared)
+    cautions += product(range(len(found)), [] if task.is_one_table else shared)
     if task.training and training and (count := len(training) - len(task.training)):
         for position in range(len(found)):
             cause = missing_cells(group.batch.tree_at(position), training, group.scope, "training")
@@ -54,12 +54,14 @@ def about_fronts(
 
 
 def _about_the_choice(task: Task, front: Front, scope: Scope) -> Iterator[Caution]:
-    chosen, rows, choose = front.chosen, len(task.tested), task.settings.choose
-    if rows < ROWS_FOR_TESTED_EDITS:
+    chosen, choose = front.chosen, task.settings.choose
+    if not task.is_testable:
+        kind = "groups" if task.tested.is_grouped else "rows"
+        advice = " The suggested one fits them best for its size, but is unproven."
         yield caution(
             "few_rows",
-            f"A test needs {ROWS_FOR_TESTED_EDITS} rows. With {rows}, only a formula with the same "
-            "output is accepted.",
+            f"A test needs {ROWS_FOR_TESTED_EDITS} {kind}. With {task.tested.group_count}, only a "
+            f"formula with the same output is accepted.{advice * (not front.suggested.accepted)}",
         )
     if not (chosen.accepted or chosen.is_base):
         yield caution("not_accepted", _why_not_accepted(chosen, task.options.margin))

@@ -1,27 +1,33 @@
 """Tests one tree's candidates against the submitted tree, and picks among them."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
 import numpy as np
 
-from permprune_core.fitting.goals import least_loss, price_of_a_node
+from permprune_core.fitting.goals import price_of_a_node
 from permprune_core.refining.poles import Pole
+from permprune_core.refining.settings import Fit
 from permprune_core.refining.task import Task
-from permprune_core.searching.score import misfits
+from permprune_core.searching.score import is_straight, misfits
+from permprune_core.searching.tuning import CURVE_SURCHARGE
+from permprune_core.stats.constants import least_loss
 from permprune_core.stats.corrections import q_values, q_values_in_order
 from permprune_core.trees.arrays import Floats, Records
 from permprune_core.trees.options import SQUARED_LOSSES
 
 # The guard, or a table whose rows alone show a formula to be past the margin.
 Obstacle = Literal["guard", "training", "validation"]
+_Length = Callable[..., float]  # of an entry's description
 
 _NEAR_THE_BEST = 1.1
 # Going below this share of the submitted tree's loss is not worth many more nodes, unless stopping
 # there leaves so many times the best loss.
 _AMPLE_GAIN, _FAR_BEHIND = 0.5, 100
+_AS_IF_FITTED = 1.05  # times the loss of a fit of the same form; rounding may cost half of that
 _WORTH_OF_NO_POLE = 1.5  # times the loss
 _FIRST_SEQUENCE_SHARE = 0.8  # of alpha, under `strict`
 # The largest p-value of a suggestion. Training rows are a second witness, and allow a larger one.
@@ -31,17 +37,24 @@ _SUGGESTION_P, _SUGGESTION_P_IF_TRAINED = 0.1, 0.6
 @dataclass(eq=False)
 class Entry:
     nodes: Records
-    is_base: bool  # the pruned and rewritten tree
+    fit: Fit  # what its constants were fitted to
     loss: float  # on the validation rows
     fair_loss: float  # on the rows of the test, each left out of the fit if the fit saw it
     training_loss: float
     p: float
     cost: float  # in nodes, by the search's score
     fitted: int  # constants
+    design_effect: float  # how many rows say as much as one independent row, by its residuals
     stopped_by: Obstacle | None = None
     pole: Pole | None = None
     q: float = 1.0
     accepted: bool = False
+    is_fitted: bool = False  # whether its constants are about the best for the rows
+
+    @property
+    def is_base(self) -> bool:
+        """The pruned and rewritten tree."""
+        return self.fit == "none"
 
     @property
     def size(self) -> int:
@@ -61,31 +74,56 @@ def front_of(task: Task, entries: list[Entry], loss_before: float, pole: Pole | 
     for entry, q in zip(entries, _q_values(task, entries).tolist(), strict=True):
         entry.q, entry.accepted = q, q <= task.options.alpha
 
+    _mark_the_fitted(task, entries)
+    length = partial(_length, task, min(entries, key=_fair_loss).design_effect)
+
     # A base has unrounded constants, but nothing can better one that is exact.
     is_exact = entries[0].fair_loss <= least_loss(np.asarray(task.tested.y), task.options.loss)
 
     def merit(entry: Entry) -> tuple[int, bool, bool, bool, bool, float]:
         is_second = entry.is_base != is_exact
         flaws = (not _is_proven(entry), bool(entry.stopped_by), bool(entry.pole), is_second)
-        return entry.size, *flaws, _length(task, entry)
+        return entry.size, *flaws, length(entry)
 
     by_size: dict[int, Entry] = {}
-    for entry in sorted(entries, key=merit):
+    for entry in (entries := sorted(entries, key=merit)):
         by_size.setdefault(entry.size, entry)
-    entries = list(by_size.values())
-    accepted = _accepted(task, entries, loss_before)
-    suggested = _suggested(task, entries, loss_before)
+    # On few rows, a formula that cannot be proved must not be hidden by a poor one of its size.
+    entries = [e for e in entries if e is by_size[e.size] or (e.p and _is_a_free_fit(task, e))]
+    accepted = _accepted(task, list(by_size.values()), loss_before, length)
+    suggested = _suggested(task, entries, loss_before, length)
     front: list[Entry] = []
     for entry in entries:
-        if entry in (accepted, suggested) or all(entry.loss < each.loss for each in front):
+        is_best = entry is by_size[entry.size] and all(entry.loss < each.loss for each in front)
+        if entry in (accepted, suggested) or is_best:
             front.append(entry)
 
-    choose = task.settings.choose
-    if isinstance(choose, int):
-        small = [entry for entry in front if entry.size <= choose] or front[:1]
-        best = min(_rather_without_poles(task, small), key=lambda entry: entry.fair_loss)
-        return Front(front, best, suggested, pole)
-    return Front(front, suggested if choose == "suggested" else accepted, suggested, pole)
+    chosen = suggested if task.settings.choose == "suggested" else accepted
+    if isinstance(most := task.settings.choose, int):
+        small = [entry for entry in front if entry.size <= most] or front[:1]
+        chosen = min(_rather_without_poles(task, small), key=_fair_loss)
+    front.sort(key=lambda entry: (entry.size, entry is not chosen))
+    return Front(front, chosen, suggested, pole)
+
+
+def _fair_loss(entry: Entry) -> float:
+    return entry.fair_loss
+
+
+def _mark_the_fitted(task: Task, entries: list[Entry]) -> None:
+    def form(entry: Entry) -> bytes:
+        return np.sort(entry.nodes["op"].astype(np.int64) << 32 | entry.nodes["column"]).tobytes()
+
+    fits = {form(each): each.training_loss for each in entries if each.fit == "data"}
+    for entry in entries:
+        is_as_good = entry.training_loss <= _AS_IF_FITTED * fits.get(form(entry), -math.inf)
+        is_the_line = task.settings.is_from_table and entry.p == 0
+        entry.is_fitted = entry.fit == "data" or is_as_good or is_the_line
+
+
+def _is_a_free_fit(task: Task, entry: Entry) -> bool:
+    """On few rows, a test says little, and the description length alone ranks what was fitted."""
+    return entry.fit == "data" and task.has_few_rows
 
 
 def _q_values(task: Task, entries: list[Entry]) -> Floats:
@@ -119,41 +157,44 @@ def _within(task: Task, factor: float, entries: list[Entry]) -> float:
     return factor * best + least_loss(task.tested.y, task.options.loss)
 
 
-def _accepted(task: Task, entries: list[Entry], loss_before: float) -> Entry:
+def _accepted(task: Task, entries: list[Entry], loss_before: float, length: _Length) -> Entry:
     """The smallest whose loss is near that of the one with the shortest description."""
     proven = _rather_without_poles(task, list(filter(_is_proven, entries)))
     has_floor = math.isfinite(loss_before) and not task.settings.is_from_table
     floor = min(_AMPLE_GAIN * loss_before, _within(task, _FAR_BEHIND, proven)) if has_floor else 0.0
-    enough = _within(task, _NEAR_THE_BEST, [min(proven, key=partial(_length, task, floor=floor))])
+    enough = _within(task, _NEAR_THE_BEST, [min(proven, key=partial(length, floor=floor))])
     return next(entry for entry in proven if entry.fair_loss <= enough)
 
 
-def _suggested(task: Task, entries: list[Entry], loss_before: float) -> Entry:
+def _suggested(task: Task, entries: list[Entry], loss_before: float, length: _Length) -> Entry:
     """The shortest description of all labelled rows, unless the test leans against it."""
     trained = task.training is not None
 
     def is_credible(entry: Entry) -> bool:
+        if _is_a_free_fit(task, entry):
+            return True
+        if task.settings.is_from_table:  # there is no model of the user's to stay close to
+            return entry.stopped_by != "guard"
         if entry.stopped_by or not trained:
             return not entry.stopped_by and entry.p <= _SUGGESTION_P
         is_within = entry.fair_loss <= (1 + task.options.margin) * loss_before
         return is_within or entry.p <= _SUGGESTION_P_IF_TRAINED
 
     credible = [entry for entry in entries if _is_proven(entry) or is_credible(entry)]
-    return min(_rather_without_poles(task, credible), key=partial(_length, task))
+    return min(_rather_without_poles(task, credible), key=length)
 
 
-def _length(task: Task, entry: Entry, floor: float = 0.0) -> float:
-    """Of the description of all labelled rows."""
-    trained, validated = len(task.training or ()), len(task.validation)
-    if not trained:
-        return _description_length(task, entry.fair_loss + floor, validated, entry)
-    total = validated * entry.loss + trained * entry.training_loss
-    return _description_length(
-        task, total / (trained + validated) + floor, trained + validated, entry
-    )
+def _length(task: Task, design_effect: float, entry: Entry, floor: float = 0.0) -> float:
+    """Of the description of all labelled rows, each once."""
+    trained, validated = len(task.training or ()), len(task.unseen)
+    loss = entry.fair_loss
+    if trained:
+        on_validation = validated * entry.loss if validated else 0
+        loss = (on_validation + trained * entry.training_loss) / (trained + validated)
+    return _description_length(task, loss + floor, (trained + validated) / design_effect, entry)
 
 
-def _description_length(task: Task, loss: float, rows: int, entry: Entry) -> float:
+def _description_length(task: Task, loss: float, rows: float, entry: Entry) -> float:
     """The search's score, as twice the negative log-likelihood and a price for each node."""
     assert task.labelled.y is not None
     metric = task.options.loss
@@ -164,7 +205,8 @@ def _description_length(task: Task, loss: float, rows: int, entry: Entry) -> flo
         slack = least_loss(task.labelled.y, metric)
         loss = float(misfits(loss + slack, task.constant_loss + slack, entry.fitted, rows))
         loss /= 2 if metric in SQUARED_LOSSES else 1
-    return 2 * rows * loss + entry.cost * price_of_a_node(rows)
+    is_doubtful = task.has_few_rows and not is_straight(entry.nodes)
+    return 2 * rows * loss + (entry.cost + CURVE_SURCHARGE * is_doubtful) * price_of_a_node(rows)
 
 
 def _strict_q_values(task: Task, entries: list[Entry], p: Floats) -> Floats:

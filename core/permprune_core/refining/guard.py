@@ -69,7 +69,7 @@ class Guard:
         """The guard of `prune`, which a test applies before it counts any flip."""
         backend, rows = self.task.backend, judge.baseline.rows
         variants = yield from backend.formulas.outputs(rows, batch, probes=True)
-        plan = plan_for(rows.count, replace(self.task.options, permutations=1))
+        plan = plan_for(rows.table, replace(self.task.options, permutations=1))
         tested = yield from p_values(backend, judge.baseline, variants, plan)
         return np.equal(tested.outcome, Outcome.GUARDED)
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from permprune_core.backend.flips import plan_for
 from permprune_core.backend.steps import Baseline, Outputs, Rows
-from permprune_core.fitting.goals import least_loss
 from permprune_core.refining.task import Task
+from permprune_core.stats.constants import least_loss
 from permprune_core.stats.permutation import p_values
 from permprune_core.trees.arrays import Bools, Floats, Ints
 from permprune_core.trees.options import CLASS_LOSSES
@@ -53,7 +53,7 @@ class Panel:
         outputs = yield from _fair_outputs(task, rows, self.labelled_places, batch, shifts)
         losses = yield from task.backend.tests.mean_losses(rows, outputs, options.loss)
         p = (
-            yield from p_values(task.backend, self.baseline, outputs, plan_for(rows.count, options))
+            yield from p_values(task.backend, self.baseline, outputs, plan_for(rows.table, options))
         ).p
 
         assert rows.table.y is not None

@@ -15,6 +15,7 @@ Choose = Literal["accepted", "suggested"] | int
 LARGEST_REWRITTEN = 2000  # nodes
 LARGEST_SEARCHED = 1000
 FITTED_ROWS = 2**15
+ROWS_TO_FIT_AND_TEST = 40
 POINTS_IN_A_SEARCH, POINTS_AT_THE_END = 192, 2048  # on which poles are looked for
 
 

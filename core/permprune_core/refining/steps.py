@@ -104,8 +104,10 @@ def _fronts(task: Task, group: Group, meter: Meter) -> Work[list[Front]]:
     check = yield from _range_check(task, reference, tidied, POINTS_IN_A_SEARCH)
     explorer = Explorer(task, submitted, tidied, trees, vocabularies, check)
     constant_columns = ConstantColumns.of(task.backend, task.pooled, pruned, task.options.seed)
-    for fit, effort in efforts_by_fit(task).items() if trees else ():
-        found = yield from explorer.candidates(fit, effort)
+    for fit, effort in efforts_by_fit(task).items():
+        if not (own := explorer.for_fit(fit)).trees:
+            continue
+        found = yield from own.candidates(fit, effort)
         found = found.select((yield from close_check.passes(found, closely=True)))
         found = found.select((yield from precision.holds(found)))
         if constant_columns:

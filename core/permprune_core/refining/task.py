@@ -10,9 +10,12 @@ from permprune_core.algebra.expressions import Expression, Head
 from permprune_core.backend.steps import Backend
 from permprune_core.fitting.goals import sample_of, shuffled
 from permprune_core.pruning.formulas.probes import make_probes, steps_past
-from permprune_core.refining.settings import FITTED_ROWS, Settings
+from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS
+from permprune_core.refining.settings import FITTED_ROWS, ROWS_TO_FIT_AND_TEST, Settings
+from permprune_core.refining.typed import are_typed
 from permprune_core.stats.constants import best_constant_loss
 from permprune_core.trees.arrays import Bools, Floats, Ints
+from permprune_core.trees.labels import Cells
 from permprune_core.trees.options import CLASS_LOSSES, Options
 from permprune_core.trees.table import Ranges, Table, ranges_of
 from permprune_core.trees.tree import Batch
@@ -32,6 +35,7 @@ class Task:
     settings: Settings
     offered: Sequence[Head]  # the operators that the user's tool has, whatever the tree
     is_repeated: Bools  # whether each validation row is also a training row
+    is_one_table: bool = False  # whether the training rows are the validation rows
     # What has been built up from these rows, by columns and operators.
     built: dict[Hashable, list[Expression]] = field(default_factory=dict)
 
@@ -55,13 +59,27 @@ class Task:
             np.concatenate([np.asarray(table.y) for table in tables]),
             np.append(self.unseen.unit_weights(), _TRAINING_WEIGHT * self.training.unit_weights()),
             numbers=self.validation.numbers,
+            groups=_joined_groups(*tables),
         )
 
     @property
+    def has_few_rows(self) -> bool:
+        """Too few to fit a formula to them, and then to test it on them."""
+        return self.pooled.group_count < ROWS_TO_FIT_AND_TEST
+
+    @property
+    def is_testable(self) -> bool:
+        return self.tested.group_count >= ROWS_FOR_TESTED_EDITS
+
+    def are_typed(self, batch: Batch, submitted: Batch) -> Bools:
+        """Nobody typed the straight line of a table alone."""
+        return are_typed(batch, submitted) & (not self.settings.is_from_table)
+
+    @property
     def tables(self) -> dict[str, Table]:
-        return {"validation": self.validation} | (
-            {"training": self.training} if self.training else {}
-        )
+        if self.training is None or self.is_one_table:
+            return {"validation": self.validation}
+        return {"validation": self.validation, "training": self.training}
 
     @cached_property
     def ranges(self) -> Ranges:
@@ -133,3 +151,18 @@ class Task:
                 (yield from self.backend.tests.mean_losses(rows, outputs, self.options.loss))
             )
         return np.nan_to_num(np.concatenate(found), nan=np.inf, posinf=np.inf)
+
+
+def _joined_groups(*tables: Table) -> Cells | None:
+    """In a table without labels, each row is a group of its own."""
+    if all(table.groups is None for table in tables):
+        return None
+    return np.concatenate(
+        [
+            np.array([object() for _ in range(len(table))])
+            if table.groups is None
+            else table.groups
+            for table in tables
+        ],
+        dtype=object,
+    )

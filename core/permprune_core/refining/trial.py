@@ -6,16 +6,15 @@ from typing import Self
 import numpy as np
 
 from permprune_core.fitting.linearised import leave_one_out_shifts
-from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS
 from permprune_core.refining.front import Entry, Obstacle
 from permprune_core.refining.guard import Guard
 from permprune_core.refining.panel import Panel
 from permprune_core.refining.settings import Fit
 from permprune_core.refining.task import Task
-from permprune_core.refining.typed import are_typed
 from permprune_core.searching.score import costs
+from permprune_core.stats.residuals import design_effects
 from permprune_core.trees.arrays import Bools, Floats, costed_tiles
-from permprune_core.trees.options import SQUARED_LOSSES
+from permprune_core.trees.options import CLASS_LOSSES, SQUARED_LOSSES
 from permprune_core.trees.tree import Batch
 from permprune_core.trees.work import Work
 
@@ -60,12 +59,13 @@ class Trial:
         shifts = (yield from _shifts(task, batch)) if task.training or fit == "data" else None
         scores = yield from self.test.scores(batch, shifts)
         identical = yield from self.guard.identical(batch)
-        is_testable = np.isfinite(before) & (len(task.tested) >= ROWS_FOR_TESTED_EDITS)
+        is_testable = np.isfinite(before) & task.is_testable
         p = np.where(identical, 0.0, np.where(is_testable, scores.p, 1.0))
 
         # The guard holds a formula to the submitted tree, which is no use where that is at fault.
         enough = before if task.settings.is_from_table else _CLEARLY_BETTER * before
-        is_better = (fit == "data") & (scores.losses < enough) & (p <= task.options.alpha)
+        is_better = (fit == "data") & (scores.losses < enough)
+        is_better &= (p <= task.options.alpha) | (not task.is_testable)
         obstacles: dict[Obstacle, Bools] = {}
         for name, panel in self.vetoes.items():
             obstacles[name] = (yield from panel.scores(batch, shifts)).are_past_the_margin
@@ -73,15 +73,29 @@ class Trial:
 
         losses = yield from task.losses(batch, task.validation)
         on_training = (yield from task.losses(batch, task.labelled)) if task.training else losses
-        is_typed = are_typed(batch, self.guard.judge.batch)
-        found, columns = [], (losses, scores.losses, on_training, p, *costs(batch, is_typed))
+        is_typed = task.are_typed(batch, self.guard.judge.batch)
+        effects = yield from _design_effects(task, batch)
+        found = []
+        columns = (losses, scores.losses, on_training, p, *costs(batch, is_typed), effects)
         for at, figures in enumerate(zip(*(each.tolist() for each in columns), strict=True)):
-            found.append(Entry(batch.tree_at(at).nodes, fit == "none", *figures))
+            found.append(Entry(batch.tree_at(at).nodes, fit, *figures))
             if not identical[at]:
                 found[-1].stopped_by = next(
                     (name for name in obstacles if obstacles[name][at]), None
                 )
         return found
+
+
+def _design_effects(task: Task, batch: Batch) -> Work[Floats]:
+    table = task.labelled
+    if table.y is None or not table.is_grouped:
+        return np.ones(len(batch))
+    outputs = yield from task.outputs(batch, table.X)
+    with np.errstate(all="ignore"):
+        if task.options.loss in CLASS_LOSSES:
+            outputs = 1 / (1 + np.exp(-outputs))
+        errors = np.log(outputs / table.y) if task.options.loss == "relative" else outputs - table.y
+        return design_effects(errors * np.sqrt(table.unit_weights()), table)
 
 
 def _shifts(task: Task, batch: Batch) -> Work[Floats]:

@@ -5,8 +5,8 @@ import numpy as np
 from permprune_core.algebra.vocabulary import ROLES
 from permprune_core.fitting.descent import exponents
 from permprune_core.searching import tuning
-from permprune_core.trees.arrays import Bools, Floats, Ints
-from permprune_core.trees.operators import CONSTANT, POWER
+from permprune_core.trees.arrays import Bools, Floats, Ints, Records
+from permprune_core.trees.operators import CONSTANT, POWER, VARIABLE
 from permprune_core.trees.tree import Batch
 
 _COSTS = np.array([1 + tuning.SURCHARGES.get(role, 0) for role in ROLES])
@@ -37,6 +37,22 @@ def _angles_around(batch: Batch) -> Ints:
     ends, count = np.flatnonzero(_IS_PERIODIC[batch.nodes["op"]]), len(batch.nodes)
     starts = ends + 1 - batch.nodes["size"][ends]
     return (np.bincount(starts, minlength=count) - np.bincount(ends, minlength=count)).cumsum()
+
+
+def is_straight(nodes: Records) -> bool:
+    """Whether a formula is a constant plus multiples of its variables, as it is written."""
+    degrees: list[float] = []
+    for op, arity in nodes[["op", "arity"]].tolist():
+        operands = [degrees.pop() for _ in range(arity)]  # the last comes first
+        if not any(operands):
+            degrees.append(op == VARIABLE)
+        elif ROLES[op] == "mul":
+            degrees.append(sum(operands))
+        elif ROLES[op] in ("add", "sub", "neg") or (ROLES[op] == "div" and not operands[0]):
+            degrees.append(max(operands))
+        else:
+            return False
+    return degrees[0] <= 1
 
 
 @np.errstate(all="ignore")

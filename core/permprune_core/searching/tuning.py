@@ -88,6 +88,7 @@ SIMPLE_CONSTANTS = (1, -1, 2, -2, 0.5, -0.5)
 SURCHARGES = {"exp": 1.0, "sin": 1.5, "cos": 1.5, "tanh": 2.5}
 REAL_EXPONENT_SURCHARGE = 2.5
 ANGLE_SURCHARGE = 1.5  # for a fitted constant in an angle: with a few, a cosine mimics any curve
+CURVE_SURCHARGE = 3.0  # on few rows: of the thousands of curves that are tried, some fit by chance
 FREE_POWER_COST = 0.25  # in a product that is not yet rounded
 # What a variable costs under each exponent or its opposite, and a product under each factor.
 EXPONENT_COSTS = {0: 0, 1: 2, 2: 3, 0.5: 3.5, 3: 3.5, 4: 4, 1.5: 4.5, 5: 4.5}

@@ -1,9 +1,12 @@
-"""The least loss that a model without inputs could have."""
+"""Yardsticks for a loss: that of the best constant, and that of mere rounding."""
 
 import numpy as np
 
+from permprune_core.trees.arrays import Floats
 from permprune_core.trees.options import SQUARED_LOSSES, Metric
 from permprune_core.trees.table import Table
+
+_EXACT = 1e-13  # of the targets' size; an error below that is rounding
 
 
 def best_constant_loss(table: Table, loss: Metric) -> float:
@@ -21,3 +24,10 @@ def best_constant_loss(table: Table, loss: Metric) -> float:
     if loss in ("zero-one", "mismatch"):
         return float(1 - shares.max())
     return float(-sum(share * np.log(share) for share in shares if share > 0))
+
+
+@np.errstate(all="ignore")
+def least_loss(y: Floats, loss: Metric) -> float:
+    """Below this, losses differ only by rounding."""
+    error = _EXACT * (1 if loss == "relative" else float(np.abs(y).mean()))
+    return max(error * error if loss in SQUARED_LOSSES else error, 1e-300)

@@ -34,7 +34,8 @@ def p_values(
     draws = plan.flips + plan.observed
     counts, outcome, limits = np.empty((3, len(variants.ids)), dtype=np.int64)
     limits[:] = np.ceil(ceilings * draws)
-    for tile in even_tiles(len(counts), backend.vectors_per_tile(VECTORS_PER_TEST * plan.width)):
+    width = max(plan.width, baseline.rows.count)
+    for tile in even_tiles(len(counts), backend.vectors_per_tile(VECTORS_PER_TEST * width)):
         counts[tile], outcome[tile] = yield from backend.tests.count(
             baseline, variants[tile], plan, limits[tile]
         )

@@ -11,6 +11,7 @@ Metric = Literal[Loss, "mismatch", "log-of-share", "given"]
 Correction = Literal["bh", "by", "none"]
 
 CLASS_LOSSES: tuple[Loss, ...] = ("log", "zero-one")
+NUMERIC_LOSSES: tuple[Loss, ...] = ("squared", "absolute", "relative")
 SQUARED_LOSSES: tuple[Loss, ...] = ("squared", "relative")  # of an error, or of a log of a ratio
 ROCKETT_RULES: tuple[Rule, ...] = ("rockett", "rockett-literal")
 

@@ -27,6 +27,19 @@ def repeated_rows(table: Table, other: Table) -> Bools:
     return is_repeated & (excess >= _FEWEST_REPEATS + _DEVIATIONS * math.sqrt(by_chance))
 
 
+def are_the_same(table: Table, other: Table) -> bool:
+    """Whether they have the same rows and targets, in any order."""
+    if len(table) != len(other) or table.y is None or other.y is None:
+        return False
+    return np.array_equal(np.sort(_digests(table)), np.sort(_digests(other)))
+
+
+def shared_groups(table: Table, other: Table) -> int:
+    if table.groups is None or other.groups is None:
+        return 0
+    return len(set(table.groups.tolist()) & set(other.groups.tolist()))
+
+
 def _chance_of_a_repeat(table: Table, digests: Words) -> float:
     """That a new row is one of these, as it may be if the columns have few values.
 

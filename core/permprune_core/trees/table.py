@@ -1,15 +1,17 @@
 """Rows of data on the host."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from permprune_core.trees.arrays import Bools, Floats, Ints
+from permprune_core.trees.arrays import Bools, Floats, Ints, offsets_of
 from permprune_core.trees.labels import Cells
+from permprune_core.trees.options import Metric
 
 TARGET = -1  # in place of a column
+_BY_ROW = ("X", "y", "weight", "labels", "groups", "sigma")
 Ranges = Mapping[int, tuple[float, float]]  # by column: the least value and the greatest
 
 
@@ -25,6 +27,8 @@ class Table:
     # The cells of each column of numbers that would lose their spelling, as `007` and `1.10` do.
     numerals: Mapping[int, Cells] = field(default_factory=dict)
     numbers: Ints | None = None  # of its columns, if they are some of a wider table's
+    groups: Cells | Floats | None = None  # rows with the same label are not independent
+    sigma: Floats | None = None  # each target's standard error, from which the weights follow
 
     def __len__(self) -> int:
         return len(self.X)
@@ -41,7 +45,48 @@ class Table:
 
     def narrowed(self, columns: Ints) -> "Table":
         """With only these columns, and only as numbers."""
-        return Table(self.X[:, columns], self.y, self.weight, numbers=self.column_numbers[columns])
+        numbers, X = self.column_numbers[columns], self.X[:, columns]
+        return Table(X, self.y, self.weight, numbers=numbers, groups=self.groups, sigma=self.sigma)
+
+    @cached_property
+    def group_codes(self) -> Ints:
+        """From 0, in the order of their first rows. Without labels, each row is a group."""
+        if self.groups is None:
+            return np.arange(len(self))
+        codes: dict[object, int] = {}
+        return np.array([codes.setdefault(each, len(codes)) for each in self.groups.tolist()])
+
+    @cached_property
+    def group_count(self) -> int:
+        return len(self) if self.groups is None else int(self.group_codes.max(initial=-1)) + 1
+
+    @property
+    def is_grouped(self) -> bool:
+        return self.group_count < len(self)
+
+    @cached_property
+    def members(self) -> tuple[Ints, Ints]:
+        """The rows, group by group, and where each group starts among them."""
+        return self.group_codes.argsort(kind="stable"), offsets_of(np.bincount(self.group_codes))
+
+    def noise(self, loss: Metric) -> Floats:
+        """The error bars, on the scale on which that loss takes errors."""
+        assert self.sigma is not None
+        return (
+            self.sigma / np.abs(self.y) if loss == "relative" and self.y is not None else self.sigma
+        )
+
+    @np.errstate(all="ignore")
+    def noise_variance(self, loss: Metric) -> float:
+        """That of a row whose weight is the mean, by the error bars."""
+        noise = self.noise(loss)
+        return float(np.square(noise.min()) / np.square(noise.min() / noise).mean())
+
+    def weighted_by_sigma(self, loss: Metric) -> "Table":
+        if self.sigma is None:
+            return self
+        noise = self.noise(loss)
+        return replace(self, weight=(noise.min() / noise) ** (1 if loss == "absolute" else 2))
 
     @cached_property
     def limits(self) -> Floats:
@@ -60,14 +105,16 @@ class Table:
         return self if self.weight is None else self.select(self.weight > 0)
 
     def select(self, kept: Bools) -> "Table":
-        if kept.all():
-            return self
-        y = None if self.y is None else self.y[kept]
-        weight = None if self.weight is None else self.weight[kept]
-        labels = None if self.labels is None else self.labels[kept]
-        text = {column: cells[kept] for column, cells in self.text.items()}
-        numerals = {column: cells[kept] for column, cells in self.numerals.items()}
-        return Table(self.X[kept], y, weight, self.names, text, labels, numerals, self.numbers)
+        return self if kept.all() else self.take(np.flatnonzero(kept))
+
+    def take(self, rows: Ints) -> "Table":
+        vectors = {name: getattr(self, name) for name in _BY_ROW}
+        return replace(
+            self,
+            **{name: each[rows] for name, each in vectors.items() if each is not None},
+            text={column: cells[rows] for column, cells in self.text.items()},
+            numerals={column: cells[rows] for column, cells in self.numerals.items()},
+        )
 
     def cells(self, column: int) -> Cells | Floats:
         return self.text.get(column, self.numerals.get(column, self.X[:, column]))

@@ -41,6 +41,43 @@ KERNEL block_losses(i64 group, Rows rows, i64 loss, const double* outputs, const
     ONE_LANE(0) sums[group] = sum;
 }
 
+// Of the rows from this one on: the roots of the weighted losses, with the signs of the errors.
+DEVICE Reals residuals_of(const Rows& rows, i64 loss, const double* outputs, i64 row) {
+    Reals output, target, weight;
+    EACH_LANE {
+        const i64 own = smaller(row + lane, rows.count - 1);
+        output[lane] = outputs[own];
+        target[lane] = rows.target[own];
+        weight[lane] = rows.weight[own];
+    }
+    Reals residuals = losses_of(loss, output, target);
+    EACH_LANE {
+        const double root = sqrt(residuals[lane] * weight[lane]);
+        residuals[lane] = choose(output[lane] < target[lane], -root, root);
+    }
+    return residuals;
+}
+
+// A group owns one block of one tree, and gives its three sums. The host adds the blocks.
+KERNEL residual_sums(i64 group, Rows rows, i64 loss, const double* outputs, const i64* places,
+                     double* sums) {
+    const double* output = outputs + places[group / rows.blocks] * rows.width;
+    const Span span = block_of(rows, group % rows.blocks);
+    Reals plain = filled(0), squares = filled(0), steps = filled(0);
+    EACH_ROW(row, span) {
+        const Reals own = residuals_of(rows, loss, output, row);
+        const Reals next = residuals_of(rows, loss, output, row + 1);
+        const double rows_left = rows.count - row;
+        EACH_LANE {
+            plain[lane] += choose(lane < rows_left, own[lane], 0.0);
+            squares[lane] += choose(lane < rows_left, squared(own[lane]), 0.0);
+            steps[lane] += squared(next[lane] - own[lane]);
+        }
+    }
+    const double first = total(plain), second = total(squares), third = total(steps);
+    ONE_LANE(0) sums[3 * group] = first, sums[3 * group + 1] = second, sums[3 * group + 2] = third;
+}
+
 // What is no row, or is not finite, sorts to the end.
 DEVICE void store_for_sorting(double* cells, View<double> values, const Rows& rows, i64 row) {
     const double rows_left = rows.count - row;

@@ -56,10 +56,12 @@ DEVICE double least_scale(const Rows& rows, const Baseline& baseline, const Test
     if (tests.form == FORM_POOLED) return 0;  // its cells are the losses themselves
     const double* cells = tests.differences + test * tests.stride;
     const double* losses = baseline.losses + tests.variants[test].id * rows.padded;
+    const bool is_grouped = tests.width < rows.count;  // a sum of differences may hide any of them
+    const double* marks = is_grouped ? rows.weight : cells;
     const double sum = sum_of_rows(rows, [&](i64 row, Reals& sums) {
         EACH_LANE {
             const double weight = rows.weight[row + lane], loss = fabs(losses[row + lane] * weight);
-            sums[lane] += choose((cells[row + lane] != 0) & (weight > 0), loss, 0.0);
+            sums[lane] += choose((marks[row + lane] != 0) & (weight > 0), loss, 0.0);
         }
     });
     return finite_or(2 * sum / tests.width / tests.width, 0.0);

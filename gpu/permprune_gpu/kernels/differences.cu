@@ -115,6 +115,18 @@ KERNEL differences(i64 group, Rows rows, Forest forest, Baseline baseline, Slope
     ONE_LANE(0) drifts[rows.blocks] = on_probes;
 }
 
+// Where rows come in groups that flip together, a test's cells are their sums. A lane owns one cell.
+KERNEL cell_sums(i64 group, Tests by_row, Tests tests, const i64* members, const i64* offsets) {
+    const i64 test = group % tests.count, first = group / tests.count * LANES;
+    if (tests.variants[test].id < 0 || tests.tallies[test].spent > BUDGET_SHARES) return;
+    const double* differences = by_row.differences + test * by_row.stride;
+    SHARED_OUT(cell, first, smaller(first + LANES, tests.width)) {
+        double sum = 0;
+        for (i64 at = offsets[cell]; at < offsets[cell + 1]; ++at) sum += differences[members[at]];
+        tests.differences[test * tests.stride + cell] = sum;
+    }
+}
+
 // Whether the variant strays much further from its submitted tree on the probes than on the rows.
 DEVICE bool is_guarded(const Rows& rows, const Baseline& baseline, const Tests& tests, i64 test) {
     if (rows.width == rows.padded) return false;

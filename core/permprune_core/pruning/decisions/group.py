@@ -60,7 +60,7 @@ class DecisionGroup(Group):
         routed = yield from backend.decisions.route(rows, batch)
         if options.rule in ROCKETT_RULES:
             judge = yield from DecisionJudge.of(backend, routed, replace(options, margin=0))
-            ruling = Ruling.of(options, rows.count, np.ones(len(batch), dtype=np.bool_))
+            ruling = Ruling.of(options, rows, np.ones(len(batch), dtype=np.bool_))
             return (yield from prune_in_one_pass(judge, ruling, ledger))
         testable, prices = np.zeros(len(batch), dtype=np.bool_), None
         if options.rule == "noninferior":
@@ -71,10 +71,14 @@ class DecisionGroup(Group):
             batch = yield from reduce_error(backend, routed, testable, prices, options, ledger)
             routed = yield from backend.decisions.route(rows, batch)
         judge = yield from DecisionJudge.of(backend, routed, options, prices)
-        testable &= rows.count >= ROWS_FOR_TESTED_EDITS
-        return (yield from prune_in_rounds(judge, Ruling.of(options, rows.count, testable), ledger))
+        testable &= rows.table.group_count >= ROWS_FOR_TESTED_EDITS
+        return (yield from prune_in_rounds(judge, Ruling.of(options, rows, testable), ledger))
 
-    def cautions(self, rows: int, options: Options) -> Iterator[tuple[int, Caution]]:
+    def cautions(self, table: Table, options: Options) -> Iterator[tuple[int, Caution]]:
+        rows, has_few_groups = (
+            len(table),
+            table.group_count < min(len(table), ROWS_FOR_TESTED_EDITS),
+        )
         lacks_counts = needs_training_counts(self.batch, rows).tolist()
         for position, leaves in enumerate(leaf_counts(self.batch).tolist()):
             if rows < ROWS_PER_LEAF * leaves and options.rule != "identical":
@@ -82,6 +86,12 @@ class DecisionGroup(Group):
                     f"The tree has {leaves} leaves, and there are only {rows} validation rows. "
                     f"That is under {ROWS_PER_LEAF} for each leaf on average, so pruning may harm "
                     "the tree on other inputs."
+                )
+                yield position, caution("few_rows", message)
+            elif has_few_groups and options.rule == "noninferior":
+                message = (
+                    f"A test needs {ROWS_FOR_TESTED_EDITS} groups. With {table.group_count}, the "
+                    "tree got reduced-error pruning alone."
                 )
                 yield position, caution("few_rows", message)
             if options.rule == "noninferior" and lacks_counts[position]:

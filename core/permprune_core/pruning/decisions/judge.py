@@ -70,7 +70,8 @@ class DecisionJudge:
         allowed = np.arange(len(edits))
         if self.split_prices is not None:
             allowed = allowed[~(yield from vetoed(batch, self.split_prices[batch.ids]))[edits.node]]
-        for tile in even_tiles(len(allowed), backend.vectors_per_tile(plan.width)):
+        width = max(plan.width, self.baseline.rows.count)
+        for tile in even_tiles(len(allowed), backend.vectors_per_tile(width)):
             some = allowed[tile]
             variants = yield from backend.decisions.collapse(self.current, edits, some, in_turn)
             tested = yield from p_values(backend, self.baseline, variants, plan, ceilings[some])

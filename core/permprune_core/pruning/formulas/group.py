@@ -41,7 +41,8 @@ class FormulaGroup(Group):
     def prune(
         self, backend: Backend, rows: Rows, batch: Batch, options: Options, ledger: Ledger
     ) -> Work[Batch]:
-        if options.rule == "noninferior" and rows.count < ROWS_FOR_ANY_EDITS:
+        groups = rows.table.group_count
+        if options.rule == "noninferior" and groups < ROWS_FOR_ANY_EDITS:
             yield len(batch)
             return batch
         in_one_pass = options.rule in ROCKETT_RULES
@@ -55,12 +56,12 @@ class FormulaGroup(Group):
                 return batch
             yield from judge.move_on(batch.select(~undefined))
         if in_one_pass:
-            ruling = Ruling.of(options, rows.count, np.ones(len(batch), dtype=np.bool_))
+            ruling = Ruling.of(options, rows, np.ones(len(batch), dtype=np.bool_))
         else:
             columns = ConstantColumns.of(backend, rows.table, batch, options.seed)
-            may_test = options.rule == "noninferior" and rows.count >= ROWS_FOR_TESTED_EDITS
+            may_test = options.rule == "noninferior" and groups >= ROWS_FOR_TESTED_EDITS
             ruling = Ruling.of(
-                options, rows.count, is_finite & may_test, columns.unjudged if columns else None
+                options, rows, is_finite & may_test, columns.unjudged if columns else None
             )
         if isinstance(steps := backend.pruning, RoundSteps):
             pruned = yield from steps.prune(
@@ -108,14 +109,15 @@ class FormulaGroup(Group):
         skips = isinstance(backend.pruning, RoundSteps) and not options.explain
         return path_steps(long, skips and options.rule not in ROCKETT_RULES) if len(long) else 0
 
-    def cautions(self, rows: int, options: Options) -> Iterator[tuple[int, Caution]]:
-        if rows < ROWS_FOR_TESTED_EDITS:
-            few_rows = caution("few_rows", _few_rows(rows, options))
+    def cautions(self, table: Table, options: Options) -> Iterator[tuple[int, Caution]]:
+        if table.group_count < ROWS_FOR_TESTED_EDITS:
+            few_rows = caution("few_rows", _few_rows(table, options))
             yield from ((position, few_rows) for position in range(len(self.batch)))
 
 
-def _few_rows(rows: int, options: Options) -> str:
-    start = f"Fewer than {ROWS_FOR_TESTED_EDITS} validation rows give little evidence"
+def _few_rows(table: Table, options: Options) -> str:
+    rows, kind = table.group_count, "groups" if table.is_grouped else "rows"
+    start = f"Fewer than {ROWS_FOR_TESTED_EDITS} validation {kind} give little evidence"
     if options.rule != "noninferior":
         return f"{start}: with {rows}, an edit may harm the tree on other inputs."
     if rows >= ROWS_FOR_ANY_EDITS:

@@ -1,0 +1,117 @@
+"""What real measurements need said: chi-squared, and where they break the test's assumptions."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import combinations, product
+from typing import Any
+
+import numpy as np
+
+from permprune_core.backend.steps import Backend
+from permprune_core.fitting.descent import problem_of
+from permprune_core.pruning.cautions import Caution, caution
+from permprune_core.pruning.decisions.reduced_error import leaf_counts
+from permprune_core.pruning.engine import evaluate_group
+from permprune_core.pruning.group import Group
+from permprune_core.trees.arrays import Floats, Ints, finite_lists
+from permprune_core.trees.options import NUMERIC_LOSSES, Metric
+from permprune_core.trees.overlap import shared_groups
+from permprune_core.trees.table import Table
+from permprune_core.trees.tree import NODE, Batch
+from permprune_core.trees.work import Work
+
+# Each of these needs both a size that matters and so many standard deviations.
+_STRONG_CORRELATION, _FAR_ABOVE, _DEVIATIONS = 0.3, 2.0, 3.5
+_MOST_DECADES, _LOW_QUANTILE = 3, 0.1  # a few targets near 0 do not make a wide range
+
+Cautions = list[tuple[int, Caution]]
+
+
+def chi_squared(
+    backend: Backend, group: Group, batch: Batch, tables: Iterable[Table], fitted: Ints | int = 0
+) -> Work[tuple[dict[str, Sequence[Any]], Cautions]]:
+    """The trees' fields and warnings, over the rows that have error bars.
+
+    `fitted` says how many of their constants were fitted to those rows.
+    """
+    tables = [table for table in tables if table.sigma is not None and len(table)]
+    if not tables or group.loss not in NUMERIC_LOSSES:
+        return {}, []
+    squared, totals = replace(group, batch=batch, loss="squared"), np.zeros(len(batch))
+    for table in tables:
+        losses, _ = yield from evaluate_group(
+            backend, squared, table.weighted_by_sigma("squared"), False
+        )
+        with np.errstate(all="ignore"):
+            totals += losses * len(table) / table.noise_variance("squared")
+    degrees = np.maximum(sum(map(len, tables)) - np.broadcast_to(fitted, len(batch)), 0)
+    fields = {"chi_squared": finite_lists(totals), "degrees_of_freedom": degrees.tolist()}
+    return fields, list(_about_scatter(totals, degrees))
+
+
+def constant_counts(batch: Batch) -> Ints:
+    """Of the constants that a fit could move. A decision tree's are its leaves."""
+    if batch.nodes.dtype == NODE:
+        return problem_of(batch, most=batch.longest).counts
+    return leaf_counts(batch)
+
+
+def _about_scatter(totals: Floats, degrees: Ints) -> Iterator[tuple[int, Caution]]:
+    limits = np.maximum(_FAR_ABOVE * degrees, degrees + _DEVIATIONS * np.sqrt(2 * degrees))
+    for at in np.flatnonzero((totals > limits) & (degrees > 0) & np.isfinite(totals)).tolist():
+        message = (
+            f"The scatter is {math.sqrt(totals[at] / degrees[at]):.2g} times the error bars: "
+            f"chi-squared is {totals[at]:.4g} on {degrees[at]:,} degrees of freedom. Either the "
+            "model misses something or `sigma` is too small, and then so are the constants' errors."
+        )
+        yield at, caution("excess_scatter", message)
+
+
+def about_neighbours(correlations: Floats, table: Table) -> Iterator[tuple[int, Caution]]:
+    limit = max(_STRONG_CORRELATION, _DEVIATIONS / math.sqrt(len(table)))
+    for at in np.flatnonzero(correlations > limit).tolist():
+        message = (
+            f"Neighbouring residuals are correlated (r = {correlations[at]:.2f}), so the test and "
+            "the standard errors are too confident. If rows share a day or an experiment, give "
+            "`groups` (--group). For a series, group runs of rows (--blocks). If the rows are only "
+            "sorted, the model misses a trend."
+        )
+        yield at, caution("dependent_rows", message)
+
+
+def about_tables(tables: dict[str, Table], loss: Metric, trees: int) -> Cautions:
+    """The same warnings for each tree. The first table is the validation rows."""
+    found = [*_about_range(list(tables.values()), loss), *_about_groups(tables)]
+    return list(product(range(trees), found)) if found else []
+
+
+def _about_range(tables: list[Table], loss: Metric) -> Iterator[Caution]:
+    if loss not in ("squared", "absolute") or any(each.weight is not None for each in tables):
+        return
+    y = np.concatenate([np.asarray(table.y) for table in tables])
+    if y.min() > 0 or y.max() < 0:
+        logs = np.log10(np.abs(y))
+        if logs.max() - np.quantile(logs, _LOW_QUANTILE) > _MOST_DECADES:
+            yield caution(
+                "wide_range",
+                f"The targets span {np.ptp(logs):.1f} decades, and the {loss} loss hardly sees the "
+                "small ones. If those matter, use the loss `relative`, or give `sigma`.",
+            )
+
+
+def _about_groups(tables: dict[str, Table]) -> Iterator[Caution]:
+    grouped = [name for name, table in tables.items() if table.groups is not None]
+    for name in (name for name in tables if grouped and name not in grouped):
+        yield caution(
+            "dependent_rows",
+            f"The {grouped[0]} rows have groups, but the {name} rows have none, and so count as "
+            "independent. Give their `groups` too.",
+        )
+    for one, other in combinations(grouped, 2):
+        if count := shared_groups(tables[one], tables[other]):
+            yield caution(
+                "shared_rows",
+                f"The {one} and the {other} rows share {count:,} of their groups, so neither is "
+                "new to the other. Keep each group in one table, or give them different labels.",
+            )
