@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from permprune._data import Data
+from permprune._data import Data, group_labels
 from permprune._origin import Origin
 from permprune._requests import (
     CompareRequest,
@@ -52,9 +52,8 @@ def answer_refine(backend: Backend, request: RefineRequest, meter: Meter) -> Wor
     cells = request.data.X.size if request.trees is None else 0
     request = yield from in_one_go(cells // 50, partial(getattr, request, "with_trees"))
     job, settings = replace((yield from _job(request)), meter=meter), request.settings()
-    training = request.training.table(like=request.data) if request.training else None
     refining = yield from refine(
-        backend, job, training, request.options(), settings, request.offered()
+        backend, job, request.training_table(), request.options(), settings, request.offered()
     )
     response = yield from _response(RefineResponse, backend, refining.results, 200)
     with_origins(response.results, request, replace(refining, results=[]))
@@ -74,7 +73,9 @@ def answer_compare(
     backend: Backend, request: CompareRequest, meter: Meter
 ) -> Work[CompareResponse]:
     reference, candidates = request.reference, request.candidates
-    results = yield from calls.compare(backend, reference, candidates, request.options())
+    results = yield from calls.compare(
+        backend, reference, candidates, request.options(), group_labels(request.groups)
+    )
     meter.tests += len(results)
     return (yield from _response(CompareResponse, backend, results, 0))
 

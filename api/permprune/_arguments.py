@@ -1,7 +1,7 @@
 """From Python arguments (arrays, data frames, keywords) to checked requests."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, TypedDict, TypeVar
+from typing import Any, Literal, NamedTuple, TypedDict, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, ValidationError
@@ -13,6 +13,7 @@ from permprune_core.text.forms import OutputFormat
 from permprune_core.trees.options import Correction, Loss, Rule
 
 Trees = Iterable[str | Mapping[str, Any]] | str | Mapping[str, Any]
+OtherRows = Sequence[Any] | Mapping[str, Any]
 _Request = TypeVar("_Request", bound=BaseModel)
 
 
@@ -22,11 +23,13 @@ class CompareOptions(TypedDict, total=False):
     permutations: int
     correction: Correction
     seed: int
+    groups: Any
 
 
 class _TreeOptions(TypedDict, total=False):
     columns: Sequence[str] | None
     sample_weight: Any
+    sigma: Any
     loss: Loss | None
     symbols: Sequence[Mapping[str, Any]] | None
     classes: Sequence[Any] | None
@@ -40,6 +43,7 @@ class _TreeOptions(TypedDict, total=False):
 
 
 class EvaluateOptions(_TreeOptions, total=False):
+    groups: Any
     predictions: bool
     leaf_counts: bool
     fit_steps: int
@@ -47,14 +51,15 @@ class EvaluateOptions(_TreeOptions, total=False):
 
 
 class PruneOptions(_TreeOptions, CompareOptions, total=False):
-    holdout: Sequence[Any] | None
+    holdout: OtherRows | None
+    training: Literal["same"] | None
     rule: Rule
     explain: bool
 
 
 class RefineOptions(_TreeOptions, CompareOptions, total=False):
-    holdout: Sequence[Any] | None
-    training: Sequence[Any] | None
+    holdout: OtherRows | None
+    training: OtherRows | Literal["same"] | None
     fit: Fit
     choose: Choose
     strict: bool
@@ -64,6 +69,47 @@ class RefineOptions(_TreeOptions, CompareOptions, total=False):
 
 
 OTHER_ROWS = ("holdout", "training")
+BY_ROW = ("sample_weight", "groups", "sigma")
+
+
+class Rows(NamedTuple):
+    """One table, as a caller gave it."""
+
+    X: Any
+    y: Any
+    sample_weight: Any = None
+    groups: Any = None
+    sigma: Any = None
+
+    @classmethod
+    def of(cls, name: str, given: Any) -> "Rows":
+        if isinstance(given, Rows):
+            return given
+        if isinstance(given, tuple | list) and len(given) in (2, 3):
+            return cls(*given)
+        if isinstance(given, Mapping) and {"X", "y"} <= given.keys() <= set(cls._fields):
+            return cls(**given)
+        raise RequestError(
+            f"{name}: expected a pair (X, y), or (X, y, sample_weight), or a dict with X, y and "
+            "any of sample_weight, groups and sigma"
+        )
+
+    def fields(self, columns: Any = None) -> dict[str, Any]:
+        """Those of a request's data."""
+        # A frame's default labels, 0 to n, are not names.
+        if columns is None and all(isinstance(n, str) for n in getattr(self.X, "columns", [None])):
+            columns = self.X.columns
+        fields = {"columns": columns, "X": as_array(self.X), "y": _vector(self.y)}
+        # An older service knows neither of the last two.
+        newer = {"groups": _labels(self.groups), "sigma": _vector(self.sigma)}
+        given = {name: vector for name, vector in newer.items() if vector is not None}
+        return fields | {"sample_weight": _vector(self.sample_weight)} | given
+
+
+def other_rows(options: Mapping[str, Any]) -> dict[str, Rows]:
+    """The further tables among the options. The request checks a word such as `same`."""
+    given = {name: options.get(name) for name in OTHER_ROWS}
+    return {n: Rows.of(n, rows) for n, rows in given.items() if not isinstance(rows, str | None)}
 
 
 def prune_request(
@@ -84,10 +130,8 @@ def refine_request(
 
 
 def _with_other_rows(fields: dict[str, Any], X: Any, options: Mapping[str, Any]) -> dict[str, Any]:
-    for name in (name for name in OTHER_ROWS if fields.get(name) is not None):
-        if not isinstance(fields[name], tuple | list) or len(fields[name]) not in (2, 3):
-            raise RequestError(f"{name}: expected a pair (X, y), or (X, y, sample_weight)")
-        fields[name] = data_fields(*fields[name])
+    for name, rows in other_rows(options).items():
+        fields[name] = rows.fields()
         if options.get("columns") is not None and fields[name]["columns"] is not None:
             fields[name]["columns"] = _renamed(fields[name]["columns"], X, options["columns"])
     return fields
@@ -110,6 +154,8 @@ def evaluate_request(
 
 def compare_request(reference: Any, candidates: Any, options: CompareOptions) -> CompareRequest:
     losses = {"reference": _vector(reference), "candidates": as_array(candidates)}
+    if options.get("groups") is not None:
+        losses["groups"] = _labels(options["groups"])
     return checked(CompareRequest, {**options, **losses})
 
 
@@ -124,7 +170,9 @@ def _tree_fields(
     trees: Trees | None, X: Any, y: Any, dialect: str | None, options: Mapping[str, Any]
 ) -> dict[str, Any]:
     fields = dict(options)
-    data = data_fields(X, y, fields.pop("sample_weight", None), fields.pop("columns", None))
+    data = Rows(X, y, *(fields.pop(name, None) for name in BY_ROW)).fields(
+        fields.pop("columns", None)
+    )
     listed = [trees] if isinstance(trees, str | Mapping) else trees
     if isinstance(listed, Iterable):
         listed = [tree if isinstance(tree, str) else _plain_tree(tree) for tree in listed]
@@ -146,18 +194,6 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def data_fields(X: Any, y: Any, sample_weight: Any = None, columns: Any = None) -> dict[str, Any]:
-    # A frame's default labels, 0 to n, are not names.
-    if columns is None and all(isinstance(name, str) for name in getattr(X, "columns", [None])):
-        columns = X.columns
-    return {
-        "columns": columns,
-        "X": as_array(X),
-        "y": _vector(y),
-        "sample_weight": _vector(sample_weight),
-    }
-
-
 def as_array(value: Any) -> Any:
     if hasattr(value, "iloc"):  # pandas, whose nullable columns have a missing value of their own
         array = value.to_numpy()
@@ -176,3 +212,20 @@ def _vector(value: Any) -> Any:
     array = as_array(value)
     is_column = isinstance(array, np.ndarray) and array.shape[1:] == (1,)
     return array[:, 0] if is_column else array
+
+
+def _labels(groups: Any) -> Any:
+    """Dates, and whole numbers too long for a float, are told apart by their text."""
+    labels = _vector(groups)
+    if not isinstance(labels, np.ndarray | list | tuple) or getattr(labels, "ndim", 1) != 1:
+        return labels
+    if isinstance(labels, np.ndarray) and labels.dtype.kind in "fU":
+        return labels
+    return [_label(each) for each in labels]
+
+
+def _label(label: Any) -> Any:
+    if label is None or label != label:
+        return None
+    is_short = isinstance(label, int | np.integer) and abs(int(label)) < 2**53
+    return label if is_short or isinstance(label, str | float) else str(label)

@@ -1,19 +1,23 @@
 """The rows of a request."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Annotated, Any, NoReturn, Self, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import PydanticCustomError
 
 from permprune._arrays import Features, FiniteVector, Targets, as_number
 from permprune_core.trees.arrays import Ints
 from permprune_core.trees.errors import quoted
-from permprune_core.trees.labels import Cells
+from permprune_core.trees.labels import Cells, canonical
+from permprune_core.trees.options import Loss
 from permprune_core.trees.table import TARGET, Table
 
 _MOST_FIELDS = 100
+_BY_ROW = ("X", "y", "sample_weight", "groups", "sigma")
 _Item = TypeVar("_Item")
 Listed = Annotated[list[_Item], Field(fail_fast=True)]  # one error, not one per item
 
@@ -47,6 +51,14 @@ _is_string = np.vectorize(lambda cell: isinstance(cell, str), otypes=[bool])
 _is_text = np.vectorize(lambda cell: as_number(cell) is None, otypes=[bool])
 
 
+def group_labels(groups: NDArray[Any] | None) -> NDArray[Any] | None:
+    """So that a stray space makes no new group."""
+    if groups is None or groups.dtype != object:
+        return groups
+    known = {label: canonical(label) for label in set(groups.tolist())}
+    return np.array([known[label] for label in groups.tolist()], dtype=object)
+
+
 class Data(Strict):
     columns: Listed[str] | None = Field(None, description="A name for each column of `X`.")
     X: Features = Field(
@@ -58,12 +70,30 @@ class Data(Strict):
     sample_weight: FiniteVector | None = Field(
         None, description="Scales each row's loss, and its part in a constant's mean."
     )
+    groups: Targets | None = Field(
+        None,
+        description="A label for each row. Rows that share one, such as a day's or a patient's, "
+        "are not taken for independent.",
+    )
+    sigma: FiniteVector | None = Field(
+        None,
+        description="Each target's standard error. It sets the weights, and makes the constants' "
+        "errors absolute.",
+    )
+
+    @model_validator(mode="after")
+    def _check_sigma(self) -> Self:
+        if self.sigma is not None and self.sample_weight is not None:
+            refuse("sigma", "sets the weights, so leave out `sample_weight`")
+        for row in () if self.sigma is None else np.flatnonzero(self.sigma <= 0)[:1]:
+            refuse("sigma", f"position {row} is not above 0, as a standard error must be")
+        return self
 
     @model_validator(mode="after")
     def _check_shapes(self) -> Self:
         rows, width = self.X.shape
-        for field, vector in (("y", self.y), ("sample_weight", self.sample_weight)):
-            if vector is not None and len(vector) != rows:
+        for field in _BY_ROW:
+            if (vector := getattr(self, field)) is not None and len(vector) != rows:
                 refuse(field, f"has {len(vector)} values, but X has {rows} rows")
         weight = self.sample_weight
         if weight is not None and ((weight < 0).any() or not weight.any()):
@@ -76,8 +106,8 @@ class Data(Strict):
                 refuse("columns", f"the name {quoted(name)} is a duplicate")
         return self
 
-    def table(self, like: "Data | None" = None) -> Table:
-        """With `like`, named columns are put in that data's order."""
+    def table(self, like: "Data | None" = None, loss: Loss | None = None) -> Table:
+        """With `like`, named columns are put in that data's order. The loss weighs error bars."""
         X, names = self.X, self.columns
         if like is not None and like.columns and names:
             positions = {name: position for position, name in enumerate(names)}
@@ -96,9 +126,11 @@ class Data(Strict):
                 y, labels = None, y
             else:
                 y, numerals[TARGET] = y.astype(np.float64), y
-        return Table(
+        table = Table(
             X, y, self.sample_weight, tuple(names) if names else None, text, labels, numerals
         )
+        table = replace(table, groups=group_labels(self.groups), sigma=self.sigma)
+        return table.weighted_by_sigma(loss or "squared")
 
     def refuse_text(self, field: str) -> None:
         """For expressions, which read only numbers. A named column of text may go unused."""
@@ -131,7 +163,7 @@ class Data(Strict):
             refuse(f"{field}.X", f"{problem}. Without `trees`, leave out such rows, or that column")
 
     def taken(self, rows: Ints) -> Self:
-        fields = {name: getattr(self, name) for name in ("X", "y", "sample_weight")}
+        fields = {name: getattr(self, name) for name in _BY_ROW}
         return self.model_copy(update={k: v[rows] for k, v in fields.items() if v is not None})
 
 

@@ -5,6 +5,7 @@ The figures are seconds on one core, from the benchmarks of the compiled kernels
 
 import math
 
+from permprune._data import Data
 from permprune._requests import CompareRequest, EvaluateRequest, RefineRequest, Request
 from permprune_core.pruning.formulas.probes import PROBE_ROWS
 from permprune_core.refining.settings import FITTED_ROWS
@@ -45,8 +46,8 @@ def _seconds(request: Request) -> tuple[float, float]:
         listing = _LISTING * trees * rows * request.predictions
         return nodes * rows * (_EVALUATING + _FITTING * steps), _READING * nodes + listing
 
-    if isinstance(request, RefineRequest) and request.training:
-        rows += len(request.training.X)
+    if isinstance(training := getattr(request, "training", None), Data):
+        rows += len(training.X)
     tests = (
         0 if request.options().rule == "identical" else request.permutations / Options.permutations
     )

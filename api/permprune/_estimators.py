@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from permprune._adapters import adapted
 from permprune._adapters.common import Call
 from permprune._adapters.leaves import split_price
-from permprune._arguments import OTHER_ROWS, PruneOptions
+from permprune._arguments import BY_ROW, OTHER_ROWS, Rows, checked
+from permprune._data import Data
 from permprune._errors import PermpruneError, RequestError
 from permprune._results import Notice
 from permprune_core.pruning.cautions import caution
@@ -37,6 +38,7 @@ try:
         check_array,
         check_is_fitted,
         column_or_1d,
+        has_fit_parameter,
         validate_data,
     )
 except ImportError as error:
@@ -44,7 +46,8 @@ except ImportError as error:
         "This needs scikit-learn 1.6 or later. Run: pip install scikit-learn"
     ) from error
 
-_FEWEST_ROWS = 40
+_FEWEST_ROWS, _FEWEST_GROUPS = 40, 5
+_LEFT_OUT = "Each row was scored as if left out of the fit. See the suggested formula too."
 _SPLITS_FOR_A_TREE = 3  # it is quick to grow, and varies much with its rows
 
 
@@ -82,26 +85,29 @@ class _Pruned(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
             tags.classifier_tags.multi_class = inner.classifier_tags.multi_class
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit a clone to most of the rows, and prune or refine it on the rest."""
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, sigma: Any = None
+    ) -> Self:
+        """Fit a clone to most of the rows, and prune or refine it on the rest.
+
+        Rows with one label in `groups` stay together. `sigma` has the targets' standard errors.
+        """
         self._check_settings()
-        X, y, weight = self._checked(X, y, sample_weight)
-        rng, rows = check_random_state(self.random_state), np.arange(len(y))
-        if weight is not None:
-            rows = rows[weight > 0]
-        if len(rows) < _FEWEST_ROWS:
-            self.estimator_, self.result_ = self._without_a_split(
-                X, y, weight, int(rng.randint(2**31))
-            )
+        given = self._checked(X, y, sample_weight, groups, sigma)
+        table = _data(given).table()
+        rng, rows = check_random_state(self.random_state), np.flatnonzero(table.unit_weights())
+        codes = table.group_codes[rows]
+        if len(rows) < _FEWEST_ROWS or len(np.unique(codes)) < _FEWEST_GROUPS:
+            self.estimator_, self.result_ = self._without_a_split(given, int(rng.randint(2**31)))
             return self
-        classes = np.unique(y[rows], return_inverse=True)[1] if is_classifier(self) else None
+        classes = np.unique(given.y[rows], return_inverse=True)[1] if is_classifier(self) else None
         found = []
         for seed in rng.randint(2**31, size=self.splits or self._usual_splits()).tolist():
-            kept, spared = set_aside(len(rows), self.validation_share, seed, classes)
+            kept, spared = set_aside(len(rows), self.validation_share, seed, classes, codes)
             if not len(spared):
                 raise RequestError("validation_share: this leaves no row to validate on")
-            found.append(self._on_one_split(X, y, weight, rows[kept], rows[spared], seed))
-        self.estimator_, self.result_ = found[self._best(found, X, y, weight)]
+            found.append(self._on_one_split(given, rows[kept], rows[spared], seed))
+        self.estimator_, self.result_ = found[self._best(found, given.X, given.y, table.weight)]
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -113,10 +119,10 @@ class _Pruned(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
             raise RequestError("validation_share: expected a number between 0 and 1")
         if self.splits is not None and self.splits < 1:
             raise RequestError("splits: expected 1 or more")
-        for name in {*OTHER_ROWS, "sample_weight"} & set(self.options or ()):
+        for name in {*OTHER_ROWS, *BY_ROW} & set(self.options or ()):
             raise RequestError(f"options: {name!r} is set by `fit`, from the rows that it is given")
 
-    def _checked(self, X: Any, y: Any, weight: Any) -> tuple[Any, NDArray[Any], Floats | None]:
+    def _checked(self, X: Any, y: Any, weight: Any, groups: Any, sigma: Any) -> Rows:
         """`X` is left to the estimator, as a Pipeline may need its frame or its text."""
         if not hasattr(X, "iloc"):
             X = check_array(
@@ -128,11 +134,10 @@ class _Pruned(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         X, y = indexable(X, y)
         if is_classifier(self):
             check_classification_targets(y)
-        return (
-            X,
-            y,
-            None if weight is None else _check_sample_weight(weight, X, ensure_non_negative=True),
-        )
+        if weight is not None:
+            weight = _check_sample_weight(weight, X, ensure_non_negative=True)
+        data = _data(Rows(X, y, weight, groups, sigma))
+        return Rows(X, y, weight, data.groups, data.sigma)
 
     def _usual_splits(self) -> int:
         parts = [self._template(), *self._template().get_params().values()]
@@ -140,8 +145,10 @@ class _Pruned(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         has_tree = any(isinstance(part, BaseDecisionTree) for part in parts)
         return _SPLITS_FOR_A_TREE if has_tree and not is_searched else 1
 
-    def _fitted(self, X: Any, y: Any, weight: Floats | None, seed: int) -> Any:
-        model = clone(self._template())
+    def _fitted(self, rows: Rows, seed: int) -> Any:
+        model, X, y, weight = clone(self._template()), rows.X, rows.y, rows.sample_weight
+        if rows.sigma is not None and _takes_weights(model):
+            weight = _data(rows).table().unit_weights()
         unseeded = [
             name
             for name, value in model.get_params().items()
@@ -156,44 +163,29 @@ class _Pruned(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
             name = name.removesuffix("sample_weight") + f"{step}__sample_weight"
         return model.fit(X, y, **{name: weight})
 
-    def _options(self, weight: Floats | None, seed: int) -> dict[str, Any]:
-        test = {"margin": self.margin, "alpha": self.alpha, "seed": seed, "sample_weight": weight}
-        return test | dict(self.options or {})
+    def _call(self, rows: Rows, seed: int, **fields: Any) -> Call:
+        test = {"margin": self.margin, "alpha": self.alpha, "seed": seed}
+        options = test | {name: getattr(rows, name) for name in BY_ROW} | dict(self.options or {})
+        return Call(rows.X, rows.y, options, "auto", None, refines=True, **fields)
 
-    def _on_one_split(
-        self, X: Any, y: Any, weight: Floats | None, kept: Ints, spared: Ints, seed: int
-    ) -> tuple[Any, Any]:
-        training, (X, y, weight) = (
-            (_safe_indexing(X, rows), y[rows], None if weight is None else weight[rows])
-            for rows in (kept, spared)
+    def _on_one_split(self, rows: Rows, kept: Ints, spared: Ints, seed: int) -> tuple[Any, Any]:
+        training, validation = (
+            Rows(*(None if each is None else _safe_indexing(each, part) for each in rows))
+            for part in (kept, spared)
         )
-        call = Call(
-            X,
-            y,
-            self._options(weight, seed),
-            "auto",
-            None,
-            refines=True,
-            training=training,
-            refits=self.refit,
-        )
-        return adapted(self._fitted(*training, seed), call)
+        call = self._call(validation, seed, training=training, refits=self.refit)
+        return adapted(self._fitted(training, seed), call)
 
-    def _without_a_split(self, X: Any, y: Any, weight: Floats | None, seed: int) -> tuple[Any, Any]:
-        options = {
-            n: v
-            for n, v in self._options(weight, seed).items()
-            if n in PruneOptions.__annotations__
-        }
-        call = Call(X, y, options | {"rule": "identical"}, "auto", None)
-        model, report = adapted(self._fitted(X, y, weight, seed), call)
-        message = (
-            f"With fewer than {_FEWEST_ROWS} rows, none can be spared for a test. The model was "
-            "fitted to them all, and only identical edits were made."
+    def _without_a_split(self, rows: Rows, seed: int) -> tuple[Any, Any]:
+        model, report = adapted(self._fitted(rows, seed), self._call(rows, seed, has_no_split=True))
+        start = (
+            f"With fewer than {_FEWEST_ROWS} rows or {_FEWEST_GROUPS} groups, none can be spared "
+            "for a test, so the model was fitted to them all."
         )
         for result in _listed(report):
+            end = "Only identical edits were made." if hasattr(result, "edits") else _LEFT_OUT
             others = [each for each in result.warnings if each.code != "few_rows"]
-            result.warnings = [Notice(**caution("few_rows", message)), *others]
+            result.warnings = [Notice(**caution("few_rows", f"{start} {end}")), *others]
         return model, report
 
     def _best(self, found: list[tuple[Any, Any]], X: Any, y: Any, weight: Floats | None) -> int:
@@ -206,6 +198,17 @@ class _Pruned(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         price = split_price(len(y), None if is_classifier(self) else float(losses.min()))
         nodes = np.array([sum(each.nodes_after for each in _listed(report)) for _, report in found])
         return int(np.argmin(len(y) * losses + price * nodes / 2))
+
+
+def _data(rows: Rows) -> Data:
+    """Checks what goes by row, but for `X` and `y`, which are the estimator's to read."""
+    return checked(Data, rows._replace(X=np.zeros((len(rows.y), 1)), y=None).fields())
+
+
+def _takes_weights(model: Any) -> bool:
+    while isinstance(model, Pipeline):
+        model = model.steps[-1][1]
+    return has_fit_parameter(model, "sample_weight")
 
 
 def _listed(report: Any) -> list[Any]:

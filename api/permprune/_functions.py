@@ -43,6 +43,9 @@ def prune(
       `"relative"`.
     - `margin=0.05`, `alpha=0.05`, `permutations=10000`, `correction="bh"`, `seed=0`.
     - `holdout=None`: a pair `(X, y)` on which the final tree gets one unbiased test.
+    - `groups=None`: a label for each row. Rows that share one are not taken for independent.
+    - `sigma=None`: each target's standard error, which sets the weights and gives `chi_squared`.
+    - `training=None`, or `"same"` if the trees were trained on these very rows.
     - `sample_weight=None`, `operators=None`, `constants=None`, `explain=False`.
     - `expected=None`: each tree's own library's predictions, to check ours against.
     - `outputs=None`: any of `"infix"`, `"latex"`, `"sympy"`, `"rules"`, `"json"`, and the code
@@ -71,7 +74,8 @@ def refine(
 
     It takes the options of `prune` but `rule` and `explain`, and these:
 
-    - `training=None`: a pair `(X, y)`, the rows that the trees were trained on.
+    - `training=None`: a pair `(X, y)`, the rows that the trees were trained on, or `"same"`.
+      For its `groups` or `sigma`, give it and `holdout` as a dict with those keys, `X` and `y`.
     - `fit="auto"`, or `"data"`, `"model"`, `"none"`: what the constants are fitted to.
     - `choose="accepted"`, or `"suggested"`, or the most nodes that the formula may have.
     - `strict=False`: a test that is free of selection bias. It needs `training`.
@@ -100,8 +104,8 @@ def evaluate(
     `leaf_counts=True` adds, for a tree with classes, the rows of each class in each leaf.
     `fit_steps=5` first fits each formula's constants, and `linear_scaling=True` an offset and a
     factor around it. The result then has them in `constants`.
-    `columns`, `loss`, `sample_weight`, `operators`, `constants`, `expected` and `outputs` are as
-    in `prune`.
+    `columns`, `loss`, `sample_weight`, `groups`, `sigma`, `operators`, `constants`, `expected` and
+    `outputs` are as in `prune`.
     """
     request = evaluate_request(trees, X, y, dialect, options)
     return answered(answer_evaluate, choose_backend(backend, request).backend, request).results
@@ -117,7 +121,7 @@ def compare(
     """Test whether each candidate's losses are below `1 + margin` times the reference's.
 
     `reference` has a loss per row, and `candidates` a list of such losses per candidate.
-    `margin`, `alpha`, `permutations`, `correction` and `seed` are as in `prune`.
+    `margin`, `alpha`, `permutations`, `correction`, `seed` and `groups` are as in `prune`.
     """
     request = compare_request(reference, candidates, options)
     return answered(answer_compare, choose_backend(backend, request).backend, request).results

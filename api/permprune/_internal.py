@@ -14,7 +14,7 @@ from permprune._answers import (
     answered,
     within_memory,
 )
-from permprune._arguments import as_array, checked, data_fields
+from permprune._arguments import Rows, as_array, checked
 from permprune._backends import BackendName, Choice, choose_backend
 from permprune._data import Data, LabelledData, Strict
 from permprune._errors import Fault, Refusal
@@ -65,6 +65,7 @@ __all__ = [
     "RefineResponse",
     "Refusal",
     "Request",
+    "Rows",
     "Strict",
     "Work",
     "answer_compare",
@@ -76,7 +77,6 @@ __all__ = [
     "asset",
     "checked",
     "choose_backend",
-    "data_fields",
     "describe",
     "in_one_go",
     "json_values",

@@ -43,12 +43,13 @@ class Setup:
     rows: int
     holdout_rows: int
     tested_training_rows: int = 0  # those that the test used too
+    is_one_table: bool = False  # whether the model was trained on the validation rows
+    groups: int = 0  # among the validation rows, if they have any
 
     @classmethod
     def of(cls, request: JudgedRequest) -> Self:
-        training = (
-            request.training if isinstance(request, RefineRequest) and not request.strict else None
-        )
+        is_pooled = isinstance(request, RefineRequest) and not request.strict
+        training = request.tables.get("training") if is_pooled else None
         return cls(
             request.dialect,
             isinstance(request, RefineRequest),
@@ -61,7 +62,9 @@ class Setup:
             request.digits,
             len(request.data.X),
             len(request.holdout.X) if request.holdout else 0,
-            len(training.X) if training else 0,
+            len(training) if training else 0,
+            request.is_one_table,
+            request.validation.group_count if request.validation.is_grouped else 0,
         )
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from permprune._arguments import checked, data_fields
+from permprune._arguments import Rows, as_array, checked
 from permprune._backends import host_backend
 from permprune._data import Data
 from permprune._errors import RequestError
@@ -20,7 +20,7 @@ from permprune_core.trees.work import finish
 
 def predict(lineage: Lineage, tree: Tree, X: Any) -> NDArray[Any]:
     scope, (prepare, restore) = lineage.scope, lineage.wrapping
-    fields = data_fields(prepare(X) if prepare else _in_order(X, scope, tree), None)
+    fields = Rows(prepare(X) if prepare else _in_order(X, scope, tree), None).fields()
     table = checked(Data, {"X": fields["X"]}).table()
     if (width := table.X.shape[1]) != scope.width:
         raise RequestError(f"X: the model takes {scope.width} columns, not {width}")
@@ -45,6 +45,6 @@ def _in_order(X: Any, scope: Scope, tree: Tree) -> Any:
     for column in sorted(columns_read(tree, scope)):
         if wanted[column] not in names:
             raise RequestError(f"X: the rows lack the column {quoted(wanted[column])}")
-    return np.asarray(data_fields(X, None)["X"])[
+    return np.asarray(as_array(X))[
         :, [names.index(name) if name in names else 0 for name in wanted]
     ]

@@ -18,13 +18,14 @@ from pydantic import (
 )
 
 from permprune import _examples
-from permprune._arrays import FiniteVector, Matrix
+from permprune._arrays import FiniteVector, Matrix, Targets
 from permprune._data import Data, LabelledData, Listed, Strict, refuse
 from permprune_core.algebra.expressions import Head
 from permprune_core.algebra.vocabulary import head_of
 from permprune_core.calls import Job
 from permprune_core.calls.line import straight_line
-from permprune_core.refining.settings import Fit, Settings
+from permprune_core.calls.refining import with_whole_numbers_spelt
+from permprune_core.refining.settings import ROWS_TO_FIT_AND_TEST, Fit, Settings
 from permprune_core.text.definitions import is_signature, read_definitions
 from permprune_core.text.dialect import Notation, Scope
 from permprune_core.text.dialects import DIALECTS, OBJECT_DIALECTS, DialectName
@@ -35,15 +36,17 @@ from permprune_core.trees.definition import Definition
 from permprune_core.trees.errors import TreeError, quoted
 from permprune_core.trees.operators import Meaning, meaning_of
 from permprune_core.trees.options import CLASS_LOSSES, Correction, Loss, Options, Rule
+from permprune_core.trees.overlap import are_the_same
 from permprune_core.trees.splitting import set_aside
 from permprune_core.trees.table import Ranges, Table, ranges_of
+from permprune_core.trees.tree import Tree
 from permprune_core.trees.work import finish
 from permprune_cpu import numpy_backend
 from permprune_cpu.formulas import outputs_in_float32
 
 MOST_PERMUTATIONS = 10_000_000
 MOST_EFFORT = MOST_FIT_STEPS = 100
-_ROWS_TO_SPLIT, _VALIDATION_SHARE = 40, 0.25  # of a table alone
+_VALIDATION_SHARE = 0.25  # of a table alone
 
 Prediction = Annotated[float, Field(allow_inf_nan=True)] | str | bool | None
 # A tree of the wrong type fails alone, like any other bad tree.
@@ -142,6 +145,8 @@ class _TreesAndData(Strict):
         return self
 
     def _check_rows(self, field: str, data: Data) -> None:
+        if self.loss in CLASS_LOSSES and data.sigma is not None:
+            refuse(f"{field}.sigma", "classes have no error bars")
         if self.loss == "relative":
             data.refuse_mixed_signs(field)
         if self.dialect in OBJECT_DIALECTS:  # there, each tree has its own needs
@@ -187,7 +192,7 @@ class _TreesAndData(Strict):
         return Job(
             self.notation(),
             self.trees,
-            self.data.table(),
+            self.data.table(loss=self.loss),
             self.loss,
             expected=self.expected,
             tolerance=self.expected_tolerance,
@@ -223,7 +228,7 @@ class JudgedRequest(_TestSettings, _TreesAndData):
     @cached_property
     def validation(self) -> Table:
         """Shared by the results' reports."""
-        return self.data.table()
+        return self.data.table(loss=self.loss)
 
     def _other_rows(self) -> dict[str, LabelledData | None]:
         return {"holdout": self.holdout}
@@ -231,9 +236,8 @@ class JudgedRequest(_TestSettings, _TreesAndData):
     @cached_property
     def tables(self) -> dict[str, Table]:
         """All that were given, by name."""
-        others = {
-            name: rows.table(like=self.data) for name, rows in self._other_rows().items() if rows
-        }
+        given = self._other_rows().items()
+        others = {name: rows.table(self.data, self.loss) for name, rows in given if rows}
         return {"validation": self.validation} | others
 
     @cached_property
@@ -258,14 +262,22 @@ class JudgedRequest(_TestSettings, _TreesAndData):
         self._check_rows(field, other)
 
     def job(self) -> Job:
-        holdout = self.holdout.table(like=self.data) if self.holdout else None
-        return replace(super().job(), holdout=holdout)
+        holdout = self.tables.get("holdout")
+        return replace(super().job(), holdout=holdout, is_one_table=self.is_one_table)
+
+    @property
+    def is_one_table(self) -> bool:
+        """Whether the trees were trained on `data`."""
+        return getattr(self, "training", None) == "same"
 
 
 class PruneRequest(JudgedRequest):
     model_config = ConfigDict(json_schema_extra={"examples": [_examples.PRUNE]})
 
     rule: Rule = Options.rule
+    training: Literal["same"] | None = Field(
+        None, description="`same` says that the trees were trained on `data`, so no row is unseen."
+    )
     explain: bool = Field(False, description="Also return every proposal that was judged.")
 
 
@@ -280,13 +292,15 @@ class RefineRequest(JudgedRequest):
         description="Without them, a formula is sought in all the columns, and tested against a "
         "straight line. The rows are then split unless `training` is given.",
     )
-    training: LabelledData | None = Field(
-        None, description="The rows that the trees were trained on. Constants are fitted to them."
+    training: LabelledData | Literal["same"] | None = Field(
+        None,
+        description="The rows that the trees were trained on, or `same` if that was `data`. "
+        "Constants are fitted to them.",
     )
     fit: Fit = Field(
         Settings.fit,
         description="Constants are fitted to the `data`, the `model`'s own outputs, or `none`. "
-        "`auto` is `data` with `training`, and otherwise both, as far as the rows suffice.",
+        "`auto` is `data` with `training` or under 20 rows, and otherwise both.",
     )
     choose: Literal["accepted", "suggested"] | Annotated[int, Field(ge=1)] = Field(
         "accepted", description="Or a number: the best formula of at most that many nodes."
@@ -319,16 +333,41 @@ class RefineRequest(JudgedRequest):
                 return validate(value)
         raise ValueError("expected 'accepted', 'suggested' or a number of nodes from 1 up")
 
+    @field_validator("training", mode="wrap")
+    @classmethod
+    def _rows_or_same(cls, value: Any, validate: Callable[[Any], Any]) -> Any:
+        """A union would report each fault once for each of its members."""
+        if isinstance(value, str) and value != "same":
+            raise ValueError("expected rows, or 'same'")
+        return (
+            value if value is None or isinstance(value, str) else LabelledData.model_validate(value)
+        )
+
+    @property
+    def _own_training(self) -> LabelledData | None:
+        return self.training if isinstance(self.training, LabelledData) else None
+
+    @cached_property
+    def is_one_table(self) -> bool:
+        """To give the same rows twice says so too."""
+        if (training := self._own_training) is None or self.strict:
+            return self.training == "same"
+        is_as_long = len(training.X) == len(self.data.X)
+        return is_as_long and are_the_same(self.validation, training.table(self.data))
+
+    def training_table(self) -> Table | None:
+        return self.validation if self.is_one_table else self.tables.get("training")
+
     @model_validator(mode="after")
     def _check_training(self) -> Self:
-        self._check_like_data("training", self.training)
+        self._check_like_data("training", self._own_training)
         if self.trees is None:
             self._check_table()
         elif "dialect" not in self.model_fields_set:
             refuse("dialect", "is needed with `trees`. It is never guessed")
-        if self.strict and self.training is None and not self._splits:
+        if self.strict and self._own_training is None and not self._splits:
             refuse(
-                "strict", "needs `training`, so that the validation targets are used only to test"
+                "strict", "needs `training` rows of their own, so that `data` is used only to test"
             )
         return self
 
@@ -337,26 +376,32 @@ class RefineRequest(JudgedRequest):
             refuse("dialect", "a formula that is found without `trees` is written in infix")
         if self.fit not in ("auto", "data"):
             refuse("fit", "without `trees`, there is only the data to fit")
-        for field, data in (("data", self.data), ("training", self.training)):
+        for field, data in (("data", self.data), ("training", self._own_training)):
             if data is not None:
                 data.refuse_gaps(field)
 
     @property
     def _splits(self) -> bool:
-        return self.trees is None and not self.training and len(self.data.X) >= _ROWS_TO_SPLIT
+        is_alone = self.trees is None and not self.training
+        return is_alone and self.validation.group_count >= ROWS_TO_FIT_AND_TEST
 
     @cached_property
     def with_trees(self) -> "RefineRequest":
         """For a table alone, the request that has its straight line for a tree."""
         if self.trees is not None:
             return self
-        data, training = self.data, self.training
+        data, training = self.data, self.training or "same"
         if self._splits:
             classes = data.y.astype(np.int64) if self.loss in CLASS_LOSSES else None
-            rows = set_aside(len(data.X), _VALIDATION_SHARE, self.seed, classes)
+            groups = self.validation.group_codes
+            rows = set_aside(len(data.X), _VALIDATION_SHARE, self.seed, classes, groups)
             training, data = map(data.taken, rows)
-        table, loss = (training or data).table(like=data), self.loss or "squared"
-        line = self.notation().write(finish(straight_line(numpy_backend(), table, loss, self.seed)))
+        loss = self.loss or "squared"
+        table = (training if isinstance(training, LabelledData) else data).table(data, loss)
+        nodes = finish(straight_line(numpy_backend(), table, loss, self.seed)).nodes
+        line = self.notation().write(
+            Tree(with_whole_numbers_spelt(nodes, self.scope), self.scope.labels)
+        )
         changes = {"trees": [line], "data": data, "training": training, "fit": "data"}
         request = RefineRequest.model_construct(None, **(dict(self) | changes))
         request._is_from_table = True
@@ -386,7 +431,9 @@ class RefineRequest(JudgedRequest):
         )
 
     def _other_rows(self) -> dict[str, LabelledData | None]:
-        return {"training": self.training} | super()._other_rows()
+        return {
+            "training": None if self.is_one_table else self._own_training
+        } | super()._other_rows()
 
 
 class EvaluateRequest(_TreesAndData):
@@ -420,11 +467,16 @@ class CompareRequest(_TestSettings):
 
     reference: FiniteVector = Field(description="The reference model's loss on each row.")
     candidates: Matrix = Field(description="For each candidate, its loss on each row.")
+    groups: Targets | None = Field(
+        None, description="A label for each row. The signs of rows that share one flip together."
+    )
 
     @model_validator(mode="after")
     def _check_rows(self) -> Self:
         if (rows := self.candidates.shape[1]) != len(self.reference):
             refuse("candidates", f"each has {rows} losses, but reference has {len(self.reference)}")
+        if self.groups is not None and len(self.groups) != rows:
+            refuse("groups", f"has {len(self.groups)} labels, but reference has {rows} losses")
         return self
 
 

@@ -20,6 +20,20 @@ Outputs = Annotated[
         exclude_if=lambda outputs: outputs is None,
     ),
 ]
+ChiSquared = Annotated[
+    float | None,
+    Field(
+        description="Only with `sigma`: over all the rows that have one, but for holdout rows.",
+        exclude_if=lambda total: total is None,
+    ),
+]
+DegreesOfFreedom = Annotated[
+    int | None,
+    Field(
+        description="Only with `sigma`: those rows, less the constants that were fitted to them.",
+        exclude_if=lambda count: count is None,
+    ),
+]
 
 
 def _one_of(codes: Any) -> str:
@@ -142,6 +156,15 @@ class PruneResult(_TreeResult):
         None, description="Only with `explain`.", exclude_if=lambda proposals: proposals is None
     )
     outputs: Outputs = None
+    chi_squared: ChiSquared = None
+    degrees_of_freedom: DegreesOfFreedom = None
+
+
+class FittedConstant(BaseModel):
+    value: float | None
+    standard_error: float | None = Field(
+        description="`null` if it was not fitted to the rows, or they do not determine it."
+    )
 
 
 class FrontPoint(Pickled):
@@ -160,11 +183,11 @@ class FrontPoint(Pickled):
         exclude_if=lambda obstacle: obstacle is None,
     )
     outputs: Outputs = None
-
-
-class FittedConstant(BaseModel):
-    value: float | None
-    standard_error: float | None = Field(description="`null` if the rows do not determine it.")
+    constants: list[FittedConstant] = Field(
+        default_factory=list,
+        description="As written, if it has any.",
+        exclude_if=lambda own: not own,
+    )
 
 
 class VariableImportance(Pickled):
@@ -193,7 +216,9 @@ class RefineResult(_TreeResult):
     loss_before: float | None = None
     loss_after: float | None = None
     front: list[FrontPoint] = Field(
-        default_factory=list, description="By rising size. It holds the chosen tree."
+        default_factory=list,
+        description="By rising size. It holds the chosen tree, which comes first among any of its "
+        "size.",
     )
     suggested: int | None = Field(
         None, description="The index in `front` of the shortest description, which may be unproven."
@@ -208,6 +233,8 @@ class RefineResult(_TreeResult):
     warnings: list[Notice] = Field(default_factory=list, description=_one_of(WarningCode))
     error: Notice | None = Field(None, description=_one_of(ErrorCode))
     outputs: Outputs = None
+    chi_squared: ChiSquared = None
+    degrees_of_freedom: DegreesOfFreedom = None
 
 
 class EvaluateResult(Pickled):
@@ -220,6 +247,13 @@ class EvaluateResult(Pickled):
         "in the order written. The offset and the factor of the scaling come first.",
         exclude_if=lambda constants: constants is None,
     )
+    standard_errors: list[float | None] | None = Field(
+        None,
+        description="Only with `constants`, and `sigma` or `groups`: one for each of those.",
+        exclude_if=lambda errors: errors is None,
+    )
+    chi_squared: ChiSquared = None
+    degrees_of_freedom: DegreesOfFreedom = None
     predictions: list[Prediction | None] | None = None
     leaf_counts: list[list[float | None]] | None = Field(
         None,

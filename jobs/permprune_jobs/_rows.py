@@ -1,16 +1,19 @@
 """A job's rows, checked once."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from numpy.typing import NDArray
 
 from permprune import RequestError
-from permprune._internal import LabelledData, checked, data_fields
+from permprune._internal import Data, LabelledData, Rows, checked
 from permprune_core.trees.arrays import Floats, Ints
+from permprune_core.trees.options import Loss
+from permprune_core.trees.table import Table
 
 Pair = tuple[Any, Any]  # X and y
+Given = Sequence[Any] | Mapping[str, Any]  # a pair, or any other form that `holdout` may have
 
 
 @dataclass(frozen=True)
@@ -19,13 +22,14 @@ class Dataset:
     y: NDArray[Any]
     columns: list[str] | None = None
     weight: Floats | None = None
+    groups: NDArray[Any] | None = None
+    sigma: Floats | None = None
 
     @classmethod
-    def of(cls, pair: Pair, columns: Sequence[str] | None = None, weight: Any = None) -> "Dataset":
-        if not isinstance(pair, tuple | list) or len(pair) != 2:
-            raise RequestError("expected rows as a pair (X, y)")
-        data = checked(LabelledData, data_fields(pair[0], pair[1], weight, columns))
-        return cls(data.X, data.y, data.columns, data.sample_weight)
+    def of(cls, given: Given, columns: Sequence[str] | None = None, **by_row: Any) -> "Dataset":
+        stated = {name: vector for name, vector in by_row.items() if vector is not None}
+        data = checked(LabelledData, Rows.of("rows", given)._replace(**stated).fields(columns))
+        return cls(data.X, data.y, data.columns, data.sample_weight, data.groups, data.sigma)
 
     def like(self, other: "Dataset") -> "Dataset":
         """With the other's columns: matched by name if both have names, else by position."""
@@ -33,18 +37,33 @@ class Dataset:
             if missing := [name for name in other.columns if name not in self.columns]:
                 raise RequestError(f"columns: some rows lack the column {missing[0]!r}")
             order = [self.columns.index(name) for name in other.columns]
-            return Dataset(self.X[:, order], self.y, other.columns)
+            return replace(self, X=self.X[:, order], columns=other.columns)
         if (width := self.X.shape[1]) != other.X.shape[1]:
             raise RequestError(f"X: some rows have {width} columns, and some {other.X.shape[1]}")
-        return Dataset(self.X, self.y, other.columns)
+        return replace(self, columns=other.columns)
 
     def __len__(self) -> int:
         return len(self.y)
 
     def __getitem__(self, which: Ints) -> "Dataset":
-        weight = None if self.weight is None else self.weight[which]
-        return Dataset(self.X[which], self.y[which], self.columns, weight)
+        X, y, *others = (None if each is None else each[which] for each in self.rows)
+        assert X is not None and y is not None
+        return Dataset(X, y, self.columns, *others)
 
     @property
     def pair(self) -> Pair:
         return self.X, self.y
+
+    @property
+    def rows(self) -> Rows:
+        """As `training` and `holdout` take them."""
+        return Rows(self.X, self.y, self.weight, self.groups, self.sigma)
+
+    @property
+    def by_row(self) -> dict[str, Any]:
+        """The keywords that go with `pair`."""
+        return {"sample_weight": self.weight, "groups": self.groups, "sigma": self.sigma}
+
+    def table(self, loss: Loss | None = None) -> Table:
+        fields = self.rows._asdict() | {"columns": self.columns}
+        return Data.model_construct(None, **fields).table(loss=loss)

@@ -76,7 +76,7 @@ def _shape(array: Any) -> tuple[int, int]:
 def _rows(limits: dict[str, int], fields: dict[str, Any], name: str) -> int:
     if not isinstance(data := fields.get(name), dict):
         return 0
-    for part in ("X", "y", "sample_weight"):
+    for part in ("X", "y", "sample_weight", "groups", "sigma"):
         check_limit(limits, "rows", _shape(data.get(part))[0], name, part)
     rows, columns = _shape(data.get("X"))
     check_limit(limits, "columns", max(columns, _length(data.get("columns"))), name, "X")
@@ -112,6 +112,7 @@ def _compare_work(fields: dict[str, Any], limits: dict[str, int]) -> int:
     (rows, _), (candidates, _) = _shape(fields.get("reference")), _shape(fields.get("candidates"))
     permutations = _permutations(limits, fields)
     check_limit(limits, "rows", rows, "reference")
+    check_limit(limits, "rows", _shape(fields.get("groups"))[0], "groups")
     check_limit(limits, "trees", candidates, "candidates")
     return candidates * rows * permutations
 

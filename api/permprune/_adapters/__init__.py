@@ -115,7 +115,7 @@ def adapted(model: Any, call: Call) -> tuple[Any, Any]:
             )
         pairs = [prune_with_adfs(individual, call) for individual in model]
         return [pruned for pruned, _ in pairs], [report for _, report in pairs]
-    verb = "refine" if call.refines and not call.training else "prune"
+    verb = "refine" if call.refines and not (call.training or call.has_no_split) else "prune"
     raise UnsupportedModelError(
         f"Cannot {verb} a {public_name(type(model))}. Supported: {_SUPPORTED}. "
         f"For a model as text, use permprune.{verb}."

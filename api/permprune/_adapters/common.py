@@ -14,10 +14,11 @@ from permprune._adapters.refitting import refit_constants
 from permprune._adapters.remote import results_from
 from permprune._answers import answer_prune, answer_refine, answered
 from permprune._arguments import (
-    OTHER_ROWS,
+    BY_ROW,
+    Rows,
     as_array,
     checked,
-    data_fields,
+    other_rows,
     prune_request,
     refine_request,
 )
@@ -62,9 +63,10 @@ class Call:
     refines: bool = False
     service: "Client | None" = None
     # From the estimators, which refine a formula and prune anything else: the rows that the model
-    # was fitted to, as (X, y, weights), and whether to fit it to all the rows in the end.
-    training: tuple[Any, Any, Any] | None = None
+    # was fitted to, and whether to fit it to all the rows in the end.
+    training: Rows | None = None
     refits: bool = False
+    has_no_split: bool = False  # from the estimators: whether the model was fitted to `X` itself
     target_transformers: Sequence[Any] = ()  # around the model, the innermost first
     # For a Pipeline's last step: the steps before it, and the columns that they were given, each
     # by its name or else its position.
@@ -74,35 +76,34 @@ class Call:
 
     def mapped(self, on_X: Callable[[Any], Any], on_y: Callable[[Any], Any]) -> "Call":
         """With every set of rows converted."""
-        options = dict(self.options)
-        for name in OTHER_ROWS:
-            if isinstance(rows := options.get(name), tuple | list) and len(rows) > 1:
-                options[name] = (on_X(rows[0]), on_y(rows[1]), *rows[2:])
-        training = self.training and (
-            on_X(self.training[0]),
-            on_y(self.training[1]),
-            self.training[2],
+        return self._with_rows(
+            lambda rows: rows._replace(X=on_X(rows.X), y=None if rows.y is None else on_y(rows.y))
         )
-        y = None if self.y is None else on_y(self.y)
-        return replace(self, X=on_X(self.X), y=y, options=options, training=training)
 
     def with_class_weights(self, class_weight: Any) -> "Call":
         """Every row also weighs what its class did when the model was fitted."""
         if class_weight is None or self.y is None:
             return self
 
-        def weighted(X: Any, y: Any, weight: Any = None) -> tuple[Any, Any, Any]:
-            by_class = _class_weights(class_weight, np.ravel(as_array(y)))
-            if weight is not None and np.shape(weight) != by_class.shape:
-                return X, y, weight  # the request says what is wrong
-            return X, y, by_class if weight is None else by_class * as_array(weight)
+        def weighted(rows: Rows) -> Rows:
+            by_class = _class_weights(class_weight, np.ravel(as_array(rows.y)))
+            weight = 1 if rows.sample_weight is None else as_array(rows.sample_weight)
+            if np.shape(weight) not in ((), by_class.shape):
+                return rows  # the request says what is wrong
+            return rows._replace(sample_weight=by_class * weight)
 
-        options = dict(self.options)
-        *_, options["sample_weight"] = weighted(self.X, self.y, options.get("sample_weight"))
-        for name in OTHER_ROWS:
-            if isinstance(rows := options.get(name), tuple | list) and len(rows) in (2, 3):
-                options[name] = weighted(*rows)
-        return replace(self, options=options, training=self.training and weighted(*self.training))
+        return self._with_rows(weighted)
+
+    @property
+    def validation(self) -> Rows:
+        return Rows(self.X, self.y, *map(self.options.get, BY_ROW))
+
+    def _with_rows(self, changed: Callable[[Rows], Rows]) -> "Call":
+        X, y, *vectors = changed(self.validation)
+        others = {name: changed(rows) for name, rows in other_rows(self.options).items()}
+        options = {**self.options, **others, **dict(zip(BY_ROW, vectors, strict=True))}
+        training = self.training and changed(self.training)
+        return replace(self, X=X, y=y, options=options, training=training)
 
     def through(self, steps: Sequence[Any]) -> "Call":
         """As a pipeline's last step sees the rows."""
@@ -170,8 +171,10 @@ class Call:
         names = [each.name for each in inputs]
         if inputs and not self.keeps_columns:
             options["columns"] = None if names == default_names else names
-        if self.refines and self.training:
-            options["training"] = self.training
+        if self.has_no_split or (self.refines and self.training):
+            options["training"] = self.training or "same"
+        if self.has_no_split and self.refines:  # `strict` needs rows to spare
+            options.pop("strict", None)
         make = refine_request if self.refines else prune_request
         request = make([], self.X, self.y, dialect, cast(Any, options))
         if request.data.X.shape[1] != width:
@@ -186,15 +189,13 @@ class Call:
         )
         return request
 
-    def all_rows(self) -> tuple[Any, Any, Any]:
-        """The training and the validation rows, as arrays, with their weights or None."""
+    def all_rows(self) -> Rows:
+        """The training and the validation rows, as arrays."""
         assert self.training
-        validation = (self.X, self.y, self.options.get("sample_weight"))
-        X, y, weight = (
-            None if one is None else np.concatenate([as_array(one), as_array(other)])
-            for one, other in zip(self.training, validation, strict=True)
+        pairs = zip(self.training, self.validation, strict=True)
+        return Rows(
+            *(None if a is None else np.concatenate([as_array(a), as_array(b)]) for a, b in pairs)
         )
-        return X, y, weight
 
     def run(self, request: JudgedRequest, offered: Iterable[Symbol] = ()) -> list[Any]:
         """`offered` are the operators that a refined tree may gain."""
@@ -210,9 +211,8 @@ class Call:
             if scope.target_is_transformed:
                 result.warnings.append(Notice(**caution("transformed_target", _TRANSFORMED_TARGET)))
             if self.refits and self.refines:
-                refit_constants(
-                    result, checked(LabelledData, data_fields(*self.all_rows())).table()
-                )
+                rows = checked(LabelledData, self.all_rows().fields())
+                refit_constants(result, rows.table(loss=request.loss))
         return results
 
     def _here(self, request: JudgedRequest) -> list[Any]:

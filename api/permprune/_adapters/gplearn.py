@@ -50,7 +50,9 @@ def prune_transformer(model: Any, call: Call) -> tuple[Any, list[Any]]:
             raise RequestError(
                 f"{name}: a transformer keeps its outputs, so this must be {value!r}"
             )
-    options = {name: value for name, value in call.options.items() if name not in OTHER_ROWS}
+    options = {
+        name: value for name, value in call.options.items() if name not in (*OTHER_ROWS, "sigma")
+    }
     pruned, results = copy.deepcopy(model), []
     for number, program in enumerate(pruned._best_programs):
         with np.errstate(all="ignore"):

@@ -9,10 +9,13 @@ import numpy as np
 from permprune._adapters.rewriting import rewrite
 from permprune._backends import host_backend
 from permprune._results import FittedConstant, Notice
+from permprune_core.calls.measurements import chi_squared
+from permprune_core.fitting.descent import problem_of
 from permprune_core.fitting.goals import sample_of
 from permprune_core.fitting.linearised import standard_errors
 from permprune_core.fitting.refit import refitted
 from permprune_core.pruning.cautions import caution
+from permprune_core.pruning.formulas.group import FormulaGroup
 from permprune_core.refining.poles import RangeCheck, points_within
 from permprune_core.refining.precision import rounding_gaps
 from permprune_core.refining.settings import FITTED_ROWS
@@ -45,7 +48,8 @@ def refit_constants(result: Any, table: Table) -> bool:
     scope = request.scope
     loss: Metric = "log" if request.loss in CLASS_LOSSES else request.loss or "squared"
     backend, tested = host_backend(scope), Batch.of_one(trees.after, scope.own_functions)
-    table = sample_of(table.without_weightless_rows(), FITTED_ROWS, request.seed)[0]
+    everything = table.without_weightless_rows()
+    table = sample_of(everything, FITTED_ROWS, request.seed)[0]
     rows = backend.tests.load(table)
 
     def loss_of(batch: Batch) -> float:
@@ -80,6 +84,13 @@ def refit_constants(result: Any, table: Table) -> bool:
     )
     result.constants = [FittedConstant(value=value, standard_error=error) for value, error in pairs]
     result.status = "refined"
+    if table.sigma is not None:
+        group = FormulaGroup([0], fitted, loss, scope)
+        counted = chi_squared(
+            backend, group, fitted, [everything], problem_of(fitted, is_form).counts
+        )
+        for name, [figure] in finish(counted)[0].items():
+            setattr(result, name, figure)
     result.warnings.append(notice_of_refit("constants"))
     return True
 

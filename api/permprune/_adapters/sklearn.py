@@ -10,6 +10,7 @@ from permprune._adapters.common import Call
 from permprune._adapters.leaves import node_fits, split_price, weak_splits
 from permprune._adapters.refitting import notice_of_refit
 from permprune._adapters.rewriting import rewrite
+from permprune._arguments import PruneOptions
 from permprune._backends import host_backend
 from permprune._errors import ModelError
 from permprune._origin import replayed
@@ -36,8 +37,11 @@ def prune_sklearn(model: Any, call: Call) -> tuple[Any, PruneResult]:
     width, rows = model.n_features_in_, call.X
     call = call.by_position(width, getattr(model, "feature_names_in_", None))
     call = call.with_class_weights(getattr(model, "class_weight", None))
-    if call.training:  # an estimator prunes what it cannot refine
+    if call.training or call.has_no_split:  # an estimator prunes what it cannot refine
         call = replace(call, refines=False)
+    if call.has_no_split:
+        options = {n: v for n, v in call.options.items() if n in PruneOptions.__annotations__}
+        call = replace(call, options=options | {"rule": "identical"})
     request = call.request("sklearn", width)
     source = {name: getattr(model.tree_, name).tolist() for name in _ARRAYS}
     source["classes"] = model.classes_.tolist() if hasattr(model, "classes_") else None
@@ -79,7 +83,8 @@ def _rebuilt(model: Any, result: PruneResult) -> Any:
 
 def _settle(model: Any, call: Call, result: PruneResult) -> None:
     """Drops the splits that do not pay on all the rows, and perhaps refits the leaves to those."""
-    (X, y, weight), trees, pruned = call.all_rows(), result._trees(), _rebuilt(model, result)
+    rows, trees, pruned = call.all_rows(), result._trees(), _rebuilt(model, result)
+    X, y, weight = rows.X, rows.y, rows.sample_weight if rows.sigma is None else rows.sigma**-2.0
     tree = trees.after
     assert isinstance(tree, DecisionTree)
     vars(pruned).pop("feature_names_in_", None)  # the rows are plain arrays by now

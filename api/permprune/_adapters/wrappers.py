@@ -9,7 +9,7 @@ import numpy as np
 
 from permprune._adapters.common import Call
 from permprune._adapters.libraries import is_instance
-from permprune._arguments import as_array
+from permprune._arguments import as_array, other_rows
 from permprune._errors import ModelError, RequestError
 
 Pruner = Callable[[Any, Call], tuple[Any, Any]]
@@ -30,6 +30,12 @@ def prune_search(model: Any, call: Call, prune: Pruner) -> tuple[Any, Any]:
 
 def prune_transformed_target(model: Any, call: Call, prune: Pruner) -> tuple[Any, Any]:
     _check_fitted(model, "regressor_")
+    if any(
+        rows.sigma is not None for rows in (call.validation, *other_rows(call.options).values())
+    ):
+        raise RequestError(
+            "sigma: the model transforms its target, so give `sample_weight` for that scale instead"
+        )
 
     def transformed(y: Any) -> Any:
         return np.squeeze(

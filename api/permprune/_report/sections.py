@@ -12,7 +12,7 @@ from permprune._report.charts import FrontChart, Scatter, front_chart, scatter
 from permprune._report.drawing import Drawing, draw, node_labels
 from permprune._report.evidence import Evidence, evidence_of
 from permprune._report.formulas import Shown, shown
-from permprune._report.numbers import one_format
+from permprune._report.numbers import one_format, plain_number
 from permprune._report.verdicts import Verdict, Verdicts
 from permprune._results import FrontPoint, PruneResult, RefineResult
 from permprune_core.trees.decision_tree import classes_of
@@ -69,6 +69,9 @@ def section_of(result: Result, number: int, batch_size: int) -> Section:
         setup.loss or ("zero-one" if trees and classes_of(trees.before) else "squared")
     ]
     account = result._account()
+    if setup.is_one_table:
+        account = account._replace(validation="training")
+    account = account._replace(notes=[*account.notes, *_about_error_bars(result)])
     verdicts = Verdicts(result, setup, account, loss_name, lineage.is_formula)
     verdict = verdicts.of_result()
     if not trees:
@@ -102,6 +105,13 @@ def section_of(result: Result, number: int, batch_size: int) -> Section:
     )
 
 
+def _about_error_bars(result: Result) -> list[str]:
+    if result.chi_squared is None:
+        return []
+    total, degrees = plain_number(result.chi_squared), result.degrees_of_freedom
+    return [f"Against the error bars, chi-squared is {total} on {degrees:,} degrees of freedom."]
+
+
 def _with_edits(section: Section, lineage: Lineage, trees: Trees) -> Section:
     edits, scope = section.result.edits, lineage.scope
     new_values = {edit.node: edit.value for edit in edits if edit.source is None}
@@ -117,7 +127,7 @@ def _with_front(
     for at, (point, tree, plain) in enumerate(
         zip(result.front, trees.front, seen.plain[1:], strict=True)
     ):
-        is_chosen = point.nodes == result.nodes_after
+        is_chosen = at == [each.nodes for each in result.front].index(result.nodes_after)
         marks = ["chosen"] * is_chosen + ["suggested"] * (at == result.suggested)
         if is_chosen and section.formula:
             formula, verdict, evidence = section.formula, section.verdict, section.evidence

@@ -55,6 +55,8 @@ class Verdicts:
             verdict = self._tested(next(each for each in front if each.nodes == result.nodes_after))
         else:
             verdict = self._of_edits()
+        if self.setup.is_one_table and not held:
+            verdict = verdict._replace(text=f"{verdict.text} {self._nothing_unseen}")
         is_suspect = any(each.code in _ABOUT_THE_MODEL for each in result.warnings)
         return verdict.doubted("see the warning below") if is_suspect else verdict
 
@@ -74,7 +76,14 @@ class Verdicts:
         return f"the {100 * self.setup.margin:g}% margin"
 
     @property
+    def _nothing_unseen(self) -> str:
+        scoring = ", so each was scored as if left out of the fit" * self.setup.refines
+        return f"No row was unseen: the model was trained on them all{scoring}."
+
+    @property
     def _no_holdout(self) -> str:
+        if self.setup.is_one_table:
+            return f"Give {self.account.holdout} rows for an independent check."
         if self.account.validation == "training":
             return "It was also trained on those rows, so give test rows for an independent check."
         own = " of their own" * bool(self.result.holdout and self.result.holdout.repeated_rows)
@@ -91,6 +100,7 @@ class Verdicts:
 
     def _on_validation(self, loss: float | None) -> str:
         rows = f"{self.setup.rows:,} {self.account.validation} rows"
+        rows += f" in {self.setup.groups:,} groups" * bool(self.setup.groups)
         return f"On {rows}, {self._movement(self.result.loss_before, loss)}."
 
     def _on_holdout(self, held: Any) -> Verdict:
@@ -137,6 +147,8 @@ class Verdicts:
             return self._passed(
                 f"{start} A {test} showed that it is within {margin} (q = {point.q:.2g})."
             )
+        if point.p == 1 and any(each.code == "few_rows" for each in self.result.warnings):
+            return Verdict("doubt", "Unproven", f"{start} The rows are too few for a test.")
         if rise(self.result.loss_before, point.loss) > 2 * self.setup.margin + 0.1:
             return Verdict("fail", "Clearly worse", f"{start} That is far beyond {margin}.")
         if point.stopped_by == "guard":
