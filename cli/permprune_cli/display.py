@@ -61,6 +61,11 @@ def holdout_p(held: HoldoutResult) -> str:
     return "n/a" if held.repeated_rows else f"{held.p:.2g}"
 
 
+def chi_squared(result: PruneResult | RefineResult) -> str:
+    total, degrees = rounded(result.chi_squared), result.degrees_of_freedom
+    return f"Chi-squared is {total} on {degrees:,} degrees of freedom."
+
+
 def _tree_cell(result: PruneResult) -> Text:
     if result.error:
         return Text("failed", "red")
@@ -91,6 +96,8 @@ def show_results(results: list[PruneResult]) -> None:
         table.add_row(str(number), *cells, _tree_cell(result))
     out.print(table)
     for number, result in enumerate(results, 1):
+        if result.chi_squared is not None:
+            show(f"Tree {number}: {chi_squared(result)}")
         for form, text in (result.outputs or {}).items():
             if isinstance(text, str):
                 out.print(plain(f"Tree {number} as {form}:\n{text}"), soft_wrap=True)

@@ -30,6 +30,10 @@ def in_panel(panel: str, text: str, *names: str, **settings: Any) -> Any:
 
 
 Target = Annotated[str | None, in_panel("Data", "The column to predict. The last by default.")]
+Weight = Annotated[str | None, in_panel("Data", "A column of row weights.")]
+Sigma = Annotated[str | None, in_panel("Data", "A column of the target's standard errors.")]
+Group = Annotated[str | None, in_panel("Data", "A column that labels rows which belong together.")]
+Blocks = Annotated[int | None, in_panel("Data", "For a series: the rows in each group.", min=1)]
 Ignore = Annotated[list[str] | None, in_panel("Data", "A column to leave out. May repeat.")]
 Delimiter = Annotated[str | None, in_panel("Data", "One character, `tab` or `space`.")]
 Decimal = Annotated[Literal[".", ","] | None, in_panel("Data", "The decimal mark.")]

@@ -1,7 +1,7 @@
 """`permprune gp`: evolve a formula, and make it small."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import typer
@@ -10,16 +10,20 @@ from permprune import RequestError, html_report
 from permprune_cli import display
 from permprune_cli.flags import (
     Backend,
+    Blocks,
     Decimal,
     Delimiter,
     Encoding,
+    Group,
     Header,
     Ignore,
     Json,
     Report,
     Seed,
+    Sigma,
     Target,
     Url,
+    Weight,
     Worksheet,
     conventions_of,
     in_panel,
@@ -28,20 +32,21 @@ from permprune_cli.flags import (
 from permprune_cli.gp_results import scores, show_formulas, warn_of_classes
 from permprune_cli.saving import check_files, save
 from permprune_cli.tables import read_noted, regression_roles
+from permprune_core.refining.settings import ROWS_TO_FIT_AND_TEST
 from permprune_core.trees.options import Rule
 from permprune_core.trees.splitting import set_aside
 from permprune_files.models import Layout
-from permprune_files.roles import Roles
+from permprune_files.roles import Measuring, Roles, Stated
 from permprune_files.sheet import Sheet
 from permprune_files.sources import FileError
 from permprune_jobs import run_gp, sample_function
 from permprune_jobs._gp.problems import TRAINING_ROWS, FunctionName
 from permprune_jobs._gp.settings import GPSettings, PresetName
-from permprune_jobs._rows import Pair
+from permprune_jobs._rows import Dataset
 from permprune_jobs._service import Address
 
 _TEST_SHARE, _VALIDATION_SHARE_OF_REST = 0.2, 0.25
-_FEWEST_ROWS = 10
+_FEWEST_ROWS = 3
 
 
 def _setting(name: str, meaning: str) -> Any:
@@ -60,6 +65,10 @@ def gp(
         Path | None, in_panel("Data", "A table: 60% trains, 20% validates, 20% tests.")
     ] = None,
     target: Target = None,
+    weight: Weight = None,
+    sigma: Sigma = None,
+    group: Group = None,
+    blocks: Blocks = None,
     ignore: Ignore = None,
     delimiter: Delimiter = None,
     decimal: Decimal = None,
@@ -91,6 +100,9 @@ def gp(
     refine: Annotated[
         bool | None, _setting("refine", "Refine the best tree, or only prune it.")
     ] = None,
+    loss: Annotated[
+        Literal["squared", "relative"] | None, _setting("loss", "relative suits many decades.")
+    ] = None,
     rule: Annotated[
         Rule | None, _setting("rule", "When an edit is accepted. Another one turns --refine off.")
     ] = None,
@@ -110,22 +122,26 @@ def gp(
         columns: list[str] | None = ["x"]
         comment = ""
         if function and not data:
-            rows = sample_function(function, seed, training_rows)
+            parts = list(map(Dataset.of, sample_function(function, seed, training_rows)))
         elif data and not function:
             sheet = read_noted(
                 data, conventions_of(delimiter, decimal, encoding, header, sheet_name)
             )
-            roles = regression_roles(sheet, target, ignore or ())
-            rows, columns = (
-                _three_parts(sheet, roles, seed),
+            stated = Stated(target, weight, ignore or (), Measuring(group, sigma, blocks))
+            roles = regression_roles(sheet, stated)
+            parts, columns = (
+                _parts(sheet, roles, seed),
                 roles.features if sheet.has_header else None,
             )
             comment = _layout_comment(sheet, roles)
-            warn_of_classes(np.concatenate([y for _, y in rows]).astype(float))
+            warn_of_classes(np.concatenate([part.y for part in parts]).astype(float))
         else:
             raise RequestError("Give either --function or --data.")
-        counts = [len(y) for _, y in rows]
-        display.say("Rows: {} to train, {} to validate, {} to test.".format(*counts))
+        rows: list[Any] = [part.rows for part in parts]
+        if len(parts) == 1:
+            rows.append("same")
+        else:
+            display.say("Rows: {} to train, {} to validate, {} to test.".format(*map(len, parts)))
         with Address(url, backend).connect() as service, display.progress_bar("Evolving") as bar:
             result = run_gp(*rows, columns=columns, service=service, progress=bar, **settings)
         if as_json:
@@ -147,13 +163,14 @@ def _layout_comment(sheet: Sheet, roles: Roles) -> str:
     return Layout(len(sheet.names), roles.features, roles.target or "").as_comment()
 
 
-def _three_parts(sheet: Sheet, roles: Roles, seed: int) -> tuple[Pair, Pair, Pair]:
-    fields = roles.data(sheet)
-    X, y = fields["X"], fields["y"]
-    if len(y) < _FEWEST_ROWS:
-        raise FileError(f"{sheet.source} has {len(y)} rows. Dividing it takes {_FEWEST_ROWS}.")
-    rest, test = set_aside(len(y), _TEST_SHARE, seed)
-    training, validation = (
-        rest[at] for at in set_aside(len(rest), _VALIDATION_SHARE_OF_REST, seed)
-    )
-    return (X[training], y[training]), (X[validation], y[validation]), (X[test], y[test])
+def _parts(sheet: Sheet, roles: Roles, seed: int) -> list[Dataset]:
+    """To train, to validate and to test, or just one if the rows are too few to spare any."""
+    rows = Dataset.of({name: own for name, own in roles.data(sheet).items() if name != "columns"})
+    if len(rows) < _FEWEST_ROWS:
+        raise FileError(f"{sheet.source} has {len(rows)} rows. A formula takes {_FEWEST_ROWS}.")
+    if (table := rows.table()).group_count < ROWS_TO_FIT_AND_TEST:
+        return [rows]
+    groups = table.group_codes
+    rest, test = set_aside(len(rows), _TEST_SHARE, seed, groups=groups)
+    parts = set_aside(len(rest), _VALIDATION_SHARE_OF_REST, seed, groups=groups[rest])
+    return [*(rows[rest[at]] for at in parts), rows[test]]

@@ -11,12 +11,15 @@ from rich import box
 from rich.table import Table
 
 from permprune import html_report
+from permprune._internal import Rows
 from permprune_cli import display
 from permprune_cli.flags import (
     Backend,
+    Blocks,
     Decimal,
     Delimiter,
     Encoding,
+    Group,
     Header,
     Ignore,
     Json,
@@ -34,12 +37,11 @@ from permprune_cli.tables import classification_roles, read_noted
 from permprune_core.trees.errors import quoted
 from permprune_core.trees.labels import as_classes, canonical, in_order, plain_label
 from permprune_core.trees.options import Rule
-from permprune_files.roles import Roles
+from permprune_files.roles import Measuring, Roles, Stated
 from permprune_files.sheet import Sheet
 from permprune_jobs import GPDTResult, run_gpdt
 from permprune_jobs._gpdt.fitness import FitnessName
 from permprune_jobs._gpdt.settings import GPDTSettings, PresetName
-from permprune_jobs._rows import Pair
 from permprune_jobs._service import Address, without_errors
 
 _WIDEST_MATRIX = 12
@@ -54,6 +56,8 @@ def gpdt(
     data: Annotated[Path, typer.Argument(help="Training rows as CSV, .xlsx, Parquet or ARFF.")],
     test: Annotated[Path | None, in_panel("Data", "Other rows, to measure accuracy on.")] = None,
     target: Target = None,
+    group: Group = None,
+    blocks: Blocks = None,
     ignore: Ignore = None,
     categorical: Annotated[
         list[str] | None, in_panel("Data", "A column whose numbers are categories.")
@@ -106,7 +110,8 @@ def gpdt(
         check_files([out, report], [data, test])
         conventions = conventions_of(delimiter, decimal, encoding, header, sheet_name)
         sheet = read_noted(data, conventions)
-        roles = classification_roles(sheet, target, ignore or (), categorical or ())
+        stated = Stated(target, None, ignore or (), Measuring(group, None, blocks))
+        roles = classification_roles(sheet, stated, categorical or ())
         training = _rows(sheet, roles)
         unseen = _rows(read_noted(test, conventions), roles) if test else None
         with Address(url, backend).connect() as service, display.progress_bar("Evolving") as bar:
@@ -121,7 +126,7 @@ def gpdt(
                 progress=bar,
                 **settings,
             )
-            X, y = unseen or training
+            X, y, *_ = unseen or training
             reading = {"dialect": "json", "columns": roles.features, "predictions": True}
             [scored] = without_errors(service.evaluate(result.tree, X, **reading))
         for name, reason in result.left_out.items():
@@ -143,9 +148,9 @@ def _stated_categories(sheet: Sheet, roles: Roles, flagged: Sequence[str]) -> li
     return [name for name in names if name in roles.features]
 
 
-def _rows(sheet: Sheet, roles: Roles) -> Pair:
+def _rows(sheet: Sheet, roles: Roles) -> Rows:
     fields = roles.data(sheet)
-    return fields["X"], fields["y"]
+    return Rows(fields["X"], fields["y"], groups=fields.get("groups"))
 
 
 def _show(result: GPDTResult, actual: list[Any], predicted: list[Any]) -> None:

@@ -1,6 +1,6 @@
 """`permprune prune`: models and data from files, pruned here or by a service."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -11,14 +11,18 @@ from permprune_cli import submission as flag
 from permprune_cli.flags import (
     SOME_TREES_FAILED,
     Backend,
+    Blocks,
     Decimal,
     Delimiter,
     Encoding,
+    Group,
     Header,
     Ignore,
     Report,
+    Sigma,
     Target,
     Url,
+    Weight,
     Worksheet,
     conventions_of,
     in_panel,
@@ -34,7 +38,7 @@ from permprune_cli.submission import (
 )
 from permprune_core.trees.options import Options, Rule
 from permprune_files.models import models_text
-from permprune_files.roles import Stated
+from permprune_files.roles import Measuring, Stated
 
 
 def prune(
@@ -47,9 +51,15 @@ def prune(
     expected: flag.Expected = None,
     expected_tolerance: flag.ExpectedTolerance = None,
     target: Target = None,
-    weight: flag.Weight = None,
+    weight: Weight = None,
+    sigma: Sigma = None,
+    group: Group = None,
+    blocks: Blocks = None,
     ignore: Ignore = None,
     holdout: flag.Holdout = None,
+    training: Annotated[
+        Literal["same"] | None, in_panel("Data", "Say so if the models were trained on DATA.")
+    ] = None,
     delimiter: Delimiter = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
@@ -80,10 +90,9 @@ def prune(
             reading_of(dialect, operators, constants, first_index),
             conventions_of(delimiter, decimal, encoding, header, sheet_name),
         )
-        given = read_submission(
-            models, data, reading, conventions, Stated(target, weight, ignore or ())
-        )
-        fields = {
+        stated = Stated(target, weight, ignore or (), Measuring(group, sigma, blocks))
+        given = read_submission(models, data, reading, conventions, stated)
+        fields: dict[str, object] = {
             "holdout": given.rows(holdout),
             "expected": given.predictions(expected),
             "expected_tolerance": expected_tolerance,
@@ -97,10 +106,9 @@ def prune(
             "outputs": forms_of(outputs),
             "explain": explain,
         }
-        # An older service does not know the field.
-        request = checked(
-            PruneRequest, given.fields | fields | ({} if digits is None else {"digits": digits})
-        )
+        newer = {"digits": digits, "training": training}  # an older service does not know them
+        fields |= {name: value for name, value in newer.items() if value is not None}
+        request = checked(PruneRequest, given.fields | fields)
         response = response_to(request, "Pruning", answer_prune, Client._prune, url, backend)
         results = response.results
 
@@ -108,6 +116,8 @@ def prune(
             print_response(response)
         else:
             display.show_results(results)
+            if training:
+                display.show("No row was unseen: the models were trained on them all.")
         display.show_notices(results)
         if out:
             save(out, models_text(out, given.models, results))

@@ -12,14 +12,18 @@ from permprune_cli import submission as flag
 from permprune_cli.flags import (
     SOME_TREES_FAILED,
     Backend,
+    Blocks,
     Decimal,
     Delimiter,
     Encoding,
+    Group,
     Header,
     Ignore,
     Report,
+    Sigma,
     Target,
     Url,
+    Weight,
     Worksheet,
     conventions_of,
     in_panel,
@@ -38,7 +42,7 @@ from permprune_core.refining.settings import Fit, Settings
 from permprune_core.text.dialects import DialectName
 from permprune_core.trees.options import Options
 from permprune_files.models import models_text
-from permprune_files.roles import Stated
+from permprune_files.roles import Measuring, Stated
 
 
 def refine(
@@ -54,11 +58,14 @@ def refine(
     expected: flag.Expected = None,
     expected_tolerance: flag.ExpectedTolerance = None,
     target: Target = None,
-    weight: flag.Weight = None,
+    weight: Weight = None,
+    sigma: Sigma = None,
+    group: Group = None,
+    blocks: Blocks = None,
     ignore: Ignore = None,
     holdout: flag.Holdout = None,
     training: Annotated[
-        Path | None, in_panel("Data", "The rows that the models were trained on.")
+        str | None, in_panel("Data", "The file of rows that the models were trained on, or `same`.")
     ] = None,
     delimiter: Delimiter = None,
     decimal: Decimal = None,
@@ -100,16 +107,16 @@ def refine(
             raise RequestError("Give MODELS and DATA, or --data TABLE to search a table alone.")
         if models and not dialect:
             raise RequestError("--dialect: name the tool that printed the models")
-        check_files([out, report], [models, data, holdout, training, expected])
+        own_rows = Path(training) if training and training != "same" else None
+        check_files([out, report], [models, data, holdout, own_rows, expected])
         reading, conventions = (
             reading_of(dialect or "infix", operators, constants, first_index),
             conventions_of(delimiter, decimal, encoding, header, sheet_name),
         )
-        given = read_submission(
-            models, data, reading, conventions, Stated(target, weight, ignore or ())
-        )
+        stated = Stated(target, weight, ignore or (), Measuring(group, sigma, blocks))
+        given = read_submission(models, data, reading, conventions, stated)
         fields = {
-            "training": given.rows(training),
+            "training": given.rows(own_rows) or training,
             "fit": fit,
             "choose": choose,
             "strict": strict,
@@ -135,7 +142,7 @@ def refine(
         if as_json:
             print_response(response)
         else:
-            show_fronts(results, models is None)
+            show_fronts(results, models is None, request.with_trees.is_one_table)
         display.show_notices(results)
         if out:
             save(out, models_text(out, given.models if models else given.found, results))

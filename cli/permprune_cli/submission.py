@@ -48,10 +48,12 @@ FirstIndex = Annotated[
 ]
 Expected = Annotated[Path | None, in_panel("Models", "Their own predictions: a column per model.")]
 ExpectedTolerance = Annotated[float | None, in_panel("Models", "Relative, for --expected.")]
-Weight = Annotated[str | None, in_panel("Data", "A column of row weights.")]
 Holdout = Annotated[Path | None, in_panel("Data", "Other rows, for one final test.")]
 LossFlag = Annotated[
-    Loss | None, in_panel("Method", "squared, or zero-one for a tree with classes.")
+    Loss | None,
+    in_panel(
+        "Method", "squared, or zero-one for a tree with classes. relative suits many decades."
+    ),
 ]
 Margin = Annotated[float, in_panel("Method", "The share by which the loss may rise.")]
 Alpha = Annotated[float, in_panel("Method", "The false-discovery rate.")]

@@ -6,7 +6,7 @@ from pathlib import Path
 from permprune_cli import display
 from permprune_core.trees.errors import quoted
 from permprune_files.formats import read_sheet
-from permprune_files.roles import Roles, complete, too_few_columns
+from permprune_files.roles import Roles, Stated, complete, too_few_columns
 from permprune_files.sheet import Conventions, Sheet
 from permprune_files.sources import FileError, load
 
@@ -30,7 +30,12 @@ def _divided(
     return candidates[-1], others
 
 
-def regression_roles(sheet: Sheet, target: str | None, ignored: Sequence[str]) -> Roles:
+def regression_roles(sheet: Sheet, stated: Stated) -> Roles:
+    measuring = stated.measuring.found_in(sheet)
+    target, ignored = (
+        stated.target,
+        [*stated.ignored, *filter(None, [stated.weight]), *measuring.columns],
+    )
     numeric = [at for at in range(len(sheet.names)) if not sheet.is_text(at)]
     targets = [at for at in numeric if not sheet.has_dates_as_numbers(at)]
     column, others = _divided(sheet, target, ignored, targets)
@@ -41,12 +46,20 @@ def regression_roles(sheet: Sheet, target: str | None, ignored: Sequence[str]) -
         display.say(f"Left out, as text or empty: {', '.join(unused)}.")
     for name in features:  # a formula has no value where a cell has none
         complete(sheet, name, sheet.numbers(sheet.find(name)))
-    return Roles(sheet.names[column], None, features, sheet.has_header, set(), [])
+    return Roles(
+        sheet.names[column],
+        stated.weight,
+        features,
+        sheet.has_header,
+        set(),
+        [],
+        measuring=measuring,
+    )
 
 
-def classification_roles(
-    sheet: Sheet, target: str | None, ignored: Sequence[str], categorical: Sequence[str]
-) -> Roles:
+def classification_roles(sheet: Sheet, given: Stated, categorical: Sequence[str]) -> Roles:
+    measuring = given.measuring.found_in(sheet)
+    target, ignored = given.target, [*given.ignored, *measuring.columns]
     filled = [at for at in range(len(sheet.names)) if not sheet.is_empty(at)]
     column, others = _divided(sheet, target, ignored, filled)
     stated = set(map(sheet.find, (*categorical, *sheet.nominal)))
@@ -57,4 +70,5 @@ def classification_roles(
             sheet.numbers(sheet.find(name))
         except FileError as error:
             raise FileError(f"{error} If it holds categories, name it in --categorical.") from None
-    return Roles(sheet.names[column], None, features, True, {*categories, sheet.names[column]}, [])
+    labelled = {*categories, sheet.names[column]}
+    return Roles(sheet.names[column], None, features, True, labelled, [], measuring=measuring)

@@ -22,6 +22,39 @@ _NAMED_IN_A_NOTE = 8
 
 
 @dataclass(frozen=True)
+class Measuring:
+    """How the rows were measured: the columns of their groups and their error bars."""
+
+    group: str | None = None
+    sigma: str | None = None
+    blocks: int | None = None  # so many consecutive rows make a group
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in (self.group, self.sigma) if name]
+
+    def found_in(self, sheet: Sheet) -> "Measuring":
+        if self.group and self.blocks:
+            raise FileError("Give either --group or --blocks.")
+        group, sigma = (name and sheet.names[sheet.find(name)] for name in (self.group, self.sigma))
+        return Measuring(group, sigma, self.blocks)
+
+    def fields(self, sheet: Sheet) -> dict[str, Any]:
+        found = {}
+        if self.group:
+            found["groups"] = complete(sheet, self.group, sheet.labels(sheet.find(self.group)))
+        if self.blocks:  # each file's are its own
+            rows = range(len(sheet.lines))
+            found["groups"] = [f"{sheet.source} {row // self.blocks}" for row in rows]
+        if self.sigma:
+            column = sheet.find(self.sigma)
+            found["sigma"] = complete(sheet, self.sigma, sheet.numbers(column))
+            for row in np.flatnonzero(found["sigma"] <= 0)[:1]:
+                raise sheet.fault(row, column, "is not above 0, as a standard error must be")
+        return found
+
+
+@dataclass(frozen=True)
 class Roles:
     """By name, so that a holdout file may order its columns differently."""
 
@@ -33,6 +66,7 @@ class Roles:
     notes: list[str]
     unread: Collection[str] = ()  # features that may hold anything
     in_formulas: Collection[str] = ()  # features without which some formula has no value
+    measuring: Measuring = Measuring()
 
     def whole_rows(self, sheet: Sheet) -> tuple[Bools, list[str]]:
         """The rows on which every formula can be scored, and a note on any others.
@@ -72,7 +106,9 @@ class Roles:
             for name in (self.target, self.weight)
         )
         names = self.features if self.has_names else None
-        return {"columns": names, "X": X, "y": y, "sample_weight": weight}
+        return {"columns": names, "X": X, "y": y, "sample_weight": weight} | self.measuring.fields(
+            sheet
+        )
 
     def _cells(self, sheet: Sheet, name: str) -> Any:
         if name in self.unread:
@@ -107,6 +143,7 @@ class Stated:
     target: str | None = None
     weight: str | None = None
     ignored: Sequence[str] = ()
+    measuring: Measuring = Measuring()
 
 
 @dataclass(frozen=True)
@@ -147,20 +184,25 @@ def assign_roles(
     needs_target: bool = True,
 ) -> Roles:
     """Binds the models' variables to columns, for every command. `reading` has request fields."""
-    stated = _as_when_made(sheet, models.layout) if stated == Stated() else stated
+    measuring = stated.measuring.found_in(sheet)
+    if not (stated.target or stated.weight or stated.ignored):
+        stated = _as_when_made(sheet, models.layout)
     target, weight, *ignored = (
         name and sheet.names[sheet.find(name)]
         for name in (stated.target, stated.weight, *stated.ignored)
     )
     offered = [name for name in sheet.names if name not in (target, weight, *ignored)]
+    offered = [name for name in offered if name not in measuring.columns]
     # A decision tree that was made from a file without a header knows its columns by their numbers.
     has_names = sheet.has_header or reading["dialect"] == "json"
-    needs = _needs_of(models, reading, offered, has_names)
+    needs = _needs_of(models, reading, [*offered, *filter(None, [measuring.group])], has_names)
     if target is None and needs_target:
         target = _last_that_fits(sheet, offered, needs)
         offered.remove(target)
 
     features = [name for name in offered if _is_feature(sheet, name, needs)]
+    if measuring.group in {*needs.numbers, *needs.categories} and not needs.by_position:
+        features.append(str(measuring.group))
     if not features and needs_target:
         raise FileError(f"{sheet.source} has no column of numbers beside the target.{sheet.advice}")
     features = features or offered
@@ -173,7 +215,9 @@ def assign_roles(
         _check_for_dates(sheet, features, needs)
     labelled = _labelled(sheet, features, target, needs)
     if needs_target:
-        return Roles(target, weight, features, has_names, labelled, notes, (), needs.in_formulas)
+        return Roles(
+            target, weight, features, has_names, labelled, notes, (), needs.in_formulas, measuring
+        )
     unread = set(features) - needs.numbers - needs.categories.keys()
     return Roles(None, None, features, has_names, labelled, notes, unread)
 

@@ -33,11 +33,16 @@ class JobResult(PruneResult):
             holdout="test", notes=[" ".join(["On the test rows:", *rivals])] if rivals else []
         )
 
+    @property
+    def _loss_name(self) -> str:
+        is_relative = self._lineage().setup.loss == "relative"
+        return "mean squared log ratio" if is_relative else "mean squared error"
+
     def _score(self, loss: float | None) -> str:
-        """Of a mean squared error on the test rows."""
+        """Of a loss on the test rows."""
         variance = self.baselines.get("variance")
         explained = "n/a" if loss is None or not variance else f"{1 - loss / variance:.4f}"
-        return f"R² {explained}, mean squared error {'n/a' if loss is None else f'{loss:.4g}'}"
+        return f"R² {explained}, {self._loss_name} {'n/a' if loss is None else f'{loss:.4g}'}"
 
     @classmethod
     def of(cls, pruning: PruneResult | RefineResult, **fields: Any) -> Self:

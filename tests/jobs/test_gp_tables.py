@@ -13,6 +13,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import permprune
 from permprune_jobs import GPRegressor, JobResult, run_gp, sample_function
 from permprune_jobs._gp.baselines import baselines
+from permprune_jobs._rows import Dataset
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(rng.uniform(1, 5, (300, 3)), columns=["q", "r", "unused"])
@@ -76,9 +77,9 @@ def test_the_straight_line_is_scikit_learns():
     rows = X.assign(flat=1.0).to_numpy() + 1e6
     line = LinearRegression().fit(rows[:200], Y[:200])
     expected = np.mean((line.predict(rows[200:]) - Y[200:]) ** 2)
-    assert baselines((rows[:200], Y[:200]), (rows[200:], Y[200:]))["line"] == pytest.approx(
-        expected
-    )
+    assert baselines(Dataset(rows[:200], Y[:200]), Dataset(rows[200:], Y[200:]))[
+        "line"
+    ] == pytest.approx(expected)
 
 
 def test_a_target_of_classes_gets_a_warning(command):

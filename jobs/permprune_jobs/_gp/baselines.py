@@ -3,19 +3,27 @@
 import numpy as np
 
 from permprune_core.trees.arrays import finite_lists
-from permprune_jobs._rows import Pair
+from permprune_core.trees.options import Loss
+from permprune_jobs._rows import Dataset
 
 
 @np.errstate(all="ignore")
-def baselines(training: Pair, test: Pair) -> dict[str, float | None]:
-    """The test errors of the training rows' mean, and of their least-squares line."""
-    (X, y), (test_X, test_y) = (
-        (np.asarray(X, float), np.asarray(y, float)) for X, y in (training, test)
+def baselines(training: Dataset, test: Dataset, loss: Loss = "squared") -> dict[str, float | None]:
+    """The test errors of the training rows' mean, and of their least-squares line.
+
+    Under the relative loss, both are for the targets' logarithms.
+    """
+    (X, y, weight), (test_X, test_y, test_weight) = (
+        (np.asarray(rows.X, float), np.asarray(rows.y, float), rows.table(loss).unit_weights())
+        for rows in (training, test)
     )
-    centre, spread = X.mean(axis=0), X.std(axis=0)
+    if loss == "relative":
+        y, test_y = np.log(np.abs(y)), np.log(np.abs(test_y))
+    centre, spread, mean = weight @ X / len(X), X.std(axis=0), weight @ y / len(y)
     scale = np.where((spread > 0) & np.isfinite(spread), spread, np.inf)
-    slopes = np.linalg.lstsq(np.nan_to_num((X - centre) / scale), np.nan_to_num(y - y.mean()))[0]
-    line = y.mean() + (test_X - centre) / scale @ slopes
-    rivals = {"line": line, "constant": y.mean(), "variance": test_y.mean()}
-    errors = np.array([np.square(own - test_y).mean() for own in rivals.values()])
-    return dict(zip(rivals, finite_lists(errors), strict=True))
+    scaled = np.nan_to_num(np.column_stack([(X - centre) / scale, y - mean]))
+    scaled *= np.sqrt(weight)[:, None]
+    line = mean + (test_X - centre) / scale @ np.linalg.lstsq(scaled[:, :-1], scaled[:, -1])[0]
+    rivals = {"line": line, "constant": mean, "variance": test_weight @ test_y / len(test_y)}
+    errors = [np.square(own - test_y) @ test_weight / len(test_y) for own in rivals.values()]
+    return dict(zip(rivals, finite_lists(np.array(errors)), strict=True))

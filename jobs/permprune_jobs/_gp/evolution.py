@@ -41,7 +41,9 @@ def _scored(
     # An older service does not know these fields.
     fitting = {name: on for name, on in settings if name in ("fit_steps", "linear_scaling") and on}
     packed = [tree.packed() for tree in offspring]
-    results = service.evaluate(packed, *rows.pair, **reading(rows, settings), **fitting)
+    results = service.evaluate(
+        packed, *rows.pair, **rows.by_row, **reading(rows, settings), **fitting
+    )
     pairs = zip(offspring, without_errors(results), strict=True)
     return [_individual(tree, result, breeder) for tree, result in pairs]
 
@@ -63,7 +65,7 @@ def _pruned(
     settings, packed = breeder.settings, [each.tree.packed() for each in population]
     # Without its scaling, a tree's loss says nothing.
     rule = "identical" if settings.linear_scaling else settings.rule
-    options = {"rule": rule, "seed": settings.seed, **reading(rows, settings)}
+    options = {"rule": rule, "seed": settings.seed, **rows.by_row, **reading(rows, settings)}
     results: list[Any] = without_errors(service.prune(packed, *rows.pair, **options))
     trees = [Expression(r.tree["codes"], list(map(float, r.tree["constants"]))) for r in results]
     if settings.linear_scaling:

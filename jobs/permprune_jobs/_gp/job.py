@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -11,13 +11,12 @@ from pydantic import Field
 import permprune
 from permprune import FittedConstant, FrontPoint, RequestError, VariableImportance
 from permprune._internal import refit_constants
-from permprune_core.trees.arrays import Floats
 from permprune_core.trees.table import Table
 from permprune_jobs._gp.baselines import baselines
 from permprune_jobs._gp.evolution import evolve, reading
 from permprune_jobs._gp.settings import GPSettings, PresetName
 from permprune_jobs._results import JobResult
-from permprune_jobs._rows import Dataset, Pair
+from permprune_jobs._rows import Dataset, Given
 from permprune_jobs._service import Progress, Service, without_errors
 
 _LARGEST = 1e150
@@ -34,9 +33,9 @@ class GPResult(JobResult):
 
 
 def run_gp(
-    training: Pair,
-    validation: Pair,
-    test: Pair | None = None,
+    training: Given,
+    validation: Given | Literal["same"],
+    test: Given | None = None,
     *,
     columns: Sequence[str] | None = None,
     preset: PresetName = "rockett",
@@ -46,35 +45,43 @@ def run_gp(
 ) -> JobResult:
     """Evolve a formula on the training rows, and prune or refine the best on the validation rows.
 
-    Each set of rows is a pair `(X, y)`. `tree` and `original` are in dialect `infix`.
+    Each set of rows is a pair `(X, y)`, or a dict that also has `sample_weight`, `groups` or
+    `sigma`. With too few rows to spare any, give `"same"` for the validation rows. `tree` and
+    `original` are in dialect `infix`.
 
     For your own data, give `preset="table"`. It fits constants, scales each tree linearly, and
     refines the best, which gives a `GPResult`. The default preset has these settings, of Rockett
     (2018): `operators="add,sub,mul,aq,neg"`, `population=100`, `elitism=0.1`, `evaluations=20000`,
     `node_limit=128`, `internal_share=0.9`, `mutation_depth=4`, `prune_every=None`,
     `standardise=False`, `linear_scaling=False`, `fit_steps=0`, `refine=False`,
-    `rule="noninferior"`, `seed=0`. Set `standardise` for data whose values are far from 1. The
-    formula is then still written in the data's own units.
+    `loss="squared"`, `rule="noninferior"`, `seed=0`. Set `standardise` for data whose values are
+    far from 1. The formula is then still written in the data's own units.
     """
     chosen, rows = GPSettings.of(preset, **settings), _numbers(Dataset.of(training, columns))
     if chosen.preset == "table" and max(np.abs(rows.X).max(), np.abs(rows.y).max()) > _LARGEST:
         raise RequestError(f"training: values over {_LARGEST:g} cannot be squared. Rescale them.")
-    unseen = Dataset.of(validation, columns).like(rows)
-    holdout = None if test is None else Dataset.of(test, columns).like(rows).pair
+    if chosen.loss == "relative" and not ((rows.y > 0).all() or (rows.y < 0).all()):
+        raise RequestError("training: the relative loss needs targets that all have one sign")
+    is_one_table = isinstance(validation, str) and validation == "same"
+    unseen = rows if is_one_table else Dataset.of(validation, columns).like(rows)
+    holdout = None if test is None else Dataset.of(test, columns).like(rows)
     best, options = evolve(service, rows, chosen, progress).best.packed(), reading(rows, chosen)
     [before] = without_errors(service.evaluate(best, unseen.X, outputs=["infix"], **options))
     assert before.outputs
     fields = {
         "original": before.outputs["infix"],
         "evaluations": chosen.evaluations,
-        "baselines": baselines(rows.pair, holdout) if holdout else {},
+        "baselines": baselines(rows, holdout, chosen.loss) if holdout else {},
     }
-    options |= {"holdout": holdout, "seed": chosen.seed, "outputs": _FORMS}
+    options |= {"holdout": holdout and holdout.rows, "seed": chosen.seed, "outputs": _FORMS}
+    options |= {"loss": chosen.loss, **unseen.by_row}
+    if is_one_table:
+        options["training"] = "same"
 
     if not chosen.refine:
         [pruned] = without_errors(service.prune(best, *unseen.pair, rule=chosen.rule, **options))
         return JobResult.of(pruned, tree=_infix(pruned), **fields)
-    options |= {"training": rows.pair, "vocabulary": chosen.operators}
+    options = {"training": rows.rows, "vocabulary": chosen.operators} | options
     [refined] = without_errors(service.refine(best, *unseen.pair, **options))
     return GPResult.of(
         refined,
@@ -85,9 +92,9 @@ def run_gp(
     )
 
 
-def refit(result: GPResult, X: Floats, y: Floats) -> None:
+def refit(result: GPResult, table: Table) -> None:
     """Fits the formula's constants to these rows, which are all that there are."""
-    if refit_constants(result, Table(X, y)):
+    if refit_constants(result, table):
         result.status = "pruned"
         result.tree = _infix(result)
         for point in result.front:

@@ -8,13 +8,13 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
 from permprune import RequestError
+from permprune_core.refining.settings import ROWS_TO_FIT_AND_TEST
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.splitting import set_aside
 from permprune_jobs._gp.job import GPResult, refit, run_gp
 from permprune_jobs._gp.settings import GPSettings
+from permprune_jobs._rows import Dataset
 from permprune_jobs._service import Address
-
-_FEWEST_ROWS_TO_SPLIT = 40
 
 
 class GPRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -36,15 +36,17 @@ class GPRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         standardise: bool | None = None,
         validation_share: float = 0.2,
         refit: bool = True,
+        loss: str | None = None,
         url: str | None = None,
         random_state: Any = 0,
     ) -> None:
         self.operators, self.population, self.evaluations = operators, population, evaluations
         self.node_limit, self.fit_steps, self.standardise = node_limit, fit_steps, standardise
         self.validation_share, self.refit = validation_share, refit
-        self.url, self.random_state = url, random_state
+        self.loss, self.url, self.random_state = loss, url, random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, *, groups: Any = None, sigma: Any = None) -> Self:
+        """Rows with one label in `groups` stay together. `sigma` has the targets' errors."""
         if not 0 < self.validation_share < 1:
             raise RequestError("validation_share: expected a number between 0 and 1")
         X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2)
@@ -52,14 +54,15 @@ class GPRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         seed = self.random_state
         if not isinstance(seed, int):
             seed = int(check_random_state(seed).randint(2**31))
-        kept, spared = set_aside(len(y), self.validation_share, seed)
-        if len(y) < _FEWEST_ROWS_TO_SPLIT or not len(spared):
-            kept = spared = np.arange(len(y))
+        rows = Dataset.of((X, y), groups=groups, sigma=sigma)
+        table = rows.table(GPSettings.of("table", **settings).loss)
+        kept, spared = set_aside(len(y), self.validation_share, seed, groups=table.group_codes)
+        splits = table.group_count >= ROWS_TO_FIT_AND_TEST and len(spared)
         columns = list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
         with Address(self.url).connect() as service:
             self.result_ = run_gp(
-                (X[kept], y[kept]),
-                (X[spared], y[spared]),
+                rows[kept].rows if splits else rows.rows,
+                rows[spared].rows if splits else "same",
                 columns=columns,
                 preset="table",
                 service=service,
@@ -67,8 +70,8 @@ class GPRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
                 **settings,
             )
         assert isinstance(self.result_, GPResult)
-        if self.refit and len(kept) < len(y):
-            refit(self.result_, X, y)
+        if self.refit and splits:
+            refit(self.result_, table)
         self.formula_ = self.result_.tree
         return self
 

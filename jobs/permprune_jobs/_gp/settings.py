@@ -49,6 +49,7 @@ class GPSettings(Strict):
     linear_scaling: bool = False
     fit_steps: int = Field(default=0, ge=0, le=MOST_FIT_STEPS)
     refine: bool = False
+    loss: Literal["squared", "relative"] = "squared"
     rule: Rule = Options.rule
     seed: int = Field(default=0, ge=0, lt=2**64)
 
@@ -62,6 +63,8 @@ class GPSettings(Strict):
     def _check_room(self) -> Self:
         if self.linear_scaling and self.node_limit < _LEAST_SCALED:
             raise ValueError(f"linear scaling needs a node_limit of {_LEAST_SCALED} or more")
+        if self.loss == "relative" and "exp" not in self.operators:
+            raise ValueError("the relative loss needs `exp` among the operators")
         return self
 
     @classmethod

@@ -7,6 +7,9 @@ from operator import countOf
 
 import numpy as np
 
+from permprune_core.fitting.goals import price_of_a_node
+from permprune_core.refining.settings import ROWS_TO_FIT_AND_TEST
+from permprune_core.searching.score import misfits
 from permprune_core.text.dialects.packed_codes import NEXT_CONSTANT
 from permprune_jobs._gp.breeding import Breeder, Individual, SizeOf
 from permprune_jobs._gp.settings import GPSettings
@@ -34,6 +37,7 @@ class TableBreeder(Breeder):
         super().__init__(alphabet, settings, size_of)
         self._rows, self._bred = rows, set[tuple[int, ...]]()
         self._least_loss = max(_EXACT * float(np.square(rows.y).mean()), 1e-300)
+        self._variance = float(rows.y.var()) + self._least_loss
         self._unit_price = math.log(len(rows)) / len(rows)
         leaves = alphabet.width + 1
         self._prices = [_SEARCH_PRICES.get(n, 1) for n in alphabet.names] + [
@@ -73,6 +77,10 @@ class TableBreeder(Breeder):
         price = sum(map(self._prices.__getitem__, tree.codes))
         individual = Individual(misfit + self._unit_price * price, tree, scaling)
         length = misfit + self._unit_price * self._final_price(tree)
+        if (rows := len(self._rows)) < ROWS_TO_FIT_AND_TEST:  # its constants could fit them all
+            fitted = len(tree.constants) + 2 * self.settings.linear_scaling
+            misfit = float(misfits(loss + self._least_loss, self._variance, fitted, rows))
+            length = misfit + price_of_a_node(rows) / rows * self._final_price(tree)
         if self._champion is None or length < self._champion[0]:
             self._champion = length, individual
         return individual

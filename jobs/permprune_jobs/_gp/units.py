@@ -39,20 +39,25 @@ class Units:
     offset: float = 0
     spread: float = 1
     is_scaled: bool = False  # whether each tree has an offset and a factor of its own
+    sign: int = 0  # under the relative loss, the targets'; a tree then gives their logarithm
 
     @classmethod
     def of(cls, rows: Dataset, alphabet: Alphabet, settings: GPSettings) -> "Units":
         units = cls(alphabet, [0] * alphabet.width, [1] * alphabet.width)
+        sign = int(np.sign(rows.y[0])) if settings.loss == "relative" else 0
+        y = np.log(sign * rows.y) if sign else rows.y
         if settings.standardise and settings.node_limit > _MOST_ADDED:
             far = _FAR_IF_FITTED if settings.fit_steps else _FAR_FROM_ZERO
             centres, spreads = zip(*(_centre_and_spread(x, far) for x in rows.X.T), strict=True)
             factors = [float(f"{1 / spread:.2g}") for spread in spreads]
-            units = cls(alphabet, list(centres), factors, *_centre_and_spread(rows.y, far))
-        return replace(units, is_scaled=settings.linear_scaling)
+            units = cls(alphabet, list(centres), factors, *_centre_and_spread(y, far))
+        return replace(units, is_scaled=settings.linear_scaling, sign=sign)
 
     def applied(self, rows: Dataset) -> Dataset:
-        X, y = (rows.X - self.centres) * self.factors, (rows.y - self.offset) / self.spread
-        return Dataset(X, y, rows.columns)
+        """Their squared loss is then the one that was asked for."""
+        y = np.log(self.sign * rows.y) if self.sign else rows.y
+        X, y = (rows.X - self.centres) * self.factors, (y - self.offset) / self.spread
+        return Dataset(X, y, rows.columns, rows.table("relative" if self.sign else None).weight)
 
     def restored(self, tree: Expression, scaling: tuple[float, float] = (0, 1)) -> Expression:
         whole, constants = Expression([], []), iter(tree.constants)
@@ -66,11 +71,14 @@ class Units:
         for name, value, neutral in (("mul", factor, 1), ("add", offset, 0)):
             if value != neutral:
                 whole = self.alphabet.call(name, constant(value), whole)
-        return whole
+        if self.sign:
+            whole = self.alphabet.call("exp", whole)
+        return self.alphabet.call("mul", constant(-1), whole) if self.sign < 0 else whole
 
     def sizer(self) -> SizeOf:
         """Counts a tree's nodes as they will be written, so that the node limit holds there."""
         around = 4 if self.is_scaled else 2 * (self.offset != 0) + 2 * (self.spread != 1)
+        around += {0: 0, 1: 1, -1: 3}[self.sign]
         variables = [len(self._variable(column).codes) for column in range(len(self.centres))]
         if max(variables) == 1:
             return lambda tree: around + len(tree.codes)

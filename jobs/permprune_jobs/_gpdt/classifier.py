@@ -70,7 +70,7 @@ class GPDTClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         validate_data(self, X, y, skip_check_array=True)
         X, y = check_X_y(_cells(X), y, dtype=None, ensure_all_finite=False, estimator=self)
         check_classification_targets(y)
@@ -89,6 +89,7 @@ class GPDTClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 (X, labels),
                 columns=self._columns(),
                 sample_weight=sample_weight,
+                groups=groups,
                 keep=self.keep,
                 categorical=self.categorical,
                 preset=self.preset,

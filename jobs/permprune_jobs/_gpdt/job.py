@@ -9,7 +9,7 @@ from pydantic import Field
 
 import permprune
 from permprune import PruneResult, RequestError
-from permprune._internal import Account, Data, rewrite
+from permprune._internal import Account, rewrite
 from permprune_core.pruning.decisions.merging import with_intervals_merged
 from permprune_core.text.dialects.decision_nodes import flatten
 from permprune_core.trees.arrays import Ints
@@ -23,7 +23,7 @@ from permprune_jobs._gpdt.search import search
 from permprune_jobs._gpdt.settings import GPDTSettings, PresetName
 from permprune_jobs._gpdt.trees import Space
 from permprune_jobs._results import JobResult
-from permprune_jobs._rows import Dataset, Pair
+from permprune_jobs._rows import Dataset, Given
 from permprune_jobs._service import Progress, Service, without_errors
 
 MOST_CLASSES = 1000
@@ -58,11 +58,12 @@ class GPDTResult(JobResult):
 
 
 def run_gpdt(
-    training: Pair,
-    test: Pair | None = None,
+    training: Given,
+    test: Given | None = None,
     *,
     columns: Sequence[str] | None = None,
     sample_weight: Any = None,
+    groups: Any = None,
     keep: Collection[str | int] = (),
     categorical: Collection[str | int] = (),
     preset: PresetName = "default",
@@ -75,7 +76,7 @@ def run_gpdt(
     Each set of rows is a pair `(X, y)`. `X` may hold text and missing cells. `keep` names columns
     that are to be used although they look like identifiers, and `categorical` those whose numbers
     are categories. If `sample_weight` holds whole numbers, they count rows. Other weights are
-    scaled to a mean of 1.
+    scaled to a mean of 1. Rows with one label in `groups` are set aside and tested together.
 
     Settings, with their defaults: `fitness="entropy"`, `data_weight=None`, `population=200`,
     `batch=50`, `evaluations=60000`, `patience=10000`, `crossover=0.8`, `mutation=1`, `x=1`,
@@ -84,18 +85,18 @@ def run_gpdt(
     """
     chosen, everything = (
         GPDTSettings.of(preset, **settings),
-        _counted(Dataset.of(training, columns, sample_weight)),
+        _counted(Dataset.of(training, columns, sample_weight=sample_weight, groups=groups)),
     )
-    holdout = None if test is None else Dataset.of(test, columns).like(everything).pair
+    holdout = None if test is None else Dataset.of(test, columns).like(everything).rows
     classes, codes = _classes_of(everything)
     share = chosen.validation_share
     if share is None:
         share = _SPARED_SHARE if len(everything) >= _ROWS_TO_SPARE else 0
-    kept, spared = set_aside(len(everything), share, chosen.seed, codes)
+    together = None if everything.groups is None else everything.table().group_codes
+    kept, spared = set_aside(len(everything), share, chosen.seed, codes, together)
     rows, validation = everything[kept], everything[spared if len(spared) else kept]
 
-    table = Data.model_construct(X=rows.X, columns=rows.columns, sample_weight=rows.weight).table()
-    attributes = attributes_of(table, codes[kept], keep, categorical)
+    attributes = attributes_of(rows.table(), codes[kept], keep, categorical)
     documents = Documents(service, rows, attributes, classes)
     evolved = search(
         documents.count_leaves, Space(attributes.branches), chosen, progress or (lambda *_: None)
@@ -106,7 +107,7 @@ def run_gpdt(
         "rule": chosen.rule,
         "seed": chosen.seed,
         "holdout": holdout,
-        "sample_weight": validation.weight,
+        **validation.by_row,
     }
     [pruning] = without_errors(service.prune(original, *validation.pair, **reading, **method))
     if chosen.merge:
