@@ -1,6 +1,7 @@
 """The search builds laws up from the rows, whatever tree it was given."""
 
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from permprune_core.fitting.goals import goal_without_a_tree
 from permprune_core.searching.products import Products, call, centred_logs
 from permprune_core.searching.score import are_simple
 from permprune_core.searching.screening import screened
+from permprune_core.searching.snapping import snapped
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
 from permprune_core.trees.work import finish
@@ -113,3 +115,15 @@ def test_pi_is_named_only_where_a_coincidence_is_unlikely(native):
 def test_screening_keeps_the_columns_that_matter():
     X = np.random.default_rng(0).uniform(-1, 1, (500, 200))
     assert {7, 50, 199} <= set(screened(Table(X, X[:, 7] * X[:, 50] + X[:, 199] ** 2), 10))
+
+
+def test_rounding_exponents_ends_although_some_are_past_the_limit_of_a_fit(native):
+    rows = observed("3 * u / v + u", 0, u=(1, 5), v=(1, 5))
+    logs, centres = centred_logs(rows.X)
+    products = Products(centres, Vocabulary({"div": None}, [], []), frozenset({0, 1}))
+    tree = call(
+        "add", products.product(3, np.array([1.1, -0.9])), products.product(3, np.eye(2)[0])
+    )
+    goal = goal_without_a_tree(native, Table(np.hstack([rows.X, logs]), rows.y), "squared")
+    work = snapped(goal, problem_of(batch_of([tree], [0], Batch.pack([])), most=4), products)
+    assert len(list(islice(work, 1000))) < 1000

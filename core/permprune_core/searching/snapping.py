@@ -19,7 +19,8 @@ def snapped(goal: Goal, problem: Problem, products: Products) -> Work[tuple[Batc
     """With the losses."""
     nodes, pace = problem.batch.nodes, tuning.FIRST_FIT
     is_power, costs = nodes["op"] == POWER, _costs(problem.batch, products)
-    is_pending, trees = is_power | (nodes["op"] == PRODUCT), np.arange(len(problem.batch))
+    is_pending = (is_power | (nodes["op"] == PRODUCT)) & problem.is_free
+    trees = np.arange(len(problem.batch))
     while True:
         starts = Starts(trees, problem.constants(max(1, int(problem.counts.max()))))
         found = yield from goal.descend(problem, starts, pace, with_grams=True)
