@@ -104,8 +104,13 @@ class Explorer:
         found = {}
         for search in searches:
             most = math.inf if task.settings.is_from_table else self.submitted.lengths[search.id]
-            if front := [nodes for nodes in search.front() if len(nodes) <= most]:
-                found[search.id] = front
+            # On few rows a curve will pay a surcharge, so it must not crowd out the lines.
+            lines = search.front(only_straight=True) if task.has_few_rows and fit == "data" else []
+            front = {
+                nodes.tobytes(): nodes for nodes in search.front() + lines if len(nodes) <= most
+            }
+            if front:
+                found[search.id] = list(front.values())
         return found
 
     def _with_typed_numbers(self) -> Iterator[tuple[Batch, Bools]]:

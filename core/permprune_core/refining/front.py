@@ -79,6 +79,7 @@ def front_of(task: Task, entries: list[Entry], loss_before: float, pole: Pole | 
 
     # A base has unrounded constants, but nothing can better one that is exact.
     is_exact = entries[0].fair_loss <= least_loss(np.asarray(task.tested.y), task.options.loss)
+    is_exact &= not task.settings.is_from_table
 
     def merit(entry: Entry) -> tuple[int, bool, bool, bool, bool, float]:
         is_second = entry.is_base != is_exact

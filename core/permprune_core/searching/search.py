@@ -11,6 +11,7 @@ from permprune_core.algebra.expressions import Expression, number
 from permprune_core.algebra.simplifying import Algebra
 from permprune_core.algebra.vocabulary import Vocabulary
 from permprune_core.searching.bank import bank_of
+from permprune_core.searching.score import is_straight
 from permprune_core.searching.tuning import LEAST_GAIN, WORTH_A_PLACE, Tuning
 from permprune_core.trees.arrays import Records
 
@@ -93,12 +94,13 @@ class Search:
         best = min(self.archive.values(), key=lambda each: each.score(node_price), default=None)
         return best.cost if best else math.inf
 
-    def front(self) -> list[Records]:
+    def front(self, only_straight: bool = False) -> list[Records]:
         """Each that fits better than all smaller ones, or than all that cost less."""
         kept: dict[bytes, Records] = {}
+        offered = [c for c in self.archive.values() if not only_straight or is_straight(c.nodes)]
         for measure in (lambda each: len(each.nodes), lambda each: each.cost):
             least = math.inf
-            for each in sorted(self.archive.values(), key=lambda c: (measure(c), c.misfit)):
+            for each in sorted(offered, key=lambda c: (measure(c), c.misfit)):
                 if each.is_safe and each.misfit < least - WORTH_A_PLACE:
                     kept[each.nodes.tobytes()], least = each.nodes, each.misfit
         return list(kept.values())
