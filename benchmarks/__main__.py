@@ -16,6 +16,7 @@ ON_REQUEST = (
     "refine",
     "public_laws",
     "classic_laws",
+    "measurements",
     "load",
     "pauses",
     "prune_every",
