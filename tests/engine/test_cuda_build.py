@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -149,6 +150,8 @@ def small_jobs(backend):
         results.append(prune(backend, ["2 * x + 0.1 * z"], rows, rule=rule, permutations=100))
     results.append(prune(backend, [formula, "x", "2 * x"], rows, permutations=999, correction="by"))
     results.append(prune(backend, ["x * 1"], rows, holdout=rows, permutations=100))
+    in_pairs = replace(rows, groups=np.arange(37) % 34 * 1.0)
+    results.append(prune(backend, ["2 * x + 0.01 * z"], in_pairs, permutations=100, explain=True))
     chain, its_rows = chain_of_terms(69, 20)
     results.append(prune(backend, [f"1e-3 * x7 + {chain}"], its_rows, permutations=200, margin=1))
     results += [each.tolist() for each in linearised(backend, [formula, "x / 3"], rows)]

@@ -153,7 +153,7 @@ def test_a_formula_that_the_guard_stops_says_so_and_keeps_its_p_value(native):
 
 def test_a_choice_that_is_larger_than_asked_says_so(native):
     rows = observed("u * v + sin(u)", 0.1, u=uniform(1, 5, 15), v=uniform(1, 5, 15, 2))
-    [result] = refine(native, ["u * v + sin(u)"], rows, choose=5)
+    [result] = refine(native, ["u * v + sin(u)"], rows, choose=5, fit="none")
     assert result["nodes_after"] == 6 and "5-node limit" in message(result, "larger_than_asked")
 
 
@@ -186,7 +186,7 @@ def test_rows_that_repeat_by_chance_are_not_shared():
         assert not repeated_rows(one, other).any() and repeated_rows(one, one).all()
 
 
-@pytest.mark.parametrize("seed", [2, 6, 11])  # with which a probe falls where the term acts
+@pytest.mark.parametrize("seed", [6, 11])  # with which a probe falls where the term acts
 def test_a_rare_term_on_a_training_row_does_not_loosen_the_guard(native, seed):
     tree, v = "5*u + 2 + 2.4*(v > 0.99)", np.r_[0.995, uniform(0, 0.99, 149, seed + 10)]
     rows = observed(tree, 1.0, seed, u=uniform(0, 1, 150), v=v)

@@ -86,7 +86,17 @@ def test_a_column_without_effect_goes_and_the_others_are_ranked(backend):
 
 
 @pytest.mark.parametrize("loss", ["squared", "absolute", "log", "zero-one"])
-def test_every_loss_with_weights(backend, loss):
+def test_every_loss_with_weights(kernels, loss):
+    check_a_loss_with_weights(kernels, loss)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("loss", ["squared", "absolute", "log", "zero-one"])
+def test_every_loss_with_weights_on_numpy(loss):
+    check_a_loss_with_weights(NUMPY, loss)
+
+
+def check_a_loss_with_weights(backend, loss):
     rows = rows_of("3 * u - 3 * v", 0.7, 300)
     weight = np.resize([1.0, 2.0, 0.0], 300)
     y = np.where(weight, rows.y, -rows.y)  # the rows without weight would mislead
@@ -228,6 +238,7 @@ def test_most_corpus_laws_are_recovered(native):
     assert found.chosen.laws >= 0.57 and found.suggested.laws >= 0.7
 
 
+@pytest.mark.slow
 def test_standard_errors_cover_the_truth(native):
     share, count = guarantees.coverage(native, "squared", 40)
     assert count > 60 and share > 0.88

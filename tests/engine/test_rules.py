@@ -225,7 +225,9 @@ def test_the_judge_takes_whole_trees_that_no_edit_could_make(backend):
     judge = finish(FormulaJudge.of(backend, rows, submitted, options))
     identical = finish(judge.identical(candidates))
     outputs = finish(backend.formulas.outputs(rows, candidates, probes=True))
-    tested = finish(p_values(backend, judge.baseline, outputs, plan_for(60, options)))
+    tested = finish(
+        p_values(backend, judge.baseline, outputs, plan_for(judge.baseline.rows.table, options))
+    )
     assert identical.tolist() == [True, False, False, False]
     assert (tested.p <= 0.05).tolist() == [True, True, False, False]
     assert tested.outcome[3] == Outcome.GUARDED

@@ -39,7 +39,7 @@ def p_in_form(backend, before, after, form):
         Outputs(backend.tests.load_outputs(rows, m), each, each) for m in (before, after)
     )
     baseline = finish(backend.tests.baseline(rows, before, options))
-    return finish(p_values(backend, baseline, after, plan_for(rows.count, options, form))).p
+    return finish(p_values(backend, baseline, after, plan_for(rows.table, options, form))).p
 
 
 def test_splitmix_gives_its_published_first_words():

@@ -59,7 +59,11 @@ def test_the_command_keeps_its_fields_and_shows_its_rivals(command):
     X.assign(force=Y).to_csv("data.csv", index=False)
     flags = ("gp", "--data", "data.csv", "--evaluations", 1500, "--population", 150)
     result = command(*flags, "--json", "--report", "r.html")
-    assert result.keys() >= JobResult.model_fields.keys() - {"proposals"}
+    assert result.keys() >= JobResult.model_fields.keys() - {
+        "proposals",
+        "chi_squared",
+        "degrees_of_freedom",
+    }
     assert result["status"] == "pruned" and result["test_loss"] < 0.02
     assert result["tree"] in [point["tree"] for point in result["front"]]
     assert "<svg" in Path("r.html").read_text(encoding="utf-8")

@@ -1,0 +1,128 @@
+"""Groups, error bars and the relative loss on every back end, against SciPy and plain refits."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import optimize, stats
+
+from permprune_core import calls
+from permprune_core.fitting.linearised import leave_one_out_shifts, standard_errors
+from permprune_core.fitting.refit import refitted
+from permprune_core.trees.options import Options
+from permprune_core.trees.splitting import set_aside
+from permprune_core.trees.work import finish
+from tests.engine.calls import NUMPY, evaluate, predict, prune, table
+from tests.engine.test_fitting import batch_of
+
+rng = np.random.default_rng(0)
+GROUPS = rng.integers(40, size=1100) * 1.0
+U, V = rng.uniform(1, 3, (2, 1100))
+Y = 2 * U + 0.1 * V + rng.normal(0, 0.2, 40)[GROUPS.astype(int)] + rng.normal(0, 0.2, 1100)
+ROWS = replace(table(u=U, v=V, y=Y, weight=rng.uniform(0.5, 2, 1100)), groups=GROUPS)
+TREES = ["2 * u + 0.1 * v + 0.01 * u * v", "u + u + 0.2 + 0.02 * (v - u) / (v + 1)"]
+
+
+def codes(result):
+    return [each["code"] for each in result["warnings"]]
+
+
+def test_whole_groups_flip_as_scipy_flips_their_sums(backend):
+    groups = np.resize(np.arange(9.0), 70)
+    reference = np.random.default_rng(1).uniform(1, 2, 70)
+    candidate = reference + np.random.default_rng(2).normal(0, 0.2, 70)
+    work = calls.compare(backend, reference, candidate[None], Options(), groups)
+    sums = np.bincount(groups.astype(int), candidate - 1.05 * reference)
+    expected = stats.permutation_test(
+        [sums], np.sum, permutation_type="samples", alternative="less"
+    )
+    assert finish(work)[0]["p"] == expected.pvalue
+
+
+@pytest.mark.parametrize("rule", ["noninferior", "rockett", "rockett-literal"])
+@pytest.mark.parametrize("explain", [False, True])
+def test_the_kernels_prune_grouped_rows_as_numpy_does(kernels, rule, explain):
+    options = {"rule": rule, "explain": explain, "permutations": 500}
+    found = prune(kernels, TREES, ROWS, **options)
+    assert found == prune(NUMPY, TREES, ROWS, **options)
+    assert not explain or found != prune(kernels, TREES, replace(ROWS, groups=None), **options)
+
+
+def test_a_group_for_each_row_changes_nothing(backend):
+    rows = ROWS.take(np.arange(29))
+    labelled = replace(rows, groups=np.arange(29.0)[::-1])
+    assert prune(backend, TREES, labelled) == prune(backend, TREES, replace(rows, groups=None))
+
+
+def test_the_limits_on_few_rows_count_groups(backend):
+    [result] = prune(backend, [TREES[0] + " + (v - v)"], replace(ROWS, groups=GROUPS % 15))
+    assert {edit["evidence"] for edit in result["edits"]} == {"identical"}
+    assert "groups give little evidence: with 15" in result["warnings"][0]["message"]
+
+
+def line_without(group):
+    kept = group != GROUPS
+    return np.polyfit(U[kept], Y[kept], 1, w=ROWS.weight[kept] ** 0.5)
+
+
+def test_a_group_is_left_out_together(backend):
+    line = line_without(None)
+    batch = batch_of("{} * u + {}".format(*line), ROWS)
+    [shifts] = finish(leave_one_out_shifts(backend, ROWS, "squared", batch))
+    moved = np.polyval(line_without(7) - line, U[GROUPS == 7])
+    assert shifts[GROUPS == 7] == pytest.approx(moved, rel=0.01, abs=1e-5)
+
+    [errors] = finish(standard_errors(backend, ROWS, "squared", batch))
+    steps = np.array([line_without(group) - line for group in range(40)])
+    assert errors[1] == pytest.approx(np.sqrt(39 / 40 * np.square(steps).sum(axis=0))[1], rel=0.01)
+
+
+def test_a_split_keeps_groups_together_and_every_class():
+    groups, classes = GROUPS.astype(int), (GROUPS == 3) * (U > 2)
+    for seed in range(20):
+        kept, spared = set_aside(1100, 0.25, seed, classes.astype(int), groups)
+        assert set(groups[kept]).isdisjoint(groups[spared]) and classes[kept].any()
+        assert len(set(groups[spared])) in (9, 10) and len(kept) + len(spared) == 1100
+
+
+def test_correlated_neighbours_are_reported_unless_they_are_grouped(backend):
+    in_order = ROWS.take(GROUPS.argsort(kind="stable"))
+    ungrouped = replace(in_order, groups=None, weight=None)
+    [result] = prune(backend, ["2 * u + 0.2"], ungrouped)
+    residuals = predict(NUMPY, result["tree"], ungrouped) - ungrouped.y
+    correlation = np.corrcoef(residuals[1:], residuals[:-1])[0, 1]
+    assert f"(r = {correlation:.2f})" in result["warnings"][0]["message"]
+    assert codes(result) == ["dependent_rows"]
+    for rows in (in_order, replace(ROWS, groups=None)):
+        assert not codes(prune(backend, ["2 * u + 0.2"], rows)[0])
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_relative_fit_is_scipys_fit_of_the_logarithm(backend, sign):
+    u = np.linspace(0, 20, 80)
+    y = (500 * np.exp(-2 * u) + 0.3 * np.exp(-0.2 * u)) * np.random.default_rng(0).normal(
+        1, 0.02, 80
+    )
+    rows, start = table(u=u, y=sign * y), [400, -1.9, 0.4, -0.25]
+    expected, covariance = optimize.curve_fit(
+        lambda u, a, b, c, d: np.log(a * np.exp(b * u) + c * np.exp(d * u)), u, np.log(y), start
+    )
+    form = "-" * (sign < 0) + "({} * exp({} * u) + {} * exp({} * u))"
+    fitted = finish(refitted(backend, rows, "relative", batch_of(form.format(*start), rows), 50))
+    assert fitted.nodes["value"][fitted.nodes["op"] == 0] == pytest.approx(expected, rel=1e-5)
+    [errors] = finish(standard_errors(backend, rows, "relative", fitted))
+    assert errors == pytest.approx(np.sqrt(covariance.diagonal()), rel=1e-4)
+
+    right, wrong = evaluate(backend, [form.format(*start), "u - 3.3"], rows, loss="relative")
+    ratios = predict(NUMPY, form.format(*start), rows) / rows.y
+    assert right["loss"] == pytest.approx(np.square(np.log(ratios)).mean())
+    assert wrong["loss"] is None
+
+
+def test_under_the_relative_loss_a_term_that_rules_the_tail_is_kept(backend):
+    rows = table(u=np.linspace(0, 3, 60))
+    tree = "1 / (1 + exp(20 * (u - 2)))"
+    rows = replace(rows, y=predict(NUMPY, f"{tree} + 1e-12", rows))
+    rows = replace(rows, X=np.append(rows.X, [[4]], axis=0), y=np.append(rows.y, 1e-12))
+    [result] = prune(backend, [f"{tree} + 1e-12"], rows, loss="relative")
+    assert result["status"] == "unchanged"
