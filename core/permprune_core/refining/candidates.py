@@ -23,6 +23,7 @@ from permprune_core.searching.search import Search
 from permprune_core.searching.trims import Trims
 from permprune_core.searching.tuning import TRIMMING, Tuning
 from permprune_core.trees.arrays import Bools, Ints, Records
+from permprune_core.trees.options import CLASS_LOSSES
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import NUMBER, Batch
 from permprune_core.trees.work import Work
@@ -56,12 +57,16 @@ class Explorer:
     check: RangeCheck
 
     def for_fit(self, fit: Fit) -> "Explorer":
-        """Few rows that a test must still use know less than a tree with more nodes than them."""
+        """Few rows that a test must still use know less than a tree with more nodes than them.
+
+        Classes say too little even for a small one.
+        """
         task = self.task
         is_sparing = task.settings.fit == "auto" and task.has_few_rows and task.is_testable
         if fit != "data" or task.training or not is_sparing:
             return self
         is_small = self.submitted.lengths <= len(task.validation)
+        is_small &= task.options.loss not in CLASS_LOSSES
         return replace(self, trees={id_: each for id_, each in self.trees.items() if is_small[id_]})
 
     def candidates(self, fit: Fit, effort: float) -> Work[Batch]:

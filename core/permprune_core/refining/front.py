@@ -123,8 +123,9 @@ def _mark_the_fitted(task: Task, entries: list[Entry]) -> None:
 
 
 def _is_a_free_fit(task: Task, entry: Entry) -> bool:
-    """On few rows, a test says little, and the description length alone ranks what was fitted."""
-    return entry.fit == "data" and task.has_few_rows
+    """If few rows are all there is, the description length alone ranks what was fitted."""
+    is_all = task.is_one_table or not task.is_testable
+    return entry.fit == "data" and task.has_few_rows and is_all
 
 
 def _q_values(task: Task, entries: list[Entry]) -> Floats:
