@@ -132,6 +132,21 @@ def test_every_text_has_the_reported_loss(loss, in_c):  # noqa: F811
     assert "refined" in statuses
 
 
+@pytest.mark.parametrize("dialect", TEMPLATES)
+def test_so_has_every_text_under_the_relative_loss(dialect):
+    X, y = rows_for("squared")[1]
+    y, tree = y + 27, TEMPLATES[dialect].format(a="2.0137", b="-19.9871", c="0.01")
+    for way in WAYS:
+        options = {"fit": way[1], "effort": 0.5} if way[1] else {}
+        options |= {"dialect": dialect, "loss": "relative", "training": "same" if way[2] else None}
+        [result] = getattr(permprune, way[0])(tree, X, y, **options)
+        for each in (result, *getattr(result, "front", ())):
+            ratios = predictions(each.tree, X, dialect=dialect) / y
+            reported = result.loss_after if each is result else each.loss
+            assert np.square(np.log(ratios)).mean() == pytest.approx(reported)
+        assert result.nodes_after <= 7
+
+
 def gplearn_model(loss):
     kind = SymbolicRegressor if loss in LOSSES[:2] else SymbolicClassifier
     model = kind(function_set=("add", "sub", "mul", "div"), **SMALL_RUN).fit(*rows_for(loss)[0])
