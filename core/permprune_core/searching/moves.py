@@ -1,6 +1,6 @@
 """The list of moves that grow a formula of power products."""
 
-ANGLES = ()
+ANGLES = ()  # small multiples in the table's own units, which suit rates of decay too
 # Where a move applies, what takes the place of that node `a`, and the sizes at which the new
 # product `m` starts. `u` and `v` are the operands of `a`, and `c` is a product of nothing yet.
 MOVES: tuple[tuple[str, str, tuple[float, ...] | None], ...] = (
@@ -13,6 +13,7 @@ MOVES: tuple[tuple[str, str, tuple[float, ...] | None], ...] = (
     ("sum", "a + c", None),
     ("sum", "a + c * sin(m)", ANGLES),
     ("sum", "a + c * cos(m)", ANGLES),
+    ("root", "a + c / exp(m)", ANGLES),
     ("product", "a * (1 + m)", (1, -1, 0.3, -0.3)),
     ("product", "a / (1 + m)", (1, 0.3, -0.1, -0.2, -3)),
     ("product", "a * sqrt(1 + m)", (1, 0.3, -0.1, -0.03)),
