@@ -157,6 +157,17 @@ def test_a_table_of_many_decades_gives_its_law():
     evolved = GPRegressor(evaluations=800, loss="relative").fit(x, y)
     for model in (result, evolved):
         assert model.predict([[20]]) == pytest.approx(-40 * np.exp(-18), rel=0.05)
+    assert "mean squared log ratio" in permprune.html_report([result, evolved.result_])
+
+
+def test_a_tree_whose_tail_has_the_wrong_sign_still_gets_a_suggestion():
+    x = np.random.default_rng(0).uniform(0, 15, (80, 1))
+    y = 40 * np.exp(-0.9 * x[:, 0])
+    [result] = permprune.refine(
+        "41 * exp(-0.9 * x0) - 0.01", x, y, dialect="infix", loss="relative"
+    )
+    assert "lacks the targets' sign" in result.warnings[0].message
+    assert result.front[result.suggested].tree == "40 * exp(-0.9 * x0)"
 
 
 def test_the_same_rows_twice_are_one_table():

@@ -56,18 +56,16 @@ class Explorer:
     vocabularies: dict[int, Vocabulary]
     check: RangeCheck
 
-    def for_fit(self, fit: Fit) -> "Explorer":
-        """Few rows that a test must still use know less than a tree with more nodes than them.
-
-        Classes say too little even for a small one.
-        """
+    def for_fit(self, fit: Fit, is_finite: Bools) -> "Explorer":
+        """With the trees that are worth that fit. `is_finite` is of their losses."""
         task = self.task
+        is_worth = is_finite | (fit == "data")  # a tree of the wrong sign is no model to match
         is_sparing = task.settings.fit == "auto" and task.has_few_rows and task.is_testable
-        if fit != "data" or task.training or not is_sparing:
-            return self
-        is_small = self.submitted.lengths <= len(task.validation)
-        is_small &= task.options.loss not in CLASS_LOSSES
-        return replace(self, trees={id_: each for id_, each in self.trees.items() if is_small[id_]})
+        if fit == "data" and is_sparing and not task.training:
+            # Few rows know less than a tree with more nodes than them, and classes less than any.
+            is_worth = self.submitted.lengths <= len(task.validation)
+            is_worth &= task.options.loss not in CLASS_LOSSES
+        return replace(self, trees={id_: each for id_, each in self.trees.items() if is_worth[id_]})
 
     def candidates(self, fit: Fit, effort: float) -> Work[Batch]:
         task, seed = self.task, self.task.options.seed

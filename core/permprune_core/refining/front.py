@@ -173,7 +173,7 @@ def _suggested(task: Task, entries: list[Entry], loss_before: float, length: _Le
     trained = task.training is not None
 
     def is_credible(entry: Entry) -> bool:
-        if _is_a_free_fit(task, entry):
+        if _is_a_free_fit(task, entry) or not math.isfinite(loss_before):
             return True
         if task.settings.is_from_table:  # there is no model of the user's to stay close to
             return entry.stopped_by != "guard"

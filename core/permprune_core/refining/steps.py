@@ -99,13 +99,13 @@ def _fronts(task: Task, group: Group, meter: Meter) -> Work[list[Front]]:
     trees = {
         id_: tree
         for id_, tree in (trees | smaller).items()
-        if tree.size <= LARGEST_SEARCHED and is_finite[id_]
+        if tree.size <= LARGEST_SEARCHED and (is_finite[id_] or task.options.loss == "relative")
     }
     check = yield from _range_check(task, reference, tidied, POINTS_IN_A_SEARCH)
     explorer = Explorer(task, submitted, tidied, trees, vocabularies, check)
     constant_columns = ConstantColumns.of(task.backend, task.pooled, pruned, task.options.seed)
     for fit, effort in efforts_by_fit(task).items():
-        if not (own := explorer.for_fit(fit)).trees:
+        if not (own := explorer.for_fit(fit, is_finite)).trees:
             continue
         found = yield from own.candidates(fit, effort)
         found = found.select((yield from close_check.passes(found, closely=True)))
