@@ -7,13 +7,8 @@ from typing import TypeVar
 
 from permprune._data import Data, group_labels
 from permprune._origin import Origin
-from permprune._requests import (
-    CompareRequest,
-    EvaluateRequest,
-    JudgedRequest,
-    PruneRequest,
-    RefineRequest,
-)
+from permprune._refine_request import RefineRequest
+from permprune._requests import CompareRequest, EvaluateRequest, JudgedRequest, PruneRequest
 from permprune._results import (
     CompareResponse,
     EvaluateResponse,

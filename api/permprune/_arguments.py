@@ -1,13 +1,14 @@
 """From Python arguments (arrays, data frames, keywords) to checked requests."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, TypedDict, TypeVar
+from typing import Any, Literal, TypedDict, TypeVar
 
-import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from permprune._errors import Refusal, RequestError
-from permprune._requests import CompareRequest, EvaluateRequest, PruneRequest, RefineRequest
+from permprune._errors import Refusal
+from permprune._refine_request import RefineRequest
+from permprune._requests import CompareRequest, EvaluateRequest, PruneRequest
+from permprune._rows import BY_ROW, Rows, as_array, as_labels, as_vector, other_rows
 from permprune_core.refining.settings import Choose, Fit
 from permprune_core.text.forms import OutputFormat
 from permprune_core.trees.options import Correction, Loss, Rule
@@ -68,50 +69,6 @@ class RefineOptions(_TreeOptions, CompareOptions, total=False):
     precision: Literal["float32", "float64"] | None
 
 
-OTHER_ROWS = ("holdout", "training")
-BY_ROW = ("sample_weight", "groups", "sigma")
-
-
-class Rows(NamedTuple):
-    """One table, as a caller gave it."""
-
-    X: Any
-    y: Any
-    sample_weight: Any = None
-    groups: Any = None
-    sigma: Any = None
-
-    @classmethod
-    def of(cls, name: str, given: Any) -> "Rows":
-        if isinstance(given, Rows):
-            return given
-        if isinstance(given, tuple | list) and len(given) in (2, 3):
-            return cls(*given)
-        if isinstance(given, Mapping) and {"X", "y"} <= given.keys() <= set(cls._fields):
-            return cls(**given)
-        raise RequestError(
-            f"{name}: expected a pair (X, y), or (X, y, sample_weight), or a dict with X, y and "
-            "any of sample_weight, groups and sigma"
-        )
-
-    def fields(self, columns: Any = None) -> dict[str, Any]:
-        """Those of a request's data."""
-        # A frame's default labels, 0 to n, are not names.
-        if columns is None and all(isinstance(n, str) for n in getattr(self.X, "columns", [None])):
-            columns = self.X.columns
-        fields = {"columns": columns, "X": as_array(self.X), "y": _vector(self.y)}
-        # An older service knows neither of the last two.
-        newer = {"groups": _labels(self.groups), "sigma": _vector(self.sigma)}
-        given = {name: vector for name, vector in newer.items() if vector is not None}
-        return fields | {"sample_weight": _vector(self.sample_weight)} | given
-
-
-def other_rows(options: Mapping[str, Any]) -> dict[str, Rows]:
-    """The further tables among the options. The request checks a word such as `same`."""
-    given = {name: options.get(name) for name in OTHER_ROWS}
-    return {n: Rows.of(n, rows) for n, rows in given.items() if not isinstance(rows, str | None)}
-
-
 def prune_request(
     trees: Trees, X: Any, y: Any, dialect: str, options: PruneOptions
 ) -> PruneRequest:
@@ -153,9 +110,9 @@ def evaluate_request(
 
 
 def compare_request(reference: Any, candidates: Any, options: CompareOptions) -> CompareRequest:
-    losses = {"reference": _vector(reference), "candidates": as_array(candidates)}
+    losses = {"reference": as_vector(reference), "candidates": as_array(candidates)}
     if options.get("groups") is not None:
-        losses["groups"] = _labels(options["groups"])
+        losses["groups"] = as_labels(options["groups"])
     return checked(CompareRequest, {**options, **losses})
 
 
@@ -192,40 +149,3 @@ def _plain(value: Any) -> Any:
             key: item.tolist() if hasattr(item, "tolist") else item for key, item in value.items()
         }
     return value.tolist() if hasattr(value, "tolist") else value
-
-
-def as_array(value: Any) -> Any:
-    if hasattr(value, "iloc"):  # pandas, whose nullable columns have a missing value of their own
-        array = value.to_numpy()
-        return np.where(value.isna(), np.array(None), array) if array.dtype == object else array
-    if isinstance(value, list | tuple) and value and np.ma.isMaskedArray(value[0]):
-        return list(map(as_array, value))
-    if np.ma.is_masked(value):
-        cells = np.asarray(value, dtype=np.float64 if value.dtype.kind in "biuf" else object)
-        return np.where(np.ma.getmaskarray(value), np.nan, cells)
-    if hasattr(value, "toarray"):
-        return value.toarray()
-    return np.asarray(value) if hasattr(value, "__array__") else value
-
-
-def _vector(value: Any) -> Any:
-    array = as_array(value)
-    is_column = isinstance(array, np.ndarray) and array.shape[1:] == (1,)
-    return array[:, 0] if is_column else array
-
-
-def _labels(groups: Any) -> Any:
-    """Dates, and whole numbers too long for a float, are told apart by their text."""
-    labels = _vector(groups)
-    if not isinstance(labels, np.ndarray | list | tuple) or getattr(labels, "ndim", 1) != 1:
-        return labels
-    if isinstance(labels, np.ndarray) and labels.dtype.kind in "fU":
-        return labels
-    return [_label(each) for each in labels]
-
-
-def _label(label: Any) -> Any:
-    if label is None or label != label:
-        return None
-    is_short = isinstance(label, int | np.integer) and abs(int(label)) < 2**53
-    return label if is_short or isinstance(label, str | float) else str(label)

@@ -20,7 +20,8 @@ from permprune._arguments import (
 )
 from permprune._errors import Refusal, ServiceError
 from permprune._parts import as_one_family, batch_size, body_of, part_of, smaller_parts
-from permprune._requests import PruneRequest, RefineRequest, Request
+from permprune._refine_request import RefineRequest
+from permprune._requests import PruneRequest, Request
 from permprune._results import (
     CompareResponse,
     CompareResult,

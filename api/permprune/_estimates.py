@@ -6,7 +6,8 @@ The figures are seconds on one core, from the benchmarks of the compiled kernels
 import math
 
 from permprune._data import Data
-from permprune._requests import CompareRequest, EvaluateRequest, RefineRequest, Request
+from permprune._refine_request import RefineRequest
+from permprune._requests import CompareRequest, EvaluateRequest, Request
 from permprune_core.pruning.formulas.probes import PROBE_ROWS
 from permprune_core.refining.settings import FITTED_ROWS
 from permprune_core.trees.options import Options

@@ -14,27 +14,27 @@ from permprune._answers import (
     answered,
     within_memory,
 )
-from permprune._arguments import Rows, as_array, checked
+from permprune._arguments import checked
 from permprune._backends import BackendName, Choice, choose_backend
 from permprune._data import Data, LabelledData, Strict
 from permprune._errors import Fault, Refusal
 from permprune._info import Info, describe
 from permprune._lineage import Account
 from permprune._parts import json_values, tree_count
+from permprune._refine_request import MOST_EFFORT, RefineRequest
 from permprune._report import asset, rendered
 from permprune._report.programs import programs_of
 from permprune._requests import (
-    MOST_EFFORT,
     MOST_FIT_STEPS,
     MOST_PERMUTATIONS,
     CompareRequest,
     EvaluateRequest,
     JudgedRequest,
     PruneRequest,
-    RefineRequest,
     Request,
 )
 from permprune._results import CompareResponse, EvaluateResponse, PruneResponse, RefineResponse
+from permprune._rows import Rows, as_array
 from permprune_core.backend.steps import Backend
 from permprune_core.text.dialects import DialectName
 from permprune_core.trees.work import Meter, Work, in_one_go

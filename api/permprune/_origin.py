@@ -7,7 +7,8 @@ from typing import Any
 from permprune._errors import PermpruneError
 from permprune._lineage import Lineage, Observed, Setup, Trees, Wrapping
 from permprune._observing import observed
-from permprune._requests import JudgedRequest, RefineRequest
+from permprune._refine_request import RefineRequest
+from permprune._requests import JudgedRequest
 from permprune._storing import Stored, restored, stored
 from permprune_core.calls import Pruning
 from permprune_core.calls.refining import Refining

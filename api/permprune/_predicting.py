@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from permprune._arguments import Rows, as_array, checked
+from permprune._arguments import checked
 from permprune._backends import host_backend
 from permprune._data import Data
 from permprune._errors import RequestError
 from permprune._lineage import Lineage
+from permprune._rows import Rows, as_array
 from permprune_core import calls
 from permprune_core.text.dialect import Scope
 from permprune_core.text.forms.code.interface import columns_read
