@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import sympy
+from sklearn.base import clone
 
 import permprune
 from tests.stored.make import LABELS, X, Y
@@ -74,3 +75,10 @@ def test_a_result_of_the_first_release_says_why_it_cannot_predict():
     with pytest.raises(permprune.PermpruneError, match="pickled by the first release"):
         results["pruned"].predict(X)
     assert results["evaluated"].constants is None
+
+
+@in_each_folder_with("models.pickle")
+def test_pickled_estimators_have_every_setting_and_fit_again(folder):
+    models = pickle.loads((folder / "models.pickle").read_bytes())
+    for name in ("gp_regressor", "pruned_regressor"):
+        assert clone(models[name]).fit(X, Y).score(X, Y) > 0.5

@@ -25,6 +25,8 @@ class GPRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     `infix`, and `result_` has the front, the suggested formula and the evidence.
     """
 
+    loss: str | None = None  # for a pickle of a release that lacked the setting
+
     def __init__(
         self,
         *,
