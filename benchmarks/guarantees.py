@@ -84,7 +84,7 @@ def coverage(backend: Backend, loss: Loss, runs: int) -> tuple[float, int]:
     return float(np.mean(covered)), len(covered)
 
 
-def report(backend: Backend, runs: int = 400) -> None:
+def report(backend: Backend, runs: int = 200) -> None:
     print(f"\n### How often a tree past the margin is chosen, in {runs} runs\n")
     print("| Case | Validation rows | `strict` | Default |\n|---|---|---|---|")
     for case in _CASES:

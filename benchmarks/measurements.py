@@ -97,7 +97,7 @@ def _operon_on_100_rows(trained: int) -> list[str]:
             X, y, options["training"] = X[trained:], y[trained:], (X[:trained], y[:trained])
         results += permprune.refine(tree, X, y, **options)
         nodes = permprune.evaluate(law, X, dialect="infix", columns=columns)[0].nodes or 0
-        own = {"law": law, "law_nodes": nodes, "sample": sample}
+        own: dict[str, Any] = {"law": law, "law_nodes": nodes, "sample": sample}
         models.append(LawModel(name, "operon", tree, sample.validation, sample.test, **own))
     cells = []
     for points in (
