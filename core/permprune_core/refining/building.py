@@ -82,7 +82,7 @@ def _searched(task: Task, operators: tuple[str, ...]) -> Work[list[Expression]]:
     # Together, the polynomials would take the turns of shorter laws.
     for search, tuning in ((from_products, GROWING), (from_polynomials, GROWING_POLYNOMIALS)):
         tuning = tuning.at(effort, len(table))
-        growths = Growths(products, flat, size, tuning.random_starts, np.random.default_rng(seed))
+        growths = Growths(products, flat, size, tuning, np.random.default_rng(seed))
         loop = Loop(goal, growths, tuning, check.passes, flat, seed)
         is_settled = from_products.best_cost(goal.node_price) <= SHORT_LAW_COST
         yield from loop.archive([search]) if is_settled else loop.run([search])

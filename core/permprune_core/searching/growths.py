@@ -23,7 +23,12 @@ from permprune_core.algebra.vocabulary import ROLES, UnwritableError
 from permprune_core.fitting.descent import problem_of
 from permprune_core.fitting.goals import Goal
 from permprune_core.searching import tuning
-from permprune_core.searching.moves import MOVES, MOVES_OF_VARIABLES
+from permprune_core.searching.moves import (
+    MOVES,
+    MOVES_OF_VARIABLES,
+    RARE_MOVES,
+    RARE_MOVES_OF_VARIABLES,
+)
 from permprune_core.searching.products import Products
 from permprune_core.searching.race import Move, Parent, Ranking
 from permprune_core.searching.score import are_simple
@@ -55,7 +60,7 @@ class Growths:
     products: Products
     like: Batch
     target_size: float
-    random_starts: int
+    tuned: tuning.Tuning
     rng: np.random.Generator
     seen: set[tuple[float, str]] = field(default_factory=set)
 
@@ -99,22 +104,24 @@ class Growths:
     def _moves(self, tree: Expression) -> Iterator[Move]:
         """A large formula has many moves, and each is costly, so they get fewer starts."""
         parts, products = subtrees(nodes_of(tree)), self.products
-        count = math.ceil(self.random_starts * min(1, (tuning.SMALL_FORMULA / tree.size) ** 2))
+        count = math.ceil(
+            self.tuned.random_starts * min(1, (tuning.SMALL_FORMULA / tree.size) ** 2)
+        )
         hints, angles = _hints(parts), self._angles(count)
         exponents = np.vstack([hints, hints, self._random_exponents(count)])
-        nothing = np.zeros(len(products.centres))
+        nothing, is_thorough = np.zeros(len(products.centres)), self.tuned.is_thorough
         for node, (part, sites) in enumerate(zip(parts, _sites(parts), strict=True)):
             if sites.isdisjoint(_SITES):
                 continue
             size = self.target_size if "root" in sites else _first_factor(part)
             small = products.product(0.3 * size if "sum" in sites else 1.0, nothing)
             known = dict(zip("mcauv", (small, small, part, *part.operands), strict=False))
-            for where, text, sizes in MOVES:
+            for where, text, sizes in MOVES + RARE_MOVES * is_thorough:
                 if not sites.isdisjoint(where.split()) and (new := self._filled(text, known)):
                     unit = size if where in ("root", "sum") else 1
                     starts = self._sized(exponents, unit * np.array(sizes)) if sizes else angles
                     yield Move(node, new, None if sizes is None else starts)
-            for where, text in MOVES_OF_VARIABLES:
+            for where, text in MOVES_OF_VARIABLES + RARE_MOVES_OF_VARIABLES * is_thorough:
                 for variables in self._variables(part, where, text) if where in sites else ():
                     if new := self._filled(text, known | variables):
                         yield Move(node, new)

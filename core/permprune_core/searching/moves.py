@@ -45,6 +45,8 @@ MOVES: tuple[tuple[str, str, tuple[float, ...] | None], ...] = (
     ("add sub mul div square sqrt", "u", None),
     ("add", "v", None),
 )
+# These seldom help, so only more effort tries them. The same goes for the last list.
+RARE_MOVES = (("product", "a / square(sin(m))", ANGLES),)
 # Here `u` and `v` are variables.
 MOVES_OF_VARIABLES = (
     ("product", "a * sin(u)"),
@@ -54,4 +56,12 @@ MOVES_OF_VARIABLES = (
     ("product", "a * cos(u - v)"),
     ("root", "a + c * sin(u - v)"),
     ("root", "a + c * cos(u - v)"),
+)
+RARE_MOVES_OF_VARIABLES = (
+    ("product", "a * (1 - cos(u))"),
+    ("product", "a / (1 - cos(u))"),
+    ("product", "a / (1 + 0.5 * c * cos(u))"),
+    ("product", "a / exp(0.5 * c * square(u - v))"),
+    ("product", "a * square(u - v)"),
+    ("product", "a / (1 + c * square(u - v))"),
 )

@@ -20,6 +20,7 @@ class Tuning:
     most_constants: int = 32
     holds_simple_constants: bool = False
     settling_steps: int = 0  # in which the leading product alone makes up for a move
+    is_thorough: bool = False  # whether the rare moves are tried too
 
     def at(self, effort: float, rows: int) -> "Tuning":
         """Effort goes mostly to the kernels. Few rows can show only simple laws, and get less."""
@@ -28,6 +29,7 @@ class Tuning:
             self,
             most_rounds=math.ceil(self.most_rounds * effort**0.15),
             patience=max(self.patience + (effort >= 4) - (rows < 500), 1),
+            is_thorough=effort >= 2,
             parent_prices=(self.parent_prices * parents)[:parents],
             random_starts=math.ceil(
                 self.random_starts * starts * min(1, max(rows, 100) / 750) ** 1.5
