@@ -66,7 +66,7 @@ def _dependence(draw: Callable[[Rng], Floats], grouped: bool, runs: int) -> list
         options: dict[str, Any] = {"dialect": "infix", "groups": rows.groups if grouped else None}
         pruned += permprune.prune(TRUTH, rows.X, rows.y, **options)
         if run < runs // 4:
-            refined += permprune.refine(TRUTH, rows.X, rows.y, training="same", **options)
+            refined += permprune.refine(TRUTH, rows.X, rows.y, **options)
         hits.append(covered(rows, rows.groups if grouped else np.arange(len(rows.y))))
     false = (np.mean(list(map(is_past_the_margin, each))) for each in (pruned, refined))
     return [f"{share:.1%}" for share in (*false, np.mean(hits, axis=0).min())]
