@@ -15,6 +15,7 @@ from typer.testing import CliRunner
 
 import permprune
 from benchmarks import measurements
+from benchmarks.laws import law_models
 from permprune_cli.main import app
 from permprune_jobs import GPDTClassifier, GPRegressor, run_gp
 
@@ -265,3 +266,14 @@ def test_an_estimator_with_few_rows_still_suggests():
     inner = SymbolicRegressor(population_size=100, generations=3, parsimony_coefficient=0)
     result = permprune.PrunedRegressor(inner).fit(X[:12], 2.5 * X[:12, 0]).result_
     assert result.front[result.suggested].tree == "mul(2.5, X0)" and "few_rows" in codes(result)
+
+
+@pytest.mark.slow
+def test_operons_models_mostly_end_as_the_law_on_the_one_table_that_trained_them():
+    found = []
+    for model in law_models("operon")[::4]:
+        rows = model.sample.training
+        options = {"dialect": "operon", "columns": rows.names, "training": "same"}
+        [result] = permprune.refine(model.tree, rows.X, rows.y, **options)
+        found.append(model.is_the_law(result.tree, result.nodes_after))
+    assert sum(found) >= 8

@@ -18,6 +18,7 @@ from permprune_core.trees.options import CLASS_LOSSES, SQUARED_LOSSES
 from permprune_core.trees.tree import Batch
 from permprune_core.trees.work import Work
 
+_TYPED_SIZE, _MOST_FOR_A_FORM = 20, 2  # nodes, and times the correction for the constants
 _CLEARLY_BETTER = 0.5  # of the submitted tree's loss
 
 
@@ -112,4 +113,7 @@ def _submitted_shifts(task: Task, submitted: Batch) -> Work[Floats]:
     """
     losses, loss = (yield from task.losses(submitted, task.validation))[:, None], task.options.loss
     most = np.sqrt(losses) if loss in SQUARED_LOSSES else losses if loss == "absolute" else 1.0
-    return np.clip((yield from _shifts(task, submitted)), -most, most)
+    shifts = yield from _shifts(task, submitted)
+    if task.is_one_table:  # no unseen row shows how a large tree's form was picked to suit these
+        shifts *= np.clip(submitted.lengths / _TYPED_SIZE, 1, _MOST_FOR_A_FORM)[:, None]
+    return np.clip(shifts, -most, most)

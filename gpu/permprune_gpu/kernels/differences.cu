@@ -115,7 +115,7 @@ KERNEL differences(i64 group, Rows rows, Forest forest, Baseline baseline, Slope
     ONE_LANE(0) drifts[rows.blocks] = on_probes;
 }
 
-// Where rows come in groups that flip together, a test's cells are their sums. A lane owns one cell.
+// Where rows flip together in groups, a test's cells are their sums. A lane owns one cell.
 KERNEL cell_sums(i64 group, Tests by_row, Tests tests, const i64* members, const i64* offsets) {
     const i64 test = group % tests.count, first = group / tests.count * LANES;
     if (tests.variants[test].id < 0 || tests.tallies[test].spent > BUDGET_SHARES) return;
