@@ -44,7 +44,10 @@ def gram(rows: Rows, prepared: Linearisation, chosen: Ints, constants: Floats) -
     own = prepared.vectors = np.empty((firsts[-1], rows.count))
     own[firsts[:-1]], own[firsts[:-1] + 1] = losses, residuals
     owners, places = batch.tree[problem.free], problem.places[problem.free]
-    own[firsts[owners] + LEADING_VECTORS + places] = slopes[problem.free]
+    targets, recurs = firsts[owners] + LEADING_VECTORS + places, problem.recurs[problem.free]
+    own[targets[~recurs]] = slopes[problem.free[~recurs]]
+    with np.errstate(all="ignore"):  # from the last node back, as the kernels add them
+        np.add.at(own, targets[recurs][::-1], slopes[problem.free[recurs][::-1]])
     order = constants.shape[1] + LEADING_VECTORS
     matrices = np.zeros((len(chosen), order, order))
     matrices[:, 0, 0] = _products(losses, losses)

@@ -55,6 +55,7 @@ class KernelFitting:
             children=device.upload(batch.links.children),
             first_child=device.upload(batch.links.first_child),
             places=device.upload(problem.places),
+            recurs=None if problem.ties is None else device.upload(problem.recurs.astype(np.int64)),
             firsts=device.upload(problem.first_vectors),
             targets=values,
             root_weights=root_weights,

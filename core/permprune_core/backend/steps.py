@@ -149,6 +149,7 @@ class Problem:
 
     batch: Batch
     is_free: Bools
+    ties: Ints | None = None  # the `places`, where some nodes share one
 
     @cached_property
     def free(self) -> Ints:
@@ -156,13 +157,25 @@ class Problem:
 
     @cached_property
     def counts(self) -> Ints:
+        if self.ties is not None:
+            return np.maximum.reduceat(self.ties, self.batch.offsets[:-1]) + 1
         return np.bincount(self.batch.tree[self.free], minlength=len(self.batch))
 
     @cached_property
     def places(self) -> Ints:
         """Of each node among its tree's free constants, or -1."""
+        if self.ties is not None:
+            return self.ties
         before = offsets_of(self.counts)[self.batch.tree]
         return np.where(self.is_free, self.is_free.cumsum() - 1 - before, -1)
+
+    @cached_property
+    def recurs(self) -> Bools:
+        """Whether a later node of the same tree has this node's place."""
+        backwards, recurs = self.free[::-1], self.is_free.copy()
+        vectors = self.first_vectors[self.batch.tree[backwards]] + self.places[backwards]
+        recurs[backwards[np.unique(vectors, return_index=True)[1]]] = False
+        return recurs
 
     @cached_property
     def first_vectors(self) -> Ints:
@@ -185,7 +198,8 @@ class Problem:
         if np.array_equal(trees, np.arange(len(self.batch))):
             return self
         nodes = joined_ranges(self.batch.offsets[trees], self.batch.lengths[trees])
-        return Problem(self.batch.take(trees), self.is_free[nodes])
+        ties = None if self.ties is None else self.ties[nodes]
+        return Problem(self.batch.take(trees), self.is_free[nodes], ties)
 
 
 class Pace(NamedTuple):

@@ -10,6 +10,7 @@ struct Fits {
     const i64* children;
     const i64* first_child;
     const i64* places;  // of each node among its tree's free constants, or -1
+    const i64* recurs;  // whether a later node shares this node's place; null if none does
     const i64* firsts;  // the vectors of the trees before each
     const double* targets;
     const double* root_weights;
@@ -185,8 +186,14 @@ OUT_OF_LINE void linearise_span(const Rows& rows, const Fits& fits, const Linear
         for (i64 at = root; derives && at >= own.first; --at) {
             const Node& node = fits.nodes[at];
             if (!node.arity) {
-                if (fits.places[at] >= 0)
-                    store(derivative_cells(rows, fits, own, at, row), view(slope_cells(own, at)));
+                if (fits.places[at] < 0) continue;
+                double* cells = derivative_cells(rows, fits, own, at, row);
+                View<double> slope = view(slope_cells(own, at));
+                if (fits.recurs && fits.recurs[at]) {
+                    EACH_LANE cells[lane] += slope[lane];
+                } else {
+                    store(cells, slope);
+                }
             } else if (node.op == OP_PRODUCT) {
                 derive_product(rows, fits, own, at, row);
                 at -= node.arity;
