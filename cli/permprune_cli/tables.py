@@ -18,6 +18,13 @@ def read_noted(path: Path, conventions: Conventions) -> Sheet:
     return sheet
 
 
+def _as_spelt_in(sheet: Sheet, stated: Stated) -> Stated:
+    stated, notes = stated.as_spelt_in(sheet)
+    for note in notes:
+        display.say(note)
+    return stated
+
+
 def _divided(
     sheet: Sheet, target: str | None, ignored: Sequence[str], may_be_target: Sequence[int]
 ) -> tuple[int, list[int]]:
@@ -31,7 +38,8 @@ def _divided(
 
 
 def regression_roles(sheet: Sheet, stated: Stated) -> Roles:
-    measuring = stated.measuring.found_in(sheet)
+    stated = _as_spelt_in(sheet, stated)
+    measuring = stated.measuring
     target, ignored = (
         stated.target,
         [*stated.ignored, *filter(None, [stated.weight]), *measuring.columns],
@@ -58,7 +66,8 @@ def regression_roles(sheet: Sheet, stated: Stated) -> Roles:
 
 
 def classification_roles(sheet: Sheet, given: Stated, categorical: Sequence[str]) -> Roles:
-    measuring = given.measuring.found_in(sheet)
+    given = _as_spelt_in(sheet, given)
+    measuring = given.measuring
     target, ignored = given.target, [*given.ignored, *measuring.columns]
     filled = [at for at in range(len(sheet.names)) if not sheet.is_empty(at)]
     column, others = _divided(sheet, target, ignored, filled)

@@ -14,10 +14,16 @@ from typing import Any
 from permprune import PruneResult, RefineResult
 from permprune_core.text.dialects import OBJECT_DIALECTS
 from permprune_files.delimited import split_rows
-from permprune_files.printed import from_ecj, from_printed_list, from_pysr_console, joined_lines
+from permprune_files.printed import (
+    from_a_column,
+    from_ecj,
+    from_printed_list,
+    from_pysr_console,
+    joined_lines,
+)
 from permprune_files.sources import FileError, Source, refuse_binary
 
-_FIELDS = ("tree", "symbolic_model", "equation", "formula")
+_FIELDS = ("tree", "symbolic_model", "equation", "formula", "expression")
 _HEADER = re.compile(rf'(?i)(?:^|([,;|\t]))\s*"?(?:{"|".join(_FIELDS)})"?\s*(?:([,;|\t])|$)')
 _LINES_BEFORE_A_HEADER = 5
 _LAYOUT = "# Columns of the file that this was made from: "
@@ -88,6 +94,8 @@ def _models(name: str, text: str, dialect: str) -> Models:
             return Models(_from_table(name, rows, header[1] or header[2]), is_pysrs)
         if header and not at and "(" not in line:
             return Models([line.strip().strip('"') for line in written[1:]])
+    if trees := from_a_column(written):
+        return Models(trees)
     if whole.startswith('"'):
         return Models(list(_from_json(name, whole)))
     if whole.startswith("[") and whole.endswith("]"):

@@ -1,12 +1,16 @@
 """Finds the formulas in what tools print: logs, tables, lists and trees over several lines."""
 
+import csv
 import re
 from itertools import accumulate
+
+from permprune_files.numbers import is_number
 
 _ECJ_TREE = re.compile(r"Tree \d+:")
 _PYSR_HEADER = re.compile(r"Complexity\s+Loss\s+(Score\s+)?Equation")
 _PYSR_FIGURE = r"(?:[-+]?[\d.]+e[-+]\d+|-?Inf|NaN)\s+"
 _OPEN_END = re.compile(r"[-+*/^(\\]$")
+_OPERATION = re.compile(r"[+*^(]| [-/] ")  # a date or a label may hold - and /
 _GOES_ON = re.compile(r"[*/^),]|\+ ")
 
 
@@ -88,3 +92,33 @@ def _opened(line: str) -> int:
 
 def _indent(line: str) -> int:
     return len(line) - len(line.lstrip())
+
+
+def from_a_column(lines: list[str]) -> list[str]:
+    """Of a table that names no column for them, if just one holds formulas."""
+    for delimiter in "\t;,":
+        try:
+            rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
+        except csv.Error:
+            continue
+        if len({len(row) for row in rows}) != 1 or len(rows[0]) < 2 or len(rows) < len(lines):
+            continue
+        if any(_opened(cell) for row in rows for cell in row) or _has_decimal_commas(lines):
+            continue
+        columns = list(zip(*rows, strict=True))
+        holding = [own for own in columns if any(map(_is_a_formula, own))]
+        others = [own for own in columns if own not in holding]
+        if len(holding) == 1 and all(cell.strip() for own in others for cell in own):
+            has_header = any(not is_number(own[0]) and is_number(own[-1]) for own in others)
+            return [cell.strip() for cell in holding[0][has_header:]]
+    return []
+
+
+def _is_a_formula(cell: str) -> bool:
+    return bool(_OPERATION.search(cell)) and not is_number(cell.strip())
+
+
+def _has_decimal_commas(lines: list[str]) -> bool:
+    """`1,5*u` is no row of a table."""
+    text = "\n".join(lines)
+    return "," in text and not re.search(r"[\t;]|\d\.\d|\D,|,\D", text)

@@ -2,8 +2,9 @@
 
 import contextlib
 import itertools
+import unicodedata
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -32,12 +33,6 @@ class Measuring:
     @property
     def columns(self) -> list[str]:
         return [name for name in (self.group, self.sigma) if name]
-
-    def found_in(self, sheet: Sheet) -> "Measuring":
-        if self.group and self.blocks:
-            raise FileError("Give either --group or --blocks.")
-        group, sigma = (name and sheet.names[sheet.find(name)] for name in (self.group, self.sigma))
-        return Measuring(group, sigma, self.blocks)
 
     def fields(self, sheet: Sheet) -> dict[str, Any]:
         found = {}
@@ -145,6 +140,21 @@ class Stated:
     ignored: Sequence[str] = ()
     measuring: Measuring = Measuring()
 
+    def as_spelt_in(self, sheet: Sheet) -> tuple["Stated", list[str]]:
+        """With the sheet's own names, and a note on each that was typed in another letter case."""
+        if self.measuring.group and self.measuring.blocks:
+            raise FileError("Give either --group or --blocks.")
+        typed = [self.target, self.weight, self.measuring.group, self.measuring.sigma]
+        names = {each: sheet.name_for(each) for each in (*typed, *self.ignored) if each}
+        target, weight, group, sigma = (names.get(each or "") for each in typed)
+        notes = [
+            f"{quoted(each)} was read as the column {quoted(name)}, which differs only in case."
+            for each, name in names.items()
+            if name not in unicodedata.normalize("NFC", each)
+        ]
+        measuring = Measuring(group, sigma, self.measuring.blocks)
+        return Stated(target, weight, [names[n] for n in self.ignored if n], measuring), notes
+
 
 @dataclass(frozen=True)
 class _Needs:
@@ -184,12 +194,14 @@ def assign_roles(
     needs_target: bool = True,
 ) -> Roles:
     """Binds the models' variables to columns, for every command. `reading` has request fields."""
-    measuring = stated.measuring.found_in(sheet)
     if not (stated.target or stated.weight or stated.ignored):
-        stated = _as_when_made(sheet, models.layout)
-    target, weight, *ignored = (
-        name and sheet.names[sheet.find(name)]
-        for name in (stated.target, stated.weight, *stated.ignored)
+        stated = replace(_as_when_made(sheet, models.layout), measuring=stated.measuring)
+    stated, notes = stated.as_spelt_in(sheet)
+    target, weight, ignored, measuring = (
+        stated.target,
+        stated.weight,
+        stated.ignored,
+        stated.measuring,
     )
     offered = [name for name in sheet.names if name not in (target, weight, *ignored)]
     offered = [name for name in offered if name not in measuring.columns]
@@ -206,7 +218,7 @@ def assign_roles(
     if not features and needs_target:
         raise FileError(f"{sheet.source} has no column of numbers beside the target.{sheet.advice}")
     features = features or offered
-    notes = [f"Target: {quoted(target)}."] if needs_target else []
+    notes += [f"Target: {quoted(target)}."] * needs_target
     if unused := [quoted(name) for name in offered if name not in features]:
         notes.append(f"Left out, as text or empty: {', '.join(unused)}.")
     if needs.by_position:

@@ -56,6 +56,12 @@ class Sheet:
             raise FileError(f"{self.source} has no column {quoted(name)}. Its columns are {known}.")
         return self._places[name]
 
+    def name_for(self, typed: str) -> str:
+        """The column of that name, or else the one that differs from it only in letter case."""
+        typed = unicodedata.normalize("NFC", typed.strip())
+        alike = [name for name in self.names if name.casefold() == typed.casefold()]
+        return alike[0] if len(alike) == 1 else self.names[self.find(typed)]
+
     def fault(self, row: int, column: int, problem: str) -> FileError:
         place = f"{self.source}, row {self.lines[row]}, column {quoted(self.names[column])}"
         return FileError(f"{place}: {quoted(str(self.columns[column][row]))} {problem}.")
