@@ -62,7 +62,7 @@ CorrectionFlag = Annotated[Correction, in_panel("Method", "For many tests.")]
 TestSeed = Annotated[int, in_panel("Method", "Of the sign flips and the probe rows.")]
 Out = Annotated[Path | None, in_panel("Results", "Save the resulting models.")]
 Outputs = Annotated[
-    list[str] | None, in_panel("Results", "infix, latex, sympy, rules, json, python or c.")
+    list[str] | None, in_panel("Results", "infix, latex, sympy, excel, rules, json, python or c.")
 ]
 Digits = Annotated[int | None, in_panel("Results", "Round the constants in --outputs to so many.")]
 ResponseOnly = Annotated[bool, in_panel("Results", "Print only the HTTP response.", "--json")]

@@ -21,7 +21,7 @@ _WORK_PER_SEARCH, _WORK_PER_FITTED_ROW, _FITTED_ROWS = 4 * 10**8, 10**5, 2**15
 _LEAST_SEARCHED, _MOST_SEARCHED = 20, 1000  # nodes
 _LINE_NODES = 41  # of the straight line that a table alone is given
 _LONGEST_NODE = 100  # characters; a longer name counts as several nodes
-_ALGEBRA = ("infix", "operon", "pysr")
+_ALGEBRA = ("infix", "excel", "operon", "pysr")
 
 
 def _classes(signs: bytes) -> bytes:

@@ -27,6 +27,7 @@ from permprune_core.pruning.formulas.guards import without_idle_guards
 from permprune_core.pruning.group import Group
 from permprune_core.text.dialect import Notation, Scope
 from permprune_core.text.forms import OutputFormat, Printing, render
+from permprune_core.text.other_dialects import with_other_dialects
 from permprune_core.trees.forest import Forest
 from permprune_core.trees.options import CLASS_LOSSES, Loss, Options
 from permprune_core.trees.overlap import repeated_rows
@@ -79,11 +80,12 @@ def on_holdout(
 
 def read(backend: Backend, job: Job) -> Work[Forest]:
     forest = yield from job.notation.read_all(job.sources, backend.text)
+    scope = job.notation.scope
+    forest = forest.failing((yield from with_other_dialects(forest.errors, job.sources, scope)))
     for name, table in (("data", job.table), ("holdout", job.holdout)):
         if table is not None:
             forest = forest.failing(Suitability(table, name, job.loss).errors(forest))
     if job.expected is not None:
-        scope = job.notation.scope
         tolerance = scope.dialect.tolerance if job.tolerance is None else job.tolerance
         unchecked = [number for number, given in enumerate(job.expected) if not given]
         for group in groups_of(forest.without(unchecked), scope, None):

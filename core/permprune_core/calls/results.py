@@ -13,7 +13,7 @@ from permprune_core.pruning.engine import Pruned
 from permprune_core.pruning.group import Group
 from permprune_core.trees.arrays import Floats, Records, finite_lists
 from permprune_core.trees.edits import NO_SOURCE
-from permprune_core.trees.errors import TreeError
+from permprune_core.trees.errors import Doubt, TreeError
 from permprune_core.trees.options import Options
 
 Result = dict[str, Any]
@@ -55,7 +55,9 @@ def of_holdout(figures: Floats, repeated_rows: int) -> list[Result]:
 
 
 def warnings(
-    group: Group, doubts: Mapping[int, Sequence[str]], cautions: Iterable[tuple[int, Caution]] = ()
+    group: Group,
+    doubts: Mapping[int, Sequence[Doubt]],
+    cautions: Iterable[tuple[int, Caution]] = (),
 ) -> list[list[Caution]]:
     """For each tree, its doubts by its number and then its cautions by its position.
 
@@ -63,7 +65,7 @@ def warnings(
     """
     found = defaultdict(list)
     for position, number in enumerate(group.numbers if doubts else ()):
-        found[position] = [caution("name_position_mismatch", d) for d in doubts.get(number, ())]
+        found[position] = [caution(*doubt) for doubt in doubts.get(number, ())]
     for position, each in cautions:
         codes = (earlier["code"] for earlier in found[position])
         if each["code"] not in _ABOUT_A_LOSS or each["code"] not in codes:

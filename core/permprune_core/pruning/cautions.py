@@ -18,6 +18,8 @@ WarningCode = Literal[
     "no_better_than_constant",
     "non_finite",
     "name_position_mismatch",
+    "letter_case",
+    "ambiguous_notation",
     "needs_training_counts",
     "not_accepted",
     "too_large",

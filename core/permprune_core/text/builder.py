@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from permprune_core.trees.arrays import Records
-from permprune_core.trees.errors import TreeError, quoted
+from permprune_core.trees.errors import Doubt, TreeError, quoted
 from permprune_core.trees.operators import (
     CODES,
     CONSTANT,
@@ -28,7 +28,7 @@ class Symbol:
     label: str | int | None  # None for a constant that came as a number, not as text
     operator: Operator
     record: bytes  # a NODE, but for the fields that depend on its place
-    doubt: str | None = None  # a warning for every tree that uses it
+    doubt: Doubt | None = None  # a warning for every tree that uses it
     overloads: Mapping[int, "Symbol"] | None = None  # what the name means at another arity
     column: int | None = None  # of a variable
     protection: Protection | None = None
@@ -52,7 +52,7 @@ def constant_symbol(label: str | None, value: float) -> Symbol:
     return Symbol(label, TABLE[CONSTANT], record, value=float(value))
 
 
-def variable_symbol(label: str | int, column: int, doubt: str | None = None) -> Symbol:
+def variable_symbol(label: str | int, column: int, doubt: Doubt | None = None) -> Symbol:
     return Symbol(label, TABLE[VARIABLE], _record(VARIABLE, column=column), doubt, column=column)
 
 

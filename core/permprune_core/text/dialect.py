@@ -21,7 +21,7 @@ from permprune_core.text.builder import (
 from permprune_core.text.compiled import CompiledText
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.definition import Definition
-from permprune_core.trees.errors import TreeError, quoted
+from permprune_core.trees.errors import Doubt, TreeError, quoted
 from permprune_core.trees.forest import Forest
 from permprune_core.trees.labels import Label, canonical, codes_of
 from permprune_core.trees.operators import (
@@ -164,7 +164,7 @@ class Scope:
         prefixes = "|".join(dialect.position_prefixes) or "(?!)"
         self._positional = re.compile(f"(?:{prefixes})(0|[1-9][0-9]{{0,8}})")
         # Beside a column called X1, reading X0 as a position could silently pick the wrong one.
-        self._positions_allowed = not any(map(self._positional.fullmatch, self.columns))
+        self.allows_positions = not any(map(self._positional.fullmatch, self.columns))
 
     def notation(self) -> Notation:
         return self.dialect.notation(self)
@@ -237,25 +237,45 @@ class Scope:
         return self.names[column].strip()
 
     def terminal(self, name: str) -> Symbol:
-        """A column by name, else a named constant, else a column by position."""
-        position = self._position(name)
+        """A column by name, else a named constant, else a column by position or in another case."""
         if name in self.columns:
             if name in self.constants:
                 raise TreeError("ambiguous_name", f"{quoted(name)} is a column and a constant.")
-            column, doubt = self.columns[name], None
-            if position not in (None, column):
-                doubt = (
-                    f"{name} was read from the column of that name, which is at index {column}. "
-                    f"As a default name in {self.dialect.name} it would mean index {position}."
-                )
-            return variable_symbol(name, column, doubt)
+            column = self.columns[name]
+            return variable_symbol(name, column, self._about_position(name, column))
         for named in (self.constants, self.dialect.terminals):
             if name in named:
                 return constant_symbol(name, named[name])
-        if position is not None and self._positions_allowed and 0 <= position < self.width:
+        position = self.position(name)
+        if position is not None and self.allows_positions and 0 <= position < self.width:
             self.read_by_position = True
             return variable_symbol(name, position)
-        raise self.missing_column(name)
+        if (other := self.in_another_case(name)) is None:
+            raise self.missing_column(name)
+        note = f"{quoted(name)} was read as the column {quoted(other)}, which differs only in case."
+        doubt = self._about_position(name, self.columns[other]) or Doubt("letter_case", note)
+        return variable_symbol(name, self.columns[other], doubt)
+
+    def in_another_case(self, name: str) -> str | None:
+        """The one column whose name differs from this only in letter case."""
+        alike = self._by_folded_name.get(name.casefold(), ())
+        return alike[0] if len(alike) == 1 else None
+
+    @cached_property
+    def _by_folded_name(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name in self.columns:
+            found.setdefault(name.casefold(), []).append(name)
+        return found
+
+    def _about_position(self, name: str, column: int) -> Doubt | None:
+        if (position := self.position(name)) in (None, column):
+            return None
+        return Doubt(
+            "name_position_mismatch",
+            f"{name} was read from the column of that name, which is at index {column}. "
+            f"As a default name in {self.dialect.name} it would mean index {position}.",
+        )
 
     def column(self, name: object) -> Symbol:
         """A column by name or by index."""
@@ -297,8 +317,8 @@ class Scope:
         more = ", ..." if len(self.columns) > _COLUMNS_IN_A_MESSAGE else ""
         columns = f": {listed}{more}" if listed else ", with no names in `columns`"
         advice = "If it is a named constant, give its value in `constants`."
-        position = self._position(name) if isinstance(name, str) else None
-        if self._positions_allowed and position in (-1, self.width):
+        position = self.position(name) if isinstance(name, str) else None
+        if self.allows_positions and position in (-1, self.width):
             other = 1 - self.first_position
             advice = (
                 f"If the variables count from {other}, set `first_index` (--first-index) to it."
@@ -316,18 +336,23 @@ class Scope:
             text = f"{mantissa}{'0' if '.' in mantissa else '.0'}{e}{exponent}"
         return text
 
+    def in_dialect(self, dialect: Dialect) -> "Scope":
+        return Scope(dialect, self.width, self.names, self.operators, self.constants)
+
     def without_awkward_names(self, plain: re.Pattern[str]) -> "Scope":
         scope = Scope(
             self.dialect, self.width, None, self.operators, self.constants, self.first_position
         )
         scope.columns = {name: at for name, at in self.columns.items() if plain.fullmatch(name)}
-        scope._positions_allowed = self._positions_allowed
+        scope.allows_positions = self.allows_positions
         return scope
 
     def is_positional(self, label: str | int) -> bool:
         """Whether a variable that is spelt so was read by its position."""
-        return isinstance(label, str) and label.strip("|") not in self.columns
+        if not isinstance(label, str) or (name := label.strip("|")) in self.columns:
+            return False
+        return self.position(name) is not None or self.in_another_case(name) is None
 
-    def _position(self, name: str) -> int | None:
+    def position(self, name: str) -> int | None:
         match = self._positional.fullmatch(name)
         return int(match[1]) - self.first_position if match else None

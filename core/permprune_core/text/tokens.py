@@ -1,11 +1,13 @@
 """What the text dialects share: tokens, names that contain punctuation, and spelling nodes."""
 
+import math
 import re
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import replace
 from itertools import islice
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -59,6 +61,7 @@ class TextNotation(Notation):
         numeric = (re.escape(name) for name in scope.columns if SIGNED_NUMBER.fullmatch(name))
         self._unusual = re.compile("|".join(filter(None, [names, *numeric, self.UNUSUAL])))
         self._leaves: dict[str, Symbol] = {}
+        self._is_parameter: Callable[[str], bool] = lambda name: False
         self._functions: dict[str, Symbol] = {}
         self._names: dict[tuple[Operator, int, Protection | None], str] = {}
 
@@ -122,8 +125,18 @@ class TextNotation(Notation):
         if symbol is None:
             if token in self._awkward:
                 self._refuse_if_also_an_expression(token)
-            symbol = self._leaves[token] = self.resolve_leaf(token.strip())
+            symbol = self._leaves[token] = (
+                constant_symbol(token, math.nan)
+                if self._is_parameter(token)
+                else self.resolve_leaf(token.strip())
+            )
         return symbol
+
+    def with_parameters(self, is_parameter: Callable[[str], bool]) -> Self:
+        """A reader to which such names are constants that have no value yet."""
+        reader = copy(self)
+        reader._is_parameter, reader._leaves = is_parameter, {}
+        return reader
 
     def resolve_leaf(self, text: str) -> Symbol:
         if SIGNED_NUMBER.fullmatch(text):
@@ -132,7 +145,7 @@ class TextNotation(Notation):
 
     def _refuse_if_also_an_expression(self, name: str) -> None:
         try:
-            tree = type(self)(self.scope.without_awkward_names(self.PLAIN_NAME)).read(name)
+            tree = self.strict(self.scope.without_awkward_names(self.PLAIN_NAME)).read(name)
         except TreeError:
             return
         if len(tree) > 1:
@@ -140,6 +153,10 @@ class TextNotation(Notation):
                 "ambiguous_name",
                 f"{quoted(name)} is both a column and an expression. Rename the column.",
             )
+
+    def strict(self, scope: Scope) -> "TextNotation":
+        """This notation without any liberties that it allows a typist."""
+        return type(self)(scope)
 
     def write(self, tree: Tree) -> str:
         [text] = print_trees(self.laid_out(Batch.pack([tree.nodes], tree.labels)))

@@ -1,6 +1,6 @@
 """A fault in one tree. It fails that tree, never its batch."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 ErrorCode = Literal[
     "syntax",
@@ -16,7 +16,16 @@ ErrorCode = Literal[
     "not_a_formula",
 ]
 
+DoubtCode = Literal["name_position_mismatch", "letter_case", "ambiguous_notation"]
+
 _LONGEST_QUOTE = 60
+
+
+class Doubt(NamedTuple):
+    """A tree was read, but perhaps not as its owner meant it."""
+
+    code: DoubtCode
+    message: str
 
 
 class TreeError(Exception):

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from permprune_core.trees.decision_tree import DecisionTree
-from permprune_core.trees.errors import TreeError
+from permprune_core.trees.errors import Doubt, TreeError
 from permprune_core.trees.tree import Batch, Labels, Tree
 
 
@@ -18,7 +18,7 @@ class Forest:
     formulas: Batch  # whose ids are the numbers
     decision_trees: Mapping[int, DecisionTree]
     errors: Mapping[int, TreeError]
-    doubts: Mapping[int, Sequence[str]]
+    doubts: Mapping[int, Sequence[Doubt]]
 
     @classmethod
     def of(cls, outcomes: Mapping[int, Tree | TreeError], labels: Labels) -> Self:

@@ -3,9 +3,21 @@
 from typing import Literal
 
 from permprune_core.text.dialect import Dialect
-from permprune_core.text.dialects import deap, gplearn, infix, json, lisp, operon, pysr, sklearn
+from permprune_core.text.dialects import (
+    deap,
+    excel,
+    gplearn,
+    infix,
+    json,
+    lisp,
+    operon,
+    pysr,
+    sklearn,
+)
 
-DialectName = Literal["gplearn", "deap", "operon", "pysr", "lisp", "infix", "sklearn", "json"]
+DialectName = Literal[
+    "gplearn", "deap", "operon", "pysr", "lisp", "infix", "excel", "sklearn", "json"
+]
 
 DIALECTS: dict[DialectName, Dialect] = {
     "gplearn": gplearn.DIALECT,
@@ -14,6 +26,7 @@ DIALECTS: dict[DialectName, Dialect] = {
     "pysr": pysr.DIALECT,
     "lisp": lisp.DIALECT,
     "infix": infix.DIALECT,
+    "excel": excel.DIALECT,
     "sklearn": sklearn.DIALECT,
     "json": json.DIALECT,
 }

@@ -1,11 +1,13 @@
 """Operators between their operands, such as `-x^2 + sin(y)`, read by the shunting-yard method."""
 
 import re
-from dataclasses import dataclass
+from abc import abstractmethod
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from permprune_core.text.builder import Builder, Symbol, function_symbol
 from permprune_core.text.compiled import Grammar
+from permprune_core.text.dialect import Scope
 from permprune_core.text.printer import Rank, Shape, call_shape
 from permprune_core.text.tokens import (
     UNSIGNED_NUMBER,
@@ -14,7 +16,7 @@ from permprune_core.text.tokens import (
     unbalanced,
     unexpected,
 )
-from permprune_core.trees.errors import TreeError
+from permprune_core.trees.errors import Doubt, TreeError
 from permprune_core.trees.operators import Operator, Protection, meaning_of
 from permprune_core.trees.tree import Tree
 
@@ -34,11 +36,12 @@ _NOT_LEFT_ASSOCIATIVE = (Rank.POWER, Rank.COMPARISON)
 _PREFIXES = {
     sign: function_symbol(sign, meaning_of(name)) for sign, name in (("-", "neg"), ("~", "not"))
 }
-_NAME = r"[^\W\d]\w*"
-_LEAF_START = re.compile(r"\w|\.[0-9]")
+NAME = r"[^\W\d]\w*"
 
 ARITHMETIC = {"+": "add", "-": "sub", "*": "mul", "/": "div", "^": "pow", "**": "pow"}
 COMPARISONS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}
+
+Respelt = list[tuple[str, int]]  # each token, and the number of the one that it came from
 
 
 @dataclass(slots=True)
@@ -53,10 +56,13 @@ class _Pending:
 
 class AlgebraNotation(TextNotation):
     NUMBER: ClassVar[re.Pattern[str]] = re.compile(UNSIGNED_NUMBER)
-    PLAIN_NAME = re.compile(f"{_NAME}|[-+]?{UNSIGNED_NUMBER}")
-    TOKEN = rf"{UNSIGNED_NUMBER}|{_NAME}(?:\s*\()?|\*\*|[<>=!]=|\S"
+    PLAIN_NAME = re.compile(f"{NAME}|[-+]?{UNSIGNED_NUMBER}")
+    TOKEN = rf"{UNSIGNED_NUMBER}|{NAME}(?:\s*\()?|\*\*|[<>=!]=|\S"
     GRAMMAR = Grammar.ALGEBRA
     AFTER_NAME = r"(?=\s*(?:[-+*/^<>=!&|,)]|\Z))"
+    LEAF_START: ClassVar[re.Pattern[str]] = re.compile(r"\w|\.[0-9]")
+    PREFIX_RANK: ClassVar[Rank] = Rank.PREFIX
+    POWERS_FROM_THE_LEFT: ClassVar[tuple[str, ...]] = ()  # with which a^b^c is (a^b)^c
 
     def parse(self, tokens: list[str]) -> Tree:
         builder = Builder(self.scope.labels)
@@ -69,7 +75,10 @@ class AlgebraNotation(TextNotation):
                     _close(pending, builder)
                     at += 1
                 token = tokens[at]
-                if token in BINARY:
+                if token in self.POWERS_FROM_THE_LEFT:
+                    _reduce(pending, builder, Rank.POWER)
+                    pending.append(_Pending(Rank.POWER, self.function("^"), 2, at))
+                elif token in BINARY:
                     precedence = BINARY[token]
                     _reduce(pending, builder, precedence + (precedence in _NOT_LEFT_ASSOCIATIVE))
                     if pending and pending[-1].precedence == precedence == Rank.COMPARISON:
@@ -103,10 +112,10 @@ class AlgebraNotation(TextNotation):
                     out.leaf(self.leaf(token + tokens[at + 1]))
                     return at + 2
                 elif token in _PREFIXES:
-                    pending.append(_Pending(Rank.PREFIX, _PREFIXES[token], 1, at))
+                    pending.append(_Pending(self.PREFIX_RANK, _PREFIXES[token], 1, at))
                 elif self.opens_call(token):
                     pending.append(_Pending(Rank.BRACKET, self.function(token), 1, at))
-                elif _LEAF_START.match(token) or (token and token in self.scope.columns):
+                elif self.LEAF_START.match(token) or (token and token in self.scope.columns):
                     out.leaf(self.leaf(token))
                     return at + 1
                 elif not token and (still_open := [p for p in pending if not p.precedence]):
@@ -119,9 +128,10 @@ class AlgebraNotation(TextNotation):
 
     def is_signed_number(self, tokens: list[str], at: int) -> bool:
         """As in Python, the minus of `-2^x` applies to the power."""
-        return (
-            bool(self.NUMBER.fullmatch(tokens[at + 1])) and BINARY.get(tokens[at + 2]) != Rank.POWER
-        )
+        if not self.NUMBER.fullmatch(tokens[at + 1]):
+            return False
+        following = tokens[at + 2]
+        return BINARY.get(following) != Rank.POWER and following not in self.POWERS_FROM_THE_LEFT
 
     def operator(self, token: str, arity: int) -> Symbol:
         return _PREFIXES[token] if arity == 1 and token in _PREFIXES else self.function(token)
@@ -150,6 +160,28 @@ class AlgebraNotation(TextNotation):
         if name == "Piecewise":
             return Shape("Piecewise((", (", ", "), ("), "))")
         return call_shape(name)
+
+
+class RespeltNotation(AlgebraNotation):
+    """A notation whose tokens are first put into those of plain algebra."""
+
+    @abstractmethod
+    def respelt(self, tokens: list[str]) -> Respelt:
+        """The last token is empty, and stays so."""
+
+    def doubts(self, tokens: Respelt) -> list[Doubt]:
+        return []
+
+    def parse(self, tokens: list[str]) -> Tree:
+        respelt = self.respelt(tokens)
+        try:
+            tree = super().parse([token for token, _ in respelt])
+        except TokenError as fault:
+            raise TokenError(respelt[fault.token][1], fault.error) from None
+        return replace(tree, doubts=list(dict.fromkeys([*tree.doubts, *self.doubts(respelt)])))
+
+    def strict(self, scope: Scope) -> TextNotation:
+        return AlgebraNotation(scope)
 
 
 class BracketedNotation(AlgebraNotation):

@@ -8,12 +8,12 @@ from permprune_core.text.builder import postfix_order
 from permprune_core.text.dialect import Scope
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.decision_tree import DecisionModel, DecisionTree, Split
-from permprune_core.trees.errors import TreeError, quoted
+from permprune_core.trees.errors import Doubt, TreeError, quoted
 from permprune_core.trees.operators import CODES, CONSTANT
 from permprune_core.trees.tree import DECISION_NODE
 
 
-def bind(split: Split, scope: Scope) -> tuple[int, int, list[float], str | None]:
+def bind(split: Split, scope: Scope) -> tuple[int, int, list[float], Doubt | None]:
     """The operator, the column that it reads, each branch's condition, and any doubt."""
     symbol = scope.column(split.variable)
     if (column := symbol.column) is None:
@@ -31,7 +31,7 @@ def flatten(model: DecisionModel, scope: Scope) -> DecisionTree:
     records: list[tuple[float, ...]] = []
     sizes: dict[int, int] = {}
     branches: dict[int, float] = {}
-    doubts: dict[str, None] = {}
+    doubts: dict[Doubt, None] = {}
     for node in (reached[position] for position in postfix_order(arities)):
         split = model.splits[node]
         if split is None:

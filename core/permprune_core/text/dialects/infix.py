@@ -3,12 +3,13 @@
 import math
 
 from permprune_core.text.dialect import Dialect
-from permprune_core.text.dialects.algebra import ARITHMETIC, COMPARISONS, AlgebraNotation
+from permprune_core.text.dialects.algebra import ARITHMETIC, COMPARISONS
+from permprune_core.text.dialects.typed import TypedNotation
 from permprune_core.trees.operators import FUNCTIONS
 
 DIALECT = Dialect(
     "infix",
-    AlgebraNotation,
+    TypedNotation,
     functions={
         **{name: name for name in FUNCTIONS},
         **ARITHMETIC,
@@ -19,6 +20,12 @@ DIALECT = Dialect(
         "|": "or",
         "ln": "log",
         "ceiling": "ceil",
+        # HeuristicLab's, Eureqa's, Mathematica's and NumPy's names.
+        **{"sqr": "square", "cuberoot": "cbrt", "logabs": "log_abs", "sqrtabs": "sqrt_abs"},
+        **{"logistic": "sigmoid", "logreg": "sigmoid", "expit": "sigmoid", "sum": "add"},
+        **{"plus": "add", "times": "mul", "power": "pow", "subtract": "sub", "divide": "div"},
+        **{"multiply": "mul", "negative": "neg", "reciprocal": "inv", "where": "if_then_else"},
+        **{"maximum": "max", "minimum": "min", "fabs": "abs", "absolute": "abs"},
     },
     overloads={("log", 2): "log_base"},
     first_position_varies=True,

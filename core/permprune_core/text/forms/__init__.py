@@ -11,6 +11,7 @@ from permprune_core.text.dialects.json import to_json
 from permprune_core.text.forms.code.c import to_c
 from permprune_core.text.forms.code.interface import Interface
 from permprune_core.text.forms.code.python import to_python
+from permprune_core.text.forms.excel import to_excel
 from permprune_core.text.forms.infix import to_infix
 from permprune_core.text.forms.latex import PLAIN_NOTE, to_latex
 from permprune_core.text.forms.latex_symbols import as_fraction
@@ -22,7 +23,7 @@ from permprune_core.trees.operators import CODES, CONSTANT, OWN
 from permprune_core.trees.table import Ranges
 from permprune_core.trees.tree import ABSENT, NUMBER, Tree
 
-OutputFormat = Literal["infix", "latex", "sympy", "rules", "json", "python", "c"]
+OutputFormat = Literal["infix", "latex", "sympy", "excel", "rules", "json", "python", "c"]
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def render(
         rendered["json"] = to_json(tree, scope)
     if isinstance(tree, DecisionTree):
         return rendered | ({"rules": to_rules(tree, scope)} if "rules" in formats else {})
-    for name, writer in (("infix", to_infix), ("sympy", to_sympy_text)):
+    for name, writer in (("infix", to_infix), ("sympy", to_sympy_text), ("excel", to_excel)):
         if name in formats:
             rendered[name] = writer(printing.shown(tree), scope)
     if "latex" in formats:

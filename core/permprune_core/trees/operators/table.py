@@ -101,6 +101,8 @@ TABLE: tuple[Operator, ...] = (
     _as_in_c("sinh", "cosh(a)"),
     _as_in_c("cosh", "sinh(a)"),
     _as_in_c("tanh", "1 - square(tanh(a))"),
+    Operator("sech", 1, "1 / cosh(a)", lambda a: 1.0 / np.cosh(a), "1.0 / cosh(a)",
+             "-sech(a) * tanh(a)", "1 / cosh(a)"),
     _as_in_c("asinh", "1 / sqrt(a * a + 1)"),
     _as_in_c("acosh", "1 / sqrt(a * a - 1)"),
     _as_in_c("atanh", "1 / (1 - a * a)"),

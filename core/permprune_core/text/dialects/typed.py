@@ -1,0 +1,217 @@
+"""Formulas as people type them and other tools print them, such as `y = 2 x.^2 + Sin[x]`."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from permprune_core.text.builder import Symbol, constant_symbol
+from permprune_core.text.dialects.algebra import BINARY, NAME, Respelt, RespeltNotation
+from permprune_core.text.printer import Rank
+from permprune_core.text.tokens import TokenError, unbalanced, unexpected
+from permprune_core.trees.errors import Doubt, TreeError, quoted
+from permprune_core.trees.tree import Tree
+
+_MANTISSA = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)"
+_EXPONENT_MARK = re.compile(r"[dD]|\*\^")  # Fortran's and Mathematica's
+_NUMBER = rf"{_MANTISSA}(?:(?:[eEdD]|\*\^)[-+]?[0-9]+)?"
+_MODULE = re.compile(r"(?:(?:np|numpy|jnp|torch|math|Math|sp|sympy|scipy|special)\.)+(?=[^\W\d])")
+_INDEXED = re.compile(r"[xX]\[\s*(?::\s*,\s*)?([0-9]+)\s*\]")  # as in X[:, 0]
+_AT_A_STEP = re.compile(rf"({NAME})\[k\]")  # as PySINDy prints a map
+_NUMBERED = re.compile(r"([xX])_([0-9]+)")
+_RAISED = re.compile(r"(.*?)([⁰¹²³⁴-⁹]{1,9})")
+_LOWERED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹", "0123456789")
+_SIGNS = {
+    **dict.fromkeys((".*", "\N{MULTIPLICATION SIGN}", "\N{MIDDLE DOT}", "\N{DOT OPERATOR}"), "*"),
+    **dict.fromkeys(("./", "\N{DIVISION SIGN}"), "/"),
+    **dict.fromkeys(("\N{MINUS SIGN}", "\N{EN DASH}"), "-"),
+}
+# With its tokens joined: y, f(x, t), u', (u)', u[k+1], du/dt or d(u)/dt.
+_LEFT_SIDE = re.compile(r"(?:d?\(\w+\)|(\w+))'*(\(\w+(?:,\w+)*\)|\[[^\]]*\]|/d\w+)?:?")
+_LISP = re.compile(r"\A\s*\([-+]\s+[\w.]+\s+[\w(]")  # or (- a b) would read as -a * b
+_OTHER_CONSTANTS = {"Pi": math.pi, "\N{GREEK SMALL LETTER PI}": math.pi}
+_CLOSERS = {"(": ")", "[": "]", "|": "|"}
+
+_CHAIN = Doubt(
+    "ambiguous_notation",
+    "a^b^c was read as a^(b^c), but Excel and MATLAB mean (a^b)^c. Add brackets, or use dialect "
+    "`excel`.",
+)
+_UPPER_CASE_LOG = Doubt(
+    "ambiguous_notation",
+    "LOG was read as the natural logarithm, but in Excel it has base 10. Write `ln` or `log10`, "
+    "or use dialect `excel`.",
+)
+_DIVISOR = Doubt(
+    "ambiguous_notation", "a/b c was read as (a/b) * c. For a/(b * c), add the brackets."
+)
+
+
+class TypedNotation(RespeltNotation):
+    NUMBER = re.compile(_NUMBER)
+    TOKEN = "|".join(
+        [
+            *(_NUMBER, r"[xX]\[\s*(?::\s*,\s*)?[0-9]+\s*\]", rf"{NAME}\[k\]"),
+            rf"(?:{_MODULE.pattern})?{NAME}(?:\s*[(\[])?",
+            *(r"'[^'=]+'", r"\*\*|\.[*/^]|[<>=!]=|\S"),
+        ]
+    )
+    AFTER_NAME = r"(?=\s*(?:[-+*/^<>=!&|,);\]]|\.[*/^]|\Z)|\s+[\w(])"
+    # An exponent that another ^ may follow. The compiled reader would give no warning.
+    UNUSUAL = r"\^[-+\s]*(?:[\w.]+(?:[-+]\d+)?\s*\^|\w*\s*\([^()]*(?:\(|\)\s*\^))"
+    POWERS_FROM_THE_LEFT = (".^",)
+
+    def respelt(self, tokens: list[str]) -> Respelt:
+        first, last = self._after_the_left_side(tokens), len(tokens) - 1
+        numbers = range(first, last - (tokens[last - 1] == ";"))
+        plain = [(each, at) for at in numbers for each in self._plain(tokens, at)]
+        return [*self._with_products(self._in_round_brackets(plain)), ("", last)]
+
+    def _after_the_left_side(self, tokens: list[str]) -> int:
+        if "=" not in tokens:
+            return 0
+        if not (sign := tokens.index("=")):
+            problem = "a formula that starts with = is a spreadsheet's. Use dialect `excel`."
+            raise TokenError(0, TreeError("syntax", problem))
+        if sign == 1 and tokens[0] in self.scope.columns:
+            return 2
+        left = _LEFT_SIDE.fullmatch("".join(tokens[:sign]).replace(" ", ""))
+        if not left or (left[2] and left[2][0] in "([" and self._is_function(left[1] or "")):
+            problem = "the left side must be a name or a derivative. Solve it for the target."
+            raise TokenError(sign, TreeError("syntax", problem))
+        return sign + 1
+
+    def _plain(self, tokens: list[str], at: int) -> list[str]:
+        """The tokens that one stands for."""
+        token, columns = tokens[at], self.scope.columns
+        if token in columns:
+            return [token]
+        if token[0] == "'" and token[1:-1] in columns:
+            return [token[1:-1]]
+        if module := _MODULE.match(token):
+            name = token[module.end() :]
+            return [{"e": "E", "PI": "pi"}.get(name, name)]
+        if match := _INDEXED.fullmatch(token):
+            return [f"x{match[1]}"]
+        if match := _AT_A_STEP.fullmatch(token):
+            return [match[1]]
+        if not token.isascii() and (match := _RAISED.fullmatch(token)):
+            return [*filter(None, [match[1]]), "^", match[2].translate(_LOWERED)]
+        if token == "e" and tokens[at + 1] in ("^", "**", ".^") and self._is_unbound(token):
+            return ["E"]
+        if token[-1] == "(" and self._is_a_factor(name := token[:-1].strip()):
+            # x(1 - x) is a product, but x(t) may mean anything.
+            is_a_call = tokens[at + 1].isidentifier() and tokens[at + 2] == ")"
+            return [token] if is_a_call else [name, "("]
+        return [_SIGNS.get(token, token)]
+
+    def _is_unbound(self, name: str) -> bool:
+        known = (self.scope.columns, self.scope.constants)
+        return not any(spelt in each for spelt in (name, name.upper()) for each in known)
+
+    def _is_a_factor(self, name: str) -> bool:
+        known = (self.scope.columns, self.scope.constants, ("pi", "Pi"))
+        return any(name in each for each in known) and not self._is_function(name)
+
+    def _is_function(self, name: str) -> bool:
+        return name in self.scope.operators or name.lower() in self.scope.dialect.vocabulary
+
+    def _in_round_brackets(self, tokens: Respelt) -> Respelt:
+        """In place of square ones, and of the bars of `|x|`."""
+        found: Respelt = []
+        openers: list[str] = []
+        for token, at in tokens:
+            due = _CLOSERS[openers[-1][-1]] if openers else None
+            follows_an_operand = bool(found) and self._ends_an_operand(found[-1][0])
+            if token in self.scope.columns:
+                pass
+            elif token == "|" and not follows_an_operand:
+                openers.append(token)
+                token = "abs("
+            elif token[-1] in "([":
+                openers.append(token)
+                token = f"{token[:-1]}("
+            elif token == due:
+                openers.pop()
+                token = ")"
+            elif token in (")", "]") and due:
+                raise TokenError(at, unbalanced(f"expected {due!r}, but found {token!r}"))
+            elif token == "," and openers and openers[-1] == "Log[":
+                problem = "Log[b, x] has its base first. Write Log[x] / Log[b]."
+                raise TokenError(at, TreeError("syntax", problem))
+            found.append((token, at))
+        return found
+
+    def _ends_an_operand(self, token: str) -> bool:
+        is_a_word = token[-1].isalnum() or token[-1] == "_" or bool(self.NUMBER.fullmatch(token))
+        return is_a_word or token == ")" or token in self.scope.columns
+
+    def _with_products(self, tokens: Respelt) -> Iterator[tuple[str, int]]:
+        """A sign that was left out has the number of the token after it."""
+        before = "("
+        for token, at in tokens:
+            starts_an_operand = token[-1] == "(" or (token != ")" and self._ends_an_operand(token))
+            if starts_an_operand and self._ends_an_operand(before):
+                try:
+                    self._check_product(before, token)
+                except TreeError as error:
+                    raise TokenError(at, error) from None
+                yield "*", at
+            yield token, at
+            before = token
+
+    def _check_product(self, left: str, right: str) -> None:
+        """PySINDy's constant term is as in `0.75 1`. Any other number there is a slip."""
+        if self.NUMBER.fullmatch(right) and not (right == "1" and self.NUMBER.fullmatch(left)):
+            raise unexpected(right, "an operator")
+        is_a_name = left == "gamma" or left in self.scope.columns or left in self.scope.constants
+        if self._is_function(left) and not is_a_name:
+            raise TreeError("syntax", f"{quoted(left)} needs brackets around its argument.")
+
+    def read(self, source: object) -> Tree:
+        if isinstance(source, str) and (lisp := _LISP.search(source)):
+            error = TreeError("syntax", "an operator stands between its operands.")
+            raise error.at(f"character {lisp.start() + 1}")
+        return super().read(source)
+
+    def doubts(self, tokens: Respelt) -> list[Doubt]:
+        found, signs = [], [""]  # the last sign between two operands, within each open bracket
+        for (before, _), (token, at), (_, next_at) in zip(
+            [("(", 0), *tokens], tokens, tokens[1:], strict=False
+        ):
+            if token in self.scope.columns:
+                continue
+            if token[-1] == "(":
+                signs.append("")
+            elif token == ")":
+                signs.pop()
+            elif (token in BINARY or token == ",") and self._ends_an_operand(before):
+                if token == "^" and signs[-1].endswith("^"):
+                    found.append(_CHAIN)
+                elif token == "*" and at == next_at and signs[-1].startswith("/"):
+                    found.append(_DIVISOR)
+                is_power = BINARY.get(token) == Rank.POWER
+                signs[-1] = signs[-1][:1] + token if is_power else token
+        return found
+
+    def function(self, token: str) -> Symbol:
+        symbol = super().function(token)
+        if symbol.label == "LOG" and "LOG" not in self.scope.operators and not symbol.doubt:
+            symbol = self._functions[token] = replace(symbol, doubt=_UPPER_CASE_LOG)
+        return symbol
+
+    def resolve_leaf(self, text: str) -> Symbol:
+        scope = self.scope
+        if self.NUMBER.fullmatch(text.removeprefix("-")):
+            if "d" in text.lower() and text.lstrip("-.0123456789") in scope.columns:
+                problem = f"{quoted(text)} could be a number or a product. Put e or * in it."
+                raise TreeError("ambiguous_name", problem)
+            return constant_symbol(text, float(_EXPONENT_MARK.sub("e", text)))
+        is_known = text in scope.columns or text in scope.constants or scope.in_another_case(text)
+        if not is_known and text in _OTHER_CONSTANTS:
+            return constant_symbol(text, _OTHER_CONSTANTS[text])
+        # Beside a column called X_1, reading X_0 as a position could pick the wrong one.
+        match = _NUMBERED.fullmatch(text)
+        if match and not is_known and not any(map(_NUMBERED.fullmatch, scope.columns)):
+            return replace(scope.terminal(match[1] + match[2]), label=text)
+        return super().resolve_leaf(text)

@@ -1,0 +1,102 @@
+"""A formula for a spreadsheet's cell. Operators that Excel lacks are spelt out."""
+
+import math
+from typing import NamedTuple
+
+from permprune_core.text.dialect import Scope
+from permprune_core.text.dialects.excel import defined_name
+from permprune_core.text.forms.sympy import Translator
+from permprune_core.text.forms.terms import Term, body_of, number_text, terms
+from permprune_core.text.printer import Rank
+from permprune_core.trees.operators import PARAMETERS
+from permprune_core.trees.tree import Tree
+
+_LONGEST = 8192  # characters in a cell's formula
+_BETWEEN = {
+    **{"add": (" + ", Rank.SUM), "sub": (" - ", Rank.SUM), "pow": ("^", Rank.POWER)},
+    **{"mul": (" * ", Rank.PRODUCT), "div": (" / ", Rank.PRODUCT)},
+    **{
+        name: (f" {sign} ", Rank.COMPARISON)
+        for name, sign in zip("Lt Le Gt Ge Eq Ne".split(), "< <= > >= = <>".split(), strict=True)
+    },
+}
+_RENAMED = {"log": "LN", "floor": "INT"}
+
+
+class _UnwritableError(Exception):
+    pass
+
+
+class _Piece(NamedTuple):
+    text: str
+    rank: Rank = Rank.ATOM
+
+    def above(self, rank: Rank) -> str:
+        return self.text if self.rank > rank else f"({self.text})"
+
+
+class _Cell:
+    """Brackets go around every negative operand, as Excel reads `-x^2` as `(-x)^2`."""
+
+    def __init__(self) -> None:
+        self._names: dict[str, str] = {}
+
+    def number(self, value: float | bool) -> _Piece:
+        if isinstance(value, bool):
+            return _Piece(f"{str(value).upper()}()")
+        if math.isinf(value):
+            raise _UnwritableError
+        text = "NA()" if math.isnan(value) else number_text(value).upper()
+        return _Piece(text, Rank.SUM if text.startswith("-") else Rank.ATOM)
+
+    def symbol(self, name: str) -> _Piece:
+        spelt = defined_name(name)
+        if self._names.setdefault(spelt.casefold(), name) != name:  # Excel ignores letter case
+            raise _UnwritableError
+        return _Piece(spelt)
+
+    def call(self, name: str, operands: list[_Piece]) -> _Piece:
+        first, *rest = operands
+        if sum(len(each.text) for each in operands) > _LONGEST:
+            raise _UnwritableError
+        if name in _BETWEEN:
+            sign, rank = _BETWEEN[name]
+            is_chained = first.rank == rank and rank in (Rank.SUM, Rank.PRODUCT)
+            texts = [first.text if is_chained else first.above(rank)]
+            return _Piece(sign.join(texts + [each.above(rank) for each in rest]), rank)
+        if name == "neg":
+            return _Piece(f"-{first.above(Rank.NUMBER)}", Rank.SUM)
+        if name == "ceiling":
+            return _Piece(f"-INT(-{first.above(Rank.NUMBER)})", Rank.SUM)
+        if name == "Tuple":  # a value and its condition, as the first two arguments of IF
+            return _Piece(f"{rest[0].text}, {first.text}")
+        if name == "Piecewise":
+            return _Piece(_nested_ifs([each.text for each in operands]))
+        arguments = ", ".join(each.text for each in operands)
+        return _Piece(f"{_RENAMED.get(name, name.upper())}({arguments})")
+
+    def undefined(self, name: str, operands: list[_Piece]) -> _Piece:
+        raise _UnwritableError
+
+    def defined(self, term: Term, operands: list[_Piece]) -> _Piece:
+        if term.op == "log10":
+            return self.call("log10", operands)
+        bound = dict(zip(PARAMETERS, operands, strict=False))
+        return Translator(self).translate(body_of(term), bound)
+
+
+def _nested_ifs(cases: list[str]) -> str:
+    text = "NA()"
+    for case in reversed(cases):
+        is_default = case.startswith("TRUE(), ")
+        text = case.removeprefix("TRUE(), ") if is_default else f"IF({case}, {text})"
+    return f"({text})" if is_default else text
+
+
+def to_excel(tree: Tree, scope: Scope) -> str | None:
+    """None if no cell can hold it."""
+    try:
+        text = Translator(_Cell()).translate(terms(tree, scope)).text
+    except _UnwritableError:
+        return None
+    return f"={text}" if len(text) < _LONGEST else None
