@@ -8,7 +8,6 @@ from permprune_core.backend.steps import (
     ALLOWANCE_CAP,
     EPSILON,
     ERROR_TOLERANCE,
-    LEAST_SHARE,
     LEAST_SPREAD_TOLERANCE,
     RELATIVE_TOLERANCE,
     SPREAD_TOLERANCE,
@@ -16,6 +15,7 @@ from permprune_core.backend.steps import (
     Outputs,
     Rows,
 )
+from permprune_core.stats.losses import loss_between
 from permprune_core.trees.arrays import Bools, Floats, Ints
 from permprune_core.trees.options import CLASS_LOSSES, SQUARED_LOSSES, Metric, Options
 from permprune_core.trees.table import Table
@@ -43,34 +43,6 @@ def load_outputs(rows: Rows, matrix: Floats) -> Floats:
 
 def predictions(rows: Rows, outputs: Outputs) -> Floats:
     return outputs.matrix[outputs.places, : rows.count]
-
-
-@quietly
-def log_ratio(a: Floats, b: Floats) -> Floats:
-    """Infinite if their signs differ."""
-    return np.where(a == b, 0.0, np.log(np.maximum(a / b, 0.0)))
-
-
-@quietly
-def loss_between(outputs: Floats, target: Floats, loss: Metric) -> Floats:
-    match loss:
-        case "squared":
-            return np.square(outputs - target)
-        case "absolute":
-            return np.abs(outputs - target)
-        case "relative":
-            return np.square(log_ratio(outputs, target))
-        case "mismatch":
-            return np.not_equal(outputs, target).astype(np.float64)
-        case "log-of-share":
-            return -np.log(np.maximum(outputs, LEAST_SHARE))
-        case "zero-one":
-            return np.where(np.isnan(outputs), np.nan, (outputs > 0) != (target > 0))
-        case "log":
-            wrongness = np.where(target > 0, -outputs, outputs)
-            return np.maximum(wrongness, 0.0) + np.log1p(np.exp(-np.abs(wrongness)))
-        case "given":
-            return outputs
 
 
 def mean_losses(rows: Rows, outputs: Outputs, loss: Metric) -> Work[Floats]:

@@ -11,9 +11,10 @@ from permprune_core.backend.flips import (
     members_of_cells,
 )
 from permprune_core.backend.steps import DRIFT_FACTOR, Baseline, Variants
+from permprune_core.stats.losses import loss_between
 from permprune_core.trees.arrays import Bools, Floats, Ints
 from permprune_core.trees.work import Work
-from permprune_cpu.baseline import loss_between, matching
+from permprune_cpu.baseline import matching
 from permprune_cpu.flips import flip_matrix
 from permprune_cpu.sums import quietly, sums
 from permprune_cpu.variants import outputs_of

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from permprune_core.backend.steps import LEADING_VECTORS, Problem, Rows, Targets
+from permprune_core.stats.losses import log_ratio
 from permprune_core.trees.arrays import Floats, Ints, runs
 from permprune_core.trees.operators import PRODUCT
 from permprune_core.trees.tree import Batch
 from permprune_core.trees.work import Work
 from permprune_cpu import products
-from permprune_cpu.baseline import log_ratio
 from permprune_cpu.derivatives import partial_of
 from permprune_cpu.formulas import node_values
 from permprune_cpu.operators import by_operator, operands_of
