@@ -17,6 +17,8 @@ ON_REQUEST = (
     "public_laws",
     "classic_laws",
     "measurements",
+    "certified_fits",
+    "own_formulas",
     "load",
     "pauses",
     "prune_every",
@@ -31,7 +33,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", help=f"any of {USUAL + ON_REQUEST}; by default {USUAL}")
     parser.add_argument("--plot", help="save a plot of the speed ratios as this file")
     parser.add_argument("--folder", type=Path, default=Path("build/fresh"), help="for fresh models")
-    parser.add_argument("--laws", type=Path, help="the folder that public_laws reads")
+    parser.add_argument("--laws", type=Path, help="the folder of the public problems")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - {*USUAL, *ON_REQUEST}:
         parser.error(f"unknown parts: {', '.join(sorted(unknown))}")
@@ -46,8 +48,8 @@ def main() -> None:
             quality.report(native_backend(), module.evolved(arguments.folder))
         elif part == "refine":
             module.report(arguments.folder)
-        elif part == "public_laws":
-            module.report(arguments.laws or parser.error("public_laws needs --laws"))
+        elif part in ("public_laws", "certified_fits"):
+            module.report(arguments.laws or parser.error(f"{part} needs --laws"))
         elif part == "speed":
             module.report(arguments.plot)
         else:

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
         ServiceError,
     )
     from permprune._estimators import PrunedClassifier, PrunedRegressor
-    from permprune._functions import compare, evaluate, prune, refine
+    from permprune._fit_results import FitResult, Parameter
+    from permprune._functions import compare, evaluate, fit, prune, refine
     from permprune._report import html_report
     from permprune._results import (
         CompareResult,
@@ -39,11 +40,13 @@ __all__ = [
     "CompareResult",
     "Edit",
     "EvaluateResult",
+    "FitResult",
     "FittedConstant",
     "FrontPoint",
     "HoldoutResult",
     "ModelError",
     "Notice",
+    "Parameter",
     "PermpruneError",
     "Proposal",
     "PruneResult",
@@ -56,6 +59,7 @@ __all__ = [
     "__version__",
     "compare",
     "evaluate",
+    "fit",
     "html_report",
     "prune",
     "prune_model",
@@ -70,7 +74,8 @@ _HOMES = {
     "_client": ("Client",),
     "_errors": ("BackendError", "ModelError", "PermpruneError", "RequestError", "ServiceError"),
     "_estimators": ("PrunedClassifier", "PrunedRegressor"),
-    "_functions": ("compare", "evaluate", "prune", "refine"),
+    "_fit_results": ("FitResult", "Parameter"),
+    "_functions": ("compare", "evaluate", "fit", "prune", "refine"),
     "_report": ("html_report",),
 }
 

@@ -6,6 +6,8 @@ from functools import partial
 from typing import TypeVar
 
 from permprune._data import Data, group_labels
+from permprune._fit_request import FitRequest
+from permprune._fit_results import FitResponse
 from permprune._origin import Origin
 from permprune._refine_request import RefineRequest
 from permprune._requests import CompareRequest, EvaluateRequest, JudgedRequest, PruneRequest
@@ -13,9 +15,8 @@ from permprune._results import (
     CompareResponse,
     EvaluateResponse,
     PruneResponse,
-    PruneResult,
     RefineResponse,
-    RefineResult,
+    TreeResult,
 )
 from permprune_core import calls
 from permprune_core.backend.steps import Backend
@@ -24,7 +25,9 @@ from permprune_core.calls.results import Result
 from permprune_core.trees.arrays import even_tiles
 from permprune_core.trees.work import Meter, Work, finish, in_one_go, without_collection
 
-_Response = TypeVar("_Response", PruneResponse, RefineResponse, EvaluateResponse, CompareResponse)
+_Response = TypeVar(
+    "_Response", PruneResponse, RefineResponse, FitResponse, EvaluateResponse, CompareResponse
+)
 _Request = TypeVar("_Request")
 Answering = Callable[[Backend, _Request, Meter], Work[_Response]]
 
@@ -50,8 +53,17 @@ def answer_refine(backend: Backend, request: RefineRequest, meter: Meter) -> Wor
     refining = yield from refine(
         backend, job, request.training_table(), request.options(), settings, request.offered()
     )
-    response = yield from _response(RefineResponse, backend, refining.results, 200)
+    response = yield from _response(RefineResponse, backend, refining.results, 200, request.dialect)
     with_origins(response.results, request, replace(refining, results=[]))
+    return response
+
+
+def answer_fit(backend: Backend, request: FitRequest, meter: Meter) -> Work[FitResponse]:
+    job, training = replace((yield from _job(request)), meter=meter), request.tables.get("training")
+    own = (request.options(), request.hints(), request.effort)
+    fitting = yield from calls.fit(backend, job, training, *own)
+    response = yield from _response(FitResponse, backend, fitting.results, 200, request.dialect)
+    with_origins(response.results, request, replace(fitting, results=[]))
     return response
 
 
@@ -84,16 +96,16 @@ def _job(request: JudgedRequest | EvaluateRequest) -> Work[calls.Job]:
 
 
 def with_origins(
-    results: Sequence[PruneResult | RefineResult],
+    results: Sequence[TreeResult],
     request: JudgedRequest,
-    pruning: calls.Pruning | Refining | None = None,
+    pruning: calls.Pruning | Refining | calls.Fitting | None = None,
 ) -> None:
     """Tells each result the tree and rows that it came from."""
     for number, result in enumerate(results):
         result._origin = Origin(request, number, pruning, drawn)
 
 
-def drawn(result: PruneResult | RefineResult) -> str:
+def drawn(result: TreeResult) -> str:
     """The report is loaded on first use. Stored pickles name this function."""
     from permprune._report import fragment
 
@@ -133,12 +145,17 @@ def answered(
 
 
 def _response(
-    model: type[_Response], backend: Backend, results: list[Result], values_each: int
+    model: type[_Response],
+    backend: Backend,
+    results: list[Result],
+    values_each: int,
+    dialect: str = "",
 ) -> Work[_Response]:
     """`values_each` is about the most that one result holds in lists."""
-    response = model(backend=backend.name, results=[])
+    common = {"backend": backend.name, "dialect": dialect}
+    response = model.model_validate(common | {"results": []})
     for part in even_tiles(len(results), max(1, _VALUES_PER_PAUSE // (64 + values_each))):
-        fields = {"backend": backend.name, "results": results[part]}
+        fields = common | {"results": results[part]}
         with without_collection():
             response.results += model.model_validate(fields).results
         yield 0

@@ -6,9 +6,10 @@ from typing import Any, Literal, TypedDict, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from permprune._errors import Refusal
+from permprune._fit_request import FitRequest
 from permprune._refine_request import RefineRequest
-from permprune._requests import CompareRequest, EvaluateRequest, PruneRequest
-from permprune._rows import BY_ROW, Rows, as_array, as_labels, as_vector, other_rows
+from permprune._requests import CompareRequest, EvaluateRequest, JudgedRequest, PruneRequest
+from permprune._rows import BY_ROW, Rows, as_array, as_labels, as_one_column, as_vector, other_rows
 from permprune_core.refining.settings import Choose, Fit
 from permprune_core.text.forms import OutputFormat
 from permprune_core.trees.options import Correction, Loss, Rule
@@ -16,6 +17,7 @@ from permprune_core.trees.options import Correction, Loss, Rule
 Trees = Iterable[str | Mapping[str, Any]] | str | Mapping[str, Any]
 OtherRows = Sequence[Any] | Mapping[str, Any]
 _Request = TypeVar("_Request", bound=BaseModel)
+_Judged = TypeVar("_Judged", bound=JudgedRequest)
 
 
 class CompareOptions(TypedDict, total=False):
@@ -69,12 +71,21 @@ class RefineOptions(_TreeOptions, CompareOptions, total=False):
     precision: Literal["float32", "float64"] | None
 
 
+class FitOptions(_TreeOptions, total=False):
+    parameters: Mapping[str, float | Mapping[str, float]] | None
+    groups: Any
+    holdout: OtherRows | None
+    training: OtherRows | Literal["same"] | None
+    effort: float
+    alpha: float
+    permutations: int
+    seed: int
+
+
 def prune_request(
     trees: Trees, X: Any, y: Any, dialect: str, options: PruneOptions
 ) -> PruneRequest:
-    return checked(
-        PruneRequest, _with_other_rows(_tree_fields(trees, X, y, dialect, options), X, options)
-    )
+    return _judged(PruneRequest, _tree_fields(trees, X, y, dialect, options), X, y, options)
 
 
 def refine_request(
@@ -83,15 +94,26 @@ def refine_request(
     fields = _tree_fields(trees, X, y, dialect, options)
     if dialect is None:
         del fields["dialect"]
-    return checked(RefineRequest, _with_other_rows(fields, X, options))
+    return _judged(RefineRequest, fields, X, y, options)
 
 
-def _with_other_rows(fields: dict[str, Any], X: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+def fit_request(trees: Trees, X: Any, y: Any, dialect: str, options: FitOptions) -> FitRequest:
+    own: dict[str, Any] = dict(options)
+    own |= {name: rows._replace(X=as_one_column(rows.X)) for name, rows in other_rows(own).items()}
+    X = as_one_column(X)
+    return _judged(FitRequest, _tree_fields(trees, X, y, dialect, own), X, y, own)
+
+
+def _judged(
+    model: type[_Judged], fields: dict[str, Any], X: Any, y: Any, options: Mapping[str, Any]
+) -> _Judged:
     for name, rows in other_rows(options).items():
         fields[name] = rows.fields()
         if options.get("columns") is not None and fields[name]["columns"] is not None:
             fields[name]["columns"] = _renamed(fields[name]["columns"], X, options["columns"])
-    return fields
+    request = checked(model, fields)
+    request._target = target if isinstance(target := getattr(y, "name", ""), str) else ""
+    return request
 
 
 def _renamed(own: Iterable[str], X: Any, columns: Iterable[str]) -> list[str] | None:

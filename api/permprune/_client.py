@@ -10,15 +10,19 @@ from permprune._answers import with_origins
 from permprune._arguments import (
     CompareOptions,
     EvaluateOptions,
+    FitOptions,
     PruneOptions,
     RefineOptions,
     Trees,
     compare_request,
     evaluate_request,
+    fit_request,
     prune_request,
     refine_request,
 )
 from permprune._errors import Refusal, ServiceError
+from permprune._fit_request import FitRequest
+from permprune._fit_results import FitResponse, FitResult
 from permprune._parts import as_one_family, batch_size, body_of, part_of, smaller_parts
 from permprune._refine_request import RefineRequest
 from permprune._requests import PruneRequest, Request
@@ -34,7 +38,9 @@ from permprune._results import (
 )
 from permprune._transport import Transport
 
-_Response = TypeVar("_Response", PruneResponse, RefineResponse, EvaluateResponse, CompareResponse)
+_Response = TypeVar(
+    "_Response", PruneResponse, RefineResponse, FitResponse, EvaluateResponse, CompareResponse
+)
 _Model = TypeVar("_Model", bound=BaseModel)
 _PARALLEL_PARTS = 8
 
@@ -82,6 +88,11 @@ class Client:
     ) -> list[RefineResult]:
         return self._refine(refine_request(trees, X, y, dialect, options)).results
 
+    def fit(
+        self, trees: Trees, X: Any, y: Any, *, dialect: str = "infix", **options: Unpack[FitOptions]
+    ) -> list[FitResult]:
+        return self._fit(fit_request(trees, X, y, dialect, options)).results
+
     def evaluate(
         self,
         trees: Trees,
@@ -108,6 +119,11 @@ class Client:
     def _refine(self, request: RefineRequest) -> RefineResponse:
         response = self._post("/refine", request, RefineResponse)
         with_origins(response.results, request.with_trees)
+        return response
+
+    def _fit(self, request: FitRequest) -> FitResponse:
+        response = self._post("/fit", request, FitResponse)
+        with_origins(response.results, request)
         return response
 
     def _post(self, route: str, request: Request, model: type[_Response]) -> _Response:

@@ -6,8 +6,10 @@ The figures are seconds on one core, from the benchmarks of the compiled kernels
 import math
 
 from permprune._data import Data
+from permprune._fit_request import FitRequest
 from permprune._refine_request import RefineRequest
 from permprune._requests import CompareRequest, EvaluateRequest, Request
+from permprune_core.fitting.solving import RACED_ROWS
 from permprune_core.pruning.formulas.probes import PROBE_ROWS
 from permprune_core.refining.settings import FITTED_ROWS
 from permprune_core.trees.options import Options
@@ -22,7 +24,9 @@ _FLIPPING = 5e-11  # for each difference and flip
 _FITTING = 2e-8  # for each node, row and step of `evaluate`
 _REFITTING = 1e-5  # for each tree and row of `refine`
 _BUILDING, _BUILDING_ROWS = 2e-3, 1000  # for each of so many rows of `refine`
+_STEPPING, _RACING, _POLISHING = 2e-9, 5000, 50  # for each step of `fit`, and how many it takes
 # On the host.
+_STEERING, _DECOMPOSING = 0.03, 5e-6  # for each formula of `fit`, and for each of its rows
 _READING, _REPORTING = 2e-7, 2e-6  # for each node
 _LISTING, _COPYING = 3e-8, 3e-9  # for each number
 _TRIMMING, _LISTING_MOVES = 0.05, 0.3  # for each tree of `refine`, and for its building up
@@ -49,6 +53,9 @@ def _seconds(request: Request) -> tuple[float, float]:
 
     if isinstance(training := getattr(request, "training", None), Data):
         rows += len(training.X)
+    if isinstance(request, FitRequest):
+        steps = _RACING * request.effort * min(rows, RACED_ROWS) + _POLISHING * rows
+        return _STEPPING * nodes * steps, trees * (_STEERING + _DECOMPOSING * rows)
     tests = (
         0 if request.options().rule == "identical" else request.permutations / Options.permutations
     )

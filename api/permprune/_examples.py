@@ -21,6 +21,15 @@ REFINE: dict[str, Any] = {
     },
     "outputs": ["latex"],
 }
+FIT: dict[str, Any] = {
+    "trees": ["A * exp(-t / tau)", "a + b * t"],
+    "data": {
+        "columns": ["t"],
+        "X": [[t] for t in range(12)],
+        "y": [9.9, 7.3, 5.1, 3.6, 2.7, 1.8, 1.4, 1.0, 0.6, 0.5, 0.4, 0.2],
+    },
+    "parameters": {"tau": {"min": 0}},
+}
 EVALUATE: dict[str, Any] = {
     "dialect": "infix",
     "trees": ["x^2 + 1", "aq(x, 2)"],

@@ -5,6 +5,7 @@ from typing import Any, Unpack
 from permprune._answers import (
     answer_compare,
     answer_evaluate,
+    answer_fit,
     answer_prune,
     answer_refine,
     answered,
@@ -12,15 +13,18 @@ from permprune._answers import (
 from permprune._arguments import (
     CompareOptions,
     EvaluateOptions,
+    FitOptions,
     PruneOptions,
     RefineOptions,
     Trees,
     compare_request,
     evaluate_request,
+    fit_request,
     prune_request,
     refine_request,
 )
 from permprune._backends import BackendName, choose_backend
+from permprune._fit_results import FitResult
 from permprune._results import CompareResult, EvaluateResult, PruneResult, RefineResult
 
 
@@ -48,9 +52,9 @@ def prune(
     - `training=None`, or `"same"` if the trees were trained on these very rows.
     - `sample_weight=None`, `operators=None`, `constants=None`, `explain=False`.
     - `expected=None`: each tree's own library's predictions, to check ours against.
-    - `outputs=None`: any of `"infix"`, `"latex"`, `"sympy"`, `"rules"`, `"json"`, and the code
-      forms `"python"` and `"c"`.
-    - `digits=None`: rounds the constants in the first three of those.
+    - `outputs=None`: any of `"infix"`, `"latex"`, `"sympy"`, `"excel"`, `"rules"`, `"json"`,
+      and the code forms `"python"` and `"c"`.
+    - `digits=None`: rounds the constants in the first four of those.
 
     A tree that cannot be read gets `status="error"`. A fault in the call raises `RequestError`.
     """
@@ -88,6 +92,34 @@ def refine(
     """
     request = refine_request(trees, X, y, dialect, options)
     return answered(answer_refine, choose_backend(backend, request).backend, request).results
+
+
+def fit(
+    trees: Trees,
+    X: Any,
+    y: Any,
+    *,
+    dialect: str = "infix",
+    backend: BackendName = "auto",
+    **options: Unpack[FitOptions],
+) -> list[FitResult]:
+    """Fit each formula as it stands, and say which of them the rows support.
+
+    A name that is neither a column nor in `constants` is a parameter. A formula without any has
+    its numbers refitted. `X` may be a vector, which is then called `x`.
+
+    - `parameters=None`: starts or bounds, as in `{"k": 0.3, "n": {"min": 0, "max": 1}}`.
+    - `alpha=0.05`: how often a formula that is no worse than the others may be ruled out.
+    - `training=None`: rows to fit, in place of `X` and `y`, which then only judge the fits.
+    - `effort=1`: scales the number of starts.
+    - `columns`, `loss`, `sigma`, `sample_weight`, `groups`, `holdout`, `operators`, `constants`,
+      `outputs`, `digits`, `permutations` and `seed` are as in `refine`.
+
+    A result has `parameters` with their errors, a `rank`, and whether it is `ruled_out` or
+    `recommended`. Its `predict(X, interval=0.95)` gives a band.
+    """
+    request = fit_request(trees, X, y, dialect, options)
+    return answered(answer_fit, choose_backend(backend, request).backend, request).results
 
 
 def evaluate(

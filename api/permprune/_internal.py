@@ -9,6 +9,7 @@ from permprune._answers import (
     Answering,
     answer_compare,
     answer_evaluate,
+    answer_fit,
     answer_prune,
     answer_refine,
     answered,
@@ -18,10 +19,14 @@ from permprune._arguments import checked
 from permprune._backends import BackendName, Choice, choose_backend
 from permprune._data import Data, LabelledData, Strict
 from permprune._errors import Fault, Refusal
+from permprune._fit_request import FitRequest
+from permprune._fit_results import FitResponse
 from permprune._info import Info, describe
 from permprune._lineage import Account
 from permprune._parts import json_values, tree_count
-from permprune._refine_request import MOST_EFFORT, RefineRequest
+from permprune._predicting import band_of
+from permprune._recommending import recommendation
+from permprune._refine_request import RefineRequest
 from permprune._report import asset, rendered
 from permprune._report.programs import programs_of
 from permprune._requests import (
@@ -33,8 +38,15 @@ from permprune._requests import (
     PruneRequest,
     Request,
 )
-from permprune._results import CompareResponse, EvaluateResponse, PruneResponse, RefineResponse
+from permprune._results import (
+    CompareResponse,
+    EvaluateResponse,
+    PruneResponse,
+    RefineResponse,
+    Uncertainty,
+)
 from permprune._rows import Rows, as_array
+from permprune._trained_request import MOST_EFFORT
 from permprune_core.backend.steps import Backend
 from permprune_core.text.dialects import DialectName
 from permprune_core.trees.work import Meter, Work, in_one_go
@@ -55,6 +67,8 @@ __all__ = [
     "EvaluateRequest",
     "EvaluateResponse",
     "Fault",
+    "FitRequest",
+    "FitResponse",
     "Info",
     "JudgedRequest",
     "LabelledData",
@@ -67,20 +81,24 @@ __all__ = [
     "Request",
     "Rows",
     "Strict",
+    "Uncertainty",
     "Work",
     "answer_compare",
     "answer_evaluate",
+    "answer_fit",
     "answer_prune",
     "answer_refine",
     "answered",
     "as_array",
     "asset",
+    "band_of",
     "checked",
     "choose_backend",
     "describe",
     "in_one_go",
     "json_values",
     "programs_of",
+    "recommendation",
     "refit_constants",
     "rendered",
     "rewrite",

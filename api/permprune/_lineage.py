@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
+from permprune._fit_request import FitRequest
 from permprune._refine_request import RefineRequest
 from permprune._requests import JudgedRequest
 from permprune_core.text.dialect import Scope
@@ -46,17 +47,19 @@ class Setup:
     tested_training_rows: int = 0  # those that the test used too
     is_one_table: bool = False  # whether the model was trained on the validation rows
     groups: int = 0  # among the validation rows, if they have any
+    fits: bool = False  # whether the call was `fit`
+    target: str = ""  # its name, if that is known
 
     @classmethod
     def of(cls, request: JudgedRequest) -> Self:
-        is_pooled = isinstance(request, RefineRequest) and not request.strict
+        is_pooled = not getattr(request, "strict", False)
         training = request.tables.get("training") if is_pooled else None
         return cls(
             request.dialect,
             isinstance(request, RefineRequest),
             request.options().rule,
             request.loss,
-            request.margin,
+            request.options().margin,
             request.alpha,
             request.permutations,
             request.seed,
@@ -66,6 +69,8 @@ class Setup:
             len(training) if training else 0,
             request.is_one_table,
             request.validation.group_count if request.validation.is_grouped else 0,
+            isinstance(request, FitRequest),
+            request._target,
         )
 
 

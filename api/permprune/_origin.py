@@ -5,12 +5,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from permprune._errors import PermpruneError
+from permprune._fit_request import FitRequest
 from permprune._lineage import Lineage, Observed, Setup, Trees, Wrapping
 from permprune._observing import observed
 from permprune._refine_request import RefineRequest
 from permprune._requests import JudgedRequest
 from permprune._storing import Stored, restored, stored
-from permprune_core.calls import Pruning
+from permprune_core.calls import Fitting, Pruning
 from permprune_core.calls.refining import Refining
 from permprune_core.trees.decision_tree import DecisionTree
 from permprune_core.trees.edits import replay
@@ -22,7 +23,7 @@ class Origin:
 
     request: JudgedRequest | None = field(default=None, compare=False)
     number: int = field(default=0, compare=False)
-    made: Pruning | Refining | Trees | None = field(default=None, compare=False)  # if known here
+    made: Pruning | Refining | Fitting | Trees | None = field(default=None, compare=False)
     draw: Callable[[Any], str] | None = field(default=None, compare=False)
     kept: Stored | None = field(default=None, compare=False)
 
@@ -35,14 +36,21 @@ class Origin:
     def for_pickling(self, result: Any) -> "Origin":
         return replace(self, kept=stored(self.lineage(result))) if self.request else self
 
-    def lineage(self, result: Any) -> Lineage:
-        if self.kept:
-            return restored(self.kept)
-        if (request := self.request) is None:
+    def setup(self) -> Setup:
+        return Setup(**self.kept["setup"]) if self.kept else Setup.of(self._request())
+
+    def _request(self) -> JudgedRequest:
+        if self.request is None:
             raise PermpruneError(
                 "This needs a result as it was returned or pickled. A copy that was dumped as "
                 "JSON, or pickled by the first release, has only its fields."
             )
+        return self.request
+
+    def lineage(self, result: Any) -> Lineage:
+        if self.kept:
+            return restored(self.kept)
+        request = self._request()
         source, trees = request.trees[self.number], None if result.error else self.trees(result)
 
         def observe() -> Observed:
@@ -63,6 +71,8 @@ class Origin:
             return Trees(*self.made.trees(self.number))
         assert self.request
         read = self.request.notation().read
+        if isinstance(self.request, FitRequest):
+            return Trees(read(result.tree), read(result.tree))
         tree = read(self.request.trees[self.number])
         if isinstance(self.request, RefineRequest):
             return Trees(tree, read(result.tree), [read(point.tree) for point in result.front])

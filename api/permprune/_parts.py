@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from permprune._errors import Fault, RequestError
+from permprune._fit_request import FitRequest
 from permprune._requests import CompareRequest, Request
 from permprune._results import CompareResult
 from permprune_core.stats.corrections import q_values
@@ -54,6 +55,8 @@ def part_of(request: Request, part: range) -> Request:
 def smaller_parts(request: Request, part: range, fault: Fault) -> list[range]:
     """Parts that should each pass, or none if no division would help."""
     if len(part) < 2 or fault.limit not in (*_ON_TOTALS, *_ON_THE_BODY):
+        return []
+    if isinstance(request, FitRequest):  # its formulas are ranked against each other
         return []
     count = 2
     if fault.allowed and fault.found:

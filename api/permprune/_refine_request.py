@@ -17,7 +17,8 @@ from pydantic import (
 
 from permprune import _examples
 from permprune._data import LabelledData, Listed, refuse
-from permprune._requests import JudgedRequest, TreeSource
+from permprune._requests import TreeSource, WithMargin
+from permprune._trained_request import MOST_EFFORT, TrainedRequest
 from permprune_core.algebra.expressions import Head
 from permprune_core.algebra.vocabulary import head_of
 from permprune_core.calls.line import straight_line
@@ -26,19 +27,16 @@ from permprune_core.refining.settings import ROWS_TO_FIT_AND_TEST, Fit, Settings
 from permprune_core.text.dialects import DialectName
 from permprune_core.trees.errors import TreeError, quoted
 from permprune_core.trees.options import CLASS_LOSSES
-from permprune_core.trees.overlap import are_the_same
 from permprune_core.trees.splitting import set_aside
-from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Tree
 from permprune_core.trees.work import finish
 from permprune_cpu import numpy_backend
 from permprune_cpu.formulas import outputs_in_float32
 
-MOST_EFFORT = 100
 _VALIDATION_SHARE = 0.25  # of a table alone
 
 
-class RefineRequest(JudgedRequest):
+class RefineRequest(WithMargin, TrainedRequest):
     model_config = ConfigDict(json_schema_extra={"examples": [_examples.REFINE]})
 
     dialect: DialectName = Field(
@@ -48,11 +46,6 @@ class RefineRequest(JudgedRequest):
         None,
         description="Without them, a formula is sought in all the columns, and tested against a "
         "straight line. The rows are then split unless `training` is given.",
-    )
-    training: LabelledData | Literal["same"] | None = Field(
-        None,
-        description="The rows that the trees were trained on, or `same` if that was `data`. "
-        "Constants are fitted to them.",
     )
     fit: Fit = Field(
         Settings.fit,
@@ -90,34 +83,8 @@ class RefineRequest(JudgedRequest):
                 return validate(value)
         raise ValueError("expected 'accepted', 'suggested' or a number of nodes from 1 up")
 
-    @field_validator("training", mode="wrap")
-    @classmethod
-    def _rows_or_same(cls, value: Any, validate: Callable[[Any], Any]) -> Any:
-        """A union would report each fault once for each of its members."""
-        if isinstance(value, str) and value != "same":
-            raise ValueError("expected rows, or 'same'")
-        return (
-            value if value is None or isinstance(value, str) else LabelledData.model_validate(value)
-        )
-
-    @property
-    def _own_training(self) -> LabelledData | None:
-        return self.training if isinstance(self.training, LabelledData) else None
-
-    @cached_property
-    def is_one_table(self) -> bool:
-        """To give the same rows twice says so too."""
-        if (training := self._own_training) is None or self.strict:
-            return self.training == "same"
-        is_as_long = len(training.X) == len(self.data.X)
-        return is_as_long and are_the_same(self.validation, training.table(self.data))
-
-    def training_table(self) -> Table | None:
-        return self.validation if self.is_one_table else self.tables.get("training")
-
     @model_validator(mode="after")
     def _check_training(self) -> Self:
-        self._check_like_data("training", self._own_training)
         if self.trees is None:
             self._check_table()
         elif "dialect" not in self.model_fields_set:
@@ -161,7 +128,7 @@ class RefineRequest(JudgedRequest):
         )
         changes = {"trees": [line], "data": data, "training": training, "fit": "data"}
         request = RefineRequest.model_construct(None, **(dict(self) | changes))
-        request._is_from_table = True
+        request._is_from_table, request._target = True, self._target
         return request
 
     @model_validator(mode="after")
@@ -186,8 +153,3 @@ class RefineRequest(JudgedRequest):
         return Settings(
             self.fit, self.choose, self.strict, self.effort, in_float32, self._is_from_table
         )
-
-    def _other_rows(self) -> dict[str, LabelledData | None]:
-        return {
-            "training": None if self.is_one_table else self._own_training
-        } | super()._other_rows()

@@ -103,7 +103,8 @@ class _TreesAndData(Strict):
         None,
         ge=1,
         le=17,
-        description="Significant digits for constants in the forms `infix`, `latex` and `sympy`.",
+        description="Significant digits for constants in the forms `infix`, `latex`, `sympy` and "
+        "`excel`.",
     )
 
     @model_validator(mode="after")
@@ -186,14 +187,8 @@ class _TreesAndData(Strict):
 
 
 class _TestSettings(Strict):
-    margin: float = Field(
-        Options.margin, ge=0, description="The share by which the loss is allowed to rise."
-    )
     alpha: float = Field(Options.alpha, gt=0, lt=1, description="The false-discovery rate.")
     permutations: int = Field(Options.permutations, ge=1, le=MOST_PERMUTATIONS)
-    correction: Correction = Field(
-        Options.correction, description="Benjamini-Hochberg, Benjamini-Yekutieli, or none."
-    )
     seed: int = Field(Options.seed, ge=0, lt=2**64)
 
     def options(self) -> Options:
@@ -202,12 +197,22 @@ class _TestSettings(Strict):
         )
 
 
+class WithMargin(_TestSettings):
+    margin: float = Field(
+        Options.margin, ge=0, description="The share by which the loss is allowed to rise."
+    )
+    correction: Correction = Field(
+        Options.correction, description="Benjamini-Hochberg, Benjamini-Yekutieli, or none."
+    )
+
+
 class JudgedRequest(_TestSettings, _TreesAndData):
     data: LabelledData = Field(description="Validation rows, on which the trees were not trained.")
     holdout: LabelledData | None = Field(
         None, description="Rows that play no part in pruning. The final tree gets one test on them."
     )
     _wrapping: tuple[Any, ...] = PrivateAttr(())  # of a fitted model, as `Wrapping` has it
+    _target: str = PrivateAttr("")  # its name, if the caller knows one
 
     @cached_property
     def validation(self) -> Table:
@@ -255,7 +260,7 @@ class JudgedRequest(_TestSettings, _TreesAndData):
         return getattr(self, "training", None) == "same"
 
 
-class PruneRequest(JudgedRequest):
+class PruneRequest(WithMargin, JudgedRequest):
     model_config = ConfigDict(json_schema_extra={"examples": [_examples.PRUNE]})
 
     rule: Rule = Options.rule
@@ -291,7 +296,7 @@ class EvaluateRequest(_TreesAndData):
         return self
 
 
-class CompareRequest(_TestSettings):
+class CompareRequest(WithMargin):
     model_config = ConfigDict(json_schema_extra={"examples": [_examples.COMPARE]})
 
     reference: FiniteVector = Field(description="The reference model's loss on each row.")

@@ -1,6 +1,6 @@
 """Result models. Their enumerations are plain strings, so an old client can read new values."""
 
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, get_args, overload
 
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field, PrivateAttr
@@ -8,7 +8,8 @@ from pydantic import BaseModel, Field, PrivateAttr
 from permprune._errors import PermpruneError
 from permprune._lineage import Account, Lineage, Trees
 from permprune._origin import Origin
-from permprune._predicting import predict
+from permprune._predicting import predict, predict_band
+from permprune_core.calls.bands import Band
 from permprune_core.pruning.cautions import WarningCode
 from permprune_core.trees.errors import ErrorCode
 
@@ -36,7 +37,7 @@ DegreesOfFreedom = Annotated[
 ]
 
 
-def _one_of(codes: Any) -> str:
+def one_of(codes: Any) -> str:
     return "`code` is one of " + ", ".join(f"`{code}`" for code in get_args(codes)) + "."
 
 
@@ -98,7 +99,7 @@ class HoldoutResult(Pickled):
     )
 
 
-class _TreeResult(Pickled):
+class TreeResult(Pickled):
     """What a result can do beyond holding its fields. All of it survives pickling."""
 
     _origin: Origin = PrivateAttr(default_factory=Origin)
@@ -137,7 +138,7 @@ class _TreeResult(Pickled):
         return super().__getstate__() | {"__pydantic_private__": private}
 
 
-class PruneResult(_TreeResult):
+class PruneResult(TreeResult):
     """What became of one tree. A number that is not finite is `null`."""
 
     status: str = Field(description="`pruned`, `unchanged` or `error`.")
@@ -150,8 +151,8 @@ class PruneResult(_TreeResult):
         default_factory=list, description="Replayed in order, these give `tree`."
     )
     holdout: HoldoutResult | None = None
-    warnings: list[Notice] = Field(default_factory=list, description=_one_of(WarningCode))
-    error: Notice | None = Field(None, description=_one_of(ErrorCode))
+    warnings: list[Notice] = Field(default_factory=list, description=one_of(WarningCode))
+    error: Notice | None = Field(None, description=one_of(ErrorCode))
     proposals: list[Proposal] | None = Field(
         None, description="Only with `explain`.", exclude_if=lambda proposals: proposals is None
     )
@@ -204,7 +205,50 @@ class VariableImportance(Pickled):
     )
 
 
-class RefineResult(_TreeResult):
+class Uncertainty(BaseModel):
+    """What a band around the formula is computed from."""
+
+    scale: str = Field(description="On which the noise adds: `linear`, `log` or `logit`.")
+    factor: list[list[float]] = Field(
+        description="A row for each constant of `tree`, as written. Times its own transpose, it is "
+        "their covariance."
+    )
+    noise: float = Field(description="The standard deviation of a new row's target.")
+    degrees_of_freedom: int | None = Field(
+        ge=1, description="Of Student's t. `null` for the normal."
+    )
+
+
+class BandedResult(TreeResult):
+    @overload
+    def predict(self, X: Any) -> NDArray[Any]: ...
+    @overload
+    def predict(self, X: Any, interval: float, sigma: Any = None) -> Band: ...
+
+    def predict(self, X: Any, interval: float | None = None, sigma: Any = None) -> Any:
+        """The formula's value for each row. A frame's columns go by name.
+
+        With an `interval` such as 0.95, it gives three arrays: `prediction`, and the `lower` and
+        `upper` bounds between which that share of new targets will lie. `sigma` is the new rows'
+        standard error, and by default the usual one. With 0, the bounds are those of the curve.
+        """
+        if interval is None:
+            return super().predict(X)
+        lineage = self._lineage()
+        tree, known = self._trees(lineage).after, getattr(self, "uncertainty", None)
+        return predict_band(lineage, tree, X, known, interval, sigma)
+
+
+UncertaintyField = Annotated[
+    Uncertainty | None,
+    Field(
+        description="For `predict(X, interval=...)`, if the rows can give it.",
+        exclude_if=lambda known: known is None,
+    ),
+]
+
+
+class RefineResult(BandedResult):
     """What became of one formula. A number that is not finite is `null`."""
 
     status: str = Field(description="`refined`, `unchanged` or `error`.")
@@ -230,11 +274,12 @@ class RefineResult(_TreeResult):
         default_factory=list, description="Those that the submitted tree read."
     )
     holdout: HoldoutResult | None = None
-    warnings: list[Notice] = Field(default_factory=list, description=_one_of(WarningCode))
-    error: Notice | None = Field(None, description=_one_of(ErrorCode))
+    warnings: list[Notice] = Field(default_factory=list, description=one_of(WarningCode))
+    error: Notice | None = Field(None, description=one_of(ErrorCode))
     outputs: Outputs = None
     chi_squared: ChiSquared = None
     degrees_of_freedom: DegreesOfFreedom = None
+    uncertainty: UncertaintyField = None
 
 
 class EvaluateResult(Pickled):
@@ -272,21 +317,22 @@ class CompareResult(BaseModel):
     accepted: bool = Field(description="`q <= alpha`: no worse than the margin allows.")
 
 
-class _Response(BaseModel):
+class Response(BaseModel):
     backend: str = Field(description="`cpu`, `cuda` or `numpy`.")
 
 
-class PruneResponse(_Response):
+class PruneResponse(Response):
     results: list[PruneResult] = Field(description="In the order of `trees`.")
 
 
-class RefineResponse(_Response):
+class RefineResponse(Response):
+    dialect: str | None = Field(None, description="That of the formulas.")
     results: list[RefineResult] = Field(description="In the order of `trees`.")
 
 
-class EvaluateResponse(_Response):
+class EvaluateResponse(Response):
     results: list[EvaluateResult] = Field(description="In the order of `trees`.")
 
 
-class CompareResponse(_Response):
+class CompareResponse(Response):
     results: list[CompareResult] = Field(description="In the order of `candidates`.")

@@ -71,6 +71,15 @@ def as_vector(value: Any) -> Any:
     return array[:, 0] if is_column else array
 
 
+def as_one_column(X: Any) -> Any:
+    """A vector, as `curve_fit` takes its one variable, becomes a table. A series keeps its name."""
+    if hasattr(X, "to_frame") and getattr(X, "ndim", 0) == 1:
+        return X.to_frame()
+    if isinstance(X, list | tuple) and X and not hasattr(X[0], "__len__"):
+        return [[cell] for cell in X]
+    return np.reshape(X, (-1, 1)) if getattr(X, "ndim", 2) < 2 or isinstance(X, int | float) else X
+
+
 def as_labels(groups: Any) -> Any:
     """Dates, and whole numbers too long for a float, are told apart by their text."""
     labels = as_vector(groups)

@@ -10,7 +10,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedCo
 from rich.table import Table
 from rich.text import Text
 
-from permprune import HoldoutResult, PruneResult, RefineResult
+from permprune import FitResult, HoldoutResult, PruneResult, RefineResult
+from permprune_core.text.abridging import abridged
 from permprune_core.trees.work import Work
 
 _HARMLESS = "\n\xa0\u202f\u3000\u200c\u200d"  # spaces and joiners that labels may hold
@@ -74,7 +75,7 @@ def _tree_cell(result: PruneResult) -> Text:
 
 
 def shortened(text: str) -> Text:
-    return plain(text if len(text) <= _LONGEST_TREE else text[:_LONGEST_TREE] + "...")
+    return plain(abridged(text, _LONGEST_TREE, "..."))
 
 
 def show_results(results: list[PruneResult]) -> None:
@@ -107,7 +108,7 @@ def show_results(results: list[PruneResult]) -> None:
         out.print(f"{before} nodes pruned to {after}, a cut of {1 - after / before:.0%}.")
 
 
-def show_notices(results: Sequence[PruneResult | RefineResult]) -> None:
+def show_notices(results: Sequence[PruneResult | RefineResult | FitResult]) -> None:
     """Each kind of warning once, with the trees that it concerns, and then every error."""
     warned: dict[str, tuple[str, list[str]]] = {}
     for number, result in enumerate(results, 1):

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from permprune import PermpruneError, __version__
+from permprune_cli.fit import fit
 from permprune_cli.flags import Backend, reported_errors
 from permprune_cli.gp import gp
 from permprune_cli.gpdt import gpdt
@@ -17,7 +18,7 @@ from permprune_cli.refine import refine
 from permprune_cli.study import study
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (prune, refine, gp, gpdt, predict):
+for command in (prune, refine, fit, gp, gpdt, predict):
     app.command()(command)
 app.add_typer(study, name="study")
 

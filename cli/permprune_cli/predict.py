@@ -4,11 +4,12 @@ import csv
 import io
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
+import numpy as np
 import typer
 
-from permprune import EvaluateResult
+from permprune._internal import EvaluateRequest, band_of, checked
 from permprune_cli import display
 from permprune_cli import submission as flag
 from permprune_cli.flags import (
@@ -28,17 +29,27 @@ from permprune_cli.flags import (
 from permprune_cli.saving import check_files, inert, save
 from permprune_cli.submission import read_submission, reading_of
 from permprune_core.text.dialects import DialectName
+from permprune_core.trees.arrays import finite_lists
+from permprune_files.models import read_models
 from permprune_files.roles import Stated
-from permprune_files.sources import FileError
+from permprune_files.saved import read_response
+from permprune_files.sources import FileError, load
 from permprune_jobs._service import Address
+
+_COLUMNS = {"predictions": "prediction", "lower": "lower", "upper": "upper"}
 
 
 def predict(
-    models: Annotated[Path, typer.Argument(help="A file that --out saved.")],
+    models: Annotated[Path, typer.Argument(help="A file that --out saved, or --json printed.")],
     data: Annotated[
         Path, typer.Argument(help="Rows as CSV, .xlsx, Parquet or ARFF. No target is needed.")
     ],
-    dialect: Annotated[DialectName, typer.Option(help="The gp job saves infix.")] = "json",
+    dialect: Annotated[
+        DialectName | None, typer.Option(help="That of a saved result, or json. gp saves infix.")
+    ] = None,
+    interval: Annotated[
+        float | None, typer.Option(help="Add the bounds that hold this share of new targets.")
+    ] = None,
     operators: flag.Operators = None,
     constants: flag.Constants = None,
     first_index: flag.FirstIndex = None,
@@ -59,10 +70,18 @@ def predict(
     """Print predictions as CSV: a line for each row, and a column for each model."""
     with reported_errors():
         check_files([out], [models, data])
-        reading = reading_of(dialect, operators, constants, first_index)
         conventions = conventions_of(delimiter, decimal, encoding, header, sheet_name)
-        stated = Stated(target, None, ignore or ())
-        given = read_submission(models, data, reading, conventions, stated, needs_target=False)
+        source = load(models)
+        saved = read_response(source, encoding)
+        if interval is not None and not saved:
+            raise FileError(
+                f"--interval needs a whole result, but {source.name} holds only models. Save what "
+                "`fit` or `refine` prints with --json."
+            )
+        dialect = dialect or (saved.dialect if saved else "json")
+        reading = reading_of(dialect, operators, constants, first_index)
+        stated, trees = Stated(target, None, ignore or ()), read_models(source, dialect, encoding)
+        given = read_submission(trees, data, reading, conventions, stated, needs_target=False)
         rows = given.fields["data"]
         with Address(url, backend).connect() as service:
             results = service.evaluate(
@@ -71,18 +90,31 @@ def predict(
         for number, result in enumerate(results, 1):
             if result.error:
                 raise FileError(f"{models}, model {number}: {result.error.message}")
+        dumps = [result.model_dump() for result in results]
+        if saved and interval is not None:
+            request = checked(EvaluateRequest, given.fields)
+            for dump, tree, own in zip(dumps, request.trees, saved.results, strict=True):
+                read = request.notation().read(tree)
+                band = band_of(request.scope, read, request.data.table(), own.uncertainty, interval)
+                dump |= zip(_COLUMNS, finite_lists(np.array(band)), strict=True)
         if out:
-            save(out, _as_csv(results))
+            save(out, _as_csv(dumps))
         if as_json:
-            typer.echo(json.dumps({"results": [result.model_dump() for result in results]}))
+            typer.echo(json.dumps({"results": dumps}))
         elif not out:
-            typer.echo(display.plain(_as_csv(results)).plain, nl=False)
+            typer.echo(display.plain(_as_csv(dumps)).plain, nl=False)
 
 
-def _as_csv(results: list[EvaluateResult]) -> str:
-    text, numbers = io.StringIO(), range(1, len(results) + 1)
+def _as_csv(dumps: list[dict[str, Any]]) -> str:
+    columns = {
+        f"{title} {number}" if len(dumps) > 1 else title: dump[field]
+        for number, dump in enumerate(dumps, 1)
+        for field, title in _COLUMNS.items()
+        if field in dump
+    }
+    text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([f"prediction {n}" for n in numbers] if len(numbers) > 1 else ["prediction"])
-    for row in zip(*(result.predictions or () for result in results), strict=True):
+    writer.writerow(columns)
+    for row in zip(*columns.values(), strict=True):
         writer.writerow(map(inert, row))
     return text.getvalue()

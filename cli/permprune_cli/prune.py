@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 from permprune import Client, html_report
-from permprune._internal import PruneRequest, answer_prune, checked
+from permprune._internal import PruneRequest, answer_prune
 from permprune_cli import display
 from permprune_cli import submission as flag
 from permprune_cli.flags import (
@@ -108,7 +108,7 @@ def prune(
         }
         newer = {"digits": digits, "training": training}  # an older service does not know them
         fields |= {name: value for name, value in newer.items() if value is not None}
-        request = checked(PruneRequest, given.fields | fields)
+        request = given.request(PruneRequest, fields)
         response = response_to(request, "Pruning", answer_prune, Client._prune, url, backend)
         results = response.results
 
@@ -118,6 +118,7 @@ def prune(
             display.show_results(results)
             if training:
                 display.show("No row was unseen: the models were trained on them all.")
+            flag.show_recommendation(results)
         display.show_notices(results)
         if out:
             save(out, models_text(out, given.models, results))

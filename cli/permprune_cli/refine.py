@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from permprune import Client, RequestError, html_report
-from permprune._internal import RefineRequest, answer_refine, checked
+from permprune._internal import RefineRequest, answer_refine
 from permprune_cli import display
 from permprune_cli import submission as flag
 from permprune_cli.flags import (
@@ -135,7 +135,7 @@ def refine(
             "correction": correction,
             "seed": seed,
         }
-        request = checked(RefineRequest, given.fields | fields | test)
+        request = given.request(RefineRequest, fields | test)
         response = response_to(request, "Refining", answer_refine, Client._refine, url, backend)
         results = response.results
 
@@ -143,6 +143,7 @@ def refine(
             print_response(response)
         else:
             show_fronts(results, models is None, request.with_trees.is_one_table)
+            flag.show_recommendation(results)
         display.show_notices(results)
         if out:
             save(out, models_text(out, given.models if models else given.found, results))

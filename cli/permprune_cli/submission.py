@@ -1,6 +1,6 @@
-"""What `prune` and `refine` share: their flags, reading their files, and giving their results."""
+"""What `prune`, `refine` and `fit` share: their flags, their files, and giving their results."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -14,11 +14,14 @@ from permprune import Client
 from permprune._internal import (
     Answering,
     BackendName,
+    FitResponse,
     JudgedRequest,
     PruneResponse,
     RefineResponse,
     answered,
+    checked,
     choose_backend,
+    recommendation,
     tree_count,
 )
 from permprune_cli import display
@@ -26,6 +29,7 @@ from permprune_cli.flags import in_panel
 from permprune_cli.tables import read_noted
 from permprune_core.text.dialects import DialectName
 from permprune_core.trees.options import Correction, Loss
+from permprune_core.trees.work import finish
 from permprune_files.formats import read_sheet
 from permprune_files.mappings import mapping_of
 from permprune_files.models import Layout, Models, read_models
@@ -68,7 +72,7 @@ Digits = Annotated[int | None, in_panel("Results", "Round the constants in --out
 ResponseOnly = Annotated[bool, in_panel("Results", "Print only the HTTP response.", "--json")]
 
 _Request = TypeVar("_Request", bound=JudgedRequest)
-_Response = TypeVar("_Response", PruneResponse, RefineResponse)
+_Response = TypeVar("_Response", PruneResponse, RefineResponse, FitResponse)
 
 
 @dataclass(frozen=True)
@@ -85,6 +89,11 @@ class Submission:
         roles, width = self.roles, len(self.sheet.names)
         layout = None if roles.has_names else Layout(width, roles.features, str(roles.target))
         return Models([""], layout=layout)
+
+    def request(self, model: type[_Request], fields: dict[str, Any]) -> _Request:
+        request = checked(model, self.fields | fields)
+        request._target = str(self.roles.target) if self.sheet.has_header else ""
+        return request
 
     def rows(self, path: Path | None) -> dict[str, Any] | None:
         """Of a further file, with the same columns."""
@@ -116,7 +125,7 @@ def reading_of(
 
 
 def read_submission(
-    models: Path | None,
+    models: Path | Models | None,
     data: Path,
     reading: dict[str, Any],
     conventions: Conventions,
@@ -124,11 +133,9 @@ def read_submission(
     needs_target: bool = True,
 ) -> Submission:
     """Without models, every column of numbers may end up in a formula."""
-    submitted = (
-        read_models(load(models), reading["dialect"], conventions.encoding)
-        if models
-        else Models([])
-    )
+    submitted = models or Models([])
+    if isinstance(submitted, Path):
+        submitted = read_models(load(submitted), reading["dialect"], conventions.encoding)
     sheet = read_noted(data, conventions)
     roles = assign_roles(sheet, submitted, reading, stated, needs_target)
     roles = roles if models else replace(roles, in_formulas=roles.features)
@@ -166,5 +173,10 @@ def response_to(
     return answered(here, choice.backend, request, with_progress)
 
 
-def print_response(response: PruneResponse | RefineResponse) -> None:
+def print_response(response: PruneResponse | RefineResponse | FitResponse) -> None:
     typer.echo(response.model_dump_json(ensure_ascii=True))
+
+
+def show_recommendation(results: Sequence[Any]) -> None:
+    if found := finish(recommendation(results)):
+        display.show(found.reason)

@@ -21,3 +21,14 @@ def mapping_of(flag: str, items: list[str] | None) -> dict[str, Any] | None:
         except (ValueError, RecursionError) as error:
             raise RequestError(f"{flag}: {error}") from None
     return mapping or None
+
+
+def parameters_of(flag: str, items: list[str] | None) -> dict[str, Any] | None:
+    """As `mapping_of`, where a value may also be `MIN..MAX` or `START in MIN..MAX`."""
+    mapping = mapping_of(flag, items) or {}
+    for name, value in mapping.items():
+        if isinstance(value, str) and ".." in value:
+            start, _, bounds = value.rpartition(" in ")
+            parts = zip(("start", "min", "max"), (start, *bounds.split("..", 1)), strict=False)
+            mapping[name] = {key: text.strip() for key, text in parts if text.strip()}
+    return mapping or None

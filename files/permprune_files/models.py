@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass
 from pathlib import PurePath
 from typing import Any
 
-from permprune import PruneResult, RefineResult
+from permprune import FitResult, PruneResult, RefineResult
 from permprune_core.text.dialects import OBJECT_DIALECTS
 from permprune_files.delimited import split_rows
 from permprune_files.printed import (
@@ -156,7 +156,7 @@ def _trees_in(record: Any) -> list[Any]:
 
 
 def models_text(
-    path: PurePath, models: Models, results: Sequence[PruneResult | RefineResult]
+    path: PurePath, models: Models, results: Sequence[PruneResult | RefineResult | FitResult]
 ) -> str:
     """In the form that the name asks for. A tree that failed is written as it came."""
     trees = [old if r.error else r.tree for old, r in zip(models.trees, results, strict=True)]
@@ -172,7 +172,9 @@ def models_text(
         for text, result in zip(map(str, trees), results, strict=True):
             # Brackets keep a spreadsheet from running the cell, and PySR reads it the same.
             equation = f"({text})" if text.startswith(("=", "+", "-", "@")) else text
-            writer.writerow([result.nodes_after, result.loss_after, equation])
+            is_a_fit = isinstance(result, FitResult)
+            figures = ("nodes", "loss") if is_a_fit else ("nodes_after", "loss_after")
+            writer.writerow([*(getattr(result, name) for name in figures), equation])
         return out.getvalue()
     text = "".join(" ".join(str(tree).splitlines()) + "\n" for tree in trees)
     return text + (models.layout.as_comment() if models.layout else "")

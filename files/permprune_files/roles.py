@@ -11,6 +11,7 @@ import numpy as np
 
 from permprune._internal import EvaluateRequest, checked
 from permprune_core.calls.suitability import numeric_columns
+from permprune_core.text.parameters import read_with_parameters
 from permprune_core.trees.arrays import Bools
 from permprune_core.trees.decision_tree import DecisionTree, classes_of
 from permprune_core.trees.errors import TreeError, quoted
@@ -165,17 +166,22 @@ class _Needs:
     categories: dict[str, set[Key]]
     classes: set[Key]
     by_position: bool
+    parameters: set[str]
 
 
 def _needs_of(
     models: Models, reading: Mapping[str, Any], names: list[str], has_names: bool
 ) -> _Needs:
     shape = {"columns": names if has_names and names else None, "X": [[0] * max(1, len(names))]}
-    scope = checked(EvaluateRequest, {**reading, "trees": [], "data": shape}).scope
-    notation, trees = scope.notation(), []
+    fields = {name: value for name, value in reading.items() if name != "parameters"}
+    scope = checked(EvaluateRequest, {**fields, "trees": [], "data": shape}).scope
+    notation, trees, parameters = scope.notation(), [], set[str]()
     for source in models.trees if names else ():
         with contextlib.suppress(TreeError):  # its result will say what is wrong
-            trees.append(notation.read(source))
+            if "parameters" in reading:
+                tree, own = read_with_parameters(notation, source, reading["parameters"] or ())
+                parameters.update(own)
+            trees.append(tree if "parameters" in reading else notation.read(source))
     formulas = [tree for tree in trees if not isinstance(tree, DecisionTree)]
     return _Needs(
         {names[column] for tree in trees for column in numeric_columns(tree)},
@@ -183,6 +189,7 @@ def _needs_of(
         {names[column]: set(codes) for column, codes in scope.categories.items()},
         {canonical(label) for tree in trees for label in classes_of(tree) or ()},
         scope.read_by_position,
+        parameters,
     )
 
 
@@ -193,7 +200,10 @@ def assign_roles(
     stated: Stated,
     needs_target: bool = True,
 ) -> Roles:
-    """Binds the models' variables to columns, for every command. `reading` has request fields."""
+    """Binds the models' variables to columns, for every command.
+
+    `reading` has request fields. With `parameters` among them, unknown names are parameters.
+    """
     if not (stated.target or stated.weight or stated.ignored):
         stated = replace(_as_when_made(sheet, models.layout), measuring=stated.measuring)
     stated, notes = stated.as_spelt_in(sheet)
@@ -207,6 +217,10 @@ def assign_roles(
     offered = [name for name in offered if name not in measuring.columns]
     # A decision tree that was made from a file without a header knows its columns by their numbers.
     has_names = sheet.has_header or reading["dialect"] == "json"
+    if "parameters" in reading and target is None and offered:
+        # In `v * x / (k + x)`, v is no misspelling of the target V.
+        alike = {offered[-1].lower(), offered[-1].upper(), offered[-1].capitalize()}
+        reading = {**reading, "parameters": {*(reading["parameters"] or ()), *alike}}
     needs = _needs_of(models, reading, [*offered, *filter(None, [measuring.group])], has_names)
     if target is None and needs_target:
         target = _last_that_fits(sheet, offered, needs)
@@ -221,6 +235,8 @@ def assign_roles(
     notes += [f"Target: {quoted(target)}."] * needs_target
     if unused := [quoted(name) for name in offered if name not in features]:
         notes.append(f"Left out, as text or empty: {', '.join(unused)}.")
+    for name in sorted(needs.parameters & set(sheet.names)):
+        notes.append(f"{quoted(name)} is fitted as a parameter, as that column is no input.")
     if needs.by_position:
         notes.append(f"By position, the columns are {_some(list(map(quoted, features)))}.")
         needs = _needs_of(models, reading, features, has_names)

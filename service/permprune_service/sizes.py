@@ -18,6 +18,8 @@ _WORK_PER_EVALUATION, _WORK_PER_FIT_STEP = 100, 500
 _SCALING_STEPS = 3
 _WORK_PER_PATH_STEP = 200
 _WORK_PER_SEARCH, _WORK_PER_FITTED_ROW, _FITTED_ROWS = 4 * 10**8, 10**5, 2**15
+_WORK_PER_RACED_ROW, _RACED_ROWS, _WORK_PER_POLISHED_ROW = 10**7, 512, 10**5
+_FLIPS_PER_RIVAL = 80
 _LEAST_SEARCHED, _MOST_SEARCHED = 20, 1000  # nodes
 _LINE_NODES = 41  # of the straight line that a table alone is given
 _LONGEST_NODE = 100  # characters; a longer name counts as several nodes
@@ -42,7 +44,11 @@ def _nodes(tree: Any, dialect: Any) -> int:
     if dialect in ("gplearn", "deap"):  # their names may hold spaces
         tokens = 1 + tree.count("(") + tree.count(",")
     else:
-        kinds = (" " + tree).encode().translate(_IN_ALGEBRA if dialect in _ALGEBRA else _IN_LISP)
+        kinds = (
+            (" " + tree)
+            .encode()
+            .translate(_IN_ALGEBRA if dialect in (*_ALGEBRA, None) else _IN_LISP)
+        )
         tokens = kinds.count(b" a") + kinds.count(b"o") + kinds.count(b"oa")
     return max(tokens, tree.count("("), len(tree) // _LONGEST_NODE)
 
@@ -124,7 +130,7 @@ def _tree_work(route: str, fields: dict[str, Any], limits: dict[str, int]) -> in
         factor = max(_permutations(limits, fields), _LEAST_PERMUTATIONS)
     else:
         factor = _WORK_PER_EVALUATION + _WORK_PER_FIT_STEP * _fit_steps(fields)
-    for name in ("operators", "constants", "classes", "vocabulary"):
+    for name in ("operators", "constants", "classes", "vocabulary", "parameters"):
         check_limit(limits, "columns", _length(fields.get(name)), name)
     check_limit(limits, "tree_nodes", _length(fields.get("symbols")), "symbols")
 
@@ -148,7 +154,24 @@ def _tree_work(route: str, fields: dict[str, Any], limits: dict[str, int]) -> in
     if fields.get("predictions"):
         check_limit(limits, "predictions", len(trees) * rows, "predictions")
     search = _search_work(fields, rows) * searched if route == "refine" else 0
+    if route == "fit":
+        return _fit_work(fields, len(trees), total, rows, factor)
     return total * rows * factor + search
+
+
+def _fit_work(fields: dict[str, Any], trees: int, nodes: int, rows: int, flips: int) -> int:
+    """The starts race on some of the rows, the best are polished on all, and each gets a test."""
+    racing = _effort(fields) * min(rows, _RACED_ROWS) * _WORK_PER_RACED_ROW
+    testing = trees * rows * max(flips, _FLIPS_PER_RIVAL * trees)
+    return int(nodes * (racing + rows * _WORK_PER_POLISHED_ROW)) + testing
+
+
+def _effort(fields: dict[str, Any]) -> float:
+    try:
+        effort = float(fields.get("effort", 1))
+    except (TypeError, ValueError, OverflowError):
+        return 0
+    return min(effort, MOST_EFFORT) if effort > 1 else 1
 
 
 def _fit_steps(fields: dict[str, Any]) -> int:
@@ -163,8 +186,4 @@ def _search_work(fields: dict[str, Any], rows: int) -> int:
     """For each node that a search of /refine starts from."""
     if fields.get("fit") == "none":
         return 0
-    try:
-        effort = min(max(float(fields.get("effort", 1)), 1), MOST_EFFORT)
-        return int(effort * _WORK_PER_SEARCH + min(rows, _FITTED_ROWS) * _WORK_PER_FITTED_ROW)
-    except (TypeError, ValueError, OverflowError):
-        return 0
+    return int(_effort(fields) * _WORK_PER_SEARCH + min(rows, _FITTED_ROWS) * _WORK_PER_FITTED_ROW)

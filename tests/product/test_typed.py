@@ -171,7 +171,8 @@ def test_the_excel_form_reads_back():
     not shutil.which("ssconvert") and not os.environ.get("CI"), reason="no Gnumeric"
 )
 def test_a_spreadsheet_computes_the_same(tmp_path):
-    cases = [(text, expected[0]) for text, expected in EXCEL]
+    # Unlike Excel, Gnumeric groups a chain of powers from the right.
+    cases = [(text, expected[0]) for text, expected in EXCEL if "w^u^2" not in text]
     cases += [(each.outputs["excel"], each.predictions[0]) for each in calls_of_every_operator()]
     book = openpyxl.Workbook()
     book.active.append(X[0].tolist())

@@ -80,6 +80,11 @@ def on_holdout(
 
 def read(backend: Backend, job: Job) -> Work[Forest]:
     forest = yield from job.notation.read_all(job.sources, backend.text)
+    return (yield from checked(backend, job, forest))
+
+
+def checked(backend: Backend, job: Job, forest: Forest) -> Work[Forest]:
+    """Fails the trees that do not suit the job."""
     scope = job.notation.scope
     forest = forest.failing((yield from with_other_dialects(forest.errors, job.sources, scope)))
     for name, table in (("data", job.table), ("holdout", job.holdout)):

@@ -21,6 +21,8 @@ from permprune_core.calls.measurements import (
 )
 from permprune_core.calls.results import Result
 from permprune_core.calls.suitability import Suitability
+from permprune_core.fitting.covariance import Covariance
+from permprune_core.fitting.descent import problem_of
 from permprune_core.pruning.formulas.group import FormulaGroup
 from permprune_core.pruning.group import Group
 from permprune_core.refining.cautions import about_fronts
@@ -153,7 +155,19 @@ def _described(
         "suggested": [front.entries.index(front.suggested) for front in found],
         "constants": [point["constants"] for point in points],
         "variables": (yield from _variables(task, group, chosen)),
+        "uncertainty": (yield from _uncertainties(task, chosen)),
     }
+
+
+def _uncertainties(task: Task, chosen: Batch) -> Work[list[Result | None]]:
+    found = []
+    for position in range(len(chosen)):
+        problem = problem_of(chosen.tile(slice(position, position + 1)))
+        covariance = yield from Covariance.of(
+            task.backend, task.labelled, task.options.loss, problem
+        )
+        found.append(covariance.for_bands())
+    return found
 
 
 def _as_measurements(

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from permprune_core.backend.steps import LEADING_VECTORS, Backend, Problem
+from permprune_core.backend.steps import LEADING_VECTORS, Backend, Problem, Targets
 from permprune_core.fitting.descent import MOST_FREE, normalised, problem_of
 from permprune_core.fitting.goals import load_targets
 from permprune_core.trees.arrays import Bools, Floats
@@ -19,14 +19,19 @@ _SINGULAR = 1e-12  # an eigenvalue, of equations with a unit diagonal, that roun
 _MOST_LEVERAGE = 0.99
 
 
-def _linearised(
-    backend: Backend, table: Table, loss: Metric, batch: Batch, is_held: Bools | bool = False
-) -> Work[Iterator[tuple[Problem, Floats, Floats]]]:
-    """Each tree's problem, inner products and vectors. The absolute loss counts as squared."""
+def plain_targets(backend: Backend, table: Table, loss: Metric) -> Targets:
+    """With weights of about 1. The absolute loss counts as squared."""
     assert table.y is not None
     loss = "log" if loss in CLASS_LOSSES else "squared" if loss == "absolute" else loss
     given = (table.y[None], table.unit_weights()[None], np.array([_LEAST_CLASS_VARIANCE]))
-    targets = load_targets(backend, table.X, loss, *given)
+    return load_targets(backend, table.X, loss, *given)
+
+
+def _linearised(
+    backend: Backend, table: Table, loss: Metric, batch: Batch, is_held: Bools | bool = False
+) -> Work[Iterator[tuple[Problem, Floats, Floats]]]:
+    """Each tree's problem, inner products and vectors."""
+    targets = plain_targets(backend, table, loss)
     problem = problem_of(
         batch.with_trees(batch.nodes, batch.offsets, np.zeros_like(batch.ids)), is_held
     )
@@ -55,36 +60,61 @@ def leave_one_out_shifts(
 
     Under the relative loss, it is the logarithm of the output that moves.
     """
-    shifts, weight = np.zeros((len(batch), len(table))), table.unit_weights()
+    shifts = np.zeros((len(batch), len(table)))
     for at, (_, gram, vectors) in enumerate((yield from _linearised(backend, table, loss, batch))):
         with np.errstate(all="ignore"):
             matrix, _, factors = normalised(gram)
             slopes, inverse = vectors[LEADING_VECTORS:] * factors[:, None], _inverse(matrix)[0]
-            if table.is_grouped:
-                steps = _steps_without_each_group(inverse, slopes, vectors[1], table)
-                moves = (steps[table.group_codes].T * slopes).sum(axis=0)
-            else:
-                leverage = np.fmin((inverse @ slopes * slopes).sum(axis=0), _MOST_LEVERAGE)
-                moves = -vectors[1] * leverage / (1 - leverage)
-            shifts[at] = moves / np.sqrt(weight)
-            if loss in CLASS_LOSSES:  # a residual is (y - p) / sqrt(v), with v = p * (1 - p)
-                odds = np.abs(vectors[1]) / np.sqrt(weight)
-                shifts[at] *= odds + np.fmin(1 / odds, _LEAST_CLASS_VARIANCE**-0.5)
+        shifts[at] = output_shifts(inverse, slopes, vectors[1], table, loss)
         yield 0
+    return shifts
+
+
+@np.errstate(all="ignore")
+def output_shifts(
+    inverse: Floats,
+    slopes: Floats,
+    residuals: Floats,
+    table: Table,
+    loss: Metric,
+    most_leverage: float = _MOST_LEVERAGE,
+) -> Floats:
+    """Of one tree. `inverse` is that of its slopes' inner products."""
+    if table.is_grouped:
+        steps = steps_without_each_group(inverse, slopes, residuals, table, most_leverage)
+        moves = (steps[table.group_codes].T * slopes).sum(axis=0)
+    else:
+        leverage = np.fmin((inverse @ slopes * slopes).sum(axis=0), most_leverage)
+        moves = -residuals * leverage / (1 - leverage)
+    root_weights = np.sqrt(table.unit_weights())
+    shifts = moves / root_weights
+    if loss in CLASS_LOSSES:  # a residual is (y - p) / sqrt(v), with v = p * (1 - p)
+        odds = np.abs(residuals) / root_weights
+        shifts *= odds + np.fmin(1 / odds, _LEAST_CLASS_VARIANCE**-0.5)
     return np.nan_to_num(shifts)
 
 
-def _steps_without_each_group(
-    inverse: Floats, slopes: Floats, residuals: Floats, table: Table
+def grams_by_group(slopes: Floats, table: Table) -> Floats:
+    members, offsets = table.members
+    slopes = np.nan_to_num(slopes[:, members])
+    grams = np.empty((table.group_count, len(slopes), len(slopes)))
+    for at, own in enumerate(slopes):
+        grams[:, at] = np.add.reduceat(own * slopes, offsets[:-1], axis=1).T
+    return grams
+
+
+def steps_without_each_group(
+    inverse: Floats,
+    slopes: Floats,
+    residuals: Floats,
+    table: Table,
+    most_leverage: float = _MOST_LEVERAGE,
 ) -> Floats:
     """For each group, how the constants would move without it."""
     members, offsets = table.members
-    slopes, order = np.nan_to_num(slopes[:, members]), len(slopes)
-    grams = np.empty((table.group_count, order, order))
-    for at, own in enumerate(slopes):
-        grams[:, at] = np.add.reduceat(own * slopes, offsets[:-1], axis=1).T
-    pulls = inverse @ np.add.reduceat(slopes * residuals[members], offsets[:-1], axis=1)
-    rest = np.eye(order) - _MOST_LEVERAGE * inverse @ grams
+    products = np.nan_to_num(slopes[:, members]) * residuals[members]
+    pulls = inverse @ np.add.reduceat(products, offsets[:-1], axis=1)
+    rest = np.eye(len(slopes)) - most_leverage * inverse @ grams_by_group(slopes, table)
     return -np.asarray(np.linalg.solve(rest, pulls.T[:, :, None])[:, :, 0], dtype=np.float64)
 
 
@@ -104,7 +134,7 @@ def standard_errors(
             inverse, openness = _inverse(matrix)
             step, slopes = inverse @ side, vectors[LEADING_VECTORS:] * factors[:, None]
             residuals = vectors[1] - step @ slopes
-            variance = _noise_variance(residuals, len(step), table, loss) * inverse.diagonal()
+            variance = noise_variance(residuals, len(step), table, loss) * inverse.diagonal()
             if table.is_grouped:
                 variance = np.maximum(variance, _jackknife(inverse, slopes, residuals, table))
             if loss != "absolute":  # its best fit is not that of least squares
@@ -115,12 +145,12 @@ def standard_errors(
 
 
 def _jackknife(inverse: Floats, slopes: Floats, residuals: Floats, table: Table) -> Floats:
-    steps = _steps_without_each_group(inverse, slopes, residuals, table)
+    steps = steps_without_each_group(inverse, slopes, residuals, table)
     share = 1 - 1 / len(steps) if len(steps) > 1 else np.nan
     return np.asarray(share * np.square(steps).sum(axis=0))
 
 
-def _noise_variance(residuals: Floats, constants: int, table: Table, loss: Metric) -> float:
+def noise_variance(residuals: Floats, constants: int, table: Table, loss: Metric) -> float:
     rows = len(residuals)
     if table.sigma is not None:  # a median varies pi / 2 times as much as a mean
         return table.noise_variance(loss) * (np.pi / 2 if loss == "absolute" else 1)

@@ -36,6 +36,9 @@ WarningCode = Literal[
     "dependent_rows",
     "wide_range",
     "excess_scatter",
+    "not_converged",
+    "undetermined",
+    "parameter_name",
 ]
 Caution = dict[str, str]
 

@@ -59,7 +59,7 @@ class Task:
             np.concatenate([np.asarray(table.y) for table in tables]),
             np.append(self.unseen.unit_weights(), _TRAINING_WEIGHT * self.training.unit_weights()),
             numbers=self.validation.numbers,
-            groups=_joined_groups(*tables),
+            groups=joined_groups(*tables),
         )
 
     @property
@@ -153,7 +153,7 @@ class Task:
         return np.nan_to_num(np.concatenate(found), nan=np.inf, posinf=np.inf)
 
 
-def _joined_groups(*tables: Table) -> Cells | None:
+def joined_groups(*tables: Table) -> Cells | None:
     """In a table without labels, each row is a group of its own."""
     if all(table.groups is None for table in tables):
         return None

@@ -14,6 +14,7 @@ ErrorCode = Literal[
     "unknown_labels",
     "prediction_mismatch",
     "not_a_formula",
+    "no_fit",
 ]
 
 DoubtCode = Literal["name_position_mismatch", "letter_case", "ambiguous_notation"]

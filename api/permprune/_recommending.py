@@ -1,0 +1,119 @@
+"""Which of several results to start with, and one sentence that says why."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from permprune._backends import host_backend
+from permprune._fit_results import FitResult
+from permprune_core.calls.ranking import Standing, row_losses, standings
+from permprune_core.stats.constants import least_loss
+from permprune_core.trees.options import NUMERIC_LOSSES
+from permprune_core.trees.work import Work
+
+_NEAR_THE_BEST = 1.1
+
+
+class Recommendation(NamedTuple):
+    number: int  # from 1
+    reason: str
+
+
+def recommendation(results: Sequence[Any]) -> Work[Recommendation | None]:
+    """Of the results of one call. There is none for one result, or if none can be used."""
+    if len(results) < 2:
+        return None
+    if all(isinstance(result, FitResult) for result in results):
+        return _of_fits(results)
+    fronts = best_trade_offs(results)
+    if len(fronts) != 1:
+        return None
+    if len(numbers := fronts[0]) == 1:
+        return Recommendation(numbers[0], f"Model {numbers[0]} is the smallest and the best.")
+    front = {number: results[number - 1] for number in numbers}
+    requests = {id(result._origin.request) for result in front.values()}
+    if len(requests) > 1 or front[numbers[0]]._origin.request is None:
+        return _by_rule_of_thumb(front)
+    found = dict(zip(numbers, (yield from _standings(list(front.values()))), strict=True))
+    return _with_reason(found, {number: (each.nodes_after,) for number, each in front.items()})
+
+
+def best_trade_offs(results: Sequence[Any]) -> list[list[int]]:
+    """For each table and loss: the numbers of the models that no other beats on size and loss.
+
+    They go by size. A model that got worse on the holdout rows is passed over.
+    """
+    usable = {n: each for n, each in enumerate(results, 1) if _is_usable(each)}
+    fronts: dict[object, list[int]] = {}
+    for number in sorted(usable, key=lambda n: (usable[n].nodes_after, usable[n].loss_after)):
+        setup = usable[number]._origin.setup()
+        front = fronts.setdefault((setup.loss, setup.rows), [])
+        if not front or usable[number].loss_after < usable[front[-1]].loss_after:
+            front.append(number)
+    return list(fronts.values())
+
+
+def _is_usable(result: Any) -> bool:
+    if getattr(result, "loss_after", None) is None:
+        return False
+    held = result.holdout
+    if not held or held.repeated_rows or held.p == 0 or held.loss_before is None:
+        return True
+    after = math.inf if held.loss_after is None else held.loss_after
+    return bool(after <= held.loss_before * (1 + result._origin.setup().margin))
+
+
+def _standings(front: list[Any]) -> Work[list[Standing]]:
+    request = front[0]._origin.request
+    table, scope = request.validation.without_weightless_rows(), request.scope
+    backend, losses = host_backend(scope), []
+    for result in front:
+        was_fitted = "training" not in request.tables and any(
+            each.standard_error is not None for each in getattr(result, "constants", ())
+        )
+        tree = result._trees().after
+        losses.append(
+            (yield from row_losses(backend, scope, tree, table, request.loss, was_fitted))
+        )
+    is_numeric = table.y is not None and request.loss in (None, *NUMERIC_LOSSES)
+    slack = least_loss(table.y, request.loss or "squared") if is_numeric else 0.0
+    sizes = [(result.nodes_after,) for result in front]
+    return (yield from standings(backend, np.array(losses), sizes, table, request.options(), slack))
+
+
+def _by_rule_of_thumb(front: dict[int, Any]) -> Recommendation:
+    """A pickled result has no rows to test on."""
+    least = min(each.loss_after for each in front.values())
+    number = next(n for n, each in front.items() if each.loss_after <= _NEAR_THE_BEST * least)
+    return Recommendation(number, f"Model {number} is the smallest within 10% of the least loss.")
+
+
+def _of_fits(results: Sequence[FitResult]) -> Recommendation | None:
+    found = {
+        number: Standing(each.rank, each.p or 0.0, bool(each.ruled_out), each.recommended)
+        for number, each in enumerate(results, 1)
+        if each.rank
+    }
+    if len({each.rank for each in found.values()}) < len(found):  # they come from several calls
+        return None
+    sizes = {n: (len(results[n - 1].parameters), results[n - 1].nodes or 0) for n in found}
+    return _with_reason(found, sizes)
+
+
+def _with_reason(found: dict[int, Standing], sizes: dict[int, Any]) -> Recommendation | None:
+    number = next((n for n, each in found.items() if each.recommended), None)
+    if number is None:
+        return None
+    rivals = [n for n, each in found.items() if n != number and not each.ruled_out]
+    if not rivals:
+        others = ", and rules out the other" + "s" * (len(found) > 2)
+        return Recommendation(number, f"The data supports {number}{others * (len(found) > 1)}.")
+    rival = min(rivals, key=lambda n: found[n].rank)
+    is_simpler = sizes[number] < sizes[rival] or found[number].rank > found[rival].rank
+    first, second = sorted((number, rival))
+    advantage = "is simpler" if is_simpler else "fits better"
+    return Recommendation(
+        number, f"The data cannot tell {first} from {second}; {number} {advantage}."
+    )

@@ -1,0 +1,57 @@
+"""Where a new row's target will lie, from a formula's derivatives and the noise."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from permprune_core.backend.steps import Backend, Problem
+from permprune_core.fitting.linearised import plain_targets
+from permprune_core.fitting.polishing import Lineariser
+from permprune_core.stats.student import half_width
+from permprune_core.trees.arrays import Floats, even_tiles
+from permprune_core.trees.operators import CONSTANT
+from permprune_core.trees.table import Table
+from permprune_core.trees.tree import Batch
+from permprune_core.trees.work import Work
+
+_ROWS_AT_A_TIME = 2**16
+
+
+class Band(NamedTuple):
+    prediction: Floats
+    lower: Floats
+    upper: Floats
+
+
+class Uncertainty(NamedTuple):
+    """As a result's field of that name has it."""
+
+    scale: str
+    factor: list[list[float]]
+    noise: float | Floats
+    degrees_of_freedom: int | None
+
+
+def band(backend: Backend, tree: Batch, X: Floats, known: Uncertainty, level: float) -> Work[Band]:
+    is_constant = tree.nodes["op"] == CONSTANT
+    factor = np.array(known.factor).reshape(len(known.factor), -1 if known.factor else 0)
+    is_free = is_constant.copy()
+    is_free[is_constant] = factor.any(axis=1)
+    problem, outputs, variances = Problem(tree, is_free), np.empty(len(X)), np.empty(len(X))
+    for rows in even_tiles(len(X), _ROWS_AT_A_TIME):
+        zeros = plain_targets(backend, Table(X[rows], np.zeros(len(X[rows]))), "squared")
+        point = yield from Lineariser.of(backend, zeros, problem).at(tree.nodes["value"][is_free])
+        with np.errstate(all="ignore"):
+            outputs[rows] = -point.residuals
+            variances[rows] = np.square(point.slopes.T @ factor[factor.any(axis=1)]).sum(axis=1)
+    return _around(outputs, variances, known, half_width(level, known.degrees_of_freedom))
+
+
+@np.errstate(all="ignore")
+def _around(outputs: Floats, variances: Floats, known: Uncertainty, errors: float) -> Band:
+    if known.scale == "log":
+        ratios = np.exp(errors * np.sqrt(variances / np.square(outputs) + np.square(known.noise)))
+        return Band(outputs, *np.sort([outputs / ratios, outputs * ratios], axis=0))
+    reach = errors * np.sqrt(variances + np.square(known.noise))
+    found = np.array([outputs, outputs - reach, outputs + reach])
+    return Band(*(1 / (1 + np.exp(-found)) if known.scale == "logit" else found))

@@ -1,0 +1,257 @@
+"""`fit`, from the request's formulas to their ranked results."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+import permprune_core.calls.results as report
+from permprune_core.backend.steps import Backend
+from permprune_core.calls.job import Job, checked, other_forms
+from permprune_core.calls.measurements import Cautions, about_neighbours, about_tables, chi_squared
+from permprune_core.calls.parameters import about_names, about_the_fit, parameter_fields
+from permprune_core.calls.ranking import standings
+from permprune_core.calls.refining import with_whole_numbers_spelt
+from permprune_core.calls.results import Result
+from permprune_core.calls.suitability import Suitability
+from permprune_core.fitting.covariance import Covariance
+from permprune_core.fitting.form import MOST_PARAMETERS, Form, Hint
+from permprune_core.fitting.solving import solved
+from permprune_core.pruning.cautions import about_shared_rows, caution
+from permprune_core.pruning.engine import evaluate_group
+from permprune_core.pruning.formulas.group import FormulaGroup
+from permprune_core.pruning.formulas.missing import missing_cells
+from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS
+from permprune_core.refining.task import joined_groups
+from permprune_core.stats.constants import least_loss
+from permprune_core.stats.losses import loss_between
+from permprune_core.stats.residuals import serial_correlations
+from permprune_core.text.parameters import read_with_parameters
+from permprune_core.trees.arrays import Floats, finite_lists
+from permprune_core.trees.errors import TreeError
+from permprune_core.trees.forest import Forest
+from permprune_core.trees.options import CLASS_LOSSES, Metric, Options
+from permprune_core.trees.overlap import repeated_rows
+from permprune_core.trees.table import Table, ranges_of
+from permprune_core.trees.tree import Batch, Tree
+from permprune_core.trees.work import Work, in_one_go
+
+_NOT_A_FORMULA = TreeError("not_a_formula", "A decision tree has no parameters to fit.")
+_TOO_MANY = TreeError("no_fit", f"A formula may have {MOST_PARAMETERS} parameters at most.")
+_FEW_ROWS = caution(
+    "few_rows",
+    f"With fewer than {ROWS_FOR_TESTED_EDITS} rows or groups, the test can rule out little. So no "
+    "formula is recommended whose left-out loss is over twice the least.",
+)
+
+
+@dataclass(frozen=True)
+class Fitting:
+    results: list[Result]
+    by_number: dict[int, Tree]
+
+    def trees(self, number: int) -> tuple[Tree, Tree]:
+        """Before and after, which have one form."""
+        return self.by_number[number], self.by_number[number]
+
+
+@dataclass(frozen=True)
+class _Rows:
+    fitted: Table
+    unseen: Table | None  # the validation rows, if there are training rows too
+
+    @property
+    def all(self) -> list[Table]:
+        return [self.fitted, self.unseen] if self.unseen else [self.fitted]
+
+
+@dataclass(frozen=True)
+class _Fit:
+    result: Result
+    tree: Tree
+    left_out_losses: Floats  # of each row, weighted
+    size: tuple[int, int]  # parameters, and then nodes
+
+
+def fit(
+    backend: Backend,
+    job: Job,
+    training: Table | None,
+    options: Options,
+    hints: Mapping[str, Hint],
+    effort: float,
+) -> Work[Fitting]:
+    """The parameters are fitted to the `training` rows, or else to the job's."""
+    forest, names = yield from _read(backend, job, training, hints)
+    results = {number: report.of_error(error) for number, error in forest.errors.items()}
+    options, scope = replace(options, loss=job.loss or "squared"), job.notation.scope
+    rows = _Rows(job.table.without_weightless_rows(), None)
+    if training:
+        is_unseen = ~repeated_rows(rows.fitted, training)
+        rows = _Rows(training.without_weightless_rows(), rows.fitted.select(is_unseen))
+
+    fits: dict[int, _Fit] = {}
+    for number, tree in forest.trees():
+        batch = Batch.of_one(tree, scope.own_functions)
+        form = (
+            Form.named(batch, names[number], hints)
+            if names[number]
+            else Form.of_numbers(batch, scope.columns)
+        )
+        try:
+            fits[number] = yield from _fitted(backend, job, rows, options, form, number, effort)
+        except TreeError as error:
+            results[number] = report.of_error(error)
+        else:
+            results[number] = fits[number].result
+            doubts = [caution(*doubt) for doubt in forest.doubts.get(number, ())]
+            results[number]["warnings"][:0] = [
+                *doubts,
+                *about_names(names[number], names, hints, scope),
+            ]
+        yield 1
+    if fits:
+        yield from _rank(backend, list(fits.values()), rows, options)
+    job.meter.tests += max(len(fits) - 1, 0)
+    trees = {number: each.tree for number, each in fits.items()}
+    return Fitting([results[number] for number in range(len(results))], trees)
+
+
+def _read(
+    backend: Backend, job: Job, training: Table | None, hints: Mapping[str, Hint]
+) -> Work[tuple[Forest, dict[int, list[str]]]]:
+    """With the names of each formula's parameters."""
+    outcomes: dict[int, Tree | TreeError] = {}
+    names: dict[int, list[str]] = {}
+    for number, source in enumerate(job.sources):
+        try:
+            reading = partial(read_with_parameters, job.notation, source, hints)
+            tree, names[number] = yield from in_one_go(len(str(source)) // 4, reading)
+            outcomes[number] = tree if len(names[number]) <= MOST_PARAMETERS else _TOO_MANY
+        except TreeError as error:
+            outcomes[number] = error
+    forest = Forest.of(outcomes, job.notation.scope.labels)
+    forest = forest.failing(dict.fromkeys(forest.decision_trees, _NOT_A_FORMULA))
+    if training:
+        forest = forest.failing(Suitability(training, "training", job.loss).errors(forest))
+    return (yield from checked(backend, job, forest)), names
+
+
+def _fitted(
+    backend: Backend,
+    job: Job,
+    rows: _Rows,
+    options: Options,
+    form: Form,
+    number: int,
+    effort: float,
+) -> Work[_Fit]:
+    scope, loss = job.notation.scope, options.loss
+    values, has_converged = yield from solved(
+        backend, rows.fitted, loss, form, options.seed, effort
+    )
+    batch = form.problem.holding(values[None])
+    batch = batch.holding([with_whole_numbers_spelt(batch.nodes, scope)])
+    group = FormulaGroup([number], batch, loss, scope)
+    [fitted_loss], [outputs] = yield from evaluate_group(backend, group, rows.fitted, True)
+    if not math.isfinite(fitted_loss):
+        raise _no_fit(group, rows)
+
+    is_at_a_bound = (values <= form.lows) | (values >= form.highs)
+    problem = replace(form.problem, batch=batch)
+    covariance = yield from Covariance.of(backend, rows.fitted, loss, problem, is_at_a_bound)
+    count = covariance.rank + int((is_at_a_bound & (form.lows < form.highs)).sum())
+    left_out = [_row_losses(covariance.left_out(outputs), rows.fitted, loss)]
+    if rows.unseen:
+        _, [unseen] = yield from evaluate_group(backend, group, rows.unseen, True)
+        left_out.append(_row_losses(unseen, rows.unseen, loss))
+
+    figures, cautions = yield from chi_squared(backend, group, batch, rows.all, count)
+    cautions += yield from _about_the_rows(backend, job, group, rows, options)
+    [text] = yield from job.notation.write_all(batch, [job.sources[number]], backend.text)
+    [forms] = yield from other_forms(backend, job, group, batch, ranges_of(*rows.all))
+    result = {
+        "status": "fitted",
+        "tree": text,
+        "nodes": len(batch.nodes),
+        **parameter_fields(form, values, covariance, is_at_a_bound),
+        "converged": has_converged,
+        "loss": (yield from _loss(backend, group, job.table)),
+        "left_out_loss": finite_lists(np.concatenate(left_out).mean(keepdims=True))[0],
+        "holdout_loss": (yield from _loss(backend, group, job.holdout)) if job.holdout else None,
+        "bic": _bic(outputs, rows.fitted, loss, count),
+        "uncertainty": covariance.for_bands(),
+        "outputs": forms,
+        **{name: own for name, [own] in figures.items()},
+    }
+    result["warnings"] = [*about_the_fit(result, batch, scope), *(each for _, each in cautions)]
+    return _Fit(result, batch.tree_at(0), np.concatenate(left_out), (count, len(batch.nodes)))
+
+
+def _no_fit(group: FormulaGroup, rows: _Rows) -> TreeError:
+    name = "training" if rows.unseen is not None else "data"
+    cause = missing_cells(group.batch.tree_at(0), rows.fitted, group.scope, name) or (
+        "Check that it is defined on every row, as log(0) and 1/0 are not. Starts or bounds in "
+        "`parameters` may help."
+    )
+    return TreeError("no_fit", f"No values were found that give the formula a finite loss. {cause}")
+
+
+def _row_losses(outputs: Floats, table: Table, loss: Metric) -> Floats:
+    assert table.y is not None
+    return loss_between(outputs, table.y, loss) * table.unit_weights()
+
+
+def _loss(backend: Backend, group: FormulaGroup, table: Table) -> Work[float | None]:
+    losses, _ = yield from evaluate_group(backend, group, table.without_weightless_rows(), False)
+    return finite_lists(losses)[0]
+
+
+@np.errstate(all="ignore")
+def _bic(outputs: Floats, table: Table, loss: Metric, parameters: int) -> float | None:
+    """Without the terms that are the same for every formula."""
+    rows, loss = len(table), "log" if loss in CLASS_LOSSES else loss
+    mean = _row_losses(outputs, table, loss).mean()
+    if loss == "log":
+        misfit = 2 * rows * mean
+    elif loss == "absolute":
+        misfit = 2 * rows * np.log(mean)
+    else:
+        misfit = rows * (np.log(mean) if table.sigma is None else mean / table.noise_variance(loss))
+    return finite_lists(np.array([misfit + parameters * math.log(rows)]))[0]
+
+
+def _about_the_rows(
+    backend: Backend, job: Job, group: FormulaGroup, rows: _Rows, options: Options
+) -> Work[Cautions]:
+    loaded = backend.tests.load(rows.fitted)
+    outputs = yield from backend.formulas.outputs(loaded, group.batch)
+    correlations = yield from serial_correlations(backend, loaded, outputs, options)
+    tables = {"validation": job.table, **({"training": rows.fitted} if rows.unseen else {})}
+    found = [
+        *about_neighbours(correlations, rows.fitted),
+        *about_tables(tables | job.held_out, group.loss, 1),
+    ]
+    for name, table in tables.items() if job.holdout else ():
+        assert job.holdout
+        found += [
+            (0, each)
+            for each in about_shared_rows(repeated_rows(job.holdout, table), "holdout", name)
+        ]
+    return found
+
+
+def _rank(backend: Backend, fits: Sequence[_Fit], rows: _Rows, options: Options) -> Work[None]:
+    """Adds each formula's standing to its result."""
+    y = np.concatenate([np.asarray(table.y) for table in rows.all])
+    table = Table(np.empty((len(y), 0)), groups=joined_groups(*rows.all))
+    losses, sizes = np.array([each.left_out_losses for each in fits]), [each.size for each in fits]
+    found = yield from standings(
+        backend, losses, sizes, table, options, least_loss(y, options.loss)
+    )
+    for each, standing in zip(fits, found, strict=True):
+        each.result.update(standing._asdict())
+        if len(fits) > 1 and table.group_count < ROWS_FOR_TESTED_EDITS:
+            each.result["warnings"].append(_FEW_ROWS)

@@ -1,0 +1,96 @@
+"""What a result of `fit` says about its parameters."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from difflib import get_close_matches
+
+import numpy as np
+
+from permprune_core.calls.results import Result
+from permprune_core.fitting.covariance import Covariance
+from permprune_core.fitting.form import Form
+from permprune_core.pruning.cautions import Caution, caution
+from permprune_core.text.dialect import Scope
+from permprune_core.trees.arrays import Bools, Floats, finite_lists
+from permprune_core.trees.errors import quoted
+from permprune_core.trees.operators import VARIABLE
+from permprune_core.trees.tree import Batch
+
+_NEARLY = 0.75  # difflib's likeness: `T` and `T0` have less, `temp` and `tmep` as much
+_NAMED_IN_A_MESSAGE = 8
+
+
+@np.errstate(all="ignore")
+def parameter_fields(
+    form: Form, values: Floats, covariance: Covariance, is_at_a_bound: Bools
+) -> Result:
+    errors, is_open = np.linalg.norm(covariance.factor, axis=1), covariance.directions.is_open
+    causes = [is_at_a_bound, is_open, ~np.isfinite(errors)]
+    reasons = np.select(causes, ["at_bound", "undetermined", "too_few_rows"], "")
+    errors[reasons != ""] = np.nan
+    # An exact fit has no errors to divide by, but its parameters are still correlated.
+    factor = covariance.factor if np.nansum(errors) else covariance.directions.parameters
+    units = (factor / np.linalg.norm(factor, axis=1)[:, None] + 0 * errors[:, None])[
+        form.as_written
+    ]
+    correlations = np.clip(units @ units.T, -1, 1) + 0 * errors[form.as_written]
+    np.fill_diagonal(correlations, 1 + 0 * errors[form.as_written])
+    return {
+        "parameters": [
+            {
+                "name": form.names[at],
+                "value": float(values[at]),
+                "standard_error": None if reasons[at] else float(errors[at]),
+                "no_error_because": str(reasons[at]) or None,
+            }
+            for at in form.as_written
+        ],
+        "correlations": finite_lists(correlations),
+    }
+
+
+def about_the_fit(result: Result, tree: Batch, scope: Scope) -> Iterator[Caution]:
+    if not result["converged"]:
+        yield caution(
+            "not_converged",
+            "The fit did not converge, so its values and errors are in doubt. A parameter may be "
+            "running off to infinity. Give starts or bounds in `parameters`, or simplify the form.",
+        )
+    names = [p["name"] for p in result["parameters"] if p["no_error_because"] == "undetermined"]
+    if not names:
+        return
+    if len(names) == 1:
+        problem = f"The rows do not determine {_listed(names)}, so it has no standard error."
+    else:
+        problem = f"The rows cannot tell {_listed(names)} apart, so they have no standard errors."
+    advice = "Fix or remove a parameter."
+    if VARIABLE not in tree.nodes["op"]:
+        columns = _listed(list(map(scope.shown_name, range(min(scope.width, 9)))))
+        advice = f"The formula reads none of the columns, which are {columns}."
+    yield caution("undetermined", f"{problem} {advice}")
+
+
+def about_names(
+    own: Sequence[str],
+    all_names: Mapping[int, Sequence[str]],
+    declared: Collection[str],
+    scope: Scope,
+) -> Iterator[Caution]:
+    """Of one formula's parameters, and of those that were declared for no formula at all."""
+    columns = {name.casefold(): name for name in scope.columns}
+    for name in (name for name in own if name not in declared):
+        for near in get_close_matches(name.casefold(), columns, 1, _NEARLY):
+            yield caution(
+                "parameter_name",
+                f"{quoted(name)} was fitted as a parameter, but is nearly the name of the column "
+                f"{quoted(columns[near])}. If it is a parameter, name it in `parameters`.",
+            )
+    unused = [name for name in declared if not any(name in each for each in all_names.values())]
+    if unused:
+        yield caution("parameter_name", f"No formula has the parameter {_listed(unused)}.")
+
+
+def _listed(names: Sequence[str]) -> str:
+    *first, last = map(quoted, names)
+    if len(names) > _NAMED_IN_A_MESSAGE:
+        first, last = first[:_NAMED_IN_A_MESSAGE], "others"
+    return " and ".join(filter(None, [", ".join(first), last]))

@@ -1,0 +1,122 @@
+"""Takes one fit to full precision, within its bounds. The host steers, by singular values."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from permprune_core.backend.steps import LEADING_VECTORS, Backend, Problem, Stored, Targets
+from permprune_core.fitting.form import Form
+from permprune_core.trees.arrays import Bools, Floats
+from permprune_core.trees.work import Work
+
+_STEPS, _LAST_STEPS = 300, 20
+_SINGULAR = 1e-10  # a singular value, of derivatives of unit length, that rounding could give
+_UNSEEN = 1e-11  # the loss itself cannot show that it falls by this share
+_SETTLED = 0.01  # the square of a step, in standard errors, that is no longer worth a word
+_FIRST_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 1e-6, 1e-20, 1e8
+
+
+class Directions(NamedTuple):
+    """Those in which parameters move the weighted outputs, each by a unit length."""
+
+    outputs: Floats  # by direction and row; orthonormal
+    parameters: Floats  # by parameter and direction
+    strengths: Floats  # the singular values
+    is_open: Bools  # whether a parameter can change without moving the outputs
+
+
+@dataclass(frozen=True)
+class Point:
+    """A formula, linearised at some values of its parameters."""
+
+    values: Floats
+    loss: float  # infinite if it is not finite
+    residuals: Floats
+    slopes: Floats  # by parameter and row
+
+    @np.errstate(all="ignore")
+    def directions(self, is_moving: Bools) -> Directions:
+        peaks = np.abs(self.slopes).max(axis=1)
+        factors = is_moving / (peaks * np.linalg.norm(self.slopes / peaks[:, None], axis=1))
+        factors[~np.isfinite(factors)] = 0
+        scaled = np.nan_to_num(self.slopes * factors[:, None], posinf=0, neginf=0)
+        mixes, strengths, outputs = np.linalg.svd(scaled, full_matrices=False)
+        kept = strengths > _SINGULAR
+        is_open = np.square(mixes[:, kept]).sum(axis=1) < 1 - 1e-8
+        parameters = factors[:, None] * mixes[:, kept] / strengths[kept]
+        return Directions(outputs[kept], parameters, strengths[kept], is_open)
+
+
+@dataclass(frozen=True)
+class Lineariser:
+    backend: Backend
+    targets: Targets
+    prepared: Stored
+
+    @classmethod
+    def of(cls, backend: Backend, targets: Targets, problem: Problem) -> Self:
+        return cls(backend, targets, backend.fitting.prepare(targets, problem))
+
+    def at(self, values: Floats) -> Work[Point]:
+        steps, rows = self.backend.fitting, self.targets.rows
+        padded = np.append(values, 0.0)[None]  # no array on a device is empty
+        gram = yield from steps.gram(rows, self.prepared, np.arange(1), padded)
+        vectors, loss = np.array(steps.vectors(rows, self.prepared)), float(gram[0, 0, 0])
+        return Point(
+            values, loss if loss < np.inf else np.inf, vectors[1], vectors[LEADING_VECTORS:]
+        )
+
+
+class _Step:
+    """Gauss and Newton's, from a point. A parameter that presses against its bound stays there."""
+
+    @np.errstate(all="ignore")
+    def __init__(self, form: Form, point: Point, is_wanted: Bools | bool = True) -> None:
+        push = point.slopes @ point.residuals
+        is_stuck = np.where(push < 0, point.values <= form.lows, point.values >= form.highs)
+        self._form, self._values = form, point.values
+        self._directions = point.directions(is_wanted & ~is_stuck)
+        self._pull = self._directions.outputs @ point.residuals
+        self.promise = float(self._pull @ self._pull)  # about how far the loss would fall
+
+    @np.errstate(all="ignore")
+    def taken(self, damping: float = 0.0) -> Floats:
+        shares = 1 / (1 + damping / np.square(self._directions.strengths))
+        change = self._directions.parameters @ (shares * self._pull)
+        return self._form.within_bounds(self._values + change)
+
+
+def polished(
+    form: Form, linearise: Lineariser, start: Floats, slack: float
+) -> Work[tuple[Point, bool]]:
+    """With whether it converged. `slack` is a loss that rounding could give."""
+    point = yield from linearise.at(start)
+    if point.loss == np.inf or not len(form):
+        return point, point.loss < np.inf
+    step, damping = _Step(form, point), _FIRST_DAMPING
+    for _ in range(_STEPS):
+        if step.promise <= _UNSEEN * point.loss or damping > _MOST_DAMPING:
+            break
+        trial = yield from _with_best_linear_part(form, linearise, step.taken(damping))
+        if trial.loss < point.loss:
+            point, step, damping = trial, _Step(form, trial), max(damping / 10, _LEAST_DAMPING)
+        else:
+            damping *= 30
+    for _ in range(_LAST_STEPS):  # the derivatives still show the way where the loss does not
+        trial = yield from linearise.at(step.taken())
+        if trial.loss > (1 + 100 * _UNSEEN) * point.loss:
+            break
+        if not (following := _Step(form, trial)).promise < step.promise / 2:
+            break
+        point, step = trial, following
+    return point, step.promise <= _SETTLED * point.loss / len(point.residuals) + slack
+
+
+def _with_best_linear_part(form: Form, linearise: Lineariser, values: Floats) -> Work[Point]:
+    """Variable projection. It straightens the valley between a factor and an exponent."""
+    point = yield from linearise.at(values)
+    if point.loss == np.inf or form.linear in (0, len(form)):
+        return point
+    other = yield from linearise.at(_Step(form, point, np.arange(len(form)) < form.linear).taken())
+    return other if other.loss < point.loss else point

@@ -1,0 +1,211 @@
+"""Finds a form's best parameters: many starts race on the kernels, and the best are polished."""
+
+import itertools
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from permprune_core.backend.steps import LEADING_VECTORS, Backend, Descents, Pace, Starts
+from permprune_core.fitting.form import Form
+from permprune_core.fitting.goals import Goal, data_goal, goal_without_a_tree, sample_of
+from permprune_core.fitting.guessing import Guesser
+from permprune_core.fitting.polishing import Lineariser, Point, polished
+from permprune_core.stats.constants import least_loss
+from permprune_core.trees.arrays import Floats
+from permprune_core.trees.options import Metric
+from permprune_core.trees.table import Table
+from permprune_core.trees.work import Work
+
+RACED_ROWS = 512
+_STARTS_EACH, _MOST_STARTS, _STARTS_FOR_NUMBERS = 128, 768, 64  # for each nonlinear parameter
+_MORE_FOR_WAVES = 4  # as only a narrow range of frequencies leads to the right one
+_HEATS = ((4, Pace(8, 1e-4, 1e-2)), (4, Pace(40, 1e-7, 1e-4)))  # one in so many starts goes on
+_MOST_ROUNDS, _PARENTS, _REDRAWN, _FINALISTS = 10, 6, 0.3, 3
+_SAME_FIT, _SAME_OPTIMUM = 1e-7, 1e-4  # shares of the loss
+_CHANCE = 2.0  # in twice the log-likelihood. A start of the user's yields only to a larger gain
+_OTHER_SIGN = 100  # as a distance from a start, in squared logarithms
+_SHARP_KINK = 1e-4  # in place of a submitted tree's loss, as a share of the fit's
+
+
+class Solution(NamedTuple):
+    values: Floats
+    has_converged: bool
+
+
+def solved(
+    backend: Backend, table: Table, loss: Metric, form: Form, seed: int, effort: float
+) -> Work[Solution]:
+    race = _Race.of(backend, sample_of(table, RACED_ROWS, seed)[0], loss, form)
+    found = yield from race.run(np.random.default_rng(seed), effort)
+    goal = data_goal(backend, table, loss, np.nan_to_num(_SHARP_KINK * found.losses[:1], posinf=1))
+    linearise, slack = Lineariser.of(backend, goal.targets, form.problem), race.slack
+
+    finalists: list[tuple[Point, bool]] = []
+    for start in _different(found, _FINALISTS, slack, 2 * found.losses[0]):
+        finalists.append((yield from polished(form, linearise, start, slack)))
+    best, has_converged = min(finalists, key=lambda each: each[0].loss)
+    if len(form) > form.linear and np.isfinite(form.starts[form.linear :]).all():
+        start = yield from race.completed(form.starts)
+        own, is_done = yield from polished(form, linearise, start, slack)
+        if is_done and own.loss <= best.loss * math.exp(_CHANCE / len(table)) + slack:
+            best, has_converged = own, True
+    if form.is_named and len(form) > form.linear and best.loss < math.inf:
+        plain = yield from race.plainest(best.values, found)
+        if plain is not best.values:
+            other, is_done = yield from polished(form, linearise, plain, slack)
+            if other.loss <= best.loss * (1 + _SAME_FIT) + slack:
+                best, has_converged = other, is_done
+    return Solution(best.values, has_converged)
+
+
+def _different(found: Descents, most: int, slack: float, limit: float = math.inf) -> Floats:
+    """The best start to reach each optimum. `found` is sorted."""
+    is_new = found.losses[1:] > found.losses[:-1] * (1 + _SAME_OPTIMUM) + slack
+    is_new &= found.losses[1:] < limit
+    return found.constants[np.append(True, is_new)][:most]
+
+
+@dataclass(frozen=True)
+class _Race:
+    form: Form
+    goal: Goal
+    linear_goal: Goal  # under which the linear parameters are found from zero
+    slack: float
+
+    @classmethod
+    def of(cls, backend: Backend, table: Table, loss: Metric, form: Form) -> Self:
+        assert table.y is not None
+        goal = linear_goal = goal_without_a_tree(backend, table, loss)
+        if loss in ("absolute", "relative"):
+            scales = np.abs(table.y).min() / table.y if loss == "relative" else 1.0
+            weighted = replace(table, weight=table.unit_weights() * np.square(scales))
+            linear_goal = goal_without_a_tree(backend, weighted, "squared")
+        return cls(form, goal, linear_goal, least_loss(table.y, goal.targets.loss))
+
+    def run(self, rng: np.random.Generator, effort: float) -> Work[Descents]:
+        """Each later round redraws a few parameters of the best fits. The best come first."""
+        form, nonlinear = self.form, len(self.form) - self.form.linear
+        if not nonlinear:
+            return (
+                yield from self._descended(
+                    (yield from self.completed(form.starts))[None], _HEATS[-1][1]
+                )
+            )
+        guesser = yield from Guesser.of(form, self.goal)
+        count = (
+            min(_STARTS_EACH * nonlinear, _MOST_STARTS) if form.is_named else _STARTS_FOR_NUMBERS
+        )
+        count, patience = math.ceil(count * effort), min(nonlinear, 4) if form.is_named else 0
+        count *= _MORE_FOR_WAVES if guesser.phases else 1
+        starts = guesser.guesses(count, rng)
+        starts[::2] = np.where(
+            np.isnan(form.starts) | (rng.random(starts[::2].shape) < _REDRAWN),
+            starts[::2],
+            form.starts,
+        )
+        found, stalled = (yield from self._heats(starts)), 0
+        for _ in range(_MOST_ROUNDS):
+            if stalled >= patience or found.losses[0] <= self.slack:
+                break
+            parents, guesses = _different(found, _PARENTS, self.slack), guesser.guesses(count, rng)
+            shares = np.where(np.arange(count) % 4, max(_REDRAWN, 1 / nonlinear), 1.0)[:, None]
+            starts = np.where(
+                rng.random(guesses.shape) < shares,
+                guesses,
+                parents[rng.integers(len(parents), size=count)],
+            )
+            new = yield from self._heats(starts)
+            stalled = 0 if new.losses[0] < found.losses[0] * (1 - _SAME_OPTIMUM) else stalled + 1
+            found = _in_order(Descents(*map(np.concatenate, zip(found, new, strict=True))))
+        return found
+
+    def _heats(self, starts: Floats) -> Work[Descents]:
+        found = _in_order((yield from self._with_linear_parts(starts)))
+        for one_in, pace in _HEATS:
+            going = found.constants[: -(-len(found.losses) // one_in)]
+            found = _in_order((yield from self._descended(going, pace)))
+        return found
+
+    def completed(self, start: Floats) -> Work[Floats]:
+        """With values for any linear parameters that lack one."""
+        if np.isfinite(start).all():
+            return start
+        return (yield from self._with_linear_parts(start[None])).constants[0]
+
+    def _with_linear_parts(self, starts: Floats, with_grams: bool = False) -> Work[Descents]:
+        starts, linear = starts.copy(), self.form.linear
+        starts[:, :linear] = 0
+        pace = Pace(
+            (6 if self.goal.targets.loss == "log" else 2) * bool(linear), 1e-9, 1e-10, linear
+        )
+        return (yield from self._descended(starts, pace, self.linear_goal, with_grams))
+
+    def _descended(
+        self, starts: Floats, pace: Pace, goal: Goal | None = None, with_grams: bool = False
+    ) -> Work[Descents]:
+        """The kernels know no bounds, so a start that leaves them is brought back afterwards."""
+        goal, problem, trees = goal or self.goal, self.form.problem, np.zeros(len(starts), np.int64)
+        if not len(self.form):
+            return Descents(starts, np.ones(len(starts)), np.empty(0))
+        found = yield from goal.descend(problem, Starts(trees, starts), pace, with_grams)
+        inside = self.form.within_bounds(found.constants)
+        if np.array_equal(inside, found.constants):
+            return found
+        return (yield from goal.descend(problem, Starts(trees, inside), Pace(0, 0), with_grams))
+
+    def plainest(self, values: Floats, found: Descents) -> Work[Floats]:
+        """The most natural of the values that give one curve, such as a width of either sign."""
+        rivals = found.constants[found.losses <= found.losses[0] * (1 + _SAME_OPTIMUM) + self.slack]
+        for _ in range(len(values)):
+            starts = np.vstack([values, _rearranged(values, self.form.linear), rivals])
+            tried = yield from self._with_linear_parts(starts, with_grams=True)
+            is_same = (
+                np.abs(tried.losses - tried.losses[0])
+                <= _SAME_OPTIMUM * tried.losses[0] + self.slack
+            )
+            oddness = np.where(is_same, self._oddness(tried), np.inf)
+            if not oddness.min() < oddness[0] - 0.01:
+                break
+            values = tried.constants[oddness.argmin()]
+        return values
+
+    @np.errstate(all="ignore")
+    def _oddness(self, fits: Descents) -> Floats:
+        """The distance from the user's starts. Without any, small positive values are plainest,
+        and those to whose last digits the curve is least sensitive, as a wave's longest period is.
+        """
+        values, starts = fits.constants, self.form.starts
+        if np.isfinite(starts).any():
+            distances = np.nan_to_num(np.square(np.log(np.abs(values / starts))), posinf=0)
+            return (distances + _OTHER_SIGN * (values * starts < 0)).sum(axis=1)
+        sensitivity = (fits.grams.diagonal(0, 1, 2)[:, LEADING_VECTORS:] * values**2).sum(axis=1)
+        sizes = np.log1p(np.abs(values)).sum(axis=1)
+        return np.nan_to_num(np.log(sensitivity), nan=np.inf) + (values < 0).sum(axis=1) + sizes
+
+
+def _in_order(found: Descents) -> Descents:
+    order = found.losses.argsort(kind="stable")
+    return Descents(found.constants[order], found.losses[order], np.empty(0))
+
+
+def _rearranged(values: Floats, linear: int) -> Floats:
+    """With nonlinear parameters negated, exchanged, or moved by half turns."""
+    found, places = [], range(linear, min(len(values), linear + 12))
+    pairs = list(itertools.combinations(places, 2))
+    for some in (*([place] for place in places), *map(list, pairs)):
+        found.append(values.copy())
+        found[-1][some] *= -1
+    for place, turn in itertools.product(places, (math.pi, 2 * math.pi)):
+        for moved in (math.remainder(values[place], turn), values[place] % turn):
+            found.append(values.copy())
+            found[-1][place] = moved
+    exchanges = [[pair] for pair in pairs] + [
+        list(two) for two in itertools.combinations(pairs, 2) if len(places) <= 7
+    ]
+    for exchange in exchanges:
+        found.append(values.copy())
+        for one, other in exchange:
+            found[-1][[one, other]] = found[-1][[other, one]]
+    return np.array(found)

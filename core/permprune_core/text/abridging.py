@@ -1,0 +1,29 @@
+"""Long formulas and measured values, shortened for people to read."""
+
+import math
+import re
+
+_BETWEEN_OPERANDS = re.compile(r" [-+*/^<>&|] |, |[()]")
+
+
+def abridged(text: str, longest: int, mark: str = "…") -> str:
+    """Cut where no name or number is, even if that makes it longer."""
+    if len(text) <= longest:
+        return text
+    ends = [match.end() for match in _BETWEEN_OPERANDS.finditer(text, 0, longest)]
+    if not ends or ends[-1] < longest // 2:
+        later = _BETWEEN_OPERANDS.search(text, max(longest - 2, 0), 3 * longest)
+        ends += [later.end()] if later else [] if ends else [3 * longest]
+    return text if ends[-1] >= len(text) else f"{text[: ends[-1]].rstrip()} {mark}"
+
+
+def with_error(value: float, error: float | None) -> tuple[str, str, int]:
+    """The error to two digits, the value to the same place, and the power of ten of both."""
+    if not error or not math.isfinite(error):
+        digits, _, exponent = f"{value:.6g}".partition("e")
+        return digits, "0" * (error == 0), int(exponent or 0)
+    power = math.floor(math.log10(max(abs(value), error)))
+    last = max(math.floor(math.log10(float(f"{error:.2g}"))) - 1, power - 15)
+    power = 0 if -4 < power < 5 and last <= 0 else max(power, -300)
+    digits, doubt = (f"{each / 10.0**power:.{max(power - last, 0)}f}" for each in (value, error))
+    return digits, doubt, power
