@@ -86,7 +86,9 @@ def outcome(fitter: Callable[..., Fit], line: Line, start: Any) -> tuple[float, 
 
 def report(folder: Path) -> None:
     """The folder has `nist.jsonl`. Without starts, the others begin from ones."""
-    lines = [line | {"model": _model(line)} for line in read_lines(folder / "nist.jsonl")]
+    lines: list[Line] = [
+        line | {"model": _model(line)} for line in read_lines(folder / "nist.jsonl")
+    ]
     titles = "Values to six digits|Errors to three|No starts: the optimum|Mean seconds|Most"
     print(f"| | {titles.replace('|', ' | ')} |\n" + "|---" * 6 + "|")
     for name, fitter in (

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from permprune._data import Data, group_labels
 from permprune._fit_request import FitRequest
@@ -105,7 +105,7 @@ def with_origins(
         result._origin = Origin(request, number, pruning, drawn)
 
 
-def drawn(result: TreeResult) -> str:
+def drawn(result: Any) -> str:
     """The report is loaded on first use. Stored pickles name this function."""
     from permprune._report import fragment
 

@@ -54,8 +54,8 @@ def _seconds(request: Request) -> tuple[float, float]:
     if isinstance(training := getattr(request, "training", None), Data):
         rows += len(training.X)
     if isinstance(request, FitRequest):
-        steps = _RACING * request.effort * min(rows, RACED_ROWS) + _POLISHING * rows
-        return _STEPPING * nodes * steps, trees * (_STEERING + _DECOMPOSING * rows)
+        visits = _RACING * request.effort * min(rows, RACED_ROWS) + _POLISHING * rows
+        return _STEPPING * nodes * visits, trees * (_STEERING + _DECOMPOSING * rows)
     tests = (
         0 if request.options().rule == "identical" else request.permutations / Options.permutations
     )

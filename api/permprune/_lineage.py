@@ -96,15 +96,29 @@ class Account(NamedTuple):
         return {"validation": self.validation, "holdout": self.holdout}.get(table, table)
 
 
+ClassCounts = list[tuple[str, int, int, int]]  # label, rows, right before, right after
+
+
+class Alternative(NamedTuple):
+    """A formula of the front, on the rows."""
+
+    predictions: list[float]  # at the chart's points
+    classes: ClassCounts
+    importances: dict[int, float | None]  # by column
+
+
 @dataclass(frozen=True)
 class Observed:
     """The trees on the rows: scores, and points for a chart or else counts for each class."""
 
     submitted: str  # a formula, in its own dialect
-    points: dict[str, list[float]]  # target, before, after, and the input if there is only one
-    classes: list[tuple[str, int, int, int]]  # label, rows, right before, right after
+    # The target, before and after, and any of: input, sigma, and a fit's lower and upper bounds.
+    points: dict[str, list[float]]
+    classes: ClassCounts
     plain: Sequence[Tree]  # the result and its front, without the guards that never act
     scores: Sequence[TableScores]
+    input: int = 0  # the column whose values the points have, if any
+    front: Sequence[Alternative] = ()  # lineage 1 lacks them
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,14 @@ from typing import Any
 import numpy as np
 
 from permprune._backends import host_backend
-from permprune._lineage import Observed, TableScores, Trees
+from permprune._fit_request import FitRequest
+from permprune._lineage import Alternative, ClassCounts, Observed, TableScores, Trees
+from permprune._predicting import band_of
 from permprune._requests import JudgedRequest
 from permprune_core import calls
 from permprune_core.pruning.formulas.guards import without_idle_guards
+from permprune_core.refining.importance import importances
+from permprune_core.text.forms.code.interface import columns_read
 from permprune_core.text.forms.infix import to_infix
 from permprune_core.trees.arrays import finite_lists
 from permprune_core.trees.decision_tree import DecisionTree, classes_of
@@ -21,33 +25,65 @@ from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch, Tree
 from permprune_core.trees.work import finish
 
-MOST_POINTS = 500
+MOST_POINTS, BAND_LEVEL = 500, 0.95
 
 
-def observed(request: JudgedRequest, trees: Trees, source: object) -> Observed:
+def observed(request: JudgedRequest, trees: Trees, source: object, result: Any) -> Observed:
     table, scope = request.validation, request.scope
     backend, plain = host_backend(scope), [trees.after, *trees.front]
-    before, after = (finish(calls.predictions(backend, scope, tree, table)) for tree in trees[:2])
+    before, after, *others = (
+        finish(calls.predictions(backend, scope, tree, table)) for tree in (trees.before, *plain)
+    )
+    rises: list[dict[int, float]] = []
     if not isinstance(trees.after, DecisionTree):
         batch = Batch.pack([tree.nodes for tree in plain], scope.labels)
         batch = replace(batch, own_functions=scope.own_functions)
+        if trees.front:
+            options = replace(request.options(), loss=request.loss or "squared")
+            rises = finish(importances(backend, table.without_weightless_rows(), options, batch))
         batch = finish(without_idle_guards(backend, table, batch))
         plain = [Tree(batch.tree_at(at).nodes, tree.labels) for at, tree in enumerate(plain)]
 
-    points, counts = {}, []
-    assert table.target is not None
-    if classes := classes_of(trees.before):
-        truth = as_classes(table.target.tolist(), classes)
-        counts = _class_counts(truth, before.tolist(), after.tolist())
-    elif request.loss in CLASS_LOSSES:
-        votes = (
-            np.where(np.isnan(each), np.array(None), each > 0).tolist() for each in (before, after)
+    counts = [_counts(request, trees.before, before, each) for each in (after, *others)]
+    places = np.linspace(0, len(table) - 1, 0 if counts[0] else min(MOST_POINTS, len(table)))
+    rows, column = places.round().astype(int), _lone_input(request, trees.after)
+    points = {}
+    if len(rows):
+        points = _points(request, table.take(rows), column, trees.after, result)
+        points |= {"before": before[rows].tolist(), "after": after[rows].tolist()}
+    front = [
+        Alternative(
+            outputs[rows].tolist(),
+            own,
+            dict(zip(rise, finite_lists(np.array(list(rise.values()))), strict=True)),
         )
-        counts = _class_counts(np.asarray(table.y).tolist(), *votes)
-    else:
-        points = _points(request, table, before, after)
+        for outputs, own, rise in zip(others, counts[1:], rises[1:], strict=True)
+    ]
     scores = [_scores(request, trees, name) for name in request.tables]
-    return Observed(_as_text(request, trees.before, source), points, counts, plain, scores)
+    submitted = _as_text(request, trees.before, source)
+    return Observed(submitted, points, counts[0], plain, scores, column or 0, front)
+
+
+def _counts(request: JudgedRequest, tree: Tree, before: Any, after: Any) -> ClassCounts:
+    """None for a regressor."""
+    target = request.validation.target
+    assert target is not None
+    if classes := classes_of(tree):
+        return _class_counts(as_classes(target.tolist(), classes), before.tolist(), after.tolist())
+    if request.loss not in CLASS_LOSSES:
+        return []
+    votes = (
+        np.where(np.isnan(each), np.array(None), each > 0).tolist() for each in (before, after)
+    )
+    return _class_counts(np.asarray(request.validation.y).tolist(), *votes)
+
+
+def _lone_input(request: JudgedRequest, tree: Tree) -> int | None:
+    """The table's only column, or else the only one that the formula reads."""
+    if request.scope.width == 1:
+        return None if request.validation.text else 0
+    read = set() if isinstance(tree, DecisionTree) else columns_read(tree, request.scope)
+    return read.pop() if len(read) == 1 else None
 
 
 def _scores(request: JudgedRequest, trees: Trees, name: str) -> TableScores:
@@ -68,19 +104,22 @@ def _as_text(request: JudgedRequest, tree: Tree, source: object) -> str:
     )
 
 
-def _points(request: JudgedRequest, table: Table, before: Any, after: Any) -> dict[str, Any]:
-    rows = np.linspace(0, len(table) - 1, min(MOST_POINTS, len(table))).round().astype(int)
-    columns = {"target": np.asarray(table.y), "before": before, "after": after}
-    if table.X.shape[1] == 1 and not table.text:
-        columns["input"] = table.X[:, 0]
-        for unit in request.scope.units:
-            columns["input"] = columns["input"] * unit.scale + unit.offset
-    return {name: column[rows].tolist() for name, column in columns.items()}
+def _points(
+    request: JudgedRequest, table: Table, column: int | None, tree: Tree, result: Any
+) -> dict[str, Any]:
+    columns = {"target": table.y, "sigma": table.sigma}
+    if column is not None:
+        unit = request.scope.unit(column)
+        columns["input"] = table.X[:, column] * unit.scale + unit.offset
+    elif isinstance(request, FitRequest) and result.uncertainty:
+        band = band_of(request.scope, tree, table, result.uncertainty, BAND_LEVEL)
+        columns |= {"lower": band.lower, "upper": band.upper}
+    return {name: values.tolist() for name, values in columns.items() if values is not None}
 
 
 def _class_counts(
     target: Sequence[Any], before: Sequence[Any], after: Sequence[Any]
-) -> list[tuple[str, int, int, int]]:
+) -> ClassCounts:
     truth = list(map(canonical, target))
     right_before, right_after = (
         Counter(

@@ -55,7 +55,7 @@ class Origin:
 
         def observe() -> Observed:
             assert trees
-            return observed(request, trees, source)
+            return observed(request, trees, source, result)
 
         submitted = source if isinstance(source, str) and result.error else ""
         wrapping = Wrapping(*request._wrapping)

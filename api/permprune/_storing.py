@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from permprune._errors import PermpruneError
-from permprune._lineage import Lineage, Observed, Setup, TableScores, Trees, Wrapping
+from permprune._lineage import Alternative, Lineage, Observed, Setup, TableScores, Trees, Wrapping
 from permprune_core.text.dialect import Scope, Unit
 from permprune_core.text.dialects import DIALECTS
 from permprune_core.text.dialects.decision_nodes import flatten
@@ -22,7 +22,7 @@ from permprune_core.trees.definition import Definition
 from permprune_core.trees.operators import CODES, TABLE
 from permprune_core.trees.tree import ABSENT, NODE, Tree
 
-VERSION = 2  # version 1 has no scores and no ranges
+VERSION = 2  # version 1 has no scores, no ranges, and nothing of its front on the rows
 _NUMBERS = ("type", "arity", "size", "origin", "column", "value", "threshold")
 Stored = dict[str, Any]
 
@@ -49,6 +49,7 @@ def stored(lineage: Lineage) -> Stored:
         document["plain"] = list(map(_stored_tree, seen.plain))
         document |= {"submitted": seen.submitted, "points": seen.points, "classes": seen.classes}
         document["scores"] = list(map(tuple, seen.scores))
+        document |= {"input": seen.input, "front": list(map(tuple, seen.front))}
         used = columns_read(trees.before, scope) if lineage.is_formula else set()
         document["ranges"] = {
             column: lineage.ranges[column] for column in used if column in lineage.ranges
@@ -69,9 +70,9 @@ def restored(document: Stored) -> Lineage:
     def observe() -> Observed:
         plain = [_tree(each, scope) for each in document["plain"]]
         scores = [TableScores(*each) for each in document.get("scores", ())]
-        return Observed(
-            document["submitted"], document["points"], document["classes"], plain, scores
-        )
+        front = [Alternative(*each) for each in document.get("front", ())]
+        own = (document["submitted"], document["points"], document["classes"])
+        return Observed(*own, plain, scores, document.get("input", 0), front)
 
     found = [_tree(each, scope) for each in document.get("trees", ())]
     trees = Trees(found[0], found[1], found[2:]) if found else None

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from collections.abc import Iterable, Sequence
 from functools import cache, partial
 from importlib.resources import files
@@ -11,10 +12,13 @@ from markupsafe import Markup, escape
 from pydantic import BaseModel
 
 from permprune._errors import PermpruneError
+from permprune._fit_results import FitResult
+from permprune._recommending import recommendation
 from permprune._report.numbers import plain_number
 from permprune._report.overview import overview_of
 from permprune._report.sections import Result, section_of
 from permprune._results import PruneResult, RefineResult
+from permprune_core.text.abridging import abridged
 from permprune_core.trees.work import Work, finish, in_one_go
 
 _NODES_PER_RESULT = 100  # what its typesetting and its charts cost
@@ -43,7 +47,7 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": plain_number, "with_code": _with_code}
+    environment.filters |= {"number": plain_number, "with_code": _with_code, "abridged": abridged}
     script = asset("report.js")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     environment.globals |= {
@@ -57,22 +61,30 @@ def _templates() -> Environment:
 def rendered(results: Sequence[Result], template: str = "page.html") -> Work[str]:
     sections, nodes = [], 0
     for number, result in enumerate(results, 1):
-        nodes += (size := _NODES_PER_RESULT + (result.nodes_before or 0))
+        nodes += (size := _NODES_PER_RESULT + (getattr(result, "nodes_before", None) or 0))
         sections.append(
             (yield from in_one_go(size, partial(section_of, result, number, len(results))))
         )
-    page = _templates().get_template(template)
-    return (yield from in_one_go(nodes, lambda: page.render(overview=overview_of(sections))))
+    page, recommended = _templates().get_template(template), (yield from recommendation(results))
+    return (
+        yield from in_one_go(
+            nodes, lambda: page.render(overview=overview_of(sections, recommended))
+        )
+    )
 
 
 def html_report(results: Result | Iterable[Result]) -> str:
-    """The report on results of `prune` or `refine`, as an HTML file's text. Save it as UTF-8."""
+    """The report on results of `prune`, `refine` or `fit`, as an HTML file's text, for UTF-8."""
     listed = [results] if isinstance(results, BaseModel) else list(results)
-    if not all(isinstance(result, PruneResult | RefineResult) for result in listed):
-        raise PermpruneError("A report is made of results of `prune` or `refine`.")
+    kinds = (PruneResult | RefineResult, FitResult)
+    if not any(all(isinstance(result, kind) for result in listed) for kind in kinds):
+        raise PermpruneError("A report is made of results of `prune` and `refine`, or of `fit`.")
     return finish(rendered(listed))
 
 
 def fragment(result: Result) -> str:
     """For a notebook's output cell. Stored pickles name this function."""
-    return finish(rendered([result], "fragment.html"))
+    # Real headings would fill the notebook's table of contents. Users' text has no bare `<`.
+    text = finish(rendered([result], "fragment.html"))
+    text = re.sub(r"<h([1-3])>", r'<div class="h\1" role="heading" aria-level="\1">', text)
+    return re.sub(r"</h[1-3]>", "</div>", text)

@@ -12,6 +12,8 @@ _TICKS, _LONGEST_LABEL = 5, 9
 _CHARACTERS_ACROSS = 30  # that fit under a chart on a phone
 _LARGEST = 1e307
 
+Place = tuple[float, float]
+
 
 class Tick(NamedTuple):
     place: float
@@ -77,11 +79,16 @@ class LogAxis(Axis):
     def __init__(self, values: Floats, title: str) -> None:
         super().__init__(np.log10(values), f"{title} (logarithmic)", whole=True)
 
+    @np.errstate(all="ignore")
     def places(self, values: Floats) -> Floats:
-        return super().places(np.log10(values))
+        return super().places(np.log10(np.maximum(values, 0)))
 
     def _ticks(self, most: int, whole: bool) -> tuple[list[Tick], str]:
         powers = range(math.ceil(self._low), math.floor(self._low + self._span) + 1)
         powers = powers[:: -(-len(powers) // most)]
         places = self.places(10.0 ** np.array(powers)).tolist()
         return list(map(Tick, places, (_labels([1], power)[0] for power in powers))), ""
+
+
+def places_of(across: Axis, x: Floats, up: Axis, y: Floats) -> list[Place]:
+    return list(zip(across.places(x).tolist(), up.places(y).tolist(), strict=True))

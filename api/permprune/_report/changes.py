@@ -8,6 +8,7 @@ import numpy as np
 from permprune._report.drawing import node_labels, short
 from permprune._report.formulas import KEPT, readable
 from permprune._results import Edit
+from permprune_core.text.abridging import abridged
 from permprune_core.text.dialect import Scope
 from permprune_core.trees.arrays import Records
 from permprune_core.trees.decision_tree import DecisionTree
@@ -83,7 +84,7 @@ def _span(tree: Tree, node: int) -> slice:
 def _text(nodes: Records, scope: Scope) -> str:
     if len(nodes) > _LARGEST_WRITTEN:
         return f"a part of {len(nodes):,} nodes"
-    return short(readable(Tree(nodes, scope.labels), scope), _LONGEST_TEXT)
+    return abridged(readable(Tree(nodes, scope.labels), scope), _LONGEST_TEXT)
 
 
 def _hoist_texts(tree: Tree, node: int, source: int, scope: Scope) -> tuple[str, str]:

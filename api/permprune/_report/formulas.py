@@ -10,9 +10,9 @@ from markupsafe import Markup
 from permprune._lineage import Lineage
 from permprune._report.numbers import short_constant
 from permprune._report.typesetting import typeset
-from permprune_core.text.dialect import Scope
+from permprune_core.text.dialect import Scope, Unit
 from permprune_core.text.forms import render
-from permprune_core.text.forms.infix import printed, term_text
+from permprune_core.text.forms.infix import printed, term_text, to_infix
 from permprune_core.text.forms.latex import to_latex
 from permprune_core.text.forms.rules import INDENT
 from permprune_core.text.forms.terms import Term, terms
@@ -26,17 +26,19 @@ _LARGEST_TYPESET = 80  # nodes
 _TYPESET_DIGITS = 6
 _PLAIN_NOTE = "Protected operators are shown plainly where their guards never act on these rows."
 _LONG_NOTE = "This is too long to typeset. Constants are rounded here, but not in the code."
+_SCALED_NOTE = "This is in your own units. Only the {} form reads the Pipeline's scaled columns."
 _DIALECTS = {
     "deap": "DEAP",
     "operon": "Operon",
     "pysr": "PySR",
     "lisp": "Lisp",
+    "excel": "Excel",
     "json": "JSON",
     "sklearn": "scikit-learn",
 }
 _FORMS = {
     "rules": ("Rules", ""),
-    "latex": ("LaTeX", ""),
+    "excel": ("Excel", ""),
     "python": ("Python", "model.py"),
     "c": ("C", "model.c"),
 }
@@ -50,7 +52,7 @@ class Form(NamedTuple):
 
 @dataclass(frozen=True)
 class Shown:
-    forms: list[Form]  # the user's own notation first
+    forms: list[Form]  # the user's own notation first, if that is in their units
     text: str  # rounded, for a list
     lines: list[list[Markup]]  # typeset, unless it is too long or a decision tree
     rules: list[tuple[int, str]]  # of a decision tree, each with its depth
@@ -75,18 +77,20 @@ def readable(tree: Tree, scope: Scope) -> str:
 def shown(written: Any, tree: Tree, plain: Tree, lineage: Lineage) -> Shown:
     """`written` is the tree in its own dialect, and `plain` is without its idle guards."""
     scope, dialect = lineage.scope, lineage.setup.dialect
-    texts = render(tree, plain, scope, ["rules", "latex", "python", "c"], lineage.printing)
-    label = (
-        "infix"
-        if dialect == "json" and isinstance(written, str)
-        else _DIALECTS.get(dialect, dialect)
+    texts = render(tree, plain, scope, ["rules", "excel", "python", "c"], lineage.printing)
+    own = _own_form(written, dialect)
+    texts = {name: text for name, text in texts.items() if text and name != dialect}
+    forms, notes = (
+        [Form(_FORMS[name][0], text, _FORMS[name][1]) for name, text in texts.items()],
+        [],
     )
-    forms = [
-        Form(label, written)
-        if isinstance(written, str)
-        else Form(label, json.dumps(written), "model.json")
-    ]
-    forms += [Form(_FORMS[name][0], text, _FORMS[name][1]) for name, text in texts.items() if text]
+    if any(unit != Unit() for unit in scope.units):
+        notes.append(_SCALED_NOTE.format(own.label))
+        forms.append(own._replace(label=f"{own.label}, in scaled units"))
+        if not isinstance(tree, DecisionTree):
+            forms.insert(0, Form("infix", to_infix(in_users_units(tree, scope), scope)))
+    else:
+        forms.insert(0, own)
     if isinstance(tree, DecisionTree):
         leaves = int((tree.nodes["arity"] == 0).sum())
         rules = [
@@ -98,17 +102,23 @@ def shown(written: Any, tree: Tree, plain: Tree, lineage: Lineage) -> Shown:
             f"A decision tree with {leaves:,} {'leaves' if leaves > 1 else 'leaf'}",
             [],
             rules,
-            [],
+            notes,
         )
     is_guarded = not np.array_equal(plain.nodes["op"], tree.nodes["op"])
-    notes = [_PLAIN_NOTE] * is_guarded
-    if len(tree) > _LARGEST_TYPESET:
-        return Shown(forms, readable(plain, scope), [], [], [*notes, _LONG_NOTE])
-
+    notes += [_PLAIN_NOTE] * is_guarded
     printing = replace(lineage.printing, digits=lineage.setup.digits or _TYPESET_DIGITS)
     exact = in_users_units(plain, scope)
     rounded = printing.rounded(exact, keeps_fractions=True)
+    latex = to_latex(rounded, scope, printing.is_logit(tree))
+    forms.insert(1, Form("LaTeX", latex))
+    if len(tree) > _LARGEST_TYPESET:
+        return Shown(forms, readable(plain, scope), [], [], [*notes, _LONG_NOTE])
     if not np.array_equal(rounded.nodes["value"], exact.nodes["value"], equal_nan=True):
-        notes.append("Constants are rounded here, but not in the code.")
-    lines = typeset(to_latex(rounded, scope, printing.is_logit(tree)))
-    return Shown(forms, readable(plain, scope), lines, [], notes)
+        notes.append("Constants are rounded here and in the LaTeX, but not in the code.")
+    return Shown(forms, readable(plain, scope), typeset(latex), [], notes)
+
+
+def _own_form(written: Any, dialect: str) -> Form:
+    if not isinstance(written, str):
+        return Form(_DIALECTS.get(dialect, dialect), json.dumps(written), "model.json")
+    return Form("infix" if dialect == "json" else _DIALECTS.get(dialect, dialect), written)

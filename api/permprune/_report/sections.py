@@ -1,26 +1,31 @@
-"""Gathers what the page says about one result."""
+"""Gathers what the page says about one result. All that is about one formula is in its `View`."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from permprune._lineage import Account, Lineage, Observed, Setup, Trees
+from permprune._fit_results import FitResult
+from permprune._lineage import Account, ClassCounts, Lineage, Setup, Trees
 from permprune._observing import MOST_POINTS
 from permprune._report.changes import Change, changes_of
-from permprune._report.charts import FrontChart, Scatter, front_chart, scatter
+from permprune._report.charts import FrontChart, front_chart
+from permprune._report.constants import Constants, constants_of
 from permprune._report.drawing import Drawing, draw, node_labels
 from permprune._report.evidence import Evidence, evidence_of
+from permprune._report.fits import verdict_of_a_fit
 from permprune._report.formulas import Shown, shown
 from permprune._report.numbers import one_format, plain_number
-from permprune._report.verdicts import Verdict, Verdicts
-from permprune._results import FrontPoint, PruneResult, RefineResult
+from permprune._report.plots import Plot, Plotter
+from permprune._report.verdicts import Verdict, Verdicts, verdict_of_an_error
+from permprune._results import PruneResult, RefineResult
+from permprune_core.text.forms.code.interface import columns_read
 from permprune_core.trees.decision_tree import classes_of
 
-Result = PruneResult | RefineResult
+Result = PruneResult | RefineResult | FitResult
 
-# The charts share a budget of points, so that a big batch still opens quickly.
-_POINTS_PER_PAGE, _FEWEST_POINTS = 12_000, 60
+# The plots share a budget of points, so that a big batch still opens quickly.
+_POINTS_PER_PAGE, _FEWEST_POINTS, _POINTS_PER_FRONT = 12_000, 60, 2400
 _LOSS_NAMES = {
     "squared": "mean squared error",
     "absolute": "mean absolute error",
@@ -30,16 +35,26 @@ _LOSS_NAMES = {
 }
 
 
-@dataclass(frozen=True)
-class Choice:
-    """A point of a front."""
+class Importance(NamedTuple):
+    name: str
+    kept: bool
+    importance: float | None
 
-    point: FrontPoint
-    loss: str
-    marks: list[str]  # chosen, suggested
+
+@dataclass(frozen=True)
+class View:
+    """The result, or another formula of its front."""
+
+    nodes: int
     formula: Shown
     verdict: Verdict
-    evidence: Evidence | None
+    evidence: Evidence
+    constants: Constants | None = None
+    variables: list[Importance] = field(default_factory=list)
+    plots: list[Plot] = field(default_factory=list)
+    classes: ClassCounts = field(default_factory=list)
+    marks: list[str] = field(default_factory=list)  # chosen, suggested
+    loss: str = ""
 
 
 @dataclass(frozen=True)
@@ -52,57 +67,59 @@ class Section:
     verdict: Verdict
     account: Account
     submitted: str
-    formula: Shown | None = None
-    evidence: Evidence | None = None
+    views: list[View] = field(default_factory=list)  # one, unless there is a front
+    chosen: int = 0  # among the views
     changes: list[Change] = field(default_factory=list)
     drawing: Drawing | None = None
-    choices: list[Choice] = field(default_factory=list)
     front_chart: FrontChart | None = None
-    scatter: Scatter | None = None
-    classes: list[tuple[str, int, int, int]] = field(default_factory=list)
 
 
 def section_of(result: Result, number: int, batch_size: int) -> Section:
     lineage = result._lineage()
-    setup, trees, front = lineage.setup, lineage.trees, getattr(result, "front", [])
+    setup, trees = lineage.setup, lineage.trees
     loss_name = _LOSS_NAMES[
         setup.loss or ("zero-one" if trees and classes_of(trees.before) else "squared")
     ]
     account = result._account()
-    if setup.is_one_table:
+    if setup.fits and not setup.tested_training_rows:
+        account = account._replace(validation="fitted")
+    elif setup.is_one_table:
         account = account._replace(validation="training")
     account = account._replace(notes=[*account.notes, *_about_error_bars(result)])
-    verdicts = Verdicts(result, setup, account, loss_name, lineage.is_formula)
-    verdict = verdicts.of_result()
     if not trees:
+        verdict = verdict_of_an_error(result.error)
         return Section(
             number, result, setup, "model", loss_name, verdict, account, lineage.submitted
         )
 
+    verdicts = Verdicts(result, setup, account, loss_name, lineage.is_formula)
+    verdict = (
+        verdict_of_a_fit(result, batch_size, loss_name) if setup.fits else verdicts.of_result()
+    )
     seen, kind = lineage.observe(), "formula" if lineage.is_formula else "decision tree"
-    formula = shown(result.tree, trees.after, seen.plain[0], lineage)
-    section = Section(
-        number,
-        result,
-        setup,
-        kind,
-        loss_name,
+    plotter = Plotter(
+        lineage, seen, int(np.clip(_POINTS_PER_PAGE // batch_size, _FEWEST_POINTS, MOST_POINTS))
+    )
+    band = result.uncertainty if isinstance(result, FitResult) else None
+    view = View(
+        len(trees.after),
+        shown(result.tree, trees.after, seen.plain[0], lineage),
         verdict,
-        account,
-        seen.submitted,
-        formula,
         evidence_of(trees.after, 1, seen.scores, lineage, account, loss_name),
-        classes=seen.classes,
+        constants_of(getattr(result, "parameters", getattr(result, "constants", ()))),
+        [Importance(v.name, v.kept, v.importance) for v in getattr(result, "variables", ())],
+        plotter.plots(trees.after, seen.points["after"], band) if seen.points else [],
+        seen.classes,
     )
-    if seen.points:
-        most = int(np.clip(_POINTS_PER_PAGE // batch_size, _FEWEST_POINTS, MOST_POINTS))
-        chart = scatter(seen.points, most, lineage.scope.shown_name(0), setup.rows)
-        section = replace(section, scatter=chart)
-    return (
-        _with_front(section, lineage, trees, seen, verdicts)
-        if front
-        else _with_edits(section, lineage, trees)
+    section = Section(
+        number, result, setup, kind, loss_name, verdict, account, seen.submitted, [view]
     )
+    if trees.front:
+        most = max(
+            plotter.most * _POINTS_PER_FRONT // MOST_POINTS // len(trees.front), _FEWEST_POINTS // 2
+        )
+        return _with_front(section, trees, replace(plotter, most=min(most, plotter.most)), verdicts)
+    return section if setup.fits else _with_edits(section, lineage, trees)
 
 
 def _about_error_bars(result: Result) -> list[str]:
@@ -119,29 +136,45 @@ def _with_edits(section: Section, lineage: Lineage, trees: Trees) -> Section:
     return replace(section, changes=changes_of(trees.before, edits, scope), drawing=drawing)
 
 
-def _with_front(
-    section: Section, lineage: Lineage, trees: Trees, seen: Observed, verdicts: Verdicts
-) -> Section:
-    result, choices = section.result, []
+def _with_front(section: Section, trees: Trees, plotter: Plotter, verdicts: Verdicts) -> Section:
+    result, views = section.result, []
     as_text = one_format(point.loss for point in result.front)
-    for at, (point, tree, plain) in enumerate(
-        zip(result.front, trees.front, seen.plain[1:], strict=True)
-    ):
-        is_chosen = at == [each.nodes for each in result.front].index(result.nodes_after)
-        marks = ["chosen"] * is_chosen + ["suggested"] * (at == result.suggested)
-        if is_chosen and section.formula:
-            formula, verdict, evidence = section.formula, section.verdict, section.evidence
-        else:
-            formula = shown(point.tree, tree, plain, lineage)
-            verdict = verdicts.of_point(at, seen.scores)
-            evidence = evidence_of(
-                tree,
-                2 + at,
-                seen.scores,
-                lineage,
-                section.account._replace(notes=()),
-                section.loss_name,
-            )
-        choices.append(Choice(point, as_text(point.loss), marks, formula, verdict, evidence))
+    chosen = [point.nodes for point in result.front].index(result.nodes_after)
+    for at, point in enumerate(result.front):
+        view = (
+            section.views[0] if at == chosen else _other_view(section, at, trees, plotter, verdicts)
+        )
+        marks = ["chosen"] * (at == chosen) + ["suggested"] * (at == result.suggested)
+        views.append(replace(view, marks=marks, loss=as_text(point.loss)))
     chart = front_chart(result.front, result.loss_before, section.loss_name)
-    return replace(section, choices=choices, front_chart=chart)
+    return replace(section, views=views, chosen=chosen, front_chart=chart)
+
+
+def _other_view(
+    section: Section, at: int, trees: Trees, plotter: Plotter, verdicts: Verdicts
+) -> View:
+    point, tree, lineage, seen = (
+        section.result.front[at],
+        trees.front[at],
+        plotter.lineage,
+        plotter.seen,
+    )
+    account = section.account._replace(notes=())
+    view = View(
+        point.nodes,
+        shown(point.tree, tree, seen.plain[1 + at], lineage),
+        verdicts.of_point(at, seen.scores),
+        evidence_of(tree, 2 + at, seen.scores, lineage, account, section.loss_name),
+        constants_of(point.constants),
+    )
+    if not seen.front:
+        return view
+    own, scope = seen.front[at], lineage.scope
+    variables = [
+        Importance(
+            scope.variable_name(trees.before, c), c in own.importances, own.importances.get(c, 0)
+        )
+        for c in sorted(columns_read(trees.before, scope))
+    ]
+    plots = plotter.plots(tree, own.predictions) if seen.points else []
+    return replace(view, variables=variables, plots=plots, classes=own.classes)

@@ -14,6 +14,7 @@ _ABOUT_THE_MODEL = (
     "shifted_columns",
     "name_position_mismatch",
 )
+_FAILURES = {"not_a_formula": "Not a formula", "no_fit": "Could not be fitted"}
 _NO_WORSE = "No worse than the submitted model"
 _ROUNDING = 1e-12
 
@@ -30,6 +31,10 @@ class Verdict(NamedTuple):
         return Verdict("doubt", "Check the model", f"{self.text} But {reason}.")
 
 
+def verdict_of_an_error(error: Any) -> Verdict:
+    return Verdict("fail", _FAILURES.get(error.code, "Could not be read"), error.message)
+
+
 @dataclass(frozen=True)
 class Verdicts:
     """For one result."""
@@ -42,8 +47,6 @@ class Verdicts:
 
     def of_result(self) -> Verdict:
         result, held = self.result, self.result.holdout
-        if result.error:
-            return Verdict("fail", "Could not be read", result.error.message)
         if result.status == "unchanged":
             text = "No smaller model was accepted, so this is the one that you submitted."
             verdict = Verdict(

@@ -229,7 +229,8 @@ def with_whole_numbers_spelt(nodes: Records, scope: Scope) -> Records:
 
 def _variables(task: Task, group: Group, chosen: Batch) -> Work[list[list[Result]]]:
     found = []
-    for position, rises in enumerate((yield from importances(task, chosen))):
+    each_trees = yield from importances(task.backend, task.validation, task.options, chosen)
+    for position, rises in enumerate(each_trees):
         columns = columns_of(group.batch, position)
         found.append(
             report.records(

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from permprune_core.algebra.expressions import Expression, Head
-from permprune_core.backend.steps import Backend
+from permprune_core.backend.steps import Backend, Rows
 from permprune_core.fitting.goals import sample_of, shuffled
 from permprune_core.pruning.formulas.probes import make_probes, steps_past
 from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS
@@ -16,7 +16,7 @@ from permprune_core.refining.typed import are_typed
 from permprune_core.stats.constants import best_constant_loss
 from permprune_core.trees.arrays import Bools, Floats, Ints
 from permprune_core.trees.labels import Cells
-from permprune_core.trees.options import CLASS_LOSSES, Options
+from permprune_core.trees.options import CLASS_LOSSES, Metric, Options
 from permprune_core.trees.table import Ranges, Table, ranges_of
 from permprune_core.trees.tree import Batch
 from permprune_core.trees.work import Work
@@ -143,14 +143,16 @@ class Task:
         return np.concatenate(found)
 
     def losses(self, batch: Batch, table: Table) -> Work[Floats]:
-        """Infinite where a loss is not finite."""
-        rows, found = self.backend.tests.load(table), []
-        for tile in batch.tiles(self.backend.vectors_per_tile(len(table))):
-            outputs = yield from self.backend.formulas.outputs(rows, tile)
-            found.append(
-                (yield from self.backend.tests.mean_losses(rows, outputs, self.options.loss))
-            )
-        return np.nan_to_num(np.concatenate(found), nan=np.inf, posinf=np.inf)
+        return losses_on(self.backend, self.backend.tests.load(table), batch, self.options.loss)
+
+
+def losses_on(backend: Backend, rows: Rows, batch: Batch, loss: Metric) -> Work[Floats]:
+    """Infinite where a loss is not finite."""
+    found = []
+    for tile in batch.tiles(backend.vectors_per_tile(rows.count)):
+        outputs = yield from backend.formulas.outputs(rows, tile)
+        found.append((yield from backend.tests.mean_losses(rows, outputs, loss)))
+    return np.nan_to_num(np.concatenate(found), nan=np.inf, posinf=np.inf)
 
 
 def joined_groups(*tables: Table) -> Cells | None:

@@ -195,7 +195,11 @@ class TypedNotation(RespeltNotation):
         return found
 
     def function(self, token: str) -> Symbol:
-        symbol = super().function(token)
+        try:
+            symbol = super().function(token)
+        except TreeError as error:
+            advice = " If it is a factor, put * after it." * (error.code == "unknown_operator")
+            raise TreeError(error.code, error.message + advice) from None
         if symbol.label == "LOG" and "LOG" not in self.scope.operators and not symbol.doubt:
             symbol = self._functions[token] = replace(symbol, doubt=_UPPER_CASE_LOG)
         return symbol

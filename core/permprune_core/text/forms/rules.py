@@ -1,5 +1,6 @@
 """A decision tree as indented rules."""
 
+import math
 import sys
 from itertools import pairwise
 
@@ -7,6 +8,7 @@ from permprune_core.text.dialect import Scope
 from permprune_core.trees.decision_tree import DecisionTree, Split
 
 INDENT = "    "
+_FLOAT32_DIGITS = 7
 _DEEPEST_INDENT = 40  # or a deep tree's text would grow with the square of its depth
 
 
@@ -19,6 +21,19 @@ def _asks_if_known(split: Split) -> bool:
     return len(split.cuts) == split.missing == 1 and split.cuts[0] >= sys.float_info.max
 
 
+def _shortened(value: float, digits: int) -> str:
+    """It keeps every digit before the point, and one after it."""
+    whole = len(f"{abs(value):.0f}")
+    return f"{value:.{max(digits, whole + 1) if whole < 16 else digits}g}"
+
+
+def _leaf_digits(values: list[float]) -> int:
+    """Six of those in which the values differ."""
+    spread, size = max(values) - min(values), max(map(abs, values))
+    shared = math.log10(size / spread) if 0 < spread < math.inf else 0
+    return min(6 + max(int(shared), 0), 17)
+
+
 def branch_conditions(split: Split, name: str) -> list[str]:
     if split.categories:
         conditions = [f"{name} is {category}" for category in split.categories]
@@ -26,7 +41,9 @@ def branch_conditions(split: Split, name: str) -> list[str]:
         conditions = [f"{name} is known", f"{name} is unknown"]
     else:
         # scikit-learn's cuts lie between float32 values, which have about seven digits.
-        cuts = [f"{cut:.7g}" if split.float32 else repr(cut) for cut in split.cuts]
+        cuts = [
+            _shortened(cut, _FLOAT32_DIGITS) if split.float32 else repr(cut) for cut in split.cuts
+        ]
         middles = [f"{low} < {name} <= {high}" for low, high in pairwise(cuts)]
         conditions = [f"{name} <= {cuts[0]}", *middles, f"{name} > {cuts[-1]}"]
     return [condition.strip() for condition in conditions]
@@ -36,11 +53,14 @@ def to_rules(tree: DecisionTree, scope: Scope) -> str:
     model = tree.model
     inner = set(tree.nodes["origin"][tree.nodes["arity"] > 0].tolist())
     lines, pending = [], [(0, -1, "always")]
+    digits = _leaf_digits(model.values[tree.nodes["origin"]].tolist())
     while pending:
         node, depth, condition = pending.pop()
         split, indent = model.splits[node], INDENT * min(depth, _DEEPEST_INDENT)
         if split is None or node not in inner:
-            lines.append(f"{indent}{condition}: {model.prediction(node)}")
+            value = model.prediction(node)
+            text = value if model.classes else _shortened(float(value), digits)
+            lines.append(f"{indent}{condition}: {text}")
             continue
         if node:
             lines.append(f"{indent}{condition}:")
