@@ -5,9 +5,13 @@ import pytest
 from scipy import optimize
 
 from benchmarks.corpus import notation_for, rockett_models
+from permprune_core.backend.steps import Pace, Starts
 from permprune_core.fitting.descent import problem_of
+from permprune_core.fitting.form import Form
 from permprune_core.fitting.goals import data_goal
 from permprune_core.fitting.linearised import leave_one_out_shifts, standard_errors
+from permprune_core.fitting.solving import solved
+from permprune_core.text.parameters import read_with_parameters
 from permprune_core.trees.operators import FUNCTIONS
 from permprune_core.trees.tree import Batch
 from permprune_core.trees.work import finish
@@ -97,3 +101,26 @@ def test_a_row_is_scored_as_if_the_fit_had_left_it_out(backend):
     for row in (0, 17):
         line = np.polyfit(np.delete(X, row), np.delete(Y, row), 1, w=np.delete(WEIGHT, row) ** 0.5)
         assert slope * X[row] + offset + shifts[row] == pytest.approx(np.polyval(line, X[row]))
+
+
+def test_a_parameter_may_stand_in_several_places(backend):
+    rows = table(x=X, y=Y, weight=WEIGHT)
+    tree, names = read_with_parameters(notation_for("infix", rows), "a*exp(b*x) + a/b^2 - b", ())
+    form = Form.named(Batch.of_one(tree, ()), names, {})
+    found = finish(solved(backend, rows, "squared", form, seed=0, effort=0.1))
+    best, _ = optimize.curve_fit(
+        lambda x, a, b: a * np.exp(b * x) + a / b**2 - b,
+        X,
+        Y,
+        found.values,
+        WEIGHT**-0.5,
+        xtol=1e-14,
+    )
+    assert found.has_converged and found.values == pytest.approx(best, rel=1e-6)
+
+    start, goal = (
+        Starts(np.arange(1), 1.1 * best[None]),
+        data_goal(backend, rows, "squared", np.ones(1)),
+    )
+    whole = finish(goal.descend(form.problem, start, Pace(50, 1e-14)))
+    assert whole.constants[0] == pytest.approx(best, rel=1e-5)
