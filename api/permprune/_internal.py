@@ -28,7 +28,6 @@ from permprune._predicting import band_of
 from permprune._recommending import recommendation
 from permprune._refine_request import RefineRequest
 from permprune._report import asset, rendered
-from permprune._report.programs import programs_of
 from permprune._requests import (
     MOST_FIT_STEPS,
     MOST_PERMUTATIONS,
@@ -49,6 +48,7 @@ from permprune._rows import Rows, as_array
 from permprune._trained_request import MOST_EFFORT
 from permprune_core.backend.steps import Backend
 from permprune_core.text.dialects import DialectName
+from permprune_core.trees.errors import quoted
 from permprune_core.trees.work import Meter, Work, in_one_go
 
 __all__ = [
@@ -97,7 +97,7 @@ __all__ = [
     "describe",
     "in_one_go",
     "json_values",
-    "programs_of",
+    "quoted",
     "recommendation",
     "refit_constants",
     "rendered",

@@ -31,7 +31,7 @@ def recommendation(results: Sequence[Any]) -> Work[Recommendation | None]:
     if len(fronts) != 1:
         return None
     if len(numbers := fronts[0]) == 1:
-        return Recommendation(numbers[0], f"Model {numbers[0]} is the smallest and the best.")
+        return Recommendation(numbers[0], f"No model is smaller than {numbers[0]}, or fits better.")
     front = {number: results[number - 1] for number in numbers}
     requests = {id(result._origin.request) for result in front.values()}
     if len(requests) > 1 or front[numbers[0]]._origin.request is None:

@@ -4,6 +4,7 @@ import io
 import re
 import unicodedata
 import warnings
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -87,7 +88,8 @@ def _from_workbook(source: Source, conventions: Conventions, most_bytes: int) ->
     try:
         with warnings.catch_warnings(action="ignore"):  # they are about styles
             book = openpyxl.load_workbook(io.BytesIO(source.content), True, data_only=True)
-            title, others = _worksheet(source.name, book, conventions.worksheet)
+            titles = _filled(book)
+            title = _worksheet(source.name, titles, conventions.worksheet)
             book[title].reset_dimensions()  # some programs state them wrongly
             cells, width = [], 0
             for row in book[title].iter_rows(values_only=True):
@@ -100,24 +102,32 @@ def _from_workbook(source: Source, conventions: Conventions, most_bytes: int) ->
         raise FileError(f"{source.name} is not a workbook that can be read: {error}") from None
     rows = [(at, row + [""] * (width - len(row))) for at, row in enumerate(cells, 1) if any(row)]
     sheet = tabulate(source.name, rows, conventions.header)
-    if others:
+    if conventions.worksheet is None and (others := ", ".join(map(quoted, titles[1:]))):
         sheet.notes.append(f"Read the sheet {quoted(title)}. For {others}, give --sheet.")
     return sheet
 
 
-def _worksheet(name: str, book: Any, wanted: str | None) -> tuple[str, str]:
-    """The one to read, and a list of any others if the user has not chosen."""
-    filled = [each.title for each in book.worksheets if any(map(any, each.values))]
-    if wanted is None and filled:
-        return filled[0], ", ".join(map(quoted, filled[1:]))
-    if wanted is None or wanted not in filled:
-        listed = ", ".join(map(quoted, filled))
+def worksheets_of(source: Source) -> list[str]:
+    """Those that are not empty. A file that is no workbook, or a broken one, has none."""
+    import openpyxl
+
+    with suppress(Exception), warnings.catch_warnings(action="ignore"):  # as in reading it
+        return _filled(openpyxl.load_workbook(io.BytesIO(source.content), True, data_only=True))
+    return []
+
+
+def _filled(book: Any) -> list[str]:
+    return [each.title for each in book.worksheets if any(map(any, each.values))]
+
+
+def _worksheet(name: str, titles: list[str], wanted: str | None) -> str:
+    if not titles:
+        raise FileError(f"{name} is empty.")
+    if wanted is not None and wanted not in titles:
         raise FileError(
-            f"{name} has no sheet {quoted(wanted)}, only {listed}."
-            if filled
-            else f"{name} is empty."
+            f"{name} has no sheet {quoted(wanted)}, only {', '.join(map(quoted, titles))}."
         )
-    return wanted, ""
+    return wanted or titles[0]
 
 
 def _as_text(cell: object) -> str:

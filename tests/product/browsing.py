@@ -11,6 +11,12 @@ PHONE, DESK = {"width": 390, "height": 844}, {"width": 1200, "height": 900}
 MARKUP = "<img src=x onerror=alert(1)></svg></pre></math>&amp;`{}\\"
 
 
+def needs(program):
+    """CI installs it, and so fails without it."""
+    is_absent = not shutil.which(program) and not os.environ.get("CI")
+    return pytest.mark.skipif(is_absent, reason=f"no {program}")
+
+
 def fits_the_screen(page):
     return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 

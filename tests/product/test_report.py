@@ -1,17 +1,24 @@
 """The report, in a real browser."""
 
 import re
+import subprocess
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
+from gplearn.genetic import SymbolicRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 import permprune
 from benchmarks.corpus import library_models, rockett_models
 from permprune._report.axes import Axis
 from permprune._report.changes import changes_of
+from permprune._report.typesetting import typeset
+from permprune_core.text.abridging import abridged
 from permprune_core.trees.operators import FUNCTIONS
 from tests.product.browsing import (
     DESK,
@@ -19,6 +26,7 @@ from tests.product.browsing import (
     PHONE,
     boxes_of,
     fits_the_screen,
+    needs,
     needs_chromium,
 )
 
@@ -165,8 +173,10 @@ def test_one_click_copies_each_form(show):
     page = show(result)
     assert "gplearn_div" not in page.inner_text("main")
     assert copied(page, "gplearn") == result.tree
-    for label in ("LaTeX", "Python", "C"):
+    assert "guard" in result.outputs["latex"] and "guard" not in copied(page, "LaTeX")
+    for label in ("Python", "C"):
         assert copied(page, label) == result.outputs[label.lower()]
+    page.locator(".forms").evaluate("forms => forms.open = true")
     with page.expect_download() as download:
         page.get_by_role("button", name="Download model.c").click()
     assert download.value.path().read_text() == result.outputs["c"]
@@ -179,11 +189,20 @@ def test_any_point_of_a_front_can_be_picked(show):
     [result] = permprune.refine(tree, *rows[0], training=rows[1], dialect="operon")
     page = show(result, PHONE)
     assert page.locator(".choice:visible mfrac").text_content() == "8.99q1q2r2"
-    assert f"± {result.constants[0].standard_error:.2g}" in page.inner_text(".constants")
-    assert page.locator(".variables tr").all_inner_texts()[1].startswith("r\t")
+    assert page.locator(".variables:visible tr").all_inner_texts()[1].startswith("r\t")
     for at, point in enumerate(result.front):
         page.locator(".point" if at % 2 else ".front button").nth(at).press("Enter")
-        assert copied(page, "Operon") == point.tree
+        assert not page.locator("text=Copied.").count() and copied(page, "Operon") == point.tree
+        errors = [f"± {c.standard_error:.2g}" for c in point.constants if c.standard_error]
+        assert re.findall(r"± \S+", page.inner_text(".constants:visible")) == errors
+        dropped = page.locator(".variables:visible tr:has-text('dropped') td:first-child")
+        assert {*dropped.all_inner_texts()} == {n for n in rows[0][0] if n not in point.tree}
+        options = {"dialect": "operon", "predictions": True}
+        [own] = permprune.evaluate(point.tree, rows[0][0], **options)
+        heights = page.locator(".residual:visible circle").evaluate_all(
+            "all => all.map(circle => parseFloat(circle.getAttribute('cy')))"
+        )
+        assert np.corrcoef(heights, own.predictions - rows[0][1])[0, 1] > 0.999
         assert ("Passed" in page.inner_text(".choice:visible .verdict")) == point.accepted
 
 
@@ -204,7 +223,7 @@ def test_users_text_stays_text(show):
         assert page.locator("img, main script").count() == 0
         assert page.locator(".lead mtext").text_content() == MARKUP
         assert page.locator("#tree-2 pre").text_content() == trees[1]
-        assert f"{MARKUP} →" in page.locator(".axis-title").all_text_contents()
+        assert MARKUP in page.locator(".axis-title").all_text_contents()
 
 
 def test_long_results_are_whole_on_a_phone_and_in_print(show):
@@ -214,6 +233,20 @@ def test_long_results_are_whole_on_a_phone_and_in_print(show):
     assert page.inner_text(".warning code") == "permutations"
     is_whole = "e => e.scrollHeight <= e.clientHeight && e.scrollWidth <= e.clientWidth"
     assert page.eval_on_selector(".formula", is_whole)
+
+    page = show(
+        pruned(named("gplearn-131"), ["add(sin(X0), " * 460 + "X0" + ")" * 460], rule="identical"),
+        PHONE,
+    )
+    assert boxes_of(page, ".verdict")[0][3] < PHONE["height"] / 2
+    height = page.evaluate("document.body.scrollHeight")
+    assert len(copied(page, "Python")) > 3000
+    assert page.evaluate("document.body.scrollHeight") < height + 50
+    page.click("text=Show all of it")
+    assert (
+        page.eval_on_selector(".formula", is_whole)
+        and page.inner_text(".formula").count("sin") == 460
+    )
 
     [tree] = pruned(
         max(library_models("sklearn"), key=lambda m: m.nodes), rule="identical", outputs=["rules"]
@@ -232,9 +265,9 @@ def test_ticks_can_be_read_on_a_phone(show, x, y):
     X, target = x + min(abs(x), 1) * steps[:, None], y * (1 + 1e-7 * steps)
     page = show(permprune.prune(f"{y} + 0 * x0", X, target, dialect="infix"), PHONE)
     for side in ("across", "up"):
-        labels = page.locator(f"text.{side}").all_text_contents()
+        labels = page.locator(f".chart:has(.before) text.{side}").all_text_contents()
         assert len(set(labels)) == len(labels) >= 2
-    boxes = np.array(boxes_of(page, "text.across, text.up"))
+    boxes = np.array(boxes_of(page, ".chart:has(.before) text"))
     overlaps = (boxes[:, None, :2] < boxes[None, :, 2:]).all(axis=2)
     assert (overlaps & overlaps.T).sum() == len(boxes) and (boxes[:, 3] - boxes[:, 1]).min() >= 12
     assert boxes[:, 0].min() >= 0 and boxes[:, 2].max() <= PHONE["width"]
@@ -298,9 +331,9 @@ def test_a_batch_is_a_row_each_until_opened(show):
     page = show(pruned(models[0], [m.tree for m in models[:60]]))
     assert page.locator(".list > details").count() == 60
     assert page.evaluate("document.body.scrollHeight") < 60 * 120
-    assert not page.locator("#tree-50 .chart").is_visible()
+    assert not page.locator("#tree-50 .chart").first.is_visible()
     page.click("#tree-50 > summary")
-    assert page.locator("#tree-50 .chart").is_visible()
+    assert page.locator("#tree-50 .chart").first.is_visible()
 
 
 def test_two_results_draw_themselves_in_one_notebook(show):
@@ -312,3 +345,106 @@ def test_two_results_draw_themselves_in_one_notebook(show):
     rows = [line.split("\t") for line in page.locator(".classes tr").all_inner_texts()[1:]]
     right = sum(int(row[3]) for row in rows) / len(model.validation)
     assert right == pytest.approx(1 - result.loss_after)
+
+
+def test_the_model_to_start_with_is_a_link_and_follows_its_pick(show):
+    x = np.linspace(1, 5, 60)[:, None]
+    y = 3 * x[:, 0] ** 2 + np.resize([0.1, -0.1], 60)
+    results = permprune.refine(
+        ["20 + 0 * x0", "3 * x0^2 + 0.001 * x0"], x, y, dialect="infix", fit="none"
+    )
+    page = show(results)
+    assert "The data supports 2" in page.inner_text(".lead")
+    page.click(".lead a")
+    assert page.locator("#tree-2").get_attribute("open") is not None
+    assert abs(boxes_of(page, "#tree-2")[0][1]) < 5
+
+    page = show(
+        permprune.refine(["20 + 0 * x0", "3 * x0^2 + 0.001 * x0"], x, y, dialect="infix")[::-1]
+    )
+    page.click(".lead a")
+    page.locator(".model[open] .front button").first.click()
+    assert "1 node" in page.inner_text(".lead") and "Clearly worse" in page.inner_text(".lead")
+
+
+def fitted_decay():
+    t = pd.Series(np.linspace(0, 4, 25), name="t")
+    y = (5e-9 * np.exp(-t / 2) + np.resize([1e-10, -1e-10], 25)).rename("I & <U>")
+    return permprune.fit(["I_0 * exp(-t / tau)", "c"], t, y, sigma=np.full(25, 1e-10))
+
+
+def test_a_fit_shows_its_error_bars_curve_and_band_and_saves_them(show):
+    result, _ = fitted_decay()
+    page = show(result, PHONE)
+    assert "tau" in page.inner_text(".constants") and "chi-squared" in page.inner_text(".answer")
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Save as SVG").first.click()
+    text = download.value.path().read_text()
+    assert not re.search(r"var\(|class=|href|\d%\"", text)
+    svg = ElementTree.fromstring(text)
+    assert {"t", "I & <U>"} <= {each.text for each in svg.iterfind(".//{*}text")}
+    band, bars, curve = (
+        np.array(re.findall(r"([-\d.]+) ([-\d.]+)", path.get("d")), dtype=float)
+        for path in svg.iterfind(".//{*}path")
+    )
+    expected = result.predict(np.linspace(0, 4, len(curve)), 0.95)
+    slope, offset = np.polyfit(expected.prediction, curve[:, 1], 1)
+    edges = slope * np.append(expected.lower, expected.upper[::-1]) + offset
+    assert band[:, 1] == pytest.approx(edges, abs=0.3) and len(bars) == 50
+    assert bars[1::2, 1] - bars[::2, 1] == pytest.approx(slope * 2e-10, abs=0.4)
+
+
+@needs("pdflatex")
+def test_copied_latex_is_what_is_typeset_and_compiles(show, tmp_path):
+    guarded = next(m for m in library_models("gplearn") if "div(" in pruned(m)[0].tree)
+    X = np.random.default_rng(0).integers(-1, 2, (30, 2))
+    odd = {"dialect": "gplearn", "columns": ["50% of $x_1", "omega_0"], "rule": "identical"}
+    parts = []
+    for results in (
+        pruned(guarded),
+        permprune.prune("div(X0, log(X1))", X, X[:, 0], **odd),
+        fitted_decay()[0],
+    ):
+        page = show(results)
+        parts.append(copied(page, "LaTeX"))
+        pieces = ["".join(line) for line in typeset(parts[-1])]
+        assert page.locator(".typeset > div").all_text_contents() == [
+            "".join(ElementTree.fromstring(f"<p>{each}</p>").itertext()) for each in pieces
+        ]
+    table = copied(page, "Copy the table as LaTeX")
+    assert re.search(r"\$I_\{0\}\$ & \$\(5\.0\d+ \\pm 0\.0\d+\) \\times 10\^\{-9\}\$", table)
+    body = "".join(f"\\[{each}\\]\n" for each in parts) + table
+    source = (
+        rf"\documentclass{{article}}\usepackage{{amsmath}}\begin{{document}}{body}\end{{document}}"
+    )
+    (tmp_path / "paper.tex").write_text(source)
+    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout
+
+
+def test_a_pipelines_first_copy_is_in_the_users_units(show):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"u": rng.normal(500, 30, 80), "w": rng.normal(size=80)})
+    model = make_pipeline(
+        StandardScaler(), SymbolicRegressor(population_size=50, generations=2, random_state=0)
+    )
+    model.fit(X, (X.u - 500) / 30 + X.w)
+    copy, result = permprune.prune_model(model, X, (X.u - 500) / 30 + X.w, return_report=True)
+    page = show(result)
+    text = copied(page, page.locator("[data-copy]").first.inner_text())
+    [again] = permprune.evaluate(text, X, dialect="infix", predictions=True)
+    assert again.predictions == pytest.approx(copy.predict(X))
+    assert copied(page, "gplearn, in scaled units") == result.tree
+
+
+def test_rules_and_formulas_are_shortened_where_nothing_is_lost():
+    X = 1e7 + 2 * np.arange(100.0)[:, None]
+    y = np.where(X[:, 0] > 10_000_100, 110.43859649122807, 3.0)
+    model = DecisionTreeRegressor().fit(X, y)
+    _, result = permprune.prune_model(model, X, y, return_report=True, outputs=["rules"])
+    assert "x0 <= 10000101" in result.outputs["rules"]
+    assert result.outputs["rules"].endswith(": 110.439")
+    text = " + ".join(f"1.25e-07 * sin(inlet temperature {n})" for n in range(9))
+    for longest in range(10, len(text)):
+        assert re.search(r"([()+*] …|8\))$", abridged(text, longest))

@@ -1,8 +1,6 @@
 """Formulas as people type them, and as spreadsheets hold them."""
 
 import csv
-import os
-import shutil
 import subprocess
 
 import numpy as np
@@ -14,6 +12,7 @@ from typer.testing import CliRunner
 import permprune
 from permprune_cli.main import app
 from permprune_core.trees.operators import FUNCTIONS
+from tests.product.browsing import needs
 
 X = np.array([[0.7, 2.5], [1.9, 0.3], [0.2, 1.4]])
 u, w = X.T
@@ -167,9 +166,7 @@ def test_the_excel_form_reads_back():
     assert evaluated(deep, outputs=["excel"]).outputs == {"excel": None}
 
 
-@pytest.mark.skipif(
-    not shutil.which("ssconvert") and not os.environ.get("CI"), reason="no Gnumeric"
-)
+@needs("ssconvert")
 def test_a_spreadsheet_computes_the_same(tmp_path):
     # Unlike Excel, Gnumeric groups a chain of powers from the right.
     cases = [(text, expected[0]) for text, expected in EXCEL if "w^u^2" not in text]

@@ -6,9 +6,11 @@ import io
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +18,20 @@ import openpyxl
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
+from selenium import webdriver
 
+import permprune
 from benchmarks.corpus import rockett_models
 from benchmarks.servers import service, wait_until
-from tests.product.browsing import DESK, MARKUP, PHONE, fits_the_screen, needs_chromium
+from tests.product.browsing import (
+    DESK,
+    MARKUP,
+    PHONE,
+    boxes_of,
+    fits_the_screen,
+    needs,
+    needs_chromium,
+)
 
 pytestmark = [needs_chromium, pytest.mark.slow]
 expect.set_options(timeout=60_000)
@@ -74,12 +86,15 @@ def fault_at(page, field):
 def test_the_example_by_keyboard_on_a_phone_in_the_dark(visit, server, tmp_path):
     assert f"the front page is at {server.url}/" in server.log()
     page = visit(screen=PHONE, scheme="dark")
-    for keys in ("Shift+Tab", "Shift+Tab", "Enter"):
+    for keys in ("Shift+Tab", "Shift+Tab", "Shift+Tab", "Enter"):
         page.keyboard.press(keys)
     expect(page.locator("#refine")).to_be_focused()
     page.keyboard.press("Enter")
+    page.keyboard.press("Enter")
     expect(page.locator("#result")).to_be_focused()
-    assert page.locator(".lead mfrac").text_content() == "8.99q1q2r2" and fits_the_screen(page)
+    assert page.locator(".lead mfrac:visible").text_content() == "8.99q1q2r2" and fits_the_screen(
+        page
+    )
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(20, 24, 31)"
 
     models = saved(page, "Models").decode()
@@ -106,6 +121,144 @@ def test_the_example_by_keyboard_on_a_phone_in_the_dark(visit, server, tmp_path)
     assert [result["tree"] for result in answer["results"]] == models.splitlines()
 
 
+def test_every_download_and_copy_is_of_the_formula_on_screen(visit, tmp_path):
+    page = visit()
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.click("#example")
+    expect(page.locator("#refine")).to_be_focused()
+    page.click("#refine")
+    page.click("#tree-2 > summary")
+    page.locator("#tree-2 .front button").nth(2).click()
+    picked = page.inner_text("#tree-2 .choice:visible .form:visible pre")
+    models = saved(page, "Models").decode()
+    assert models.splitlines() == ["((8.99 * q1) * q2) / (r ^ 2)", picked] and "q1" not in picked
+
+    module, code = {}, zipfile.ZipFile(io.BytesIO(saved(page, "Python and C code")))
+    exec(code.read("model_2.py"), module)  # noqa: S102
+    options = {"dialect": "operon", "columns": ["q1", "q2", "r"], "predictions": True}
+    [result] = permprune.evaluate(picked, [[2, 3, 4]], **options)
+    assert module["predict"]([[2, 3, 4]]) == pytest.approx(result.predictions)
+    report = page.context.new_page()
+    report.set_content(saved(page, "Report").decode())
+    assert report.text_content("#tree-2 .choice:not([hidden]) .form pre") == picked
+
+    page.bring_to_front()
+    page.click("#calls summary")
+    (tmp_path / "request.json").write_bytes(saved(page, "Download request.json"))
+    page.get_by_label("Copy the Python script").click()
+    expect(page.locator("#calls")).to_contain_text("Copied.")
+    command = [sys.executable, "-c", page.evaluate("navigator.clipboard.readText()")]
+    environment = os.environ | {"PERMPRUNE_API_KEY": KEY, "no_proxy": "*"}
+    assert subprocess.check_output(command, cwd=tmp_path, env=environment, text=True) == models
+
+
+def test_a_table_alone_takes_the_examples_place_and_a_change_marks_the_result(visit):
+    page = visit()
+    assert boxes_of(page, "#refine")[0][3] < DESK["height"] and page.is_hidden("#dialect")
+    page.click("#example")
+    page.get_by_label("Remove the file: Your table").click()
+    page.fill("#data", TABLE)
+    page.get_by_role("button", name="Find a formula").click()
+    expect(page.locator("#report .choice:visible .form:visible pre")).to_have_text(
+        re.compile(r"^x( \* x|\^2)$")
+    )
+    assert page.locator(".axis-title.up:visible").all_inner_texts()[1:] == [
+        "y",
+        "y \N{MINUS SIGN} prediction",
+    ]
+    with page.context.expect_page() as manual:
+        page.click("text=The HTTP API")
+    manual.value.close()
+    assert page.is_hidden("#earlier") and saved(page, "Models").startswith(b"x")
+    page.select_option("#loss", "absolute")
+    assert page.is_visible("#earlier")
+    page.click("#clear")
+    assert (
+        page.is_hidden("#result") and page.input_value("#data") == page.input_value("#loss") == ""
+    )
+    assert page.input_value("#key") == KEY
+
+
+@needs("geckodriver")
+def test_the_page_in_firefox(server):
+    """Playwright drives only its own build of Firefox."""
+    options = webdriver.FirefoxOptions()
+    options.binary_location = shutil.which("firefox-esr") or shutil.which("firefox")
+    options.add_argument("--headless")
+    with webdriver.Firefox(
+        options, webdriver.FirefoxService(shutil.which("geckodriver"))
+    ) as firefox:
+        firefox.implicitly_wait(60)
+        find = partial(firefox.find_element, "css selector")
+        firefox.get(server.url)
+        wait_until(find("#key").is_displayed)
+        find("#key").send_keys(KEY)
+        find("#data").send_keys(TABLE.replace("\t", ","))
+        find("#refine").click()
+        assert find(".choice:not([hidden]) .form pre").text in ("x^2", "x * x")
+        assert find(".choice:not([hidden]) math").size["width"] > 10
+        find(".front button").click()
+        assert "Clearly worse" in find(".choice:not([hidden])").text
+
+
+def test_fitting_with_error_bars_groups_and_bounds(visit):
+    t = np.linspace(0, 8, 60)
+    y = 50 * np.exp(-t) * np.resize([1.02, 0.98, 1.0], 60)
+    table = pd.DataFrame({"t": t, "day": np.arange(60) // 2, "N": y, "dN": 0.02 * y})
+    page = visit()
+    page.fill("#data", table.to_csv(index=False))
+    page.fill("#models", "N = A e^(-k t)\nA / (1 + t)^k")
+    for field, value in (("sigma", "dN"), ("group", "day"), ("loss", "relative")):
+        page.select_option(f"#{field}", value)
+    page.click("text=More options")
+    page.fill("#parameters", "k = 1 in 0..2")
+    page.click("#fit")
+    expect(page.locator(".lead")).to_contain_text("The data supports 1, and rules out the other.")
+    assert "at its bound" in page.inner_text("#tree-2 .constants")
+    assert page.locator("#tree-1 :is(.band, .curve, .bars)").count() >= 4
+    options = {"sigma": table.dN, "groups": table.day, "loss": "relative"}
+    [result] = permprune.fit("A e^(-k t)", table.t, table.N, **options)
+    assert f"± {result.parameters[0].standard_error:.2g}" in page.inner_text("#tree-1 .constants")
+    assert not re.search(r"`|--\w|\bsigma\b", page.inner_text("#report"))
+
+
+def test_messages_speak_of_the_pages_own_controls(visit):
+    page = visit()
+    page.fill("#data", TABLE[: TABLE.index("\n6\t") + 1])
+    page.fill("#models", "x * x + 0")
+    page.select_option("#dialect", "infix")
+    page.select_option("#is_trained_on", "true")
+    page.click("#prune")
+    expect(page.locator("#report .warning")).to_contain_text("Send at least 10.")
+    assert "No row was unseen" in page.inner_text("#report .verdict")
+    page.fill("#models", json.dumps({"version": 1, "nodes": [{"value": 3}]}))
+    page.select_option("#dialect", "json")
+    page.click("#refine")
+    expect(fault_at(page, "models")).to_contain_text("Press Prune")
+    assert page.inner_text("#report h1").startswith("A decision tree can be pruned")
+
+
+def test_each_table_has_its_own_sheet_of_one_workbook(visit):
+    content, sizes = io.BytesIO(), {"training": 50, "data": 30, "holdout": 40}
+    with pd.ExcelWriter(content) as book:
+        pd.DataFrame({"Read me": []}).to_excel(book, sheet_name="notes", index=False)
+        for name, rows in sizes.items():
+            x = np.arange(rows) + rows / 100
+            table = pd.DataFrame({"x": x, "y": x * x + np.resize([0.1, -0.1], rows)})
+            table.to_excel(book, sheet_name=name, index=False)
+    page = visit()
+    page.click("text=Training and holdout")
+    for name, rows in sizes.items():
+        file = {"name": "all.xlsx", "mimeType": "application/zip", "buffer": content.getvalue()}
+        page.set_input_files(f"#{name}-file", file)
+        page.select_option(f"#{name}-sheet", name)
+        expect(page.locator(f".field:has(#{name}) .preview")).to_contain_text(f"x y {rows / 100}")
+    page.click("#refine")
+    for title in ("50 training rows", "30 validation rows", "40 holdout rows"):
+        expect(page.locator(".scores:visible")).to_contain_text(title)
+    assert not page.locator("#report .warning").count()
+
+
 def test_the_example_is_the_readmes():
     for path in (ROOT / "examples" / "coulomb").iterdir():
         assert (
@@ -127,7 +280,7 @@ def test_a_row_with_a_missing_cell_is_named_and_left_out_for_all_the_models(visi
 def test_each_fault_is_beside_its_field_and_nothing_typed_is_lost(visit):
     page = visit(key="wrong")
     page.click("#prune")
-    assert [fault_at(page, field).count() for field in ("models", "dialect", "data")] == [1, 1, 1]
+    assert [fault_at(page, field).count() for field in ("models", "dialect", "data")] == [1, 0, 1]
     typed = {"models": "x * x + 0 * bump(x)", "data": TABLE}
     for field, text in typed.items():
         page.fill(f"#{field}", text)
@@ -139,6 +292,8 @@ def test_each_fault_is_beside_its_field_and_nothing_typed_is_lost(visit):
         ("operators", "", None, "bump(x) = 1 / (1 + x^4)"),
         ("operators", "bump(x) = 1 / (", "in the formula of 'bump'", "bump(x) = 1 / (1 + x^4)"),
         ("constants", "g", "NAME=VALUE", ""),
+        ("constants", "g = nine", "g: Enter a number", ""),
+        ("blocks", "2.5", "whole number", ""),
         ("margin", "five", "percentage", "2,5 %"),
         ("data", TABLE + "7\t#DIV/0!\tseen", "row 32", TABLE),
         ("holdout", "z,y\n1,2\n", "no column 'x'", TABLE.replace("\tseen", "1\tseen")),

@@ -1,4 +1,4 @@
-"""What the front page gets back: the report, files to download, and the same call as code."""
+"""What the front page gets back: the report, the models as a file, and the same call as code."""
 
 import base64
 import io
@@ -8,10 +8,11 @@ from functools import partial
 from pathlib import PurePath
 from typing import Any
 
-from permprune._internal import JudgedRequest, RefineRequest, Work, in_one_go, programs_of, rendered
+from permprune._internal import JudgedRequest, Work, in_one_go, rendered
 from permprune_files.models import Models, models_text
+from permprune_service.page.wording import in_page_words
 
-# The user's text stays in request.json, so none of it can become code. The page fills in the URL.
+# The user's text stays in request.json, so none of it can become code. The page fills in the rest.
 _CURL = """\
 curl -sS {{url}}/{route} -H 'Content-Type: application/json' {{key}}--data-binary @request.json"""
 _PYTHON = """\
@@ -23,42 +24,54 @@ with open("request.json", encoding="utf-8") as file:
 data = request.pop("data")
 {other_rows}with permprune.Client("{{url}}") as client:
     results = client.{route}(**data, **request)
-for result in results:
-    print(result.tree)"""
-_OTHER_ROWS = """\
-rows = request["{name}"]
-request["{name}"] = rows["X"], rows["y"], rows["sample_weight"]
-"""
+{{printing}}"""
 
 
-def write_answer(response: Any, models: Models, notes: list[str]) -> Work[bytes]:
+def write_answer(
+    response: Any, route: str, request: JudgedRequest, models: Models, notes: list[str]
+) -> Work[bytes]:
     results = response.results
-    request: JudgedRequest = results[0]._origin.request
-    route = "refine" if isinstance(request, RefineRequest) else "prune"
-    other_rows = (name for name in ("training", "holdout") if getattr(request, name, None))
-    name = "models.csv" if models.is_hall_of_fame else "models.txt"
-    name = name if all(isinstance(tree, str) for tree in models.trees) else "models.jsonl"
+    for notice in (each for own in results for each in (own.error, *own.warnings) if each):
+        notice.message = in_page_words(notice.message)
+    others = (
+        name
+        for name in ("training", "holdout")
+        if not isinstance(getattr(request, name), str | None)
+    )
+    other_rows = "".join(f'del request["{name}"]["columns"]\n' for name in others)
     as_json = partial(request.model_dump_json, exclude_unset=True)
     answer = {
-        "notes": notes,
+        "notes": list(map(in_page_words, notes)),
         "errors": [[n, each.error.message] for n, each in enumerate(results, 1) if each.error],
         "report": (yield from rendered(results)),
-        "models": {"name": name, "text": models_text(PurePath(name), models, results)},
-        "code": base64.b64encode((yield from _zipped_code(results))).decode(),
+        "models": _models_file(models, results),
         "request": (yield from in_one_go(request.data.X.size // 50, as_json)),
         "curl": _CURL.format(route=route),
-        "python": _PYTHON.format(
-            route=route, other_rows="".join(_OTHER_ROWS.format(name=name) for name in other_rows)
-        ),
+        "python": _PYTHON.format(route=route, other_rows=other_rows),
     }
     return json.dumps(answer).encode()
 
 
-def _zipped_code(results: list[Any]) -> Work[bytes]:
+def _models_file(models: Models, results: list[Any]) -> dict[str, Any]:
+    """Its name, its head, and for each model a line for each formula that may be picked."""
+    name = "models.csv" if models.is_hall_of_fame else "models.txt"
+    name = name if all(isinstance(tree, str) for tree in models.trees) else "models.jsonl"
+    head, lines = models_text(PurePath(name), Models([], models.is_hall_of_fame), []), []
+    for tree, result in zip(models.trees, results, strict=True):
+        others = [
+            result.model_copy(update={"tree": p.tree, "nodes_after": p.nodes, "loss_after": p.loss})
+            for p in getattr(result, "front", ())
+        ]
+        one = Models([tree], models.is_hall_of_fame)
+        texts = (models_text(PurePath(name), one, [each]) for each in others or [result])
+        lines.append([text.removeprefix(head) for text in texts])
+    return {"name": name, "head": head, "lines": lines}
+
+
+def zipped(files: dict[str, str]) -> bytes:
+    """As a JSON string."""
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
-        for number, result in enumerate(results, 1):
-            programs = yield from in_one_go(result.nodes_after or 0, partial(programs_of, result))
-            for suffix, text in programs.items():
-                archive.writestr(f"model_{number}{suffix}", text)
-    return content.getvalue()
+        for name, text in files.items():
+            archive.writestr(name, text)
+    return json.dumps(base64.b64encode(content.getvalue()).decode()).encode()

@@ -20,8 +20,9 @@ _HEADERS = {
 }
 _PAGES = {"/": "index.html", "/docs": "docs.html"}
 _OWN = (
-    "page.css page.js inputs.js service.js docs.js operon.txt training.csv validation.csv".split()
-)
+    "page.css page.js form.js inputs.js result.js service.js docs.js"
+    " operon.txt training.csv validation.csv"
+).split()
 _OF_THE_REPORT = ("report.css", "report.js")
 _OF_SWAGGER = ("swagger-ui.css", "swagger-ui-bundle.js")
 

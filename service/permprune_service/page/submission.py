@@ -1,55 +1,48 @@
 """From the front page's form to a request, through the readers that the command uses."""
 
 import json
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Base64Bytes, Field
 
 from permprune import PermpruneError
-from permprune._internal import DialectName, EvaluateRequest, Strict
-from permprune_files.formats import read_sheet
-from permprune_files.mappings import mapping_of
-from permprune_files.models import read_models
-from permprune_files.roles import Stated, assign_roles
+from permprune._internal import DialectName, EvaluateRequest, JudgedRequest, Refusal, Strict, quoted
+from permprune_files.formats import read_sheet, worksheets_of
+from permprune_files.mappings import mapping_of, parameters_of
+from permprune_files.models import Models, read_models
+from permprune_files.roles import Measuring, Stated, assign_roles
 from permprune_files.sheet import Conventions, Sheet
 from permprune_files.sources import Source, unpacked
 from permprune_service.admission import Admitted, admit_fields, parsed, validated
-from permprune_service.page.answer import write_answer
-from permprune_service.refusals import Reply, check_limit, refused
+from permprune_service.page.answer import write_answer, zipped
+from permprune_service.page.wording import reworded
+from permprune_service.refusals import RefusedError, Reply, check_limit, refused
 from permprune_service.sizes import estimated_work
 
 READING_SECONDS = 60
 MOST_MODELS = 1000  # in one report
 
-# The readers' messages name the command's flags.
-_FIELDS_FOR_FLAGS = {
-    "--header or --no-header": "a value for “First row” under More options",
-    "--no-header": "“First row” under More options",
-    "--header": "“First row” under More options",
-    "--target": "“Target”",
-    "--ignore": "“Columns to leave out” under More options",
-    "--delimiter": "“Separator” under More options",
-    "--decimal": "“Decimal mark” under More options",
-    "--encoding": "“Encoding” under More options",
-    "--sheet": "“Worksheet” under More options",
+_PREVIEW_ROWS, _PREVIEW_COLUMNS = 4, 12
+_PASSED_ON = {
+    "prune": {"loss", "margin"},
+    "refine": {"loss", "margin", "choose"},
+    "fit": {"loss"},
 }
-_FLAG = re.compile("|".join(_FIELDS_FOR_FLAGS))
-_PASSED_ON = {"loss", "margin", "first_index"}
 
 
 class Upload(Strict):
     name: str = Field(max_length=255)
     content: Base64Bytes
     is_typed: bool = False  # and so is UTF-8, whatever the files' encoding
+    sheet: str | None = None
 
 
 class Form(Strict):
-    action: Literal["prune", "refine", "columns"]
+    action: Literal["prune", "refine", "fit", "columns"]
     data: Upload
     models: Upload | None = None
     training: Upload | None = None
@@ -57,6 +50,11 @@ class Form(Strict):
     dialect: DialectName | None = None
     target: str | None = None
     weight: str | None = None
+    sigma: str | None = None
+    group: str | None = None
+    blocks: int | None = Field(None, ge=1)
+    is_trained_on: bool = False  # whether the models were trained on `data`
+    parameters: str = ""
     ignore: list[str] = Field(default_factory=list)
     operators: str = ""
     constants: str = ""
@@ -68,57 +66,117 @@ class Form(Strict):
     delimiter: Literal[",", ";", "\t", "|", " "] | None = None
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None
-    sheet: str | None = None
+
+
+class Archive(Strict):
+    files: dict[Annotated[str, Field(pattern=r"^model_\d{1,4}\.(py|c)$")], str]
 
 
 def admit_form(body: bytes, limits: dict[str, int]) -> Admitted | Reply:
-    """The action `columns` only lists those of the table."""
-    form = validated(Form, parsed(body, limits))
-    sheet = _sheet(form, "data", limits)
-    if form.action == "columns":
-        found = {"columns": sheet.names, "rows": len(sheet.lines)}
-        return Reply(200, json.dumps(found).encode())
-    if not form.models or not form.dialect:
-        raise refused(
-            422, "missing", "This is needed.", "body", "dialect" if form.models else "models"
-        )
+    """The action `columns` only describes the table, and `files` are only packed."""
+    try:
+        if "files" in (fields := parsed(body, limits)):
+            return Reply(200, zipped(validated(Archive, fields).files))
+        form = validated(Form, fields)
+        return _described(form, limits) if form.action == "columns" else _admitted(form, limits)
+    except RefusedError as error:
+        refusal = Refusal.model_validate_json(error.reply.body)
+        raise RefusedError(
+            error.reply.status, Refusal(detail=list(map(reworded, refusal.detail)))
+        ) from None
 
-    reading = _reading(form)
-    with _faults_of("models"):
-        models = read_models(
-            _source(form, "models", limits), form.dialect, _encoding(form, form.models)
-        )
-    if len(models.trees) > MOST_MODELS:
-        message = f"This page takes {MOST_MODELS:,} models at most. For more, use the command line."
-        raise refused(422, "limit", message, "body", "models")
-    estimated_work("evaluate", reading | {"trees": models.trees}, limits)  # before any is parsed
-    validated(EvaluateRequest, reading | {"trees": [], "data": {"X": [[0]]}})
+
+def _described(form: Form, limits: dict[str, int]) -> Reply:
+    """A workbook's sheets are listed even if the one that was read is no table."""
     with _faults_of("data"):
-        roles = assign_roles(sheet, models, reading, Stated(form.target, form.weight, form.ignore))
+        source = _source(form, "data", limits)
+    found: dict[str, Any] = {"sheets": worksheets_of(source) if source.is_workbook else []}
+    try:
+        sheet = _sheet(form, "data", limits)
+    except RefusedError as error:
+        if len(found["sheets"]) < 2:
+            raise
+        found |= {
+            "columns": [],
+            "preview": [[Refusal.model_validate_json(error.reply.body).detail[0].msg]],
+        }
+    else:
+        cells = (map(str, each[:_PREVIEW_ROWS]) for each in sheet.columns[:_PREVIEW_COLUMNS])
+        preview = [sheet.names[:_PREVIEW_COLUMNS], *zip(*cells, strict=True)]
+        found |= {"columns": sheet.names, "rows": len(sheet.lines), "preview": preview}
+    return Reply(200, json.dumps(found).encode())
+
+
+def _admitted(form: Form, limits: dict[str, int]) -> Admitted:
+    sheet, reading = _sheet(form, "data", limits), _reading(form)
+    models = _models(form, reading, limits)
+    stated = Stated(
+        form.target, form.weight, form.ignore, Measuring(form.group, form.sigma, form.blocks)
+    )
+    with _faults_of("data"):
+        roles = assign_roles(sheet, models, reading, stated)
+        roles = roles if models.trees else replace(roles, in_formulas=roles.features)
         data, left_out = roles.whole_data(sheet)
-    fields = reading | {"trees": models.trees, "data": data}
+    fields = reading | {"trees": models.trees or None, "data": data}
     notes = [*sheet.notes, *roles.notes, *left_out]
-    for name in ("holdout", "training") if form.action == "refine" else ("holdout",):
+    if form.is_trained_on and form.action != "fit" and models.trees:
+        if form.training:
+            message = "You said that the models were trained on the first table. Remove this one."
+            raise refused(422, "value_error", message, "body", "training")
+        fields["training"] = "same"
+    for name in ("holdout",) if form.action == "prune" else ("holdout", "training"):
         if getattr(form, name):
             other = _sheet(form, name, limits)
             with _faults_of(name):
                 fields[name], left_out = roles.whole_data(other)
             notes += [*other.notes, *left_out]
-    passed_on = _PASSED_ON | ({"choose"} if form.action == "refine" else set())
-    fields |= form.model_dump(include=passed_on, exclude_none=True)
-    write = partial(write_answer, models=models, notes=list(map(_with_fields, notes)))
-    return replace(admit_fields(form.action, fields, limits), write=write)
+    fields |= form.model_dump(include=_PASSED_ON[form.action], exclude_none=True)
+    admitted = admit_fields(form.action, fields, limits)
+    assert isinstance(admitted.request, JudgedRequest)
+    admitted.request._target = str(roles.target) if sheet.has_header else ""
+    own: dict[str, Any] = {"route": form.action, "request": admitted.request, "notes": notes}
+    return replace(
+        admitted,
+        write=partial(write_answer, models=models if models.trees else Models([""]), **own),
+    )
+
+
+def _models(form: Form, reading: dict[str, Any], limits: dict[str, int]) -> Models:
+    if not form.models and form.action == "refine":
+        return Models([])
+    if not form.models or not reading.get("dialect"):
+        raise refused(
+            422, "missing", "This is needed.", "body", "dialect" if form.models else "models"
+        )
+    with _faults_of("models"):
+        source = _source(form, "models", limits)
+        models = read_models(source, reading["dialect"], _encoding(form, form.models))
+    if len(models.trees) > MOST_MODELS:
+        message = f"This page takes {MOST_MODELS:,} models at most. For more, use the command line."
+        raise refused(422, "limit", message, "body", "models")
+    estimated_work("evaluate", reading | {"trees": models.trees}, limits)  # before any is parsed
+    return models
 
 
 def _reading(form: Form) -> dict[str, Any]:
-    reading: dict[str, Any] = {"dialect": form.dialect, "first_index": form.first_index}
+    usual = "infix" if form.action == "fit" or not form.models else None
+    reading: dict[str, Any] = {
+        "dialect": (form.dialect if form.models else None) or usual,
+        "first_index": form.first_index,
+    }
     for name in ("operators", "constants"):
         with _faults_of(name):
-            text = getattr(form, name).strip()
-            reading[name] = mapping_of(
-                name, [text] if text.startswith("{") else list(filter(str.strip, text.splitlines()))
-            )
-    return {name: value for name, value in reading.items() if value is not None}
+            reading[name] = mapping_of("", _items(getattr(form, name)))
+    reading = {name: value for name, value in reading.items() if value is not None}
+    validated(EvaluateRequest, {"dialect": "infix", **reading, "trees": [], "data": {"X": [[0]]}})
+    if form.action == "fit":
+        with _faults_of("parameters"):
+            reading["parameters"] = parameters_of("", _items(form.parameters))
+    return reading
+
+
+def _items(text: str) -> list[str]:
+    return [text] if text.strip().startswith("{") else list(filter(str.strip, text.splitlines()))
 
 
 def _encoding(form: Form, upload: Upload) -> str | None:
@@ -132,17 +190,16 @@ def _source(form: Form, field: str, limits: dict[str, int]) -> Source:
 
 
 def _sheet(form: Form, field: str, limits: dict[str, int]) -> Sheet:
-    encoding = _encoding(form, getattr(form, field))
-    conventions = Conventions(form.delimiter, form.decimal, encoding, form.header, form.sheet)
+    upload: Upload = getattr(form, field)
+    encoding = _encoding(form, upload)
+    conventions = Conventions(form.delimiter, form.decimal, encoding, form.header, upload.sheet)
     with _faults_of(field):
         sheet = read_sheet(_source(form, field, limits), conventions, limits["file_bytes"])
+    if upload.sheet:  # blocks of rows are named for their source
+        sheet.source = f"{sheet.source}, sheet {quoted(upload.sheet)}"
     check_limit(limits, "rows", len(sheet.lines), field)
     check_limit(limits, "columns", len(sheet.names), field)
     return sheet
-
-
-def _with_fields(message: str) -> str:
-    return _FLAG.sub(lambda flag: _FIELDS_FOR_FLAGS[flag[0]], message)
 
 
 @contextmanager
@@ -150,4 +207,4 @@ def _faults_of(field: str) -> Iterator[None]:
     try:
         yield
     except PermpruneError as error:
-        raise refused(422, "unreadable", _with_fields(str(error)), "body", field) from None
+        raise refused(422, "unreadable", str(error).removeprefix(": "), "body", field) from None

@@ -136,5 +136,5 @@
   addEventListener("beforeprint", () => {
     for (const more of document.querySelectorAll(".permprune .more")) more.open = true;
   });
-  window.permpruneReport = { copy, pick, save };
+  window.permpruneReport = { pick, save };
 })();

@@ -16,10 +16,26 @@ export async function attach(box, file) {
   if (file) files.set(box.id, file);
   else files.delete(box.id);
   box.hidden = Boolean(file);
-  remove.hidden = preview.hidden = !file;
+  remove.hidden = !file;
+  preview.hidden = true;
+  showSheets(box, []);
   name.textContent = file ? file.name : "or drop one here";
   box.dispatchEvent(new Event("input", { bubbles: true }));
-  if (file) preview.textContent = TEXT_FILE.test(file.name) ? await file.slice(0, 2000).text() : "";
+  if (TEXT_FILE.test(file?.name)) showPreview(box, await file.slice(0, 2000).text());
+}
+
+export const fileOf = (box) => files.get(box.id);
+export const isText = (box) => !files.has(box.id) || TEXT_FILE.test(fileOf(box).name);
+
+export function showPreview(box, text) {
+  Object.assign(box.closest(".field").querySelector(".preview"), { textContent: text, hidden: !files.has(box.id) });
+}
+
+export function showSheets(box, titles) {
+  const select = document.getElementById(`${box.id}-sheet`);
+  const picked = select.value;
+  select.replaceChildren(...titles.map((title) => new Option(title, title, false, title === picked)));
+  select.parentElement.hidden = titles.length < 2;
 }
 
 export function makeUpload(box) {
@@ -29,8 +45,9 @@ export function makeUpload(box) {
   const choose = element("button", { type: "button", ariaLabel: `Choose a file: ${title}` }, "Choose a file");
   const remove = element("button", { type: "button", className: "remove", ariaLabel: `Remove the file: ${title}`, hidden: true }, "Remove");
   const name = element("span", { className: "file" }, "or drop one here");
+  const sheets = element("select", { id: `${box.id}-sheet`, ariaLabel: `Sheet: ${title}` });
   box.spellcheck = false;
-  box.after(element("pre", { className: "preview", hidden: true }), element("p", { className: "buttons" }, picker, choose, name, remove));
+  box.after(element("pre", { className: "preview", hidden: true }), element("label", { className: "sheet", hidden: true }, "Sheet", sheets), element("p", { className: "buttons" }, picker, choose, name, remove));
 
   choose.onclick = () => picker.click();
   remove.onclick = () => {
@@ -57,10 +74,11 @@ export const isFilled = (box) => files.has(box.id) || box.value.trim() !== "";
 // As the service takes it. Rejects if the file has changed on disk since it was chosen.
 export function uploadOf(box) {
   const file = files.get(box.id);
+  const sheet = document.getElementById(`${box.id}-sheet`).value || null;
   return new Promise((resolve, reject) => {
     const reader = new FileReader();
     reader.onerror = () => reject(reader.error);
-    reader.onload = () => resolve({ name: file?.name ?? "The pasted text", content: reader.result.split(",")[1] ?? "", is_typed: !file });
+    reader.onload = () => resolve({ name: file?.name ?? "The pasted text", content: reader.result.split(",")[1] ?? "", is_typed: !file, sheet });
     reader.readAsDataURL(new Blob([file ?? box.value]));
   });
 }
@@ -82,7 +100,7 @@ export function showFault(control, message) {
   if (parts.length % 2) fault.append(...parts.map((part, at) => (at % 2 ? element("code", {}, part) : part)));
   else fault.append(message);
   field.append(fault);
-  field.hidden = false;
+  for (let part; (part = field.closest("[hidden]")); ) part.hidden = false;
   field.closest("details")?.setAttribute("open", "");
   control.setAttribute("aria-invalid", "true");
   control.setAttribute("aria-describedby", fault.id);

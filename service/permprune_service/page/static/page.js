@@ -1,95 +1,31 @@
-// The front page: gathers the form, sends it, and shows what comes back.
+// The front page: what its buttons do, and what follows from a change to its fields.
 
-import { attach, clearFaults, isFilled, makeUpload, showFault, sizeOf, uploadOf } from "./inputs.js";
+import { $, LAYOUT, TABLES, UPLOADS, describe, gathered, readLimits, send } from "./form.js";
+import { attach, clearFaults, fileOf, isFilled, makeUpload, showFault } from "./inputs.js";
+import { show } from "./result.js";
 import { call, key } from "./service.js";
 
-const $ = (id) => document.getElementById(id);
-const UPLOADS = ["models", "data", "training", "holdout"];
-const LAYOUT = ["header", "delimiter", "decimal", "encoding", "sheet"];
-const SETTINGS = ["dialect", "target", "weight", "loss", "choose", "operators", "constants", "first_index"];
 const EXAMPLE = { models: "operon.txt", data: "validation.csv", training: "training.csv" };
-const NEEDED = {
-  models: "Paste a model, or choose a file.",
-  dialect: "Pick the tool that wrote the models. The same name means different things in each.",
-  data: "Paste a table, or choose a file.",
-};
+const ACTIONS = { refine: "Refining…", prune: "Pruning…", fit: "Fitting…" };
 
-let limits = {};
-let running, listing; // each an AbortController
+const examples = new WeakSet(); // files
+const pauses = {}; // a timer for each table
+let running; // an AbortController
+let changes = 0;
 
-// Messages, by the id of the field that they belong to.
-class Faults extends Error {
-  constructor(messages) {
-    super();
-    this.messages = messages;
-  }
-}
-
-async function faultsOf(reply) {
-  if (reply.status === 401) {
-    return new Faults({ key: key.get() ? "That is not this service's key." : "Enter the service's key." });
-  }
-  const messages = {};
-  const { detail } = await reply.json().catch(() => ({}));
-  for (const { loc, msg } of detail ?? [{ loc: [], msg: `The service answered ${reply.status}.` }]) {
-    const id = loc[1] === "trees" ? "models" : loc[1];
-    messages[[...UPLOADS, ...LAYOUT, ...SETTINGS, "margin"].includes(id) ? id : "refine"] ??= msg;
-  }
-  return new Faults(messages);
-}
-
-async function filled(uploads, settings) {
-  const form = {};
-  for (const id of settings) if ($(id).value) form[id] = $(id).value;
-  for (const id of uploads.filter((id) => isFilled($(id)))) {
-    if (sizeOf($(id)) > limits.file_bytes) {
-      const most = limits.file_bytes.toLocaleString("en");
-      throw new Faults({ [id]: `This page takes files of up to ${most} bytes. For a larger one, use the command line.` });
-    }
-    form[id] = await uploadOf($(id)).catch(() => {
-      throw new Faults({ [id]: "The file has changed or gone since you chose it. Choose it again." });
-    });
-  }
-  return form;
-}
-
-async function send(form, signal, headers) {
-  const reply = await call("page/run", { method: "POST", body: JSON.stringify(form), signal, headers });
-  if (!reply.ok) throw await faultsOf(reply);
-  return reply.json();
-}
-
-async function listColumns() {
-  listing?.abort();
-  const { signal } = (listing = new AbortController());
-  try {
-    const form = { action: "columns", ...(await filled(["data"], LAYOUT)) };
-    const { columns } = form.data ? await send(form, signal) : { columns: [] };
-    for (const select of document.querySelectorAll("[data-columns]")) {
-      const picked = [...select.selectedOptions].map((option) => option.value);
-      // A choice outlives its column, so that another is never used without a word.
-      const names = [...new Set([...columns, ...picked])].filter(Boolean);
-      const options = names.map((name) => new Option(name, name, false, picked.includes(name)));
-      select.replaceChildren(...select.querySelectorAll("[value='']"), ...options);
-    }
-  } catch (error) {
-    // A table that is still being typed is not yet at fault, and running it would say the rest.
-    if (error.messages?.data && document.activeElement !== $("data")) showFault($("data"), error.messages.data);
-  }
-}
-
-function margin() {
-  const text = $("margin").value.replace("%", "").replace(",", ".").trim();
-  if (text && !(Number(text) >= 0 && Number.isFinite(Number(text)))) {
-    throw new Faults({ margin: "Enter a percentage from 0 up, such as 5." });
-  }
-  return text ? Number(text) / 100 : null;
-}
-
+// The pressed button keeps the focus, so that a second Enter does nothing.
 function showRunning(isRunning) {
-  $("refine").disabled = $("prune").disabled = $("example").disabled = isRunning;
+  for (const id of Object.keys(ACTIONS)) $(id).ariaDisabled = isRunning;
+  $("example").disabled = isRunning;
   $("cancel").hidden = $("progress").hidden = !isRunning;
   $("progress").removeAttribute("value");
+}
+
+function showWhatApplies() {
+  const hasModels = isFilled($("models"));
+  $("about-models").hidden = !hasModels;
+  $("refine").textContent = hasModels ? "Refine" : "Find a formula";
+  $("about-data").hidden = !isFilled($("data"));
 }
 
 async function follow(id, signal) {
@@ -107,20 +43,18 @@ async function follow(id, signal) {
 async function run(button) {
   const id = crypto.getRandomValues(new Uint32Array(4)).join("-");
   const { signal } = (running = new AbortController());
+  const changesBefore = changes;
   let focus = button;
   clearFaults($("form"));
   showRunning(true);
   $("earlier").hidden = false;
-  $("cancel").focus();
-  $("status").textContent = button.value === "refine" ? "Refining…" : "Pruning…";
+  $("status").textContent = isFilled($("models")) ? ACTIONS[button.value] : "Searching…";
   try {
-    const missing = Object.entries(NEEDED).filter(([field]) => !isFilled($(field)));
-    if (missing.length) throw new Faults(Object.fromEntries(missing));
-    const ignore = [...$("ignore").selectedOptions].map((option) => option.value);
-    const form = { action: button.value, ignore, margin: margin(), ...(await filled(UPLOADS, [...SETTINGS, ...LAYOUT])) };
+    const form = await gathered(button.value);
     follow(id, signal);
     const answer = await send(form, signal, { "X-Request-ID": id });
     show(answer);
+    $("earlier").hidden = changes === changesBefore;
     focus = answer.errors.length ? showModelErrors(answer.errors) : $("result");
     $("status").textContent = "Done.";
   } catch (error) {
@@ -141,65 +75,73 @@ function showModelErrors(errors) {
   return showFault($("models"), lines.join("\n"));
 }
 
-function show(answer) {
-  const report = new DOMParser().parseFromString(answer.report, "text/html").querySelector("main");
-  $("report").replaceChildren(...report.childNodes);
-  $("notes").textContent = answer.notes.join(" ");
-  const url = new URL(".", location.href).href.slice(0, -1);
-  const header = key.get() ? '-H "Authorization: Bearer $PERMPRUNE_API_KEY" ' : "";
-  $("curl").textContent = answer.curl.replace("{url}", () => url).replace("{key}", () => header);
-  const reminder = key.get() ? "# The client takes the key from PERMPRUNE_API_KEY.\n" : "";
-  $("python").textContent = reminder + answer.python.replace("{url}", () => url);
-
-  const { save } = window.permpruneReport;
-  $("save-models").onclick = () => save(answer.models.name, answer.models.text);
-  $("save-report").onclick = () => save("report.html", answer.report);
-  $("save-code").onclick = () => save("code.zip", Uint8Array.from(atob(answer.code), (byte) => byte.charCodeAt(0)));
-  $("save-request").onclick = () => save("request.json", answer.request);
-  $("result").hidden = false;
-  $("earlier").hidden = true;
-}
-
 async function loadExample() {
+  const files = {};
   for (const [id, name] of Object.entries(EXAMPLE)) {
-    const reply = await fetch(`page/${name}`);
-    await attach($(id), new File([await reply.blob()], name));
+    files[id] = new File([await (await fetch(`page/${name}`)).blob()], name);
+    examples.add(files[id]);
   }
+  for (const id of UPLOADS) await attach($(id), files[id]);
   $("training").closest("details").open = true;
+  for (const select of $("form").querySelectorAll("[data-columns], #loss, #is_trained_on")) select.value = "";
   $("dialect").value = "operon";
-  for (const select of document.querySelectorAll("[data-columns]")) select.value = "";
   clearFaults($("form"));
   $("status").textContent = "These are two of Operon's models of Coulomb's law. Press Refine.";
   $("refine").focus();
 }
 
-async function readLimits() {
-  const reply = await call("info");
-  if (reply.status === 401 || key.get()) $("key-field").hidden = false;
-  if (reply.ok) ({ limits } = await reply.json());
+// The example's models and training rows are of no use with another table.
+function dropTheExample() {
+  if (examples.has(fileOf($("models")))) $("dialect").value = "";
+  for (const id of UPLOADS.filter((id) => examples.has(fileOf($(id))))) attach($(id), null);
+}
+
+function clear() {
+  running?.abort();
+  $("form").reset();
+  $("key").value = key.get();
+  for (const id of UPLOADS) attach($(id), null);
+  clearFaults($("form"));
+  $("status").textContent = "";
+  $("result").hidden = true;
+}
+
+function describeSoon(id) {
+  clearFaults($(id).closest(".field"));
+  clearTimeout(pauses[id]);
+  pauses[id] = setTimeout(() => describe(id), 300);
 }
 
 for (const id of UPLOADS) makeUpload($(id));
 $("key").value = key.get();
 $("example").onclick = () => loadExample().catch(() => showFault($("refine"), "The service could not be reached."));
+$("clear").onclick = () => clear();
 $("cancel").onclick = () => running?.abort();
 $("form").onsubmit = (event) => {
   event.preventDefault();
   if (!running) run(event.submitter ?? $("refine"));
 };
-
-let pause;
 $("form").oninput = ({ target }) => {
   clearFaults(target.closest(".field"));
-  if (target.id === "key") key.set(target.value);
-  if (["key", "data", ...LAYOUT].includes(target.id)) {
-    clearFaults($("data").closest(".field"));
-    clearTimeout(pause);
-    pause = setTimeout(() => Promise.allSettled([readLimits(), listColumns()]), 300);
+  if (target.id === "key") {
+    key.set(target.value);
+    clearTimeout(pauses.key);
+    pauses.key = setTimeout(() => readLimits().catch(() => {}), 300);
+  } else {
+    changes += 1;
+    $("earlier").hidden = false;
+    if (!running) $("status").textContent = "";
   }
+  if (target.id === "data" && !examples.has(fileOf(target))) dropTheExample();
+  const isAboutAll = ["key", ...LAYOUT].includes(target.id);
+  for (const id of TABLES) if (isAboutAll || [id, `${id}-sheet`].includes(target.id)) describeSoon(id);
+  showWhatApplies();
 };
 // A file that is dropped beside a field would otherwise take the page's place.
 for (const name of ["dragover", "drop"]) {
   addEventListener(name, (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
 }
-Promise.allSettled([readLimits(), listColumns()]);
+addEventListener("pageshow", () => {
+  showWhatApplies(); // a browser may have filled the fields in again
+  Promise.allSettled([readLimits(), describe("data")]);
+});
