@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks import quality
 from permprune_native import native_backend
 
-USUAL = ("quality", "decision_trees", "simplify", "speed", "gp_speed", "release")
+USUAL = ("quality", "decision_trees", "simplify", "speed", "gp_speed", "timings")
 ON_REQUEST = (
     "scale",
     "fresh",

@@ -1,7 +1,4 @@
-"""Times one job through the public calls, which every release has.
-
-`release.py` runs this file once under each release's packages: python public_calls.py JOB
-"""
+"""Times one job through the public calls, for `timings.py`."""
 
 import json
 import resource
