@@ -102,9 +102,21 @@ ClassCounts = list[tuple[str, int, int, int]]  # label, rows, right before, righ
 class Alternative(NamedTuple):
     """A formula of the front, on the rows."""
 
-    predictions: list[float]  # at the chart's points
+    predictions: list[float]  # at every `stride`th of the chart's points
     classes: ClassCounts
     importances: dict[int, float | None]  # by column
+    stride: int
+
+
+class Losses(NamedTuple):
+    """A result's on the validation rows, summed in a few hundred parts of whole groups.
+
+    The signs of such sums can be flipped as well as the rows' own, so they are enough to rank it.
+    """
+
+    sums: list[float]
+    table: str  # a digest of the targets, weights and groups
+    slack: float  # a sum that rounding could give
 
 
 @dataclass(frozen=True)
@@ -130,6 +142,7 @@ class Lineage:
     observe: Callable[[], Observed]
     wrapping: Wrapping
     ranges: Ranges
+    losses: Callable[[], Losses | None]  # lineage 1 has none
 
     @property
     def printing(self) -> Printing:

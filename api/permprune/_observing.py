@@ -1,5 +1,7 @@
 """What a report shows of a result on its validation rows. It is small enough to be stored."""
 
+import hashlib
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,12 +11,14 @@ import numpy as np
 
 from permprune._backends import host_backend
 from permprune._fit_request import FitRequest
-from permprune._lineage import Alternative, ClassCounts, Observed, TableScores, Trees
+from permprune._lineage import Alternative, ClassCounts, Losses, Observed, TableScores, Trees
 from permprune._predicting import band_of
 from permprune._requests import JudgedRequest
 from permprune_core import calls
+from permprune_core.calls.ranking import row_losses
 from permprune_core.pruning.formulas.guards import without_idle_guards
 from permprune_core.refining.importance import importances
+from permprune_core.stats.constants import least_loss
 from permprune_core.text.forms.code.interface import columns_read
 from permprune_core.text.forms.infix import to_infix
 from permprune_core.trees.arrays import finite_lists
@@ -26,6 +30,7 @@ from permprune_core.trees.tree import Batch, Tree
 from permprune_core.trees.work import finish
 
 MOST_POINTS, BAND_LEVEL = 500, 0.95
+_MOST_SUMS = 256
 
 
 def observed(request: JudgedRequest, trees: Trees, source: object, result: Any) -> Observed:
@@ -51,17 +56,36 @@ def observed(request: JudgedRequest, trees: Trees, source: object, result: Any) 
     if len(rows):
         points = _points(request, table.take(rows), column, trees.after, result)
         points |= {"before": before[rows].tolist(), "after": after[rows].tolist()}
+    stride = 1 + (len(rows) > MOST_POINTS // 2)
     front = [
-        Alternative(
-            outputs[rows].tolist(),
-            own,
-            dict(zip(rise, finite_lists(np.array(list(rise.values()))), strict=True)),
-        )
+        Alternative(outputs[rows[::stride]].tolist(), own, _finite(rise), stride)
         for outputs, own, rise in zip(others, counts[1:], rises[1:], strict=True)
     ]
     scores = [_scores(request, trees, name) for name in request.tables]
     submitted = _as_text(request, trees.before, source)
     return Observed(submitted, points, counts[0], plain, scores, column or 0, front)
+
+
+def losses_of(request: JudgedRequest, tree: Tree, result: Any) -> Losses | None:
+    """A result of `fit` has its rank already."""
+    if isinstance(request, FitRequest):
+        return None
+    table, scope = request.validation.without_weightless_rows(), request.scope
+    errors = [each.standard_error for each in getattr(result, "constants", ())]
+    was_fitted = "training" not in request.tables and any(each is not None for each in errors)
+    own = (table, request.loss, was_fitted)
+    losses = finish(row_losses(host_backend(scope), scope, tree, *own))
+    sums = np.bincount(table.group_codes % _MOST_SUMS, losses)
+    described = (table.group_codes, table.unit_weights(), table.X if table.y is None else table.y)
+    digest = hashlib.sha256(b"".join(each.tobytes() for each in described)).hexdigest()[:16]
+    slack = 0.0
+    if table.y is not None and request.loss not in CLASS_LOSSES:
+        slack = least_loss(table.y, request.loss or "squared") * len(table) / len(sums)
+    return Losses(sums.tolist(), digest, slack)
+
+
+def _finite(by_column: dict[int, float]) -> dict[int, float | None]:
+    return {column: value if math.isfinite(value) else None for column, value in by_column.items()}
 
 
 def _counts(request: JudgedRequest, tree: Tree, before: Any, after: Any) -> ClassCounts:

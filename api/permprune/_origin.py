@@ -7,7 +7,7 @@ from typing import Any
 from permprune._errors import PermpruneError
 from permprune._fit_request import FitRequest
 from permprune._lineage import Lineage, Observed, Setup, Trees, Wrapping
-from permprune._observing import observed
+from permprune._observing import losses_of, observed
 from permprune._refine_request import RefineRequest
 from permprune._requests import JudgedRequest
 from permprune._storing import Stored, restored, stored
@@ -59,9 +59,16 @@ class Origin:
 
         submitted = source if isinstance(source, str) and result.error else ""
         wrapping = Wrapping(*request._wrapping)
-        return Lineage(
-            Setup.of(request), request.scope, submitted, trees, observe, wrapping, request.ranges
+        own = (
+            Setup.of(request),
+            request.scope,
+            submitted,
+            trees,
+            observe,
+            wrapping,
+            request.ranges,
         )
+        return Lineage(*own, lambda: losses_of(request, trees.after, result) if trees else None)
 
     def trees(self, result: Any) -> Trees:
         """A service sends no trees, so they are read again, and its edits are replayed."""

@@ -8,10 +8,11 @@ import numpy as np
 
 from permprune._backends import host_backend
 from permprune._fit_results import FitResult
-from permprune_core.calls.ranking import Standing, row_losses, standings
-from permprune_core.stats.constants import least_loss
-from permprune_core.trees.options import NUMERIC_LOSSES
-from permprune_core.trees.work import Work
+from permprune._lineage import Losses
+from permprune_core.calls.ranking import Standing, standings
+from permprune_core.trees.options import Options
+from permprune_core.trees.table import Table
+from permprune_core.trees.work import Work, in_one_go
 
 _NEAR_THE_BEST = 1.1
 
@@ -22,7 +23,7 @@ class Recommendation(NamedTuple):
 
 
 def recommendation(results: Sequence[Any]) -> Work[Recommendation | None]:
-    """Of the results of one call. There is none for one result, or if none can be used."""
+    """There is none for one result, or if the results are not about the same rows."""
     if len(results) < 2:
         return None
     if all(isinstance(result, FitResult) for result in results):
@@ -33,10 +34,14 @@ def recommendation(results: Sequence[Any]) -> Work[Recommendation | None]:
     if len(numbers := fronts[0]) == 1:
         return Recommendation(numbers[0], f"No model is smaller than {numbers[0]}, or fits better.")
     front = {number: results[number - 1] for number in numbers}
-    requests = {id(result._origin.request) for result in front.values()}
-    if len(requests) > 1 or front[numbers[0]]._origin.request is None:
+    losses = []
+    for result in front.values():
+        losses.append((yield from in_one_go(result._origin.setup().rows, result._lineage().losses)))
+    if None in losses:
         return _by_rule_of_thumb(front)
-    found = dict(zip(numbers, (yield from _standings(list(front.values()))), strict=True))
+    if len({each.table for each in losses}) > 1:
+        return None
+    found = dict(zip(numbers, (yield from _standings(list(front.values()), losses)), strict=True))
     return _with_reason(found, {number: (each.nodes_after,) for number, each in front.items()})
 
 
@@ -65,26 +70,16 @@ def _is_usable(result: Any) -> bool:
     return bool(after <= held.loss_before * (1 + result._origin.setup().margin))
 
 
-def _standings(front: list[Any]) -> Work[list[Standing]]:
-    request = front[0]._origin.request
-    table, scope = request.validation.without_weightless_rows(), request.scope
-    backend, losses = host_backend(scope), []
-    for result in front:
-        was_fitted = "training" not in request.tables and any(
-            each.standard_error is not None for each in getattr(result, "constants", ())
-        )
-        tree = result._trees().after
-        losses.append(
-            (yield from row_losses(backend, scope, tree, table, request.loss, was_fitted))
-        )
-    is_numeric = table.y is not None and request.loss in (None, *NUMERIC_LOSSES)
-    slack = least_loss(table.y, request.loss or "squared") if is_numeric else 0.0
-    sizes = [(result.nodes_after,) for result in front]
-    return (yield from standings(backend, np.array(losses), sizes, table, request.options(), slack))
+def _standings(front: list[Any], losses: list[Losses]) -> Work[list[Standing]]:
+    lineage, sums = front[0]._lineage(), np.array([each.sums for each in losses])
+    setup, sizes = lineage.setup, [(result.nodes_after,) for result in front]
+    options = Options(alpha=setup.alpha, permutations=setup.permutations, seed=setup.seed)
+    table = Table(np.empty((sums.shape[1], 0)))
+    return standings(host_backend(lineage.scope), sums, sizes, table, options, losses[0].slack)
 
 
 def _by_rule_of_thumb(front: dict[int, Any]) -> Recommendation:
-    """A pickled result has no rows to test on."""
+    """A result that was pickled with lineage 1 has nothing to test on."""
     least = min(each.loss_after for each in front.values())
     number = next(n for n, each in front.items() if each.loss_after <= _NEAR_THE_BEST * least)
     return Recommendation(number, f"Model {number} is the smallest within 10% of the least loss.")

@@ -11,7 +11,16 @@ from typing import Any, NoReturn
 import numpy as np
 
 from permprune._errors import PermpruneError
-from permprune._lineage import Alternative, Lineage, Observed, Setup, TableScores, Trees, Wrapping
+from permprune._lineage import (
+    Alternative,
+    Lineage,
+    Losses,
+    Observed,
+    Setup,
+    TableScores,
+    Trees,
+    Wrapping,
+)
 from permprune_core.text.dialect import Scope, Unit
 from permprune_core.text.dialects import DIALECTS
 from permprune_core.text.dialects.decision_nodes import flatten
@@ -50,6 +59,7 @@ def stored(lineage: Lineage) -> Stored:
         document |= {"submitted": seen.submitted, "points": seen.points, "classes": seen.classes}
         document["scores"] = list(map(tuple, seen.scores))
         document |= {"input": seen.input, "front": list(map(tuple, seen.front))}
+        document["losses"] = tuple(lineage.losses() or ())
         used = columns_read(trees.before, scope) if lineage.is_formula else set()
         document["ranges"] = {
             column: lineage.ranges[column] for column in used if column in lineage.ranges
@@ -74,11 +84,12 @@ def restored(document: Stored) -> Lineage:
         own = (document["submitted"], document["points"], document["classes"])
         return Observed(*own, plain, scores, document.get("input", 0), front)
 
+    losses = Losses(*document["losses"]) if document.get("losses") else None
     found = [_tree(each, scope) for each in document.get("trees", ())]
     trees = Trees(found[0], found[1], found[2:]) if found else None
     wrapping = Wrapping(*(each and _function(each) for each in document["wrapping"]))
     submitted, ranges = "" if trees else document["submitted"], document.get("ranges", {})
-    return Lineage(setup, scope, submitted, trees, observe, wrapping, ranges)
+    return Lineage(setup, scope, submitted, trees, observe, wrapping, ranges, lambda: losses)
 
 
 def _stored_nodes(nodes: Records) -> Stored:

@@ -132,7 +132,7 @@ STUMP = {
         ("deap", "__import__('os')", "unknown_operator", "__import__"),
         ("infix", "(x + z", "syntax", "character 1: unbalanced parentheses"),
         ("infix", "x + z)", "syntax", "character 6: unbalanced parentheses"),
-        ("infix", "2 x", "syntax", "character 3"),
+        ("infix", "x 2", "syntax", "character 3"),
         ("infix", "x +", "syntax", "end of the text"),
         ("infix", "(x, z)", "syntax", "character 3"),
         ("infix", "0 < x < 1", "syntax", "chained"),
@@ -229,6 +229,9 @@ SEEDS = {
     ],
 }
 
+SEEDS["excel"] = ["=IF(x<>z; -x^2; LOG([@z]; 2)) + 0*PI()", "=1,5*x^z^2 - LN(ABS(x))/1E3"]
+SEEDS["infix"] = [*SEEDS["infix"], "x' = 2 x.^2 + Sin[1d0 z] (|x|) - np.exp(X_0) 'z'² + 0 1;"]
+
 
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_mutated_trees_are_pruned_or_refused_and_never_crash(dialect):
@@ -243,7 +246,7 @@ def test_mutated_trees_are_pruned_or_refused_and_never_crash(dialect):
     read = [result for result in results if result["status"] != "error"]
     assert 0 < len(read) < len(results)
     json.dumps(results, allow_nan=False)
-    forms = ["infix", "latex", "sympy", "rules", "json"]
+    forms = ["infix", "latex", "sympy", "excel", "rules", "json"]
     again = evaluate(NUMPY, [result["tree"] for result in read], rows, dialect, outputs=forms)
     assert [(r["nodes"], r["loss"]) for r in again] == [
         (r["nodes_after"], r["loss_after"]) for r in read

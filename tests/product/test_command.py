@@ -133,7 +133,7 @@ def test_target_weight_holdout_and_options(run, tmp_path):
     options = {"loss": "absolute", "seed": 3, "explain": True, "holdout": (*rows, frame["w"])}
     expected = permprune.prune(TREES, *rows, dialect="gplearn", sample_weight=frame["w"], **options)
     assert results_of(run(*flags.split(), data=frame.to_csv(index=False))) == expected
-    assert "no column 'Y'" in run("--target", "Y").stderr
+    assert "no column 'yy'" in run("--target", "yy").stderr
 
 
 def test_a_running_service_gives_the_same_answer(run, url):

@@ -292,3 +292,32 @@ def test_the_commands(tmp_path):
     assert run("predict", saved, data, "--interval", 0.9).startswith("prediction 1,lower 1")
     refused = CliRunner().invoke(app, ["predict", str(models), str(data), "--interval", "0.9"])
     assert refused.exit_code == 2 and "--json" in refused.stderr
+
+
+def test_odd_formulas_and_rows_are_fitted_or_refused_and_never_crash():
+    rng = np.random.default_rng(0)
+    parts = (
+        "a b x 0 1e300 (x-x) exp(a*x) log(b-x) x^b (a>x) max(a,x,b) sqrt(a) sin(b/x) 2^a".split()
+    )
+    for trial in range(24):
+        rows = int(rng.choice([1, 2, 5, 30]))
+        x = rng.choice([0, 1e-200, 1, 1e150], p=[0.1, 0.1, 0.7, 0.1]) * rng.normal(size=rows)
+        y = rng.choice([1e-100, 1, 1e100]) * rng.choice([1, 2], rows)
+        loss = ["squared", "absolute", "relative", "log"][trial % 4]
+        options = [
+            {},
+            {"groups": rng.integers(3, size=rows)},
+            {"sample_weight": np.arange(rows) + (rows < 2)},
+        ][trial % 3]
+        formulas = [
+            f"{a} {rng.choice(list('+*/^'))} {b} - {c}" for a, b, c in rng.choice(parts, (5, 3))
+        ]
+        y = 1.0 * (y > y.min()) if loss == "log" else y
+        results = permprune.fit(formulas, x, y, loss=loss, effort=0.1, **options)
+        json.dumps([each.model_dump() for each in results], allow_nan=False)
+        assert (
+            permprune.html_report(pickle.loads(pickle.dumps(results))).count(
+                '<details class="model'
+            )
+            == 5
+        )

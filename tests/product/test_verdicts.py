@@ -31,7 +31,7 @@ def text_of(page):
 def answer_of(result):
     """The verdict on the result itself, and what stands beside it."""
     page = permprune.html_report(result)
-    page = page.partition('<div class="choice">')[2] or page
+    page = page.partition('class="choice">')[2] or page
     return text_of(re.search(r'<p class="verdict.*?<div class="take">', page, re.DOTALL)[0])
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from permprune._adapters.rewriting import rewrite
 from permprune._backends import host_backend
-from permprune._results import FittedConstant, Notice, Uncertainty
+from permprune._results import FittedConstant, Notice, RefineResult, Uncertainty
 from permprune_core.calls.measurements import chi_squared
 from permprune_core.fitting.covariance import Covariance
 from permprune_core.fitting.descent import problem_of
@@ -85,8 +85,9 @@ def refit_constants(result: Any, table: Table) -> bool:
     )
     result.constants = [FittedConstant(value=value, standard_error=error) for value, error in pairs]
     result.status = "refined"
-    known = finish(Covariance.of(backend, table, loss, problem_of(fitted, is_form))).for_bands()
-    result.uncertainty = known and Uncertainty(**known)
+    if isinstance(result, RefineResult):
+        known = finish(Covariance.of(backend, table, loss, problem_of(fitted, is_form))).for_bands()
+        result.uncertainty = Uncertainty(**known) if known else None
     if table.sigma is not None:
         group = FormulaGroup([0], fitted, loss, scope)
         counted = chi_squared(

@@ -42,10 +42,13 @@ class Plotter:
     seen: Observed
     most: int  # points in a plot
 
-    def plots(self, tree: Tree, predictions: list[float], uncertainty: Any = None) -> list[Plot]:
+    def plots(
+        self, tree: Tree, predictions: list[float], uncertainty: Any = None, stride: int = 1
+    ) -> list[Plot]:
         count = len(predictions)
         taken = np.linspace(0, count - 1, min(self.most, count)).round().astype(int)
-        points = self.seen.points | {"after": predictions}
+        points = {name: own[::stride] for name, own in self.seen.points.items()}
+        points["after"] = predictions
         columns = {name: np.array(own, dtype=np.float64)[taken] for name, own in points.items()}
         is_formula, scope = self.lineage.is_formula, self.lineage.scope
         if is_formula and not columns_read(tree, scope) <= {self.seen.input}:

@@ -176,5 +176,5 @@ def _other_view(
         )
         for c in sorted(columns_read(trees.before, scope))
     ]
-    plots = plotter.plots(tree, own.predictions) if seen.points else []
+    plots = plotter.plots(tree, own.predictions, stride=own.stride) if seen.points else []
     return replace(view, variables=variables, plots=plots, classes=own.classes)

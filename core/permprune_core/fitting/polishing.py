@@ -63,9 +63,8 @@ class Lineariser:
         padded = np.append(values, 0.0)[None]  # no array on a device is empty
         gram = yield from steps.gram(rows, self.prepared, np.arange(1), padded)
         vectors, loss = np.array(steps.vectors(rows, self.prepared)), float(gram[0, 0, 0])
-        return Point(
-            values, loss if loss < np.inf else np.inf, vectors[1], vectors[LEADING_VECTORS:]
-        )
+        loss = loss if loss < np.inf and np.isfinite(values).all() else np.inf
+        return Point(values, loss, vectors[1], vectors[LEADING_VECTORS:])
 
 
 class _Step:

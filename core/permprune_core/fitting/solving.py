@@ -150,7 +150,7 @@ class _Race:
         if not len(self.form):
             return Descents(starts, np.ones(len(starts)), np.empty(0))
         found = yield from goal.descend(problem, Starts(trees, starts), pace, with_grams)
-        inside = self.form.within_bounds(found.constants)
+        inside = self.form.within_bounds(np.nan_to_num(found.constants))
         if np.array_equal(inside, found.constants):
             return found
         return (yield from goal.descend(problem, Starts(trees, inside), Pace(0, 0), with_grams))
@@ -161,6 +161,8 @@ class _Race:
         for _ in range(len(values)):
             starts = np.vstack([values, _rearranged(values, self.form.linear), rivals])
             tried = yield from self._with_linear_parts(starts, with_grams=True)
+            if tried.losses[0] == math.inf:
+                break
             is_same = (
                 np.abs(tried.losses - tried.losses[0])
                 <= _SAME_OPTIMUM * tried.losses[0] + self.slack
