@@ -32,7 +32,7 @@ def recommendation(results: Sequence[Any]) -> Work[Recommendation | None]:
     if len(fronts) != 1:
         return None
     if len(numbers := fronts[0]) == 1:
-        return Recommendation(numbers[0], f"No model is smaller than {numbers[0]}, or fits better.")
+        return Recommendation(numbers[0], f"Model {numbers[0]} is as small as any, and fits best.")
     front = {number: results[number - 1] for number in numbers}
     losses = []
     for result in front.values():
