@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -56,9 +57,18 @@ def test_the_curl_example(url):
 
 def test_the_first_screen(monkeypatch):
     monkeypatch.chdir(ROOT)
-    (before, after), command = blocks("README.md", "text"), blocks("README.md", "sh")[0]
-    assert page("examples/coulomb/operon.txt").startswith(before.removesuffix("...\n"))
-    assert after in CliRunner().invoke(app, command.split()[1:]).stdout
+    commands, [printed] = blocks("README.md", "sh")[0], blocks("README.md", "text")
+    for command, line in zip(commands.splitlines()[1:], printed.splitlines(), strict=True):
+        assert line in CliRunner().invoke(app, shlex.split(command)[1:]).stdout
+
+
+def test_every_link_leads_somewhere():
+    for name in ["README.md", *PAGES]:
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page(name)):
+            target = (ROOT / name).parent / path if path else ROOT / name
+            headings = re.findall(r"(?m)^#+ (.*)", page(target)) if anchor else []
+            anchors = [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+            assert target.exists() and anchor in ["", *anchors], (name, path, anchor)
 
 
 def test_the_json_trees():
