@@ -28,6 +28,8 @@ def results():
         rows = {"training": (X[::2], Y[::2]), "holdout": (-X, Y)}
         [later["refined"]] = permprune.refine(TREE, X[1::2], Y[1::2], **rows, **options)
         later["gp_table"] = run_gp(*sample_function("cubic", 0), preset="table", evaluations=500)
+    if hasattr(permprune, "fit"):
+        [later["fitted"]] = permprune.fit("a * x0^2 + b", X, Y, outputs=["infix"])
     return {
         **later,
         "pruned": pruned,
@@ -59,7 +61,9 @@ def models():
     bloated = "0.9 * square(x0) + 0.01 + 0.0001 * x1"
     options = {"dialect": "infix", "operators": {"square(a)": "a * a"}}
     classifier = permprune.PrunedClassifier().fit(X, LABELS)
+    later = {"fitted": permprune.fit("a * x0^2 + b", X, Y)[0]} if hasattr(permprune, "fit") else {}
     return {
+        **later,
         "pruned": permprune.prune(TREE, X, Y, dialect="gplearn")[0],
         "refined": permprune.refine(bloated, X, Y, **options)[0],
         "adf": with_an_adf(),
@@ -74,6 +78,11 @@ def save_models(folder):
     made = models()
     predictions = {name: model.predict(X).tolist() for name, model in made.items()}
     (folder / "predictions.json").write_text(json.dumps(predictions) + "\n")
+    if "fitted" in made:
+        bands = {
+            name: np.array(made[name].predict(X, 0.9)).tolist() for name in ("fitted", "refined")
+        }
+        (folder / "bands.json").write_text(json.dumps(bands) + "\n")
     (folder / "models.pickle").write_bytes(pickle.dumps(made))
 
 

@@ -82,3 +82,16 @@ def test_pickled_estimators_have_every_setting_and_fit_again(folder):
     models = pickle.loads((folder / "models.pickle").read_bytes())
     for name in ("gp_regressor", "pruned_regressor"):
         assert clone(models[name]).fit(X, Y).score(X, Y) > 0.5
+
+
+@in_each_folder_with("bands.json")
+def test_pickled_results_give_the_bands_that_they_did(folder):
+    models = pickle.loads((folder / "models.pickle").read_bytes())
+    for name, band in json.loads((folder / "bands.json").read_text()).items():
+        assert np.array(models[name].predict(X, 0.9)) == pytest.approx(np.array(band))
+
+
+@in_each_folder_with("models.pickle")
+def test_pickled_results_of_one_table_are_recommended_from(folder):
+    models = pickle.loads((folder / "models.pickle").read_bytes())
+    assert "Start with" in permprune.html_report([models["pruned"], models["refined"]])
