@@ -64,7 +64,8 @@ def test_the_first_screen(monkeypatch):
 
 def test_every_link_leads_somewhere():
     for name in ["README.md", *PAGES]:
-        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page(name)):
+        prose = re.sub(r"(?s)```.*?```", "", page(name))
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
             target = (ROOT / name).parent / path if path else ROOT / name
             headings = re.findall(r"(?m)^#+ (.*)", page(target)) if anchor else []
             anchors = [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
