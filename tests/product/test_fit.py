@@ -116,6 +116,8 @@ def test_bounds_hold_as_in_least_squares():
         ("68.5 + 30 * z^2 * pi", ["c1", "c2"], []),
         ("A * exp(-E / (z + 9))", ["A", "E"], []),
         ("A * E^(k z)", ["A", "k"], []),
+        ("A e^(-E / (z + 9))", ["A", "E"], []),
+        ("a * (1 - e^2) / (1 + e * cos(z))", ["a", "e"], []),
         ("a + b * Z", ["a", "b"], ["letter_case"]),
         ("a + Z * z", ["a", "Z"], ["parameter_name"]),
         ("a + gamma * x0", ["a", "gamma"], []),

@@ -11,7 +11,12 @@ import permprune_core.calls.results as report
 from permprune_core.backend.steps import Backend
 from permprune_core.calls.job import Job, checked, other_forms
 from permprune_core.calls.measurements import Cautions, about_neighbours, about_tables, chi_squared
-from permprune_core.calls.parameters import about_names, about_the_fit, parameter_fields
+from permprune_core.calls.parameters import (
+    about_names,
+    about_the_fit,
+    about_unused,
+    parameter_fields,
+)
 from permprune_core.calls.ranking import standings
 from permprune_core.calls.refining import with_whole_numbers_spelt
 from permprune_core.calls.results import Result
@@ -93,6 +98,7 @@ def fit(
         rows = _Rows(training.without_weightless_rows(), rows.fitted.select(is_unseen))
 
     fits: dict[int, _Fit] = {}
+    unused = list(about_unused(names.values(), hints))
     for number, tree in forest.trees():
         batch = Batch.of_one(tree, scope.own_functions)
         form = (
@@ -109,7 +115,8 @@ def fit(
             doubts = [caution(*doubt) for doubt in forest.doubts.get(number, ())]
             results[number]["warnings"][:0] = [
                 *doubts,
-                *about_names(names[number], names, hints, scope),
+                *about_names(names[number], hints, scope),
+                *unused,
             ]
         yield 1
     if fits:

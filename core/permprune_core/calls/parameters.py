@@ -1,6 +1,6 @@
 """What a result of `fit` says about its parameters."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from difflib import get_close_matches
 
 import numpy as np
@@ -69,13 +69,8 @@ def about_the_fit(result: Result, tree: Batch, scope: Scope) -> Iterator[Caution
     yield caution("undetermined", f"{problem} {advice}")
 
 
-def about_names(
-    own: Sequence[str],
-    all_names: Mapping[int, Sequence[str]],
-    declared: Collection[str],
-    scope: Scope,
-) -> Iterator[Caution]:
-    """Of one formula's parameters, and of those that were declared for no formula at all."""
+def about_names(own: Sequence[str], declared: Collection[str], scope: Scope) -> Iterator[Caution]:
+    """Of one formula's parameters."""
     columns = {name.casefold(): name for name in scope.columns}
     for name in (name for name in own if name not in declared):
         for near in get_close_matches(name.casefold(), columns, 1, _NEARLY):
@@ -84,7 +79,11 @@ def about_names(
                 f"{quoted(name)} was fitted as a parameter, but is nearly the name of the column "
                 f"{quoted(columns[near])}. If it is a parameter, name it in `parameters`.",
             )
-    unused = [name for name in declared if not any(name in each for each in all_names.values())]
+
+
+def about_unused(names: Iterable[Sequence[str]], declared: Collection[str]) -> Iterator[Caution]:
+    """`names` has each formula's parameters."""
+    unused = sorted(set(declared).difference(*names))
     if unused:
         yield caution("parameter_name", f"No formula has the parameter {_listed(unused)}.")
 

@@ -16,7 +16,7 @@ from permprune_core.trees.operators import CONSTANT, TABLE
 from permprune_core.trees.tree import Batch
 
 MOST_PARAMETERS = 100
-_NAME = re.compile(r"[^\W\d]\w*(?:\(\))?")  # as in pi, or in Excel's PI()
+_NAME = re.compile(r"[^\W\d][\w.]*(?:\(\))?")  # as in pi, or in Excel's PI()
 _NONLINEAR = 2  # a degree
 
 
@@ -44,7 +44,7 @@ class Form:
     def named(cls, tree: Batch, names: Sequence[str], hints: Mapping[str, Hint]) -> Self:
         numbers = {name: number for number, name in enumerate(names)}
         places = np.array([numbers.get(str(each), -1) for each in tree.tree_at(0).spellings()])
-        places[tree.nodes["op"] != CONSTANT] = -1
+        places[(tree.nodes["op"] != CONSTANT) | ~np.isnan(tree.nodes["value"])] = -1
         return cls._of(tree, places, names, [hints.get(name, Hint()) for name in names], True)
 
     @classmethod

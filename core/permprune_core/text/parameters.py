@@ -17,7 +17,7 @@ _PI = ("pi", "Pi", "\N{GREEK SMALL LETTER PI}")
 def read_with_parameters(
     notation: Notation, source: object, declared: Collection[str]
 ) -> tuple[Tree, list[str]]:
-    """And their names, in the order written. A parameter is a constant that is spelt so."""
+    """And their names, in the order written. A parameter is a NaN that is spelt so."""
     if not isinstance(notation, TextNotation):
         return notation.read(source), []
     scope, unknown = notation.scope, list[str]()
@@ -49,6 +49,7 @@ def _is_eulers(draft: Tree) -> bool:
     nodes, spellings = draft.nodes, draft.spellings()
     parents = Batch.pack([nodes]).links.parent
     places = np.array([at for at, spelt in enumerate(spellings) if spelt == "E"])
+    places = places[np.isnan(nodes["value"][places])]
     exponents = nodes[parents[places] - 1]
     is_a_number = (exponents["op"] == CONSTANT) & np.isfinite(exponents["value"])
     is_a_base = (nodes["op"][parents[places]] == CODES["pow"]) & (parents[places] - 1 != places)

@@ -30,6 +30,7 @@ _SIGNS = {
 _LEFT_SIDE = re.compile(r"(?:d?\(\w+\)|(\w+))'*(\(\w+(?:,\w+)*\)|\[[^\]]*\]|/d\w+)?:?")
 _LISP = re.compile(r"\A\s*\([-+]\s+[\w.]+\s+[\w(]")  # or (- a b) would read as -a * b
 _OTHER_CONSTANTS = {"Pi": math.pi, "\N{GREEK SMALL LETTER PI}": math.pi}
+_OF_MATH = {"math.e": ("E", math.e), "math.pi": ("pi", math.pi)}
 _CLOSERS = {"(": ")", "[": "]", "|": "|"}
 
 _CHAIN = Doubt(
@@ -64,6 +65,8 @@ class TypedNotation(RespeltNotation):
     def respelt(self, tokens: list[str]) -> Respelt:
         first, last = self._after_the_left_side(tokens), len(tokens) - 1
         numbers = range(first, last - (tokens[last - 1] == ";"))
+        if self._means_eulers_number(tokens[first:]):
+            tokens = ["math.e" if token == "e" else token for token in tokens]
         plain = [(each, at) for at in numbers for each in self._plain(tokens, at)]
         return [*self._with_products(self._in_round_brackets(plain)), ("", last)]
 
@@ -90,24 +93,32 @@ class TypedNotation(RespeltNotation):
             return [token[1:-1]]
         if module := _MODULE.match(token):
             name = token[module.end() :]
-            return [{"e": "E", "PI": "pi"}.get(name, name)]
+            return [f"math.{name.lower()}" if name.lower() in ("e", "pi") else name]
         if match := _INDEXED.fullmatch(token):
             return [f"x{match[1]}"]
         if match := _AT_A_STEP.fullmatch(token):
             return [match[1]]
         if not token.isascii() and (match := _RAISED.fullmatch(token)):
             return [*filter(None, [match[1]]), "^", match[2].translate(_LOWERED)]
-        if token == "e" and tokens[at + 1] in ("^", "**", ".^") and self._is_unbound(token):
-            return ["E"]
         if token[-1] == "(" and self._is_a_factor(name := token[:-1].strip()):
             # x(1 - x) is a product, but x(t) may mean anything.
             is_a_call = tokens[at + 1].isidentifier() and tokens[at + 2] == ")"
             return [token] if is_a_call else [name, "("]
         return [_SIGNS.get(token, token)]
 
-    def _is_unbound(self, name: str) -> bool:
-        known = (self.scope.columns, self.scope.constants)
-        return not any(spelt in each for spelt in (name, name.upper()) for each in known)
+    def _means_eulers_number(self, tokens: list[str]) -> bool:
+        """As in `e^(-x)`, but not in `1 - e^2` or `e * x`."""
+        if (
+            "e" in self.scope.constants
+            or self.scope.in_another_case("e")
+            or "e" in self.scope.columns
+        ):
+            return False
+        return all(
+            tokens[at + 1] in ("^", "**", ".^") and not self.NUMBER.fullmatch(tokens[at + 2])
+            for at, token in enumerate(tokens)
+            if token == "e"
+        )
 
     def _is_a_factor(self, name: str) -> bool:
         known = (self.scope.columns, self.scope.constants, ("pi", "Pi"))
@@ -211,6 +222,10 @@ class TypedNotation(RespeltNotation):
                 problem = f"{quoted(text)} could be a number or a product. Put e or * in it."
                 raise TreeError("ambiguous_name", problem)
             return constant_symbol(text, float(_EXPONENT_MARK.sub("e", text)))
+        if text in _OF_MATH:  # which no column or parameter can hide
+            name, value = _OF_MATH[text]
+            is_hidden = name in scope.columns or name in scope.constants
+            return constant_symbol(text if is_hidden else name, value)
         is_known = text in scope.columns or text in scope.constants or scope.in_another_case(text)
         if not is_known and text in _OTHER_CONSTANTS:
             return constant_symbol(text, _OTHER_CONSTANTS[text])
