@@ -30,7 +30,7 @@ from tests.product.browsing import (
     needs_chromium,
 )
 
-pytestmark = needs_chromium
+pytestmark = [needs_chromium, pytest.mark.slow]
 COULOMB = Path(__file__).parents[2] / "examples" / "coulomb"
 
 
@@ -254,7 +254,10 @@ def test_long_results_are_whole_on_a_phone_and_in_print(show):
     page, lines = show(tree, PHONE), tree.outputs["rules"].splitlines()
     assert page.locator(".rule:visible").count() == 30 and page.is_visible("text=Show the other")
     page.pdf()
-    assert page.locator(".rule:visible").all_inner_texts() == [line.strip() for line in lines]
+    conditions = [
+        text.partition(":")[0] for text in page.locator(".rule:visible").all_inner_texts()
+    ]
+    assert conditions == [line.strip().partition(":")[0] for line in lines]
     assert fits_the_screen(page) and page.eval_on_selector(".rules", is_whole)
     assert "e+308" not in tree.outputs["rules"] and "is unknown" in tree.outputs["rules"]
 
@@ -444,7 +447,7 @@ def test_rules_and_formulas_are_shortened_where_nothing_is_lost():
     model = DecisionTreeRegressor().fit(X, y)
     _, result = permprune.prune_model(model, X, y, return_report=True, outputs=["rules"])
     assert "x0 <= 10000101" in result.outputs["rules"]
-    assert result.outputs["rules"].endswith(": 110.439")
+    assert ": 110.439<" in result._repr_html_() and "110.4385" in result.outputs["rules"]
     text = " + ".join(f"1.25e-07 * sin(inlet temperature {n})" for n in range(9))
     for longest in range(10, len(text)):
         assert re.search(r"([()+*] …|8\))$", abridged(text, longest))

@@ -14,7 +14,7 @@ from permprune_core.text.dialect import Scope, Unit
 from permprune_core.text.forms import render
 from permprune_core.text.forms.infix import printed, term_text, to_infix
 from permprune_core.text.forms.latex import to_latex
-from permprune_core.text.forms.rules import INDENT
+from permprune_core.text.forms.rules import INDENT, to_rules
 from permprune_core.text.forms.terms import Term, terms
 from permprune_core.text.forms.units import in_users_units
 from permprune_core.trees.decision_tree import DecisionTree
@@ -77,7 +77,9 @@ def readable(tree: Tree, scope: Scope) -> str:
 def shown(written: Any, tree: Tree, plain: Tree, lineage: Lineage) -> Shown:
     """`written` is the tree in its own dialect, and `plain` is without its idle guards."""
     scope, dialect = lineage.scope, lineage.setup.dialect
-    texts = render(tree, plain, scope, ["rules", "excel", "python", "c"], lineage.printing)
+    texts = render(tree, plain, scope, ["excel", "python", "c"], lineage.printing)
+    if isinstance(in_units := in_users_units(tree, scope), DecisionTree):
+        texts = {"rules": to_rules(in_units, scope, is_exact=False), **texts}
     own = _own_form(written, dialect)
     texts = {name: text for name, text in texts.items() if text and name != dialect}
     forms, notes = (
@@ -88,7 +90,7 @@ def shown(written: Any, tree: Tree, plain: Tree, lineage: Lineage) -> Shown:
         notes.append(_SCALED_NOTE.format(own.label))
         forms.append(own._replace(label=f"{own.label}, in scaled units"))
         if not isinstance(tree, DecisionTree):
-            forms.insert(0, Form("infix", to_infix(in_users_units(tree, scope), scope)))
+            forms.insert(0, Form("infix", to_infix(in_units, scope)))
     else:
         forms.insert(0, own)
     if isinstance(tree, DecisionTree):

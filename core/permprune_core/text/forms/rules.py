@@ -49,7 +49,8 @@ def branch_conditions(split: Split, name: str) -> list[str]:
     return [condition.strip() for condition in conditions]
 
 
-def to_rules(tree: DecisionTree, scope: Scope) -> str:
+def to_rules(tree: DecisionTree, scope: Scope, is_exact: bool = True) -> str:
+    """Unless it `is_exact`, the leaves' values are shortened for reading."""
     model = tree.model
     inner = set(tree.nodes["origin"][tree.nodes["arity"] > 0].tolist())
     lines, pending = [], [(0, -1, "always")]
@@ -59,7 +60,7 @@ def to_rules(tree: DecisionTree, scope: Scope) -> str:
         split, indent = model.splits[node], INDENT * min(depth, _DEEPEST_INDENT)
         if split is None or node not in inner:
             value = model.prediction(node)
-            text = value if model.classes else _shortened(float(value), digits)
+            text = value if model.classes or is_exact else _shortened(float(value), digits)
             lines.append(f"{indent}{condition}: {text}")
             continue
         if node:
