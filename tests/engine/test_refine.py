@@ -61,6 +61,7 @@ def test_constants_are_merged_refitted_and_rounded(backend, tree, truth, nodes, 
     )
 
 
+@pytest.mark.slow
 def test_coulombs_law_in_any_units(backend):
     training, rows = (rows_of("8.99 * u * v / w^2", 0.05, 200, seed) for seed in (1, 2))
     [result] = refine(backend, [COULOMB], rows, training=training)
@@ -70,6 +71,7 @@ def test_coulombs_law_in_any_units(backend):
     assert scaled["tree"] == "8990000000000 * u * v / w^2"
 
 
+@pytest.mark.slow
 def test_a_column_without_effect_goes_and_the_others_are_ranked(backend):
     rows = rows_of("4 * u + v", 0.1)
     [result] = refine(backend, ["4 * u + v * (0.9 + 0.03 * w)"], rows)
@@ -132,6 +134,7 @@ def test_the_kernels_give_numpys_very_results(kernels):
     assert refine(kernels, *arguments) == refine(NUMPY, *arguments)
 
 
+@pytest.mark.slow
 def test_a_result_depends_on_neither_its_batch_nor_the_tiles(native):
     models = rockett_models(60)[:30:5]
     trees, rows = [model.tree for model in models], models[0].validation
@@ -232,6 +235,7 @@ def test_the_corpus_laws_are_rebuilt_by_their_recipe():
         assert sample.validation.y[0] == pytest.approx(line["first_validation_y"])
 
 
+@pytest.mark.slow
 def test_most_corpus_laws_are_recovered(native):
     found = outcome(native, law_models("operon"), "squared", Settings())
     assert found.chosen.cut > 0.58 and found.chosen.harm < 0.03 and found.digits <= 3

@@ -144,6 +144,7 @@ def test_edits_that_are_harmless_alone_are_not_all_made(backend):
     assert result["loss_before"] < result["loss_after"] < 1.05 * result["loss_before"]
 
 
+@pytest.mark.slow
 def test_a_tree_2000_levels_deep_takes_a_few_rounds(backend):
     tree = "add(mul(" * 1000 + "x" + ", 1), z)" * 1000
     rows = noisy_line(20)

@@ -42,6 +42,7 @@ def test_it_finds_a_law_in_awkward_units(url):
     assert GPRegressor(url=url, **QUICK).fit(rows, y).formula_ == model.formula_
 
 
+@pytest.mark.slow
 def test_check_estimator():
     outcomes = check_estimator(GPRegressor(evaluations=30, population=30), on_skip=None)
     assert sum(outcome["status"] == "passed" for outcome in outcomes) > 40

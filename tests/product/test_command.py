@@ -221,6 +221,7 @@ def test_a_bad_destination_is_refused_before_any_work(run, tmp_path, path):
 
 
 @pytest.mark.skipif(not why_no_gpu(), reason="there is a GPU")
+@pytest.mark.slow
 def test_without_a_device_cuda_stops_and_auto_says_why(run):
     command = [sys.executable, "-m", "permprune_cli", "serve", "--backend", "cuda"]
     stopped = subprocess.run(command, capture_output=True, text=True, timeout=120)

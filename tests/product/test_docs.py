@@ -36,6 +36,7 @@ PAGES = [path.relative_to(ROOT).as_posix() for path in sorted(ROOT.glob("docs/*.
 
 
 @pytest.mark.parametrize("name", [name for name in ["README.md", *PAGES] if blocks(name, "python")])
+@pytest.mark.slow
 def test_python_examples(name):
     runnable = [
         code for code in blocks(name, "python") if "pyoperon" not in code or find_spec("pyoperon")

@@ -113,6 +113,7 @@ def check_programs(programs, in_c):  # noqa: F811
 
 
 @pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.slow
 def test_every_text_has_the_reported_loss(loss, in_c):  # noqa: F811
     rng, programs, statuses = np.random.default_rng(0), [], set()
     for dialect, way in itertools.product([*TEMPLATES, "json"], WAYS):

@@ -85,6 +85,7 @@ def test_a_holdout_that_repeats_the_other_rows_gives_no_verdict(call):
     assert answer.startswith("Passed on validation") and "no independent check" in answer
 
 
+@pytest.mark.slow
 def test_prune_and_refine_give_one_formula_one_verdict():
     compared = 0
     for model in rockett_models()[:40]:

@@ -47,6 +47,7 @@ def test_the_client_sends_the_key(locked, monkeypatch):
     assert call() == 9 and "s3cret" not in locked.log()
 
 
+@pytest.mark.slow
 def test_logs_have_the_request_id_and_none_of_the_data():
     with service() as server:
         sent = body(["add(salary, 31337.25)", "sub(X0, X0)"], rows=30, rule="rockett")

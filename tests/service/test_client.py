@@ -32,6 +32,7 @@ def tight():
 @pytest.mark.parametrize(
     "limit", [{"trees": 4}, {"nodes": 500}, {"body_bytes": 3000}, {"work": 10**9}], ids=str
 )
+@pytest.mark.slow
 def test_a_batch_over_a_limit_gives_the_same_results_in_parts(limit):
     with service(**{f"max_{name}": value for name, value in limit.items()}) as server:
         with Client(server.url) as client:

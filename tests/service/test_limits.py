@@ -154,6 +154,7 @@ def binary(*shape):
         ("work", lambda: body([chain(100)] * 1000, rows=10_000, permutations=10**6)),
     ],
 )
+@pytest.mark.slow
 def test_far_past_the_usual_limits_no_memory_is_taken(usual, limit, make):
     assert_refused(usual.http.post("/prune", content=make()), limit)
 
