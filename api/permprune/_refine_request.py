@@ -98,6 +98,8 @@ class RefineRequest(WithMargin, TrainedRequest):
     def _check_table(self) -> None:
         if self.dialect != "infix":
             refuse("dialect", "a formula that is found without `trees` is written in infix")
+        if self.expected is not None:
+            refuse("expected", "without `trees`, there are no predictions to check")
         if self.fit not in ("auto", "data"):
             refuse("fit", "without `trees`, there is only the data to fit")
         for field, data in (("data", self.data), ("training", self._own_training)):

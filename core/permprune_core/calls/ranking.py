@@ -53,7 +53,7 @@ def standings(
     order = sorted(range(len(means)), key=lambda at: (0 if is_tied[at] else means[at], sizes[at]))
     p, rivals = np.where(np.isfinite(means), 1.0, 0.0), len(means) - 1
     if (tested := np.isfinite(means) & ~is_tied).any():
-        flips = min(math.ceil(_FLIPS_PER_RIVAL * rivals / options.alpha), _MOST_FLIPS)
+        flips = math.ceil(min(_FLIPS_PER_RIVAL * rivals / options.alpha, _MOST_FLIPS))
         options = replace(options, margin=0, permutations=max(options.permutations, flips))
         gains = losses[order[0]] - losses[tested]
         found, _ = yield from compare_losses(
