@@ -64,6 +64,9 @@ def lab(tmp_path_factory):
     ):
         try:
             wait_until(lambda: answers(api), seconds=120)
+            # Or a dialog that asks for a kernel would cover the page.
+            setting = {"raw": json.dumps({"autoStartDefaultKernel": True})}
+            api.put("/lab/api/settings/@jupyterlab/notebook-extension:tracker", json=setting)
             yield api
         finally:
             server.terminate()
