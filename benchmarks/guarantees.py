@@ -71,7 +71,8 @@ def coverage(backend: Backend, loss: Loss, runs: int) -> tuple[float, int]:
         sets = [_rows(form.format(*true), 300, rng, noisy[loss]) for _ in range(2)]
         result = refined(backend, form.format(*1.2 * true), sets, loss, Settings())
         found = sorted(
-            ((abs(c["value"]), c["standard_error"]) for c in result["constants"]), reverse=True
+            ((abs(c["value"]), c["standard_error"] or 0.0) for c in result["constants"]),
+            reverse=True,
         )
         if len(found) == len(true):
             values, errors = np.transpose(found)
