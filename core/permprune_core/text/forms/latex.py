@@ -134,6 +134,8 @@ class _Writer:
                     ),
                 )
             )
+        if op == "expm1":  # its definition is for computing, and no reader would know it
+            return self._apply(term._replace(op="exp"), known).plus(_number(-1.0))
         if op == "piecewise":
             return _cases(operands)
         if op == "if_then_else":

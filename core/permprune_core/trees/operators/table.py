@@ -1,7 +1,8 @@
 """The operator table. The dialects, `/info`, NumPy and the kernels' `switch` all come from it.
 
-Names are permanent, because `json` trees store them. Codes are positions in the table and are
-never stored. A row reads: name, arity, meaning, NumPy, C, partial derivatives, definition.
+Names are permanent, because `json` trees store them. Codes are positions in the table. Some old
+pickles hold them, so a new row goes last.
+A row reads: name, arity, meaning, NumPy, C, partial derivatives, definition.
 """
 
 import math
@@ -260,5 +261,8 @@ TABLE: tuple[Operator, ...] = (
     # Only the search makes these, and only fits evaluate them. A product's operands are its powers.
     Operator("product", 0, "a number times real powers of columns"),
     Operator("power", 0, "a column and its exponent in a product"),
+
+    # This definition keeps its digits near 0, where exp(a) - 1 loses them.
+    _as_in_c("expm1", "exp(a)", "tanh(a / 2) * (exp(a) + 1)"),
 )
 # fmt: on
