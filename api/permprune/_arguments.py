@@ -64,7 +64,7 @@ class RefineOptions(_TreeOptions, CompareOptions, total=False):
     holdout: OtherRows | None
     training: OtherRows | Literal["same"] | None
     fit: Fit
-    choose: Choose
+    choose: Choose | None
     strict: bool
     effort: float
     vocabulary: Sequence[str] | None

@@ -73,8 +73,8 @@ def refine(
 ) -> list[RefineResult]:
     """Prune each formula, merge and refit its constants, round them, and test what comes out.
 
-    With `None` for the trees, it searches the table for a formula, tests that against a straight
-    line, and gives one result in `infix`. Only then may `dialect` be left out.
+    With `None` for the trees, it searches the table, and gives one result in `infix`: the formula
+    with the best score. Only then may `dialect` be left out.
 
     It takes the options of `prune` but `rule` and `explain`, and these:
 
@@ -82,6 +82,7 @@ def refine(
       For its `groups` or `sigma`, give it and `holdout` as a dict with those keys, `X` and `y`.
     - `fit="auto"`, or `"data"`, `"model"`, `"none"`: what the constants are fitted to.
     - `choose="accepted"`, or `"suggested"`, or the most nodes that the formula may have.
+      For a table alone, the default is `"suggested"`.
     - `strict=False`: a test that is free of selection bias. It needs `training`.
     - `effort=1`: scales the width of the search.
     - `vocabulary=None`: the operators that a formula may gain. By default, arithmetic, and

@@ -52,8 +52,10 @@ class RefineRequest(WithMargin, TrainedRequest):
         description="Constants are fitted to the `data`, the `model`'s own outputs, or `none`. "
         "`auto` is `data` with `training` or under 20 rows, and otherwise both.",
     )
-    choose: Literal["accepted", "suggested"] | Annotated[int, Field(ge=1)] = Field(
-        "accepted", description="Or a number: the best formula of at most that many nodes."
+    choose: Literal["accepted", "suggested"] | Annotated[int, Field(ge=1)] | None = Field(
+        None,
+        description="`accepted` by default, or `suggested` for a table alone. A number gives the "
+        "best formula of at most that many nodes.",
     )
     strict: bool = Field(
         False,
@@ -152,6 +154,5 @@ class RefineRequest(WithMargin, TrainedRequest):
     def settings(self) -> Settings:
         is_narrow = self.precision == "float32" if self.precision else self.dialect == "operon"
         in_float32 = outputs_in_float32 if is_narrow else None
-        return Settings(
-            self.fit, self.choose, self.strict, self.effort, in_float32, self._is_from_table
-        )
+        choose = self.choose or ("suggested" if self._is_from_table else "accepted")
+        return Settings(self.fit, choose, self.strict, self.effort, in_float32, self._is_from_table)

@@ -74,8 +74,9 @@ def refine(
     sheet_name: Worksheet = None,
     fit: Annotated[Fit, in_panel("Method", "What the constants are fitted to.")] = Settings.fit,
     choose: Annotated[
-        str, in_panel("Method", "accepted, suggested, or the most nodes that you want.")
-    ] = "accepted",
+        str | None,
+        in_panel("Method", "accepted, suggested (as for a table alone), or the most nodes."),
+    ] = None,
     strict: Annotated[
         bool, in_panel("Method", "A test free of selection bias. Needs --training.", "--strict")
     ] = False,

@@ -180,21 +180,23 @@ def test_the_same_rows_twice_are_one_table():
         assert "No row was unseen" in permprune.html_report(pickle.loads(pickle.dumps(result)))
 
 
-@pytest.mark.parametrize("tree", [None, "0.0003*a^1.4"])
-def test_on_few_rows_the_law_is_suggested_and_the_choice_is_unchanged(tree):
-    [result] = permprune.refine(tree, MOONS[["a"]], MOONS["P"], dialect="infix")
+def test_on_few_rows_the_law_is_suggested_and_a_model_is_unchanged():
+    [result] = permprune.refine("0.0003*a^1.4", MOONS[["a"]], MOONS["P"], dialect="infix")
     suggested = result.front[result.suggested]
     factor, exponent = suggested.constants
     assert exponent.value == 1.5 and factor.value == pytest.approx(2.043e-4, rel=1e-3)
     assert factor.standard_error > 0 and not suggested.accepted and suggested.nodes == 5
     assert result.status == "unchanged" and "few_rows" in codes(result)
-    assert all((each.standard_error is None) == bool(tree) for each in result.constants)
+    assert all(each.standard_error is None for each in result.constants)
     assert permprune.html_report(result).count('">chosen<') == 1
 
 
-@pytest.mark.parametrize("command", ["refine --data table.csv", "gp --data table.csv"])
+@pytest.mark.parametrize(
+    "command",
+    ["refine --data table.csv --choose accepted", "gp --data table.csv --evaluations 2000"],
+)
 def test_the_commands_lead_with_the_suggestion(run, command):
-    shown = run(command + " --evaluations 2000" * command.startswith("gp"), MOONS).stdout
+    shown = run(command, MOONS).stdout
     [line] = [each for each in shown.splitlines()[:2] if each.startswith("Suggested (unproven")]
     law = line.rpartition(": ")[2]
     [far] = permprune.evaluate(law, [[1e4]], dialect="infix", columns=["a"], predictions=True)

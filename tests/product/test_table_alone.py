@@ -97,3 +97,26 @@ def test_a_fraction_of_pi_is_typeset_as_one():
 def test_what_cannot_work_is_refused(trees, options, message):
     with pytest.raises(permprune.RequestError, match=message):
         permprune.refine(trees, FRAME, Y, **options)
+
+
+# Jupiter's moons: thousands of kilometres, and days.
+MOONS = pd.DataFrame(
+    {"a": [181.4, 421.8, 671.1, 1070.4, 1882.7], "P": [0.498, 1.769, 3.551, 7.155, 16.689]}
+)
+
+
+def test_on_few_rows_the_result_is_the_law_and_not_the_line():
+    [result] = permprune.refine(None, MOONS[["a"]], MOONS["P"])
+    assert result.tree.endswith("* a^1.5") and result.tree == result.front[result.suggested].tree
+    assert result.predict(MOONS) == pytest.approx(MOONS["P"], rel=0.01)
+    assert "not_accepted" not in [each.code for each in result.warnings]
+    [line] = permprune.refine(None, MOONS[["a"]], MOONS["P"], choose="accepted")
+    assert line.status == "unchanged"
+
+
+def test_on_few_rows_the_command_saves_the_law(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    MOONS.to_csv("moons.csv", index=False)
+    assert CliRunner().invoke(app, "refine --data moons.csv --out law.txt").exit_code == 0
+    printed = CliRunner().invoke(app, "predict law.txt moons.csv --dialect infix").stdout
+    assert list(map(float, printed.split()[1:])) == pytest.approx(MOONS["P"], rel=0.01)

@@ -55,15 +55,11 @@ def about_fronts(
 
 def _about_the_choice(task: Task, front: Front, scope: Scope) -> Iterator[Caution]:
     chosen, choose = front.chosen, task.settings.choose
+    # The formula for a table alone replaces no model, so it has no test to pass.
+    stands_alone = task.settings.is_from_table and chosen is front.suggested
     if not task.is_testable:
-        kind = "groups" if task.tested.is_grouped else "rows"
-        advice = " The suggested one fits them best for its size, but is unproven."
-        yield caution(
-            "few_rows",
-            f"A test needs {ROWS_FOR_TESTED_EDITS} {kind}. With {task.tested.group_count}, only a "
-            f"formula with the same output is accepted.{advice * (not front.suggested.accepted)}",
-        )
-    if not (chosen.accepted or chosen.is_base):
+        yield caution("few_rows", _about_few_rows(task, front, stands_alone))
+    if not (chosen.accepted or chosen.is_base or stands_alone):
         yield caution("not_accepted", _why_not_accepted(chosen, task.options.margin))
     if isinstance(choose, int) and chosen.size > choose:
         yield caution(
@@ -88,6 +84,17 @@ def _about_the_choice(task: Task, front: Front, scope: Scope) -> Iterator[Cautio
             f"The submitted formula has a pole between the rows, "
             f"{_place(front.submitted_pole, scope)}. None was found in this one.",
         )
+
+
+def _about_few_rows(task: Task, front: Front, stands_alone: bool) -> str:
+    kind = "groups" if task.tested.is_grouped else "rows"
+    start = f"A test needs {ROWS_FOR_TESTED_EDITS} {kind}. With {task.tested.group_count}"
+    if stands_alone:
+        return f"{start}, this is the formula that fits them best for its size, but it is untested."
+    message = f"{start}, only a formula with the same output is accepted."
+    if front.suggested.accepted:
+        return message
+    return f"{message} The suggested one fits them best for its size, but is unproven."
 
 
 def _why_not_accepted(entry: Entry, margin: float) -> str:
