@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from permprune_core.backend.steps import Backend, Rows
-from permprune_core.refining.divisors import among, divisors, points_near_zeros
+from permprune_core.pruning.formulas.divisors import among, divisors, points_near_zeros
 from permprune_core.trees.arrays import Bools, Floats, Records, even_tiles
 from permprune_core.trees.definition import inlined
 from permprune_core.trees.operators import CODES, OWN
