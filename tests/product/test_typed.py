@@ -56,6 +56,14 @@ def evaluated(text, dialect="infix", columns=("u", "w"), **options):
         ("SQR('u') + sech(w) + logabs(-u)", u * u + 1 / np.cosh(w) + np.log(u)),
         ("Logistic(Sum(u, w, 1)) - logreg(u)", 1 / (1 + np.exp(-u - w - 1)) - 1 / (1 + np.exp(-u))),
         ("(u > 1) | (w > 2)", 1.0 * ((u > 1) | (w > 2))),
+        ("ifelse(u < 1, pmax(u, 0.5), w)", [0.7, 0.3, 0.5]),
+        ("ifelse(u > 0.5 & (w > 1), 1, 2) + ifelse(u > 1 | w > 2, 10, 20)", [11, 12, 22]),
+        ("(u < 0.5 ? 1 : u < 1 ? 2 + w : 3 w)", [4.5, 0.9, 1]),
+        ("max(u < 1 ? w > 2 ? 5 : 6 : 7, 0)", [5, 7, 6]),
+        ("u > 1 || u < 1 && w > 2 ? 1 : 0", [1, 1, 0]),
+        ("If[!(u \N{GREATER-THAN OR EQUAL TO} 0.7) || w ~= w, 1, 2]", [2, 2, 1]),
+        ("||u - 1| - |w||", abs(abs(u - 1) - w)),
+        ("Log[2, u] + Log[1 + Log[10, 100], Max[u, w]]", np.log2(u) + np.log(X.max(1)) / np.log(3)),
     ],
 )
 def test_infix_reads_what_people_type(text, expected):
@@ -90,7 +98,11 @@ def test_infix_reads_what_people_type(text, expected):
         ("(+ (sin u) w)", "`lisp`"),
         ("(- (sin u) (+ u w))", "`lisp`"),
         ("(+ u (* w 2))", "`lisp`"),
-        ("Log[2, u]", "base first"),
+        ("u > 1 ? w", "no ':'"),
+        ("(u > 1 ? w) : u", "no ':'"),
+        ("u : w", "expected an operator"),
+        ("!u > 1", "brackets"),
+        ("u > 1 & w > 1", "brackets of its own"),
         ("Sin[u)", "expected ']'"),
         ("protectedDiv(u, w)", "`deap`"),
     ],
@@ -119,6 +131,13 @@ def test_what_could_be_meant_otherwise_gets_a_warning(text, code, expected):
     result = evaluated(text)
     assert result.predictions == pytest.approx(expected)
     assert [each.code for each in result.warnings] == [code] * bool(code)
+
+
+def test_logic_is_written_so_that_r_and_numpy_group_it_alike():
+    [result] = permprune.prune(
+        "ifelse(eq(x0 & x1, 1), x0, x1)", X, u, dialect="infix", outputs=["infix"]
+    )
+    assert result.outputs["infix"] == "if_then_else((x0 & x1) == 1, x0, x1)"
 
 
 def test_names_keep_their_meanings():

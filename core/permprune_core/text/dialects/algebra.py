@@ -3,6 +3,7 @@
 import re
 from abc import abstractmethod
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from typing import ClassVar
 
 from permprune_core.text.builder import Builder, Symbol, function_symbol
@@ -44,6 +45,19 @@ COMPARISONS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "
 Respelt = list[tuple[str, int]]  # each token, and the number of the one that it came from
 
 
+class _Loose(IntEnum):
+    """What binds less tightly than any `Rank`. Such signs are read, but never written."""
+
+    BRACKET = -5
+    QUESTION = -4  # a `?` that awaits its `:`
+    CHOICE = -3
+    OR = -2
+    AND = -1
+
+
+_LOOSE_LOGIC = {"||": _Loose.OR, "&&": _Loose.AND}
+
+
 @dataclass(slots=True)
 class _Pending:
     """An operator that awaits its last operand, or a bracket that is still open."""
@@ -74,32 +88,47 @@ class AlgebraNotation(TextNotation):
                 while tokens[at] == ")":
                     _close(pending, builder)
                     at += 1
-                token = tokens[at]
-                if token in self.POWERS_FROM_THE_LEFT:
-                    _reduce(pending, builder, Rank.POWER)
-                    pending.append(_Pending(Rank.POWER, self.function("^"), 2, at))
-                elif token in BINARY:
-                    precedence = BINARY[token]
-                    _reduce(pending, builder, precedence + (precedence in _NOT_LEFT_ASSOCIATIVE))
-                    if pending and pending[-1].precedence == precedence == Rank.COMPARISON:
-                        raise TreeError("syntax", "comparisons cannot be chained.")
-                    pending.append(_Pending(precedence, self.function(token), 2, at))
-                elif token == ",":
-                    _reduce(pending, builder)
-                    if not _takes_commas(pending):
-                        raise unexpected(token, "an operator")
-                    pending[-1].operands += 1
-                elif token:
-                    raise unexpected(token, "an operator")
-                else:
+                if not tokens[at]:
                     break
+                self._sign(tokens[at], at, pending, builder)
                 at += 1
         except TreeError as error:
             raise TokenError(at, error) from None
-        _reduce(pending, builder)
+        _end_argument(pending, builder)
         if pending:
             raise TokenError(pending[-1].token, unbalanced("this '(' is never closed"))
         return builder.finish()
+
+    def _sign(self, token: str, at: int, pending: list[_Pending], out: Builder) -> None:
+        """Read what stands between two operands."""
+        if token in self.POWERS_FROM_THE_LEFT:
+            _reduce(pending, out, Rank.POWER)
+            pending.append(_Pending(Rank.POWER, self.function("^"), 2, at))
+        elif token in BINARY:
+            precedence = BINARY[token]
+            _reduce(pending, out, precedence + (precedence in _NOT_LEFT_ASSOCIATIVE))
+            if pending and pending[-1].precedence == precedence == Rank.COMPARISON:
+                problem = "comparisons cannot be chained. Put each in brackets of its own."
+                raise TreeError("syntax", problem)
+            pending.append(_Pending(precedence, self.function(token), 2, at))
+        elif token in _LOOSE_LOGIC:
+            _reduce(pending, out, _LOOSE_LOGIC[token])
+            pending.append(_Pending(_LOOSE_LOGIC[token], self.function(token[0]), 2, at))
+        elif token == "?":
+            _reduce(pending, out, _Loose.OR)
+            pending.append(_Pending(_Loose.QUESTION, self.function("if"), 3, at))
+        elif token == ":":
+            _reduce(pending, out, _Loose.CHOICE)
+            if not pending or pending[-1].precedence != _Loose.QUESTION:
+                raise unexpected(token, "an operator")
+            pending[-1].precedence = _Loose.CHOICE
+        elif token == ",":
+            _end_argument(pending, out)
+            if not _takes_commas(pending):
+                raise unexpected(token, "an operator")
+            pending[-1].operands += 1
+        else:
+            raise unexpected(token, "an operator")
 
     def _operand(self, tokens: list[str], at: int, pending: list[_Pending], out: Builder) -> int:
         """Read signs and opening brackets, and then one leaf. Gives the next token's number."""
@@ -107,19 +136,19 @@ class AlgebraNotation(TextNotation):
             while True:
                 token = tokens[at]
                 if token == "(":
-                    pending.append(_Pending(Rank.BRACKET, None, 1, at))
+                    pending.append(_Pending(_Loose.BRACKET, None, 1, at))
                 elif token == "-" and self.is_signed_number(tokens, at):
                     out.leaf(self.leaf(token + tokens[at + 1]))
                     return at + 2
                 elif token in _PREFIXES:
                     pending.append(_Pending(self.PREFIX_RANK, _PREFIXES[token], 1, at))
                 elif self.opens_call(token):
-                    pending.append(_Pending(Rank.BRACKET, self.function(token), 1, at))
+                    pending.append(_Pending(_Loose.BRACKET, self.function(token), 1, at))
                 elif self.LEAF_START.match(token) or (token and token in self.scope.columns):
                     out.leaf(self.leaf(token))
                     return at + 1
-                elif not token and (still_open := [p for p in pending if not p.precedence]):
-                    raise TokenError(still_open[-1].token, unbalanced("this '(' is never closed"))
+                elif not token and (still_open := _open_brackets(pending)):
+                    raise TokenError(still_open[-1], unbalanced("this '(' is never closed"))
                 elif token != "+":
                     raise unexpected(token, "a name or a number")
                 at += 1
@@ -148,14 +177,16 @@ class AlgebraNotation(TextNotation):
         """With the fewest brackets that every tool reads as the same tree.
 
         Excel and MATLAB take `x^y^z` for `(x^y)^z`, and Excel takes `-x^2` for `(-x)^2`.
+        R takes `a & b < c` for `a & (b < c)`.
         """
         if unary and name in _PREFIXES:  # and -2 would read back as one node
             return Shape(name, ("", ""), "", Rank.PREFIX, _below(Rank.ATOM))
         if name in BINARY:
             rank = BINARY[name]
             sign = name if rank == Rank.POWER else f" {name} "
-            left = _below(rank + (rank in _NOT_LEFT_ASSOCIATIVE))
-            right = _below(rank + 1) | {Rank.PREFIX}
+            logic = {Rank.AND, Rank.OR} if rank == Rank.COMPARISON else set()
+            left = _below(rank + (rank in _NOT_LEFT_ASSOCIATIVE)) | logic
+            right = _below(rank + 1) | logic | {Rank.PREFIX}
             return Shape("", (sign, sign), "", rank, left, right)
         if name == "Piecewise":
             return Shape("Piecewise((", (", ", "), ("), "))")
@@ -198,9 +229,20 @@ def _below(rank: int) -> frozenset[int]:
     return frozenset(range(rank))
 
 
-def _reduce(pending: list[_Pending], builder: Builder, least: int = Rank.COMPARISON) -> None:
+def _reduce(pending: list[_Pending], builder: Builder, least: int) -> None:
     while pending and pending[-1].precedence >= least:
         _emit(pending.pop(), builder)
+
+
+def _end_argument(pending: list[_Pending], builder: Builder) -> None:
+    """Applies every operator since the last bracket that is still open."""
+    _reduce(pending, builder, _Loose.CHOICE)
+    if pending and pending[-1].precedence == _Loose.QUESTION:
+        raise TokenError(pending[-1].token, TreeError("syntax", "this '?' has no ':' after it."))
+
+
+def _open_brackets(pending: list[_Pending]) -> list[int]:
+    return [entry.token for entry in pending if entry.precedence == _Loose.BRACKET]
 
 
 def _emit(entry: _Pending, builder: Builder) -> None:
@@ -221,7 +263,7 @@ def _takes_commas(pending: list[_Pending]) -> bool:
 
 
 def _close(pending: list[_Pending], builder: Builder) -> None:
-    _reduce(pending, builder)
+    _end_argument(pending, builder)
     if not pending:
         raise unbalanced("this ')' closes nothing")
     bracket = pending.pop()

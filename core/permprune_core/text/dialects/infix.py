@@ -26,6 +26,9 @@ DIALECT = Dialect(
         **{"plus": "add", "times": "mul", "power": "pow", "subtract": "sub", "divide": "div"},
         **{"multiply": "mul", "negative": "neg", "reciprocal": "inv", "where": "if_then_else"},
         **{"maximum": "max", "minimum": "min", "fabs": "abs", "absolute": "abs"},
+        # R's and gnuplot's.
+        **{"ifelse": "if_then_else", "if_else": "if_then_else"},
+        **{"pmax": "max", "pmin": "min", "sgn": "sign"},
     },
     overloads={("log", 2): "log_base"},
     first_position_varies=True,

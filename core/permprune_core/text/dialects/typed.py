@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from permprune_core.text.builder import Symbol, constant_symbol
 from permprune_core.text.dialects.algebra import BINARY, NAME, Respelt, RespeltNotation
@@ -25,12 +25,18 @@ _SIGNS = {
     **dict.fromkeys((".*", "\N{MULTIPLICATION SIGN}", "\N{MIDDLE DOT}", "\N{DOT OPERATOR}"), "*"),
     **dict.fromkeys(("./", "\N{DIVISION SIGN}"), "/"),
     **dict.fromkeys(("\N{MINUS SIGN}", "\N{EN DASH}"), "-"),
+    **dict.fromkeys(("~=", "\N{NOT EQUAL TO}"), "!="),
+    **{"\N{LESS-THAN OR EQUAL TO}": "<=", "\N{GREATER-THAN OR EQUAL TO}": ">="},
 }
+# In R, `x > 1 & x < 3` needs no brackets.
+_CALLS_OF_R = ("ifelse", "if_else")
+_LOGIC_OF_R = {"&": "&&", "|": "||"}
 # With its tokens joined: y, f(x, t), u', (u)', u[k+1], du/dt or d(u)/dt.
 _LEFT_SIDE = re.compile(r"(?:d?\(\w+\)|(\w+))'*(\(\w+(?:,\w+)*\)|\[[^\]]*\]|/d\w+)?:?")
 _LISP = re.compile(r"\A\s*\([-+]\s+[\w.]+\s+[\w(]")  # or (- a b) would read as -a * b
 _OTHER_CONSTANTS = {"Pi": math.pi, "\N{GREEK SMALL LETTER PI}": math.pi}
 _OF_MATH = {"math.e": ("E", math.e), "math.pi": ("pi", math.pi)}
+_SEPARATORS = (",", "?", ":", "&&", "||")
 _CLOSERS = {"(": ")", "[": "]", "|": "|"}
 
 _CHAIN = Doubt(
@@ -48,18 +54,29 @@ _DIVISOR = Doubt(
 )
 
 
+@dataclass
+class _Opener:
+    """A bracket or a bar that is still open, with its place and those of its commas."""
+
+    token: str
+    place: int
+    commas: list[int]
+
+
 class TypedNotation(RespeltNotation):
     NUMBER = re.compile(_NUMBER)
     TOKEN = "|".join(
         [
             *(_NUMBER, r"[xX]\[\s*(?::\s*,\s*)?[0-9]+\s*\]", rf"{NAME}\[k\]"),
             rf"(?:{_MODULE.pattern})?{NAME}(?:\s*[(\[])?",
-            *(r"'[^'=]+'", r"\*\*|\.[*/^]|[<>=!]=|\S"),
+            *(r"'[^'=]+'", r"\*\*|&&|\.[*/^]|[<>=!~]=|\S"),
         ]
     )
-    AFTER_NAME = r"(?=\s*(?:[-+*/^<>=!&|,);\]]|\.[*/^]|\Z)|\s+[\w(])"
+    AFTER_NAME = r"(?=\s*(?:[-+*/^<>=!~&|?:,);\]]|\.[*/^]|\Z)|\s+[\w(])"
     # An exponent that another ^ may follow. The compiled reader would give no warning.
-    UNUSUAL = r"\^[-+\s]*(?:[\w.]+(?:[-+]\d+)?\s*\^|\w*\s*\([^()]*(?:\(|\)\s*\^))"
+    UNUSUAL = "|".join(
+        [r"\^[-+\s]*(?:[\w.]+(?:[-+]\d+)?\s*\^|\w*\s*\([^()]*(?:\(|\)\s*\^))", *_CALLS_OF_R]
+    )
     POWERS_FROM_THE_LEFT = (".^",)
 
     def respelt(self, tokens: list[str]) -> Respelt:
@@ -68,7 +85,10 @@ class TypedNotation(RespeltNotation):
         if self._means_eulers_number(tokens[first:]):
             tokens = ["math.e" if token == "e" else token for token in tokens]
         plain = [(each, at) for at in numbers for each in self._plain(tokens, at)]
-        return [*self._with_products(self._in_round_brackets(plain)), ("", last)]
+        plain = self._in_round_brackets(plain)
+        if any(token.rstrip(" (") in _CALLS_OF_R for token in tokens):
+            plain = [(_LOGIC_OF_R.get(token, token), at) for token, at in plain]
+        return [*self._with_products(plain), ("", last)]
 
     def _after_the_left_side(self, tokens: list[str]) -> int:
         if "=" not in tokens:
@@ -100,6 +120,10 @@ class TypedNotation(RespeltNotation):
             return [match[1]]
         if not token.isascii() and (match := _RAISED.fullmatch(token)):
             return [*filter(None, [match[1]]), "^", match[2].translate(_LOWERED)]
+        if token == "!":
+            if tokens[at + 1] != "(":  # tools differ on how much it negates
+                raise TokenError(at, TreeError("syntax", "put brackets around what ! negates."))
+            return ["~"]
         if token[-1] == "(" and self._is_a_factor(name := token[:-1].strip()):
             # x(1 - x) is a product, but x(t) may mean anything.
             is_a_call = tokens[at + 1].isidentifier() and tokens[at + 2] == ")"
@@ -130,26 +154,24 @@ class TypedNotation(RespeltNotation):
     def _in_round_brackets(self, tokens: Respelt) -> Respelt:
         """In place of square ones, and of the bars of `|x|`."""
         found: Respelt = []
-        openers: list[str] = []
+        openers: list[_Opener] = []
         for token, at in tokens:
-            due = _CLOSERS[openers[-1][-1]] if openers else None
-            follows_an_operand = bool(found) and self._ends_an_operand(found[-1][0])
+            due = _CLOSERS[openers[-1].token[-1]] if openers else None
+            before = found[-1][0] if found else "("
             if token in self.scope.columns:
                 pass
-            elif token == "|" and not follows_an_operand:
-                openers.append(token)
-                token = "abs("
-            elif token[-1] in "([":
-                openers.append(token)
-                token = f"{token[:-1]}("
+            elif token == before == "|":  # the first was no bracket, so it meant "or"
+                token, at = "||", found.pop()[1]
+            elif token[-1] in "([" or (token == "|" and not self._ends_an_operand(before)):
+                openers.append(_Opener(token, len(found), []))
+                token = "abs(" if token == "|" else f"{token[:-1]}("
             elif token == due:
-                openers.pop()
+                _put_base_last(found, openers.pop())
                 token = ")"
             elif token in (")", "]") and due:
                 raise TokenError(at, unbalanced(f"expected {due!r}, but found {token!r}"))
-            elif token == "," and openers and openers[-1] == "Log[":
-                problem = "Log[b, x] has its base first. Write Log[x] / Log[b]."
-                raise TokenError(at, TreeError("syntax", problem))
+            elif token == "," and openers:
+                openers[-1].commas.append(len(found))
             found.append((token, at))
         return found
 
@@ -196,7 +218,7 @@ class TypedNotation(RespeltNotation):
                 signs.append("")
             elif token == ")":
                 signs.pop()
-            elif (token in BINARY or token == ",") and self._ends_an_operand(before):
+            elif (token in BINARY or token in _SEPARATORS) and self._ends_an_operand(before):
                 if token == "^" and signs[-1].endswith("^"):
                     found.append(_CHAIN)
                 elif token == "*" and at == next_at and signs[-1].startswith("/"):
@@ -234,3 +256,11 @@ class TypedNotation(RespeltNotation):
         if match and not is_known and not any(map(_NUMBERED.fullmatch, scope.columns)):
             return replace(scope.terminal(match[1] + match[2]), label=text)
         return super().resolve_leaf(text)
+
+
+def _put_base_last(tokens: Respelt, opener: _Opener) -> None:
+    """Turns Mathematica's `Log[b, x]`, which the tokens end in, into `log(x, b)`."""
+    if opener.token[:-1].strip() == "Log" and opener.token[-1] == "[" and len(opener.commas) == 1:
+        start, [comma] = opener.place, opener.commas
+        base, argument = tokens[start + 1 : comma], tokens[comma + 1 :]
+        tokens[start:] = [("log(", tokens[start][1]), *argument, tokens[comma], *base]
