@@ -16,7 +16,7 @@ from permprune._errors import ModelError
 from permprune._origin import replayed
 from permprune._results import Edit, PruneResult
 from permprune_core import calls
-from permprune_core.text.dialects.sklearn import LEAF, UNDEFINED
+from permprune_core.text.dialects.sklearn import CATEGORIES_ADVICE, LEAF, UNDEFINED
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.decision_tree import DecisionTree
 from permprune_core.trees.labels import canonical
@@ -34,6 +34,7 @@ def prune_sklearn(model: Any, call: Call) -> tuple[Any, PruneResult]:
         raise ModelError(f"The {type(model).__name__} is not fitted.")
     if model.n_outputs_ > 1:
         raise ModelError("The tree has several outputs, and only one can be pruned.")
+    _refuse_categories(model)
     width, rows = model.n_features_in_, call.X
     call = call.by_position(width, getattr(model, "feature_names_in_", None))
     call = call.with_class_weights(getattr(model, "class_weight", None))
@@ -54,6 +55,14 @@ def prune_sklearn(model: Any, call: Call) -> tuple[Any, PruneResult]:
     return pruned, result
 
 
+def _refuse_categories(model: Any) -> None:
+    """Raise for a tree that encodes columns itself, as scikit-learn's can from 1.10 on."""
+    if getattr(model, "is_categorical_", None) is not None:
+        names = getattr(model, "feature_names_in_", np.arange(model.n_features_in_))
+        columns = names[model.is_categorical_].tolist()
+        raise ModelError(f"The tree takes the columns {columns} as categories. {CATEGORIES_ADVICE}")
+
+
 def _check_copy(pruned: Any, rows: Any, result: PruneResult) -> None:
     """`rows` are the validation rows as they were given."""
     request = result._origin.request
@@ -67,14 +76,16 @@ def _check_copy(pruned: Any, rows: Any, result: PruneResult) -> None:
 def _rebuilt(model: Any, result: PruneResult) -> Any:
     assert isinstance(result.tree, dict)
     kept = np.sort(result._trees().after.nodes["origin"])
-    state = model.tree_.__getstate__()
+    tree_class, arguments, state = model.tree_.__reduce__()  # each release has its own arguments
     nodes = state["nodes"][kept]
     nodes["left_child"], nodes["right_child"] = (result.tree[name] for name in _ARRAYS[:2])
     is_leaf = nodes["left_child"] == LEAF
     nodes["feature"][is_leaf] = nodes["threshold"][is_leaf] = UNDEFINED
+    if "split_kind" in nodes.dtype.names:
+        nodes["split_kind"][is_leaf] = LEAF
 
     pruned = copy.deepcopy(model)
-    pruned.tree_ = type(model.tree_)(model.n_features_in_, model.tree_.n_classes, 1)
+    pruned.tree_ = tree_class(*arguments)
     state |= {"nodes": nodes, "values": np.array(result.tree["value"]), "node_count": len(kept)}
     pruned.tree_.__setstate__(state)
     pruned.tree_.max_depth = int(pruned.tree_.compute_node_depths().max()) - 1

@@ -14,8 +14,20 @@ from permprune_core.trees.errors import TreeError
 from permprune_core.trees.tree import Tree, depths
 
 LEAF, UNDEFINED = -1, -2
+_BY_THRESHOLD = 0  # as a `split_kind`
 _REQUIRED = ("children_left", "children_right", "feature", "threshold", "value")
-_OPTIONAL = ("missing_go_to_left", "impurity", "n_node_samples", "weighted_n_node_samples")
+_OPTIONAL = (
+    "missing_go_to_left",
+    "split_kind",
+    "impurity",
+    "n_node_samples",
+    "weighted_n_node_samples",
+)
+_LEAST_FLOAT32 = float(np.finfo(np.float32).min)
+CATEGORIES_ADVICE = (
+    "scikit-learn's splits by sets of categories cannot be pruned. Fit the tree without "
+    "`categorical_features`, after a OneHotEncoder or a TargetEncoder for those columns."
+)
 
 
 class _Notation(Notation):
@@ -30,6 +42,7 @@ class _Notation(Notation):
         for key, array in arrays.items():
             if len(array) != len(arrays["children_left"]):
                 raise TreeError("syntax", f"`{key}` and `children_left` differ in length.")
+        _refuse_categorical_splits(arrays)
 
         table, counts = _value_table(arrays["value"]), _training_counts(arrays)
         values, classes, shares = table[:, 0], None, None
@@ -73,6 +86,8 @@ class _Notation(Notation):
         written["feature"] = (
             np.where(is_leaf, UNDEFINED, _array(written, "feature")).astype(int).tolist()
         )
+        if "split_kind" in written:
+            written["split_kind"] = np.where(is_leaf, LEAF, _BY_THRESHOLD).tolist()
         # Strict JSON has no infinity, and the largest float routes every row the same way.
         thresholds = np.clip(_array(written, "threshold"), -sys.float_info.max, sys.float_info.max)
         written["threshold"] = np.where(is_leaf, UNDEFINED, thresholds).tolist()
@@ -91,6 +106,14 @@ def _array(source: dict[str, Any], key: str) -> Floats:
     if key != "threshold" and not np.isfinite(array).all():
         raise TreeError("syntax", f"`{key}` holds a number that is missing or not finite.")
     return array
+
+
+def _refuse_categorical_splits(arrays: dict[str, Floats]) -> None:
+    """Raise for such a split. Without `split_kind`, its threshold of minus infinity shows it."""
+    has_no_cut = arrays["threshold"] <= _LEAST_FLOAT32
+    is_categorical = has_no_cut | (arrays.get("split_kind", _BY_THRESHOLD) > _BY_THRESHOLD)
+    if len(found := np.flatnonzero(is_categorical & (arrays["children_left"] != LEAF))):
+        raise TreeError("syntax", f"Node {found[0]} is a categorical split. {CATEGORIES_ADVICE}")
 
 
 def _value_table(value: Floats) -> Floats:
