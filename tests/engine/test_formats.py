@@ -176,7 +176,7 @@ def test_names_that_could_be_read_two_ways():
     rows = table(**{"x": [2], "log(x)": [5], "a, b": [7], "400": [9], "max (m)": [3]})
     assert evaluate(NUMPY, ["log(x)"], rows, "gplearn")[0]["error"]["code"] == "ambiguous_name"
     assert predict(NUMPY, "add(a, b, max(400, 400.000))", rows, "gplearn") == [407]
-    assert predict(NUMPY, "max (m) * 400 + x", rows) == [1202]
+    assert predict(NUMPY, "max (m) * 400.0 + x", rows) == [1202]
 
 
 def test_a_new_constant_never_takes_a_columns_name():

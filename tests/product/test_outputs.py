@@ -68,7 +68,7 @@ def test_latex_defines_protected_operators_and_escapes_names():
         r"\text{where }\text{div}_{1}(a, b) = \begin{cases}\frac{a}{b} & "
         r"\text{if }\left|b\right| > 0.001 \\ 1 & \text{otherwise}\end{cases}"
     )
-    assert outputs["infix"] == "(x1 - 1e-05) * gplearn_div(sqrt_abs(50%_{a}), x1 - 1)"
+    assert outputs["infix"] == "(x1 - 1e-05) * gplearn_div(sqrt_abs('50%_{a}'), x1 - 1)"
     assert outputs["rules"] is None
 
 

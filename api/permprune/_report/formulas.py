@@ -68,7 +68,7 @@ def readable(tree: Tree, scope: Scope) -> str:
         if term.op == "constant" and not term.boolean:
             return short_constant(term.value)
         is_protected = term.op in PLAIN_FORMS or term.op.endswith(("_abs", "_first"))
-        return term.name if is_protected and term.name.isidentifier() else term_text(term)
+        return term.name if is_protected and term.name.isidentifier() else term_text(term, scope)
 
     tree = in_users_units(tree, scope)
     return printed(tree, list(map(text_of, terms(tree, scope), tree.spellings())))

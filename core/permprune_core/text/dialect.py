@@ -19,6 +19,7 @@ from permprune_core.text.builder import (
     variable_symbol,
 )
 from permprune_core.text.compiled import CompiledText
+from permprune_core.text.quoting import within_formula_names
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.definition import Definition
 from permprune_core.trees.errors import Doubt, TreeError, quoted
@@ -268,6 +269,11 @@ class Scope:
             found.setdefault(name.casefold(), []).append(name)
         return found
 
+    @cached_property
+    def within_other_names(self) -> set[str]:
+        functions = {*FUNCTIONS, *self.dialect.vocabulary, *self.operators}
+        return within_formula_names(self.columns, functions)
+
     def _about_position(self, name: str, column: int) -> Doubt | None:
         if (position := self.position(name)) in (None, column):
             return None
@@ -331,7 +337,11 @@ class Scope:
     def constant_text(self, value: float, boolean: bool) -> str:
         """A new constant, at full precision."""
         text = self.dialect.truth_values[value != 0] if boolean else repr(value)
-        while text in self.columns:  # a column may be called 1.0
+        return self.unlike_any_column(text, value)
+
+    def unlike_any_column(self, text: str, value: float) -> str:
+        """Adds zeros to a constant's text while a column has that name, as `450` may be."""
+        while text in self.columns or text.removeprefix("-") in self.columns:
             mantissa, e, exponent = (text if text[-1].isdigit() else repr(value)).partition("e")
             text = f"{mantissa}{'0' if '.' in mantissa else '.0'}{e}{exponent}"
         return text

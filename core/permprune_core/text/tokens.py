@@ -6,6 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 from typing import Any, ClassVar, Self
 
@@ -16,6 +17,7 @@ from permprune_core.text.bulk import forest_of
 from permprune_core.text.compiled import CompiledText, Grammar
 from permprune_core.text.dialect import Notation, Scope
 from permprune_core.text.printer import Layout, Shape, print_trees
+from permprune_core.text.quoting import in_quotes, is_quoted, may_stand_bare, unquoted
 from permprune_core.trees.arrays import Ints, costed_tiles
 from permprune_core.trees.errors import TreeError, quoted
 from permprune_core.trees.forest import Forest
@@ -45,6 +47,14 @@ def unexpected(token: str, wanted: str) -> TreeError:
     return TreeError("syntax", f"expected {wanted}, but found {found}.")
 
 
+def also_an_expression(name: str) -> TreeError:
+    return TreeError(
+        "ambiguous_name",
+        f"{quoted(name)} is both a column and an expression. For the column, put it in those "
+        "quotes. For the expression, put quotes around a name or spaces around a sign in it.",
+    )
+
+
 class TextNotation(Notation):
     PLAIN_NAME: ClassVar[re.Pattern[str]]  # a name that TOKEN keeps in one piece
     TOKEN: ClassVar[str]
@@ -55,7 +65,8 @@ class TextNotation(Notation):
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)
         # Libraries print column names unquoted, so only the list of names can tell where one ends.
-        self._awkward = {n for n in scope.columns if n and not self.PLAIN_NAME.fullmatch(n)}
+        self._bare_names = set(filter(may_stand_bare, scope.columns))
+        self._awkward = {name for name in self._bare_names if not self.PLAIN_NAME.fullmatch(name)}
         names = "|".join(map(re.escape, sorted(self._awkward, key=len, reverse=True)))
         self._token = re.compile(f"(?:{names or '(?!)'}){self.AFTER_NAME}|{self.TOKEN}")
         numeric = (re.escape(name) for name in scope.columns if SIGNED_NUMBER.fullmatch(name))
@@ -72,6 +83,10 @@ class TextNotation(Notation):
     @abstractmethod
     def shape(self, name: str, unary: bool) -> Shape:
         """How the operator of this name is written."""
+
+    @abstractmethod
+    def needs_quotes(self, name: str) -> bool:
+        """Says whether a column's name would not read back if it were written as it is."""
 
     def read(self, source: object) -> Tree:
         if not isinstance(source, str):
@@ -123,14 +138,19 @@ class TextNotation(Notation):
     def leaf(self, token: str) -> Symbol:
         symbol = self._leaves.get(token)
         if symbol is None:
-            if token in self._awkward:
-                self._refuse_if_also_an_expression(token)
             symbol = self._leaves[token] = (
                 constant_symbol(token, math.nan)
                 if self._is_parameter(token)
-                else self.resolve_leaf(token.strip())
+                else self.meaning_of_leaf(token)
             )
         return symbol
+
+    def meaning_of_leaf(self, token: str) -> Symbol:
+        if is_quoted(token):
+            return self.scope.terminal(unquoted(token, self.scope.columns))
+        if token in self._awkward:
+            self.check_bare_name(token)
+        return self.resolve_leaf(token.strip())
 
     def with_parameters(self, is_parameter: Callable[[str], bool]) -> Self:
         """A reader to which such names are constants that have no value yet."""
@@ -143,16 +163,20 @@ class TextNotation(Notation):
             return constant_symbol(text, float(text))
         return self.scope.terminal(text)
 
-    def _refuse_if_also_an_expression(self, name: str) -> None:
+    def check_bare_name(self, name: str) -> None:
+        """A tool prints the column `log(P)` just as it prints the logarithm of `P`."""
+        if self.is_also_an_expression(name):
+            raise also_an_expression(name)
+
+    def is_also_an_expression(self, name: str) -> bool:
         try:
-            tree = self.strict(self.scope.without_awkward_names(self.PLAIN_NAME)).read(name)
+            return len(self._without_awkward_names.read(name)) > 1
         except TreeError:
-            return
-        if len(tree) > 1:
-            raise TreeError(
-                "ambiguous_name",
-                f"{quoted(name)} is both a column and an expression. Rename the column.",
-            )
+            return False
+
+    @cached_property
+    def _without_awkward_names(self) -> "TextNotation":
+        return self.strict(self.scope.without_awkward_names(self.PLAIN_NAME))
 
     def strict(self, scope: Scope) -> "TextNotation":
         """This notation without any liberties that it allows a typist."""
@@ -178,6 +202,10 @@ class TextNotation(Notation):
         numbers = (
             labels.numbers_of(nodes) if batch.labels is labels else np.full(len(nodes), ABSENT)
         )
+        if self._quoted_names:  # neither such a name nor a number like it may stay as it was typed
+            spellings = ((text, text.removeprefix("-")) for text in map(str, labels.texts))
+            is_like = [not self._quoted_names.isdisjoint(each) for each in spellings]
+            numbers[np.array([*is_like, False])[numbers] & (nodes["arity"] == 0)] = ABSENT
         is_new = numbers == ABSENT
         new = nodes.compress(is_new)[
             ["op", "type", "arity", "column", "value", "threshold"]
@@ -207,7 +235,12 @@ class TextNotation(Notation):
         return self._names[key]
 
     def column_name(self, column: int) -> str:
-        return self.scope.column_name(column)
+        name = self.scope.column_name(column)
+        return in_quotes(name) if name in self._quoted_names else name
+
+    @cached_property
+    def _quoted_names(self) -> set[str]:
+        return {*filter(self.needs_quotes, self.scope.columns), *self.scope.within_other_names}
 
     def function_name(self, operator: Operator, arity: int, protection: Protection | None) -> str:
         return self.scope.function_name(operator, arity, protection)

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import ClassVar
 
-from permprune_core.text.builder import Builder, Symbol, function_symbol
+from permprune_core.text.builder import Builder, Symbol, constant_symbol, function_symbol
 from permprune_core.text.compiled import Grammar
 from permprune_core.text.dialect import Scope
 from permprune_core.text.printer import Rank, Shape, call_shape
+from permprune_core.text.quoting import QUOTED, in_quotes, is_quoted
 from permprune_core.text.tokens import (
     UNSIGNED_NUMBER,
     TextNotation,
@@ -17,7 +18,7 @@ from permprune_core.text.tokens import (
     unbalanced,
     unexpected,
 )
-from permprune_core.trees.errors import Doubt, TreeError
+from permprune_core.trees.errors import Doubt, TreeError, quoted
 from permprune_core.trees.operators import Operator, Protection, meaning_of
 from permprune_core.trees.tree import Tree
 
@@ -38,11 +39,20 @@ _PREFIXES = {
     sign: function_symbol(sign, meaning_of(name)) for sign, name in (("-", "neg"), ("~", "not"))
 }
 NAME = r"[^\W\d]\w*"
+_NAME = re.compile(NAME)
 
 ARITHMETIC = {"+": "add", "-": "sub", "*": "mul", "/": "div", "^": "pow", "**": "pow"}
 COMPARISONS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}
 
 Respelt = list[tuple[str, int]]  # each token, and the number of the one that it came from
+
+
+def variable_text(name: str, scope: Scope) -> str:
+    """Writes a column's name so that it reads back as that column."""
+    if _NAME.fullmatch(name) and name not in scope.within_other_names:
+        return name
+    # With a comma outside any bracket, a file of formulas would be read as a table.
+    return f"({in_quotes(name)})" if "," in name else in_quotes(name)
 
 
 class _Loose(IntEnum):
@@ -71,7 +81,7 @@ class _Pending:
 class AlgebraNotation(TextNotation):
     NUMBER: ClassVar[re.Pattern[str]] = re.compile(UNSIGNED_NUMBER)
     PLAIN_NAME = re.compile(f"{NAME}|[-+]?{UNSIGNED_NUMBER}")
-    TOKEN = rf"{UNSIGNED_NUMBER}|{NAME}(?:\s*\()?|\*\*|[<>=!]=|\S"
+    TOKEN = rf"{QUOTED}|{UNSIGNED_NUMBER}|{NAME}(?:\s*\()?|\*\*|[<>=!]=|\S"
     GRAMMAR = Grammar.ALGEBRA
     AFTER_NAME = r"(?=\s*(?:[-+*/^<>=!&|,)]|\Z))"
     LEAF_START: ClassVar[re.Pattern[str]] = re.compile(r"\w|\.[0-9]")
@@ -144,7 +154,7 @@ class AlgebraNotation(TextNotation):
                     pending.append(_Pending(self.PREFIX_RANK, _PREFIXES[token], 1, at))
                 elif self.opens_call(token):
                     pending.append(_Pending(_Loose.BRACKET, self.function(token), 1, at))
-                elif self.LEAF_START.match(token) or (token and token in self.scope.columns):
+                elif self.LEAF_START.match(token) or token in self._bare_names or is_quoted(token):
                     out.leaf(self.leaf(token))
                     return at + 1
                 elif not token and (still_open := _open_brackets(pending)):
@@ -161,6 +171,31 @@ class AlgebraNotation(TextNotation):
             return False
         following = tokens[at + 2]
         return BINARY.get(following) != Rank.POWER and following not in self.POWERS_FROM_THE_LEFT
+
+    def meaning_of_leaf(self, token: str) -> Symbol:
+        if not self.NUMBER.fullmatch(token.removeprefix("-")):
+            return super().meaning_of_leaf(token)
+        for name in (token, token.removeprefix("-")):
+            column = self.scope.columns.get(name)
+            if column is not None and is_quoted(self.column_name(column)):  # in Excel it is _450
+                number = self.scope.constant_text(self.value_of(name), False)
+                advice = (
+                    f"Write {quoted(name)} in quotes for the column, or {number} for the number."
+                )
+                raise TreeError("ambiguous_name", f"{name} is a number and a column. {advice}")
+        return constant_symbol(token, self.value_of(token))
+
+    def value_of(self, number: str) -> float:
+        return float(number)
+
+    def resolve_leaf(self, text: str) -> Symbol:
+        return self.scope.terminal(text)
+
+    def needs_quotes(self, name: str) -> bool:
+        return not _NAME.fullmatch(name)
+
+    def column_name(self, column: int) -> str:
+        return variable_text(self.scope.column_name(column), self.scope)
 
     def operator(self, token: str, arity: int) -> Symbol:
         return _PREFIXES[token] if arity == 1 and token in _PREFIXES else self.function(token)

@@ -5,7 +5,9 @@ import re
 from permprune_core.text.builder import Builder, Symbol
 from permprune_core.text.compiled import Grammar
 from permprune_core.text.printer import Shape, call_shape
+from permprune_core.text.quoting import QUOTED, has_paired_brackets, may_stand_bare
 from permprune_core.text.tokens import (
+    SIGNED_NUMBER,
     TextNotation,
     TokenError,
     unbalanced,
@@ -14,12 +16,15 @@ from permprune_core.text.tokens import (
 from permprune_core.trees.errors import TreeError
 from permprune_core.trees.tree import Tree
 
+# In a file, it would open a comment, a quoted name or JSON, or go on in the next line.
+_MISREAD_IN_A_FILE = re.compile(r'\A[#"`[{]|[,\\]\Z')
+
 
 class CallNotation(TextNotation):
     PLAIN_NAME = re.compile(r"[^(),]+")
-    TOKEN = r"[^\s(),][^(),]*\(?|[(),]"
-    GRAMMAR = Grammar.CALLS
     AFTER_NAME = r"(?=\s*(?:[,)]|\Z))"
+    TOKEN = rf"{QUOTED}{AFTER_NAME}|[^\s(),][^(),]*\(?|[(),]"
+    GRAMMAR = Grammar.CALLS
 
     def parse(self, tokens: list[str]) -> Tree:
         builder = Builder(self.scope.labels)
@@ -54,6 +59,13 @@ class CallNotation(TextNotation):
         if calls:
             raise TokenError(calls[-1][1], unbalanced("this call is never closed"))
         return builder.finish()
+
+    def needs_quotes(self, name: str) -> bool:
+        """Most names stay as the library prints them, as `sepal length (cm)` does."""
+        is_one_piece = may_stand_bare(name) and name.isprintable() and has_paired_brackets(name)
+        if not is_one_piece or _MISREAD_IN_A_FILE.search(name) or SIGNED_NUMBER.fullmatch(name):
+            return True
+        return name in self._awkward and self.is_also_an_expression(name)
 
     def shape(self, name: str, unary: bool) -> Shape:
         return call_shape(name)

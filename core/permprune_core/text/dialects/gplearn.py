@@ -3,6 +3,7 @@
 from permprune_core.text.builder import Symbol
 from permprune_core.text.dialect import Dialect
 from permprune_core.text.dialects.calls import CallNotation
+from permprune_core.text.tokens import SIGNED_NUMBER
 
 
 class _Notation(CallNotation):
@@ -11,6 +12,9 @@ class _Notation(CallNotation):
         if text in self.scope.columns:
             return self.scope.terminal(text)
         return super().resolve_leaf(text)
+
+    def needs_quotes(self, name: str) -> bool:
+        return super().needs_quotes(name) and not SIGNED_NUMBER.fullmatch(name)
 
 
 DIALECT = Dialect(

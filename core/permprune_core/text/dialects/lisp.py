@@ -8,6 +8,7 @@ from permprune_core.text.builder import Builder, Symbol, constant_symbol
 from permprune_core.text.compiled import Grammar
 from permprune_core.text.dialect import Dialect
 from permprune_core.text.printer import Shape
+from permprune_core.text.quoting import QUOTED, has_paired_brackets, in_quotes
 from permprune_core.text.tokens import (
     SIGNED_NUMBER,
     TextNotation,
@@ -24,7 +25,7 @@ _EXPONENT_MARKERS = str.maketrans("dDfFsSlL", "eeeeeeee")
 
 class _Notation(TextNotation):
     PLAIN_NAME = re.compile(r".*", re.DOTALL)  # other names are written |between bars|
-    TOKEN = r"\|[^|]*\||[()]|[^\s()]+"
+    TOKEN = rf"{QUOTED}|\|[^|]*\||[()]|[^\s()]+"
     GRAMMAR = Grammar.LISP
     UNUSUAL = r"\|"
     AFTER_NAME = ""
@@ -75,8 +76,14 @@ class _Notation(TextNotation):
     def shape(self, name: str, unary: bool) -> Shape:
         return Shape(f"({name} ", (" ", " "), ")")
 
+    def needs_quotes(self, name: str) -> bool:
+        """Bars do for any name that has no bar, and would not end a line or open a comment."""
+        return "|" in name or ";" in name or not (name.isprintable() and has_paired_brackets(name))
+
     def column_name(self, column: int) -> str:
-        name = super().column_name(column)
+        name = self.scope.column_name(column)
+        if self.needs_quotes(name):
+            return in_quotes(name)
         return name if name.isidentifier() else f"|{name}|"
 
 

@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import replace
 
-from permprune_core.text.builder import Symbol, constant_symbol
+from permprune_core.text.builder import Symbol
 from permprune_core.text.compiled import Grammar
 from permprune_core.text.dialect import Dialect
 from permprune_core.text.dialects.algebra import ARITHMETIC, COMPARISONS, BracketedNotation
@@ -28,9 +28,10 @@ class _Notation(BracketedNotation):
         """Negative constants are printed without brackets, so `-2^x` has the base -2."""
         return bool(self.NUMBER.fullmatch(tokens[at + 1]))
 
+    def value_of(self, number: str) -> float:
+        return float(number.replace("f", "e"))
+
     def resolve_leaf(self, text: str) -> Symbol:
-        if self.NUMBER.fullmatch(text.removeprefix("-")):
-            return constant_symbol(text, float(text.replace("f", "e")))
         if text in self.scope.columns:
             return self.scope.terminal(text)
         return replace(self.scope.terminal(text.translate(_SUBSCRIPTS)), label=text)

@@ -6,9 +6,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from permprune_core.text.builder import Symbol, constant_symbol
-from permprune_core.text.dialects.algebra import BINARY, NAME, Respelt, RespeltNotation
+from permprune_core.text.dialects.algebra import (
+    BINARY,
+    NAME,
+    AlgebraNotation,
+    Respelt,
+    RespeltNotation,
+)
 from permprune_core.text.printer import Rank
-from permprune_core.text.tokens import TokenError, unbalanced, unexpected
+from permprune_core.text.quoting import QUOTED, is_quoted
+from permprune_core.text.tokens import TokenError, also_an_expression, unbalanced, unexpected
 from permprune_core.trees.errors import Doubt, TreeError, quoted
 from permprune_core.trees.tree import Tree
 
@@ -69,7 +76,7 @@ class TypedNotation(RespeltNotation):
         [
             *(_NUMBER, r"[xX]\[\s*(?::\s*,\s*)?[0-9]+\s*\]", rf"{NAME}\[k\]"),
             rf"(?:{_MODULE.pattern})?{NAME}(?:\s*[(\[])?",
-            *(r"'[^'=]+'", r"\*\*|&&|\.[*/^]|[<>=!~]=|\S"),
+            *(QUOTED, r"\*\*|&&|\.[*/^]|[<>=!~]=|\S"),
         ]
     )
     AFTER_NAME = r"(?=\s*(?:[-+*/^<>=!~&|?:,);\]]|\.[*/^]|\Z)|\s+[\w(])"
@@ -88,7 +95,9 @@ class TypedNotation(RespeltNotation):
         plain = self._in_round_brackets(plain)
         if any(token.rstrip(" (") in _CALLS_OF_R for token in tokens):
             plain = [(_LOGIC_OF_R.get(token, token), at) for token, at in plain]
-        return [*self._with_products(plain), ("", last)]
+        plain = [*self._with_products(plain), ("", last)]
+        self._check_grouping(plain)
+        return plain
 
     def _after_the_left_side(self, tokens: list[str]) -> int:
         if "=" not in tokens:
@@ -96,7 +105,7 @@ class TypedNotation(RespeltNotation):
         if not (sign := tokens.index("=")):
             problem = "a formula that starts with = is a spreadsheet's. Use dialect `excel`."
             raise TokenError(0, TreeError("syntax", problem))
-        if sign == 1 and tokens[0] in self.scope.columns:
+        if sign == 1 and tokens[0] in self._bare_names:
             return 2
         left = _LEFT_SIDE.fullmatch("".join(tokens[:sign]).replace(" ", ""))
         if not left or (left[2] and left[2][0] in "([" and self._is_function(left[1] or "")):
@@ -106,11 +115,9 @@ class TypedNotation(RespeltNotation):
 
     def _plain(self, tokens: list[str], at: int) -> list[str]:
         """The tokens that one stands for."""
-        token, columns = tokens[at], self.scope.columns
-        if token in columns:
+        token = tokens[at]
+        if token in self._bare_names:
             return [token]
-        if token[0] == "'" and token[1:-1] in columns:
-            return [token[1:-1]]
         if module := _MODULE.match(token):
             name = token[module.end() :]
             return [f"math.{name.lower()}" if name.lower() in ("e", "pi") else name]
@@ -145,7 +152,7 @@ class TypedNotation(RespeltNotation):
         )
 
     def _is_a_factor(self, name: str) -> bool:
-        known = (self.scope.columns, self.scope.constants, ("pi", "Pi"))
+        known = (self._bare_names, self.scope.constants, ("pi", "Pi"))
         return any(name in each for each in known) and not self._is_function(name)
 
     def _is_function(self, name: str) -> bool:
@@ -158,7 +165,7 @@ class TypedNotation(RespeltNotation):
         for token, at in tokens:
             due = _CLOSERS[openers[-1].token[-1]] if openers else None
             before = found[-1][0] if found else "("
-            if token in self.scope.columns:
+            if token in self._bare_names:
                 pass
             elif token == before == "|":  # the first was no bracket, so it meant "or"
                 token, at = "||", found.pop()[1]
@@ -177,7 +184,7 @@ class TypedNotation(RespeltNotation):
 
     def _ends_an_operand(self, token: str) -> bool:
         is_a_word = token[-1].isalnum() or token[-1] == "_" or bool(self.NUMBER.fullmatch(token))
-        return is_a_word or token == ")" or token in self.scope.columns
+        return is_a_word or token == ")" or token in self._bare_names or is_quoted(token)
 
     def _with_products(self, tokens: Respelt) -> Iterator[tuple[str, int]]:
         """A sign that was left out has the number of the token after it."""
@@ -201,6 +208,20 @@ class TypedNotation(RespeltNotation):
         if self._is_function(left) and not is_a_name:
             raise TreeError("syntax", f"{quoted(left)} needs brackets around its argument.")
 
+    def check_bare_name(self, name: str) -> None:
+        """Whoever types a column's name means it, unless `_check_grouping` finds otherwise."""
+
+    def _check_grouping(self, tokens: Respelt) -> None:
+        """Refuses `k * B-V` beside the columns `B`, `V` and `B-V`, but not `k * 1/T`."""
+        for place, (token, at) in enumerate(tokens):
+            if token not in self._awkward or not self.is_also_an_expression(token):
+                continue
+            rank, before, after = _loosest_rank(token), tokens[place - 1][0], tokens[place + 1][0]
+            takes_its_start = BINARY.get(before, 0) + (before in ("-", "/", "^", "**")) > rank
+            takes_its_end = BINARY.get(after, 0) + (after in ("^", "**")) > rank
+            if takes_its_start or takes_its_end:
+                raise TokenError(at, also_an_expression(token))
+
     def read(self, source: object) -> Tree:
         if isinstance(source, str) and (lisp := _LISP.search(source)):
             error = TreeError("syntax", "an operator stands between its operands.")
@@ -212,7 +233,7 @@ class TypedNotation(RespeltNotation):
         for (before, _), (token, at), (_, next_at) in zip(
             [("(", 0), *tokens], tokens, tokens[1:], strict=False
         ):
-            if token in self.scope.columns:
+            if token in self._bare_names:
                 continue
             if token[-1] == "(":
                 signs.append("")
@@ -237,13 +258,14 @@ class TypedNotation(RespeltNotation):
             symbol = self._functions[token] = replace(symbol, doubt=_UPPER_CASE_LOG)
         return symbol
 
+    def value_of(self, number: str) -> float:
+        if "d" in number.lower() and number.lstrip("-.0123456789") in self._bare_names:
+            problem = f"{quoted(number)} could be a number or a product. Put e or * in it."
+            raise TreeError("ambiguous_name", problem)
+        return float(_EXPONENT_MARK.sub("e", number))
+
     def resolve_leaf(self, text: str) -> Symbol:
         scope = self.scope
-        if self.NUMBER.fullmatch(text.removeprefix("-")):
-            if "d" in text.lower() and text.lstrip("-.0123456789") in scope.columns:
-                problem = f"{quoted(text)} could be a number or a product. Put e or * in it."
-                raise TreeError("ambiguous_name", problem)
-            return constant_symbol(text, float(_EXPONENT_MARK.sub("e", text)))
         if text in _OF_MATH:  # which no column or parameter can hide
             name, value = _OF_MATH[text]
             is_hidden = name in scope.columns or name in scope.constants
@@ -256,6 +278,16 @@ class TypedNotation(RespeltNotation):
         if match and not is_known and not any(map(_NUMBERED.fullmatch, scope.columns)):
             return replace(scope.terminal(match[1] + match[2]), label=text)
         return super().resolve_leaf(text)
+
+
+def _loosest_rank(expression: str) -> int:
+    """Gives the rank of the loosest sign outside any bracket."""
+    depth, ranks = 0, [Rank.ATOM]
+    for token in re.findall(AlgebraNotation.TOKEN, expression):
+        depth += token.endswith("(") - (token == ")")
+        if not depth and token in BINARY:
+            ranks.append(BINARY[token])
+    return min(ranks)
 
 
 def _put_base_last(tokens: Respelt, opener: _Opener) -> None:

@@ -4,7 +4,12 @@ import numpy as np
 
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects import DIALECTS
-from permprune_core.text.dialects.algebra import ARITHMETIC, COMPARISONS, AlgebraNotation
+from permprune_core.text.dialects.algebra import (
+    ARITHMETIC,
+    COMPARISONS,
+    AlgebraNotation,
+    variable_text,
+)
 from permprune_core.text.forms.terms import Term, number_text, terms
 from permprune_core.text.printer import print_trees
 from permprune_core.trees.operators import FUNCTIONS
@@ -16,7 +21,7 @@ _NOTATION = AlgebraNotation(Scope(DIALECTS["infix"], 0))
 
 
 def to_infix(tree: Tree, scope: Scope) -> str:
-    return printed(tree, list(map(term_text, terms(tree, scope))))
+    return printed(tree, [term_text(term, scope) for term in terms(tree, scope)])
 
 
 def printed(tree: Tree, texts: list[str]) -> str:
@@ -25,10 +30,13 @@ def printed(tree: Tree, texts: list[str]) -> str:
     return text
 
 
-def term_text(term: Term) -> str:
+def term_text(term: Term, scope: Scope) -> str:
     if term.op == "constant":
-        return str(bool(term.value)) if term.boolean else number_text(term.value)
-    if term.op in ("variable", "own"):
+        text = str(bool(term.value)) if term.boolean else number_text(term.value)
+        return scope.unlike_any_column(text, term.value)
+    if term.op == "variable":
+        return variable_text(term.name, scope)
+    if term.op == "own":
         return term.name
     if term.protection != FUNCTIONS[term.op].protection:
         # A user's own rule keeps its name, and so still needs `operators` to be read back.
