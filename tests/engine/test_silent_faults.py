@@ -116,3 +116,45 @@ def test_differences_far_below_the_losses_are_counted_as_numpy_counts_them(kerne
     trees = [f"u + {10.0**power} * v" for power in range(-3, 7)]
     options = {"rule": rule, "margin": 0, "loss": "absolute", "explain": True}
     assert prune(kernels, trees, rows, **options) == prune(NUMPY, trees, rows, **options)
+
+
+def rows_that_miss(*centres):
+    """`y` is twice `u`, and no `z` is near a centre."""
+    z = 50 + 50 * V
+    is_far = np.abs(z[:, None] - centres).min(axis=1) > 2
+    return table((2 * U + NOISE)[is_far], u=U[is_far], z=z[is_far])
+
+
+@pytest.mark.parametrize("rule", ["noninferior", "identical"])
+@pytest.mark.parametrize(
+    "peak",
+    [
+        "8 * exp(-((z - {}) / 0.1)^2)",
+        "8 / (1 + ((z - {}) / 0.03)^4)",
+        "8 * max(0, 1 - 9 * abs(z - {}))",
+    ],
+)
+def test_a_narrow_peak_that_no_row_has_tested_stays(backend, peak, rule):
+    centres = np.array([20, 35, 50, 65])
+    trees = [f"2 * u + {peak.format(centre)} + (u - u)" for centre in centres]
+    results = prune(backend, trees, rows_that_miss(*centres), rule=rule)
+    for result, centre in zip(results, centres, strict=True):
+        assert "(u - u)" not in result["tree"]
+        assert predict(NUMPY, result["tree"], table(u=[0], z=[centre])) == pytest.approx(8)
+
+
+def test_every_line_of_a_spectrum_stays_when_pruned_or_refined():
+    centres = np.arange(10, 90, 8)
+    tree = " + ".join(["2 * u", *(f"8 * exp(-((z - {centre}) / 0.1)^2)" for centre in centres)])
+    for call, settings in ((prune, {}), (refine, {"effort": 0.1})):
+        [result] = call(NUMPY, [tree], rows_that_miss(*centres), **settings)
+        heights = predict(NUMPY, result["tree"], table(u=0 * centres, z=centres))
+        assert heights == pytest.approx(8, rel=0.1)
+
+
+@pytest.mark.parametrize("pole", ["0.01 / (z - 50)", "0.0001 * tan(z / 31.831)"])
+def test_a_pole_may_still_go_from_beside_a_peak(backend, pole):
+    peak = "8 * exp(-((z - 20) / 0.1)^2)"
+    [result] = prune(backend, [f"2 * u + {pole} + {peak}"], rows_that_miss(20, 50))
+    heights = predict(NUMPY, result["tree"], table(u=[0, 0], z=[20, 50.00001]))
+    assert heights == pytest.approx([8, 0], abs=0.1)

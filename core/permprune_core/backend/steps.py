@@ -323,7 +323,8 @@ class DecisionSteps(Protocol):
 
 
 class TestSteps(Protocol):
-    def load(self, table: Table, probes: Table | None = None) -> Rows: ...
+    def load(self, table: Table, probes: Table | None = None) -> Rows:
+        """The number of probes is a multiple of `LANES`."""
 
     def load_outputs(self, rows: Rows, matrix: Floats) -> Stored:
         """Each vector has the data rows, and then any probes."""

@@ -1,5 +1,6 @@
 """A group of trees in, numbers out. Jobs run tile by tile, and no tile size changes a result."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,12 +17,12 @@ from permprune_core.trees.labels import Cells
 from permprune_core.trees.options import Options
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import Meter, Work
+from permprune_core.trees.work import Meter, Work, unannounced
 
 
 @dataclass(frozen=True)
 class Pruned:
-    """By position. The entries are sorted by `id`, which is the position too."""
+    """By position, which is also an entry's `id`. Once gathered, the entries are sorted by it."""
 
     trees: Batch
     loss_before: Floats
@@ -35,42 +36,72 @@ class Pruned:
 def prune_group(
     backend: Backend, group: Group, table: Table, options: Options, meter: Meter
 ) -> Work[Pruned]:
+    """Prunes each different tree once, and again wherever the group finds fault with the result."""
     rows = backend.tests.load(table, group.probes(table, options))
     distinct, copy_of = group.batch.distinct()
-    trees, ledgers, losses, correlations = [], [], [], []
+    parts, places, count = [], [], 0
     for tile in _tiles(backend, distinct, rows):
-        ledgers.append(Ledger(len(tile), options.explain))
-        trees.append((yield from group.prune(backend, rows, tile, options, ledgers[-1])))
-        outputs = yield from group.outputs(backend, rows, Batch.joined([tile, trees[-1]]))
-        losses.append((yield from backend.tests.mean_losses(rows, outputs, options.loss)))
-        correlations.append(
-            (yield from serial_correlations(backend, rows, outputs[len(tile) :], options))
+        parts.append((yield from _prune_tile(backend, group, rows, tile, options, meter)))
+        places.append(count + np.arange(len(tile)))
+        count += len(tile)
+        retries = yield from group.retries(
+            backend, table, tile, parts[-1].trees, parts[-1].edits, options
         )
-        meter.tests += ledgers[-1].tests
+        for position, retry in retries.items():
+            parts.append(
+                (yield from unannounced(prune_group(backend, retry, table, options, meter)))
+            )
+            places[-1][position] = count
+            count += 1
     yield len(group.batch) - len(distinct)
+    return gathered(parts, np.concatenate(places)[copy_of])
 
-    before, after = np.hstack([both.reshape(2, -1) for both in losses])[:, copy_of]
-    firsts = offsets_of(np.array(list(map(len, trees))))
+
+def _prune_tile(
+    backend: Backend, group: Group, rows: Rows, tile: Batch, options: Options, meter: Meter
+) -> Work[Pruned]:
+    ledger = Ledger(len(tile), options.explain)
+    trees = yield from group.prune(backend, rows, tile, options, ledger)
+    meter.tests += ledger.tests
+    outputs = yield from group.outputs(backend, rows, Batch.joined([tile, trees]))
+    losses = yield from backend.tests.mean_losses(rows, outputs, options.loss)
     return Pruned(
-        Batch.joined(trees).take(copy_of).renumbered(),
-        before,
-        after,
-        _by_position([ledger.edits for ledger in ledgers], firsts, copy_of),
-        _by_position([ledger.proposals for ledger in ledgers], firsts, copy_of),
-        np.concatenate([ledger.largest_family for ledger in ledgers])[copy_of],
-        np.concatenate(correlations)[copy_of],
+        trees,
+        losses[: len(tile)],
+        losses[len(tile) :],
+        _joined(ledger.edits),
+        _joined(ledger.proposals),
+        ledger.largest_family,
+        (yield from serial_correlations(backend, rows, outputs[len(tile) :], options)),
     )
 
 
-def _by_position(tiles: list[list[Records]], firsts: Ints, copy_of: Ints) -> Records:
-    """The entries of each tile's rounds, for each tree in turn."""
-    rounds = [entries for tile in tiles for entries in tile]
-    entries = np.frombuffer(bytearray().join([each.tobytes() for each in rounds]), dtype=ENTRY)
-    ids = entries["id"] + np.repeat(firsts[:-1], [sum(map(len, tile)) for tile in tiles])
+def gathered(parts: Sequence[Pruned], places: Ints) -> Pruned:
+    """Returns the results at these places, which count through all the parts."""
+    firsts = offsets_of(np.array([len(part.trees) for part in parts]))
+    return Pruned(
+        Batch.joined([part.trees for part in parts]).take(places).renumbered(),
+        np.concatenate([part.loss_before for part in parts])[places],
+        np.concatenate([part.loss_after for part in parts])[places],
+        _by_position([part.edits for part in parts], firsts, places),
+        _by_position([part.proposals for part in parts], firsts, places),
+        np.concatenate([part.largest_family for part in parts])[places],
+        np.concatenate([part.serial_correlations for part in parts])[places],
+    )
+
+
+def _joined(entries: list[Records]) -> Records:
+    return np.frombuffer(bytearray().join([each.tobytes() for each in entries]), dtype=ENTRY)
+
+
+def _by_position(parts: list[Records], firsts: Ints, places: Ints) -> Records:
+    """Returns the entries of the tree at each place in turn."""
+    entries = _joined(parts)
+    ids = entries["id"] + np.repeat(firsts[:-1], list(map(len, parts)))
     counts = np.bincount(ids, minlength=firsts[-1])
-    wanted = joined_ranges(offsets_of(counts)[copy_of], counts[copy_of])
+    wanted = joined_ranges(offsets_of(counts)[places], counts[places])
     entries = entries.take(np.argsort(ids, kind="stable")[wanted])
-    entries["id"] = np.repeat(np.arange(len(copy_of)), counts[copy_of])
+    entries["id"] = np.repeat(np.arange(len(places)), counts[places])
     return entries
 
 

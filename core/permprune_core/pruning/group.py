@@ -9,7 +9,7 @@ from permprune_core.backend.ledger import Ledger
 from permprune_core.backend.steps import Backend, Outputs, Rows
 from permprune_core.pruning.cautions import Caution, about_losses
 from permprune_core.text.dialect import Notation, Scope
-from permprune_core.trees.arrays import Floats, finite_lists
+from permprune_core.trees.arrays import Floats, Records, finite_lists
 from permprune_core.trees.labels import Label
 from permprune_core.trees.options import Metric, Options
 from permprune_core.trees.table import Table
@@ -36,6 +36,19 @@ class Group(ABC):
         self, backend: Backend, rows: Rows, batch: Batch, options: Options, ledger: Ledger
     ) -> Work[Batch]:
         """One tile of the trees."""
+
+    def retries(
+        self,
+        backend: Backend,
+        table: Table,
+        before: Batch,
+        after: Batch,
+        edits: Records,
+        options: Options,
+    ) -> Work[dict[int, "Group"]]:
+        """Returns, by position, a stricter group for each tree that must be pruned again."""
+        yield 0
+        return {}
 
     @abstractmethod
     def cautions(self, table: Table, options: Options) -> Iterator[tuple[int, Caution]]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from permprune_core.backend.flips import Outcome, plan_for
 from permprune_core.backend.steps import ALLOWANCE_CAP
+from permprune_core.pruning.formulas.bumps import lost_bumps
 from permprune_core.pruning.formulas.judge import FormulaJudge
 from permprune_core.pruning.formulas.probes import WIDENING, make_probes
 from permprune_core.refining.poles import are_tame
@@ -62,6 +63,11 @@ class Guard:
             strays |= yield from self._drifts(judge, batch)
         if fit == "model" and self.task.options.loss not in CLASS_LOSSES:
             strays |= yield from self._is_further_than_the_targets(batch)
+        task = self.task
+        bumps = yield from lost_bumps(
+            task.backend, task.pooled, self.judge.batch, batch, task.options
+        )
+        strays[list(bumps)] = True
         strays &= ~mends_pole
         return strays if fit == "none" else strays | (yield from self._fails_a_step_away(batch))
 

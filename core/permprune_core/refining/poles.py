@@ -7,23 +7,26 @@ from typing import Self
 import numpy as np
 
 from permprune_core.backend.steps import Backend, Rows
-from permprune_core.pruning.formulas.divisors import among, divisors, points_near_zeros
+from permprune_core.pruning.formulas.divisors import (
+    among,
+    divisors,
+    points_near_zeros,
+    tangents_angles,
+    with_bodies,
+)
 from permprune_core.trees.arrays import Bools, Floats, Records, even_tiles
-from permprune_core.trees.definition import inlined
-from permprune_core.trees.operators import CODES, OWN
+from permprune_core.trees.operators import CODES
 from permprune_core.trees.splitmix import Stream, random_words, stream_key
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
 from permprune_core.trees.work import Work
 
-_IS_TANGENT = among("tan")
 _IS_TAME = among("constant variable add sub mul neg aq sin cos tanh atan abs square cube max min")
 # How many times further from the targets' middle an output may be than before, or than their range.
 _WILD, _WILD_NEAR_A_POLE = 3.0, 1.5
 _MOST_POLES_APPROACHED = 6
 # Each zoom comes 15 times closer. Any closer, and the rounding of 0 / 0 could pass for a pole.
 _ZOOMS, _ZOOMS_TO_LOCATE = 4, 6
-_LARGEST_WRITTEN_OUT = 2000  # nodes
 
 
 @np.errstate(all="ignore")
@@ -169,10 +172,10 @@ def _are_always_tame(batch: Batch) -> Bools:
 
 def _behaviours(backend: Backend, rows: Rows, batch: Batch) -> Work[list[Behaviour]]:
     found: list[Behaviour] = []
-    for tile in _with_bodies(batch).tiles(backend.vectors_per_tile(rows.count)):
+    for tile in with_bodies(batch).tiles(backend.vectors_per_tile(rows.count)):
         evaluation = yield from backend.formulas.evaluate(rows, tile, None)
         own = [Behaviour(each, {}) for each in backend.tests.predictions(rows, evaluation.outputs)]
-        angles = np.flatnonzero(_IS_TANGENT[tile.nodes["op"]]) - 1
+        angles = tangents_angles(tile)
         for nodes in (divisors(tile), angles):
             for part in even_tiles(len(nodes), backend.vectors_per_tile(rows.count)):
                 values = yield from backend.formulas.node_values(evaluation, nodes[part])
@@ -190,17 +193,6 @@ def _cosine(tangent: Records) -> Records:
     nodes = tangent.copy()
     nodes["op"][-1] = CODES["cos"]
     return nodes
-
-
-def _with_bodies(batch: Batch) -> Batch:
-    """So that the divisors inside the user's own operators show."""
-    if OWN not in batch.nodes["op"]:
-        return batch
-    trees = [batch.tree_at(at).nodes for at in range(len(batch))]
-    whole = (inlined(nodes, batch.own_functions, _LARGEST_WRITTEN_OUT) for nodes in trees)
-    return batch.holding(
-        [old if new is None else new for old, new in zip(trees, whole, strict=True)], batch.ids
-    )
 
 
 def _crossings(values: Floats, are_angles: bool) -> Iterator[tuple[int, bytes]]:

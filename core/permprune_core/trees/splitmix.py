@@ -20,6 +20,7 @@ class Stream(IntEnum):
     SHUFFLES = 3
     RANGE = 4
     MOVES = 5
+    DENSE = 6
 
 
 def mix(words: Words) -> Words:

@@ -5,7 +5,8 @@ import numpy as np
 from permprune_core.algebra.vocabulary import ROLES
 from permprune_core.backend.steps import Backend
 from permprune_core.trees.arrays import Bools, Floats, Ints
-from permprune_core.trees.operators import CONSTANT
+from permprune_core.trees.definition import inlined
+from permprune_core.trees.operators import CONSTANT, OWN
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
 from permprune_core.trees.work import Work
@@ -20,7 +21,9 @@ def among(names: str) -> Bools:
 _DIVIDES = among("div inv log log2 log10 log2_abs log10_abs")
 _IS_POWER, _IS_PRODUCT = among("pow pow_abs"), among("mul")
 _IS_ZERO_WITH_FIRST = among("div aq neg abs square cube sqrt cbrt pow pow_abs")
+_IS_TANGENT = among("tan")
 _LINES, _STEPS = 4, 16
+_LARGEST_WRITTEN_OUT = 2000  # nodes
 
 
 def divisors(batch: Batch) -> Ints:
@@ -41,6 +44,22 @@ def divisors(batch: Batch) -> Ints:
         found |= found[source]
         source = source[source]
     return np.flatnonzero(found & (op != CONSTANT) & ~_IS_PRODUCT[op] & ~_IS_ZERO_WITH_FIRST[op])
+
+
+def tangents_angles(batch: Batch) -> Ints:
+    """Returns the nodes that give a pole where their cosine is 0."""
+    return np.flatnonzero(_IS_TANGENT[batch.nodes["op"]]) - 1
+
+
+def with_bodies(batch: Batch) -> Batch:
+    """Writes the user's own operators out, so that the divisors inside them show."""
+    if OWN not in batch.nodes["op"]:
+        return batch
+    trees = [batch.tree_at(at).nodes for at in range(len(batch))]
+    whole = (inlined(nodes, batch.own_functions, _LARGEST_WRITTEN_OUT) for nodes in trees)
+    return batch.holding(
+        [old if new is None else new for old, new in zip(trees, whole, strict=True)], batch.ids
+    )
 
 
 def points_near_zeros(

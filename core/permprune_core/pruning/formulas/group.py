@@ -8,6 +8,7 @@ import numpy as np
 from permprune_core.backend.ledger import Ledger
 from permprune_core.backend.steps import Backend, Outputs, RoundSteps, Rows, Ruling
 from permprune_core.pruning.cautions import Caution, about_losses, caution
+from permprune_core.pruning.formulas.bumps import are_analytic, lost_bumps
 from permprune_core.pruning.formulas.constant_columns import ConstantColumns, about_constant_columns
 from permprune_core.pruning.formulas.judge import FormulaJudge
 from permprune_core.pruning.formulas.missing import missing_cells
@@ -17,7 +18,7 @@ from permprune_core.pruning.formulas.undefined import about_undefined, are_undef
 from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS, Group
 from permprune_core.pruning.rockett import prune_in_one_pass
 from permprune_core.pruning.rounds import prune_in_rounds
-from permprune_core.trees.arrays import Floats
+from permprune_core.trees.arrays import Floats, Records
 from permprune_core.trees.options import ROCKETT_RULES, Options
 from permprune_core.trees.paths import path_steps
 from permprune_core.trees.table import Table
@@ -25,6 +26,7 @@ from permprune_core.trees.tree import Batch
 from permprune_core.trees.work import Work
 
 ROWS_FOR_ANY_EDITS = 10  # under `noninferior`
+_MOST_RETRIES = 8
 _SHORT_TREE = 256  # nodes; the paths in such a tree cost less than its tests
 _UNDEFINED_SOMEWHERE = "The formula overflows, or is undefined, on some of the rows."
 _OTHER_SIGN = "On some of the rows, the formula is undefined or lacks the targets' sign."
@@ -32,8 +34,12 @@ _OTHER_SIGN = "On some of the rows, the formula is undefined or lacks the target
 
 @dataclass(frozen=True)
 class FormulaGroup(Group):
+    further_probes: tuple[Floats, ...] = ()  # the rows on which each earlier try lost a bump
+
     def probes(self, table: Table, options: Options) -> Table | None:
-        return None if options.rule in ROCKETT_RULES else make_probes(table, options.seed)
+        if options.rule in ROCKETT_RULES:
+            return None
+        return Table(np.vstack([make_probes(table, options.seed).X, *self.further_probes]))
 
     def outputs(self, backend: Backend, rows: Rows, batch: Batch) -> Work[Outputs]:
         return backend.formulas.outputs(rows, batch)
@@ -75,6 +81,33 @@ class FormulaGroup(Group):
             pruned = Batch.joined([pruned, batch.select(undefined)])
             return pruned.take(pruned.ids.argsort())
         return pruned
+
+    def retries(
+        self,
+        backend: Backend,
+        table: Table,
+        before: Batch,
+        after: Batch,
+        edits: Records,
+        options: Options,
+    ) -> Work[dict[int, Group]]:
+        if options.rule in ROCKETT_RULES or len(self.further_probes) == _MOST_RETRIES:
+            return {}
+        # An analytic formula that is identical on all the probes is so between them too.
+        may_differ = ~edits["identical"] | ~are_analytic(before)[edits["id"]]
+        is_suspect = np.bincount(edits["id"][may_differ], minlength=len(before)) > 0
+        if not is_suspect.any():
+            return {}
+        found = yield from lost_bumps(backend, table, before, after.select(is_suspect), options)
+        positions = np.flatnonzero(is_suspect).tolist()
+        return {
+            positions[at]: replace(
+                self,
+                batch=before.tile(slice(positions[at], positions[at] + 1)),
+                further_probes=(*self.further_probes, rows),
+            )
+            for at, rows in found.items()
+        }
 
     def findings(
         self, backend: Backend, table: Table, losses: Floats, options: Options

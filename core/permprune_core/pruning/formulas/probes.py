@@ -1,8 +1,10 @@
 """Probe rows: inputs without targets, on which an edit must also behave."""
 
+from functools import lru_cache
+
 import numpy as np
 
-from permprune_core.trees.arrays import Floats
+from permprune_core.trees.arrays import Floats, Ints
 from permprune_core.trees.splitmix import Stream, random_words, stream_key
 from permprune_core.trees.table import Table
 
@@ -25,6 +27,23 @@ def make_probes(table: Table, seed: int, widening: float = WIDENING, steps: bool
             finite = observed[np.isfinite(observed)]
             probes[half:, column] = _around(finite, draws[half:], widening, steps)
     return Table(probes)
+
+
+def dense_rows(table: Table, columns: Ints, count: int, seed: int) -> Floats:
+    """Returns rows that take one value in each of `count` equal parts of those columns' ranges."""
+    rows = np.empty((count, len(columns)), order="F")
+    for at, column in enumerate(columns.tolist()):
+        observed = table.X[:, column]
+        shares = _shuffled_shares(seed, int(table.column_numbers[column]), count)
+        with np.errstate(over="ignore", invalid="ignore"):
+            rows[:, at] = _around(observed[np.isfinite(observed)], shares, 0, steps=False)
+    return rows
+
+
+@lru_cache(256)
+def _shuffled_shares(seed: int, column_number: int, count: int) -> Floats:
+    [words] = random_words(stream_key(seed, Stream.DENSE), np.array([column_number]), count)
+    return (words.argsort() + 0.5) / count
 
 
 def steps_past(finite: Floats) -> Floats:

@@ -1,0 +1,120 @@
+"""Finds a bounded feature, such as a narrow peak, that a formula lost between rows and probes."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from permprune_core.backend.steps import ALLOWANCE_CAP, DRIFT_FACTOR, LANES, Backend
+from permprune_core.pruning.formulas.divisors import among, divisors, tangents_angles, with_bodies
+from permprune_core.pruning.formulas.probes import PROBE_ROWS, dense_rows
+from permprune_core.stats.losses import loss_between
+from permprune_core.trees.arrays import Bools, Floats, Ints, even_tiles
+from permprune_core.trees.operators import VARIABLE
+from permprune_core.trees.options import CLASS_LOSSES, SQUARED_LOSSES, Options
+from permprune_core.trees.table import Table
+from permprune_core.trees.tree import Batch, with_columns
+from permprune_core.trees.work import Work
+
+_POLYNOMIALS_AND_WAVES = "constant variable add sub mul neg square cube muladd sin cos"
+_IS_BROAD = among(_POLYNOMIALS_AND_WAVES)
+_IS_ANALYTIC = among(f"{_POLYNOMIALS_AND_WAVES} div inv aq tan log sqrt")
+_ROWS_FOR_ONE_COLUMN, _ROWS_FOR_SEVERAL = 512, 2048
+_REAL_ROWS = 256  # on which the usual loss and drift are measured
+_MOST_SUSPECTS = 256
+_NEAR_A_POLE = 0.05  # the share of all rows on which a divisor is closest to 0
+_ROUNDING = 1e-6  # of the outputs' size
+
+
+def are_analytic(batch: Batch) -> Bools:
+    """Returns whether each tree lacks any switch, or any exponential that could underflow."""
+    return np.logical_and.reduceat(_IS_ANALYTIC[batch.nodes["op"]], batch.offsets[:-1])
+
+
+def lost_bumps(
+    backend: Backend, table: Table, before: Batch, after: Batch, options: Options
+) -> Work[dict[int, Floats]]:
+    """Returns rows that show each loss, by position in `after`, whose ids are places in `before`.
+
+    Such a row lies within the columns' ranges and near no pole. Had it been one of the probes, it
+    alone would have made the guard stop the change.
+    """
+    is_broad = np.logical_and.reduceat(_IS_BROAD[before.nodes["op"]], before.offsets[:-1])
+    found: dict[int, Floats] = {}
+    if is_broad[after.ids].all():
+        return found
+    counts = np.where(_read_one_column(before), _ROWS_FOR_ONE_COLUMN, _ROWS_FOR_SEVERAL)
+    for count in (_ROWS_FOR_ONE_COLUMN, _ROWS_FOR_SEVERAL):
+        positions = np.flatnonzero((~is_broad & (counts == count))[after.ids])
+        if len(positions):
+            pairs = before.take(after.ids[positions]), after.take(positions)
+            witnesses = yield from _witnesses(backend, table, *pairs, count, options)
+            found |= {int(positions[at]): rows for at, rows in witnesses.items()}
+    return found
+
+
+def _read_one_column(batch: Batch) -> Bools:
+    columns = np.where(batch.nodes["op"] == VARIABLE, batch.nodes["column"], np.nan)
+    firsts = batch.offsets[:-1]
+    return np.asarray(np.fmin.reduceat(columns, firsts) == np.fmax.reduceat(columns, firsts))
+
+
+def _witnesses(
+    backend: Backend, table: Table, before: Batch, after: Batch, count: int, options: Options
+) -> Work[dict[int, Floats]]:
+    """Compares the pairs of trees on so many dense rows, of only the columns that they read."""
+    columns = np.union1d(before.nodes["column"][before.nodes["op"] == VARIABLE], [0])
+    places = np.searchsorted(columns, np.arange(table.X.shape[1]))
+    before, after = (replace(b, nodes=with_columns(b.nodes, places)) for b in (before, after))
+    real = table.select(np.arange(len(table)) % math.ceil(len(table) / _REAL_ROWS) == 0)
+    dense = dense_rows(table, columns, count, options.seed)
+    rows, found = backend.tests.load(Table(np.vstack([real.X[:, columns], dense]))), {}
+    for tile in even_tiles(len(before), backend.vectors_per_tile(8 * rows.count)):
+        both = Batch.joined([before.tile(tile), after.tile(tile)])
+        outputs = yield from backend.formulas.outputs(rows, both)
+        old, new = backend.tests.predictions(rows, outputs).reshape(2, -1, rows.count)
+        for at, suspects in _straying(old, new, real, options).items():
+            tree = both.tile(slice(at, at + 1))
+            is_near = yield from _are_near_a_pole(backend, tree, dense[suspects], dense)
+            if not is_near.all():
+                found[tile.start + at] = witnesses = np.tile(table.X[0], (LANES, 1))
+                witnesses[:, columns] = dense[np.resize(suspects[~is_near], LANES)]
+    return found
+
+
+@np.errstate(all="ignore")
+def _straying(old: Floats, new: Floats, real: Table, options: Options) -> dict[int, Ints]:
+    """Returns the dense rows on which each tree strays too far, the furthest first.
+
+    The outputs are on the `real` rows, and then on the dense ones.
+    """
+    assert real.y is not None
+    loss = "zero-one" if options.loss in CLASS_LOSSES else options.loss
+    losses, weights = loss_between(old[:, : len(real)], real.y, loss), real.unit_weights()
+    if loss in SQUARED_LOSSES:
+        losses = np.minimum(losses, ALLOWANCE_CAP * np.sort(losses)[:, len(real) // 2, None])
+    changes = loss_between(new, old, loss)
+    drifts, gaps = changes[:, : len(real)], changes[:, len(real) :]
+    usual = (weights * (DRIFT_FACTOR * drifts + options.margin * losses)).sum(axis=1) / len(real)
+    size = np.abs(old[:, : len(real)]).max(axis=1)
+    limits = PROBE_ROWS * usual + loss_between(size * (1 + _ROUNDING), size, loss)
+    found = {}
+    for at in np.flatnonzero(np.fmax.reduce(gaps, axis=1) > limits).tolist():
+        rows = np.flatnonzero((gaps[at] > limits[at]) & np.isfinite(old[at, len(real) :]))
+        found[at] = rows[np.argsort(-gaps[at, rows], kind="stable")][:_MOST_SUSPECTS]
+    return found
+
+
+def _are_near_a_pole(backend: Backend, tree: Batch, suspects: Floats, dense: Floats) -> Work[Bools]:
+    """Returns whether, on each suspect row, some divisor that changes sign is nearly 0."""
+    tree, rows = with_bodies(tree), Table(np.vstack([suspects, dense[:PROBE_ROWS]]))
+    angles = tangents_angles(tree)
+    if not len(nodes := np.append(angles, divisors(tree))):
+        return np.zeros(len(suspects), dtype=np.bool_)
+    evaluation = yield from backend.formulas.evaluate(backend.tests.load(rows), tree, None)
+    values = np.array((yield from backend.formulas.node_values(evaluation, nodes)))
+    with np.errstate(all="ignore"):
+        values[: len(angles)] = np.cos(values[: len(angles)])
+    sizes = np.abs(values[(values <= 0).any(axis=1) & (values >= 0).any(axis=1)])
+    small = np.sort(sizes[:, len(suspects) :])[:, int(_NEAR_A_POLE * PROBE_ROWS), None]
+    return np.asarray((sizes[:, : len(suspects)] <= small).any(axis=0))
