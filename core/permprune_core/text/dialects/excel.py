@@ -3,24 +3,28 @@
 import math
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from permprune_core.text.builder import Symbol
+from permprune_core.text.builder import Symbol, constant_symbol
 from permprune_core.text.compiled import CompiledText
 from permprune_core.text.dialect import Dialect
 from permprune_core.text.dialects.algebra import ARITHMETIC, NAME, Respelt, RespeltNotation
+from permprune_core.text.dialects.excel_calls import LEFT_OUT, with_plain_calls
+from permprune_core.text.dialects.excel_limits import UnwritableError, within_limits
+from permprune_core.text.dialects.excel_tables import REFERENCE, column_of, refuse_a_second_table
 from permprune_core.text.printer import Rank, Shape
 from permprune_core.text.tokens import UNSIGNED_NUMBER, TokenError
-from permprune_core.trees.errors import TreeError
+from permprune_core.trees.errors import TreeError, quoted
 from permprune_core.trees.operators import FUNCTIONS
 from permprune_core.trees.tree import Batch, Tree
 from permprune_core.trees.work import Work
 
 _CELL = re.compile(r"(?i)[a-z]{1,3}[1-9][0-9]{0,6}|r[0-9]*(?:c[0-9]*)?|c[0-9]*|true|false")
-_IN_A_TABLE = re.compile(r"\[@(?:\[([^\[\]]+)\]|([^\[\]]+))\]")
-_DECIMAL_COMMA = re.compile(r"(?<![\w.])([0-9]+),([0-9])")
+_COMMA_NUMBER = re.compile(r"[0-9]++,[0-9]++(?:[eE][-+]?[0-9]++)?+(?!\.)")
+_POINT_NUMBER = re.compile(r"[0-9]*\.[0-9]*(?:[eE][-+]?[0-9]+)?")
 _CONSTANT_CALL = re.compile(r"(?i)(PI|NA|TRUE|FALSE)\s*\(\s*\)")
 _RESPELT = {"=": "==", "<>": "!=", ";": ","}
 _REFUSED = {
@@ -44,42 +48,67 @@ def defined_name(name: str) -> str:
 class _Notation(RespeltNotation):
     TOKEN = "|".join(
         [
-            *(UNSIGNED_NUMBER, r"(?i:PI|NA|TRUE|FALSE)\s*\(\s*\)", r"\[@\[?[^\[\]]+\]\]?"),
-            *(rf"{NAME}(?:\s*\()?", r"<>|[<>]=|\S"),
+            *(_COMMA_NUMBER.pattern, UNSIGNED_NUMBER, r"(?i:PI|NA|TRUE|FALSE)\s*\(\s*\)"),
+            *(REFERENCE.pattern, rf"{NAME}(?:\s*\()?", r"<>|[<>]=|\S"),
         ]
     )
     AFTER_NAME = r"(?=\s*(?:[-+*/^<>=,;)]|\Z))"
     UNUSUAL = "^"  # the compiled reader knows none of its rules
-    LEAF_START = re.compile(r"\w|\.[0-9]|\[@")
+    LEAF_START = re.compile(r"\w|\.[0-9]|\[.")
     PREFIX_RANK = Rank.NUMBER
     POWERS_FROM_THE_LEFT = ("^",)
 
-    def read(self, source: object) -> Tree:
-        # Where semicolons part the arguments, or there are none, a comma is a decimal mark.
-        if isinstance(source, str) and (";" in source or not _has_arguments(source)):
-            source = _DECIMAL_COMMA.sub(r"\1.\2", source)
-        return super().read(source)
+    def parse(self, tokens: list[str]) -> Tree:
+        """Read a comma between digits as the rest of the formula says that it must be meant."""
+        doubtful = [at for at, token in enumerate(tokens) if _COMMA_NUMBER.fullmatch(token)]
+        with_points = [
+            token.replace(",", ".") if _COMMA_NUMBER.fullmatch(token) else token for token in tokens
+        ]
+        if ";" in tokens:
+            return super().parse(with_points)
+        if not doubtful or "," in tokens or any(map(_POINT_NUMBER.fullmatch, tokens)):
+            return super().parse(tokens)
+        trees, faults = [], []
+        for reading in (tokens, with_points):
+            try:
+                trees.append(super().parse(reading))
+            except TokenError as fault:
+                faults.append(fault)
+        if not trees:
+            raise max(faults, key=lambda fault: fault.token)  # of the reading that got further
+        if not faults:
+            raise TokenError(doubtful[0], _ambiguous_comma(tokens[doubtful[0]]))
+        return trees[0]
 
     def respelt(self, tokens: list[str]) -> Respelt:
+        refuse_a_second_table(tokens)
         found = []
         for at, token in enumerate(tokens):
             if token in _REFUSED:
                 raise TokenError(at, TreeError("syntax", _REFUSED[token]))
-            if match := _CONSTANT_CALL.fullmatch(token):
-                token = f"{match[1].upper()}()"
-            elif token.upper() in ("TRUE", "FALSE") and token not in self.scope.columns:
-                token = f"{token.upper()}()"
-            found.append((_RESPELT.get(token, token), at))
-        return found[tokens[0] == "=" :]
+            found += [(plain, at) for plain in self._plain_tokens(token)]
+        own_names = {name.upper() for name in self.scope.operators}
+        return with_plain_calls(found[tokens[0] == "=" :], own_names)
+
+    def _plain_tokens(self, token: str) -> Sequence[str]:
+        if _COMMA_NUMBER.fullmatch(token):  # a decimal comma is a point by now
+            return token.partition(",")
+        if match := _CONSTANT_CALL.fullmatch(token):
+            return [f"{match[1].upper()}()"]
+        if token.upper() in ("TRUE", "FALSE") and token not in self.scope.columns:
+            return [f"{token.upper()}()"]
+        return [_RESPELT.get(token, token)]
 
     def is_signed_number(self, tokens: list[str], at: int) -> bool:
         return bool(self.NUMBER.fullmatch(tokens[at + 1]))
 
     def resolve_leaf(self, text: str) -> Symbol:
+        if text == LEFT_OUT:  # a number, so that the other branch need not be a truth value
+            return constant_symbol("FALSE()", 0.0)
+        if text not in self.scope.columns and REFERENCE.fullmatch(text):
+            return replace(self.scope.terminal(column_of(text)), label=text)
         name = text if text in self.scope.columns else self._by_defined_name.get(text, text)
-        if match := _IN_A_TABLE.fullmatch(name):
-            name = match[1] or match[2]
-        elif re.fullmatch(r"[xX][0-9]+_", name) and name not in self.scope.columns:
+        if re.fullmatch(r"[xX][0-9]+_", name) and name not in self.scope.columns:
             name = name.removesuffix("_")
         return replace(super().resolve_leaf(name), label=text)
 
@@ -96,17 +125,31 @@ class _Notation(RespeltNotation):
         return replace(shape, between=(sign, sign)) if sign else shape
 
     def write(self, tree: Tree) -> str:
-        return f"={super().write(tree)}"
+        return self._for_a_cell(super().write(tree))
 
     def write_all(
         self, formulas: Batch, sources: Sequence[object], compiled: CompiledText | None
     ) -> Work[list[Any]]:
-        return [f"={text}" for text in (yield from super().write_all(formulas, sources, compiled))]
+        cells = []
+        for text in (yield from super().write_all(formulas, sources, compiled)):
+            cells.append(self._for_a_cell(text))
+            yield 0
+        return cells
+
+    def _for_a_cell(self, text: str) -> str:
+        """Keep within Excel's limits, unless the formula may have names that Excel lacks."""
+        if not self.scope.operators and self._awkward.isdisjoint(self._token.findall(text)):
+            with suppress(UnwritableError):  # the result gets a warning
+                return within_limits(f"={text}")
+        return f"={text}"
 
 
-def _has_arguments(source: str) -> bool:
-    """Whether it calls a function that may take several."""
-    return bool(re.search(r"(?i)\b(?:log|power|sum|product|if|max|min|mod|and|x?or)\s*\(", source))
+def _ambiguous_comma(token: str) -> TreeError:
+    return TreeError(
+        "syntax",
+        f"{quoted(token)} could be one number or two arguments. Write every decimal mark as a "
+        "point, or put a space after a comma that parts arguments.",
+    )
 
 
 _FUNCTIONS = {
