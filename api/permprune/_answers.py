@@ -20,6 +20,7 @@ from permprune._results import (
 )
 from permprune_core import calls
 from permprune_core.backend.steps import Backend
+from permprune_core.calls.cells import warn_about_cells
 from permprune_core.calls.refining import Refining, refine
 from permprune_core.calls.results import Result
 from permprune_core.trees.arrays import even_tiles
@@ -155,6 +156,7 @@ def _response(
     common = {"backend": backend.name, "dialect": dialect}
     response = model.model_validate(common | {"results": []})
     for part in even_tiles(len(results), max(1, _VALUES_PER_PAUSE // (64 + values_each))):
+        warn_about_cells(results[part])
         fields = common | {"results": results[part]}
         with without_collection():
             response.results += model.model_validate(fields).results

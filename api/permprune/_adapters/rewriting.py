@@ -6,8 +6,10 @@ from typing import Any
 from permprune._backends import host_backend
 from permprune._lineage import Trees
 from permprune._requests import JudgedRequest
+from permprune._results import Notice
+from permprune_core.calls.cells import about_cells
 from permprune_core.pruning.formulas.guards import without_idle_guards
-from permprune_core.text.forms import Printing, render
+from permprune_core.text.forms import Forms, Printing, render
 from permprune_core.trees.decision_tree import DecisionTree
 from permprune_core.trees.options import CLASS_LOSSES
 from permprune_core.trees.tree import Batch, Tree
@@ -19,10 +21,14 @@ def rewrite(result: Any, trees: Trees) -> None:
     result._origin = replace(result._origin, made=trees)
     holders = [result, *getattr(result, "front", ())]
     for holder, tree in zip(holders, (trees.after, *trees.front), strict=True):
-        holder.tree, holder.outputs = _written(result._origin.request, tree)
+        holder.tree, forms = _written(result._origin.request, tree)
+        holder.outputs = forms and dict(forms)
+        if holder is result:
+            others = [each for each in result.warnings if each.code != "no_cell"]
+            result.warnings = others + [Notice(**each) for each in about_cells(holder.tree, forms)]
 
 
-def _written(request: JudgedRequest, tree: Tree) -> tuple[Any, dict[str, Any] | None]:
+def _written(request: JudgedRequest, tree: Tree) -> tuple[Any, Forms | None]:
     scope, forms, plain = request.scope, list(dict.fromkeys(request.outputs or ())), tree
     if "latex" in forms and not isinstance(tree, DecisionTree):
         batch = Batch.of_one(tree, scope.own_functions)

@@ -77,7 +77,7 @@ def readable(tree: Tree, scope: Scope) -> str:
 def shown(written: Any, tree: Tree, plain: Tree, lineage: Lineage) -> Shown:
     """`written` is the tree in its own dialect, and `plain` is without its idle guards."""
     scope, dialect = lineage.scope, lineage.setup.dialect
-    texts = render(tree, plain, scope, ["excel", "python", "c"], lineage.printing)
+    texts = dict(render(tree, plain, scope, ["excel", "python", "c"], lineage.printing))
     if isinstance(in_units := in_users_units(tree, scope), DecisionTree):
         texts = {"rules": to_rules(in_units, scope, is_exact=False), **texts}
     own = _own_form(written, dialect)

@@ -23,6 +23,7 @@ WarningCode = Literal[
     "needs_training_counts",
     "not_accepted",
     "too_large",
+    "no_cell",
     "constant_column",
     "shifted_columns",
     "transformed_columns",

@@ -7,11 +7,13 @@ from typing import Any, Literal
 import numpy as np
 
 from permprune_core.text.dialect import Scope
+from permprune_core.text.dialects.excel_limits import UnwritableError
 from permprune_core.text.dialects.json import to_json
 from permprune_core.text.forms.code.c import to_c
 from permprune_core.text.forms.code.interface import Interface
 from permprune_core.text.forms.code.python import to_python
 from permprune_core.text.forms.excel import to_excel
+from permprune_core.text.forms.excel_decisions import decisions_to_excel
 from permprune_core.text.forms.infix import to_infix
 from permprune_core.text.forms.latex import PLAIN_NOTE, to_latex
 from permprune_core.text.forms.latex_symbols import as_fraction
@@ -61,21 +63,34 @@ class Printing:
         return self.completed(self.rounded(tree))
 
 
+class Forms(dict[str, Any]):
+    """A tree in each form that was asked for, or None for one that cannot hold it."""
+
+    why_no_excel = ""
+
+
 def render(
     tree: Tree, plain: Tree, scope: Scope, formats: Sequence[OutputFormat], printing: Printing
-) -> dict[str, Any]:
-    """`plain` is the tree without its idle guards. A format that cannot hold it gives None."""
-    rendered: dict[str, Any] = dict.fromkeys(formats)
+) -> Forms:
+    """Write the tree in each of the formats. `plain` is the tree without its idle guards."""
+    rendered = Forms(dict.fromkeys(formats))
     calls = set(tree.nodes["column"][tree.nodes["op"] == OWN].tolist())
     is_defined = all(scope.definition_of(OWN, number) for number in calls)
     if is_defined:
         rendered |= _programs(tree, scope, formats, printing)
+    if "excel" in formats:
+        try:
+            rendered["excel"] = _for_a_cell(tree, scope, printing)
+        except UnwritableError as obstacle:
+            rendered.why_no_excel = str(obstacle)
     tree = in_users_units(tree, scope)
     if "json" in formats and is_defined:
         rendered["json"] = to_json(tree, scope)
     if isinstance(tree, DecisionTree):
-        return rendered | ({"rules": to_rules(tree, scope)} if "rules" in formats else {})
-    for name, writer in (("infix", to_infix), ("sympy", to_sympy_text), ("excel", to_excel)):
+        if "rules" in formats:
+            rendered["rules"] = to_rules(tree, scope)
+        return rendered
+    for name, writer in (("infix", to_infix), ("sympy", to_sympy_text)):
         if name in formats:
             rendered[name] = writer(printing.shown(tree), scope)
     if "latex" in formats:
@@ -83,6 +98,12 @@ def render(
         note = "" if np.array_equal(plain.nodes["op"], tree.nodes["op"]) else PLAIN_NOTE
         rendered["latex"] = to_latex(printing.rounded(plain), scope, printing.is_logit(tree)) + note
     return rendered
+
+
+def _for_a_cell(tree: Tree, scope: Scope, printing: Printing) -> str:
+    if isinstance(tree, DecisionTree):
+        return decisions_to_excel(tree, scope)
+    return to_excel(printing.shown(in_users_units(tree, scope)), scope)
 
 
 def _programs(

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects.excel import defined_name
+from permprune_core.text.dialects.excel_limits import UnwritableError, check_draft, within_limits
 from permprune_core.text.forms.sympy import Translator
 from permprune_core.text.forms.terms import Term, body_of, number_text, terms
 from permprune_core.text.printer import Rank
+from permprune_core.trees.errors import quoted
 from permprune_core.trees.operators import PARAMETERS
 from permprune_core.trees.tree import Tree
 
-_LONGEST = 8192  # characters in a cell's formula
 _BETWEEN = {
     **{"add": (" + ", Rank.SUM), "sub": (" - ", Rank.SUM), "pow": ("^", Rank.POWER)},
     **{"mul": (" * ", Rank.PRODUCT), "div": (" / ", Rank.PRODUCT)},
@@ -23,10 +24,6 @@ _BETWEEN = {
 _RENAMED = {"log": "LN", "floor": "INT"}
 
 
-class _UnwritableError(Exception):
-    pass
-
-
 class _Piece(NamedTuple):
     text: str
     rank: Rank = Rank.ATOM
@@ -35,7 +32,7 @@ class _Piece(NamedTuple):
         return self.text if self.rank > rank else f"({self.text})"
 
 
-class _Cell:
+class Cell:
     """Brackets go around every negative operand, as Excel reads `-x^2` as `(-x)^2`."""
 
     def __init__(self) -> None:
@@ -45,20 +42,21 @@ class _Cell:
         if isinstance(value, bool):
             return _Piece(f"{str(value).upper()}()")
         if math.isinf(value):
-            raise _UnwritableError
+            raise UnwritableError("Excel has no infinity")
         text = "NA()" if math.isnan(value) else number_text(value).upper()
         return _Piece(text, Rank.SUM if text.startswith("-") else Rank.ATOM)
 
     def symbol(self, name: str) -> _Piece:
         spelt = defined_name(name)
-        if self._names.setdefault(spelt.casefold(), name) != name:  # Excel ignores letter case
-            raise _UnwritableError
+        if (other := self._names.setdefault(spelt.casefold(), name)) != name:
+            raise UnwritableError(
+                f"Excel would take {quoted(other)} and {quoted(name)} for one name"
+            )
         return _Piece(spelt)
 
     def call(self, name: str, operands: list[_Piece]) -> _Piece:
         first, *rest = operands
-        if sum(len(each.text) for each in operands) > _LONGEST:
-            raise _UnwritableError
+        check_draft(sum(len(each.text) for each in operands))
         if name in _BETWEEN:
             sign, rank = _BETWEEN[name]
             is_chained = first.rank == rank and rank in (Rank.SUM, Rank.PRODUCT)
@@ -76,7 +74,7 @@ class _Cell:
         return _Piece(f"{_RENAMED.get(name, name.upper())}({arguments})")
 
     def undefined(self, name: str, operands: list[_Piece]) -> _Piece:
-        raise _UnwritableError
+        raise UnwritableError(f"{quoted(name)} is a Python function of the model's own")
 
     def defined(self, term: Term, operands: list[_Piece]) -> _Piece:
         if term.op == "log10":
@@ -93,10 +91,6 @@ def _nested_ifs(cases: list[str]) -> str:
     return f"({text})" if is_default else text
 
 
-def to_excel(tree: Tree, scope: Scope) -> str | None:
-    """None if no cell can hold it."""
-    try:
-        text = Translator(_Cell()).translate(terms(tree, scope)).text
-    except _UnwritableError:
-        return None
-    return f"={text}" if len(text) < _LONGEST else None
+def to_excel(tree: Tree, scope: Scope) -> str:
+    """Write the formula. Raises `UnwritableError` if no cell can hold it."""
+    return within_limits(f"={Translator(Cell()).translate(terms(tree, scope)).text}")
