@@ -6,10 +6,10 @@ from permprune_core.backend.steps import Backend
 from permprune_core.fitting.descent import problem_of
 from permprune_core.fitting.goals import goal_without_a_tree
 from permprune_core.trees.arrays import Bools
-from permprune_core.trees.operators import CODES, CONSTANT
 from permprune_core.trees.options import Metric
+from permprune_core.trees.scaling import is_scaling, with_scaling
 from permprune_core.trees.table import Table
-from permprune_core.trees.tree import ABSENT, NODE, Batch
+from permprune_core.trees.tree import Batch
 from permprune_core.trees.work import Work
 
 _GAIN = 1e-5  # a step that promises less than this share of the loss is not taken
@@ -30,28 +30,10 @@ def refitted(
     goal = goal_without_a_tree(backend, table, loss)
     ids, batch = batch.ids, batch.with_trees(batch.nodes, batch.offsets, np.zeros_like(batch.ids))
     if scaled:
-        batch, is_own = _with_scaling(batch)
-        batch = (yield from goal.fit(problem_of(batch, is_own), _SCALING_STEPS, _GAIN)).batch
+        batch = with_scaling(batch)
+        problem = problem_of(batch, ~is_scaling(batch))
+        batch = (yield from goal.fit(problem, _SCALING_STEPS, _GAIN)).batch
     if steps:
         gain = _GAIN if steps <= _FEW_STEPS and table.sigma is None else _LAST_GAIN
         batch = (yield from goal.fit(problem_of(batch, is_held), steps, gain)).batch
     return batch.with_trees(batch.nodes, batch.offsets, ids)
-
-
-def _with_scaling(batch: Batch) -> tuple[Batch, Bools]:
-    """In postfix order, that is `0 1 tree * +`. Also gives which nodes are the trees' own."""
-    offsets = batch.offsets + 4 * np.arange(len(batch) + 1)
-    firsts, roots = offsets[:-1], offsets[1:] - 1
-    nodes, is_own = np.zeros(offsets[-1], NODE), np.ones(offsets[-1], np.bool_)
-    nodes["origin"] = nodes["label"] = ABSENT
-    for places, op, arity, size in (
-        (firsts, CONSTANT, 0, 1),
-        (firsts + 1, CONSTANT, 0, 1),
-        (roots - 1, CODES["mul"], 2, batch.lengths + 2),
-        (roots, CODES["add"], 2, batch.lengths + 4),
-    ):
-        nodes["op"][places], nodes["arity"][places], nodes["size"][places] = op, arity, size
-        is_own[places] = False
-    nodes["value"][firsts + 1] = 1
-    nodes[is_own] = batch.nodes
-    return batch.with_trees(nodes, offsets, batch.ids), is_own
