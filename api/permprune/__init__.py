@@ -31,6 +31,7 @@ if TYPE_CHECKING:
         Proposal,
         PruneResult,
         RefineResult,
+        Scaling,
         VariableImportance,
     )
 
@@ -54,6 +55,7 @@ __all__ = [
     "PrunedRegressor",
     "RefineResult",
     "RequestError",
+    "Scaling",
     "ServiceError",
     "VariableImportance",
     "__version__",

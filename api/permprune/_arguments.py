@@ -56,6 +56,7 @@ class EvaluateOptions(_TreeOptions, total=False):
 class PruneOptions(_TreeOptions, CompareOptions, total=False):
     holdout: OtherRows | None
     training: Literal["same"] | None
+    linear_scaling: bool
     rule: Rule
     explain: bool
 
@@ -63,6 +64,7 @@ class PruneOptions(_TreeOptions, CompareOptions, total=False):
 class RefineOptions(_TreeOptions, CompareOptions, total=False):
     holdout: OtherRows | None
     training: OtherRows | Literal["same"] | None
+    linear_scaling: bool
     fit: Fit
     choose: Choose | None
     strict: bool

@@ -50,6 +50,8 @@ def prune(
     - `groups=None`: a label for each row. Rows that share one are not taken for independent.
     - `sigma=None`: each target's standard error, which sets the weights and gives `chi_squared`.
     - `training=None`, or `"same"` if the trees were trained on these very rows.
+    - `linear_scaling=False`: judges each formula as `offset + factor * tree`, as a scale-free
+      fitness does. `tree` stays unscaled, and `scaling` has the two numbers.
     - `sample_weight=None`, `operators=None`, `constants=None`, `explain=False`.
     - `expected=None`: each tree's own library's predictions, to check ours against.
     - `outputs=None`: any of `"infix"`, `"latex"`, `"sympy"`, `"excel"`, `"rules"`, `"json"`,

@@ -12,14 +12,30 @@ from permprune_core.text.dialects import DialectName
 from permprune_core.text.forms import Printing
 from permprune_core.trees.decision_tree import DecisionTree
 from permprune_core.trees.options import CLASS_LOSSES, Loss
+from permprune_core.trees.scaling import with_scaling
 from permprune_core.trees.table import Ranges
-from permprune_core.trees.tree import Tree
+from permprune_core.trees.tree import Batch, Tree
 
 
 class Trees(NamedTuple):
     before: Tree
     after: Tree
     front: Sequence[Tree] = ()
+
+    def as_judged(self, result: Any) -> "Trees":
+        """Returns the trees inside the scalings that the result gives them, if it gives any."""
+        if not getattr(result, "scaling", None):
+            return self
+        points = zip(self.front, getattr(result, "front", ()), strict=True)
+        return Trees(
+            _scaled(self.before, result.scaling_before),
+            _scaled(self.after, result.scaling),
+            [_scaled(tree, point.scaling) for tree, point in points],
+        )
+
+
+def _scaled(tree: Tree, scaling: Any) -> Tree:
+    return with_scaling(Batch.of_one(tree, ()), scaling.offset, scaling.factor).tree_at(0)
 
 
 class Wrapping(NamedTuple):
@@ -138,7 +154,7 @@ class Lineage:
     setup: Setup
     scope: Scope
     submitted: str  # the text of a tree that could not be read
-    trees: Trees | None
+    trees: Trees | None  # as they were judged, so with any linear scaling
     observe: Callable[[], Observed]
     wrapping: Wrapping
     ranges: Ranges

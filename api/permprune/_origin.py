@@ -51,7 +51,8 @@ class Origin:
         if self.kept:
             return restored(self.kept)
         request = self._request()
-        source, trees = request.trees[self.number], None if result.error else self.trees(result)
+        source = request.trees[self.number]
+        trees = None if result.error else self.trees(result).as_judged(result)
 
         def observe() -> Observed:
             assert trees
@@ -71,7 +72,7 @@ class Origin:
         return Lineage(*own, lambda: losses_of(request, trees.after, result) if trees else None)
 
     def trees(self, result: Any) -> Trees:
-        """A service sends no trees, so they are read again, and its edits are replayed."""
+        """Returns them unscaled. From a service, its text is read or its edits are replayed."""
         if isinstance(self.made, Trees):
             return self.made
         if self.made:

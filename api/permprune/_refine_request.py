@@ -17,7 +17,7 @@ from pydantic import (
 
 from permprune import _examples
 from permprune._data import LabelledData, Listed, refuse
-from permprune._requests import TreeSource, WithMargin
+from permprune._requests import Simplifying, TreeSource
 from permprune._trained_request import MOST_EFFORT, TrainedRequest
 from permprune_core.algebra.expressions import Head
 from permprune_core.algebra.vocabulary import head_of
@@ -36,7 +36,7 @@ from permprune_cpu.formulas import outputs_in_float32
 _VALIDATION_SHARE = 0.25  # of a table alone
 
 
-class RefineRequest(WithMargin, TrainedRequest):
+class RefineRequest(Simplifying, TrainedRequest):
     model_config = ConfigDict(json_schema_extra={"examples": [_examples.REFINE]})
 
     dialect: DialectName = Field(
@@ -102,6 +102,8 @@ class RefineRequest(WithMargin, TrainedRequest):
             refuse("dialect", "a formula that is found without `trees` is written in infix")
         if self.expected is not None:
             refuse("expected", "without `trees`, there are no predictions to check")
+        if self.linear_scaling:
+            refuse("linear_scaling", "without `trees`, a formula gets any scale that it needs")
         if self.fit not in ("auto", "data"):
             refuse("fit", "without `trees`, there is only the data to fit")
         for field, data in (("data", self.data), ("training", self._own_training)):

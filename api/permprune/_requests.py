@@ -26,7 +26,14 @@ from permprune_core.text.forms import OutputFormat
 from permprune_core.trees.definition import Definition
 from permprune_core.trees.errors import TreeError, quoted
 from permprune_core.trees.operators import Meaning, meaning_of
-from permprune_core.trees.options import CLASS_LOSSES, Correction, Loss, Options, Rule
+from permprune_core.trees.options import (
+    CLASS_LOSSES,
+    ROCKETT_RULES,
+    Correction,
+    Loss,
+    Options,
+    Rule,
+)
 from permprune_core.trees.table import Ranges, Table, ranges_of
 
 MOST_PERMUTATIONS = 10_000_000
@@ -183,6 +190,7 @@ class _TreesAndData(Strict):
             tolerance=self.expected_tolerance,
             outputs=list(dict.fromkeys(self.outputs or ())),
             digits=self.digits,
+            states_first_index=self.first_index is not None,
         )
 
 
@@ -260,7 +268,17 @@ class JudgedRequest(_TestSettings, _TreesAndData):
         return getattr(self, "training", None) == "same"
 
 
-class PruneRequest(WithMargin, JudgedRequest):
+class Simplifying(WithMargin):
+    """What `prune` and `refine` take, and `fit` and `compare` do not."""
+
+    linear_scaling: bool = Field(
+        False,
+        description="Judge each formula as `offset + factor * tree`, with both fitted, as a "
+        "scale-free fitness does. The returned `tree` stays unscaled.",
+    )
+
+
+class PruneRequest(Simplifying, JudgedRequest):
     model_config = ConfigDict(json_schema_extra={"examples": [_examples.PRUNE]})
 
     rule: Rule = Options.rule
@@ -268,6 +286,12 @@ class PruneRequest(WithMargin, JudgedRequest):
         None, description="`same` says that the trees were trained on `data`, so no row is unseen."
     )
     explain: bool = Field(False, description="Also return every proposal that was judged.")
+
+    @model_validator(mode="after")
+    def _check_scaling(self) -> Self:
+        if self.linear_scaling and self.rule in ROCKETT_RULES:
+            refuse("linear_scaling", f"rule {self.rule} judges a tree only as it stands")
+        return self
 
 
 class EvaluateRequest(_TreesAndData):

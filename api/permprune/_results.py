@@ -58,6 +58,23 @@ class Notice(BaseModel):
     message: str
 
 
+class Scaling(BaseModel):
+    """The model that was judged is `offset + factor * tree`."""
+
+    offset: float
+    factor: float
+
+
+ScalingField = Annotated[
+    Scaling | None,
+    Field(
+        description="Only with `linear_scaling`. The losses, `outputs` and any `constants` are "
+        "those of the scaled formula.",
+        exclude_if=lambda scaling: scaling is None,
+    ),
+]
+
+
 class _Change(BaseModel):
     node: int = Field(description="The replaced node's prefix position in the submitted tree.")
     kind: str = Field(description="`constant` or `hoist`.")
@@ -147,6 +164,8 @@ class PruneResult(TreeResult):
     nodes_after: int | None = None
     loss_before: float | None = None
     loss_after: float | None = None
+    scaling_before: ScalingField = None
+    scaling: ScalingField = None
     edits: list[Edit] = Field(
         default_factory=list, description="Replayed in order, these give `tree`."
     )
@@ -177,10 +196,12 @@ class FrontPoint(Pickled):
     p: float = Field(description="Small if the loss is within the margin. 0 for the same output.")
     q: float
     accepted: bool = Field(description="`q <= alpha`.")
+    scaling: ScalingField = None
     stopped_by: str | None = Field(
         None,
         description="Only if it was refused whatever its `p`: `guard` if it strays on made-up "
-        "rows, and `training` or `validation` if those rows alone show it to be past the margin.",
+        "rows, `training` or `validation` if those rows alone show it to be past the margin, and "
+        "`scaling` if it is so once it and the submitted tree are scaled.",
         exclude_if=lambda obstacle: obstacle is None,
     )
     outputs: Outputs = None
@@ -259,6 +280,8 @@ class RefineResult(BandedResult):
     nodes_after: int | None = None
     loss_before: float | None = None
     loss_after: float | None = None
+    scaling_before: ScalingField = None
+    scaling: ScalingField = None
     front: list[FrontPoint] = Field(
         default_factory=list,
         description="By rising size. It holds the chosen tree, which comes first among any of its "

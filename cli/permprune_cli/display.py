@@ -10,7 +10,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedCo
 from rich.table import Table
 from rich.text import Text
 
-from permprune import FitResult, HoldoutResult, PruneResult, RefineResult
+from permprune import FitResult, HoldoutResult, PruneResult, RefineResult, Scaling
 from permprune_core.text.abridging import abridged
 from permprune_core.trees.work import Work
 
@@ -67,6 +67,10 @@ def chi_squared(result: PruneResult | RefineResult) -> str:
     return f"Chi-squared is {total} on {degrees:,} degrees of freedom."
 
 
+def as_scaled(scaling: Scaling) -> str:
+    return f"Its loss is with an offset of {scaling.offset:.6g} and a factor {scaling.factor:.6g}."
+
+
 def _tree_cell(result: PruneResult) -> Text:
     if result.error:
         return Text("failed", "red")
@@ -97,6 +101,8 @@ def show_results(results: list[PruneResult]) -> None:
         table.add_row(str(number), *cells, _tree_cell(result))
     out.print(table)
     for number, result in enumerate(results, 1):
+        if result.scaling:
+            show(f"Tree {number}: {as_scaled(result.scaling)}")
         if result.chi_squared is not None:
             show(f"Tree {number}: {chi_squared(result)}")
         for form, text in (result.outputs or {}).items():

@@ -50,6 +50,10 @@ Header = Annotated[
 Worksheet = Annotated[
     str | None, in_panel("Data", "Of a workbook. The first by default.", "--sheet")
 ]
+LinearScaling = Annotated[
+    bool,
+    in_panel("Method", "Judge each formula as offset + factor * tree.", "--linear-scaling"),
+]
 Report = Annotated[Path | None, in_panel("Results", "Save an HTML report.")]
 Json = Annotated[bool, in_panel("Results", "Print only JSON.", "--json")]
 Seed = Annotated[

@@ -6,7 +6,16 @@ from rich import box
 from rich.table import Table
 
 from permprune import FittedConstant, FrontPoint, RefineResult
-from permprune_cli.display import chi_squared, holdout_p, out, plain, rounded, shortened, show
+from permprune_cli.display import (
+    as_scaled,
+    chi_squared,
+    holdout_p,
+    out,
+    plain,
+    rounded,
+    shortened,
+    show,
+)
 from permprune_core.refining.settings import ROWS_TO_FIT_AND_TEST
 from permprune_jobs import GPResult
 
@@ -15,6 +24,7 @@ _OBSTACLES = {
     "guard": "it strays from the submitted tree on made-up rows between or beside the real ones.",
     "training": "the training rows show it to be past the margin.",
     "validation": "the validation rows show it to be past the margin.",
+    "scaling": "it is past the margin once it and the submitted tree are scaled.",
 }
 
 
@@ -98,6 +108,8 @@ def show_constants(formula: FrontPoint | RefineResult | GPResult, title: str = "
 
 def _show_choice(result: RefineResult) -> None:
     show(f"Chosen: {_text(result)}")
+    if result.scaling:
+        show(as_scaled(result.scaling))
     show_constants(result)
     if result.chi_squared is not None:
         show(chi_squared(result))

@@ -19,6 +19,7 @@ from permprune_cli.flags import (
     Group,
     Header,
     Ignore,
+    LinearScaling,
     Report,
     Sigma,
     Target,
@@ -84,6 +85,7 @@ def refine(
         float, in_panel("Method", "Scales the width of the search.")
     ] = Settings.effort,
     loss: flag.LossFlag = None,
+    linear_scaling: LinearScaling = False,
     margin: flag.Margin = Options.margin,
     alpha: flag.Alpha = Options.alpha,
     permutations: flag.Permutations = Options.permutations,
@@ -126,6 +128,7 @@ def refine(
             "expected": given.predictions(expected),
             "expected_tolerance": expected_tolerance,
             "loss": loss,
+            "linear_scaling": linear_scaling,
             "outputs": forms_of(outputs),
             "digits": digits,
         }

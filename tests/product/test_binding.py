@@ -17,8 +17,13 @@ JULIA = "(x1 * x1) - x2"
 @pytest.mark.parametrize("columns", [None, ["a", "b", "c"]])
 def test_variables_that_count_from_one(call, columns):
     [misread] = call([JULIA], X, Y, dialect="pysr", columns=columns)
-    [warning] = [each for each in misread.warnings if each.code == "shifted_columns"]
-    assert "`first_index` (--first-index) to 1" in warning.message
+    assert misread.error.code == "shifted_columns" and misread.tree is None
+    assert "`first_index` (--first-index) to 1" in misread.error.message
+
+    [unscaled] = call([f"0.01 * ({JULIA})"], X, Y, dialect="pysr", columns=columns)
+    assert unscaled.error.code == "shifted_columns"
+    [insisted] = call([JULIA], X, Y, dialect="pysr", columns=columns, first_index=0)
+    assert insisted.tree and "shifted_columns" in [each.code for each in insisted.warnings]
 
     [read] = call([JULIA], X, Y, dialect="pysr", columns=columns, first_index=1)
     assert read.loss_after < 2e-4 and not read.warnings
@@ -26,7 +31,7 @@ def test_variables_that_count_from_one(call, columns):
 
 def test_the_other_way_round_and_past_the_last_column():
     [result] = permprune.prune(["x1 - x2"], X, X[:, 1] - X[:, 2], dialect="infix", first_index=1)
-    assert "to 0" in result.warnings[-1].message
+    assert "to 0" in result.warnings[0].message
     [result] = permprune.prune(["x1 - x3"], X, Y, dialect="pysr")
     assert "count from 1" in result.error.message
 

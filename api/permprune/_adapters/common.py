@@ -204,7 +204,7 @@ class Call:
                 result.warnings.append(Notice(**caution("transformed_columns", _TRANSFORMED)))
             if scope.target_is_transformed:
                 result.warnings.append(Notice(**caution("transformed_target", _TRANSFORMED_TARGET)))
-            if self.refits and self.refines:
+            if self.refits and self.refines and not result.scaling:
                 rows = checked(LabelledData, self.all_rows().fields())
                 refit_constants(result, rows.table(loss=request.loss))
         return results

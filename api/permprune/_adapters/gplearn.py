@@ -18,8 +18,11 @@ from permprune_core.text.builder import (
     constant_symbol,
     variable_symbol,
 )
+from permprune_core.trees.errors import quoted
 from permprune_core.trees.operators import CODES, CONSTANT, VARIABLE
 from permprune_core.trees.tree import Tree, prefix_order
+
+_OF_PLAIN_ERRORS = ("mean absolute error", "mse", "rmse", "log loss")
 
 
 def prune_gplearn(model: Any, call: Call) -> tuple[Any, Any]:
@@ -34,9 +37,25 @@ def prune_gplearn(model: Any, call: Call) -> tuple[Any, Any]:
             raise ModelError("Only a classifier with the default `transformer` can be pruned.")
         call = call.with_class_weights(model.class_weight)
         call, loss = call.mapped(lambda X: X, lambda y: _is_second_class(y, model.classes_)), "log"
+    call = _judged_as_evolved(model.metric, call)
     pruned = copy.deepcopy(model)
     pruned._program, result = _pruned_program(pruned, pruned._program, call, loss)
     return pruned, result
+
+
+def _judged_as_evolved(metric: Any, call: Call) -> Call:
+    """Returns the call with the options that the model's fitness needs, or refuses that fitness."""
+    given = {name: value for name, value in call.options.items() if value is not None}
+    if metric == "pearson":
+        return replace(call, options={"linear_scaling": True} | given)
+    keeps_outputs = given.get("rule") == "identical" or given.get("fit") == "none"
+    if metric in _OF_PLAIN_ERRORS or keeps_outputs or given.keys() & {"loss", "linear_scaling"}:
+        return call
+    name = metric if isinstance(metric, str) else getattr(metric.function, "__name__", "")
+    raise ModelError(
+        f"The model was evolved with the metric {quoted(name)}, by which permprune cannot judge. "
+        'Give a `loss` to judge it by, or `linear_scaling=True`, or prune with rule="identical".'
+    )
 
 
 def prune_transformer(model: Any, call: Call) -> tuple[Any, list[Any]]:

@@ -20,15 +20,18 @@ def rewrite(result: Any, trees: Trees) -> None:
     """Its `tree`, `outputs` and front are written again, as its own request would have them."""
     result._origin = replace(result._origin, made=trees)
     holders = [result, *getattr(result, "front", ())]
-    for holder, tree in zip(holders, (trees.after, *trees.front), strict=True):
-        holder.tree, forms = _written(result._origin.request, tree)
+    request, judged = result._origin.request, trees.as_judged(result)
+    for holder, tree, as_judged in zip(
+        holders, (trees.after, *trees.front), (judged.after, *judged.front), strict=True
+    ):
+        holder.tree, forms = request.notation().write(tree), _forms(request, as_judged)
         holder.outputs = forms and dict(forms)
         if holder is result:
             others = [each for each in result.warnings if each.code != "no_cell"]
             result.warnings = others + [Notice(**each) for each in about_cells(holder.tree, forms)]
 
 
-def _written(request: JudgedRequest, tree: Tree) -> tuple[Any, Forms | None]:
+def _forms(request: JudgedRequest, tree: Tree) -> Forms | None:
     scope, forms, plain = request.scope, list(dict.fromkeys(request.outputs or ())), tree
     if "latex" in forms and not isinstance(tree, DecisionTree):
         batch = Batch.of_one(tree, scope.own_functions)
@@ -36,5 +39,4 @@ def _written(request: JudgedRequest, tree: Tree) -> tuple[Any, Forms | None]:
             0
         )
     printing = Printing(request.digits, request.loss in CLASS_LOSSES, request.ranges)
-    outputs = render(tree, plain, scope, forms, printing) if forms else None
-    return request.notation().write(tree), outputs
+    return render(tree, plain, scope, forms, printing) if forms else None

@@ -27,6 +27,7 @@ _TYPESET_DIGITS = 6
 _PLAIN_NOTE = "Protected operators are shown plainly where their guards never act on these rows."
 _LONG_NOTE = "This is too long to typeset. Constants are rounded here, but not in the code."
 _SCALED_NOTE = "This is in your own units. Only the {} form reads the Pipeline's scaled columns."
+_LINEAR_SCALING_NOTE = "This has its linear scaling, as every form but the {} one does."
 _DIALECTS = {
     "deap": "DEAP",
     "operon": "Operon",
@@ -74,18 +75,21 @@ def readable(tree: Tree, scope: Scope) -> str:
     return printed(tree, list(map(text_of, terms(tree, scope), tree.spellings())))
 
 
-def shown(written: Any, tree: Tree, plain: Tree, lineage: Lineage) -> Shown:
-    """`written` is the tree in its own dialect, and `plain` is without its idle guards."""
+def shown(holder: Any, tree: Tree, plain: Tree, lineage: Lineage) -> Shown:
+    """`holder` is the result or point that has the tree, and `plain` lacks its idle guards."""
     scope, dialect = lineage.scope, lineage.setup.dialect
     texts = dict(render(tree, plain, scope, ["excel", "python", "c"], lineage.printing))
     if isinstance(in_units := in_users_units(tree, scope), DecisionTree):
         texts = {"rules": to_rules(in_units, scope, is_exact=False), **texts}
-    own = _own_form(written, dialect)
+    own = _own_form(holder.tree, dialect)
     texts = {name: text for name, text in texts.items() if text and name != dialect}
     forms, notes = (
         [Form(_FORMS[name][0], text, _FORMS[name][1]) for name, text in texts.items()],
         [],
     )
+    if getattr(holder, "scaling", None):
+        notes.append(_LINEAR_SCALING_NOTE.format(own.label))
+        own = own._replace(label=f"{own.label}, without the scaling")
     if any(unit != Unit() for unit in scope.units):
         notes.append(_SCALED_NOTE.format(own.label))
         forms.append(own._replace(label=f"{own.label}, in scaled units"))

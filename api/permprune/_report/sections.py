@@ -21,6 +21,8 @@ from permprune._report.verdicts import Verdict, Verdicts, verdict_of_an_error
 from permprune._results import PruneResult, RefineResult
 from permprune_core.text.forms.code.interface import columns_read
 from permprune_core.trees.decision_tree import classes_of
+from permprune_core.trees.scaling import inside_scaling
+from permprune_core.trees.tree import Tree
 
 Result = PruneResult | RefineResult | FitResult
 
@@ -102,8 +104,8 @@ def section_of(result: Result, number: int, batch_size: int) -> Section:
     )
     band = result.uncertainty if isinstance(result, FitResult) else None
     view = View(
-        len(trees.after),
-        shown(result.tree, trees.after, seen.plain[0], lineage),
+        (result.nodes if isinstance(result, FitResult) else result.nodes_after) or 0,
+        shown(result, trees.after, seen.plain[0], lineage),
         verdict,
         evidence_of(trees.after, 1, seen.scores, lineage, account, loss_name),
         constants_of(getattr(result, "parameters", getattr(result, "constants", ()))),
@@ -131,6 +133,9 @@ def _about_error_bars(result: Result) -> list[str]:
 
 def _with_edits(section: Section, lineage: Lineage, trees: Trees) -> Section:
     edits, scope = section.result.edits, lineage.scope
+    if section.result.scaling:
+        before, after = (Tree(inside_scaling(each.nodes), each.labels) for each in trees[:2])
+        trees = Trees(before, after)
     new_values = {edit.node: edit.value for edit in edits if edit.source is None}
     drawing = draw(trees.before, trees.after, node_labels(trees.before, scope), new_values)
     return replace(section, changes=changes_of(trees.before, edits, scope), drawing=drawing)
@@ -162,7 +167,7 @@ def _other_view(
     account = section.account._replace(notes=())
     view = View(
         point.nodes,
-        shown(point.tree, tree, seen.plain[1 + at], lineage),
+        shown(point, tree, seen.plain[1 + at], lineage),
         verdicts.of_point(at, seen.scores),
         evidence_of(tree, 2 + at, seen.scores, lineage, account, section.loss_name),
         constants_of(point.constants),

@@ -12,9 +12,14 @@ _ABOUT_THE_MODEL = (
     "no_better_than_constant",
     "non_finite",
     "shifted_columns",
+    "needs_scaling",
     "name_position_mismatch",
 )
-_FAILURES = {"not_a_formula": "Not a formula", "no_fit": "Could not be fitted"}
+_FAILURES = {
+    "not_a_formula": "Not a formula",
+    "no_fit": "Could not be fitted",
+    "shifted_columns": "Check the columns",
+}
 _NO_WORSE = "No worse than the submitted model"
 _ROUNDING = 1e-12
 
@@ -162,6 +167,8 @@ class Verdicts:
             return Verdict("doubt", "Stopped by the guard", f"{start} {reason}")
         if point.stopped_by:
             reason = f"The {point.stopped_by} rows show that it is beyond {margin}."
+            if point.stopped_by == "scaling":
+                reason = f"Once it and the submitted model are scaled, it is beyond {margin}."
             return Verdict("fail", "Clearly worse", f"{start} {reason}")
         doubt = f"The {test} could not show that it is within {margin} (q = {point.q:.2g})."
         return Verdict("doubt", "Unproven", f"{start} {doubt} Check it on new rows.")

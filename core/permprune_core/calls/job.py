@@ -51,6 +51,7 @@ class Job:
     digits: int | None = None
     meter: Meter = field(default_factory=Meter)
     is_one_table: bool = False  # whether the trees were trained on `table`
+    states_first_index: bool = False
 
     @property
     def held_out(self) -> dict[str, Table]:

@@ -11,25 +11,34 @@ import permprune_core.calls.results as report
 from permprune_core.backend.steps import Backend
 from permprune_core.calls.job import Job, groups_of, on_holdout, other_forms, read
 from permprune_core.calls.measurements import (
+    Cautions,
     about_neighbours,
     about_tables,
     chi_squared,
     constant_counts,
 )
 from permprune_core.calls.results import Result
+from permprune_core.calls.shifted import with_first_index_checked
+from permprune_core.fitting.refit import refitted
+from permprune_core.fitting.scale_free import ScaleFree
 from permprune_core.pruning.cautions import (
     about_power,
     about_results,
+    about_scaling,
 )
 from permprune_core.pruning.engine import (
     Pruned,
+    evaluate_group,
+    gathered,
     prune_group,
 )
+from permprune_core.pruning.formulas.group import FormulaGroup
 from permprune_core.pruning.group import Group
 from permprune_core.trees.options import Options
-from permprune_core.trees.table import ranges_of
+from permprune_core.trees.scaling import scalings_of, without_scaling
+from permprune_core.trees.table import Table, ranges_of
 from permprune_core.trees.tree import Batch, Tree
-from permprune_core.trees.work import Work, without_collection
+from permprune_core.trees.work import Work, unannounced, without_collection
 
 
 @dataclass(frozen=True)
@@ -53,43 +62,95 @@ class Pruning:
 
 def prune(backend: Backend, job: Job, options: Options) -> Work[Pruning]:
     forest = yield from read(backend, job)
+    unread = len(forest.errors)
+    forest = yield from with_first_index_checked(backend, job, forest, options.rule == "identical")
+    yield len(forest.errors) - unread
     results = {number: report.of_error(error) for number, error in forest.errors.items()}
     groups, done = list(groups_of(forest, job.notation.scope, job.loss)), []
     job.meter.on_path_steps(sum(group.path_steps(backend, options) for group in groups))
     for group in groups:
-        settings = replace(options, loss=group.loss)
+        is_scaled = options.linear_scaling and isinstance(group, FormulaGroup)
+        settings = replace(options, loss=group.loss, linear_scaling=is_scaled)
         table = group.coded(job.table).without_weightless_rows()
-        pruned = yield from prune_group(backend, group, table, settings, job.meter)
-        cautions = [
-            *group.cautions(table, settings),
-            *(yield from group.findings(backend, table, pruned.loss_before, settings)),
-            *about_results(pruned.loss_after, table, "validation", group.loss),
-            *group.unjudged_terms(table, pruned.trees, settings),
-            *about_power(pruned.largest_family, table, settings),
-            *about_neighbours(pruned.serial_correlations, table),
-            *about_tables({"validation": table} | job.held_out, group.loss, len(group.batch)),
-        ]
-        ranges = ranges_of(table) if job.outputs else {}
-        columns: dict[str, Sequence[Any]] = {
-            "tree": (yield from _written(backend, job, group, pruned)),
-            "outputs": (yield from other_forms(backend, job, group, pruned.trees, ranges)),
-        }
-        fitted = constant_counts(pruned.trees) if job.is_one_table else 0
-        figures, more = yield from chi_squared(backend, group, pruned.trees, [table], fitted)
-        columns, cautions = columns | figures, cautions + more
-        if job.holdout is not None:
-            checking = on_holdout(
-                backend, job.holdout, {"validation": table}, group, pruned.trees, settings
+        cautions: Cautions = []
+        if is_scaled:
+            judged, pruned = yield from _pruned_as_scaled(backend, job, group, table, settings)
+            returned = replace(pruned, trees=without_scaling(pruned.trees))
+        else:
+            pruned, cautions = yield from _pruned_as_they_stand(
+                backend, job, group, table, settings
             )
-            columns["holdout"], more = yield from checking
-            cautions += more
-            job.meter.tests += len(group.batch)
-        columns["warnings"] = report.warnings(group, forest.doubts, cautions)
+            judged, returned = group, pruned
+        columns, more = yield from _evidence(backend, job, judged, table, pruned, settings)
+        columns["tree"] = yield from _written(backend, job, group, returned)
+        columns["warnings"] = report.warnings(group, forest.doubts, [*cautions, *more])
         with without_collection():
-            records = report.records(**report.of_pruning(group, pruned, settings), **columns)
+            records = report.records(**report.of_pruning(group, returned, settings), **columns)
         results.update(zip(group.numbers, records, strict=True))
-        done.append((group, pruned.trees))
+        done.append((group, returned.trees))
     return Pruning([results[number] for number in range(len(results))], done)
+
+
+def _pruned_as_they_stand(
+    backend: Backend, job: Job, group: Group, table: Table, options: Options
+) -> Work[tuple[Pruned, Cautions]]:
+    """Prunes the trees, but makes only identical edits where others would spoil a scaled fit."""
+    pruned = yield from prune_group(backend, group, table, options, job.meter)
+    if options.rule != "noninferior" or not isinstance(group, FormulaGroup):
+        return pruned, []
+    scale_free = yield from ScaleFree.of(backend, table, options, group.batch, pruned.loss_before)
+    if (is_spoilt := (yield from scale_free.are_spoilt(pruned.trees))).any():
+        spoilt = replace(group, batch=group.batch.select(is_spoilt).renumbered())
+        again = prune_group(backend, spoilt, table, replace(options, rule="identical"), job.meter)
+        places = np.arange(len(is_spoilt))
+        places[is_spoilt] = len(places) + spoilt.batch.ids
+        pruned = gathered([pruned, (yield from unannounced(again))], places)
+    return pruned, list(about_scaling(scale_free.losses, is_spoilt))
+
+
+def _pruned_as_scaled(
+    backend: Backend, job: Job, group: Group, table: Table, options: Options
+) -> Work[tuple[Group, Pruned]]:
+    """Returns the trees inside their scalings, before and after. Each has the best for itself."""
+    before = yield from refitted(backend, table, group.loss, group.batch, 0, scaled=True)
+    scaled = replace(group, batch=before)
+    pruned = yield from prune_group(backend, scaled, table, options, job.meter)
+    trees = without_scaling(pruned.trees)
+    after = yield from refitted(backend, table, group.loss, trees, 0, scaled=True)
+    losses, _ = yield from evaluate_group(backend, replace(group, batch=after), table, False)
+    return scaled, replace(pruned, trees=after, loss_after=losses)
+
+
+def _evidence(
+    backend: Backend, job: Job, group: Group, table: Table, pruned: Pruned, options: Options
+) -> Work[tuple[dict[str, Sequence[Any]], Cautions]]:
+    """Returns the fields and the warnings that tell of the trees as they were judged."""
+    cautions = [
+        *group.cautions(table, options),
+        *(yield from group.findings(backend, table, pruned.loss_before, options)),
+        *about_results(pruned.loss_after, table, "validation", group.loss),
+        *group.unjudged_terms(table, pruned.trees, options),
+        *about_power(pruned.largest_family, table, options),
+        *about_neighbours(pruned.serial_correlations, table),
+        *about_tables({"validation": table} | job.held_out, group.loss, len(group.batch)),
+    ]
+    fitted = constant_counts(pruned.trees) if job.is_one_table else 2 * options.linear_scaling
+    columns, more = yield from chi_squared(backend, group, pruned.trees, [table], fitted)
+    cautions += more
+    ranges = ranges_of(table) if job.outputs else {}
+    columns["outputs"] = yield from other_forms(backend, job, group, pruned.trees, ranges)
+    if options.linear_scaling:
+        columns["scaling_before"], columns["scaling"] = map(
+            scalings_of, (group.batch, pruned.trees)
+        )
+    if job.holdout is not None:
+        checking = on_holdout(
+            backend, job.holdout, {"validation": table}, group, pruned.trees, options
+        )
+        columns["holdout"], more = yield from checking
+        cautions += more
+        job.meter.tests += len(group.batch)
+    return columns, cautions
 
 
 def _written(backend: Backend, job: Job, group: Group, pruned: Pruned) -> Work[list[Any]]:

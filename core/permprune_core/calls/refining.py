@@ -20,9 +20,11 @@ from permprune_core.calls.measurements import (
     constant_counts,
 )
 from permprune_core.calls.results import Result
+from permprune_core.calls.shifted import with_first_index_checked
 from permprune_core.calls.suitability import Suitability
 from permprune_core.fitting.covariance import Covariance
 from permprune_core.fitting.descent import problem_of
+from permprune_core.fitting.refit import refitted
 from permprune_core.pruning.formulas.group import FormulaGroup
 from permprune_core.pruning.group import Group
 from permprune_core.refining.cautions import about_fronts
@@ -39,6 +41,7 @@ from permprune_core.trees.errors import TreeError
 from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.options import Options
 from permprune_core.trees.overlap import repeated_rows
+from permprune_core.trees.scaling import inside_scaling, scalings_of, without_scaling
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import ABSENT, NUMBER, Batch, Tree
 from permprune_core.trees.work import Work
@@ -71,6 +74,8 @@ def refine(
     scope, forest = job.notation.scope, (yield from read(backend, job))
     unread = len(forest.errors)
     forest = forest.failing(dict.fromkeys(forest.decision_trees, _NOT_A_FORMULA))
+    if not settings.is_from_table:
+        forest = yield from with_first_index_checked(backend, job, forest, settings.fit == "none")
     if training is not None:
         forest = forest.failing(Suitability(training, "training", job.loss).errors(forest))
         training = training.without_weightless_rows()
@@ -92,7 +97,8 @@ def refine(
     )
     for own_task, batch in (yield from _by_training_rows(task, formulas)):
         for tile in costed_tiles(np.maximum(batch.lengths, _LEAST_NODES), _NODES_AT_A_TIME):
-            group = FormulaGroup(batch.ids[tile].tolist(), batch.tile(tile), options.loss, scope)
+            submitted = yield from _as_judged(own_task, batch.tile(tile))
+            group = FormulaGroup(batch.ids[tile].tolist(), submitted, options.loss, scope)
             found = yield from fronts(own_task, group, job.meter)
             chosen = group.batch.holding([front.chosen.nodes for front in found])
             columns = yield from _described(own_task, job, group, found, chosen)
@@ -108,10 +114,27 @@ def refine(
             columns["warnings"] = report.warnings(group, forest.doubts, cautions)
             results.update(zip(group.numbers, report.records(**columns), strict=True))
             for position, number in enumerate(group.numbers):
-                front = [Tree(entry.nodes, chosen.labels) for entry in found[position].entries]
-                trees[number] = group.batch.tree_at(position), chosen.tree_at(position), front
+                own = [submitted.tree_at(position).nodes, found[position].chosen.nodes]
+                own += [entry.nodes for entry in found[position].entries]
+                before, after, *front = (Tree(_as_returned(task, n), chosen.labels) for n in own)
+                trees[number] = before, after, front
             yield len(found)
     return Refining([results[number] for number in range(len(results))], trees)
+
+
+def _as_judged(task: Task, batch: Batch) -> Work[Batch]:
+    """Returns the submitted trees, inside their scalings if the request asks for those."""
+    if not task.options.linear_scaling:
+        return batch
+    return (yield from refitted(task.backend, task.labelled, task.options.loss, batch, 0, True))
+
+
+def _as_returned(task: Task, nodes: Records) -> Records:
+    return inside_scaling(nodes) if task.options.linear_scaling else nodes
+
+
+def _scalings(task: Task, batch: Batch) -> Sequence[Result | None]:
+    return scalings_of(batch) if task.options.linear_scaling else [None] * len(batch)
 
 
 def _by_training_rows(task: Task, formulas: Batch) -> Work[list[tuple[Task, Batch]]]:
@@ -142,12 +165,16 @@ def _described(
         points.append(listed[-1][front.entries.index(front.chosen)])
     return {
         "status": [
-            "unchanged" if _is_submitted(front.chosen, group.batch.tree_at(position)) else "refined"
+            "unchanged"
+            if _is_submitted(task, front.chosen, group.batch.tree_at(position))
+            else "refined"
             for position, front in enumerate(found)
         ],
         "tree": [point["tree"] for point in points],
-        "nodes_before": group.batch.lengths.tolist(),
-        "nodes_after": chosen.lengths.tolist(),
+        "nodes_before": (group.batch.lengths - task.scaling_nodes).tolist(),
+        "nodes_after": [point["nodes"] for point in points],
+        "scaling_before": _scalings(task, group.batch),
+        "scaling": [point["scaling"] for point in points],
         "loss_before": finite_lists((yield from task.losses(group.batch, task.validation))),
         "loss_after": [point["loss"] for point in points],
         "outputs": [point["outputs"] for point in points],
@@ -185,12 +212,10 @@ def _as_measurements(
     return figures, cautions + about_tables(task.tables | job.held_out, group.loss, len(chosen))
 
 
-def _is_submitted(entry: Entry, submitted: Tree) -> bool:
+def _is_submitted(task: Task, entry: Entry, submitted: Tree) -> bool:
+    ours, theirs = _as_returned(task, entry.nodes), _as_returned(task, submitted.nodes)
     fields = ["op", "arity", "column", "value"]
-    return entry.size == len(submitted) and all(
-        np.array_equal(entry.nodes[field], submitted.nodes[field], equal_nan=True)
-        for field in fields
-    )
+    return all(np.array_equal(ours[field], theirs[field], equal_nan=True) for field in fields)
 
 
 def _listed(
@@ -198,13 +223,15 @@ def _listed(
 ) -> Work[list[Result]]:
     source, submitted = job.sources[group.numbers[position]], group.batch.tree_at(position)
     batch = group.batch.holding([with_whole_numbers_spelt(e.nodes, group.scope) for e in entries])
-    texts = yield from job.notation.write_all(batch, [source] * len(batch), task.backend.text)
+    returned = without_scaling(batch) if task.options.linear_scaling else batch
+    texts = yield from job.notation.write_all(returned, [source] * len(batch), task.backend.text)
     return report.records(
         tree=[
-            source if isinstance(source, str) and _is_submitted(entry, submitted) else text
+            source if isinstance(source, str) and _is_submitted(task, entry, submitted) else text
             for entry, text in zip(entries, texts, strict=True)
         ],
-        nodes=batch.lengths.tolist(),
+        nodes=returned.lengths.tolist(),
+        scaling=_scalings(task, batch),
         loss=finite_lists(np.array([entry.loss for entry in entries])),
         p=[entry.p for entry in entries],
         q=[entry.q for entry in entries],

@@ -26,6 +26,7 @@ WarningCode = Literal[
     "no_cell",
     "constant_column",
     "shifted_columns",
+    "needs_scaling",
     "transformed_columns",
     "transformed_target",
     "refitted",
@@ -83,6 +84,19 @@ def about_results(
             f"constant's, {constant:.4g}."
         )
         yield position, caution("no_better_than_constant", message)
+
+
+def about_scaling(losses: Floats, is_held_back: Bools) -> Iterator[tuple[int, Caution]]:
+    """Of the submitted trees, whose `losses` once scaled are finite if they need that scaling."""
+    for position in np.flatnonzero(np.isfinite(losses)).tolist():
+        message = (
+            "The submitted tree is poor as it stands, but with an offset and a factor its loss "
+            f"would be {losses[position]:.4g}."
+        )
+        if is_held_back[position]:
+            message += " So that this is not lost, its output was kept as it is."
+        advice = "If its fitness was scale-free, set `linear_scaling` (--linear-scaling)."
+        yield position, caution("needs_scaling", f"{message} {advice}")
 
 
 def about_shared_rows(repeats: Bools, rows: str, others: str) -> list[Caution]:

@@ -1,11 +1,18 @@
 """The warnings that go with a refined formula."""
 
+import math
 from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
 
-from permprune_core.pruning.cautions import Caution, about_results, about_shared_rows, caution
+from permprune_core.pruning.cautions import (
+    Caution,
+    about_results,
+    about_scaling,
+    about_shared_rows,
+    caution,
+)
 from permprune_core.pruning.formulas.missing import missing_cells
 from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS, Group
 from permprune_core.refining.front import Entry, Front
@@ -48,6 +55,12 @@ def about_fronts(
                 f"those were left out. {cause}"
             )
             cautions.append((position, caution("rows_left_out", message.strip())))
+    # A refitted formula needs no scaling any more.
+    is_kept = np.array([front.chosen.p == 0 for front in found])
+    scaled = [
+        math.inf if f.chosen.fit == "data" and f.chosen.p else f.loss_once_scaled for f in found
+    ]
+    cautions += about_scaling(np.array(scaled), is_kept)
     for position, front in enumerate(found):
         cautions += product([position], _about_the_choice(task, front, group.scope))
     return cautions
@@ -61,11 +74,12 @@ def _about_the_choice(task: Task, front: Front, scope: Scope) -> Iterator[Cautio
         yield caution("few_rows", _about_few_rows(task, front, stands_alone))
     if not (chosen.accepted or chosen.is_base or stands_alone):
         yield caution("not_accepted", _why_not_accepted(chosen, task.options.margin))
-    if isinstance(choose, int) and chosen.size > choose:
+    size = chosen.size - task.scaling_nodes
+    if isinstance(choose, int) and size > choose:
         yield caution(
             "larger_than_asked",
             f"No formula within the {choose}-node limit of `choose` was found. This one, of "
-            f"{chosen.size} nodes, is the smallest.",
+            f"{size} nodes, is the smallest.",
         )
     if chosen.size > LARGEST_SEARCHED:
         yield caution(
@@ -104,6 +118,8 @@ def _why_not_accepted(entry: Entry, margin: float) -> str:
             "The guard stopped this formula: it strays from the submitted tree on made-up rows "
             "between or just beyond the real ones. Check it on new rows."
         )
+    if entry.stopped_by == "scaling":
+        return f"Once both are scaled, this formula's loss is not within {limit}."
     if entry.stopped_by:
         return f"The {entry.stopped_by} rows show that this formula's loss is not within {limit}."
     return (

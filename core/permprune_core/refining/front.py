@@ -20,7 +20,8 @@ from permprune_core.trees.arrays import Floats, Records
 from permprune_core.trees.options import SQUARED_LOSSES
 
 # The guard, or a table whose rows alone show a formula to be past the margin.
-Obstacle = Literal["guard", "training", "validation"]
+# Or that it is past the margin once it and the submitted tree are scaled.
+Obstacle = Literal["guard", "training", "validation", "scaling"]
 _Length = Callable[..., float]  # of an entry's description
 
 _NEAR_THE_BEST = 1.1
@@ -67,9 +68,12 @@ class Front:
     chosen: Entry
     suggested: Entry
     submitted_pole: Pole | None
+    loss_once_scaled: float  # the submitted tree's, if it is good only then; otherwise infinite
 
 
-def front_of(task: Task, entries: list[Entry], loss_before: float, pole: Pole | None) -> Front:
+def front_of(
+    task: Task, entries: list[Entry], loss_before: float, loss_once_scaled: float, pole: Pole | None
+) -> Front:
     """`loss_before` is the submitted tree's fair loss, and `pole` is its own."""
     for entry, q in zip(entries, _q_values(task, entries).tolist(), strict=True):
         entry.q, entry.accepted = q, q <= task.options.alpha
@@ -91,7 +95,7 @@ def front_of(task: Task, entries: list[Entry], loss_before: float, pole: Pole | 
         by_size.setdefault(entry.size, entry)
     # On few rows, a formula that cannot be proved must not be hidden by a poor one of its size.
     entries = [e for e in entries if e is by_size[e.size] or (e.p and _is_a_free_fit(task, e))]
-    accepted = _accepted(task, list(by_size.values()), loss_before, length)
+    accepted = _accepted(task, list(by_size.values()), min(loss_before, loss_once_scaled), length)
     suggested = _suggested(task, entries, loss_before, length)
     front: list[Entry] = []
     for entry in entries:
@@ -101,10 +105,10 @@ def front_of(task: Task, entries: list[Entry], loss_before: float, pole: Pole | 
 
     chosen = suggested if task.settings.choose == "suggested" else accepted
     if isinstance(most := task.settings.choose, int):
-        small = [entry for entry in front if entry.size <= most] or front[:1]
+        small = [entry for entry in front if entry.size <= most + task.scaling_nodes] or front[:1]
         chosen = min(_rather_without_poles(task, small), key=_fair_loss)
     front.sort(key=lambda entry: (entry.size, entry is not chosen))
-    return Front(front, chosen, suggested, pole)
+    return Front(front, chosen, suggested, pole, loss_once_scaled)
 
 
 def _fair_loss(entry: Entry) -> float:

@@ -16,6 +16,7 @@ from permprune_core.refining.front import Entry, Front, front_of
 from permprune_core.refining.poles import Pole, RangeCheck, points_within, poles_between
 from permprune_core.refining.precision import Precision
 from permprune_core.refining.rewriting import rewritten
+from permprune_core.refining.scaling import rescaled
 from permprune_core.refining.settings import (
     LARGEST_REWRITTEN,
     LARGEST_SEARCHED,
@@ -28,6 +29,7 @@ from permprune_core.refining.trial import Trial
 from permprune_core.trees.arrays import Bools, Ints
 from permprune_core.trees.operators import VARIABLE
 from permprune_core.trees.options import Rule
+from permprune_core.trees.scaling import inside_scaling
 from permprune_core.trees.tree import Batch, with_columns
 from permprune_core.trees.work import Meter, Work, unannounced
 
@@ -72,6 +74,7 @@ def _fronts(task: Task, group: Group, meter: Meter) -> Work[list[Front]]:
     close_check = yield from _range_check(task, reference, pruned, POINTS_AT_THE_END)
     checked = _either(pruned.lengths > _LARGEST_CHECKED, reference, pruned)
     is_safe = yield from replace(close_check, targets=None).passes(checked)
+    is_safe &= ~(yield from trial.scale_free.are_spoilt(pruned))
     if task.training:  # the pruning did not know which rows the tree had seen
         tried = yield from trial.entries(pruned, "none", np.zeros(len(pruned), dtype=np.bool_))
         is_safe &= [each.p <= task.options.alpha and not each.stopped_by for each in tried]
@@ -92,7 +95,8 @@ def _fronts(task: Task, group: Group, meter: Meter) -> Work[list[Front]]:
         ]
     )
     precision = yield from Precision.of(task, submitted)
-    bases = _either((yield from precision.holds(tidied)), tidied, pruned)
+    bases, is_allowed = yield from rescaled(task, submitted, tidied)
+    bases = _either(is_allowed & (yield from precision.holds(bases)), bases, pruned)
     poles = yield from _poles(task, reference, is_finite)
     entries = [[base] for base in (yield from _entries(trial, bases, "none", poles))]
 
@@ -108,6 +112,8 @@ def _fronts(task: Task, group: Group, meter: Meter) -> Work[list[Front]]:
         if not (own := explorer.for_fit(fit, is_finite)).trees:
             continue
         found = yield from own.candidates(fit, effort)
+        found, is_allowed = yield from rescaled(task, submitted, found)
+        found = found.select(is_allowed)
         found = found.select((yield from close_check.passes(found, closely=True)))
         found = found.select((yield from precision.holds(found)))
         if constant_columns:
@@ -116,7 +122,9 @@ def _fronts(task: Task, group: Group, meter: Meter) -> Work[list[Front]]:
         for id_, entry in zip(found.ids.tolist(), new, strict=True):
             entries[id_].append(entry)
     meter.tests += sum(map(len, entries))
-    return [front_of(task, *each) for each in zip(entries, trial.losses_before, poles, strict=True)]
+    scaled = trial.scale_free.losses
+    figures = zip(entries, trial.losses_before, scaled, poles, strict=True)
+    return [front_of(task, *each) for each in figures]
 
 
 def _pruned(task: Task, group: Group, rule: Rule, meter: Meter) -> Work[Batch]:
@@ -175,5 +183,7 @@ def _read(
     trees, vocabularies = {}, {}
     for id_ in np.flatnonzero((pruned.lengths <= LARGEST_REWRITTEN) & ~undefined).tolist():
         trees[id_] = subtrees(pruned.tree_at(id_).nodes)[-1]
-        vocabularies[id_] = Vocabulary.of(reference.tree_at(id_).nodes, task.offered)
+        own = reference.tree_at(id_).nodes
+        own = inside_scaling(own) if task.options.linear_scaling else own
+        vocabularies[id_] = Vocabulary.of(own, task.offered)
     return trees, vocabularies

@@ -17,6 +17,7 @@ from permprune_core.stats.constants import best_constant_loss
 from permprune_core.trees.arrays import Bools, Floats, Ints
 from permprune_core.trees.labels import Cells
 from permprune_core.trees.options import CLASS_LOSSES, Metric, Options
+from permprune_core.trees.scaling import SCALING_NODES
 from permprune_core.trees.table import Ranges, Table, ranges_of
 from permprune_core.trees.tree import Batch
 from permprune_core.trees.work import Work
@@ -70,6 +71,11 @@ class Task:
     @property
     def is_testable(self) -> bool:
         return self.tested.group_count >= ROWS_FOR_TESTED_EDITS
+
+    @property
+    def scaling_nodes(self) -> int:
+        """How many of each formula's nodes are its linear scaling, and no part of the result."""
+        return SCALING_NODES * self.options.linear_scaling
 
     def are_typed(self, batch: Batch, submitted: Batch) -> Bools:
         """Nobody typed the straight line of a table alone."""

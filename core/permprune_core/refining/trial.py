@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from permprune_core.fitting.linearised import leave_one_out_shifts
+from permprune_core.fitting.scale_free import ScaleFree
 from permprune_core.refining.front import Entry, Obstacle
 from permprune_core.refining.guard import Guard
 from permprune_core.refining.panel import Panel
@@ -28,6 +29,7 @@ class Trial:
     guard: Guard
     test: Panel
     vetoes: dict[Obstacle, Panel]  # pooled with other rows, one table's harm could be outvoted
+    scale_free: ScaleFree
 
     @classmethod
     def of(cls, task: Task, submitted: Batch) -> Work[Self]:
@@ -40,7 +42,11 @@ class Trial:
             vetoes["training"] = yield from Panel.of(task, task.training, own, submitted, shifts)
         if task.training and len(task.unseen) and not task.settings.strict:
             vetoes["validation"] = yield from Panel.of(task, task.unseen, None, submitted, None)
-        return cls(task, (yield from Guard.of(task, submitted)), test, vetoes)
+        # Under `strict`, nothing before the test may see a validation target.
+        seen = task.labelled if task.settings.strict else task.pooled
+        losses = yield from task.losses(submitted, seen)
+        scale_free = yield from ScaleFree.of(task.backend, seen, task.options, submitted, losses)
+        return cls(task, (yield from Guard.of(task, submitted)), test, vetoes, scale_free)
 
     @property
     def losses_before(self) -> Floats:
@@ -70,6 +76,7 @@ class Trial:
         obstacles: dict[Obstacle, Bools] = {}
         for name, panel in self.vetoes.items():
             obstacles[name] = (yield from panel.scores(batch, shifts)).are_past_the_margin
+        obstacles["scaling"] = yield from self.scale_free.are_spoilt(batch)
         obstacles["guard"] = (yield from self.guard.stops(batch, fit, mends_pole)) & ~is_better
 
         losses = yield from task.losses(batch, task.validation)

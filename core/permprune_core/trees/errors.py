@@ -15,9 +15,12 @@ ErrorCode = Literal[
     "prediction_mismatch",
     "not_a_formula",
     "no_fit",
+    "shifted_columns",
 ]
 
-DoubtCode = Literal["name_position_mismatch", "letter_case", "ambiguous_notation"]
+DoubtCode = Literal[
+    "name_position_mismatch", "letter_case", "ambiguous_notation", "shifted_columns"
+]
 
 _LONGEST_QUOTE = 60
 

@@ -26,3 +26,4 @@ class Options:
     seed: int = 0
     correction: Correction = "bh"
     explain: bool = False
+    linear_scaling: bool = False  # each formula is judged as `offset + factor * tree`

@@ -2,25 +2,27 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from permprune_core.backend.ledger import Ledger
-from permprune_core.backend.steps import Backend, Outputs, RoundSteps, Rows, Ruling
+from permprune_core.backend.steps import Backend, Outputs, RoundSteps, Rows, Ruling, Veto
 from permprune_core.pruning.cautions import Caution, about_losses, caution
 from permprune_core.pruning.formulas.bumps import are_analytic, lost_bumps
 from permprune_core.pruning.formulas.constant_columns import ConstantColumns, about_constant_columns
 from permprune_core.pruning.formulas.judge import FormulaJudge
 from permprune_core.pruning.formulas.missing import missing_cells
 from permprune_core.pruning.formulas.probes import make_probes
-from permprune_core.pruning.formulas.shifted import about_first_index
 from permprune_core.pruning.formulas.undefined import about_undefined, are_undefined
 from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS, Group
 from permprune_core.pruning.rockett import prune_in_one_pass
 from permprune_core.pruning.rounds import prune_in_rounds
-from permprune_core.trees.arrays import Floats, Records
+from permprune_core.trees.arrays import Bools, Floats, Records
+from permprune_core.trees.edits import Edits
 from permprune_core.trees.options import ROCKETT_RULES, Options
 from permprune_core.trees.paths import path_steps
+from permprune_core.trees.scaling import is_scaling
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
 from permprune_core.trees.work import Work
@@ -66,9 +68,9 @@ class FormulaGroup(Group):
         else:
             columns = ConstantColumns.of(backend, rows.table, batch, options.seed)
             may_test = options.rule == "noninferior" and groups >= ROWS_FOR_TESTED_EDITS
-            ruling = Ruling.of(
-                options, rows, is_finite & may_test, columns.unjudged if columns else None
-            )
+            veto = columns.unjudged if columns else None
+            veto = partial(_spares_the_scaling, veto) if options.linear_scaling else veto
+            ruling = Ruling.of(options, rows, is_finite & may_test, veto)
         if isinstance(steps := backend.pruning, RoundSteps):
             pruned = yield from steps.prune(
                 judge.current, judge.baseline, ruling, backend.tile_bytes, ledger
@@ -114,11 +116,7 @@ class FormulaGroup(Group):
     ) -> Work[list[tuple[int, Caution]]]:
         found = yield from about_undefined(backend, table, self.batch, losses, self.scope)
         others = (each for each in about_losses(losses, table, options) if each[0] not in found)
-        return [
-            *found.items(),
-            *self.with_causes(others, self.batch, table, "validation"),
-            *(yield from about_first_index(backend, self, table, losses)),
-        ]
+        return [*found.items(), *self.with_causes(others, self.batch, table, "validation")]
 
     def unjudged_terms(
         self, table: Table, after: Batch, options: Options
@@ -146,6 +144,14 @@ class FormulaGroup(Group):
         if table.group_count < ROWS_FOR_TESTED_EDITS:
             few_rows = caution("few_rows", _few_rows(table, options))
             yield from ((position, few_rows) for position in range(len(self.batch)))
+
+
+def _spares_the_scaling(
+    other: Veto | None, batch: Batch, edits: Edits, identical: Bools
+) -> Work[Bools]:
+    """Vetoes the edits of a scaling's own nodes, and whatever the `other` veto does."""
+    is_vetoed = is_scaling(batch)[edits.node]
+    return is_vetoed | (yield from other(batch, edits, identical)) if other else is_vetoed
 
 
 def _few_rows(table: Table, options: Options) -> str:
