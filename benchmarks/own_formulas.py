@@ -57,6 +57,7 @@ CURVES = {
     ),
 }
 DECAY = Curve("a * exp(-k * x)", {"a": 5, "k": 0.5}, 0, 4)
+EFFECTS = (0, 0.05, 0.15, 0.3, 0.6)
 RIVALS = ["a + b * x", "a + b * x + c * x^2", "a / (1 + k * x)^2", "a * exp(-k * x) + c"]
 
 
@@ -95,6 +96,25 @@ def trial(rows: int, kind: str, seed: int) -> tuple[bool, float, float]:
     )
 
 
+def nested_trial(rows: int, effect: float, seed: int) -> tuple[bool, bool]:
+    """Returns whether the true formula is ruled out, and whether that without its last term is."""
+    rng = np.random.default_rng(seed)
+    x, u, noise = rng.normal(size=(3, rows))
+    formulas, y = ["a + b * x + c * u", "a + b * x"], 1 + 2 * x + effect * u + noise
+    truth, smaller = permprune.fit(formulas, np.column_stack([x, u]), y, columns=["x", "u"])
+    return bool(truth.ruled_out), bool(smaller.ruled_out)
+
+
+def _report_nested(runs: int) -> None:
+    print(f"\n| Rows | {' | '.join(map(str, EFFECTS))} |\n" + "|---" * (1 + len(EFFECTS)) + "|")
+    for rows in (20, 100, 1000):
+        shares = (
+            np.mean([nested_trial(rows, effect, seed) for seed in range(runs)], axis=0)
+            for effect in EFFECTS
+        )
+        print(f"| {rows} | {' | '.join(f'{a:.1%}, {b:.1%}' for a, b in shares)} |", flush=True)
+
+
 def report(runs: int = 400) -> None:
     print("| Curve | Finds the optimum | Seconds |\n|---|---|---|")
     for name, curve in CURVES.items():
@@ -108,3 +128,5 @@ def report(runs: int = 400) -> None:
     ):
         shares = np.mean([trial(rows, kind, seed) for seed in range(runs)], axis=0)
         print(f"| {kind} | {rows} | {' | '.join(f'{each:.1%}' for each in shares)} |", flush=True)
+    if runs:
+        _report_nested(runs)

@@ -133,6 +133,7 @@ class Losses(NamedTuple):
     sums: list[float]
     table: str  # a digest of the targets, weights and groups
     slack: float  # a sum that rounding could give
+    sums_as_fitted: Sequence[float] = ()  # lineage 2 has only the left-out ones
 
 
 @dataclass(frozen=True)

@@ -75,13 +75,13 @@ def losses_of(request: JudgedRequest, tree: Tree, result: Any) -> Losses | None:
     was_fitted = "training" not in request.tables and any(each is not None for each in errors)
     own = (table, request.loss, was_fitted)
     losses = finish(row_losses(host_backend(scope), scope, tree, *own))
-    sums = np.bincount(table.group_codes % _MOST_SUMS, losses)
+    sums, as_fitted = (np.bincount(table.group_codes % _MOST_SUMS, each) for each in losses)
     described = (table.group_codes, table.unit_weights(), table.X if table.y is None else table.y)
     digest = hashlib.sha256(b"".join(each.tobytes() for each in described)).hexdigest()[:16]
     slack = 0.0
     if table.y is not None and request.loss not in CLASS_LOSSES:
         slack = least_loss(table.y, request.loss or "squared") * len(table) / len(sums)
-    return Losses(sums.tolist(), digest, slack)
+    return Losses(sums.tolist(), digest, slack, as_fitted.tolist())
 
 
 def _finite(by_column: dict[int, float]) -> dict[int, float | None]:

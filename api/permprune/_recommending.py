@@ -9,7 +9,7 @@ import numpy as np
 from permprune._backends import host_backend
 from permprune._fit_results import FitResult
 from permprune._lineage import Losses
-from permprune_core.calls.ranking import Standing, standings
+from permprune_core.calls.ranking import RowLosses, Standing, standings
 from permprune_core.trees.options import Options
 from permprune_core.trees.table import Table
 from permprune_core.trees.work import Work, in_one_go
@@ -71,10 +71,11 @@ def _is_usable(result: Any) -> bool:
 
 
 def _standings(front: list[Any], losses: list[Losses]) -> Work[list[Standing]]:
-    lineage, sums = front[0]._lineage(), np.array([each.sums for each in losses])
+    lineage = front[0]._lineage()
+    sums = [RowLosses(*np.array([each.sums, each.sums_as_fitted or each.sums])) for each in losses]
     setup, sizes = lineage.setup, [(result.nodes_after,) for result in front]
     options = Options(alpha=setup.alpha, permutations=setup.permutations, seed=setup.seed)
-    table = Table(np.empty((sums.shape[1], 0)))
+    table = Table(np.empty((len(losses[0].sums), 0)))
     return standings(host_backend(lineage.scope), sums, sizes, table, options, losses[0].slack)
 
 

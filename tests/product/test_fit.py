@@ -20,6 +20,7 @@ from permprune_core.stats.student import half_width
 RNG = np.random.default_rng(0)
 Z, SIGMA = np.sort(RNG.uniform(0, 2, 40)), RNG.uniform(4, 20, 40)
 FORMULA = "H0*sqrt(Om*(1+z)^3+1-Om)"
+ABOUT_THE_FIT = ("dependent_rows", "no_better_than_constant")
 
 
 def hubble(z, H0, Om):
@@ -129,7 +130,7 @@ def test_bounds_hold_as_in_least_squares():
 def test_which_names_are_parameters(formula, names, warnings):
     [result] = fitted(formula)
     assert values(result, "name") == names
-    assert [code for code in codes(result) if code != "dependent_rows"] == warnings
+    assert [code for code in codes(result) if code not in ABOUT_THE_FIT] == warnings
     [again] = permprune.evaluate(result.tree, Z[:, None], H, dialect="infix", columns=["z"])
     assert again.loss == pytest.approx(result.loss) and again.nodes == result.nodes
 
@@ -323,3 +324,24 @@ def test_odd_formulas_and_rows_are_fitted_or_refused_and_never_crash():
             )
             == 5
         )
+
+
+@pytest.mark.parametrize("effect", [0, 0.15])
+def test_the_truth_is_seldom_ruled_out_for_a_term_that_the_rows_hardly_show(effect):
+    assert np.mean([own_formulas.nested_trial(100, effect, seed)[0] for seed in range(80)]) <= 0.05
+
+
+def test_a_term_that_the_rows_show_rules_out_the_formula_without_it():
+    assert own_formulas.nested_trial(100, 1, 0) == (False, True)
+
+
+@pytest.mark.parametrize("loss", ["squared", "absolute", "relative"])
+def test_a_formula_that_is_worse_than_a_constant_is_not_recommended(loss):
+    x = np.linspace(1, 5, 40)
+    y = 10 + np.random.default_rng(0).normal(0, 0.1, 40)
+    for result in permprune.fit(["a * x", "a * x^2"], x, y, loss=loss):
+        assert not result.recommended
+        assert "no_better_than_constant" in [each.code for each in result.warnings]
+        assert "Recommended" not in permprune.html_report(result)
+    [constant] = permprune.fit("a", x, y, loss=loss)
+    assert constant.recommended and "no_better" not in str(constant.warnings)

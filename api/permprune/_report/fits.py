@@ -16,6 +16,8 @@ def verdict_of_a_fit(result: Any, batch_size: int, loss_name: str) -> Verdict:
     if result.ruled_out:
         proof = f"A test shows that it is worse than the best formula (p = {result.p:.2g})."
         return Verdict("fail", "Ruled out", f"{score} {proof}")
+    if any(each.code == "no_better_than_constant" for each in result.warnings):
+        return Verdict("fail", "Worse than a constant", score)
     if batch_size == 1 and result.rank == 1:
         return Verdict("fair", "Fitted", score)
     standing = (

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 import permprune_core.calls.results as report
+from permprune_core.algebra import expressions
 from permprune_core.backend.steps import Backend
 from permprune_core.calls.job import Job, checked, other_forms
 from permprune_core.calls.measurements import Cautions, about_neighbours, about_tables, chi_squared
@@ -17,7 +18,7 @@ from permprune_core.calls.parameters import (
     about_unused,
     parameter_fields,
 )
-from permprune_core.calls.ranking import standings
+from permprune_core.calls.ranking import RowLosses, is_no_worse, standings
 from permprune_core.calls.refining import with_whole_numbers_spelt
 from permprune_core.calls.results import Result
 from permprune_core.calls.suitability import Suitability
@@ -33,6 +34,7 @@ from permprune_core.refining.task import joined_groups
 from permprune_core.stats.constants import least_loss
 from permprune_core.stats.losses import loss_between
 from permprune_core.stats.residuals import serial_correlations
+from permprune_core.text.dialect import Scope
 from permprune_core.text.parameters import read_with_parameters
 from permprune_core.trees.arrays import Floats, finite_lists
 from permprune_core.trees.errors import TreeError
@@ -76,7 +78,7 @@ class _Rows:
 class _Fit:
     result: Result
     tree: Tree
-    left_out_losses: Floats  # of each row, weighted
+    losses: RowLosses
     size: tuple[int, int]  # parameters, and then nodes
 
 
@@ -120,7 +122,7 @@ def fit(
             ]
         yield 1
     if fits:
-        yield from _rank(backend, list(fits.values()), rows, options)
+        yield from _rank(backend, scope, list(fits.values()), rows, options)
     job.meter.tests += max(len(fits) - 1, 0)
     trees = {number: each.tree for number, each in fits.items()}
     return Fitting([results[number] for number in range(len(results))], trees)
@@ -170,10 +172,7 @@ def _fitted(
     problem = replace(form.problem, batch=batch)
     covariance = yield from Covariance.of(backend, rows.fitted, loss, problem, is_at_a_bound)
     count = covariance.rank + int((is_at_a_bound & (form.lows < form.highs)).sum())
-    left_out = [_row_losses(covariance.left_out(outputs), rows.fitted, loss)]
-    if rows.unseen:
-        _, [unseen] = yield from evaluate_group(backend, group, rows.unseen, True)
-        left_out.append(_row_losses(unseen, rows.unseen, loss))
+    losses = yield from _losses_on_all_rows(backend, group, rows, outputs, covariance)
 
     figures, cautions = yield from chi_squared(backend, group, batch, rows.all, count)
     cautions += yield from _about_the_rows(backend, job, group, rows, options)
@@ -186,7 +185,7 @@ def _fitted(
         **parameter_fields(form, values, covariance, is_at_a_bound),
         "converged": has_converged,
         "loss": (yield from _loss(backend, group, job.table)),
-        "left_out_loss": finite_lists(np.concatenate(left_out).mean(keepdims=True))[0],
+        "left_out_loss": finite_lists(losses.left_out.mean(keepdims=True))[0],
         "holdout_loss": (yield from _loss(backend, group, job.holdout)) if job.holdout else None,
         "bic": _bic(outputs, rows.fitted, loss, count),
         "uncertainty": covariance.for_bands(),
@@ -194,7 +193,35 @@ def _fitted(
         **{name: own for name, [own] in figures.items()},
     }
     result["warnings"] = [*about_the_fit(result, batch, scope), *(each for _, each in cautions)]
-    return _Fit(result, batch.tree_at(0), np.concatenate(left_out), (count, len(batch.nodes)))
+    return _Fit(result, batch.tree_at(0), losses, (count, len(batch.nodes)))
+
+
+def _losses_on_all_rows(
+    backend: Backend, group: FormulaGroup, rows: _Rows, outputs: Floats, covariance: Covariance
+) -> Work[RowLosses]:
+    """Returns the losses of one formula, which has these `outputs` on the fitted rows."""
+    both = _row_losses(np.array([covariance.left_out(outputs), outputs]), rows.fitted, group.loss)
+    if rows.unseen:
+        _, unseen = yield from evaluate_group(backend, group, rows.unseen, True)
+        both = np.hstack([both, _row_losses(unseen, rows.unseen, group.loss).repeat(2, axis=0)])
+    return RowLosses(*both)
+
+
+def _left_out_loss_of_a_constant(
+    backend: Backend, scope: Scope, rows: _Rows, options: Options
+) -> Work[float]:
+    form = Form.of_numbers(expressions.batch_of([expressions.number(1.0)], [0], Batch.pack([])), ())
+    form = replace(form, starts=form.starts + np.nan)
+    values, _ = yield from solved(backend, rows.fitted, options.loss, form, options.seed, 1)
+    problem = replace(form.problem, batch=form.problem.holding(values[None]))
+    covariance = yield from Covariance.of(backend, rows.fitted, options.loss, problem)
+    group, outputs = (
+        FormulaGroup([0], problem.batch, options.loss, scope),
+        values.repeat(len(rows.fitted)),
+    )
+    return float(
+        (yield from _losses_on_all_rows(backend, group, rows, outputs, covariance)).left_out.mean()
+    )
 
 
 def _no_fit(group: FormulaGroup, rows: _Rows) -> TreeError:
@@ -250,15 +277,23 @@ def _about_the_rows(
     return found
 
 
-def _rank(backend: Backend, fits: Sequence[_Fit], rows: _Rows, options: Options) -> Work[None]:
+def _rank(
+    backend: Backend, scope: Scope, fits: Sequence[_Fit], rows: _Rows, options: Options
+) -> Work[None]:
     """Adds each formula's standing to its result."""
     y = np.concatenate([np.asarray(table.y) for table in rows.all])
     table = Table(np.empty((len(y), 0)), groups=joined_groups(*rows.all))
-    losses, sizes = np.array([each.left_out_losses for each in fits]), [each.size for each in fits]
-    found = yield from standings(
-        backend, losses, sizes, table, options, least_loss(y, options.loss)
-    )
+    losses, sizes = [each.losses for each in fits], [each.size for each in fits]
+    slack = least_loss(y, options.loss)
+    constant = yield from _left_out_loss_of_a_constant(backend, scope, rows, options)
+    found = yield from standings(backend, losses, sizes, table, options, slack, constant)
     for each, standing in zip(fits, found, strict=True):
         each.result.update(standing._asdict())
+        if not is_no_worse(own := each.losses.left_out.mean(), constant, slack):
+            message = (
+                f"This formula's left-out loss, {own:.4g}, is above a constant's, {constant:.4g}. "
+                "Check its form, the target and the columns."
+            )
+            each.result["warnings"].append(caution("no_better_than_constant", message))
         if len(fits) > 1 and table.group_count < ROWS_FOR_TESTED_EDITS:
             each.result["warnings"].append(_FEW_ROWS)

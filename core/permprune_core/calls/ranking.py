@@ -14,7 +14,7 @@ from permprune_core.pruning.engine import compare_losses, evaluate_group
 from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS
 from permprune_core.stats.losses import loss_between
 from permprune_core.text.dialect import Scope
-from permprune_core.trees.arrays import Floats
+from permprune_core.trees.arrays import Bools, Floats
 from permprune_core.trees.forest import Forest
 from permprune_core.trees.options import Loss, Options
 from permprune_core.trees.table import Table
@@ -33,53 +33,73 @@ class Standing(NamedTuple):
     recommended: bool
 
 
+class RowLosses(NamedTuple):
+    """Weighted losses on each row. The two are the same on rows that a fit has not seen."""
+
+    left_out: Floats
+    as_fitted: Floats
+
+
 def standings(
     backend: Backend,
-    losses: Floats,
+    losses: Sequence[RowLosses],
     sizes: Sequence[tuple[int, ...]],
     table: Table,
     options: Options,
     slack: float,
+    constant_loss: float = math.inf,
 ) -> Work[list[Standing]]:
-    """`losses` has each model's weighted loss on each row, and `sizes` order them by simplicity.
+    """Ranks the models by their left-out losses, and tests each against the best.
 
-    Each model is tested against the best. As any of its rivals might have been that, its p-value
-    is multiplied by their number. So a model that is truly no worse than any other is ruled out in
-    at most `alpha` of all tables.
+    As any of its rivals might have been that, a p-value is multiplied by their number. So a model
+    that is truly no worse than any other is ruled out in at most `alpha` of all tables. `sizes`
+    order the models by simplicity, and none is recommended whose loss is over `constant_loss`.
     """
+    left_out, as_fitted = map(np.array, zip(*losses, strict=True))
     with np.errstate(all="ignore"):
-        means = np.nan_to_num(losses.mean(axis=1), nan=np.inf, posinf=np.inf)
-    is_tied = means <= means.min() * (1 + _TIE) + slack
+        means = np.nan_to_num(left_out.mean(axis=1), nan=np.inf, posinf=np.inf)
+    is_tied = is_no_worse(means, means.min(), slack)
     order = sorted(range(len(means)), key=lambda at: (0 if is_tied[at] else means[at], sizes[at]))
     p, rivals = np.where(np.isfinite(means), 1.0, 0.0), len(means) - 1
     if (tested := np.isfinite(means) & ~is_tied).any():
         flips = math.ceil(min(_FLIPS_PER_RIVAL * rivals / options.alpha, _MOST_FLIPS))
         options = replace(options, margin=0, permutations=max(options.permutations, flips))
-        gains = losses[order[0]] - losses[tested]
+        # Leaving rows out charges a further parameter on every row alike, which flipping signs
+        # would take for evidence. So a model must also be shown worse as it was fitted.
+        gains = np.vstack([each[order[0]] - each[tested] for each in (left_out, as_fitted)])
         found, _ = yield from compare_losses(
             backend, np.zeros(len(table)), gains, options, table.groups
         )
-        p[tested] = np.minimum(found * rivals, 1)
+        p[tested] = np.minimum(found.reshape(2, -1).max(axis=0) * rivals, 1)
 
-    left = [at for at in order if p[at] > options.alpha]
+    is_fit = (p > options.alpha) & is_no_worse(means, constant_loss, slack)
     if table.group_count < ROWS_FOR_TESTED_EDITS:  # the test may then keep even a hopeless model
-        left = [at for at in left if means[at] <= _FAR_WORSE * means.min() + slack]
-    simplest, ranks = min(left, key=sizes.__getitem__, default=None), np.argsort(order) + 1
+        is_fit &= means <= _FAR_WORSE * means.min() + slack
+    simplest = min((at for at in order if is_fit[at]), key=sizes.__getitem__, default=None)
+    ranks = np.argsort(order) + 1
     return [
         Standing(int(ranks[at]), own, own <= options.alpha, at == simplest)
         for at, own in enumerate(p.tolist())
     ]
 
 
+def is_no_worse(losses: Floats, other: float, slack: float) -> Bools:
+    """Returns whether each loss is at most the other, but for rounding."""
+    return losses <= other * (1 + _TIE) + slack
+
+
 def row_losses(
     backend: Backend, scope: Scope, tree: Tree, table: Table, loss: Loss | None, was_fitted: bool
-) -> Work[Floats]:
-    """Weighted. If its constants were fitted to these rows, each is scored as if left out."""
+) -> Work[RowLosses]:
+    """Returns a tree's losses on these rows, to which its constants may have been fitted."""
     [group] = groups_of(Forest.of({0: tree}, scope.labels), scope, loss)
     table = group.coded(table)
     assert table.y is not None
     _, [outputs] = yield from evaluate_group(backend, group, table, True)
+    moved = outputs
     if was_fitted:
         [shifts] = yield from leave_one_out_shifts(backend, table, group.loss, group.batch)
-        outputs = outputs * np.exp(shifts) if loss == "relative" else outputs + shifts
-    return loss_between(outputs, table.y, group.loss) * table.unit_weights()
+        moved = outputs * np.exp(shifts) if loss == "relative" else outputs + shifts
+    return RowLosses(
+        *loss_between(np.array([moved, outputs]), table.y, group.loss) * table.unit_weights()
+    )
