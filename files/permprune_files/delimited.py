@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -10,15 +11,17 @@ import clevercsv
 
 from permprune_core.trees.errors import quoted
 from permprune_files import numbers
+from permprune_files.comments import SIGNS
+from permprune_files.pattern import pattern_of
+from permprune_files.rows import Row
 from permprune_files.sources import FileError
 
 SPACES = " "  # as a delimiter: any run of spaces and tabs
 _DELIMITERS = [",", ";", "\t", "|"]
 _RARE_DELIMITERS = [":", "^", "~", "#", "&", "/"]
-_LINES_SAMPLED = 200
+_LINES_SAMPLED, _LINES_SEARCHED = 200, 2000
+_GAPS_BETWEEN_NAMES = [re.compile(r"\s{2,}|\t"), re.compile(r"\s++(?![(\[])")]
 _END = "\x03"  # a last line, which an unclosed quote swallows
-
-Row = tuple[int, list[str]]  # its first line in the file, and its cells
 
 
 def split_rows(name: str, text: str, delimiter: str) -> list[Row]:
@@ -31,6 +34,19 @@ def split_rows(name: str, text: str, delimiter: str) -> list[Row]:
             f'{name}, row {line}: a quotation mark (") opens a cell but does not close it, so the '
             "rows below would be lost. Close it or remove it."
         )
+    return _with_whole_names(rows, text) if delimiter == SPACES else rows
+
+
+def _with_whole_names(rows: list[Row], text: str) -> list[Row]:
+    """Splits anew the rows of words that spaces cut too finely, as in `Time (s)  Peak load`."""
+    lines = list(itertools.islice(io.StringIO(text, newline=""), _LINES_SEARCHED))
+    width = pattern_of(rows).width if rows else 0
+    for line, cells in itertools.takewhile(lambda row: row[0] <= len(lines), rows):
+        if len(cells) > width > 1 and not any(map(numbers.is_number, cells)):
+            sign = cells[:1] if cells[0] in SIGNS else []
+            written = lines[line - 1].strip().removeprefix("".join(sign)).strip()
+            splits = (gap.split(written) for gap in _GAPS_BETWEEN_NAMES)
+            cells[:] = next(([*sign, *own] for own in splits if len(own) == width), cells)
     return rows
 
 
@@ -42,7 +58,7 @@ def _rows(name: str, text: str, delimiter: str) -> Iterator[Row]:
     reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
     try:
         for cells in reader:
-            if any(stripped := [cell.strip() for cell in cells]):
+            if any(stripped := list(map(str.strip, cells))):
                 yield line, stripped
             line = reader.line_num + 1
     except csv.Error as error:
@@ -80,7 +96,37 @@ def _is_table(rows: list[Row], share: float) -> bool:
 
 
 def delimiter_of(text: str) -> str:
-    sample = _sample_of(text)
+    """Works out the delimiter of the data, which the lines around it need not share."""
+    lines = itertools.islice(io.StringIO(text, newline=None), _LINES_SEARCHED)
+    written = list(filter(str.strip, lines))
+    samples = filter(None, [_lines_of_figures(written), "".join(written[:_LINES_SAMPLED])])
+    guesses = list(dict.fromkeys(map(_detected, dict.fromkeys(samples)))) or [","]
+    if len(guesses) == 1:
+        return guesses[0]
+    return max(guesses, key=lambda guess: _weight_of_table("".join(written), guess))
+
+
+def _lines_of_figures(lines: list[str]) -> str:
+    """Returns the start of the longest run of lines that are mostly digits, and the line above."""
+
+    def is_mostly_digits(at: int) -> bool:
+        start = lines[at][:100]
+        return sum(map(str.isdigit, start)) > sum(map(str.isalpha, start))
+
+    groups = itertools.groupby(range(len(lines)), is_mostly_digits)
+    run = max((list(own) for are_so, own in groups if are_so), key=len, default=[])
+    return "".join(lines[max(0, run[0] - 1) : run[-1] + 1][:_LINES_SAMPLED]) if run else ""
+
+
+def _weight_of_table(text: str, delimiter: str) -> float:
+    """Figures that are no numbers count against a delimiter, as `5;2` in `1,5;2,5` does."""
+    rows = list(_rows("", text, delimiter))
+    if not rows or (pattern := pattern_of(rows)).width == 1:
+        return -1
+    return pattern.weight / (1 + len(pattern.figures) - len(pattern.numeric))
+
+
+def _detected(sample: str) -> str:
     detected = clevercsv.Detector().detect(sample, delimiters=_DELIMITERS)
     delimiter = (detected and detected.delimiter) or ","
     rows, spaced = (list(_rows("", sample, each)) for each in (delimiter, SPACES))

@@ -1,14 +1,21 @@
 """From rows of cells to a sheet: finds the header, and leaves out what is not data."""
 
+import re
 from collections import Counter
 
 from permprune_core.trees.errors import quoted
 from permprune_files import numbers
-from permprune_files.delimited import Row
+from permprune_files.block import find_block
+from permprune_files.comments import SIGNS
 from permprune_files.headers import counts_columns, is_header
+from permprune_files.margins import own_columns
+from permprune_files.omissions import omission_notes
+from permprune_files.rows import Row, filled_width
 from permprune_files.sheet import Column, Sheet
 from permprune_files.sources import FileError
 from permprune_files.totals import summary_rows
+
+_REMARKS = re.compile(r"(?i)(comment|remark|note|event)s?")
 
 
 def tabulate(
@@ -17,19 +24,15 @@ def tabulate(
     """`advice` goes with an error about the number of cells."""
     if not rows:
         raise FileError(f"{name} is empty.")
-    top = _top(rows)
-    stop = len(rows) - summary_rows(rows[top + 1 :])
-    notes = [f"Skipped row {line} of {name}, above the header." for line, _ in rows[:top]]
-    notes += [f"Skipped row {line} of {name}, which sums up the others." for line, _ in rows[stop:]]
-
-    (line, first), *body = rows[top:stop]
+    block, notes = _table_in(name, rows, header)
+    (line, first), *body = block
     names = _without_comment_sign(first, body)
     names = ["", *names] if _has_row_names(names, body, delimiter) else names
     if is_header(name, (line, names), body) if header is None else header:
-        names = names[: _filled_width(names)]
+        names, body = _with_remarks(names[: filled_width(names)], body)
     else:
-        body = rows[top:stop]
-        width = min(len(first), max(_filled_width(cells) for _, cells in body))
+        body = block
+        width = min(len(first), max(filled_width(cells) for _, cells in body))
         names = [str(at + 1) for at in range(width)]
     if not body:
         raise FileError(f"{name} has a header but no rows.")
@@ -44,39 +47,30 @@ def tabulate(
     return sheet.without_unnamed_columns()
 
 
-def _filled_width(cells: list[str]) -> int:
-    return max(at for at, cell in enumerate(cells) if cell) + 1
-
-
-def _is_comment(cells: list[str]) -> bool:
-    return (
-        bool(cells)
-        and cells[0].startswith(("#", "%"))
-        and not any(map(numbers.is_number, cells[1:2]))
-    )
-
-
-def _top(rows: list[Row]) -> int:
-    """The first row with about as many cells filled as the rows below it have."""
-    [(usual, _)] = Counter(sum(map(bool, cells)) for _, cells in reversed(rows)).most_common(1)
-    for at, (_, cells) in enumerate(rows):
-        filled, below = sum(map(bool, cells)), rows[at + 1][1] if at + 1 < len(rows) else []
-        if _is_comment(cells) and _is_comment(below):
-            continue
-        if (
-            filled >= max(min(2, usual), usual - (not cells[0]))
-            or all(map(numbers.is_number, filter(None, cells)))
-            or (filled > 1 and any(map(numbers.is_number, below)))
-        ):
-            return at
-    return 0
+def _table_in(name: str, rows: list[Row], header: bool | None) -> tuple[list[Row], list[str]]:
+    """Returns the table's rows, and a note on all that lies around them."""
+    block, beside = find_block(name, rows, header is not False), ""
+    columns = own_columns(rows, block)
+    if columns is not None:
+        cut = ((line, cells[columns.start : columns.stop]) for line, cells in rows)
+        block = find_block(name, [row for row in cut if any(row[1])], header is not False)
+        beside = f"the cells beside columns {columns.start + 1} to {columns.stop}"
+    block = block[: len(block) - summary_rows(block[1:])]
+    return block, omission_notes(name, rows, block, beside)
 
 
 def _without_comment_sign(names: list[str], body: list[Row]) -> list[str]:
     """NumPy puts a `#` before its header."""
-    if names[0] == "#" and body and len(names) == len(body[0][1]) + 1:
+    if names[0] in SIGNS and body and len(names) == len(body[0][1]) + 1:
         return names[1:]
     return [names[0].removeprefix("# "), *names[1:]] if names[0][2:].isidentifier() else names
+
+
+def _with_remarks(names: list[str], body: list[Row]) -> tuple[list[str], list[Row]]:
+    """A last column of remarks, as LabVIEW writes, has a cell only in the rows that have one."""
+    if not _REMARKS.fullmatch(names[-1]):
+        return names, body
+    return names, [(line, [*own, ""] if len(own) == len(names) - 1 else own) for line, own in body]
 
 
 def _has_row_names(names: list[str], body: list[Row], delimiter: str) -> bool:
@@ -100,7 +94,7 @@ def _check_widths(name: str, header: Row, has_names: bool, body: list[Row], advi
     for line, cells in body:
         if (
             len(cells) < width
-            or _filled_width(cells) > width
+            or any(cells[width:])
             or (len(cells) != length and not cells[width - 1])
         ):
             count = len(cells)

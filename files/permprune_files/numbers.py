@@ -23,6 +23,8 @@ _PATTERNS = {
 # One separator before three digits may mark either the decimals or the thousands.
 _DOUBTFUL = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _WITH_UNIT = re.compile(r"[-+(]?[$€£¥]?\s?[-+]?[\d.,]*\d\s?[^\d]{0,12}[23]?|#\S+")
+_PLAIN = re.compile(r"-?[0-9]+(?:[.,][0-9]+)?(?:[eE][-+]?[0-9]+)?")
+_FIGURE = re.compile(r"[-+\u2212(<>$€£¥]*[.,]?\d(?!.*[^\W\d]{3})", re.DOTALL)
 _QUARTER = re.compile(r"\d{4}\W?[QH]\d")
 _DEFAULT_DATES = (datetime(2000, 1, 1), datetime(2000, 3, 1))
 
@@ -33,8 +35,20 @@ def is_missing(cell: str) -> bool:
 
 def is_number(cell: str) -> bool:
     """With either decimal mark."""
+    if _PLAIN.fullmatch(cell):  # most are, and every row of a file is asked
+        return True
     text = cell.translate(_SPELLING)
     return text.lower() in _WORDS or any(pattern.fullmatch(text) for pattern in _PATTERNS.values())
+
+
+def is_figure(cell: str) -> bool:
+    """Tells whether a cell is a number or like one, such as `12:30` or `3 kg` but not `2theta`."""
+    return bool(_FIGURE.match(cell)) or cell.lower() in _WORDS
+
+
+def is_word(cell: str) -> bool:
+    """Tells whether a cell holds something other than a figure."""
+    return not (is_figure(cell) or is_missing(cell))
 
 
 def is_spoilt_number(cell: str) -> bool:

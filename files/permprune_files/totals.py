@@ -4,18 +4,30 @@ import math
 import re
 
 from permprune_files import numbers
-from permprune_files.delimited import Row
+from permprune_files.rows import Row
 
 _TOTAL = re.compile(r"(?i)((grand|sub)[ -]?)?(total[es]?|sum|summe|somme|gesamt\w*)\W*")
 _MEAN = re.compile(r"(?i)(mean|average|avg|mittelwert|moyenne)\W*")
-_MOST_AT_THE_FOOT = 4
+_STATISTIC = re.compile(
+    r"(?i)(min|max)(imum)?|median|s\.?d|st(an)?d(ard)?\W*(dev|err)?\w*|sem?|variance|%? ?(cv|rsd)"
+    r"|count|n|range|highest|lowest|peak|slope|intercept|r\^?[2²]|area|rms|result|end|eof"
+)
+_MOST_AT_THE_FOOT = 8
 _ROWS_TO_TELL, _MOST_ROWS_ADDED = 5, 20_000
 
 
+def names_a_result(label: str) -> bool:
+    """Tells whether a label has a word such as `Total`, `Max` or `Slope` in it."""
+    words = [label, *re.findall(r"\w+", label)]
+    return any(kind.fullmatch(word) for kind in (_TOTAL, _MEAN, _STATISTIC) for word in words)
+
+
 def summary_rows(body: list[Row]) -> int:
-    """How many there are."""
+    """Counts the last rows that are totals or means, and other statistics that come with them."""
     for count in range(min(_MOST_AT_THE_FOOT, len(body) - 1), 0, -1):
-        if all(_sums_up(cells, body[:-count]) for _, cells in body[-count:]):
+        foot = [cells for _, cells in body[-count:]]
+        sums = [cells for cells in foot if not _STATISTIC.fullmatch(cells[0].rstrip(".:"))]
+        if sums and all(_sums_up(cells, body[:-count]) for cells in sums):
             return count
     return 0
 
