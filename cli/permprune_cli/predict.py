@@ -1,7 +1,5 @@
 """`permprune predict`: a saved model's output on new rows."""
 
-import csv
-import io
 import json
 from pathlib import Path
 from typing import Annotated, Any
@@ -26,7 +24,7 @@ from permprune_cli.flags import (
     in_panel,
     reported_errors,
 )
-from permprune_cli.saving import check_files, inert, save
+from permprune_cli.saving import check_files, save
 from permprune_cli.submission import read_submission, reading_of
 from permprune_core.text.dialects import DialectName
 from permprune_core.trees.arrays import finite_lists
@@ -34,6 +32,7 @@ from permprune_files.models import read_models
 from permprune_files.roles import Stated
 from permprune_files.saved import read_response
 from permprune_files.sources import FileError, load
+from permprune_files.spreadsheets import table_text
 from permprune_jobs._service import Address
 
 _COLUMNS = {"predictions": "prediction", "lower": "lower", "upper": "upper"}
@@ -98,23 +97,18 @@ def predict(
                 band = band_of(request.scope, read, request.data.table(), own.uncertainty, interval)
                 dump |= zip(_COLUMNS, finite_lists(np.array(band)), strict=True)
         if out:
-            save(out, _as_csv(dumps))
+            save(out, _as_table(dumps, "\t" if out.suffix.lower() == ".tsv" else ","))
         if as_json:
             typer.echo(json.dumps({"results": dumps}))
         elif not out:
-            typer.echo(display.plain(_as_csv(dumps)).plain, nl=False)
+            typer.echo(display.plain(_as_table(dumps, ",")).plain, nl=False)
 
 
-def _as_csv(dumps: list[dict[str, Any]]) -> str:
+def _as_table(dumps: list[dict[str, Any]], delimiter: str) -> str:
     columns = {
         f"{title} {number}" if len(dumps) > 1 else title: dump[field]
         for number, dump in enumerate(dumps, 1)
         for field, title in _COLUMNS.items()
         if field in dump
     }
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(columns)
-    for row in zip(*columns.values(), strict=True):
-        writer.writerow(map(inert, row))
-    return text.getvalue()
+    return table_text([columns, *zip(*columns.values(), strict=True)], delimiter)

@@ -1,18 +1,12 @@
 """Writes results so that neither a slip nor a failure costs the user a file."""
 
 import os
-import re
 import tempfile
 from pathlib import Path
 
-from permprune_files.numbers import is_number
 from permprune_files.sources import STANDARD_INPUT, FileError
+from permprune_files.spreadsheets import TableText, is_for_a_spreadsheet, lines_as_cells
 from permprune_files.writing import write_whole
-
-_OPERAND = r'(?:[\d.]+%?|[^\W\d][\w.$]*|\$[\w$]+|"[^"]*")'
-_FORMULA = re.compile(
-    rf"=.+|[-+@](?:.*[(|!].*|[-+\s]*{_OPERAND}(?:\s*[-+*/^&=<>:,]+\s*{_OPERAND})*)", re.DOTALL
-)
 
 
 def check_files(destinations: list[Path | None], sources: list[Path | None]) -> None:
@@ -46,6 +40,9 @@ def _is_device(path: Path) -> bool:
 
 
 def save(path: Path, text: str) -> None:
+    """Writes a file. In one that a spreadsheet would open, no text is left to run as a formula."""
+    if is_for_a_spreadsheet(path) and not isinstance(text, TableText):
+        text = lines_as_cells(text)
     try:
         if _is_device(path):
             path.write_text(text, encoding="utf-8")
@@ -53,9 +50,3 @@ def save(path: Path, text: str) -> None:
             write_whole(path, text.encode())
     except OSError as error:
         raise FileError(f"{path} could not be written: {error.strerror}.") from None
-
-
-def inert(cell: object) -> object:
-    """A spreadsheet would run a label such as `=A1` or `-2+3`, but not `-1 to 5`."""
-    is_risky = isinstance(cell, str) and _FORMULA.fullmatch(cell.strip()) and not is_number(cell)
-    return f"'{cell}" if is_risky else cell

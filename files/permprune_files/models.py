@@ -1,6 +1,5 @@
 """Files of models, in the forms in which tools print them and people save them."""
 
-import csv
 import io
 import json
 import re
@@ -20,14 +19,17 @@ from permprune_files.printed import (
     from_printed_list,
     from_pysr_console,
     joined_lines,
+    with_names_masked,
 )
 from permprune_files.sources import FileError, Source, refuse_binary
+from permprune_files.spreadsheets import cells_as_lines, is_for_a_spreadsheet, table_text
 
 _FIELDS = ("tree", "symbolic_model", "equation", "formula", "expression")
 _HEADER = re.compile(rf'(?i)(?:^|([,;|\t]))\s*"?(?:{"|".join(_FIELDS)})"?\s*(?:([,;|\t])|$)')
 _LINES_BEFORE_A_HEADER = 5
 _LAYOUT = "# Columns of the file that this was made from: "
 _FORMATS = "Send the models as text. For a pickled model, load it and call permprune.prune_model."
+_JSON_STRINGS = re.compile(r'(?:"(?:[^"\\]|\\.)*+"\s*)++')
 _TEMPLATE = re.compile(r"#\d")
 _DECISION_TREE = re.compile(
     r"^\|---|^digraph "  # scikit-learn
@@ -60,6 +62,8 @@ class Models:
 def read_models(source: Source, dialect: str, encoding: str | None) -> Models:
     name, text = source.name, unicodedata.normalize("NFC", source.text(encoding))
     refuse_binary(source, text, _FORMATS)
+    if is_for_a_spreadsheet(PurePath(name.removesuffix(".gz").removesuffix(".zip"))):
+        text = cells_as_lines(text)
     if _DECISION_TREE.search(text):
         raise FileError(
             f"{name}: printed decision trees are not read, as they round their cuts and lack the "
@@ -69,7 +73,7 @@ def read_models(source: Source, dialect: str, encoding: str | None) -> Models:
     models = _models(name, text, dialect)
     if not models.trees:
         raise FileError(f"{name} holds no models.")
-    if dialect == "pysr" and any(_TEMPLATE.search(str(tree)) for tree in models.trees):
+    if dialect == "pysr" and any(_TEMPLATE.search(with_names_masked(str(t))) for t in models.trees):
         raise FileError(
             f"{name}: template expressions, whose parts read #1 and #2, are not read. Send each "
             "whole formula, with its parts put into the template and its variables named."
@@ -96,7 +100,7 @@ def _models(name: str, text: str, dialect: str) -> Models:
             return Models([line.strip().strip('"') for line in written[1:]])
     if trees := from_a_column(written):
         return Models(trees)
-    if whole.startswith('"'):
+    if _JSON_STRINGS.fullmatch(whole):
         return Models(list(_from_json(name, whole)))
     if whole.startswith("[") and whole.endswith("]"):
         return Models(from_printed_list(whole))
@@ -166,15 +170,15 @@ def models_text(
     if suffix == ".jsonl" or not all(isinstance(tree, str) for tree in trees):
         return "".join(json.dumps(tree) + "\n" for tree in trees)
     if suffix == ".csv" and models.is_hall_of_fame:
-        out = io.StringIO()
-        writer = csv.writer(out, lineterminator="\n")
-        writer.writerow(["Complexity", "Loss", "Equation"])
-        for text, result in zip(map(str, trees), results, strict=True):
-            # Brackets keep a spreadsheet from running the cell, and PySR reads it the same.
-            equation = f"({text})" if text.startswith(("=", "+", "-", "@")) else text
-            is_a_fit = isinstance(result, FitResult)
-            figures = ("nodes", "loss") if is_a_fit else ("nodes_after", "loss_after")
-            writer.writerow([*(getattr(result, name) for name in figures), equation])
-        return out.getvalue()
+        rows = map(_in_a_hall_of_fame, map(str, trees), results)
+        return table_text([["Complexity", "Loss", "Equation"], *rows])
     text = "".join(" ".join(str(tree).splitlines()) + "\n" for tree in trees)
     return text + (models.layout.as_comment() if models.layout else "")
+
+
+def _in_a_hall_of_fame(text: str, result: PruneResult | RefineResult | FitResult) -> list[object]:
+    # Brackets keep a spreadsheet from running the cell, and PySR reads it the same.
+    equation = f"({text})" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    if isinstance(result, FitResult):
+        return [result.nodes, result.loss, equation]
+    return [result.nodes_after, result.loss_after, equation]

@@ -12,6 +12,12 @@ _PYSR_FIGURE = r"(?:[-+]?[\d.]+e[-+]\d+|-?Inf|NaN)\s+"
 _OPEN_END = re.compile(r"[-+*/^(\\]$")
 _OPERATION = re.compile(r"[+*^(]| [-/] ")  # a date or a label may hold - and /
 _GOES_ON = re.compile(r"[*/^),]|\+ ")
+_QUOTED_NAME = re.compile(r"(?<![\w)'\\])'(?:[^'\\]|\\.)*+'")
+
+
+def with_names_masked(line: str) -> str:
+    """Blanks out each column's name in quotes, whose commas and brackets mean nothing."""
+    return _QUOTED_NAME.sub(lambda name: "_" * len(name[0]), line)
 
 
 def from_ecj(lines: list[str]) -> list[str]:
@@ -60,7 +66,7 @@ def from_printed_list(text: str) -> list[str]:
 def joined_lines(lines: list[str], is_lisp: bool) -> list[str]:
     """One tree to a line, but for those that wrap. A broken one does not take the next with it."""
     if is_lisp:
-        lines = [own for line in lines if (own := line.partition(";")[0].rstrip())]
+        lines = list(filter(None, map(_without_lisp_comment, lines)))
     depths = [0, *accumulate(map(_opened, lines))]
     least_later = list(accumulate(reversed(depths), min))[::-1]
     trees: list[list[str]] = []
@@ -79,6 +85,10 @@ def joined_lines(lines: list[str], is_lisp: bool) -> list[str]:
     return [" ".join(parts).removesuffix(",") for parts in trees]
 
 
+def _without_lisp_comment(line: str) -> str:
+    return line[: len(with_names_masked(line).partition(";")[0])].rstrip()
+
+
 def _continues(line: str, before: str, first: str, is_open: bool) -> bool:
     """By the look of it. `first` begins the tree, which may have a bracket open."""
     if _OPEN_END.search(before) or _GOES_ON.match(line.lstrip()) or (is_open and before[-1] == ","):
@@ -87,7 +97,8 @@ def _continues(line: str, before: str, first: str, is_open: bool) -> bool:
 
 
 def _opened(line: str) -> int:
-    return line.count("(") - line.count(")")
+    masked = with_names_masked(line)
+    return masked.count("(") - masked.count(")")
 
 
 def _indent(line: str) -> int:
@@ -97,6 +108,8 @@ def _indent(line: str) -> int:
 def from_a_column(lines: list[str]) -> list[str]:
     """Of a table that names no column for them, if just one holds formulas."""
     for delimiter in "\t;,":
+        if not all(delimiter in with_names_masked(line) for line in lines):
+            continue
         try:
             rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
         except csv.Error:

@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from permprune_cli.saving import inert
 from permprune_files.formats import read_sheet
 from permprune_files.sheet import Conventions
 from permprune_files.sources import FileError, Source, unpacked
+from permprune_files.spreadsheets import inert
 from tests.jobs.conftest import command  # noqa: F401
 
 RNG = np.random.default_rng(0)
@@ -202,7 +202,17 @@ def test_categories_and_classes_come_back_as_typed(command, labels):  # noqa: F8
 
 
 def test_only_what_a_spreadsheet_would_run_is_guarded():
-    for label in ("=A1", "=1+1", "@SUM(A1)", "+SUM(A1)", "-2+3", "-A1", "-1 to|' /C calc'!A0"):
+    for label in (
+        "=A1",
+        "=1+1",
+        "@SUM(A1)",
+        "+SUM(A1)",
+        "-A1",
+        "-2+3",
+        "-1E+5*A1",
+        "-a%",
+        "-1 to|' /C'!A0",
+    ):
         assert inert(label) == f"'{label}"
     for label in ("-1 to 5", "-1", "+3.5", "-", "-5°C", "a=b", "- none -"):
         assert inert(label) == label
