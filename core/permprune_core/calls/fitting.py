@@ -1,9 +1,10 @@
 """`fit`, from the request's formulas to their ranked results."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
@@ -21,11 +22,13 @@ from permprune_core.calls.parameters import (
 from permprune_core.calls.ranking import RowLosses, is_no_worse, standings
 from permprune_core.calls.refining import with_whole_numbers_spelt
 from permprune_core.calls.results import Result
+from permprune_core.calls.shifted import about_a_shift, is_far_better, shifted_by_one
 from permprune_core.calls.suitability import Suitability
 from permprune_core.fitting.covariance import Covariance
 from permprune_core.fitting.form import MOST_PARAMETERS, Form, Hint
+from permprune_core.fitting.origins import Origins
 from permprune_core.fitting.solving import solved
-from permprune_core.pruning.cautions import about_shared_rows, caution
+from permprune_core.pruning.cautions import Caution, about_shared_rows, caution
 from permprune_core.pruning.engine import evaluate_group
 from permprune_core.pruning.formulas.group import FormulaGroup
 from permprune_core.pruning.formulas.missing import missing_cells
@@ -37,7 +40,7 @@ from permprune_core.stats.residuals import serial_correlations
 from permprune_core.text.dialect import Scope
 from permprune_core.text.parameters import read_with_parameters
 from permprune_core.trees.arrays import Floats, finite_lists
-from permprune_core.trees.errors import TreeError
+from permprune_core.trees.errors import TreeError, quoted
 from permprune_core.trees.forest import Forest
 from permprune_core.trees.options import CLASS_LOSSES, Metric, Options
 from permprune_core.trees.overlap import repeated_rows
@@ -109,7 +112,8 @@ def fit(
             else Form.of_numbers(batch, scope.columns)
         )
         try:
-            fits[number] = yield from _fitted(backend, job, rows, options, form, number, effort)
+            own = partial(_fitted, backend, job, rows, options, number=number, effort=effort)
+            fits[number] = yield from _unless_shifted(own, form, job, rows.fitted, options.loss)
         except TreeError as error:
             results[number] = report.of_error(error)
         else:
@@ -148,6 +152,23 @@ def _read(
     return (yield from checked(backend, job, forest)), names
 
 
+def _unless_shifted(
+    fitted: Callable[[Form], Work[_Fit]], form: Form, job: Job, table: Table, loss: Metric
+) -> Work[_Fit]:
+    """Returns the form's fit, or fails if it fits far better with its columns shifted by one."""
+    found, scope = (yield from fitted(form)), job.notation.scope
+    if job.states_first_index or not len(shifted := shifted_by_one(form.problem.batch, scope)):
+        return found
+    try:
+        other = yield from fitted(replace(form, problem=replace(form.problem, batch=shifted)))
+    except TreeError:
+        return found
+    ours, theirs = (each.losses.left_out.mean() for each in (found, other))
+    if is_far_better(theirs, ours, table, loss):
+        raise TreeError("shifted_columns", about_a_shift(scope, ours, theirs))
+    return found
+
+
 def _fitted(
     backend: Backend,
     job: Job,
@@ -158,9 +179,8 @@ def _fitted(
     effort: float,
 ) -> Work[_Fit]:
     scope, loss = job.notation.scope, options.loss
-    values, has_converged = yield from solved(
-        backend, rows.fitted, loss, form, options.seed, effort
-    )
+    solution = yield from solved(backend, rows.fitted, loss, form, options.seed, effort)
+    form, values = solution.form, solution.values
     batch = form.problem.holding(values[None])
     batch = batch.holding([with_whole_numbers_spelt(batch.nodes, scope)])
     group = FormulaGroup([number], batch, loss, scope)
@@ -170,7 +190,9 @@ def _fitted(
 
     is_at_a_bound = (values <= form.lows) | (values >= form.highs)
     problem = replace(form.problem, batch=batch)
-    covariance = yield from Covariance.of(backend, rows.fitted, loss, problem, is_at_a_bound)
+    covariance = yield from Covariance.of(
+        backend, rows.fitted, loss, problem, is_at_a_bound, solution.singular
+    )
     count = covariance.rank + int((is_at_a_bound & (form.lows < form.highs)).sum())
     losses = yield from _losses_on_all_rows(backend, group, rows, outputs, covariance)
 
@@ -183,7 +205,7 @@ def _fitted(
         "tree": text,
         "nodes": len(batch.nodes),
         **parameter_fields(form, values, covariance, is_at_a_bound),
-        "converged": has_converged,
+        "converged": solution.has_converged,
         "loss": (yield from _loss(backend, group, job.table)),
         "left_out_loss": finite_lists(losses.left_out.mean(keepdims=True))[0],
         "holdout_loss": (yield from _loss(backend, group, job.holdout)) if job.holdout else None,
@@ -193,7 +215,20 @@ def _fitted(
         **{name: own for name, [own] in figures.items()},
     }
     result["warnings"] = [*about_the_fit(result, batch, scope), *(each for _, each in cautions)]
+    if solution.origins:
+        result["warnings"].insert(0, _about_origins(solution.origins, scope))
     return _Fit(result, batch.tree_at(0), losses, (count, len(batch.nodes)))
+
+
+def _about_origins(origins: Origins, scope: Scope) -> Caution:
+    places = zip(origins.columns.tolist(), origins.values.tolist(), strict=True)
+    moved = ", ".join(f"{quoted(scope.shown_name(at))} from {value:.15g}" for at, value in places)
+    names = ", ".join(map(quoted, compress(origins.form.names, origins.is_moved)))
+    return caution(
+        "moved_origin",
+        f"The formula now counts {moved}, as floats cannot hold its parameters from 0. The curve "
+        f"is the same, but these are now from that origin: {names}.",
+    )
 
 
 def _losses_on_all_rows(
@@ -212,7 +247,7 @@ def _left_out_loss_of_a_constant(
 ) -> Work[float]:
     form = Form.of_numbers(expressions.batch_of([expressions.number(1.0)], [0], Batch.pack([])), ())
     form = replace(form, starts=form.starts + np.nan)
-    values, _ = yield from solved(backend, rows.fitted, options.loss, form, options.seed, 1)
+    values = (yield from solved(backend, rows.fitted, options.loss, form, options.seed, 1)).values
     problem = replace(form.problem, batch=form.problem.holding(values[None]))
     covariance = yield from Covariance.of(backend, rows.fitted, options.loss, problem)
     group, outputs = (

@@ -14,7 +14,7 @@ from permprune_core.fitting.linearised import (
     plain_targets,
     steps_without_each_group,
 )
-from permprune_core.fitting.polishing import Directions, Lineariser
+from permprune_core.fitting.polishing import SINGULAR, Directions, Lineariser
 from permprune_core.trees.arrays import Bools, Floats
 from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.options import CLASS_LOSSES, Metric
@@ -40,10 +40,11 @@ class Covariance:
         loss: Metric,
         problem: Problem,
         is_held: Bools | bool = False,
+        singular: float = SINGULAR,
     ) -> Work[Self]:
         """`problem` has one tree, with its fitted values. `is_held` goes by parameter."""
         table = table.weighted_by_sigma("squared" if loss == "absolute" else loss)
-        linearise = Lineariser.of(backend, plain_targets(backend, table, loss), problem)
+        linearise = Lineariser.of(backend, plain_targets(backend, table, loss), problem, singular)
         point = yield from linearise.at(problem.constants(int(problem.counts[0]))[0])
         return cls(problem, table, loss, point.residuals, point.directions(np.logical_not(is_held)))
 

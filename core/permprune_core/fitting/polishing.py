@@ -1,6 +1,6 @@
 """Takes one fit to full precision, within its bounds. The host steers, by singular values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,7 +11,7 @@ from permprune_core.trees.arrays import Bools, Floats
 from permprune_core.trees.work import Work
 
 _STEPS, _LAST_STEPS = 300, 20
-_SINGULAR = 1e-10  # a singular value, of derivatives of unit length, that rounding could give
+SINGULAR = 1e-10  # a singular value, of derivatives of unit length, that rounding could give
 _UNSEEN = 1e-11  # the loss itself cannot show that it falls by this share
 _SETTLED = 0.01  # the square of a step, in standard errors, that is no longer worth a word
 _FIRST_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 1e-6, 1e-20, 1e8
@@ -34,6 +34,12 @@ class Point:
     loss: float  # infinite if it is not finite
     residuals: Floats
     slopes: Floats  # by parameter and row
+    singular: float = SINGULAR
+
+    def resolving(self, is_moving: Bools, rank: int) -> Self:
+        """Returns the point with so many directions, which are known to be more than rounding."""
+        strengths = replace(self, singular=0).directions(is_moving).strengths[:rank]
+        return replace(self, singular=min(SINGULAR, strengths.min(initial=1) / 3))
 
     @np.errstate(all="ignore")
     def directions(self, is_moving: Bools) -> Directions:
@@ -42,7 +48,7 @@ class Point:
         factors[~np.isfinite(factors)] = 0
         scaled = np.nan_to_num(self.slopes * factors[:, None], posinf=0, neginf=0)
         mixes, strengths, outputs = np.linalg.svd(scaled, full_matrices=False)
-        kept = strengths > _SINGULAR
+        kept = strengths > self.singular
         is_open = np.square(mixes[:, kept]).sum(axis=1) < 1 - 1e-8
         parameters = factors[:, None] * mixes[:, kept] / strengths[kept]
         return Directions(outputs[kept], parameters, strengths[kept], is_open)
@@ -53,10 +59,13 @@ class Lineariser:
     backend: Backend
     targets: Targets
     prepared: Stored
+    singular: float
 
     @classmethod
-    def of(cls, backend: Backend, targets: Targets, problem: Problem) -> Self:
-        return cls(backend, targets, backend.fitting.prepare(targets, problem))
+    def of(
+        cls, backend: Backend, targets: Targets, problem: Problem, singular: float = SINGULAR
+    ) -> Self:
+        return cls(backend, targets, backend.fitting.prepare(targets, problem), singular)
 
     def at(self, values: Floats) -> Work[Point]:
         steps, rows = self.backend.fitting, self.targets.rows
@@ -64,7 +73,7 @@ class Lineariser:
         gram = yield from steps.gram(rows, self.prepared, np.arange(1), padded)
         vectors, loss = np.array(steps.vectors(rows, self.prepared)), float(gram[0, 0, 0])
         loss = loss if loss < np.inf and np.isfinite(values).all() else np.inf
-        return Point(values, loss, vectors[1], vectors[LEADING_VECTORS:])
+        return Point(values, loss, vectors[1], vectors[LEADING_VECTORS:], self.singular)
 
 
 class _Step:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -11,7 +12,9 @@ from permprune_core.backend.steps import LEADING_VECTORS, Backend, Descents, Pac
 from permprune_core.fitting.form import Form
 from permprune_core.fitting.goals import Goal, data_goal, goal_without_a_tree, sample_of
 from permprune_core.fitting.guessing import Guesser
-from permprune_core.fitting.polishing import Lineariser, Point, polished
+from permprune_core.fitting.origins import Origins
+from permprune_core.fitting.polishing import SINGULAR, Lineariser, Point, polished
+from permprune_core.fitting.waves import Wave, handicap, waves_of
 from permprune_core.stats.constants import least_loss
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.options import Metric
@@ -26,26 +29,62 @@ _MOST_ROUNDS, _PARENTS, _REDRAWN, _FINALISTS = 10, 6, 0.3, 3
 _SAME_FIT, _SAME_OPTIMUM = 1e-7, 1e-4  # shares of the loss
 _CHANCE = 2.0  # in twice the log-likelihood. A start of the user's yields only to a larger gain
 _OTHER_SIGN = 100  # as a distance from a start, in squared logarithms
+_FAR_ROUNDING = 1e-8  # of a constant's loss; writing a form from a far origin may cost that
+_ANGLE_ROUNDING = 1e-16  # of a constant's loss; an angle of many turns has lost digits
+_GUESSES_FOR_WAVES = 16
 _SHARP_KINK = 1e-4  # in place of a submitted tree's loss, as a share of the fit's
 
 
 class Solution(NamedTuple):
+    form: Form
     values: Floats
+    loss: float
     has_converged: bool
+    singular: float = SINGULAR  # the least singular value of its derivatives that is no rounding
+    origins: Origins | None = None  # those that `form` has gained, if it is not the one as written
 
 
 def solved(
     backend: Backend, table: Table, loss: Metric, form: Form, seed: int, effort: float
 ) -> Work[Solution]:
+    """Returns the best parameters, for the form as it is written wherever floats can hold them."""
     race = _Race.of(backend, sample_of(table, RACED_ROWS, seed)[0], loss, form)
-    found = yield from race.run(np.random.default_rng(seed), effort)
+    origins = yield from Origins.of(form, race.goal, np.random.default_rng(seed))
+    if origins is None:
+        return (yield from _raced(race, table, seed, effort))
+    near = yield from _raced(replace(race, form=origins.near_form()), table, seed, effort)
+    if near.loss == math.inf:
+        return (yield from _raced(race, table, seed, effort))
+    if carried := (yield from origins.carried_back(race.goal, near.values)):
+        rounding = _FAR_ROUNDING * float(race.goal.constant_losses[0])
+        race = replace(race, slack=max(race.slack, min(10 * carried.loss, rounding)))
+        far = yield from _raced(race, table, seed, effort, carried)
+        has_bounds = not np.array_equal([form.lows, form.highs], [near.form.lows, near.form.highs])
+        if has_bounds or far.loss <= near.loss * math.exp(_CHANCE / len(table)) + rounding:
+            return far
+    return near._replace(origins=origins)
+
+
+def _raced(
+    race: "_Race", table: Table, seed: int, effort: float, carried: Point | None = None
+) -> Work[Solution]:
+    """Races many starts, unless the optimum is `carried` here, and polishes the best."""
+    rng, form, singular = np.random.default_rng(seed), race.form, SINGULAR
+    race = yield from race.with_waves(np.random.default_rng(seed))
+    if carried is None:
+        found = yield from race.run(rng, effort)
+    else:
+        found, singular = (yield from race.around(carried.values, rng, effort)), carried.singular
+    backend, loss, slack = race.goal.backend, race.goal.targets.loss, race.slack
     goal = data_goal(backend, table, loss, np.nan_to_num(_SHARP_KINK * found.losses[:1], posinf=1))
-    linearise, slack = Lineariser.of(backend, goal.targets, form.problem), race.slack
+    linearise = Lineariser.of(backend, goal.targets, form.problem, singular)
 
     finalists: list[tuple[Point, bool]] = []
     for start in _different(found, _FINALISTS, slack, 2 * found.losses[0]):
         finalists.append((yield from polished(form, linearise, start, slack)))
-    best, has_converged = min(finalists, key=lambda each: each[0].loss)
+    values = np.array([point.values for point, _ in finalists])
+    losses = np.array([point.loss for point, _ in finalists])
+    best, has_converged = finalists[(yield from race.scores(values, losses, len(table))).argmin()]
     if len(form) > form.linear and np.isfinite(form.starts[form.linear :]).all():
         start = yield from race.completed(form.starts)
         own, is_done = yield from polished(form, linearise, start, slack)
@@ -57,7 +96,7 @@ def solved(
             other, is_done = yield from polished(form, linearise, plain, slack)
             if other.loss <= best.loss * (1 + _SAME_FIT) + slack:
                 best, has_converged = other, is_done
-    return Solution(best.values, has_converged)
+    return Solution(form, best.values, best.loss, has_converged, singular)
 
 
 def _different(found: Descents, most: int, slack: float, limit: float = math.inf) -> Floats:
@@ -73,6 +112,7 @@ class _Race:
     goal: Goal
     linear_goal: Goal  # under which the linear parameters are found from zero
     slack: float
+    waves: Sequence[Wave] = ()
 
     @classmethod
     def of(cls, backend: Backend, table: Table, loss: Metric, form: Form) -> Self:
@@ -83,6 +123,45 @@ class _Race:
             weighted = replace(table, weight=table.unit_weights() * np.square(scales))
             linear_goal = goal_without_a_tree(backend, weighted, "squared")
         return cls(form, goal, linear_goal, least_loss(table.y, goal.targets.loss))
+
+    def with_waves(self, rng: np.random.Generator) -> Work[Self]:
+        """Returns the race with the form's waves found."""
+        if len(self.form) == self.form.linear:
+            return self
+        guesses = (yield from Guesser.of(self.form, self.goal)).guesses(_GUESSES_FOR_WAVES, rng)
+        if not (waves := (yield from waves_of(self.form, self.goal, guesses))):
+            return self
+        rounding = _ANGLE_ROUNDING * float(self.goal.constant_losses[0])
+        return replace(self, waves=waves, slack=max(self.slack, rounding))
+
+    def scores(self, values: Floats, losses: Floats, rows: int) -> Work[Floats]:
+        """Returns the losses, times a handicap for each wave's frequency."""
+        for wave in self.waves:
+            cycles = np.nan_to_num((yield from wave.cycles(values)), nan=np.inf)
+            with np.errstate(over="ignore"):
+                losses = np.maximum(losses, self.slack) * handicap(cycles, rows)
+        return losses
+
+    def around(self, optimum: Floats, rng: np.random.Generator, effort: float) -> Work[Descents]:
+        """Returns the optimum, or if that is out of bounds, its equivalents and other starts."""
+        if np.array_equal(self.form.within_bounds(optimum), optimum):
+            return (yield from self._descended(optimum[None], Pace(0, 0)))
+        starts = np.vstack([optimum, *_rearranged(optimum, self.form.linear)])
+        return _joined((yield from self._heats(starts)), (yield from self.run(rng, effort)))
+
+    def _guesses(
+        self, guesser: Guesser, count: int, signal: Floats, rng: np.random.Generator
+    ) -> Work[Floats]:
+        """Returns starts on the scales of the data, with waves tuned to the signal."""
+        starts = guesser.guesses(count, rng)
+        for wave in self.waves:
+            tuned = yield from wave.tuned(starts, signal, rng)
+            starts = np.where(self.form.within_bounds(tuned) == tuned, tuned, starts)
+        return starts
+
+    def _residuals(self, values: Floats) -> Work[Floats]:
+        linearise = Lineariser.of(self.goal.backend, self.goal.targets, self.form.problem)
+        return (yield from linearise.at(values)).residuals
 
     def run(self, rng: np.random.Generator, effort: float) -> Work[Descents]:
         """Each later round redraws a few parameters of the best fits. The best come first."""
@@ -99,7 +178,8 @@ class _Race:
         )
         count, patience = math.ceil(count * effort), min(nonlinear, 4) if form.is_named else 0
         count *= _MORE_FOR_WAVES if guesser.phases else 1
-        starts = guesser.guesses(count, rng)
+        signal = self.goal.values[0]
+        starts = yield from self._guesses(guesser, count, signal, rng)
         starts[::2] = np.where(
             np.isnan(form.starts) | (rng.random(starts[::2].shape) < _REDRAWN),
             starts[::2],
@@ -109,7 +189,9 @@ class _Race:
         for _ in range(_MOST_ROUNDS):
             if stalled >= patience or found.losses[0] <= self.slack:
                 break
-            parents, guesses = _different(found, _PARENTS, self.slack), guesser.guesses(count, rng)
+            parents = _different(found, _PARENTS, self.slack)
+            signal = (yield from self._residuals(parents[0])) if self.waves else signal
+            guesses = yield from self._guesses(guesser, count, signal, rng)
             shares = np.where(np.arange(count) % 4, max(_REDRAWN, 1 / nonlinear), 1.0)[:, None]
             starts = np.where(
                 rng.random(guesses.shape) < shares,
@@ -118,15 +200,24 @@ class _Race:
             )
             new = yield from self._heats(starts)
             stalled = 0 if new.losses[0] < found.losses[0] * (1 - _SAME_OPTIMUM) else stalled + 1
-            found = _in_order(Descents(*map(np.concatenate, zip(found, new, strict=True))))
+            found = _joined(found, new)
+        for wave in self.waves:
+            if (alias := (yield from wave.lowest_alias(found.constants[0]))) is not None:
+                starts = np.vstack([alias, _rearranged(alias, form.linear)])
+                found = _joined(found, (yield from self._heats(starts)))
         return found
 
     def _heats(self, starts: Floats) -> Work[Descents]:
-        found = _in_order((yield from self._with_linear_parts(starts)))
+        """Returns the starts that last to the end, with their scores in place of their losses."""
+        found = yield from self._ranked((yield from self._with_linear_parts(starts)))
         for one_in, pace in _HEATS:
             going = found.constants[: -(-len(found.losses) // one_in)]
-            found = _in_order((yield from self._descended(going, pace)))
+            found = yield from self._ranked((yield from self._descended(going, pace)))
         return found
+
+    def _ranked(self, found: Descents) -> Work[Descents]:
+        scores = yield from self.scores(found.constants, found.losses, len(self.goal.X))
+        return _in_order(found._replace(losses=scores))
 
     def completed(self, start: Floats) -> Work[Floats]:
         """With values for any linear parameters that lack one."""
@@ -179,12 +270,20 @@ class _Race:
         and those to whose last digits the curve is least sensitive, as a wave's longest period is.
         """
         values, starts = fits.constants, self.form.starts
+        frequencies = [wave.parameter for wave in self.waves if np.isnan(starts[wave.parameter])]
+        backwards = _OTHER_SIGN * (values[:, frequencies] < 0).sum(axis=1)
         if np.isfinite(starts).any():
             distances = np.nan_to_num(np.square(np.log(np.abs(values / starts))), posinf=0)
-            return (distances + _OTHER_SIGN * (values * starts < 0)).sum(axis=1)
+            return backwards + (distances + _OTHER_SIGN * (values * starts < 0)).sum(axis=1)
         sensitivity = (fits.grams.diagonal(0, 1, 2)[:, LEADING_VECTORS:] * values**2).sum(axis=1)
-        sizes = np.log1p(np.abs(values)).sum(axis=1)
-        return np.nan_to_num(np.log(sensitivity), nan=np.inf) + (values < 0).sum(axis=1) + sizes
+        # An amplitude's sign matters more than that of the phase which could make up for it.
+        signs = (values < 0) * np.where(np.arange(len(starts)) < self.form.linear, 3, 1)
+        sizes = (np.log1p(np.abs(values)) + signs).sum(axis=1)
+        return backwards + np.nan_to_num(np.log(sensitivity), nan=np.inf) + sizes
+
+
+def _joined(one: Descents, other: Descents) -> Descents:
+    return _in_order(Descents(*map(np.concatenate, zip(one, other, strict=True))))
 
 
 def _in_order(found: Descents) -> Descents:
@@ -200,7 +299,11 @@ def _rearranged(values: Floats, linear: int) -> Floats:
         found.append(values.copy())
         found[-1][some] *= -1
     for place, turn in itertools.product(places, (math.pi, 2 * math.pi)):
-        for moved in (math.remainder(values[place], turn), values[place] % turn):
+        for moved in (
+            math.remainder(values[place], turn),
+            values[place] % turn,
+            (values[place] + math.pi) % turn,
+        ):
             found.append(values.copy())
             found[-1][place] = moved
     exchanges = [[pair] for pair in pairs] + [

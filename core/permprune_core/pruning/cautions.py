@@ -40,6 +40,7 @@ WarningCode = Literal[
     "excess_scatter",
     "not_converged",
     "undetermined",
+    "moved_origin",
     "parameter_name",
 ]
 Caution = dict[str, str]
