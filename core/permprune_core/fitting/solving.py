@@ -30,7 +30,7 @@ _SAME_FIT, _SAME_OPTIMUM = 1e-7, 1e-4  # shares of the loss
 _CHANCE = 2.0  # in twice the log-likelihood. A start of the user's yields only to a larger gain
 _OTHER_SIGN = 100  # as a distance from a start, in squared logarithms
 _FAR_ROUNDING = 1e-8  # of a constant's loss; writing a form from a far origin may cost that
-_ANGLE_ROUNDING = 1e-16  # of a constant's loss; an angle of many turns has lost digits
+_ANGLE_ROUNDING = 1e-12  # of a constant's loss; an angle of many turns has lost digits
 _GUESSES_FOR_WAVES = 16
 _SHARP_KINK = 1e-4  # in place of a submitted tree's loss, as a share of the fit's
 
@@ -258,28 +258,35 @@ class _Race:
                 np.abs(tried.losses - tried.losses[0])
                 <= _SAME_OPTIMUM * tried.losses[0] + self.slack
             )
-            oddness = np.where(is_same, self._oddness(tried), np.inf)
+            oddness = self._oddness(tried) + (yield from self._oddness_of_waves(tried.constants))
+            oddness = np.where(is_same, oddness, np.inf)
             if not oddness.min() < oddness[0] - 0.01:
                 break
             values = tried.constants[oddness.argmin()]
         return values
 
+    def _oddness_of_waves(self, values: Floats) -> Work[Floats]:
+        """A frequency without a start should above all be positive, and the lowest that fits."""
+        oddness = np.zeros(len(values))
+        for wave in (each for each in self.waves if np.isnan(self.form.starts[each.parameter])):
+            cycles = np.nan_to_num((yield from wave.cycles(values)), nan=np.inf)
+            oddness += _OTHER_SIGN * ((values[:, wave.parameter] < 0) + np.round(cycles, 2))
+        return oddness
+
     @np.errstate(all="ignore")
     def _oddness(self, fits: Descents) -> Floats:
         """The distance from the user's starts. Without any, small positive values are plainest,
-        and those to whose last digits the curve is least sensitive, as a wave's longest period is.
+        and those to whose last digits the curve is least sensitive.
         """
         values, starts = fits.constants, self.form.starts
-        frequencies = [wave.parameter for wave in self.waves if np.isnan(starts[wave.parameter])]
-        backwards = _OTHER_SIGN * (values[:, frequencies] < 0).sum(axis=1)
         if np.isfinite(starts).any():
             distances = np.nan_to_num(np.square(np.log(np.abs(values / starts))), posinf=0)
-            return backwards + (distances + _OTHER_SIGN * (values * starts < 0)).sum(axis=1)
+            return (distances + _OTHER_SIGN * (values * starts < 0)).sum(axis=1)
         sensitivity = (fits.grams.diagonal(0, 1, 2)[:, LEADING_VECTORS:] * values**2).sum(axis=1)
         # An amplitude's sign matters more than that of the phase which could make up for it.
         signs = (values < 0) * np.where(np.arange(len(starts)) < self.form.linear, 3, 1)
         sizes = (np.log1p(np.abs(values)) + signs).sum(axis=1)
-        return backwards + np.nan_to_num(np.log(sensitivity), nan=np.inf) + sizes
+        return np.nan_to_num(np.log(sensitivity), nan=np.inf) + sizes
 
 
 def _joined(one: Descents, other: Descents) -> Descents:
