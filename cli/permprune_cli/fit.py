@@ -43,7 +43,9 @@ def fit(
     dialect: flag.DialectFlag = "infix",
     parameters: Annotated[
         list[str] | None,
-        in_panel("Models", "k=0.3 for a start, k=0..1 for bounds, or 'k=0.3 in 0..1'. May repeat."),
+        in_panel(
+            "Models", "k, k=0.3 to start it, k=0..1 to bound it, or 'k=0.3 in 0..1'. May repeat."
+        ),
     ] = None,
     operators: flag.Operators = None,
     constants: flag.Constants = None,

@@ -24,7 +24,11 @@ def mapping_of(flag: str, items: list[str] | None) -> dict[str, Any] | None:
 
 
 def parameters_of(flag: str, items: list[str] | None) -> dict[str, Any] | None:
-    """As `mapping_of`, where a value may also be `MIN..MAX` or `START in MIN..MAX`."""
+    """As `mapping_of`, where a value may also be `MIN..MAX` or `START in MIN..MAX`.
+
+    A name alone only says that it is a parameter.
+    """
+    items = [f"{item}={{}}" if item.strip().isidentifier() else item for item in items or ()]
     mapping = mapping_of(flag, items) or {}
     for name, value in mapping.items():
         if isinstance(value, str) and ".." in value:

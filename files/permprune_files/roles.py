@@ -217,10 +217,6 @@ def assign_roles(
     offered = [name for name in offered if name not in measuring.columns]
     # A decision tree that was made from a file without a header knows its columns by their numbers.
     has_names = sheet.has_header or reading["dialect"] == "json"
-    if "parameters" in reading and target is None and offered:
-        # In `v * x / (k + x)`, v is no misspelling of the target V.
-        alike = {offered[-1].lower(), offered[-1].upper(), offered[-1].capitalize()}
-        reading = {**reading, "parameters": {*(reading["parameters"] or ()), *alike}}
     needs = _needs_of(models, reading, [*offered, *filter(None, [measuring.group])], has_names)
     if target is None and needs_target:
         target = _last_that_fits(sheet, offered, needs)
@@ -241,6 +237,8 @@ def assign_roles(
         notes.append(f"By position, the columns are {_some(list(map(quoted, features)))}.")
         needs = _needs_of(models, reading, features, has_names)
         _check_for_dates(sheet, features, needs)
+    elif len(features) == 1:  # only now does `x` mean that column
+        needs = _needs_of(models, reading, features, has_names)
     labelled = _labelled(sheet, features, target, needs)
     if needs_target:
         return Roles(

@@ -119,8 +119,7 @@ def test_bounds_hold_as_in_least_squares():
         ("A * E^(k z)", ["A", "k"], []),
         ("A e^(-E / (z + 9))", ["A", "E"], []),
         ("a * (1 - e^2) / (1 + e * cos(z))", ["a", "e"], []),
-        ("a + b * Z", ["a", "b"], ["letter_case"]),
-        ("a + Z * z", ["a", "Z"], ["parameter_name"]),
+        ("a + Z * z", ["a", "Z"], []),
         ("a + gamma * x0", ["a", "gamma"], []),
         ("a * b * z + c", ["a", "b", "c"], ["undetermined"]),
         ("z * 9", ["c1"], []),
@@ -144,8 +143,8 @@ def test_what_went_wrong_is_said():
         exact.predict([3], 0.95)
     [parted] = fitted("a + b z", 1.0 * (Z > 1), loss="log")
     assert not parted.converged and "not_converged" in codes(parted)
-    [misspelt] = permprune.fit("a * tmperature", Z, H, columns=["temperature"], parameters={"b": 1})
-    assert all(each in str(misspelt.warnings) for each in ("nearly", "'b'", "none of the columns"))
+    [unused] = fitted(parameters={"b": 1})
+    assert "No formula has the parameter 'b'" in str(unused.warnings)
     failed = fitted(["a / (z - z)", "a * expp(z)", "+".join(f"p{n}" for n in range(101)), "a"])
     assert [each.error and each.error.code for each in failed] == [
         "no_fit",

@@ -13,12 +13,7 @@ from permprune_core.algebra import expressions
 from permprune_core.backend.steps import Backend
 from permprune_core.calls.job import Job, checked, other_forms
 from permprune_core.calls.measurements import Cautions, about_neighbours, about_tables, chi_squared
-from permprune_core.calls.parameters import (
-    about_names,
-    about_the_fit,
-    about_unused,
-    parameter_fields,
-)
+from permprune_core.calls.parameters import about_the_fit, about_unused, parameter_fields
 from permprune_core.calls.ranking import RowLosses, is_no_worse, standings
 from permprune_core.calls.refining import with_whole_numbers_spelt
 from permprune_core.calls.results import Result
@@ -38,6 +33,7 @@ from permprune_core.stats.constants import least_loss
 from permprune_core.stats.losses import loss_between
 from permprune_core.stats.residuals import serial_correlations
 from permprune_core.text.dialect import Scope
+from permprune_core.text.misspellings import check_parameters
 from permprune_core.text.parameters import read_with_parameters
 from permprune_core.trees.arrays import Floats, finite_lists
 from permprune_core.trees.errors import TreeError, quoted
@@ -119,11 +115,7 @@ def fit(
         else:
             results[number] = fits[number].result
             doubts = [caution(*doubt) for doubt in forest.doubts.get(number, ())]
-            results[number]["warnings"][:0] = [
-                *doubts,
-                *about_names(names[number], hints, scope),
-                *unused,
-            ]
+            results[number]["warnings"][:0] = [*doubts, *unused]
         yield 1
     if fits:
         yield from _rank(backend, scope, list(fits.values()), rows, options)
@@ -142,7 +134,13 @@ def _read(
         try:
             reading = partial(read_with_parameters, job.notation, source, hints)
             tree, names[number] = yield from in_one_go(len(str(source)) // 4, reading)
-            outcomes[number] = tree if len(names[number]) <= MOST_PARAMETERS else _TOO_MANY
+            if len(names[number]) > MOST_PARAMETERS:
+                outcomes[number] = _TOO_MANY
+                continue
+            undeclared = [name for name in names[number] if name not in hints]
+            checking = partial(check_parameters, tree, undeclared, job.notation.scope)
+            yield from in_one_go(len(undeclared) * job.notation.scope.width, checking)
+            outcomes[number] = tree
         except TreeError as error:
             outcomes[number] = error
     forest = Forest.of(outcomes, job.notation.scope.labels)
@@ -214,7 +212,7 @@ def _fitted(
         "outputs": forms,
         **{name: own for name, [own] in figures.items()},
     }
-    result["warnings"] = [*about_the_fit(result, batch, scope), *(each for _, each in cautions)]
+    result["warnings"] = [*about_the_fit(result), *(each for _, each in cautions)]
     if solution.origins:
         result["warnings"].insert(0, _about_origins(solution.origins, scope))
     return _Fit(result, batch.tree_at(0), losses, (count, len(batch.nodes)))

@@ -1,7 +1,6 @@
 """What a result of `fit` says about its parameters."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from difflib import get_close_matches
 
 import numpy as np
 
@@ -9,13 +8,9 @@ from permprune_core.calls.results import Result
 from permprune_core.fitting.covariance import Covariance
 from permprune_core.fitting.form import Form
 from permprune_core.pruning.cautions import Caution, caution
-from permprune_core.text.dialect import Scope
 from permprune_core.trees.arrays import Bools, Floats, finite_lists
 from permprune_core.trees.errors import quoted
-from permprune_core.trees.operators import VARIABLE
-from permprune_core.trees.tree import Batch
 
-_NEARLY = 0.75  # difflib's likeness: `T` and `T0` have less, `temp` and `tmep` as much
 _NAMED_IN_A_MESSAGE = 8
 
 
@@ -48,7 +43,7 @@ def parameter_fields(
     }
 
 
-def about_the_fit(result: Result, tree: Batch, scope: Scope) -> Iterator[Caution]:
+def about_the_fit(result: Result) -> Iterator[Caution]:
     if not result["converged"]:
         yield caution(
             "not_converged",
@@ -62,23 +57,7 @@ def about_the_fit(result: Result, tree: Batch, scope: Scope) -> Iterator[Caution
         problem = f"The rows do not determine {_listed(names)}, so it has no standard error."
     else:
         problem = f"The rows cannot tell {_listed(names)} apart, so they have no standard errors."
-    advice = "Fix or remove a parameter."
-    if VARIABLE not in tree.nodes["op"]:
-        columns = _listed(list(map(scope.shown_name, range(min(scope.width, 9)))))
-        advice = f"The formula reads none of the columns, which are {columns}."
-    yield caution("undetermined", f"{problem} {advice}")
-
-
-def about_names(own: Sequence[str], declared: Collection[str], scope: Scope) -> Iterator[Caution]:
-    """Of one formula's parameters."""
-    columns = {name.casefold(): name for name in scope.columns}
-    for name in (name for name in own if name not in declared):
-        for near in get_close_matches(name.casefold(), columns, 1, _NEARLY):
-            yield caution(
-                "parameter_name",
-                f"{quoted(name)} was fitted as a parameter, but is nearly the name of the column "
-                f"{quoted(columns[near])}. If it is a parameter, name it in `parameters`.",
-            )
+    yield caution("undetermined", f"{problem} Fix or remove a parameter.")
 
 
 def about_unused(names: Iterable[Sequence[str]], declared: Collection[str]) -> Iterator[Caution]:

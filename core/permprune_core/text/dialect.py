@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -318,10 +319,12 @@ class Scope:
         coded = [codes_of(table.cells(at), codes, np.nan) for at, codes in self.categories.items()]
         return replace(table, X=np.column_stack([table.X, *coded])) if coded else table
 
+    def listed_columns(self) -> str:
+        names = map(self.shown_name, range(min(self.width, _COLUMNS_IN_A_MESSAGE)))
+        return ", ".join(map(quoted, names)) + ", ..." * (self.width > _COLUMNS_IN_A_MESSAGE)
+
     def missing_column(self, name: str | int) -> TreeError:
-        listed = ", ".join(map(quoted, list(self.columns)[:_COLUMNS_IN_A_MESSAGE]))
-        more = ", ..." if len(self.columns) > _COLUMNS_IN_A_MESSAGE else ""
-        columns = f": {listed}{more}" if listed else ", with no names in `columns`"
+        columns = f": {self.listed_columns()}" if self.columns else ", with no names in `columns`"
         advice = "If it is a named constant, give its value in `constants`."
         position = self.position(name) if isinstance(name, str) else None
         if self.allows_positions and position in (-1, self.width):
@@ -348,6 +351,11 @@ class Scope:
 
     def in_dialect(self, dialect: Dialect) -> "Scope":
         return Scope(dialect, self.width, self.names, self.operators, self.constants)
+
+    def with_alias(self, alias: str, column: int) -> "Scope":
+        scope = copy(self)
+        scope.columns = self.columns | {alias: column}
+        return scope
 
     def without_awkward_names(self, plain: re.Pattern[str]) -> "Scope":
         scope = Scope(

@@ -21,6 +21,7 @@ _CONTROLS = {
     "`first_index` (--first-index)": f"“The first variable is” {_MORE}",
     "`operators`": f"“Your own operators” {_MORE}",
     "`constants`": f"“Named constants” {_MORE}",
+    "`parameters` (--parameters)": f"“Starts and bounds” {_MORE}",
     "`parameters`": f"“Starts and bounds” {_MORE}",
     "use the loss `relative`": "set “Loss” to the relative error",
     "or give `sigma`": "or pick the column of “Error bars”",
