@@ -30,10 +30,11 @@ from permprune_cli.tables import read_noted
 from permprune_core.text.dialects import DialectName
 from permprune_core.trees.options import Correction, Loss
 from permprune_core.trees.work import finish
+from permprune_files.binding import assign_roles
 from permprune_files.formats import read_sheet
 from permprune_files.mappings import mapping_of
 from permprune_files.models import Layout, Models, read_models
-from permprune_files.roles import Roles, Stated, assign_roles
+from permprune_files.roles import Roles, Stated
 from permprune_files.sheet import Conventions, Sheet
 from permprune_files.sources import load
 

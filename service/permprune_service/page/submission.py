@@ -11,10 +11,11 @@ from pydantic import Base64Bytes, Field
 
 from permprune import PermpruneError
 from permprune._internal import DialectName, EvaluateRequest, JudgedRequest, Refusal, Strict, quoted
+from permprune_files.binding import assign_roles
 from permprune_files.formats import read_sheet, worksheets_of
 from permprune_files.mappings import mapping_of, parameters_of
 from permprune_files.models import Models, read_models
-from permprune_files.roles import Measuring, Stated, assign_roles
+from permprune_files.roles import Measuring, Stated
 from permprune_files.sheet import Conventions, Sheet
 from permprune_files.sources import Source, unpacked
 from permprune_service.admission import Admitted, admit_fields, parsed, validated
