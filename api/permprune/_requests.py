@@ -23,6 +23,7 @@ from permprune_core.text.dialects import DIALECTS, OBJECT_DIALECTS, DialectName
 from permprune_core.text.dialects.packed import PackedExpressions
 from permprune_core.text.dialects.packed_decisions import PackedDecisions, are_decisions
 from permprune_core.text.forms import OutputFormat
+from permprune_core.text.left_sides import problem_with
 from permprune_core.trees.definition import Definition
 from permprune_core.trees.errors import TreeError, quoted
 from permprune_core.trees.operators import Meaning, meaning_of
@@ -241,6 +242,13 @@ class JudgedRequest(_TestSettings, _TreesAndData):
     def ranges(self) -> Ranges:
         """Of the rows that chose the results."""
         return ranges_of(*(table for name, table in self.tables.items() if name != "holdout"))
+
+    @model_validator(mode="after")
+    def _check_left_sides(self) -> Self:
+        left_sides = filter(None, map(self.notation().left_side, self.trees or ()))
+        if problem := problem_with(left_sides, self.scope.columns):
+            refuse("trees", problem)
+        return self
 
     @model_validator(mode="after")
     def _check_holdout(self) -> Self:

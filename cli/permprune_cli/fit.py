@@ -125,7 +125,7 @@ def fit(
 
 
 def _is_a_formula(argument: str) -> bool:
-    has_an_operator = any(sign in argument for sign in "*+^(")
+    has_an_operator = any(sign in argument for sign in "*+^(=~?")
     try:
         return has_an_operator and not Path(argument).exists()
     except OSError:  # it is too long for a path

@@ -29,7 +29,9 @@ def in_panel(panel: str, text: str, *names: str, **settings: Any) -> Any:
     return typer.Option(*names, help=text, rich_help_panel=panel, **settings)
 
 
-Target = Annotated[str | None, in_panel("Data", "The column to predict. The last by default.")]
+Target = Annotated[
+    str | None, in_panel("Data", "The column to predict: a formula's left side, or the last.")
+]
 Weight = Annotated[str | None, in_panel("Data", "A column of row weights.")]
 Sigma = Annotated[str | None, in_panel("Data", "A column of the target's standard errors.")]
 Group = Annotated[str | None, in_panel("Data", "A column that labels rows which belong together.")]

@@ -30,7 +30,7 @@ from permprune_cli.tables import read_noted
 from permprune_core.text.dialects import DialectName
 from permprune_core.trees.options import Correction, Loss
 from permprune_core.trees.work import finish
-from permprune_files.binding import assign_roles
+from permprune_files.binding import assign_roles, with_left_sides_quoted
 from permprune_files.formats import read_sheet
 from permprune_files.mappings import mapping_of
 from permprune_files.models import Layout, Models, read_models
@@ -138,6 +138,7 @@ def read_submission(
     if isinstance(submitted, Path):
         submitted = read_models(load(submitted), reading["dialect"], conventions.encoding)
     sheet = read_noted(data, conventions)
+    submitted = with_left_sides_quoted(sheet, submitted, reading)
     roles = assign_roles(sheet, submitted, reading, stated, needs_target)
     roles = roles if models else replace(roles, in_formulas=roles.features)
     if roles.notes:

@@ -5,7 +5,9 @@ from pathlib import Path
 
 from permprune_cli import display
 from permprune_core.trees.errors import quoted
+from permprune_files.binding import assign_roles
 from permprune_files.formats import read_sheet
+from permprune_files.models import Models
 from permprune_files.roles import Roles, Stated, complete, too_few_columns
 from permprune_files.sheet import Conventions, Sheet
 from permprune_files.sources import FileError, load
@@ -38,31 +40,11 @@ def _divided(
 
 
 def regression_roles(sheet: Sheet, stated: Stated) -> Roles:
-    stated = _as_spelt_in(sheet, stated)
-    measuring = stated.measuring
-    target, ignored = (
-        stated.target,
-        [*stated.ignored, *filter(None, [stated.weight]), *measuring.columns],
-    )
-    numeric = [at for at in range(len(sheet.names)) if not sheet.is_text(at)]
-    targets = [at for at in numeric if not sheet.has_dates_as_numbers(at)]
-    column, others = _divided(sheet, target, ignored, targets)
-    features = [sheet.names[at] for at in others if at in numeric]
-    if not features:
-        raise FileError(f"{sheet.source} has no column of numbers beside the target.")
-    if unused := [quoted(sheet.names[at]) for at in others if at not in numeric]:
-        display.say(f"Left out, as text or empty: {', '.join(unused)}.")
-    for name in features:  # a formula has no value where a cell has none
+    roles = assign_roles(sheet, Models([]), {"dialect": "infix"}, stated)
+    display.say(" ".join(roles.notes))
+    for name in roles.features:  # a formula has no value where a cell has none
         complete(sheet, name, sheet.numbers(sheet.find(name)))
-    return Roles(
-        sheet.names[column],
-        stated.weight,
-        features,
-        sheet.has_header,
-        set(),
-        [],
-        measuring=measuring,
-    )
+    return roles
 
 
 def classification_roles(sheet: Sheet, given: Stated, categorical: Sequence[str]) -> Roles:

@@ -3,18 +3,31 @@
 import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import takewhile
 from typing import Any
 
 from permprune._internal import EvaluateRequest, checked
 from permprune_core.calls.suitability import numeric_columns
-from permprune_core.text.parameters import read_with_parameters
+from permprune_core.text.dialect import Scope
+from permprune_core.text.left_sides import LeftSide
+from permprune_core.text.parameters import read_draft, read_with_parameters
+from permprune_core.text.quoting import in_quotes
+from permprune_core.text.tokens import TextNotation
 from permprune_core.trees.decision_tree import DecisionTree, classes_of
 from permprune_core.trees.errors import TreeError, quoted
 from permprune_core.trees.labels import Key, canonical
+from permprune_files.error_bars import (
+    ErrorBars,
+    about_error_bars,
+    error_bars_in,
+    standard_errors_of,
+)
 from permprune_files.models import Layout, Models
-from permprune_files.roles import Roles, Stated, some, too_few_columns
+from permprune_files.roles import Roles, Stated, some
 from permprune_files.sheet import Sheet
 from permprune_files.sources import FileError
+from permprune_files.targets import Targets
 
 
 @dataclass(frozen=True)
@@ -26,22 +39,31 @@ class _Needs:
     categories: dict[str, set[Key]]
     classes: set[Key]
     by_position: bool
-    parameters: set[str]
+    other_names: set[str]  # in formulas that are to be fitted
+
+    @property
+    def read(self) -> set[str]:
+        return self.numbers | self.categories.keys()
+
+
+def _scope(reading: Mapping[str, Any], names: list[str], has_names: bool) -> Scope:
+    shape = {"columns": names if has_names and names else None, "X": [[0] * max(1, len(names))]}
+    fields = {name: value for name, value in reading.items() if name != "parameters"}
+    return checked(EvaluateRequest, {**fields, "trees": [], "data": shape}).scope
 
 
 def _needs_of(
-    models: Models, reading: Mapping[str, Any], names: list[str], has_names: bool
+    models: Models, reading: Mapping[str, Any], has_names: bool, names: list[str]
 ) -> _Needs:
-    shape = {"columns": names if has_names and names else None, "X": [[0] * max(1, len(names))]}
-    fields = {name: value for name, value in reading.items() if name != "parameters"}
-    scope = checked(EvaluateRequest, {**fields, "trees": [], "data": shape}).scope
-    notation, trees, parameters = scope.notation(), [], set[str]()
+    scope = _scope(reading, names, has_names)
+    notation, trees, other_names = scope.notation(), [], set[str]()
     for source in models.trees if names else ():
         with contextlib.suppress(TreeError):  # its result will say what is wrong
-            if "parameters" in reading:
-                tree, own = read_with_parameters(notation, source, reading["parameters"] or ())
-                parameters.update(own)
-            trees.append(tree if "parameters" in reading else notation.read(source))
+            if "parameters" in reading and isinstance(notation, TextNotation):
+                trees.append(read_with_parameters(notation, source, reading["parameters"] or ())[0])
+                other_names.update(read_draft(notation, source)[1])
+            else:
+                trees.append(notation.read(source))
     formulas = [tree for tree in trees if not isinstance(tree, DecisionTree)]
     return _Needs(
         {names[column] for tree in trees for column in numeric_columns(tree)},
@@ -49,8 +71,23 @@ def _needs_of(
         {names[column]: set(codes) for column, codes in scope.categories.items()},
         {canonical(label) for tree in trees for label in classes_of(tree) or ()},
         scope.read_by_position,
-        parameters,
+        other_names.difference(reading.get("parameters") or ()),
     )
+
+
+def _left_sides(sheet: Sheet, models: Models, reading: Mapping[str, Any]) -> list[LeftSide | None]:
+    return list(
+        map(_scope(reading, sheet.names, sheet.has_header).notation().left_side, models.trees)
+    )
+
+
+def with_left_sides_quoted(sheet: Sheet, models: Models, reading: Mapping[str, Any]) -> Models:
+    """Quotes a left side such as `log(P)` that is a column's name, as no request has that name."""
+    trees = list(models.trees)
+    for at, left in enumerate(_left_sides(sheet, models, reading)):
+        if left and left.text != left.name and left.text in sheet.names:
+            trees[at] = trees[at].replace(left.text, in_quotes(left.text), 1)
+    return replace(models, trees=trees)
 
 
 def assign_roles(
@@ -67,45 +104,52 @@ def assign_roles(
     if not (stated.target or stated.weight or stated.ignored):
         stated = replace(_as_when_made(sheet, models.layout), measuring=stated.measuring)
     stated, notes = stated.as_spelt_in(sheet)
-    target, weight, ignored, measuring = (
-        stated.target,
-        stated.weight,
-        stated.ignored,
-        stated.measuring,
-    )
-    offered = [name for name in sheet.names if name not in (target, weight, *ignored)]
-    offered = [name for name in offered if name not in measuring.columns]
+    target, measuring = stated.target, stated.measuring
+    taken = (target, stated.weight, *stated.ignored, *measuring.columns)
+    offered = [name for name in sheet.names if name not in taken]
     # A decision tree that was made from a file without a header knows its columns by their numbers.
     has_names = sheet.has_header or reading["dialect"] == "json"
-    needs = _needs_of(models, reading, [*offered, *filter(None, [measuring.group])], has_names)
-    if target is None and needs_target:
-        target = _last_that_fits(sheet, offered, needs)
-        offered.remove(target)
+    needs_among = partial(_needs_of, models, reading, has_names)
+    needs = needs_among([*offered, *filter(None, [measuring.group])])
+    left_sides = list(filter(None, _left_sides(sheet, models, reading)))
+
+    if needs_target:
+        error_bars = error_bars_in(sheet)
+        candidates = _candidates(sheet, offered, needs)
+        targets = Targets(sheet, candidates, error_bars, needs.read, needs.by_position)
+        target = targets.chosen(target, left_sides)
+        offered = [name for name in offered if name != target]
+        needs = needs_among(offered) if needs.by_position else needs
+        spare = _spare_error_bars(sheet, error_bars, target, offered, needs)
+        offered = [name for name in offered if name not in spare]
+        if not (measuring.sigma or stated.weight or needs.classes):
+            measuring = measuring.with_error_bars(standard_errors_of(target, spare))
+        notes += [f"Target: {quoted(target)}.", *about_error_bars(spare, measuring.sigma)]
+    elif needs.by_position:
+        offered = [name for name in offered if all(left.name != name for left in left_sides)]
 
     features = [name for name in offered if _is_feature(sheet, name, needs)]
-    if measuring.group in {*needs.numbers, *needs.categories} and not needs.by_position:
+    if measuring.group in needs.read and not needs.by_position:
         features.append(str(measuring.group))
     if not features and needs_target:
-        raise FileError(f"{sheet.source} has no column of numbers beside the target.{sheet.advice}")
+        problem = f"{sheet.source} has no column of numbers beside the target.{sheet.advice}"
+        raise FileError(" ".join([problem, *notes] if spare else [problem]))
     features = features or offered
-    notes += [f"Target: {quoted(target)}."] * needs_target
     if unused := [quoted(name) for name in offered if name not in features]:
         notes.append(f"Left out, as text or empty: {', '.join(unused)}.")
-    for name in sorted(needs.parameters & set(sheet.names)):
-        notes.append(f"{quoted(name)} is fitted as a parameter, as that column is no input.")
+    notes += _about_other_names(sheet, target, needs)
+    if needs.by_position or len(features) == 1:  # only now is it settled what X1 or x means
+        needs = needs_among(features)
     if needs.by_position:
         notes.append(f"By position, the columns are {some(list(map(quoted, features)))}.")
-        needs = _needs_of(models, reading, features, has_names)
         _check_for_dates(sheet, features, needs)
-    elif len(features) == 1:  # only now does `x` mean that column
-        needs = _needs_of(models, reading, features, has_names)
     labelled = _labelled(sheet, features, target, needs)
-    if needs_target:
-        return Roles(
-            target, weight, features, has_names, labelled, notes, (), needs.in_formulas, measuring
-        )
-    unread = set(features) - needs.numbers - needs.categories.keys()
-    return Roles(None, None, features, has_names, labelled, notes, unread)
+    if not needs_target:
+        return Roles(None, None, features, has_names, labelled, notes, set(features) - needs.read)
+    in_formulas = needs.in_formulas
+    return Roles(
+        target, stated.weight, features, has_names, labelled, notes, (), in_formulas, measuring
+    )
 
 
 def _as_when_made(sheet: Sheet, layout: Layout | None) -> Stated:
@@ -115,29 +159,50 @@ def _as_when_made(sheet: Sheet, layout: Layout | None) -> Stated:
     return Stated(layout.target, None, others)
 
 
-def _last_that_fits(sheet: Sheet, offered: list[str], needs: _Needs) -> str:
+def _candidates(sheet: Sheet, offered: list[str], needs: _Needs) -> list[str]:
+    """Lists the columns that hold what a target would."""
+
     def holds_classes(column: int) -> bool:
         return bool(needs.classes) and not needs.classes.isdisjoint(
             canonical(label) for label in set(sheet.labels(column)) if label is not None
         )
 
-    columns = [sheet.find(name) for name in offered]
+    columns = [sheet.find(name) for name in offered] if len(offered) > 1 else []
     columns = [at for at in columns if not sheet.has_dates_as_numbers(at)]
-    fitting = [sheet.names[at] for at in columns if not sheet.is_text(at) or holds_classes(at)]
-    if len(offered) < 2 or not fitting:
-        raise too_few_columns(sheet)
-    if fitting[-1] in needs.categories or (fitting[-1] in needs.numbers and not needs.by_position):
-        problem = f"the last column, {quoted(fitting[-1])}, is read by a model"
-        raise FileError(f"{sheet.source}: {problem}. Name the target with --target.")
-    return fitting[-1]
+    return [sheet.names[at] for at in columns if not sheet.is_text(at) or holds_classes(at)]
+
+
+def _spare_error_bars(
+    sheet: Sheet, found: Mapping[str, ErrorBars], target: str, offered: list[str], needs: _Needs
+) -> dict[str, ErrorBars]:
+    """Picks the error bars that no model reads. A doubtful name counts only after the target."""
+    spare = set(offered) - needs.read
+    if needs.by_position:  # to leave one out would shift the columns after it
+        spare = set(takewhile(spare.__contains__, reversed(offered)))
+    return {
+        name: bars
+        for name, bars in found.items()
+        if name in spare
+        and (bars.is_certain or (sheet.names[-2:] == [target, name] and offered[1:]))
+    }
+
+
+def _about_other_names(sheet: Sheet, target: str | None, needs: _Needs) -> list[str]:
+    """Says which of the formulas' names are those of columns that they cannot read."""
+    if target in needs.other_names:
+        raise FileError(
+            f"{sheet.source}: a formula reads the target, {quoted(target)}. If that is a "
+            "parameter, name it in `parameters` (--parameters)."
+        )
+    names = sorted(needs.other_names.intersection(sheet.names))
+    return [f"{quoted(name)} in a formula is not that column, which is no input." for name in names]
 
 
 def _is_feature(sheet: Sheet, name: str, needs: _Needs) -> bool:
     column = sheet.find(name)
     if needs.by_position:  # leaving out what may be a feature would shift the columns after it
         return bool(needs.categories) or sheet.is_empty(column) or not sheet.is_text(column)
-    is_read = name in needs.numbers or name in needs.categories
-    return is_read or (sheet.is_numeric(column) and not sheet.is_empty(column))
+    return name in needs.read or (sheet.is_numeric(column) and not sheet.is_empty(column))
 
 
 def _check_for_dates(sheet: Sheet, features: list[str], needs: _Needs) -> None:

@@ -3,7 +3,7 @@
 import itertools
 import unicodedata
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from permprune_files.sheet import Sheet
 from permprune_files.sources import FileError
 
 _NAMED_IN_A_NOTE = 8
+NOT_TO_USE_THEM = "To do without them, give it to --ignore."
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,10 @@ class Measuring:
     group: str | None = None
     sigma: str | None = None
     blocks: int | None = None  # so many consecutive rows make a group
+    is_sigma_stated: bool = True  # or else its column was picked by its name
+
+    def with_error_bars(self, column: str | None) -> "Measuring":
+        return replace(self, sigma=column, is_sigma_stated=False)
 
     @property
     def columns(self) -> list[str]:
@@ -36,11 +41,20 @@ class Measuring:
             rows = range(len(sheet.lines))
             found["groups"] = [f"{sheet.source} {row // self.blocks}" for row in rows]
         if self.sigma:
-            column = sheet.find(self.sigma)
-            found["sigma"] = complete(sheet, self.sigma, sheet.numbers(column))
-            for row in np.flatnonzero(found["sigma"] <= 0)[:1]:
-                raise sheet.fault(row, column, "is not above 0, as a standard error must be")
+            try:
+                found["sigma"] = _standard_errors(sheet, self.sigma)
+            except FileError as error:
+                advice = f" {quoted(self.sigma)} was taken for the error bars. {NOT_TO_USE_THEM}"
+                raise FileError(f"{error}{advice * (not self.is_sigma_stated)}") from None
         return found
+
+
+def _standard_errors(sheet: Sheet, name: str) -> Any:
+    column = sheet.find(name)
+    errors = complete(sheet, name, sheet.numbers(column))
+    for row in np.flatnonzero(errors <= 0)[:1]:
+        raise sheet.fault(row, column, "is not above 0, as a standard error must be")
+    return errors
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,7 @@ from permprune_core.stats.constants import least_loss
 from permprune_core.stats.losses import loss_between
 from permprune_core.stats.residuals import serial_correlations
 from permprune_core.text.dialect import Scope
+from permprune_core.text.left_sides import check_for_fitting
 from permprune_core.text.misspellings import check_parameters
 from permprune_core.text.parameters import read_with_parameters
 from permprune_core.trees.arrays import Floats, finite_lists
@@ -137,6 +138,7 @@ def _read(
             if len(names[number]) > MOST_PARAMETERS:
                 outcomes[number] = _TOO_MANY
                 continue
+            check_for_fitting(job.notation.left_side(source), names[number], hints)
             undeclared = [name for name in names[number] if name not in hints]
             checking = partial(check_parameters, tree, undeclared, job.notation.scope)
             yield from in_one_go(len(undeclared) * job.notation.scope.width, checking)

@@ -20,6 +20,7 @@ from permprune_core.text.builder import (
     variable_symbol,
 )
 from permprune_core.text.compiled import CompiledText
+from permprune_core.text.left_sides import LeftSide
 from permprune_core.text.quoting import within_formula_names
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.definition import Definition
@@ -61,6 +62,10 @@ class Notation(ABC):
     @abstractmethod
     def write(self, tree: Tree) -> str | dict[str, Any]:
         """A node keeps its spelling if it was read in this scope, and else gets the dialect's."""
+
+    def left_side(self, source: object) -> LeftSide | None:
+        """Gives what a formula says about its target, which `read` passes over."""
+        return None
 
     def read_all(self, sources: Sequence[object], compiled: CompiledText | None) -> Work[Forest]:
         return self.read_each(enumerate(sources))

@@ -38,6 +38,11 @@ class TokenError(Exception):
         self.token, self.error = token, error
 
 
+def without_comment(source: str) -> str:
+    """Drops the comment that a saved model may end in."""
+    return source.partition("\n# ")[0]
+
+
 def unbalanced(problem: str) -> TreeError:
     return TreeError("syntax", f"unbalanced parentheses: {problem}.")
 
@@ -92,7 +97,7 @@ class TextNotation(Notation):
         if not isinstance(source, str):
             dialect = self.scope.dialect.name
             raise TreeError("syntax", f"A tree in dialect {dialect} is a string.")
-        source = source.partition("\n# ")[0]  # a saved model may end in a comment
+        source = without_comment(source)
         try:
             return self.parse([*self._token.findall(source), ""])
         except TokenError as fault:

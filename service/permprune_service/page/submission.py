@@ -11,7 +11,7 @@ from pydantic import Base64Bytes, Field
 
 from permprune import PermpruneError
 from permprune._internal import DialectName, EvaluateRequest, JudgedRequest, Refusal, Strict, quoted
-from permprune_files.binding import assign_roles
+from permprune_files.binding import assign_roles, with_left_sides_quoted
 from permprune_files.formats import read_sheet, worksheets_of
 from permprune_files.mappings import mapping_of, parameters_of
 from permprune_files.models import Models, read_models
@@ -115,6 +115,7 @@ def _admitted(form: Form, limits: dict[str, int]) -> Admitted:
         form.target, form.weight, form.ignore, Measuring(form.group, form.sigma, form.blocks)
     )
     with _faults_of("data"):
+        models = with_left_sides_quoted(sheet, models, reading)
         roles = assign_roles(sheet, models, reading, stated)
         roles = roles if models.trees else replace(roles, in_formulas=roles.features)
         data, left_out = roles.whole_data(sheet)

@@ -9,6 +9,7 @@ _CONTROLS = {
     "--header or --no-header": f"a value for “First row” {_MORE}",
     "--no-header": f"“First row” {_MORE}",
     "--header": f"“First row” {_MORE}",
+    "--sigma": "“Error bars”",
     "--target": "“Target”",
     "--ignore": f"“Columns to leave out” {_MORE}",
     "--delimiter": f"“Separator” {_MORE}",

@@ -9,6 +9,7 @@ from typing import ClassVar
 from permprune_core.text.builder import Builder, Symbol, constant_symbol, function_symbol
 from permprune_core.text.compiled import Grammar
 from permprune_core.text.dialect import Scope
+from permprune_core.text.left_sides import LeftSide
 from permprune_core.text.printer import Rank, Shape, call_shape
 from permprune_core.text.quoting import QUOTED, in_quotes, is_quoted
 from permprune_core.text.tokens import (
@@ -40,6 +41,7 @@ _PREFIXES = {
 }
 NAME = r"[^\W\d]\w*"
 _NAME = re.compile(NAME)
+_ASSIGNMENT = re.compile(rf"\s*({NAME})\s*=(?!=)")
 
 ARITHMETIC = {"+": "add", "-": "sub", "*": "mul", "/": "div", "^": "pow", "**": "pow"}
 COMPARISONS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}
@@ -252,6 +254,11 @@ class RespeltNotation(AlgebraNotation):
 
 class BracketedNotation(AlgebraNotation):
     """Writes brackets around every operation and negative number, so that any parser agrees."""
+
+    def left_side(self, source: object) -> LeftSide | None:
+        """PySR prints `y =` whatever the columns are called, so that says nothing."""
+        match = _ASSIGNMENT.match(source) if isinstance(source, str) else None
+        return LeftSide(match[1], name=match[1]) if match and match[1] != "y" else None
 
     def shape(self, name: str, unary: bool) -> Shape:
         if name in BINARY and not unary:

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from permprune_core.text.builder import Symbol, constant_symbol
 from permprune_core.text.dialects.algebra import (
@@ -13,9 +14,16 @@ from permprune_core.text.dialects.algebra import (
     Respelt,
     RespeltNotation,
 )
+from permprune_core.text.left_sides import LeftSide, an_expression
 from permprune_core.text.printer import Rank
 from permprune_core.text.quoting import QUOTED, is_quoted
-from permprune_core.text.tokens import TokenError, also_an_expression, unbalanced, unexpected
+from permprune_core.text.tokens import (
+    TokenError,
+    also_an_expression,
+    unbalanced,
+    unexpected,
+    without_comment,
+)
 from permprune_core.trees.errors import Doubt, TreeError, quoted
 from permprune_core.trees.tree import Tree
 
@@ -38,8 +46,7 @@ _SIGNS = {
 # In R, `x > 1 & x < 3` needs no brackets.
 _CALLS_OF_R = ("ifelse", "if_else")
 _LOGIC_OF_R = {"&": "&&", "|": "||"}
-# With its tokens joined: y, f(x, t), u', (u)', u[k+1], du/dt or d(u)/dt.
-_LEFT_SIDE = re.compile(r"(?:d?\(\w+\)|(\w+))'*(\(\w+(?:,\w+)*\)|\[[^\]]*\]|/d\w+)?:?")
+_EQUALS = ("=", ":=", "<-")
 _LISP = re.compile(r"\A\s*\([-+]\s+[\w.]+\s+[\w(]")  # or (- a b) would read as -a * b
 _OTHER_CONSTANTS = {"Pi": math.pi, "\N{GREEK SMALL LETTER PI}": math.pi}
 _OF_MATH = {"math.e": ("E", math.e), "math.pi": ("pi", math.pi)}
@@ -76,13 +83,13 @@ class TypedNotation(RespeltNotation):
         [
             *(_NUMBER, r"[xX]\[\s*(?::\s*,\s*)?[0-9]+\s*\]", rf"{NAME}\[k\]"),
             rf"(?:{_MODULE.pattern})?{NAME}(?:\s*[(\[])?",
-            *(QUOTED, r"\*\*|&&|\.[*/^]|[<>=!~]=|\S"),
+            *(QUOTED, r"\*\*|&&|\.[*/^]|[<>=!~:]=|(?<=\s)<-(?=\s)|\S"),
         ]
     )
     AFTER_NAME = r"(?=\s*(?:[-+*/^<>=!~&|?:,);\]]|\.[*/^]|\Z)|\s+[\w(])"
     # An exponent that another ^ may follow. The compiled reader would give no warning.
     UNUSUAL = "|".join(
-        [r"\^[-+\s]*(?:[\w.]+(?:[-+]\d+)?\s*\^|\w*\s*\([^()]*(?:\(|\)\s*\^))", *_CALLS_OF_R]
+        [r"\^[-+\s]*(?:[\w.]+(?:[-+]\d+)?\s*\^|\w*\s*\([^()]*(?:\(|\)\s*\^))", *_CALLS_OF_R, "<- "]
     )
     POWERS_FROM_THE_LEFT = (".^",)
 
@@ -93,25 +100,28 @@ class TypedNotation(RespeltNotation):
             tokens = ["math.e" if token == "e" else token for token in tokens]
         plain = [(each, at) for at in numbers for each in self._plain(tokens, at)]
         plain = self._in_round_brackets(plain)
-        if any(token.rstrip(" (") in _CALLS_OF_R for token in tokens):
+        if "~" in tokens[:first] or any(token.rstrip(" (") in _CALLS_OF_R for token in tokens):
             plain = [(_LOGIC_OF_R.get(token, token), at) for token, at in plain]
         plain = [*self._with_products(plain), ("", last)]
         self._check_grouping(plain)
         return plain
 
+    def left_side(self, source: object) -> LeftSide | None:
+        if not isinstance(source, str) or not any(sign in source for sign in (*_EQUALS, "~")):
+            return None
+        tokens = list(self._token.finditer(without_comment(source)))
+        if not (first := self._after_the_left_side([token[0] for token in tokens])):
+            return None
+        sign = tokens[first - 1]
+        return LeftSide.of(source[: sign.start()].strip(), sign[0] == "~", self._is_function)
+
     def _after_the_left_side(self, tokens: list[str]) -> int:
-        if "=" not in tokens:
-            return 0
-        if not (sign := tokens.index("=")):
-            problem = "a formula that starts with = is a spreadsheet's. Use dialect `excel`."
-            raise TokenError(0, TreeError("syntax", problem))
-        if sign == 1 and tokens[0] in self._bare_names:
-            return 2
-        left = _LEFT_SIDE.fullmatch("".join(tokens[:sign]).replace(" ", ""))
-        if not left or (left[2] and left[2][0] in "([" and self._is_function(left[1] or "")):
-            problem = "the left side must be a name or a derivative. Solve it for the target."
-            raise TokenError(sign, TreeError("syntax", problem))
-        return sign + 1
+        for at, (before, token) in enumerate(pairwise(["(", *tokens])):
+            # Where an operand is due, ~ means "not".
+            is_of_r = token == "~" and (before in ("'", "]") or self._ends_an_operand(before))
+            if is_of_r or token in _EQUALS:
+                return at + 1
+        return 0
 
     def _plain(self, tokens: list[str], at: int) -> list[str]:
         """The tokens that one stands for."""
@@ -226,6 +236,11 @@ class TypedNotation(RespeltNotation):
         if isinstance(source, str) and (lisp := _LISP.search(source)):
             error = TreeError("syntax", "an operator stands between its operands.")
             raise error.at(f"character {lisp.start() + 1}")
+        if (left := self.left_side(source)) and not left.text:
+            problem = "a formula that starts with = is a spreadsheet's. Use dialect `excel`."
+            raise TreeError("syntax", problem).at("character 1")
+        if left and left.is_an_expression and left.text not in self.scope.columns:
+            raise an_expression(left).at("character 1")
         return super().read(source)
 
     def doubts(self, tokens: Respelt) -> list[Doubt]:
