@@ -15,9 +15,10 @@ test: $(VENV)/.test
 	$(BIN)/python -m permprune_native.build
 	$(PYTEST) --dist loadfile -m "not slow"
 
+# A few tests take minutes, so an idle process takes over those that wait behind them.
 test-slow: $(VENV)/.test
 	$(BIN)/python -m permprune_native.build
-	$(PYTEST) -m slow
+	$(PYTEST) --dist worksteal -m slow
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
