@@ -6,7 +6,7 @@ from collections import Counter
 from permprune_core.trees.errors import quoted
 from permprune_files import numbers
 from permprune_files.block import find_block
-from permprune_files.comments import SIGNS
+from permprune_files.comments import SIGNS, without_comments
 from permprune_files.headers import counts_columns, is_header
 from permprune_files.margins import own_columns
 from permprune_files.omissions import omission_notes
@@ -52,7 +52,9 @@ def _table_in(name: str, rows: list[Row], header: bool | None) -> tuple[list[Row
     block, beside = find_block(name, rows, header is not False), ""
     columns = own_columns(rows, block)
     if columns is not None:
-        cut = ((line, cells[columns.start : columns.stop]) for line, cells in rows)
+        # A comment would lose its sign with the columns on the left.
+        uncut = without_comments(rows) if columns.start else rows
+        cut = ((line, cells[columns.start : columns.stop]) for line, cells in uncut)
         block = find_block(name, [row for row in cut if any(row[1])], header is not False)
         beside = f"the cells beside columns {columns.start + 1} to {columns.stop}"
     block = block[: len(block) - summary_rows(block[1:])]

@@ -3,6 +3,7 @@
 import bisect
 
 from permprune_files import numbers
+from permprune_files.comments import is_comment
 from permprune_files.rows import Row, filled, filled_width
 
 _ROWS_SAMPLED = 50
@@ -17,6 +18,7 @@ def own_columns(rows: list[Row], block: list[Row]) -> range | None:
     width, last = max(len(cells) for _, cells in block[:_ROWS_SAMPLED]), block[-1][1]
     start, stop = last.index(filled(last)[0]), filled_width(last)
     under_header = rows[bisect.bisect(rows, block[0]) : bisect.bisect_left(rows, block[:2][-1])]
+    under_header = [row for row in under_header if not is_comment(row[1])]
     has_values = any(numbers.is_number(cell) for _, own in under_header for cell in own[stop:])
     if has_values and not any(any(cells[stop:]) for _, cells in block[1:]):
         return range(stop)

@@ -49,12 +49,12 @@ class Pattern:
         )
 
     def has_units(self, cells: list[str]) -> bool:
-        """Tells whether a row gives units, and is no row of data with a category such as `m`."""
+        """Tells whether a row gives units, where the data has figures."""
         over_figures = [cells[at] for at in self.figures if at < len(cells)]
         return (
             any(map(is_unit, over_figures))
             and all(is_unit(cell) for cell in over_figures if numbers.is_number(cell))
-            and self.words.isdisjoint(enumerate(cells))
+            and self.words.isdisjoint(zip(self.figures, over_figures, strict=False))
             and are_units(cells)
         )
 

@@ -244,5 +244,12 @@ EXPORTS = {
     "no units": ("x", "y", f"x,y\n-,-\n{ROWS}Status,OK\n"),
     "numbers over named rows": ("450", "550", "id,450,550\n-,AU,AU\n" + lines("p{n},{x},{y}")),
     "MATLAB": ("t", "U", f"% Decay\n% t U\n{SPACED}"),
+    "NumPy, with a row commented out": ("t", "U", f"# t U\n# 0 9\n{SPACED}"),
+    "Tektronix, with a row commented out": (
+        "1",
+        "2",
+        beside(SCOPE, "{s},,{x},{y},", ",") + "#,,,9,9,\n",
+    ),
+    "units beside a remark": ("t", "U", "t,U,state\ns,V,ok\n" + lines("{x},{y},ok")),
     "double-spaced": ("t", "U", f"t,U\ns,V\n{ROWS}END\n".replace("\n", "\n\n")),
 }

@@ -1,9 +1,14 @@
 """The block of rows is found in what instruments save, and no row of data is lost from it."""
 
+import base64
+import json
+from collections import defaultdict
+
 import numpy as np
 import pytest
 
 from permprune_files.sources import FileError
+from permprune_service.page.submission import admit_form
 from tests.jobs.conftest import command  # noqa: F401
 from tests.product.exports import EXPORTS, ROWS, X, Y, as_workbook, lines
 from tests.product.test_tables import put, sheet_of
@@ -95,6 +100,15 @@ def test_one_note_names_all_that_was_left_out(command):  # noqa: F811
         "row 15, '#2.3 7'; rows 32 to 33, from 'A b' on, 1 of them with several numbers."
     ]
     assert "Left out: rows 1 to 2" in command("fit", "a * exp(-t / tau)", put(text)).stderr
+
+
+def test_the_front_page_reads_the_same_block():
+    content = base64.b64encode(EXPORTS["Campbell TOA5"][2].encode()).decode()
+    form = {"action": "columns", "data": {"name": "t.dat", "content": content}}
+    reply = admit_form(json.dumps(form).encode(), defaultdict(lambda: 10**6))
+    described = json.loads(reply.body)
+    assert described["columns"] == ["TIMESTAMP", "RECORD", "Batt", "Temp"]
+    assert described["rows"] == len(X)
 
 
 def test_gaps_and_categories_among_numbers_are_data():
