@@ -78,8 +78,11 @@ def _starts_anew(before: list[Row], between: list[Row], after: Row, pattern: Pat
     if all(pattern.has_data(cells) for _, cells in between):
         return False
     has_gap = lines_between(before[-1], between[0]) > 0
-    has_title = not all(pattern.may_be_data(cells) for _, cells in between) or (
-        has_gap and len(filled(between[0][1])) == 1 and not pattern.has_data(between[0][1])
+    # In a workbook, a title is as wide as a named row that lacks its figures.
+    top = between[0][1]
+    is_lone_word = bool(pattern.figures) and len(filled(top)) == 1 and not pattern.has_data(top)
+    has_title = (has_gap and is_lone_word) or not all(
+        pattern.may_be_data(cells) for _, cells in between
     )
     typo_explains_words = len(pattern.figures) < 2 or not pattern.starts_with_figure
     if (has_gap or has_title or not typo_explains_words) and any(

@@ -24,6 +24,6 @@ def without_comments(rows: list[Row]) -> list[Row]:
     are_names = (
         signed.weight > plain.weight
         and not plain.starts_with_figure
-        and (signed.width == plain.width or not plain.weight)
+        and (signed.width == plain.width or not (plain.weight or plain.figures))
     )
     return rows if are_names else others

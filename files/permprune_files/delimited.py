@@ -11,7 +11,7 @@ import clevercsv
 
 from permprune_core.trees.errors import quoted
 from permprune_files import numbers
-from permprune_files.comments import SIGNS
+from permprune_files.comments import SIGNS, without_comments
 from permprune_files.pattern import pattern_of
 from permprune_files.rows import Row
 from permprune_files.sources import FileError
@@ -99,7 +99,7 @@ def delimiter_of(text: str) -> str:
     """Works out the delimiter of the data, which the lines around it need not share."""
     lines = itertools.islice(io.StringIO(text, newline=None), _LINES_SEARCHED)
     written = list(filter(str.strip, lines))
-    samples = filter(None, [_lines_of_figures(written), "".join(written[:_LINES_SAMPLED])])
+    samples = filter(None, ["".join(written[:_LINES_SAMPLED]), _lines_of_figures(written)])
     guesses = list(dict.fromkeys(map(_detected, dict.fromkeys(samples)))) or [","]
     if len(guesses) == 1:
         return guesses[0]
@@ -121,7 +121,7 @@ def _lines_of_figures(lines: list[str]) -> str:
 def _weight_of_table(text: str, delimiter: str) -> float:
     """Figures that are no numbers count against a delimiter, as `5;2` in `1,5;2,5` does."""
     rows = list(_rows("", text, delimiter))
-    if not rows or (pattern := pattern_of(rows)).width == 1:
+    if not rows or (pattern := pattern_of(without_comments(rows))).width == 1:
         return -1
     return pattern.weight / (1 + len(pattern.figures) - len(pattern.numeric))
 

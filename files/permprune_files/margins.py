@@ -30,13 +30,9 @@ def own_columns(rows: list[Row], block: list[Row]) -> range | None:
 def _is_list(block: list[Row], columns: range, nearest: int) -> bool:
     """`nearest` is the one of the columns that lies next to the table."""
     head, top = block[0][1], block[:_ROWS_SAMPLED]
-    own = head[:nearest] if columns.start else head[columns.stop :]
-    is_header = any(map(numbers.is_word, own)) and all(
-        cell.isdecimal() for cell in own if numbers.is_number(cell)
-    )
+    is_header = not any(map(numbers.is_number, head[columns.start : columns.stop]))
     if is_header and any(head[nearest : nearest + 1]):
         return False
     entries = list(filter(None, (filled(cells[columns.start : columns.stop]) for _, cells in top)))
-    return any(len(own) > 1 for own in entries) and (
-        2 * sum(numbers.is_word(own[0]) for own in entries) > len(entries)
-    )
+    settings = [own for own in entries if len(own) > 1 and numbers.is_word(own[0])]
+    return 2 * len(settings) > len(entries)

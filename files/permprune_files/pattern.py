@@ -52,7 +52,7 @@ class Pattern:
         """Tells whether a row gives units, where the data has figures."""
         over_figures = [cells[at] for at in self.figures if at < len(cells)]
         return (
-            any(map(is_unit, over_figures))
+            any(is_unit(cell) and not numbers.is_number(cell) for cell in over_figures)
             and all(is_unit(cell) for cell in over_figures if numbers.is_number(cell))
             and self.words.isdisjoint(zip(self.figures, over_figures, strict=False))
             and are_units(cells)
@@ -108,10 +108,11 @@ def pattern_of(rows: list[Row]) -> Pattern:
     for place, cells in enumerate(sample):
         shapes[tuple(map(numbers.is_figure, cells))].append(place)
 
-    def rank(shape: tuple[bool, ...]) -> tuple[int, int, int, int]:
+    def rank(shape: tuple[bool, ...]) -> tuple[int, ...]:
         places = shapes[shape]
         each = _weight(sample[places[-1]])
-        return (len(places) - 1) * each, each, sum(shape), places[-1]
+        is_below_a_header = places[-1] > 0 and len(filled(sample[places[-1]])) > 1
+        return (len(places) - 1) * each, is_below_a_header, each, sum(shape), places[-1]
 
     shape = max(shapes, key=rank)
     places, width = shapes[shape], len(shape)

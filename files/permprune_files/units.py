@@ -42,5 +42,4 @@ def are_units(cells: list[str]) -> bool:
     if own == cells[:1] and own[0].startswith("["):  # a section's title
         return False
     known = [is_unit(cell) for cell in own]
-    has_only_ones = "1" in own and all(cell in _NO_UNIT for cell in own)  # as data may
-    return 2 * sum(known) + known[0] > len(own) and not has_only_ones
+    return 2 * sum(known) + known[0] > len(own)

@@ -118,6 +118,29 @@ def test_gaps_and_categories_among_numbers_are_data():
     assert sheet.columns[2] == [f"p{n}" for n in range(11)] and not sheet.notes
 
 
+def test_a_decimal_comma_does_not_win_a_tie_with_the_delimiter():
+    sheet = sheet_of("id;V\na;\nb;NA\np6;0,33\np7;0,34\np8;0,10\np9;0,47\n")
+    np.testing.assert_array_equal(sheet.numbers(1), [np.nan, np.nan, 0.33, 0.34, 0.1, 0.47])
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "rows"),
+    [
+        ("t,n,id\nNA,0,p0\n,1,p1\n0.9,2,p2\n0.3,3,p3\n0.2,4,p4\n", ["t", "n", "id"], 5),
+        ("a,b,1/T\nok,ok,3\nok,bad,4\n,,5\n", ["a", "b", "1/T"], 3),
+        ("1/T,kind\n\nlow,red\n", ["1/T", "kind"], 1),
+        ("note,id\n\n,a\nok,b\nbad,c\nok,d\n", ["note", "id"], 4),
+    ],
+)
+def test_a_plain_table_that_is_short_or_sparse_loses_no_row(text, names, rows):
+    sheet = sheet_of(text)
+    assert (sheet.names, len(sheet.lines), sheet.notes) == (names, rows, [])
+
+
+def test_comments_may_outnumber_the_rows():
+    assert sheet_of("# a\n# b\nid;x\np;2.5\n").columns == [["p"], ["2.5"]]
+
+
 def test_a_header_longer_than_every_row_is_still_an_error():
     with pytest.raises(FileError, match="row 2, column 'I': the row has 2 cells"):
         sheet_of(f"t,U,I\n{ROWS}")
