@@ -9,7 +9,7 @@ from permprune_files.roles import NOT_TO_USE_THEM, some
 from permprune_files.sheet import Sheet
 
 _THE_TARGET = ""  # whichever column that is, as in `yerr`
-_UNIT = re.compile(r"(.+?)\s*[(\[]([^()\[\]]*)[)\]]", re.DOTALL)
+_UNIT = re.compile(r"(.+)[(\[]([^()\[\]]*)[)\]]", re.DOTALL)
 _WORD = re.compile(r"[^\W_]+|[±%]")
 _IN_TWO_WORDS = re.compile(r"(?i)(?:standard|std?)[_ .]?(?:dev(?:iation)?|err(?:or)?)|\+/?-")
 _MAY_BE_JOINED = "(?:error|err|sigma|std|sd|\N{GREEK SMALL LETTER SIGMA})"
@@ -72,7 +72,7 @@ def without_unit(name: str) -> str:
 
 def _with_unit(name: str) -> tuple[str, str]:
     match = _UNIT.fullmatch(name)
-    return (match[1], match[2].strip()) if match else (name, "")
+    return (match[1].strip(), match[2].strip()) if match else (name, "")
 
 
 def _words(text: str) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from permprune_core.trees.errors import TreeError, quoted
 
 # y, f(x, t), y[i], u', (u)', u[k+1], du/dt or d(u)/dt
 _FORM = re.compile(
-    r"(?:d?\((?P<bracketed>\w+)\)|(?P<word>\w+))\s*(?P<primes>'*)\s*"
+    r"(?:d?\((?P<bracketed>\w+)\)|(?P<word>\w+))(?P<primes>'*)\s*"
     r"(?P<after>\(\w+(?:\s*,\s*\w+)*\)|\[[^\]]*\]|/\s*d\w+)?"
 )
 _GENERIC = re.compile(r"[yY]|[fgh][0-9]*\(.*")

@@ -6,7 +6,7 @@ from collections.abc import Collection, Container
 from itertools import accumulate
 
 # The quotes of u' = and of f'(x) are primes, and open no name.
-_NO_PRIME = r"(?!(?<=[\w)'])'+\s*[(:=~])"
+_NO_PRIME = r"(?!(?<=[\w)'])'{1,4}\s*[(:=~])"
 QUOTED = rf"""(?<!\\){_NO_PRIME}(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`(?:[^`\\]|\\.)*`)"""
 
 _QUOTED = re.compile(QUOTED)
