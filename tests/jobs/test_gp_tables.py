@@ -62,6 +62,8 @@ def test_the_command_keeps_its_fields_and_shows_its_rivals(command):
     result = command(*flags, "--json", "--report", "r.html")
     assert result.keys() >= JobResult.model_fields.keys() - {
         "proposals",
+        "scaling_before",
+        "scaling",
         "chi_squared",
         "degrees_of_freedom",
     }

@@ -33,9 +33,10 @@ def with_first_index_checked(
     scope, loss = job.notation.scope, job.loss or "squared"
     if not len(shifted := shifted_by_one(forest.formulas, scope)):
         return forest
-    table = job.table.without_weightless_rows()
     as_read = forest.formulas.select(np.isin(forest.formulas.ids, shifted.ids))
-    both = replace(Batch.joined([as_read, shifted]), own_functions=scope.own_functions)
+    both, columns = Batch.joined([as_read, shifted]).narrowed()
+    both = replace(both, own_functions=scope.own_functions)
+    table = job.table.narrowed(columns).without_weightless_rows()
     group = FormulaGroup([], both.renumbered(), loss, scope)
     losses, _ = yield from evaluate_group(backend, group, table, False)
     if loss in NUMERIC_LOSSES and table.group_count >= ROWS_TO_JUDGE_A_SCALING:

@@ -22,7 +22,8 @@ _CLEAR_GAIN = 0.2  # of a constant's loss
 
 def losses_once_scaled(backend: Backend, table: Table, loss: Metric, batch: Batch) -> Work[Floats]:
     """Returns each tree's loss with the best offset and factor, on a sample of a long table."""
-    table, found = sample_of(table, _ROWS, 0)[0], []
+    batch, columns = batch.narrowed()
+    table, found = sample_of(table, _ROWS, 0)[0].narrowed(columns), []
     rows = backend.tests.load(table)
     for tile in batch.tiles(backend.vectors_per_tile(3 * rows.count)):
         scaled = yield from refitted(backend, table, loss, tile, 0, scaled=True)
@@ -49,7 +50,8 @@ class ScaleFree:
         applies = loss in NUMERIC_LOSSES and not options.linear_scaling
         if applies and table.group_count >= ROWS_TO_JUDGE_A_SCALING:
             constant = best_constant_loss(table, loss)
-            bounds = np.minimum(losses, constant) - _CLEAR_GAIN * constant
+            with np.errstate(invalid="ignore"):
+                bounds = np.minimum(losses, constant) - _CLEAR_GAIN * constant
             if (is_poor := np.isfinite(losses) & (bounds > 0)).any():
                 own = yield from losses_once_scaled(backend, table, loss, batch.select(is_poor))
                 scaled[is_poor] = np.where(own < bounds[is_poor], own, np.inf)

@@ -27,7 +27,6 @@ from permprune_core.refining.settings import (
 from permprune_core.refining.task import Task
 from permprune_core.refining.trial import Trial
 from permprune_core.trees.arrays import Bools, Ints
-from permprune_core.trees.operators import VARIABLE
 from permprune_core.trees.options import Rule
 from permprune_core.trees.scaling import inside_scaling
 from permprune_core.trees.tree import Batch, with_columns
@@ -38,12 +37,8 @@ _LARGEST_CHECKED = 5000  # nodes; a larger tree's poles are taken from its prune
 
 def fronts(task: Task, group: Group, meter: Meter) -> Work[list[Front]]:
     """The work is done on the columns that the trees read, as the table may be far wider."""
-    nodes = group.batch.nodes
-    columns = np.union1d(nodes["column"][nodes["op"] == VARIABLE], [0])
-    places = np.zeros(task.validation.X.shape[1], dtype=np.int64)
-    places[columns] = np.arange(len(columns))
-    narrow = replace(group, batch=replace(group.batch, nodes=with_columns(nodes, places)))
-    found = yield from _fronts(task.narrowed(columns), narrow, meter)
+    narrow, columns = group.batch.narrowed()
+    found = yield from _fronts(task.narrowed(columns), replace(group, batch=narrow), meter)
     for front in found:
         for entry in front.entries:
             entry.nodes, entry.pole = (

@@ -193,6 +193,12 @@ class Batch:
         other = self.pack(trees)
         return self.with_trees(other.nodes, other.offsets, other.ids if ids is None else ids)
 
+    def narrowed(self) -> tuple[Self, Ints]:
+        """Returns the formulas as they read a table of only some columns, and those columns."""
+        columns = np.union1d(self.nodes["column"][self.nodes["op"] == VARIABLE], [0])
+        nodes = with_columns(self.nodes, np.searchsorted(columns, np.arange(columns[-1] + 1)))
+        return self.with_trees(nodes, self.offsets, self.ids), columns
+
     def renumbered(self) -> Self:
         return self.with_trees(self.nodes, self.offsets, np.arange(len(self)))
 

@@ -1,7 +1,6 @@
 """Finds a bounded feature, such as a narrow peak, that a formula lost between rows and probes."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from permprune_core.trees.arrays import Bools, Floats, Ints, even_tiles
 from permprune_core.trees.operators import VARIABLE
 from permprune_core.trees.options import CLASS_LOSSES, SQUARED_LOSSES, Options
 from permprune_core.trees.table import Table
-from permprune_core.trees.tree import Batch, with_columns
+from permprune_core.trees.tree import Batch
 from permprune_core.trees.work import Work
 
 _POLYNOMIALS_AND_WAVES = "constant variable add sub mul neg square cube muladd sin cos"
@@ -63,18 +62,17 @@ def _witnesses(
     backend: Backend, table: Table, before: Batch, after: Batch, count: int, options: Options
 ) -> Work[dict[int, Floats]]:
     """Compares the pairs of trees on so many dense rows, of only the columns that they read."""
-    columns = np.union1d(before.nodes["column"][before.nodes["op"] == VARIABLE], [0])
-    places = np.searchsorted(columns, np.arange(table.X.shape[1]))
-    before, after = (replace(b, nodes=with_columns(b.nodes, places)) for b in (before, after))
+    turns = np.arange(2 * len(before)).reshape(2, -1).T.ravel()
+    pairs, columns = Batch.joined([before, after]).take(turns).narrowed()
     real = table.select(np.arange(len(table)) % math.ceil(len(table) / _REAL_ROWS) == 0)
     dense = dense_rows(table, columns, count, options.seed)
     rows, found = backend.tests.load(Table(np.vstack([real.X[:, columns], dense]))), {}
     for tile in even_tiles(len(before), backend.vectors_per_tile(8 * rows.count)):
-        both = Batch.joined([before.tile(tile), after.tile(tile)])
+        both = pairs.tile(slice(2 * tile.start, 2 * tile.stop))
         outputs = yield from backend.formulas.outputs(rows, both)
-        old, new = backend.tests.predictions(rows, outputs).reshape(2, -1, rows.count)
-        for at, suspects in _straying(old, new, real, options).items():
-            tree = both.tile(slice(at, at + 1))
+        values = backend.tests.predictions(rows, outputs)
+        for at, suspects in _straying(values[::2], values[1::2], real, options).items():
+            tree = both.tile(slice(2 * at, 2 * at + 1))
             is_near = yield from _are_near_a_pole(backend, tree, dense[suspects], dense)
             if not is_near.all():
                 found[tile.start + at] = witnesses = np.tile(table.X[0], (LANES, 1))
