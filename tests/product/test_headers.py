@@ -2,7 +2,6 @@
 
 import csv
 import random
-from pathlib import PurePath
 
 import numpy as np
 import pytest
@@ -10,11 +9,12 @@ from typer.testing import CliRunner
 
 import permprune
 from permprune_cli.main import app
+from permprune_cli.saving import save
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects import DIALECTS
 from permprune_core.text.forms.infix import to_infix
 from permprune_files.models import Models, models_text, read_models
-from permprune_files.sources import Source
+from permprune_files.sources import load
 
 HEADERS = [
     *("450", "2019", "2", "2.0", "-2", "0.5", "1e3", "2d1", "10-20", "1st", "5%", ""),
@@ -39,14 +39,14 @@ def random_nodes(rng, width, depth=3):
     return [{"op": op}, *(n for _ in range(arity) for n in random_nodes(rng, width, depth - 1))]
 
 
-def through_a_file(texts, dialect):
-    results = [permprune.PruneResult.model_construct(tree=text, error=None) for text in texts]
-    saved = models_text(PurePath("m.txt"), Models(texts), results)
-    return read_models(Source("m.txt", saved.encode()), dialect, None).trees
+def through_a_file(text, dialect, path):
+    result = permprune.PruneResult.model_construct(tree=text, error=None)
+    save(path, models_text(path, Models([text]), [result]))
+    return read_models(load(path), dialect, None).trees
 
 
 @pytest.mark.parametrize("dialect", ["infix", "operon", "pysr", "gplearn", "deap", "lisp"])
-def test_what_is_written_reads_back_whatever_the_headers(dialect):
+def test_what_is_written_reads_back_whatever_the_headers(tmp_path, dialect):
     rng = random.Random(0)
     for _ in range(300):
         made_up = "".join(rng.choices(PIECES, k=rng.randint(1, 4))).strip()
@@ -56,7 +56,8 @@ def test_what_is_written_reads_back_whatever_the_headers(dialect):
         )
         tree = source.notation().read({"version": 1, "nodes": random_nodes(rng, len(names))})
         for scope, text in ((own, own.notation().write(tree)), (infix, to_infix(tree, own))):
-            [saved] = through_a_file([text], scope.dialect.name)
+            path = tmp_path / rng.choice(["m.txt", "m.csv", "m.json"])
+            [saved] = through_a_file(text, scope.dialect.name, path)
             assert saved == text
             again = scope.notation().read(saved)
             assert again.nodes[FIELDS].tolist() == tree.nodes[FIELDS].tolist(), (names, text)
