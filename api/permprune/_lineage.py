@@ -130,10 +130,10 @@ class Losses(NamedTuple):
     The signs of such sums can be flipped as well as the rows' own, so they are enough to rank it.
     """
 
-    sums: list[float]
+    sums: list[float]  # a pickle has none
     table: str  # a digest of the targets, weights and groups
     slack: float  # a sum that rounding could give
-    sums_as_fitted: Sequence[float] = ()  # lineage 2 has only the left-out ones
+    sums_as_fitted: Sequence[float] = ()  # a pickle of lineage 2 has only the left-out ones
 
 
 @dataclass(frozen=True)
@@ -142,6 +142,7 @@ class Observed:
 
     submitted: str  # a formula, in its own dialect
     # The target, before and after, and any of: input, sigma, and a fit's lower and upper bounds.
+    # A pickle has none.
     points: dict[str, list[float]]
     classes: ClassCounts
     plain: Sequence[Tree]  # the result and its front, without the guards that never act

@@ -1,4 +1,4 @@
-"""What a report shows of a result on its validation rows. It is small enough to be stored."""
+"""What a report shows of a result on its validation rows."""
 
 import hashlib
 import math

@@ -10,7 +10,7 @@ from permprune._lineage import Lineage, Observed, Setup, Trees, Wrapping
 from permprune._observing import losses_of, observed
 from permprune._refine_request import RefineRequest
 from permprune._requests import JudgedRequest
-from permprune._storing import Stored, restored, stored
+from permprune._storing import VERSION, Stored, restored, stored
 from permprune_core.calls import Fitting, Pruning
 from permprune_core.calls.refining import Refining
 from permprune_core.trees.decision_tree import DecisionTree
@@ -34,7 +34,12 @@ class Origin:
         return self
 
     def for_pickling(self, result: Any) -> "Origin":
-        return replace(self, kept=stored(self.lineage(result))) if self.request else self
+        is_outdated = self.kept is not None and self.kept["version"] < VERSION
+        return (
+            replace(self, kept=stored(self.lineage(result)))
+            if self.request or is_outdated
+            else self
+        )
 
     def setup(self) -> Setup:
         return Setup(**self.kept["setup"]) if self.kept else Setup.of(self._request())

@@ -37,10 +37,10 @@ def recommendation(results: Sequence[Any]) -> Work[Recommendation | None]:
     losses = []
     for result in front.values():
         losses.append((yield from in_one_go(result._origin.setup().rows, result._lineage().losses)))
-    if None in losses:
-        return _by_rule_of_thumb(front)
-    if len({each.table for each in losses}) > 1:
+    if len({each.table for each in losses if each}) > 1:
         return None
+    if not all(each and each.sums for each in losses):
+        return _by_rule_of_thumb(front)
     found = dict(zip(numbers, (yield from _standings(list(front.values()), losses)), strict=True))
     return _with_reason(found, {number: (each.nodes_after,) for number, each in front.items()})
 
@@ -80,7 +80,7 @@ def _standings(front: list[Any], losses: list[Losses]) -> Work[list[Standing]]:
 
 
 def _by_rule_of_thumb(front: dict[int, Any]) -> Recommendation:
-    """A result that was pickled with lineage 1 has nothing to test on."""
+    """A pickled result has no rows to test on."""
     least = min(each.loss_after for each in front.values())
     number = next(n for n, each in front.items() if each.loss_after <= _NEAR_THE_BEST * least)
     return Recommendation(number, f"Model {number} is the smallest within 10% of the least loss.")

@@ -1,6 +1,7 @@
 """A result's lineage in plain lists and dicts, for its pickle. Users keep these, so it is a format.
 
-Operators go by name, as their codes may change. The validation rows stay behind.
+Operators go by name, as their codes may change. Nothing that goes by row is stored, as a
+pickle is often shared where the data may not be.
 """
 
 import pickle
@@ -31,7 +32,7 @@ from permprune_core.trees.definition import Definition
 from permprune_core.trees.operators import CODES, TABLE
 from permprune_core.trees.tree import ABSENT, NODE, Tree
 
-VERSION = 2  # version 1 has no scores, no ranges, and nothing of its front on the rows
+VERSION = 3  # version 2 also has rows, for its plots; version 1 has those, but no scores or ranges
 _NUMBERS = ("type", "arity", "size", "origin", "column", "value", "threshold")
 Stored = dict[str, Any]
 
@@ -54,12 +55,16 @@ def stored(lineage: Lineage) -> Stored:
     }
     if trees:
         seen = lineage.observe()
-        document["trees"] = list(map(_stored_tree, (trees.before, trees.after, *trees.front)))
+        # The leaves of a decision tree that is not yet pruned are its training rows' targets.
+        before = trees.before if lineage.is_formula else trees.after
+        document["trees"] = list(map(_stored_tree, (before, trees.after, *trees.front)))
         document["plain"] = list(map(_stored_tree, seen.plain))
-        document |= {"submitted": seen.submitted, "points": seen.points, "classes": seen.classes}
+        document |= {"submitted": seen.submitted, "points": {}, "classes": seen.classes}
         document["scores"] = list(map(tuple, seen.scores))
-        document |= {"input": seen.input, "front": list(map(tuple, seen.front))}
-        document["losses"] = tuple(lineage.losses() or ())
+        document["front"] = [tuple(each._replace(predictions=[])) for each in seen.front]
+        document["input"] = seen.input
+        losses = lineage.losses()
+        document["losses"] = losses and ([], losses.table, losses.slack)
         used = columns_read(trees.before, scope) if lineage.is_formula else set()
         document["ranges"] = {
             column: lineage.ranges[column] for column in used if column in lineage.ranges
@@ -110,10 +115,14 @@ def _stored_tree(tree: Tree) -> Stored:
         return _stored_nodes(tree.nodes) | {"spellings": tree.spellings()}
     model, inner = tree.model, set(tree.nodes["origin"][tree.nodes["arity"] > 0].tolist())
     arrays = {"values": model.values, "shares": model.shares, "counts": model.counts}
+    is_kept = np.isin(np.arange(len(model.splits)), tree.nodes["origin"])
     return {
         "splits": [vars(s) if s and at in inner else None for at, s in enumerate(model.splits)],
         "classes": model.classes,
-        **{name: None if array is None else array.tolist() for name, array in arrays.items()},
+        **{
+            name: None if array is None else np.where(is_kept, array.T, 0).T.tolist()
+            for name, array in arrays.items()
+        },
     }
 
 

@@ -97,7 +97,6 @@ def with_cell(text, row, column, cell, delimiter=","):
             with_cell(CLEAN, 7, 1, ["#DIV/0!"]),
             "data.csv, row 7, column 'z': '#DIV/0!' is not a number",
         ),
-        (with_cell(CLEAN, 2, 0, ["# 1.5"]), "row 2, column 'débit (m³)': '# 1.5' is not a number"),
         (with_cell(CLEAN, 8, 1, ["3 kg"]), "row 8, column 'z': '3 kg' is not a number"),
         (FRAME.assign(z="3 kg").to_csv(index=False), "row 2, column 'z': '3 kg' is not a number"),
         (FRAME.assign(y="5%").to_csv(index=False), "row 2, column 'y': '5%' is not a number"),

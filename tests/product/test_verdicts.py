@@ -118,7 +118,6 @@ def test_each_variables_range_is_in_the_result_the_report_and_the_code():
     assert f"x[0] from {low} to {high}" in result.outputs["c"]
     copy = pickle.loads(pickle.dumps(result))
     assert f"checked only for u from {low:.4g} to {high:.4g}" in answer_of(copy)
-    assert permprune.html_report(copy) == permprune.html_report(result)
 
 
 @pytest.fixture

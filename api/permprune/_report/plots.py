@@ -61,6 +61,21 @@ class Plotter:
             )
             return [self._predictions(columns, curve), self._residuals(columns)]
 
+    def without_rows(self, tree: Tree, uncertainty: Any = None) -> list[Plot]:
+        """Returns the curve of a formula with one input, which is all that a pickle can show."""
+        scope, column = self.lineage.scope, self.seen.input
+        if column not in self.lineage.ranges or columns_read(tree, scope) != {column}:
+            return []
+        ends = np.array(scope.unit(column).of_range(self.lineage.ranges[column]))
+        with np.errstate(all="ignore"):
+            if not (curve := self._curve(tree, ends, uncertainty)):
+                return []
+            heights = np.concatenate([curve[name] for name in curve if name != "x"])
+            across = Axis(ends, scope.shown_name(column), is_across=True)
+            plot = Plot(across, Axis(heights, f"predicted {self._target}"), {})
+            _add_curve(plot, curve)
+        return [plot]
+
     @property
     def _target(self) -> str:
         name = self.lineage.setup.target or "target"
@@ -118,18 +133,9 @@ class Plotter:
         )
 
         plot = Plot(across, up, {}, legend={name: _LEGEND[name] for name in names})
-        if "lower" in curve:
-            edges = (
-                np.append(curve["x"], curve["x"][::-1]),
-                np.append(curve["lower"], curve["upper"][::-1]),
-            )
-            is_whole = ~np.isnan(edges[1])
-            plot.paths["band"] = _line(plot, edges[0][is_whole], edges[1][is_whole])
-            plot.legend["band"] = f"where {BAND_LEVEL:.0%} of new rows should lie"
+        _add_curve(plot, curve)
         if sigma.any():
             plot.paths["bars"] = _bars(plot, x, target, sigma)
-        if "after" in curve:
-            plot.paths["curve"] = _line(plot, curve["x"], curve["after"])
         if "input" not in columns:
             ends = np.array([np.nanmin(x), np.nanmax(x)])
             plot.paths["dashed"] = _line(plot, ends, ends)
@@ -167,6 +173,17 @@ class Plotter:
             * bool(hidden.any()),
         ]
         return replace(plot, note=" ".join(filter(None, notes)))
+
+
+def _add_curve(plot: Plot, curve: dict[str, Floats]) -> None:
+    """Adds whatever the curve has of a band and a line."""
+    if "lower" in curve:
+        x = np.append(curve["x"], curve["x"][::-1])
+        y = np.append(curve["lower"], curve["upper"][::-1])
+        plot.paths["band"] = _line(plot, x[~np.isnan(y)], y[~np.isnan(y)])
+        plot.legend["band"] = f"where {BAND_LEVEL:.0%} of new rows should lie"
+    if "after" in curve:
+        plot.paths["curve"] = _line(plot, curve["x"], curve["after"])
 
 
 def _line(plot: Plot, x: Floats, y: Floats) -> str:

@@ -28,6 +28,7 @@ Result = PruneResult | RefineResult | FitResult
 
 # The plots share a budget of points, so that a big batch still opens quickly.
 _POINTS_PER_PAGE, _FEWEST_POINTS, _POINTS_PER_FRONT = 12_000, 60, 2400
+_NO_ROWS = "A pickled result keeps no rows, so they are not plotted."
 _LOSS_NAMES = {
     "squared": "mean squared error",
     "absolute": "mean absolute error",
@@ -74,6 +75,7 @@ class Section:
     changes: list[Change] = field(default_factory=list)
     drawing: Drawing | None = None
     front_chart: FrontChart | None = None
+    lacks_submitted: bool = False  # as the pickle of a pruned decision tree does
 
 
 def section_of(result: Result, number: int, batch_size: int) -> Section:
@@ -99,10 +101,16 @@ def section_of(result: Result, number: int, batch_size: int) -> Section:
         verdict_of_a_fit(result, batch_size, loss_name) if setup.fits else verdicts.of_result()
     )
     seen, kind = lineage.observe(), "formula" if lineage.is_formula else "decision tree"
+    if not (seen.points or seen.classes):
+        account = account._replace(notes=[*account.notes, _NO_ROWS])
     plotter = Plotter(
         lineage, seen, int(np.clip(_POINTS_PER_PAGE // batch_size, _FEWEST_POINTS, MOST_POINTS))
     )
     band = result.uncertainty if isinstance(result, FitResult) else None
+    if seen.points:
+        plots = plotter.plots(trees.after, seen.points["after"], band)
+    else:
+        plots = [] if seen.classes else plotter.without_rows(trees.after, band)
     view = View(
         (result.nodes if isinstance(result, FitResult) else result.nodes_after) or 0,
         shown(result, trees.after, seen.plain[0], lineage),
@@ -110,7 +118,7 @@ def section_of(result: Result, number: int, batch_size: int) -> Section:
         evidence_of(trees.after, 1, seen.scores, lineage, account, loss_name),
         constants_of(getattr(result, "parameters", getattr(result, "constants", ()))),
         [Importance(v.name, v.kept, v.importance) for v in getattr(result, "variables", ())],
-        plotter.plots(trees.after, seen.points["after"], band) if seen.points else [],
+        plots,
         seen.classes,
     )
     section = Section(
@@ -136,6 +144,9 @@ def _with_edits(section: Section, lineage: Lineage, trees: Trees) -> Section:
     if section.result.scaling:
         before, after = (Tree(inside_scaling(each.nodes), each.labels) for each in trees[:2])
         trees = Trees(before, after)
+    if len(trees.before) < section.result.nodes_before:
+        drawing = draw(trees.after, trees.after, node_labels(trees.after, scope), {})
+        return replace(section, drawing=drawing, lacks_submitted=True)
     new_values = {edit.node: edit.value for edit in edits if edit.source is None}
     drawing = draw(trees.before, trees.after, node_labels(trees.before, scope), new_values)
     return replace(section, changes=changes_of(trees.before, edits, scope), drawing=drawing)
