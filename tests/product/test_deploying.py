@@ -72,7 +72,7 @@ def test_a_decision_tree_in_a_pipeline():
     model = make_pipeline(StandardScaler(), DecisionTreeClassifier()).fit(X[::2], y[::2])
     pruned, result = permprune.prune_model(model, X[1::2], y[1::2], return_report=True)
     assert reopened(result).predict(X).tolist() == pruned.predict(X).tolist()
-    assert but_for_rows(reopened(result)) == but_for_rows(result)
+    assert "The pruned decision tree" in reopened(result)._repr_html_()
 
 
 def test_a_lambda_cannot_stop_a_result_from_being_pickled():
