@@ -15,6 +15,7 @@ from permprune_core.backend.steps import Backend
 from permprune_core.calls.refining import refine
 from permprune_core.calls.results import Result
 from permprune_core.refining.settings import Settings
+from permprune_core.stats.constants import least_loss
 from permprune_core.trees.options import Loss, Options
 from permprune_core.trees.work import finish
 
@@ -43,7 +44,9 @@ def score(
 ) -> Score:
     harmed, laws, submitted = [], [], 0
     for model, tree, size in zip(models, trees, sizes, strict=True):
-        noise = model.sample.noise_variance if isinstance(model, LawModel) else 0.0
+        # Two ways to write an exact formula differ in their rounding, which is no harm.
+        noise = least_loss(np.asarray(model.test.y), "squared")
+        noise += model.sample.noise_variance if isinstance(model, LawModel) else 0.0
         before, after = (
             noise + mean_loss(backend, model, t, model.test, loss) for t in (model.tree, tree)
         )
