@@ -16,6 +16,7 @@ ON_REQUEST = (
     "refine",
     "public_laws",
     "classic_laws",
+    "pitfalls",
     "measurements",
     "certified_fits",
     "own_formulas",
