@@ -17,6 +17,8 @@ from permprune_core.trees.work import Work
 _LEAST_CLASS_VARIANCE = 1e-12
 _SINGULAR = 1e-12  # an eigenvalue, of equations with a unit diagonal, that rounding could give
 _MOST_LEVERAGE = 0.99
+_NORMAL_POINTS, _NORMAL_WEIGHTS = np.polynomial.hermite_e.hermegauss(15)
+_NORMAL_WEIGHTS /= _NORMAL_WEIGHTS.sum()
 
 
 def plain_targets(backend: Backend, table: Table, loss: Metric) -> Targets:
@@ -68,6 +70,34 @@ def leave_one_out_shifts(
         shifts[at] = output_shifts(inverse, slopes, vectors[1], table, loss)
         yield 0
     return shifts
+
+
+def expected_logit_shifts(backend: Backend, table: Table, batch: Batch) -> Work[Floats]:
+    """Returns shifts that give each left-out row its mean log loss over all likely constants.
+
+    Where the classes are nearly separable, the best constants give every row a loss near 0, left
+    out or not. But the rows then hardly fix them, and many that are as likely do far worse.
+    """
+    assert table.y is not None
+    rows, signs = backend.tests.load(table), 2 * table.y - 1
+    outputs = backend.tests.predictions(rows, (yield from backend.formulas.outputs(rows, batch)))
+    shifts = np.empty(outputs.shape)
+    for at, (_, gram, vectors) in enumerate((yield from _linearised(backend, table, "log", batch))):
+        with np.errstate(all="ignore"):
+            matrix, _, factors = normalised(gram)
+            slopes, inverse = vectors[LEADING_VECTORS:] * factors[:, None], _inverse(matrix)[0]
+            logits = outputs[at]
+            leverage = np.fmin((inverse @ slopes * slopes).sum(axis=0), _MOST_LEVERAGE)
+            variance = np.fmax(0.5 / (1 + np.cosh(logits)), _LEAST_CLASS_VARIANCE)
+            spreads = np.sqrt(
+                np.fmax(leverage / (1 - leverage) / variance / table.unit_weights(), 0)
+            )
+            margins = signs * (logits + output_shifts(inverse, slopes, vectors[1], table, "log"))
+            losses = _NORMAL_WEIGHTS @ np.logaddexp(0, np.outer(_NORMAL_POINTS, spreads) - margins)
+            # This is the logit that has that loss.
+            shifts[at] = -signs * (losses + np.log(-np.expm1(-np.fmax(losses, 1e-300)))) - logits
+        yield 0
+    return np.nan_to_num(shifts)
 
 
 @np.errstate(all="ignore")

@@ -13,14 +13,13 @@ from permprune_core.pruning.formulas.probes import WIDENING, make_probes
 from permprune_core.refining.poles import are_tame
 from permprune_core.refining.settings import Fit
 from permprune_core.refining.task import Task
+from permprune_core.stats.losses import loss_between
 from permprune_core.stats.permutation import p_values
-from permprune_core.trees.arrays import Bools
+from permprune_core.trees.arrays import Bools, Floats
 from permprune_core.trees.operators import VARIABLE
 from permprune_core.trees.options import CLASS_LOSSES
 from permprune_core.trees.tree import Batch
 from permprune_core.trees.work import Work
-
-_GAPS_BEYOND = 4  # how far the near probes reach, in mean gaps between rows
 
 
 @dataclass(frozen=True)
@@ -37,11 +36,10 @@ class Guard:
     def of(cls, task: Task, submitted: Batch) -> Work[Self]:
         guard, seed = cls(task, [], []), task.options.seed
         # A formula that is fitted to data need not follow the submitted tree where that goes wild.
-        reach = min(WIDENING, _GAPS_BEYOND / len(task.pooled))
         for table in (task.pooled, task.validation) if task.training else (task.pooled,):
             for judges, probes in (
                 (guard.wide, make_probes(table, seed)),
-                (guard.near, make_probes(table, seed, reach, steps=False)),
+                (guard.near, make_probes(table, seed, task.reach, steps=False)),
             ):
                 rows = task.backend.tests.load(table, probes)
                 judge = FormulaJudge.of_outputs(task.backend, rows, submitted, task.options)
@@ -69,7 +67,9 @@ class Guard:
         )
         strays[list(bumps)] = True
         strays &= ~mends_pole
-        return strays if fit == "none" else strays | (yield from self._fails_a_step_away(batch))
+        if fit != "none":  # as `1 / n` fails where a count that was never 0 is 0
+            strays |= yield from self._fails_on(batch, *task.stepped_rows)
+        return strays
 
     def _drifts(self, judge: FormulaJudge, batch: Batch) -> Work[Bools]:
         """The guard of `prune`, which a test applies before it counts any flip."""
@@ -100,13 +100,38 @@ class Guard:
             drift = np.where(np.isfinite(submitted[:, rows:]), gaps, 0).mean(axis=1)
             return drift > usual @ table.unit_weights() / rows
 
-    def _fails_a_step_away(self, batch: Batch) -> Work[Bools]:
-        """As `1 / n` does where a count that was never 0 is 0."""
-        task, (rows, is_stepped) = self.task, self.task.stepped_rows
-        is_variable = batch.nodes["op"] == VARIABLE
-        readers = batch.tree[is_variable][is_stepped[batch.nodes["column"][is_variable]]]
+    def fails_at_zero(self, batch: Batch, may_diverge: Bools) -> Work[Bools]:
+        """Returns whether each is undefined or wild where a column that comes close to 0 is 0."""
+        return self._fails_on(batch, *self.task.rows_at_zero(self.task.reach), may_diverge)
+
+    def overshoots(self, batch: Batch, losses: Floats) -> Work[Bools]:
+        """Returns whether each goes beyond both the targets and its submitted tree, near the rows.
+
+        It does if that alone would cost more than the submitted tree's loss, which goes by id.
+        """
+        task = self.task
+        if task.target_limits is None:
+            return np.zeros(len(batch), dtype=np.bool_)
+        near = make_probes(task.pooled, task.options.seed, task.reach, steps=False)
+        X = np.vstack([near.X, task.rows_at_zero(WIDENING)[0]])
+        before = (yield from task.outputs(self.judge.batch, X))[batch.ids]
+        outputs, (low, high) = (yield from task.outputs(batch, X)), task.target_limits
+        within = np.clip(outputs, np.fmin(before, low), np.fmax(before, high))
+        excess = np.where(np.isfinite(before), loss_between(outputs, within, task.options.loss), 0)
+        with np.errstate(over="ignore"):
+            return ~(excess.mean(axis=1) <= losses[batch.ids])
+
+    def _fails_on(
+        self, batch: Batch, rows: Floats, is_moved: Bools, may_diverge: Bools | bool = False
+    ) -> Work[Bools]:
+        """Returns whether each reads a column that these rows move, and is no longer tame there."""
+        task, is_variable = self.task, batch.nodes["op"] == VARIABLE
+        readers = batch.tree[is_variable][is_moved[batch.nodes["column"][is_variable]]]
         reads = np.isin(np.arange(len(batch)), readers)
         if not reads.any():
             return reads
         before = (yield from task.outputs(self.judge.batch, rows))[batch.ids]
-        return reads & ~are_tame((yield from task.outputs(batch, rows)), before, task.target_limits)
+        outputs = yield from task.outputs(batch, rows)
+        is_undefined = (np.isnan(outputs) & np.isfinite(before)).any(axis=1)
+        is_wild = ~are_tame(outputs, before, task.target_limits)
+        return reads & np.where(may_diverge, is_undefined, is_wild)

@@ -9,7 +9,7 @@ import numpy as np
 from permprune_core.algebra.expressions import Expression, Head
 from permprune_core.backend.steps import Backend, Rows
 from permprune_core.fitting.goals import sample_of, shuffled
-from permprune_core.pruning.formulas.probes import make_probes, steps_past
+from permprune_core.pruning.formulas.probes import WIDENING, make_probes, steps_past
 from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS
 from permprune_core.refining.settings import FITTED_ROWS, ROWS_TO_FIT_AND_TEST, Settings
 from permprune_core.refining.typed import are_typed
@@ -23,6 +23,7 @@ from permprune_core.trees.tree import Batch
 from permprune_core.trees.work import Work
 
 _STEPPED_ROWS = 128
+_GAPS_BEYOND = 4  # mean gaps between rows
 # Leaving a row out of a fit does not undo that the submitted tree's form was picked to suit it.
 _TRAINING_WEIGHT = 0.5
 
@@ -69,6 +70,11 @@ class Task:
         return self.pooled.group_count < ROWS_TO_FIT_AND_TEST
 
     @property
+    def has_rows_beside_the_fit(self) -> bool:
+        """Whether the test has any rows that the search and the fit have not seen."""
+        return self.training is not None and len(self.unseen) > 0
+
+    @property
     def is_testable(self) -> bool:
         return self.tested.group_count >= ROWS_FOR_TESTED_EDITS
 
@@ -103,14 +109,30 @@ class Task:
     @cached_property
     def stepped_rows(self) -> tuple[Floats, Bools]:
         """Rows whose whole-number columns often go a step past their range, and those columns."""
+        return self._rows_with([steps_past(own[np.isfinite(own)]) for own in self.pooled.X.T])
+
+    def rows_at_zero(self, reach: float) -> tuple[Floats, Bools]:
+        """Returns rows with 0 in columns that end within that share of their range from it."""
+        lows, highs = self.pooled.limits
+        with np.errstate(all="ignore"):
+            distances = np.fmax(lows, -highs)
+            is_near = (distances > 0) & (distances <= reach * (highs - lows))
+        return self._rows_with([np.zeros(int(near)) for near in is_near])
+
+    @property
+    def reach(self) -> float:
+        """How far past a column's range the next row may well lie, as a share of that range."""
+        return min(WIDENING, _GAPS_BEYOND / len(self.pooled))
+
+    def _rows_with(self, values: list[Floats]) -> tuple[Floats, Bools]:
+        """Returns some rows, half of which take a column's `values`, and the columns with any."""
         X, seed = self.pooled.X, self.options.seed
         rows = X[np.linspace(0, len(X) - 1, _STEPPED_ROWS).astype(np.int64)]
-        is_stepped = np.zeros(X.shape[1], dtype=np.bool_)
         for column, number in enumerate(self.pooled.column_numbers.tolist()):
-            if len(steps := steps_past(X[np.isfinite(X[:, column]), column])):
+            if len(values[column]):
                 moved = shuffled(_STEPPED_ROWS, seed, number)[: _STEPPED_ROWS // 2]
-                rows[moved, column], is_stepped[column] = np.resize(steps, len(moved)), True
-        return rows, is_stepped
+                rows[moved, column] = np.resize(values[column], len(moved))
+        return rows, np.array(list(map(len, values))) > 0
 
     @cached_property
     def _sample(self) -> tuple[Table, Ints]:

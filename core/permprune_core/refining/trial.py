@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from permprune_core.fitting.linearised import leave_one_out_shifts
+from permprune_core.fitting.linearised import expected_logit_shifts, leave_one_out_shifts
 from permprune_core.fitting.scale_free import ScaleFree
 from permprune_core.refining.front import Entry, Obstacle
 from permprune_core.refining.guard import Guard
@@ -13,6 +13,7 @@ from permprune_core.refining.panel import Panel
 from permprune_core.refining.settings import Fit
 from permprune_core.refining.task import Task
 from permprune_core.searching.score import costs
+from permprune_core.searching.tuning import SHORT_LAW_COST
 from permprune_core.stats.residuals import design_effects
 from permprune_core.trees.arrays import Bools, Floats, costed_tiles
 from permprune_core.trees.options import CLASS_LOSSES, SQUARED_LOSSES
@@ -40,7 +41,7 @@ class Trial:
         if task.training:
             own = task.labelled_places - len(task.unseen)
             vetoes["training"] = yield from Panel.of(task, task.training, own, submitted, shifts)
-        if task.training and len(task.unseen) and not task.settings.strict:
+        if task.has_rows_beside_the_fit and not task.settings.strict:
             vetoes["validation"] = yield from Panel.of(task, task.unseen, None, submitted, None)
         # Under `strict`, nothing before the test may see a validation target.
         seen = task.labelled if task.settings.strict else task.pooled
@@ -63,28 +64,31 @@ class Trial:
 
     def _entries(self, batch: Batch, fit: Fit, mends_pole: Bools) -> Work[list[Entry]]:
         task, before = self.task, self.losses_before[batch.ids]
-        shifts = (yield from _shifts(task, batch)) if task.training or fit == "data" else None
+        shifts = None
+        if task.training or fit == "data":
+            # A search among many forms finds one that separates a few classes by chance.
+            is_doubted = task.options.loss in CLASS_LOSSES and not task.has_rows_beside_the_fit
+            shifts = yield from _shifts(task, batch, is_doubted and fit == "data")
         scores = yield from self.test.scores(batch, shifts)
         identical = yield from self.guard.identical(batch)
         is_testable = np.isfinite(before) & task.is_testable
         p = np.where(identical, 0.0, np.where(is_testable, scores.p, 1.0))
 
-        # The guard holds a formula to the submitted tree, which is no use where that is at fault.
         enough = before if task.settings.is_from_table else _CLEARLY_BETTER * before
         is_better = (fit == "data") & (scores.losses < enough)
         is_better &= (p <= task.options.alpha) | (not task.is_testable)
+        cost, fitted = costs(batch, task.are_typed(batch, self.guard.judge.batch))
         obstacles: dict[Obstacle, Bools] = {}
         for name, panel in self.vetoes.items():
             obstacles[name] = (yield from panel.scores(batch, shifts)).are_past_the_margin
         obstacles["scaling"] = yield from self.scale_free.are_spoilt(batch)
-        obstacles["guard"] = (yield from self.guard.stops(batch, fit, mends_pole)) & ~is_better
+        obstacles["guard"] = yield from self._guarded(batch, fit, mends_pole, is_better, cost)
 
         losses = yield from task.losses(batch, task.validation)
         on_training = (yield from task.losses(batch, task.labelled)) if task.training else losses
-        is_typed = task.are_typed(batch, self.guard.judge.batch)
         effects = yield from _design_effects(task, batch)
         found = []
-        columns = (losses, scores.losses, on_training, p, *costs(batch, is_typed), effects)
+        columns = (losses, scores.losses, on_training, p, cost, fitted, effects)
         for at, figures in enumerate(zip(*(each.tolist() for each in columns), strict=True)):
             found.append(Entry(batch.tree_at(at).nodes, fit, *figures))
             if not identical[at]:
@@ -92,6 +96,22 @@ class Trial:
                     (name for name in obstacles if obstacles[name][at]), None
                 )
         return found
+
+    def _guarded(
+        self, batch: Batch, fit: Fit, mends_pole: Bools, is_better: Bools, cost: Floats
+    ) -> Work[Bools]:
+        """Returns whether each formula misbehaves where there are no rows."""
+        task, guard = self.task, self.guard
+        # To follow the submitted tree is no use where that is at fault.
+        is_stopped = (yield from guard.stops(batch, fit, mends_pole)) & ~is_better
+        if fit == "none" or task.settings.is_from_table:
+            return is_stopped
+        # A short formula that fits far better is a law, and may have a pole. A long one mimics.
+        is_short = cost <= SHORT_LAW_COST + task.scaling_nodes
+        is_stopped |= yield from guard.fails_at_zero(batch, may_diverge=is_better & is_short)
+        if fit == "data" and not task.has_rows_beside_the_fit:
+            is_stopped |= (yield from guard.overshoots(batch, self.losses_before)) & ~is_short
+        return is_stopped
 
 
 def _design_effects(task: Task, batch: Batch) -> Work[Floats]:
@@ -106,10 +126,13 @@ def _design_effects(task: Task, batch: Batch) -> Work[Floats]:
         return design_effects(errors * np.sqrt(table.unit_weights()), table)
 
 
-def _shifts(task: Task, batch: Batch) -> Work[Floats]:
+def _shifts(task: Task, batch: Batch, is_doubted: bool = False) -> Work[Floats]:
     table, loss, found = task.labelled, task.options.loss, []
     for tile in batch.tiles(task.backend.vectors_per_tile(3 * len(table))):
-        found.append((yield from leave_one_out_shifts(task.backend, table, loss, tile)))
+        if is_doubted:
+            found.append((yield from expected_logit_shifts(task.backend, table, tile)))
+        else:
+            found.append((yield from leave_one_out_shifts(task.backend, table, loss, tile)))
     return np.concatenate(found)
 
 
