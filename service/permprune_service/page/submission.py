@@ -29,8 +29,8 @@ MOST_MODELS = 1000  # in one report
 
 _PREVIEW_ROWS, _PREVIEW_COLUMNS = 4, 12
 _PASSED_ON = {
-    "prune": {"loss", "margin"},
-    "refine": {"loss", "margin", "choose"},
+    "prune": {"loss", "margin", "linear_scaling"},
+    "refine": {"loss", "margin", "linear_scaling", "choose"},
     "fit": {"loss"},
 }
 
@@ -63,6 +63,7 @@ class Form(Strict):
     loss: str | None = None
     margin: float | None = None
     choose: str | None = None
+    linear_scaling: bool | None = None
     header: bool | None = None
     delimiter: Literal[",", ";", "\t", "|", " "] | None = None
     decimal: Literal[".", ","] | None = None

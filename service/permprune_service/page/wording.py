@@ -30,7 +30,8 @@ _CONTROLS = {
     "leave out `sample_weight`": f"set “Row weights” {_MORE} to None",
     "Without `trees`, leave": "To find a formula, leave",
     "Use `prune`": "Press Prune",
-    "`choose`": "“Refining gives”",
+    "`choose`": "“Refining a model gives”",
+    "`linear_scaling` (--linear-scaling)": f"“Linear scaling” {_MORE}",
     ", with no names in `columns`": ", without names",
     # The page has no control for these.
     ', or use rule="identical", which will edit on any number': "",

@@ -7,7 +7,7 @@ export const $ = (id) => document.getElementById(id);
 export const TABLES = ["data", "training", "holdout"];
 export const UPLOADS = [...TABLES, "models"];
 export const LAYOUT = ["header", "delimiter", "decimal", "encoding"];
-const SETTINGS = "dialect target weight sigma group blocks is_trained_on loss choose operators constants parameters first_index".split(" ");
+const SETTINGS = "dialect target weight sigma group blocks is_trained_on loss choose linear_scaling operators constants parameters first_index".split(" ");
 const NEEDED = {
   data: "Paste a table, or choose a file.",
   models: "Prune and Fit need a model or a formula. With only a table, press Find a formula.",
