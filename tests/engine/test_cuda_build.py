@@ -108,8 +108,9 @@ def test_launches_and_waits_go_by_rounds_however_many_different_trees(count):
     rounds = traffic["forward"]
     assert 2 <= rounds <= 16
     assert traffic["launches"] <= 20 * rounds + 6
-    assert traffic["uploads"] <= 20
-    assert traffic["downloads"] <= rounds + 7
+    # Trees that are good only once scaled are pruned twice, and each time are checked for bumps.
+    assert traffic["uploads"] <= 48
+    assert traffic["downloads"] <= rounds + 15
 
 
 def test_only_a_few_numbers_per_proposal_leave_the_device_however_many_rows():

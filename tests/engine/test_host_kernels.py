@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from benchmarks.corpus import library_models, notation_for, rockett_models
-from benchmarks.workloads import chain_of_terms, cubic_rows, sum_of_sines, summed
+from benchmarks.workloads import chain_of_terms, sum_of_sines, summed
 from permprune_core.trees.paths import path_steps
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
@@ -181,9 +181,9 @@ def test_the_contract_suite_is_clean_under_asan_and_ubsan(tmp_path):
 
 def test_a_balanced_sum_of_32767_nodes_needs_little_memory():
     tracemalloc.start()
-    [result] = prune(
-        native_backend(folder=host_libraries()), [summed(["x"] * 2**14)], cubic_rows(100)
-    )
+    x = np.linspace(-1, 1, 100)
+    tree, rows = summed(["x"] * 2**14), table(x=x, y=x * x)
+    [result] = prune(native_backend(folder=host_libraries()), [tree], rows)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert result["status"] == "pruned" and peak < 300 * 2**20

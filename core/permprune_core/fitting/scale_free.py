@@ -7,8 +7,8 @@ import numpy as np
 
 from permprune_core.backend.steps import Backend
 from permprune_core.fitting.goals import sample_of
-from permprune_core.fitting.refit import refitted
 from permprune_core.stats.constants import best_constant_loss, least_loss
+from permprune_core.stats.losses import loss_between
 from permprune_core.trees.arrays import Bools, Floats
 from permprune_core.trees.options import NUMERIC_LOSSES, Metric, Options
 from permprune_core.trees.table import Table
@@ -16,20 +16,38 @@ from permprune_core.trees.tree import Batch
 from permprune_core.trees.work import Work
 
 ROWS_TO_JUDGE_A_SCALING = 20  # on fewer, any tree may follow the targets by chance
-_ROWS = 1024
-_CLEAR_GAIN = 0.2  # of a constant's loss
+_ROWS = 256
+_CLEAR_GAIN, _CHANCE_GAIN = 0.2, 4  # shares of a constant's loss; the second is over the rows
 
 
 def losses_once_scaled(backend: Backend, table: Table, loss: Metric, batch: Batch) -> Work[Floats]:
-    """Returns each tree's loss with the best offset and factor, on a sample of a long table."""
+    """Returns each tree's loss with the offset and factor of least squares.
+
+    On a long table, it is estimated from a sample, as a share of a constant's loss.
+    """
     batch, columns = batch.narrowed()
-    table, found = sample_of(table, _ROWS, 0)[0].narrowed(columns), []
-    rows = backend.tests.load(table)
-    for tile in batch.tiles(backend.vectors_per_tile(3 * rows.count)):
-        scaled = yield from refitted(backend, table, loss, tile, 0, scaled=True)
-        outputs = yield from backend.formulas.outputs(rows, scaled)
-        found.append((yield from backend.tests.mean_losses(rows, outputs, loss)))
-    return np.nan_to_num(np.concatenate(found), nan=np.inf, posinf=np.inf)
+    sample, found = sample_of(table, _ROWS, 0)[0].narrowed(columns), []
+    rows = backend.tests.load(sample)
+    for tile in batch.tiles(backend.vectors_per_tile(4 * rows.count)):
+        outputs = yield from backend.formulas.outputs(rows, tile)
+        found.append(_losses_of_lines(backend.tests.predictions(rows, outputs), sample, loss))
+    losses = np.concatenate(found)
+    if len(sample) < len(table):
+        with np.errstate(all="ignore"):
+            losses *= np.divide(best_constant_loss(table, loss), best_constant_loss(sample, loss))
+    return np.nan_to_num(losses, nan=np.inf, posinf=np.inf)
+
+
+@np.errstate(all="ignore")
+def _losses_of_lines(outputs: Floats, table: Table, loss: Metric) -> Floats:
+    """Returns the loss of the straight line from each vector of outputs to the targets."""
+    y, weights = np.asarray(table.y), table.unit_weights()
+    shares = weights * np.square(np.abs(y).min() / y) if loss == "relative" else weights
+    shares = shares / shares.sum()
+    centred, mean = outputs - (outputs * shares).sum(axis=1, keepdims=True), y @ shares
+    factors = (centred * shares * (y - mean)).sum(axis=1) / (centred**2 * shares).sum(axis=1)
+    lines = mean + np.nan_to_num(factors, posinf=0, neginf=0)[:, None] * centred
+    return np.asarray((loss_between(lines, y, loss) * weights).mean(axis=1))
 
 
 @dataclass(frozen=True)
@@ -50,8 +68,9 @@ class ScaleFree:
         applies = loss in NUMERIC_LOSSES and not options.linear_scaling
         if applies and table.group_count >= ROWS_TO_JUDGE_A_SCALING:
             constant = best_constant_loss(table, loss)
+            gain = _CLEAR_GAIN + _CHANCE_GAIN / table.group_count
             with np.errstate(invalid="ignore"):
-                bounds = np.minimum(losses, constant) - _CLEAR_GAIN * constant
+                bounds = np.minimum(losses, constant) - gain * constant
             if (is_poor := np.isfinite(losses) & (bounds > 0)).any():
                 own = yield from losses_once_scaled(backend, table, loss, batch.select(is_poor))
                 scaled[is_poor] = np.where(own < bounds[is_poor], own, np.inf)
