@@ -195,9 +195,10 @@ class Batch:
 
     def narrowed(self) -> tuple[Self, Ints]:
         """Returns the formulas as they read a table of only some columns, and those columns."""
-        columns = np.union1d(self.nodes["column"][self.nodes["op"] == VARIABLE], [0])
-        nodes = with_columns(self.nodes, np.searchsorted(columns, np.arange(columns[-1] + 1)))
-        return self.with_trees(nodes, self.offsets, self.ids), columns
+        is_read = np.bincount(self.nodes["column"][self.nodes["op"] == VARIABLE], minlength=1) > 0
+        is_read[0] = True  # a table has at least one column
+        nodes = self.nodes if is_read.all() else with_columns(self.nodes, is_read.cumsum() - 1)
+        return self.with_trees(nodes, self.offsets, self.ids), np.flatnonzero(is_read)
 
     def renumbered(self) -> Self:
         return self.with_trees(self.nodes, self.offsets, np.arange(len(self)))

@@ -18,7 +18,8 @@ from permprune_core.trees.work import Work
 _POLYNOMIALS_AND_WAVES = "constant variable add sub mul neg square cube muladd sin cos"
 _IS_BROAD = among(_POLYNOMIALS_AND_WAVES)
 _IS_ANALYTIC = among(f"{_POLYNOMIALS_AND_WAVES} div inv aq tan log sqrt")
-_ROWS_FOR_ONE_COLUMN, _ROWS_FOR_SEVERAL = 512, 2048
+# For a tree of several columns and of one. A bump of an analytic tree has long tails that show.
+_DENSE_ROWS, _DENSE_ROWS_IF_ANALYTIC = (2048, 1024), (1024, 256)
 _REAL_ROWS = 256  # on which the usual loss and drift are measured
 _MOST_SUSPECTS = 256
 _NEAR_A_POLE = 0.05  # the share of all rows on which a divisor is closest to 0
@@ -42,13 +43,14 @@ def lost_bumps(
     found: dict[int, Floats] = {}
     if is_broad[after.ids].all():
         return found
-    counts = np.where(_read_one_column(before), _ROWS_FOR_ONE_COLUMN, _ROWS_FOR_SEVERAL)
-    for count in (_ROWS_FOR_ONE_COLUMN, _ROWS_FOR_SEVERAL):
-        positions = np.flatnonzero((~is_broad & (counts == count))[after.ids])
-        if len(positions):
-            pairs = before.take(after.ids[positions]), after.take(positions)
-            witnesses = yield from _witnesses(backend, table, *pairs, count, options)
-            found |= {int(positions[at]): rows for at, rows in witnesses.items()}
+    counts = np.where(are_analytic(before)[:, None], _DENSE_ROWS_IF_ANALYTIC, _DENSE_ROWS)
+    counts = (np.where(_read_one_column(before), counts[:, 1], counts[:, 0]) * ~is_broad)[after.ids]
+    both = Batch.joined([before, after])
+    for count in sorted(set(counts.tolist()) - {0}):
+        positions = np.flatnonzero(counts == count)
+        pairs = both.take(np.column_stack([after.ids[positions], len(before) + positions]).ravel())
+        witnesses = yield from _witnesses(backend, table, pairs, count, options)
+        found |= {int(positions[at]): rows for at, rows in witnesses.items()}
     return found
 
 
@@ -59,15 +61,14 @@ def _read_one_column(batch: Batch) -> Bools:
 
 
 def _witnesses(
-    backend: Backend, table: Table, before: Batch, after: Batch, count: int, options: Options
+    backend: Backend, table: Table, pairs: Batch, count: int, options: Options
 ) -> Work[dict[int, Floats]]:
-    """Compares the pairs of trees on so many dense rows, of only the columns that they read."""
-    turns = np.arange(2 * len(before)).reshape(2, -1).T.ravel()
-    pairs, columns = Batch.joined([before, after]).take(turns).narrowed()
+    """Compares each tree with the changed one that follows it, on so many dense rows."""
+    pairs, columns = pairs.narrowed()
     real = table.select(np.arange(len(table)) % math.ceil(len(table) / _REAL_ROWS) == 0)
     dense = dense_rows(table, columns, count, options.seed)
     rows, found = backend.tests.load(Table(np.vstack([real.X[:, columns], dense]))), {}
-    for tile in even_tiles(len(before), backend.vectors_per_tile(8 * rows.count)):
+    for tile in even_tiles(len(pairs) // 2, backend.vectors_per_tile(8 * rows.count)):
         both = pairs.tile(slice(2 * tile.start, 2 * tile.stop))
         outputs = yield from backend.formulas.outputs(rows, both)
         values = backend.tests.predictions(rows, outputs)
