@@ -43,15 +43,18 @@ def solved(
     if origins is None:
         return (yield from _raced(race, table, seed, effort))
     near = yield from _raced(replace(race, form=origins.near_form()), table, seed, effort)
-    if near.loss == math.inf:
-        return (yield from _raced(race, table, seed, effort))
-    if carried := (yield from origins.carried_back(race.goal, near.values)):
+    if near.loss < math.inf and (
+        carried := (yield from origins.carried_back(race.goal, near.values))
+    ):
         rounding = _FAR_ROUNDING * float(race.goal.constant_losses[0])
         race = replace(race, slack=max(race.slack, min(10 * carried.loss, rounding)))
         far = yield from _raced(race, table, seed, effort, carried)
         has_bounds = not np.array_equal([form.lows, form.highs], [near.form.lows, near.form.highs])
         if has_bounds or far.loss <= near.loss * math.exp(_CHANCE / len(table)) + rounding:
             return far
+    as_written = yield from _raced(race, table, seed, effort)
+    if as_written.loss <= near.loss * (1 + _SAME_FIT) + race.slack:
+        return as_written
     return near._replace(origins=origins)
 
 
