@@ -87,13 +87,13 @@ def _figures(law: Law, seed: int) -> list[float]:
     ours, tables = refined(law, from_operon=False), (law.training, law.validation)
     X, y = np.vstack([each.X for each in tables]), np.hstack([np.asarray(t.y) for t in tables])
     rivals = [fit(X, y, max(ours.seconds, 1), seed) for fit in (fitted_operon, fitted_gplearn)]
-    formulas = [ours.suggested, ours.chosen, *(_in_infix(model, law) for model in rivals)]
+    formulas = [ours.chosen, *(_in_infix(model, law) for model in rivals)]
     return [*map(law.is_found_in, formulas), ours.seconds]
 
 
 def report() -> None:
     warnings.simplefilter("ignore")
-    print("| Problems | Suggested | Chosen | pyoperon | gplearn | Seconds |\n" + "|---" * 6 + "|")
+    print("| Problems | `refine` | pyoperon | gplearn | Seconds |\n" + "|---" * 5 + "|")
     for family, problems in PROBLEMS.items():
         laws = [_law(f"{family}-{number}", *problem) for number, problem in problems.items()]
         runs = np.array([_figures(law, seed) for seed, law in enumerate(laws)])
