@@ -1,6 +1,9 @@
 """Formulas that a search fits well to the rows, and that fail on new ones."""
 
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
 from sklearn.datasets import load_breast_cancer
 from sklearn.model_selection import train_test_split
 
@@ -49,3 +52,12 @@ def test_a_formula_keeps_its_value_at_a_zero_that_the_rows_come_close_to():
     tree = "0.15 * x0^3 * exp(-0.5 * x0) + 0.01 * sin(x0) * cos(2 * x0)"
     [result] = permprune.refine(tree, *rows(validation), training=rows(training), dialect="infix")
     assert np.isfinite(result.predict([[0.0]])).all() and result.loss_after < result.loss_before
+
+
+def test_the_flank_of_a_pole_beside_the_rows_does_not_hold_the_law_back():
+    folder = Path(__file__).parents[2] / "examples/coulomb"
+    tables = (pd.read_csv(folder / f"{name}.csv") for name in ("validation", "training"))
+    rows, training = ((table.iloc[:, :-1], table.iloc[:, -1]) for table in tables)
+    trees = (folder / "operon.txt").read_text().splitlines()
+    for result in permprune.refine(trees, *rows, training=training, dialect="operon"):
+        assert result.tree == "((8.99 * q1) * q2) / (r ^ 2)"

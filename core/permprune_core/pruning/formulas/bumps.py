@@ -6,7 +6,7 @@ import numpy as np
 
 from permprune_core.backend.steps import ALLOWANCE_CAP, DRIFT_FACTOR, LANES, Backend
 from permprune_core.pruning.formulas.divisors import among, divisors, tangents_angles, with_bodies
-from permprune_core.pruning.formulas.probes import PROBE_ROWS, dense_rows
+from permprune_core.pruning.formulas.probes import PROBE_ROWS, dense_rows, make_probes
 from permprune_core.stats.losses import loss_between
 from permprune_core.trees.arrays import Bools, Floats, Ints, even_tiles
 from permprune_core.trees.operators import VARIABLE
@@ -73,8 +73,9 @@ def _witnesses(
         outputs = yield from backend.formulas.outputs(rows, both)
         values = backend.tests.predictions(rows, outputs)
         for at, suspects in _straying(values[::2], values[1::2], real, options).items():
+            around = make_probes(table.narrowed(columns), options.seed).X
             tree = both.tile(slice(2 * at, 2 * at + 1))
-            is_near = yield from _are_near_a_pole(backend, tree, dense[suspects], dense)
+            is_near = yield from _are_near_a_pole(backend, tree, dense[suspects], around)
             if not is_near.all():
                 found[tile.start + at] = witnesses = np.tile(table.X[0], (LANES, 1))
                 witnesses[:, columns] = dense[np.resize(suspects[~is_near], LANES)]
@@ -104,9 +105,14 @@ def _straying(old: Floats, new: Floats, real: Table, options: Options) -> dict[i
     return found
 
 
-def _are_near_a_pole(backend: Backend, tree: Batch, suspects: Floats, dense: Floats) -> Work[Bools]:
-    """Returns whether, on each suspect row, some divisor that changes sign is nearly 0."""
-    tree, rows = with_bodies(tree), Table(np.vstack([suspects, dense[:PROBE_ROWS]]))
+def _are_near_a_pole(
+    backend: Backend, tree: Batch, suspects: Floats, probes: Floats
+) -> Work[Bools]:
+    """Returns whether, on each suspect row, some divisor that changes sign is nearly 0.
+
+    The probes reach past the rows, so the flank of a pole just outside them counts too.
+    """
+    tree, rows = with_bodies(tree), Table(np.vstack([suspects, probes]))
     angles = tangents_angles(tree)
     if not len(nodes := np.append(angles, divisors(tree))):
         return np.zeros(len(suspects), dtype=np.bool_)
