@@ -144,7 +144,7 @@ def with_a_small_term(holdout_x1, trees="x0 + 0.01 * x1"):
     X, held = rng.normal(size=(200, 2)), rng.normal(size=(len(holdout_x1), 2))
     held[:, 1] = holdout_x1
     y, held_y = X[:, 0] + rng.normal(0, 0.3, 200), held @ [1, 0.01] + rng.normal(0, 0.3, len(held))
-    return permprune.prune(trees, X, y, dialect="infix", holdout=(held, held_y))
+    return permprune.prune(trees, X, y, dialect="infix", holdout=(held, held_y), first_index=0)
 
 
 @pytest.mark.parametrize(

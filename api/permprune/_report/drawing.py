@@ -6,7 +6,7 @@ import numpy as np
 
 from permprune._report.formulas import readable
 from permprune._report.numbers import short_constant
-from permprune_core.text.dialect import Scope
+from permprune_core.text.dialect import Scope, Unit
 from permprune_core.text.forms.rules import branch_conditions, split_name
 from permprune_core.text.forms.units import in_users_units
 from permprune_core.trees.decision_tree import DecisionTree
@@ -48,7 +48,7 @@ def node_labels(tree: Tree, scope: Scope) -> dict[int, str]:
     if not isinstance(tree, DecisionTree):
         spellings = tree.spellings()
         for at in np.flatnonzero(tree.nodes["op"] == VARIABLE).tolist():
-            spellings[at] = readable(Tree(tree.nodes[at : at + 1]), scope)
+            spellings[at] = _variable_label(Tree(tree.nodes[at : at + 1]), scope)
         pairs = zip(records, spellings, strict=True)
         return {
             n: short(value if op == CONSTANT else spelt or TABLE[op].name)
@@ -61,6 +61,12 @@ def node_labels(tree: Tree, scope: Scope) -> dict[int, str]:
         conditions = branch_conditions(split, short(split_name(split, scope)))
         labels.update(zip(split.children, conditions, strict=True))
     return labels
+
+
+def _variable_label(variable: Tree, scope: Scope) -> str:
+    """Returns a column's bare name, as a box needs no quotes, or its scaling in a Pipeline."""
+    column = int(variable.nodes["column"][0])
+    return scope.shown_name(column) if scope.unit(column) == Unit() else readable(variable, scope)
 
 
 def draw(

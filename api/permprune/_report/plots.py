@@ -73,7 +73,8 @@ class Plotter:
             heights = np.concatenate([curve[name] for name in curve if name != "x"])
             across = Axis(ends, scope.shown_name(column), is_across=True)
             plot = Plot(across, Axis(heights, f"predicted {self._target}"), {})
-            _add_curve(plot, curve)
+            _add_band(plot, curve)
+            plot.paths["curve"] = _line(plot, curve["x"], curve["after"])
         return [plot]
 
     @property
@@ -133,9 +134,11 @@ class Plotter:
         )
 
         plot = Plot(across, up, {}, legend={name: _LEGEND[name] for name in names})
-        _add_curve(plot, curve)
+        _add_band(plot, curve)
         if sigma.any():
             plot.paths["bars"] = _bars(plot, x, target, sigma)
+        if "after" in curve:
+            plot.paths["curve"] = _line(plot, curve["x"], curve["after"])
         if "input" not in columns:
             ends = np.array([np.nanmin(x), np.nanmax(x)])
             plot.paths["dashed"] = _line(plot, ends, ends)
@@ -175,15 +178,13 @@ class Plotter:
         return replace(plot, note=" ".join(filter(None, notes)))
 
 
-def _add_curve(plot: Plot, curve: dict[str, Floats]) -> None:
-    """Adds whatever the curve has of a band and a line."""
+def _add_band(plot: Plot, curve: dict[str, Floats]) -> None:
+    """Adds the curve's band, if it has one."""
     if "lower" in curve:
         x = np.append(curve["x"], curve["x"][::-1])
         y = np.append(curve["lower"], curve["upper"][::-1])
         plot.paths["band"] = _line(plot, x[~np.isnan(y)], y[~np.isnan(y)])
         plot.legend["band"] = f"where {BAND_LEVEL:.0%} of new rows should lie"
-    if "after" in curve:
-        plot.paths["curve"] = _line(plot, curve["x"], curve["after"])
 
 
 def _line(plot: Plot, x: Floats, y: Floats) -> str:
