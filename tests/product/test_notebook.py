@@ -1,5 +1,6 @@
 """A result's view in a real JupyterLab."""
 
+import contextlib
 import json
 import os
 import re
@@ -70,6 +71,9 @@ def lab(tmp_path_factory):
             yield api
         finally:
             server.terminate()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                server.wait(20)
+            server.kill()  # its own shutdown may never end
 
 
 def answers(api):
