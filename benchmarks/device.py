@@ -14,7 +14,6 @@ from permprune_core import calls
 from permprune_core.backend.steps import Backend
 from permprune_core.calls.results import Result
 from permprune_core.trees.options import Options
-from permprune_core.trees.work import finish
 from permprune_gpu import cuda_backend
 from permprune_native import native_backend
 
@@ -59,7 +58,7 @@ class _Stopwatch:
 
 def _comparing(tests: int, rows: int) -> Callable[[Backend], list[Result]]:
     losses = random_losses(tests, rows)
-    return lambda backend: finish(calls.compare(backend, *losses, Options(margin=0)))
+    return lambda backend: calls.compare(backend, *losses, Options(margin=0))
 
 
 def _pruning(count: int, rows: int) -> Callable[[Backend], list[Result]]:
@@ -68,7 +67,7 @@ def _pruning(count: int, rows: int) -> Callable[[Backend], list[Result]]:
 
     def work(backend: Backend) -> list[Result]:
         job = calls.Job(notation_for("infix", table), trees, table)
-        return finish(calls.prune(backend, job, Options())).results
+        return calls.prune(backend, job, Options()).results
 
     return work
 

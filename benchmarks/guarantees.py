@@ -14,7 +14,6 @@ from permprune_core.refining.settings import Settings
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.options import Loss, Options
 from permprune_core.trees.table import Table
-from permprune_core.trees.work import finish
 
 NAMES = ("u", "v")
 Rng = np.random.Generator
@@ -36,7 +35,7 @@ def refined(
 ) -> Result:
     validation, training = rows
     job = Job(notation_for("infix", validation), [tree], validation, loss)
-    return finish(refine(backend, job, training, Options(), settings)).results[0]
+    return refine(backend, job, training, Options(), settings).results[0]
 
 
 def _rows(truth: str, count: int, rng: Rng, labelled: Callable[[Floats], Floats]) -> Table:

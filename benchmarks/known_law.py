@@ -19,7 +19,6 @@ from permprune_core.trees.arrays import Floats, Records
 from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import finish
 from permprune_cpu.formulas import node_values
 
 
@@ -72,7 +71,7 @@ class Law:
 
     @np.errstate(all="ignore")
     def _errors(self, tree: Batch) -> Floats:
-        outputs = finish(node_values(self.test.X.T, tree))[-1]
+        outputs = node_values(self.test.X.T, tree)[-1]
         return np.clip(np.nan_to_num(outputs - self.test.y, nan=1e50), -1e50, 1e50)
 
     def _folded(self, formula: str) -> Records:
@@ -80,9 +79,7 @@ class Law:
             tree = Expression(head, *operands)
             if not operands or any(each.head.op != CONSTANT for each in operands):
                 return tree
-            return number(
-                finish(node_values(self.test.X[:1].T, Batch.pack([nodes_of(tree)])))[-1, 0]
-            )
+            return number(node_values(self.test.X[:1].T, Batch.pack([nodes_of(tree)]))[-1, 0])
 
         nodes = notation_for("infix", self.test).read(formula).nodes
         return nodes_of(rebuilt(expression_of(nodes), folded))

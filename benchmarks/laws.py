@@ -11,7 +11,6 @@ from permprune_core import calls
 from permprune_core.text.dialects import DialectName
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.table import Table
-from permprune_core.trees.work import finish
 from permprune_cpu import numpy_backend
 
 SPARE_NODES, LEAST_R2 = 4, 0.999
@@ -19,7 +18,7 @@ SPARE_NODES, LEAST_R2 = 4, 0.999
 
 def predictions(dialect: DialectName, tree: Any, table: Table) -> Floats:
     job = calls.Job(notation_for(dialect, table), [tree], table)
-    [result] = finish(calls.evaluate(numpy_backend(), job, predictions=True))
+    [result] = calls.evaluate(numpy_backend(), job, predictions=True)
     return np.array(result["predictions"], dtype=np.float64)
 
 

@@ -15,7 +15,6 @@ from permprune_core.calls.results import Result
 from permprune_core.text.dialects import DialectName
 from permprune_core.trees.options import Loss, Options, Rule
 from permprune_core.trees.table import Table
-from permprune_core.trees.work import finish
 
 USEFUL_R2 = 0.2
 HARM, DOUBLED = 1.1, 2.0
@@ -31,7 +30,7 @@ class Score:
 
 
 def mean_loss(backend: Backend, model: Model, tree: Any, table: Table, loss: Loss) -> float:
-    [result] = finish(calls.evaluate(backend, model.job([tree], table, loss)))
+    [result] = calls.evaluate(backend, model.job([tree], table, loss))
     return np.inf if result["loss"] is None else float(result["loss"])
 
 
@@ -45,7 +44,7 @@ def pruned(backend: Backend, models: list[Model], options: Options, loss: Loss) 
     for _, group in groupby(models, key=lambda model: id(model.validation)):
         first, *others = group
         job = first.job([model.tree for model in (first, *others)], first.validation, loss)
-        yield from finish(calls.prune(backend, job, options)).results
+        yield from calls.prune(backend, job, options).results
 
 
 def score(backend: Backend, models: list[Model], options: Options, loss: Loss = "squared") -> Score:

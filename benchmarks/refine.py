@@ -18,7 +18,6 @@ from permprune_core.refining.settings import Settings
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.options import Loss, Options
 from permprune_core.trees.tree import Batch, Tree
-from permprune_core.trees.work import finish
 from permprune_cpu.formulas import node_values
 from permprune_native import native_backend
 
@@ -73,7 +72,7 @@ def _refitted(model: Model, text: str) -> str:
     start = problem.constants(len(problem.free))[0]
 
     def residuals(constants: Floats) -> Floats:
-        outputs = finish(node_values(rows.X.T, problem.holding(constants[None])))[-1]
+        outputs = node_values(rows.X.T, problem.holding(constants[None]))[-1]
         return np.clip(np.nan_to_num(outputs - rows.y, nan=1e50), -1e50, 1e50)
 
     if not len(start):

@@ -17,7 +17,6 @@ from permprune_core.calls.results import Result
 from permprune_core.refining.settings import Settings
 from permprune_core.stats.constants import least_loss
 from permprune_core.trees.options import Loss, Options
-from permprune_core.trees.work import finish
 
 
 def refined(
@@ -28,7 +27,7 @@ def refined(
     for _, group in groupby(models, key=lambda model: id(model.validation)):
         first, *others = group
         job = first.job([model.tree for model in (first, *others)], first.validation, loss)
-        results += finish(refine(backend, job, first.training, Options(), settings)).results
+        results += refine(backend, job, first.training, Options(), settings).results
     return results
 
 

@@ -10,7 +10,6 @@ from benchmarks.workloads import cubic_rows, different_trees, summed
 from permprune._cores import cores_given
 from permprune_core import calls
 from permprune_core.trees.options import Options
-from permprune_core.trees.work import finish
 from permprune_native import native_backend
 
 # Trees, rows, corpus trees summed into each tree, and threads (None for all).
@@ -31,7 +30,7 @@ def measure(count: int, rows: int, parts: int, threads: int | None) -> tuple[flo
     trees = [summed(pool[at : at + parts]) for at in range(count)]
     job = calls.Job(notation_for("infix", table), trees, table)
     backend = native_backend(threads=threads or cores_given())
-    elapsed = seconds(lambda: finish(calls.prune(backend, job, Options())), 1)
+    elapsed = seconds(lambda: calls.prune(backend, job, Options()), 1)
     return elapsed, peak_mebibytes() / 2**10
 
 

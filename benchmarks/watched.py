@@ -8,7 +8,6 @@ from typing import Any
 from numpy.typing import NDArray
 
 from permprune_core.backend.steps import Backend
-from permprune_core.trees.work import Work
 from permprune_gpu import kernel_backend
 from permprune_gpu.device import Memory
 from permprune_gpu.records import PROGRESS
@@ -34,7 +33,7 @@ class Watched(HostDevice):
 
         return timed
 
-    def run(self, kernel: str, groups: int, arguments: bytes) -> Work[None]:
+    def run(self, kernel: str, groups: int, arguments: bytes) -> None:
         self.counts[kernel] += 1
         return super().run(kernel, groups, arguments)
 

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, TypeVar
 
-from permprune._data import Data, group_labels
+from permprune._data import group_labels
 from permprune._fit_request import FitRequest
 from permprune._fit_results import FitResponse
 from permprune._origin import Origin
@@ -24,76 +23,61 @@ from permprune_core.calls.cells import warn_about_cells
 from permprune_core.calls.refining import Refining, refine
 from permprune_core.calls.results import Result
 from permprune_core.trees.arrays import even_tiles
-from permprune_core.trees.work import Meter, Work, finish, in_one_go, without_collection
+from permprune_core.trees.progress import Meter, checkpoint, without_collection
 
 _Response = TypeVar(
     "_Response", PruneResponse, RefineResponse, FitResponse, EvaluateResponse, CompareResponse
 )
 _Request = TypeVar("_Request")
-Answering = Callable[[Backend, _Request, Meter], Work[_Response]]
+Answering = Callable[[Backend, _Request, Meter], _Response]
 
 _VALUES_PER_PAUSE = 2**16
 _SMALLEST_TILE_BYTES = 2**16
 
 
-def answer_prune(backend: Backend, request: PruneRequest, meter: Meter) -> Work[PruneResponse]:
-    job = replace((yield from _job(request)), meter=meter)
-    pruning = yield from calls.prune(backend, job, request.options())
+def answer_prune(backend: Backend, request: PruneRequest, meter: Meter) -> PruneResponse:
+    job = replace(request.job(), meter=meter)
+    pruning = calls.prune(backend, job, request.options())
     changes = (len(each.get("proposals") or each.get("edits", ())) for each in pruning.results)
-    response = yield from _response(
-        PruneResponse, backend, pruning.results, 10 * max(changes, default=0)
-    )
+    response = _response(PruneResponse, backend, pruning.results, 10 * max(changes, default=0))
     with_origins(response.results, request, replace(pruning, results=[]))
     return response
 
 
-def answer_refine(backend: Backend, request: RefineRequest, meter: Meter) -> Work[RefineResponse]:
-    cells = request.data.X.size if request.trees is None else 0
-    request = yield from in_one_go(cells // 50, partial(getattr, request, "with_trees"))
-    job, settings = replace((yield from _job(request)), meter=meter), request.settings()
-    refining = yield from refine(
+def answer_refine(backend: Backend, request: RefineRequest, meter: Meter) -> RefineResponse:
+    request = request.with_trees
+    job, settings = replace(request.job(), meter=meter), request.settings()
+    refining = refine(
         backend, job, request.training_table(), request.options(), settings, request.offered()
     )
-    response = yield from _response(RefineResponse, backend, refining.results, 200, request.dialect)
+    response = _response(RefineResponse, backend, refining.results, 200, request.dialect)
     with_origins(response.results, request, replace(refining, results=[]))
     return response
 
 
-def answer_fit(backend: Backend, request: FitRequest, meter: Meter) -> Work[FitResponse]:
-    job, training = replace((yield from _job(request)), meter=meter), request.tables.get("training")
+def answer_fit(backend: Backend, request: FitRequest, meter: Meter) -> FitResponse:
+    job, training = replace(request.job(), meter=meter), request.tables.get("training")
     own = (request.options(), request.hints(), request.effort)
-    fitting = yield from calls.fit(backend, job, training, *own)
-    response = yield from _response(FitResponse, backend, fitting.results, 200, request.dialect)
+    fitting = calls.fit(backend, job, training, *own)
+    response = _response(FitResponse, backend, fitting.results, 200, request.dialect)
     with_origins(response.results, request, replace(fitting, results=[]))
     return response
 
 
-def answer_evaluate(
-    backend: Backend, request: EvaluateRequest, meter: Meter
-) -> Work[EvaluateResponse]:
+def answer_evaluate(backend: Backend, request: EvaluateRequest, meter: Meter) -> EvaluateResponse:
     wanted = request.predictions, request.leaf_counts, request.fit_steps, request.linear_scaling
-    results = yield from calls.evaluate(backend, (yield from _job(request)), *wanted)
+    results = calls.evaluate(backend, request.job(), *wanted)
     predictions = len(request.data.X) * request.predictions
-    return (yield from _response(EvaluateResponse, backend, results, predictions))
+    return _response(EvaluateResponse, backend, results, predictions)
 
 
-def answer_compare(
-    backend: Backend, request: CompareRequest, meter: Meter
-) -> Work[CompareResponse]:
+def answer_compare(backend: Backend, request: CompareRequest, meter: Meter) -> CompareResponse:
     reference, candidates = request.reference, request.candidates
-    results = yield from calls.compare(
+    results = calls.compare(
         backend, reference, candidates, request.options(), group_labels(request.groups)
     )
     meter.tests += len(results)
-    return (yield from _response(CompareResponse, backend, results, 0))
-
-
-def _job(request: JudgedRequest | EvaluateRequest) -> Work[calls.Job]:
-    """Cells of text are converted one by one."""
-    tables = (value for _, value in request if isinstance(value, Data))
-    return in_one_go(
-        sum(each.X.size for each in tables if each.X.dtype == object) // 50, request.job
-    )
+    return _response(CompareResponse, backend, results, 0)
 
 
 def with_origins(
@@ -119,11 +103,11 @@ def within_memory(
     request: _Request,
     meter: Meter,
     on_retry: Callable[[int], None] = lambda tile_bytes: None,
-) -> Work[_Response]:
+) -> _Response:
     """No result depends on the tile size, so starting again with smaller ones costs only time."""
     while True:
         try:
-            return (yield from answer(backend, request, meter))
+            return answer(backend, request, meter)
         except MemoryError:
             if backend.tile_bytes // 4 < _SMALLEST_TILE_BYTES:
                 raise
@@ -133,14 +117,11 @@ def within_memory(
 
 
 def answered(
-    answer: Answering[_Request, _Response],
-    backend: Backend,
-    request: _Request,
-    run: Callable[[Work[_Response]], _Response] = finish,
+    answer: Answering[_Request, _Response], backend: Backend, request: _Request
 ) -> _Response:
     """For a library call, after which the caller's other code may need the device's memory."""
     try:
-        return run(within_memory(answer, backend, request, Meter()))
+        return within_memory(answer, backend, request, Meter())
     finally:
         backend.release()
 
@@ -151,7 +132,7 @@ def _response(
     results: list[Result],
     values_each: int,
     dialect: str = "",
-) -> Work[_Response]:
+) -> _Response:
     """`values_each` is about the most that one result holds in lists."""
     common = {"backend": backend.name, "dialect": dialect}
     response = model.model_validate(common | {"results": []})
@@ -160,5 +141,5 @@ def _response(
         fields = common | {"results": results[part]}
         with without_collection():
             response.results += model.model_validate(fields).results
-        yield 0
+        checkpoint()
     return response

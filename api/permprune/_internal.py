@@ -49,7 +49,7 @@ from permprune._trained_request import MOST_EFFORT
 from permprune_core.backend.steps import Backend
 from permprune_core.text.dialects import DialectName
 from permprune_core.trees.errors import quoted
-from permprune_core.trees.work import Meter, Work, in_one_go
+from permprune_core.trees.progress import Meter, at_checkpoints, checkpoint
 
 __all__ = [
     "MOST_EFFORT",
@@ -82,7 +82,6 @@ __all__ = [
     "Rows",
     "Strict",
     "Uncertainty",
-    "Work",
     "answer_compare",
     "answer_evaluate",
     "answer_fit",
@@ -91,11 +90,12 @@ __all__ = [
     "answered",
     "as_array",
     "asset",
+    "at_checkpoints",
     "band_of",
     "checked",
+    "checkpoint",
     "choose_backend",
     "describe",
-    "in_one_go",
     "json_values",
     "quoted",
     "recommendation",

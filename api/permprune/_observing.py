@@ -27,7 +27,6 @@ from permprune_core.trees.labels import as_classes, canonical, in_order, plain_l
 from permprune_core.trees.options import CLASS_LOSSES
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch, Tree
-from permprune_core.trees.work import finish
 
 MOST_POINTS, BAND_LEVEL = 500, 0.95
 _MOST_SUMS = 256
@@ -37,7 +36,7 @@ def observed(request: JudgedRequest, trees: Trees, source: object, result: Any) 
     table, scope = request.validation, request.scope
     backend, plain = host_backend(scope), [trees.after, *trees.front]
     before, after, *others = (
-        finish(calls.predictions(backend, scope, tree, table)) for tree in (trees.before, *plain)
+        calls.predictions(backend, scope, tree, table) for tree in (trees.before, *plain)
     )
     rises: list[dict[int, float]] = []
     if not isinstance(trees.after, DecisionTree):
@@ -45,8 +44,8 @@ def observed(request: JudgedRequest, trees: Trees, source: object, result: Any) 
         batch = replace(batch, own_functions=scope.own_functions)
         if trees.front:
             options = replace(request.options(), loss=request.loss or "squared")
-            rises = finish(importances(backend, table.without_weightless_rows(), options, batch))
-        batch = finish(without_idle_guards(backend, table, batch))
+            rises = importances(backend, table.without_weightless_rows(), options, batch)
+        batch = without_idle_guards(backend, table, batch)
         plain = [Tree(batch.tree_at(at).nodes, tree.labels) for at, tree in enumerate(plain)]
 
     counts = [_counts(request, trees.before, before, each) for each in (after, *others)]
@@ -74,7 +73,7 @@ def losses_of(request: JudgedRequest, tree: Tree, result: Any) -> Losses | None:
     errors = [each.standard_error for each in getattr(result, "constants", ())]
     was_fitted = "training" not in request.tables and any(each is not None for each in errors)
     own = (table, request.loss, was_fitted)
-    losses = finish(row_losses(host_backend(scope), scope, tree, *own))
+    losses = row_losses(host_backend(scope), scope, tree, *own)
     sums, as_fitted = (np.bincount(table.group_codes % _MOST_SUMS, each) for each in losses)
     described = (table.group_codes, table.unit_weights(), table.X if table.y is None else table.y)
     digest = hashlib.sha256(b"".join(each.tobytes() for each in described)).hexdigest()[:16]
@@ -112,7 +111,7 @@ def _lone_input(request: JudgedRequest, tree: Tree) -> int | None:
 
 def _scores(request: JudgedRequest, trees: Trees, name: str) -> TableScores:
     scope, table, listed = request.scope, request.tables[name], [*trees[:2], *trees.front]
-    found = finish(calls.scores(host_backend(scope), scope, listed, table, request.loss))
+    found = calls.scores(host_backend(scope), scope, listed, table, request.loss)
     measure = "weighted " * (table.weight is not None) + found.measure
     losses, measured = finite_lists(found.losses), finite_lists(found.measured)
     return TableScores(name, len(table), losses, found.constant_loss, measure, measured)

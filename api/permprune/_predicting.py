@@ -24,14 +24,13 @@ from permprune_core.trees.forest import Forest
 from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch, Tree
-from permprune_core.trees.work import finish
 
 
 def predict(lineage: Lineage, tree: Tree, X: Any) -> NDArray[Any]:
     scope, table = lineage.scope, _table(lineage, tree, X)
     if lineage.is_formula:
         tree = lineage.printing.completed(tree)
-    return _restored(lineage, finish(calls.predictions(host_backend(scope), scope, tree, table)))
+    return _restored(lineage, calls.predictions(host_backend(scope), scope, tree, table))
 
 
 def predict_band(
@@ -59,12 +58,8 @@ def band_of(
         own = own._replace(noise=_noise(sigma, len(table)))
         if own.scale == "log":
             with np.errstate(all="ignore"):
-                own = own._replace(
-                    noise=own.noise / finish(calls.predictions(backend, scope, tree, table))
-                )
-    return finish(
-        band(backend, Batch.of_one(tree, scope.own_functions), table.X, own, float(interval))
-    )
+                own = own._replace(noise=own.noise / calls.predictions(backend, scope, tree, table))
+    return band(backend, Batch.of_one(tree, scope.own_functions), table.X, own, float(interval))
 
 
 def _noise(sigma: Any, rows: int) -> Floats:

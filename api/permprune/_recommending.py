@@ -11,8 +11,8 @@ from permprune._fit_results import FitResult
 from permprune._lineage import Losses
 from permprune_core.calls.ranking import RowLosses, Standing, standings
 from permprune_core.trees.options import Options
+from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.table import Table
-from permprune_core.trees.work import Work, in_one_go
 
 _NEAR_THE_BEST = 1.1
 
@@ -22,7 +22,7 @@ class Recommendation(NamedTuple):
     reason: str
 
 
-def recommendation(results: Sequence[Any]) -> Work[Recommendation | None]:
+def recommendation(results: Sequence[Any]) -> Recommendation | None:
     """There is none for one result, or if the results are not about the same rows."""
     if len(results) < 2:
         return None
@@ -36,12 +36,13 @@ def recommendation(results: Sequence[Any]) -> Work[Recommendation | None]:
     front = {number: results[number - 1] for number in numbers}
     losses = []
     for result in front.values():
-        losses.append((yield from in_one_go(result._origin.setup().rows, result._lineage().losses)))
+        checkpoint()
+        losses.append(result._lineage().losses())
     if len({each.table for each in losses if each}) > 1:
         return None
     if not all(each and each.sums for each in losses):
         return _by_rule_of_thumb(front)
-    found = dict(zip(numbers, (yield from _standings(list(front.values()), losses)), strict=True))
+    found = dict(zip(numbers, _standings(list(front.values()), losses), strict=True))
     return _with_reason(found, {number: (each.nodes_after,) for number, each in front.items()})
 
 
@@ -70,7 +71,7 @@ def _is_usable(result: Any) -> bool:
     return bool(after <= held.loss_before * (1 + result._origin.setup().margin))
 
 
-def _standings(front: list[Any], losses: list[Losses]) -> Work[list[Standing]]:
+def _standings(front: list[Any], losses: list[Losses]) -> list[Standing]:
     lineage = front[0]._lineage()
     sums = [RowLosses(*np.array([each.sums, each.sums_as_fitted or each.sums])) for each in losses]
     setup, sizes = lineage.setup, [(result.nodes_after,) for result in front]

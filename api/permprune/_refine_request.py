@@ -29,7 +29,6 @@ from permprune_core.trees.errors import TreeError, quoted
 from permprune_core.trees.options import CLASS_LOSSES
 from permprune_core.trees.splitting import set_aside
 from permprune_core.trees.tree import Tree
-from permprune_core.trees.work import finish
 from permprune_cpu import numpy_backend
 from permprune_cpu.formulas import outputs_in_float32
 
@@ -128,7 +127,7 @@ class RefineRequest(Simplifying, TrainedRequest):
             training, data = map(data.taken, rows)
         loss = self.loss or "squared"
         table = (training if isinstance(training, LabelledData) else data).table(data, loss)
-        nodes = finish(straight_line(numpy_backend(), table, loss, self.seed)).nodes
+        nodes = straight_line(numpy_backend(), table, loss, self.seed).nodes
         line = self.notation().write(
             Tree(with_whole_numbers_spelt(nodes, self.scope), self.scope.labels)
         )

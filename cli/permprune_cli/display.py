@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
 
 from rich import box
 from rich.console import Console
@@ -12,12 +11,11 @@ from rich.text import Text
 
 from permprune import FitResult, HoldoutResult, PruneResult, RefineResult, Scaling
 from permprune_core.text.abridging import abridged
-from permprune_core.trees.work import Work
+from permprune_core.trees.progress import at_checkpoints
 
 _HARMLESS = "\n\xa0\u202f\u3000\u200c\u200d"  # spaces and joiners that labels may hold
 _LONGEST_TREE = 240
 _TREES_NAMED = 10
-_Response = TypeVar("_Response")
 
 out, err = Console(highlight=False), Console(stderr=True, highlight=False)
 
@@ -39,14 +37,17 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
-def with_progress(work: Work[_Response], title: str, trees: int) -> _Response:
+@contextmanager
+def showing_progress(title: str, trees: int) -> Iterator[None]:
+    """Draws a bar of the trees that the engine finishes within the block."""
     done = 0
-    with progress_bar(title) as progress:
-        while True:
-            try:
-                progress(done := done + next(work), trees)
-            except StopIteration as stop:
-                return stop.value
+
+    def advance(finished: int) -> None:
+        nonlocal done
+        progress(done := done + finished, trees)
+
+    with progress_bar(title) as progress, at_checkpoints(advance):
+        yield
 
 
 def show(text: str) -> None:

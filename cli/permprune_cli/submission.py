@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -29,7 +28,6 @@ from permprune_cli.flags import in_panel
 from permprune_cli.tables import read_noted
 from permprune_core.text.dialects import DialectName
 from permprune_core.trees.options import Correction, Loss
-from permprune_core.trees.work import finish
 from permprune_files.binding import assign_roles, with_left_sides_quoted
 from permprune_files.formats import read_sheet
 from permprune_files.mappings import mapping_of
@@ -171,8 +169,8 @@ def response_to(
             return by_service(client, request)
     choice = choose_backend(backend, request)
     display.say(str(choice))
-    with_progress = partial(display.with_progress, title=title, trees=tree_count(request))
-    return answered(here, choice.backend, request, with_progress)
+    with display.showing_progress(title, tree_count(request)):
+        return answered(here, choice.backend, request)
 
 
 def print_response(response: PruneResponse | RefineResponse | FitResponse) -> None:
@@ -180,5 +178,5 @@ def print_response(response: PruneResponse | RefineResponse | FitResponse) -> No
 
 
 def show_recommendation(results: Sequence[Any]) -> None:
-    if found := finish(recommendation(results)):
+    if found := recommendation(results):
         display.show(found.reason)

@@ -18,8 +18,8 @@ from permprune_core.backend.steps import (
 from permprune_core.stats.losses import loss_between
 from permprune_core.trees.arrays import Bools, Floats, Ints
 from permprune_core.trees.options import CLASS_LOSSES, SQUARED_LOSSES, Metric, Options
+from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.table import Table
-from permprune_core.trees.work import Work
 from permprune_cpu.sums import finite_medians, quietly, sums, weighted_means
 
 
@@ -45,15 +45,15 @@ def predictions(rows: Rows, outputs: Outputs) -> Floats:
     return outputs.matrix[outputs.places, : rows.count]
 
 
-def mean_losses(rows: Rows, outputs: Outputs, loss: Metric) -> Work[Floats]:
+def mean_losses(rows: Rows, outputs: Outputs, loss: Metric) -> Floats:
     losses = loss_between(predictions(rows, outputs), rows.stored.target, loss)
-    yield 0
+    checkpoint()
     return weighted_means(losses, rows.stored.weight)
 
 
-def residual_sums(rows: Rows, outputs: Outputs, loss: Metric) -> Work[Floats]:
+def residual_sums(rows: Rows, outputs: Outputs, loss: Metric) -> Floats:
     values, data = predictions(rows, outputs), rows.stored
-    yield 0
+    checkpoint()
     with np.errstate(all="ignore"):
         roots = np.sqrt(loss_between(values, data.target, loss) * data.weight)
         residuals = np.where(values < data.target, -roots, roots)
@@ -119,7 +119,7 @@ class Submitted:
         return sums(np.where(counted, gaps * weight, 0.0)) / np.maximum(counted.sum(axis=1), 1)
 
 
-def baseline(rows: Rows, submitted: Outputs, options: Options) -> Work[Baseline]:
+def baseline(rows: Rows, submitted: Outputs, options: Options) -> Baseline:
     stored = Submitted(rows, submitted.matrix[submitted.places], options)
-    yield 0
+    checkpoint()
     return Baseline(rows, weighted_means(stored.losses, rows.stored.weight), stored)

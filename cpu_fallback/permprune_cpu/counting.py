@@ -13,7 +13,7 @@ from permprune_core.backend.flips import (
 from permprune_core.backend.steps import DRIFT_FACTOR, Baseline, Variants
 from permprune_core.stats.losses import loss_between
 from permprune_core.trees.arrays import Bools, Floats, Ints
-from permprune_core.trees.work import Work
+from permprune_core.trees.progress import checkpoint
 from permprune_cpu.baseline import matching
 from permprune_cpu.flips import flip_matrix
 from permprune_cpu.sums import quietly, sums
@@ -25,8 +25,8 @@ _FIRST_STAGE = 256  # flips
 
 def count(
     baseline: Baseline, variants: Variants, plan: TestPlan, limits: Ints
-) -> Work[tuple[Ints, Ints]]:
-    outputs = yield from outputs_of(variants, slice(baseline.rows.count))
+) -> tuple[Ints, Ints]:
+    outputs = outputs_of(variants, slice(baseline.rows.count))
     differences = _differences(baseline, outputs, variants.ids, plan.form)
     if baseline.rows.table.is_grouped:
         differences = _by_group(differences, *members_of_cells(baseline.rows.table, plan))
@@ -39,7 +39,7 @@ def count(
     hopeless = plan.drops_hopeless & (total > 2 * plan.width + 2)  # beyond a tie with 0
     if baseline.rows.probes:
         some = np.flatnonzero(finite & ~hopeless)
-        guarded = yield from _guarded(baseline, variants[some], outputs[some])
+        guarded = _guarded(baseline, variants[some], outputs[some])
         outcome[some[guarded]] = Outcome.GUARDED
 
     # Some need no resampling: all zeros always tie, and no flip gets near a huge |T|.
@@ -55,7 +55,7 @@ def count(
         flipped = integers[going] @ flip_matrix(plan, done, stop).astype(np.float64).T
         counts[going] += np.count_nonzero(flipped >= plan.least, axis=1)
         going, done = going[counts[going] <= limits[going]], stop
-        yield 0
+        checkpoint()
     return counts, outcome
 
 
@@ -82,12 +82,12 @@ def _by_group(differences: Floats, members: Ints, offsets: Ints) -> Floats:
     return totals
 
 
-def _guarded(baseline: Baseline, variants: Variants, outputs: Floats) -> Work[Bools]:
+def _guarded(baseline: Baseline, variants: Variants, outputs: Floats) -> Bools:
     """Whether each strays much further from its submitted tree on the probes than on the rows."""
     submitted, ids = baseline.stored, variants.ids
     rows, probes = slice(baseline.rows.count), slice(baseline.rows.count, None)
     on_rows = submitted.drifts(outputs, ids, rows, baseline.rows.stored.weight)
-    on_probes = submitted.drifts((yield from outputs_of(variants, probes)), ids, probes, 1.0)
+    on_probes = submitted.drifts(outputs_of(variants, probes), ids, probes, 1.0)
     with np.errstate(over="ignore"):
         limit = DRIFT_FACTOR * on_rows + submitted.drift_slack[ids]
     return ~(np.isfinite(limit) & (on_probes <= limit))

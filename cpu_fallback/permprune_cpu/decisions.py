@@ -9,8 +9,8 @@ from permprune_core.trees.arrays import Floats, Ints, even_tiles
 from permprune_core.trees.edits import Edits
 from permprune_core.trees.operators import CODES
 from permprune_core.trees.options import Metric
+from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import Work
 from permprune_cpu.sums import halved, quietly
 
 
@@ -21,13 +21,13 @@ def _as_leaves(batch: Batch, nodes: Ints, target: Floats) -> Floats:
     return values
 
 
-def route(rows: Rows, batch: Batch) -> Work[Evaluation]:
+def route(rows: Rows, batch: Batch) -> Evaluation:
     at = np.repeat(batch.roots, rows.count)  # for each tree and row
     moving = np.arange(len(at))
     while len(moving := moving[batch.nodes["arity"][at[moving]] > 0]):
         x = rows.stored.columns[batch.nodes["column"][at[moving]], moving % rows.count]
         at[moving] = _next_nodes(batch, at[moving], x)
-        yield 0
+        checkpoint()
     leaves = at.reshape(len(batch), rows.count)
     matrix = _as_leaves(batch, leaves, rows.stored.target)
     return Evaluation(rows, batch, Outputs(matrix, np.arange(len(batch)), batch.ids), leaves)
@@ -46,7 +46,7 @@ def _next_nodes(batch: Batch, at: Ints, x: Floats) -> Ints:
     return links.children[first + branch]
 
 
-def collapse(evaluation: Evaluation, edits: Edits, wanted: Ints, in_turn: bool) -> Work[Outputs]:
+def collapse(evaluation: Evaluation, edits: Edits, wanted: Ints, in_turn: bool) -> Outputs:
     batch, node = evaluation.batch, edits.node[wanted]
     leaves = evaluation.stored[batch.tree[node]]
     if in_turn:
@@ -55,16 +55,16 @@ def collapse(evaluation: Evaluation, edits: Edits, wanted: Ints, in_turn: bool) 
     else:
         below = (batch.start[node, None] <= leaves) & (leaves <= node[:, None])
         ends = np.where(below, node[:, None], leaves)
-    yield 0
+    checkpoint()
     matrix = _as_leaves(batch, ends, evaluation.rows.stored.target)
     return Outputs(matrix, np.arange(len(node)), batch.ids_of(node))
 
 
-def leaf_losses(evaluation: Evaluation, loss: Metric) -> Work[Floats]:
+def leaf_losses(evaluation: Evaluation, loss: Metric) -> Floats:
     totals = np.zeros(len(evaluation.batch.nodes))
     for block in even_tiles(evaluation.rows.count, BLOCK_ROWS):
         _add_leaf_losses(evaluation, loss, block, totals)
-        yield 0
+        checkpoint()
     return totals
 
 
@@ -83,11 +83,11 @@ def _add_leaf_losses(evaluation: Evaluation, loss: Metric, block: slice, totals:
     totals += halved(lanes)
 
 
-def class_counts(evaluation: Evaluation, classes: int, weight: Floats) -> Work[Floats]:
+def class_counts(evaluation: Evaluation, classes: int, weight: Floats) -> Floats:
     nodes = len(evaluation.batch.nodes)
     cells = evaluation.stored * classes + evaluation.rows.stored.target.astype(np.int64)
     totals = np.bincount(
         cells.ravel(), np.broadcast_to(weight, cells.shape).ravel(), nodes * classes
     )
-    yield 0
+    checkpoint()
     return np.asarray(totals, dtype=np.float64).reshape(nodes, classes)

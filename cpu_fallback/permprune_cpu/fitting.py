@@ -8,8 +8,8 @@ from permprune_core.backend.steps import LEADING_VECTORS, Problem, Rows, Targets
 from permprune_core.stats.losses import log_ratio
 from permprune_core.trees.arrays import Floats, Ints, runs
 from permprune_core.trees.operators import PRODUCT
+from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import Work
 from permprune_cpu import products
 from permprune_cpu.derivatives import partial_of
 from permprune_cpu.formulas import node_values
@@ -32,12 +32,12 @@ def prepare(targets: Targets, problem: Problem) -> Linearisation:
     return Linearisation(targets, problem)
 
 
-def gram(rows: Rows, prepared: Linearisation, chosen: Ints, constants: Floats) -> Work[Floats]:
+def gram(rows: Rows, prepared: Linearisation, chosen: Ints, constants: Floats) -> Floats:
     problem = prepared.problem.take(chosen)
     batch, firsts = problem.holding(constants), problem.first_vectors
-    values = yield from node_values(rows.stored.columns, batch)
+    values = node_values(rows.stored.columns, batch)
     losses, residuals, scales = _weighed(prepared.targets, batch.ids, values[batch.roots])
-    slopes = yield from _slopes(batch, values, scales)
+    slopes = _slopes(batch, values, scales)
     if PRODUCT in batch.nodes["op"]:
         products.pass_down(rows.stored.columns, batch, slopes)
 
@@ -96,7 +96,7 @@ def _weighed(targets: Targets, ids: Ints, outputs: Floats) -> tuple[Floats, Floa
     return loss, gap, _finite_or_zero(weight * scale)
 
 
-def _slopes(batch: Batch, values: Floats, at_roots: Floats) -> Work[Floats]:
+def _slopes(batch: Batch, values: Floats, at_roots: Floats) -> Floats:
     """The derivative of its tree's weighted output by each node, or 0 where there is none."""
     slopes = np.empty_like(values)
     slopes[batch.roots] = at_roots
@@ -111,5 +111,5 @@ def _slopes(batch: Batch, values: Floats, at_roots: Floats) -> Work[Floats]:
                 with np.errstate(all="ignore"):
                     partial = partial_of(batch, parents, values[parents], operands, slot)
                     slopes[child] = _finite_or_zero(slopes[parents] * partial)
-        yield 0
+        checkpoint()
     return slopes

@@ -14,26 +14,26 @@ from permprune_core.pruning.formulas.judge import constants_from
 from permprune_core.trees.arrays import Floats, Ints, even_tiles, run_starts
 from permprune_core.trees.edits import NO_SOURCE, Edits
 from permprune_core.trees.operators import CONSTANT
+from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import Work
 from permprune_cpu.baseline import matching
 from permprune_cpu.sums import quietly, sums, weighted_means
 from permprune_cpu.variants import identical_on
 
 
-def means(evaluation: Evaluation) -> Work[Floats]:
+def means(evaluation: Evaluation) -> Floats:
     values = evaluation.stored[:, : evaluation.rows.count]
     steady = (values == values[:, :1]).all(axis=1)
-    yield 0
+    checkpoint()
     return np.where(steady, values[:, 0], weighted_means(values, evaluation.rows.stored.weight))
 
 
-def propose(evaluation: Evaluation, baseline: Baseline) -> Work[Proposals]:
+def propose(evaluation: Evaluation, baseline: Baseline) -> Proposals:
     batch, children = evaluation.batch, evaluation.batch.links.children
-    constants = constants_from(batch, (yield from means(evaluation)))
+    constants = constants_from(batch, means(evaluation))
     constants = constants[batch.size[constants.node] > 1]
     children = children[_same_type(batch, children, batch.links.parent[children])]
-    ancestors, descendants = yield from _closest_descendants(evaluation)
+    ancestors, descendants = _closest_descendants(evaluation)
     edits = Edits(
         np.concatenate([batch.links.parent[children], ancestors, constants.node]),
         np.concatenate([children, descendants, constants.source]),
@@ -47,9 +47,7 @@ def propose(evaluation: Evaluation, baseline: Baseline) -> Work[Proposals]:
         left = np.flatnonzero(identical)
         for tile in even_tiles(len(left), len(batch.nodes)):  # no larger than the values
             some = left[tile]
-            identical[some] = yield from identical_on(
-                evaluation, baseline, variants[some], first_rows
-            )
+            identical[some] = identical_on(evaluation, baseline, variants[some], first_rows)
     return Proposals(edits, identical)
 
 
@@ -57,7 +55,7 @@ def _same_type(batch: Batch, one: Ints, other: Ints) -> Ints:
     return np.flatnonzero(batch.nodes["type"][one] == batch.nodes["type"][other])
 
 
-def _closest_descendants(evaluation: Evaluation) -> Work[tuple[Ints, Ints]]:
+def _closest_descendants(evaluation: Evaluation) -> tuple[Ints, Ints]:
     """The nodes that have one, and it. Ties go to the smaller, and then to the earlier."""
     batch, values = evaluation.batch, evaluation.stored[:, : evaluation.rows.count]
     parent, source = batch.links.parent, batch.links.children
@@ -67,7 +65,7 @@ def _closest_descendants(evaluation: Evaluation) -> Work[tuple[Ints, Ints]]:
         node, source = parent[node[has_parent]], source[has_parent]
         fit = _same_type(batch, node, source)
         pairs.append((node[fit], source[fit], _distances(values[node[fit]], values[source[fit]])))
-        yield 0
+        checkpoint()
         if not len(node):
             break
     node, source, distance = map(np.concatenate, zip(*pairs, strict=True))

@@ -5,11 +5,11 @@ import numpy as np
 from permprune_core.backend.steps import Baseline, Evaluation, Outputs, Variants
 from permprune_core.trees.arrays import Bools, Floats, Ints
 from permprune_core.trees.edits import NO_SOURCE, Edits
-from permprune_core.trees.work import Work
+from permprune_core.trees.progress import checkpoint
 from permprune_cpu.operators import by_operator, compute, operands_of
 
 
-def outputs_of(variants: Variants, cells: slice) -> Work[Floats]:
+def outputs_of(variants: Variants, cells: slice) -> Floats:
     """On some of the rows and probes."""
     if isinstance(variants, Outputs):
         return variants.matrix[variants.places, cells]
@@ -30,11 +30,11 @@ def outputs_of(variants: Variants, cells: slice) -> Work[Floats]:
                 for operand in operands_of(batch, parents)
             ]
             carried[some], at[some] = compute(batch, parents, operands), parents
-        yield 0
+        checkpoint()
     return carried
 
 
-def in_turn(evaluation: Evaluation, edits: Edits) -> Work[Outputs]:
+def in_turn(evaluation: Evaluation, edits: Edits) -> Outputs:
     batch, values = evaluation.batch, evaluation.stored
     parent = batch.links.parent.tolist()
     outputs = np.empty((len(edits), values.shape[1]))
@@ -54,7 +54,7 @@ def in_turn(evaluation: Evaluation, edits: Edits) -> Work[Outputs]:
                 at, which = parent[at], np.array([parent[at]])
                 [value] = compute(batch, which, [values[k] for k in operands_of(batch, which)])
         outputs[turn] = values[batch.roots[batch.tree[at]]]
-        yield 0
+        checkpoint()
     return Outputs(outputs, np.arange(len(edits)), batch.ids_of(edits.node))
 
 
@@ -63,14 +63,14 @@ def _same_bits(a: Floats, b: Floats) -> Bools:
     return np.all(a.view(np.int64) == b.view(np.int64), axis=-1)
 
 
-def identical(evaluation: Evaluation, baseline: Baseline, variants: Variants) -> Work[Bools]:
+def identical(evaluation: Evaluation, baseline: Baseline, variants: Variants) -> Bools:
     return identical_on(evaluation, baseline, variants, None)
 
 
 def identical_on(
     evaluation: Evaluation, baseline: Baseline, variants: Variants, first_rows: int | None
-) -> Work[Bools]:
+) -> Bools:
     trees: Ints = np.searchsorted(evaluation.batch.ids, variants.ids)
-    outputs = yield from outputs_of(variants, slice(first_rows))
+    outputs = outputs_of(variants, slice(first_rows))
     current = evaluation.outputs.matrix[trees, :first_rows]
     return baseline.stored.alike(outputs, current, variants.ids).all(axis=1)

@@ -19,7 +19,6 @@ from permprune_core.backend.steps import (
 from permprune_core.trees.arrays import Floats, Ints, even_tiles
 from permprune_core.trees.options import Metric, Options
 from permprune_core.trees.table import Table
-from permprune_core.trees.work import Work
 from permprune_gpu.device import Device, Memory, Struct, struct_of
 from permprune_gpu.records import FLIP_BATCH, SUMMARY, TABLE_CELLS, TALLY, WIDEST_LOOKUP, WORD_BITS
 from permprune_gpu.rows import Loaded, load, padded_vectors, variant_records, whole_groups
@@ -45,25 +44,25 @@ class KernelTests:
     def predictions(self, rows: Rows, outputs: Outputs) -> Floats:
         return self.device.download(outputs.matrix)[outputs.places, : rows.count]
 
-    def mean_losses(self, rows: Rows, outputs: Outputs, loss: Metric) -> Work[Floats]:
+    def mean_losses(self, rows: Rows, outputs: Outputs, loss: Metric) -> Floats:
         device, trees, blocks = self.device, len(outputs.ids), rows.stored.blocks
         sums, judged = device.empty(trees, blocks), (outputs.matrix, device.upload(outputs.places))
-        yield from device.launch(
+        device.launch(
             "block_losses", trees * blocks, rows.stored.struct, LOSS_CODES[loss], *judged, sums
         )
         with np.errstate(over="ignore"):
             return np.cumsum(device.download(sums), axis=1)[:, -1] / rows.count
 
-    def residual_sums(self, rows: Rows, outputs: Outputs, loss: Metric) -> Work[Floats]:
+    def residual_sums(self, rows: Rows, outputs: Outputs, loss: Metric) -> Floats:
         device, trees, blocks = self.device, len(outputs.ids), rows.stored.blocks
         sums, own = device.empty(trees, blocks, 3), (outputs.matrix, device.upload(outputs.places))
-        yield from device.launch(
+        device.launch(
             "residual_sums", trees * blocks, rows.stored.struct, LOSS_CODES[loss], *own, sums
         )
         with np.errstate(all="ignore"):
             return np.cumsum(device.download(sums), axis=1)[:, -1]
 
-    def baseline(self, rows: Rows, submitted: Outputs, options: Options) -> Work[Baseline]:
+    def baseline(self, rows: Rows, submitted: Outputs, options: Options) -> Baseline:
         device, trees, padded = self.device, len(submitted.ids), rows.stored.padded
         summaries = device.empty(trees, dtype=SUMMARY)
         baseline = struct_of(
@@ -76,16 +75,16 @@ class KernelTests:
         )
         common, groups = (rows.stored.struct, baseline), trees * device.spans(padded)
         values, deviations = device.empty(2 * trees, padded), device.empty(trees, padded)
-        yield from device.launch("submitted_losses", groups, *common, trees, values)
+        device.launch("submitted_losses", groups, *common, trees, values)
         values = device.sorted_vectors(values)
-        yield from device.launch("deviations", groups, *common, trees, values, deviations)
+        device.launch("deviations", groups, *common, trees, values, deviations)
         deviations = device.sorted_vectors(deviations)
-        yield from device.launch("summarise", trees, *common, options.margin, values, deviations)
+        device.launch("summarise", trees, *common, options.margin, values, deviations)
         return Baseline(rows, device.download(summaries)["mean_loss"], baseline)
 
     def count(
         self, baseline: Baseline, variants: Variants, plan: TestPlan, limits: Ints
-    ) -> Work[tuple[Ints, Ints]]:
+    ) -> tuple[Ints, Ints]:
         assert isinstance(variants, Outputs), "edits are tested within a round"
         device, count = self.device, len(limits)
         tests = Tests(
@@ -94,7 +93,7 @@ class KernelTests:
             device.zeros(count, dtype=TALLY),
         )
         counter = Counter(device, baseline, plan, count)
-        yield from counter.count(tests, count, (_no_forest(), no_slopes()), variants.matrix)
+        counter.count(tests, count, (_no_forest(), no_slopes()), variants.matrix)
         results = device.download(tests.tallies)
         return results["count"], results["outcome"]
 
@@ -126,7 +125,7 @@ class Counter:
 
     def count(
         self, tests: Tests, count: int, trees: tuple[Struct, Struct], outputs: Memory | None
-    ) -> Work[None]:
+    ) -> None:
         """Without `outputs`, the variants are edits of the `trees`: a forest, and its slopes."""
         plan = self._plan
         for tile in even_tiles(count, self.most):
@@ -146,9 +145,9 @@ class Counter:
                 limits=tests.limits.after(tile.start),
                 tallies=tests.tallies.after(tile.start),
             )
-            yield from self._count_tile(struct, tile.stop - tile.start, *trees)
+            self._count_tile(struct, tile.stop - tile.start, *trees)
 
-    def _count_tile(self, tests: Struct, count: int, forest: Struct, slopes: Struct) -> Work[None]:
+    def _count_tile(self, tests: Struct, count: int, forest: Struct, slopes: Struct) -> None:
         device, loaded, plan, baseline = (
             self._device,
             self._loaded,
@@ -157,25 +156,21 @@ class Counter:
         )
         rows, rough = loaded.struct, (self._tables, self._thresholds)
         by_row = struct_of("Tests", **tests.fields | self._by_row) if self._members else tests
-        yield from device.launch(
-            "differences", count * loaded.blocks, rows, forest, baseline, slopes, by_row
-        )
+        device.launch("differences", count * loaded.blocks, rows, forest, baseline, slopes, by_row)
         if self._members:
             groups = count * whole_groups(plan.width) // LANES
-            yield from device.launch("cell_sums", groups, by_row, tests, *self._members)
-        yield from device.launch("prepare", count, rows, baseline, tests, *rough)
+            device.launch("cell_sums", groups, by_row, tests, *self._members)
+        device.launch("prepare", count, rows, baseline, tests, *rough)
         for first, flips in self._stages:
             batches = -(-flips // FLIP_BATCH)
             matrix, are_made = self._flip_matrix(first, batches * FLIP_BATCH)
             flipping = (plan.scheme, plan.key, first, matrix, are_made)
-            yield from device.launch("flip_words", batches * FLIP_BATCH // LANES, tests, *flipping)
+            device.launch("flip_words", batches * FLIP_BATCH // LANES, tests, *flipping)
             share = min(
                 self._flips_in(device.flip_bytes),
                 FLIP_BATCH * -(-batches // device.shares(count, batches)),
             )
-            yield from device.launch(
-                "count", count * -(-flips // share), tests, *rough, matrix, flips, share
-            )
+            device.launch("count", count * -(-flips // share), tests, *rough, matrix, flips, share)
 
     def _flips_in(self, size: int) -> int:
         """Whole batches, and at least one, that fill so many bytes."""

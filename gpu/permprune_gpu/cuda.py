@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from permprune_core.backend.steps import LANES, Backend
-from permprune_core.trees.work import Work
+from permprune_core.trees.progress import checkpoint
 from permprune_gpu.backend import kernel_backend
 from permprune_gpu.device import Device, Memory
 from permprune_gpu.source import kernel_file, kernel_parameters, kernel_source
@@ -71,12 +71,12 @@ class CudaDevice(Device):
         # Whatever else is missing should show now, not in a request.
         self.download(self.sorted_vectors(self.zeros(2, 2)))
 
-    def run(self, kernel: str, groups: int, arguments: bytes) -> Work[None]:
+    def run(self, kernel: str, groups: int, arguments: bytes) -> None:
         # CuPy passes a NumPy array of one item by value.
         given = np.frombuffer(arguments, np.dtype([("words", np.uint64, (len(arguments) // 8,))]))
         grid, block = (-(-groups // _GROUPS_PER_BLOCK),), (_GROUPS_PER_BLOCK * LANES,)
         self._kernels[kernel](grid, block, (np.int64(groups), given))
-        yield 0
+        checkpoint()
 
     def empty(self, *shape: int, dtype: DTypeLike = np.float64) -> Memory:
         return self._made(self._cupy.empty, shape, np.dtype(dtype))

@@ -10,7 +10,6 @@ from permprune_core.trees.arrays import Floats, Ints
 from permprune_core.trees.edits import Edits
 from permprune_core.trees.options import Metric
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import Work
 from permprune_gpu.device import Device, struct_of
 from permprune_gpu.source import LOSS_CODES
 
@@ -19,7 +18,7 @@ from permprune_gpu.source import LOSS_CODES
 class KernelDecisions:
     device: Device
 
-    def route(self, rows: Rows, batch: Batch) -> Work[Evaluation]:
+    def route(self, rows: Rows, batch: Batch) -> Evaluation:
         device, loaded, shares = self.device, rows.stored, batch.shares
         routes = struct_of(
             "Routes",
@@ -30,15 +29,15 @@ class KernelDecisions:
         )
         matrix, roots = device.empty(len(batch), loaded.width), device.upload(batch.roots)
         groups = len(batch) * device.spans(loaded.width)
-        yield from device.launch("route", groups, loaded.struct, routes, len(batch), roots, matrix)
+        device.launch("route", groups, loaded.struct, routes, len(batch), roots, matrix)
         return Evaluation(rows, batch, Outputs(matrix, np.arange(len(batch)), batch.ids), routes)
 
     def collapse(
         self, evaluation: Evaluation, edits: Edits, wanted: Ints, in_turn: bool
-    ) -> Work[Outputs]:
+    ) -> Outputs:
         device, batch, loaded = self.device, evaluation.batch, evaluation.rows.stored
         trees, matrix = batch.tree[edits.node[wanted]], device.empty(len(wanted), loaded.width)
-        yield from device.launch(
+        device.launch(
             "collapse",
             len(wanted) * device.spans(loaded.width),
             loaded.struct,
@@ -52,19 +51,19 @@ class KernelDecisions:
         )
         return Outputs(matrix, np.arange(len(wanted)), batch.ids[trees])
 
-    def leaf_losses(self, evaluation: Evaluation, loss: Metric) -> Work[Floats]:
+    def leaf_losses(self, evaluation: Evaluation, loss: Metric) -> Floats:
         device, batch = self.device, evaluation.batch
         routed, totals = (
             (evaluation.rows.stored.struct, evaluation.stored),
             device.empty(len(batch.nodes)),
         )
         inputs = (LOSS_CODES[loss], device.upload(batch.tree))
-        yield from device.launch("leaf_losses", len(batch.nodes), *routed, *inputs, totals)
+        device.launch("leaf_losses", len(batch.nodes), *routed, *inputs, totals)
         return device.download(totals)
 
-    def class_counts(self, evaluation: Evaluation, classes: int, weight: Floats) -> Work[Floats]:
+    def class_counts(self, evaluation: Evaluation, classes: int, weight: Floats) -> Floats:
         device, batch = self.device, evaluation.batch
         routed = (evaluation.rows.stored.struct, evaluation.stored)
         totals, weights = device.zeros(len(batch.nodes), classes), device.upload(weight)
-        yield from device.launch("class_counts", len(batch), *routed, classes, weights, totals)
+        device.launch("class_counts", len(batch), *routed, classes, weights, totals)
         return device.download(totals)

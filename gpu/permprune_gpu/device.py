@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from permprune_core.trees.work import Work
 from permprune_gpu.records import NUMBERS, RECORDS
 from permprune_gpu.source import Parameters, kernel_parameters, struct_fields
 
@@ -81,10 +80,10 @@ class Device(ABC):
     busy_groups: int  # how many groups keep it busy
     flip_bytes: int  # how much of the flip matrix all the tests work through before the next part
 
-    def launch(self, kernel: str, groups: int, *arguments: Any) -> Work[None]:
+    def launch(self, kernel: str, groups: int, *arguments: Any) -> None:
         packed = _signature(kernel).packed(arguments)
         if groups:
-            yield from self.run(kernel, groups, packed)
+            self.run(kernel, groups, packed)
 
     def spans(self, cells: int) -> int:
         return -(-cells // self.span)
@@ -94,7 +93,7 @@ class Device(ABC):
         return 1 << max(0, min(self.busy_groups // items, most).bit_length() - 1)
 
     @abstractmethod
-    def run(self, kernel: str, groups: int, arguments: bytes) -> Work[None]:
+    def run(self, kernel: str, groups: int, arguments: bytes) -> None:
         """The work may still be going on afterwards, but ends before anything later starts."""
 
     @abstractmethod

@@ -16,7 +16,6 @@ from permprune_core.backend.steps import (
     Targets,
 )
 from permprune_core.trees.arrays import Floats, Ints
-from permprune_core.trees.work import Work
 from permprune_gpu.device import Device, Memory, Struct, struct_of
 from permprune_gpu.rows import node_records, whole_groups
 from permprune_gpu.source import LOSS_CODES
@@ -68,17 +67,15 @@ class KernelFitting:
         vectors = device.empty(int(problem.first_vectors[-1]), loaded.width)
         return _Prepared(self._fits(targets, problem), size, values, slopes, vectors)
 
-    def gram(
-        self, rows: Rows, prepared: _Prepared, chosen: Ints, constants: Floats
-    ) -> Work[Floats]:
+    def gram(self, rows: Rows, prepared: _Prepared, chosen: Ints, constants: Floats) -> Floats:
         device, (count, columns) = self.device, constants.shape
         order, common = columns + LEADING_VECTORS, (rows.stored.struct, prepared.fits)
         trees, matrices = device.upload(chosen), device.zeros(count, order, order)
         groups, given = count * device.spans(rows.stored.padded), device.upload(constants)
         own = (count, trees, columns, given, *prepared[1:])
-        yield from device.launch("linearise", groups, *common, *own)
+        device.launch("linearise", groups, *common, *own)
         others = (trees, prepared.vectors, order, matrices)
-        yield from device.launch("gram", count * order, *common, *others)
+        device.launch("gram", count * order, *common, *others)
         return device.download(matrices)
 
     def vectors(self, rows: Rows, prepared: _Prepared) -> Floats:
@@ -92,7 +89,7 @@ class KernelFitting:
         slack: Floats,
         pace: Pace,
         with_grams: bool,
-    ) -> Work[Descents]:
+    ) -> Descents:
         device, loaded, longest = self.device, targets.rows.stored, problem.batch.longest
         count, columns = starts.constants.shape
         order = columns + LEADING_VECTORS
@@ -114,9 +111,7 @@ class KernelFitting:
         groups = min(count, max(device.busy_groups, work // _WORK_OF_A_GROUP))
         groups = max(1, min(groups, self.tile_bytes // (8 * cells)))
         own = (descents, groups, longest, cells, device.empty(groups, cells))
-        yield from device.launch(
-            "descend", groups, loaded.struct, self._fits(targets, problem), *own
-        )
+        device.launch("descend", groups, loaded.struct, self._fits(targets, problem), *own)
         return Descents(
             device.download(constants),
             device.download(losses),

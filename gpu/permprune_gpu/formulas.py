@@ -14,7 +14,6 @@ from permprune_core.backend.steps import (
 from permprune_core.trees.arrays import Bools, Floats, Ints, offsets_of
 from permprune_core.trees.definition import Definition
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import Work
 from permprune_gpu.device import Device, Struct, struct_of
 from permprune_gpu.records import LINK, STACK_HEIGHT
 from permprune_gpu.rows import Loaded, node_records, variant_records
@@ -34,23 +33,23 @@ class Values:
     inner_nodes: int
 
 
-def forward(device: Device, loaded: Loaded, forest: Struct, batch: Batch) -> Work[None]:
+def forward(device: Device, loaded: Loaded, forest: Struct, batch: Batch) -> None:
     """Evaluates a forest whose trees are no longer than those of the batch."""
     groups = len(batch) * device.spans(loaded.width)
     count = max(1, _NODES_PER_GROUP // _steps_per_node(batch))
     for first in range(0, batch.lengths.max(), count):
-        yield from device.launch("forward", groups, loaded.struct, forest, first, count)
+        device.launch("forward", groups, loaded.struct, forest, first, count)
 
 
 @dataclass(frozen=True)
 class KernelFormulas:
     device: Device
 
-    def outputs(self, rows: Rows, batch: Batch, probes: bool = False) -> Work[Outputs]:
+    def outputs(self, rows: Rows, batch: Batch, probes: bool = False) -> Outputs:
         device, loaded = self.device, rows.stored
         heights = np.cumsum(1 - batch.nodes["arity"]) - batch.tree
         if heights.max() > STACK_HEIGHT:
-            return (yield from self.evaluate(rows, batch, None)).outputs
+            return self.evaluate(rows, batch, None).outputs
         matrix, stop = (
             device.empty(len(batch), loaded.width),
             loaded.width if probes else loaded.padded,
@@ -59,12 +58,10 @@ class KernelFormulas:
         struct, span = loaded.struct, device.span
         if batch.lengths.max() * _steps_per_node(batch) > _NODES_PER_GROUP:
             struct, span = struct_of("Rows", **loaded.struct.fields | {"span": LANES}), LANES
-        yield from device.launch(
-            "roots", len(batch) * -(-stop // span), struct, stop, *trees, matrix
-        )
+        device.launch("roots", len(batch) * -(-stop // span), struct, stop, *trees, matrix)
         return Outputs(matrix, np.arange(len(batch)), batch.ids)
 
-    def evaluate(self, rows: Rows, batch: Batch, spent: Evaluation | None) -> Work[Evaluation]:
+    def evaluate(self, rows: Rows, batch: Batch, spent: Evaluation | None) -> Evaluation:
         device, loaded = self.device, rows.stored
         first_places = offsets_of(batch.nodes["arity"] > 0)[batch.offsets]
         inner_nodes = int(first_places[-1])
@@ -90,27 +87,23 @@ class KernelFormulas:
             reaches=device.empty(len(batch), dtype=np.int32),
             outputs=matrix,
         )
-        yield from device.launch("link_nodes", len(batch), loaded.struct, forest, cells)
-        yield from forward(device, loaded, forest, batch)
+        device.launch("link_nodes", len(batch), loaded.struct, forest, cells)
+        forward(device, loaded, forest, batch)
         outputs = Outputs(matrix, np.arange(len(batch)), batch.ids)
         return Evaluation(rows, batch, outputs, Values(forest, cells, inner_nodes))
 
-    def node_values(self, evaluation: Evaluation, nodes: Ints) -> Work[Floats]:
+    def node_values(self, evaluation: Evaluation, nodes: Ints) -> Floats:
         device, loaded = self.device, evaluation.rows.stored
         values, trees = device.empty(len(nodes), loaded.width), evaluation.stored.forest
-        yield from device.launch(
-            "gather", len(nodes), loaded.struct, trees, device.upload(nodes), values
-        )
+        device.launch("gather", len(nodes), loaded.struct, trees, device.upload(nodes), values)
         return device.download(values)[:, : evaluation.rows.count]
 
-    def identical(
-        self, evaluation: Evaluation, baseline: Baseline, variants: Outputs
-    ) -> Work[Bools]:
+    def identical(self, evaluation: Evaluation, baseline: Baseline, variants: Outputs) -> Bools:
         device, loaded, records = self.device, evaluation.rows.stored, variant_records(variants)
         records["node"] = np.searchsorted(evaluation.batch.ids, variants.ids)
         differs = device.zeros(len(records), dtype=np.uint8)
         reference = (loaded.struct, baseline.stored, evaluation.outputs.matrix)
         judged = (len(records), device.upload(records), variants.matrix)
         groups = len(records) * device.spans(loaded.width)
-        yield from device.launch("differing", groups, *reference, *judged, differs)
+        device.launch("differing", groups, *reference, *judged, differs)
         return device.download(differs) == 0

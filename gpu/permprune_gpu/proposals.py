@@ -4,7 +4,6 @@ import numpy as np
 
 from permprune_core.backend.steps import LANES, Baseline, Evaluation, Veto
 from permprune_core.trees.edits import NO_SOURCE, Edits
-from permprune_core.trees.work import Work
 from permprune_gpu.device import Device, Memory, Struct, struct_of
 from permprune_gpu.records import NEAREST, SUGGESTION, Kind, State
 
@@ -28,28 +27,28 @@ class Proposer:
             cells = device.empty(2 * submitted.stored.inner_nodes, self._loaded.width)
             self.slopes = struct_of("Slopes", least_reach=LONG_PATH, cells=cells)
 
-    def means(self, forest: Struct) -> Work[Memory]:
+    def means(self, forest: Struct) -> Memory:
         nodes, rows = forest.fields["size"], self._loaded.struct
-        yield from self._device.launch("suggest_means", nodes, rows, forest, self._suggestions)
+        self._device.launch("suggest_means", nodes, rows, forest, self._suggestions)
         return self._suggestions
 
-    def propose(self, forest: Struct) -> Work[Memory]:
+    def propose(self, forest: Struct) -> Memory:
         device, loaded, nodes = self._device, self._loaded, forest.fields["size"]
         trees, shares, found = (
             (loaded.struct, forest),
             device.shares(nodes, LANES),
             self._suggestions,
         )
-        yield from device.launch("closest", nodes * shares, *trees, shares, self._nearest)
-        yield from device.launch("suggest", nodes, *trees, shares, self._nearest, found)
+        device.launch("closest", nodes * shares, *trees, shares, self._nearest)
+        device.launch("suggest", nodes, *trees, shares, self._nearest, found)
         if self.slopes:
             groups = len(self._batch) * device.spans(loaded.width)
-            yield from device.launch("path_slopes", groups, *trees, self.slopes)
-            yield from device.launch("estimate", nodes, *trees, self._baseline, self.slopes, found)
-        yield from device.launch("screen", nodes * loaded.blocks, *trees, self._baseline, found)
+            device.launch("path_slopes", groups, *trees, self.slopes)
+            device.launch("estimate", nodes, *trees, self._baseline, self.slopes, found)
+        device.launch("screen", nodes * loaded.blocks, *trees, self._baseline, found)
         return found
 
-    def without(self, veto: Veto, forest: Struct, suggestions: Memory) -> Work[Memory]:
+    def without(self, veto: Veto, forest: Struct, suggestions: Memory) -> Memory:
         """The host is asked, so this is for rare cases."""
         device, offsets = self._device, self._device.download(forest.fields["offsets"])
         if not offsets[-1]:
@@ -65,6 +64,6 @@ class Proposer:
         node = np.where(kind == Kind.CHILD, found["parent"][owner], owner)
         source = np.choose(kind, [owner, found["closest"][owner], NO_SOURCE])
         edits = Edits(node, source, np.where(kind == Kind.MEAN, found["mean"][owner], 0.0))
-        vetoed = yield from veto(batch, edits, found["states"][owner, kind] == State.IDENTICAL)
+        vetoed = veto(batch, edits, found["states"][owner, kind] == State.IDENTICAL)
         found["states"][owner[vetoed], kind[vetoed]] = State.ABSENT
         return device.upload(found)

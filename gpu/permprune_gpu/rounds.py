@@ -10,8 +10,8 @@ from permprune_core.backend.ledger import ENTRY, Ledger
 from permprune_core.backend.steps import VECTORS_PER_TEST, Baseline, Evaluation, Ruling
 from permprune_core.stats.corrections import harmonic_numbers
 from permprune_core.trees.arrays import joined_ranges, offsets_of
+from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import Work
 from permprune_gpu.counting import Counter, Tests, no_slopes
 from permprune_gpu.device import Device, Memory, Struct, struct_of
 from permprune_gpu.formulas import forward
@@ -33,22 +33,22 @@ class KernelRounds:
         ruling: Ruling,
         tile_bytes: int,
         ledger: Ledger,
-    ) -> Work[Batch]:
+    ) -> Batch:
         tile, going = (
             _Tile(self.device, submitted, baseline, ruling, tile_bytes),
             len(submitted.batch),
         )
         explained = []
         for number in count(1):
-            progress = yield from tile.propose()
-            yield going - progress.trees
+            progress = tile.propose()
+            checkpoint(going - progress.trees)
             going = progress.trees
-            yield from tile.choose(progress)
-            explained.append((yield from tile.apply(number, progress)))
+            tile.choose(progress)
+            explained.append(tile.apply(number, progress))
             if not going or tile.is_one_pass:
-                yield going
+                checkpoint(going)
                 break
-            yield from tile.move_on(progress)
+            tile.move_on(progress)
         ledger.proposals += [self.device.download(each) for each in explained if each]
         return tile.finish(ledger)
 
@@ -95,23 +95,23 @@ class _Tile:
         self._outputs = device.empty(len(self._batch), self._loaded.width)
         self._bodies = device.upload(body_roots(self._batch)) if self._batch.own_functions else None
 
-    def propose(self) -> Work[_Progress]:
+    def propose(self) -> _Progress:
         device, forest, proposer = self._device, self._forest, self._proposer
-        suggestions = yield from (proposer.means if self.is_one_pass else proposer.propose)(forest)
+        suggestions = (proposer.means if self.is_one_pass else proposer.propose)(forest)
         if self._ruling.veto:
-            suggestions = yield from proposer.without(self._ruling.veto, forest, suggestions)
-        yield from device.launch(
+            suggestions = proposer.without(self._ruling.veto, forest, suggestions)
+        device.launch(
             "list_proposals", len(self._batch), forest, self._rule, self._round, suggestions
         )
         return _Progress(*device.download(self._round.fields["progress"]).item()[:4])
 
-    def choose(self, progress: _Progress) -> Work[None]:
+    def choose(self, progress: _Progress) -> None:
         """Tests each proposal alone, and then the chosen ones in turn."""
         if not progress.listed:
             return
         device, batch, loaded = self._device, self._batch, self._loaded
-        yield from self._test(progress.tests, None)
-        yield from device.launch("choose_edits", len(batch), self._forest, self._rule, self._round)
+        self._test(progress.tests, None)
+        device.launch("choose_edits", len(batch), self._forest, self._rule, self._round)
         if self.is_one_pass:
             return
         if progress.tests and not self._turn_outputs:  # each chosen edit has an inner node
@@ -122,10 +122,10 @@ class _Tile:
             max(1, _STEPS_PER_GROUP // (batch.deepest + 1)),
         )
         for first in range(0, min(progress.listed, batch.longest), turns):
-            yield from device.launch("in_turn", groups, *common, first, turns, self._turn_outputs)
-        yield from self._test(progress.tests, self._turn_outputs)
+            device.launch("in_turn", groups, *common, first, turns, self._turn_outputs)
+        self._test(progress.tests, self._turn_outputs)
 
-    def _test(self, tests: int, outputs: Memory | None) -> Work[None]:
+    def _test(self, tests: int, outputs: Memory | None) -> None:
         if not tests:
             return
         at_once = min(tests, self._most_tests)
@@ -133,17 +133,17 @@ class _Tile:
             self._counter = None  # so that its memory is free for the next
             self._counter = Counter(self._device, self._baseline, self._ruling.plan, at_once)
         trees = (self._forest, self._proposer.slopes or no_slopes())
-        yield from self._counter.count(self._tests, tests, trees, outputs)
+        self._counter.count(self._tests, tests, trees, outputs)
 
-    def apply(self, number: int, progress: _Progress) -> Work[Memory | None]:
+    def apply(self, number: int, progress: _Progress) -> Memory | None:
         """Gives the record of the round's proposals, if that is wanted."""
         device, is_wanted = self._device, self._ruling.options.explain and progress.listed
         explained = device.empty(progress.listed, dtype=ENTRY) if is_wanted else None
         common = (self._forest, self._rule, self._round, self._homes)
-        yield from device.launch("apply_edits", len(self._batch), *common, number, explained)
+        device.launch("apply_edits", len(self._batch), *common, number, explained)
         return explained
 
-    def move_on(self, progress: _Progress) -> Work[None]:
+    def move_on(self, progress: _Progress) -> None:
         device, trees, homes = self._device, len(self._batch), self._homes
         changed = {
             "size": progress.nodes,
@@ -152,12 +152,10 @@ class _Tile:
             "outputs": self._outputs,
         }
         self._forest = forest = struct_of("Forest", **self._forest.fields | changed)
-        yield from device.launch(
-            "place_trees", 1, trees, homes, self._offsets, self._round.fields["progress"]
-        )
+        device.launch("place_trees", 1, trees, homes, self._offsets, self._round.fields["progress"])
         linked = (self._loaded.struct, forest, self._values.cells)
-        yield from device.launch("relink", trees, *linked, homes, self._bodies, self._nodes)
-        yield from forward(device, self._loaded, forest, self._batch)
+        device.launch("relink", trees, *linked, homes, self._bodies, self._nodes)
+        forward(device, self._loaded, forest, self._batch)
 
     def finish(self, ledger: Ledger) -> Batch:
         device, batch, homes = self._device, self._batch, self._homes.fields

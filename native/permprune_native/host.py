@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from permprune_core.backend.steps import BLOCK_ROWS
-from permprune_core.trees.work import Work
+from permprune_core.trees.progress import checkpoint
 from permprune_gpu.device import Device, Memory
 from permprune_gpu.source import kernel_parameters
 
@@ -27,11 +27,11 @@ class HostDevice(Device):
             name: signature((f"launch_{name}", library)) for name in kernel_parameters()
         }
 
-    def run(self, kernel: str, groups: int, arguments: bytes) -> Work[None]:
+    def run(self, kernel: str, groups: int, arguments: bytes) -> None:
         done = 0
         while done < groups:  # each call releases the GIL, and returns after a short while
             done = self._kernels[kernel](arguments, done, groups, self._threads)
-            yield 0
+            checkpoint()
 
     def empty(self, *shape: int, dtype: DTypeLike = np.float64) -> Memory:
         dtype = np.dtype(dtype)

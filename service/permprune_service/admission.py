@@ -22,7 +22,6 @@ from permprune._internal import (
     RefineResponse,
     Refusal,
     Request,
-    Work,
     answer_compare,
     answer_evaluate,
     answer_fit,
@@ -41,7 +40,7 @@ _BODY_NODES_PER_NODE = 4  # of an operator that is defined by a formula, in the 
 class Route:
     request: type[Request]
     response: type[BaseModel]
-    answer: Callable[[Backend, Any, Meter], Work[Any]]
+    answer: Callable[[Backend, Any, Meter], Any]
     description: str
 
 
@@ -79,7 +78,7 @@ ROUTES = {
 }
 
 
-Writer = Callable[[Any], Work[bytes]]  # from a response to the body of a reply
+Writer = Callable[[Any], bytes]  # from a response to the body of a reply
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from permprune._internal import (
     Backend,
     CompareRequest,
     Meter,
-    Work,
     answer_compare,
     answered,
+    checkpoint,
     tree_count,
     within_memory,
 )
@@ -35,13 +35,13 @@ class Computation:
     def seconds(self) -> float:
         return (self.admitted.work + self.path_work) / WORK_PER_SECOND
 
-    def reply(self, backend: Backend) -> Work[Reply]:
+    def reply(self, backend: Backend) -> Reply:
         meter, answer = Meter(self._count_paths), ROUTES[self.admitted.route].answer
         request, write = self.admitted.request, self.admitted.write or _as_json
         try:
-            response = yield from within_memory(answer, backend, request, meter, self._warn)
+            response = within_memory(answer, backend, request, meter, self._warn)
             usage = {"trees": tree_count(request), "tests": meter.tests}
-            return Reply(200, (yield from write(response)), usage)
+            return Reply(200, write(response), usage)
         except RefusedError as refusal:
             return refusal.reply
         except MemoryError:
@@ -61,14 +61,14 @@ class Computation:
         log.warning("id=%s out of memory: tiles of %d bytes", self.request_id, tile_bytes)
 
 
-def _as_json(response: Any) -> Work[bytes]:
+def _as_json(response: Any) -> bytes:
     """Result by result, as no other thread can run while pydantic writes."""
     parts = [
         response.model_copy(update={"results": []}).model_dump_json().encode().removesuffix(b"]}")
     ]
     for number, result in enumerate(response.results):
         parts += (b"," * bool(number), result.__pydantic_serializer__.to_json(result))
-        yield 0
+        checkpoint()
     return b"".join([*parts, b"]}"])
 
 

@@ -1,4 +1,4 @@
-"""The process that owns the back end. It admits requests in threads, and computes in turns."""
+"""The process that owns the back end. It admits requests, and computes them by turns."""
 
 import gc
 import os
@@ -10,11 +10,10 @@ from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from queue import SimpleQueue
 from threading import Lock, Thread
 
 from permprune import BackendError
-from permprune._internal import Choice, describe, tree_count
+from permprune._internal import Choice, at_checkpoints, describe, tree_count
 from permprune_service import frames, logs, refusals
 from permprune_service.admission import Admitted, admit
 from permprune_service.computing import BrokenBackendError, Computation, log_failure
@@ -23,10 +22,11 @@ from permprune_service.frames import Head
 from permprune_service.page import ROUTE as PAGE
 from permprune_service.page.submission import READING_SECONDS, admit_form
 from permprune_service.refusals import RefusedError, Reply
-from permprune_service.turns import Turn, Turns
+from permprune_service.turns import Cancelled, Turn, Turns
 
 _LARGE_BODY_BYTES, _HUGE_BODY_BYTES = 2**20, 2**23
 _SWITCH_SECONDS = 0.001  # after each kernel, a short request waits this long for a busy thread
+_DROPPED = Reply(0, b"")
 
 
 def main(channel: socket.socket, choose: Callable[[], Choice], limits: dict[str, int]) -> None:
@@ -46,13 +46,7 @@ def main(channel: socket.socket, choose: Callable[[], Choice], limits: dict[str,
     gc.set_threshold(50_000)  # or a large answer's objects are searched again and again
     sys.setswitchinterval(_SWITCH_SECONDS)
     channel.sendall(frames.opening(greeting))
-    try:
-        _Worker(channel, choice, limits).run()
-    except BrokenBackendError:
-        logs.log.error("the back end is broken, so the worker stops")
-    except OSError:
-        pass  # the server has gone
-    os._exit(1)  # without waiting for threads, or for a broken device
+    _Worker(channel, choice, limits).run()
 
 
 class _Worker:
@@ -60,15 +54,11 @@ class _Worker:
         self._channel, self._choice, self._limits = channel, choice, limits
         self._sending = Lock()
         self._turns = Turns()
-        self._errands: SimpleQueue[Callable[[], None]] = SimpleQueue()  # for the computing thread
         self._arrivals: dict[int, float] = {}  # of the requests that are still wanted
 
     def run(self) -> None:
         Thread(target=self._listen, daemon=True).start()
-        while True:
-            while not self._turns.waiting or not self._errands.empty():
-                self._errands.get()()
-            self._step()
+        self._turns.keep_time()
 
     def _listen(self) -> None:
         """Admits beside the computing, so that a refusal waits for no tile."""
@@ -80,7 +70,7 @@ class _Worker:
                 ticket = head["ticket"]
                 if "route" not in head:
                     arriving.pop(ticket, None)
-                    self._errands.put(partial(self._drop, ticket))
+                    self._drop(ticket)
                     continue
                 self._arrivals.setdefault(ticket, time.perf_counter())
                 arriving[ticket].append(part)
@@ -111,13 +101,10 @@ class _Worker:
         except Exception as error:
             log_failure(head["id"], error)
             return self._answer(ticket, refusals.unexpected_failure().reply)
-        computation = Computation(outcome, head["id"], self._limits)
-        turn = Turn(
-            computation.reply(self._choice.backend_for(outcome.request)), computation.seconds
-        )
-        if head["route"] == PAGE:
-            turn.on_progress = partial(self._report, ticket, tree_count(outcome.request))
-        return self._errands.put(partial(self._join, ticket, turn))
+        try:
+            return Thread(target=self._compute, args=(head, outcome), daemon=True).start()
+        except RuntimeError:  # no memory is left for its stack
+            return self._answer(ticket, refusals.out_of_memory().reply)
 
     def _admitted(self, route: str, body: bytes) -> Admitted | Reply:
         if route == PAGE:
@@ -125,22 +112,41 @@ class _Worker:
         admitting = partial(admit, route, body, self._limits)
         return in_a_child(admitting) if len(body) > _HUGE_BODY_BYTES else admitting()
 
-    def _report(self, ticket: int, total: int, finished: int) -> None:
-        self._send({"ticket": ticket, "progress": [finished, total]}, b"")
+    def _compute(self, head: Head, admitted: Admitted) -> None:
+        """Runs one request in its turns, and answers it."""
+        ticket, finished = head["ticket"], 0
+        computation = Computation(admitted, head["id"], self._limits)
+        turn = Turn(computation.seconds)
 
-    def _join(self, ticket: int, turn: Turn) -> None:
-        if ticket in self._arrivals:
-            self._turns.waiting[ticket] = turn
+        def at_checkpoint(done: int) -> None:
+            nonlocal finished
+            if done and head["route"] == PAGE:
+                finished += done
+                progress = [finished, tree_count(admitted.request)]
+                self._send({"ticket": ticket, "progress": progress}, b"")
+            turn.wait()
+
+        self._turns.join(ticket, turn)
+        if ticket not in self._arrivals:  # it was dropped while it was admitted
+            self._turns.cancel(ticket)
+        try:
+            turn.wait()
+            with at_checkpoints(at_checkpoint):
+                reply = computation.reply(self._choice.backend_for(admitted.request))
+        except Cancelled:
+            reply = _DROPPED
+        except BrokenBackendError:
+            logs.log.error("the back end is broken, so the worker stops")
+            os._exit(1)  # without waiting for threads, or for the device
+        finally:
+            self._turns.leave(ticket)
+        self._answer(ticket, reply, turn.spent)
 
     def _drop(self, ticket: int) -> None:
-        if turn := self._turns.waiting.pop(ticket, None):
-            turn.work.close()
-        self._answer(ticket, Reply(0, b""), turn.spent if turn else 0.0)
-
-    def _step(self) -> None:
-        if finished := self._turns.step():
-            ticket, turn, reply = finished
-            self._answer(ticket, reply, turn.spent)
+        """Stops a request. One that is computing is answered only once it has stopped."""
+        if not self._turns.cancel(ticket):
+            self._answer(ticket, _DROPPED)
+            self._turns.cancel(ticket)  # in case it joined meanwhile
 
     def _answer(self, ticket: int, reply: Reply, computing: float = 0.0) -> None:
         """Every request is answered exactly once, also one that was dropped."""

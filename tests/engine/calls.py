@@ -14,7 +14,6 @@ from permprune_core.refining.settings import Settings
 from permprune_core.trees.options import Options
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import finish
 from permprune_cpu import numpy_backend
 
 NUMPY = numpy_backend()
@@ -28,12 +27,12 @@ def table(y=None, weight=None, **columns):
 
 def prune(backend, trees, rows, dialect="infix", holdout=None, loss=None, **options):
     job = calls.Job(notation_for(dialect, rows), trees, rows, loss, holdout)
-    return finish(calls.prune(backend, job, Options(**options))).results
+    return calls.prune(backend, job, Options(**options)).results
 
 
 def evaluate(backend, trees, rows, dialect="infix", **fields):
     job = calls.Job(notation_for(dialect, rows), trees, rows, **fields)
-    return finish(calls.evaluate(backend, job, predictions=True))
+    return calls.evaluate(backend, job, predictions=True)
 
 
 def predict(backend, tree, rows, dialect="infix"):
@@ -45,13 +44,13 @@ def predict(backend, tree, rows, dialect="infix"):
 
 def compare(backend, reference, candidates, **options):
     arrays = np.asarray(reference, dtype=float), np.asarray(candidates, dtype=float)
-    results = finish(calls.compare(backend, *arrays, Options(**options)))
+    results = calls.compare(backend, *arrays, Options(**options))
     return np.array([[result["p"], result["q"]] for result in results]).T
 
 
 def leaf_counts(backend, trees, rows, dialect, **fields):
     job = calls.Job(notation_for(dialect, rows), trees, rows, **fields)
-    results = finish(calls.evaluate(backend, job, leaf_counts=True))
+    results = calls.evaluate(backend, job, leaf_counts=True)
     return [result["leaf_counts"] for result in results]
 
 
@@ -60,7 +59,7 @@ def refine(
 ):
     job = calls.Job(notation_for(dialect, rows), trees, rows, loss)
     work = refining.refine(backend, job, training, options or Options(), Settings(**settings))
-    return finish(work).results
+    return work.results
 
 
 def linearised(backend, trees, rows, loss="squared", dialect="infix", notation=None):
@@ -72,8 +71,8 @@ def linearised(backend, trees, rows, loss="squared", dialect="infix", notation=N
     given = (rows.y[None], rows.unit_weights()[None], np.array([0.01]))
     targets, steps = load_targets(backend, rows.X, loss, *given), backend.fitting
     prepared, columns = steps.prepare(targets, problem), problem.counts.max() + 1
-    gram = finish(steps.gram(targets.rows, prepared, batch.ids, problem.constants(columns)))
-    fitted = finish(fit(backend, targets, problem, np.zeros(1), Pace(3, 1e-9)))
-    evaluation = finish(backend.formulas.evaluate(targets.rows, batch, None))
-    values = finish(backend.formulas.node_values(evaluation, batch.roots))
+    gram = steps.gram(targets.rows, prepared, batch.ids, problem.constants(columns))
+    fitted = fit(backend, targets, problem, np.zeros(1), Pace(3, 1e-9))
+    evaluation = backend.formulas.evaluate(targets.rows, batch, None)
+    values = backend.formulas.node_values(evaluation, batch.roots)
     return gram, steps.vectors(targets.rows, prepared), fitted.batch.nodes["value"], values

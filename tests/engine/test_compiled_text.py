@@ -7,7 +7,6 @@ import pytest
 
 from benchmarks.corpus import library_models, notation_for, rockett_models
 from permprune_core.text.compiled import Grammar
-from permprune_core.trees.work import finish
 from permprune_native import native_backend
 from tests.engine.calls import table
 from tests.engine.emulator.build import host_libraries
@@ -27,9 +26,9 @@ def compiled():
 
 def outcomes(dialect, texts, rows, compiled):
     notation = notation_for(dialect, rows)
-    forest = finish(notation.read_all(texts, compiled))
+    forest = notation.read_all(texts, compiled)
     fields = [name for name in forest.formulas.nodes.dtype.names if name != "label"]
-    written = finish(notation.write_all(forest.formulas, forest.formulas.ids, compiled))
+    written = notation.write_all(forest.formulas, forest.formulas.ids, compiled)
     found = {number: error.message for number, error in forest.errors.items()}
     for (number, tree), text in zip(forest.trees(), written, strict=True):
         nodes = repr(tree.nodes[fields].tolist())

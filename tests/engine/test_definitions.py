@@ -11,7 +11,6 @@ from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects import DIALECTS
 from permprune_core.trees.operators import meaning_of
 from permprune_core.trees.options import Options
-from permprune_core.trees.work import finish
 from tests.engine.calls import NUMPY, linearised, table
 
 FORMULAS = {
@@ -49,7 +48,7 @@ def job(*trees):
     ],
 )
 def test_values(backend, tree, expected):
-    [result] = finish(calls.evaluate(backend, job(tree), True))
+    [result] = calls.evaluate(backend, job(tree), True)
     assert result["predictions"] == pytest.approx(expected, rel=1e-12)
 
 
@@ -65,9 +64,9 @@ def test_derivatives_are_those_of_the_body_and_the_same_bits_everywhere(backend)
 
 def test_a_call_is_one_node_and_keeps_its_name(backend):
     tree = "bump(u * 0.5 * 1 + (v - v)) * 2 + 0 * twice(v)"
-    [pruned] = finish(calls.prune(backend, job(tree), Options(rule="identical"))).results
+    [pruned] = calls.prune(backend, job(tree), Options(rule="identical")).results
     assert (pruned["tree"], pruned["nodes_after"]) == ("bump(u * 0.5) * 2", 6)
-    [refined] = finish(refining.refine(backend, job(tree), ROWS, Options(), Settings())).results
+    [refined] = refining.refine(backend, job(tree), ROWS, Options(), Settings()).results
     assert refined["tree"] == "3 * bump(0.7 * u)"
 
 
@@ -75,5 +74,5 @@ def test_a_fit_moves_no_pole_of_a_body_into_the_data(backend):
     u = np.append(U[1:], 2.2)
     rows = table(1 / (u - 2.1), u=u, v=V)
     fitted = calls.Job(notation(), ["ratio(1, u - 2.3)"], rows)
-    [result] = finish(refining.refine(backend, fitted, rows, Options(), Settings())).results
+    [result] = refining.refine(backend, fitted, rows, Options(), Settings()).results
     assert all(point["loss"] > 0.01 for point in result["front"])

@@ -9,7 +9,6 @@ from benchmarks.corpus import CORPUS, library_models, notation_for, read_lines
 from permprune_core.trees.operators import FUNCTIONS
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import finish
 from tests.engine.calls import NUMPY, evaluate, predict, table
 
 CASES = read_lines(CORPUS.parent / "cases" / "trees.jsonl")
@@ -41,8 +40,8 @@ def test_case(backend, case):
 
 def raw_outputs(backend, batch, table):
     rows = backend.tests.load(table)
-    stacked = backend.tests.predictions(rows, finish(backend.formulas.outputs(rows, batch)))
-    stored = finish(backend.formulas.evaluate(rows, batch, None)).outputs
+    stacked = backend.tests.predictions(rows, backend.formulas.outputs(rows, batch))
+    stored = backend.formulas.evaluate(rows, batch, None).outputs
     np.testing.assert_array_equal(backend.tests.predictions(rows, stored), stacked)
     return stacked
 

@@ -14,7 +14,6 @@ from permprune_core.fitting.solving import solved
 from permprune_core.text.parameters import read_with_parameters
 from permprune_core.trees.operators import FUNCTIONS
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import finish
 from tests.engine.calls import NUMPY, linearised, predict, table
 
 rng = np.random.default_rng(0)
@@ -72,7 +71,7 @@ def test_a_weighted_fit_reaches_scipys_least_loss(backend, loss):
         return np.average(own, weights=WEIGHT)
 
     goal = data_goal(backend, rows, loss, np.array([0.02]))
-    fitted = finish(goal.fit(problem_of(batch_of("1 * x * x + 1 * x + 1", rows)), 200, 1e-10))
+    fitted = goal.fit(problem_of(batch_of("1 * x * x + 1 * x + 1", rows)), 200, 1e-10)
     constants = fitted.batch.nodes["value"][fitted.batch.nodes["op"] == 0]
     best = optimize.minimize(mean_loss, constants, method="Nelder-Mead", tol=1e-12).fun
     assert fitted.loss[0] == pytest.approx(mean_loss(constants)) == pytest.approx(best, rel=2e-3)
@@ -84,20 +83,20 @@ def test_standard_errors_are_scipys(backend):
         lambda x, a, b, c: a * np.exp(b * x) + c, X, Y, [2, -1, 1], sigma=WEIGHT**-0.5, xtol=1e-14
     )
     batch = batch_of("{} * exp({} * x) + {}".format(*fitted), rows)
-    [errors] = finish(standard_errors(backend, rows, "squared", batch))
+    [errors] = standard_errors(backend, rows, "squared", batch)
     np.testing.assert_allclose(errors, np.sqrt(covariance.diagonal()), rtol=1e-3)
 
 
 def test_a_constant_that_the_rows_leave_open_has_no_error(backend):
     rows = table(x=X, y=Y)
-    [errors] = finish(standard_errors(backend, rows, "squared", batch_of("2 * x^2 * 3 + 1", rows)))
+    [errors] = standard_errors(backend, rows, "squared", batch_of("2 * x^2 * 3 + 1", rows))
     assert np.isnan(errors).tolist() == [True, True, True, False]
 
 
 def test_a_row_is_scored_as_if_the_fit_had_left_it_out(backend):
     rows, (slope, offset) = table(x=X, y=Y, weight=WEIGHT), np.polyfit(X, Y, 1, w=WEIGHT**0.5)
     batch = batch_of(f"{slope} * x + {offset}", rows)
-    [shifts] = finish(leave_one_out_shifts(backend, rows, "squared", batch))
+    [shifts] = leave_one_out_shifts(backend, rows, "squared", batch)
     for row in (0, 17):
         line = np.polyfit(np.delete(X, row), np.delete(Y, row), 1, w=np.delete(WEIGHT, row) ** 0.5)
         assert slope * X[row] + offset + shifts[row] == pytest.approx(np.polyval(line, X[row]))
@@ -107,7 +106,7 @@ def test_a_parameter_may_stand_in_several_places(backend):
     rows = table(x=X, y=Y, weight=WEIGHT)
     tree, names = read_with_parameters(notation_for("infix", rows), "a*exp(b*x) + a/b^2 - b", ())
     form = Form.named(Batch.of_one(tree, ()), names, {})
-    found = finish(solved(backend, rows, "squared", form, seed=0, effort=0.1))
+    found = solved(backend, rows, "squared", form, seed=0, effort=0.1)
     best, _ = optimize.curve_fit(
         lambda x, a, b: a * np.exp(b * x) + a / b**2 - b,
         X,
@@ -122,5 +121,5 @@ def test_a_parameter_may_stand_in_several_places(backend):
         Starts(np.arange(1), 1.1 * best[None]),
         data_goal(backend, rows, "squared", np.ones(1)),
     )
-    whole = finish(goal.descend(form.problem, start, Pace(50, 1e-14)))
+    whole = goal.descend(form.problem, start, Pace(50, 1e-14))
     assert whole.constants[0] == pytest.approx(best, rel=1e-5)

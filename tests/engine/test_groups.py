@@ -11,7 +11,6 @@ from permprune_core.fitting.linearised import leave_one_out_shifts, standard_err
 from permprune_core.fitting.refit import refitted
 from permprune_core.trees.options import Options
 from permprune_core.trees.splitting import set_aside
-from permprune_core.trees.work import finish
 from tests.engine.calls import NUMPY, evaluate, predict, prune, table
 from tests.engine.test_fitting import batch_of
 
@@ -36,7 +35,7 @@ def test_whole_groups_flip_as_scipy_flips_their_sums(backend):
     expected = stats.permutation_test(
         [sums], np.sum, permutation_type="samples", alternative="less"
     )
-    assert finish(work)[0]["p"] == expected.pvalue
+    assert work[0]["p"] == expected.pvalue
 
 
 @pytest.mark.parametrize("rule", ["noninferior", "rockett", "rockett-literal"])
@@ -68,11 +67,11 @@ def line_without(group):
 def test_a_group_is_left_out_together(backend):
     line = line_without(None)
     batch = batch_of("{} * u + {}".format(*line), ROWS)
-    [shifts] = finish(leave_one_out_shifts(backend, ROWS, "squared", batch))
+    [shifts] = leave_one_out_shifts(backend, ROWS, "squared", batch)
     moved = np.polyval(line_without(7) - line, U[GROUPS == 7])
     assert shifts[GROUPS == 7] == pytest.approx(moved, rel=0.01, abs=1e-5)
 
-    [errors] = finish(standard_errors(backend, ROWS, "squared", batch))
+    [errors] = standard_errors(backend, ROWS, "squared", batch)
     steps = np.array([line_without(group) - line for group in range(40)])
     assert errors[1] == pytest.approx(np.sqrt(39 / 40 * np.square(steps).sum(axis=0))[1], rel=0.01)
 
@@ -108,9 +107,9 @@ def test_a_relative_fit_is_scipys_fit_of_the_logarithm(backend, sign):
         lambda u, a, b, c, d: np.log(a * np.exp(b * u) + c * np.exp(d * u)), u, np.log(y), start
     )
     form = "-" * (sign < 0) + "({} * exp({} * u) + {} * exp({} * u))"
-    fitted = finish(refitted(backend, rows, "relative", batch_of(form.format(*start), rows), 50))
+    fitted = refitted(backend, rows, "relative", batch_of(form.format(*start), rows), 50)
     assert fitted.nodes["value"][fitted.nodes["op"] == 0] == pytest.approx(expected, rel=1e-5)
-    [errors] = finish(standard_errors(backend, rows, "relative", fitted))
+    [errors] = standard_errors(backend, rows, "relative", fitted)
     assert errors == pytest.approx(np.sqrt(covariance.diagonal()), rel=1e-4)
 
     right, wrong = evaluate(backend, [form.format(*start), "u - 3.3"], rows, loss="relative")

@@ -15,7 +15,6 @@ from permprune_core.refining.settings import Settings
 from permprune_core.trees.options import Options
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch, Tree
-from permprune_core.trees.work import finish
 from permprune_native import native_backend
 from tests.engine.calls import NUMPY, evaluate, predict, refine, table
 from tests.engine.emulator.build import host_libraries
@@ -177,8 +176,8 @@ def test_new_poles_and_nans_are_found(backend, before, after, passes):
     read = notation_for("infix", table(u=[0])).read
     old, new = (Batch.pack([read(text).nodes]) for text in (before, after))
     points = points_within(table(u=[-2, 5]), 2048, 0)
-    check = finish(RangeCheck.of(backend, points, old, old, np.array([-1.0, 1.0])))
-    assert finish(check.passes(new, closely=True)).tolist() == [passes]
+    check = RangeCheck.of(backend, points, old, old, np.array([-1.0, 1.0]))
+    assert check.passes(new, closely=True).tolist() == [passes]
 
 
 def test_a_pole_between_the_rows_is_not_fitted_even_if_it_is_the_truth(native):

@@ -13,7 +13,6 @@ from permprune_core.pruning.formulas.probes import make_probes
 from permprune_core.stats.permutation import p_values
 from permprune_core.trees.options import Options
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import finish
 from tests.engine.calls import NUMPY, compare, predict, prune, table
 
 
@@ -223,11 +222,11 @@ def test_the_judge_takes_whole_trees_that_no_edit_could_make(backend):
     texts = ["2 * x + z / 1000", "2 * x", "3 * x", "2 * x + Max(0, x - 3.01) * 100"]
     candidates = replace(Batch.pack([read(text).nodes for text in texts]), ids=np.ones(4, int))
     rows = backend.tests.load(data, make_probes(data, 0))
-    judge = finish(FormulaJudge.of(backend, rows, submitted, options))
-    identical = finish(judge.identical(candidates))
-    outputs = finish(backend.formulas.outputs(rows, candidates, probes=True))
-    tested = finish(
-        p_values(backend, judge.baseline, outputs, plan_for(judge.baseline.rows.table, options))
+    judge = FormulaJudge.of(backend, rows, submitted, options)
+    identical = judge.identical(candidates)
+    outputs = backend.formulas.outputs(rows, candidates, probes=True)
+    tested = p_values(
+        backend, judge.baseline, outputs, plan_for(judge.baseline.rows.table, options)
     )
     assert identical.tolist() == [True, False, False, False]
     assert (tested.p <= 0.05).tolist() == [True, True, False, False]

@@ -17,7 +17,6 @@ from permprune_core.searching.screening import screened
 from permprune_core.searching.snapping import snapped
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import finish
 from permprune_native import native_backend
 from tests.engine.calls import NUMPY, predict, refine, table
 from tests.engine.emulator.build import host_libraries
@@ -47,7 +46,7 @@ def test_real_exponents_are_fitted_as_scipy_fits_them(backend):
     above, below = (products.product(*each) for each in ((9, np.ones(2)), (1, np.zeros(2))))
     batch = batch_of([call("div", above, call("add", number(1), below))], [0], Batch.pack([]))
     goal = goal_without_a_tree(backend, Table(np.hstack([rows.X, logs]), rows.y), "squared")
-    fitted = finish(goal.fit(problem_of(batch, are_simple(batch)), 100, 1e-12)).batch
+    fitted = goal.fit(problem_of(batch, are_simple(batch)), 100, 1e-12).batch
 
     def law(logs, a, b, factor, c, d, share):
         return factor * np.exp(logs @ [a, b]) / (1 + share * np.exp(logs @ [c, d]))

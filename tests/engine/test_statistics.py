@@ -11,7 +11,6 @@ from permprune_core.stats.permutation import p_values
 from permprune_core.trees.options import Options
 from permprune_core.trees.splitmix import draw
 from permprune_core.trees.table import Table
-from permprune_core.trees.work import finish
 from tests.engine.calls import compare
 
 
@@ -38,8 +37,8 @@ def p_in_form(backend, before, after, form):
     before, after = (
         Outputs(backend.tests.load_outputs(rows, m), each, each) for m in (before, after)
     )
-    baseline = finish(backend.tests.baseline(rows, before, options))
-    return finish(p_values(backend, baseline, after, plan_for(rows.table, options, form))).p
+    baseline = backend.tests.baseline(rows, before, options)
+    return p_values(backend, baseline, after, plan_for(rows.table, options, form)).p
 
 
 def test_splitmix_gives_its_published_first_words():

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from permprune._backends import Choice
+from permprune_core.trees.progress import checkpoint
 from permprune_gpu import kernel_backend
 from permprune_gpu.formulas import KernelFormulas
 from permprune_native.host import HostDevice
@@ -48,8 +49,8 @@ class FaultyFormulas(KernelFormulas):
         while wish == WAITS_AT_THE_GATE and not gate("open").exists():
             gate("reached").touch()
             time.sleep(0.01)
-            yield 0
-        return (yield from super().evaluate(rows, batch, spent))
+            checkpoint()
+        return super().evaluate(rows, batch, spent)
 
 
 def choose(name):

@@ -1,12 +1,12 @@
 """The order of turns, on a clock that only the work advances."""
 
-from threading import Event
+from threading import Event, Thread
 
 import pytest
 
-from permprune_core.trees.work import finish, in_one_go
+from permprune_core.trees.progress import at_checkpoints, checkpoint, without_progress
 from permprune_service import turns
-from permprune_service.turns import Turn, Turns
+from permprune_service.turns import Cancelled, Turn, Turns
 
 
 @pytest.fixture
@@ -14,18 +14,23 @@ def run(monkeypatch):
     clock = [0.0]
     monkeypatch.setattr(turns.time, "perf_counter", lambda: clock[0])
 
-    def work(steps, seconds):
-        for _ in range(steps):
-            clock[0] += seconds
-            yield 0
-
     def run(*requests):
         """Each is its estimate, steps and seconds per step. Gives the times of finishing."""
         queue, ends = Turns(), {}
-        queue.waiting = {at: Turn(work(*r[1:]), r[0].__float__) for at, r in enumerate(requests)}
-        while queue.waiting:
-            if finished := queue.step():
-                ends[finished[0]] = clock[0]
+        waiting = {at: Turn(request[0].__float__) for at, request in enumerate(requests)}
+        steps_left = [steps for _, steps, _ in requests]
+        for at, turn in waiting.items():
+            queue.join(at, turn)
+        while waiting:
+            [at] = (at for at, turn in waiting.items() if turn.may_run.is_set())
+            clock[0] += requests[at][2]
+            steps_left[at] -= 1
+            if steps_left[at]:
+                queue.pass_on()
+            else:
+                ends[at] = clock[0]
+                del waiting[at]
+                queue.leave(at)
         return [ends[at] for at in range(len(requests))]
 
     return run
@@ -47,9 +52,36 @@ def test_a_request_that_outlasts_its_estimate_frees_its_lane(run):
     assert run((0.01, 1000, 0.1), (0.01, 1, 0.01))[1] < 0.3
 
 
-def test_a_large_step_that_cannot_pause_leaves_the_turns_free():
-    released = Event()
-    work = in_one_go(10**6, lambda: released.wait(60) and "done")
-    assert [next(work), next(work)] == [0, 0]
-    released.set()
-    assert finish(work) == "done"
+def test_a_long_step_without_checkpoints_holds_nobody_up():
+    queue, long, short = Turns(), Turn(lambda: 5.0), Turn(lambda: 50.0)
+    Thread(target=queue.keep_time, daemon=True).start()
+    queue.join(0, long)
+    long.wait()  # and it never comes to another checkpoint
+    queue.join(1, short)
+    assert short.may_run.wait(60)
+
+
+def test_a_cancelled_request_raises_at_once_even_behind_another():
+    queue, first, second, unwound = Turns(), Turn(lambda: 5.0), Turn(lambda: 5.0), Event()
+    queue.join(0, first)
+    queue.join(1, second)
+
+    def compute():
+        with pytest.raises(Cancelled), at_checkpoints(lambda done: second.wait()):
+            checkpoint()
+        unwound.set()
+
+    Thread(target=compute, daemon=True).start()
+    assert not second.may_run.is_set()
+    assert queue.cancel(1) and not queue.cancel(2)
+    assert unwound.wait(60)
+
+
+def test_an_inner_step_passes_checkpoints_but_finishes_no_trees():
+    counts = []
+    with at_checkpoints(counts.append):
+        with without_progress():
+            checkpoint(3)
+        checkpoint(2)
+    checkpoint(1)
+    assert counts == [0, 2]

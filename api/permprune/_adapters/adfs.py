@@ -14,7 +14,6 @@ from permprune_core.pruning.formulas.probes import make_probes
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.operators import OWN
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import finish
 from permprune_cpu.formulas import node_values
 
 
@@ -50,7 +49,7 @@ def _add_arguments(result: Any, X: Floats, arguments: dict[str, list[Floats]]) -
     """By name, those with which the resulting tree calls the user's own functions on these rows."""
     tree, functions = result._trees().after, result._origin.request.scope.own_functions
     batch = Batch.of_one(tree, functions)
-    values, links, names = finish(node_values(X.T, batch)), batch.links, tree.spellings()
+    values, links, names = node_values(X.T, batch), batch.links, tree.spellings()
     for node in np.flatnonzero(tree.nodes["op"] == OWN).tolist():
         operands = links.children[links.first_child[node] :][: tree.nodes["arity"][node]]
         arguments[names[node]].append(values[operands].T)

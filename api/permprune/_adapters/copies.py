@@ -15,7 +15,6 @@ from permprune_core.text.dialect import Scope
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Tree
-from permprune_core.trees.work import finish
 from permprune_cpu import numpy_backend
 
 # Of the rows. The others may differ where a formula magnifies a last bit.
@@ -78,7 +77,7 @@ def note_rounding(result: Any, copy: Callable[[Floats], Any]) -> None:
 
 def our_outputs(scope: Scope, tree: Tree, table: Table) -> Floats:
     """By NumPy, whose last bits are those of most libraries."""
-    return finish(calls.predictions(numpy_backend(), scope, tree, table))
+    return calls.predictions(numpy_backend(), scope, tree, table)
 
 
 def _whole_rows(table: Table) -> Table:

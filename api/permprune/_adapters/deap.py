@@ -28,8 +28,8 @@ from permprune_core.text.dialects.packed_codes import in_postfix_order, malforme
 from permprune_core.trees.arrays import offsets_of
 from permprune_core.trees.definition import as_definition
 from permprune_core.trees.operators import CONSTANT
+from permprune_core.trees.progress import without_collection
 from permprune_core.trees.tree import BOOLEAN, NUMBER, Batch, Tree, prefix_order
-from permprune_core.trees.work import without_collection
 
 _COPIES_CHECKED = 2
 

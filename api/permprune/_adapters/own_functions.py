@@ -16,7 +16,6 @@ from permprune_core.text.builder import build_from_prefix, function_symbol, vari
 from permprune_core.trees.arrays import Bools, Floats
 from permprune_core.trees.operators import TABLE
 from permprune_core.trees.tree import Batch, Labels, Tree
-from permprune_core.trees.work import finish
 from permprune_cpu.formulas import node_values
 
 TOLERANCE = 1e-9
@@ -83,7 +82,7 @@ class OwnFunction:
 
 def value_of(one_tree: Batch, *columns: Floats) -> Floats:
     """Lets a tree serve as a function, where it cannot be a definition."""
-    return finish(node_values(np.array(columns), one_tree))[-1]
+    return node_values(np.array(columns), one_tree)[-1]
 
 
 def check_suspects(
@@ -99,7 +98,7 @@ def check_suspects(
     columns = np.vstack([table.X, make_probes(table, request.seed).X]).T
     for tree in trees:
         batch = Batch.of_one(tree, request.scope.own_functions)
-        values, links = finish(node_values(columns, batch)), batch.links
+        values, links = node_values(columns, batch), batch.links
         names = list(map(str, tree.spellings()))
         for node, (op, arity) in enumerate(tree.nodes[["op", "arity"]].tolist()):
             name = names[node]
@@ -123,8 +122,6 @@ def _mismatch(name: str, read_as: str, operands: Floats, ours: Floats, theirs: F
     leaves = [(variable_symbol(k, k), 0) for k in range(arity)]
     for meaning in related_meanings(read_as):
         tree = build_from_prefix([(function_symbol(name, meaning), arity), *leaves], Labels())
-        if agreeing(
-            finish(node_values(operands, Batch.pack([tree.nodes])))[-1], theirs, TOLERANCE
-        ).all():
+        if agreeing(node_values(operands, Batch.pack([tree.nodes]))[-1], theirs, TOLERANCE).all():
             return f"{message} On these rows it equals {rule_text(meaning)}, which is faster."
     return message

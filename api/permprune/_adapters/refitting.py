@@ -25,7 +25,6 @@ from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.options import CLASS_LOSSES, Metric
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import finish
 
 _STEPS, _POINTS = 30, 2048
 _ROUNDING = 0.05  # of a constant's standard error
@@ -54,27 +53,27 @@ def refit_constants(result: Any, table: Table) -> bool:
     rows = backend.tests.load(table)
 
     def loss_of(batch: Batch) -> float:
-        outputs = finish(backend.formulas.outputs(rows, batch))
-        return float(finish(backend.tests.mean_losses(rows, outputs, loss))[0])
+        outputs = backend.formulas.outputs(rows, batch)
+        return float(backend.tests.mean_losses(rows, outputs, loss)[0])
 
     is_form = np.zeros(len(tested.nodes), dtype=np.bool_)
     is_form[tested.nodes["op"] == CONSTANT] = [
         each.standard_error is None and each.value is not None and each.value.is_integer()
         for each in result.constants
     ]
-    fitted = finish(refitted(backend, table, loss, tested, _STEPS, is_held=is_form))
-    [errors] = finish(standard_errors(backend, table, loss, fitted, is_form))
+    fitted = refitted(backend, table, loss, tested, _STEPS, is_held=is_form)
+    [errors] = standard_errors(backend, table, loss, fitted, is_form)
     shorter = _shortened(fitted, errors, tested)
     if loss_of(shorter) <= _ROUNDING_LOSS * loss_of(fitted):
         fitted = shorter
-    check = finish(
-        RangeCheck.of(backend, points_within(table, _POINTS, request.seed), tested, tested, None)
+    check = RangeCheck.of(
+        backend, points_within(table, _POINTS, request.seed), tested, tested, None
     )
-    if not (loss_of(fitted) < loss_of(tested) and finish(check.passes(fitted, closely=True))[0]):
+    if not (loss_of(fitted) < loss_of(tested) and check.passes(fitted, closely=True)[0]):
         return False
     if in_float32 := request.settings().in_float32:
-        ours = backend.tests.predictions(rows, finish(backend.formulas.outputs(rows, fitted)))
-        gaps, limits = rounding_gaps(ours, finish(in_float32(fitted, table.X)), np.asarray(table.y))
+        ours = backend.tests.predictions(rows, backend.formulas.outputs(rows, fitted))
+        gaps, limits = rounding_gaps(ours, in_float32(fitted, table.X), np.asarray(table.y))
         if gaps[0] > limits[0]:
             return False
 
@@ -86,14 +85,14 @@ def refit_constants(result: Any, table: Table) -> bool:
     result.constants = [FittedConstant(value=value, standard_error=error) for value, error in pairs]
     result.status = "refined"
     if isinstance(result, RefineResult):
-        known = finish(Covariance.of(backend, table, loss, problem_of(fitted, is_form))).for_bands()
+        known = Covariance.of(backend, table, loss, problem_of(fitted, is_form)).for_bands()
         result.uncertainty = Uncertainty(**known) if known else None
     if table.sigma is not None:
         group = FormulaGroup([0], fitted, loss, scope)
         counted = chi_squared(
             backend, group, fitted, [everything], problem_of(fitted, is_form).counts
         )
-        for name, [figure] in finish(counted)[0].items():
+        for name, [figure] in counted[0].items():
             setattr(result, name, figure)
     result.warnings.append(notice_of_refit("constants"))
     return True

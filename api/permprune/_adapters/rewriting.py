@@ -13,7 +13,6 @@ from permprune_core.text.forms import Forms, Printing, render
 from permprune_core.trees.decision_tree import DecisionTree
 from permprune_core.trees.options import CLASS_LOSSES
 from permprune_core.trees.tree import Batch, Tree
-from permprune_core.trees.work import finish
 
 
 def rewrite(result: Any, trees: Trees) -> None:
@@ -35,8 +34,6 @@ def _forms(request: JudgedRequest, tree: Tree) -> Forms | None:
     scope, forms, plain = request.scope, list(dict.fromkeys(request.outputs or ())), tree
     if "latex" in forms and not isinstance(tree, DecisionTree):
         batch = Batch.of_one(tree, scope.own_functions)
-        plain = finish(without_idle_guards(host_backend(scope), request.validation, batch)).tree_at(
-            0
-        )
+        plain = without_idle_guards(host_backend(scope), request.validation, batch).tree_at(0)
     printing = Printing(request.digits, request.loss in CLASS_LOSSES, request.ranges)
     return render(tree, plain, scope, forms, printing) if forms else None

@@ -21,7 +21,6 @@ from permprune_core.trees.arrays import Floats
 from permprune_core.trees.decision_tree import DecisionTree
 from permprune_core.trees.labels import canonical
 from permprune_core.trees.tree import Tree
-from permprune_core.trees.work import finish
 
 _ARRAYS = (
     "children_left children_right feature threshold value missing_go_to_left impurity "
@@ -68,7 +67,7 @@ def _check_copy(pruned: Any, rows: Any, result: PruneResult) -> None:
     request = result._origin.request
     assert request
     scope, tree = request.scope, result._trees().after
-    ours = finish(calls.predictions(host_backend(scope), scope, tree, request.validation))
+    ours = calls.predictions(host_backend(scope), scope, tree, request.validation)
     if list(map(canonical, ours.tolist())) != list(map(canonical, pruned.predict(rows).tolist())):
         raise ModelError("The pruned tree does not predict in scikit-learn as it did in the test.")
 
@@ -133,7 +132,7 @@ def _validation_loss(result: PruneResult, tree: Tree, loss: Any) -> float:
     request = result._origin.request
     assert request
     job = calls.Job(request.notation(), [tree], request.validation, loss)
-    return float(finish(calls.evaluate(host_backend(request.scope), job))[0]["loss"])
+    return float(calls.evaluate(host_backend(request.scope), job)[0]["loss"])
 
 
 def _with_values(tree: DecisionTree, values: Floats) -> DecisionTree:

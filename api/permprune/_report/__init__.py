@@ -4,7 +4,7 @@ import base64
 import hashlib
 import re
 from collections.abc import Iterable, Sequence
-from functools import cache, partial
+from functools import cache
 from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -19,9 +19,7 @@ from permprune._report.overview import overview_of
 from permprune._report.sections import Result, section_of
 from permprune._results import PruneResult, RefineResult
 from permprune_core.text.abridging import abridged
-from permprune_core.trees.work import Work, finish, in_one_go
-
-_NODES_PER_RESULT = 100  # what its typesetting and its charts cost
+from permprune_core.trees.progress import checkpoint
 
 
 def asset(name: str) -> str:
@@ -58,19 +56,13 @@ def _templates() -> Environment:
     return environment
 
 
-def rendered(results: Sequence[Result], template: str = "page.html") -> Work[str]:
-    sections, nodes = [], 0
+def rendered(results: Sequence[Result], template: str = "page.html") -> str:
+    sections = []
     for number, result in enumerate(results, 1):
-        nodes += (size := _NODES_PER_RESULT + (getattr(result, "nodes_before", None) or 0))
-        sections.append(
-            (yield from in_one_go(size, partial(section_of, result, number, len(results))))
-        )
-    page, recommended = _templates().get_template(template), (yield from recommendation(results))
-    return (
-        yield from in_one_go(
-            nodes, lambda: page.render(overview=overview_of(sections, recommended))
-        )
-    )
+        sections.append(section_of(result, number, len(results)))
+        checkpoint()
+    overview = overview_of(sections, recommendation(results))
+    return _templates().get_template(template).render(overview=overview)
 
 
 def html_report(results: Result | Iterable[Result]) -> str:
@@ -79,12 +71,12 @@ def html_report(results: Result | Iterable[Result]) -> str:
     kinds = (PruneResult | RefineResult, FitResult)
     if not any(all(isinstance(result, kind) for result in listed) for kind in kinds):
         raise PermpruneError("A report is made of results of `prune` and `refine`, or of `fit`.")
-    return finish(rendered(listed))
+    return rendered(listed)
 
 
 def fragment(result: Result) -> str:
     """For a notebook's output cell. Stored pickles name this function."""
     # Real headings would fill the notebook's table of contents. Users' text has no bare `<`.
-    text = finish(rendered([result], "fragment.html"))
+    text = rendered([result], "fragment.html")
     text = re.sub(r"<h([1-3])>", r'<div class="h\1" role="heading" aria-level="\1">', text)
     return re.sub(r"</h[1-3]>", "</div>", text)

@@ -17,7 +17,6 @@ from permprune_core.text.forms.code.interface import columns_read
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Tree
-from permprune_core.trees.work import finish
 
 _CURVE_POINTS = 240
 _LEGEND = {"target": "data", "before": "submitted model", "after": "this model"}
@@ -98,7 +97,7 @@ class Plotter:
         try:
             found = {
                 "x": x,
-                "after": finish(calls.predictions(host_backend(scope), scope, tree, table)),
+                "after": calls.predictions(host_backend(scope), scope, tree, table),
             }
         except PermpruneError:  # a function of the user's did not survive pickling
             return {}

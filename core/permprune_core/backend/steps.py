@@ -20,7 +20,6 @@ from permprune_core.trees.edits import Edits
 from permprune_core.trees.options import Metric, Options
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import Work
 
 Stored: TypeAlias = Any  # in the back end's memory, and opaque to the rules
 
@@ -112,7 +111,7 @@ class Proposals(NamedTuple):
 
 
 # Of some edits of a batch, and whether each is identical: which must not be proposed.
-Veto: TypeAlias = Callable[[Batch, Edits, Bools], Work[Bools]]
+Veto: TypeAlias = Callable[[Batch, Edits, Bools], Bools]
 
 
 @dataclass(frozen=True)
@@ -227,31 +226,29 @@ class Descents(NamedTuple):
 
 
 class FormulaSteps(Protocol):
-    def outputs(self, rows: Rows, batch: Batch, probes: bool = False) -> Work[Outputs]:
+    def outputs(self, rows: Rows, batch: Batch, probes: bool = False) -> Outputs:
         """The roots' values alone, on the data rows and if asked on the probes."""
 
-    def evaluate(self, rows: Rows, batch: Batch, spent: Evaluation | None) -> Work[Evaluation]:
+    def evaluate(self, rows: Rows, batch: Batch, spent: Evaluation | None) -> Evaluation:
         """Every node's values. It may take over the memory of a `spent` one of larger trees."""
 
-    def node_values(self, evaluation: Evaluation, nodes: Ints) -> Work[Floats]:
+    def node_values(self, evaluation: Evaluation, nodes: Ints) -> Floats:
         """On the data rows."""
 
-    def identical(
-        self, evaluation: Evaluation, baseline: Baseline, variants: Outputs
-    ) -> Work[Bools]:
+    def identical(self, evaluation: Evaluation, baseline: Baseline, variants: Outputs) -> Bools:
         """Whether each is within tolerance of its evaluated tree, on every row and probe."""
 
 
 class EditSteps(Protocol):
     """What the plain rules, which run on the host, need to know of formulas' edits."""
 
-    def means(self, evaluation: Evaluation) -> Work[Floats]:
+    def means(self, evaluation: Evaluation) -> Floats:
         """Each node's weighted mean, or its value if that never varies."""
 
-    def propose(self, evaluation: Evaluation, baseline: Baseline) -> Work[Proposals]:
+    def propose(self, evaluation: Evaluation, baseline: Baseline) -> Proposals:
         """Every different constant and hoist that saves a node, as docs/method.md lists them."""
 
-    def in_turn(self, evaluation: Evaluation, edits: Edits) -> Work[Outputs]:
+    def in_turn(self, evaluation: Evaluation, edits: Edits) -> Outputs:
         """The outputs after each of some compatible edits and those before it in its tree.
 
         The edits are made in place, so afterwards only `evaluation.outputs` still holds.
@@ -267,7 +264,7 @@ class RoundSteps(Protocol):
         ruling: Ruling,
         tile_bytes: int,
         ledger: Ledger,
-    ) -> Work[Batch]:
+    ) -> Batch:
         """Makes and records the very edits that the plain rules would, with no help from them."""
 
 
@@ -282,7 +279,7 @@ class FitSteps(Protocol):
 
     def prepare(self, targets: Targets, problem: Problem) -> Stored: ...
 
-    def gram(self, rows: Rows, prepared: Stored, chosen: Ints, constants: Floats) -> Work[Floats]:
+    def gram(self, rows: Rows, prepared: Stored, chosen: Ints, constants: Floats) -> Floats:
         """Linearises the chosen trees at these constants, and gives their vectors' inner products.
 
         Of the first vector's, only that with itself is taken, which is the loss.
@@ -302,23 +299,23 @@ class WholeFitSteps(Protocol):
         slack: Floats,
         pace: Pace,
         with_grams: bool,
-    ) -> Work[Descents]:
+    ) -> Descents:
         """Takes the very steps that `fitting.descent` would, with no help from it."""
 
 
 class DecisionSteps(Protocol):
-    def route(self, rows: Rows, batch: Batch) -> Work[Evaluation]:
+    def route(self, rows: Rows, batch: Batch) -> Evaluation:
         """Send every row down each tree."""
 
     def collapse(
         self, evaluation: Evaluation, edits: Edits, wanted: Ints, in_turn: bool
-    ) -> Work[Outputs]:
+    ) -> Outputs:
         """The outputs after each wanted edit: alone, or on top of the edits before it."""
 
-    def leaf_losses(self, evaluation: Evaluation, loss: Metric) -> Work[Floats]:
+    def leaf_losses(self, evaluation: Evaluation, loss: Metric) -> Floats:
         """The weighted loss of the rows that reach each node, were it a leaf."""
 
-    def class_counts(self, evaluation: Evaluation, classes: int, weight: Floats) -> Work[Floats]:
+    def class_counts(self, evaluation: Evaluation, classes: int, weight: Floats) -> Floats:
         """For each node and class, the weight of the rows that end there."""
 
 
@@ -331,19 +328,19 @@ class TestSteps(Protocol):
 
     def predictions(self, rows: Rows, outputs: Outputs) -> Floats: ...
 
-    def mean_losses(self, rows: Rows, outputs: Outputs, loss: Metric) -> Work[Floats]: ...
+    def mean_losses(self, rows: Rows, outputs: Outputs, loss: Metric) -> Floats: ...
 
-    def residual_sums(self, rows: Rows, outputs: Outputs, loss: Metric) -> Work[Floats]:
+    def residual_sums(self, rows: Rows, outputs: Outputs, loss: Metric) -> Floats:
         """For each tree: the sums of its residuals, their squares, and their squared steps from
         row to row. A residual is the root of the weighted loss, with the sign of the error.
         """
 
-    def baseline(self, rows: Rows, submitted: Outputs, options: Options) -> Work[Baseline]:
+    def baseline(self, rows: Rows, submitted: Outputs, options: Options) -> Baseline:
         """`submitted` has the trees in the order of their ids."""
 
     def count(
         self, baseline: Baseline, variants: Variants, plan: TestPlan, limits: Ints
-    ) -> Work[tuple[Ints, Ints]]:
+    ) -> tuple[Ints, Ints]:
         """For each variant, the flips that do as well as it does, and its `Outcome`.
 
         With probes, the guard comes first. Counting may stop once it passes the variant's limit.

@@ -12,7 +12,6 @@ from permprune_core.trees.arrays import Floats, even_tiles
 from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import Work
 
 _ROWS_AT_A_TIME = 2**16
 
@@ -32,7 +31,7 @@ class Uncertainty(NamedTuple):
     degrees_of_freedom: int | None
 
 
-def band(backend: Backend, tree: Batch, X: Floats, known: Uncertainty, level: float) -> Work[Band]:
+def band(backend: Backend, tree: Batch, X: Floats, known: Uncertainty, level: float) -> Band:
     is_constant = tree.nodes["op"] == CONSTANT
     factor = np.array(known.factor).reshape(len(known.factor), -1 if known.factor else 0)
     is_free = is_constant.copy()
@@ -40,7 +39,7 @@ def band(backend: Backend, tree: Batch, X: Floats, known: Uncertainty, level: fl
     problem, outputs, variances = Problem(tree, is_free), np.empty(len(X)), np.empty(len(X))
     for rows in even_tiles(len(X), _ROWS_AT_A_TIME):
         zeros = plain_targets(backend, Table(X[rows], np.zeros(len(X[rows]))), "squared")
-        point = yield from Lineariser.of(backend, zeros, problem).at(tree.nodes["value"][is_free])
+        point = Lineariser.of(backend, zeros, problem).at(tree.nodes["value"][is_free])
         with np.errstate(all="ignore"):
             outputs[rows] = -point.residuals
             variances[rows] = np.square(point.slopes.T @ factor[factor.any(axis=1)]).sum(axis=1)

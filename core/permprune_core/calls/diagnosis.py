@@ -13,7 +13,6 @@ from permprune_core.trees.errors import quoted
 from permprune_core.trees.operators import CODES, TABLE, Meaning, meaning_of
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Tree
-from permprune_core.trees.work import Work
 
 _THRESHOLDS = (0.0, 1e-12, 1e-9, 1e-6, 1e-3)
 
@@ -48,11 +47,11 @@ def agreeing(ours: Floats, theirs: Floats, tolerance: float) -> Bools:
 
 def diagnosis(
     backend: Backend, group: Group, tree: Tree, theirs: Floats, table: Table, tolerance: float
-) -> Work[str]:
+) -> str:
     trials = list(_other_readings(tree))
     rows = Table(table.X[: len(theirs)])
     readings = replace(group, batch=group.batch.holding([nodes for _, _, nodes in trials]))
-    _, outputs = yield from evaluate_group(backend, readings, rows, predictions=True)
+    _, outputs = evaluate_group(backend, readings, rows, predictions=True)
     for (name, meaning, _), ours in zip(trials, outputs, strict=True):
         if agreeing(ours, theirs, tolerance).all():
             return (

@@ -31,9 +31,9 @@ from permprune_core.trees.forest import Forest
 from permprune_core.trees.labels import Cells
 from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.options import CLASS_LOSSES, Loss, Options
+from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch, Tree
-from permprune_core.trees.work import Work
 
 _CELLS_PER_PAUSE = 2**18
 
@@ -45,8 +45,8 @@ def evaluate(
     leaf_counts: bool = False,
     fit_steps: int = 0,
     linear_scaling: bool = False,
-) -> Work[list[Result]]:
-    forest = yield from read(backend, job)
+) -> list[Result]:
+    forest = read(backend, job)
     results = {number: report.of_error(error) for number, error in forest.errors.items()}
     for group in groups_of(forest, job.notation.scope, job.loss, by_classes=leaf_counts):
         table, nodes = group.coded(job.table), group.batch.lengths.tolist()
@@ -56,27 +56,25 @@ def evaluate(
         errors: dict[str, Sequence[Any]] = {}
         if isinstance(group, FormulaGroup) and (fit_steps or linear_scaling):
             fitted = refitted(backend, table, group.loss, group.batch, fit_steps, linear_scaling)
-            group = replace(group, batch=(yield from fitted))
+            group = replace(group, batch=fitted)
             constants = _constants(group.batch)
             if table.sigma is not None or table.groups is not None:
-                fitted_counts, errors["standard_errors"] = yield from _errors(
+                fitted_counts, errors["standard_errors"] = _errors(
                     backend, group, table, bool(fit_steps)
                 )
         measured = [table] if table.y is not None else []
-        figures, cautions = yield from chi_squared(
-            backend, group, group.batch, measured, fitted_counts
-        )
-        losses, outputs = yield from evaluate_group(backend, group, table, predictions, True)
+        figures, cautions = chi_squared(backend, group, group.batch, measured, fitted_counts)
+        losses, outputs = evaluate_group(backend, group, table, predictions, True)
         if isinstance(group, DecisionGroup) and group.classes:
             if leaf_counts:
-                counts = yield from group.leaf_counts(backend, table)
+                counts = group.leaf_counts(backend, table)
             if predictions and (voting := group.predicting()) is not group:
-                _, outputs = yield from evaluate_group(backend, voting, table, True)
+                _, outputs = evaluate_group(backend, voting, table, True)
         if predictions:
             predicted = []
             for tile in even_tiles(len(outputs), max(1, _CELLS_PER_PAUSE // len(table))):
                 predicted += map(group.predictions, range(tile.start, tile.stop), outputs[tile])
-                yield 0
+                checkpoint()
         records = report.records(
             status=["ok"] * len(losses),
             nodes=nodes,
@@ -84,7 +82,7 @@ def evaluate(
             constants=constants,
             predictions=predicted,
             leaf_counts=counts,
-            outputs=(yield from other_forms(backend, job, group, group.batch, {})),
+            outputs=other_forms(backend, job, group, group.batch, {}),
             warnings=report.warnings(group, forest.doubts, cautions),
             **errors,
             **figures,
@@ -93,13 +91,13 @@ def evaluate(
     return [results[number] for number in range(len(results))]
 
 
-def predictions(backend: Backend, scope: Scope, tree: Tree, table: Table) -> Work[NDArray[Any]]:
+def predictions(backend: Backend, scope: Scope, tree: Tree, table: Table) -> NDArray[Any]:
     """One tree's values, finite or not, or its classes."""
     table, forest = replace(table, y=None, labels=None), Forest.of({0: tree}, scope.labels)
     for error in Suitability(table, "data", None).errors(forest).values():
         raise error
     [group] = groups_of(forest, scope, None)
-    _, [outputs] = yield from evaluate_group(backend, group, group.coded(table), True)
+    _, [outputs] = evaluate_group(backend, group, group.coded(table), True)
     if classes := classes_of(tree):
         is_mixed = len({isinstance(label, str) for label in classes}) > 1
         return np.array(group.predictions(0, outputs), dtype=object if is_mixed else None)
@@ -118,16 +116,16 @@ class Scores:
 
 def scores(
     backend: Backend, scope: Scope, trees: Sequence[Tree], table: Table, loss: Loss | None
-) -> Work[Scores]:
+) -> Scores:
     """The trees are variants of one."""
     forest = Forest.of(dict(enumerate(trees)), scope.labels)
     has_classes = loss in CLASS_LOSSES or classes_of(trees[0]) is not None
     [own] = groups_of(forest, scope, loss)
     [plain] = groups_of(forest, scope, "zero-one" if has_classes else "squared")
     table = own.coded(table).without_weightless_rows()
-    losses = errors = (yield from evaluate_group(backend, own, table, False))[0]
+    losses = errors = evaluate_group(backend, own, table, False)[0]
     if plain.loss != own.loss:
-        errors, _ = yield from evaluate_group(backend, plain, table, False)
+        errors, _ = evaluate_group(backend, plain, table, False)
     constant_loss = best_constant_loss(table, own.loss)
     if has_classes:
         return Scores(losses, constant_loss, "accuracy", 1 - errors)
@@ -147,7 +145,7 @@ def _constants(batch: Batch) -> list[list[Any]]:
 
 def _errors(
     backend: Backend, group: FormulaGroup, table: Table, fits_all: bool
-) -> Work[tuple[Ints, list[list[Any]]]]:
+) -> tuple[Ints, list[list[Any]]]:
     """How many of each tree's constants were fitted, and their standard errors.
 
     Unless it `fits_all`, those are the offset and the factor, which come first.
@@ -156,7 +154,7 @@ def _errors(
     for tile in group.batch.tiles(backend.vectors_per_tile(3 * len(table))):
         is_held = (np.arange(len(tile.nodes)) - tile.offsets[tile.tree] >= 2) & (not fits_all)
         counts.append(problem_of(tile, is_held).counts)
-        errors += yield from standard_errors(backend, table, group.loss, tile, is_held)
+        errors += standard_errors(backend, table, group.loss, tile, is_held)
     return np.concatenate(counts), list(map(finite_lists, errors))
 
 
@@ -166,6 +164,6 @@ def compare(
     candidates: Floats,
     options: Options,
     groups: Cells | Floats | None = None,
-) -> Work[list[Result]]:
-    p, q = yield from compare_losses(backend, reference, candidates, options, groups)
+) -> list[Result]:
+    p, q = compare_losses(backend, reference, candidates, options, groups)
     return report.records(p=p.tolist(), q=q.tolist(), accepted=(q <= options.alpha).tolist())

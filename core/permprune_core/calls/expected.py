@@ -12,7 +12,6 @@ from permprune_core.trees.decision_tree import DecisionTree, classes_of
 from permprune_core.trees.errors import TreeError, quoted
 from permprune_core.trees.labels import Label, as_classes, by_value
 from permprune_core.trees.table import Table
-from permprune_core.trees.work import Work
 
 Expected = Sequence[Label | None]
 
@@ -23,10 +22,10 @@ def mismatches(
     table: Table,
     expected: Sequence[Expected | None],
     tolerance: float,
-) -> Work[dict[int, TreeError]]:
+) -> dict[int, TreeError]:
     """`expected` is by the trees' numbers, and may cover only the first rows."""
     table, errors = Table(group.coded(table).X), {}
-    _, outputs = yield from evaluate_group(backend, group, table, predictions=True)
+    _, outputs = evaluate_group(backend, group, table, predictions=True)
     for position, number in enumerate(group.numbers):
         given, tree = expected[number] or (), group.tree(group.batch, position)
         ours = outputs[position, : len(given)]
@@ -43,7 +42,7 @@ def mismatches(
             continue
         row, advice = int(np.argmin(agrees)), "Check the order of the columns."
         if not isinstance(tree, DecisionTree):
-            advice = yield from diagnosis(backend, group, tree, theirs, table, tolerance)
+            advice = diagnosis(backend, group, tree, theirs, table, tolerance)
         errors[number] = TreeError(
             "prediction_mismatch",
             f"{np.sum(~agrees)} of {len(agrees)} predictions differ from those expected: row {row} "

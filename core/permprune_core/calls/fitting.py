@@ -41,9 +41,9 @@ from permprune_core.trees.errors import TreeError, quoted
 from permprune_core.trees.forest import Forest
 from permprune_core.trees.options import CLASS_LOSSES, Metric, Options
 from permprune_core.trees.overlap import repeated_rows
+from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.table import Table, ranges_of
 from permprune_core.trees.tree import Batch, Tree
-from permprune_core.trees.work import Work, in_one_go
 
 _NOT_A_FORMULA = TreeError("not_a_formula", "A decision tree has no parameters to fit.")
 _TOO_MANY = TreeError("no_fit", f"A formula may have {MOST_PARAMETERS} parameters at most.")
@@ -89,9 +89,9 @@ def fit(
     options: Options,
     hints: Mapping[str, Hint],
     effort: float,
-) -> Work[Fitting]:
+) -> Fitting:
     """The parameters are fitted to the `training` rows, or else to the job's."""
-    forest, names = yield from _read(backend, job, training, hints)
+    forest, names = _read(backend, job, training, hints)
     results = {number: report.of_error(error) for number, error in forest.errors.items()}
     options, scope = replace(options, loss=job.loss or "squared"), job.notation.scope
     rows = _Rows(job.table.without_weightless_rows(), None)
@@ -110,16 +110,16 @@ def fit(
         )
         try:
             own = partial(_fitted, backend, job, rows, options, number=number, effort=effort)
-            fits[number] = yield from _unless_shifted(own, form, job, rows.fitted, options.loss)
+            fits[number] = _unless_shifted(own, form, job, rows.fitted, options.loss)
         except TreeError as error:
             results[number] = report.of_error(error)
         else:
             results[number] = fits[number].result
             doubts = [caution(*doubt) for doubt in forest.doubts.get(number, ())]
             results[number]["warnings"][:0] = [*doubts, *unused]
-        yield 1
+        checkpoint(1)
     if fits:
-        yield from _rank(backend, scope, list(fits.values()), rows, options)
+        _rank(backend, scope, list(fits.values()), rows, options)
     job.meter.tests += max(len(fits) - 1, 0)
     trees = {number: each.tree for number, each in fits.items()}
     return Fitting([results[number] for number in range(len(results))], trees)
@@ -127,21 +127,20 @@ def fit(
 
 def _read(
     backend: Backend, job: Job, training: Table | None, hints: Mapping[str, Hint]
-) -> Work[tuple[Forest, dict[int, list[str]]]]:
+) -> tuple[Forest, dict[int, list[str]]]:
     """With the names of each formula's parameters."""
     outcomes: dict[int, Tree | TreeError] = {}
     names: dict[int, list[str]] = {}
     for number, source in enumerate(job.sources):
+        checkpoint()
         try:
-            reading = partial(read_with_parameters, job.notation, source, hints)
-            tree, names[number] = yield from in_one_go(len(str(source)) // 4, reading)
+            tree, names[number] = read_with_parameters(job.notation, source, hints)
             if len(names[number]) > MOST_PARAMETERS:
                 outcomes[number] = _TOO_MANY
                 continue
             check_for_fitting(job.notation.left_side(source), names[number], hints)
             undeclared = [name for name in names[number] if name not in hints]
-            checking = partial(check_parameters, tree, undeclared, job.notation.scope)
-            yield from in_one_go(len(undeclared) * job.notation.scope.width, checking)
+            check_parameters(tree, undeclared, job.notation.scope)
             outcomes[number] = tree
         except TreeError as error:
             outcomes[number] = error
@@ -149,18 +148,18 @@ def _read(
     forest = forest.failing(dict.fromkeys(forest.decision_trees, _NOT_A_FORMULA))
     if training:
         forest = forest.failing(Suitability(training, "training", job.loss).errors(forest))
-    return (yield from checked(backend, job, forest)), names
+    return checked(backend, job, forest), names
 
 
 def _unless_shifted(
-    fitted: Callable[[Form], Work[_Fit]], form: Form, job: Job, table: Table, loss: Metric
-) -> Work[_Fit]:
+    fitted: Callable[[Form], _Fit], form: Form, job: Job, table: Table, loss: Metric
+) -> _Fit:
     """Returns the form's fit, or fails if it fits far better with its columns shifted by one."""
-    found, scope = (yield from fitted(form)), job.notation.scope
+    found, scope = fitted(form), job.notation.scope
     if job.states_first_index or not len(shifted := shifted_by_one(form.problem.batch, scope)):
         return found
     try:
-        other = yield from fitted(replace(form, problem=replace(form.problem, batch=shifted)))
+        other = fitted(replace(form, problem=replace(form.problem, batch=shifted)))
     except TreeError:
         return found
     ours, theirs = (each.losses.left_out.mean() for each in (found, other))
@@ -177,38 +176,38 @@ def _fitted(
     form: Form,
     number: int,
     effort: float,
-) -> Work[_Fit]:
+) -> _Fit:
     scope, loss = job.notation.scope, options.loss
-    solution = yield from solved(backend, rows.fitted, loss, form, options.seed, effort)
+    solution = solved(backend, rows.fitted, loss, form, options.seed, effort)
     form, values = solution.form, solution.values
     batch = form.problem.holding(values[None])
     batch = batch.holding([with_whole_numbers_spelt(batch.nodes, scope)])
     group = FormulaGroup([number], batch, loss, scope)
-    [fitted_loss], [outputs] = yield from evaluate_group(backend, group, rows.fitted, True)
+    [fitted_loss], [outputs] = evaluate_group(backend, group, rows.fitted, True)
     if not math.isfinite(fitted_loss):
         raise _no_fit(group, rows)
 
     is_at_a_bound = (values <= form.lows) | (values >= form.highs)
     problem = replace(form.problem, batch=batch)
-    covariance = yield from Covariance.of(
+    covariance = Covariance.of(
         backend, rows.fitted, loss, problem, is_at_a_bound, solution.singular
     )
     count = covariance.rank + int((is_at_a_bound & (form.lows < form.highs)).sum())
-    losses = yield from _losses_on_all_rows(backend, group, rows, outputs, covariance)
+    losses = _losses_on_all_rows(backend, group, rows, outputs, covariance)
 
-    figures, cautions = yield from chi_squared(backend, group, batch, rows.all, count)
-    cautions += yield from _about_the_rows(backend, job, group, rows, options)
-    [text] = yield from job.notation.write_all(batch, [job.sources[number]], backend.text)
-    [forms] = yield from other_forms(backend, job, group, batch, ranges_of(*rows.all))
+    figures, cautions = chi_squared(backend, group, batch, rows.all, count)
+    cautions += _about_the_rows(backend, job, group, rows, options)
+    [text] = job.notation.write_all(batch, [job.sources[number]], backend.text)
+    [forms] = other_forms(backend, job, group, batch, ranges_of(*rows.all))
     result = {
         "status": "fitted",
         "tree": text,
         "nodes": len(batch.nodes),
         **parameter_fields(form, values, covariance, is_at_a_bound),
         "converged": solution.has_converged,
-        "loss": (yield from _loss(backend, group, job.table)),
+        "loss": _loss(backend, group, job.table),
         "left_out_loss": finite_lists(losses.left_out.mean(keepdims=True))[0],
-        "holdout_loss": (yield from _loss(backend, group, job.holdout)) if job.holdout else None,
+        "holdout_loss": _loss(backend, group, job.holdout) if job.holdout else None,
         "bic": _bic(outputs, rows.fitted, loss, count),
         "uncertainty": covariance.for_bands(),
         "outputs": forms,
@@ -233,30 +232,28 @@ def _about_origins(origins: Origins, scope: Scope) -> Caution:
 
 def _losses_on_all_rows(
     backend: Backend, group: FormulaGroup, rows: _Rows, outputs: Floats, covariance: Covariance
-) -> Work[RowLosses]:
+) -> RowLosses:
     """Returns the losses of one formula, which has these `outputs` on the fitted rows."""
     both = _row_losses(np.array([covariance.left_out(outputs), outputs]), rows.fitted, group.loss)
     if rows.unseen:
-        _, unseen = yield from evaluate_group(backend, group, rows.unseen, True)
+        _, unseen = evaluate_group(backend, group, rows.unseen, True)
         both = np.hstack([both, _row_losses(unseen, rows.unseen, group.loss).repeat(2, axis=0)])
     return RowLosses(*both)
 
 
 def _left_out_loss_of_a_constant(
     backend: Backend, scope: Scope, rows: _Rows, options: Options
-) -> Work[float]:
+) -> float:
     form = Form.of_numbers(expressions.batch_of([expressions.number(1.0)], [0], Batch.pack([])), ())
     form = replace(form, starts=form.starts + np.nan)
-    values = (yield from solved(backend, rows.fitted, options.loss, form, options.seed, 1)).values
+    values = solved(backend, rows.fitted, options.loss, form, options.seed, 1).values
     problem = replace(form.problem, batch=form.problem.holding(values[None]))
-    covariance = yield from Covariance.of(backend, rows.fitted, options.loss, problem)
+    covariance = Covariance.of(backend, rows.fitted, options.loss, problem)
     group, outputs = (
         FormulaGroup([0], problem.batch, options.loss, scope),
         values.repeat(len(rows.fitted)),
     )
-    return float(
-        (yield from _losses_on_all_rows(backend, group, rows, outputs, covariance)).left_out.mean()
-    )
+    return float(_losses_on_all_rows(backend, group, rows, outputs, covariance).left_out.mean())
 
 
 def _no_fit(group: FormulaGroup, rows: _Rows) -> TreeError:
@@ -273,8 +270,8 @@ def _row_losses(outputs: Floats, table: Table, loss: Metric) -> Floats:
     return loss_between(outputs, table.y, loss) * table.unit_weights()
 
 
-def _loss(backend: Backend, group: FormulaGroup, table: Table) -> Work[float | None]:
-    losses, _ = yield from evaluate_group(backend, group, table.without_weightless_rows(), False)
+def _loss(backend: Backend, group: FormulaGroup, table: Table) -> float | None:
+    losses, _ = evaluate_group(backend, group, table.without_weightless_rows(), False)
     return finite_lists(losses)[0]
 
 
@@ -294,10 +291,10 @@ def _bic(outputs: Floats, table: Table, loss: Metric, parameters: int) -> float 
 
 def _about_the_rows(
     backend: Backend, job: Job, group: FormulaGroup, rows: _Rows, options: Options
-) -> Work[Cautions]:
+) -> Cautions:
     loaded = backend.tests.load(rows.fitted)
-    outputs = yield from backend.formulas.outputs(loaded, group.batch)
-    correlations = yield from serial_correlations(backend, loaded, outputs, options)
+    outputs = backend.formulas.outputs(loaded, group.batch)
+    correlations = serial_correlations(backend, loaded, outputs, options)
     tables = {"validation": job.table, **({"training": rows.fitted} if rows.unseen else {})}
     found = [
         *about_neighbours(correlations, rows.fitted),
@@ -314,14 +311,14 @@ def _about_the_rows(
 
 def _rank(
     backend: Backend, scope: Scope, fits: Sequence[_Fit], rows: _Rows, options: Options
-) -> Work[None]:
+) -> None:
     """Adds each formula's standing to its result."""
     y = np.concatenate([np.asarray(table.y) for table in rows.all])
     table = Table(np.empty((len(y), 0)), groups=joined_groups(*rows.all))
     losses, sizes = [each.losses for each in fits], [each.size for each in fits]
     slack = least_loss(y, options.loss)
-    constant = yield from _left_out_loss_of_a_constant(backend, scope, rows, options)
-    found = yield from standings(backend, losses, sizes, table, options, slack, constant)
+    constant = _left_out_loss_of_a_constant(backend, scope, rows, options)
+    found = standings(backend, losses, sizes, table, options, slack, constant)
     for each, standing in zip(fits, found, strict=True):
         each.result.update(standing._asdict())
         if not is_no_worse(own := each.losses.left_out.mean(), constant, slack):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import product
 from typing import Any
 
@@ -31,9 +30,9 @@ from permprune_core.text.other_dialects import with_other_dialects
 from permprune_core.trees.forest import Forest
 from permprune_core.trees.options import CLASS_LOSSES, Loss, Options
 from permprune_core.trees.overlap import repeated_rows
+from permprune_core.trees.progress import Meter, checkpoint
 from permprune_core.trees.table import Ranges, Table
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import Meter, Work, in_one_go
 
 
 @dataclass(frozen=True)
@@ -65,10 +64,10 @@ def on_holdout(
     group: Group,
     after: Batch,
     options: Options,
-) -> Work[tuple[list[Result], list[tuple[int, Caution]]]]:
+) -> tuple[list[Result], list[tuple[int, Caution]]]:
     """The resulting trees' figures, and the warnings. `others` are the tables that chose them."""
     holdout = group.coded(holdout).without_weightless_rows()
-    figures = yield from judge_on_holdout(backend, group, after, holdout, options)
+    figures = judge_on_holdout(backend, group, after, holdout, options)
     about_losses = about_results(figures[:, 1], holdout, "holdout", group.loss)
     cautions = list(group.with_causes(about_losses, after, holdout, "holdout"))
     is_repeated = np.zeros(len(holdout), dtype=np.bool_)
@@ -79,15 +78,15 @@ def on_holdout(
     return report.of_holdout(figures, int(is_repeated.sum())), cautions
 
 
-def read(backend: Backend, job: Job) -> Work[Forest]:
-    forest = yield from job.notation.read_all(job.sources, backend.text)
-    return (yield from checked(backend, job, forest))
+def read(backend: Backend, job: Job) -> Forest:
+    forest = job.notation.read_all(job.sources, backend.text)
+    return checked(backend, job, forest)
 
 
-def checked(backend: Backend, job: Job, forest: Forest) -> Work[Forest]:
+def checked(backend: Backend, job: Job, forest: Forest) -> Forest:
     """Fails the trees that do not suit the job."""
     scope = job.notation.scope
-    forest = forest.failing((yield from with_other_dialects(forest.errors, job.sources, scope)))
+    forest = forest.failing(with_other_dialects(forest.errors, job.sources, scope))
     for name, table in (("data", job.table), ("holdout", job.holdout)):
         if table is not None:
             forest = forest.failing(Suitability(table, name, job.loss).errors(forest))
@@ -95,9 +94,9 @@ def checked(backend: Backend, job: Job, forest: Forest) -> Work[Forest]:
         tolerance = scope.dialect.tolerance if job.tolerance is None else job.tolerance
         unchecked = [number for number, given in enumerate(job.expected) if not given]
         for group in groups_of(forest.without(unchecked), scope, None):
-            errors = yield from mismatches(backend, group, job.table, job.expected, tolerance)
+            errors = mismatches(backend, group, job.table, job.expected, tolerance)
             forest = forest.failing(errors)
-    yield len(forest.errors)
+    checkpoint(len(forest.errors))
     return forest
 
 
@@ -112,13 +111,13 @@ def groups_of(
 
 def other_forms(
     backend: Backend, job: Job, group: Group, batch: Batch, ranges: Ranges
-) -> Work[list[Any]]:
+) -> list[Any]:
     forms: list[Any] = [None] * len(batch)
     plain, printing = batch, Printing(job.digits, group.loss in CLASS_LOSSES, ranges)
     if "latex" in job.outputs and isinstance(group, FormulaGroup):
-        plain = yield from without_idle_guards(backend, job.table, batch)
+        plain = without_idle_guards(backend, job.table, batch)
     for position in range(len(batch) if job.outputs else 0):
         tree = group.tree(batch, position)
-        step = partial(render, tree, plain.tree_at(position), group.scope, job.outputs, printing)
-        forms[position] = yield from in_one_go(len(tree), step)
+        forms[position] = render(tree, plain.tree_at(position), group.scope, job.outputs, printing)
+        checkpoint()
     return forms

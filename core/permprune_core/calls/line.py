@@ -16,13 +16,12 @@ from permprune_core.trees.operators import CONSTANT, VARIABLE
 from permprune_core.trees.options import CLASS_LOSSES, Metric
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch, Tree
-from permprune_core.trees.work import Work
 
 _ROWS, _STEPS = 4096, 20
 _LEAST_DIGITS, _ROUNDING = 3, 0.02  # it may move the outputs by this share of their error
 
 
-def straight_line(backend: Backend, table: Table, loss: Metric, seed: int) -> Work[Tree]:
+def straight_line(backend: Backend, table: Table, loss: Metric, seed: int) -> Tree:
     """The best under the loss, in the columns that pass screening.
 
     Under the relative loss it is a line for the logarithm, as it must keep the targets' sign.
@@ -36,7 +35,7 @@ def straight_line(backend: Backend, table: Table, loss: Metric, seed: int) -> Wo
     coefficients = _least_squares(design, table) * (loss not in CLASS_LOSSES)
     if loss in ("absolute", *CLASS_LOSSES):
         batch = batch_of([_line(coefficients, columns, "add")], [0], Batch.pack([]))
-        nodes = (yield from refitted(backend, table, loss, batch, _STEPS)).nodes
+        nodes = refitted(backend, table, loss, batch, _STEPS).nodes
         coefficients = nodes["value"][nodes["op"] == CONSTANT]
 
     line = _line(_shortened(coefficients, design, table), columns, "sub")

@@ -19,7 +19,6 @@ from permprune_core.trees.options import NUMERIC_LOSSES, Metric
 from permprune_core.trees.overlap import shared_groups
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import NODE, Batch
-from permprune_core.trees.work import Work
 
 # Each of these needs both a size that matters and so many standard deviations.
 _STRONG_CORRELATION, _FAR_ABOVE, _DEVIATIONS = 0.3, 2.0, 3.5
@@ -30,7 +29,7 @@ Cautions = list[tuple[int, Caution]]
 
 def chi_squared(
     backend: Backend, group: Group, batch: Batch, tables: Iterable[Table], fitted: Ints | int = 0
-) -> Work[tuple[dict[str, Sequence[Any]], Cautions]]:
+) -> tuple[dict[str, Sequence[Any]], Cautions]:
     """The trees' fields and warnings, over the rows that have error bars.
 
     `fitted` says how many of their constants were fitted to those rows.
@@ -40,9 +39,7 @@ def chi_squared(
         return {}, []
     squared, totals = replace(group, batch=batch, loss="squared"), np.zeros(len(batch))
     for table in tables:
-        losses, _ = yield from evaluate_group(
-            backend, squared, table.weighted_by_sigma("squared"), False
-        )
+        losses, _ = evaluate_group(backend, squared, table.weighted_by_sigma("squared"), False)
         with np.errstate(all="ignore"):
             totals += losses * len(table) / table.noise_variance("squared")
     degrees = np.maximum(sum(map(len, tables)) - np.broadcast_to(fitted, len(batch)), 0)

@@ -35,10 +35,10 @@ from permprune_core.pruning.engine import (
 from permprune_core.pruning.formulas.group import FormulaGroup
 from permprune_core.pruning.group import Group
 from permprune_core.trees.options import Options
+from permprune_core.trees.progress import checkpoint, without_collection, without_progress
 from permprune_core.trees.scaling import scalings_of, without_scaling
 from permprune_core.trees.table import Table, ranges_of
 from permprune_core.trees.tree import Batch, Tree
-from permprune_core.trees.work import Work, unannounced, without_collection
 
 
 @dataclass(frozen=True)
@@ -60,11 +60,11 @@ class Pruning:
         }
 
 
-def prune(backend: Backend, job: Job, options: Options) -> Work[Pruning]:
-    forest = yield from read(backend, job)
+def prune(backend: Backend, job: Job, options: Options) -> Pruning:
+    forest = read(backend, job)
     unread = len(forest.errors)
-    forest = yield from with_first_index_checked(backend, job, forest, options.rule == "identical")
-    yield len(forest.errors) - unread
+    forest = with_first_index_checked(backend, job, forest, options.rule == "identical")
+    checkpoint(len(forest.errors) - unread)
     results = {number: report.of_error(error) for number, error in forest.errors.items()}
     groups, done = list(groups_of(forest, job.notation.scope, job.loss)), []
     job.meter.on_path_steps(sum(group.path_steps(backend, options) for group in groups))
@@ -74,15 +74,13 @@ def prune(backend: Backend, job: Job, options: Options) -> Work[Pruning]:
         table = group.coded(job.table).without_weightless_rows()
         cautions: Cautions = []
         if is_scaled:
-            judged, pruned = yield from _pruned_as_scaled(backend, job, group, table, settings)
+            judged, pruned = _pruned_as_scaled(backend, job, group, table, settings)
             returned = replace(pruned, trees=without_scaling(pruned.trees))
         else:
-            pruned, cautions = yield from _pruned_as_they_stand(
-                backend, job, group, table, settings
-            )
+            pruned, cautions = _pruned_as_they_stand(backend, job, group, table, settings)
             judged, returned = group, pruned
-        columns, more = yield from _evidence(backend, job, judged, table, pruned, settings)
-        columns["tree"] = yield from _written(backend, job, group, returned)
+        columns, more = _evidence(backend, job, judged, table, pruned, settings)
+        columns["tree"] = _written(backend, job, group, returned)
         columns["warnings"] = report.warnings(group, forest.doubts, [*cautions, *more])
         with without_collection():
             records = report.records(**report.of_pruning(group, returned, settings), **columns)
@@ -93,41 +91,44 @@ def prune(backend: Backend, job: Job, options: Options) -> Work[Pruning]:
 
 def _pruned_as_they_stand(
     backend: Backend, job: Job, group: Group, table: Table, options: Options
-) -> Work[tuple[Pruned, Cautions]]:
+) -> tuple[Pruned, Cautions]:
     """Prunes the trees, but makes only identical edits where others would spoil a scaled fit."""
-    pruned = yield from prune_group(backend, group, table, options, job.meter)
+    pruned = prune_group(backend, group, table, options, job.meter)
     if options.rule != "noninferior" or not isinstance(group, FormulaGroup):
         return pruned, []
-    scale_free = yield from ScaleFree.of(backend, table, options, group.batch, pruned.loss_before)
-    if (is_spoilt := (yield from scale_free.are_spoilt(pruned.trees))).any():
+    scale_free = ScaleFree.of(backend, table, options, group.batch, pruned.loss_before)
+    if (is_spoilt := scale_free.are_spoilt(pruned.trees)).any():
         spoilt = replace(group, batch=group.batch.select(is_spoilt).renumbered())
-        again = prune_group(backend, spoilt, table, replace(options, rule="identical"), job.meter)
+        with without_progress():
+            again = prune_group(
+                backend, spoilt, table, replace(options, rule="identical"), job.meter
+            )
         places = np.arange(len(is_spoilt))
         places[is_spoilt] = len(places) + spoilt.batch.ids
-        pruned = gathered([pruned, (yield from unannounced(again))], places)
+        pruned = gathered([pruned, again], places)
     return pruned, list(about_scaling(scale_free.losses, is_spoilt))
 
 
 def _pruned_as_scaled(
     backend: Backend, job: Job, group: Group, table: Table, options: Options
-) -> Work[tuple[Group, Pruned]]:
+) -> tuple[Group, Pruned]:
     """Returns the trees inside their scalings, before and after. Each has the best for itself."""
-    before = yield from refitted(backend, table, group.loss, group.batch, 0, scaled=True)
+    before = refitted(backend, table, group.loss, group.batch, 0, scaled=True)
     scaled = replace(group, batch=before)
-    pruned = yield from prune_group(backend, scaled, table, options, job.meter)
+    pruned = prune_group(backend, scaled, table, options, job.meter)
     trees = without_scaling(pruned.trees)
-    after = yield from refitted(backend, table, group.loss, trees, 0, scaled=True)
-    losses, _ = yield from evaluate_group(backend, replace(group, batch=after), table, False)
+    after = refitted(backend, table, group.loss, trees, 0, scaled=True)
+    losses, _ = evaluate_group(backend, replace(group, batch=after), table, False)
     return scaled, replace(pruned, trees=after, loss_after=losses)
 
 
 def _evidence(
     backend: Backend, job: Job, group: Group, table: Table, pruned: Pruned, options: Options
-) -> Work[tuple[dict[str, Sequence[Any]], Cautions]]:
+) -> tuple[dict[str, Sequence[Any]], Cautions]:
     """Returns the fields and the warnings that tell of the trees as they were judged."""
     cautions = [
         *group.cautions(table, options),
-        *(yield from group.findings(backend, table, pruned.loss_before, options)),
+        *group.findings(backend, table, pruned.loss_before, options),
         *about_results(pruned.loss_after, table, "validation", group.loss),
         *group.unjudged_terms(table, pruned.trees, options),
         *about_power(pruned.largest_family, table, options),
@@ -135,32 +136,31 @@ def _evidence(
         *about_tables({"validation": table} | job.held_out, group.loss, len(group.batch)),
     ]
     fitted = constant_counts(pruned.trees) if job.is_one_table else 2 * options.linear_scaling
-    columns, more = yield from chi_squared(backend, group, pruned.trees, [table], fitted)
+    columns, more = chi_squared(backend, group, pruned.trees, [table], fitted)
     cautions += more
     ranges = ranges_of(table) if job.outputs else {}
-    columns["outputs"] = yield from other_forms(backend, job, group, pruned.trees, ranges)
+    columns["outputs"] = other_forms(backend, job, group, pruned.trees, ranges)
     if options.linear_scaling:
         columns["scaling_before"], columns["scaling"] = map(
             scalings_of, (group.batch, pruned.trees)
         )
     if job.holdout is not None:
-        checking = on_holdout(
+        columns["holdout"], more = on_holdout(
             backend, job.holdout, {"validation": table}, group, pruned.trees, options
         )
-        columns["holdout"], more = yield from checking
         cautions += more
         job.meter.tests += len(group.batch)
     return columns, cautions
 
 
-def _written(backend: Backend, job: Job, group: Group, pruned: Pruned) -> Work[list[Any]]:
+def _written(backend: Backend, job: Job, group: Group, pruned: Pruned) -> list[Any]:
     """Text that no edit touched comes back as it was sent."""
     trees = [job.sources[number] for number in group.numbers]
     is_new = np.array([not isinstance(source, str) for source in trees])
     is_new[pruned.edits["id"]] = True
     if positions := np.flatnonzero(is_new).tolist():
         sources = [trees[position] for position in positions]
-        new = yield from group.written(backend, job.notation, pruned.trees.select(is_new), sources)
+        new = group.written(backend, job.notation, pruned.trees.select(is_new), sources)
         for position, tree in zip(positions, new, strict=True):
             trees[position] = tree
     return trees

@@ -19,7 +19,6 @@ from permprune_core.trees.forest import Forest
 from permprune_core.trees.options import Loss, Options
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Tree
-from permprune_core.trees.work import Work
 
 _TIE = 1e-6  # of the loss; two ways to write one formula may differ by that
 _FAR_WORSE = 2.0  # times the least loss
@@ -48,7 +47,7 @@ def standings(
     options: Options,
     slack: float,
     constant_loss: float = math.inf,
-) -> Work[list[Standing]]:
+) -> list[Standing]:
     """Ranks the models by their left-out losses, and tests each against the best.
 
     As any of its rivals might have been that, a p-value is multiplied by their number. So a model
@@ -67,9 +66,7 @@ def standings(
         # Leaving rows out charges a further parameter on every row alike, which flipping signs
         # would take for evidence. So a model must also be shown worse as it was fitted.
         gains = np.vstack([each[order[0]] - each[tested] for each in (left_out, as_fitted)])
-        found, _ = yield from compare_losses(
-            backend, np.zeros(len(table)), gains, options, table.groups
-        )
+        found, _ = compare_losses(backend, np.zeros(len(table)), gains, options, table.groups)
         p[tested] = np.minimum(found.reshape(2, -1).max(axis=0) * rivals, 1)
 
     is_fit = (p > options.alpha) & is_no_worse(means, constant_loss, slack)
@@ -90,15 +87,15 @@ def is_no_worse(losses: Floats, other: float, slack: float) -> Bools:
 
 def row_losses(
     backend: Backend, scope: Scope, tree: Tree, table: Table, loss: Loss | None, was_fitted: bool
-) -> Work[RowLosses]:
+) -> RowLosses:
     """Returns a tree's losses on these rows, to which its constants may have been fitted."""
     [group] = groups_of(Forest.of({0: tree}, scope.labels), scope, loss)
     table = group.coded(table)
     assert table.y is not None
-    _, [outputs] = yield from evaluate_group(backend, group, table, True)
+    _, [outputs] = evaluate_group(backend, group, table, True)
     moved = outputs
     if was_fitted:
-        [shifts] = yield from leave_one_out_shifts(backend, table, group.loss, group.batch)
+        [shifts] = leave_one_out_shifts(backend, table, group.loss, group.batch)
         moved = outputs * np.exp(shifts) if loss == "relative" else outputs + shifts
     return RowLosses(
         *loss_between(np.array([moved, outputs]), table.y, group.loss) * table.unit_weights()

@@ -41,10 +41,10 @@ from permprune_core.trees.errors import TreeError
 from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.options import Options
 from permprune_core.trees.overlap import repeated_rows
+from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.scaling import inside_scaling, scalings_of, without_scaling
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import ABSENT, NUMBER, Batch, Tree
-from permprune_core.trees.work import Work
 
 _NODES_AT_A_TIME, _LEAST_NODES = 2048, 64  # a smaller tree counts as that
 _NOT_A_FORMULA = TreeError(
@@ -69,17 +69,17 @@ def refine(
     options: Options,
     settings: Settings,
     offered: Sequence[Head] | None = None,
-) -> Work[Refining]:
+) -> Refining:
     """`offered` are the operators that a model's library has, in place of the dialect's own."""
-    scope, forest = job.notation.scope, (yield from read(backend, job))
+    scope, forest = job.notation.scope, read(backend, job)
     unread = len(forest.errors)
     forest = forest.failing(dict.fromkeys(forest.decision_trees, _NOT_A_FORMULA))
     if not settings.is_from_table:
-        forest = yield from with_first_index_checked(backend, job, forest, settings.fit == "none")
+        forest = with_first_index_checked(backend, job, forest, settings.fit == "none")
     if training is not None:
         forest = forest.failing(Suitability(training, "training", job.loss).errors(forest))
         training = training.without_weightless_rows()
-    yield len(forest.errors) - unread
+    checkpoint(len(forest.errors) - unread)
     results = {number: report.of_error(error) for number, error in forest.errors.items()}
 
     options = replace(options, loss=job.loss or "squared")
@@ -95,21 +95,20 @@ def refine(
     job.meter.on_path_steps(
         FormulaGroup([], formulas, options.loss, scope).path_steps(backend, options)
     )
-    for own_task, batch in (yield from _by_training_rows(task, formulas)):
+    for own_task, batch in _by_training_rows(task, formulas):
         for tile in costed_tiles(np.maximum(batch.lengths, _LEAST_NODES), _NODES_AT_A_TIME):
-            submitted = yield from _as_judged(own_task, batch.tile(tile))
+            submitted = _as_judged(own_task, batch.tile(tile))
             group = FormulaGroup(batch.ids[tile].tolist(), submitted, options.loss, scope)
-            found = yield from fronts(own_task, group, job.meter)
+            found = fronts(own_task, group, job.meter)
             chosen = group.batch.holding([front.chosen.nodes for front in found])
-            columns = yield from _described(own_task, job, group, found, chosen)
-            cautions = yield from about_fronts(own_task, training, group, found, chosen)
-            figures, more = yield from _as_measurements(
-                own_task, job, group, chosen, columns["constants"]
-            )
+            columns = _described(own_task, job, group, found, chosen)
+            cautions = about_fronts(own_task, training, group, found, chosen)
+            figures, more = _as_measurements(own_task, job, group, chosen, columns["constants"])
             columns, cautions = columns | figures, cautions + more
             if job.holdout is not None:
-                checking = on_holdout(backend, job.holdout, task.tables, group, chosen, options)
-                columns["holdout"], more = yield from checking
+                columns["holdout"], more = on_holdout(
+                    backend, job.holdout, task.tables, group, chosen, options
+                )
                 cautions += more
             columns["warnings"] = report.warnings(group, forest.doubts, cautions)
             results.update(zip(group.numbers, report.records(**columns), strict=True))
@@ -118,15 +117,15 @@ def refine(
                 own += [entry.nodes for entry in found[position].entries]
                 before, after, *front = (Tree(_as_returned(task, n), chosen.labels) for n in own)
                 trees[number] = before, after, front
-            yield len(found)
+            checkpoint(len(found))
     return Refining([results[number] for number in range(len(results))], trees)
 
 
-def _as_judged(task: Task, batch: Batch) -> Work[Batch]:
+def _as_judged(task: Task, batch: Batch) -> Batch:
     """Returns the submitted trees, inside their scalings if the request asks for those."""
     if not task.options.linear_scaling:
         return batch
-    return (yield from refitted(task.backend, task.labelled, task.options.loss, batch, 0, True))
+    return refitted(task.backend, task.labelled, task.options.loss, batch, 0, True)
 
 
 def _as_returned(task: Task, nodes: Records) -> Records:
@@ -137,13 +136,13 @@ def _scalings(task: Task, batch: Batch) -> Sequence[Result | None]:
     return scalings_of(batch) if task.options.linear_scaling else [None] * len(batch)
 
 
-def _by_training_rows(task: Task, formulas: Batch) -> Work[list[tuple[Task, Batch]]]:
+def _by_training_rows(task: Task, formulas: Batch) -> list[tuple[Task, Batch]]:
     """Each tree is refined with those training rows on which it has a value, if there are any."""
     if task.training is None:
         return [(task, formulas)]
     training, positions = task.training, defaultdict[bytes, list[int]](list)
     for tile in costed_tiles(formulas.lengths, task.backend.vectors_per_tile(len(training))):
-        outputs = yield from task.outputs(formulas.tile(tile), training.X)
+        outputs = task.outputs(formulas.tile(tile), training.X)
         for position, is_finite in enumerate(np.isfinite(outputs), tile.start):
             positions[(is_finite if is_finite.any() else ~is_finite).tobytes()].append(position)
     return [
@@ -157,11 +156,11 @@ def _by_training_rows(task: Task, formulas: Batch) -> Work[list[tuple[Task, Batc
 
 def _described(
     task: Task, job: Job, group: Group, found: list[Front], chosen: Batch
-) -> Work[dict[str, Sequence[Any]]]:
+) -> dict[str, Sequence[Any]]:
     """Each field's value for every tree."""
     listed, points = [], []
     for position, front in enumerate(found):
-        listed.append((yield from _listed(task, job, group, position, front.entries)))
+        listed.append(_listed(task, job, group, position, front.entries))
         points.append(listed[-1][front.entries.index(front.chosen)])
     return {
         "status": [
@@ -175,39 +174,37 @@ def _described(
         "nodes_after": [point["nodes"] for point in points],
         "scaling_before": _scalings(task, group.batch),
         "scaling": [point["scaling"] for point in points],
-        "loss_before": finite_lists((yield from task.losses(group.batch, task.validation))),
+        "loss_before": finite_lists(task.losses(group.batch, task.validation)),
         "loss_after": [point["loss"] for point in points],
         "outputs": [point["outputs"] for point in points],
         "front": listed,
         "suggested": [front.entries.index(front.suggested) for front in found],
         "constants": [point["constants"] for point in points],
-        "variables": (yield from _variables(task, group, chosen)),
-        "uncertainty": (yield from _uncertainties(task, chosen)),
+        "variables": _variables(task, group, chosen),
+        "uncertainty": _uncertainties(task, chosen),
     }
 
 
-def _uncertainties(task: Task, chosen: Batch) -> Work[list[Result | None]]:
+def _uncertainties(task: Task, chosen: Batch) -> list[Result | None]:
     found = []
     for position in range(len(chosen)):
         problem = problem_of(chosen.tile(slice(position, position + 1)))
-        covariance = yield from Covariance.of(
-            task.backend, task.labelled, task.options.loss, problem
-        )
+        covariance = Covariance.of(task.backend, task.labelled, task.options.loss, problem)
         found.append(covariance.for_bands())
     return found
 
 
 def _as_measurements(
     task: Task, job: Job, group: Group, chosen: Batch, constants: Sequence[list[Result]]
-) -> Work[tuple[dict[str, Sequence[Any]], Cautions]]:
+) -> tuple[dict[str, Sequence[Any]], Cautions]:
     fitted = np.array([sum(c["standard_error"] is not None for c in own) for own in constants])
     if task.is_one_table:  # whatever was not refitted here was fitted to these rows before
         fitted = np.where(fitted, fitted, constant_counts(chosen))
     tables = [task.unseen, *([task.training] if task.training else [])]
-    figures, cautions = yield from chi_squared(task.backend, group, chosen, tables, fitted)
+    figures, cautions = chi_squared(task.backend, group, chosen, tables, fitted)
     rows = task.backend.tests.load(max(task.tables.values(), key=len))
-    outputs = yield from task.backend.formulas.outputs(rows, chosen)
-    correlations = yield from serial_correlations(task.backend, rows, outputs, task.options)
+    outputs = task.backend.formulas.outputs(rows, chosen)
+    correlations = serial_correlations(task.backend, rows, outputs, task.options)
     cautions += about_neighbours(correlations, rows.table)
     return figures, cautions + about_tables(task.tables | job.held_out, group.loss, len(chosen))
 
@@ -220,11 +217,11 @@ def _is_submitted(task: Task, entry: Entry, submitted: Tree) -> bool:
 
 def _listed(
     task: Task, job: Job, group: Group, position: int, entries: list[Entry]
-) -> Work[list[Result]]:
+) -> list[Result]:
     source, submitted = job.sources[group.numbers[position]], group.batch.tree_at(position)
     batch = group.batch.holding([with_whole_numbers_spelt(e.nodes, group.scope) for e in entries])
     returned = without_scaling(batch) if task.options.linear_scaling else batch
-    texts = yield from job.notation.write_all(returned, [source] * len(batch), task.backend.text)
+    texts = job.notation.write_all(returned, [source] * len(batch), task.backend.text)
     return report.records(
         tree=[
             source if isinstance(source, str) and _is_submitted(task, entry, submitted) else text
@@ -237,8 +234,8 @@ def _listed(
         q=[entry.q for entry in entries],
         accepted=[entry.accepted for entry in entries],
         stopped_by=[entry.stopped_by for entry in entries],
-        outputs=(yield from other_forms(task.backend, job, group, batch, task.ranges)),
-        constants=(yield from constants_of(task, group.batch, position, entries)),
+        outputs=other_forms(task.backend, job, group, batch, task.ranges),
+        constants=constants_of(task, group.batch, position, entries),
     )
 
 
@@ -254,9 +251,9 @@ def with_whole_numbers_spelt(nodes: Records, scope: Scope) -> Records:
     return nodes
 
 
-def _variables(task: Task, group: Group, chosen: Batch) -> Work[list[list[Result]]]:
+def _variables(task: Task, group: Group, chosen: Batch) -> list[list[Result]]:
     found = []
-    each_trees = yield from importances(task.backend, task.validation, task.options, chosen)
+    each_trees = importances(task.backend, task.validation, task.options, chosen)
     for position, rises in enumerate(each_trees):
         columns = columns_of(group.batch, position)
         found.append(

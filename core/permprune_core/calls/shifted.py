@@ -18,14 +18,13 @@ from permprune_core.trees.operators import VARIABLE
 from permprune_core.trees.options import NUMERIC_LOSSES, Metric
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import Work
 
 _FAR_BETTER = 0.5  # of the loss as read, and of a constant's
 
 
 def with_first_index_checked(
     backend: Backend, job: Job, forest: Forest, keeps_outputs: bool = False
-) -> Work[Forest]:
+) -> Forest:
     """Fails each formula that fits far better with its columns shifted by one.
 
     It is only warned of if the user has settled the matter, or if the call `keeps_outputs`.
@@ -38,9 +37,9 @@ def with_first_index_checked(
     both = replace(both, own_functions=scope.own_functions)
     table = job.table.narrowed(columns).without_weightless_rows()
     group = FormulaGroup([], both.renumbered(), loss, scope)
-    losses, _ = yield from evaluate_group(backend, group, table, False)
+    losses, _ = evaluate_group(backend, group, table, False)
     if loss in NUMERIC_LOSSES and table.group_count >= ROWS_TO_JUDGE_A_SCALING:
-        losses = np.fmin(losses, (yield from losses_once_scaled(backend, table, loss, both)))
+        losses = np.fmin(losses, losses_once_scaled(backend, table, loss, both))
     ours, theirs = losses.reshape(2, -1)
     messages = {
         int(shifted.ids[at]): about_a_shift(scope, ours[at], theirs[at])

@@ -19,7 +19,6 @@ from permprune_core.trees.arrays import Bools, Floats
 from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.options import CLASS_LOSSES, Metric
 from permprune_core.trees.table import Table
-from permprune_core.trees.work import Work
 
 _WHOLE_LEVERAGE = 1 - 1e-7
 
@@ -41,11 +40,11 @@ class Covariance:
         problem: Problem,
         is_held: Bools | bool = False,
         singular: float = SINGULAR,
-    ) -> Work[Self]:
+    ) -> Self:
         """`problem` has one tree, with its fitted values. `is_held` goes by parameter."""
         table = table.weighted_by_sigma("squared" if loss == "absolute" else loss)
         linearise = Lineariser.of(backend, plain_targets(backend, table, loss), problem, singular)
-        point = yield from linearise.at(problem.constants(int(problem.counts[0]))[0])
+        point = linearise.at(problem.constants(int(problem.counts[0]))[0])
         return cls(problem, table, loss, point.residuals, point.directions(np.logical_not(is_held)))
 
     @property

@@ -22,7 +22,6 @@ from permprune_core.backend.steps import (
 from permprune_core.trees.arrays import Bools, Floats, costed_tiles
 from permprune_core.trees.operators import CODES, CONSTANT, POWER, PRODUCT
 from permprune_core.trees.tree import NUMBER, Batch
-from permprune_core.trees.work import Work
 
 MOST_FREE = 32  # constants in one fit; any others keep their values
 # Nodes times rows. A whole fit runs on one group of lanes, and cannot pause.
@@ -54,12 +53,10 @@ def problem_of(batch: Batch, fixed: Bools | bool = False, most: int = MOST_FREE)
     return Problem(batch, is_free & (problem.places < most))
 
 
-def fit(
-    backend: Backend, targets: Targets, problem: Problem, slack: Floats, pace: Pace
-) -> Work[Fitted]:
+def fit(backend: Backend, targets: Targets, problem: Problem, slack: Floats, pace: Pace) -> Fitted:
     """Each tree starts from its own constants."""
     starts = Starts(np.arange(len(problem.batch)), problem.constants(int(problem.counts.max())))
-    found = yield from descend(backend, targets, problem, starts, slack, pace, with_grams=True)
+    found = descend(backend, targets, problem, starts, slack, pace, with_grams=True)
     return Fitted(problem.holding(found.constants), found.losses, found.grams)
 
 
@@ -71,12 +68,12 @@ def descend(
     slack: Floats,
     pace: Pace,
     with_grams: bool = False,
-) -> Work[Descents]:
+) -> Descents:
     """`slack` goes by id. A loss that is not finite comes back as infinite."""
     steps = backend.fitting
     is_small = problem.batch.longest * targets.rows.count < _LARGEST_WHOLE_FIT
     if isinstance(steps, WholeFitSteps) and is_small:
-        found = yield from steps.descend(targets, problem, starts, slack, pace, with_grams)
+        found = steps.descend(targets, problem, starts, slack, pace, with_grams)
     else:
         constants, order = starts.constants.copy(), starts.constants.shape[1] + LEADING_VECTORS
         grams = np.empty((len(constants), order, order))
@@ -84,7 +81,7 @@ def descend(
         for tile in costed_tiles(problem.batch.lengths[starts.trees], budget):
             part = problem.take(starts.trees[tile])
             own = (constants[tile], grams[tile], slack[part.batch.ids])
-            yield from _step_by_step(backend, targets, part, *own, pace)
+            _step_by_step(backend, targets, part, *own, pace)
         found = Descents(constants, grams[:, 0, 0], grams if with_grams else grams[:0])
     return found._replace(losses=np.where(np.isfinite(found.losses), found.losses, np.inf))
 
@@ -97,10 +94,10 @@ def _step_by_step(
     gram: Floats,
     slack: Floats,
     pace: Pace,
-) -> Work[None]:
+) -> None:
     """Updates `constants` and fills `gram` in place."""
     prepared, going = backend.fitting.prepare(targets, problem), np.arange(len(constants))
-    gram[:] = yield from backend.fitting.gram(targets.rows, prepared, going, constants)
+    gram[:] = backend.fitting.gram(targets.rows, prepared, going, constants)
     damping, moving = np.full(len(going), pace.damping), min(pace.moving, int(problem.counts.max()))
     order = moving + LEADING_VECTORS
     for _ in range(pace.steps if moving else 0):
@@ -112,7 +109,7 @@ def _step_by_step(
             return
         trial = constants[going]
         trial[:, :moving] += step
-        found = yield from backend.fitting.gram(targets.rows, prepared, going, trial)
+        found = backend.fitting.gram(targets.rows, prepared, going, trial)
         is_better = found[:, 0, 0] < gram[going, 0, 0]
         better = going[is_better]
         constants[better], gram[better] = trial[is_better], found[is_better]

@@ -13,7 +13,6 @@ from permprune_core.trees.arrays import Floats, Ints
 from permprune_core.trees.options import CLASS_LOSSES, SQUARED_LOSSES, Metric
 from permprune_core.trees.splitmix import Stream, random_words, stream_key
 from permprune_core.trees.table import Table
-from permprune_core.trees.work import Work
 
 _KINK = 0.02  # of the submitted tree's absolute loss: smaller errors are weighted alike
 _USUAL_ERROR = 0.1  # of a constant's; it stands in for a submitted tree's
@@ -38,12 +37,12 @@ class Goal:
     node_price: float  # the rise in the log of the loss that saving one node is worth
     digit_price: float  # the share of the loss that is lost in the noise
 
-    def fit(self, problem: Problem, steps: int, gain: float) -> Work[fitting.Fitted]:
+    def fit(self, problem: Problem, steps: int, gain: float) -> fitting.Fitted:
         return fitting.fit(self.backend, self.targets, problem, self.slack, Pace(steps, gain))
 
     def descend(
         self, problem: Problem, starts: Starts, pace: Pace, with_grams: bool = False
-    ) -> Work[Descents]:
+    ) -> Descents:
         own = (problem, starts, self.slack, pace, with_grams)
         return fitting.descend(self.backend, self.targets, *own)
 

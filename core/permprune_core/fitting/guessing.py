@@ -14,7 +14,6 @@ from permprune_core.fitting.form import Form, degrees
 from permprune_core.fitting.goals import Goal
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.operators import PLAIN_FORMS, TABLE
-from permprune_core.trees.work import Work
 
 _ALIKE = {"add", "sub", "max", "min", "max_first", "min_first", "lt", "le", "gt", "ge"}
 _POWERS = {"neg": 1, "abs": 1, "relu": 1, "inv": -1, "square": 2, "cube": 3, "sqrt": 0.5}
@@ -34,10 +33,10 @@ class Guesser:
     origins: dict[int, Floats] = field(default_factory=dict)  # for `x - x0`, the values of x
 
     @classmethod
-    def of(cls, form: Form, goal: Goal) -> Work[Self]:
+    def of(cls, form: Form, goal: Goal) -> Self:
         tree, steps = form.problem.batch, goal.backend.formulas
-        evaluation = yield from steps.evaluate(goal.targets.rows, tree, None)
-        values = yield from steps.node_values(evaluation, np.arange(len(tree.nodes)))
+        evaluation = steps.evaluate(goal.targets.rows, tree, None)
+        values = steps.node_values(evaluation, np.arange(len(tree.nodes)))
         guesser = cls(form, len(goal.X))
         target = np.ones(1) if goal.targets.loss == "log" else goal.values[0]
         guesser.balances.append(guesser._size_of_the_output(values) - guesser._size_of(target))

@@ -10,9 +10,9 @@ from permprune_core.fitting.goals import load_targets
 from permprune_core.trees.arrays import Bools, Floats
 from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.options import CLASS_LOSSES, Metric
+from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import Work
 
 _LEAST_CLASS_VARIANCE = 1e-12
 _SINGULAR = 1e-12  # an eigenvalue, of equations with a unit diagonal, that rounding could give
@@ -31,7 +31,7 @@ def plain_targets(backend: Backend, table: Table, loss: Metric) -> Targets:
 
 def _linearised(
     backend: Backend, table: Table, loss: Metric, batch: Batch, is_held: Bools | bool = False
-) -> Work[Iterator[tuple[Problem, Floats, Floats]]]:
+) -> Iterator[tuple[Problem, Floats, Floats]]:
     """Each tree's problem, inner products and vectors."""
     targets = plain_targets(backend, table, loss)
     problem = problem_of(
@@ -39,7 +39,7 @@ def _linearised(
     )
     prepared, trees = backend.fitting.prepare(targets, problem), np.arange(len(batch))
     constants = problem.constants(min(MOST_FREE, int(problem.counts.max()) + 1))
-    grams = yield from backend.fitting.gram(targets.rows, prepared, trees, constants)
+    grams = backend.fitting.gram(targets.rows, prepared, trees, constants)
     vectors = np.split(backend.fitting.vectors(targets.rows, prepared), problem.first_vectors[1:-1])
     return (
         (problem.take(trees[at : at + 1]), grams[at, : len(own), : len(own)], own)
@@ -55,24 +55,22 @@ def _inverse(matrix: Floats) -> tuple[Floats, Floats]:
     return known / eigenvalues[~is_open] @ known.T, np.square(directions[:, is_open]).sum(axis=1)
 
 
-def leave_one_out_shifts(
-    backend: Backend, table: Table, loss: Metric, batch: Batch
-) -> Work[Floats]:
+def leave_one_out_shifts(backend: Backend, table: Table, loss: Metric, batch: Batch) -> Floats:
     """For each tree and row, how the output would move had the fit not seen that row's group.
 
     Under the relative loss, it is the logarithm of the output that moves.
     """
     shifts = np.zeros((len(batch), len(table)))
-    for at, (_, gram, vectors) in enumerate((yield from _linearised(backend, table, loss, batch))):
+    for at, (_, gram, vectors) in enumerate(_linearised(backend, table, loss, batch)):
         with np.errstate(all="ignore"):
             matrix, _, factors = normalised(gram)
             slopes, inverse = vectors[LEADING_VECTORS:] * factors[:, None], _inverse(matrix)[0]
         shifts[at] = output_shifts(inverse, slopes, vectors[1], table, loss)
-        yield 0
+        checkpoint()
     return shifts
 
 
-def expected_logit_shifts(backend: Backend, table: Table, batch: Batch) -> Work[Floats]:
+def expected_logit_shifts(backend: Backend, table: Table, batch: Batch) -> Floats:
     """Returns shifts that give each left-out row its mean log loss over all likely constants.
 
     Where the classes are nearly separable, the best constants give every row a loss near 0, left
@@ -80,9 +78,9 @@ def expected_logit_shifts(backend: Backend, table: Table, batch: Batch) -> Work[
     """
     assert table.y is not None
     rows, signs = backend.tests.load(table), 2 * table.y - 1
-    outputs = backend.tests.predictions(rows, (yield from backend.formulas.outputs(rows, batch)))
+    outputs = backend.tests.predictions(rows, backend.formulas.outputs(rows, batch))
     shifts = np.empty(outputs.shape)
-    for at, (_, gram, vectors) in enumerate((yield from _linearised(backend, table, "log", batch))):
+    for at, (_, gram, vectors) in enumerate(_linearised(backend, table, "log", batch)):
         with np.errstate(all="ignore"):
             matrix, _, factors = normalised(gram)
             slopes, inverse = vectors[LEADING_VECTORS:] * factors[:, None], _inverse(matrix)[0]
@@ -96,7 +94,7 @@ def expected_logit_shifts(backend: Backend, table: Table, batch: Batch) -> Work[
             losses = _NORMAL_WEIGHTS @ np.logaddexp(0, np.outer(_NORMAL_POINTS, spreads) - margins)
             # This is the logit that has that loss.
             shifts[at] = -signs * (losses + np.log(-np.expm1(-np.fmax(losses, 1e-300)))) - logits
-        yield 0
+        checkpoint()
     return np.nan_to_num(shifts)
 
 
@@ -150,14 +148,14 @@ def steps_without_each_group(
 
 def standard_errors(
     backend: Backend, table: Table, loss: Metric, batch: Batch, is_held: Bools | bool = False
-) -> Work[list[Floats]]:
+) -> list[Floats]:
     """For each tree, one for each constant, or NaN.
 
     The distance from the best-fitting value counts too, as rounding adds it to the error.
     With groups, an error is at least the jackknife's, which leaves out each group in turn.
     """
     found, table = [], table.weighted_by_sigma("squared" if loss == "absolute" else loss)
-    for problem, gram, vectors in (yield from _linearised(backend, table, loss, batch, is_held)):
+    for problem, gram, vectors in _linearised(backend, table, loss, batch, is_held):
         errors = np.full(len(problem.is_free), np.nan)
         with np.errstate(all="ignore"):
             matrix, side, factors = normalised(gram)

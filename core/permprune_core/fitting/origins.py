@@ -20,7 +20,6 @@ from permprune_core.stats.constants import least_loss
 from permprune_core.trees.arrays import Bools, Floats, Ints, offsets_of
 from permprune_core.trees.operators import CODES, VARIABLE
 from permprune_core.trees.table import Table
-from permprune_core.trees.work import Work
 
 _GUESSES = 5
 _ROUNDING = 1e-7  # of a derivative
@@ -40,7 +39,7 @@ class Origins:
     is_moved: Bools  # whether each parameter depends on the origins
 
     @classmethod
-    def of(cls, form: Form, goal: Goal, rng: np.random.Generator) -> Work[Self | None]:
+    def of(cls, form: Form, goal: Goal, rng: np.random.Generator) -> Self | None:
         """Returns them, or None if there is no such column."""
         nodes = form.problem.batch.nodes
         columns = np.unique(nodes["column"][nodes["op"] == VARIABLE])
@@ -50,13 +49,13 @@ class Origins:
         if not (len(form) and is_far.any()):
             return None
         far = cls(form, columns[is_far], lows[is_far], np.zeros(len(form), dtype=np.bool_))
-        is_free, moves = yield from far._freedom(goal, rng)
+        is_free, moves = far._freedom(goal, rng)
         if not is_free.any():
             return None
         is_moved = np.asarray(moves[is_free].any(axis=0))
         return cls(form, far.columns[is_free], far.values[is_free], is_moved)
 
-    def _freedom(self, goal: Goal, rng: np.random.Generator) -> Work[tuple[Bools, Bools]]:
+    def _freedom(self, goal: Goal, rng: np.random.Generator) -> tuple[Bools, Bools]:
         """Returns whether parameters can make up for moving each origin, and which of them do.
 
         They can if the derivative by the origin is a mix of theirs, at most of a few guesses.
@@ -66,9 +65,9 @@ class Origins:
         for at in range(len(self.columns)):
             one = replace(self, columns=self.columns[at : at + 1], values=self.values[at : at + 1])
             linearise = one._lineariser(goal, np.zeros(len(goal.X)))
-            guesser, votes = (yield from Guesser.of(one.near_form(), goal)), []
+            guesser, votes = Guesser.of(one.near_form(), goal), []
             for guess in guesser.guesses(_GUESSES, rng):
-                point = yield from linearise.at(np.append(guess, one.values))
+                point = linearise.at(np.append(guess, one.values))
                 if point.loss < np.inf and (vote := _making_up(point, one._is_fitted)) is not None:
                     votes.append(vote)
             is_free[at] = 2 * len(votes) > _GUESSES
@@ -114,13 +113,13 @@ class Origins:
         targets = load_targets(goal.backend, goal.X, "squared", outputs[None], weights, np.ones(1))
         return Lineariser.of(goal.backend, targets, self._problem())
 
-    def carried_back(self, goal: Goal, near: Floats) -> Work[Point | None]:
+    def carried_back(self, goal: Goal, near: Floats) -> Point | None:
         """Returns the parameters that give the same curve from 0, if floats can hold them.
 
         The origins go to 0 in ever longer steps. Each is predicted, and then corrected.
         """
         start = np.append(near, self.values)
-        flat = yield from self._lineariser(goal, np.zeros(len(goal.X))).at(start)
+        flat = self._lineariser(goal, np.zeros(len(goal.X))).at(start)
         outputs = -flat.residuals * np.sqrt(len(goal.X))
         linearise = self._lineariser(goal, outputs)
         rank = len(flat.directions(self._is_fitted).strengths)
@@ -130,7 +129,7 @@ class Origins:
         share = share if self.is_moved[self.form.linear :].any() else 1.0
         while True:
             start = np.append(_predicted(shares, path, share), self.values * (1 - share))
-            point = yield from self._corrected(linearise, start, rank)
+            point = self._corrected(linearise, start, rank)
             values = point.values[: len(near)]
             sizes = np.abs(values[self.is_moved & (values != 0)])
             if not (point.loss <= limit and (np.abs(np.log10(sizes)) < _MOST_DECADES).all()):
@@ -140,10 +139,10 @@ class Origins:
             shares, path = [*shares[-2:], share], [*path[-2:], values]
             share = min(1.0, _GROWTH * share)
 
-    def _corrected(self, linearise: Lineariser, start: Floats, rank: int) -> Work[Point]:
+    def _corrected(self, linearise: Lineariser, start: Floats, rank: int) -> Point:
         """Solves for the linear parameters, and then takes Gauss and Newton's steps."""
         is_linear = self._is_fitted & (np.arange(len(start)) < self.form.linear)
-        best = point = yield from linearise.at(np.where(is_linear, 0, start))
+        best = point = linearise.at(np.where(is_linear, 0, start))
         for step in range(_CORRECTIONS):
             if point.loss == np.inf or (step > 2 and point is not best):
                 break
@@ -154,7 +153,7 @@ class Origins:
                 values = point.values + directions.parameters @ (
                     directions.outputs @ point.residuals
                 )
-            point = yield from linearise.at(values)
+            point = linearise.at(values)
             best = point if point.loss < best.loss else best
         return best.resolving(self._is_fitted, rank)
 

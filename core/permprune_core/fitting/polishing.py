@@ -8,7 +8,6 @@ import numpy as np
 from permprune_core.backend.steps import LEADING_VECTORS, Backend, Problem, Stored, Targets
 from permprune_core.fitting.form import Form
 from permprune_core.trees.arrays import Bools, Floats
-from permprune_core.trees.work import Work
 
 _STEPS, _LAST_STEPS = 300, 20
 SINGULAR = 1e-10  # a singular value, of derivatives of unit length, that rounding could give
@@ -67,10 +66,10 @@ class Lineariser:
     ) -> Self:
         return cls(backend, targets, backend.fitting.prepare(targets, problem), singular)
 
-    def at(self, values: Floats) -> Work[Point]:
+    def at(self, values: Floats) -> Point:
         steps, rows = self.backend.fitting, self.targets.rows
         padded = np.append(values, 0.0)[None]  # no array on a device is empty
-        gram = yield from steps.gram(rows, self.prepared, np.arange(1), padded)
+        gram = steps.gram(rows, self.prepared, np.arange(1), padded)
         vectors, loss = np.array(steps.vectors(rows, self.prepared)), float(gram[0, 0, 0])
         loss = loss if loss < np.inf and np.isfinite(values).all() else np.inf
         return Point(values, loss, vectors[1], vectors[LEADING_VECTORS:], self.singular)
@@ -95,24 +94,22 @@ class _Step:
         return self._form.within_bounds(self._values + change)
 
 
-def polished(
-    form: Form, linearise: Lineariser, start: Floats, slack: float
-) -> Work[tuple[Point, bool]]:
+def polished(form: Form, linearise: Lineariser, start: Floats, slack: float) -> tuple[Point, bool]:
     """With whether it converged. `slack` is a loss that rounding could give."""
-    point = yield from linearise.at(start)
+    point = linearise.at(start)
     if point.loss == np.inf or not len(form):
         return point, point.loss < np.inf
     step, damping = _Step(form, point), _FIRST_DAMPING
     for _ in range(_STEPS):
         if step.promise <= _UNSEEN * point.loss or damping > _MOST_DAMPING:
             break
-        trial = yield from _with_best_linear_part(form, linearise, step.taken(damping))
+        trial = _with_best_linear_part(form, linearise, step.taken(damping))
         if trial.loss < point.loss:
             point, step, damping = trial, _Step(form, trial), max(damping / 10, _LEAST_DAMPING)
         else:
             damping *= 30
     for _ in range(_LAST_STEPS):  # the derivatives still show the way where the loss does not
-        trial = yield from linearise.at(step.taken())
+        trial = linearise.at(step.taken())
         if trial.loss > (1 + 100 * _UNSEEN) * point.loss:
             break
         if not (following := _Step(form, trial)).promise < step.promise / 2:
@@ -121,10 +118,10 @@ def polished(
     return point, step.promise <= _SETTLED * point.loss / len(point.residuals) + slack
 
 
-def _with_best_linear_part(form: Form, linearise: Lineariser, values: Floats) -> Work[Point]:
+def _with_best_linear_part(form: Form, linearise: Lineariser, values: Floats) -> Point:
     """Variable projection. It straightens the valley between a factor and an exponent."""
-    point = yield from linearise.at(values)
+    point = linearise.at(values)
     if point.loss == np.inf or form.linear in (0, len(form)):
         return point
-    other = yield from linearise.at(_Step(form, point, np.arange(len(form)) < form.linear).taken())
+    other = linearise.at(_Step(form, point, np.arange(len(form)) < form.linear).taken())
     return other if other.loss < point.loss else point

@@ -18,7 +18,6 @@ from permprune_core.stats.constants import least_loss
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.options import Metric
 from permprune_core.trees.table import Table
-from permprune_core.trees.work import Work
 
 _STARTS_EACH, _MOST_STARTS, _STARTS_FOR_NUMBERS = 128, 768, 64  # for each nonlinear parameter
 _MORE_FOR_WAVES = 4  # as only a narrow range of frequencies leads to the right one
@@ -55,152 +54,148 @@ class Race:
             linear_goal = goal_without_a_tree(backend, weighted, "squared")
         return cls(form, goal, linear_goal, least_loss(table.y, goal.targets.loss))
 
-    def with_waves(self, rng: np.random.Generator) -> Work[Self]:
+    def with_waves(self, rng: np.random.Generator) -> Self:
         """Returns the race with the form's waves found."""
         if len(self.form) == self.form.linear:
             return self
-        guesses = (yield from Guesser.of(self.form, self.goal)).guesses(_GUESSES_FOR_WAVES, rng)
-        if not (waves := (yield from waves_of(self.form, self.goal, guesses))):
+        guesses = Guesser.of(self.form, self.goal).guesses(_GUESSES_FOR_WAVES, rng)
+        if not (waves := waves_of(self.form, self.goal, guesses)):
             return self
         rounding = _ANGLE_ROUNDING * float(self.goal.constant_losses[0])
         return replace(self, waves=waves, slack=max(self.slack, rounding))
 
-    def scores(self, values: Floats, losses: Floats, rows: int) -> Work[Floats]:
+    def scores(self, values: Floats, losses: Floats, rows: int) -> Floats:
         """Returns the losses, times a handicap for each wave's frequency."""
         for wave in self.waves:
-            cycles = np.nan_to_num((yield from wave.cycles(values)), nan=np.inf)
+            cycles = np.nan_to_num(wave.cycles(values), nan=np.inf)
             with np.errstate(over="ignore"):
                 losses = np.maximum(losses, self.slack) * handicap(cycles, rows)
         return losses
 
-    def around(self, optimum: Floats, rng: np.random.Generator, effort: float) -> Work[Descents]:
+    def around(self, optimum: Floats, rng: np.random.Generator, effort: float) -> Descents:
         """Returns the optimum, or if that is out of bounds, its equivalents and other starts."""
         if np.array_equal(self.form.within_bounds(optimum), optimum):
-            return (yield from self._descended(optimum[None], Pace(0, 0)))
+            return self._descended(optimum[None], Pace(0, 0))
         starts = np.vstack([optimum, *_rearranged(optimum, self.form.linear)])
-        return _joined((yield from self._heats(starts)), (yield from self.run(rng, effort)))
+        return _joined(self._heats(starts), self.run(rng, effort))
 
     def _guesses(
         self, guesser: Guesser, count: int, signal: Floats, rng: np.random.Generator
-    ) -> Work[Floats]:
+    ) -> Floats:
         """Returns starts on the scales of the data, with waves tuned to the signal."""
         starts = guesser.guesses(count, rng)
         for wave in self.waves:
-            tuned = yield from wave.tuned(starts, signal, rng)
+            tuned = wave.tuned(starts, signal, rng)
             starts = np.where(self.form.within_bounds(tuned) == tuned, tuned, starts)
         return starts
 
-    def _residuals(self, values: Floats) -> Work[Floats]:
+    def _residuals(self, values: Floats) -> Floats:
         linearise = Lineariser.of(self.goal.backend, self.goal.targets, self.form.problem)
-        return (yield from linearise.at(values)).residuals
+        return linearise.at(values).residuals
 
-    def run(self, rng: np.random.Generator, effort: float) -> Work[Descents]:
+    def run(self, rng: np.random.Generator, effort: float) -> Descents:
         """Each later round redraws a few parameters of the best fits. The best come first."""
         form, nonlinear = self.form, len(self.form) - self.form.linear
         if not nonlinear:
-            return (
-                yield from self._descended(
-                    (yield from self.completed(form.starts))[None], _HEATS[-1][1]
-                )
-            )
-        guesser = yield from Guesser.of(form, self.goal)
+            return self._descended(self.completed(form.starts)[None], _HEATS[-1][1])
+        guesser = Guesser.of(form, self.goal)
         count = (
             min(_STARTS_EACH * nonlinear, _MOST_STARTS) if form.is_named else _STARTS_FOR_NUMBERS
         )
         count, patience = math.ceil(count * effort), min(nonlinear, 4) if form.is_named else 0
         count *= _MORE_FOR_WAVES if guesser.phases else 1
         signal = self.goal.values[0]
-        starts = yield from self._guesses(guesser, count, signal, rng)
+        starts = self._guesses(guesser, count, signal, rng)
         starts[::2] = np.where(
             np.isnan(form.starts) | (rng.random(starts[::2].shape) < _REDRAWN),
             starts[::2],
             form.starts,
         )
-        found, stalled = (yield from self._heats(starts)), 0
+        found, stalled = self._heats(starts), 0
         for _ in range(_MOST_ROUNDS):
             if stalled >= patience or found.losses[0] <= self.slack:
                 break
             parents = different_optima(found, _PARENTS, self.slack)
-            signal = (yield from self._residuals(parents[0])) if self.waves else signal
-            guesses = yield from self._guesses(guesser, count, signal, rng)
+            signal = self._residuals(parents[0]) if self.waves else signal
+            guesses = self._guesses(guesser, count, signal, rng)
             shares = np.where(np.arange(count) % 4, max(_REDRAWN, 1 / nonlinear), 1.0)[:, None]
             starts = np.where(
                 rng.random(guesses.shape) < shares,
                 guesses,
                 parents[rng.integers(len(parents), size=count)],
             )
-            new = yield from self._heats(starts)
+            new = self._heats(starts)
             stalled = 0 if new.losses[0] < found.losses[0] * (1 - _SAME_OPTIMUM) else stalled + 1
             found = _joined(found, new)
         for wave in self.waves:
-            if (alias := (yield from wave.lowest_alias(found.constants[0]))) is not None:
+            if (alias := wave.lowest_alias(found.constants[0])) is not None:
                 starts = np.vstack([alias, _rearranged(alias, form.linear)])
-                found = _joined(found, (yield from self._heats(starts)))
+                found = _joined(found, self._heats(starts))
         return found
 
-    def _heats(self, starts: Floats) -> Work[Descents]:
+    def _heats(self, starts: Floats) -> Descents:
         """Returns the starts that last to the end, with their scores in place of their losses."""
-        found = yield from self._ranked((yield from self._with_linear_parts(starts)))
+        found = self._ranked(self._with_linear_parts(starts))
         for one_in, pace in _HEATS:
             going = found.constants[: -(-len(found.losses) // one_in)]
-            found = yield from self._ranked((yield from self._descended(going, pace)))
+            found = self._ranked(self._descended(going, pace))
         return found
 
-    def _ranked(self, found: Descents) -> Work[Descents]:
-        scores = yield from self.scores(found.constants, found.losses, len(self.goal.X))
+    def _ranked(self, found: Descents) -> Descents:
+        scores = self.scores(found.constants, found.losses, len(self.goal.X))
         return _in_order(found._replace(losses=scores))
 
-    def completed(self, start: Floats) -> Work[Floats]:
+    def completed(self, start: Floats) -> Floats:
         """With values for any linear parameters that lack one."""
         if np.isfinite(start).all():
             return start
-        return (yield from self._with_linear_parts(start[None])).constants[0]
+        return self._with_linear_parts(start[None]).constants[0]
 
-    def _with_linear_parts(self, starts: Floats, with_grams: bool = False) -> Work[Descents]:
+    def _with_linear_parts(self, starts: Floats, with_grams: bool = False) -> Descents:
         starts, linear = starts.copy(), self.form.linear
         starts[:, :linear] = 0
         pace = Pace(
             (6 if self.goal.targets.loss == "log" else 2) * bool(linear), 1e-9, 1e-10, linear
         )
-        return (yield from self._descended(starts, pace, self.linear_goal, with_grams))
+        return self._descended(starts, pace, self.linear_goal, with_grams)
 
     def _descended(
         self, starts: Floats, pace: Pace, goal: Goal | None = None, with_grams: bool = False
-    ) -> Work[Descents]:
+    ) -> Descents:
         """The kernels know no bounds, so a start that leaves them is brought back afterwards."""
         goal, problem, trees = goal or self.goal, self.form.problem, np.zeros(len(starts), np.int64)
         if not len(self.form):
             return Descents(starts, np.ones(len(starts)), np.empty(0))
-        found = yield from goal.descend(problem, Starts(trees, starts), pace, with_grams)
+        found = goal.descend(problem, Starts(trees, starts), pace, with_grams)
         inside = self.form.within_bounds(np.nan_to_num(found.constants))
         if np.array_equal(inside, found.constants):
             return found
-        return (yield from goal.descend(problem, Starts(trees, inside), Pace(0, 0), with_grams))
+        return goal.descend(problem, Starts(trees, inside), Pace(0, 0), with_grams)
 
-    def plainest(self, values: Floats, found: Descents) -> Work[Floats]:
+    def plainest(self, values: Floats, found: Descents) -> Floats:
         """The most natural of the values that give one curve, such as a width of either sign."""
         rivals = found.constants[found.losses <= found.losses[0] * (1 + _SAME_OPTIMUM) + self.slack]
         for _ in range(len(values)):
             starts = np.vstack([values, _rearranged(values, self.form.linear), rivals])
-            tried = yield from self._with_linear_parts(starts, with_grams=True)
+            tried = self._with_linear_parts(starts, with_grams=True)
             if tried.losses[0] == math.inf:
                 break
             is_same = (
                 np.abs(tried.losses - tried.losses[0])
                 <= _SAME_OPTIMUM * tried.losses[0] + self.slack
             )
-            oddness = self._oddness(tried) + (yield from self._oddness_of_waves(tried.constants))
+            oddness = self._oddness(tried) + self._oddness_of_waves(tried.constants)
             oddness = np.where(is_same, oddness, np.inf)
             if not oddness.min() < oddness[0] - 0.01:
                 break
             values = tried.constants[oddness.argmin()]
         return values
 
-    def _oddness_of_waves(self, values: Floats) -> Work[Floats]:
+    def _oddness_of_waves(self, values: Floats) -> Floats:
         """A frequency without a start should above all be positive, and the lowest that fits."""
         oddness = np.zeros(len(values))
         for wave in (each for each in self.waves if np.isnan(self.form.starts[each.parameter])):
-            cycles = np.nan_to_num((yield from wave.cycles(values)), nan=np.inf)
+            cycles = np.nan_to_num(wave.cycles(values), nan=np.inf)
             oddness += _OTHER_SIGN * ((values[:, wave.parameter] < 0) + np.round(cycles, 2))
         return oddness
 

@@ -13,14 +13,13 @@ from permprune_core.trees.arrays import Bools, Floats
 from permprune_core.trees.options import NUMERIC_LOSSES, Metric, Options
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import Work
 
 ROWS_TO_JUDGE_A_SCALING = 20  # on fewer, any tree may follow the targets by chance
 _ROWS = 256
 _CLEAR_GAIN, _CHANCE_GAIN = 0.2, 4  # shares of a constant's loss; the second is over the rows
 
 
-def losses_once_scaled(backend: Backend, table: Table, loss: Metric, batch: Batch) -> Work[Floats]:
+def losses_once_scaled(backend: Backend, table: Table, loss: Metric, batch: Batch) -> Floats:
     """Returns each tree's loss with the offset and factor of least squares.
 
     On a long table, it is estimated from a sample, as a share of a constant's loss.
@@ -29,7 +28,7 @@ def losses_once_scaled(backend: Backend, table: Table, loss: Metric, batch: Batc
     sample, found = sample_of(table, _ROWS, 0)[0].narrowed(columns), []
     rows = backend.tests.load(sample)
     for tile in batch.tiles(backend.vectors_per_tile(4 * rows.count)):
-        outputs = yield from backend.formulas.outputs(rows, tile)
+        outputs = backend.formulas.outputs(rows, tile)
         found.append(_losses_of_lines(backend.tests.predictions(rows, outputs), sample, loss))
     losses = np.concatenate(found)
     if len(sample) < len(table):
@@ -62,7 +61,7 @@ class ScaleFree:
     @classmethod
     def of(
         cls, backend: Backend, table: Table, options: Options, batch: Batch, losses: Floats
-    ) -> Work[Self]:
+    ) -> Self:
         """Finds the trees of this kind, given the `losses` of all as they stand."""
         scaled, loss = np.full(len(batch), np.inf), options.loss
         applies = loss in NUMERIC_LOSSES and not options.linear_scaling
@@ -72,17 +71,17 @@ class ScaleFree:
             with np.errstate(invalid="ignore"):
                 bounds = np.minimum(losses, constant) - gain * constant
             if (is_poor := np.isfinite(losses) & (bounds > 0)).any():
-                own = yield from losses_once_scaled(backend, table, loss, batch.select(is_poor))
+                own = losses_once_scaled(backend, table, loss, batch.select(is_poor))
                 scaled[is_poor] = np.where(own < bounds[is_poor], own, np.inf)
         return cls(backend, table, options, scaled)
 
-    def are_spoilt(self, changed: Batch) -> Work[Bools]:
+    def are_spoilt(self, changed: Batch) -> Bools:
         """Returns whether each, once scaled, is past the margin of the tree that has its id."""
         before, loss = self.losses[changed.ids], self.options.loss
         is_spoilt = np.isfinite(before)
         if is_spoilt.any():
             own = changed.select(is_spoilt)
-            after = yield from losses_once_scaled(self.backend, self.table, loss, own)
+            after = losses_once_scaled(self.backend, self.table, loss, own)
             slack = least_loss(np.asarray(self.table.y), loss)
             is_spoilt[is_spoilt] = after > (1 + self.options.margin) * before[is_spoilt] + slack
         return is_spoilt

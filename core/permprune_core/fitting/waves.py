@@ -15,7 +15,6 @@ from permprune_core.fitting.goals import Goal
 from permprune_core.trees.arrays import Floats, even_tiles
 from permprune_core.trees.operators import CODES
 from permprune_core.trees.table import Table
-from permprune_core.trees.work import Work
 
 _WAVES = [CODES[name] for name in ("sin", "cos", "tan")]
 _MOST_CYCLES, _CELLS_A_CYCLE, _STEPS_A_CYCLE = 4096, 8, 8
@@ -37,7 +36,7 @@ class Wave:
     power: float
 
     @classmethod
-    def of(cls, form: Form, goal: Goal, node: int, guesses: Floats) -> Work[Self | None]:
+    def of(cls, form: Form, goal: Goal, node: int, guesses: Floats) -> Self | None:
         """Returns the wave at this node, if its parameters only stretch and shift its angle."""
         tree, own = form.problem.batch, slice(form.problem.batch.start[node], node)
         places = form.problem.places[own]
@@ -47,7 +46,7 @@ class Wave:
             nudged = values * np.where(
                 np.append(-1, free)[:, None] == np.arange(len(form)), _NUDGE, 1
             )
-            angles = yield from _outputs(goal.backend, goal.targets.rows, angle, nudged)
+            angles = _outputs(goal.backend, goal.targets.rows, angle, nudged)
             if np.isfinite(angles).all() and np.ptp(angles, axis=1).all():
                 break
         else:
@@ -62,13 +61,13 @@ class Wave:
         rows, best = goal.backend.tests.load(Table(goal.X[ends])), np.abs(powers).argmax()
         return cls(goal.backend, angle, clocks[0], rows, int(free[best]), float(powers[best]))
 
-    def cycles(self, values: Floats) -> Work[Floats]:
+    def cycles(self, values: Floats) -> Floats:
         """Returns how many it makes over the rows, for each set of the parameters' values."""
-        angles = yield from _outputs(self.backend, self.ends, self.angle, values)
+        angles = _outputs(self.backend, self.ends, self.angle, values)
         with np.errstate(all="ignore"):
             return np.abs(angles[:, 1] - angles[:, 0]) / (2 * np.pi)
 
-    def tuned(self, starts: Floats, signal: Floats, rng: np.random.Generator) -> Work[Floats]:
+    def tuned(self, starts: Floats, signal: Floats, rng: np.random.Generator) -> Floats:
         """Returns the starts, most of them with a frequency that the signal has."""
         peaks, count = strongest_cycles(self.clock, signal), len(starts)
         if not len(peaks):
@@ -77,46 +76,46 @@ class Wave:
         wanted = peaks[((len(peaks) + 1) ** rng.random(count)).astype(np.int64) - 1]
         wanted += rng.uniform(-0.5, 0.5, count) / _STEPS_A_CYCLE
         wanted[rng.random(count) < _HALVED] /= 2
-        tuned = yield from self._with_cycles(starts, wanted)
+        tuned = self._with_cycles(starts, wanted)
         return np.where(rng.random((count, 1)) < _TUNED, tuned, starts)
 
-    def lowest_alias(self, values: Floats) -> Work[Floats | None]:
+    def lowest_alias(self, values: Floats) -> Floats | None:
         """Returns the values with the lowest frequency that evenly spaced rows cannot tell apart.
 
         It returns None if they have that one already. The phase is left to be fitted again.
         """
         gaps = np.diff(np.sort(self.clock))
         steps = np.rint(gaps / gaps[gaps > _ROUNDING].min()).sum()
-        [cycles] = yield from self.cycles(values[None])
+        [cycles] = self.cycles(values[None])
         if not steps / 2 < cycles < np.inf:
             return None
-        return (yield from self._with_cycles(values[None], abs(math.remainder(cycles, steps))))[0]
+        return self._with_cycles(values[None], abs(math.remainder(cycles, steps)))[0]
 
-    def _with_cycles(self, values: Floats, wanted: Floats | float) -> Work[Floats]:
+    def _with_cycles(self, values: Floats, wanted: Floats | float) -> Floats:
         """Returns the values with so many cycles, wherever the frequency can give those."""
         tuned = values.copy()
         for _ in range(_TUNING_STEPS):
-            cycles = yield from self.cycles(tuned)
+            cycles = self.cycles(tuned)
             with np.errstate(all="ignore"):
                 tuned[:, self.parameter] *= (wanted / cycles) ** (1 / self.power)
         return np.where(np.isfinite(tuned), tuned, values)
 
 
-def waves_of(form: Form, goal: Goal, guesses: Floats) -> Work[list[Wave]]:
+def waves_of(form: Form, goal: Goal, guesses: Floats) -> list[Wave]:
     """Returns the waves that have a frequency to fit. `guesses` are values of a likely size."""
     found = []
     for node in np.flatnonzero(np.isin(form.problem.batch.nodes["op"], _WAVES)).tolist():
-        if wave := (yield from Wave.of(form, goal, node, guesses)):
+        if wave := Wave.of(form, goal, node, guesses):
             found.append(wave)
     return found
 
 
-def _outputs(backend: Backend, rows: Rows, problem: Problem, values: Floats) -> Work[Floats]:
+def _outputs(backend: Backend, rows: Rows, problem: Problem, values: Floats) -> Floats:
     """Returns the outputs of the problem's one tree, for each set of values."""
     found = []
     for tile in even_tiles(len(values), backend.vectors_per_tile(64 * len(problem.is_free))):
         copies = problem.take(np.zeros(len(values[tile]), dtype=np.int64))
-        outputs = yield from backend.formulas.outputs(rows, copies.holding(values[tile]))
+        outputs = backend.formulas.outputs(rows, copies.holding(values[tile]))
         found.append(backend.tests.predictions(rows, outputs))
     return np.concatenate(found)
 

@@ -15,9 +15,9 @@ from permprune_core.stats.residuals import serial_correlations
 from permprune_core.trees.arrays import Floats, Ints, Records, even_tiles, joined_ranges, offsets_of
 from permprune_core.trees.labels import Cells
 from permprune_core.trees.options import Options
+from permprune_core.trees.progress import Meter, checkpoint, without_progress
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import Meter, Work, unannounced
 
 
 @dataclass(frozen=True)
@@ -35,36 +35,33 @@ class Pruned:
 
 def prune_group(
     backend: Backend, group: Group, table: Table, options: Options, meter: Meter
-) -> Work[Pruned]:
+) -> Pruned:
     """Prunes each different tree once, and again wherever the group finds fault with the result."""
     rows = backend.tests.load(table, group.probes(table, options))
     distinct, copy_of = group.batch.distinct()
     parts, places, count = [], [], 0
     for tile in _tiles(backend, distinct, rows):
-        parts.append((yield from _prune_tile(backend, group, rows, tile, options, meter)))
+        parts.append(_prune_tile(backend, group, rows, tile, options, meter))
         places.append(count + np.arange(len(tile)))
         count += len(tile)
-        retries = yield from group.retries(
-            backend, table, tile, parts[-1].trees, parts[-1].edits, options
-        )
+        retries = group.retries(backend, table, tile, parts[-1].trees, parts[-1].edits, options)
         for position, retry in retries.items():
-            parts.append(
-                (yield from unannounced(prune_group(backend, retry, table, options, meter)))
-            )
+            with without_progress():
+                parts.append(prune_group(backend, retry, table, options, meter))
             places[-1][position] = count
             count += 1
-    yield len(group.batch) - len(distinct)
+    checkpoint(len(group.batch) - len(distinct))
     return gathered(parts, np.concatenate(places)[copy_of])
 
 
 def _prune_tile(
     backend: Backend, group: Group, rows: Rows, tile: Batch, options: Options, meter: Meter
-) -> Work[Pruned]:
+) -> Pruned:
     ledger = Ledger(len(tile), options.explain)
-    trees = yield from group.prune(backend, rows, tile, options, ledger)
+    trees = group.prune(backend, rows, tile, options, ledger)
     meter.tests += ledger.tests
-    outputs = yield from group.outputs(backend, rows, Batch.joined([tile, trees]))
-    losses = yield from backend.tests.mean_losses(rows, outputs, options.loss)
+    outputs = group.outputs(backend, rows, Batch.joined([tile, trees]))
+    losses = backend.tests.mean_losses(rows, outputs, options.loss)
     return Pruned(
         trees,
         losses[: len(tile)],
@@ -72,7 +69,7 @@ def _prune_tile(
         _joined(ledger.edits),
         _joined(ledger.proposals),
         ledger.largest_family,
-        (yield from serial_correlations(backend, rows, outputs[len(tile) :], options)),
+        serial_correlations(backend, rows, outputs[len(tile) :], options),
     )
 
 
@@ -107,19 +104,19 @@ def _by_position(parts: list[Records], firsts: Ints, places: Ints) -> Records:
 
 def evaluate_group(
     backend: Backend, group: Group, table: Table, predictions: bool, progress: bool = False
-) -> Work[tuple[Floats, Floats]]:
+) -> tuple[Floats, Floats]:
     """Each tree's mean loss, or NaN without targets, and its outputs if asked."""
     rows = backend.tests.load(table)
     distinct, copy_of = group.batch.distinct()
     losses, predicted = [], []
     for tile in _tiles(backend, distinct, rows):
-        outputs = yield from group.outputs(backend, rows, tile)
+        outputs = group.outputs(backend, rows, tile)
         if table.y is not None:
-            losses.append((yield from backend.tests.mean_losses(rows, outputs, group.loss)))
+            losses.append(backend.tests.mean_losses(rows, outputs, group.loss))
         if predictions:
             predicted.append(backend.tests.predictions(rows, outputs))
-        yield len(tile) if progress else 0
-    yield len(group.batch) - len(distinct) if progress else 0
+        checkpoint(len(tile) if progress else 0)
+    checkpoint(len(group.batch) - len(distinct) if progress else 0)
     return (
         np.concatenate(losses)[copy_of] if losses else np.full(len(copy_of), np.nan),
         np.concatenate(predicted)[copy_of] if predicted else np.empty((len(copy_of), 0)),
@@ -128,20 +125,18 @@ def evaluate_group(
 
 def judge_on_holdout(
     backend: Backend, group: Group, pruned: Batch, table: Table, options: Options
-) -> Work[Floats]:
+) -> Floats:
     """For each tree: its loss before, its loss after, and the p-value, or 0 for the same output."""
     rows, plan, results = backend.tests.load(table), plan_for(table, options), []
     first = 0
     for tile in _tiles(backend, group.batch, rows):
-        before = yield from group.outputs(backend, rows, tile)
-        after = yield from group.outputs(
-            backend, rows, pruned.tile(slice(first, first + len(tile)))
-        )
-        baseline = yield from backend.tests.baseline(rows, before, options)
-        loss_after = yield from backend.tests.mean_losses(rows, after, options.loss)
-        tested = yield from p_values(backend, baseline, after, plan)
+        before = group.outputs(backend, rows, tile)
+        after = group.outputs(backend, rows, pruned.tile(slice(first, first + len(tile))))
+        baseline = backend.tests.baseline(rows, before, options)
+        loss_after = backend.tests.mean_losses(rows, after, options.loss)
+        tested = p_values(backend, baseline, after, plan)
         submitted = Evaluation(rows, tile, before, None)
-        is_same = yield from backend.formulas.identical(submitted, baseline, after)
+        is_same = backend.formulas.identical(submitted, baseline, after)
         p = np.where(is_same, 0.0, tested.p)
         results.append(np.column_stack([baseline.mean_loss, loss_after, p]))
         first += len(tile)
@@ -154,7 +149,7 @@ def compare_losses(
     candidates: Floats,
     options: Options,
     groups: Cells | Floats | None = None,
-) -> Work[tuple[Floats, Floats]]:
+) -> tuple[Floats, Floats]:
     """The p and q-values of one family of candidates, each given by its loss on every row."""
     rows = backend.tests.load(Table(np.empty((len(reference), 0)), groups=groups))
 
@@ -163,10 +158,10 @@ def compare_losses(
         return Outputs(backend.tests.load_outputs(rows, losses), places, np.zeros_like(places))
 
     submitted, plan = as_outputs(reference[None, :]), plan_for(rows.table, options)
-    baseline = yield from backend.tests.baseline(rows, submitted, replace(options, loss="given"))
+    baseline = backend.tests.baseline(rows, submitted, replace(options, loss="given"))
     p = np.empty(len(candidates))
     for tile in even_tiles(len(p), backend.vectors_per_tile(rows.count + LANES)):
-        p[tile] = (yield from p_values(backend, baseline, as_outputs(candidates[tile]), plan)).p
+        p[tile] = p_values(backend, baseline, as_outputs(candidates[tile]), plan).p
     return p, q_values(p, np.zeros(len(p), dtype=np.int64), np.array([len(p)]), options)
 
 

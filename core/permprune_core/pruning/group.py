@@ -12,9 +12,9 @@ from permprune_core.text.dialect import Notation, Scope
 from permprune_core.trees.arrays import Floats, Records, finite_lists
 from permprune_core.trees.labels import Label
 from permprune_core.trees.options import Metric, Options
+from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch, Tree
-from permprune_core.trees.work import Work
 
 ROWS_FOR_TESTED_EDITS = 20  # under `noninferior`
 
@@ -29,12 +29,12 @@ class Group(ABC):
     scope: Scope
 
     @abstractmethod
-    def outputs(self, backend: Backend, rows: Rows, batch: Batch) -> Work[Outputs]: ...
+    def outputs(self, backend: Backend, rows: Rows, batch: Batch) -> Outputs: ...
 
     @abstractmethod
     def prune(
         self, backend: Backend, rows: Rows, batch: Batch, options: Options, ledger: Ledger
-    ) -> Work[Batch]:
+    ) -> Batch:
         """One tile of the trees."""
 
     def retries(
@@ -45,9 +45,9 @@ class Group(ABC):
         after: Batch,
         edits: Records,
         options: Options,
-    ) -> Work[dict[int, "Group"]]:
+    ) -> dict[int, "Group"]:
         """Returns, by position, a stricter group for each tree that must be pruned again."""
-        yield 0
+        checkpoint()
         return {}
 
     @abstractmethod
@@ -56,9 +56,9 @@ class Group(ABC):
 
     def findings(
         self, backend: Backend, table: Table, losses: Floats, options: Options
-    ) -> Work[list[tuple[int, Caution]]]:
+    ) -> list[tuple[int, Caution]]:
         """Warnings about the submitted trees, which have these `losses`, on these very rows."""
-        yield 0
+        checkpoint()
         return list(about_losses(losses, table, options))
 
     def unjudged_terms(
@@ -89,7 +89,7 @@ class Group(ABC):
 
     def written(
         self, backend: Backend, notation: Notation, pruned: Batch, sources: Sequence[object]
-    ) -> Work[list[Any]]:
+    ) -> list[Any]:
         """Some of the pruned trees, whose ids are their positions, in the request's dialect."""
         return notation.write_all(pruned, sources, backend.text)
 

@@ -8,7 +8,6 @@ from permprune_core.stats.permutation import Tested
 from permprune_core.trees.arrays import Bools, Floats
 from permprune_core.trees.edits import Edits
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import Work
 
 
 class Judge(Protocol):
@@ -20,16 +19,16 @@ class Judge(Protocol):
     def batch(self) -> Batch:
         """The current trees."""
 
-    def move_on(self, batch: Batch) -> Work[None]:
+    def move_on(self, batch: Batch) -> None:
         """Make these the current trees. They are smaller, and keep their ids."""
 
-    def constants(self) -> Work[Edits]:
+    def constants(self) -> Edits:
         """For each node that is not a constant yet, the one that could replace it."""
 
-    def propose(self) -> Work[Proposals]: ...
+    def propose(self) -> Proposals: ...
 
-    def test(self, edits: Edits, plan: TestPlan, ceilings: Floats) -> Work[Tested]:
+    def test(self, edits: Edits, plan: TestPlan, ceilings: Floats) -> Tested:
         """Each edit alone."""
 
-    def pass_in_turn(self, edits: Edits, identical: Bools, plan: TestPlan) -> Work[Bools]:
+    def pass_in_turn(self, edits: Edits, identical: Bools, plan: TestPlan) -> Bools:
         """Whether each edit, with those before it, is still identical, or else has `p <= alpha`."""

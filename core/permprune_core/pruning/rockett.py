@@ -8,16 +8,16 @@ from permprune_core.backend.steps import Ruling
 from permprune_core.pruning.judge import Judge
 from permprune_core.stats.corrections import q_values
 from permprune_core.trees.edits import apply_edits, choose_compatible
+from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import Work
 
 
-def prune_in_one_pass(judge: Judge, ruling: Ruling, ledger: Ledger) -> Work[Batch]:
+def prune_in_one_pass(judge: Judge, ruling: Ruling, ledger: Ledger) -> Batch:
     batch, options = judge.batch, ruling.options
     literal = options.rule == "rockett-literal"
-    edits = yield from judge.constants()
+    edits = judge.constants()
     ceilings = np.full(len(edits), 1.0 if ruling.in_full else options.alpha)
-    tested = yield from judge.test(edits, ruling.plan, ceilings)
+    tested = judge.test(edits, ruling.plan, ceilings)
     family = batch.tree[edits.node]
     q = q_values(tested.p, family, np.bincount(family), options)
 
@@ -34,5 +34,5 @@ def prune_in_one_pass(judge: Judge, ruling: Ruling, ledger: Ledger) -> Work[Batc
     verdict[accepted] = Verdict.OVERLAPPED
     verdict[applied] = Verdict.APPLIED
     ledger.add(batch, Round(edits, none, tested.p, q, verdict, applied))
-    yield len(batch)
+    checkpoint(len(batch))
     return apply_edits(batch, edits[applied])

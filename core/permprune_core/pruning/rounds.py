@@ -9,48 +9,46 @@ from permprune_core.pruning.judge import Judge
 from permprune_core.stats.corrections import q_values
 from permprune_core.trees.arrays import Bools, Floats, Ints, offsets_of
 from permprune_core.trees.edits import Edits, apply_edits, choose_compatible
+from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import Work
 
 
-def prune_in_rounds(judge: Judge, ruling: Ruling, ledger: Ledger) -> Work[Batch]:
+def prune_in_rounds(judge: Judge, ruling: Ruling, ledger: Ledger) -> Batch:
     """Gives the pruned trees."""
     settled: list[Batch] = []
     while True:
         batch = judge.batch
-        round_ = yield from _judge_round(judge, ruling)
+        round_ = _judge_round(judge, ruling)
         ledger.add(batch, round_)
         edits = round_.edits[round_.applied]
         changed = _count_by_tree(batch, edits.node) > 0
         if not changed.all():
             settled.append(batch.select(~changed))
-            yield len(settled[-1])
+            checkpoint(len(settled[-1]))
         if not changed.any():
             pruned = Batch.joined(settled)
             return pruned.take(pruned.ids.argsort())
-        yield from judge.move_on(apply_edits(batch, edits).select(changed))
+        judge.move_on(apply_edits(batch, edits).select(changed))
 
 
-def _judge_round(judge: Judge, ruling: Ruling) -> Work[Round]:
+def _judge_round(judge: Judge, ruling: Ruling) -> Round:
     batch, options = judge.batch, ruling.options
-    edits, identical = yield from judge.propose()
+    edits, identical = judge.propose()
     if ruling.veto:
-        kept = ~(yield from ruling.veto(batch, edits, identical))
+        kept = ~ruling.veto(batch, edits, identical)
         edits, identical = edits[kept], identical[kept]
 
     # A tree is tested only in a round that offers it nothing identical.
     is_tested = ruling.testable[batch.ids] & (_count_by_tree(batch, edits.node[identical]) == 0)
     tested = is_tested[batch.tree[edits.node]]
-    p, q, verdict = yield from _test(judge, edits, tested, ruling)
+    p, q, verdict = _test(judge, edits, tested, ruling)
 
     accepted = np.flatnonzero(identical | (q <= options.alpha))
     if not len(accepted):
         return Round(edits, identical, p, q, verdict, accepted)
     rank_p = np.where(identical[accepted], 0.0, p[accepted])
     chosen = accepted[choose_compatible(batch, edits[accepted], rank_p, identical[accepted])]
-    applied = chosen[
-        (yield from _pass_together(judge, edits[chosen], identical[chosen], ruling.plan))
-    ]
+    applied = chosen[_pass_together(judge, edits[chosen], identical[chosen], ruling.plan)]
     verdict[accepted] = Verdict.OVERLAPPED
     verdict[chosen] = Verdict.DEFERRED
     verdict[applied] = Verdict.APPLIED
@@ -59,7 +57,7 @@ def _judge_round(judge: Judge, ruling: Ruling) -> Work[Round]:
 
 def _test(
     judge: Judge, edits: Edits, is_tested: Bools, ruling: Ruling
-) -> Work[tuple[Floats, Floats, Ints]]:
+) -> tuple[Floats, Floats, Ints]:
     """Each tree's proposals as one family. Gives p, q, and the verdict on any that is refused."""
     batch, options, tested = judge.batch, ruling.options, np.flatnonzero(is_tested)
     p, q = np.where(is_tested, 1.0, np.nan), np.where(is_tested, 1.0, np.nan)
@@ -67,22 +65,20 @@ def _test(
     if len(tested):
         family, sizes = batch.tree[edits.node[tested]], _count_by_tree(batch, edits.node)
         ceilings = np.full(len(tested), 1.0 if ruling.in_full else options.alpha)
-        result = yield from judge.test(edits[tested], ruling.plan, ceilings)
+        result = judge.test(edits[tested], ruling.plan, ceilings)
         p[tested], verdict[tested] = result.p, REFUSAL_BY_OUTCOME[result.outcome]
         small = result.p < 1
         q[tested[small]] = q_values(result.p[small], family[small], sizes, options)
     return p, q, verdict
 
 
-def _pass_together(judge: Judge, edits: Edits, identical: Bools, plan: TestPlan) -> Work[Bools]:
+def _pass_together(judge: Judge, edits: Edits, identical: Bools, plan: TestPlan) -> Bools:
     """Edits that are harmless alone can be harmful together: keep each tree's longest safe run."""
     tree = judge.batch.tree[edits.node]
     has_company = np.bincount(tree)[tree] > 1
     passes = np.ones(len(edits), dtype=np.bool_)
     if has_company.any():
-        passes[has_company] = yield from judge.pass_in_turn(
-            edits[has_company], identical[has_company], plan
-        )
+        passes[has_company] = judge.pass_in_turn(edits[has_company], identical[has_company], plan)
     failures_before = offsets_of(~passes)
     first_of_tree = np.searchsorted(tree, tree)
     return np.equal(failures_before[1:], failures_before[first_of_tree])

@@ -33,12 +33,11 @@ from permprune_core.searching.tuning import (
 )
 from permprune_core.trees.operators import CODES, VARIABLE
 from permprune_core.trees.tree import Batch, with_columns
-from permprune_core.trees.work import Work
 
 _OPERATORS = ("add", "sub", "mul", "div", "pow", "sqrt", "exp", "log", "sin", "cos", "tanh")
 
 
-def built_up(task: Task, vocabulary: Vocabulary) -> Work[list[Expression]]:
+def built_up(task: Task, vocabulary: Vocabulary) -> list[Expression]:
     """In that vocabulary, whose protected operators stand for the plain ones."""
     variables = {each.head.column: each for each in vocabulary.variables}
     operators = tuple(name for name in _OPERATORS if name in vocabulary.operators)
@@ -46,7 +45,7 @@ def built_up(task: Task, vocabulary: Vocabulary) -> Work[list[Expression]]:
         return []
     narrow = task.narrowed(np.array(list(variables)))
     if (key := (narrow.validation.column_numbers.tobytes(), operators)) not in task.built:
-        task.built[key] = yield from _searched(narrow, operators)
+        task.built[key] = _searched(narrow, operators)
 
     def translated(head: Head, *operands: Expression) -> Expression:
         if head.op == VARIABLE:
@@ -56,7 +55,7 @@ def built_up(task: Task, vocabulary: Vocabulary) -> Work[list[Expression]]:
     return [rebuilt(tree, translated) for tree in task.built[key]]
 
 
-def _searched(task: Task, operators: tuple[str, ...]) -> Work[list[Expression]]:
+def _searched(task: Task, operators: tuple[str, ...]) -> list[Expression]:
     seed, effort = task.options.seed, task.settings.effort
     table = sample_of(task.labelled, 2 * search_rows(effort), seed)[0]
     if not len(columns := screened(table, MOST_VARIABLES)):
@@ -72,7 +71,7 @@ def _searched(task: Task, operators: tuple[str, ...]) -> Work[list[Expression]]:
     size = float(np.sqrt((np.square(goal.values) * goal.weights).sum()))
     flat = batch_of([number(0.0)], [0], Batch.pack([]))
     points = points_within(task.pooled, POINTS_IN_A_SEARCH, seed)
-    check = yield from RangeCheck.of(task.backend, points, flat, flat, None)
+    check = RangeCheck.of(task.backend, points, flat, flat, None)
 
     with np.errstate(all="ignore"):
         from_products, from_polynomials = (
@@ -85,13 +84,11 @@ def _searched(task: Task, operators: tuple[str, ...]) -> Work[list[Expression]]:
         growths = Growths(products, flat, size, tuning, np.random.default_rng(seed))
         loop = Loop(goal, growths, tuning, check.passes, flat, seed)
         is_settled = from_products.best_cost(goal.node_price) <= SHORT_LAW_COST
-        yield from loop.archive([search]) if is_settled else loop.run([search])
+        loop.archive([search]) if is_settled else loop.run([search])
 
     from_products.archive |= from_polynomials.archive
     trimmed = Search(0, vocabulary, products.positive, [*map(expression_of, from_products.front())])
     trimming = TRIMMING.at(effort, len(table))
-    yield from Loop(goal, Trims(flat, goal.node_price), trimming, check.passes, flat, seed).run(
-        [trimmed]
-    )
+    Loop(goal, Trims(flat, goal.node_price), trimming, check.passes, flat, seed).run([trimmed])
     trimmed.archive |= from_products.archive
     return [expression_of(with_columns(nodes, columns)) for nodes in trimmed.front()]

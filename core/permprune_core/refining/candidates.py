@@ -24,9 +24,9 @@ from permprune_core.searching.trims import Trims
 from permprune_core.searching.tuning import TRIMMING, Tuning
 from permprune_core.trees.arrays import Bools, Ints, Records
 from permprune_core.trees.options import CLASS_LOSSES
+from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import NUMBER, Batch
-from permprune_core.trees.work import Work
 
 _LARGEST_UNPRUNED = 64  # nodes
 _SMALL_TYPED = 3  # different numbers
@@ -67,28 +67,28 @@ class Explorer:
             is_worth &= task.options.loss not in CLASS_LOSSES
         return replace(self, trees={id_: each for id_, each in self.trees.items() if is_worth[id_]})
 
-    def candidates(self, fit: Fit, effort: float) -> Work[Batch]:
+    def candidates(self, fit: Fit, effort: float) -> Batch:
         task, seed = self.task, self.task.options.seed
         is_labelled = fit == "data" or task.settings.strict  # which sees no validation target
         table = task.labelled if is_labelled else sample_of(task.pooled, FITTED_ROWS, seed)[0]
-        whole = yield from self._goal(fit, table)
+        whole = self._goal(fit, table)
         found = {id_: [self.bases.tree_at(id_).nodes] for id_ in self.trees}
         if effort:
             goal = whole.sample(search_rows(effort), seed)
-            found |= yield from self._searched(goal, fit, TRIMMING.at(effort, len(table)))
+            found |= self._searched(goal, fit, TRIMMING.at(effort, len(table)))
         ids = np.repeat(list(found), [len(own) for own in found.values()])
         batch = self.bases.holding([nodes for own in found.values() for nodes in own], ids)
         is_held = np.zeros(len(batch.nodes), dtype=np.bool_)
         for typed, own in self._with_typed_numbers() if fit == "data" else ():
             batch, is_held = Batch.joined([batch, typed]), np.append(is_held, own)
-        batch = yield from self._rounded(whole, batch, is_held)
+        batch = self._rounded(whole, batch, is_held)
         tidied = [
             without_double_signs(batch.tree_at(at).nodes, self.vocabularies[id_])
             for at, id_ in enumerate(batch.ids.tolist())
         ]
         return batch.holding(tidied, batch.ids)
 
-    def _searched(self, goal: Goal, fit: Fit, tuning: Tuning) -> Work[dict[int, list[Records]]]:
+    def _searched(self, goal: Goal, fit: Fit, tuning: Tuning) -> dict[int, list[Records]]:
         """Each tree is trimmed. What is built up from the rows then joins its archive."""
         task, searches = self.task, []
         for id_, tree in self.trees.items():
@@ -96,13 +96,13 @@ class Explorer:
                 own = (self.vocabularies[id_], task.positive_columns)
                 first = [*starts.of_a_tree(tree, *own, goal, id_), *self._unpruned(id_, fit)]
                 searches.append(Search(id_, *own, first))
-                yield 0
+                checkpoint()
         trims = Trims(self.bases, goal.node_price)
         loop = Loop(goal, trims, tuning, self.check.passes, self.bases, task.options.seed)
-        yield from loop.run(searches)
+        loop.run(searches)
         for search in searches if fit == "data" else ():
-            search.newcomers = yield from built_up(task, search.vocabulary)
-        yield from loop.archive(searches)
+            search.newcomers = built_up(task, search.vocabulary)
+        loop.archive(searches)
 
         found = {}
         for search in searches:
@@ -136,30 +136,30 @@ class Explorer:
         algebra = Algebra(self.vocabularies[id_], self.task.positive_columns)
         return [algebra.simplified(expression_of(self.submitted.tree_at(id_).nodes))]
 
-    def _goal(self, fit: Fit, table: Table) -> Work[Goal]:
+    def _goal(self, fit: Fit, table: Table) -> Goal:
         task = self.task
-        losses = yield from task.losses(self.submitted, table)
+        losses = task.losses(self.submitted, table)
         if fit == "data":
             return data_goal(task.backend, table, task.options.loss, losses)
         probes = task.probes.X[::_PROBE_STRIDE]
-        outputs = yield from task.outputs(self.bases, np.vstack([table.X, probes]))
+        outputs = task.outputs(self.bases, np.vstack([table.X, probes]))
         return model_goal(task.backend, table, probes, outputs, losses, task.options.loss)
 
-    def _rounded(self, goal: Goal, batch: Batch, is_held: Bools) -> Work[Batch]:
+    def _rounded(self, goal: Goal, batch: Batch, is_held: Bools) -> Batch:
         """A coefficient that is now 1, or an exponent that is now whole, is work for algebra."""
-        batch = yield from rounded(goal, batch, is_held)
+        batch = rounded(goal, batch, is_held)
         smaller: dict[int, Expression] = {}
         for at in _with_whole_constants(batch).tolist():
             algebra = Algebra(self.vocabularies[batch.ids[at]], self.task.positive_columns)
             tree = algebra.simplified(expression_of(batch.tree_at(at).nodes))
             if tree.size < batch.lengths[at]:
                 smaller[at] = tree
-            yield 0
+            checkpoint()
         if not smaller:
             return batch
         ids = batch.ids[list(smaller)].tolist()
         again = batch_of(list(smaller.values()), ids, batch)
-        again = yield from rounded(goal, again, are_simple(again))
+        again = rounded(goal, again, are_simple(again))
         positions = np.arange(len(batch))
         positions[list(smaller)] = len(batch) + np.arange(len(again))
         return Batch.joined([batch, again]).take(positions)

@@ -27,7 +27,6 @@ from permprune_core.trees.errors import quoted
 from permprune_core.trees.operators import VARIABLE
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch, Tree
-from permprune_core.trees.work import Work
 
 _LARGEST_DIVISOR_SHOWN = 15  # nodes
 _VARIABLES_SHOWN = 6
@@ -36,12 +35,12 @@ _DIGITS = 4
 
 def about_fronts(
     task: Task, training: Table | None, group: Group, found: list[Front], chosen: Batch
-) -> Work[list[tuple[int, Caution]]]:
+) -> list[tuple[int, Caution]]:
     """`training` has all the rows that were given, of which the task may have only some."""
-    losses = yield from task.losses(group.batch, task.validation)
-    cautions = yield from group.findings(task.backend, task.validation, losses, task.options)
+    losses = task.losses(group.batch, task.validation)
+    cautions = group.findings(task.backend, task.validation, losses, task.options)
     for name, table in task.tables.items():
-        losses = yield from task.losses(chosen, table)
+        losses = task.losses(chosen, table)
         about_losses = about_results(losses, table, name, task.options.loss)
         cautions += group.with_causes(about_losses, chosen, table, name)
     cautions += group.unjudged_terms(task.pooled, chosen, task.options)

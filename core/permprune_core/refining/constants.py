@@ -12,12 +12,11 @@ from permprune_core.searching.score import are_simple
 from permprune_core.trees.arrays import Floats, costed_tiles, finite_lists
 from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import Work
 
 
 def constants_of(
     task: Task, submitted: Batch, id_: int, entries: list[Entry]
-) -> Work[list[list[dict[str, float | None]]]]:
+) -> list[list[dict[str, float | None]]]:
     """Only a formula that was fitted to the rows has errors."""
     errors: dict[Entry, Floats] = {}
     if fitted := [entry for entry in entries if entry.is_fitted]:
@@ -25,7 +24,7 @@ def constants_of(
         for tile in costed_tiles(
             batch.lengths, task.backend.vectors_per_tile(3 * len(task.labelled))
         ):
-            own = yield from _errors(task, batch.take(np.r_[tile]), submitted)
+            own = _errors(task, batch.take(np.r_[tile]), submitted)
             errors.update(zip(fitted[tile], own, strict=True))
     found = []
     for entry in entries:
@@ -35,12 +34,12 @@ def constants_of(
     return found
 
 
-def _errors(task: Task, batch: Batch, submitted: Batch) -> Work[list[Floats]]:
+def _errors(task: Task, batch: Batch, submitted: Batch) -> list[Floats]:
     """A typed whole number has none. Nor has a simple one that would only share a scale."""
     errors_with = partial(standard_errors, task.backend, task.labelled, task.options.loss, batch)
     is_typed = task.are_typed(batch, submitted)
-    all_free = yield from errors_with(is_typed)
+    all_free = errors_with(is_typed)
     if not (is_simple := are_simple(batch) & ~exponents(batch) & ~is_typed).any():
         return all_free
-    pairs = zip(all_free, (yield from errors_with(is_typed | is_simple)), strict=True)
+    pairs = zip(all_free, errors_with(is_typed | is_simple), strict=True)
     return [min(both, key=lambda each: np.isnan(each).sum()) for both in pairs]

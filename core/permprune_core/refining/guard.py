@@ -19,7 +19,6 @@ from permprune_core.trees.arrays import Bools, Floats
 from permprune_core.trees.operators import VARIABLE
 from permprune_core.trees.options import CLASS_LOSSES
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import Work
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Guard:
     near: list[FormulaJudge]  # for formulas that were fitted to data
 
     @classmethod
-    def of(cls, task: Task, submitted: Batch) -> Work[Self]:
+    def of(cls, task: Task, submitted: Batch) -> Self:
         guard, seed = cls(task, [], []), task.options.seed
         # A formula that is fitted to data need not follow the submitted tree where that goes wild.
         for table in (task.pooled, task.validation) if task.training else (task.pooled,):
@@ -43,7 +42,7 @@ class Guard:
             ):
                 rows = task.backend.tests.load(table, probes)
                 judge = FormulaJudge.of_outputs(task.backend, rows, submitted, task.options)
-                judges.append((yield from judge))
+                judges.append(judge)
         return guard
 
     @property
@@ -51,35 +50,33 @@ class Guard:
         """On all the rows, with the probes of `prune`."""
         return self.wide[0]
 
-    def identical(self, batch: Batch) -> Work[Bools]:
+    def identical(self, batch: Batch) -> Bools:
         return self.judge.identical(batch)
 
-    def stops(self, batch: Batch, fit: Fit, mends_pole: Bools) -> Work[Bools]:
+    def stops(self, batch: Batch, fit: Fit, mends_pole: Bools) -> Bools:
         """A formula that is rid of a pole must differ from the submitted tree around it."""
         strays = np.zeros(len(batch), dtype=np.bool_)
         for judge in self.near if fit == "data" else self.wide:
-            strays |= yield from self._drifts(judge, batch)
+            strays |= self._drifts(judge, batch)
         if fit == "model" and self.task.options.loss not in CLASS_LOSSES:
-            strays |= yield from self._is_further_than_the_targets(batch)
+            strays |= self._is_further_than_the_targets(batch)
         task = self.task
-        bumps = yield from lost_bumps(
-            task.backend, task.pooled, self.judge.batch, batch, task.options
-        )
+        bumps = lost_bumps(task.backend, task.pooled, self.judge.batch, batch, task.options)
         strays[list(bumps)] = True
         strays &= ~mends_pole
         if fit != "none":  # as `1 / n` fails where a count that was never 0 is 0
-            strays |= yield from self._fails_on(batch, *task.stepped_rows)
+            strays |= self._fails_on(batch, *task.stepped_rows)
         return strays
 
-    def _drifts(self, judge: FormulaJudge, batch: Batch) -> Work[Bools]:
+    def _drifts(self, judge: FormulaJudge, batch: Batch) -> Bools:
         """The guard of `prune`, which a test applies before it counts any flip."""
         backend, rows = self.task.backend, judge.baseline.rows
-        variants = yield from backend.formulas.outputs(rows, batch, probes=True)
+        variants = backend.formulas.outputs(rows, batch, probes=True)
         plan = plan_for(rows.table, replace(self.task.options, permutations=1))
-        tested = yield from p_values(backend, judge.baseline, variants, plan)
+        tested = p_values(backend, judge.baseline, variants, plan)
         return np.equal(tested.outcome, Outcome.GUARDED)
 
-    def _is_further_than_the_targets(self, batch: Batch) -> Work[Bools]:
+    def _is_further_than_the_targets(self, batch: Batch) -> Bools:
         """From its submitted tree, on the probes.
 
         The usual guard would let it be, if luck on a few rows has lowered its loss by much.
@@ -88,8 +85,8 @@ class Guard:
         assert table.y is not None
         rows, power = len(table), 1 if task.options.loss == "absolute" else 2
         X = np.vstack([table.X, task.probes.X])
-        submitted = (yield from task.outputs(self.judge.batch, X))[batch.ids]
-        outputs = yield from task.outputs(batch, task.probes.X)
+        submitted = task.outputs(self.judge.batch, X)[batch.ids]
+        outputs = task.outputs(batch, task.probes.X)
         with np.errstate(all="ignore"):
             y = table.y
             if task.options.loss == "relative":
@@ -100,11 +97,11 @@ class Guard:
             drift = np.where(np.isfinite(submitted[:, rows:]), gaps, 0).mean(axis=1)
             return drift > usual @ table.unit_weights() / rows
 
-    def fails_at_zero(self, batch: Batch, may_diverge: Bools) -> Work[Bools]:
+    def fails_at_zero(self, batch: Batch, may_diverge: Bools) -> Bools:
         """Returns whether each is undefined or wild where a column that comes close to 0 is 0."""
         return self._fails_on(batch, *self.task.rows_at_zero(self.task.reach), may_diverge)
 
-    def overshoots(self, batch: Batch, losses: Floats) -> Work[Bools]:
+    def overshoots(self, batch: Batch, losses: Floats) -> Bools:
         """Returns whether each goes beyond both the targets and its submitted tree, near the rows.
 
         It does if that alone would cost more than the submitted tree's loss, which goes by id.
@@ -114,8 +111,8 @@ class Guard:
             return np.zeros(len(batch), dtype=np.bool_)
         near = make_probes(task.pooled, task.options.seed, task.reach, steps=False)
         X = np.vstack([near.X, task.rows_at_zero(WIDENING)[0]])
-        before = (yield from task.outputs(self.judge.batch, X))[batch.ids]
-        outputs, (low, high) = (yield from task.outputs(batch, X)), task.target_limits
+        before = task.outputs(self.judge.batch, X)[batch.ids]
+        outputs, (low, high) = task.outputs(batch, X), task.target_limits
         within = np.clip(outputs, np.fmin(before, low), np.fmax(before, high))
         excess = np.where(np.isfinite(before), loss_between(outputs, within, task.options.loss), 0)
         with np.errstate(over="ignore"):
@@ -123,15 +120,15 @@ class Guard:
 
     def _fails_on(
         self, batch: Batch, rows: Floats, is_moved: Bools, may_diverge: Bools | bool = False
-    ) -> Work[Bools]:
+    ) -> Bools:
         """Returns whether each reads a column that these rows move, and is no longer tame there."""
         task, is_variable = self.task, batch.nodes["op"] == VARIABLE
         readers = batch.tree[is_variable][is_moved[batch.nodes["column"][is_variable]]]
         reads = np.isin(np.arange(len(batch)), readers)
         if not reads.any():
             return reads
-        before = (yield from task.outputs(self.judge.batch, rows))[batch.ids]
-        outputs = yield from task.outputs(batch, rows)
+        before = task.outputs(self.judge.batch, rows)[batch.ids]
+        outputs = task.outputs(batch, rows)
         is_undefined = (np.isnan(outputs) & np.isfinite(before)).any(axis=1)
         is_wild = ~are_tame(outputs, before, task.target_limits)
         return reads & np.where(may_diverge, is_undefined, is_wild)

@@ -11,7 +11,6 @@ from permprune_core.trees.operators import VARIABLE
 from permprune_core.trees.options import Options
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import Work
 
 _LEAST_ROWS = 2000  # fewer are shuffled several times
 
@@ -23,7 +22,7 @@ def columns_of(batch: Batch, position: int) -> list[int]:
 
 def importances(
     backend: Backend, table: Table, options: Options, batch: Batch
-) -> Work[list[dict[int, float]]]:
+) -> list[dict[int, float]]:
     """For each tree, by column."""
     columns = [columns_of(batch, position) for position in range(len(batch))]
     used = np.array(sorted(set().union(*columns)), dtype=np.int64)
@@ -39,9 +38,7 @@ def importances(
             variants[-1]["column"][(tree["op"] == VARIABLE) & (tree["column"] == place)] += len(
                 used
             )
-        before, *after = (
-            yield from losses_on(backend, rows, batch.holding(variants), options.loss)
-        ).tolist()
+        before, *after = losses_on(backend, rows, batch.holding(variants), options.loss).tolist()
         found.append({column: loss - before for column, loss in zip(own, after, strict=True)})
     return found
 

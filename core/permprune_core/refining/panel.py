@@ -14,7 +14,6 @@ from permprune_core.trees.arrays import Bools, Floats, Ints
 from permprune_core.trees.options import CLASS_LOSSES
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import Work
 
 # Times the loss that the margin allows. Harm on a handful of rows is past the reach of the test.
 _PLAINLY_WORSE = 1.5
@@ -41,20 +40,16 @@ class Panel:
     @classmethod
     def of(
         cls, task: Task, table: Table, places: Ints | None, submitted: Batch, shifts: Floats | None
-    ) -> Work[Self]:
+    ) -> Self:
         rows = task.backend.tests.load(table)
-        outputs = yield from _fair_outputs(task, rows, places, submitted, shifts)
-        return cls(
-            task, places, (yield from task.backend.tests.baseline(rows, outputs, task.options))
-        )
+        outputs = _fair_outputs(task, rows, places, submitted, shifts)
+        return cls(task, places, task.backend.tests.baseline(rows, outputs, task.options))
 
-    def scores(self, batch: Batch, shifts: Floats | None) -> Work[Scores]:
+    def scores(self, batch: Batch, shifts: Floats | None) -> Scores:
         task, rows, options = self.task, self.baseline.rows, self.task.options
-        outputs = yield from _fair_outputs(task, rows, self.labelled_places, batch, shifts)
-        losses = yield from task.backend.tests.mean_losses(rows, outputs, options.loss)
-        p = (
-            yield from p_values(task.backend, self.baseline, outputs, plan_for(rows.table, options))
-        ).p
+        outputs = _fair_outputs(task, rows, self.labelled_places, batch, shifts)
+        losses = task.backend.tests.mean_losses(rows, outputs, options.loss)
+        p = p_values(task.backend, self.baseline, outputs, plan_for(rows.table, options)).p
 
         assert rows.table.y is not None
         slack = 0.0 if options.loss == "zero-one" else least_loss(rows.table.y, options.loss)
@@ -70,8 +65,8 @@ class Panel:
 
 def _fair_outputs(
     task: Task, rows: Rows, places: Ints | None, batch: Batch, shifts: Floats | None
-) -> Work[Outputs]:
-    outputs = yield from task.backend.formulas.outputs(rows, batch)
+) -> Outputs:
+    outputs = task.backend.formulas.outputs(rows, batch)
     if places is None or shifts is None:
         return outputs
     values = task.backend.tests.predictions(rows, outputs).copy()

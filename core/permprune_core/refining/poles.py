@@ -19,7 +19,6 @@ from permprune_core.trees.operators import CODES
 from permprune_core.trees.splitmix import Stream, random_words, stream_key
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import Work
 
 _IS_TAME = among("constant variable add sub mul neg aq sin cos tanh atan abs square cube max min")
 # How many times further from the targets' middle an output may be than before, or than their range.
@@ -71,21 +70,21 @@ class RangeCheck:
         submitted: Batch,
         pruned: Batch,
         targets: Floats | None,
-    ) -> Work[Self]:
+    ) -> Self:
         """A pole that pruning only moved is not new."""
         rows = backend.tests.load(Table(points))
-        found = yield from _behaviours(backend, rows, Batch.joined([submitted, pruned]))
+        found = _behaviours(backend, rows, Batch.joined([submitted, pruned]))
         known = [
             Behaviour(before.outputs, before.poles and before.poles | after.poles)
             for before, after in zip(found[: len(pruned)], found[len(pruned) :], strict=True)
         ]
         return cls(backend, points, rows, submitted, known, targets)
 
-    def passes(self, batch: Batch, closely: bool = False) -> Work[Bools]:
+    def passes(self, batch: Batch, closely: bool = False) -> Bools:
         """`closely` also looks whether a known pole, as of sin(x) / x, has got stronger."""
         passes = _are_always_tame(batch)
         doubtful = np.flatnonzero(~passes)
-        found = yield from _behaviours(self.backend, self.rows, batch.take(doubtful))
+        found = _behaviours(self.backend, self.rows, batch.take(doubtful))
         with_poles: dict[int, dict[int, Behaviour]] = {}
         for at, own in zip(doubtful.tolist(), found, strict=True):
             known = self.known[batch.ids[at]]
@@ -95,24 +94,18 @@ class RangeCheck:
                 with_poles.setdefault(int(batch.ids[at]), {})[at] = own
         for id_, trees in with_poles.items():
             poles = {signs: nodes for own in trees.values() for signs, nodes in own.poles.items()}
-            passes[list(trees)] = yield from self._tame_near(
-                poles, id_, batch.take(np.array(list(trees)))
-            )
+            passes[list(trees)] = self._tame_near(poles, id_, batch.take(np.array(list(trees))))
         return passes
 
-    def _tame_near(self, poles: dict[bytes, Records], id_: int, trees: Batch) -> Work[Bools]:
+    def _tame_near(self, poles: dict[bytes, Records], id_: int, trees: Batch) -> Bools:
         backend, near = self.backend, [self.points[:1]]
         for signs, nodes in list(poles.items())[:_MOST_POLES_APPROACHED]:
             near.append(
-                (
-                    yield from points_near_zeros(
-                        backend, trees.holding([nodes]), self.points, signs, _ZOOMS
-                    )
-                )
+                points_near_zeros(backend, trees.holding([nodes]), self.points, signs, _ZOOMS)
             )
         rows = backend.tests.load(Table(np.vstack(near)))
         both = Batch.joined([self.submitted.take(np.array([id_])), trees])
-        outputs = backend.tests.predictions(rows, (yield from backend.formulas.outputs(rows, both)))
+        outputs = backend.tests.predictions(rows, backend.formulas.outputs(rows, both))
         return are_tame(outputs[1:], outputs[0], self.targets, _WILD_NEAR_A_POLE)
 
 
@@ -132,21 +125,17 @@ class Pole:
     point: Floats  # a row that lies on it
 
 
-def poles_between(
-    backend: Backend, X: Floats, batch: Batch, targets: Floats
-) -> Work[list[Pole | None]]:
+def poles_between(backend: Backend, X: Floats, batch: Batch, targets: Floats) -> list[Pole | None]:
     """For each tree, a place on the line between two of these rows where its output runs away."""
     found: list[Pole | None] = [None] * len(batch)
     doubtful = np.flatnonzero(~_are_always_tame(batch))
-    behaviours = yield from _behaviours(backend, backend.tests.load(Table(X)), batch.take(doubtful))
+    behaviours = _behaviours(backend, backend.tests.load(Table(X)), batch.take(doubtful))
     for at, own in zip(doubtful.tolist(), behaviours, strict=True):
         tree = batch.take(np.array([at]))
         for signs, nodes in list(own.poles.items())[:_MOST_POLES_APPROACHED]:
             divisor = tree.holding([nodes])
-            near = yield from points_near_zeros(backend, divisor, X, signs, _ZOOMS_TO_LOCATE)
-            if (
-                point := (yield from _runaway(backend, tree, near, own.outputs, targets))
-            ) is not None:
+            near = points_near_zeros(backend, divisor, X, signs, _ZOOMS_TO_LOCATE)
+            if (point := _runaway(backend, tree, near, own.outputs, targets)) is not None:
                 found[at] = Pole(nodes, point)
                 break
     return found
@@ -154,12 +143,12 @@ def poles_between(
 
 def _runaway(
     backend: Backend, tree: Batch, points: Floats, on_rows: Floats, targets: Floats
-) -> Work[Floats | None]:
+) -> Floats | None:
     """The point whose output is furthest from the targets, if that is wild."""
     if not len(points):
         return None
     rows, middle = backend.tests.load(Table(points)), targets.mean()
-    [outputs] = backend.tests.predictions(rows, (yield from backend.formulas.outputs(rows, tree)))
+    [outputs] = backend.tests.predictions(rows, backend.formulas.outputs(rows, tree))
     with np.errstate(all="ignore"):
         distances = np.nan_to_num(np.abs(outputs - middle))
         usual = np.fmax(targets[1] - targets[0], np.median(np.abs(on_rows - middle)))
@@ -170,15 +159,15 @@ def _are_always_tame(batch: Batch) -> Bools:
     return np.logical_and.reduceat(_IS_TAME[batch.nodes["op"]], batch.offsets[:-1])
 
 
-def _behaviours(backend: Backend, rows: Rows, batch: Batch) -> Work[list[Behaviour]]:
+def _behaviours(backend: Backend, rows: Rows, batch: Batch) -> list[Behaviour]:
     found: list[Behaviour] = []
     for tile in with_bodies(batch).tiles(backend.vectors_per_tile(rows.count)):
-        evaluation = yield from backend.formulas.evaluate(rows, tile, None)
+        evaluation = backend.formulas.evaluate(rows, tile, None)
         own = [Behaviour(each, {}) for each in backend.tests.predictions(rows, evaluation.outputs)]
         angles = tangents_angles(tile)
         for nodes in (divisors(tile), angles):
             for part in even_tiles(len(nodes), backend.vectors_per_tile(rows.count)):
-                values = yield from backend.formulas.node_values(evaluation, nodes[part])
+                values = backend.formulas.node_values(evaluation, nodes[part])
                 for place, signs in _crossings(values, nodes is angles):
                     node = nodes[part][place]
                     part_of = tile.nodes[tile.start[node] : node + 1 + (nodes is angles)]

@@ -9,7 +9,6 @@ from permprune_core.fitting.goals import sample_of
 from permprune_core.refining.task import Task
 from permprune_core.trees.arrays import Bools, Floats
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import Work
 
 _ROWS = 1024
 # Outputs may be off by these shares of the formula's error, of its spread and of its magnitude.
@@ -41,16 +40,16 @@ class Precision:
     least_limits: Floats  # by id
 
     @classmethod
-    def of(cls, task: Task, submitted: Batch) -> Work[Self]:
-        gaps, limits = yield from _gaps(task, submitted)
+    def of(cls, task: Task, submitted: Batch) -> Self:
+        gaps, limits = _gaps(task, submitted)
         return cls(task, np.where(gaps <= limits, 0.0, _AS_ROUGH * gaps))
 
-    def holds(self, batch: Batch) -> Work[Bools]:
-        gaps, limits = yield from _gaps(self.task, batch)
+    def holds(self, batch: Batch) -> Bools:
+        gaps, limits = _gaps(self.task, batch)
         return gaps <= np.maximum(limits, self.least_limits[batch.ids])
 
 
-def _gaps(task: Task, batch: Batch) -> Work[tuple[Floats, Floats]]:
+def _gaps(task: Task, batch: Batch) -> tuple[Floats, Floats]:
     if task.settings.in_float32 is None or not len(batch):
         return np.zeros(len(batch)), np.zeros(len(batch))
     table = task.labelled if task.settings.strict else task.pooled
@@ -58,5 +57,5 @@ def _gaps(task: Task, batch: Batch) -> Work[tuple[Floats, Floats]]:
     assert table.y is not None
     theirs = []
     for tile in batch.tiles(task.backend.vectors_per_tile(len(table))):
-        theirs.append((yield from task.settings.in_float32(tile, table.X)))
-    return rounding_gaps((yield from task.outputs(batch, table.X)), np.concatenate(theirs), table.y)
+        theirs.append(task.settings.in_float32(tile, table.X))
+    return rounding_gaps(task.outputs(batch, table.X), np.concatenate(theirs), table.y)

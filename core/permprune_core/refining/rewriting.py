@@ -5,7 +5,7 @@ from permprune_core.algebra.simplifying import Algebra
 from permprune_core.algebra.vocabulary import Vocabulary
 from permprune_core.pruning.formulas.judge import FormulaJudge
 from permprune_core.refining.task import Task
-from permprune_core.trees.work import Work
+from permprune_core.trees.progress import checkpoint
 
 
 def rewritten(
@@ -13,7 +13,7 @@ def rewritten(
     judge: FormulaJudge,
     trees: dict[int, Expression],
     vocabularies: dict[int, Vocabulary],
-) -> Work[dict[int, Expression]]:
+) -> dict[int, Expression]:
     """By id, those of the judge's current trees that got smaller."""
     smaller: dict[int, Expression] = {}
     for positive in (task.positive_columns, None):  # the cautious reading, if the bold one fails
@@ -23,14 +23,12 @@ def rewritten(
                 form = Algebra(vocabularies[id_], positive, expands).simplified(tree)
                 if form.size < smaller.get(id_, tree).size:
                     forms.append((id_, form))
-                yield 0
+                checkpoint()
         if not forms:
             break
         batch = batch_of([form for _, form in forms], [id_ for id_, _ in forms], judge.batch)
         failed = set()
-        for (id_, form), is_identical in zip(
-            forms, (yield from judge.identical(batch)), strict=True
-        ):
+        for (id_, form), is_identical in zip(forms, judge.identical(batch), strict=True):
             if not is_identical:
                 failed.add(id_)
             elif form.size < smaller.get(id_, trees[id_]).size:

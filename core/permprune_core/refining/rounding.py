@@ -12,7 +12,6 @@ from permprune_core.fitting.goals import Goal
 from permprune_core.trees.arrays import Bools, Floats, Records
 from permprune_core.trees.fractions import fractions_near
 from permprune_core.trees.tree import NUMBER, Batch
-from permprune_core.trees.work import Work
 
 # A digit is worth this much, in units of the variance of the noise. A value's cost is in digits.
 _DIGIT_WORTH = 1.5
@@ -40,9 +39,9 @@ class _Rounding:
     failures: int = 0
 
 
-def rounded(goal: Goal, batch: Batch, is_held: Bools) -> Work[Batch]:
+def rounded(goal: Goal, batch: Batch, is_held: Bools) -> Batch:
     """Fits the trees closely, and then rounds them. The nodes that are held stay as they are."""
-    fitted = yield from goal.fit(problem_of(batch, is_held), 2 * _FIT_STEPS, _FIT_GAIN)
+    fitted = goal.fit(problem_of(batch, is_held), 2 * _FIT_STEPS, _FIT_GAIN)
     states = []
     for at, loss in enumerate(fitted.loss.tolist()):
         nodes, scale = fitted.batch.tree_at(at).nodes, loss + goal.slack[batch.ids[at]]
@@ -70,7 +69,7 @@ def rounded(goal: Goal, batch: Batch, is_held: Bools) -> Work[Batch]:
         ):
             nodes["value"][free], is_fixed[free] = _fix_some(states[at], nodes["value"][free])
         trees = problem.batch.with_trees(nodes, problem.batch.offsets, problem.batch.ids)
-        trial = yield from goal.fit(problem_of(trees, is_fixed), _FIT_STEPS, _FIT_GAIN * 100)
+        trial = goal.fit(problem_of(trees, is_fixed), _FIT_STEPS, _FIT_GAIN * 100)
         for place, state in enumerate(states[at] for at in going):
             own = slice(*trees.offsets[place : place + 2])
             if trial.loss[place] <= state.most_loss:

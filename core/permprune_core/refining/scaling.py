@@ -10,10 +10,9 @@ from permprune_core.trees.arrays import Bools
 from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.scaling import without_scaling
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import Work
 
 
-def rescaled(task: Task, submitted: Batch, formulas: Batch) -> Work[tuple[Batch, Bools]]:
+def rescaled(task: Task, submitted: Batch, formulas: Batch) -> tuple[Batch, Bools]:
     """Returns each formula as a fitted scaling around a tree, and whether that tree may be given.
 
     It may if it is no larger than the submitted one, and has only operators that its tool has.
@@ -33,7 +32,7 @@ def rescaled(task: Task, submitted: Batch, formulas: Batch) -> Work[tuple[Batch,
         [_operators(trees, at) <= offered | _operators(own, id_) for at, id_ in enumerate(ids)]
     )
     is_allowed &= trees.lengths <= own.lengths[ids]
-    scaled = yield from refitted(task.backend, task.labelled, task.options.loss, trees, 0, True)
+    scaled = refitted(task.backend, task.labelled, task.options.loss, trees, 0, True)
     return scaled, is_allowed
 
 

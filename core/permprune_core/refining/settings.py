@@ -6,7 +6,6 @@ from typing import Literal
 
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import Work
 
 Fit = Literal["auto", "data", "model", "none"]
 Choose = Literal["accepted", "suggested"] | int
@@ -30,5 +29,5 @@ class Settings:
     strict: bool = False
     effort: float = 1.0
     # If the user's tool computes in float32: trees' outputs on some rows, as it would get them.
-    in_float32: Callable[[Batch, Floats], Work[Floats]] | None = None
+    in_float32: Callable[[Batch, Floats], Floats] | None = None
     is_from_table: bool = False  # the one tree is then a straight line, which formulas may outgrow

@@ -28,17 +28,17 @@ from permprune_core.refining.task import Task
 from permprune_core.refining.trial import Trial
 from permprune_core.trees.arrays import Bools, Ints
 from permprune_core.trees.options import Rule
+from permprune_core.trees.progress import Meter, without_progress
 from permprune_core.trees.scaling import inside_scaling
 from permprune_core.trees.tree import Batch, with_columns
-from permprune_core.trees.work import Meter, Work, unannounced
 
 _LARGEST_CHECKED = 5000  # nodes; a larger tree's poles are taken from its pruned form
 
 
-def fronts(task: Task, group: Group, meter: Meter) -> Work[list[Front]]:
+def fronts(task: Task, group: Group, meter: Meter) -> list[Front]:
     """The work is done on the columns that the trees read, as the table may be far wider."""
     narrow, columns = group.batch.narrowed()
-    found = yield from _fronts(task.narrowed(columns), replace(group, batch=narrow), meter)
+    found = _fronts(task.narrowed(columns), replace(group, batch=narrow), meter)
     for front in found:
         for entry in front.entries:
             entry.nodes, entry.pole = (
@@ -58,62 +58,58 @@ def _widened(pole: Pole | None, columns: Ints) -> Pole | None:
     return Pole(with_columns(pole.divisor, columns), point)
 
 
-def _fronts(task: Task, group: Group, meter: Meter) -> Work[list[Front]]:
+def _fronts(task: Task, group: Group, meter: Meter) -> list[Front]:
     submitted = group.batch
-    trial = yield from Trial.of(task, submitted)
-    pruned = yield from _pruned(
-        task, group, "identical" if task.settings.strict else "noninferior", meter
-    )
+    trial = Trial.of(task, submitted)
+    pruned = _pruned(task, group, "identical" if task.settings.strict else "noninferior", meter)
     reference = _either(submitted.lengths > _LARGEST_CHECKED, pruned, submitted)
     reference = _either(reference.lengths > _LARGEST_CHECKED, _stubs(pruned), reference)
-    close_check = yield from _range_check(task, reference, pruned, POINTS_AT_THE_END)
+    close_check = _range_check(task, reference, pruned, POINTS_AT_THE_END)
     checked = _either(pruned.lengths > _LARGEST_CHECKED, reference, pruned)
-    is_safe = yield from replace(close_check, targets=None).passes(checked)
-    is_safe &= ~(yield from trial.scale_free.are_spoilt(pruned))
+    is_safe = replace(close_check, targets=None).passes(checked)
+    is_safe &= ~trial.scale_free.are_spoilt(pruned)
     if task.training:  # the pruning did not know which rows the tree had seen
-        tried = yield from trial.entries(pruned, "none", np.zeros(len(pruned), dtype=np.bool_))
+        tried = trial.entries(pruned, "none", np.zeros(len(pruned), dtype=np.bool_))
         is_safe &= [each.p <= task.options.alpha and not each.stopped_by for each in tried]
     if not is_safe.all():
-        exact = yield from _pruned(task, group, "identical", meter)
+        exact = _pruned(task, group, "identical", meter)
         pruned = _either(is_safe, pruned, exact)
 
     judge, is_finite = trial.guard.judge, np.isfinite(trial.losses_before)
-    undefined = yield from are_undefined(task.backend, judge.baseline.rows, submitted, ~is_finite)
+    undefined = are_undefined(task.backend, judge.baseline.rows, submitted, ~is_finite)
     trees, vocabularies = _read(task, reference, pruned, undefined)
-    smaller = yield from rewritten(
-        task, (yield from judge.with_outputs_of(pruned)), trees, vocabularies
-    )
+    smaller = rewritten(task, judge.with_outputs_of(pruned), trees, vocabularies)
     tidied = pruned.holding(
         [
             nodes_of(smaller[at]) if at in smaller else pruned.tree_at(at).nodes
             for at in range(len(pruned))
         ]
     )
-    precision = yield from Precision.of(task, submitted)
-    bases, is_allowed = yield from rescaled(task, submitted, tidied)
-    bases = _either(is_allowed & (yield from precision.holds(bases)), bases, pruned)
-    poles = yield from _poles(task, reference, is_finite)
-    entries = [[base] for base in (yield from _entries(trial, bases, "none", poles))]
+    precision = Precision.of(task, submitted)
+    bases, is_allowed = rescaled(task, submitted, tidied)
+    bases = _either(is_allowed & precision.holds(bases), bases, pruned)
+    poles = _poles(task, reference, is_finite)
+    entries = [[base] for base in _entries(trial, bases, "none", poles)]
 
     trees = {
         id_: tree
         for id_, tree in (trees | smaller).items()
         if tree.size <= LARGEST_SEARCHED and (is_finite[id_] or task.options.loss == "relative")
     }
-    check = yield from _range_check(task, reference, tidied, POINTS_IN_A_SEARCH)
+    check = _range_check(task, reference, tidied, POINTS_IN_A_SEARCH)
     explorer = Explorer(task, submitted, tidied, trees, vocabularies, check)
     constant_columns = ConstantColumns.of(task.backend, task.pooled, pruned, task.options.seed)
     for fit, effort in efforts_by_fit(task).items():
         if not (own := explorer.for_fit(fit, is_finite)).trees:
             continue
-        found = yield from own.candidates(fit, effort)
-        found, is_allowed = yield from rescaled(task, submitted, found)
+        found = own.candidates(fit, effort)
+        found, is_allowed = rescaled(task, submitted, found)
         found = found.select(is_allowed)
-        found = found.select((yield from close_check.passes(found, closely=True)))
-        found = found.select((yield from precision.holds(found)))
+        found = found.select(close_check.passes(found, closely=True))
+        found = found.select(precision.holds(found))
         if constant_columns:
-            found = found.select((yield from constant_columns.respond_alike(bases, found)))
-        new = yield from _entries(trial, found, fit, poles)
+            found = found.select(constant_columns.respond_alike(bases, found))
+        new = _entries(trial, found, fit, poles)
         for id_, entry in zip(found.ids.tolist(), new, strict=True):
             entries[id_].append(entry)
     meter.tests += sum(map(len, entries))
@@ -122,34 +118,31 @@ def _fronts(task: Task, group: Group, meter: Meter) -> Work[list[Front]]:
     return [front_of(task, *each) for each in figures]
 
 
-def _pruned(task: Task, group: Group, rule: Rule, meter: Meter) -> Work[Batch]:
+def _pruned(task: Task, group: Group, rule: Rule, meter: Meter) -> Batch:
     options = replace(task.options, rule=rule)
-    return (
-        yield from unannounced(prune_group(task.backend, group, task.pooled, options, meter))
-    ).trees
+    with without_progress():
+        return prune_group(task.backend, group, task.pooled, options, meter).trees
 
 
 def _entries(
     trial: Trial, batch: Batch, fit: Fit, submitted_poles: list[Pole | None]
-) -> Work[list[Entry]]:
+) -> list[Entry]:
     """New poles are ruled out, so only a tree that came with one may still have one."""
     had_pole = np.array([submitted_poles[id_] is not None for id_ in batch.ids], dtype=np.bool_)
-    poles = yield from _poles(trial.task, batch, had_pole)
-    entries = yield from trial.entries(
+    poles = _poles(trial.task, batch, had_pole)
+    entries = trial.entries(
         batch, fit, had_pole & np.array([not pole for pole in poles], dtype=np.bool_)
     )
     return [replace(entry, pole=pole) for entry, pole in zip(entries, poles, strict=True)]
 
 
-def _poles(task: Task, batch: Batch, wanted: Bools) -> Work[list[Pole | None]]:
+def _poles(task: Task, batch: Batch, wanted: Bools) -> list[Pole | None]:
     """In a logit, a pole is only one more boundary between the classes."""
     wanted = wanted & (batch.lengths <= _LARGEST_CHECKED)
     if task.target_limits is None or not wanted.any():
         return [None] * len(batch)
     X = sample_of(task.pooled, POINTS_AT_THE_END, task.options.seed)[0].X
-    found = iter(
-        (yield from poles_between(task.backend, X, batch.select(wanted), task.target_limits))
-    )
+    found = iter(poles_between(task.backend, X, batch.select(wanted), task.target_limits))
     return [next(found) if is_wanted else None for is_wanted in wanted]
 
 
@@ -163,7 +156,7 @@ def _stubs(batch: Batch) -> Batch:
     return batch.with_trees(batch.nodes[batch.offsets[:-1]], np.arange(len(batch) + 1), batch.ids)
 
 
-def _range_check(task: Task, reference: Batch, pruned: Batch, count: int) -> Work[RangeCheck]:
+def _range_check(task: Task, reference: Batch, pruned: Batch, count: int) -> RangeCheck:
     points = points_within(task.pooled, count, task.options.seed)
     pruned = _either(pruned.lengths > _LARGEST_CHECKED, reference, pruned)
     # A straight line says nothing of how far a law may go beyond the targets.

@@ -20,7 +20,6 @@ from permprune_core.trees.options import CLASS_LOSSES, Metric, Options
 from permprune_core.trees.scaling import SCALING_NODES
 from permprune_core.trees.table import Ranges, Table, ranges_of
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import Work
 
 _STEPPED_ROWS = 128
 _GAPS_BEYOND = 4  # mean gaps between rows
@@ -163,23 +162,23 @@ class Task:
     def positive_columns(self) -> set[int]:
         return set(np.flatnonzero(self.pooled.limits[0] > 0).tolist())
 
-    def outputs(self, batch: Batch, X: Floats) -> Work[Floats]:
+    def outputs(self, batch: Batch, X: Floats) -> Floats:
         rows, found = self.backend.tests.load(Table(X)), []
         for tile in batch.tiles(self.backend.vectors_per_tile(len(X))):
-            outputs = yield from self.backend.formulas.outputs(rows, tile)
+            outputs = self.backend.formulas.outputs(rows, tile)
             found.append(self.backend.tests.predictions(rows, outputs))
         return np.concatenate(found)
 
-    def losses(self, batch: Batch, table: Table) -> Work[Floats]:
+    def losses(self, batch: Batch, table: Table) -> Floats:
         return losses_on(self.backend, self.backend.tests.load(table), batch, self.options.loss)
 
 
-def losses_on(backend: Backend, rows: Rows, batch: Batch, loss: Metric) -> Work[Floats]:
+def losses_on(backend: Backend, rows: Rows, batch: Batch, loss: Metric) -> Floats:
     """Infinite where a loss is not finite."""
     found = []
     for tile in batch.tiles(backend.vectors_per_tile(rows.count)):
-        outputs = yield from backend.formulas.outputs(rows, tile)
-        found.append((yield from backend.tests.mean_losses(rows, outputs, loss)))
+        outputs = backend.formulas.outputs(rows, tile)
+        found.append(backend.tests.mean_losses(rows, outputs, loss))
     return np.nan_to_num(np.concatenate(found), nan=np.inf, posinf=np.inf)
 
 

@@ -18,7 +18,6 @@ from permprune_core.stats.residuals import design_effects
 from permprune_core.trees.arrays import Bools, Floats, costed_tiles
 from permprune_core.trees.options import CLASS_LOSSES, SQUARED_LOSSES
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import Work
 
 _TYPED_SIZE, _MOST_FOR_A_FORM = 20, 2  # nodes, and times the correction for the constants
 _CLEARLY_BETTER = 0.5  # of the submitted tree's loss
@@ -33,44 +32,44 @@ class Trial:
     scale_free: ScaleFree
 
     @classmethod
-    def of(cls, task: Task, submitted: Batch) -> Work[Self]:
-        shifts = (yield from _submitted_shifts(task, submitted)) if task.training else None
+    def of(cls, task: Task, submitted: Batch) -> Self:
+        shifts = _submitted_shifts(task, submitted) if task.training else None
         places = None if task.settings.strict else task.labelled_places
-        test = yield from Panel.of(task, task.tested, places, submitted, shifts)
+        test = Panel.of(task, task.tested, places, submitted, shifts)
         vetoes: dict[Obstacle, Panel] = {}
         if task.training:
             own = task.labelled_places - len(task.unseen)
-            vetoes["training"] = yield from Panel.of(task, task.training, own, submitted, shifts)
+            vetoes["training"] = Panel.of(task, task.training, own, submitted, shifts)
         if task.has_rows_beside_the_fit and not task.settings.strict:
-            vetoes["validation"] = yield from Panel.of(task, task.unseen, None, submitted, None)
+            vetoes["validation"] = Panel.of(task, task.unseen, None, submitted, None)
         # Under `strict`, nothing before the test may see a validation target.
         seen = task.labelled if task.settings.strict else task.pooled
-        losses = yield from task.losses(submitted, seen)
-        scale_free = yield from ScaleFree.of(task.backend, seen, task.options, submitted, losses)
-        return cls(task, (yield from Guard.of(task, submitted)), test, vetoes, scale_free)
+        losses = task.losses(submitted, seen)
+        scale_free = ScaleFree.of(task.backend, seen, task.options, submitted, losses)
+        return cls(task, Guard.of(task, submitted), test, vetoes, scale_free)
 
     @property
     def losses_before(self) -> Floats:
         """The submitted trees', on the rows of the test."""
         return self.test.baseline.mean_loss
 
-    def entries(self, batch: Batch, fit: Fit, mends_pole: Bools) -> Work[list[Entry]]:
+    def entries(self, batch: Batch, fit: Fit, mends_pole: Bools) -> list[Entry]:
         """`fit` says what the constants were fitted to. With `none`, the trees are bases."""
         task, found = self.task, []
         budget = task.backend.vectors_per_tile(3 * (len(task.pooled) + len(task.probes)))
         for tile in costed_tiles(batch.lengths, budget):
-            found += yield from self._entries(batch.take(np.r_[tile]), fit, mends_pole[tile])
+            found += self._entries(batch.take(np.r_[tile]), fit, mends_pole[tile])
         return found
 
-    def _entries(self, batch: Batch, fit: Fit, mends_pole: Bools) -> Work[list[Entry]]:
+    def _entries(self, batch: Batch, fit: Fit, mends_pole: Bools) -> list[Entry]:
         task, before = self.task, self.losses_before[batch.ids]
         shifts = None
         if task.training or fit == "data":
             # A search among many forms finds one that separates a few classes by chance.
             is_doubted = task.options.loss in CLASS_LOSSES and not task.has_rows_beside_the_fit
-            shifts = yield from _shifts(task, batch, is_doubted and fit == "data")
-        scores = yield from self.test.scores(batch, shifts)
-        identical = yield from self.guard.identical(batch)
+            shifts = _shifts(task, batch, is_doubted and fit == "data")
+        scores = self.test.scores(batch, shifts)
+        identical = self.guard.identical(batch)
         is_testable = np.isfinite(before) & task.is_testable
         p = np.where(identical, 0.0, np.where(is_testable, scores.p, 1.0))
 
@@ -80,13 +79,13 @@ class Trial:
         cost, fitted = costs(batch, task.are_typed(batch, self.guard.judge.batch))
         obstacles: dict[Obstacle, Bools] = {}
         for name, panel in self.vetoes.items():
-            obstacles[name] = (yield from panel.scores(batch, shifts)).are_past_the_margin
-        obstacles["scaling"] = yield from self.scale_free.are_spoilt(batch)
-        obstacles["guard"] = yield from self._guarded(batch, fit, mends_pole, is_better, cost)
+            obstacles[name] = panel.scores(batch, shifts).are_past_the_margin
+        obstacles["scaling"] = self.scale_free.are_spoilt(batch)
+        obstacles["guard"] = self._guarded(batch, fit, mends_pole, is_better, cost)
 
-        losses = yield from task.losses(batch, task.validation)
-        on_training = (yield from task.losses(batch, task.labelled)) if task.training else losses
-        effects = yield from _design_effects(task, batch)
+        losses = task.losses(batch, task.validation)
+        on_training = task.losses(batch, task.labelled) if task.training else losses
+        effects = _design_effects(task, batch)
         found = []
         columns = (losses, scores.losses, on_training, p, cost, fitted, effects)
         for at, figures in enumerate(zip(*(each.tolist() for each in columns), strict=True)):
@@ -99,26 +98,26 @@ class Trial:
 
     def _guarded(
         self, batch: Batch, fit: Fit, mends_pole: Bools, is_better: Bools, cost: Floats
-    ) -> Work[Bools]:
+    ) -> Bools:
         """Returns whether each formula misbehaves where there are no rows."""
         task, guard = self.task, self.guard
         # To follow the submitted tree is no use where that is at fault.
-        is_stopped = (yield from guard.stops(batch, fit, mends_pole)) & ~is_better
+        is_stopped = guard.stops(batch, fit, mends_pole) & ~is_better
         if fit == "none" or task.settings.is_from_table:
             return is_stopped
         # A short formula that fits far better is a law, and may have a pole. A long one mimics.
         is_short = cost <= SHORT_LAW_COST + task.scaling_nodes
-        is_stopped |= yield from guard.fails_at_zero(batch, may_diverge=is_better & is_short)
+        is_stopped |= guard.fails_at_zero(batch, may_diverge=is_better & is_short)
         if fit == "data" and not task.has_rows_beside_the_fit:
-            is_stopped |= (yield from guard.overshoots(batch, self.losses_before)) & ~is_short
+            is_stopped |= guard.overshoots(batch, self.losses_before) & ~is_short
         return is_stopped
 
 
-def _design_effects(task: Task, batch: Batch) -> Work[Floats]:
+def _design_effects(task: Task, batch: Batch) -> Floats:
     table = task.labelled
     if table.y is None or not table.is_grouped:
         return np.ones(len(batch))
-    outputs = yield from task.outputs(batch, table.X)
+    outputs = task.outputs(batch, table.X)
     with np.errstate(all="ignore"):
         if task.options.loss in CLASS_LOSSES:
             outputs = 1 / (1 + np.exp(-outputs))
@@ -126,24 +125,24 @@ def _design_effects(task: Task, batch: Batch) -> Work[Floats]:
         return design_effects(errors * np.sqrt(table.unit_weights()), table)
 
 
-def _shifts(task: Task, batch: Batch, is_doubted: bool = False) -> Work[Floats]:
+def _shifts(task: Task, batch: Batch, is_doubted: bool = False) -> Floats:
     table, loss, found = task.labelled, task.options.loss, []
     for tile in batch.tiles(task.backend.vectors_per_tile(3 * len(table))):
         if is_doubted:
-            found.append((yield from expected_logit_shifts(task.backend, table, tile)))
+            found.append(expected_logit_shifts(task.backend, table, tile))
         else:
-            found.append((yield from leave_one_out_shifts(task.backend, table, loss, tile)))
+            found.append(leave_one_out_shifts(task.backend, table, loss, tile))
     return np.concatenate(found)
 
 
-def _submitted_shifts(task: Task, submitted: Batch) -> Work[Floats]:
+def _submitted_shifts(task: Task, submitted: Batch) -> Floats:
     """No larger than the tree's usual error on the validation rows, or than one logit.
 
     A tree with many constants that were never fitted would otherwise be too easy to beat.
     """
-    losses, loss = (yield from task.losses(submitted, task.validation))[:, None], task.options.loss
+    losses, loss = task.losses(submitted, task.validation)[:, None], task.options.loss
     most = np.sqrt(losses) if loss in SQUARED_LOSSES else losses if loss == "absolute" else 1.0
-    shifts = yield from _shifts(task, submitted)
+    shifts = _shifts(task, submitted)
     if task.is_one_table:  # no unseen row shows how a large tree's form was picked to suit these
         shifts *= np.clip(submitted.lengths / _TYPED_SIZE, 1, _MOST_FOR_A_FORM)[:, None]
     return np.clip(shifts, -most, most)

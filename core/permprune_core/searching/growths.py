@@ -38,8 +38,8 @@ from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects import DIALECTS
 from permprune_core.trees.arrays import Floats, Records
 from permprune_core.trees.operators import PRODUCT, VARIABLE
+from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.tree import ABSENT, Batch
-from permprune_core.trees.work import Work
 
 _SITES = {site for where, _, _ in MOVES for site in where.split()}
 _NAMES = ("a", "u", "v", "m", "c")
@@ -64,9 +64,9 @@ class Growths:
     rng: np.random.Generator
     seen: set[tuple[float, str]] = field(default_factory=set)
 
-    def parent(self, search: Search, nodes: Records, sample: Goal) -> Work[Parent]:
+    def parent(self, search: Search, nodes: Records, sample: Goal) -> Parent:
         """It needs room for the constants of two more products."""
-        yield 0
+        checkpoint()
         tree = self.products.loosened(expression_of(nodes))
         batch = batch_of([tree], [0], self.like)
         count = problem_of(batch, are_simple(batch), 2 * tuning.MOST_IN_A_GROWTH).counts[0]
@@ -78,13 +78,13 @@ class Growths:
     ) -> list[Expression]:
         return [expression_of(ranking.fitted.tree_at(ranking.first + at).nodes) for at in finalists]
 
-    def plain(self, search: Search, goal: Goal) -> Work[list[Expression]]:
+    def plain(self, search: Search, goal: Goal) -> list[Expression]:
         """With their exponents rounded, and in their smallest forms."""
         if not search.newcomers:
             return []
         batch = batch_of(search.newcomers, [search.id] * len(search.newcomers), self.like)
         problem = problem_of(batch, are_simple(batch), tuning.MOST_IN_A_GROWTH)
-        batch, losses = yield from snapped(goal, problem, self.products)
+        batch, losses = snapped(goal, problem, self.products)
         trees, sizes = [], np.bincount(batch.tree, batch.nodes["value"] != 0).tolist()
         for at in np.flatnonzero(np.isfinite(losses)).tolist():
             if (key := (sizes[at], f"{losses[at]:.3e}")) in self.seen:
@@ -94,7 +94,7 @@ class Growths:
                 tree = self.products.written(expression_of(batch.tree_at(at).nodes), search.algebra)
                 forms = search.algebra.simplified(tree), self._expanding.simplified(tree)
                 trees.append(min(forms, key=lambda form: form.size))
-            yield 0
+            checkpoint()
         return trees
 
     @cached_property

@@ -15,14 +15,14 @@ from permprune_core.searching.score import are_simple, costs, misfits
 from permprune_core.searching.search import Candidate, Search
 from permprune_core.searching.tuning import LAST_FIT, SAME_MISFIT, Tuning
 from permprune_core.trees.arrays import Bools, Records
+from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import Work
 
 
 class Moves(Protocol):
     """Either those that trim a tree or those that grow a formula."""
 
-    def parent(self, search: Search, nodes: Records, sample: Goal) -> Work[Parent]:
+    def parent(self, search: Search, nodes: Records, sample: Goal) -> Parent:
         """That formula with its moves."""
 
     def offspring(
@@ -30,7 +30,7 @@ class Moves(Protocol):
     ) -> list[Expression]:
         """The formulas that those of its moves lead to."""
 
-    def plain(self, search: Search, goal: Goal) -> Work[list[Expression]]:
+    def plain(self, search: Search, goal: Goal) -> list[Expression]:
         """The search's newcomers, in the user's operators."""
 
 
@@ -41,29 +41,29 @@ class Loop:
     goal: Goal
     moves: Moves
     tuning: Tuning
-    are_safe: Callable[[Batch], Work[Bools]]  # from new poles
+    are_safe: Callable[[Batch], Bools]  # from new poles
     like: Batch
     seed: int
 
-    def run(self, searches: list[Search]) -> Work[None]:
+    def run(self, searches: list[Search]) -> None:
         goal, tuning = self.goal, self.tuning
         samples = [goal.sample(rows, self.seed) for rows, _ in tuning.heats]
         while True:
-            yield from self.archive(searches)
+            self.archive(searches)
             owners, parents = [], []
             for search in searches:
                 for nodes in search.parents(tuning, goal.node_price):
-                    parent = yield from self.moves.parent(search, nodes, samples[0])
+                    parent = self.moves.parent(search, nodes, samples[0])
                     if parent.moves:
                         owners.append(search)
                         parents.append(parent)
             if not parents:
                 return
-            rankings = yield from race(samples, parents, self.like, tuning)
+            rankings = race(samples, parents, self.like, tuning)
             for search, parent, ranking in zip(owners, parents, rankings, strict=True):
                 finalists = list(self._finalists(parent, ranking))
                 search.newcomers += self.moves.offspring(search, parent, ranking, finalists)
-                yield 0
+                checkpoint()
             searches = list(dict.fromkeys(owners))
 
     def _finalists(self, parent: Parent, ranking: Ranking) -> Iterator[int]:
@@ -76,11 +76,11 @@ class Loop:
                 misfit[np.abs(misfit - misfit[best]) < SAME_MISFIT] = math.inf
                 yield best
 
-    def archive(self, searches: list[Search]) -> Work[None]:
+    def archive(self, searches: list[Search]) -> None:
         """Fits their newcomers on all the rows, and scores them."""
         goal, owners, trees = self.goal, list[Search](), list[Expression]()
         for search in searches:
-            distinct = {tree.code: tree for tree in (yield from self.moves.plain(search, goal))}
+            distinct = {tree.code: tree for tree in self.moves.plain(search, goal)}
             owners += [search] * len(distinct)
             trees += distinct.values()
             search.newcomers = []
@@ -88,11 +88,11 @@ class Loop:
             return
         batch = batch_of(trees, [search.id for search in owners], self.like)
         problem = problem_of(batch, self.tuning.holds_simple_constants and are_simple(batch))
-        fitted = yield from goal.fit(problem, LAST_FIT.steps, LAST_FIT.gain)
+        fitted = goal.fit(problem, LAST_FIT.steps, LAST_FIT.gain)
         cost, counts = costs(fitted.batch)
         losses, slack = fitted.loss, goal.slack[batch.ids]
         misfit = misfits(losses + slack, goal.constant_losses[batch.ids] + slack, counts, goal.rows)
-        is_safe = yield from self.are_safe(fitted.batch)
+        is_safe = self.are_safe(fitted.batch)
         for at in np.flatnonzero(np.isfinite(misfit)).tolist():
             nodes = fitted.batch.tree_at(at).nodes
             new = Candidate(nodes, float(misfit[at]), float(cost[at]), is_safe[at])

@@ -15,7 +15,6 @@ from permprune_core.searching.score import are_simple, costs, misfits
 from permprune_core.searching.tuning import Tuning
 from permprune_core.trees.arrays import Floats, Ints, joined_ranges, offsets_of
 from permprune_core.trees.tree import NODE, Batch
-from permprune_core.trees.work import Work
 
 
 class Move(NamedTuple):
@@ -44,7 +43,7 @@ class Ranking:
 
 def race(
     samples: Sequence[Goal], parents: list[Parent], like: Batch, tuning: Tuning
-) -> Work[list[Ranking]]:
+) -> list[Ranking]:
     """Each heat has its sample."""
     batch, ends = _spliced(parents, like)
     problem = problem_of(
@@ -56,9 +55,9 @@ def race(
     if tuning.settling_steps:
         leading = samples[0].X.shape[1] // 2 + 1  # a product's constants
         pace = Pace(tuning.settling_steps, 0, tuning.heats[0][1].damping, leading)
-        starts = Starts(starts.trees, (yield from samples[0].descend(problem, starts, pace))[0])
+        starts = Starts(starts.trees, samples[0].descend(problem, starts, pace)[0])
     for goal, (_, pace) in zip(samples, tuning.heats, strict=True):
-        found = yield from goal.descend(problem, starts, pace)
+        found = goal.descend(problem, starts, pace)
         losses = found.losses + goal.slack[batch.ids[starts.trees]]
         own = misfits(losses, 1.0, np.zeros(len(losses), np.int64), 1)
         places, misfit = _places(starts.trees, own), np.full(len(batch), np.inf)

@@ -10,12 +10,11 @@ from permprune_core.searching.products import Products
 from permprune_core.trees.arrays import Bools, Floats
 from permprune_core.trees.operators import POWER, PRODUCT
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import Work
 
 _GRID = np.array([sign * value for value in tuning.EXPONENT_COSTS for sign in (1, -1)][1:]) + 0.0
 
 
-def snapped(goal: Goal, problem: Problem, products: Products) -> Work[tuple[Batch, Floats]]:
+def snapped(goal: Goal, problem: Problem, products: Products) -> tuple[Batch, Floats]:
     """With the losses."""
     nodes, pace = problem.batch.nodes, tuning.FIRST_FIT
     is_power, costs = nodes["op"] == POWER, _costs(problem.batch, products)
@@ -23,7 +22,7 @@ def snapped(goal: Goal, problem: Problem, products: Products) -> Work[tuple[Batc
     trees = np.arange(len(problem.batch))
     while True:
         starts = Starts(trees, problem.constants(max(1, int(problem.counts.max()))))
-        found = yield from goal.descend(problem, starts, pace, with_grams=True)
+        found = goal.descend(problem, starts, pace, with_grams=True)
         batch, pace = problem.holding(found.constants), tuning.REFIT
         is_pending &= np.isfinite(found.losses)[batch.tree]
         if not is_pending.any():

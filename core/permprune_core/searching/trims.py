@@ -22,7 +22,6 @@ from permprune_core.searching.search import Search
 from permprune_core.trees.arrays import Bools, Floats, Ints, Records
 from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.tree import NUMBER, Batch
-from permprune_core.trees.work import Work
 
 _MOVES_OF_A_NODE = 6  # about
 _SCALED, _SCALED_AND_SHIFTED = 2, 4  # the nodes that this adds to a look-alike
@@ -33,11 +32,11 @@ class Trims:
     like: Batch
     node_price: float
 
-    def parent(self, search: Search, nodes: Records, sample: Goal) -> Work[Parent]:
+    def parent(self, search: Search, nodes: Records, sample: Goal) -> Parent:
         own, steps = subtrees(nodes), sample.backend.formulas
         batch = batch_of([own[-1], *search.bank], [0] * (1 + len(search.bank)), self.like)
-        evaluation = yield from steps.evaluate(sample.targets.rows, batch, None)
-        values = yield from steps.node_values(evaluation, np.r_[: len(own), batch.roots[1:]])
+        evaluation = steps.evaluate(sample.targets.rows, batch, None)
+        values = steps.node_values(evaluation, np.r_[: len(own), batch.roots[1:]])
         parts = _Parts(own + search.bank, len(own), values, search.vocabulary)
         with np.errstate(all="ignore"):
             moves = list(parts.moves(sample.values[search.id], sample.is_data))
@@ -52,8 +51,7 @@ class Trims:
         trees += _combined(parent.tree, [parent.moves[at] for at in order[: tuning.MOST_COMBINED]])
         return list(map(search.algebra.simplified, trees))
 
-    def plain(self, search: Search, goal: Goal) -> Work[list[Expression]]:
-        yield from ()
+    def plain(self, search: Search, goal: Goal) -> list[Expression]:
         return search.newcomers
 
 

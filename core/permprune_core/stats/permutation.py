@@ -7,7 +7,6 @@ import numpy as np
 from permprune_core.backend.flips import Outcome, TestPlan
 from permprune_core.backend.steps import VECTORS_PER_TEST, Backend, Baseline, Variants
 from permprune_core.trees.arrays import Floats, Ints, even_tiles
-from permprune_core.trees.work import Work
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,7 @@ def p_values(
     variants: Variants,
     plan: TestPlan,
     ceilings: Floats | float = 1.0,
-) -> Work[Tested]:
+) -> Tested:
     """Test the null hypothesis that a variant's differences in loss, `d`, are symmetric about 0.
 
     With `T = sum(d)` and `T*` the same sum under `B` random sign flips,
@@ -36,7 +35,7 @@ def p_values(
     limits[:] = np.ceil(ceilings * draws)
     width = max(plan.width, baseline.rows.count)
     for tile in even_tiles(len(counts), backend.vectors_per_tile(VECTORS_PER_TEST * width)):
-        counts[tile], outcome[tile] = yield from backend.tests.count(
+        counts[tile], outcome[tile] = backend.tests.count(
             baseline, variants[tile], plan, limits[tile]
         )
     is_known = (outcome == Outcome.COUNTED.value) & (counts <= limits)

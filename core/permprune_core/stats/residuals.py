@@ -7,19 +7,16 @@ from permprune_core.stats.constants import least_loss
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.options import NUMERIC_LOSSES, Options
 from permprune_core.trees.table import Table
-from permprune_core.trees.work import Work
 
 _FEWEST_ROWS = 30  # that can show a correlation
 
 
-def serial_correlations(
-    backend: Backend, rows: Rows, outputs: Outputs, options: Options
-) -> Work[Floats]:
+def serial_correlations(backend: Backend, rows: Rows, outputs: Outputs, options: Options) -> Floats:
     """Of neighbouring residuals, from Durbin and Watson's statistic. 0 if it is of no concern."""
     is_tested = options.loss in NUMERIC_LOSSES and options.rule != "identical"
     if not is_tested or rows.table.groups is not None or rows.count < _FEWEST_ROWS:
         return np.zeros(len(outputs.ids))
-    total, squares, steps = (yield from backend.tests.residual_sums(rows, outputs, options.loss)).T
+    total, squares, steps = backend.tests.residual_sums(rows, outputs, options.loss).T
     assert rows.table.y is not None
     is_noise = squares > rows.count * least_loss(rows.table.y, options.loss)
     with np.errstate(all="ignore"):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -36,18 +36,11 @@ from permprune_core.trees.operators import (
     Protection,
     meaning_of,
 )
+from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch, Labels, Tree
-from permprune_core.trees.work import Work, in_one_go
 
 _COLUMNS_IN_A_MESSAGE = 8
-
-
-def _length(source: object) -> int:
-    """Roughly, in nodes."""
-    if isinstance(source, dict):
-        return max((len(part) for part in source.values() if isinstance(part, list)), default=0)
-    return len(source) // 4 if isinstance(source, str) else 0
 
 
 class Notation(ABC):
@@ -67,10 +60,10 @@ class Notation(ABC):
         """Gives what a formula says about its target, which `read` passes over."""
         return None
 
-    def read_all(self, sources: Sequence[object], compiled: CompiledText | None) -> Work[Forest]:
+    def read_all(self, sources: Sequence[object], compiled: CompiledText | None) -> Forest:
         return self.read_each(enumerate(sources))
 
-    def read_each(self, sources: Iterable[tuple[int, object]]) -> Work[Forest]:
+    def read_each(self, sources: Iterable[tuple[int, object]]) -> Forest:
         """One by one, each with its number. A text that is repeated is read once."""
         outcomes: dict[int, Tree | TreeError] = {}
         known: dict[object, Tree | TreeError] = {}
@@ -79,8 +72,9 @@ class Notation(ABC):
             if isinstance(source, Tree):
                 known[key] = source
             elif key not in known:
+                checkpoint()
                 try:
-                    known[key] = yield from in_one_go(_length(source), partial(self.read, source))
+                    known[key] = self.read(source)
                 except TreeError as error:
                     known[key] = error
             outcomes[number] = known[key]
@@ -88,13 +82,12 @@ class Notation(ABC):
 
     def write_all(
         self, formulas: Batch, sources: Sequence[object], compiled: CompiledText | None
-    ) -> Work[list[Any]]:
+    ) -> list[Any]:
         written = []
         for position, source in enumerate(sources):
             tree = formulas.tree_at(position)
-            written.append(
-                (yield from in_one_go(len(tree), partial(self.write_like, tree, source)))
-            )
+            written.append(self.write_like(tree, source))
+            checkpoint()
         return written
 
     def write_like(self, tree: Tree, source: object) -> str | dict[str, Any]:

@@ -22,8 +22,8 @@ from permprune_core.trees.arrays import Ints, costed_tiles
 from permprune_core.trees.errors import TreeError, quoted
 from permprune_core.trees.forest import Forest
 from permprune_core.trees.operators import CONSTANT, TABLE, VARIABLE, Operator, Protection
+from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.tree import ABSENT, BOOLEAN, Batch, Tree
-from permprune_core.trees.work import Work
 
 UNSIGNED_NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 SIGNED_NUMBER = re.compile(f"[-+]?{UNSIGNED_NUMBER}")
@@ -105,9 +105,9 @@ class TextNotation(Notation):
             character = match.start() if match else len(source)
             raise fault.error.at(f"character {character + 1}") from None
 
-    def read_all(self, sources: Sequence[object], compiled: CompiledText | None) -> Work[Forest]:
+    def read_all(self, sources: Sequence[object], compiled: CompiledText | None) -> Forest:
         if compiled is None:
-            return (yield from self.read_each(enumerate(sources)))
+            return self.read_each(enumerate(sources))
         texts = [source if isinstance(source, str) else "" for source in sources]
         if self._unusual.pattern != TextNotation.UNUSUAL:
             texts = ["" if self._unusual.search(text) else text for text in texts]
@@ -116,10 +116,10 @@ class TextNotation(Notation):
             scanned, numbers = compiled.scan(texts[tile], self.GRAMMAR), np.r_[tile]
             parts.append(forest_of(scanned, numbers, self._symbol_of, self.scope.labels))
             is_left[parts[-1].formulas.ids] = False
-            yield 0
+            checkpoint()
         if is_left.any() or not parts:
             left = np.flatnonzero(is_left).tolist()
-            parts.append((yield from self.read_each((number, sources[number]) for number in left)))
+            parts.append(self.read_each((number, sources[number]) for number in left))
         return Forest.joined(parts)
 
     def _symbol_of(self, token: str, arity: int) -> Symbol:
@@ -193,13 +193,13 @@ class TextNotation(Notation):
 
     def write_all(
         self, formulas: Batch, sources: Sequence[object], compiled: CompiledText | None
-    ) -> Work[list[Any]]:
+    ) -> list[Any]:
         layout, texts = self.laid_out(formulas), []
         printer = compiled.print_trees if compiled else print_trees
         for tile in costed_tiles(formulas.lengths, _NODES_PER_PAUSE[bool(compiled)]):
             nodes = slice(formulas.offsets[tile.start], formulas.offsets[tile.stop])
             texts += printer(replace(layout, batch=formulas.tile(tile), look=layout.look[nodes]))
-            yield 0
+            checkpoint()
         return texts
 
     def laid_out(self, batch: Batch) -> Layout:

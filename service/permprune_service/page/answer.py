@@ -4,11 +4,10 @@ import base64
 import io
 import json
 import zipfile
-from functools import partial
 from pathlib import PurePath
 from typing import Any
 
-from permprune._internal import JudgedRequest, Work, in_one_go, rendered
+from permprune._internal import JudgedRequest, rendered
 from permprune_files.models import Models, models_text
 from permprune_service.page.wording import in_page_words
 
@@ -29,7 +28,7 @@ data = request.pop("data")
 
 def write_answer(
     response: Any, route: str, request: JudgedRequest, models: Models, notes: list[str]
-) -> Work[bytes]:
+) -> bytes:
     results = response.results
     for notice in (each for own in results for each in (own.error, *own.warnings) if each):
         notice.message = in_page_words(notice.message)
@@ -39,13 +38,12 @@ def write_answer(
         if not isinstance(getattr(request, name), str | None)
     )
     other_rows = "".join(f'del request["{name}"]["columns"]\n' for name in others)
-    as_json = partial(request.model_dump_json, exclude_unset=True)
     answer = {
         "notes": list(map(in_page_words, notes)),
         "errors": [[n, each.error.message] for n, each in enumerate(results, 1) if each.error],
-        "report": (yield from rendered(results)),
+        "report": rendered(results),
         "models": _models_file(models, results),
-        "request": (yield from in_one_go(request.data.X.size // 50, as_json)),
+        "request": request.model_dump_json(exclude_unset=True),
         "curl": _CURL.format(route=route),
         "python": _PYTHON.format(route=route, other_rows=other_rows),
     }

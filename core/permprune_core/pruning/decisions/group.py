@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -27,9 +26,9 @@ from permprune_core.trees.arrays import Floats, finite_lists, offsets_of
 from permprune_core.trees.decision_tree import DecisionTree
 from permprune_core.trees.labels import Label, canonical, codes_of
 from permprune_core.trees.options import ROCKETT_RULES, Loss, Options
+from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch, Tree
-from permprune_core.trees.work import Work, in_one_go
 
 _NEEDS_COUNTS = (
     "Only identical edits were made. To prune on this few rows, send each node's training count: "
@@ -51,28 +50,28 @@ class DecisionGroup(Group):
             return replace(table, y=y, labels=None, numerals={})
         return table
 
-    def outputs(self, backend: Backend, rows: Rows, batch: Batch) -> Work[Outputs]:
-        return (yield from backend.decisions.route(rows, batch)).outputs
+    def outputs(self, backend: Backend, rows: Rows, batch: Batch) -> Outputs:
+        return backend.decisions.route(rows, batch).outputs
 
     def prune(
         self, backend: Backend, rows: Rows, batch: Batch, options: Options, ledger: Ledger
-    ) -> Work[Batch]:
-        routed = yield from backend.decisions.route(rows, batch)
+    ) -> Batch:
+        routed = backend.decisions.route(rows, batch)
         if options.rule in ROCKETT_RULES:
-            judge = yield from DecisionJudge.of(backend, routed, replace(options, margin=0))
+            judge = DecisionJudge.of(backend, routed, replace(options, margin=0))
             ruling = Ruling.of(options, rows, np.ones(len(batch), dtype=np.bool_))
-            return (yield from prune_in_one_pass(judge, ruling, ledger))
+            return prune_in_one_pass(judge, ruling, ledger)
         testable, prices = np.zeros(len(batch), dtype=np.bool_), None
         if options.rule == "noninferior":
             # An unpruned decision tree is overfitted, so matching it would be too low a bar.
-            losses = yield from backend.tests.mean_losses(rows, routed.outputs, options.loss)
+            losses = backend.tests.mean_losses(rows, routed.outputs, options.loss)
             testable = np.isfinite(losses) & ~needs_training_counts(batch, rows.count)
-            prices = yield from split_prices(backend, routed, options)
-            batch = yield from reduce_error(backend, routed, testable, prices, options, ledger)
-            routed = yield from backend.decisions.route(rows, batch)
-        judge = yield from DecisionJudge.of(backend, routed, options, prices)
+            prices = split_prices(backend, routed, options)
+            batch = reduce_error(backend, routed, testable, prices, options, ledger)
+            routed = backend.decisions.route(rows, batch)
+        judge = DecisionJudge.of(backend, routed, options, prices)
         testable &= rows.table.group_count >= ROWS_FOR_TESTED_EDITS
-        return (yield from prune_in_rounds(judge, Ruling.of(options, rows, testable), ledger))
+        return prune_in_rounds(judge, Ruling.of(options, rows, testable), ledger)
 
     def cautions(self, table: Table, options: Options) -> Iterator[tuple[int, Caution]]:
         rows, has_few_groups = (
@@ -102,11 +101,12 @@ class DecisionGroup(Group):
 
     def written(
         self, backend: Backend, notation: Notation, pruned: Batch, sources: Sequence[object]
-    ) -> Work[list[Any]]:
+    ) -> list[Any]:
         documents = []
         for at, position in enumerate(pruned.ids.tolist()):
             tree = self._with_own_values(position, pruned.tree_at(at))
-            documents.append((yield from in_one_go(len(tree), partial(notation.write, tree))))
+            documents.append(notation.write(tree))
+            checkpoint()
         return documents
 
     def constant(self, position: int, node: int, value: float) -> Label:
@@ -123,14 +123,14 @@ class DecisionGroup(Group):
         """The same trees, with outputs that are predictions even under the log loss."""
         return self if self.batch.shares is None else _classifiers(self, log=False)
 
-    def leaf_counts(self, backend: Backend, table: Table) -> Work[list[list[Any]]]:
+    def leaf_counts(self, backend: Backend, table: Table) -> list[list[Any]]:
         """For each tree and leaf, the rows of each class, at the weights as they were given."""
         rows, classes, counts = backend.tests.load(table), len(self.classes), []
         weight = np.ones(len(table)) if table.weight is None else table.weight
         for tile in self.batch.tiles(backend.vectors_per_tile(len(table))):
-            routed = yield from backend.decisions.route(rows, tile)
+            routed = backend.decisions.route(rows, tile)
             # One more class takes the labels that the trees do not know.
-            by_node = yield from backend.decisions.class_counts(routed, classes + 1, weight)
+            by_node = backend.decisions.class_counts(routed, classes + 1, weight)
             leaves = np.flatnonzero(tile.nodes["arity"] == 0)
             # scikit-learn need not number its leaves from left to right.
             leaves = leaves[np.lexsort((tile.nodes["origin"][leaves], tile.tree[leaves]))]

@@ -17,8 +17,8 @@ from permprune_core.trees.arrays import (
 )
 from permprune_core.trees.edits import Edits, apply_edits
 from permprune_core.trees.options import Options
+from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import Work
 
 ROWS_PER_LEAF = 4  # with fewer validation rows, the training counts must help to judge
 _TRAINING_WEIGHT = 0.25  # a training gain is biased upwards, so it counts for less
@@ -47,7 +47,7 @@ def needs_training_counts(batch: Batch, rows: int) -> Bools:
     return np.isnan(batch.nodes["gain"][batch.roots]) & (rows < ROWS_PER_LEAF * leaf_counts(batch))
 
 
-def merges_equal_leaves(batch: Batch) -> Work[Bools]:
+def merges_equal_leaves(batch: Batch) -> Bools:
     """Whether every leaf below each node predicts what the node itself would."""
     value = batch.nodes["value"]
     is_leaf = batch.nodes["arity"] == 0
@@ -55,23 +55,23 @@ def merges_equal_leaves(batch: Batch) -> Work[Bools]:
     for children, parents in _levels(batch):
         np.minimum.at(least, parents, least[children])
         np.maximum.at(greatest, parents, greatest[children])
-        yield 0
+        checkpoint()
     with np.errstate(over="ignore"):
         # A regressor's stored mean of equal leaves may be off in its last bits.
         return np.maximum(greatest - value, value - least) <= _ROUNDING * np.abs(value)
 
 
-def vetoed(batch: Batch, price: Floats) -> Work[Bools]:
+def vetoed(batch: Batch, price: Floats) -> Bools:
     """Whether collapsing a node would add more than `price` of training loss per split removed."""
     is_split = batch.nodes["arity"] > 0
     excess = np.where(is_split, batch.nodes["gain"] - price[batch.tree], 0.0)
     for children, parents in _levels(batch):
         np.add.at(excess, parents, excess[children])
-        yield 0
+        checkpoint()
     return excess > 0
 
 
-def split_prices(backend: Backend, routed: Evaluation, options: Options) -> Work[Floats]:
+def split_prices(backend: Backend, routed: Evaluation, options: Options) -> Floats:
     """The training loss that a split of each tree must save to count as more than noise.
 
     Few validation rows cannot rescue a real split that was priced out, so they get a low price.
@@ -79,7 +79,7 @@ def split_prices(backend: Backend, routed: Evaluation, options: Options) -> Work
     factor = float(np.clip(np.log2(routed.rows.count / 10), 1, 2.5))
     if options.loss in ("mismatch", "log-of-share"):
         return np.full(len(routed.batch), factor)
-    return factor * (yield from backend.tests.mean_losses(routed.rows, routed.outputs, "squared"))
+    return factor * backend.tests.mean_losses(routed.rows, routed.outputs, "squared")
 
 
 def reduce_error(
@@ -89,7 +89,7 @@ def reduce_error(
     price: Floats,
     options: Options,
     ledger: Ledger,
-) -> Work[Batch]:
+) -> Batch:
     """From the leaves up, collapse each split that does not pay its way.
 
     What it saves on the validation rows is added to what it saves on the training rows beyond its
@@ -97,11 +97,11 @@ def reduce_error(
     """
     batch = routed.batch
     is_split = batch.nodes["arity"] > 0
-    as_leaf = yield from backend.decisions.leaf_losses(routed, options.loss)
+    as_leaf = backend.decisions.leaf_losses(routed, options.loss)
     # For each subtree as pruned so far: its validation loss, and its training gain over the price.
     loss = np.where(is_split, 0.0, as_leaf)
     excess = np.where(is_split, batch.nodes["gain"] - price[batch.tree], 0.0)
-    units = yield from _loss_per_training_loss(backend, routed, options)
+    units = _loss_per_training_loss(backend, routed, options)
     collapses = np.zeros(len(batch.nodes), dtype=np.bool_)
     for children, parents in _levels(batch):
         np.add.at(loss, parents, loss[children])
@@ -111,7 +111,7 @@ def reduce_error(
             harmless = as_leaf[parents] + credit <= loss[parents] * (1 + _ROUNDING)
         falling = parents[harmless & allowed[batch.tree[parents]]]
         collapses[falling], loss[falling], excess[falling] = True, as_leaf[falling], 0.0
-        yield 0
+        checkpoint()
 
     edits = leaf_proposals(batch)
     applied = _topmost(batch, edits, collapses[edits.node])
@@ -119,17 +119,17 @@ def reduce_error(
     verdict[~allowed[batch.tree[edits.node]]] = Verdict.NOT_TESTED
     verdict[applied] = Verdict.APPLIED
     untested = np.full(len(edits), np.nan)
-    identical = (yield from merges_equal_leaves(batch))[edits.node]
+    identical = merges_equal_leaves(batch)[edits.node]
     ledger.add(batch, Round(edits, identical, untested, untested, verdict, applied))
     return apply_edits(batch, edits[applied])
 
 
-def _loss_per_training_loss(backend: Backend, routed: Evaluation, options: Options) -> Work[Floats]:
+def _loss_per_training_loss(backend: Backend, routed: Evaluation, options: Options) -> Floats:
     """Training gains are in errors or squared errors, whatever loss was asked for."""
     if options.loss in ("squared", "mismatch", "log-of-share"):
         return np.ones(len(routed.batch))
-    asked = yield from backend.tests.mean_losses(routed.rows, routed.outputs, options.loss)
-    squared = yield from backend.tests.mean_losses(routed.rows, routed.outputs, "squared")
+    asked = backend.tests.mean_losses(routed.rows, routed.outputs, options.loss)
+    squared = backend.tests.mean_losses(routed.rows, routed.outputs, "squared")
     with np.errstate(all="ignore"):
         return np.where(squared > 0, asked / squared, 1.0)
 

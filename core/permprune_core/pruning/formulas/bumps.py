@@ -13,7 +13,6 @@ from permprune_core.trees.operators import VARIABLE
 from permprune_core.trees.options import CLASS_LOSSES, SQUARED_LOSSES, Options
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import Work
 
 _POLYNOMIALS_AND_WAVES = "constant variable add sub mul neg square cube muladd sin cos"
 _IS_BROAD = among(_POLYNOMIALS_AND_WAVES)
@@ -33,7 +32,7 @@ def are_analytic(batch: Batch) -> Bools:
 
 def lost_bumps(
     backend: Backend, table: Table, before: Batch, after: Batch, options: Options
-) -> Work[dict[int, Floats]]:
+) -> dict[int, Floats]:
     """Returns rows that show each loss, by position in `after`, whose ids are places in `before`.
 
     Such a row lies within the columns' ranges and near no pole. Had it been one of the probes, it
@@ -49,7 +48,7 @@ def lost_bumps(
     for count in sorted(set(counts.tolist()) - {0}):
         positions = np.flatnonzero(counts == count)
         pairs = both.take(np.column_stack([after.ids[positions], len(before) + positions]).ravel())
-        witnesses = yield from _witnesses(backend, table, pairs, count, options)
+        witnesses = _witnesses(backend, table, pairs, count, options)
         found |= {int(positions[at]): rows for at, rows in witnesses.items()}
     return found
 
@@ -62,7 +61,7 @@ def _read_one_column(batch: Batch) -> Bools:
 
 def _witnesses(
     backend: Backend, table: Table, pairs: Batch, count: int, options: Options
-) -> Work[dict[int, Floats]]:
+) -> dict[int, Floats]:
     """Compares each tree with the changed one that follows it, on so many dense rows."""
     pairs, columns = pairs.narrowed()
     real = table.select(np.arange(len(table)) % math.ceil(len(table) / _REAL_ROWS) == 0)
@@ -70,12 +69,12 @@ def _witnesses(
     rows, found = backend.tests.load(Table(np.vstack([real.X[:, columns], dense]))), {}
     for tile in even_tiles(len(pairs) // 2, backend.vectors_per_tile(8 * rows.count)):
         both = pairs.tile(slice(2 * tile.start, 2 * tile.stop))
-        outputs = yield from backend.formulas.outputs(rows, both)
+        outputs = backend.formulas.outputs(rows, both)
         values = backend.tests.predictions(rows, outputs)
         for at, suspects in _straying(values[::2], values[1::2], real, options).items():
             around = make_probes(table.narrowed(columns), options.seed).X
             tree = both.tile(slice(2 * at, 2 * at + 1))
-            is_near = yield from _are_near_a_pole(backend, tree, dense[suspects], around)
+            is_near = _are_near_a_pole(backend, tree, dense[suspects], around)
             if not is_near.all():
                 found[tile.start + at] = witnesses = np.tile(table.X[0], (LANES, 1))
                 witnesses[:, columns] = dense[np.resize(suspects[~is_near], LANES)]
@@ -105,9 +104,7 @@ def _straying(old: Floats, new: Floats, real: Table, options: Options) -> dict[i
     return found
 
 
-def _are_near_a_pole(
-    backend: Backend, tree: Batch, suspects: Floats, probes: Floats
-) -> Work[Bools]:
+def _are_near_a_pole(backend: Backend, tree: Batch, suspects: Floats, probes: Floats) -> Bools:
     """Returns whether, on each suspect row, some divisor that changes sign is nearly 0.
 
     The probes reach past the rows, so the flank of a pole just outside them counts too.
@@ -116,8 +113,8 @@ def _are_near_a_pole(
     angles = tangents_angles(tree)
     if not len(nodes := np.append(angles, divisors(tree))):
         return np.zeros(len(suspects), dtype=np.bool_)
-    evaluation = yield from backend.formulas.evaluate(backend.tests.load(rows), tree, None)
-    values = np.array((yield from backend.formulas.node_values(evaluation, nodes)))
+    evaluation = backend.formulas.evaluate(backend.tests.load(rows), tree, None)
+    values = np.array(backend.formulas.node_values(evaluation, nodes))
     with np.errstate(all="ignore"):
         values[: len(angles)] = np.cos(values[: len(angles)])
     sizes = np.abs(values[(values <= 0).any(axis=1) & (values >= 0).any(axis=1)])

@@ -19,7 +19,6 @@ from permprune_core.trees.operators import CODES, VARIABLE
 from permprune_core.trees.splitmix import Stream, random_words, stream_key
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import Work
 
 _SCALES = np.tile(10.0 ** np.array([-9, -6, -3, -1, 0, 1, 2, 3, 4, 6, 9, 12, 18, 24, 48, 96]), 4)
 _MOST_CHANGE = 0.05  # of the response
@@ -52,12 +51,10 @@ class ConstantColumns:
         rows = backend.tests.load(Table(np.vstack([still, moved])))
         return cls(backend, is_constant, rows, np.abs(moves).max(axis=1))
 
-    def unjudged(self, batch: Batch, edits: Edits, identical: Bools) -> Work[Bools]:
+    def unjudged(self, batch: Batch, edits: Edits, identical: Bools) -> Bools:
         """Whether each edit changes what the rows cannot show."""
-        evaluation = yield from self.backend.formulas.evaluate(self.rows, batch, None)
-        values = yield from self.backend.formulas.node_values(
-            evaluation, np.arange(len(batch.nodes))
-        )
+        evaluation = self.backend.formulas.evaluate(self.rows, batch, None)
+        values = self.backend.formulas.node_values(evaluation, np.arange(len(batch.nodes)))
         so_far = offsets_of(_reads(batch, self.is_constant))
         reads = so_far[1:] > so_far[batch.start]
         some = np.flatnonzero(reads[edits.node])
@@ -67,9 +64,9 @@ class ConstantColumns:
         unjudged[some] |= ~self._respond_alike(values[own.node], new)
         return unjudged
 
-    def respond_alike(self, before: Batch, after: Batch) -> Work[Bools]:
+    def respond_alike(self, before: Batch, after: Batch) -> Bools:
         """Whether each tree of `after` responds as does the one whose position is its id."""
-        outputs = yield from self.backend.formulas.outputs(self.rows, Batch.joined([before, after]))
+        outputs = self.backend.formulas.outputs(self.rows, Batch.joined([before, after]))
         values = self.backend.tests.predictions(self.rows, outputs)
         return self._respond_alike(values[after.ids], values[len(before) :])
 

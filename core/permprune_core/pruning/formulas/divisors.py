@@ -9,7 +9,6 @@ from permprune_core.trees.definition import inlined
 from permprune_core.trees.operators import CONSTANT, OWN
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import Work
 
 
 def among(names: str) -> Bools:
@@ -64,7 +63,7 @@ def with_bodies(batch: Batch) -> Batch:
 
 def points_near_zeros(
     backend: Backend, divisor: Batch, points: Floats, signs: bytes, zooms: int
-) -> Work[Floats]:
+) -> Floats:
     """Zooms in along a few lines, each between points on which one divisor has opposite signs."""
     sides = np.frombuffer(signs, dtype=np.int8)
     starts, stops = points[sides > 0][-_LINES:], points[sides <= 0][-_LINES:]
@@ -73,7 +72,7 @@ def points_near_zeros(
     for _ in range(zooms if len(lines) else 0):
         along = starts[:, None] * (1 - shares) + stops[:, None] * shares
         rows = backend.tests.load(Table(along.reshape(-1, points.shape[1])))
-        outputs = yield from backend.formulas.outputs(rows, divisor)
+        outputs = backend.formulas.outputs(rows, divisor)
         is_positive = backend.tests.predictions(rows, outputs).reshape(len(lines), _STEPS) > 0
         past = np.maximum((is_positive != is_positive[:, :1]).argmax(axis=1), 1)
         starts, stops = along[lines, past - 1], along[lines, past]

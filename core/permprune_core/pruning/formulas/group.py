@@ -22,10 +22,10 @@ from permprune_core.trees.arrays import Bools, Floats, Records
 from permprune_core.trees.edits import Edits
 from permprune_core.trees.options import ROCKETT_RULES, Options
 from permprune_core.trees.paths import path_steps
+from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.scaling import is_scaling
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import Work
 
 ROWS_FOR_ANY_EDITS = 10  # under `noninferior`
 _MOST_RETRIES = 8
@@ -43,26 +43,26 @@ class FormulaGroup(Group):
             return None
         return Table(np.vstack([make_probes(table, options.seed).X, *self.further_probes]))
 
-    def outputs(self, backend: Backend, rows: Rows, batch: Batch) -> Work[Outputs]:
+    def outputs(self, backend: Backend, rows: Rows, batch: Batch) -> Outputs:
         return backend.formulas.outputs(rows, batch)
 
     def prune(
         self, backend: Backend, rows: Rows, batch: Batch, options: Options, ledger: Ledger
-    ) -> Work[Batch]:
+    ) -> Batch:
         groups = rows.table.group_count
         if options.rule == "noninferior" and groups < ROWS_FOR_ANY_EDITS:
-            yield len(batch)
+            checkpoint(len(batch))
             return batch
         in_one_pass = options.rule in ROCKETT_RULES
         judging = replace(options, margin=0) if in_one_pass else options
-        judge = yield from FormulaJudge.of(backend, rows, batch, judging)
+        judge = FormulaJudge.of(backend, rows, batch, judging)
         is_finite = np.isfinite(judge.baseline.mean_loss)
-        undefined = yield from are_undefined(backend, rows, batch, ~is_finite)
+        undefined = are_undefined(backend, rows, batch, ~is_finite)
         if undefined.any():
-            yield int(undefined.sum())
+            checkpoint(int(undefined.sum()))
             if undefined.all():
                 return batch
-            yield from judge.move_on(batch.select(~undefined))
+            judge.move_on(batch.select(~undefined))
         if in_one_pass:
             ruling = Ruling.of(options, rows, np.ones(len(batch), dtype=np.bool_))
         else:
@@ -72,13 +72,9 @@ class FormulaGroup(Group):
             veto = partial(_spares_the_scaling, veto) if options.linear_scaling else veto
             ruling = Ruling.of(options, rows, is_finite & may_test, veto)
         if isinstance(steps := backend.pruning, RoundSteps):
-            pruned = yield from steps.prune(
-                judge.current, judge.baseline, ruling, backend.tile_bytes, ledger
-            )
+            pruned = steps.prune(judge.current, judge.baseline, ruling, backend.tile_bytes, ledger)
         else:
-            pruned = yield from (prune_in_one_pass if in_one_pass else prune_in_rounds)(
-                judge, ruling, ledger
-            )
+            pruned = (prune_in_one_pass if in_one_pass else prune_in_rounds)(judge, ruling, ledger)
         if undefined.any():
             pruned = Batch.joined([pruned, batch.select(undefined)])
             return pruned.take(pruned.ids.argsort())
@@ -92,7 +88,7 @@ class FormulaGroup(Group):
         after: Batch,
         edits: Records,
         options: Options,
-    ) -> Work[dict[int, Group]]:
+    ) -> dict[int, Group]:
         if options.rule in ROCKETT_RULES or len(self.further_probes) == _MOST_RETRIES:
             return {}
         # An analytic formula that is identical on all the probes is so between them too.
@@ -100,7 +96,7 @@ class FormulaGroup(Group):
         is_suspect = np.bincount(edits["id"][may_differ], minlength=len(before)) > 0
         if not is_suspect.any():
             return {}
-        found = yield from lost_bumps(backend, table, before, after.select(is_suspect), options)
+        found = lost_bumps(backend, table, before, after.select(is_suspect), options)
         positions = np.flatnonzero(is_suspect).tolist()
         return {
             positions[at]: replace(
@@ -113,8 +109,8 @@ class FormulaGroup(Group):
 
     def findings(
         self, backend: Backend, table: Table, losses: Floats, options: Options
-    ) -> Work[list[tuple[int, Caution]]]:
-        found = yield from about_undefined(backend, table, self.batch, losses, self.scope)
+    ) -> list[tuple[int, Caution]]:
+        found = about_undefined(backend, table, self.batch, losses, self.scope)
         others = (each for each in about_losses(losses, table, options) if each[0] not in found)
         return [*found.items(), *self.with_causes(others, self.batch, table, "validation")]
 
@@ -146,12 +142,10 @@ class FormulaGroup(Group):
             yield from ((position, few_rows) for position in range(len(self.batch)))
 
 
-def _spares_the_scaling(
-    other: Veto | None, batch: Batch, edits: Edits, identical: Bools
-) -> Work[Bools]:
+def _spares_the_scaling(other: Veto | None, batch: Batch, edits: Edits, identical: Bools) -> Bools:
     """Vetoes the edits of a scaling's own nodes, and whatever the `other` veto does."""
     is_vetoed = is_scaling(batch)[edits.node]
-    return is_vetoed | (yield from other(batch, edits, identical)) if other else is_vetoed
+    return is_vetoed | other(batch, edits, identical) if other else is_vetoed
 
 
 def _few_rows(table: Table, options: Options) -> str:

@@ -8,19 +8,18 @@ from permprune_core.trees.arrays import Bools, Floats, even_tiles
 from permprune_core.trees.operators import CODES, PLAIN_FORMS, TABLE
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
-from permprune_core.trees.work import Work
 
 _PROTECTED = [CODES[name] for name in PLAIN_FORMS]
 
 
-def without_idle_guards(backend: Backend, table: Table, batch: Batch) -> Work[Batch]:
+def without_idle_guards(backend: Backend, table: Table, batch: Batch) -> Batch:
     """With the plain operator wherever that gives the same on the rows and the probes."""
     if not np.isin(batch.nodes["op"], _PROTECTED).any():
         return batch
     rows = backend.tests.load(Table(np.vstack([table.X, make_probes(table, 0).X])))
     budget, ops = backend.vectors_per_tile(3 * rows.count), []
     for tile in batch.tiles(budget):
-        evaluation = yield from backend.formulas.evaluate(rows, tile, None)
+        evaluation = backend.formulas.evaluate(rows, tile, None)
         ops.append(op := tile.nodes["op"].copy())
         for code in set(op.tolist()) & set(_PROTECTED):
             everywhere, plain = (
@@ -33,7 +32,7 @@ def without_idle_guards(backend: Backend, table: Table, batch: Batch) -> Work[Ba
                     nodes,
                     *(tile.links.children[firsts + k] for k in range(TABLE[code].arity)),
                 ]
-                values = yield from backend.formulas.node_values(evaluation, np.concatenate(wanted))
+                values = backend.formulas.node_values(evaluation, np.concatenate(wanted))
                 own, *operands = np.split(values, len(wanted))
                 for name in ("log_abs", plain) if plain == "log" else (plain,):
                     op[nodes[_agrees(name, own, operands)]] = CODES[name]

@@ -22,7 +22,6 @@ from permprune_core.trees.edits import Edits
 from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.options import Options
 from permprune_core.trees.tree import BOOLEAN, Batch
-from permprune_core.trees.work import Work
 
 
 def constants_from(batch: Batch, means: Floats) -> Edits:
@@ -41,63 +40,59 @@ class FormulaJudge:
     current: Evaluation
 
     @classmethod
-    def of(cls, backend: Backend, rows: Rows, submitted: Batch, options: Options) -> Work[Self]:
-        evaluation = yield from backend.formulas.evaluate(rows, submitted, None)
-        baseline = yield from backend.tests.baseline(rows, evaluation.outputs, options)
+    def of(cls, backend: Backend, rows: Rows, submitted: Batch, options: Options) -> Self:
+        evaluation = backend.formulas.evaluate(rows, submitted, None)
+        baseline = backend.tests.baseline(rows, evaluation.outputs, options)
         return cls(backend, options, baseline, evaluation)
 
     @classmethod
-    def of_outputs(
-        cls, backend: Backend, rows: Rows, submitted: Batch, options: Options
-    ) -> Work[Self]:
+    def of_outputs(cls, backend: Backend, rows: Rows, submitted: Batch, options: Options) -> Self:
         """One that keeps no node's values, and so can judge whole trees but not edits."""
-        outputs = yield from backend.formulas.outputs(rows, submitted, probes=True)
-        baseline = yield from backend.tests.baseline(rows, outputs, options)
+        outputs = backend.formulas.outputs(rows, submitted, probes=True)
+        baseline = backend.tests.baseline(rows, outputs, options)
         return cls(backend, options, baseline, Evaluation(rows, submitted, outputs, None))
 
-    def with_outputs_of(self, batch: Batch) -> Work[Self]:
-        outputs = yield from self.backend.formulas.outputs(self.baseline.rows, batch, probes=True)
+    def with_outputs_of(self, batch: Batch) -> Self:
+        outputs = self.backend.formulas.outputs(self.baseline.rows, batch, probes=True)
         return replace(self, current=Evaluation(self.baseline.rows, batch, outputs, None))
 
     @property
     def batch(self) -> Batch:
         return self.current.batch
 
-    def move_on(self, batch: Batch) -> Work[None]:
+    def move_on(self, batch: Batch) -> None:
         rows = self.baseline.rows
-        self.current = yield from self.backend.formulas.evaluate(rows, batch, self.current)
+        self.current = self.backend.formulas.evaluate(rows, batch, self.current)
 
     @property
     def _steps(self) -> EditSteps:
         assert not isinstance(self.backend.pruning, RoundSteps), "it judges its own edits"
         return self.backend.pruning
 
-    def constants(self) -> Work[Edits]:
-        return constants_from(self.batch, (yield from self._steps.means(self.current)))
+    def constants(self) -> Edits:
+        return constants_from(self.batch, self._steps.means(self.current))
 
-    def propose(self) -> Work[Proposals]:
+    def propose(self) -> Proposals:
         return self._steps.propose(self.current, self.baseline)
 
-    def test(self, edits: Edits, plan: TestPlan, ceilings: Floats) -> Work[Tested]:
+    def test(self, edits: Edits, plan: TestPlan, ceilings: Floats) -> Tested:
         variants = Edited(self.current, edits, self.batch.ids_of(edits.node))
         return p_values(self.backend, self.baseline, variants, plan, ceilings)
 
-    def pass_in_turn(self, edits: Edits, identical: Bools, plan: TestPlan) -> Work[Bools]:
+    def pass_in_turn(self, edits: Edits, identical: Bools, plan: TestPlan) -> Bools:
         steps, alpha = self.backend.formulas, self.options.alpha
-        variants = yield from self._steps.in_turn(self.current, edits)
+        variants = self._steps.in_turn(self.current, edits)
         passes = np.empty_like(identical)
         if not identical.all():
             others = variants[~identical]
-            tested = yield from p_values(self.backend, self.baseline, others, plan, alpha)
+            tested = p_values(self.backend, self.baseline, others, plan, alpha)
             passes[~identical] = tested.p <= alpha
         if identical.any():
-            passes[identical] = yield from steps.identical(
-                self.current, self.baseline, variants[identical]
-            )
+            passes[identical] = steps.identical(self.current, self.baseline, variants[identical])
         return passes
 
-    def identical(self, candidates: Batch) -> Work[Bools]:
+    def identical(self, candidates: Batch) -> Bools:
         """Whether each of any trees is identical to the current one of its id."""
         steps = self.backend.formulas
-        variants = yield from steps.outputs(self.baseline.rows, candidates, probes=True)
-        return (yield from steps.identical(self.current, self.baseline, variants))
+        variants = steps.outputs(self.baseline.rows, candidates, probes=True)
+        return steps.identical(self.current, self.baseline, variants)

@@ -12,18 +12,17 @@ from permprune_core.trees.errors import quoted
 from permprune_core.trees.operators import VARIABLE
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch, Tree
-from permprune_core.trees.work import Work
 
 _ROWS_LOOKED_AT = 32
 
 
-def are_undefined(backend: Backend, rows: Rows, batch: Batch, suspects: Bools) -> Work[Bools]:
+def are_undefined(backend: Backend, rows: Rows, batch: Batch, suspects: Bools) -> Bools:
     """`suspects` are the trees whose loss is not finite."""
     if not suspects.any():
         return suspects
     found: list[bool] = []
     for tile in batch.select(suspects).tiles(backend.vectors_per_tile(rows.count)):
-        outputs = yield from backend.formulas.outputs(rows, tile)
+        outputs = backend.formulas.outputs(rows, tile)
         found += [not np.isfinite(own).any() for own in backend.tests.predictions(rows, outputs)]
     undefined = suspects.copy()
     undefined[suspects] = found
@@ -32,22 +31,20 @@ def are_undefined(backend: Backend, rows: Rows, batch: Batch, suspects: Bools) -
 
 def about_undefined(
     backend: Backend, table: Table, batch: Batch, losses: Floats, scope: Scope
-) -> Work[dict[int, Caution]]:
+) -> dict[int, Caution]:
     """By position."""
     found = {}
     if (suspects := ~np.isfinite(losses)).any():
-        undefined = yield from are_undefined(backend, backend.tests.load(table), batch, suspects)
+        undefined = are_undefined(backend, backend.tests.load(table), batch, suspects)
         for at in np.flatnonzero(undefined).tolist():
-            found[at] = yield from _naming_the_term(
-                backend, table, batch.tile(slice(at, at + 1)), scope
-            )
+            found[at] = _naming_the_term(backend, table, batch.tile(slice(at, at + 1)), scope)
     return found
 
 
-def _naming_the_term(backend: Backend, table: Table, tree: Batch, scope: Scope) -> Work[Caution]:
+def _naming_the_term(backend: Backend, table: Table, tree: Batch, scope: Scope) -> Caution:
     rows = backend.tests.load(Table(table.X[:_ROWS_LOOKED_AT]))
-    evaluation = yield from backend.formulas.evaluate(rows, tree, None)
-    values = yield from backend.formulas.node_values(evaluation, np.arange(len(tree.nodes)))
+    evaluation = backend.formulas.evaluate(rows, tree, None)
+    values = backend.formulas.node_values(evaluation, np.arange(len(tree.nodes)))
     is_never_finite, node = np.asarray(~np.isfinite(values).any(axis=1)), len(tree.nodes) - 1
     while operands := [each for each in _operands(tree, node) if is_never_finite[each]]:
         node = operands[0]

@@ -19,8 +19,8 @@ from permprune_core.text.printer import Rank, Shape
 from permprune_core.text.tokens import UNSIGNED_NUMBER, TokenError
 from permprune_core.trees.errors import TreeError, quoted
 from permprune_core.trees.operators import FUNCTIONS
+from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.tree import Batch, Tree
-from permprune_core.trees.work import Work
 
 _CELL = re.compile(r"(?i)[a-z]{1,3}[1-9][0-9]{0,6}|r[0-9]*(?:c[0-9]*)?|c[0-9]*|true|false")
 _COMMA_NUMBER = re.compile(r"[0-9]++,[0-9]++(?:[eE][-+]?[0-9]++)?+(?!\.)")
@@ -129,11 +129,11 @@ class _Notation(RespeltNotation):
 
     def write_all(
         self, formulas: Batch, sources: Sequence[object], compiled: CompiledText | None
-    ) -> Work[list[Any]]:
+    ) -> list[Any]:
         cells = []
-        for text in (yield from super().write_all(formulas, sources, compiled)):
+        for text in super().write_all(formulas, sources, compiled):
             cells.append(self._for_a_cell(text))
-            yield 0
+            checkpoint()
         return cells
 
     def _for_a_cell(self, text: str) -> str:

@@ -27,8 +27,8 @@ from permprune_core.trees.arrays import Records, even_tiles
 from permprune_core.trees.errors import TreeError
 from permprune_core.trees.forest import Forest
 from permprune_core.trees.operators import CONSTANT
+from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.tree import ABSENT, Tree, prefix_order
-from permprune_core.trees.work import Work
 
 _TREES_PER_PAUSE = 1024
 
@@ -56,13 +56,13 @@ class PackedNotation(JsonNotation):
             raise outcome
         return outcome
 
-    def read_all(self, sources: Sequence[object], compiled: CompiledText | None) -> Work[Forest]:
+    def read_all(self, sources: Sequence[object], compiled: CompiledText | None) -> Forest:
         packed = [(number, source) for number, source in enumerate(sources) if _is_packed(source)]
         others = (each for each in enumerate(sources) if not _is_packed(each[1]))
-        parts = [(yield from self.read_each(others))]
+        parts = [self.read_each(others)]
         for tile in even_tiles(len(packed), _TREES_PER_PAUSE):
             parts.append(Forest.of(self._read_packed(dict(packed[tile])), self.scope.labels))
-            yield 0
+            checkpoint()
         return Forest.joined(parts)
 
     def _read_packed(self, sources: Mapping[int, Any]) -> dict[int, Tree | TreeError]:
