@@ -28,7 +28,6 @@ from permprune_core.pruning.engine import evaluate_group
 from permprune_core.pruning.formulas.group import FormulaGroup
 from permprune_core.pruning.formulas.missing import missing_cells
 from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS
-from permprune_core.refining.task import joined_groups
 from permprune_core.stats.constants import least_loss
 from permprune_core.stats.losses import loss_between
 from permprune_core.stats.residuals import serial_correlations
@@ -314,7 +313,7 @@ def _rank(
 ) -> None:
     """Adds each formula's standing to its result."""
     y = np.concatenate([np.asarray(table.y) for table in rows.all])
-    table = Table(np.empty((len(y), 0)), groups=joined_groups(*rows.all))
+    table = Table(np.empty((len(y), 0)), groups=Table.joined(*rows.all).groups)
     losses, sizes = [each.losses for each in fits], [each.size for each in fits]
     slack = least_loss(y, options.loss)
     constant = _left_out_loss_of_a_constant(backend, scope, rows, options)

@@ -15,7 +15,6 @@ from permprune_core.refining.settings import FITTED_ROWS, ROWS_TO_FIT_AND_TEST, 
 from permprune_core.refining.typed import are_typed
 from permprune_core.stats.constants import best_constant_loss
 from permprune_core.trees.arrays import Bools, Floats, Ints
-from permprune_core.trees.labels import Cells
 from permprune_core.trees.options import CLASS_LOSSES, Metric, Options
 from permprune_core.trees.scaling import SCALING_NODES
 from permprune_core.trees.table import Ranges, Table, ranges_of
@@ -54,13 +53,10 @@ class Task:
         """Every row once: the unseen ones, and then the training rows."""
         if self.training is None or not len(self.unseen):
             return self.training or self.validation
-        tables = (self.unseen, self.training)
-        return Table(
-            np.vstack([table.X for table in tables]),
-            np.concatenate([np.asarray(table.y) for table in tables]),
-            np.append(self.unseen.unit_weights(), _TRAINING_WEIGHT * self.training.unit_weights()),
-            numbers=self.validation.numbers,
-            groups=joined_groups(*tables),
+        weights = self.unseen.unit_weights(), _TRAINING_WEIGHT * self.training.unit_weights()
+        # The weights no longer follow from the error bars.
+        return replace(
+            Table.joined(self.unseen, self.training), weight=np.append(*weights), sigma=None
         )
 
     @property
@@ -180,18 +176,3 @@ def losses_on(backend: Backend, rows: Rows, batch: Batch, loss: Metric) -> Float
         outputs = backend.formulas.outputs(rows, tile)
         found.append(backend.tests.mean_losses(rows, outputs, loss))
     return np.nan_to_num(np.concatenate(found), nan=np.inf, posinf=np.inf)
-
-
-def joined_groups(*tables: Table) -> Cells | None:
-    """In a table without labels, each row is a group of its own."""
-    if all(table.groups is None for table in tables):
-        return None
-    return np.concatenate(
-        [
-            np.array([object() for _ in range(len(table))])
-            if table.groups is None
-            else table.groups
-            for table in tables
-        ],
-        dtype=object,
-    )

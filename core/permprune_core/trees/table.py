@@ -1,8 +1,9 @@
 """Rows of data on the host."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -11,27 +12,58 @@ from permprune_core.trees.labels import Cells
 from permprune_core.trees.options import Metric
 
 TARGET = -1  # in place of a column
-_BY_ROW = ("X", "y", "weight", "labels", "groups", "sigma")
+_BY_ROW = {"by_row": True}
 Ranges = Mapping[int, tuple[float, float]]  # by column: the least value and the greatest
 
 
 @dataclass(frozen=True)
 class Table:
+    """The columns `X`, and the vectors that go with their rows.
+
+    A field that is marked as going by row is carried along when rows are taken or joined.
+    """
+
     X: Floats  # rows by columns; NaN is a missing value
-    y: Floats | None = None
-    weight: Floats | None = None
+    y: Floats | None = field(default=None, metadata=_BY_ROW)
+    weight: Floats | None = field(default=None, metadata=_BY_ROW)
     names: tuple[str, ...] | None = None
     # The cells of each column that holds text, and is NaN in X there, and of `y` if it does.
     text: Mapping[int, Cells] = field(default_factory=dict)
-    labels: Cells | None = None
+    labels: Cells | None = field(default=None, metadata=_BY_ROW)
     # The cells of each column of numbers that would lose their spelling, as `007` and `1.10` do.
     numerals: Mapping[int, Cells] = field(default_factory=dict)
     numbers: Ints | None = None  # of its columns, if they are some of a wider table's
-    groups: Cells | Floats | None = None  # rows with the same label are not independent
-    sigma: Floats | None = None  # each target's standard error, from which the weights follow
+    # Rows with the same label are not independent.
+    groups: Cells | Floats | None = field(default=None, metadata=_BY_ROW)
+    # Each target's standard error, from which the weights follow.
+    sigma: Floats | None = field(default=None, metadata=_BY_ROW)
 
     def __len__(self) -> int:
         return len(self.X)
+
+    @property
+    def vectors(self) -> dict[str, Any]:
+        """Returns the vectors that this table has, by the names of their fields."""
+        return {name: found for name in _VECTORS if (found := getattr(self, name)) is not None}
+
+    @staticmethod
+    def joined(*tables: "Table") -> "Table":
+        """Returns the rows of all the tables as numbers, with the vectors that all of them have.
+
+        Each table's weights keep a mean of 1. Rows without a group are groups of their own.
+        """
+        shared = set.intersection(*(set(table.vectors) for table in tables))
+        vectors: dict[str, Any] = {
+            name: np.concatenate([t.vectors[name] for t in tables]) for name in shared
+        }
+        if any(table.weight is not None for table in tables):
+            vectors["weight"] = np.concatenate([table.unit_weights() for table in tables])
+        if any(table.groups is not None for table in tables):
+            labels = [t.groups if t.groups is not None else [object() for _ in t.X] for t in tables]
+            vectors["groups"] = np.concatenate([np.asarray(each, dtype=object) for each in labels])
+        first = tables[0]
+        X = np.vstack([table.X for table in tables])
+        return Table(X, names=first.names, numbers=first.numbers, **vectors)
 
     @cached_property
     def is_constant(self) -> Bools:
@@ -44,9 +76,8 @@ class Table:
         return np.arange(self.X.shape[1]) if self.numbers is None else self.numbers
 
     def narrowed(self, columns: Ints) -> "Table":
-        """With only these columns, and only as numbers."""
-        numbers, X = self.column_numbers[columns], self.X[:, columns]
-        return Table(X, self.y, self.weight, numbers=numbers, groups=self.groups, sigma=self.sigma)
+        """Returns the table with only these columns, and only as numbers."""
+        return Table(self.X[:, columns], numbers=self.column_numbers[columns], **self.vectors)
 
     @cached_property
     def group_codes(self) -> Ints:
@@ -108,10 +139,10 @@ class Table:
         return self if kept.all() else self.take(np.flatnonzero(kept))
 
     def take(self, rows: Ints) -> "Table":
-        vectors = {name: getattr(self, name) for name in _BY_ROW}
         return replace(
             self,
-            **{name: each[rows] for name, each in vectors.items() if each is not None},
+            X=self.X[rows],
+            **{name: vector[rows] for name, vector in self.vectors.items()},
             text={column: cells[rows] for column, cells in self.text.items()},
             numerals={column: cells[rows] for column, cells in self.numerals.items()},
         )
@@ -122,6 +153,9 @@ class Table:
     @property
     def target(self) -> Cells | Floats | None:
         return self.labels if self.y is None else self.numerals.get(TARGET, self.y)
+
+
+_VECTORS = [each.name for each in fields(Table) if each.metadata == _BY_ROW]
 
 
 def ranges_of(*tables: Table | None) -> Ranges:
