@@ -6,16 +6,130 @@ A row in or next to it that could be data stays, so that a typo is reported and 
 
 import bisect
 import itertools
+import math
+import re
+from collections import Counter
 
+from permprune_core.trees.errors import quoted
 from permprune_files import numbers
-from permprune_files.comments import without_comments
-from permprune_files.heading import Heading
-from permprune_files.pattern import Pattern, pattern_of
-from permprune_files.rivals import refuse_repeated_header, refuse_rivals
-from permprune_files.rows import Row, filled, lines_between
-from permprune_files.totals import names_a_result
+from permprune_files.headers import Heading, counts_columns, is_header
+from permprune_files.pattern import (
+    SIGNS,
+    Pattern,
+    Row,
+    filled,
+    filled_width,
+    is_comment,
+    lines_between,
+    pattern_of,
+    without_comments,
+)
+from permprune_files.sheet import Column, Sheet
+from permprune_files.sources import FileError
 
+_REMARKS = re.compile(r"(?i)(comment|remark|note|event)s?")
 _ROWS_THAT_SHOW_ORDER = 5
+_RIVAL_SHARE, _FEWEST_RIVAL_ROWS = 1 / 3, 3
+_WAY_OUT = "Keep the one to read or, if they are one table, delete the"
+_ROWS_BESIDE = 50
+_TOTAL = re.compile(r"(?i)((grand|sub)[ -]?)?(total[es]?|sum|summe|somme|gesamt\w*)\W*")
+_MEAN = re.compile(r"(?i)(mean|average|avg|mittelwert|moyenne)\W*")
+_STATISTIC = re.compile(
+    r"(?i)(min|max)(imum)?|median|s\.?d|st(an)?d(ard)?\W*(dev|err)?\w*|sem?|variance|%? ?(cv|rsd)"
+    r"|count|n|range|highest|lowest|peak|slope|intercept|r\^?[2²]|area|rms|result|end|eof"
+)
+_MOST_AT_THE_FOOT = 8
+_ROWS_TO_TELL, _MOST_ROWS_ADDED = 5, 20_000
+_PARTS_NAMED = 8
+
+
+def tabulate(
+    name: str, rows: list[Row], header: bool | None, delimiter: str = "", advice: str = ""
+) -> Sheet:
+    """`advice` goes with an error about the number of cells."""
+    if not rows:
+        raise FileError(f"{name} is empty.")
+    block, notes = _table_in(name, rows, header)
+    (line, first), *body = block
+    names = _without_comment_sign(first, body)
+    names = ["", *names] if _has_row_names(names, body, delimiter) else names
+    if is_header(name, (line, names), body) if header is None else header:
+        names, body = _with_remarks(names[: filled_width(names)], body)
+    else:
+        body = block
+        width = min(len(first), max(filled_width(cells) for _, cells in body))
+        names = [str(at + 1) for at in range(width)]
+    if not body:
+        raise FileError(f"{name} has a header but no rows.")
+    has_names = names != ["1"] and not counts_columns(names)
+    if not has_names:
+        notes.append(f"{name} does not name its columns, so they are known by position.")
+
+    _check_widths(name, (line, names), has_names, body, advice)
+    columns: list[Column] = [[cells[at] for _, cells in body] for at in range(len(names))]
+    lines = [own for own, _ in body]
+    sheet = Sheet(name, names, has_names, lines, columns, notes=notes, advice=advice)
+    return sheet.without_unnamed_columns()
+
+
+def _table_in(name: str, rows: list[Row], header: bool | None) -> tuple[list[Row], list[str]]:
+    """Returns the table's rows, and a note on all that lies around them."""
+    block, beside = find_block(name, rows, header is not False), ""
+    columns = own_columns(rows, block)
+    if columns is not None:
+        # A comment would lose its sign with the columns on the left.
+        uncut = without_comments(rows) if columns.start else rows
+        cut = ((line, cells[columns.start : columns.stop]) for line, cells in uncut)
+        block = find_block(name, [row for row in cut if any(row[1])], header is not False)
+        beside = f"the cells beside columns {columns.start + 1} to {columns.stop}"
+    block = block[: len(block) - summary_rows(block[1:])]
+    return block, omission_notes(name, rows, block, beside)
+
+
+def _without_comment_sign(names: list[str], body: list[Row]) -> list[str]:
+    """NumPy puts a `#` before its header."""
+    if names[0] in SIGNS and body and len(names) == len(body[0][1]) + 1:
+        return names[1:]
+    return [names[0].removeprefix("# "), *names[1:]] if names[0][2:].isidentifier() else names
+
+
+def _with_remarks(names: list[str], body: list[Row]) -> tuple[list[str], list[Row]]:
+    """A last column of remarks, as LabVIEW writes, has a cell only in the rows that have one."""
+    if not _REMARKS.fullmatch(names[-1]):
+        return names, body
+    return names, [(line, [*own, ""] if len(own) == len(names) - 1 else own) for line, own in body]
+
+
+def _has_row_names(names: list[str], body: list[Row], delimiter: str) -> bool:
+    """R gives them no cell in the header."""
+    if not body or any(len(cells) != len(names) + 1 for _, cells in body):
+        return False
+    if all(map(numbers.is_number, names)) or not any(cells[-1] for _, cells in body):
+        return False
+    if delimiter == "," and not any("." in cell for _, cells in body for cell in cells):
+        return False  # a decimal comma may have split a cell in two
+    keys = {cells[0] for _, cells in body}
+    return len(keys) == len(body) and all(
+        key.isdigit() or not numbers.is_number(key) for key in keys
+    )
+
+
+def _check_widths(name: str, header: Row, has_names: bool, body: list[Row], advice: str) -> None:
+    """A row that is longer or shorter than the rest has lost or gained a cell somewhere."""
+    (first_line, names), width = header, len(header[1])
+    [(length, _)] = Counter(len(cells) for _, cells in body).most_common(1)
+    for line, cells in body:
+        if (
+            len(cells) < width
+            or any(cells[width:])
+            or (len(cells) != length and not cells[width - 1])
+        ):
+            count = len(cells)
+            column = quoted(names[count]) if count < width and has_names else min(count, width) + 1
+            raise FileError(
+                f"{name}, row {line}, column {column}: the row has {count} cells, but row "
+                f"{first_line} has {width}.{advice}"
+            )
 
 
 def find_block(name: str, rows: list[Row], may_have_header: bool) -> list[Row]:
@@ -140,3 +254,136 @@ def _is_typo(cells: list[str], beyond: list[Row], pattern: Pattern, is_foot: boo
         for _, own in beyond
     )
     return pattern.is_one_slip_away(cells) and not is_listed
+
+
+def refuse_repeated_header(name: str, rows: list[Row], first: Row, pattern: Pattern) -> None:
+    """Raises an error if the block's `first` row is a header that also stands over other data."""
+    if len(pattern.figures) < 2 or not all(map(numbers.is_word, filled(first[1]))):
+        return
+    for (line, cells), (_, below) in itertools.pairwise(rows):
+        if cells == first[1] and line != first[0] and pattern.is_usual(below):
+            upper, lower = sorted((first[0], line))
+            raise FileError(
+                f"{name} holds two blocks of data, as row {lower} repeats the header in row "
+                f"{upper}. {_WAY_OUT} repeat."
+            )
+
+
+def refuse_rivals(name: str, rows: list[Row], block: list[Row], runs: list[list[Row]]) -> None:
+    """Raises an error if a table of like size lies outside the block.
+
+    `runs` are those of the block's own shape. One above a block with no header may be its start.
+    """
+    (first, head), (last, _) = block[0], block[-1]
+    outside = rows[: bisect.bisect_left(rows, block[0])] + rows[bisect.bisect(rows, block[-1]) :]
+    runs = [run for run in runs if not first <= run[0][0] <= last]
+    of_any_shape = [list(run) for is_data, run in itertools.groupby(outside, _is_data) if is_data]
+    enough = max(_FEWEST_RIVAL_ROWS, _RIVAL_SHARE * len(block))
+    rivals = [run for run in (*runs, *of_any_shape) if len(run) >= enough]
+    if not any(map(numbers.is_word, head)):
+        rivals += [run for run in runs if run[0][0] < first]
+    for rival in rivals[:1]:
+        one, other = sorted([(first, last), (rival[0][0], rival[-1][0])])
+        raise FileError(
+            f"{name} holds two blocks of data, in rows {one[0]} to {one[1]} and {other[0]} to "
+            f"{other[1]}. {_WAY_OUT} lines between them."
+        )
+
+
+def _is_data(row: Row) -> bool:
+    """A setting or a result starts with its name instead."""
+    cells = filled(row[1])
+    return len(cells) > 1 and all(map(numbers.is_figure, cells[:2]))
+
+
+def own_columns(rows: list[Row], block: list[Row]) -> range | None:
+    """Returns the columns of a block that has settings beside it, or None for any other.
+
+    They are a list of names and values that ends before the rows do and that no header joins to
+    them, or they are names in the header whose one value stands among the units.
+    """
+    width, last = max(len(cells) for _, cells in block[:_ROWS_BESIDE]), block[-1][1]
+    start, stop = last.index(filled(last)[0]), filled_width(last)
+    under_header = rows[bisect.bisect(rows, block[0]) : bisect.bisect_left(rows, block[:2][-1])]
+    under_header = [row for row in under_header if not is_comment(row[1])]
+    has_values = any(numbers.is_number(cell) for _, own in under_header for cell in own[stop:])
+    if has_values and not any(any(cells[stop:]) for _, cells in block[1:]):
+        return range(stop)
+    left = next((at + 1 for at in reversed(range(start)) if _is_list(block, range(at + 1), at)), 0)
+    right = next((at for at in range(stop, width) if _is_list(block, range(at, width), at)), width)
+    return range(left, right) if right - left < width else None
+
+
+def _is_list(block: list[Row], columns: range, nearest: int) -> bool:
+    """`nearest` is the one of the columns that lies next to the table."""
+    head, top = block[0][1], block[:_ROWS_BESIDE]
+    is_header = not any(map(numbers.is_number, head[columns.start : columns.stop]))
+    if is_header and any(head[nearest : nearest + 1]):
+        return False
+    entries = list(filter(None, (filled(cells[columns.start : columns.stop]) for _, cells in top)))
+    settings = [own for own in entries if len(own) > 1 and numbers.is_word(own[0])]
+    return 2 * len(settings) > len(entries)
+
+
+def names_a_result(label: str) -> bool:
+    """Tells whether a label has a word such as `Total`, `Max` or `Slope` in it."""
+    words = [label, *re.findall(r"\w+", label)]
+    return any(kind.fullmatch(word) for kind in (_TOTAL, _MEAN, _STATISTIC) for word in words)
+
+
+def summary_rows(body: list[Row]) -> int:
+    """Counts the last rows that are totals or means, and other statistics that come with them."""
+    for count in range(min(_MOST_AT_THE_FOOT, len(body) - 1), 0, -1):
+        foot = [cells for _, cells in body[-count:]]
+        sums = [cells for cells in foot if not _STATISTIC.fullmatch(cells[0].rstrip(".:"))]
+        if sums and all(_sums_up(cells, body[:-count]) for cells in sums):
+            return count
+    return 0
+
+
+def _sums_up(cells: list[str], above: list[Row]) -> bool:
+    words = [(at, cell) for at, cell in enumerate(cells) if cell and not numbers.is_number(cell)]
+    at, label = words[0] if words else (0, "")
+    if label and any(own[at : at + 1] == [label] for _, own in above):
+        return False  # it is a category
+    if _TOTAL.fullmatch(label):
+        return True
+    figures = [at for at, cell in enumerate(cells) if numbers.is_number(cell)]
+    is_mean = bool(_MEAN.fullmatch(label))
+    if len(above) > _MOST_ROWS_ADDED or len(figures) < (1 if is_mean else 2):
+        return False
+    return all(
+        _matches(cells[at], [own[at] for _, own in above if at < len(own)], is_mean)
+        for at in figures
+    )
+
+
+def _matches(cell: str, column: list[str], is_mean: bool) -> bool:
+    values = [numbers.roughly(each) for each in column if numbers.is_number(each)]
+    if sum(map(bool, values)) < _ROWS_TO_TELL:
+        return False
+    total = sum(values) / (len(values) if is_mean else 1)
+    slack = 0.05 * max(map(abs, values)) if is_mean else 0
+    return math.isclose(numbers.roughly(cell), total, rel_tol=1e-3, abs_tol=slack)
+
+
+def omission_notes(name: str, rows: list[Row], block: list[Row], beside: str) -> list[str]:
+    """Returns a note on the rows that are not in the block and on the cells `beside` it, if any."""
+    kept = {line for line, _ in block} if len(block) < len(rows) else None
+    groups = itertools.groupby(rows, lambda row: row[0] in kept) if kept else ()
+    parts = [_described(list(own)) for is_kept, own in groups if not is_kept]
+    if len(parts) > _PARTS_NAMED:
+        parts[_PARTS_NAMED - 1 : -1] = [f"rows in {len(parts) - _PARTS_NAMED:,} more places"]
+    parts += filled([beside])
+    table = f"The table is in rows {block[0][0]} to {block[-1][0]} of {name}."
+    return [f"{table} Left out: {'; '.join(parts)}."] if parts else []
+
+
+def _described(rows: list[Row]) -> str:
+    (first, cells), (last, _) = rows[0], rows[-1]
+    sample = quoted(" ".join(filled(cells)))
+    if len(rows) == 1:
+        return f"row {first}, {sample}"
+    like_data = sum(sum(map(numbers.is_number, own)) > 1 for _, own in rows)
+    warning = f", {like_data:,} of them with several numbers" * bool(like_data)
+    return f"rows {first} to {last}, from {sample} on{warning}"

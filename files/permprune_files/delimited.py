@@ -11,9 +11,7 @@ import clevercsv
 
 from permprune_core.trees.errors import quoted
 from permprune_files import numbers
-from permprune_files.comments import SIGNS, without_comments
-from permprune_files.pattern import pattern_of
-from permprune_files.rows import Row
+from permprune_files.pattern import SIGNS, Row, pattern_of, without_comments
 from permprune_files.sources import FileError
 
 SPACES = " "  # as a delimiter: any run of spaces and tabs

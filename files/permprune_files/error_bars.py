@@ -9,7 +9,7 @@ from permprune_files.roles import NOT_TO_USE_THEM, some
 from permprune_files.sheet import Sheet
 
 _THE_TARGET = ""  # whichever column that is, as in `yerr`
-_UNIT = re.compile(r"(.+)[(\[]([^()\[\]]*)[)\]]", re.DOTALL)
+_NAME_AND_UNIT = re.compile(r"(.+)[(\[]([^()\[\]]*)[)\]]", re.DOTALL)
 _WORD = re.compile(r"[^\W_]+|[±%]")
 _IN_TWO_WORDS = re.compile(r"(?i)(?:standard|std?)[_ .]?(?:dev(?:iation)?|err(?:or)?)|\+/?-")
 _MAY_BE_JOINED = "(?:error|err|sigma|std|sd|\N{GREEK SMALL LETTER SIGMA})"
@@ -71,7 +71,7 @@ def without_unit(name: str) -> str:
 
 
 def _with_unit(name: str) -> tuple[str, str]:
-    match = _UNIT.fullmatch(name)
+    match = _NAME_AND_UNIT.fullmatch(name)
     return (match[1].strip(), match[2].strip()) if match else (name, "")
 
 

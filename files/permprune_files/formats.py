@@ -11,8 +11,8 @@ import numpy as np
 
 from permprune_core.trees.errors import quoted
 from permprune_core.trees.labels import plain_label
+from permprune_files.block import tabulate
 from permprune_files.delimited import advice_on, delimiter_of, split_rows
-from permprune_files.layout import tabulate
 from permprune_files.sheet import Column, Conventions, Sheet
 from permprune_files.sources import MOST_UNPACKED_BYTES, FileError, Source, refuse_binary, too_large
 

@@ -1,15 +1,167 @@
 """Whether a table's first row names its columns or is data."""
 
+import bisect
+import itertools
 import re
 import statistics
+from collections.abc import Callable
+from dataclasses import dataclass
 
 from permprune_core.trees.errors import quoted
 from permprune_files import numbers
-from permprune_files.rows import Row
+from permprune_files.pattern import SIGNS, Pattern, Row, filled, filled_width, is_comment, is_unit
 from permprune_files.sources import FileError
 
 _ROWS_SAMPLED, _ROWS_THAT_SHOW_A_RANGE = 1000, 5
 _GARBLED = re.compile(r"[-+]?[\d.,]+[^\d/]{0,2}[\d.,]*|[OolI][.,]?\d*[.,]\d+|#.*[!?A]")
+
+
+@dataclass(frozen=True)
+class Heading:
+    """The header is the row above the units, or else the nearest that names every column."""
+
+    pattern: Pattern
+    is_apart: Callable[[Row, Row], bool]
+
+    def rows_from(self, above: list[Row], first: Row) -> list[Row]:
+        """Returns the header and any data under it, or nothing if `first` starts the table."""
+        header = self._header(above, first)
+        if header is None:
+            return []
+        under = [row for row in above if row[0] > header[0] and not is_comment(row[1])]
+        return [header, *self._data_among(under)]
+
+    def _data_among(self, under: list[Row]) -> list[Row]:
+        """Returns the rows under a header that are neither units nor notes on the columns."""
+        pattern = self.pattern
+        rows = [row for row in under if not pattern.has_units(row[1])]
+        # Further notes, such as `Avg` or a sample's name, come only with units.
+        stays = pattern.has_data if len(rows) < len(under) else pattern.may_be_data
+        rows = [row for row in rows if stays(row[1])]
+        are_settings = len({pattern.label(cells) for _, cells in rows} - {""}) > 1
+        return [row for row in rows if not (are_settings and pattern.label(row[1]))]
+
+    def _header(self, above: list[Row], first: Row) -> Row | None:
+        stack = self._stack(above)
+        naming = [row for row in stack if self._can_name(row[1])]
+        naming = [row for row in naming if not _is_remark(row[1])] or naming
+        if not naming:
+            return self._misfit(stack, first)
+        if header := self._over_units(stack, naming, above):
+            return header
+        # Among named rows or in a lone column, the nearest row of words may be data with a typo.
+        is_nearest = _is_remark(naming[0][1]) or (
+            self.pattern.starts_with_figure and len(self.pattern.figures) > 1
+        )
+        in_words = [row for row in naming if not self._has_numbers(row[1])]
+        header = (in_words or naming)[-1 if is_nearest else 0]
+        below = [row for row in (*stack, first) if row[0] > header[0]]
+        return None if self._is_preamble(header, above, below) else header
+
+    def _stack(self, above: list[Row]) -> list[Row]:
+        """Returns the rows that lie on the data, as far up as they may belong to its header."""
+        stack: list[Row] = []
+        has_names = False
+        for row in reversed(above):
+            cells = row[1]
+            can_name = self._can_name(cells)
+            is_welcome = can_name or is_comment(cells) or self.pattern.has_units(cells)
+            is_foreign = self._has_numbers(cells) or filled_width(cells) > self.pattern.width
+            if has_names and (self.is_apart(row, stack[-1]) or not is_welcome):
+                break
+            if is_foreign and not is_welcome:
+                break
+            stack.append(row)
+            if can_name and self._is_setting(cells) and not is_comment(cells):
+                break
+            has_names = has_names or (can_name and not _is_remark(cells))
+        return stack[::-1]
+
+    def _over_units(self, stack: list[Row], naming: list[Row], above: list[Row]) -> Row | None:
+        """Returns the names above a row of units, unless it is likelier that those are names."""
+        lines = {line for line, _ in naming}
+        for upper, (_, units) in itertools.pairwise(stack):
+            if upper[0] not in lines or not self.pattern.has_units(units):
+                continue
+            may_be_prose = _is_remark(upper[1]) and units[0][:1].isalpha()
+            may_be_setting = self._is_setting(upper[1]) or (
+                not all(map(is_unit, filled(units))) and self._is_listed(upper, above)
+            )
+            if not (self._can_name(units) and (may_be_prose or may_be_setting)):
+                return upper
+        return None
+
+    def _is_preamble(self, row: Row, above: list[Row], below: list[Row]) -> bool:
+        """Tells whether a row that could name the columns is rather a title or a last setting.
+
+        `below` has the rows under it, down to the first of the block.
+        """
+        *between, (_, first) = below
+        if self.pattern.label(first) and could_be_names(filled(first)[1:]):
+            return self.is_apart(row, below[0])
+        has_marker = any(
+            len(filled(cells)) == 1 and not is_comment(cells) and any(map(str.isalnum, cells[0]))
+            for _, cells in between
+        )
+        if has_marker and (self._is_setting(row[1]) or filled_width(row[1]) > self.pattern.width):
+            return True
+        return (has_marker or self._has_numbers(row[1])) and self._is_listed(row, above)
+
+    def _misfit(self, stack: list[Row], first: Row) -> Row | None:
+        """Returns a header that does not suit the rows, as that must be reported."""
+        rows = [row for row in stack if len(filled(row[1])) > 1 and not is_comment(row[1])]
+        rows = [row for row in rows if not self.pattern.has_units(row[1])] or rows
+        if not rows or _is_key_and_value(filled(rows[-1][1])):
+            return None
+        is_own_header = self.pattern.label(first[1]) or not self.pattern.figures
+        return None if is_own_header or self.is_apart(stack[-1], first) else rows[-1]
+
+    def _can_name(self, cells: list[str]) -> bool:
+        """The first column may lack a name, as a saved index does."""
+        names = cells[1:] if cells[0] in SIGNS and len(cells) > self.pattern.width else cells
+        own = filled(names[: self.pattern.width])
+        if is_comment(cells) and self._has_numbers(cells) and _starts_with_figure(names):
+            return False  # a row of data that is commented out
+        is_prose = is_comment(cells) or self._has_numbers(cells)
+        return (
+            all(at < len(names) and names[at] for at in self.pattern.filled if at)
+            and len(set(own)) == len(own) > 0
+            and any(character.isalnum() for cell in own for character in cell)
+            and not all(map(numbers.is_missing, own[1:] or own))
+            and not _is_key_and_value(own)
+            and not (is_prose and filled_width(names) > self.pattern.width)
+        )
+
+    def _is_setting(self, cells: list[str]) -> bool:
+        return (
+            self.pattern.width == 2
+            and self._has_numbers(cells)
+            and not self.pattern.has_units(cells)
+        )
+
+    def _has_numbers(self, cells: list[str]) -> bool:
+        return any(map(numbers.is_number, cells[: self.pattern.width]))
+
+    def _is_listed(self, row: Row, above: list[Row]) -> bool:
+        """Tells whether a row ends a list of names and values, which two columns resemble."""
+        place = bisect.bisect_left(above, row)
+        return self.pattern.width == 2 and any(
+            len(filled(own[1])) == 2 and not self.is_apart(own, row)
+            for own in above[max(0, place - 1) : place]
+        )
+
+
+def _is_remark(cells: list[str]) -> bool:
+    """`#count` is likely a name, but `# a` names a column only if nothing else does."""
+    return is_comment(cells) and cells[0][1:2] in ("", " ", "#")
+
+
+def _is_key_and_value(cells: list[str]) -> bool:
+    return [cell.endswith((":", "=")) for cell in cells] == [True, False]
+
+
+def _starts_with_figure(cells: list[str]) -> bool:
+    return numbers.is_figure(cells[0].lstrip("#% "))
 
 
 def counts_columns(cells: list[str]) -> bool:

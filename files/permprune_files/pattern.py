@@ -2,17 +2,76 @@
 
 import itertools
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from permprune_files import numbers
-from permprune_files.rows import Row, filled, filled_width
-from permprune_files.units import are_units, is_unit
 
+Row = tuple[int, list[str]]  # its first line in the file, and its cells
+_PREFIXED = (
+    "[fpnuμmcdhkMGT]?(?:m|s|g|A|K|mol|Hz|N|Pa|J|W|C|V|F|Ω|[Oo]hms?|S|Wb|T|H|lm|lx|Bq|Gy|Sv|L|l|M"
+    "|eV|bar|rad|Da|Wh|Ah|cal|AU|Torr|Oe|VA|Sa|B|P|sec)|[mk]U|h|d|G"
+)
+_SPELT = (
+    "(?:nano|micro|milli|centi|kilo|mega)?(?:second|sec|minute|min|hour|hr|day|week|month|year|yr"
+    "|met(?:er|re)|micron|gram|lit(?:er|re)|volt|amp|ampere|watt|ohm|newton|pascal|joule|hertz"
+    "|kelvin|celsius|fahrenheit|tesla|gauss|mole|bar|degree|deg ?[cfk]?|radian|percent|pct"
+    "|inch(?:es)?|in|ft|feet|mile|mi|lbf?|pound|tonne|knot|kt|count|ct|cell|pixel|px|bit|byte|rev"
+    "|unit|arb|rel|angstrom|å|psi|ksi|kgf|atm|mmhg|inhg|rpm|mph|kph|pp[mbt]|db[amv]?|cp[sm]|lux|mag|jy"
+    "|[kmg]?pc|au|a\\.u|abs|od|r[fl]u|adu|ntu|psu|ph|rh|cfu|iu|emu|sccm|wt|vol|usd|eur|mo|dy|mn|utc"
+    "|v[ad]c|vrms|vpp|vs|ref|per|north|east|sequence|ts|rn|none|avg|smp|float|double|int|string|text)s?"
+)
+_UNIT = re.compile(rf"{_PREFIXED}|(?i:{_SPELT})|°[CFK]?|%T?")
+_WORD = re.compile(r"(?i:a\.u)|[°%]?[^\W\d_]+|[°%]")
+_BRACKETED = re.compile(r"\((?![\d.,]{2,}\)).*\)|\[.*\]")
+_NO_UNIT = ("-", "--", "1", "#")
+_CLOCK = re.compile(r"(?i)([ymdhs]{1,4}[-/.: ])+[ymdhs]{1,4}")
 _ROWS_SAMPLED, _CELLS_SAMPLED = 1000, 20_000
 _FEWEST_ROWS_SAMPLED = 50
 _DECORATED = re.compile(r"[-=*<>_~+]{2}|\[.*\]$")
 _CALENDAR_DATE = re.compile(r"\d+([-/.])\d+\1\d+([ T].*)?")
+SIGNS = ("#", "%")
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|NV|[A-Z/0]+[!?])")
+
+
+def filled(cells: list[str]) -> list[str]:
+    """Returns the cells that are not empty."""
+    return [cell for cell in cells if cell]
+
+
+def filled_width(cells: list[str]) -> int:
+    """Counts the cells up to the last that is not empty."""
+    width = len(cells)
+    while width and not cells[width - 1]:
+        width -= 1
+    return width
+
+
+def lines_between(one: Row, other: Row) -> int:
+    """Counts the lines of the file that lie between two rows, in either order."""
+    (line, cells), (later, _) = sorted((one, other))
+    return max(0, later - line - 1 - sum(cell.count("\n") for cell in cells))
+
+
+def is_unit(cell: str) -> bool:
+    """Tells whether a cell is in brackets, or is made of units, as `mg/L` and `m s-1` are."""
+    text = unicodedata.normalize("NFKC", cell.replace("º", "°"))
+    if text in _NO_UNIT or _BRACKETED.fullmatch(text) or _CLOCK.fullmatch(text):
+        return True
+    if re.match(r"[-+.]?\d(?!/|0\^)|[A-Z]\d+$", text):  # a quantity, or a well such as A1
+        return False
+    words = _WORD.findall(text)
+    return bool(words) and all(map(_UNIT.fullmatch, words))
+
+
+def are_units(cells: list[str]) -> bool:
+    """Tells whether most cells are units. At half, the first decides, as `t, V` are names."""
+    own = filled(cells)
+    if own == cells[:1] and own[0].startswith("["):  # a section's title
+        return False
+    known = [is_unit(cell) for cell in own]
+    return 2 * sum(known) + known[0] > len(own)
 
 
 @dataclass(frozen=True)
@@ -143,3 +202,23 @@ def _weight(cells: list[str]) -> int:
     if len(own) <= 2 and not numbers.is_figure(own[0]):
         return 1 + figures
     return 4 + 8 * min(figures, 2)
+
+
+def is_comment(cells: list[str]) -> bool:
+    """Tells whether a row starts with a comment sign. `#DIV/0!` is a spoilt number instead."""
+    return cells[0].startswith(SIGNS) and not _SPREADSHEET_ERROR.fullmatch(cells[0])
+
+
+def without_comments(rows: list[Row]) -> list[Row]:
+    """Leaves out the comments, unless the sign belongs to the rows' names, such as `#12`."""
+    comments = [row for row in rows if is_comment(row[1])]
+    if len(comments) in (0, len(rows)):
+        return rows
+    others = [row for row in rows if not is_comment(row[1])]
+    signed, plain = pattern_of(comments), pattern_of(others)
+    are_names = (
+        signed.weight > plain.weight
+        and not plain.starts_with_figure
+        and (signed.width == plain.width or not (plain.weight or plain.figures))
+    )
+    return rows if are_names else others

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import os
 import re
 import sys
 import zipfile
@@ -11,6 +12,7 @@ from pathlib import Path, PurePath
 from typing import IO
 
 import ftfy
+import safer
 
 from permprune import PermpruneError
 
@@ -116,3 +118,12 @@ def refuse_binary(source: Source, text: str, wanted: str) -> None:
         raise FileError(f"{source.name} is in a format that is not read. {wanted}")
     row = text.count("\n", 0, nul) + 1
     raise FileError(f"{source.name}, row {row}: a NUL character. The file may be damaged.")
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    is_new = not path.exists()
+    with safer.open(path.resolve(), "wb", temp_file=True) as file:
+        file.write(content)
+    if is_new:  # it has a temporary file's mode, which lets nobody else read it
+        os.umask(mask := os.umask(0o077))
+        path.chmod(0o666 & ~mask)

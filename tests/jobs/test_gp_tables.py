@@ -12,7 +12,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import permprune
 from permprune_jobs import GPRegressor, JobResult, run_gp, sample_function
-from permprune_jobs._gp.baselines import baselines
+from permprune_jobs._gp.job import baselines
 from permprune_jobs._rows import Dataset
 
 rng = np.random.default_rng(0)

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 import permprune
 from permprune_jobs import run_gpdt
-from permprune_jobs._gpdt.distance import distance
 from permprune_jobs._gpdt.fitness import fitnesses
 from permprune_jobs._gpdt.trees import LEAF, Space
+from permprune_jobs._studies.fdc import distance
 
 # Two splits and four leaves, of which the last is empty. There are 4 attributes and 3 classes.
 TREE = (0, LEAF, 1, LEAF, LEAF, LEAF)

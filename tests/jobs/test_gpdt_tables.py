@@ -14,8 +14,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import permprune
 from permprune_jobs import GPDTClassifier, run_gpdt
-from permprune_jobs._gpdt.cuts import cuts_for
-from permprune_jobs._gpdt.importances import bits_saved
+from permprune_jobs._gpdt.attributes import cuts_for
+from permprune_jobs._gpdt.fitness import bits_saved
 
 QUICK = {"evaluations": 600}
 rng = np.random.default_rng(0)

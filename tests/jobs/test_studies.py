@@ -18,10 +18,9 @@ from scipy import stats
 
 from benchmarks.servers import wait_until
 from permprune_jobs._service import Address
-from permprune_jobs._studies import c45, fdc, fdc_runs, rockett_tables
-from permprune_jobs._studies.gpdt_runs import split_of
-from permprune_jobs._studies.runner import Runner
-from permprune_jobs._studies.store import open_store
+from permprune_jobs._studies import fdc, gpdt, rockett
+from permprune_jobs._studies.gpdt import split_of
+from permprune_jobs._studies.runner import Runner, open_store
 
 SMALL = ["study", "rockett", "--function=uy8", "--node-limit=32", "--evaluations=300"]
 STORED = Path(__file__).with_name("stored")
@@ -84,7 +83,7 @@ def run_of(nodes, pruned, loss, *accepted):
         "nodes": nodes,
         "test_loss": 1.0,
         "seconds": 4,
-        "rules": dict.fromkeys(rockett_tables.RULES, outcome),
+        "rules": dict.fromkeys(rockett.RULES, outcome),
         "accepted": events,
         "retained": [1, 4, 12],
     }
@@ -96,7 +95,7 @@ def test_the_tables_on_runs_that_can_be_counted_by_eye():
         run_of(10, 8, 1.0, (3, "constants", 0.0)),
         run_of(20, 12, None, (3, "x - x", 0.0), (7, None, 0.001)),
     ]
-    text = "\n".join(rockett_tables.tables(runs))
+    text = "\n".join(rockett.tables(runs))
     assert "| Trees | 2 | 3 |" in text and "| Median cut | 30.0% (" in text
     assert "| Zero p-values | 66.7% (" in text and "| `rockett` | 25.0% (" in text
     assert "| cubic | 16 | 3 | 66.7% | 50.0% | 50.0% | 0.0% | 0.0% |" in text
@@ -131,10 +130,10 @@ def test_the_gpdt_study_says_why_c45_is_missing(command, scheduler, monkeypatch)
     assert "C4.5 was skipped: there is no absent.jar" in summary and "| CART | 1 | " in summary
 
 
-@pytest.mark.skipif(bool(c45.why_absent()) and not os.environ.get("CI"), reason="needs weka")
+@pytest.mark.skipif(bool(gpdt.why_absent()) and not os.environ.get("CI"), reason="needs weka")
 def test_real_j48_is_scored_on_the_test_rows():
     X, y = np.arange(40.0)[:, None], np.arange(40) // 20
-    assert c45.j48((X, y), (X, np.where(X[:, 0] < 10, 1, y))) == (3, 0.75)
+    assert gpdt.j48((X, y), (X, np.where(X[:, 0] < 10, 1, y))) == (3, 0.75)
 
 
 def test_the_multiplexer_gives_the_addressed_bit():
@@ -157,9 +156,9 @@ def test_the_fdc_study(command, scheduler):
 
 @pytest.mark.parametrize("number", range(5))
 def test_a_symmetric_target_reads_the_same_from_the_other_side(number):
-    tree, classes = fdc_runs.target_of("symmetric", number, Random(number))
-    X = np.random.default_rng(0).integers(0, fdc_runs.BRANCHES, (200, 6))
-    sides = [fdc_runs._labels(tree, classes, rows) for rows in (X, fdc_runs.BRANCHES - X - 1)]
+    tree, classes = fdc.target_of("symmetric", number, Random(number))
+    X = np.random.default_rng(0).integers(0, fdc.BRANCHES, (200, 6))
+    sides = [fdc._labels(tree, classes, rows) for rows in (X, fdc.BRANCHES - X - 1)]
     assert np.array_equal(*sides) and set(sides[0]) == {0, 1}
 
 

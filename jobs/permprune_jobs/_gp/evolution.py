@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from permprune import EvaluateResult
-from permprune_jobs._gp.breeding import BY_FITNESS, Breeder, Individual
+from permprune_jobs._gp.breeding import BY_FITNESS, Breeder, Individual, TableBreeder
 from permprune_jobs._gp.settings import GPSettings
-from permprune_jobs._gp.table_breeding import TableBreeder
 from permprune_jobs._gp.trees import Alphabet, Expression
 from permprune_jobs._gp.units import Units
 from permprune_jobs._rows import Dataset

@@ -11,8 +11,9 @@ from pydantic import Field
 import permprune
 from permprune import FittedConstant, FrontPoint, RequestError, VariableImportance
 from permprune._internal import refit_constants
+from permprune_core.trees.arrays import finite_lists
+from permprune_core.trees.options import Loss
 from permprune_core.trees.table import Table
-from permprune_jobs._gp.baselines import baselines
 from permprune_jobs._gp.evolution import evolve, reading
 from permprune_jobs._gp.settings import GPSettings, PresetName
 from permprune_jobs._results import JobResult
@@ -111,3 +112,25 @@ def _numbers(rows: Dataset) -> Dataset:
 
 def _infix(result: Any) -> str:
     return str(result.outputs["infix"])
+
+
+@np.errstate(all="ignore")
+def baselines(training: Dataset, test: Dataset, loss: Loss = "squared") -> dict[str, float | None]:
+    """The test errors of the training rows' mean, and of their least-squares line.
+
+    Under the relative loss, both are for the targets' logarithms.
+    """
+    (X, y, weight), (test_X, test_y, test_weight) = (
+        (np.asarray(rows.X, float), np.asarray(rows.y, float), rows.table(loss).unit_weights())
+        for rows in (training, test)
+    )
+    if loss == "relative":
+        y, test_y = np.log(np.abs(y)), np.log(np.abs(test_y))
+    centre, spread, mean = weight @ X / len(X), X.std(axis=0), weight @ y / len(y)
+    scale = np.where((spread > 0) & np.isfinite(spread), spread, np.inf)
+    scaled = np.nan_to_num(np.column_stack([(X - centre) / scale, y - mean]))
+    scaled *= np.sqrt(weight)[:, None]
+    line = mean + (test_X - centre) / scale @ np.linalg.lstsq(scaled[:, :-1], scaled[:, -1])[0]
+    rivals = {"line": line, "constant": mean, "variance": test_weight @ test_y / len(test_y)}
+    errors = [np.square(own - test_y) @ test_weight / len(test_y) for own in rivals.values()]
+    return dict(zip(rivals, finite_lists(np.array(errors)), strict=True))

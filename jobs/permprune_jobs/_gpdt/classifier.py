@@ -21,8 +21,7 @@ from permprune._internal import as_array
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.labels import canonical
 from permprune_core.trees.options import Rule
-from permprune_jobs._gpdt.fitness import FitnessName
-from permprune_jobs._gpdt.importances import bits_saved
+from permprune_jobs._gpdt.fitness import FitnessName, bits_saved
 from permprune_jobs._gpdt.job import run_gpdt
 from permprune_jobs._gpdt.settings import GPDTSettings, PresetName
 from permprune_jobs._service import Address

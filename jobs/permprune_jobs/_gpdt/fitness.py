@@ -1,7 +1,8 @@
 """Description lengths, in bits. Less is fitter."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -70,3 +71,18 @@ def fitnesses(
     splits = np.array([len(tree) for tree in trees]) - leaves
     structure = structure_bits(splits, leaves, attributes, counts.shape[1])
     return structure + weight * _DATA_COSTS[name](counts, np.repeat(np.arange(len(trees)), leaves))
+
+
+def bits_saved(tree: dict[str, Any]) -> defaultdict[str | int, float]:
+    """By column, how far its splits lower the entropy of the training rows' classes."""
+    saved = defaultdict[str | int, float](float)
+    below: list[float] = []  # the bits at the root of each subtree that has no parent yet
+    for node in reversed(tree["nodes"]):
+        own = float(bits(node["count"] * np.array(node["shares"])))
+        if "split" in node:
+            branches = len(node["cuts"]) + 1 if "cuts" in node else len(node["categories"])
+            column = node["split"].strip() if isinstance(node["split"], str) else node["split"]
+            saved[column] += max(own - sum(below[-branches:]), 0)
+            del below[-branches:]
+        below.append(own)
+    return saved

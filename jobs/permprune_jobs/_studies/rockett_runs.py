@@ -15,8 +15,7 @@ from permprune_jobs._gp.settings import ROCKETT_OPERATORS, GPSettings
 from permprune_jobs._gp.trees import Alphabet, Expression
 from permprune_jobs._rows import Dataset
 from permprune_jobs._service import Service, without_errors
-from permprune_jobs._studies.runner import seed_of
-from permprune_jobs._studies.store import Run
+from permprune_jobs._studies.runner import Run, seed_of
 
 RULES: tuple[Rule, ...] = get_args(Rule)
 _ALPHABET = Alphabet(ROCKETT_OPERATORS, 1)

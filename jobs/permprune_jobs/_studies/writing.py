@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from permprune_core.trees.arrays import Ints
-from permprune_files.writing import write_whole
-from permprune_jobs._studies.store import Run
+from permprune_files.sources import write_whole
+from permprune_jobs._studies.runner import Run
 
 SUMMARY = "summary.md"
 NOT_DEFINED = "n/a"
