@@ -1,5 +1,6 @@
 """What every tree of one request is refined with."""
 
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,13 +9,14 @@ import numpy as np
 
 from permprune_core.algebra.expressions import Expression, Head
 from permprune_core.backend.steps import Backend, Rows
+from permprune_core.fitting.descent import exponents
 from permprune_core.fitting.goals import sample_of, shuffled
 from permprune_core.pruning.formulas.probes import WIDENING, make_probes, steps_past
 from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS
 from permprune_core.refining.settings import FITTED_ROWS, ROWS_TO_FIT_AND_TEST, Settings
-from permprune_core.refining.typed import are_typed
 from permprune_core.stats.constants import best_constant_loss
 from permprune_core.trees.arrays import Bools, Floats, Ints
+from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.options import CLASS_LOSSES, Metric, Options
 from permprune_core.trees.scaling import SCALING_NODES
 from permprune_core.trees.table import Ranges, Table, ranges_of
@@ -176,3 +178,23 @@ def losses_on(backend: Backend, rows: Rows, batch: Batch, loss: Metric) -> Float
         outputs = backend.formulas.outputs(rows, tile)
         found.append(backend.tests.mean_losses(rows, outputs, loss))
     return np.nan_to_num(np.concatenate(found), nan=np.inf, posinf=np.inf)
+
+
+def are_typed(batch: Batch, submitted: Batch) -> Bools:
+    """A number that has become more frequent than it was typed may be a rounded one, and is not."""
+    (nodes, keys), typed = _whole_numbers(batch), Counter(_whole_numbers(submitted)[1])
+    trees = batch.tree[nodes].tolist()
+    found = Counter(zip(trees, keys, strict=True))
+    is_typed = np.zeros(len(batch.nodes), dtype=np.bool_)
+    is_typed[nodes] = [
+        found[tree, key] <= typed[key] for tree, key in zip(trees, keys, strict=True)
+    ]
+    return is_typed
+
+
+def _whole_numbers(batch: Batch) -> tuple[Ints, list[tuple[int, float]]]:
+    """Their nodes, and for each its tree's id and its magnitude."""
+    values = np.abs(batch.nodes["value"])
+    is_whole = (batch.nodes["op"] == CONSTANT) & (values == np.rint(values)) & (values > 0)
+    nodes = np.flatnonzero(is_whole & ~exponents(batch))
+    return nodes, list(zip(batch.ids_of(nodes).tolist(), values[nodes].tolist(), strict=True))

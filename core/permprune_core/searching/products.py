@@ -12,10 +12,16 @@ import numpy as np
 from permprune_core.algebra.expressions import Expression, Head, number, rebuilt
 from permprune_core.algebra.simplifying import Algebra
 from permprune_core.algebra.vocabulary import ROLES, Vocabulary
-from permprune_core.trees.arrays import Floats
+from permprune_core.backend.steps import Problem, Starts
+from permprune_core.fitting.descent import normalised
+from permprune_core.fitting.goals import Goal
+from permprune_core.searching import tuning
+from permprune_core.trees.arrays import Bools, Floats
 from permprune_core.trees.operators import CODES, CONSTANT, POWER, PRODUCT, VARIABLE
+from permprune_core.trees.tree import Batch
 
 _LEAST_SHARE = 1e-9  # of a column's greatest magnitude; it stands in for 0 under a logarithm
+_GRID = np.array([sign * value for value in tuning.EXPONENT_COSTS for sign in (1, -1)][1:]) + 0.0
 
 
 def call(name: str, *operands: Expression) -> Expression:
@@ -132,3 +138,101 @@ def _factors(tree: Expression, power: float) -> Iterator[tuple[Expression, float
         yield from _factors(operands[0], power * exponent)
     else:
         yield tree, power
+
+
+def snapped(goal: Goal, problem: Problem, products: Products) -> tuple[Batch, Floats]:
+    """With the losses."""
+    nodes, pace = problem.batch.nodes, tuning.FIRST_FIT
+    is_power, costs = nodes["op"] == POWER, _costs(problem.batch, products)
+    is_pending = (is_power | (nodes["op"] == PRODUCT)) & problem.is_free
+    trees = np.arange(len(problem.batch))
+    while True:
+        starts = Starts(trees, problem.constants(max(1, int(problem.counts.max()))))
+        found = goal.descend(problem, starts, pace, with_grams=True)
+        batch, pace = problem.holding(found.constants), tuning.REFIT
+        is_pending &= np.isfinite(found.losses)[batch.tree]
+        if not is_pending.any():
+            return batch, found.losses
+        has_powers = np.isin(batch.tree, batch.tree[is_pending & is_power])
+        units, factors = np.ones(len(nodes)), np.flatnonzero(nodes["op"] == PRODUCT)
+        units[factors] = products.unit(
+            batch.nodes["value"][is_power].reshape(len(factors), len(products.centres))
+        )
+
+        cells = batch.tree[problem.free], problem.places[problem.free]
+        index = np.zeros(found.constants.shape, dtype=np.int64)
+        index[cells] = problem.free
+        is_waiting = np.zeros(index.shape, dtype=np.bool_)
+        is_waiting[cells] = (is_pending & (is_power == has_powers))[problem.free]
+        losses = found.losses + goal.slack[0]
+        covariance = _covariance(found.grams, losses / goal.rows, is_waiting & is_power[index])
+        own = (units[index], costs[index] * goal.node_price * goal.rows, is_power[index])
+        values, is_settled, is_fixed = _fix_some(found.constants, covariance, is_waiting, *own)
+
+        is_free = problem.is_free.copy()
+        is_pending[index[is_settled]] = is_free[index[is_fixed]] = False
+        problem = Problem(problem.holding(values), is_free)
+
+
+def _costs(batch: Batch, products: Products) -> Floats:
+    """For each node: of each value of the grid, and then of staying real."""
+    operators, is_power = products.vocabulary.operators, batch.nodes["op"][:, None] == POWER
+    is_positive = np.isin(batch.nodes["column"], list(products.positive))[:, None]
+    of_powers = [*(tuning.EXPONENT_COSTS[abs(each)] for each in _GRID), tuning.REAL_EXPONENT_COST]
+    if "pow" not in operators:  # a power is then written as a product
+        of_powers[:-1] = np.maximum(of_powers[:-1], 2 * np.ceil(np.abs(_GRID)))
+    of_factors = [
+        *(tuning.FACTOR_COSTS.get(abs(each), np.inf) for each in _GRID),
+        tuning.REAL_FACTOR_COST,
+    ]
+    is_possible = np.append((_GRID % 1 == 0) | ("sqrt" in operators), "pow" in operators)
+    is_possible &= np.append(_GRID >= 0, True) | ("div" in operators)
+    is_possible = is_possible & (is_positive | np.append(_GRID % 1 == 0, False))
+    return np.where(is_power, np.where(is_possible, of_powers, np.inf), of_factors)
+
+
+@np.errstate(all="ignore")
+def _covariance(grams: Floats, variances: Floats, is_exponent: Bools) -> Floats:
+    matrices, _, scales = normalised(grams)
+    scales = np.where(scales > 0, scales, 1 / np.sqrt(variances[:, None]))
+    eye = np.eye(scales.shape[1])
+    ridges = 1e-10 + is_exponent * variances[:, None] * np.square(scales) / tuning.EXPONENT_VARIANCE
+    inverses = np.linalg.inv(matrices + ridges[:, None] * eye)
+    return np.asarray(variances[:, None, None] * inverses * scales[:, None] * scales[:, :, None])
+
+
+@np.errstate(all="ignore")
+def _fix_some(
+    values: Floats,
+    covariance: Floats,
+    is_waiting: Bools,
+    units: Floats,
+    costs: Floats,
+    is_power: Bools,
+) -> tuple[Floats, Bools, Bools]:
+    """In each tree the best-determined value goes first, and the others make up for it.
+
+    Also gives which values were dealt with, and which of those were fixed.
+    """
+    trees, moved, grids = np.arange(len(values)), np.zeros(len(values)), units[..., None] * _GRID
+    is_settled, is_fixed = np.zeros((2, *values.shape), dtype=np.bool_)
+    while (is_open := is_waiting & ~is_settled & (moved < tuning.FAR)[:, None]).any():
+        variances = np.fmax(covariance.diagonal(0, 1, 2), 1e-300)
+        doubts = np.sqrt(variances) / units + np.abs((values / units + 0.25) % 0.5 - 0.25)
+        at = trees, np.where(is_open, np.fmin(doubts, 1e300), np.inf).argmin(axis=1)
+
+        gaps = grids[at] - values[at][:, None]
+        scores = np.fmin(np.square(gaps) / variances[at][:, None], 1e300) + costs[at][:, :-1]
+        best = trees, scores.argmin(axis=1)
+        gap = np.abs(gaps[best]) / units[at]
+        pays = (scores[best] < costs[at][:, -1]) & (is_power[at] | (gap < tuning.FAR))
+        fixes = is_open[at] & (pays | (is_power[at] & (gap < tuning.NEAR)))
+
+        along = np.where(fixes[:, None], np.nan_to_num(covariance[at] / variances[at][:, None]), 0)
+        values = np.where(is_fixed | ~fixes[:, None], values, values + along * gaps[best][:, None])
+        covariance = covariance - along[:, :, None] * covariance[at][:, None]
+        values[at] = np.where(fixes, grids[at][best], values[at])
+        is_settled[at] |= is_open[at]
+        is_fixed[at] |= fixes
+        moved += np.where(fixes, gap, 0)
+    return values, is_settled, is_fixed

@@ -17,8 +17,8 @@ from permprune_core.algebra.expressions import (
 from permprune_core.algebra.vocabulary import Vocabulary
 from permprune_core.fitting.goals import Goal
 from permprune_core.searching import tuning
+from permprune_core.searching.loop import Search
 from permprune_core.searching.race import Move, Parent, Ranking
-from permprune_core.searching.search import Search
 from permprune_core.trees.arrays import Bools, Floats, Ints, Records
 from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.tree import NUMBER, Batch
