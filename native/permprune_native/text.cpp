@@ -183,7 +183,7 @@ void read_lisp(Cursor& in, Builder& out) {
     } while (!calls.empty());
 }
 
-// The shunting-yard method, as in permprune_core/text/dialects/algebra.py.
+// The shunting-yard method, as in permprune_core/text/dialects/infix.py.
 class AlgebraReader {
 public:
     AlgebraReader(Cursor& in, Builder& out, bool signed_bases)

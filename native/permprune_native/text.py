@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from permprune_core.text.compiled import Grammar, Scanned
-from permprune_core.text.dialects.algebra import BINARY
+from permprune_core.text.dialects.infix import BINARY
 from permprune_core.text.printer import Layout, Rank
 from permprune_core.trees.arrays import Ints, offsets_of
 from permprune_core.trees.operators import CONSTANT

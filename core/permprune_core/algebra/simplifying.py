@@ -10,11 +10,13 @@ from contextlib import suppress
 import numpy as np
 
 from permprune_core.algebra.expressions import Expression, Head
-from permprune_core.algebra.terms import (
+from permprune_core.algebra.vocabulary import ROLES, UnwritableError, Vocabulary
+from permprune_core.algebra.writing import (
     ONE,
     Atom,
     Monomial,
     Sum,
+    Writer,
     added,
     constant,
     raised,
@@ -22,8 +24,6 @@ from permprune_core.algebra.terms import (
     times,
     value_of,
 )
-from permprune_core.algebra.vocabulary import ROLES, UnwritableError, Vocabulary
-from permprune_core.algebra.writing import Writer
 from permprune_core.trees.operators import CONSTANT, OWN, TABLE, VARIABLE
 from permprune_core.trees.tree import NUMBER
 

@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Any
 
 from permprune_core.trees.arrays import Ints
 from permprune_core.trees.tree import Batch
+
+Pieces = str | list[Any]
 
 
 class Rank(IntEnum):
@@ -83,3 +86,23 @@ def _rank(leaf: str) -> Rank:
     if leaf.startswith("-"):
         return Rank.PREFIX
     return Rank.NUMBER if leaf and leaf[0] in ".0123456789" else Rank.ATOM
+
+
+def call_pieces(name: str, operands: list[Pieces]) -> Pieces:
+    pieces: list[Pieces] = [f"{name}("]
+    for operand in operands:
+        pieces += (operand, ", ")
+    pieces[-1] = ")"
+    return pieces
+
+
+def joined(pieces: Pieces) -> str:
+    """Flatten the pieces. Joining at every node would take quadratic time on a deep tree."""
+    text, pending = [], [pieces]
+    while pending:
+        piece = pending.pop()
+        if isinstance(piece, str):
+            text.append(piece)
+        else:
+            pending += reversed(piece)
+    return "".join(text)

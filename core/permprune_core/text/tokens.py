@@ -13,8 +13,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from permprune_core.text.builder import Symbol, at_arity, constant_symbol
-from permprune_core.text.bulk import forest_of
-from permprune_core.text.compiled import CompiledText, Grammar
+from permprune_core.text.compiled import CompiledText, Grammar, forest_of
 from permprune_core.text.dialect import Notation, Scope
 from permprune_core.text.printer import Layout, Shape, print_trees
 from permprune_core.text.quoting import in_quotes, is_quoted, may_stand_bare, unquoted

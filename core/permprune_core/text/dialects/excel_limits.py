@@ -4,11 +4,13 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from permprune_core.text.dialects.excel_tables import REFERENCE
-
 _MOST_CHARACTERS, _MOST_LEVELS, _MOST_ARGUMENTS = 8192, 64, 255
 _LONGEST_DRAFT = 4 * _MOST_CHARACTERS  # rewriting `MAX(a, b)` to `a,b` saves about so much
 _TOO_LONG = f"it would pass Excel's limit of {_MOST_CHARACTERS:,} characters"
+
+_TABLE = r"(?:[^\W\d][\w.]{0,254})?"
+_CHARACTER = r"(?:'[\[\]']|[^\[\]])"  # an apostrophe escapes a bracket, or itself
+REFERENCE = re.compile(rf"{_TABLE}\[(?:\[{_CHARACTER}*+\]|{_CHARACTER})*+\]")
 
 # A text, a table's column, an opening bracket with any function's name, or else a word or a sign.
 _TOKEN = re.compile(rf'"[^"]*"|{REFERENCE.pattern}|[\w.]*+\(|[\w.]+|.', re.DOTALL)

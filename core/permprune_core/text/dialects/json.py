@@ -13,8 +13,12 @@ from permprune_core.text.builder import (
     function_symbol,
 )
 from permprune_core.text.dialect import Dialect, Notation, Scope
-from permprune_core.text.dialects.json_decisions import read_decisions, write_decisions
-from permprune_core.text.dialects.json_numbers import read_number, stored
+from permprune_core.text.dialects.decision_trees import (
+    read_decisions,
+    read_number,
+    stored,
+    write_decisions,
+)
 from permprune_core.trees.decision_tree import DecisionTree
 from permprune_core.trees.errors import TreeError, quoted
 from permprune_core.trees.operators import CONSTANT, FUNCTIONS, OWN, TABLE, VARIABLE, meaning_of
@@ -115,7 +119,7 @@ def _checked(source: object) -> dict[str, Any]:
     )
 
 
-DIALECT = Dialect(
+JSON = Dialect(
     "json",
     JsonNotation,
     functions={name: name for name in FUNCTIONS},

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from permprune_core.text.dialect import Dialect, Notation
-from permprune_core.text.dialects.decision_nodes import flatten
-from permprune_core.text.dialects.json_numbers import read_labels
+from permprune_core.text.dialects.decision_trees import flatten, read_labels
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.decision_tree import DecisionModel, DecisionTree, Split
 from permprune_core.trees.errors import TreeError
@@ -30,7 +29,7 @@ CATEGORIES_ADVICE = (
 )
 
 
-class _Notation(Notation):
+class SklearnNotation(Notation):
     def read(self, source: object) -> Tree:
         if not isinstance(source, dict) or not all(key in source for key in _REQUIRED):
             raise TreeError("syntax", f"A sklearn tree is an object with {', '.join(_REQUIRED)}.")
@@ -147,4 +146,4 @@ def _splits(arrays: dict[str, Floats], names: dict[int, str]) -> list[Split | No
     return splits
 
 
-DIALECT = Dialect("sklearn", _Notation, functions={})
+SKLEARN = Dialect("sklearn", SklearnNotation, functions={})

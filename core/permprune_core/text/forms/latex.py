@@ -1,18 +1,182 @@
 """A formula for LaTeX's math mode, with amsmath. Operators that are not standard are defined."""
 
 import math
+import re
+import unicodedata
 from collections.abc import Hashable, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from enum import IntEnum
 from functools import reduce
 
 from permprune_core.text.dialect import Scope
-from permprune_core.text.forms.latex_parts import Binding, Factor, Part
-from permprune_core.text.forms.latex_symbols import as_fraction, decimal, symbol, text
-from permprune_core.text.forms.pieces import Pieces, joined
 from permprune_core.text.forms.terms import Term, body_of, terms
-from permprune_core.trees.fractions import Fraction
+from permprune_core.text.printer import Pieces, joined
+from permprune_core.trees.fractions import Fraction, fractions_near
 from permprune_core.trees.operators import FUNCTIONS, PARAMETERS
 from permprune_core.trees.tree import Tree
+
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+    "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
+).split()
+_LETTERS = {name: f"\\{name}" for name in (*_GREEK, "hbar", "ell", "varepsilon", "varphi")}
+for _name in _GREEK:
+    _case, _spelt = "CAPITAL" if _name[0].isupper() else "SMALL", _name.upper().replace("MB", "M")
+    _LETTERS[unicodedata.lookup(f"GREEK {_case} LETTER {_spelt}")] = f"\\{_name}"
+_ESCAPES = {
+    **{character: f"\\{character}" for character in "#$%&_{}"},
+    **{"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"},
+    **{"\n": " ", "\r": " "},
+}
+_SUBSCRIPTED = re.compile(r"([^\W\d_]+)(?:_([^\W_]+)|([0-9]+))?")
+_PLAIN_EXPONENTS = range(-4, 5)
+_MOST_SPECIAL = 6  # numerators and denominators of the fractions that are looked for
+_MOST_FACTORS = 32  # a longer product is set as it stands, so that the time stays linear
+
+
+def text(name: str) -> str:
+    return rf"\text{{{name.translate(str.maketrans(_ESCAPES))}}}"
+
+
+def _letter(name: str) -> str | None:
+    return name if len(name) == 1 and name.isascii() else _LETTERS.get(name)
+
+
+def symbol(name: str) -> str:
+    """`omega_0`, `k_B` and `q1` become letters with subscripts. Any other name is set as text."""
+    match = _SUBSCRIPTED.fullmatch(unicodedata.normalize("NFKC", name))
+    if not match or not (letter := _letter(match[1])):
+        return text(name)
+    if not (index := match[2] or match[3]):
+        return letter
+    return f"{letter}_{{{index if index.isdecimal() else _letter(index) or text(index)}}}"
+
+
+def decimal(value: float) -> tuple[str, bool]:
+    """Of a number that is not negative, with whether it is set as a product."""
+    if not math.isfinite(value):
+        return r"\infty" if value > 0 else text("undefined"), False
+    digits = repr(value).partition("e")[0].replace(".", "").strip("0")
+    mantissa, _, exponent = f"{value:.{max(len(digits) - 1, 0)}e}".partition("e")
+    if int(exponent) in _PLAIN_EXPONENTS:
+        return repr(value).removesuffix(".0"), False
+    power = f"10^{{{int(exponent)}}}"
+    return power if mantissa == "1" else rf"{mantissa} \times {power}", True
+
+
+def as_fraction(value: float) -> Fraction | None:
+    """For an endless decimal."""
+    if not 0.01 < value < 50 or len(repr(value)) < 15:
+        return None
+    for fraction in fractions_near(value, 1e-14):
+        return fraction
+    for power, unit in enumerate((1.0, math.pi) if 0.1 < value < 20 else ()):
+        for denominator in range(1, _MOST_SPECIAL + 1):
+            numerator = round(value * denominator / unit)
+            if numerator <= _MOST_SPECIAL and math.isclose(
+                numerator * unit / denominator, value, rel_tol=1e-14
+            ):
+                return Fraction(value, numerator, denominator, power)
+    return None
+
+
+class Binding(IntEnum):
+    LOGIC = 0
+    COMPARISON = 1
+    SUM = 2
+    PRODUCT = 3
+    POWER = 4
+    ATOM = 5
+
+
+@dataclass(frozen=True)
+class Factor:
+    pieces: Pieces
+    binding: Binding = Binding.ATOM
+    identity: int = -1  # equal subtrees have the same
+    is_number: bool = False
+    is_text: bool = False
+    leads_with_minus: bool = False  # of a sum, whose pieces leave that sign out
+    power: int = 1
+
+    def at_least(self, binding: int) -> Pieces:
+        pieces = ["-", self.pieces] if self.leads_with_minus else self.pieces
+        return pieces if self.binding >= binding else [r"\left(", pieces, r"\right)"]
+
+
+@dataclass(frozen=True)
+class Part:
+    above: tuple[Factor, ...]
+    below: tuple[Factor, ...] = ()
+    is_negative: bool = False
+
+    def negated(self) -> "Part":
+        return replace(self, is_negative=not self.is_negative)
+
+    def inverted(self) -> "Part":
+        return Part(self.below, self.above, self.is_negative)
+
+    def times(self, other: "Part") -> "Part":
+        above, below = _gathered(self.above + other.above), _gathered(self.below + other.below)
+        return Part(above, below, self.is_negative != other.is_negative)
+
+    def plus(self, other: "Part") -> "Part":
+        first, second = self.whole(), other.whole()
+        # Only the sign before a sum needs brackets. A sum's own first sign takes the place of +.
+        pieces = [
+            replace(first, leads_with_minus=False).at_least(Binding.SUM),
+            " - " if second.leads_with_minus else " + ",
+            replace(second, leads_with_minus=False).at_least(Binding.SUM),
+        ]
+        return Part((Factor(pieces, Binding.SUM, leads_with_minus=first.leads_with_minus),))
+
+    def whole(self) -> Factor:
+        unsigned = _product_of(self.above)
+        if self.below:
+            numerator, denominator = unsigned.at_least(0), _product_of(self.below).at_least(0)
+            unsigned = Factor([r"\frac{", numerator, "}{", denominator, "}"], Binding.POWER)
+        if self.is_negative:
+            return Factor(unsigned.at_least(Binding.PRODUCT), Binding.SUM, leads_with_minus=True)
+        return unsigned
+
+    def at_least(self, binding: int = 0) -> Pieces:
+        return self.whole().at_least(binding)
+
+
+def _gathered(factors: tuple[Factor, ...]) -> tuple[Factor, ...]:
+    """Numbers come first, and equal factors become a power."""
+    gathered: list[Factor] = []
+    for factor in sorted(factors, key=lambda each: not each.is_number):
+        identities = [each.identity for each in gathered]
+        if factor.identity >= 0 and not factor.is_number and factor.identity in identities:
+            at = identities.index(factor.identity)
+            gathered[at] = replace(factor, power=factor.power + gathered[at].power)
+        else:
+            gathered.append(factor)
+    return tuple(gathered) if len(gathered) <= _MOST_FACTORS else (_product_of(tuple(gathered)),)
+
+
+def _product_of(factors: tuple[Factor, ...]) -> Factor:
+    factors = tuple(each for each in factors if each.pieces != "1")
+    if len(factors) <= 1 and all(each.power == 1 for each in factors):
+        return factors[0] if factors else Factor("1", is_number=True)
+    pieces: list[Pieces] = []
+    for before, factor in zip((None, *factors), factors, strict=False):
+        if before:
+            is_unclear = factor.is_number or (before.is_text and factor.is_text)
+            pieces.append(
+                r" \cdot " if is_unclear else r" \, " if factor.is_text or before.is_text else " "
+            )
+        if factor.power == 1:
+            pieces.append(factor.at_least(Binding.PRODUCT))
+        else:
+            pieces += (factor.at_least(Binding.ATOM), f"^{{{factor.power}}}")
+    return Factor(
+        pieces,
+        Binding.PRODUCT if len(factors) > 1 else Binding.POWER,
+        is_number=factors[0].is_number,
+    )
+
 
 PLAIN_NOTE = r"\qquad " + text(
     "(protected operators are shown plainly, as no guard fires on the data)"

@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from typing import Generic, Protocol, TypeVar
 
 from permprune_core.text.dialect import Scope
-from permprune_core.text.forms.pieces import Pieces, call_pieces, joined
 from permprune_core.text.forms.terms import (
     Term,
     body_of,
     number_text,
     terms,
 )
+from permprune_core.text.printer import Pieces, call_pieces, joined
 from permprune_core.trees.operators import FUNCTIONS, PARAMETERS
 from permprune_core.trees.tree import Tree
 

@@ -6,8 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from permprune_core.text.dialect import Scope
-from permprune_core.text.forms.code.interface import Branching, Input, Interface
-from permprune_core.text.forms.code.statements import Language, Statements
+from permprune_core.text.forms.program import Branching, Input, Interface, Language, Statements
 from permprune_core.trees.decision_tree import classes_of
 from permprune_core.trees.labels import Label, canonical
 from permprune_core.trees.operators import FUNCTIONS, PARAMETERS

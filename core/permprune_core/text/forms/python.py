@@ -1,16 +1,33 @@
 """A module that needs only NumPy. Users' text appears in it only as escaped string literals."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from permprune_core.text.dialect import Scope
-from permprune_core.text.forms.code.interface import Branching, Input, Interface
-from permprune_core.text.forms.code.statements import Language, Statements, Value
-from permprune_core.text.forms.code.tracing import numpy_source, python_number
+from permprune_core.text.forms.program import (
+    Branching,
+    Input,
+    Interface,
+    Language,
+    Statements,
+    Value,
+)
 from permprune_core.trees.labels import Label, by_value, canonical
 from permprune_core.trees.operators import FUNCTIONS, PARAMETERS
 from permprune_core.trees.tree import Tree
 
+_UFUNC_SIGNS = {
+    **{"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "bitwise_and": "&"},
+    **{"bitwise_or": "|", "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">="},
+    **{"equal": "==", "not_equal": "!="},
+}
 _PREDICT = '''\
 @np.errstate(all="ignore")
 def predict(X):
@@ -56,6 +73,53 @@ def category_code(cell, by_spelling, by_value):
     if (is_usual or not isinstance(cell, str)) and value in by_spelling:
         return by_spelling[value]
     return np.nan if "_" in text else by_value.get(value, np.nan)'''
+
+
+@dataclass(frozen=True, eq=False)
+class Traced(NDArrayOperatorsMixin):
+    """Stands in for an array. Whatever NumPy is asked to do with it is written down."""
+
+    text: str
+    is_atom: bool = True
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **_: Any) -> "Traced":
+        if sign := _UFUNC_SIGNS.get(ufunc.__name__):
+            return Traced(f" {sign} ".join(_text(each, True) for each in operands), False)
+        return self.__array_function__(ufunc, (), operands, {})
+
+    def __array_function__(self, function: Any, types: Any, operands: Any, _: Any) -> "Traced":
+        return Traced(f"np.{function.__name__}({', '.join(map(_text, operands))})")
+
+
+def _text(operand: Traced | float, as_atom: bool = False) -> str:
+    if not isinstance(operand, Traced):
+        return python_number(operand)
+    return f"({operand.text})" if as_atom and not operand.is_atom else operand.text
+
+
+def python_number(value: float) -> str:
+    return (
+        repr(float(value))
+        if math.isfinite(value)
+        else repr(value).replace("inf", "np.inf").replace("nan", "np.nan")
+    )
+
+
+@cache
+def numpy_source(name: str) -> str:
+    """Its result as floats, from `a`, `b` and so on, and any `threshold` and `fallback`."""
+    operator = FUNCTIONS[name]
+    if operator.python:
+        return operator.python
+    assert operator.numpy is not None
+    operands = list(map(Traced, PARAMETERS[: operator.arity]))
+    result = operator.numpy(*operands)
+    if operator.protection:
+        is_guarded = operator.is_guarded(operands[-1], Traced("threshold"))
+        result = Traced(f"np.where({is_guarded.text}, fallback, {result.text})")
+    with np.errstate(all="ignore"):
+        gives_truth = operator.numpy(*np.ones((operator.arity, 1))).dtype == np.bool_
+    return f"np.where({result.text}, 1.0, 0.0)" if gives_truth else result.text
 
 
 class _Python(Language):
