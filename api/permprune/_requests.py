@@ -14,8 +14,16 @@ from pydantic import (
 )
 
 from permprune import _examples
-from permprune._arrays import FiniteVector, Matrix, Targets
-from permprune._data import Data, LabelledData, Listed, Strict, refuse
+from permprune._data import (
+    Data,
+    FiniteVector,
+    LabelledData,
+    Listed,
+    Matrix,
+    Strict,
+    Targets,
+    refuse,
+)
 from permprune_core.calls import Job
 from permprune_core.text.definitions import is_signature, read_definitions
 from permprune_core.text.dialect import Notation, Scope
