@@ -3,9 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict, TypeVar
 
-from pydantic import BaseModel, ValidationError
-
-from permprune._errors import Refusal
+from permprune._errors import checked as checked
 from permprune._fit_request import FitRequest
 from permprune._refine_request import RefineRequest
 from permprune._requests import CompareRequest, EvaluateRequest, JudgedRequest, PruneRequest
@@ -13,10 +11,10 @@ from permprune._rows import BY_ROW, Rows, as_array, as_labels, as_one_column, as
 from permprune_core.refining.settings import Choose, Fit
 from permprune_core.text.forms import OutputFormat
 from permprune_core.trees.options import Correction, Loss, Rule
+from permprune_core.trees.table import Table
 
 Trees = Iterable[str | Mapping[str, Any]] | str | Mapping[str, Any]
-OtherRows = Sequence[Any] | Mapping[str, Any]
-_Request = TypeVar("_Request", bound=BaseModel)
+OtherRows = Sequence[Any] | Mapping[str, Any] | Table
 _Judged = TypeVar("_Judged", bound=JudgedRequest)
 
 
@@ -138,13 +136,6 @@ def compare_request(reference: Any, candidates: Any, options: CompareOptions) ->
     if options.get("groups") is not None:
         losses["groups"] = as_labels(options["groups"])
     return checked(CompareRequest, {**options, **losses})
-
-
-def checked(model: type[_Request], fields: Mapping[str, Any]) -> _Request:
-    try:
-        return model.model_validate(fields)
-    except ValidationError as error:
-        raise Refusal.of(error.errors(include_input=False)).as_error() from None
 
 
 def _tree_fields(

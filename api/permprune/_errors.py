@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 
 _MOST_FAULTS = 20
 _LONGEST_NAME = 80
+_Checked = TypeVar("_Checked", bound=BaseModel)
 
 
 class PermpruneError(Exception):
@@ -92,3 +93,11 @@ class Refusal(BaseModel):
 
 def _printable(part: str | int) -> str | int:
     return part if isinstance(part, int) else part[:_LONGEST_NAME]
+
+
+def checked(model: type[_Checked], fields: Mapping[str, Any]) -> _Checked:
+    """Validates the fields, and raises a `RequestError` that names each one at fault."""
+    try:
+        return model.model_validate(fields)
+    except ValidationError as error:
+        raise Refusal.of(error.errors(include_input=False)).as_error() from None

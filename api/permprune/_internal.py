@@ -17,7 +17,7 @@ from permprune._answers import (
 )
 from permprune._arguments import checked
 from permprune._backends import BackendName, Choice, choose_backend
-from permprune._data import Data, LabelledData, Strict
+from permprune._data import BY_ROW, Data, LabelledData, Strict
 from permprune._errors import Fault, Refusal
 from permprune._fit_request import FitRequest
 from permprune._fit_results import FitResponse
@@ -44,7 +44,7 @@ from permprune._results import (
     RefineResponse,
     Uncertainty,
 )
-from permprune._rows import Rows, as_array
+from permprune._rows import Rows, as_array, parse_table
 from permprune._trained_request import MOST_EFFORT
 from permprune_core.backend.steps import Backend
 from permprune_core.text.dialects import DialectName
@@ -52,6 +52,7 @@ from permprune_core.trees.errors import quoted
 from permprune_core.trees.progress import Meter, at_checkpoints, checkpoint
 
 __all__ = [
+    "BY_ROW",
     "MOST_EFFORT",
     "MOST_FIT_STEPS",
     "MOST_PERMUTATIONS",
@@ -97,6 +98,7 @@ __all__ = [
     "choose_backend",
     "describe",
     "json_values",
+    "parse_table",
     "quoted",
     "recommendation",
     "refit_constants",

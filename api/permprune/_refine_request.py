@@ -124,7 +124,7 @@ class RefineRequest(Simplifying, TrainedRequest):
             classes = data.y.astype(np.int64) if self.loss in CLASS_LOSSES else None
             groups = self.validation.group_codes
             rows = set_aside(len(data.X), _VALIDATION_SHARE, self.seed, classes, groups)
-            training, data = map(data.taken, rows)
+            training, data = (LabelledData.from_table(self.validation.take(each)) for each in rows)
         loss = self.loss or "squared"
         table = (training if isinstance(training, LabelledData) else data).table(data, loss)
         nodes = straight_line(numpy_backend(), table, loss, self.seed).nodes
