@@ -34,7 +34,7 @@ from permprune_cli.saving import check_files, save
 from permprune_core.trees.options import Options
 from permprune_files.mappings import parameters_of
 from permprune_files.models import Models, models_text
-from permprune_files.roles import Measuring, Stated
+from permprune_files.roles import StatedRoles
 
 
 def fit(
@@ -90,7 +90,14 @@ def fit(
         reading = flag.reading_of(dialect, operators, constants, first_index)
         reading["parameters"] = parameters_of("--parameters", parameters)
         conventions = conventions_of(delimiter, decimal, encoding, header, sheet_name)
-        stated = Stated(target, weight, ignore or (), Measuring(group, sigma, blocks))
+        stated = StatedRoles(
+            target=target,
+            weight=weight,
+            sigma=sigma,
+            group=group,
+            blocks=blocks,
+            ignore=ignore or [],
+        )
         source = Models(models.splitlines()) if is_typed else Path(models)
         given = flag.read_submission(source, data, reading, conventions, stated)
         fields = {

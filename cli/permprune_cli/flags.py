@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from permprune import PermpruneError, RequestError
-from permprune._internal import BackendName
+from permprune._internal import BackendName, checked
 from permprune_cli.display import say
 from permprune_files.sheet import Conventions
 
@@ -70,10 +70,11 @@ def conventions_of(
     header: bool | None,
     worksheet: str | None,
 ) -> Conventions:
-    delimiter = {"tab": "\t", "\\t": "\t", "space": " "}.get(delimiter or "", delimiter)
-    if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
-        raise RequestError("--delimiter: expected one character, `tab` or `space`")
-    return Conventions(delimiter, decimal, encoding, header, worksheet)
+    fields = {"delimiter": delimiter, "decimal": decimal, "encoding": encoding, "header": header}
+    try:
+        return checked(Conventions, fields | {"sheet": worksheet})
+    except RequestError as error:
+        raise RequestError(f"--{error}") from None
 
 
 @contextmanager

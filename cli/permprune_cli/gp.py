@@ -31,12 +31,13 @@ from permprune_cli.flags import (
 )
 from permprune_cli.gp_results import scores, show_formulas, warn_of_classes
 from permprune_cli.saving import check_files, save
-from permprune_cli.tables import read_noted, regression_roles
+from permprune_cli.tables import read_noted
 from permprune_core.refining.settings import ROWS_TO_FIT_AND_TEST
 from permprune_core.trees.options import Rule
 from permprune_core.trees.splitting import set_aside
+from permprune_files.binding import regression_roles
 from permprune_files.models import Layout
-from permprune_files.roles import Measuring, Roles, Stated
+from permprune_files.roles import ColumnRoles, StatedRoles
 from permprune_files.sheet import Sheet
 from permprune_files.sources import FileError
 from permprune_jobs import run_gp, sample_function
@@ -127,8 +128,16 @@ def gp(
             sheet = read_noted(
                 data, conventions_of(delimiter, decimal, encoding, header, sheet_name)
             )
-            stated = Stated(target, weight, ignore or (), Measuring(group, sigma, blocks))
+            stated = StatedRoles(
+                target=target,
+                weight=weight,
+                sigma=sigma,
+                group=group,
+                blocks=blocks,
+                ignore=ignore or [],
+            )
             roles = regression_roles(sheet, stated)
+            display.say(" ".join(roles.notes))
             parts, columns = (
                 _parts(sheet, roles, seed),
                 roles.features if sheet.has_header else None,
@@ -156,14 +165,14 @@ def gp(
             save(report, html_report(result))
 
 
-def _layout_comment(sheet: Sheet, roles: Roles) -> str:
+def _layout_comment(sheet: Sheet, roles: ColumnRoles) -> str:
     """`x0` is the first feature, so the other commands must be told if that is not column 1."""
     if sheet.has_header or roles.features == sheet.names[: len(roles.features)]:
         return ""
     return Layout(len(sheet.names), roles.features, roles.target or "").as_comment()
 
 
-def _parts(sheet: Sheet, roles: Roles, seed: int) -> list[Dataset]:
+def _parts(sheet: Sheet, roles: ColumnRoles, seed: int) -> list[Dataset]:
     """To train, to validate and to test, or just one if the rows are too few to spare any."""
     rows = Dataset.of({name: own for name, own in roles.data(sheet).items() if name != "columns"})
     if len(rows) < _FEWEST_ROWS:

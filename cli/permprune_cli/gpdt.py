@@ -33,11 +33,12 @@ from permprune_cli.flags import (
     reported_errors,
 )
 from permprune_cli.saving import check_files, save
-from permprune_cli.tables import classification_roles, read_noted
+from permprune_cli.tables import read_noted
 from permprune_core.trees.errors import quoted
 from permprune_core.trees.labels import as_classes, canonical, in_order, plain_label
 from permprune_core.trees.options import Rule
-from permprune_files.roles import Measuring, Roles, Stated
+from permprune_files.binding import classification_roles
+from permprune_files.roles import ColumnRoles, StatedRoles
 from permprune_files.sheet import Sheet
 from permprune_jobs import GPDTResult, run_gpdt
 from permprune_jobs._gpdt.fitness import FitnessName
@@ -110,8 +111,9 @@ def gpdt(
         check_files([out, report], [data, test])
         conventions = conventions_of(delimiter, decimal, encoding, header, sheet_name)
         sheet = read_noted(data, conventions)
-        stated = Stated(target, None, ignore or (), Measuring(group, None, blocks))
+        stated = StatedRoles(target=target, group=group, blocks=blocks, ignore=ignore or [])
         roles = classification_roles(sheet, stated, categorical or ())
+        display.say(" ".join(roles.notes))
         training = _rows(sheet, roles)
         unseen = _rows(read_noted(test, conventions), roles) if test else None
         with Address(url, backend).connect() as service, display.progress_bar("Evolving") as bar:
@@ -143,12 +145,12 @@ def gpdt(
             save(report, html_report(result))
 
 
-def _stated_categories(sheet: Sheet, roles: Roles, flagged: Sequence[str]) -> list[str]:
+def _stated_categories(sheet: Sheet, roles: ColumnRoles, flagged: Sequence[str]) -> list[str]:
     names = [sheet.names[sheet.find(name)] for name in (*flagged, *sheet.nominal)]
     return [name for name in names if name in roles.features]
 
 
-def _rows(sheet: Sheet, roles: Roles) -> Rows:
+def _rows(sheet: Sheet, roles: ColumnRoles) -> Rows:
     fields = roles.data(sheet)
     return Rows(fields["X"], fields["y"], groups=fields.get("groups"))
 

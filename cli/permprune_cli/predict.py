@@ -29,7 +29,7 @@ from permprune_cli.submission import read_submission, reading_of
 from permprune_core.text.dialects import DialectName
 from permprune_core.trees.arrays import finite_lists
 from permprune_files.models import read_models
-from permprune_files.roles import Stated
+from permprune_files.roles import StatedRoles
 from permprune_files.saved import read_response
 from permprune_files.sources import FileError, load
 from permprune_files.spreadsheets import table_text
@@ -79,7 +79,8 @@ def predict(
             )
         dialect = dialect or (saved.dialect if saved else "json")
         reading = reading_of(dialect, operators, constants, first_index)
-        stated, trees = Stated(target, None, ignore or ()), read_models(source, dialect, encoding)
+        stated = StatedRoles(target=target, ignore=ignore or [])
+        trees = read_models(source, dialect, encoding)
         given = read_submission(trees, data, reading, conventions, stated, needs_target=False)
         rows = given.fields["data"]
         with Address(url, backend).connect() as service:

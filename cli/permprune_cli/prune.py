@@ -39,7 +39,7 @@ from permprune_cli.submission import (
 )
 from permprune_core.trees.options import Options, Rule
 from permprune_files.models import models_text
-from permprune_files.roles import Measuring, Stated
+from permprune_files.roles import StatedRoles
 
 
 def prune(
@@ -92,7 +92,14 @@ def prune(
             reading_of(dialect, operators, constants, first_index),
             conventions_of(delimiter, decimal, encoding, header, sheet_name),
         )
-        stated = Stated(target, weight, ignore or (), Measuring(group, sigma, blocks))
+        stated = StatedRoles(
+            target=target,
+            weight=weight,
+            sigma=sigma,
+            group=group,
+            blocks=blocks,
+            ignore=ignore or [],
+        )
         given = read_submission(models, data, reading, conventions, stated)
         fields: dict[str, object] = {
             "holdout": given.rows(holdout),

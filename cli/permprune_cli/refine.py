@@ -43,7 +43,7 @@ from permprune_core.refining.settings import Fit, Settings
 from permprune_core.text.dialects import DialectName
 from permprune_core.trees.options import Options
 from permprune_files.models import models_text
-from permprune_files.roles import Measuring, Stated
+from permprune_files.roles import StatedRoles
 
 
 def refine(
@@ -116,7 +116,14 @@ def refine(
             reading_of(dialect or "infix", operators, constants, first_index),
             conventions_of(delimiter, decimal, encoding, header, sheet_name),
         )
-        stated = Stated(target, weight, ignore or (), Measuring(group, sigma, blocks))
+        stated = StatedRoles(
+            target=target,
+            weight=weight,
+            sigma=sigma,
+            group=group,
+            blocks=blocks,
+            ignore=ignore or [],
+        )
         given = read_submission(models, data, reading, conventions, stated)
         fields = {
             "training": given.rows(own_rows) or training,

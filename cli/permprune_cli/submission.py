@@ -1,7 +1,7 @@
 """What `prune`, `refine` and `fit` share: their flags, their files, and giving their results."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -28,11 +28,11 @@ from permprune_cli.flags import in_panel
 from permprune_cli.tables import read_noted
 from permprune_core.text.dialects import DialectName
 from permprune_core.trees.options import Correction, Loss
-from permprune_files.binding import assign_roles, with_left_sides_quoted
+from permprune_files.binding import bind_columns
 from permprune_files.formats import read_sheet
 from permprune_files.mappings import mapping_of
 from permprune_files.models import Layout, Models, read_models
-from permprune_files.roles import Roles, Stated
+from permprune_files.roles import ColumnRoles, StatedRoles
 from permprune_files.sheet import Conventions, Sheet
 from permprune_files.sources import load
 
@@ -77,7 +77,7 @@ _Response = TypeVar("_Response", PruneResponse, RefineResponse, FitResponse)
 @dataclass(frozen=True)
 class Submission:
     models: Models
-    roles: Roles
+    roles: ColumnRoles
     conventions: Conventions
     fields: dict[str, Any]  # of the request
     sheet: Sheet
@@ -102,8 +102,9 @@ class Submission:
         if path is None:
             return None
         # The flags for the header and the sheet are about the tables of rows.
-        sheet = read_sheet(load(path), replace(self.conventions, header=None, worksheet=None))
-        is_whole, _ = self.roles.whole_rows(self.sheet)
+        conventions = self.conventions.model_copy(update={"header": None, "sheet": None})
+        sheet = read_sheet(load(path), conventions)
+        is_whole, _ = self.roles.scorable_rows(self.sheet)
         extra = np.ones(max(0, len(sheet.lines) - len(is_whole)), dtype=np.bool_)
         sheet = sheet.select(np.append(is_whole, extra)[: len(sheet.lines)])
         has_classes = self.roles.target in self.roles.labelled
@@ -128,7 +129,7 @@ def read_submission(
     data: Path,
     reading: dict[str, Any],
     conventions: Conventions,
-    stated: Stated,
+    stated: StatedRoles,
     needs_target: bool = True,
 ) -> Submission:
     """Without models, every column of numbers may end up in a formula."""
@@ -136,16 +137,14 @@ def read_submission(
     if isinstance(submitted, Path):
         submitted = read_models(load(submitted), reading["dialect"], conventions.encoding)
     sheet = read_noted(data, conventions)
-    submitted = with_left_sides_quoted(sheet, submitted, reading)
-    roles = assign_roles(sheet, submitted, reading, stated, needs_target)
-    roles = roles if models else replace(roles, in_formulas=roles.features)
+    submitted, roles = bind_columns(sheet, submitted, reading, stated, needs_target)
     if roles.notes:
         display.say(" ".join(roles.notes))
     fields = reading | {"trees": submitted.trees or None, "data": _whole_data(roles, sheet)}
     return Submission(submitted, roles, conventions, fields, sheet)
 
 
-def _whole_data(roles: Roles, sheet: Sheet) -> dict[str, Any]:
+def _whole_data(roles: ColumnRoles, sheet: Sheet) -> dict[str, Any]:
     fields, notes = roles.whole_data(sheet)
     for note in notes:
         display.say(note, "yellow")

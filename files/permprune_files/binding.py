@@ -1,8 +1,8 @@
 """Gives each column of a sheet its role, by what the user states and what the models read."""
 
-import contextlib
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
@@ -26,7 +26,7 @@ from permprune_files.error_bars import (
     without_unit,
 )
 from permprune_files.models import Layout, Models
-from permprune_files.roles import Roles, Stated, some, too_few_columns
+from permprune_files.roles import ColumnRoles, StatedRoles, short_list
 from permprune_files.sheet import Sheet
 from permprune_files.sources import FileError
 
@@ -48,6 +48,105 @@ class _Needs:
     def read(self) -> set[str]:
         return self.numbers | self.categories.keys()
 
+    def reads_by_name(self, column: str) -> bool:
+        return column in self.read and not self.by_position
+
+
+def bind_columns(
+    sheet: Sheet,
+    models: Models,
+    reading: Mapping[str, Any],
+    stated: StatedRoles,
+    needs_target: bool = True,
+) -> tuple[Models, ColumnRoles]:
+    """Binds the models' variables to columns, and returns the models as a request takes them.
+
+    `reading` has request fields. With `parameters` among them, unknown names are parameters.
+    """
+    notation = _scope(reading, sheet.names, sheet.has_header).notation()
+    trees = [_with_left_side_quoted(tree, notation.left_side(tree), sheet) for tree in models.trees]
+    left_sides = list(filter(None, map(notation.left_side, trees)))
+    stated, notes = _with_layout(stated, sheet, models.layout).as_spelt_in(sheet)
+    target, sigma, offered = stated.target, stated.sigma, stated.other_columns(sheet)
+    # A decision tree that was made from a file without a header knows its columns by their numbers.
+    has_names = sheet.has_header or reading["dialect"] == "json"
+    needs_among = partial(_needs_of, trees, reading, has_names)
+    needs = needs_among([*offered, *filter(None, [stated.group])])
+
+    if needs_target:
+        error_bars = error_bars_in(sheet)
+        target = _TargetChoice(sheet, offered, error_bars, needs).choose(target, left_sides)
+        offered = [name for name in offered if name != target]
+        needs = needs_among(offered) if needs.by_position else needs
+        spare = _spare_error_bars(sheet, error_bars, target, offered, needs)
+        offered = [name for name in offered if name not in spare]
+        if not (sigma or stated.weight or needs.classes):
+            sigma = standard_errors_of(target, spare)
+        notes += [f"Target: {quoted(target)}.", *about_error_bars(spare, sigma)]
+    elif needs.by_position:
+        offered = [name for name in offered if all(left.name != name for left in left_sides)]
+
+    features = [name for name in offered if _is_feature(sheet, name, needs)]
+    if stated.group in needs.read and not needs.by_position:
+        features.append(str(stated.group))
+    if not features and needs_target:
+        error = sheet.too_few_columns("has no column of numbers beside the target")
+        raise FileError(" ".join([str(error), *notes])) if spare else error
+    features = features or offered
+    if unused := [quoted(name) for name in offered if name not in features]:
+        notes.append(f"Left out, as text or empty: {', '.join(unused)}.")
+    notes += _about_other_names(sheet, target, needs)
+    if needs.by_position or len(features) == 1:  # only now is it settled what X1 or x means
+        needs = needs_among(features)
+    if needs.by_position:
+        notes.append(f"By position, the columns are {short_list(list(map(quoted, features)))}.")
+        _check_for_dates(sheet, features, needs)
+
+    labelled = _labelled_columns(sheet, features, target, needs)
+    roles = ColumnRoles(StatedRoles(), features, labelled, notes, has_names)
+    if needs_target:
+        roles = replace(
+            roles,
+            stated=stated.updated(target=target, sigma=sigma),
+            in_formulas=needs.in_formulas if trees else features,  # a search may read any
+            is_sigma_guessed=sigma != stated.sigma,
+        )
+    else:
+        roles = replace(roles, unread=set(features) - needs.read)
+    return replace(models, trees=trees), roles
+
+
+def regression_roles(sheet: Sheet, stated: StatedRoles) -> ColumnRoles:
+    """Returns the roles for evolving a formula, which needs a number in every cell."""
+    _, roles = bind_columns(sheet, Models([]), {"dialect": "infix"}, stated)
+    for name in roles.features:
+        sheet.every_number(sheet.find(name))
+    return roles
+
+
+def classification_roles(
+    sheet: Sheet, stated: StatedRoles, categorical: Sequence[str]
+) -> ColumnRoles:
+    """Returns the roles for evolving a decision tree, which takes text for categories."""
+    stated, notes = stated.as_spelt_in(sheet)
+    offered = stated.other_columns(sheet)
+    filled = (name for name in reversed(offered) if not sheet.is_empty(sheet.find(name)))
+    target = stated.target or next(filled, None)
+    features = [name for name in offered if name != target]
+    if not target or not features:
+        raise sheet.too_few_columns()
+    declared, labelled = set(map(sheet.find, (*categorical, *sheet.nominal))), {target}
+    for column in map(sheet.find, features):
+        if column in declared or sheet.is_text(column):
+            labelled.add(sheet.names[column])
+            continue
+        try:
+            sheet.numbers(column)
+        except FileError as error:
+            raise FileError(f"{error} If it holds categories, name it in --categorical.") from None
+    notes.append(f"Target: {quoted(target)}.")
+    return ColumnRoles(stated.updated(target=target), features, labelled, notes)
+
 
 def _scope(reading: Mapping[str, Any], names: list[str], has_names: bool) -> Scope:
     shape = {"columns": names if has_names and names else None, "X": [[0] * max(1, len(names))]}
@@ -56,12 +155,12 @@ def _scope(reading: Mapping[str, Any], names: list[str], has_names: bool) -> Sco
 
 
 def _needs_of(
-    models: Models, reading: Mapping[str, Any], has_names: bool, names: list[str]
+    sources: list[Any], reading: Mapping[str, Any], has_names: bool, names: list[str]
 ) -> _Needs:
     scope = _scope(reading, names, has_names)
     notation, trees, other_names = scope.notation(), [], set[str]()
-    for source in models.trees if names else ():
-        with contextlib.suppress(TreeError):  # its result will say what is wrong
+    for source in sources if names else ():
+        with suppress(TreeError):  # its result will say what is wrong
             if "parameters" in reading and isinstance(notation, TextNotation):
                 trees.append(read_with_parameters(notation, source, reading["parameters"] or ())[0])
                 other_names.update(read_draft(notation, source)[1])
@@ -78,101 +177,20 @@ def _needs_of(
     )
 
 
-def _left_sides(sheet: Sheet, models: Models, reading: Mapping[str, Any]) -> list[LeftSide | None]:
-    return list(
-        map(_scope(reading, sheet.names, sheet.has_header).notation().left_side, models.trees)
-    )
-
-
-def with_left_sides_quoted(sheet: Sheet, models: Models, reading: Mapping[str, Any]) -> Models:
+def _with_left_side_quoted(tree: Any, left: LeftSide | None, sheet: Sheet) -> Any:
     """Quotes a left side such as `log(P)` that is a column's name, as no request has that name."""
-    trees = list(models.trees)
-    for at, left in enumerate(_left_sides(sheet, models, reading)):
-        if left and left.text != left.name and left.text in sheet.names:
-            trees[at] = trees[at].replace(left.text, in_quotes(left.text), 1)
-    return replace(models, trees=trees)
+    if left and left.text != left.name and left.text in sheet.names:
+        return tree.replace(left.text, in_quotes(left.text), 1)
+    return tree
 
 
-def assign_roles(
-    sheet: Sheet,
-    models: Models,
-    reading: Mapping[str, Any],
-    stated: Stated,
-    needs_target: bool = True,
-) -> Roles:
-    """Binds the models' variables to columns, for every command.
-
-    `reading` has request fields. With `parameters` among them, unknown names are parameters.
-    """
-    if not (stated.target or stated.weight or stated.ignored):
-        stated = replace(_as_when_made(sheet, models.layout), measuring=stated.measuring)
-    stated, notes = stated.as_spelt_in(sheet)
-    target, measuring = stated.target, stated.measuring
-    taken = (target, stated.weight, *stated.ignored, *measuring.columns)
-    offered = [name for name in sheet.names if name not in taken]
-    # A decision tree that was made from a file without a header knows its columns by their numbers.
-    has_names = sheet.has_header or reading["dialect"] == "json"
-    needs_among = partial(_needs_of, models, reading, has_names)
-    needs = needs_among([*offered, *filter(None, [measuring.group])])
-    left_sides = list(filter(None, _left_sides(sheet, models, reading)))
-
-    if needs_target:
-        error_bars = error_bars_in(sheet)
-        candidates = _candidates(sheet, offered, needs)
-        targets = Targets(sheet, candidates, error_bars, needs.read, needs.by_position)
-        target = targets.chosen(target, left_sides)
-        offered = [name for name in offered if name != target]
-        needs = needs_among(offered) if needs.by_position else needs
-        spare = _spare_error_bars(sheet, error_bars, target, offered, needs)
-        offered = [name for name in offered if name not in spare]
-        if not (measuring.sigma or stated.weight or needs.classes):
-            measuring = measuring.with_error_bars(standard_errors_of(target, spare))
-        notes += [f"Target: {quoted(target)}.", *about_error_bars(spare, measuring.sigma)]
-    elif needs.by_position:
-        offered = [name for name in offered if all(left.name != name for left in left_sides)]
-
-    features = [name for name in offered if _is_feature(sheet, name, needs)]
-    if measuring.group in needs.read and not needs.by_position:
-        features.append(str(measuring.group))
-    if not features and needs_target:
-        problem = f"{sheet.source} has no column of numbers beside the target.{sheet.advice}"
-        raise FileError(" ".join([problem, *notes] if spare else [problem]))
-    features = features or offered
-    if unused := [quoted(name) for name in offered if name not in features]:
-        notes.append(f"Left out, as text or empty: {', '.join(unused)}.")
-    notes += _about_other_names(sheet, target, needs)
-    if needs.by_position or len(features) == 1:  # only now is it settled what X1 or x means
-        needs = needs_among(features)
-    if needs.by_position:
-        notes.append(f"By position, the columns are {some(list(map(quoted, features)))}.")
-        _check_for_dates(sheet, features, needs)
-    labelled = _labelled(sheet, features, target, needs)
-    if not needs_target:
-        return Roles(None, None, features, has_names, labelled, notes, set(features) - needs.read)
-    in_formulas = needs.in_formulas
-    return Roles(
-        target, stated.weight, features, has_names, labelled, notes, (), in_formulas, measuring
-    )
-
-
-def _as_when_made(sheet: Sheet, layout: Layout | None) -> Stated:
-    if layout is None or sheet.has_header or len(sheet.names) != layout.columns:
-        return Stated()
+def _with_layout(stated: StatedRoles, sheet: Sheet, layout: Layout | None) -> StatedRoles:
+    """Gives the columns the roles that they had when the model was made, unless some are stated."""
+    is_stated = stated.target or stated.weight or stated.ignore
+    if is_stated or layout is None or sheet.has_header or len(sheet.names) != layout.columns:
+        return stated
     others = [name for name in sheet.names if name not in (layout.target, *layout.features)]
-    return Stated(layout.target, None, others)
-
-
-def _candidates(sheet: Sheet, offered: list[str], needs: _Needs) -> list[str]:
-    """Lists the columns that hold what a target would."""
-
-    def holds_classes(column: int) -> bool:
-        return bool(needs.classes) and not needs.classes.isdisjoint(
-            canonical(label) for label in set(sheet.labels(column)) if label is not None
-        )
-
-    columns = [sheet.find(name) for name in offered] if len(offered) > 1 else []
-    columns = [at for at in columns if not sheet.has_dates_as_numbers(at)]
-    return [sheet.names[at] for at in columns if not sheet.is_text(at) or holds_classes(at)]
+    return stated.updated(target=layout.target, ignore=others)
 
 
 def _spare_error_bars(
@@ -209,7 +227,7 @@ def _is_feature(sheet: Sheet, name: str, needs: _Needs) -> bool:
 
 
 def _check_for_dates(sheet: Sheet, features: list[str], needs: _Needs) -> None:
-    """Whether a column of dates as numbers counts decides the position of all after it."""
+    """Refuses dates as numbers, as the positions of later columns hang on whether they count."""
     last = max((at for at, name in enumerate(features) if name in needs.numbers), default=-1)
     for name in features[: last + 1]:
         if not sheet.is_empty(sheet.find(name)) and sheet.has_dates_as_numbers(sheet.find(name)):
@@ -219,8 +237,10 @@ def _check_for_dates(sheet: Sheet, features: list[str], needs: _Needs) -> None:
             )
 
 
-def _labelled(sheet: Sheet, features: list[str], target: str | None, needs: _Needs) -> set[str]:
-    """Labels that are all numbers are read as numbers, so that `1,5` finds the class 1.5."""
+def _labelled_columns(
+    sheet: Sheet, features: list[str], target: str | None, needs: _Needs
+) -> set[str]:
+    """Returns the columns to read as labels. Not those of numbers, so that `1,5` finds 1.5."""
     known = needs.categories | ({target: needs.classes} if target and needs.classes else {})
     labelled = {
         name for name in features if name not in needs.numbers and sheet.is_text(sheet.find(name))
@@ -232,30 +252,41 @@ def _labelled(sheet: Sheet, features: list[str], target: str | None, needs: _Nee
     return labelled
 
 
-@dataclass(frozen=True)
-class Targets:
-    """The columns that could be the target, and what is known of them."""
+class _TargetChoice:
+    """Chooses the column to predict: the stated one, or that of a left side, or else the last."""
 
-    sheet: Sheet
-    columns: Sequence[str]  # that hold numbers or the models' classes, and have no other role
-    error_bars: Mapping[str, ErrorBars]
-    read: Collection[str]  # by the models, while the target is still among the columns
-    are_read_by_position: bool
+    def __init__(
+        self, sheet: Sheet, offered: list[str], error_bars: Mapping[str, ErrorBars], needs: _Needs
+    ) -> None:
+        self.sheet, self.error_bars, self.needs = sheet, error_bars, needs
+        self.candidates = list(filter(self._may_be_target, offered)) if offered[1:] else []
+        certain = {name for name, bars in error_bars.items() if bars.is_certain}
+        self.quantities = [name for name in self.candidates if name not in certain]
 
-    def chosen(self, stated: str | None, left_sides: Sequence[LeftSide]) -> str:
-        """Raises an error if a left side cannot be honoured, or the choice is in doubt."""
+    def choose(self, stated: str | None, left_sides: Sequence[LeftSide]) -> str:
+        """Returns the target, unless a left side cannot be honoured or the choice is in doubt."""
         named = {left: self._named_by(left, stated) for left in dict.fromkeys(left_sides)}
         texts = {column: left.text for left, column in named.items() if column}
         if len(texts) > 1:
             raise self._error(about_several(list(texts.values())))
         for column, text in texts.items():
-            self._check_named(column, text, stated)
+            if column != stated and (objection := self._objection_to(column, stated)):
+                claim = f"the left side, {quoted(text)}, makes {quoted(column)} the target"
+                raise self._error(f"{claim}, but {objection}")
         target = stated or next(iter(texts), None) or self._last()
         for left in named:
             if not (named[left] or stated or left.is_generic or self._can_only_mean(left, target)):
                 problem = f"no column is called {quoted(left.text)}, as the left side is."
                 raise self._error(f"{problem} {_NAME_IT}")
         return target
+
+    def _may_be_target(self, name: str) -> bool:
+        """Tells whether a column holds numbers other than dates, or the models' classes."""
+        column, classes = self.sheet.find(name), self.needs.classes
+        labels = set(self.sheet.labels(column)) if classes else ()
+        holds_classes = any(canonical(label) in classes for label in labels if label is not None)
+        is_suited = holds_classes or not self.sheet.is_text(column)
+        return is_suited and not self.sheet.has_dates_as_numbers(column)
 
     def _named_by(self, left: LeftSide, stated: str | None) -> str | None:
         if left.is_an_expression:
@@ -271,37 +302,32 @@ class Targets:
             return None
         else:
             own = left.name.casefold()
-            alike = [name for name in self.columns if without_unit(name).casefold() == own]
-        alike = [name for name in alike if not self._is_read_by_name(name)]
+            alike = [name for name in self.candidates if without_unit(name).casefold() == own]
+        alike = [name for name in alike if not self.needs.reads_by_name(name)]
         return alike[0] if len(alike) == 1 else None
 
-    def _check_named(self, column: str, text: str, stated: str | None) -> None:
-        if stated == column:
-            return
+    def _objection_to(self, column: str, stated: str | None) -> str | None:
         if stated:
-            problem = f"but --target is {quoted(stated)}. Change one, or leave it out."
-        elif self._is_read_by_name(column):
-            problem = "but a formula also reads it. Solve for it, or remove the left side."
-        elif column not in self.columns:
-            problem = "but that column has another role, or holds no numbers."
-        else:
-            return
-        raise self._error(
-            f"the left side, {quoted(text)}, makes {quoted(column)} the target, {problem}"
-        )
+            return f"--target is {quoted(stated)}. Change one, or leave it out."
+        if self.needs.reads_by_name(column):
+            return "a formula also reads it. Solve for it, or remove the left side."
+        if column not in self.candidates:
+            return "that column has another role, or holds no numbers."
+        return None
 
     def _can_only_mean(self, left: LeftSide, target: str) -> bool:
-        """In `v = k * S`, v can only be the one column that is left. `logP` is not `P`, though."""
-        if target in (left.name or left.change_of):
+        """Tells whether the target is the one column left for v in `v = k * S`."""
+        if target in (left.name or left.change_of):  # `logP` is not `P`
             return False
-        unread = [name for name in self._quantities if name not in self.read]
-        return unread == [target] or len(self._quantities) == 2
+        unread = [name for name in self.quantities if name not in self.needs.read]
+        return unread == [target] or len(self.quantities) == 2
 
     def _last(self) -> str:
-        if not self.columns:
-            raise too_few_columns(self.sheet)
-        *others, last = self._quantities or self.columns
-        if last in self.error_bars and len(others) > 1 and others[-1] not in self.read:
+        """Returns the last candidate that holds no error bars."""
+        if not self.candidates:
+            raise self.sheet.too_few_columns()
+        *others, last = self.quantities or self.candidates
+        if last in self.error_bars and len(others) > 1 and others[-1] not in self.needs.read:
             if others[-1] != "y":
                 raise self._error(
                     f"the last column, {quoted(last)}, may hold the error bars of "
@@ -309,21 +335,12 @@ class Targets:
                     "If it is the target, give it to --target."
                 )
             last = others[-1]
+        is_very_last = last == self.candidates[-1]
         # A position past the others may only mean that the variables count from 1.
-        if last in self.read and not (self.are_read_by_position and last == self.columns[-1]):
-            but = " but for error bars" * (last != self.columns[-1])
-            raise self._error(
-                f"the last column{but}, {quoted(last)}, is read by a model. {_NAME_IT}"
-            )
+        if last in self.needs.read and not (self.needs.by_position and is_very_last):
+            place = "the last column" if is_very_last else "the last column but for error bars"
+            raise self._error(f"{place}, {quoted(last)}, is read by a model. {_NAME_IT}")
         return last
-
-    @property
-    def _quantities(self) -> list[str]:
-        certain = {name for name, bars in self.error_bars.items() if bars.is_certain}
-        return [name for name in self.columns if name not in certain]
-
-    def _is_read_by_name(self, column: str) -> bool:
-        return column in self.read and not self.are_read_by_position
 
     def _error(self, problem: str) -> FileError:
         return FileError(f"{self.sheet.source}: {problem}")

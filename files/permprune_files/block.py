@@ -24,7 +24,7 @@ from permprune_files.pattern import (
     pattern_of,
     without_comments,
 )
-from permprune_files.sheet import Column, Sheet
+from permprune_files.sheet import Column, Sheet, delimiter_advice
 from permprune_files.sources import FileError
 
 _REMARKS = re.compile(r"(?i)(comment|remark|note|event)s?")
@@ -43,10 +43,8 @@ _ROWS_TO_TELL, _MOST_ROWS_ADDED = 5, 20_000
 _PARTS_NAMED = 8
 
 
-def tabulate(
-    name: str, rows: list[Row], header: bool | None, delimiter: str = "", advice: str = ""
-) -> Sheet:
-    """`advice` goes with an error about the number of cells."""
+def tabulate(name: str, rows: list[Row], header: bool | None, delimiter: str = "") -> Sheet:
+    """Makes a sheet of the table among a file's rows, with notes on what is left out."""
     if not rows:
         raise FileError(f"{name} is empty.")
     block, notes = _table_in(name, rows, header)
@@ -65,11 +63,10 @@ def tabulate(
     if not has_names:
         notes.append(f"{name} does not name its columns, so they are known by position.")
 
-    _check_widths(name, (line, names), has_names, body, advice)
+    _check_widths(name, (line, names), has_names, body)
     columns: list[Column] = [[cells[at] for _, cells in body] for at in range(len(names))]
     lines = [own for own, _ in body]
-    sheet = Sheet(name, names, has_names, lines, columns, notes=notes, advice=advice)
-    return sheet.without_unnamed_columns()
+    return Sheet(name, names, has_names, lines, columns, notes=notes).without_unnamed_columns()
 
 
 def _table_in(name: str, rows: list[Row], header: bool | None) -> tuple[list[Row], list[str]]:
@@ -114,7 +111,7 @@ def _has_row_names(names: list[str], body: list[Row], delimiter: str) -> bool:
     )
 
 
-def _check_widths(name: str, header: Row, has_names: bool, body: list[Row], advice: str) -> None:
+def _check_widths(name: str, header: Row, has_names: bool, body: list[Row]) -> None:
     """A row that is longer or shorter than the rest has lost or gained a cell somewhere."""
     (first_line, names), width = header, len(header[1])
     [(length, _)] = Counter(len(cells) for _, cells in body).most_common(1)
@@ -128,7 +125,7 @@ def _check_widths(name: str, header: Row, has_names: bool, body: list[Row], advi
             column = quoted(names[count]) if count < width and has_names else min(count, width) + 1
             raise FileError(
                 f"{name}, row {line}, column {column}: the row has {count} cells, but row "
-                f"{first_line} has {width}.{advice}"
+                f"{first_line} has {width}.{delimiter_advice(names, ''.join(cells))}"
             )
 
 

@@ -9,21 +9,19 @@ from collections.abc import Iterator
 
 import clevercsv
 
-from permprune_core.trees.errors import quoted
 from permprune_files import numbers
 from permprune_files.pattern import SIGNS, Row, pattern_of, without_comments
 from permprune_files.sources import FileError
 
 SPACES = " "  # as a delimiter: any run of spaces and tabs
 _DELIMITERS = [",", ";", "\t", "|"]
-_RARE_DELIMITERS = [":", "^", "~", "#", "&", "/"]
 _LINES_SAMPLED, _LINES_SEARCHED = 200, 2000
 _GAPS_BETWEEN_NAMES = [re.compile(r"\s{2,}|\t"), re.compile(r"\s++(?![(\[])")]
 _END = "\x03"  # a last line, which an unclosed quote swallows
 
 
 def split_rows(name: str, text: str, delimiter: str) -> list[Row]:
-    """Those that are not empty."""
+    """Returns the rows that are not empty, and refuses a quotation mark that swallows some."""
     *rows, (line, last) = _rows(name, f"{text}\n{_END}", delimiter)
     if last == [_END]:
         line = _runaway_quote(rows, delimiter)
@@ -64,8 +62,8 @@ def _rows(name: str, text: str, delimiter: str) -> Iterator[Row]:
 
 
 def _runaway_quote(rows: list[Row], delimiter: str) -> int:
-    """The line of a cell that holds whole rows, because only a later stray quote ends it, or 0."""
-    width, sample = usual_width(rows), rows[-_LINES_SAMPLED:]
+    """Returns the line of a cell that holds whole rows, up to a later stray quote, or else 0."""
+    width, sample = _usual_width(rows), rows[-_LINES_SAMPLED:]
     numeric = _numbers_in(sample) // max(1, len(sample))
     for line, cells in rows if width > 1 else ():
         for inner in (each for cell in cells if "\n" in cell for each in cell.splitlines()[1:]):
@@ -75,7 +73,7 @@ def _runaway_quote(rows: list[Row], delimiter: str) -> int:
     return 0
 
 
-def usual_width(rows: list[Row]) -> int:
+def _usual_width(rows: list[Row]) -> int:
     widths = Counter(len(cells) for _, cells in reversed(rows))
     return widths.most_common(1)[0][0] if rows else 0
 
@@ -84,21 +82,12 @@ def _numbers_in(rows: list[Row]) -> int:
     return sum(numbers.is_number(cell) for _, cells in rows for cell in cells)
 
 
-def _sample_of(text: str) -> str:
-    return "".join(itertools.islice(io.StringIO(text, newline=None), _LINES_SAMPLED))
-
-
-def _is_table(rows: list[Row], share: float) -> bool:
-    width = usual_width(rows)
-    return width > 1 and sum(len(cells) == width for _, cells in rows) >= share * len(rows)
-
-
 def delimiter_of(text: str) -> str:
     """Works out the delimiter of the data, which the lines around it need not share."""
     lines = itertools.islice(io.StringIO(text, newline=None), _LINES_SEARCHED)
     written = list(filter(str.strip, lines))
     samples = filter(None, ["".join(written[:_LINES_SAMPLED]), _lines_of_figures(written)])
-    guesses = list(dict.fromkeys(map(_detected, dict.fromkeys(samples)))) or [","]
+    guesses = list(dict.fromkeys(map(_guess_delimiter, dict.fromkeys(samples)))) or [","]
     if len(guesses) == 1:
         return guesses[0]
     return max(guesses, key=lambda guess: _weight_of_table("".join(written), guess))
@@ -117,30 +106,23 @@ def _lines_of_figures(lines: list[str]) -> str:
 
 
 def _weight_of_table(text: str, delimiter: str) -> float:
-    """Figures that are no numbers count against a delimiter, as `5;2` in `1,5;2,5` does."""
+    """Scores a delimiter. Figures that are no numbers count against it, as `5;2` in `1,5;2,5`."""
     rows = list(_rows("", text, delimiter))
     if not rows or (pattern := pattern_of(without_comments(rows))).width == 1:
         return -1
     return pattern.weight / (1 + len(pattern.figures) - len(pattern.numeric))
 
 
-def _detected(sample: str) -> str:
+def _guess_delimiter(sample: str) -> str:
+    """Returns the library's guess, unless runs of spaces, which it does not know, do better."""
     detected = clevercsv.Detector().detect(sample, delimiters=_DELIMITERS)
     delimiter = (detected and detected.delimiter) or ","
     rows, spaced = (list(_rows("", sample, each)) for each in (delimiter, SPACES))
     cells = [cell for _, own in rows for cell in own]
-    if usual_width(rows) <= 1:
+    if _usual_width(rows) <= 1:
         is_spaced = 2 * _numbers_in(rows) < len(cells)
     else:
         is_spaced = _numbers_in(spaced) > _numbers_in(rows) and any(map(numbers.are_several, cells))
-    return SPACES if is_spaced and _is_table(spaced, 0.6) else delimiter
-
-
-def advice_on(text: str, delimiter: str) -> str:
-    """Only if another delimiter gives a table."""
-    sample = _sample_of(text)
-    for other in (*_DELIMITERS, *_RARE_DELIMITERS):
-        if other != delimiter and _is_table(list(_rows("", sample, other)), 1):
-            spelt = "tab" if other == "\t" else quoted(other)
-            return f" If its cells are split wrongly, try --delimiter {spelt}."
-    return ""
+    width = _usual_width(spaced)
+    is_table = width > 1 and sum(len(own) == width for _, own in spaced) >= 0.6 * len(spaced)
+    return SPACES if is_spaced and is_table else delimiter

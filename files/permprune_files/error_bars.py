@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from permprune_core.trees.errors import quoted
-from permprune_files.roles import NOT_TO_USE_THEM, some
+from permprune_files.roles import NOT_TO_USE_THEM, short_list
 from permprune_files.sheet import Sheet
 
 _THE_TARGET = ""  # whichever column that is, as in `yerr`
@@ -60,8 +60,8 @@ def about_error_bars(found: Collection[str], used: str | None) -> list[str]:
         notes.append(f"Error bars: {quoted(used)}, by its name. {NOT_TO_USE_THEM}")
     if unused := [quoted(name) for name in found if name != used]:
         notes.append(
-            f"Left out, as error bars: {some(unused)}. To use one, give it to --sigma or --target. "
-            "If it is an input, rename it."
+            f"Left out, as error bars: {short_list(unused)}. To use one, give it to --sigma or "
+            "--target. If it is an input, rename it."
         )
     return notes
 

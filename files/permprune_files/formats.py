@@ -12,7 +12,7 @@ import numpy as np
 from permprune_core.trees.errors import quoted
 from permprune_core.trees.labels import plain_label
 from permprune_files.block import tabulate
-from permprune_files.delimited import advice_on, delimiter_of, split_rows
+from permprune_files.delimited import delimiter_of, split_rows
 from permprune_files.sheet import Column, Conventions, Sheet
 from permprune_files.sources import MOST_UNPACKED_BYTES, FileError, Source, refuse_binary, too_large
 
@@ -39,9 +39,7 @@ def read_sheet(
             raise FileError(f"{source.name} looks like JSON, XML or HTML. {_FORMATS}")
         delimiter = conventions.delimiter or delimiter_of(text)
         rows = split_rows(source.name, text, delimiter)
-        sheet = tabulate(
-            source.name, rows, conventions.header, delimiter, advice_on(text, delimiter)
-        )
+        sheet = tabulate(source.name, rows, conventions.header, delimiter)
         sheet.usual_mark = None if delimiter == ";" else "."
     sheet.stated_mark = conventions.decimal
     return sheet
@@ -89,7 +87,7 @@ def _from_workbook(source: Source, conventions: Conventions, most_bytes: int) ->
         with warnings.catch_warnings(action="ignore"):  # they are about styles
             book = openpyxl.load_workbook(io.BytesIO(source.content), True, data_only=True)
             titles = _filled(book)
-            title = _worksheet(source.name, titles, conventions.worksheet)
+            title = _worksheet(source.name, titles, conventions.sheet)
             book[title].reset_dimensions()  # some programs state them wrongly
             cells, width = [], 0
             for row in book[title].iter_rows(values_only=True):
@@ -102,7 +100,7 @@ def _from_workbook(source: Source, conventions: Conventions, most_bytes: int) ->
         raise FileError(f"{source.name} is not a workbook that can be read: {error}") from None
     rows = [(at, row + [""] * (width - len(row))) for at, row in enumerate(cells, 1) if any(row)]
     sheet = tabulate(source.name, rows, conventions.header)
-    if conventions.worksheet is None and (others := ", ".join(map(quoted, titles[1:]))):
+    if conventions.sheet is None and (others := ", ".join(map(quoted, titles[1:]))):
         sheet.notes.append(f"Read the sheet {quoted(title)}. For {others}, give --sheet.")
     return sheet
 

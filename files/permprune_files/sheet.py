@@ -8,8 +8,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
+from pydantic import BaseModel, Field, field_validator
 
 from permprune_core.trees.arrays import Bools, Floats
 from permprune_core.trees.errors import quoted
@@ -21,23 +23,35 @@ _CELLS_SAMPLED = 1000
 _INDEX_NAMES = ("", "Unnamed: 0", "__index_level_0__")
 _DATE_NAME = re.compile(r"(?i)(\b|_)(date|datum|day|datetime|timestamp)(\b|_)")
 _DATE_NUMBER = re.compile(r"([2-6]\d{4}|(19|20)\d{6})([.,]\d+)?")
+_NEEDED = "is missing or not finite, but every row needs this value"
 
 Column = list[str] | Floats  # as typed, or as a format with types stores it
 
 
-@dataclass(frozen=True)
-class Conventions:
+class Conventions(BaseModel, frozen=True, extra="forbid"):
     """What the user has stated about the files. The rest is worked out."""
 
-    delimiter: str | None = None
-    decimal: str | None = None
-    encoding: str | None = None
-    header: bool | None = None
-    worksheet: str | None = None
+    delimiter: str | None = Field(default=None, description="One character, `tab` or `space`.")
+    decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark.")
+    encoding: str | None = Field(default=None, description="Of every text file, such as cp1250.")
+    header: bool | None = Field(
+        default=None, description="Whether the first row names the columns."
+    )
+    sheet: str | None = Field(default=None, description="Of a workbook. The first by default.")
+
+    @field_validator("delimiter")
+    @classmethod
+    def _one_character(cls, typed: str | None) -> str | None:
+        delimiter = {"tab": "\t", "\\t": "\t", "space": " "}.get(typed or "", typed)
+        if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
+            raise ValueError("expected one character, `tab` or `space`")
+        return delimiter
 
 
 @dataclass
 class Sheet:
+    """A file's table, before any column has a role. `lines` has each row's line in the file."""
+
     source: str
     names: list[str]
     has_header: bool  # if not, the names are only the columns' numbers
@@ -47,9 +61,9 @@ class Sheet:
     usual_mark: str | None = "."  # if no cell is sure of one
     notes: list[str] = field(default_factory=list)
     nominal: Sequence[str] = ()  # the columns that the file declares to hold categories
-    advice: str = ""  # for when it has too few columns
 
     def find(self, name: str) -> int:
+        """Returns the place of the column that has this name."""
         name = unicodedata.normalize("NFC", name.strip())
         if name not in self._places:
             known = ", ".join(map(quoted, self.names[:30]))
@@ -57,7 +71,7 @@ class Sheet:
         return self._places[name]
 
     def name_for(self, typed: str) -> str:
-        """The column of that name, or else the one that differs from it only in letter case."""
+        """Returns the name of the column that is meant, which may differ in letter case."""
         typed = unicodedata.normalize("NFC", typed.strip())
         alike = [name for name in self.names if name.casefold() == typed.casefold()]
         return alike[0] if len(alike) == 1 else self.names[self.find(typed)]
@@ -65,6 +79,12 @@ class Sheet:
     def fault(self, row: int, column: int, problem: str) -> FileError:
         place = f"{self.source}, row {self.lines[row]}, column {quoted(self.names[column])}"
         return FileError(f"{place}: {quoted(str(self.columns[column][row]))} {problem}.")
+
+    def too_few_columns(self, problem: str = "needs a feature and a target") -> FileError:
+        """Returns the error, which suggests a delimiter if each row was left in one piece."""
+        first = str(self.columns[0][0])
+        advice = delimiter_advice(self.names if self.has_header else [first], first)
+        return FileError(f"{self.source} {problem}.{advice if len(self.names) == 1 else ''}")
 
     def numbers(self, column: int) -> Floats:
         cells = self.columns[column]
@@ -79,7 +99,7 @@ class Sheet:
         return values
 
     def labels(self, column: int) -> list[float | str | None]:
-        """Classes or categories, as they were typed. Among numbers, `NA` is a missing one."""
+        """Returns classes or categories as they were typed. Among numbers, `NA` is missing."""
         cells = self.columns[column]
         if isinstance(cells, np.ndarray):
             return [None if math.isnan(cell) else plain_label(cell) for cell in cells.tolist()]
@@ -89,24 +109,37 @@ class Sheet:
             for cell in cells
         ]
 
+    def every_number(self, column: int) -> Floats:
+        """Returns the numbers of a column that may lack none."""
+        values = self.numbers(column)
+        for row in np.flatnonzero(~np.isfinite(values))[:1]:
+            raise self.fault(row, column, _NEEDED)
+        return values
+
+    def every_label(self, column: int) -> list[float | str | None]:
+        """Returns the labels of a column that may lack none."""
+        if None in (labels := self.labels(column)):
+            raise self.fault(labels.index(None), column, _NEEDED)
+        return labels
+
     def is_all_numbers(self, column: int) -> bool:
         return all(map(numbers.is_number, self._present(column)))
 
     def is_numeric(self, column: int) -> bool:
-        """Most cells decide, so that a stray word is reported and does not hide the column."""
+        """Tells whether most cells are numbers, so that a stray word does not hide the column."""
         present = self._present(column)
         return 2 * sum(map(numbers.is_number, present)) >= len(present)
 
-    def is_spoilt(self, column: int) -> bool:
-        present = self._present(column)
-        is_mostly = 2 * sum(map(numbers.is_spoilt_number, present)) > len(present)
-        return is_mostly and not all(map(numbers.is_date, present[:20]))
-
     def is_text(self, column: int) -> bool:
-        return self.is_empty(column) or not (self.is_numeric(column) or self.is_spoilt(column))
+        """Tells whether a column holds words, dates or nothing. `3 kg` is a spoilt number."""
+        if self.is_numeric(column):
+            return self.is_empty(column)
+        present = self._present(column)
+        is_spoilt = 2 * sum(map(numbers.is_spoilt_number, present)) > len(present)
+        return not is_spoilt or all(map(numbers.is_date, present[:20]))
 
     def has_dates_as_numbers(self, column: int) -> bool:
-        """Named as a date, with a spreadsheet's day counts or with numbers such as 20240131."""
+        """Tells whether a column is named as a date, and holds day counts or such as 20240131."""
         cells = self.columns[column][:_CELLS_SAMPLED]
         return bool(_DATE_NAME.search(self.names[column])) and all(
             _DATE_NUMBER.fullmatch(str(cell)) for cell in cells if cell
@@ -127,7 +160,7 @@ class Sheet:
         return replace(self, lines=lines, columns=columns, usual_mark=self._mark)
 
     def without_unnamed_columns(self) -> "Sheet":
-        """Such as a saved row index."""
+        """Drops the columns that have no name, such as a saved row index, and checks the rest."""
         for at in reversed(range(len(self.names))):
             if self.names[at] in _INDEX_NAMES:
                 if not self.is_empty(at):
@@ -143,13 +176,10 @@ class Sheet:
         return self
 
     def _present(self, column: int) -> list[str]:
-        """The first cells that are text and are not missing."""
-        cells = self.columns[column]
-        present = (
-            ()
-            if isinstance(cells, np.ndarray)
-            else itertools.filterfalse(numbers.is_missing, cells)
-        )
+        """Returns the first cells that are text and are not missing."""
+        if isinstance(cells := self.columns[column], np.ndarray):
+            return []
+        present = itertools.filterfalse(numbers.is_missing, cells)
         return list(itertools.islice(present, _CELLS_SAMPLED))
 
     @cached_property
@@ -160,3 +190,14 @@ class Sheet:
     def _mark(self) -> str | None:
         cells = (cell for at in range(len(self.names)) for cell in self._present(at))
         return self.stated_mark or numbers.decimal_mark(cells) or self.usual_mark
+
+
+def delimiter_advice(header: list[str], row: str) -> str:
+    """Suggests a sign that is found both inside a header of one cell and in a row."""
+    signs = [
+        sign for sign in ";\t|:^~#&/," if len(header) == 1 and sign in header[0] and sign in row
+    ]
+    if not signs:
+        return ""
+    spelt = "tab" if signs[0] == "\t" else quoted(signs[0])
+    return f" If its cells are split wrongly, try --delimiter {spelt}."

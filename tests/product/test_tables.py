@@ -159,7 +159,7 @@ def test_flags_and_plain_cases_of_the_header():
     assert sheet_of("colour,size\n" + "red,big\n" * 9).names == ["colour", "size"]
     assert sheet_of("id,2019,2020\np,1.5,2\nq,3,4\n").names == ["id", "2019", "2020"]
     assert len(sheet_of("kind,y\ntotal,1\npart,2\ntotal,3\n").lines) == 3
-    assert len(sheet_of(FORMS["workbook"], worksheet="More").lines) == 5
+    assert len(sheet_of(FORMS["workbook"], sheet="More").lines) == 5
 
 
 def test_parquets_numbers_stay_numbers():

@@ -11,10 +11,10 @@ from typer.testing import CliRunner
 
 import permprune
 from permprune_cli.main import app
-from permprune_files.binding import assign_roles, with_left_sides_quoted
+from permprune_files.binding import bind_columns
 from permprune_files.formats import read_sheet
 from permprune_files.models import Models
-from permprune_files.roles import Measuring, Stated
+from permprune_files.roles import StatedRoles
 from permprune_files.sheet import Conventions
 from permprune_files.sources import FileError, Source
 
@@ -29,8 +29,7 @@ def roles_of(header, *formulas, dialect="infix", cell="{}.5", **stated):
     rows = [",".join(cell.format(row * row + at) for at in range(len(names))) for row in range(5)]
     sheet = read_sheet(Source("t.csv", "\n".join([header, *rows]).encode()), Conventions())
     reading = {"dialect": dialect, **({"parameters": None} if dialect == "infix" else {})}
-    models = with_left_sides_quoted(sheet, Models(list(formulas)), reading)
-    return assign_roles(sheet, models, reading, Stated(**stated))
+    return bind_columns(sheet, Models(list(formulas)), reading, StatedRoles(**stated))[1]
 
 
 def run(tmp_path, table, *arguments):
@@ -78,7 +77,7 @@ def test_the_left_side_names_the_target(header, formulas, target):
         ("S,rate,T", ["rate = k * S", "T = k * S"], {}, "different targets"),
         ("u,du,w,dw", ["(u)' = w", "(w)' = u"], {"target": "du"}, "different targets"),
         ("S,rate,T", ["rate = k * rate"], {}, "also reads it"),
-        ("S,rate,T", ["rate = k * S"], {"ignored": ["rate"]}, "another role"),
+        ("S,rate,T", ["rate = k * S"], {"ignore": ["rate"]}, "another role"),
         ("S,rate,T", ["rat = k * S"], {}, "no column is called 'rat'"),
         ("t,u,w", ["(u)' = k * u"], {}, "no column is called"),
         ("S,P", ["logP = k * S"], {}, "no column is called 'logP'"),
@@ -145,7 +144,7 @@ def test_a_formula_must_be_solved_and_have_its_coefficients():
 )
 def test_error_bars_that_name_the_target_are_used(name):
     roles = roles_of(f"z,H (km/s),{name}")
-    assert (roles.target, roles.features, roles.measuring.sigma) == ("H (km/s)", ["z"], name)
+    assert (roles.target, roles.features, roles.stated.sigma) == ("H (km/s)", ["z"], name)
     assert any(f"Error bars: {name!r}" in note for note in roles.notes)
 
 
@@ -158,7 +157,7 @@ def test_error_bars_that_name_the_target_are_used(name):
 )
 def test_other_error_bars_are_left_out(header):
     roles = roles_of(header)
-    assert (roles.target, roles.features, roles.measuring.sigma) == ("y", ["z"], None)
+    assert (roles.target, roles.features, roles.stated.sigma) == ("y", ["z"], None)
     assert any("Left out, as error bars" in note for note in roles.notes)
 
 
@@ -192,14 +191,14 @@ def test_a_last_column_that_could_be_either_is_asked_about(header):
 def test_models_and_flags_may_still_use_error_bars():
     assert roles_of("z,H,H_err", "k * z * H_err").features == ["z", "H_err"]
     by_position = roles_of("a,a_err,b,y,y_err", "add(X0, X2)", dialect="gplearn")
-    assert (by_position.features, by_position.measuring.sigma) == (["a", "a_err", "b"], "y_err")
+    assert (by_position.features, by_position.stated.sigma) == (["a", "a_err", "b"], "y_err")
     assert roles_of("a,y,y_err", "X1", dialect="gplearn", target="y").features == ["a", "y_err"]
     with pytest.raises(FileError, match="is read by a model"):
         roles_of("a,b,b_err", "add(X0, X1)", dialect="gplearn")
     assert roles_of("z,H,H_err", target="H_err").features == ["z", "H"]
-    assert roles_of("z,w,H,H_err", weight="w").measuring.sigma is None
-    assert roles_of("z,s,H,H_err", measuring=Measuring(sigma="s")).measuring.sigma == "s"
-    assert roles_of("z,mass_mean,mass_sd").measuring.sigma == "mass_sd"
+    assert roles_of("z,w,H,H_err", weight="w").stated.sigma is None
+    assert roles_of("z,s,H,H_err", sigma="s").stated.sigma == "s"
+    assert roles_of("z,mass_mean,mass_sd").stated.sigma == "mass_sd"
 
 
 def test_fit_weighs_by_them_unless_told_not_to(tmp_path):

@@ -11,11 +11,11 @@ from pydantic import Base64Bytes, Field
 
 from permprune import PermpruneError
 from permprune._internal import DialectName, EvaluateRequest, JudgedRequest, Refusal, Strict, quoted
-from permprune_files.binding import assign_roles, with_left_sides_quoted
+from permprune_files.binding import bind_columns
 from permprune_files.formats import read_sheet, worksheets_of
 from permprune_files.mappings import mapping_of, parameters_of
 from permprune_files.models import Models, read_models
-from permprune_files.roles import Measuring, Stated
+from permprune_files.roles import StatedRoles
 from permprune_files.sheet import Conventions, Sheet
 from permprune_files.sources import Source, unpacked
 from permprune_service.admission import Admitted, admit_fields, parsed, validated
@@ -112,13 +112,9 @@ def _described(form: Form, limits: dict[str, int]) -> Reply:
 def _admitted(form: Form, limits: dict[str, int]) -> Admitted:
     sheet, reading = _sheet(form, "data", limits), _reading(form)
     models = _models(form, reading, limits)
-    stated = Stated(
-        form.target, form.weight, form.ignore, Measuring(form.group, form.sigma, form.blocks)
-    )
+    stated = StatedRoles(**form.model_dump(include=set(StatedRoles.model_fields)))
     with _faults_of("data"):
-        models = with_left_sides_quoted(sheet, models, reading)
-        roles = assign_roles(sheet, models, reading, stated)
-        roles = roles if models.trees else replace(roles, in_formulas=roles.features)
+        models, roles = bind_columns(sheet, models, reading, stated)
         data, left_out = roles.whole_data(sheet)
     fields = reading | {"trees": models.trees or None, "data": data}
     notes = [*sheet.notes, *roles.notes, *left_out]
@@ -195,7 +191,13 @@ def _source(form: Form, field: str, limits: dict[str, int]) -> Source:
 def _sheet(form: Form, field: str, limits: dict[str, int]) -> Sheet:
     upload: Upload = getattr(form, field)
     encoding = _encoding(form, upload)
-    conventions = Conventions(form.delimiter, form.decimal, encoding, form.header, upload.sheet)
+    conventions = Conventions(
+        delimiter=form.delimiter,
+        decimal=form.decimal,
+        encoding=encoding,
+        header=form.header,
+        sheet=upload.sheet,
+    )
     with _faults_of(field):
         sheet = read_sheet(_source(form, field, limits), conventions, limits["file_bytes"])
     if upload.sheet:  # blocks of rows are named for their source
