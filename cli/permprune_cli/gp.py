@@ -51,7 +51,7 @@ _FEWEST_ROWS = 3
 
 
 def _setting(name: str, meaning: str) -> Any:
-    usual = (getattr(GPSettings.of(preset), name) for preset in ("table", "rockett"))
+    usual = (getattr(GPSettings.from_preset(preset), name) for preset in ("table", "rockett"))
     table, rockett = (",".join(each) if isinstance(each, tuple) else str(each) for each in usual)
     both = table if table == rockett else f"{table}; for --function, {rockett}"
     return in_panel("Evolution", meaning, show_default=both)

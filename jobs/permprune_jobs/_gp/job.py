@@ -58,7 +58,10 @@ def run_gp(
     `loss="squared"`, `rule="noninferior"`, `seed=0`. Set `standardise` for data whose values are
     far from 1. The formula is then still written in the data's own units.
     """
-    chosen, rows = GPSettings.of(preset, **settings), _numbers(Dataset.of(training, columns))
+    chosen, rows = (
+        GPSettings.from_preset(preset, **settings),
+        _numbers(Dataset.of(training, columns)),
+    )
     if chosen.preset == "table" and max(np.abs(rows.X).max(), np.abs(rows.y).max()) > _LARGEST:
         raise RequestError(f"training: values over {_LARGEST:g} cannot be squared. Rescale them.")
     if chosen.loss == "relative" and not ((rows.y > 0).all() or (rows.y < 0).all()):

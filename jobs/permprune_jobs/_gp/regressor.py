@@ -57,7 +57,7 @@ class GPRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         if not isinstance(seed, int):
             seed = int(check_random_state(seed).randint(2**31))
         rows = Dataset.of((X, y), groups=groups, sigma=sigma)
-        table = rows.table(GPSettings.of("table", **settings).loss)
+        table = rows.table(GPSettings.from_preset("table", **settings).loss)
         kept, spared = set_aside(len(y), self.validation_share, seed, groups=table.group_codes)
         splits = table.group_count >= ROWS_TO_FIT_AND_TEST and len(spared)
         columns = list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None

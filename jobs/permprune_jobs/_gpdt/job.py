@@ -84,7 +84,7 @@ def run_gpdt(
     `rule="noninferior"`, `seed=0`.
     """
     chosen, everything = (
-        GPDTSettings.of(preset, **settings),
+        GPDTSettings.from_preset(preset, **settings),
         _counted(Dataset.of(training, columns, sample_weight=sample_weight, groups=groups)),
     )
     holdout = None if test is None else Dataset.of(test, columns).like(everything).rows

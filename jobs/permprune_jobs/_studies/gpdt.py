@@ -133,7 +133,7 @@ class Trial:
         settings: dict[str, Any] = METHODS[self.method] | {"seed": seed, "x": self.x}
         settings["merge"] = False  # the paper counts a node for every interval
         if self.most_evaluations:
-            usual = GPDTSettings.of(**settings).evaluations
+            usual = GPDTSettings.from_preset(**{"preset": "default"} | settings).evaluations
             settings["evaluations"] = min(usual, self.most_evaluations)
         return run | self._outcome(run_gpdt(training, test, service=service, **settings))
 
