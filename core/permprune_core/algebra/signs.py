@@ -1,1 +1,4 @@
-from permprune_core.algebra.vocabulary import without_double_signs as without_double_signs  # FORWARD  # noqa
+# ruff: noqa  # FORWARD
+from permprune_core.algebra.vocabulary import (
+    without_double_signs as without_double_signs,
+)  # FORWARD

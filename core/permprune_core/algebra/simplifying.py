@@ -16,7 +16,7 @@ from permprune_core.algebra.writing import (
     Atom,
     Monomial,
     Sum,
-    Writer,
+    SumWriter,
     added,
     constant,
     raised,
@@ -36,7 +36,7 @@ _POSITIVE = {"exp", "cosh", "sigmoid"}
 _INVERSES = {("log", "exp"), ("exp", "log")}
 
 
-class Algebra:
+class Simplifier:
     """It remembers every subtree, so formulas that differ along one path are cheap.
 
     Given `positive_columns`, it is bold: it takes those to stay positive, and reads protected
@@ -49,7 +49,7 @@ class Algebra:
         positive_columns: Collection[int] | None,
         expands: bool = False,
     ) -> None:
-        self.writer, self._vocabulary, self._expands = Writer(vocabulary), vocabulary, expands
+        self.writer, self._vocabulary, self._expands = SumWriter(vocabulary), vocabulary, expands
         self._is_bold = positive_columns is not None
         self._sums: dict[bytes, Sum] = {}
         self._smallest: dict[bytes, Expression] = {}
@@ -222,3 +222,6 @@ def _computed(head: Head, operands: list[float | None]) -> float:
     if operator.protection and operator.is_guarded(values[-1], head.threshold):
         return head.value
     return float(operator.numpy(*values)) if len(values) == operator.arity else math.nan
+
+
+Algebra = Simplifier  # FORWARD

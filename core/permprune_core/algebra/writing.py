@@ -75,7 +75,7 @@ def tidy(value: float) -> float:
     return float(f"{value:.15g}")
 
 
-class Writer:
+class SumWriter:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._operators, self._call = vocabulary.operators, vocabulary.call
         self.atoms: list[Atom] = []

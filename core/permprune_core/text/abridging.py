@@ -17,7 +17,7 @@ def abridged(text: str, longest: int, mark: str = "…") -> str:
     return text if ends[-1] >= len(text) else f"{text[: ends[-1]].rstrip()} {mark}"
 
 
-def with_error(value: float, error: float | None) -> tuple[str, str, int]:
+def round_to_error(value: float, error: float | None) -> tuple[str, str, int]:
     """The error to two digits, the value to the same place, and the power of ten of both."""
     if not error or not math.isfinite(error):
         digits, _, exponent = f"{value:.6g}".partition("e")
@@ -27,3 +27,6 @@ def with_error(value: float, error: float | None) -> tuple[str, str, int]:
     power = 0 if -4 < power < 5 and last <= 0 else max(power, -300)
     digits, doubt = (f"{each / 10.0**power:.{max(power - last, 0)}f}" for each in (value, error))
     return digits, doubt, power
+
+
+with_error = round_to_error  # FORWARD

@@ -70,7 +70,7 @@ def own_symbol(label: str, arity: int, number: int) -> Symbol:
     return Symbol(label, replace(TABLE[OWN], arity=arity), _record(OWN, column=number))
 
 
-def nodes_of(symbols: Sequence[Symbol]) -> Records:
+def records_of(symbols: Sequence[Symbol]) -> Records:
     return np.frombuffer(bytearray().join([symbol.record for symbol in symbols]), dtype=NODE)
 
 
@@ -107,7 +107,7 @@ class Builder:
 
     def finish(self, types: Sequence[int] | None = None) -> Tree:
         """`types` gives each node's type, in prefix order, for a model that declares them."""
-        nodes, origins = nodes_of(self._symbols), prefix_positions(np.array(self._sizes))
+        nodes, origins = records_of(self._symbols), prefix_positions(np.array(self._sizes))
         nodes["arity"], nodes["size"], nodes["origin"] = self._arities, self._sizes, origins
         labels = {each: each.number_in(self._labels) for each in dict.fromkeys(self._symbols)}
         nodes["label"] = [labels[symbol] for symbol in self._symbols]
@@ -198,3 +198,6 @@ def infer_types(nodes: Records) -> None:
             is_flag = name == "constant" and values[operand] in (0, 1)
             if is_flag or name == "variable" or name in _CONDITIONALS:
                 boolean[operand] = True
+
+
+nodes_of = records_of  # FORWARD

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from permprune_core.text.builder import Symbol, infer_types, needs_types, nodes_of
+from permprune_core.text.builder import Symbol, infer_types, needs_types, records_of
 from permprune_core.text.printer import Layout
 from permprune_core.trees.arrays import Ints, Records, offsets_of
 from permprune_core.trees.errors import TreeError
@@ -57,7 +57,7 @@ def forest_of(
     batch = Batch(scanned.nodes, offsets_of(scanned.lengths), numbers, labels)
     nodes, tokens = batch.nodes, batch.nodes["label"].astype(np.int64)
     meanings = np.zeros(len(scanned.tokens), dtype=NODE)  # a plain number's is a constant
-    meanings[list(symbols)] = nodes_of(list(symbols.values()))
+    meanings[list(symbols)] = records_of(list(symbols.values()))
     for field in ("op", "type", "column", "threshold"):
         nodes[field] = meanings[field][tokens]
     np.copyto(nodes["value"], meanings["value"][tokens], where=scanned.arities[tokens] >= 0)

@@ -51,7 +51,7 @@ class LeftSide:
         return bool(_GENERIC.fullmatch(self.name) or _GENERIC.fullmatch(self.text))
 
 
-def an_expression(left: LeftSide) -> TreeError:
+def unsolved_left_side_error(left: LeftSide) -> TreeError:
     return TreeError(
         "syntax",
         f"the left side, {quoted(left.text)}, must be a name or a derivative. Solve it for the "
@@ -59,7 +59,7 @@ def an_expression(left: LeftSide) -> TreeError:
     )
 
 
-def problem_with(left_sides: Iterable[LeftSide], inputs: Collection[str]) -> str | None:
+def target_conflict(left_sides: Iterable[LeftSide], inputs: Collection[str]) -> str | None:
     """Says why these formulas cannot all be for one target that is none of the inputs."""
     targets: dict[tuple[str, str], str] = {}
     for left in left_sides:
@@ -70,10 +70,10 @@ def problem_with(left_sides: Iterable[LeftSide], inputs: Collection[str]) -> str
             )
         if not (left.is_generic or left.is_a_call or left.is_an_expression):
             targets[left.name.casefold(), left.change_of] = left.text
-    return about_several(list(targets.values())) if len(targets) > 1 else None
+    return several_targets_message(list(targets.values())) if len(targets) > 1 else None
 
 
-def about_several(texts: list[str]) -> str:
+def several_targets_message(texts: list[str]) -> str:
     return (
         f"the left sides {quoted(texts[0])} and {quoted(texts[1])} name different targets, but a "
         "run has only one. Give each its own run, or remove the left sides."
@@ -92,3 +92,8 @@ def check_for_fitting(
     if left and left.name in parameters and left.name not in declared:
         problem = f"{quoted(left.name)} is on both sides. Solve the formula for it."
         raise TreeError("ambiguous_name", problem)
+
+
+problem_with = target_conflict  # FORWARD
+about_several = several_targets_message  # FORWARD
+an_expression = unsolved_left_side_error  # FORWARD

@@ -1,1 +1,6 @@
-from permprune_core.text.parameters import check_parameters as check_parameters  # FORWARD
+# ruff: noqa  # FORWARD
+from permprune_core.text.parameters import (
+    refuse_misspelt_columns as refuse_misspelt_columns,
+)  # FORWARD
+
+check_parameters = refuse_misspelt_columns  # FORWARD

@@ -1,1 +1,4 @@
-from permprune_core.text.dialects import with_other_dialects as with_other_dialects  # FORWARD
+# ruff: noqa  # FORWARD
+from permprune_core.text.dialects import suggest_other_dialects as suggest_other_dialects  # FORWARD
+
+with_other_dialects = suggest_other_dialects  # FORWARD

@@ -26,7 +26,7 @@ _WORD_BREAK = re.compile(r"[\W_]")
 _IF_A_PARAMETER = "name it in `parameters` (--parameters)."
 
 
-def read_with_parameters(
+def parse_with_parameters(
     notation: Notation, source: object, declared: Collection[str]
 ) -> tuple[Tree, list[str]]:
     """Reads a formula, and lists its parameters in the order written. Each is a NaN spelt so."""
@@ -34,7 +34,7 @@ def read_with_parameters(
         return notation.read(source), []
     aliased = _with_a_name_for_the_only_column(notation, source, declared)
     reader = aliased or notation
-    draft, unknown = read_draft(reader, source)
+    draft, unknown = parse_draft(reader, source)
     names = [n for n in unknown if n in declared or not _has_a_meaning(n, draft, notation.scope)]
     tree = reader.with_parameters(set(names).__contains__).read(source)
     if aliased:  # it is written with the column's own name, which any later table will have
@@ -44,7 +44,7 @@ def read_with_parameters(
     return tree, names
 
 
-def read_draft(notation: TextNotation, source: object) -> tuple[Tree, list[str]]:
+def parse_draft(notation: TextNotation, source: object) -> tuple[Tree, list[str]]:
     """Reads only those columns that the formula names exactly, and lists its other names."""
     scope, unknown = notation.scope, list[str]()
 
@@ -66,7 +66,7 @@ def _with_a_name_for_the_only_column(
             continue
         reader = type(notation)(scope.with_alias(alias, 0))
         with suppress(TreeError):
-            draft, _ = read_draft(reader, source)
+            draft, _ = parse_draft(reader, source)
             if set(compress(draft.spellings(), draft.nodes["op"] == VARIABLE)) == {alias}:
                 return reader
     return None
@@ -92,7 +92,7 @@ def _is_eulers(draft: Tree) -> bool:
     return bool((is_a_base & ~is_a_number & (parents[places] >= 0)).all())
 
 
-def check_parameters(tree: Tree, undeclared: Sequence[str], scope: Scope) -> None:
+def refuse_misspelt_columns(tree: Tree, undeclared: Sequence[str], scope: Scope) -> None:
     """Raises an error at the first of the parameters that its owner should be asked about."""
     read = set(tree.nodes["column"][tree.nodes["op"] == VARIABLE].tolist())
     for name in undeclared:
@@ -139,3 +139,7 @@ def _is_another_form(name: str, column: str) -> bool:
         or name == _WORD_BREAK.split(column, 1)[0]
         or (len(name) >= _SHORTEST_ABBREVIATION and column.casefold().startswith(name.casefold()))
     )
+
+
+read_with_parameters = parse_with_parameters  # FORWARD
+read_draft = parse_draft  # FORWARD

@@ -34,7 +34,7 @@ OBJECT_DIALECTS: tuple[DialectName, ...] = ("sklearn", "json")
 _LONGEST = 20_000  # characters; each dialect costs another reading
 
 
-def with_other_dialects(
+def suggest_other_dialects(
     errors: Mapping[int, TreeError], sources: Sequence[object], scope: Scope
 ) -> dict[int, TreeError]:
     """Those of the errors to which there is something to add."""

@@ -51,7 +51,7 @@ def read_labels(values: object, field: str) -> list[Label]:
     return values
 
 
-def stored(value: float) -> float | str:
+def json_number(value: float) -> float | str:
     return value if math.isfinite(value) else repr(value)
 
 
@@ -67,7 +67,7 @@ def bind(split: Split, scope: Scope) -> tuple[int, int, list[float], Doubt | Non
     return CODES[op], column, conditions, symbol.doubt
 
 
-def flatten(model: DecisionModel, scope: Scope) -> DecisionTree:
+def build_decision_tree(model: DecisionModel, scope: Scope) -> DecisionTree:
     reached = _prefix_order(model.splits)
     arities = [len(split.children) if (split := model.splits[n]) else 0 for n in reached]
     records: list[tuple[float, ...]] = []
@@ -154,7 +154,7 @@ def read_decisions(document: dict[str, Any], scope: Scope) -> DecisionTree:
         subtrees.append(number)
     given_shares, given_counts = (np.array(given) if given else None for given in (shares, counts))
     model = DecisionModel(splits, np.array(values), classes, given_shares, given_counts, document)
-    return flatten(model, scope)
+    return build_decision_tree(model, scope)
 
 
 def read_split(node: object) -> Split | None:
@@ -209,7 +209,7 @@ def write_decisions(tree: DecisionTree) -> dict[str, Any]:
             if split.categories:
                 node["categories"] = list(split.categories)
             else:
-                node["cuts"] = list(map(stored, split.cuts))
+                node["cuts"] = list(map(json_number, split.cuts))
             node["missing"] = split.missing
             if split.float32:
                 node["float32"] = True

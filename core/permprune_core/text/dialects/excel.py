@@ -16,7 +16,7 @@ from permprune_core.text.dialects.excel_limits import (
     _CHARACTER,
     _TABLE,
     REFERENCE,
-    UnwritableError,
+    NoCellError,
     within_limits,
 )
 from permprune_core.text.dialects.infix import ARITHMETIC, NAME, Respelt, RespeltNotation
@@ -272,7 +272,7 @@ class ExcelNotation(RespeltNotation):
     def _for_a_cell(self, text: str) -> str:
         """Keep within Excel's limits, unless the formula may have names that Excel lacks."""
         if not self.scope.operators and self._awkward.isdisjoint(self._token.findall(text)):
-            with suppress(UnwritableError):  # the result gets a warning
+            with suppress(NoCellError):  # the result gets a warning
                 return within_limits(f"={text}")
         return f"={text}"
 

@@ -18,7 +18,7 @@ _CONNECTIVES = frozenset({"AND", "OR", "XOR"})
 _ASSOCIATIVE = _CONNECTIVES | {"MAX", "MIN", "SUM", "PRODUCT"}
 
 
-class UnwritableError(Exception):
+class NoCellError(Exception):
     """No cell can hold the formula. The message is a clause that says why."""
 
 
@@ -46,18 +46,18 @@ def within_limits(formula: str) -> str:
     check_draft(len(formula))
     tokens = _TOKEN.findall(formula)
     for style in _STYLES:
-        if not (excess := excess_of(text := _Rewriter(style).rewritten(tokens))):
+        if not (excess := exceeded_limit(text := _Rewriter(style).rewritten(tokens))):
             return text
-    raise UnwritableError(excess)
+    raise NoCellError(excess)
 
 
 def check_draft(length: int) -> None:
     """Raise `UnwritableError` if a text of this length is too long to be worth rewriting."""
     if length > _LONGEST_DRAFT:
-        raise UnwritableError(_TOO_LONG)
+        raise NoCellError(_TOO_LONG)
 
 
-def excess_of(formula: str) -> str:
+def exceeded_limit(formula: str) -> str:
     """Say which limit the formula is past, if any."""
     if len(formula) > _MOST_CHARACTERS:
         return _TOO_LONG
@@ -145,3 +145,6 @@ def _arguments_of(name: str, argument: _Argument) -> list[str]:
 
 def _length(texts: list[str]) -> int:
     return sum(map(len, texts))
+
+
+excess_of = exceeded_limit  # FORWARD

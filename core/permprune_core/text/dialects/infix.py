@@ -89,7 +89,7 @@ class _Pending:
     token: int
 
 
-class AlgebraNotation(TextNotation):
+class InfixNotation(TextNotation):
     NUMBER: ClassVar[re.Pattern[str]] = re.compile(UNSIGNED_NUMBER)
     PLAIN_NAME = re.compile(f"{NAME}|[-+]?{UNSIGNED_NUMBER}")
     TOKEN = rf"{QUOTED}|{UNSIGNED_NUMBER}|{NAME}(?:\s*\()?|\*\*|[<>=!]=|\S"
@@ -239,7 +239,7 @@ class AlgebraNotation(TextNotation):
         return call_shape(name)
 
 
-class RespeltNotation(AlgebraNotation):
+class RespeltNotation(InfixNotation):
     """A notation whose tokens are first put into those of plain algebra."""
 
     @abstractmethod
@@ -258,10 +258,10 @@ class RespeltNotation(AlgebraNotation):
         return replace(tree, doubts=list(dict.fromkeys([*tree.doubts, *self.doubts(respelt)])))
 
     def strict(self, scope: Scope) -> TextNotation:
-        return AlgebraNotation(scope)
+        return InfixNotation(scope)
 
 
-class BracketedNotation(AlgebraNotation):
+class BracketedNotation(InfixNotation):
     """Writes brackets around every operation and negative number, so that any parser agrees."""
 
     def left_side(self, source: object) -> LeftSide | None:

@@ -14,9 +14,9 @@ from permprune_core.text.builder import (
 )
 from permprune_core.text.dialect import Dialect, Notation, Scope
 from permprune_core.text.dialects.decision_trees import (
+    json_number,
     read_decisions,
     read_number,
-    stored,
     write_decisions,
 )
 from permprune_core.trees.decision_tree import DecisionTree
@@ -87,7 +87,9 @@ def to_json(tree: Tree, scope: Scope, as_sent: bool = False) -> dict[str, Any]:
     prefix, nodes = tree.nodes.take(prefix_order(tree.nodes)), []
     for op, kind, arity, label, column, value, threshold in prefix[fields].tolist():
         if op == CONSTANT:
-            node: dict[str, Any] = {"constant": bool(value) if kind == BOOLEAN else stored(value)}
+            node: dict[str, Any] = {
+                "constant": bool(value) if kind == BOOLEAN else json_number(value)
+            }
         elif op == VARIABLE:
             spelt = as_sent and label != ABSENT
             node = {"variable": scope.labels.texts[label] if spelt else scope.column_label(column)}
@@ -98,7 +100,7 @@ def to_json(tree: Tree, scope: Scope, as_sent: bool = False) -> dict[str, Any]:
             if arity != TABLE[op].arity:
                 node["arity"] = arity
             if TABLE[op].protection:
-                node |= {"threshold": stored(threshold), "fallback": stored(value)}
+                node |= {"threshold": json_number(threshold), "fallback": json_number(value)}
         nodes.append(node)
     return {"version": VERSION, "nodes": nodes}
 

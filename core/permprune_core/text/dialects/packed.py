@@ -12,16 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from permprune_core.text.builder import constant_symbol, infer_types, needs_types, nodes_of
+from permprune_core.text.builder import constant_symbol, infer_types, needs_types, records_of
 from permprune_core.text.compiled import CompiledText
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects.decision_trees import (
     bind,
+    json_number,
     read_decisions,
     read_labels,
     read_split,
     read_value,
-    stored,
 )
 from permprune_core.text.dialects.json import JsonNotation
 from permprune_core.trees.arrays import (
@@ -158,7 +158,7 @@ class PackedNotation(JsonNotation):
         return outcomes
 
 
-class PackedExpressions(PackedNotation):
+class PackedFormulas(PackedNotation):
     def __init__(self, scope: Scope, symbols: Sequence[object]) -> None:
         super().__init__(scope)
         read = []
@@ -168,7 +168,7 @@ class PackedExpressions(PackedNotation):
             except TreeError as error:
                 raise error.at(f"symbol {number}") from None
         read.append((constant_symbol(None, 0.0), 0))  # where NEXT_CONSTANT points
-        self._nodes = nodes_of([symbol for symbol, _ in read])
+        self._nodes = records_of([symbol for symbol, _ in read])
         self._nodes["arity"] = [min(arity, 2**31 - 1) for _, arity in read]
         # A label for each symbol, so that a node's label tells its code.
         self._first_label = scope.labels.extend(
@@ -199,7 +199,7 @@ class PackedExpressions(PackedNotation):
             return self.write(tree)
         return {
             "codes": np.where(is_constant, NEXT_CONSTANT, codes).tolist(),
-            "constants": list(map(stored, nodes["value"][is_constant].tolist())),
+            "constants": list(map(json_number, nodes["value"][is_constant].tolist())),
         }
 
 
@@ -272,3 +272,6 @@ class PackedDecisions(PackedNotation):
     def _splits_of(self, codes: Ints) -> Sequence[Split | None]:
         nodes = [self._symbols[code] | {"value": 0} for code in codes.tolist()]
         return read_decisions({"nodes": nodes}, self.scope).model.splits
+
+
+PackedExpressions = PackedFormulas  # FORWARD

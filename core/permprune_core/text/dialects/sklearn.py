@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from permprune_core.text.dialect import Dialect, Notation
-from permprune_core.text.dialects.decision_trees import flatten, read_labels
+from permprune_core.text.dialects.decision_trees import build_decision_tree, read_labels
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.decision_tree import DecisionModel, DecisionTree, Split
 from permprune_core.trees.errors import TreeError
@@ -57,7 +57,9 @@ class SklearnNotation(Notation):
                 counts = totals
             values, shares = table.argmax(axis=1).astype(np.float64), table / totals[:, None]
         splits = _splits(arrays, self._variables(source.get("feature_names")))
-        return flatten(DecisionModel(splits, values, classes, shares, counts, source), self.scope)
+        return build_decision_tree(
+            DecisionModel(splits, values, classes, shares, counts, source), self.scope
+        )
 
     def _variables(self, names: object) -> dict[int, str]:
         if names is None:

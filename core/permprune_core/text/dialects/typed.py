@@ -13,11 +13,11 @@ from permprune_core.text.dialects.infix import (
     BINARY,
     COMPARISONS,
     NAME,
-    AlgebraNotation,
+    InfixNotation,
     Respelt,
     RespeltNotation,
 )
-from permprune_core.text.left_sides import LeftSide, an_expression
+from permprune_core.text.left_sides import LeftSide, unsolved_left_side_error
 from permprune_core.text.printer import Rank
 from permprune_core.text.quoting import QUOTED, is_quoted
 from permprune_core.text.tokens import (
@@ -244,7 +244,7 @@ class TypedNotation(RespeltNotation):
             problem = "a formula that starts with = is a spreadsheet's. Use dialect `excel`."
             raise TreeError("syntax", problem).at("character 1")
         if left and left.is_an_expression and left.text not in self.scope.columns:
-            raise an_expression(left).at("character 1")
+            raise unsolved_left_side_error(left).at("character 1")
         return super().read(source)
 
     def doubts(self, tokens: Respelt) -> list[Doubt]:
@@ -302,7 +302,7 @@ class TypedNotation(RespeltNotation):
 def _loosest_rank(expression: str) -> int:
     """Gives the rank of the loosest sign outside any bracket."""
     depth, ranks = 0, [Rank.ATOM]
-    for token in re.findall(AlgebraNotation.TOKEN, expression):
+    for token in re.findall(InfixNotation.TOKEN, expression):
         depth += token.endswith("(") - (token == ")")
         if not depth and token in BINARY:
             ranks.append(BINARY[token])

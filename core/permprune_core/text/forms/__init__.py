@@ -7,16 +7,16 @@ from typing import Any, Literal
 import numpy as np
 
 from permprune_core.text.dialect import Scope, Unit
-from permprune_core.text.dialects.excel_limits import UnwritableError
+from permprune_core.text.dialects.excel_limits import NoCellError
 from permprune_core.text.dialects.json import to_json
 from permprune_core.text.forms.c import to_c
 from permprune_core.text.forms.excel import decisions_to_excel, to_excel
 from permprune_core.text.forms.latex import PLAIN_NOTE, as_fraction, to_latex
+from permprune_core.text.forms.named_nodes import to_infix
 from permprune_core.text.forms.program import Interface
 from permprune_core.text.forms.python import to_python
 from permprune_core.text.forms.rules import to_rules
 from permprune_core.text.forms.sympy import to_sympy_text
-from permprune_core.text.forms.terms import to_infix
 from permprune_core.trees.arrays import Records
 from permprune_core.trees.decision_tree import DecisionTree, Split
 from permprune_core.trees.operators import CODES, CONSTANT, OWN, VARIABLE
@@ -108,7 +108,7 @@ class Printing:
         return self.completed(self.rounded(tree))
 
 
-class Forms(dict[str, Any]):
+class Outputs(dict[str, Any]):
     """A tree in each form that was asked for, or None for one that cannot hold it."""
 
     why_no_excel = ""
@@ -116,9 +116,9 @@ class Forms(dict[str, Any]):
 
 def render(
     tree: Tree, plain: Tree, scope: Scope, formats: Sequence[OutputFormat], printing: Printing
-) -> Forms:
+) -> Outputs:
     """Write the tree in each of the formats. `plain` is the tree without its idle guards."""
-    rendered = Forms(dict.fromkeys(formats))
+    rendered = Outputs(dict.fromkeys(formats))
     calls = set(tree.nodes["column"][tree.nodes["op"] == OWN].tolist())
     is_defined = all(scope.definition_of(OWN, number) for number in calls)
     if is_defined:
@@ -126,7 +126,7 @@ def render(
     if "excel" in formats:
         try:
             rendered["excel"] = _for_a_cell(tree, scope, printing)
-        except UnwritableError as obstacle:
+        except NoCellError as obstacle:
             rendered.why_no_excel = str(obstacle)
     tree = in_users_units(tree, scope)
     if "json" in formats and is_defined:
@@ -160,3 +160,6 @@ def _programs(
         return {}
     exact = printing.completed(tree) if is_logit else tree
     return {name: write(exact, scope, interface) for name, write in writers.items()}
+
+
+Forms = Outputs  # FORWARD

@@ -7,9 +7,9 @@ import numpy as np
 
 from permprune_core.text.dialect import Scope, Unit
 from permprune_core.text.dialects.excel import defined_name
-from permprune_core.text.dialects.excel_limits import UnwritableError, check_draft, within_limits
+from permprune_core.text.dialects.excel_limits import NoCellError, check_draft, within_limits
+from permprune_core.text.forms.named_nodes import NamedNode, body_of, named_nodes, number_text
 from permprune_core.text.forms.sympy import Translator
-from permprune_core.text.forms.terms import Term, body_of, number_text, terms
 from permprune_core.text.printer import Rank
 from permprune_core.trees.decision_tree import DecisionTree, Split
 from permprune_core.trees.errors import quoted
@@ -48,16 +48,14 @@ class Cell:
         if isinstance(value, bool):
             return _Piece(f"{str(value).upper()}()")
         if math.isinf(value):
-            raise UnwritableError("Excel has no infinity")
+            raise NoCellError("Excel has no infinity")
         text = "NA()" if math.isnan(value) else number_text(value).upper()
         return _Piece(text, Rank.SUM if text.startswith("-") else Rank.ATOM)
 
     def symbol(self, name: str) -> _Piece:
         spelt = defined_name(name)
         if (other := self._names.setdefault(spelt.casefold(), name)) != name:
-            raise UnwritableError(
-                f"Excel would take {quoted(other)} and {quoted(name)} for one name"
-            )
+            raise NoCellError(f"Excel would take {quoted(other)} and {quoted(name)} for one name")
         return _Piece(spelt)
 
     def call(self, name: str, operands: list[_Piece]) -> _Piece:
@@ -80,9 +78,9 @@ class Cell:
         return _Piece(f"{_RENAMED.get(name, name.upper())}({arguments})")
 
     def undefined(self, name: str, operands: list[_Piece]) -> _Piece:
-        raise UnwritableError(f"{quoted(name)} is a Python function of the model's own")
+        raise NoCellError(f"{quoted(name)} is a Python function of the model's own")
 
-    def defined(self, term: Term, operands: list[_Piece]) -> _Piece:
+    def defined(self, term: NamedNode, operands: list[_Piece]) -> _Piece:
         if term.op == "log10":
             return self.call("log10", operands)
         bound = dict(zip(PARAMETERS, operands, strict=False))
@@ -99,7 +97,7 @@ def _nested_ifs(cases: list[str]) -> str:
 
 def to_excel(tree: Tree, scope: Scope) -> str:
     """Write the formula. Raises `UnwritableError` if no cell can hold it."""
-    return within_limits(f"={Translator(Cell()).translate(terms(tree, scope)).text}")
+    return within_limits(f"={Translator(Cell()).translate(named_nodes(tree, scope)).text}")
 
 
 def decisions_to_excel(tree: DecisionTree, scope: Scope) -> str:
@@ -122,7 +120,7 @@ def _label(label: Label, cell: Cell) -> str:
     if not isinstance(label, str):
         return cell.number(label).text
     if len(label) > _LONGEST_TEXT:
-        raise UnwritableError(f"a label is longer than Excel's {_LONGEST_TEXT} characters")
+        raise NoCellError(f"a label is longer than Excel's {_LONGEST_TEXT} characters")
     return '"' + label.replace('"', '""') + '"'
 
 

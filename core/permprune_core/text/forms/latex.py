@@ -9,7 +9,7 @@ from enum import IntEnum
 from functools import reduce
 
 from permprune_core.text.dialect import Scope
-from permprune_core.text.forms.terms import Term, body_of, terms
+from permprune_core.text.forms.named_nodes import NamedNode, body_of, named_nodes
 from permprune_core.text.printer import Pieces, joined
 from permprune_core.trees.fractions import Fraction, fractions_near
 from permprune_core.trees.operators import FUNCTIONS, PARAMETERS
@@ -42,7 +42,7 @@ def _letter(name: str) -> str | None:
     return name if len(name) == 1 and name.isascii() else _LETTERS.get(name)
 
 
-def symbol(name: str) -> str:
+def latex_name(name: str) -> str:
     """`omega_0`, `k_B` and `q1` become letters with subscripts. Any other name is set as text."""
     match = _SUBSCRIPTED.fullmatch(unicodedata.normalize("NFKC", name))
     if not match or not (letter := _letter(match[1])):
@@ -232,9 +232,9 @@ def _fraction(fraction: Fraction) -> Part:
     return _single([r"\sqrt{", Part(above, below).at_least(), "}"])
 
 
-def _leaf(term: Term) -> Part:
+def _leaf(term: NamedNode) -> Part:
     if term.op == "variable":
-        name = symbol(term.name)
+        name = latex_name(term.name)
         return Part((Factor(name, is_text=name.startswith(r"\text")),))
     return _single(text(str(bool(term.value)).lower())) if term.boolean else _number(term.value)
 
@@ -255,7 +255,7 @@ class _Writer:
         self.definitions: list[Pieces] = []
 
     def write(
-        self, postfix: Iterable[Term], bound: dict[str, tuple[Part, int]] | None = None
+        self, postfix: Iterable[NamedNode], bound: dict[str, tuple[Part, int]] | None = None
     ) -> Part:
         stack: list[tuple[Part, int]] = []
         for term in postfix:
@@ -271,7 +271,7 @@ class _Writer:
             stack[len(stack) - term.arity :] = [(part, identity)]
         return stack[0][0]
 
-    def _apply(self, term: Term, known: list[tuple[Part, int]]) -> Part:
+    def _apply(self, term: NamedNode, known: list[tuple[Part, int]]) -> Part:
         op, operands = term.op, [part for part, _ in known]
         first, last = operands[0], operands[-1]
         if op in _ARITHMETIC:
@@ -315,7 +315,7 @@ class _Writer:
         arguments = [first.at_least(), *([", ", each.at_least()] for each in operands[1:])]
         return _single([name, r"\left(", arguments, r"\right)"], Binding.POWER)
 
-    def _define(self, term: Term, body: tuple[Term, ...]) -> str:
+    def _define(self, term: NamedNode, body: tuple[NamedNode, ...]) -> str:
         key = (term.op, term.defined_by or term.protection)
         if key not in self._names:
             plain = term.op.split("_")[-1] if term.op.endswith(("div", "inv", "log")) else term.op
@@ -331,7 +331,7 @@ class _Writer:
 
 def to_latex(tree: Tree, scope: Scope, is_logit: bool = False) -> str:
     writer = _Writer()
-    pieces: list[Pieces] = [writer.write(terms(tree, scope)).at_least()]
+    pieces: list[Pieces] = [writer.write(named_nodes(tree, scope)).at_least()]
     if is_logit:
         pieces = [r"\sigma\left(", pieces, r"\right)"]
         writer.definitions.insert(0, r"\sigma(z) = \frac{1}{1 + e^{-z}}")

@@ -6,12 +6,7 @@ from collections.abc import Iterable
 from typing import Generic, Protocol, TypeVar
 
 from permprune_core.text.dialect import Scope
-from permprune_core.text.forms.terms import (
-    Term,
-    body_of,
-    number_text,
-    terms,
-)
+from permprune_core.text.forms.named_nodes import NamedNode, body_of, named_nodes, number_text
 from permprune_core.text.printer import Pieces, call_pieces, joined
 from permprune_core.trees.operators import FUNCTIONS, PARAMETERS
 from permprune_core.trees.tree import Tree
@@ -34,7 +29,7 @@ class Algebra(Protocol[T]):
     def symbol(self, name: str) -> T: ...
     def call(self, name: str, operands: list[T]) -> T: ...
     def undefined(self, name: str, operands: list[T]) -> T: ...
-    def defined(self, term: Term, operands: list[T]) -> T: ...
+    def defined(self, term: NamedNode, operands: list[T]) -> T: ...
 
 
 class Translator(Generic[T]):
@@ -43,7 +38,7 @@ class Translator(Generic[T]):
     def __init__(self, algebra: Algebra[T]) -> None:
         self._algebra = algebra
 
-    def translate(self, postfix: Iterable[Term], bound: dict[str, T] | None = None) -> T:
+    def translate(self, postfix: Iterable[NamedNode], bound: dict[str, T] | None = None) -> T:
         algebra = self._algebra
         stack: list[tuple[T, bool]] = []
         for term in postfix:
@@ -57,7 +52,7 @@ class Translator(Generic[T]):
                 stack[-term.arity :] = [(self._apply(term, stack[-term.arity :]), is_truth)]
         return self._number(stack[0])
 
-    def _apply(self, term: Term, operands: list[tuple[T, bool]]) -> T:
+    def _apply(self, term: NamedNode, operands: list[tuple[T, bool]]) -> T:
         algebra, op = self._algebra, term.op
         if op == "if_then_else":
             op, operands = "piecewise", [operands[1], operands[0], operands[2], self._true()]
@@ -107,7 +102,7 @@ class _Text:
     def undefined(self, name: str, operands: list[Pieces]) -> Pieces:
         return call_pieces(f"Function({name!r})", operands)
 
-    def defined(self, term: Term, operands: list[Pieces]) -> Pieces:
+    def defined(self, term: NamedNode, operands: list[Pieces]) -> Pieces:
         body = body_of(term)
         uses = [each.name for each in body if each.op == "variable"]
         bound = dict(zip(PARAMETERS, operands, strict=False))
@@ -120,4 +115,4 @@ class _Text:
 
 
 def to_sympy_text(tree: Tree, scope: Scope) -> str:
-    return joined(Translator(_Text()).translate(terms(tree, scope)))
+    return joined(Translator(_Text()).translate(named_nodes(tree, scope)))

@@ -1,1 +1,1 @@
-# FORWARD
+# ruff: noqa  # FORWARD
