@@ -1,8 +1,11 @@
 """From a request's bytes to a checked request, or a refusal."""
 
+import os
+import pickle
+import signal
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
@@ -29,7 +32,7 @@ from permprune._internal import (
     answer_refine,
     json_values,
 )
-from permprune_service.refusals import RefusedError, check_limit, refused
+from permprune_service.refusals import RefusedError, Reply, check_limit, refused, slow_to_read
 from permprune_service.sizes import estimated_work
 
 _Model = TypeVar("_Model", bound=BaseModel)
@@ -121,3 +124,48 @@ def admit_fields(route: str, fields: dict[str, Any], limits: dict[str, int]) -> 
         work *= max(1, request.largest_definition() // _BODY_NODES_PER_NODE)
         check_limit(limits, "work", work)
     return Admitted(route, request, work)
+
+
+Admitting = Callable[[], Admitted | Reply]
+
+
+def in_a_child(admitting: Admitting, seconds: int = 0) -> Admitted | Reply:
+    """Gives what `admitting` does, or its refusal. With `seconds`, it may take only so long."""
+    reading, writing = os.pipe()
+    if not (child := os.fork()):
+        os.close(reading)
+        signal.alarm(seconds)
+        _admit_into(writing, admitting)
+    os.close(writing)
+    try:
+        with os.fdopen(reading, "rb") as pipe:
+            outcome = pickle.load(pipe)  # noqa: S301  # the child's own objects, not the user's text
+    except (EOFError, pickle.UnpicklingError):
+        outcome = MemoryError()  # the system has killed it
+    finally:
+        _, status = os.waitpid(child, 0)
+    if os.waitstatus_to_exitcode(status) == -signal.SIGALRM:
+        raise slow_to_read(seconds)
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
+def _admit_into(descriptor: int, admitting: Admitting) -> NoReturn:
+    """It touches neither the device nor a lock that another thread might have held."""
+    outcome: object
+    try:
+        try:
+            outcome = admitting()
+            if isinstance(outcome, Admitted):
+                request = outcome.request
+                for cached in vars(request).keys() - type(request).model_fields.keys():
+                    del vars(request)[cached]
+        except RefusedError as refusal:
+            outcome = refusal.reply
+        except Exception as error:
+            outcome = error
+        with os.fdopen(descriptor, "wb") as pipe:
+            pickle.dump(outcome, pipe, pickle.HIGHEST_PROTOCOL)
+    finally:
+        os._exit(0)

@@ -3,7 +3,7 @@
 import json
 
 from permprune_service.app import create_app
-from permprune_service.metrics import Metrics
+from permprune_service.monitoring import Metrics
 from permprune_service.settings import Settings
 from permprune_service.supervisor import Supervisor
 

@@ -8,9 +8,9 @@ from collections.abc import Callable
 import uvicorn
 
 from permprune._internal import BackendName, Choice, choose_backend
-from permprune_service import logs
+from permprune_service import monitoring
 from permprune_service.app import create_app
-from permprune_service.metrics import Metrics
+from permprune_service.monitoring import Metrics
 from permprune_service.settings import Settings
 from permprune_service.supervisor import Supervisor
 
@@ -18,9 +18,9 @@ _KEEP_ALIVE_SECONDS = 75  # longer than a client's or a proxy's, so that they ha
 
 
 def serve(settings: Settings, choose: Callable[[BackendName], Choice] = choose_backend) -> None:
-    logs.configure()
+    monitoring.configure()
     if is_exposed(settings):
-        logs.log.warning(
+        monitoring.log.warning(
             "listening on %s with no key: anyone who can reach this port can use the service. "
             "Set PERMPRUNE_API_KEY.",
             settings.host,
@@ -60,7 +60,9 @@ async def _serve(settings: Settings, choose: Callable[[BackendName], Choice]) ->
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, server.handle_exit)
     await supervisor.start()
-    logs.log.info("the front page is at %s, and the API's manual at /docs", address_of(settings))
+    monitoring.log.info(
+        "the front page is at %s, and the API's manual at /docs", address_of(settings)
+    )
     supervising = asyncio.create_task(supervisor.keep_running())
     try:
         await server.serve()

@@ -12,8 +12,7 @@ from itertools import count
 from permprune import BackendError
 from permprune._internal import BackendName, Choice, Info, choose_backend
 from permprune_service import frames, refusals
-from permprune_service.logs import log
-from permprune_service.metrics import Metrics
+from permprune_service.monitoring import Metrics, log
 from permprune_service.refusals import Reply
 from permprune_service.settings import Settings
 

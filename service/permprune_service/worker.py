@@ -6,22 +6,37 @@ import signal
 import socket
 import sys
 import time
+import traceback
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import partial
 from threading import Lock, Thread
+from typing import Any
 
 from permprune import BackendError
-from permprune._internal import Choice, at_checkpoints, describe, tree_count
-from permprune_service import frames, logs, refusals
-from permprune_service.admission import Admitted, admit
-from permprune_service.computing import BrokenBackendError, Computation, log_failure
-from permprune_service.forked import in_a_child
+from permprune._internal import (
+    Backend,
+    Choice,
+    CompareRequest,
+    Meter,
+    answer_compare,
+    answered,
+    at_checkpoints,
+    checkpoint,
+    describe,
+    tree_count,
+    within_memory,
+)
+from permprune_service import frames, monitoring, refusals
+from permprune_service.admission import ROUTES, Admitted, admit, in_a_child
 from permprune_service.frames import Head
+from permprune_service.monitoring import log
 from permprune_service.page import ROUTE as PAGE
 from permprune_service.page.submission import READING_SECONDS, admit_form
-from permprune_service.refusals import RefusedError, Reply
+from permprune_service.refusals import RefusedError, Reply, check_limit
+from permprune_service.sizes import WORK_PER_SECOND, path_work
 from permprune_service.turns import Cancelled, Turn, Turns
 
 _LARGE_BODY_BYTES, _HUGE_BODY_BYTES = 2**20, 2**23
@@ -35,7 +50,7 @@ def main(channel: socket.socket, choose: Callable[[], Choice], limits: dict[str,
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     # A child that kept the channel open would hide the worker's death from the server.
     os.register_at_fork(after_in_child=channel.close)
-    logs.configure()
+    monitoring.configure()
     try:
         choice = choose()
     except BackendError as error:
@@ -136,7 +151,7 @@ class _Worker:
         except Cancelled:
             reply = _DROPPED
         except BrokenBackendError:
-            logs.log.error("the back end is broken, so the worker stops")
+            monitoring.log.error("the back end is broken, so the worker stops")
             os._exit(1)  # without waiting for threads, or for the device
         finally:
             self._turns.leave(ticket)
@@ -165,3 +180,68 @@ class _Worker:
                 self._channel.sendall(opening)
                 self._channel.sendall(part)
             time.sleep(0)  # lets another reply take the lock
+
+
+class BrokenBackendError(Exception):
+    """Only a new process can use the device again."""
+
+
+@dataclass
+class Computation:
+    admitted: Admitted
+    request_id: str
+    limits: dict[str, int]
+    path_work: int = 0  # what the depth of its trees adds, once they are read
+
+    def seconds(self) -> float:
+        return (self.admitted.work + self.path_work) / WORK_PER_SECOND
+
+    def reply(self, backend: Backend) -> Reply:
+        meter, answer = Meter(self._count_paths), ROUTES[self.admitted.route].answer
+        request, write = self.admitted.request, self.admitted.write or _as_json
+        try:
+            response = within_memory(answer, backend, request, meter, self._warn)
+            usage = {"trees": tree_count(request), "tests": meter.tests}
+            return Reply(200, write(response), usage)
+        except RefusedError as refusal:
+            return refusal.reply
+        except MemoryError:
+            return refusals.out_of_memory().reply
+        except Exception as error:
+            log_failure(self.request_id, error)
+            _check(backend)
+            return refusals.unexpected_failure().reply
+
+    def _count_paths(self, steps: int) -> None:
+        request = self.admitted.request
+        assert not isinstance(request, CompareRequest)
+        self.path_work = path_work(steps, len(request.data.X))
+        check_limit(self.limits, "work", self.admitted.work + self.path_work)
+
+    def _warn(self, tile_bytes: int) -> None:
+        log.warning("id=%s out of memory: tiles of %d bytes", self.request_id, tile_bytes)
+
+
+def _as_json(response: Any) -> bytes:
+    """Result by result, as no other thread can run while pydantic writes."""
+    parts = [
+        response.model_copy(update={"results": []}).model_dump_json().encode().removesuffix(b"]}")
+    ]
+    for number, result in enumerate(response.results):
+        parts += (b"," * bool(number), result.__pydantic_serializer__.to_json(result))
+        checkpoint()
+    return b"".join([*parts, b"]}"])
+
+
+def log_failure(request_id: str, error: BaseException) -> None:
+    """Without the error's message, which could quote the request."""
+    place = "".join(traceback.format_tb(error.__traceback__))
+    log.error("id=%s failed with %s\n%s", request_id, type(error).__name__, place)
+
+
+def _check(backend: Backend) -> None:
+    trifle = CompareRequest.model_validate({"reference": [1], "candidates": [[1]]})
+    try:
+        answered(answer_compare, backend, trifle)
+    except Exception as error:
+        raise BrokenBackendError from error
