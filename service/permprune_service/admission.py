@@ -5,6 +5,7 @@ import pickle
 import signal
 from collections.abc import Callable
 from dataclasses import dataclass
+from threading import Lock
 from typing import Any, NoReturn, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -30,13 +31,16 @@ from permprune._internal import (
     answer_fit,
     answer_prune,
     answer_refine,
+    checkpoint,
     json_values,
 )
-from permprune_service.refusals import RefusedError, Reply, check_limit, refused, slow_to_read
-from permprune_service.sizes import estimated_work
+from permprune_service.refusals import RefusedError, Reply, check_limit, refused
+from permprune_service.settings import Limits
+from permprune_service.sizes import check_sizes
 
 _Model = TypeVar("_Model", bound=BaseModel)
 _BODY_NODES_PER_NODE = 4  # of an operator that is defined by a formula, in the estimate of work
+_forking = Lock()  # a child that inherited another's end of a pipe would hide that one's death
 
 
 @dataclass(frozen=True)
@@ -81,22 +85,31 @@ ROUTES = {
 }
 
 
-Writer = Callable[[Any], bytes]  # from a response to the body of a reply
+def _write_json(response: Any) -> bytes:
+    """Writes a response result by result, as no other thread can run while pydantic writes."""
+    empty = response.model_copy(update={"results": []}).model_dump_json().encode()
+    parts = [empty.removesuffix(b"]}")]
+    for number, result in enumerate(response.results):
+        parts += (b"," if number else b"", result.__pydantic_serializer__.to_json(result))
+        checkpoint()
+    return b"".join([*parts, b"]}"])
 
 
 @dataclass(frozen=True)
 class Admitted:
+    """A request that is valid, and within the limits."""
+
     route: str
     request: Request
     work: int  # as estimated from the request's fields
-    write: Writer | None = None  # if the reply is not the response as JSON
+    write: Callable[[Any], bytes] = _write_json  # makes the reply's body from the response
 
 
-def admit(route: str, body: bytes, limits: dict[str, int]) -> Admitted:
-    return admit_fields(route, parsed(body, limits), limits)
+def admit(route: str, body: bytes, limits: Limits) -> Admitted:
+    return admit_fields(route, parse_body(body, limits), limits)
 
 
-def parsed(body: bytes, limits: dict[str, int]) -> dict[str, Any]:
+def parse_body(body: bytes, limits: Limits) -> dict[str, Any]:
     check_limit(limits, "json_values", json_values(body))
     try:
         # Unlike Python's parser, this one bounds nesting and refuses text that is not Unicode.
@@ -108,7 +121,7 @@ def parsed(body: bytes, limits: dict[str, int]) -> dict[str, Any]:
     return fields
 
 
-def validated(model: type[_Model], fields: dict[str, Any]) -> _Model:
+def validate(model: type[_Model], fields: dict[str, Any]) -> _Model:
     try:
         return model.model_validate(fields)
     except ValidationError as error:
@@ -117,26 +130,27 @@ def validated(model: type[_Model], fields: dict[str, Any]) -> _Model:
         raise RefusedError(422, refusal) from None
 
 
-def admit_fields(route: str, fields: dict[str, Any], limits: dict[str, int]) -> Admitted:
-    work = estimated_work(route, fields, limits)
-    request: Any = validated(ROUTES[route].request, fields)
+def admit_fields(route: str, fields: dict[str, Any], limits: Limits) -> Admitted:
+    work = check_sizes(ROUTES[route].request, fields, limits)
+    request = validate(ROUTES[route].request, fields)
     if not isinstance(request, CompareRequest):
         work *= max(1, request.largest_definition() // _BODY_NODES_PER_NODE)
         check_limit(limits, "work", work)
     return Admitted(route, request, work)
 
 
-Admitting = Callable[[], Admitted | Reply]
+def run_in_a_child(admitting: Callable[[], Admitted | Reply], seconds: int = 0) -> Admitted | Reply:
+    """Admits a request in a forked process, as a long parse would hold up every thread of this one.
 
-
-def in_a_child(admitting: Admitting, seconds: int = 0) -> Admitted | Reply:
-    """Gives what `admitting` does, or its refusal. With `seconds`, it may take only so long."""
-    reading, writing = os.pipe()
-    if not (child := os.fork()):
-        os.close(reading)
-        signal.alarm(seconds)
-        _admit_into(writing, admitting)
-    os.close(writing)
+    With `seconds`, the request is refused if it takes longer.
+    """
+    with _forking:
+        reading, writing = os.pipe()
+        if not (child := os.fork()):
+            os.close(reading)
+            signal.alarm(seconds)
+            _admit_into_pipe(writing, admitting)
+        os.close(writing)
     try:
         with os.fdopen(reading, "rb") as pipe:
             outcome = pickle.load(pipe)  # noqa: S301  # the child's own objects, not the user's text
@@ -145,14 +159,15 @@ def in_a_child(admitting: Admitting, seconds: int = 0) -> Admitted | Reply:
     finally:
         _, status = os.waitpid(child, 0)
     if os.waitstatus_to_exitcode(status) == -signal.SIGALRM:
-        raise slow_to_read(seconds)
+        why = f"Reading the files took over {seconds} s. Use the command line for files this large."
+        raise refused(413, "slow_to_read", why, "body")
     if isinstance(outcome, Exception):
         raise outcome
     return outcome
 
 
-def _admit_into(descriptor: int, admitting: Admitting) -> NoReturn:
-    """It touches neither the device nor a lock that another thread might have held."""
+def _admit_into_pipe(descriptor: int, admitting: Callable[[], Admitted | Reply]) -> NoReturn:
+    """Runs in the child, which must touch neither the device nor a lock of another thread."""
     outcome: object
     try:
         try:
@@ -161,8 +176,6 @@ def _admit_into(descriptor: int, admitting: Admitting) -> NoReturn:
                 request = outcome.request
                 for cached in vars(request).keys() - type(request).model_fields.keys():
                     del vars(request)[cached]
-        except RefusedError as refusal:
-            outcome = refusal.reply
         except Exception as error:
             outcome = error
         with os.fdopen(descriptor, "wb") as pipe:

@@ -1,4 +1,4 @@
-"""The routes."""
+"""The routes, and their OpenAPI document."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -12,17 +12,17 @@ from starlette.responses import PlainTextResponse
 
 from permprune import __version__
 from permprune._internal import Info, Refusal
-from permprune_service import refusals
-from permprune_service.admission import ROUTES, Route
+from permprune_service.admission import ROUTES
 from permprune_service.intake import Queue, RequestMiddleware, respond
-from permprune_service.monitoring import Metrics
-from permprune_service.page import ROUTE as PAGE
+from permprune_service.monitoring import REGISTRY
+from permprune_service.page import PAGE_ROUTE
 from permprune_service.page.files import add_pages
+from permprune_service.refusals import no_worker
 from permprune_service.settings import Settings
 from permprune_service.supervisor import Supervisor
 
 _REFERENCE = "#/components/schemas/{model}"
-_MEANINGS = {
+_REFUSALS = {
     401: "The service has a key, and the request lacks it",
     408: "The body stopped arriving",
     413: "The body is over a limit",
@@ -34,41 +34,12 @@ _MEANINGS = {
 _OPTIONAL_KEY: dict[str, Any] = {"security": [{}, {"key": []}]}
 
 
-def _documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
-    return {status: {"model": Refusal, "description": _MEANINGS[status]} for status in statuses}
-
-
-GUARDED: dict[str, Any] = {"responses": _documented(401), "openapi_extra": _OPTIONAL_KEY}
-
-
-def of_work(route: Route) -> dict[str, Any]:
-    content = {
-        "application/json": {"schema": {"$ref": _REFERENCE.format(model=route.request.__name__)}}
-    }
-    return {
-        "description": route.description,
-        "response_model": route.response,
-        "responses": _documented(*_MEANINGS),
-        "openapi_extra": _OPTIONAL_KEY | {"requestBody": {"required": True, "content": content}},
-    }
-
-
-def completed(generate: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-    document = generate()
-    _, requests = models_json_schema(
-        [(route.request, "validation") for route in ROUTES.values()], ref_template=_REFERENCE
-    )
-    document["components"]["schemas"] |= requests["$defs"]
-    document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-    return document
-
-
 class Health(BaseModel):
     status: str = "ok"
 
 
-def create_app(settings: Settings, supervisor: Supervisor, metrics: Metrics) -> FastAPI:
-    queue = Queue(settings, supervisor, metrics)
+def create_app(settings: Settings, supervisor: Supervisor) -> FastAPI:
+    queue = Queue(settings, supervisor)
     app = FastAPI(
         title="permprune",
         version=__version__,
@@ -78,19 +49,29 @@ def create_app(settings: Settings, supervisor: Supervisor, metrics: Metrics) -> 
         generate_unique_id_function=lambda route: route.name,
     )
 
-    def endpoint(route: str) -> Callable[[Request], Awaitable[Response]]:
-        """The worker parses the body, so that a large one cannot hold up this process."""
+    def forward(route: str) -> Callable[[Request], Awaitable[Response]]:
+        """Makes an endpoint that leaves parsing to the worker, lest a large body hold us up."""
 
-        async def forward(request: Request) -> Response:
+        async def endpoint(request: Request) -> Response:
             return respond(await queue.answer(route, request))
 
-        return forward
+        return endpoint
 
     for name, route in ROUTES.items():
-        app.post(f"/{name}", name=name, **of_work(route))(endpoint(name))
+        schema = {"$ref": _REFERENCE.format(model=route.request.__name__)}
+        body = {"required": True, "content": {"application/json": {"schema": schema}}}
+        app.post(
+            f"/{name}",
+            name=name,
+            description=route.description,
+            response_model=route.response,
+            responses=_describe_refusals(*_REFUSALS),
+            openapi_extra=_OPTIONAL_KEY | {"requestBody": body},
+        )(forward(name))
 
-    open_paths = add_pages(app)
-    app.post("/page/run", include_in_schema=False)(endpoint(PAGE))
+    open_paths = {"/health", "/ready", *add_pages(app)}
+    get_with_key = partial(app.get, responses=_describe_refusals(401), openapi_extra=_OPTIONAL_KEY)
+    app.post("/page/run", include_in_schema=False)(forward(PAGE_ROUTE))
 
     @app.get("/page/progress", include_in_schema=False)
     async def progress(run: str = "") -> list[int]:
@@ -101,25 +82,37 @@ def create_app(settings: Settings, supervisor: Supervisor, metrics: Metrics) -> 
         """Answers while the service is alive."""
         return Health()
 
-    @app.get("/ready", response_model=Health, responses=_documented(503))
+    @app.get("/ready", response_model=Health, responses=_describe_refusals(503))
     async def ready() -> Health | Response:
         """Answers 200 while there is a worker."""
-        return Health() if supervisor.ready else respond(refusals.no_worker().reply)
+        return Health() if supervisor.ready else respond(no_worker().reply)
 
-    @app.get("/info", **GUARDED)
+    @get_with_key("/info")
     async def info() -> Info:
         """The version, back end, dialects, operators and limits."""
         return supervisor.info
 
-    @app.get("/metrics", name="metrics", response_class=PlainTextResponse, **GUARDED)
-    async def report_metrics() -> Response:
+    @get_with_key("/metrics", response_class=PlainTextResponse)
+    async def metrics() -> Response:
         """Counts and times, for Prometheus."""
-        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+        return Response(generate_latest(REGISTRY), media_type=CONTENT_TYPE_LATEST)
 
-    app.openapi = partial(completed, app.openapi)  # type: ignore[method-assign]
-    key = settings.api_key.get_secret_value() if settings.api_key else ""
+    app.openapi = partial(_complete_document, app.openapi)  # type: ignore[method-assign]
     paths = {getattr(route, "path", "") for route in app.routes}
-    app.add_middleware(
-        RequestMiddleware, key=key, metrics=metrics, paths=paths, open_paths=open_paths
-    )
+    app.add_middleware(RequestMiddleware, settings=settings, paths=paths, open_paths=open_paths)
     return app
+
+
+def _describe_refusals(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    return {status: {"model": Refusal, "description": _REFUSALS[status]} for status in statuses}
+
+
+def _complete_document(generate: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """Adds the key and the requests, which FastAPI cannot see, as the routes take bare bytes."""
+    document = generate()
+    _, requests = models_json_schema(
+        [(route.request, "validation") for route in ROUTES.values()], ref_template=_REFERENCE
+    )
+    document["components"]["schemas"] |= requests["$defs"]
+    document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    return document

@@ -1,45 +1,45 @@
 """Messages between the server and its worker: a small JSON head, and a body of bytes.
 
-A long body goes in parts, between which others can pass. Each part's head says if `more` follow.
+A long body goes in several frames, between which others can pass. A head says if `more` follow.
 """
 
 import json
 import socket
 import struct
 from asyncio import StreamReader
-from collections.abc import Generator
+from collections.abc import Iterator
 from typing import Any
 
 Head = dict[str, Any]
-Part = tuple[bytes, memoryview]
 _PART_BYTES = 2**21
 _LENGTHS = struct.Struct("!QQ")
 
 
-def opening(head: Head, body_length: int = 0) -> bytes:
-    """What goes before the body."""
+def encode(head: Head, part: bytes | memoryview = b"") -> bytes:
     text = json.dumps(head).encode()
-    return _LENGTHS.pack(len(text), body_length) + text
+    return _LENGTHS.pack(len(text), len(part)) + text + part
 
 
-def parts(head: Head, body: bytes) -> Generator[Part, None, None]:
-    """Each with its opening."""
+def split(head: Head, body: bytes) -> Iterator[bytes]:
+    """Yields the frames of a message."""
     for first in range(0, len(body) or 1, _PART_BYTES):
         part = memoryview(body)[first : first + _PART_BYTES]
-        yield opening(head | {"more": first + len(part) < len(body)}, len(part)), part
+        yield encode(head | {"more": first + len(part) < len(body)}, part)
 
 
 async def read(stream: StreamReader) -> tuple[Head, bytes]:
+    """Reads one frame in the server."""
     head, body = _LENGTHS.unpack(await stream.readexactly(_LENGTHS.size))
     return json.loads(await stream.readexactly(head)), await stream.readexactly(body)
 
 
 def receive(channel: socket.socket) -> tuple[Head, bytes]:
-    head, body = _LENGTHS.unpack(_exactly(channel, _LENGTHS.size))
-    return json.loads(_exactly(channel, head)), _exactly(channel, body)
+    """Reads one frame in the worker."""
+    head, body = _LENGTHS.unpack(_receive_exactly(channel, _LENGTHS.size))
+    return json.loads(_receive_exactly(channel, head)), _receive_exactly(channel, body)
 
 
-def _exactly(channel: socket.socket, length: int) -> bytes:
+def _receive_exactly(channel: socket.socket, length: int) -> bytes:
     # One call for it all: after each, a thread must win the interpreter back from the computing.
     content = b""
     while len(content) < length:

@@ -1,4 +1,4 @@
-"""The bounded queue. It reads each body within the limits, and waits for the worker's answer."""
+"""What a request passes before the worker: its id, the key, and the bounded queue."""
 
 import asyncio
 import hashlib
@@ -7,20 +7,26 @@ import re
 import time
 import uuid
 from collections.abc import Collection
+from dataclasses import dataclass
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from permprune_service import refusals
-from permprune_service.monitoring import Metrics, log
-from permprune_service.refusals import RefusedError, Reply, check_limit
-from permprune_service.settings import Settings
+from permprune_service.monitoring import QUEUE_DEPTH, REQUESTS, log
+from permprune_service.refusals import (
+    RefusedError,
+    Reply,
+    check_limit,
+    no_worker,
+    queue_full,
+    refused,
+)
+from permprune_service.settings import PREFIX, Settings
 from permprune_service.supervisor import Supervisor
 
-PROBES = ("/health", "/ready")
-_POLLED = (*PROBES, "/metrics", "/page/progress")
+_POLLED = ("/health", "/ready", "/metrics", "/page/progress")
 _PLAIN_ID = re.compile(r"[A-Za-z0-9._-]{1,64}")
 _HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
@@ -28,6 +34,7 @@ _HEADERS = {
     429: {"Retry-After": "1"},
     503: {"Retry-After": "1"},
 }
+_NEEDS_KEY = f"Send the service's {PREFIX}API_KEY in the header `Authorization: Bearer KEY`."
 _PROGRESS_BYTES = 1024  # a body that only drips counts as idle
 _CLIENT_GONE = Reply(499, b"")  # nobody reads it, but the log and the metrics count it
 
@@ -36,27 +43,18 @@ def respond(reply: Reply) -> Response:
     return Response(reply.body, reply.status, _HEADERS.get(reply.status), "application/json")
 
 
-def _digest(key: bytes) -> bytes:
-    """Digests have one length, so comparing them does not even reveal the key's."""
-    return hashlib.sha256(key.strip()).digest()
-
-
+@dataclass
 class RequestMiddleware:
-    def __init__(
-        self,
-        app: ASGIApp,
-        key: str,
-        metrics: Metrics,
-        paths: Collection[str],
-        open_paths: Collection[str],
-    ) -> None:
-        self._open_paths = {*PROBES, *open_paths}
-        self._app, self._metrics, self._paths = app, metrics, paths
-        self._key = _digest(key.encode()) if key else None
+    """Gives each request an id, checks its key, and afterwards logs and counts it."""
+
+    app: ASGIApp
+    settings: Settings
+    paths: Collection[str]
+    open_paths: Collection[str]  # which need no key
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            return await self._app(scope, receive, send)
+            return await self.app(scope, receive, send)
         headers, start, status = Headers(scope=scope), time.perf_counter(), 500
         offered = headers.get("X-Request-ID", "")
         request_id = offered if _PLAIN_ID.fullmatch(offered) else uuid.uuid4().hex
@@ -69,44 +67,49 @@ class RequestMiddleware:
                 MutableHeaders(scope=message)["X-Request-ID"] = request_id
             await send(message)
 
-        allowed = scope["path"] in self._open_paths or self._has_key(headers)
-        app = self._app if allowed else respond(refusals.unauthorized().reply)
+        app = self.app
+        if scope["path"] not in self.open_paths and not self._has_key(headers):
+            app = respond(refused(401, "unauthorized", _NEEDS_KEY).reply)
         try:
             return await app(scope, receive, send_with_id)
         finally:
             # An unknown path is the user's text, and would also make endless labels.
-            route = scope["path"] if scope["path"] in self._paths else "other"
-            self._metrics.requests.labels(route, status).inc()
+            route = scope["path"] if scope["path"] in self.paths else "other"
+            REQUESTS.labels(route, status).inc()
             if route not in _POLLED or status != 200:
-                seconds = time.perf_counter() - start
-                log.info(
-                    "id=%s route=%s status=%d seconds=%.3f", request_id, route, status, seconds
-                )
+                took = time.perf_counter() - start
+                log.info("id=%s route=%s status=%d seconds=%.3f", request_id, route, status, took)
 
     def _has_key(self, headers: Headers) -> bool:
-        if self._key is None:
+        if not self.settings.api_key:
             return True
-        scheme, _, key = headers.get("Authorization", "").encode("latin-1").partition(b" ")
-        return hmac.compare_digest(_digest(key), self._key) and scheme.lower() == b"bearer"
+        scheme, _, offered = headers.get("Authorization", "").encode("latin-1").partition(b" ")
+        keys = offered, self.settings.api_key.get_secret_value().encode()
+        # Digests have one length, so comparing them does not even reveal the key's.
+        theirs, ours = (hashlib.sha256(key.strip()).digest() for key in keys)
+        return hmac.compare_digest(theirs, ours) and scheme.lower() == b"bearer"
 
 
 class Queue:
-    def __init__(self, settings: Settings, supervisor: Supervisor, metrics: Metrics) -> None:
+    """Reads each body within the limits, and waits for the worker's reply."""
+
+    def __init__(self, settings: Settings, supervisor: Supervisor) -> None:
         self._settings, self._supervisor, self._limits = settings, supervisor, settings.limits
         self._depth = 0
         self._bytes: dict[int, int] = {}  # held for each request, also while it is still arriving
-        metrics.queue_depth.set_function(lambda: self._depth)
+        QUEUE_DEPTH.set_function(lambda: self._depth)
 
     async def answer(self, route: str, request: Request) -> Reply:
         self._bytes[id(request)] = 0
         try:
-            async with asyncio.timeout(self._settings.deadline_seconds):
+            async with asyncio.timeout(seconds := self._settings.deadline_seconds):
                 self._check_headers(request)
-                return await self._compute(route, await self._body(request), request)
+                return await self._compute(route, await self._read_body(request), request)
         except RefusedError as refusal:
             return refusal.reply
         except TimeoutError:
-            return refusals.too_late(self._settings.deadline_seconds).reply
+            message = f"The work was stopped at its deadline of {seconds:g} s"
+            return refused(504, "deadline", f"{message} ({PREFIX}DEADLINE_SECONDS).").reply
         except ClientDisconnect:
             return _CLIENT_GONE
         finally:
@@ -118,16 +121,16 @@ class Queue:
         media_type = request.headers.get("Content-Type", "").partition(";")[0]
         if not media_type.strip().lower().endswith("json"):
             message = "Send JSON, with the header Content-Type: application/json"
-            raise refusals.refused(422, "content_type", message, "body")
+            raise refused(422, "content_type", message, "body")
         self._check_room()
 
     def _check_room(self) -> None:
         if not self._supervisor.ready:
-            raise refusals.no_worker()
+            raise no_worker()
         if self._depth >= self._settings.queue_size:
-            raise refusals.queue_full("QUEUE_SIZE")
+            raise queue_full("QUEUE_SIZE")
 
-    async def _body(self, request: Request) -> bytes:
+    async def _read_body(self, request: Request) -> bytes:
         chunks, length, idle, loop = [], 0, self._settings.idle_seconds, asyncio.get_running_loop()
         try:
             async with asyncio.timeout(idle) as timer:
@@ -137,10 +140,11 @@ class Queue:
                     length = self._bytes[id(request)] = length + len(chunk)
                     check_limit(self._limits, "body_bytes", length)
                     if sum(self._bytes.values()) > max(self._settings.queue_bytes, length):
-                        raise refusals.queue_full("QUEUE_BYTES")
+                        raise queue_full("QUEUE_BYTES")
                     chunks.append(chunk)
         except TimeoutError:
-            raise refusals.stalled(idle) from None
+            message = f"The body stopped arriving for {idle:g} s ({PREFIX}IDLE_SECONDS)."
+            raise refused(408, "stalled", message, "body") from None
         return b"".join(chunks)
 
     async def _compute(self, route: str, body: bytes, request: Request) -> Reply:

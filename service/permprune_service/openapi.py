@@ -3,15 +3,12 @@
 import json
 
 from permprune_service.app import create_app
-from permprune_service.monitoring import Metrics
 from permprune_service.settings import Settings
 from permprune_service.supervisor import Supervisor
 
 
 def document() -> str:
-    settings, metrics = Settings(), Metrics()
-    app = create_app(settings, Supervisor(settings, metrics), metrics)
-    return json.dumps(app.openapi(), indent=2) + "\n"
+    return json.dumps(create_app(Settings(), Supervisor(Settings())).openapi(), indent=2) + "\n"
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from permprune import RequestError
 from permprune._internal import MOST_PERMUTATIONS, BackendName
 
 PREFIX = "PERMPRUNE_"
+Limits = dict[str, int]  # each by the name of its setting, less `max_`
 
 
 class Settings(BaseSettings):
@@ -38,7 +39,7 @@ class Settings(BaseSettings):
 
     @classmethod
     def read(cls, **flags: object) -> "Settings":
-        """Flags that were given take the place of their variables."""
+        """Reads the variables, in whose place stands any flag that was given."""
         try:
             return cls(**{name: flag for name, flag in flags.items() if flag is not None})  # type: ignore[arg-type]
         except ValidationError as error:
@@ -46,5 +47,5 @@ class Settings(BaseSettings):
             raise RequestError("\n".join(lines)) from None
 
     @property
-    def limits(self) -> dict[str, int]:
-        return {name[4:]: value for name, value in self if name.startswith("max_")}
+    def limits(self) -> Limits:
+        return {name.removeprefix("max_"): most for name, most in self if name.startswith("max_")}

@@ -1,14 +1,17 @@
 """Holds a request to the limits from its bare JSON, before any array or tree is built.
 
-A field of the wrong type counts as empty here. Validation names it afterwards.
+A field that is not valid counts as empty, or as its default. Validation names it afterwards.
 """
 
-from typing import Any
+from functools import cache
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from permprune._internal import MOST_EFFORT, MOST_FIT_STEPS, PruneRequest
+from permprune._internal import CompareRequest, Data, EvaluateRequest, FitRequest, RefineRequest
 from permprune_service.refusals import check_limit
+from permprune_service.settings import Limits
 
 WORK_PER_SECOND = 2e11  # roughly, on two cores
 
@@ -23,20 +26,118 @@ _FLIPS_PER_RIVAL = 80
 _LEAST_SEARCHED, _MOST_SEARCHED = 20, 1000  # nodes
 _LINE_NODES = 41  # of the straight line that a table alone is given
 _LONGEST_NODE = 100  # characters; a longer name counts as several nodes
-_ALGEBRA = ("infix", "excel", "operon", "pysr")
+_ALGEBRAIC_DIALECTS = ("infix", "excel", "operon", "pysr", None)
 
 
-def _classes(signs: bytes) -> bytes:
+def check_sizes(model: type[BaseModel], fields: dict[str, Any], limits: Limits) -> int:
+    """Refuses a request for the first limit that it passes, and otherwise returns its work."""
+    work = _estimate_work(model, fields, limits)
+    check_limit(limits, "work", work)
+    return work
+
+
+def path_work(steps: int, rows: int) -> int:
+    """Returns the work of walking from each node to its root. The engine counts the steps."""
+    return steps * (rows + _PROBE_ROWS) * _WORK_PER_PATH_STEP
+
+
+def _estimate_work(model: type[BaseModel], fields: dict[str, Any], limits: Limits) -> int:
+    """Follows the table in docs/service.md, and checks each count on the way."""
+
+    def option(name: str) -> Any:
+        try:
+            return _validator(model, name).validate_python(fields[name])
+        except (KeyError, ValidationError):
+            return model.model_fields[name].default
+
+    if model is EvaluateRequest:
+        rows = _count_rows(fields, "data", limits)
+        steps = option("fit_steps") + _SCALING_STEPS * option("linear_scaling")
+        work_per_cell: int = _WORK_PER_EVALUATION + _WORK_PER_FIT_STEP * steps
+        return sum(count_nodes(fields, rows, limits)) * rows * work_per_cell
+
+    asked = fields.get("permutations")
+    flips: int = asked if isinstance(asked, int) else option("permutations")
+    check_limit(limits, "permutations", flips, "permutations")
+    if model is CompareRequest:
+        rows, candidates = _shape(fields.get("reference"))[0], _shape(fields.get("candidates"))[0]
+        check_limit(limits, "rows", rows, "reference")
+        check_limit(limits, "rows", _shape(fields.get("groups"))[0], "groups")
+        check_limit(limits, "trees", candidates, "candidates")
+        return candidates * rows * flips
+
+    flips = max(flips, _LEAST_PERMUTATIONS)
+    rows = sum(_count_rows(fields, name, limits) for name in ("data", "holdout", "training"))
+    rows += _PROBE_ROWS
+    sizes = count_nodes(fields, rows, limits)
+    if model is FitRequest:
+        # The starts race on some of the rows, the best are polished on all, and each gets a test.
+        racing = max(1, option("effort")) * min(rows, _RACED_ROWS) * _WORK_PER_RACED_ROW
+        testing = len(sizes) * rows * max(flips, _FLIPS_PER_RIVAL * len(sizes))
+        return int(sum(sizes) * (racing + rows * _WORK_PER_POLISHED_ROW)) + testing
+    if model is RefineRequest and fields.get("trees") is None:
+        sizes = [_LINE_NODES]
+    pruning = sum(sizes) * rows * flips
+    if model is not RefineRequest or option("fit") == "none":
+        return pruning
+    searched = sum(min(max(nodes, _LEAST_SEARCHED), _MOST_SEARCHED) for nodes in sizes)
+    fitting = min(rows, _FITTED_ROWS) * _WORK_PER_FITTED_ROW
+    return pruning + searched * int(max(1, option("effort")) * _WORK_PER_SEARCH + fitting)
+
+
+@cache
+def _validator(model: type[BaseModel], name: str) -> TypeAdapter[Any]:
+    field = model.model_fields[name]
+    constrained: Any = Annotated[field.annotation, field]
+    return TypeAdapter(constrained)
+
+
+def _count_rows(fields: dict[str, Any], name: str, limits: Limits) -> int:
+    """Checks one of a request's tables, and returns the number of its rows."""
+    if not isinstance(data := fields.get(name), dict):
+        return 0
+    for part in Data.model_fields:
+        if part != "columns":
+            check_limit(limits, "rows", _shape(data.get(part))[0], name, part)
+    rows, columns = _shape(data.get("X"))
+    check_limit(limits, "columns", max(columns, _length(data.get("columns"))), name, "X")
+    return rows
+
+
+def count_nodes(fields: dict[str, Any], rows: int, limits: Limits) -> list[int]:
+    """Checks a request's trees and the size of their answer, and returns the nodes of each."""
+    for name in ("operators", "constants", "classes", "vocabulary", "parameters"):
+        check_limit(limits, "columns", _length(fields.get(name)), name)
+    check_limit(limits, "tree_nodes", _length(fields.get("symbols")), "symbols")
+    trees = fields["trees"] if isinstance(fields.get("trees"), list) else []
+    check_limit(limits, "trees", len(trees), "trees")
+    classes = _length(fields.get("classes"))
+    labels = len(trees) * classes
+    check_limit(limits, "predictions", labels, "classes")
+    sizes, total = [], 0
+    for number, tree in enumerate(trees):
+        sizes.append(nodes := _nodes(tree, fields.get("dialect")))
+        check_limit(limits, "tree_nodes", nodes, "trees", number)
+        if not _is_decision_tree(tree, fields.get("symbols")):  # whose nodes keep no values
+            check_limit(limits, "tree_cells", nodes * rows, "trees", number)
+        check_limit(limits, "nodes", total := total + nodes, "trees")
+        if fields.get("leaf_counts") and isinstance(tree, dict):
+            labels += nodes * max(classes, _length(tree.get("classes")))
+            check_limit(limits, "predictions", labels, "leaf_counts")
+    if fields.get("predictions"):
+        check_limit(limits, "predictions", len(trees) * rows, "predictions")
+    return sizes
+
+
+@cache
+def _byte_kinds(operators: bytes) -> bytes:
     """Maps each byte to a space if it parts words, `o` if it is an operator, and else `a`."""
-    kinds = dict.fromkeys(signs, b"o") | dict.fromkeys(b"(), \t\r\n", b" ")
+    kinds = dict.fromkeys(operators, b"o") | dict.fromkeys(b"(), \t\r\n", b" ")
     return b"".join(kinds.get(byte, b"a") for byte in range(256))
 
 
-_IN_LISP, _IN_ALGEBRA = _classes(b""), _classes(b"+-*/^<>&|~")
-
-
 def _nodes(tree: Any, dialect: Any) -> int:
-    """In text, every name, number and operator sign counts."""
+    """Counts a tree's nodes without parsing it. In text, every name, number and sign counts."""
     if isinstance(tree, dict):
         return max(_length(tree.get(name)) for name in ("nodes", "codes", "children_left"))
     if not isinstance(tree, str):
@@ -44,11 +145,8 @@ def _nodes(tree: Any, dialect: Any) -> int:
     if dialect in ("gplearn", "deap"):  # their names may hold spaces
         tokens = 1 + tree.count("(") + tree.count(",")
     else:
-        kinds = (
-            (" " + tree)
-            .encode()
-            .translate(_IN_ALGEBRA if dialect in (*_ALGEBRA, None) else _IN_LISP)
-        )
+        operators = b"+-*/^<>&|~" if dialect in _ALGEBRAIC_DIALECTS else b""
+        kinds = f" {tree}".encode().translate(_byte_kinds(operators))
         tokens = kinds.count(b" a") + kinds.count(b"o") + kinds.count(b"oa")
     return max(tokens, tree.count("("), len(tree) // _LONGEST_NODE)
 
@@ -77,113 +175,3 @@ def _shape(array: Any) -> tuple[int, int]:
         case np.ndarray():  # as read from a file
             return len(array), array[:1].size
     return 0, 0
-
-
-def _rows(limits: dict[str, int], fields: dict[str, Any], name: str) -> int:
-    if not isinstance(data := fields.get(name), dict):
-        return 0
-    for part in ("X", "y", "sample_weight", "groups", "sigma"):
-        check_limit(limits, "rows", _shape(data.get(part))[0], name, part)
-    rows, columns = _shape(data.get("X"))
-    check_limit(limits, "columns", max(columns, _length(data.get("columns"))), name, "X")
-    return rows
-
-
-def _permutations(limits: dict[str, int], fields: dict[str, Any]) -> int:
-    try:
-        asked = int(
-            float(fields.get("permutations", PruneRequest.model_fields["permutations"].default))
-        )
-    except (TypeError, ValueError, OverflowError):
-        return 0
-    check_limit(limits, "permutations", asked, "permutations")
-    return asked
-
-
-def estimated_work(route: str, fields: dict[str, Any], limits: dict[str, int]) -> int:
-    """Raises the refusal for the first limit that is passed."""
-    work = (
-        _compare_work(fields, limits) if route == "compare" else _tree_work(route, fields, limits)
-    )
-    check_limit(limits, "work", work)
-    return work
-
-
-def path_work(steps: int, rows: int) -> int:
-    """What walking from each node to its root adds. The engine counts the steps."""
-    return steps * (rows + _PROBE_ROWS) * _WORK_PER_PATH_STEP
-
-
-def _compare_work(fields: dict[str, Any], limits: dict[str, int]) -> int:
-    (rows, _), (candidates, _) = _shape(fields.get("reference")), _shape(fields.get("candidates"))
-    permutations = _permutations(limits, fields)
-    check_limit(limits, "rows", rows, "reference")
-    check_limit(limits, "rows", _shape(fields.get("groups"))[0], "groups")
-    check_limit(limits, "trees", candidates, "candidates")
-    return candidates * rows * permutations
-
-
-def _tree_work(route: str, fields: dict[str, Any], limits: dict[str, int]) -> int:
-    rows = _rows(limits, fields, "data")
-    if route != "evaluate":
-        rows += _rows(limits, fields, "holdout") + _rows(limits, fields, "training") + _PROBE_ROWS
-        factor = max(_permutations(limits, fields), _LEAST_PERMUTATIONS)
-    else:
-        factor = _WORK_PER_EVALUATION + _WORK_PER_FIT_STEP * _fit_steps(fields)
-    for name in ("operators", "constants", "classes", "vocabulary", "parameters"):
-        check_limit(limits, "columns", _length(fields.get(name)), name)
-    check_limit(limits, "tree_nodes", _length(fields.get("symbols")), "symbols")
-
-    trees = fields["trees"] if isinstance(fields.get("trees"), list) else []
-    check_limit(limits, "trees", len(trees), "trees")
-    is_table = route == "refine" and fields.get("trees") is None
-    total, searched = (_LINE_NODES, _LINE_NODES) if is_table else (0, 0)
-    classes = _length(fields.get("classes"))
-    labels = len(trees) * classes
-    check_limit(limits, "predictions", labels, "classes")
-    for number, tree in enumerate(trees):
-        nodes = _nodes(tree, fields.get("dialect"))
-        check_limit(limits, "tree_nodes", nodes, "trees", number)
-        if not _is_decision_tree(tree, fields.get("symbols")):  # whose nodes keep no values
-            check_limit(limits, "tree_cells", nodes * rows, "trees", number)
-        check_limit(limits, "nodes", total := total + nodes, "trees")
-        searched += min(max(nodes, _LEAST_SEARCHED), _MOST_SEARCHED)
-        if fields.get("leaf_counts") and isinstance(tree, dict):
-            labels += nodes * max(classes, _length(tree.get("classes")))
-            check_limit(limits, "predictions", labels, "leaf_counts")
-    if fields.get("predictions"):
-        check_limit(limits, "predictions", len(trees) * rows, "predictions")
-    search = _search_work(fields, rows) * searched if route == "refine" else 0
-    if route == "fit":
-        return _fit_work(fields, len(trees), total, rows, factor)
-    return total * rows * factor + search
-
-
-def _fit_work(fields: dict[str, Any], trees: int, nodes: int, rows: int, flips: int) -> int:
-    """The starts race on some of the rows, the best are polished on all, and each gets a test."""
-    racing = _effort(fields) * min(rows, _RACED_ROWS) * _WORK_PER_RACED_ROW
-    testing = trees * rows * max(flips, _FLIPS_PER_RIVAL * trees)
-    return int(nodes * (racing + rows * _WORK_PER_POLISHED_ROW)) + testing
-
-
-def _effort(fields: dict[str, Any]) -> float:
-    try:
-        effort = float(fields.get("effort", 1))
-    except (TypeError, ValueError, OverflowError):
-        return 0
-    return min(effort, MOST_EFFORT) if effort > 1 else 1
-
-
-def _fit_steps(fields: dict[str, Any]) -> int:
-    try:
-        steps = min(max(int(float(fields.get("fit_steps", 0))), 0), MOST_FIT_STEPS)
-    except (TypeError, ValueError, OverflowError):
-        return 0
-    return steps + _SCALING_STEPS * bool(fields.get("linear_scaling"))
-
-
-def _search_work(fields: dict[str, Any], rows: int) -> int:
-    """For each node that a search of /refine starts from."""
-    if fields.get("fit") == "none":
-        return 0
-    return int(_effort(fields) * _WORK_PER_SEARCH + min(rows, _FITTED_ROWS) * _WORK_PER_FITTED_ROW)

@@ -3,53 +3,56 @@
 import asyncio
 import multiprocessing
 import socket
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from dataclasses import dataclass, field
 from itertools import count
 
 from permprune import BackendError
 from permprune._internal import BackendName, Choice, Info, choose_backend
-from permprune_service import frames, refusals
-from permprune_service.monitoring import Metrics, log
-from permprune_service.refusals import Reply
+from permprune_service import frames, monitoring
+from permprune_service.monitoring import log
+from permprune_service.refusals import Reply, no_worker
 from permprune_service.settings import Settings
+
+BackendChooser = Callable[[BackendName], Choice]
 
 _LONGEST_PAUSE_SECONDS = 30
 _CHUNK_BYTES = 2**20
 
 
-def _work(channel: socket.socket, choose: Callable[[], Choice], limits: dict[str, int]) -> None:
+def _run_worker(channel: socket.socket, settings: Settings, choose: BackendChooser) -> None:
     from permprune_service import worker  # with the file readers, which the server does not need
 
-    worker.main(channel, choose, limits)
+    worker.main(channel, lambda: choose(settings.backend), settings.limits)
+
+
+@dataclass
+class _Pending:
+    """A request that the worker has not yet answered in full."""
+
+    request_id: str
+    reply: asyncio.Future[Reply] = field(default_factory=asyncio.Future)
+    parts: list[bytes] = field(default_factory=list)  # of the reply's body
+    progress: list[int] = field(default_factory=list)
 
 
 class Supervisor:
     info: Info
 
-    def __init__(
-        self,
-        settings: Settings,
-        metrics: Metrics,
-        choose: Callable[[BackendName], Choice] = choose_backend,
-    ) -> None:
-        self._settings, self._metrics, self._choose = settings, metrics, choose
+    def __init__(self, settings: Settings, choose: BackendChooser = choose_backend) -> None:
+        self._settings, self._choose = settings, choose
         self._has_had_gpu = False
         self._tickets = count()
-        self._pending: dict[int, asyncio.Future[Reply]] = {}
-        self._outbox: asyncio.Queue[tuple[frames.Part, Iterator[frames.Part]]] = asyncio.Queue()
-        self._progress: dict[int, tuple[str, list[int]]] = {}  # by ticket, with its request's id
+        self._pending: dict[int, _Pending] = {}  # by ticket
         self.ready = False
 
     async def start(self) -> None:
-        """Raises `BackendError` if the worker cannot use the back end."""
+        """Starts a worker, and raises `BackendError` if it cannot use the back end."""
         ours, theirs = socket.socketpair()
-        arguments = (theirs, partial(self._choose, self._settings.backend), self._settings.limits)
-        # CUDA does not survive a fork.
-        spawn = multiprocessing.get_context("spawn")
-        self._process = spawn.Process(target=_work, args=arguments, name="permprune-worker")
+        self._process = multiprocessing.get_context("spawn").Process(  # CUDA cannot be forked
+            target=_run_worker, args=(theirs, self._settings, self._choose), name="permprune-worker"
+        )
         with theirs:
             self._process.start()
         self._reader, self._writer = await asyncio.open_connection(sock=ours, limit=_CHUNK_BYTES)
@@ -65,22 +68,26 @@ class Supervisor:
             raise BackendError(greeting["error"])
         self.info = Info.model_validate(greeting["info"])
         self._has_had_gpu = self.info.backend == "cuda"
-        self._outbox, self.ready = asyncio.Queue(), True
+        self.ready = True
         log.info("worker pid=%s is ready. %s", self._process.pid, greeting["choice"])
 
     async def stop(self) -> None:
+        """Kills the worker, and refuses the requests that it had."""
         self.ready = False
-        for answer in self._pending.values():
-            answer.set_result(refusals.no_worker().reply)
+        for pending in self._pending.values():
+            pending.reply.set_result(no_worker().reply)
         self._pending.clear()
         self._writer.close()
         self._process.kill()
         await asyncio.to_thread(self._process.join)
 
     async def keep_running(self) -> None:
+        """Passes on the worker's replies, and starts another whenever it dies."""
         while True:
-            await self._relay()
-            self._metrics.restarts.inc()
+            with suppress(EOFError, OSError):
+                while True:
+                    await self._read_frame()
+            monitoring.RESTARTS.inc()
             await self.stop()
             log.error("worker pid=%s stopped with %s", self._process.pid, self._process.exitcode)
             for failures in count():
@@ -92,65 +99,49 @@ class Supervisor:
                     await asyncio.sleep(min(2**failures, _LONGEST_PAUSE_SECONDS))
 
     async def compute(self, route: str, body: bytes, request_id: str) -> Reply:
-        """Cancelling this stops the work."""
+        """Returns the worker's reply to a request. Cancelling this stops the work."""
         if not self.ready:
-            raise refusals.no_worker()
-        ticket, loop = next(self._tickets), asyncio.get_running_loop()
-        answer = self._pending[ticket] = loop.create_future()
-        parts = frames.parts({"ticket": ticket, "route": route, "id": request_id}, body)
-        # Taking its first part now makes sure that the worker hears of it before it is dropped.
-        self._outbox.put_nowait((next(parts), parts))
-        self._progress[ticket] = request_id, []
+            raise no_worker()
+        ticket, writer, pending = next(self._tickets), self._writer, _Pending(request_id)
+        self._pending[ticket] = pending
+        head = {"ticket": ticket, "route": route, "id": request_id}
         try:
-            return await asyncio.shield(answer)
+            with suppress(OSError):  # the reading side notices too
+                for frame in frames.split(head, body):
+                    writer.write(frame)
+                    await writer.drain()
+                    await asyncio.sleep(0)  # lets another request's frame pass
+            return await asyncio.shield(pending.reply)
         except asyncio.CancelledError:
-            if not answer.done():
-                parts.close()
-                notice = frames.parts({"ticket": ticket}, b"")
-                self._outbox.put_nowait((next(notice), notice))
-                timer = loop.call_later(self._settings.stop_seconds, self._kill_stuck_worker)
-                answer.add_done_callback(lambda _: timer.cancel())
+            if not pending.reply.done():
+                writer.write(frames.encode({"ticket": ticket, "drop": True}))
+                timer = asyncio.get_running_loop().call_later(
+                    self._settings.stop_seconds, self._kill_stuck_worker
+                )
+                pending.reply.add_done_callback(lambda _: timer.cancel())
             raise
-        finally:
-            del self._progress[ticket]
 
     def progress_of(self, request_id: str) -> list[int]:
-        """The trees that are finished and their total, or nothing if the worker has not said."""
-        return next((own for known, own in self._progress.values() if known == request_id), [])
+        """Returns the trees that are finished and their total, once the worker has said."""
+        found = (each.progress for each in self._pending.values() if each.request_id == request_id)
+        return next(found, [])
 
     def _kill_stuck_worker(self) -> None:
         log.error("the worker did not drop a request in time, and is killed")
         self._process.kill()
 
-    async def _relay(self) -> None:
-        """Returns when the worker has died."""
-        sending = asyncio.create_task(self._send())
-        arriving = defaultdict[int, list[bytes]](list)
-        try:
-            while True:
-                head, part = await frames.read(self._reader)
-                if "progress" in head:
-                    self._progress.get(head["ticket"], ("", []))[1][:] = head["progress"]
-                    continue
-                arriving[ticket := head["ticket"]].append(part)
-                if not head["more"]:
-                    self._metrics.record(head["usage"])
-                    reply = Reply(head["status"], b"".join(arriving.pop(ticket)))
-                    self._pending.pop(ticket).set_result(reply)
-                    del reply
-        except (EOFError, OSError):
+    async def _read_frame(self) -> None:
+        head, part = await frames.read(self._reader)
+        pending = self._pending[head["ticket"]]
+        if "progress" in head:
+            pending.progress = head["progress"]
             return
-        finally:
-            sending.cancel()
-
-    async def _send(self) -> None:
-        with suppress(OSError):  # the reading side notices too
-            while True:
-                (opening, part), rest = await self._outbox.get()
-                self._writer.write(opening)
-                self._writer.write(part)
-                await self._writer.drain()
-                await asyncio.sleep(0)
-                if following := next(rest, None):
-                    self._outbox.put_nowait((following, rest))
-                del part, rest, following
+        pending.parts.append(part)
+        if not head["more"]:
+            del self._pending[head["ticket"]]
+            monitoring.TREES.inc(head["trees"])
+            monitoring.TESTS.inc(head["tests"])
+            monitoring.WAITING.observe(head["waiting"])
+            monitoring.COMPUTING.observe(head["computing"])
+            pending.reply.set_result(Reply(head["status"], b"".join(pending.parts)))
+            pending.parts.clear()

@@ -10,7 +10,6 @@ does not wait for that, so a long step without checkpoints holds nobody up.
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from threading import Condition, Event
 from typing import NoReturn
@@ -24,19 +23,19 @@ class Cancelled(BaseException):
     """Unwinds a request that is no longer wanted, past any handler of its failures."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Turn:
     """One request's place in the queue."""
 
-    estimate: Callable[[], float]  # in seconds; it may rise as the work learns more
+    estimate: float = 0.0  # in seconds; it may rise as the work learns more
     spent: float = 0.0
     is_cancelled: bool = False
     may_run: Event = field(default_factory=Event)
 
     @property
     def lane(self) -> int:
-        """A request that outlasts its estimate moves on, and frees its lane."""
-        return math.ceil(math.log10(max(self.estimate(), self.spent / 3, _SMALLEST)))
+        # A request that outlasts its estimate moves on, and frees its lane.
+        return math.ceil(math.log10(max(self.estimate, self.spent / 3, _SMALLEST)))
 
     def wait(self) -> None:
         """Blocks until the request may go on, and raises if it was cancelled."""
@@ -49,46 +48,48 @@ class Turns:
     """Hands the back end from lane to lane. Any thread may call its methods."""
 
     def __init__(self) -> None:
-        self._waiting: dict[int, Turn] = {}  # by ticket, oldest first
+        self._waiting: list[Turn] = []  # oldest first
         self._current: Turn | None = None
         self._since = 0.0  # when the current turn began
         self._clocks: dict[int, float] = defaultdict(float)  # the time that each lane has had
         self._now = 0.0  # the clock of the busy lane that is furthest behind
         self._changed = Condition()
 
-    def join(self, ticket: int, turn: Turn) -> None:
+    def join(self, turn: Turn) -> None:
+        """Queues a request, or raises if it has been cancelled already."""
         with self._changed:
-            self._waiting[ticket] = turn
-            self.pass_on()
+            if turn.is_cancelled:
+                raise Cancelled
+            self._waiting.append(turn)
+            self._pass_on()
             self._changed.notify()
 
-    def leave(self, ticket: int) -> None:
+    def leave(self, turn: Turn) -> None:
         with self._changed:
-            self._waiting.pop(ticket, None)
-            self.pass_on()
+            self._waiting.remove(turn)
+            self._pass_on()
 
-    def cancel(self, ticket: int) -> bool:
+    def cancel(self, turn: Turn) -> bool:
         """Makes a request raise at its next checkpoint. Returns whether it was in the queue."""
         with self._changed:
-            if turn := self._waiting.get(ticket):
-                turn.is_cancelled = True
-                turn.may_run.set()
-            return turn is not None
+            turn.is_cancelled = True
+            turn.may_run.set()
+            return turn in self._waiting
 
     def keep_time(self) -> NoReturn:
         """Passes the turn on after each slice, and sleeps while there are no requests."""
         with self._changed:
             while True:
+                self._pass_on()
                 self._changed.wait(_SLICE if self._waiting else None)
-                self.pass_on()
 
-    def pass_on(self) -> None:
+    def _pass_on(self) -> None:
         """Ends the current turn, and gives the next to the lane that has had the least time."""
         last, start, self._since = self._current, self._since, time.perf_counter()
         if last:
             last.spent += self._since - start
             self._clocks[last.lane] += self._since - start  # one that moves on leaves no debt
-        heads = {turn.lane: turn for turn in reversed(self._waiting.values())}
+        heads = {turn.lane: turn for turn in reversed(self._waiting)}
         for lane in heads:
             self._clocks[lane] = max(self._clocks[lane], self._now - _HEAD_START)
         self._current = None

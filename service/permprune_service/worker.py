@@ -1,4 +1,4 @@
-"""The process that owns the back end. It admits requests, and computes them by turns."""
+"""The process that owns the back end. Each request has a thread, which admits and computes it."""
 
 import gc
 import os
@@ -7,35 +7,32 @@ import socket
 import sys
 import time
 import traceback
-from collections import defaultdict
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import partial
-from threading import Lock, Thread
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from threading import Lock, Semaphore, Thread
 from typing import Any
 
 from permprune import BackendError
 from permprune._internal import (
-    Backend,
     Choice,
     CompareRequest,
     Meter,
     answer_compare,
     answered,
     at_checkpoints,
-    checkpoint,
     describe,
     tree_count,
     within_memory,
 )
-from permprune_service import frames, monitoring, refusals
-from permprune_service.admission import ROUTES, Admitted, admit, in_a_child
-from permprune_service.frames import Head
-from permprune_service.monitoring import log
-from permprune_service.page import ROUTE as PAGE
+from permprune_service import frames
+from permprune_service.admission import ROUTES, Admitted, admit, run_in_a_child
+from permprune_service.monitoring import log, log_to_standard_error
+from permprune_service.page import PAGE_ROUTE
 from permprune_service.page.submission import READING_SECONDS, admit_form
-from permprune_service.refusals import RefusedError, Reply, check_limit
+from permprune_service.refusals import RefusedError, Reply, check_limit, out_of_memory, refused
+from permprune_service.settings import Limits
 from permprune_service.sizes import WORK_PER_SECOND, path_work
 from permprune_service.turns import Cancelled, Turn, Turns
 
@@ -44,204 +41,174 @@ _SWITCH_SECONDS = 0.001  # after each kernel, a short request waits this long fo
 _DROPPED = Reply(0, b"")
 
 
-def main(channel: socket.socket, choose: Callable[[], Choice], limits: dict[str, int]) -> None:
+def main(channel: socket.socket, choose: Callable[[], Choice], limits: Limits) -> None:
+    """Greets the server, and then answers its requests until it has gone."""
     # A signal to the whole process group must not cut short what the server is finishing.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     # A child that kept the channel open would hide the worker's death from the server.
     os.register_at_fork(after_in_child=channel.close)
-    monitoring.configure()
+    log_to_standard_error()
     try:
         choice = choose()
     except BackendError as error:
-        channel.sendall(frames.opening({"error": str(error)}))
+        channel.sendall(frames.encode({"error": str(error)}))
         return
     greeting = {"info": describe(choice, limits).model_dump(), "choice": str(choice)}
+    _unlock_cached_properties()
     gc.freeze()
     gc.set_threshold(50_000)  # or a large answer's objects are searched again and again
     sys.setswitchinterval(_SWITCH_SECONDS)
-    channel.sendall(frames.opening(greeting))
-    _Worker(channel, choice, limits).run()
+    channel.sendall(frames.encode(greeting))
+    try:
+        _Worker(channel, choice, limits).listen()
+    finally:
+        os._exit(0)
 
 
-class _Worker:
-    def __init__(self, channel: socket.socket, choice: Choice, limits: dict[str, int]) -> None:
-        self._channel, self._choice, self._limits = channel, choice, limits
-        self._sending = Lock()
-        self._turns = Turns()
-        self._arrivals: dict[int, float] = {}  # of the requests that are still wanted
+def _unlock_cached_properties() -> None:
+    """Removes the lock that, before Python 3.12, all instances share for a `cached_property`.
 
-    def run(self) -> None:
-        Thread(target=self._listen, daemon=True).start()
-        self._turns.keep_time()
-
-    def _listen(self) -> None:
-        """Admits beside the computing, so that a refusal waits for no tile."""
-        large, forms = ThreadPoolExecutor(1), ThreadPoolExecutor(2)
-        arriving = defaultdict[int, list[bytes]](list)
-        try:
-            while True:
-                head, part = frames.receive(self._channel)
-                ticket = head["ticket"]
-                if "route" not in head:
-                    arriving.pop(ticket, None)
-                    self._drop(ticket)
-                    continue
-                self._arrivals.setdefault(ticket, time.perf_counter())
-                arriving[ticket].append(part)
-                if head["more"]:
-                    continue
-                if head["route"] == PAGE:  # even a small one may unpack to much
-                    forms.submit(self._admit, head, arriving.pop(ticket))
-                elif sum(map(len, arriving[ticket])) > _LARGE_BODY_BYTES:
-                    large.submit(self._admit, head, arriving.pop(ticket))
-                else:
-                    self._admit(head, arriving.pop(ticket))
-        finally:
-            os._exit(0)  # the server has gone
-
-    def _admit(self, head: Head, parts: list[bytes]) -> None:
-        ticket = head["ticket"]
-        if ticket not in self._arrivals:  # it was dropped while it waited
-            return None
-        try:
-            body = b"".join(parts)
-            parts.clear()
-            if isinstance(outcome := self._admitted(head["route"], body), Reply):
-                return self._answer(ticket, outcome)
-        except RefusedError as refusal:
-            return self._answer(ticket, refusal.reply)
-        except MemoryError:
-            return self._answer(ticket, refusals.out_of_memory().reply)
-        except Exception as error:
-            log_failure(head["id"], error)
-            return self._answer(ticket, refusals.unexpected_failure().reply)
-        try:
-            return Thread(target=self._compute, args=(head, outcome), daemon=True).start()
-        except RuntimeError:  # no memory is left for its stack
-            return self._answer(ticket, refusals.out_of_memory().reply)
-
-    def _admitted(self, route: str, body: bytes) -> Admitted | Reply:
-        if route == PAGE:
-            return in_a_child(partial(admit_form, body, self._limits), READING_SECONDS)
-        admitting = partial(admit, route, body, self._limits)
-        return in_a_child(admitting) if len(body) > _HUGE_BODY_BYTES else admitting()
-
-    def _compute(self, head: Head, admitted: Admitted) -> None:
-        """Runs one request in its turns, and answers it."""
-        ticket, finished = head["ticket"], 0
-        computation = Computation(admitted, head["id"], self._limits)
-        turn = Turn(computation.seconds)
-
-        def at_checkpoint(done: int) -> None:
-            nonlocal finished
-            if done and head["route"] == PAGE:
-                finished += done
-                progress = [finished, tree_count(admitted.request)]
-                self._send({"ticket": ticket, "progress": progress}, b"")
-            turn.wait()
-
-        self._turns.join(ticket, turn)
-        if ticket not in self._arrivals:  # it was dropped while it was admitted
-            self._turns.cancel(ticket)
-        try:
-            turn.wait()
-            with at_checkpoints(at_checkpoint):
-                reply = computation.reply(self._choice.backend_for(admitted.request))
-        except Cancelled:
-            reply = _DROPPED
-        except BrokenBackendError:
-            monitoring.log.error("the back end is broken, so the worker stops")
-            os._exit(1)  # without waiting for threads, or for the device
-        finally:
-            self._turns.leave(ticket)
-        self._answer(ticket, reply, turn.spent)
-
-    def _drop(self, ticket: int) -> None:
-        """Stops a request. One that is computing is answered only once it has stopped."""
-        if not self._turns.cancel(ticket):
-            self._answer(ticket, _DROPPED)
-            self._turns.cancel(ticket)  # in case it joined meanwhile
-
-    def _answer(self, ticket: int, reply: Reply, computing: float = 0.0) -> None:
-        """Every request is answered exactly once, also one that was dropped."""
-        if (arrival := self._arrivals.pop(ticket, None)) is None:
-            return
-        times = {"computing": computing, "waiting": time.perf_counter() - arrival - computing}
-        head = {"ticket": ticket, "status": reply.status, "usage": reply.usage | times}
-        if len(reply.body) > _LARGE_BODY_BYTES:
-            Thread(target=self._send, args=(head, reply.body), daemon=True).start()
-        else:
-            self._send(head, reply.body)
-
-    def _send(self, head: Head, body: bytes) -> None:
-        for opening, part in frames.parts(head, body):
-            with self._sending:
-                self._channel.sendall(opening)
-                self._channel.sendall(part)
-            time.sleep(0)  # lets another reply take the lock
-
-
-class BrokenBackendError(Exception):
-    """Only a new process can use the device again."""
+    One request would wait for another's property, and for ever in a child that was forked then.
+    """
+    for each in gc.get_objects():
+        if type(each) is cached_property:
+            vars(each)["lock"] = nullcontext()
 
 
 @dataclass
-class Computation:
-    admitted: Admitted
+class _Visit:
+    """One request's stay in the worker, from its first frame to its reply."""
+
+    ticket: int
+    route: str
     request_id: str
-    limits: dict[str, int]
-    path_work: int = 0  # what the depth of its trees adds, once they are read
+    arrival: float = field(default_factory=time.perf_counter)
+    parts: list[bytes] = field(default_factory=list)  # of its body
+    turn: Turn = field(default_factory=Turn)
+    trees: int = 0  # these two are for the metrics
+    tests: int = 0
 
-    def seconds(self) -> float:
-        return (self.admitted.work + self.path_work) / WORK_PER_SECOND
+    def take_body(self) -> bytes:
+        body, self.parts = b"".join(self.parts), []
+        if self.turn.is_cancelled:
+            raise Cancelled
+        return body
 
-    def reply(self, backend: Backend) -> Reply:
-        meter, answer = Meter(self._count_paths), ROUTES[self.admitted.route].answer
-        request, write = self.admitted.request, self.admitted.write or _as_json
+
+class _Worker:
+    def __init__(self, channel: socket.socket, choice: Choice, limits: Limits) -> None:
+        self._channel, self._choice, self._limits = channel, choice, limits
+        self._sending = Lock()
+        self._reading_forms, self._reading_large_bodies = Semaphore(2), Semaphore(1)
+        self._turns = Turns()
+        self._unanswered: dict[int, _Visit] = {}  # by ticket
+
+    def listen(self) -> None:
+        Thread(target=self._turns.keep_time, daemon=True).start()
+        while True:
+            self._read_frame()
+
+    def _read_frame(self) -> None:
+        head, part = frames.receive(self._channel)
+        ticket = head["ticket"]
+        if "drop" in head:
+            # A request that is computing is answered only once it has stopped.
+            if (visit := self._unanswered.get(ticket)) and not self._turns.cancel(visit.turn):
+                visit.parts = []
+                self._answer(visit, _DROPPED)
+            return
+        visit = self._unanswered.setdefault(ticket, _Visit(ticket, head["route"], head["id"]))
+        visit.parts.append(part)
+        if not head["more"]:
+            try:
+                Thread(target=self._serve, args=(visit,), daemon=True).start()
+            except RuntimeError:  # no memory is left for its stack
+                self._answer(visit, out_of_memory().reply)
+
+    def _serve(self, visit: _Visit) -> None:
         try:
-            response = within_memory(answer, backend, request, meter, self._warn)
-            usage = {"trees": tree_count(request), "tests": meter.tests}
-            return Reply(200, write(response), usage)
-        except RefusedError as refusal:
-            return refusal.reply
+            outcome = self._admit(visit)
+            reply = outcome if isinstance(outcome, Reply) else self._compute(visit, outcome)
+        except Cancelled:
+            reply = _DROPPED
+        except RefusedError as error:
+            reply = error.reply
         except MemoryError:
-            return refusals.out_of_memory().reply
+            reply = out_of_memory().reply
         except Exception as error:
-            log_failure(self.request_id, error)
-            _check(backend)
-            return refusals.unexpected_failure().reply
+            # Its message is not logged, as that could quote the request.
+            place = "".join(traceback.format_tb(error.__traceback__))
+            log.error("id=%s failed with %s\n%s", visit.request_id, type(error).__name__, place)
+            self._exit_if_broken()
+            message = "The service failed. Its log has the place, by request id."
+            reply = refused(500, "internal", message).reply
+        self._answer(visit, reply)
 
-    def _count_paths(self, steps: int) -> None:
-        request = self.admitted.request
-        assert not isinstance(request, CompareRequest)
-        self.path_work = path_work(steps, len(request.data.X))
-        check_limit(self.limits, "work", self.admitted.work + self.path_work)
+    def _admit(self, visit: _Visit) -> Admitted | Reply:
+        """Checks a request outside the turns, so that a refusal waits for no computing."""
+        if visit.route == PAGE_ROUTE:  # even a small form may unpack to much
+            with self._reading_forms:
+                reading = partial(admit_form, visit.take_body(), self._limits)
+                return run_in_a_child(reading, READING_SECONDS)
+        size = sum(map(len, visit.parts))
+        with self._reading_large_bodies if size > _LARGE_BODY_BYTES else nullcontext():
+            admitting = partial(admit, visit.route, visit.take_body(), self._limits)
+            return run_in_a_child(admitting) if size > _HUGE_BODY_BYTES else admitting()
 
-    def _warn(self, tile_bytes: int) -> None:
-        log.warning("id=%s out of memory: tiles of %d bytes", self.request_id, tile_bytes)
+    def _compute(self, visit: _Visit, admitted: Admitted) -> Reply:
+        """Computes a request and writes its reply, in its turns."""
+        request: Any = admitted.request
+        turn, finished = visit.turn, 0
 
+        def at_checkpoint(done: int) -> None:
+            nonlocal finished
+            if done and visit.route == PAGE_ROUTE:
+                finished += done
+                self._send({"ticket": visit.ticket, "progress": [finished, tree_count(request)]})
+            turn.wait()
 
-def _as_json(response: Any) -> bytes:
-    """Result by result, as no other thread can run while pydantic writes."""
-    parts = [
-        response.model_copy(update={"results": []}).model_dump_json().encode().removesuffix(b"]}")
-    ]
-    for number, result in enumerate(response.results):
-        parts += (b"," * bool(number), result.__pydantic_serializer__.to_json(result))
-        checkpoint()
-    return b"".join([*parts, b"]}"])
+        def count_paths(steps: int) -> None:
+            work = admitted.work + path_work(steps, len(request.data.X))
+            check_limit(self._limits, "work", work)
+            turn.estimate = work / WORK_PER_SECOND
 
+        def warn(tile_bytes: int) -> None:
+            log.warning("id=%s out of memory: tiles of %d bytes", visit.request_id, tile_bytes)
 
-def log_failure(request_id: str, error: BaseException) -> None:
-    """Without the error's message, which could quote the request."""
-    place = "".join(traceback.format_tb(error.__traceback__))
-    log.error("id=%s failed with %s\n%s", request_id, type(error).__name__, place)
+        turn.estimate = admitted.work / WORK_PER_SECOND
+        self._turns.join(turn)
+        try:
+            turn.wait()
+            backend, meter = self._choice.backend_for(request), Meter(count_paths)
+            with at_checkpoints(at_checkpoint):
+                answer = ROUTES[admitted.route].answer
+                body = admitted.write(within_memory(answer, backend, request, meter, warn))
+        finally:
+            self._turns.leave(turn)
+        visit.trees, visit.tests = tree_count(request), meter.tests
+        return Reply(200, body)
 
+    def _exit_if_broken(self) -> None:
+        """Ends the process if even a trifle fails, as only a new one can use the device again."""
+        trifle = CompareRequest.model_validate({"reference": [1], "candidates": [[1]]})
+        try:
+            answered(answer_compare, self._choice.backend, trifle)
+        except Exception:
+            log.error("the back end is broken, so the worker stops")
+            os._exit(1)  # without waiting for threads, or for the device
 
-def _check(backend: Backend) -> None:
-    trifle = CompareRequest.model_validate({"reference": [1], "candidates": [[1]]})
-    try:
-        answered(answer_compare, backend, trifle)
-    except Exception as error:
-        raise BrokenBackendError from error
+    def _answer(self, visit: _Visit, reply: Reply) -> None:
+        """Sends a request's reply, unless it has had one. A dropped request gets one too."""
+        if self._unanswered.pop(visit.ticket, None):
+            computing = visit.turn.spent
+            waiting = time.perf_counter() - visit.arrival - computing
+            head = {"ticket": visit.ticket, "status": reply.status}
+            counts = {"trees": visit.trees, "tests": visit.tests}
+            self._send(head | counts | {"computing": computing, "waiting": waiting}, reply.body)
+
+    def _send(self, head: frames.Head, body: bytes = b"") -> None:
+        for frame in frames.split(head, body):
+            with self._sending:
+                self._channel.sendall(frame)
+            time.sleep(0)  # lets another reply take the lock

@@ -17,20 +17,19 @@ def run(monkeypatch):
     def run(*requests):
         """Each is its estimate, steps and seconds per step. Gives the times of finishing."""
         queue, ends = Turns(), {}
-        waiting = {at: Turn(request[0].__float__) for at, request in enumerate(requests)}
+        waiting = {at: Turn(request[0]) for at, request in enumerate(requests)}
         steps_left = [steps for _, steps, _ in requests]
-        for at, turn in waiting.items():
-            queue.join(at, turn)
+        for turn in waiting.values():
+            queue.join(turn)
         while waiting:
             [at] = (at for at, turn in waiting.items() if turn.may_run.is_set())
             clock[0] += requests[at][2]
             steps_left[at] -= 1
             if steps_left[at]:
-                queue.pass_on()
+                queue._pass_on()
             else:
                 ends[at] = clock[0]
-                del waiting[at]
-                queue.leave(at)
+                queue.leave(waiting.pop(at))
         return [ends[at] for at in range(len(requests))]
 
     return run
@@ -53,18 +52,18 @@ def test_a_request_that_outlasts_its_estimate_frees_its_lane(run):
 
 
 def test_a_long_step_without_checkpoints_holds_nobody_up():
-    queue, long, short = Turns(), Turn(lambda: 5.0), Turn(lambda: 50.0)
+    queue, long, short = Turns(), Turn(5.0), Turn(50.0)
     Thread(target=queue.keep_time, daemon=True).start()
-    queue.join(0, long)
+    queue.join(long)
     long.wait()  # and it never comes to another checkpoint
-    queue.join(1, short)
+    queue.join(short)
     assert short.may_run.wait(60)
 
 
 def test_a_cancelled_request_raises_at_once_even_behind_another():
-    queue, first, second, unwound = Turns(), Turn(lambda: 5.0), Turn(lambda: 5.0), Event()
-    queue.join(0, first)
-    queue.join(1, second)
+    queue, first, second, unwound = Turns(), Turn(5.0), Turn(5.0), Event()
+    queue.join(first)
+    queue.join(second)
 
     def compute():
         with pytest.raises(Cancelled), at_checkpoints(lambda done: second.wait()):
@@ -73,8 +72,17 @@ def test_a_cancelled_request_raises_at_once_even_behind_another():
 
     Thread(target=compute, daemon=True).start()
     assert not second.may_run.is_set()
-    assert queue.cancel(1) and not queue.cancel(2)
+    assert queue.cancel(second) and not queue.cancel(Turn())
     assert unwound.wait(60)
+
+
+def test_a_request_that_was_cancelled_during_admission_never_joins():
+    queue, dropped, following = Turns(), Turn(5.0), Turn(5.0)
+    queue.cancel(dropped)
+    with pytest.raises(Cancelled):
+        queue.join(dropped)
+    queue.join(following)
+    assert following.may_run.is_set()
 
 
 def test_an_inner_step_passes_checkpoints_but_finishes_no_trees():

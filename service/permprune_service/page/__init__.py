@@ -1,3 +1,3 @@
 """The front page, and the manual of the API."""
 
-ROUTE = "page"
+PAGE_ROUTE = "page"

@@ -18,11 +18,11 @@ from permprune_files.models import Models, read_models
 from permprune_files.roles import StatedRoles
 from permprune_files.sheet import Conventions, Sheet
 from permprune_files.sources import Source, unpacked
-from permprune_service.admission import Admitted, admit_fields, parsed, validated
+from permprune_service.admission import Admitted, admit_fields, parse_body, validate
 from permprune_service.page.answer import write_answer, zipped
 from permprune_service.page.wording import reworded
 from permprune_service.refusals import RefusedError, Reply, check_limit, refused
-from permprune_service.sizes import estimated_work
+from permprune_service.sizes import count_nodes
 
 READING_SECONDS = 60
 MOST_MODELS = 1000  # in one report
@@ -77,9 +77,9 @@ class Archive(Strict):
 def admit_form(body: bytes, limits: dict[str, int]) -> Admitted | Reply:
     """The action `columns` only describes the table, and `files` are only packed."""
     try:
-        if "files" in (fields := parsed(body, limits)):
-            return Reply(200, zipped(validated(Archive, fields).files))
-        form = validated(Form, fields)
+        if "files" in (fields := parse_body(body, limits)):
+            return Reply(200, zipped(validate(Archive, fields).files))
+        form = validate(Form, fields)
         return _described(form, limits) if form.action == "columns" else _admitted(form, limits)
     except RefusedError as error:
         refusal = Refusal.model_validate_json(error.reply.body)
@@ -153,7 +153,7 @@ def _models(form: Form, reading: dict[str, Any], limits: dict[str, int]) -> Mode
     if len(models.trees) > MOST_MODELS:
         message = f"This page takes {MOST_MODELS:,} models at most. For more, use the command line."
         raise refused(422, "limit", message, "body", "models")
-    estimated_work("evaluate", reading | {"trees": models.trees}, limits)  # before any is parsed
+    count_nodes(reading | {"trees": models.trees}, 0, limits)  # before any is parsed
     return models
 
 
@@ -167,7 +167,7 @@ def _reading(form: Form) -> dict[str, Any]:
         with _faults_of(name):
             reading[name] = mapping_of("", _items(getattr(form, name)))
     reading = {name: value for name, value in reading.items() if value is not None}
-    validated(EvaluateRequest, {"dialect": "infix", **reading, "trees": [], "data": {"X": [[0]]}})
+    validate(EvaluateRequest, {"dialect": "infix", **reading, "trees": [], "data": {"X": [[0]]}})
     if form.action == "fit":
         with _faults_of("parameters"):
             reading["parameters"] = parameters_of("", _items(form.parameters))
