@@ -185,11 +185,10 @@ def test_nodes_are_counted_from_real_text_without_parsing():
         assert nodes <= _nodes(model.tree, model.dialect) <= 2 * nodes
 
 
-def test_the_work_limit_counts_depth_unless_the_path_is_affine():
-    bent, straight = "sin(" * 3000 + "X0" + ")" * 3000, chain(3001)
-    with service(max_work=10**10) as server:
-        assert server.http.post("/prune", content=body([straight], 20)).status_code == 200
-        assert_refused(server.http.post("/prune", content=body([bent], 20)), "work")
+def test_the_work_limit_counts_depth_unless_the_path_is_affine(usual):
+    bent, straight = "sin(" * 65_000 + "X0" + ")" * 65_000, chain(65_001)
+    assert usual.http.post("/prune", content=body([straight], 20)).status_code == 200
+    assert_refused(usual.http.post("/prune", content=body([bent], 20)), "work")
 
 
 def test_refining_counts_its_effort_and_its_training_rows(usual, small):
