@@ -5,7 +5,7 @@ import time
 from benchmarks.watched import Watched
 from benchmarks.workloads import cubic_rows, different_trees
 from permprune._answers import answer_prune, answered
-from permprune._arguments import prune_request
+from permprune._requests import prune_request
 
 JOBS = ((5000, 20), (3000, 200), (1, 100_000))  # trees and rows
 _RUNS = 3

@@ -11,7 +11,7 @@ from benchmarks.known_law import Law
 from benchmarks.quality import HARM
 from benchmarks.watched import Watched
 from permprune._answers import answer_refine, answered
-from permprune._arguments import refine_request
+from permprune._requests import refine_request
 
 # The file, whether it starts from Operon's fit, the noise and the effort.
 RUNS = (

@@ -7,7 +7,7 @@ from benchmarks.corpus import notation_for
 from benchmarks.public_calls import peak_mebibytes
 from benchmarks.timing import seconds
 from benchmarks.workloads import cubic_rows, different_trees, summed
-from permprune._cores import cores_given
+from permprune._backends import cores_given
 from permprune_core import calls
 from permprune_core.trees.options import Options
 from permprune_native import native_backend

@@ -5,11 +5,16 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from permprune._data import group_labels
-from permprune._fit_request import FitRequest
 from permprune._fit_results import FitResponse
 from permprune._origin import Origin
-from permprune._refine_request import RefineRequest
-from permprune._requests import CompareRequest, EvaluateRequest, JudgedRequest, PruneRequest
+from permprune._requests import (
+    CompareRequest,
+    EvaluateRequest,
+    FitRequest,
+    JudgedRequest,
+    PruneRequest,
+    RefineRequest,
+)
 from permprune._results import (
     CompareResponse,
     EvaluateResponse,
@@ -19,9 +24,8 @@ from permprune._results import (
 )
 from permprune_core import calls
 from permprune_core.backend.steps import Backend
-from permprune_core.calls.cells import warn_about_cells
 from permprune_core.calls.refining import Refining, refine
-from permprune_core.calls.results import Result
+from permprune_core.calls.results import Result, warn_about_cells
 from permprune_core.trees.arrays import even_tiles
 from permprune_core.trees.progress import Meter, checkpoint, without_collection
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal, get_args
 
-from permprune._cores import cores_given
 from permprune._errors import BackendError, RequestError
 from permprune._estimates import gains_from_a_gpu
 from permprune._requests import Request
@@ -26,6 +25,14 @@ _CUDA_ADVICE = (
 _ON_NUMPY = 'permprune is on NumPy, which is far slower, as %s. backend="numpy" silences this.'
 
 _FIRST_PROCESS = os.getpid()
+
+
+def cores_given() -> int:
+    """OMP_NUM_THREADS limits NumPy's BLAS too, and process pools set it for their workers."""
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    if limit.isdecimal() and int(limit):
+        return int(limit)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,31 @@
 """The same calls over HTTP."""
 
+import math
+import os
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from itertools import pairwise
+from random import SystemRandom
 from typing import Any, Self, TypeVar, Unpack
 
 import httpx
+import numpy as np
 from pydantic import BaseModel, ValidationError
+from tenacity import RetryCallState, Retrying, retry_if_exception, retry_if_result
 
 from permprune._answers import with_origins
-from permprune._arguments import (
+from permprune._errors import Fault, Refusal, RequestError, ServiceError
+from permprune._fit_results import FitResponse, FitResult
+from permprune._requests import (
     CompareOptions,
+    CompareRequest,
     EvaluateOptions,
     FitOptions,
+    FitRequest,
     PruneOptions,
+    PruneRequest,
     RefineOptions,
+    RefineRequest,
+    Request,
     Trees,
     compare_request,
     evaluate_request,
@@ -20,12 +33,6 @@ from permprune._arguments import (
     prune_request,
     refine_request,
 )
-from permprune._errors import Refusal, ServiceError
-from permprune._fit_request import FitRequest
-from permprune._fit_results import FitResponse, FitResult
-from permprune._parts import as_one_family, batch_size, body_of, part_of, smaller_parts
-from permprune._refine_request import RefineRequest
-from permprune._requests import PruneRequest, Request
 from permprune._results import (
     CompareResponse,
     CompareResult,
@@ -36,13 +43,138 @@ from permprune._results import (
     RefineResponse,
     RefineResult,
 )
-from permprune._transport import Transport
+from permprune_core.stats.corrections import q_values
 
+_CONNECT_SECONDS = 10.0
+_FIRST_CONTACT_SECONDS = 3.0  # a service that has never answered is most likely a wrong URL
+_FIRST_WAIT, _LONGEST_WAIT = 0.1, 5.0
+_TRANSIENT = (429, 502, 503)  # a proxy says 502 for a lost connection
+_LOST = (httpx.NetworkError, httpx.RemoteProtocolError, httpx.ConnectTimeout)
+_jitter = SystemRandom()  # the caller's own `random` stays as it was
+# Limits on sums over a request's trees. The others would refuse every part alike.
+_ON_TOTALS = ("trees", "nodes", "predictions", "work")
 _Response = TypeVar(
     "_Response", PruneResponse, RefineResponse, FitResponse, EvaluateResponse, CompareResponse
 )
 _Model = TypeVar("_Model", bound=BaseModel)
 _PARALLEL_PARTS = 8
+
+
+class Transport:
+    def __init__(
+        self, url: str, timeout: float | None, api_key: str | None, retry_seconds: float
+    ) -> None:
+        self._url, self._retry_seconds, self._has_answered = url, retry_seconds, False
+        headers = {b"Content-Type": b"application/json"}
+        if key := (api_key or os.environ.get("PERMPRUNE_API_KEY", "")).strip():
+            if not key.isprintable():
+                raise ServiceError("The API key holds a control character.")
+            headers[b"Authorization"] = f"Bearer {key}".encode()
+        try:
+            waits = httpx.Timeout(timeout, connect=_CONNECT_SECONDS)
+            self._http = httpx.Client(base_url=url, timeout=waits, headers=headers)
+        except httpx.InvalidURL as error:
+            raise ServiceError(f"{url!r} is not a URL: {error}") from error
+
+    def close(self) -> None:
+        self._http.close()
+
+    def post(self, route: str, body: bytes) -> httpx.Response:
+        """The service keeps no state, so sending a request twice is safe."""
+        attempts = Retrying(
+            retry=retry_if_exception(lambda error: isinstance(error, _LOST))
+            | retry_if_result(lambda reply: reply.status_code in _TRANSIENT),
+            wait=_backoff,
+            stop=self._out_of_time,
+            retry_error_callback=lambda state: state.outcome and state.outcome.result(),
+        )
+        try:
+            return attempts(self._post_once, route, body)
+        except httpx.HTTPError as error:
+            raise ServiceError(f"No answer from {self._url}: {error}") from error
+
+    def _post_once(self, route: str, body: bytes) -> httpx.Response:
+        reply = self._http.post(route, content=body)
+        self._has_answered = True
+        return reply
+
+    def _out_of_time(self, state: RetryCallState) -> bool:
+        """Only waiting counts, so a long request that fails late is still tried again."""
+        assert state.outcome is not None
+        unreached = isinstance(state.outcome.exception(), httpx.ConnectError | httpx.ConnectTimeout)
+        budget = self._retry_seconds
+        if unreached and not self._has_answered:
+            return (state.seconds_since_start or 0) >= min(budget, _FIRST_CONTACT_SECONDS)
+        return state.idle_for + state.upcoming_sleep > budget
+
+
+def _backoff(state: RetryCallState) -> float:
+    assert state.outcome is not None
+    asked = "" if state.outcome.failed else state.outcome.result().headers.get("Retry-After", "")
+    least = min(float(asked), _LONGEST_WAIT) if asked.isdecimal() else 0.0
+    doubled = min(_FIRST_WAIT * 2 ** min(state.attempt_number - 1, 16), _LONGEST_WAIT)
+    return least + doubled * _jitter.uniform(0.5, 1)
+
+
+def json_values(body: bytes) -> int:
+    """At least the number of values in a JSON text, found without parsing it."""
+    return body.count(b",") + body.count(b"[") + body.count(b"{")
+
+
+_ON_THE_BODY: dict[str, Any] = {"body_bytes": len, "json_values": json_values}
+
+
+def body_of(request: Request) -> bytes:
+    try:
+        return request.model_dump_json(exclude_unset=True, context={"binary": True}).encode()
+    except ValueError as error:
+        raise RequestError(f"trees: cannot be sent as JSON: {error}") from error
+
+
+def batch_size(request: Request) -> int:
+    return len(request.candidates) if isinstance(request, CompareRequest) else tree_count(request)
+
+
+def tree_count(request: Request) -> int:
+    """A table alone gets one tree, its straight line."""
+    trees = getattr(request, "trees", ())
+    return 1 if trees is None else len(trees)
+
+
+def part_of(request: Request, part: range) -> Request:
+    lists = ("candidates", "trees", "expected")
+    return request.model_copy(
+        update={
+            name: value[part.start : part.stop]
+            for name, value in request
+            if name in lists and value is not None
+        }
+    )
+
+
+def smaller_parts(request: Request, part: range, fault: Fault) -> list[range]:
+    """Parts that should each pass, or none if no division would help."""
+    if len(part) < 2 or fault.limit not in (*_ON_TOTALS, *_ON_THE_BODY):
+        return []
+    if isinstance(request, FitRequest):  # its formulas are ranked against each other
+        return []
+    count = 2
+    if fault.allowed and fault.found:
+        measure = _ON_THE_BODY.get(fault.limit)
+        shared = measure(body_of(part_of(request, range(0)))) if measure else 0
+        if shared >= fault.allowed:
+            return []
+        count = min(max(2, math.ceil((fault.found - shared) / (fault.allowed - shared))), len(part))
+    ends = (part.start + len(part) * number // count for number in range(count + 1))
+    return [range(start, stop) for start, stop in pairwise(ends)]
+
+
+def as_one_family(request: CompareRequest, results: list[CompareResult]) -> list[CompareResult]:
+    """A p-value depends on its candidate alone, but a q-value on them all."""
+    p = np.array([result.p for result in results])
+    q = q_values(p, np.zeros(len(p), dtype=np.int64), np.array([len(p)]), request.options())
+    pairs = zip(p.tolist(), q.tolist(), strict=True)
+    return [CompareResult(p=p, q=q, accepted=q <= request.alpha) for p, q in pairs]
 
 
 class Client:

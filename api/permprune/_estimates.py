@@ -6,9 +6,7 @@ The figures are seconds on one core, from the benchmarks of the compiled kernels
 import math
 
 from permprune._data import Data
-from permprune._fit_request import FitRequest
-from permprune._refine_request import RefineRequest
-from permprune._requests import CompareRequest, EvaluateRequest, Request
+from permprune._requests import CompareRequest, EvaluateRequest, FitRequest, RefineRequest, Request
 from permprune_core.fitting.solving import RACED_ROWS
 from permprune_core.pruning.formulas.probes import PROBE_ROWS
 from permprune_core.refining.settings import FITTED_ROWS

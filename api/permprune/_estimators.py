@@ -8,12 +8,11 @@ from numpy.typing import NDArray
 
 from permprune._adapters import adapted
 from permprune._adapters.common import Call
-from permprune._adapters.leaves import split_price
-from permprune._arguments import checked
+from permprune._adapters.sklearn import split_price
 from permprune._data import Data
-from permprune._errors import PermpruneError, RequestError
+from permprune._errors import PermpruneError, RequestError, checked
+from permprune._requests import BY_ROW, OTHER_ROWS, Rows
 from permprune._results import Notice
-from permprune._rows import BY_ROW, OTHER_ROWS, Rows
 from permprune_core.pruning.cautions import caution
 from permprune_core.trees.arrays import Floats, Ints
 from permprune_core.trees.options import Options

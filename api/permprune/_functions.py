@@ -10,7 +10,9 @@ from permprune._answers import (
     answer_refine,
     answered,
 )
-from permprune._arguments import (
+from permprune._backends import BackendName, choose_backend
+from permprune._fit_results import FitResult
+from permprune._requests import (
     CompareOptions,
     EvaluateOptions,
     FitOptions,
@@ -23,8 +25,6 @@ from permprune._arguments import (
     prune_request,
     refine_request,
 )
-from permprune._backends import BackendName, choose_backend
-from permprune._fit_results import FitResult
 from permprune._results import CompareResult, EvaluateResult, PruneResult, RefineResult
 
 

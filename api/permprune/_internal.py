@@ -15,27 +15,30 @@ from permprune._answers import (
     answered,
     within_memory,
 )
-from permprune._arguments import checked
 from permprune._backends import BackendName, Choice, choose_backend
+from permprune._client import json_values, tree_count
 from permprune._data import BY_ROW, Data, LabelledData, Strict
-from permprune._errors import Fault, Refusal
-from permprune._fit_request import FitRequest
+from permprune._errors import Fault, Refusal, checked
 from permprune._fit_results import FitResponse
 from permprune._info import Info, describe
 from permprune._lineage import Account
-from permprune._parts import json_values, tree_count
 from permprune._predicting import band_of
 from permprune._recommending import recommendation
-from permprune._refine_request import RefineRequest
 from permprune._report import asset, rendered
 from permprune._requests import (
+    MOST_EFFORT,
     MOST_FIT_STEPS,
     MOST_PERMUTATIONS,
     CompareRequest,
     EvaluateRequest,
+    FitRequest,
     JudgedRequest,
     PruneRequest,
+    RefineRequest,
     Request,
+    Rows,
+    as_array,
+    parse_table,
 )
 from permprune._results import (
     CompareResponse,
@@ -44,8 +47,6 @@ from permprune._results import (
     RefineResponse,
     Uncertainty,
 )
-from permprune._rows import Rows, as_array, parse_table
-from permprune._trained_request import MOST_EFFORT
 from permprune_core.backend.steps import Backend
 from permprune_core.text.dialects import DialectName
 from permprune_core.trees.errors import quoted

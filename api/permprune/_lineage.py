@@ -4,9 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-from permprune._fit_request import FitRequest
-from permprune._refine_request import RefineRequest
-from permprune._requests import JudgedRequest
+from permprune._requests import FitRequest, JudgedRequest, RefineRequest
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects import DialectName
 from permprune_core.text.forms import Printing

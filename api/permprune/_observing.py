@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from permprune._backends import host_backend
-from permprune._fit_request import FitRequest
 from permprune._lineage import Alternative, ClassCounts, Losses, Observed, TableScores, Trees
 from permprune._predicting import band_of
-from permprune._requests import JudgedRequest
+from permprune._requests import FitRequest, JudgedRequest
 from permprune_core import calls
 from permprune_core.calls.ranking import row_losses
 from permprune_core.pruning.formulas.guards import without_idle_guards

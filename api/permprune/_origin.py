@@ -5,11 +5,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from permprune._errors import PermpruneError
-from permprune._fit_request import FitRequest
 from permprune._lineage import Lineage, Observed, Setup, Trees, Wrapping
 from permprune._observing import losses_of, observed
-from permprune._refine_request import RefineRequest
-from permprune._requests import JudgedRequest
+from permprune._requests import FitRequest, JudgedRequest, RefineRequest
 from permprune._storing import VERSION, Stored, restored, stored
 from permprune_core.calls import Fitting, Pruning
 from permprune_core.calls.refining import Refining

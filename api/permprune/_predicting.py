@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from permprune._arguments import checked
 from permprune._backends import host_backend
 from permprune._data import Data
-from permprune._errors import PermpruneError, RequestError
+from permprune._errors import PermpruneError, RequestError, checked
 from permprune._lineage import Lineage
-from permprune._rows import Rows, as_array, as_one_column, as_vector
+from permprune._requests import Rows, as_array, as_one_column, as_vector
 from permprune_core import calls
 from permprune_core.calls.bands import Band, Uncertainty, band
 from permprune_core.calls.suitability import Suitability

@@ -1,19 +1,24 @@
 """Request models. Every caller, in process or over HTTP, is checked by these."""
 
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypedDict, TypeVar
 
 import numpy as np
 from pydantic import (
     ConfigDict,
     Field,
     PrivateAttr,
+    ValidationError,
     WithJsonSchema,
+    field_validator,
     model_validator,
 )
 
-from permprune import _examples
+from permprune._data import BY_ROW as BY_ROW
 from permprune._data import (
     Data,
     FiniteVector,
@@ -22,9 +27,21 @@ from permprune._data import (
     Matrix,
     Strict,
     Targets,
+    data_fields,
     refuse,
 )
+from permprune._data import as_array as as_array
+from permprune._data import as_labels as as_labels
+from permprune._data import as_one_column as as_one_column
+from permprune._data import as_vector as as_vector
+from permprune._errors import RequestError, checked
+from permprune_core.algebra.expressions import Head
+from permprune_core.algebra.vocabulary import head_of
 from permprune_core.calls import Job
+from permprune_core.calls.line import straight_line
+from permprune_core.calls.refining import with_whole_numbers_spelt
+from permprune_core.fitting.form import Hint
+from permprune_core.refining.settings import ROWS_TO_FIT_AND_TEST, Choose, Fit, Settings
 from permprune_core.text.definitions import is_signature, read_definitions
 from permprune_core.text.dialect import Notation, Scope
 from permprune_core.text.dialects import DIALECTS, OBJECT_DIALECTS, DialectName
@@ -43,14 +60,60 @@ from permprune_core.trees.options import (
     Options,
     Rule,
 )
+from permprune_core.trees.overlap import are_the_same
+from permprune_core.trees.splitting import set_aside
 from permprune_core.trees.table import Ranges, Table, ranges_of
+from permprune_core.trees.tree import Tree
+from permprune_cpu import numpy_backend
+from permprune_cpu.formulas import outputs_in_float32
 
+PRUNE: dict[str, Any] = {
+    "dialect": "gplearn",
+    "trees": ["add(mul(X0, X0), sub(X1, X1))"],
+    "data": {
+        "columns": ["X0", "X1"],
+        "X": [[1, 5], [2, 3], [3, 8], [4, 1], [5, 9], [6, 2], [7, 7], [8, 4], [9, 6], [10, 5]],
+        "y": [1.1, 3.9, 9.1, 15.9, 25.1, 35.9, 49.1, 63.9, 81.1, 99.9],
+    },
+}
+REFINE: dict[str, Any] = {
+    "dialect": "infix",
+    "trees": ["(x * 4.0) * 0.3 + x - 0.2 * x"],
+    "data": {
+        "columns": ["x"],
+        "X": [[x] for x in range(1, 25)],
+        "y": [2 * x + 0.1 * (-1) ** x for x in range(1, 25)],
+    },
+    "outputs": ["latex"],
+}
+FIT: dict[str, Any] = {
+    "trees": ["A * exp(-t / tau)", "a + b * t"],
+    "data": {
+        "columns": ["t"],
+        "X": [[t] for t in range(12)],
+        "y": [9.9, 7.3, 5.1, 3.6, 2.7, 1.8, 1.4, 1.0, 0.6, 0.5, 0.4, 0.2],
+    },
+    "parameters": {"tau": {"min": 0}},
+}
+EVALUATE: dict[str, Any] = {
+    "dialect": "infix",
+    "trees": ["x^2 + 1", "aq(x, 2)"],
+    "data": {"columns": ["x"], "X": [[1], [2], [3]], "y": [2, 5, 11]},
+    "predictions": True,
+}
+COMPARE: dict[str, Any] = {
+    "reference": [4, 2, 5, 3, 6, 2, 4, 5],
+    "candidates": [[3, 1, 4, 3, 5, 1, 2, 4], [5, 2, 7, 3, 6, 4, 3, 6]],
+}
 MOST_PERMUTATIONS = 10_000_000
 MOST_FIT_STEPS = 100
 
 Prediction = Annotated[float, Field(allow_inf_nan=True)] | str | bool | None
 # A tree of the wrong type fails alone, like any other bad tree.
 TreeSource = Annotated[Any, WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "object"}]})]
+MOST_EFFORT = 100
+_VALIDATION_SHARE = 0.25  # of a table alone
+OTHER_ROWS = ("holdout", "training")
 
 
 class ProtectionRule(Strict):
@@ -295,7 +358,7 @@ class Simplifying(WithMargin):
 
 
 class PruneRequest(Simplifying, JudgedRequest):
-    model_config = ConfigDict(json_schema_extra={"examples": [_examples.PRUNE]})
+    model_config = ConfigDict(json_schema_extra={"examples": [PRUNE]})
 
     rule: Rule = Options.rule
     training: Literal["same"] | None = Field(
@@ -311,7 +374,7 @@ class PruneRequest(Simplifying, JudgedRequest):
 
 
 class EvaluateRequest(_TreesAndData):
-    model_config = ConfigDict(json_schema_extra={"examples": [_examples.EVALUATE]})
+    model_config = ConfigDict(json_schema_extra={"examples": [EVALUATE]})
 
     predictions: bool = Field(False, description="Also return each tree's output on each row.")
     leaf_counts: bool = Field(
@@ -337,7 +400,7 @@ class EvaluateRequest(_TreesAndData):
 
 
 class CompareRequest(WithMargin):
-    model_config = ConfigDict(json_schema_extra={"examples": [_examples.COMPARE]})
+    model_config = ConfigDict(json_schema_extra={"examples": [COMPARE]})
 
     reference: FiniteVector = Field(description="The reference model's loss on each row.")
     candidates: Matrix = Field(description="For each candidate, its loss on each row.")
@@ -355,3 +418,430 @@ class CompareRequest(WithMargin):
 
 
 Request = JudgedRequest | EvaluateRequest | CompareRequest
+
+
+class TrainedRequest(JudgedRequest):
+    training: LabelledData | Literal["same"] | None = Field(
+        None,
+        description="The rows that the trees were trained on, or `same` if that was `data`. "
+        "Constants are fitted to them.",
+    )
+
+    @field_validator("training", mode="wrap")
+    @classmethod
+    def _rows_or_same(cls, value: Any, validate: Callable[[Any], Any]) -> Any:
+        """A union would report each fault once for each of its members."""
+        if isinstance(value, str) and value != "same":
+            raise ValueError("expected rows, or 'same'")
+        return (
+            value if value is None or isinstance(value, str) else LabelledData.model_validate(value)
+        )
+
+    @property
+    def _own_training(self) -> LabelledData | None:
+        return self.training if isinstance(self.training, LabelledData) else None
+
+    @cached_property
+    def is_one_table(self) -> bool:
+        """To give the same rows twice says so too."""
+        if (training := self._own_training) is None or getattr(self, "strict", False):
+            return self.training == "same"
+        is_as_long = len(training.X) == len(self.data.X)
+        return is_as_long and are_the_same(self.validation, training.table(self.data))
+
+    def training_table(self) -> Table | None:
+        return self.validation if self.is_one_table else self.tables.get("training")
+
+    @model_validator(mode="after")
+    def _check_training_rows(self) -> Self:
+        self._check_like_data("training", self._own_training)
+        return self
+
+    def _other_rows(self) -> dict[str, LabelledData | None]:
+        training = None if self.is_one_table else self._own_training
+        return {"training": training} | super()._other_rows()
+
+
+class RefineRequest(Simplifying, TrainedRequest):
+    model_config = ConfigDict(json_schema_extra={"examples": [REFINE]})
+
+    dialect: DialectName = Field(
+        "infix", description="Needed with `trees`, as libraries give one name many meanings."
+    )
+    trees: list[TreeSource] | None = Field(  # type: ignore[assignment]
+        None,
+        description="Without them, a formula is sought in all the columns, and tested against a "
+        "straight line. The rows are then split unless `training` is given.",
+    )
+    fit: Fit = Field(
+        Settings.fit,
+        description="Constants are fitted to the `data`, the `model`'s own outputs, or `none`. "
+        "`auto` is `data` with `training` or under 20 rows, and otherwise both.",
+    )
+    choose: Literal["accepted", "suggested"] | Annotated[int, Field(ge=1)] | None = Field(
+        None,
+        description="`accepted` by default, or `suggested` for a table alone. A number gives the "
+        "best formula of at most that many nodes.",
+    )
+    strict: bool = Field(
+        False,
+        description="A test free of selection bias, at some cost in power. Needs `training`.",
+    )
+    effort: float = Field(
+        Settings.effort, gt=0, le=MOST_EFFORT, description="Scales the width of the search."
+    )
+    vocabulary: Listed[str] | None = Field(
+        None,
+        description="The operators that a formula may gain, beside those that it has. By default, "
+        "the dialect's arithmetic, and for `infix` and `operon` six common functions.",
+    )
+    precision: Literal["float32", "float64"] | None = Field(
+        None,
+        description="What your tool computes in. With `float32`, no formula is returned that would "
+        "overflow or lose its accuracy there. That is the default for `operon` alone.",
+    )
+    _offered: list[Head] | None = PrivateAttr(None)  # a fitted model's operators
+    _is_from_table: bool = PrivateAttr(False)
+
+    @field_validator("choose", mode="wrap")
+    @classmethod
+    def _one_message(cls, value: Any, validate: Callable[[Any], Any]) -> Any:
+        with suppress(ValidationError):
+            if not isinstance(value, bool):
+                return validate(value)
+        raise ValueError("expected 'accepted', 'suggested' or a number of nodes from 1 up")
+
+    @model_validator(mode="after")
+    def _check_training(self) -> Self:
+        if self.trees is None:
+            self._check_table()
+        elif "dialect" not in self.model_fields_set:
+            refuse("dialect", "is needed with `trees`. It is never guessed")
+        if self.strict and self._own_training is None and not self._splits:
+            refuse(
+                "strict", "needs `training` rows of their own, so that `data` is used only to test"
+            )
+        return self
+
+    def _check_table(self) -> None:
+        if self.dialect != "infix":
+            refuse("dialect", "a formula that is found without `trees` is written in infix")
+        if self.expected is not None:
+            refuse("expected", "without `trees`, there are no predictions to check")
+        if self.linear_scaling:
+            refuse("linear_scaling", "without `trees`, a formula gets any scale that it needs")
+        if self.fit not in ("auto", "data"):
+            refuse("fit", "without `trees`, there is only the data to fit")
+        for field, data in (("data", self.data), ("training", self._own_training)):
+            if data is not None:
+                data.refuse_gaps(field)
+
+    @property
+    def _splits(self) -> bool:
+        is_alone = self.trees is None and not self.training
+        return is_alone and self.validation.group_count >= ROWS_TO_FIT_AND_TEST
+
+    @cached_property
+    def with_trees(self) -> "RefineRequest":
+        """For a table alone, the request that has its straight line for a tree."""
+        if self.trees is not None:
+            return self
+        data, training = self.data, self.training or "same"
+        if self._splits:
+            classes = data.y.astype(np.int64) if self.loss in CLASS_LOSSES else None
+            groups = self.validation.group_codes
+            rows = set_aside(len(data.X), _VALIDATION_SHARE, self.seed, classes, groups)
+            training, data = (LabelledData.from_table(self.validation.take(each)) for each in rows)
+        loss = self.loss or "squared"
+        table = (training if isinstance(training, LabelledData) else data).table(data, loss)
+        nodes = straight_line(numpy_backend(), table, loss, self.seed).nodes
+        line = self.notation().write(
+            Tree(with_whole_numbers_spelt(nodes, self.scope), self.scope.labels)
+        )
+        changes = {"trees": [line], "data": data, "training": training, "fit": "data"}
+        request = RefineRequest.model_construct(None, **(dict(self) | changes))
+        request._is_from_table, request._target = True, self._target
+        return request
+
+    @model_validator(mode="after")
+    def _check_vocabulary(self) -> Self:
+        for name in self.vocabulary or ():
+            try:
+                operator = self.scope.function(name).operator
+            except TreeError as error:
+                refuse("vocabulary", error.message)
+            if operator.boolean or operator.name == "own":
+                refuse("vocabulary", f"{quoted(name)} is not a built-in operator on numbers")
+        return self
+
+    def offered(self) -> list[Head] | None:
+        if self.vocabulary is None:
+            return self._offered
+        return [head_of(self.scope.function(name), self.scope) for name in self.vocabulary]
+
+    def settings(self) -> Settings:
+        is_narrow = self.precision == "float32" if self.precision else self.dialect == "operon"
+        in_float32 = outputs_in_float32 if is_narrow else None
+        choose = self.choose or ("suggested" if self._is_from_table else "accepted")
+        return Settings(self.fit, choose, self.strict, self.effort, in_float32, self._is_from_table)
+
+
+class ParameterHint(Strict):
+    """A parameter with the same `min` and `max` is fixed."""
+
+    start: float | None = None
+    min: float | None = Field(None, allow_inf_nan=True)
+    max: float | None = Field(None, allow_inf_nan=True)
+
+    @model_validator(mode="after")
+    def _check_order(self) -> Self:
+        start, low, high = self.hint()
+        if not (low <= high and low < math.inf and high > -math.inf):
+            raise ValueError("no number lies between `min` and `max`")
+        if start < low or start > high:
+            raise ValueError("`start` must lie between `min` and `max`")
+        return self
+
+    def hint(self) -> Hint:
+        given = {"start": self.start, "low": self.min, "high": self.max}
+        return Hint(**{name: value for name, value in given.items() if value is not None})
+
+
+class FitRequest(TrainedRequest):
+    model_config = ConfigDict(json_schema_extra={"examples": [FIT]})
+
+    dialect: DialectName = Field("infix", description="The notation of the formulas.")
+    data: LabelledData = Field(description="The rows to fit, unless `training` is given.")
+    parameters: dict[str, ParameterHint] | None = Field(
+        None,
+        description='Starts and bounds, as in `{"k": 0.3}` or `{"k": {"start": 0.3, "min": 0}}`. '
+        "None is needed: any name that is neither a column nor in `constants` is a parameter.",
+    )
+    effort: float = Field(1, gt=0, le=MOST_EFFORT, description="Scales the number of starts.")
+
+    @field_validator(
+        "parameters", mode="before", json_schema_input_type=dict[str, float | ParameterHint] | None
+    )
+    @classmethod
+    def _with_bare_starts(cls, given: Any) -> Any:
+        """A union would report each fault once for each of its members."""
+        if not isinstance(given, dict):
+            return given
+        return {
+            name: hint if isinstance(hint, dict | ParameterHint) else {"start": hint}
+            for name, hint in given.items()
+        }
+
+    @model_validator(mode="after")
+    def _check_parameters(self) -> Self:
+        for name in self.parameters or ():
+            if name in self.scope.columns or name in self.scope.constants:
+                kind = "a column" if name in self.scope.columns else "in `constants`"
+                refuse("parameters", f"{quoted(name)} is {kind} too")
+        return self
+
+    @cached_property
+    def scope(self) -> Scope:
+        """A lone column without a name is `x`, as well as `x0`."""
+        scope = super().scope
+        is_taken = "x" in scope.constants or "x" in (self.parameters or ())
+        if scope.width == 1 and not (scope.names or is_taken or self.dialect in OBJECT_DIALECTS):
+            scope.names, scope.columns = ["x"], {"x": 0}
+        return scope
+
+    def hints(self) -> dict[str, Hint]:
+        return {name: each.hint() for name, each in (self.parameters or {}).items()}
+
+
+class Rows(NamedTuple):  # FORWARD
+    X: Any
+    y: Any
+    sample_weight: Any = None
+    groups: Any = None
+    sigma: Any = None
+
+    @classmethod
+    def of(cls, name: str, given: Any) -> "Rows":
+        return given if isinstance(given, Rows) else cls(**parse_rows(name, given))
+
+    def fields(self, columns: Any = None) -> dict[str, Any]:
+        return data_fields(self._asdict(), columns)
+
+
+def parse_rows(name: str, given: Any) -> dict[str, Any]:
+    """Returns rows in any form that `holdout` may have as a dict by the names of `Data`."""
+    if isinstance(given, Table):
+        return {"X": given, "y": None}
+    if isinstance(given, tuple | list) and len(given) in (2, 3):
+        return dict(zip(("X", "y", "sample_weight"), given, strict=False))
+    if isinstance(given, Mapping) and {"X", "y"} <= given.keys() <= {"X", "y", *BY_ROW}:
+        return dict(given)
+    raise RequestError(
+        f"{name}: expected a pair (X, y), or (X, y, sample_weight), or a dict with X, y and "
+        f"any of {', '.join(BY_ROW[:-1])} and {BY_ROW[-1]}"
+    )
+
+
+def parse_table(name: str, given: Any, columns: Any = None, **vectors: Any) -> Table:
+    """Checks rows in any form that `holdout` may have, with any further vectors that are given."""
+    rows = parse_rows(name, given) | {key: own for key, own in vectors.items() if own is not None}
+    return checked(LabelledData, data_fields(rows, columns)).table()
+
+
+def other_rows(options: Mapping[str, Any]) -> dict[str, Rows]:
+    """The further tables among the options. The request checks a word such as `same`."""
+    given = {name: options.get(name) for name in OTHER_ROWS}
+    return {n: Rows.of(n, rows) for n, rows in given.items() if not isinstance(rows, str | None)}
+
+
+Trees = Iterable[str | Mapping[str, Any]] | str | Mapping[str, Any]
+OtherRows = Sequence[Any] | Mapping[str, Any] | Table
+_Judged = TypeVar("_Judged", bound=JudgedRequest)
+
+
+class CompareOptions(TypedDict, total=False):
+    margin: float
+    alpha: float
+    permutations: int
+    correction: Correction
+    seed: int
+    groups: Any
+
+
+class _TreeOptions(TypedDict, total=False):
+    columns: Sequence[str] | None
+    sample_weight: Any
+    sigma: Any
+    loss: Loss | None
+    symbols: Sequence[Mapping[str, Any]] | None
+    classes: Sequence[Any] | None
+    expected: Sequence[Any] | None
+    expected_tolerance: float | None
+    outputs: Sequence[OutputFormat] | None
+    digits: int | None
+    operators: Mapping[str, str | Mapping[str, Any]] | None
+    constants: Mapping[str, float] | None
+    first_index: int | None
+
+
+class EvaluateOptions(_TreeOptions, total=False):
+    groups: Any
+    predictions: bool
+    leaf_counts: bool
+    fit_steps: int
+    linear_scaling: bool
+
+
+class PruneOptions(_TreeOptions, CompareOptions, total=False):
+    holdout: OtherRows | None
+    training: Literal["same"] | None
+    linear_scaling: bool
+    rule: Rule
+    explain: bool
+
+
+class RefineOptions(_TreeOptions, CompareOptions, total=False):
+    holdout: OtherRows | None
+    training: OtherRows | Literal["same"] | None
+    linear_scaling: bool
+    fit: Fit
+    choose: Choose | None
+    strict: bool
+    effort: float
+    vocabulary: Sequence[str] | None
+    precision: Literal["float32", "float64"] | None
+
+
+class FitOptions(_TreeOptions, total=False):
+    parameters: Mapping[str, float | Mapping[str, float]] | None
+    groups: Any
+    holdout: OtherRows | None
+    training: OtherRows | Literal["same"] | None
+    effort: float
+    alpha: float
+    permutations: int
+    seed: int
+
+
+def prune_request(
+    trees: Trees, X: Any, y: Any, dialect: str, options: PruneOptions
+) -> PruneRequest:
+    return _judged(PruneRequest, _tree_fields(trees, X, y, dialect, options), X, y, options)
+
+
+def refine_request(
+    trees: Trees | None, X: Any, y: Any, dialect: str | None, options: RefineOptions
+) -> RefineRequest:
+    fields = _tree_fields(trees, X, y, dialect, options)
+    if dialect is None:
+        del fields["dialect"]
+    return _judged(RefineRequest, fields, X, y, options)
+
+
+def fit_request(trees: Trees, X: Any, y: Any, dialect: str, options: FitOptions) -> FitRequest:
+    own: dict[str, Any] = dict(options)
+    own |= {name: rows._replace(X=as_one_column(rows.X)) for name, rows in other_rows(own).items()}
+    X = as_one_column(X)
+    return _judged(FitRequest, _tree_fields(trees, X, y, dialect, own), X, y, own)
+
+
+def _judged(
+    model: type[_Judged], fields: dict[str, Any], X: Any, y: Any, options: Mapping[str, Any]
+) -> _Judged:
+    for name, rows in other_rows(options).items():
+        fields[name] = rows.fields()
+        if options.get("columns") is not None and fields[name]["columns"] is not None:
+            fields[name]["columns"] = _renamed(fields[name]["columns"], X, options["columns"])
+    request = checked(model, fields)
+    request._target = target if isinstance(target := getattr(y, "name", ""), str) else ""
+    return request
+
+
+def _renamed(own: Iterable[str], X: Any, columns: Iterable[str]) -> list[str] | None:
+    """Another frame's column names, once `columns` has renamed those of `X`."""
+    own, columns, originals = list(own), list(columns), list(getattr(X, "columns", ()))
+    if not set(own).isdisjoint(originals) and len(originals) == len(columns):
+        new = dict(zip(originals, columns, strict=True))
+        return [new.get(name, f"unused {at}") for at, name in enumerate(own)]
+    return None if set(own).isdisjoint(columns) else own
+
+
+def evaluate_request(
+    trees: Trees, X: Any, y: Any, dialect: str, options: EvaluateOptions
+) -> EvaluateRequest:
+    return checked(EvaluateRequest, _tree_fields(trees, X, y, dialect, options))
+
+
+def compare_request(reference: Any, candidates: Any, options: CompareOptions) -> CompareRequest:
+    losses = {"reference": as_vector(reference), "candidates": as_array(candidates)}
+    if options.get("groups") is not None:
+        losses["groups"] = as_labels(options["groups"])
+    return checked(CompareRequest, {**options, **losses})
+
+
+def _tree_fields(
+    trees: Trees | None, X: Any, y: Any, dialect: str | None, options: Mapping[str, Any]
+) -> dict[str, Any]:
+    fields = dict(options)
+    data = Rows(X, y, *(fields.pop(name, None) for name in BY_ROW)).fields(
+        fields.pop("columns", None)
+    )
+    listed = [trees] if isinstance(trees, str | Mapping) else trees
+    if isinstance(listed, Iterable):
+        listed = [tree if isinstance(tree, str) else _plain_tree(tree) for tree in listed]
+    if isinstance(expected := fields.get("expected"), Iterable):
+        fields["expected"] = [_plain(as_array(each)) for each in expected]
+    return {**fields, "dialect": dialect, "trees": listed, "data": data}
+
+
+def _plain_tree(tree: Any) -> Any:
+    return _plain(tree) if isinstance(tree, Mapping) else tree
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's arrays as lists, so that `tree_`'s own can be passed as they are."""
+    if isinstance(value, Mapping):
+        return {
+            key: item.tolist() if hasattr(item, "tolist") else item for key, item in value.items()
+        }
+    return value.tolist() if hasattr(value, "tolist") else value

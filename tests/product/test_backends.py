@@ -10,8 +10,8 @@ import pytest
 import permprune
 from benchmarks.workloads import cubic_rows, different_trees
 from permprune import _backends
-from permprune._arguments import prune_request, refine_request
 from permprune._backends import choose_backend
+from permprune._requests import prune_request, refine_request
 from tests.engine.emulator.stand_in import StandInCuPy
 
 ROWS = cubic_rows(30)

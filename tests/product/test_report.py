@@ -16,8 +16,8 @@ from sklearn.tree import DecisionTreeRegressor
 import permprune
 from benchmarks.corpus import library_models, rockett_models
 from permprune._report.axes import Axis
-from permprune._report.changes import changes_of
-from permprune._report.typesetting import typeset
+from permprune._report.drawing import changes_of
+from permprune._report.formulas import typeset
 from permprune_core.text.abridging import abridged
 from permprune_core.trees.operators import FUNCTIONS
 from tests.product.browsing import (

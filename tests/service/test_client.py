@@ -14,9 +14,9 @@ import permprune
 from benchmarks.servers import free_port, service
 from benchmarks.timing import random_losses
 from benchmarks.workloads import cubic_rows, different_trees
-from permprune import Client, RequestError, ServiceError, _transport
-from permprune._arguments import evaluate_request
-from permprune._parts import body_of
+from permprune import Client, RequestError, ServiceError, _client
+from permprune._client import body_of
+from permprune._requests import evaluate_request
 from tests.service.requests import body, chain
 
 TABLE, TREES = cubic_rows(20), [*different_trees(24), "x +"]
@@ -98,7 +98,7 @@ def nodes_from(url, **options):
 
 
 def test_busy_and_lost_services_are_tried_again(monkeypatch):
-    monkeypatch.setattr(_transport, "_FIRST_WAIT", 0.001)
+    monkeypatch.setattr(_client, "_FIRST_WAIT", 0.001)
     with scripted(429, 503, None, 502) as (url, script):
         assert nodes_from(url) == 1 and not script
 

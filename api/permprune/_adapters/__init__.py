@@ -5,16 +5,15 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Unpack
 
 from permprune._adapters import wrappers
-from permprune._adapters.adfs import prune_with_adfs
 from permprune._adapters.common import Call
-from permprune._adapters.deap import prune_deap
+from permprune._adapters.deap import prune_deap, prune_with_adfs
 from permprune._adapters.gplearn import prune_gplearn, prune_transformer
-from permprune._adapters.libraries import is_instance, public_name
+from permprune._adapters.inputs import is_instance, public_name
 from permprune._adapters.operon import prune_operon
 from permprune._adapters.sklearn import prune_sklearn
-from permprune._arguments import PruneOptions, RefineOptions
 from permprune._backends import BackendName
 from permprune._errors import RequestError, UnsupportedModelError
+from permprune._requests import PruneOptions, RefineOptions
 
 if TYPE_CHECKING:
     from permprune._client import Client

@@ -13,15 +13,21 @@ from permprune._adapters.inputs import Input, inputs_after
 from permprune._adapters.refitting import refit_constants
 from permprune._adapters.remote import results_from
 from permprune._answers import answer_prune, answer_refine, answered
-from permprune._arguments import checked, prune_request, refine_request
 from permprune._backends import BackendName, choose_backend
 from permprune._data import LabelledData
-from permprune._errors import BackendError, ModelError, RequestError
+from permprune._errors import BackendError, ModelError, RequestError, checked
 from permprune._lineage import Wrapping
-from permprune._refine_request import RefineRequest
-from permprune._requests import JudgedRequest
+from permprune._requests import (
+    BY_ROW,
+    JudgedRequest,
+    RefineRequest,
+    Rows,
+    as_array,
+    other_rows,
+    prune_request,
+    refine_request,
+)
 from permprune._results import Notice, PruneResult
-from permprune._rows import BY_ROW, Rows, as_array, other_rows
 from permprune_core.algebra.vocabulary import head_of
 from permprune_core.calls import Pruning
 from permprune_core.pruning.cautions import caution

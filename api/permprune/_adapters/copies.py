@@ -8,7 +8,7 @@ import numpy as np
 from permprune._errors import ModelError
 from permprune._results import Notice
 from permprune_core import calls
-from permprune_core.calls.diagnosis import agreeing
+from permprune_core.calls.expected import agreeing
 from permprune_core.pruning.cautions import caution
 from permprune_core.refining.precision import rounding_gaps
 from permprune_core.text.dialect import Scope

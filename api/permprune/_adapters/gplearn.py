@@ -8,10 +8,9 @@ import numpy as np
 
 from permprune._adapters.common import Call, surviving
 from permprune._adapters.copies import check_copy
-from permprune._adapters.own_functions import OwnFunction, check_suspects
-from permprune._adapters.primitives import Primitives
+from permprune._adapters.own_functions import OwnFunction, Primitives, check_suspects
 from permprune._errors import ModelError, RequestError
-from permprune._rows import OTHER_ROWS, as_array
+from permprune._requests import OTHER_ROWS, as_array
 from permprune_core.text.builder import (
     Symbol,
     build_from_prefix,

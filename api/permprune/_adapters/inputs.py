@@ -1,5 +1,6 @@
 """Traces each input of a Pipeline's last step back to the user's own columns and units."""
 
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,10 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from permprune._adapters.libraries import is_instance
 from permprune_core.text.dialect import Unit
 
 _SCALERS = ("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler")
+
+
+def is_instance(model: object, qualified_name: str) -> bool:
+    """If the class's module was never imported, the model cannot be one."""
+    module, _, name = qualified_name.rpartition(".")
+    return module in sys.modules and isinstance(model, getattr(sys.modules[module], name))
+
+
+def public_name(kind: type) -> str:
+    """As its users import it, such as `sklearn.ensemble.RandomForestRegressor`."""
+    module = kind.__module__
+    public = module.partition("._")[0]
+    is_exported = getattr(sys.modules.get(public), kind.__name__, None) is kind
+    return f"{public if is_exported else module}.{kind.__qualname__}"
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from permprune._adapters.copies import (
 )
 from permprune._errors import ModelError
 from permprune._requests import JudgedRequest
-from permprune_core.calls.diagnosis import agreeing
+from permprune_core.calls.expected import agreeing
 from permprune_core.text.builder import (
     Symbol,
     build_from_prefix,

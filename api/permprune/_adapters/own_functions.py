@@ -1,26 +1,51 @@
 """A model's own Python functions: calling them on columns, and checking ours against them."""
 
+import copy
 import itertools
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
+from permprune._adapters.common import Call
 from permprune._errors import ModelError
 from permprune._requests import JudgedRequest
-from permprune_core.calls.diagnosis import agreeing, related_meanings, rule_text
+from permprune_core.calls.expected import agreeing, related_meanings, rule_text
 from permprune_core.pruning.formulas.probes import make_probes
-from permprune_core.text.builder import build_from_prefix, function_symbol, variable_symbol
+from permprune_core.text.builder import (
+    Symbol,
+    build_from_prefix,
+    function_symbol,
+    own_symbol,
+    variable_symbol,
+)
+from permprune_core.text.dialect import Scope
 from permprune_core.trees.arrays import Bools, Floats
-from permprune_core.trees.operators import TABLE
+from permprune_core.trees.definition import Definition
+from permprune_core.trees.operators import FUNCTIONS, TABLE, Meaning, Protection, meaning_of
 from permprune_core.trees.tree import Batch, Labels, Tree
 from permprune_cpu.formulas import node_values
+from permprune_cpu.operators import call, guarded
 
 TOLERANCE = 1e-9
 _AWKWARD = (0.0, 1.0, -1.0, 0.5, -2.5, 1e-4, 1e-9, 800.0, 1e200, np.inf, np.nan)
 _MOST_TRIALS = 400
+_PLAIN = np.array([0, 1, -1, 0.5, -2.5, 3])
+_EXTREME = np.array([-0.0, 1e-4, 1e-9, 800, -800, 1e200, -1e200, 1e-200, np.inf, -np.inf, np.nan])
+# Protected operators switch at powers of ten, with < or with <=.
+_POWERS = np.array([float(f"1e{exponent}") for exponent in range(-30, 31)])
+_EDGES = np.sort([5e-324, *_POWERS, *np.nextafter(_POWERS, 0), *np.nextafter(_POWERS, np.inf)])
+_RANDOM_TRIALS = 300
+_QUICK_TRIALS = 36
+_MOST_TRIED_IN_FULL = 4  # operands
+
+_KNOWN: dict[int, str] = {  # by identity
+    **{id(getattr(operator, name)): name for name in ("add", "sub", "mul", "neg")},
+    **{id(op.numpy): name for name, op in reversed(FUNCTIONS.items()) if not op.protection},
+}
 
 
 class OwnFunction:
@@ -125,3 +150,119 @@ def _mismatch(name: str, read_as: str, operands: Floats, ours: Floats, theirs: F
         if agreeing(node_values(operands, Batch.pack([tree.nodes]))[-1], theirs, TOLERANCE).all():
             return f"{message} On these rows it equals {rule_text(meaning)}, which is faster."
     return message
+
+
+class Primitives:
+    """`suspects` are read by their names although they failed a trial, so they need watching.
+
+    Where that cannot be done, the model's own function is called instead.
+    """
+
+    def __init__(self, scope: Scope, call: Call, can_watch: bool = True) -> None:
+        self._scope, self._call, self._can_watch = scope, call, can_watch
+        self.suspects: dict[str, OwnFunction] = {}
+
+    def symbol(self, name: str, own: OwnFunction, has_usual_meaning: bool) -> Symbol:
+        scope, is_declared = self._scope, name in self._scope.operators
+        if self._call.uses_own(name):
+            return self._calling(name, own)
+        named = scope.function(name) if is_declared or has_usual_meaning else None
+        if named is None or not named.operator.takes(own.arity):
+            meaning = _Trial(own).meaning()
+            return function_symbol(name, meaning) if meaning else self._calling(name, own)
+        if _KNOWN.get(id(own.function)) == named.operator.name:
+            return named
+
+        trial = _Trial(own)
+        agrees = trial.agrees(scope.operators.get(name, Meaning(named.operator, named.protection)))
+        if agrees.all():
+            return named
+        # Another kind of protection is no redefinition, so it needs no word from the user.
+        if not is_declared and agrees[trial.is_plain].all() and (meaning := trial.meaning()):
+            return function_symbol(name, meaning)
+        if not self._can_watch:
+            return self._calling(name, own)
+        self.suspects[name] = own
+        return named
+
+    def if_known(self, name: str, own: OwnFunction, has_usual_meaning: bool) -> Symbol | None:
+        """For a primitive that no tree uses yet: only if it is surely one of our operators."""
+        scope = copy.copy(self._scope)
+        scope.own_functions = list(scope.own_functions)
+        apart = Primitives(scope, self._call)
+        symbol = apart.symbol(name, own, has_usual_meaning)
+        is_known = not apart.suspects and symbol.operator.name != "own"
+        return symbol if is_known and not symbol.operator.boolean else None
+
+    def _calling(self, name: str, own: OwnFunction) -> Symbol:
+        self._scope.own_functions.append(own)
+        return own_symbol(name, own.arity, len(self._scope.own_functions) - 1)
+
+
+class _Trial:
+    def __init__(self, own: OwnFunction) -> None:
+        self._own = own
+        self._operands = own.as_it_takes(_trial_operands(own.arity))
+        self.is_plain = np.isin(self._operands, _PLAIN).all(axis=0)
+        self._results, self._raised = _tried(own, self._operands)
+
+    def agrees(self, meaning: Meaning | Definition, trials: int | None = None) -> Bools:
+        """Where the function raises an error, any result that is not finite agrees."""
+        ours = _computed(meaning, self._operands[:, :trials])
+        theirs, raised = self._results[:trials], self._raised[:trials]
+        close = np.isclose(ours, theirs, rtol=TOLERANCE, atol=0, equal_nan=True)
+        return np.where(raised, ~np.isfinite(ours), close)
+
+    def meaning(self) -> Meaning | None:
+        """The operator of ours that agrees in every trial."""
+        if self._raised.all():
+            return None
+        for meaning in self._candidates():
+            if self.agrees(meaning, _QUICK_TRIALS).all() and self.agrees(meaning).all():
+                return meaning
+        return None
+
+    def _candidates(self) -> Iterator[Meaning]:
+        for name, candidate in FUNCTIONS.items():
+            if candidate.arity == self._own.arity and not candidate.protection:
+                yield meaning_of(name)
+        # The threshold is the last edge, going up from 0, at which the result is still the same.
+        edges = np.append(0.0, _EDGES)
+        results, _ = _tried(self._own, np.array([*[0 * edges + 3] * (self._own.arity - 1), edges]))
+        last = int(np.argmin(results == results[0])) - 1
+        if last >= 0 and (last == 0 or np.nextafter(edges[last], np.inf) == edges[last + 1]):
+            for name, candidate in FUNCTIONS.items():
+                if candidate.arity == self._own.arity and candidate.protection:
+                    yield meaning_of(name, float(edges[last]), float(results[0]))
+
+
+def _tried(own: OwnFunction, operands: Floats) -> tuple[Floats, Bools]:
+    with suppress(Exception):  # whatever the user's code makes of operands that it never gets
+        return own.tried(*operands)
+    return np.full(operands.shape[1], np.nan), np.full(operands.shape[1], True)
+
+
+def _computed(meaning: Meaning | Definition, operands: Floats) -> Floats:
+    if isinstance(meaning, Definition):
+        return call(meaning, list(operands))
+    rule = meaning.protection or Protection(0.0, 0.0)
+    return guarded(meaning.operator, list(operands), rule.threshold, rule.fallback)
+
+
+@cache
+def _trial_operands(arity: int) -> Floats:
+    """A vector for each operand. The plain cases come first."""
+    rng, special = np.random.default_rng(0), np.concatenate([_PLAIN, _EXTREME])
+    trials: list[Any] = []
+    if arity <= _MOST_TRIED_IN_FULL:
+        trials += itertools.product(_PLAIN, repeat=arity)
+        for slot, other in itertools.product(range(arity), (1, -2.5)):
+            edges = np.full((2 * len(_EDGES), arity), float(other))
+            edges[:, slot] = [*_EDGES, *-_EDGES]
+            trials += list(edges)
+    shape = (_RANDOM_TRIALS, arity)
+    trials += list(
+        itertools.product(special, repeat=arity) if arity < 3 else rng.choice(special, shape)
+    )
+    trials += list(rng.normal(size=shape) * 10.0 ** rng.integers(-2, 4, shape))
+    return np.array(trials).T

@@ -6,12 +6,10 @@ import numpy as np
 
 from permprune._adapters.rewriting import rewrite
 from permprune._answers import with_origins
-from permprune._arguments import checked
-from permprune._errors import ModelError
+from permprune._errors import ModelError, checked
 from permprune._lineage import Trees
 from permprune._origin import replayed
-from permprune._refine_request import RefineRequest
-from permprune._requests import JudgedRequest
+from permprune._requests import JudgedRequest, RefineRequest
 from permprune_core.algebra.expressions import Head
 from permprune_core.calls.refining import with_whole_numbers_spelt
 from permprune_core.text.dialect import Scope

@@ -7,7 +7,7 @@ from permprune._backends import host_backend
 from permprune._lineage import Trees
 from permprune._requests import JudgedRequest
 from permprune._results import Notice
-from permprune_core.calls.cells import about_cells
+from permprune_core.calls.results import about_cells
 from permprune_core.pruning.formulas.guards import without_idle_guards
 from permprune_core.text.forms import Forms, Printing, render
 from permprune_core.trees.decision_tree import DecisionTree

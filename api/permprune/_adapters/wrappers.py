@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from permprune._adapters.common import Call
-from permprune._adapters.libraries import is_instance
+from permprune._adapters.inputs import is_instance
 from permprune._errors import ModelError, RequestError
-from permprune._rows import as_array, other_rows
+from permprune._requests import as_array, other_rows
 
 Pruner = Callable[[Any, Call], tuple[Any, Any]]
 

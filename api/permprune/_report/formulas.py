@@ -1,25 +1,91 @@
 """One tree as the report shows it, and in each form in which it can be taken away."""
 
+import html
 import json
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
+from xml.etree.ElementTree import Element, tostring
 
 import numpy as np
+from latex2mathml.converter import convert_to_element
 from markupsafe import Markup
 
 from permprune._lineage import Lineage
 from permprune._report.numbers import short_constant
-from permprune._report.typesetting import typeset
+from permprune_core.text.abridging import with_error
 from permprune_core.text.dialect import Scope, Unit
 from permprune_core.text.forms import render
 from permprune_core.text.forms.infix import printed, term_text, to_infix
 from permprune_core.text.forms.latex import to_latex
+from permprune_core.text.forms.latex_symbols import symbol
 from permprune_core.text.forms.rules import INDENT, to_rules
 from permprune_core.text.forms.terms import Term, terms
 from permprune_core.text.forms.units import in_users_units
 from permprune_core.trees.decision_tree import DecisionTree
 from permprune_core.trees.operators import PLAIN_FORMS
 from permprune_core.trees.tree import Tree
+
+_TEXT = re.compile(r"\\text\{((?:\\text\w+\{\}|\\.|[^\\}])*)\}")
+_ESCAPE = re.compile(r"\\text\w+\{\}|\\.")
+_SPELT_OUT = {r"\textbackslash{}": "\\", r"\textasciicircum{}": "^", r"\textasciitilde{}": "~"}
+_TALL = ("mfrac", "mtable")
+_BREAKS_BEFORE = ("+", "\N{MINUS SIGN}", "=", "\N{MIDDLE DOT}")
+_NO_ERROR = {
+    "at_bound": "none: it is at its bound",
+    "undetermined": "none: the rows cannot tell it from others",
+    "too_few_rows": "none: the rows are too few",
+}
+
+
+def typeset(latex: str) -> list[list[Markup]]:
+    """The formula and then each definition, in pieces between which a line may break."""
+    texts: list[str] = []
+
+    def set_aside(match: re.Match[str]) -> str:
+        texts.append(_ESCAPE.sub(lambda escape: _SPELT_OUT.get(escape[0], escape[0][1]), match[1]))
+        return rf"\text{{{len(texts) - 1}}}"
+
+    # The converter does not escape text, so it never sees the user's.
+    lines = _TEXT.sub(set_aside, latex).split(r",\quad ")
+    return [_pieces(_converted(line, texts)) for line in lines]
+
+
+def _converted(latex: str, texts: list[str]) -> Element:
+    [row] = convert_to_element(latex)
+    for element in row.iter():
+        if element.tag == "mtext" and element.text:
+            element.text = re.sub(" $", "\N{NO-BREAK SPACE}", texts[int(element.text)])
+        elif element.text:
+            element.text = html.unescape(element.text)  # it writes its symbols as entities
+    return row
+
+
+def _pieces(row: Element) -> list[Markup]:
+    pieces: list[Element] = []
+    follows_an_operand = False
+    for child in _opened(row):
+        sign = child.text if child.tag == "mo" else None
+        if sign in _BREAKS_BEFORE:
+            child.set("form", "infix" if follows_an_operand else "prefix")
+        if not pieces or (sign in _BREAKS_BEFORE and follows_an_operand):
+            pieces.append(Element("math", displaystyle="true"))
+        pieces[-1].append(child)
+        follows_an_operand = sign not in ("(", ",", *_BREAKS_BEFORE)
+    return [Markup(tostring(piece, encoding="unicode", method="html")) for piece in pieces]
+
+
+def _opened(row: Element) -> Iterator[Element]:
+    """Brackets that need not stretch need not hold their contents together either."""
+    for child in row:
+        if child.tag == "mrow" and not any(each.tag in _TALL for each in child.iter()):
+            yield from _opened(child)
+        else:
+            if child.tag == "mo":
+                child.set("stretchy", "false")
+            yield child
+
 
 KEPT = "[…]"  # the spelling of a constant that stands for a part that is left out
 _LARGEST_TYPESET = 80  # nodes
@@ -128,3 +194,50 @@ def _own_form(written: Any, dialect: str) -> Form:
     if not isinstance(written, str):
         return Form(_DIALECTS.get(dialect, dialect), json.dumps(written), "model.json")
     return Form("infix" if dialect == "json" else _DIALECTS.get(dialect, dialect), written)
+
+
+class Constant(NamedTuple):
+    name: str
+    value: str
+    error: str
+
+
+@dataclass(frozen=True)
+class Constants:
+    rows: list[Constant]
+    latex: str
+
+
+def constants_of(listed: Sequence[Any]) -> Constants | None:
+    """Of `FittedConstant`s, which are numbered as written, or of `Parameter`s."""
+    rows, lines = [], []
+    for number, each in enumerate(listed, 1):
+        name, error = getattr(each, "name", f"c{number}"), each.standard_error
+        reason = _NO_ERROR.get(getattr(each, "no_error_because", ""), "not estimated")
+        value = (
+            "not finite" if each.value is None else f"{each.value:.{_digits(each.value, error)}g}"
+        )
+        rows.append(Constant(name, value, reason if error is None else f"± {error:.2g}"))
+        if each.value is not None:
+            lines.append(rf"${symbol(name)}$ & ${_in_latex(each.value, error)}$ \\")
+    table = [
+        r"\begin{tabular}{ll}",
+        r"\hline",
+        r"Constant & Value \\",
+        r"\hline",
+        *lines,
+        r"\hline",
+        r"\end{tabular}",
+    ]
+    return Constants(rows, "\n".join(table)) if rows else None
+
+
+def _digits(value: float, error: float | None) -> int:
+    """Six, or as many as the error calls for."""
+    return max(6, sum(map(str.isdigit, with_error(value, error)[0].lstrip("-0."))))
+
+
+def _in_latex(value: float, error: float | None) -> str:
+    digits, doubt, power = with_error(value, error)
+    text = rf"{digits} \pm {doubt}" if doubt else digits
+    return text if not power else rf"{f'({text})' if doubt else text} \times 10^{{{power}}}"

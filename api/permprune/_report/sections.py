@@ -1,23 +1,19 @@
 """Gathers what the page says about one result. All that is about one formula is in its `View`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from permprune._fit_results import FitResult
-from permprune._lineage import Account, ClassCounts, Lineage, Setup, Trees
+from permprune._lineage import Account, ClassCounts, Lineage, Setup, TableScores, Trees
 from permprune._observing import MOST_POINTS
-from permprune._report.changes import Change, changes_of
-from permprune._report.charts import FrontChart, front_chart
-from permprune._report.constants import Constants, constants_of
-from permprune._report.drawing import Drawing, draw, node_labels
-from permprune._report.evidence import Evidence, evidence_of
-from permprune._report.fits import verdict_of_a_fit
-from permprune._report.formulas import Shown, shown
-from permprune._report.numbers import one_format, plain_number
-from permprune._report.plots import Plot, Plotter
-from permprune._report.verdicts import Verdict, Verdicts, verdict_of_an_error
+from permprune._report.drawing import Change, Drawing, changes_of, draw, node_labels
+from permprune._report.formulas import Constants, Shown, constants_of, shown
+from permprune._report.numbers import one_format, plain_number, short_constant
+from permprune._report.plots import FrontChart, Plot, Plotter, front_chart
+from permprune._report.verdicts import Verdict, Verdicts, verdict_of_a_fit, verdict_of_an_error
 from permprune._results import PruneResult, RefineResult
 from permprune_core.text.forms.code.interface import columns_read
 from permprune_core.trees.decision_tree import classes_of
@@ -36,6 +32,58 @@ _LOSS_NAMES = {
     "log": "log loss",
     "zero-one": "error rate",
 }
+
+
+@dataclass(frozen=True)
+class Evidence:
+    loss_name: str
+    # For each table: its name, and the loss and the measure of the submitted model and of this one.
+    rows: list[tuple[str, list[tuple[str, str]]]]
+    notes: list[str]
+
+
+def evidence_of(
+    tree: Tree,
+    place: int,
+    scores: Sequence[TableScores],
+    lineage: Lineage,
+    account: Account,
+    loss_name: str,
+) -> Evidence:
+    """`place` is the tree's among the scores."""
+    rows = [
+        (
+            f"{table.rows:,} {account.name_of(table.name)} rows",
+            [(plain_number(table.losses[at]), _measured(table, at)) for at in (0, place)],
+        )
+        for table in scores
+    ]
+    return Evidence(loss_name, rows, [*account.notes, *_ranges(tree, lineage)])
+
+
+def _measured(table: TableScores, place: int) -> str:
+    value = table.measured[place]
+    if value is None:
+        return f"no {table.measure}"
+    if "accuracy" in table.measure:
+        return f"{table.measure} {value:.1%}"
+    return f"{table.measure} {value:.4f}" if value > -100 else f"{table.measure} {value:.3g}"
+
+
+def _ranges(tree: Tree, lineage: Lineage) -> list[str]:
+    scope, parts = lineage.scope, []
+    for column in sorted(columns_read(tree, scope)) if lineage.is_formula else ():
+        if column in lineage.ranges:
+            low, high = _told_apart(*scope.unit(column).of_range(lineage.ranges[column]))
+            parts.append(f"{scope.shown_name(column)} from {low} to {high}")
+    return [f"It was checked only for {'; '.join(parts)}."] if parts else []
+
+
+def _told_apart(low: float, high: float) -> tuple[str, str]:
+    """Short, unless the range is narrow beside its values."""
+    if low == high or high - low > 0.05 * max(abs(low), abs(high)):
+        return short_constant(low), short_constant(high)
+    return f"{low:.15g}", f"{high:.15g}"
 
 
 class Importance(NamedTuple):

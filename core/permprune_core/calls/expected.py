@@ -1,19 +1,23 @@
 """Checks our predictions against those that a tree's own library made."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from permprune_core.backend.steps import Backend
-from permprune_core.calls.diagnosis import agreeing, diagnosis
 from permprune_core.pruning.engine import evaluate_group
 from permprune_core.pruning.group import Group
+from permprune_core.trees.arrays import Bools, Floats, Records
 from permprune_core.trees.decision_tree import DecisionTree, classes_of
 from permprune_core.trees.errors import TreeError, quoted
 from permprune_core.trees.labels import Label, as_classes, by_value
+from permprune_core.trees.operators import CODES, TABLE, Meaning, meaning_of
 from permprune_core.trees.table import Table
+from permprune_core.trees.tree import Tree
 
 Expected = Sequence[Label | None]
+_THRESHOLDS = (0.0, 1e-12, 1e-9, 1e-6, 1e-3)
 
 
 def mismatches(
@@ -49,3 +53,76 @@ def mismatches(
             f"gives {quoted(predictions[row])}, not {quoted(given[row])}. {advice}",
         )
     return errors
+
+
+def _family(plain: str, protected: str = "") -> list[Meaning]:
+    rules = (
+        [meaning_of(protected, t, f) for t in _THRESHOLDS for f in (1.0, 0.0)] if protected else []
+    )
+    return [*map(meaning_of, plain.split()), *rules]
+
+
+# Meanings that libraries and their users give to one and the same name.
+_FAMILIES = (
+    _family("div finite_div gplearn_div aq", "div"),
+    _family("inv gplearn_inv", "inv"),
+    _family("log safe_log log_abs gplearn_log log10 log2", "log"),
+    _family("sqrt sqrt_abs"),
+    _family("pow safe_pow pow_abs"),
+    _family("max max_first"),
+    _family("min min_first"),
+)
+
+
+def agreeing(ours: Floats, theirs: Floats, tolerance: float) -> Bools:
+    """Within `tolerance` of the value or of the typical value, or neither of them finite."""
+    finite = np.isfinite(theirs)
+    typical = np.median(np.abs(theirs[finite])) if finite.any() else 0.0
+    with np.errstate(all="ignore"):
+        close = np.abs(ours - theirs) <= tolerance * np.maximum(np.abs(theirs), typical)
+    return np.where(finite, close, ~np.isfinite(ours))
+
+
+def diagnosis(
+    backend: Backend, group: Group, tree: Tree, theirs: Floats, table: Table, tolerance: float
+) -> str:
+    trials = list(_other_readings(tree))
+    rows = Table(table.X[: len(theirs)])
+    readings = replace(group, batch=group.batch.holding([nodes for _, _, nodes in trials]))
+    _, outputs = evaluate_group(backend, readings, rows, predictions=True)
+    for (name, meaning, _), ours in zip(trials, outputs, strict=True):
+        if agreeing(ours, theirs, tolerance).all():
+            return (
+                f"They all agree if {quoted(name)} is {rule_text(meaning)}: say so in `operators`."
+            )
+    suspects = ", ".join(map(quoted, dict.fromkeys(name for name, _, _ in trials)))
+    advice = f"The likely operator is one of {suspects}. " if suspects else ""
+    return f"{advice}Check the order of the columns, and that constants were printed in full."
+
+
+def _other_readings(tree: Tree) -> Iterator[tuple[str, Meaning, Records]]:
+    labels = np.array(list(map(str, tree.spellings())), dtype=object)
+    used = dict.fromkeys(zip(labels.tolist(), tree.nodes["op"].tolist(), strict=True))
+    for name, op in used:
+        which = (labels == name) & (tree.nodes["op"] == op)
+        for meaning in related_meanings(TABLE[op].name):
+            if all(map(meaning.operator.takes, set(tree.nodes["arity"][which].tolist()))):
+                nodes = tree.nodes.copy()
+                nodes["op"][which] = CODES[meaning.operator.name]
+                if meaning.protection:
+                    nodes["threshold"][which] = meaning.protection.threshold
+                    nodes["value"][which] = meaning.protection.fallback
+                yield name, meaning, nodes
+
+
+def related_meanings(operator: str) -> list[Meaning]:
+    return next((f for f in _FAMILIES if operator in [m.operator.name for m in f]), [])
+
+
+def rule_text(meaning: Meaning) -> str:
+    """The meaning as a value of `operators`."""
+    name, rule = meaning.operator.name, meaning.protection
+    if rule is None:
+        return f'"{name}"'
+    plain = name.removeprefix("protected_")
+    return f'{{"op": "{plain}", "threshold": {rule.threshold:g}, "fallback": {rule.fallback:g}}}'
