@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, Field
 
+from permprune._internal import Data, checked
 from permprune_core.trees.arrays import Bools, Floats
 from permprune_core.trees.errors import quoted
+from permprune_core.trees.table import Table
 from permprune_files.sheet import Sheet
 from permprune_files.sources import FileError
 
@@ -92,6 +94,13 @@ class ColumnRoles:
     def target(self) -> str | None:
         return self.stated.target
 
+    def whole_data(self, sheet: Sheet) -> tuple[dict[str, Any], list[str]]:
+        is_scorable, notes = self.scorable_rows(sheet)
+        return self.data(sheet.select(is_scorable)), notes
+
+    def table(self, sheet: Sheet) -> Table:
+        return checked(Data, self.data(sheet)).table()
+
     def data(self, sheet: Sheet) -> dict[str, Any]:
         """Reads all the rows of a sheet."""
         columns = [self._feature(sheet, name) for name in self.features]
@@ -112,10 +121,10 @@ class ColumnRoles:
             fields["groups"] = [f"{sheet.source} {row // size}" for row in range(len(X))]
         return fields
 
-    def whole_data(self, sheet: Sheet) -> tuple[dict[str, Any], list[str]]:
+    def scorable_table(self, sheet: Sheet) -> tuple[Table, list[str]]:
         """Reads only the `scorable_rows`, and returns the note on any others too."""
         is_scorable, notes = self.scorable_rows(sheet)
-        return self.data(sheet.select(is_scorable)), notes
+        return self.table(sheet.select(is_scorable)), notes
 
     def scorable_rows(self, sheet: Sheet) -> tuple[Bools, list[str]]:
         """Marks the rows on which every formula has a value, and words a note on any others."""

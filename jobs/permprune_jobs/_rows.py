@@ -1,4 +1,4 @@
-"""A job's rows, checked once."""
+"""A job's rows."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,12 +8,35 @@ from numpy.typing import NDArray
 
 from permprune import RequestError
 from permprune._internal import Data, LabelledData, Rows, checked
+from permprune._internal import parse_table as _parse
 from permprune_core.trees.arrays import Floats, Ints
 from permprune_core.trees.options import Loss
-from permprune_core.trees.table import Table
+from permprune_core.trees.table import TARGET, Table
 
 Pair = tuple[Any, Any]  # X and y
-Given = Sequence[Any] | Mapping[str, Any]  # a pair, or any other form that `holdout` may have
+GivenRows = Sequence[Any] | Mapping[str, Any] | Table  # in any form that `holdout` may have
+
+
+def parse_like(training: Table, given: GivenRows, columns: Sequence[str] | None) -> Table:
+    """Parses further rows into the training rows' columns: by name if both have names."""
+    table, width = parse_table("rows", given, columns), training.X.shape[1]
+    if not (table.names and training.names):
+        if table.X.shape[1] != width:
+            raise RequestError(f"X: some rows have {table.X.shape[1]} columns, and some {width}")
+        return replace(table, names=training.names)
+    if missing := [name for name in training.names if name not in table.names]:
+        raise RequestError(f"columns: some rows lack the column {missing[0]!r}")
+    order = [table.names.index(name) for name in training.names]
+    moves = [*enumerate(order), (TARGET, TARGET)]
+    text, numerals = (
+        {new: cells[old] for new, old in moves if old in cells}
+        for cells in (table.text, table.numerals)
+    )
+    return replace(table, X=table.X[:, order], names=training.names, text=text, numerals=numerals)
+
+
+# The rest serves the command, until it passes tables.
+Given = Any
 
 
 @dataclass(frozen=True)
@@ -67,3 +90,7 @@ class Dataset:
     def table(self, loss: Loss | None = None) -> Table:
         fields = self.rows._asdict() | {"columns": self.columns}
         return Data.model_construct(None, **fields).table(loss=loss)
+
+
+def parse_table(name: str, given: Any, columns: Any = None, **vectors: Any) -> Table:
+    return _parse(name, given._asdict() if isinstance(given, Rows) else given, columns, **vectors)

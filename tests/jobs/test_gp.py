@@ -11,11 +11,11 @@ from sklearn.datasets import load_diabetes
 import permprune
 from benchmarks.corpus import FUNCTIONS
 from permprune_core.trees.splitting import set_aside
+from permprune_core.trees.table import Table
 from permprune_jobs import run_gp, sample_function
 from permprune_jobs._gp.settings import ROCKETT_OPERATORS, GPSettings
 from permprune_jobs._gp.trees import Alphabet
 from permprune_jobs._gp.units import Units
-from permprune_jobs._rows import Dataset
 
 ROWS = sample_function("quartic")
 DIABETES = load_diabetes(as_frame=True, scaled=False).frame
@@ -33,11 +33,7 @@ def recording(calls):
 
 
 def outputs(expressions, X):
-    reading = {
-        "dialect": "json",
-        "symbols": Alphabet(ROCKETT_OPERATORS, X.shape[1]).symbols(),
-        "predictions": True,
-    }
+    reading = Alphabet(ROCKETT_OPERATORS, X.shape[1]).reading | {"predictions": True}
     results = permprune.evaluate([tree.packed() for tree in expressions], X, **reading)
     assert not any(result.error for result in results)
     return np.array([result.predictions for result in results])
@@ -70,12 +66,12 @@ def test_variation_keeps_trees_whole():
 def test_a_generation_is_one_call_and_only_the_last_pruning_sees_the_validation_rows():
     calls = []
     result = run_gp(*ROWS, service=recording(calls), evaluations=1000, node_limit=20, prune_every=4)
-    *during, _, (last, _, (X, _)) = calls
+    *during, _, (last, _, (table, _)) = calls
     assert [len(sent) for name, sent, _ in during if name == "evaluate"] == [100] + [90] * 10
     assert [at for at, (name, _, _) in enumerate(during) if name == "prune"] == [4, 9]
     assert all(len(tree["codes"]) <= 20 for _, sent, _ in during for tree in sent)
-    assert all(np.array_equal(rows[0], ROWS[0][0]) for _, _, rows in during)
-    assert last == "prune" and np.array_equal(X, ROWS[1][0]) and result.evaluations == 1000
+    assert all(np.array_equal(rows[0].X, ROWS[0][0]) for _, _, rows in during)
+    assert last == "prune" and np.array_equal(table.X, ROWS[1][0]) and result.evaluations == 1000
 
 
 def test_it_learns_and_its_formulas_give_the_stated_losses():
@@ -87,15 +83,15 @@ def test_it_learns_and_its_formulas_give_the_stated_losses():
 
 
 def test_standard_units_are_written_back_exactly_and_counted():
-    rng, rows = Random(0), Dataset.of((DIABETES.iloc[:, :-1], DIABETES["target"]))
+    rng, rows = Random(0), Table(DIABETES.to_numpy()[:, :-1], DIABETES["target"].to_numpy())
     trees = Alphabet(ROCKETT_OPERATORS, 10)
-    units = Units.of(rows, trees, GPSettings(standardise=True))
+    units = Units(rows, GPSettings(standardise=True))
     pool = [trees.random_of_size(n, rng) for n in range(1, 40)]
     standard, restored = units.applied(rows), list(map(units.restored, pool))
     assert standard.X.std(axis=0).min() >= 0.25 and standard.X.std(axis=0).max() <= 4
     expected = units.offset + units.spread * outputs(pool, standard.X)
     np.testing.assert_array_equal(outputs(restored, rows.X), expected)
-    assert list(map(units.sizer(), pool)) == [len(tree.codes) for tree in restored]
+    assert list(map(units.written_size, pool)) == [len(tree.codes) for tree in restored]
 
 
 def test_rows_set_aside_take_the_same_share_of_each_class():

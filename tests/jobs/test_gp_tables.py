@@ -11,9 +11,9 @@ from sklearn.linear_model import LinearRegression
 from sklearn.utils.estimator_checks import check_estimator
 
 import permprune
+from permprune_core.trees.table import Table
 from permprune_jobs import GPRegressor, JobResult, run_gp, sample_function
 from permprune_jobs._gp.job import baselines
-from permprune_jobs._rows import Dataset
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(rng.uniform(1, 5, (300, 3)), columns=["q", "r", "unused"])
@@ -84,9 +84,8 @@ def test_the_straight_line_is_scikit_learns():
     rows = X.assign(flat=1.0).to_numpy() + 1e6
     line = LinearRegression().fit(rows[:200], Y[:200])
     expected = np.mean((line.predict(rows[200:]) - Y[200:]) ** 2)
-    assert baselines(Dataset(rows[:200], Y[:200]), Dataset(rows[200:], Y[200:]))[
-        "line"
-    ] == pytest.approx(expected)
+    found = baselines(Table(rows[:200], Y[:200]), Table(rows[200:], Y[200:]))
+    assert found["line"] == pytest.approx(expected)
 
 
 def test_a_target_of_classes_gets_a_warning(command):

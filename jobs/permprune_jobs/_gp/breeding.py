@@ -1,8 +1,7 @@
-"""What the presets differ in: how trees are made, and which count as fit. This is Rockett's way."""
+"""What the presets differ in: how trees are made, and which count as fit."""
 
 import math
 from collections import Counter
-from collections.abc import Callable
 from itertools import pairwise
 from operator import attrgetter, countOf
 from random import Random
@@ -14,9 +13,10 @@ from permprune_core.fitting.goals import price_of_a_node
 from permprune_core.refining.settings import ROWS_TO_FIT_AND_TEST
 from permprune_core.searching.score import misfits
 from permprune_core.text.dialects.packed_codes import NEXT_CONSTANT
+from permprune_core.trees.table import Table
 from permprune_jobs._gp.settings import GPSettings
-from permprune_jobs._gp.trees import Alphabet, Expression, constant
-from permprune_jobs._rows import Dataset
+from permprune_jobs._gp.trees import Expression, constant
+from permprune_jobs._gp.units import Units
 
 _LARGEST_FOUNDER = 12
 _RIVALS = 4
@@ -31,24 +31,25 @@ _STRAIGHT = ("add", "sub", "neg")
 _EXACT = 1e-24  # of the target's mean square: smaller losses differ only by rounding
 _SURVIVORS_OF_ONE_SIZE = 6
 
+BY_FITNESS = attrgetter("fitness")
+Scaling = tuple[float, float]  # the model is `offset + factor * tree`
+
 
 class Individual(NamedTuple):
     fitness: float  # less is fitter
     tree: Expression
-    scaling: tuple[float, float] = (0.0, 1.0)  # the model is `offset + factor * tree`
-
-
-BY_FITNESS = attrgetter("fitness")
-SizeOf = Callable[[Expression], int]  # the nodes of a tree as it will be written
+    scaling: Scaling
 
 
 class Breeder:
-    def __init__(self, alphabet: Alphabet, settings: GPSettings, size_of: SizeOf) -> None:
-        self.alphabet, self.settings, self.size_of = alphabet, settings, size_of
-        self.rng = Random(settings.seed)
+    """Breeds as in Rockett (2018), where the fitness is the loss."""
+
+    def __init__(self, rows: Table, settings: GPSettings, units: Units) -> None:
+        self.rows, self.settings, self.units = rows, settings, units
+        self.alphabet, self.rng = units.alphabet, Random(settings.seed)
 
     def fits(self, tree: Expression) -> bool:
-        return self.size_of(tree) <= self.settings.node_limit
+        return self.units.written_size(tree) <= self.settings.node_limit
 
     def founders(self, count: int) -> list[Expression]:
         return [self.founder(self.settings.node_limit) for _ in range(count)]
@@ -59,7 +60,7 @@ class Breeder:
             if self.fits(tree):
                 return tree
 
-    def individual(self, tree: Expression, loss: float, scaling: tuple[float, float]) -> Individual:
+    def individual(self, tree: Expression, loss: float, scaling: Scaling = (0, 1)) -> Individual:
         return Individual(loss, tree, scaling)
 
     def survivors(self, ranked: list[Individual], count: int) -> list[Individual]:
@@ -79,21 +80,19 @@ class Breeder:
 
 
 class TableBreeder(Breeder):
-    def __init__(
-        self, alphabet: Alphabet, settings: GPSettings, size_of: SizeOf, rows: Dataset
-    ) -> None:
-        super().__init__(alphabet, settings, size_of)
-        self._rows, self._bred = rows, set[tuple[int, ...]]()
-        self._least_loss = max(_EXACT * float(np.square(rows.y).mean()), 1e-300)
-        self._variance = float(rows.y.var()) + self._least_loss
+    """Breeds for users' tables: small steps, a price on size, and no formula bred twice."""
+
+    def __init__(self, rows: Table, settings: GPSettings, units: Units) -> None:
+        super().__init__(rows, settings, units)
+        alphabet, self._y = self.alphabet, np.asarray(rows.y)
+        self._bred = set[tuple[int, ...]]()
+        self._least_loss = max(_EXACT * float(np.square(self._y).mean()), 1e-300)
+        self._variance = float(self._y.var()) + self._least_loss
         self._unit_price = math.log(len(rows)) / len(rows)
-        leaves = alphabet.width + 1
-        self._prices = [_SEARCH_PRICES.get(n, 1) for n in alphabet.names] + [
-            _SEARCH_LEAF_PRICE
-        ] * leaves
-        self._final_prices = [_CURVE_PRICE * (n not in _STRAIGHT) for n in alphabet.names] + [
-            _LEAF_PRICE
-        ] * leaves
+        self._prices = [_SEARCH_PRICES.get(name, 1) for name in alphabet.names]  # by code
+        self._prices += [_SEARCH_LEAF_PRICE] * (alphabet.width + 1)
+        self._final_prices = [0 if name in _STRAIGHT else _CURVE_PRICE for name in alphabet.names]
+        self._final_prices += [_LEAF_PRICE] * (alphabet.width + 1)
         self._champion: tuple[float, Individual] | None = None
         self._names = [alphabet.names[code] for code in alphabet.chosen]
         self._binary = [alphabet.names[c] for c in alphabet.chosen if alphabet.arity[c] == 2]
@@ -103,10 +102,10 @@ class TableBreeder(Breeder):
         return lines + [self.founder(_LARGEST_FOUNDER) for _ in range(count - len(lines))]
 
     def _straight_lines(self) -> list[Expression]:
-        """In the best column, the best two, and so on, by forward selection."""
+        """Returns lines in the best column, the best two, and so on, by forward selection."""
         if not {"add", "mul"} <= set(self._names):
             return []
-        X, y = self._rows.X - self._rows.X.mean(axis=0), self._rows.y - self._rows.y.mean()
+        X, y = self.rows.X - self.rows.X.mean(axis=0), self._y - self._y.mean()
         least, lines = 1e-12 * np.square(X).sum(axis=0), list[Expression]()
         while (is_left := (squares := np.square(X).sum(axis=0)) > least).any():
             gains = np.square((X * y[:, None]).sum(axis=0)) / np.where(is_left, squares, 1)
@@ -119,13 +118,13 @@ class TableBreeder(Breeder):
             X = X - X[:, [best]] * (X * X[:, [best]]).sum(axis=0) / squares[best]
         return lines
 
-    def individual(self, tree: Expression, loss: float, scaling: tuple[float, float]) -> Individual:
-        """Its fitness is the length of its description, for each row."""
+    def individual(self, tree: Expression, loss: float, scaling: Scaling = (0, 1)) -> Individual:
+        """Takes the description length per row as the fitness, and keeps track of the champion."""
         misfit = math.log(loss + self._least_loss)
         price = sum(map(self._prices.__getitem__, tree.codes))
         individual = Individual(misfit + self._unit_price * price, tree, scaling)
         length = misfit + self._unit_price * self._final_price(tree)
-        if (rows := len(self._rows)) < ROWS_TO_FIT_AND_TEST:  # its constants could fit them all
+        if (rows := len(self.rows)) < ROWS_TO_FIT_AND_TEST:  # its constants could fit them all
             fitted = len(tree.constants) + 2 * self.settings.linear_scaling
             misfit = float(misfits(loss + self._least_loss, self._variance, fitted, rows))
             length = misfit + price_of_a_node(rows) / rows * self._final_price(tree)
@@ -134,7 +133,7 @@ class TableBreeder(Breeder):
         return individual
 
     def _final_price(self, tree: Expression) -> float:
-        """A product with a constant is no curve."""
+        """Sums the nodes' prices, where a product with a constant is no curve."""
         scalings = countOf(pairwise(tree.codes), (self.alphabet.names.index("mul"), NEXT_CONSTANT))
         return sum(map(self._final_prices.__getitem__, tree.codes)) - _CURVE_PRICE * scalings
 
@@ -143,7 +142,7 @@ class TableBreeder(Breeder):
         return self._champion[1]
 
     def survivors(self, ranked: list[Individual], count: int) -> list[Individual]:
-        """The best few of each size come first, so that small ideas stay beside the large."""
+        """Takes the best few of each size first, so that small ideas stay beside the large."""
         seen = Counter[int]()
         fitnesses = set[float]()
         leaders, others = list[Individual](), list[Individual]()
@@ -152,19 +151,16 @@ class TableBreeder(Breeder):
             is_new = fitness not in fitnesses
             fitnesses.add(fitness)
             seen[size] += is_new
-            (leaders if is_new and seen[size] <= _SURVIVORS_OF_ONE_SIZE else others).append(
-                individual
-            )
+            leads = is_new and seen[size] <= _SURVIVORS_OF_ONE_SIZE
+            (leaders if leads else others).append(individual)
         return (leaders + others)[:count]
 
     def child(self, population: list[Individual]) -> Expression:
         for _ in range(_TRIES):
             mother = self.parent(population, _RIVALS)
             if self.rng.random() < _CROSSOVER_SHARE:
-                father = self.parent(population, _RIVALS)
-                child = self.alphabet.crossed(
-                    mother, father, self.settings.internal_share, self.rng
-                )
+                father, share = self.parent(population, _RIVALS), self.settings.internal_share
+                child = self.alphabet.crossed(mother, father, share, self.rng)
             else:
                 child = self._mutated(mother)
             if tuple(child.codes) not in self._bred and self.fits(child):
@@ -188,7 +184,7 @@ class TableBreeder(Breeder):
         return alphabet.grafted(tree, node, new)
 
     def _wrapped(self, tree: Expression) -> Expression:
-        """As an operand of a new operator."""
+        """Makes the tree an operand of a new operator."""
         rng = self.rng
         name = rng.choice(self._binary if self._binary and rng.random() < 0.6 else self._names)
         if name not in self._binary:
@@ -201,7 +197,7 @@ class TableBreeder(Breeder):
         return self.alphabet.call(name, *((tree, other) if rng.random() < 0.7 else (other, tree)))
 
     def _swapped(self, tree: Expression) -> Expression:
-        """With another root of the same arity."""
+        """Gives the tree another root of the same arity."""
         alphabet = self.alphabet
         arity = alphabet.arity[tree.codes[0]]
         if not arity:

@@ -1,8 +1,6 @@
 """From rows to a pruned or refined formula."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -14,14 +12,14 @@ from permprune._internal import refit_constants
 from permprune_core.trees.arrays import finite_lists
 from permprune_core.trees.options import Loss
 from permprune_core.trees.table import Table
-from permprune_jobs._gp.evolution import evolve, reading
+from permprune_jobs._gp.evolution import evolve
 from permprune_jobs._gp.settings import GPSettings, PresetName
+from permprune_jobs._gp.trees import Alphabet
 from permprune_jobs._results import JobResult
-from permprune_jobs._rows import Dataset, Given
+from permprune_jobs._rows import GivenRows, parse_like, parse_table
 from permprune_jobs._service import Progress, Service, without_errors
 
 _LARGEST = 1e150
-_FORMS = ["infix", "json"]
 
 
 class GPResult(JobResult):
@@ -34,9 +32,9 @@ class GPResult(JobResult):
 
 
 def run_gp(
-    training: Given,
-    validation: Given | Literal["same"],
-    test: Given | None = None,
+    training: GivenRows,
+    validation: GivenRows | Literal["same"],
+    test: GivenRows | None = None,
     *,
     columns: Sequence[str] | None = None,
     preset: PresetName = "rockett",
@@ -60,33 +58,27 @@ def run_gp(
     """
     chosen, rows = (
         GPSettings.from_preset(preset, **settings),
-        _numbers(Dataset.of(training, columns)),
+        parse_table("rows", training, columns),
     )
-    if chosen.preset == "table" and max(np.abs(rows.X).max(), np.abs(rows.y).max()) > _LARGEST:
-        raise RequestError(f"training: values over {_LARGEST:g} cannot be squared. Rescale them.")
-    if chosen.loss == "relative" and not ((rows.y > 0).all() or (rows.y < 0).all()):
-        raise RequestError("training: the relative loss needs targets that all have one sign")
+    _check_training(rows, chosen)
     is_one_table = isinstance(validation, str) and validation == "same"
-    unseen = rows if is_one_table else Dataset.of(validation, columns).like(rows)
-    holdout = None if test is None else Dataset.of(test, columns).like(rows)
-    best, options = evolve(service, rows, chosen, progress).best.packed(), reading(rows, chosen)
-    [before] = without_errors(service.evaluate(best, unseen.X, outputs=["infix"], **options))
-    assert before.outputs
-    fields = {
-        "original": before.outputs["infix"],
-        "evaluations": chosen.evaluations,
-        "baselines": baselines(rows, holdout, chosen.loss) if holdout else {},
-    }
-    options |= {"holdout": holdout and holdout.rows, "seed": chosen.seed, "outputs": _FORMS}
-    options |= {"loss": chosen.loss, **unseen.by_row}
-    if is_one_table:
-        options["training"] = "same"
+    unseen = rows if is_one_table else parse_like(rows, validation, columns)
+    holdout = None if test is None else parse_like(rows, test, columns)
+    if holdout and holdout.y is None:
+        raise RequestError("test: every target must be a number")
+    best = evolve(service, rows, chosen, progress).packed()
+    options = Alphabet(chosen.operators, rows.X.shape[1]).reading | {"outputs": ["infix", "json"]}
+    [before] = without_errors(service.evaluate(best, unseen, **options))
+    options |= {"holdout": holdout, "seed": chosen.seed, "loss": chosen.loss}
+    fields: dict[str, Any] = {"original": _infix(before), "evaluations": chosen.evaluations}
+    fields["baselines"] = baselines(rows, holdout, chosen.loss) if holdout else {}
 
     if not chosen.refine:
-        [pruned] = without_errors(service.prune(best, *unseen.pair, rule=chosen.rule, **options))
+        options |= {"training": "same" if is_one_table else None, "rule": chosen.rule}
+        [pruned] = without_errors(service.prune(best, unseen, None, **options))
         return JobResult.of(pruned, tree=_infix(pruned), **fields)
-    options = {"training": rows.rows, "vocabulary": chosen.operators} | options
-    [refined] = without_errors(service.refine(best, *unseen.pair, **options))
+    options |= {"training": "same" if is_one_table else rows, "vocabulary": chosen.operators}
+    [refined] = without_errors(service.refine(best, unseen, None, **options))
     return GPResult.of(
         refined,
         status="unchanged" if refined.status == "unchanged" else "pruned",
@@ -105,12 +97,13 @@ def refit(result: GPResult, table: Table) -> None:
             point.tree = _infix(point)
 
 
-def _numbers(rows: Dataset) -> Dataset:
-    with suppress(ValueError):
-        rows = replace(rows, X=rows.X.astype(np.float64), y=rows.y.astype(np.float64))
-    if rows.X.dtype == object or rows.y.dtype == object or not np.isfinite(rows.X).all():
+def _check_training(rows: Table, settings: GPSettings) -> None:
+    if rows.y is None or not np.isfinite(rows.X).all():
         raise RequestError("training: every cell must be a finite number")
-    return rows
+    if settings.preset == "table" and max(np.abs(rows.X).max(), np.abs(rows.y).max()) > _LARGEST:
+        raise RequestError(f"training: values over {_LARGEST:g} cannot be squared. Rescale them.")
+    if settings.loss == "relative" and not ((rows.y > 0).all() or (rows.y < 0).all()):
+        raise RequestError("training: the relative loss needs targets that all have one sign")
 
 
 def _infix(result: Any) -> str:
@@ -118,13 +111,13 @@ def _infix(result: Any) -> str:
 
 
 @np.errstate(all="ignore")
-def baselines(training: Dataset, test: Dataset, loss: Loss = "squared") -> dict[str, float | None]:
-    """The test errors of the training rows' mean, and of their least-squares line.
+def baselines(training: Table, test: Table, loss: Loss = "squared") -> dict[str, float | None]:
+    """Returns the test errors of the training rows' mean, and of their least-squares line.
 
     Under the relative loss, both are for the targets' logarithms.
     """
     (X, y, weight), (test_X, test_y, test_weight) = (
-        (np.asarray(rows.X, float), np.asarray(rows.y, float), rows.table(loss).unit_weights())
+        (rows.X, np.asarray(rows.y, float), rows.weighted_by_sigma(loss).unit_weights())
         for rows in (training, test)
     )
     if loss == "relative":

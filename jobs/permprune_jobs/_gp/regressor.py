@@ -8,12 +8,12 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
 from permprune import RequestError
+from permprune._internal import parse_table
 from permprune_core.refining.settings import ROWS_TO_FIT_AND_TEST
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.splitting import set_aside
 from permprune_jobs._gp.job import GPResult, refit, run_gp
 from permprune_jobs._gp.settings import GPSettings
-from permprune_jobs._rows import Dataset
 from permprune_jobs._service import Address
 
 
@@ -56,16 +56,15 @@ class GPRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         seed = self.random_state
         if not isinstance(seed, int):
             seed = int(check_random_state(seed).randint(2**31))
-        rows = Dataset.of((X, y), groups=groups, sigma=sigma)
-        table = rows.table(GPSettings.from_preset("table", **settings).loss)
+        columns = getattr(self, "feature_names_in_", None)
+        table = parse_table("rows", (X, y), columns, groups=groups, sigma=sigma)
+        table = table.weighted_by_sigma(GPSettings.from_preset("table", **settings).loss)
         kept, spared = set_aside(len(y), self.validation_share, seed, groups=table.group_codes)
         splits = table.group_count >= ROWS_TO_FIT_AND_TEST and len(spared)
-        columns = list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
         with Address(self.url).connect() as service:
             self.result_ = run_gp(
-                rows[kept].rows if splits else rows.rows,
-                rows[spared].rows if splits else "same",
-                columns=columns,
+                table.take(kept) if splits else table,
+                table.take(spared) if splits else "same",
                 preset="table",
                 service=service,
                 seed=seed,

@@ -1,4 +1,4 @@
-"""Expressions in the packed form that the service reads, and their variation."""
+"""Formulas in the packed form that the service reads, and their variation."""
 
 from collections.abc import Sequence
 from random import Random
@@ -9,7 +9,7 @@ from permprune_core.trees.operators import FUNCTIONS
 
 
 class Expression(NamedTuple):
-    """Its lists are shared between trees, and so are never changed."""
+    """A formula as codes. Its lists are shared between trees, and so are never changed."""
 
     codes: list[int]  # in prefix order
     constants: list[float]
@@ -34,9 +34,8 @@ class Alphabet:
         self.first_column = len(self.names)
         self.arity = [FUNCTIONS[name].arity for name in self.names] + [0] * (width + 1)
         self.unary = [code for code in self.chosen if self.arity[code] == 1]
-
-    def symbols(self) -> list[dict[str, Any]]:
-        return [*({"op": n} for n in self.names), *({"variable": at} for at in range(self.width))]
+        symbols = [*({"op": n} for n in self.names), *({"variable": at} for at in range(width))]
+        self.reading: dict[str, Any] = {"dialect": "json", "symbols": symbols}  # a call's options
 
     def variable(self, column: int) -> Expression:
         return Expression([self.first_column + column], [])
@@ -49,7 +48,7 @@ class Alphabet:
         return tree
 
     def _span(self, tree: Expression, node: int) -> tuple[slice, slice]:
-        """The codes and the constants of the subtree at a node."""
+        """Returns where the subtree at a node has its codes and its constants."""
         codes, arity, stop, lacking = tree.codes, self.arity, node, 1
         while lacking:
             lacking += arity[codes[stop]] - 1
@@ -76,7 +75,7 @@ class Alphabet:
             tree.constants.append(rng.randint(1, 10) / 10)
 
     def random_of_size(self, size: int, rng: Random) -> Expression:
-        """Smaller only if it cannot be filled, for lack of an operator of one operand."""
+        """Grows a tree of this size, or less if that takes an operator of one operand."""
         tree, pending = Expression([], []), [size]
         while pending:
             below = pending.pop() - 1
@@ -93,7 +92,7 @@ class Alphabet:
         return tree
 
     def random_within_depth(self, levels: int, rng: Random) -> Expression:
-        """Above the last level, a node is as likely an operator as a terminal."""
+        """Grows a tree whose nodes above the last level are as often operators as terminals."""
         tree, pending = Expression([], []), [levels]
         while pending:
             below = pending.pop() - 1
@@ -118,6 +117,5 @@ class Alphabet:
         return self.grafted(mother, self.crossover_point(mother, internal_share, rng), branch)
 
     def mutated(self, tree: Expression, levels: int, rng: Random) -> Expression:
-        return self.grafted(
-            tree, rng.randrange(len(tree.codes)), self.random_within_depth(levels, rng)
-        )
+        node = rng.randrange(len(tree.codes))
+        return self.grafted(tree, node, self.random_within_depth(levels, rng))

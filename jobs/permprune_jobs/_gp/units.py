@@ -1,16 +1,15 @@
-"""Evolving in standard units, as small constants suit no others, and writing the user's."""
+"""The standard units in which formulas evolve, as their small constants suit no others."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from permprune_core.text.dialects.packed_codes import NEXT_CONSTANT
 from permprune_core.trees.arrays import Floats
-from permprune_jobs._gp.breeding import SizeOf
+from permprune_core.trees.table import Table
 from permprune_jobs._gp.settings import GPSettings
 from permprune_jobs._gp.trees import Alphabet, Expression, constant
-from permprune_jobs._rows import Dataset
 
 _HANDY_SPREAD = (0.25, 4)
 _MOST_ADDED = 8  # nodes: around one variable, and around the whole
@@ -20,7 +19,7 @@ _FAR_FROM_ZERO, _FAR_IF_FITTED = 1, 20
 
 
 def _centre_and_spread(values: Floats, far: float) -> tuple[float, float]:
-    """Short numbers, and 0 or 1 where the values are handy as they are."""
+    """Returns short numbers, or 0 and 1 where the values are handy as they are."""
     with np.errstate(all="ignore"):
         mean, spread = float(values.mean()), float(values.std())
     if not 0 < spread < math.inf:
@@ -29,37 +28,39 @@ def _centre_and_spread(values: Floats, far: float) -> tuple[float, float]:
     return centre, 1 if _HANDY_SPREAD[0] <= spread <= _HANDY_SPREAD[1] else float(f"{spread:.2g}")
 
 
-@dataclass(frozen=True)
 class Units:
-    """A column is read as `(x - centre) * factor`, and the output is `offset + spread * tree`."""
+    """A column is read as `(x - centre) * factor`, and the output is `offset + spread * tree`.
 
-    alphabet: Alphabet
-    centres: list[float]
-    factors: list[float]
-    offset: float = 0
-    spread: float = 1
-    is_scaled: bool = False  # whether each tree has an offset and a factor of its own
-    sign: int = 0  # under the relative loss, the targets'; a tree then gives their logarithm
+    Under the relative loss, that is the target's logarithm, and `sign` is the target's and not 0.
+    """
 
-    @classmethod
-    def of(cls, rows: Dataset, alphabet: Alphabet, settings: GPSettings) -> "Units":
-        units = cls(alphabet, [0] * alphabet.width, [1] * alphabet.width)
-        sign = int(np.sign(rows.y[0])) if settings.loss == "relative" else 0
-        y = np.log(sign * rows.y) if sign else rows.y
-        if settings.standardise and settings.node_limit > _MOST_ADDED:
-            far = _FAR_IF_FITTED if settings.fit_steps else _FAR_FROM_ZERO
-            centres, spreads = zip(*(_centre_and_spread(x, far) for x in rows.X.T), strict=True)
-            factors = [float(f"{1 / spread:.2g}") for spread in spreads]
-            units = cls(alphabet, list(centres), factors, *_centre_and_spread(y, far))
-        return replace(units, is_scaled=settings.linear_scaling, sign=sign)
+    def __init__(self, rows: Table, settings: GPSettings) -> None:
+        self.alphabet = Alphabet(settings.operators, rows.X.shape[1])
+        self.sign = int(np.sign(np.asarray(rows.y)[0])) if settings.loss == "relative" else 0
+        far = _FAR_IF_FITTED if settings.fit_steps else _FAR_FROM_ZERO
+        rescales = settings.standardise and settings.node_limit > _MOST_ADDED
+        scales: list[tuple[float, float]] = [
+            _centre_and_spread(values, far) if rescales else (0, 1)
+            for values in (*rows.X.T, self._output(rows))
+        ]
+        self.offset, self.spread = scales.pop()
+        self.centres = [centre for centre, _ in scales]
+        self.factors = [float(f"{1 / spread:.2g}") for _, spread in scales]
+        variables = [len(self._variable(column).codes) for column in range(len(scales))]
+        self._sizes = [*[1] * self.alphabet.first_column, *variables, 1]  # by code
+        self._is_plain = max(variables) == 1
+        scaling = 4 if settings.linear_scaling else 2 * (self.offset != 0) + 2 * (self.spread != 1)
+        self._nodes_around = scaling + {0: 0, 1: 1, -1: 3}[self.sign]
 
-    def applied(self, rows: Dataset) -> Dataset:
-        """Their squared loss is then the one that was asked for."""
-        y = np.log(self.sign * rows.y) if self.sign else rows.y
-        X, y = (rows.X - self.centres) * self.factors, (y - self.offset) / self.spread
-        return Dataset(X, y, rows.columns, rows.table("relative" if self.sign else None).weight)
+    def applied(self, rows: Table) -> Table:
+        """Returns the rows in these units, where the squared loss is the one that was asked for."""
+        X = (rows.X - self.centres) * self.factors
+        y = (self._output(rows) - self.offset) / self.spread
+        weighted = rows.weighted_by_sigma("relative" if self.sign else "squared")
+        return replace(weighted, X=X, y=y, numerals={}, sigma=None, groups=None)
 
     def restored(self, tree: Expression, scaling: tuple[float, float] = (0, 1)) -> Expression:
+        """Returns a tree and its scaling as one formula in the rows' own units."""
         whole, constants = Expression([], []), iter(tree.constants)
         for code in tree.codes:
             part = Expression([code], [next(constants)] if code == NEXT_CONSTANT else [])
@@ -75,15 +76,14 @@ class Units:
             whole = self.alphabet.call("exp", whole)
         return self.alphabet.call("mul", constant(-1), whole) if self.sign < 0 else whole
 
-    def sizer(self) -> SizeOf:
+    def written_size(self, tree: Expression) -> int:
         """Counts a tree's nodes as they will be written, so that the node limit holds there."""
-        around = 4 if self.is_scaled else 2 * (self.offset != 0) + 2 * (self.spread != 1)
-        around += {0: 0, 1: 1, -1: 3}[self.sign]
-        variables = [len(self._variable(column).codes) for column in range(len(self.centres))]
-        if max(variables) == 1:
-            return lambda tree: around + len(tree.codes)
-        sizes = [*[1] * self.alphabet.first_column, *variables, 1]  # the last is NEXT_CONSTANT's
-        return lambda tree: around + sum(map(sizes.__getitem__, tree.codes))
+        if self._is_plain:
+            return self._nodes_around + len(tree.codes)
+        return self._nodes_around + sum(map(self._sizes.__getitem__, tree.codes))
+
+    def _output(self, rows: Table) -> Floats:
+        return np.log(self.sign * np.asarray(rows.y)) if self.sign else np.asarray(rows.y)
 
     def _variable(self, column: int) -> Expression:
         term = self.alphabet.variable(column)

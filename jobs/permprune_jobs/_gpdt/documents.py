@@ -1,6 +1,7 @@
 """Genes as trees of dialect `json`, and their leaves' class counts from the service."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,17 +9,18 @@ import numpy as np
 from permprune_core.text.dialects.json import VERSION
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.labels import Label
+from permprune_core.trees.table import Table
 from permprune_jobs._gpdt.attributes import Attributes
 from permprune_jobs._gpdt.trees import LEAF, Genes, Space
-from permprune_jobs._rows import Dataset
 from permprune_jobs._service import Service, without_errors
 
 
 class Documents:
     def __init__(
-        self, service: Service, rows: Dataset, attributes: Attributes, classes: list[Label]
+        self, service: Service, rows: Table, attributes: Attributes, classes: list[Label]
     ) -> None:
-        self._service, self._rows, self._classes = service, rows, classes
+        self._service, self._classes = service, classes
+        self._rows = replace(rows, groups=None)  # each call would check them, to no end
         self._splits = [*attributes.splits, {}]  # so that LEAF can index it
         self._space = Space(attributes.branches)
         # Counting needs no predictions, so any class will do.
@@ -28,10 +30,8 @@ class Documents:
         leaf = len(self._symbols) - 1
         results = self._service.evaluate(
             [{"codes": [leaf if gene == LEAF else gene for gene in tree]} for tree in trees],
-            *self._rows.pair,
+            self._rows,
             dialect="json",
-            columns=self._rows.columns,
-            sample_weight=self._rows.weight,
             symbols=self._symbols,
             classes=self._classes,
             leaf_counts=True,

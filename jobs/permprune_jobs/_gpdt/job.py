@@ -17,13 +17,14 @@ from permprune_core.trees.decision_tree import DecisionTree
 from permprune_core.trees.errors import quoted
 from permprune_core.trees.labels import Label, canonical, codes_of, in_order, plain_label
 from permprune_core.trees.splitting import set_aside
+from permprune_core.trees.table import Table
 from permprune_jobs._gpdt.attributes import attributes_of
 from permprune_jobs._gpdt.documents import Documents
 from permprune_jobs._gpdt.search import search
 from permprune_jobs._gpdt.settings import GPDTSettings, PresetName
 from permprune_jobs._gpdt.trees import Space
 from permprune_jobs._results import JobResult
-from permprune_jobs._rows import Dataset, Given
+from permprune_jobs._rows import GivenRows, parse_like, parse_table
 from permprune_jobs._service import Progress, Service, without_errors
 
 MOST_CLASSES = 1000
@@ -58,8 +59,8 @@ class GPDTResult(JobResult):
 
 
 def run_gpdt(
-    training: Given,
-    test: Given | None = None,
+    training: GivenRows,
+    test: GivenRows | None = None,
     *,
     columns: Sequence[str] | None = None,
     sample_weight: Any = None,
@@ -83,68 +84,52 @@ def run_gpdt(
     `duplicates=False`, `node_limit=500`, `validation_share=None`, `merge=True`,
     `rule="noninferior"`, `seed=0`.
     """
-    chosen, everything = (
-        GPDTSettings.from_preset(preset, **settings),
-        _counted(Dataset.of(training, columns, sample_weight=sample_weight, groups=groups)),
-    )
-    holdout = None if test is None else Dataset.of(test, columns).like(everything).rows
+    chosen = GPDTSettings.from_preset(preset, **settings)
+    everything = parse_table("rows", training, columns, sample_weight=sample_weight, groups=groups)
+    everything = _with_weights_as_counts(everything)
+    holdout = None if test is None else parse_like(everything, test, columns)
     classes, codes = _classes_of(everything)
     share = chosen.validation_share
     if share is None:
         share = _SPARED_SHARE if len(everything) >= _ROWS_TO_SPARE else 0
-    together = None if everything.groups is None else everything.table().group_codes
-    kept, spared = set_aside(len(everything), share, chosen.seed, codes, together)
-    rows, validation = everything[kept], everything[spared if len(spared) else kept]
+    kept, spared = set_aside(len(everything), share, chosen.seed, codes, everything.group_codes)
+    rows, validation = everything.take(kept), everything.take(spared if len(spared) else kept)
 
-    attributes = attributes_of(rows.table(), codes[kept], keep, categorical)
+    attributes = attributes_of(rows, codes[kept], keep, categorical)
     documents = Documents(service, rows, attributes, classes)
     evolved = search(
         documents.count_leaves, Space(attributes.branches), chosen, progress or (lambda *_: None)
     )
     original = documents.labelled(evolved.best)
-    reading = {"dialect": "json", "columns": rows.columns, "outputs": ["rules"]}
-    method = {
-        "rule": chosen.rule,
-        "seed": chosen.seed,
-        "holdout": holdout,
-        **validation.by_row,
-    }
-    [pruning] = without_errors(service.prune(original, *validation.pair, **reading, **method))
+    options = {"rule": chosen.rule, "seed": chosen.seed, "holdout": holdout, "outputs": ["rules"]}
+    [pruning] = without_errors(service.prune(original, validation, None, dialect="json", **options))
     if chosen.merge:
         _merge_intervals(pruning)
     for warning in () if len(spared) else pruning.warnings:
         warning.message = warning.message.replace("validation rows", "training rows")
+    error = pruning.holdout.loss_after if pruning.holdout else pruning.loss_after
+    if len(spared) and not holdout:
+        error = without_errors(service.evaluate(pruning.tree, everything, dialect="json"))[0].loss
     return GPDTResult.of(
         pruning,
         original=original,
         evaluations=evolved.evaluations,
         left_out={str(name): reason for name, reason in attributes.left_out.items()},
         history=evolved.history,
-        accuracy=_accuracy(service, pruning, everything, bool(len(spared))),
+        accuracy=None if error is None else 1 - error,
         validation_rows=len(spared),
     )
 
 
-def _accuracy(
-    service: Service, pruning: PruneResult, rows: Dataset, has_spared: bool
-) -> float | None:
-    error = pruning.holdout.loss_after if pruning.holdout else pruning.loss_after
-    if has_spared and not pruning.holdout:
-        assert pruning.tree is not None
-        reading = {"dialect": "json", "columns": rows.columns, "sample_weight": rows.weight}
-        error = without_errors(service.evaluate(pruning.tree, *rows.pair, **reading))[0].loss
-    return None if error is None else 1 - error
-
-
-def _counted(rows: Dataset) -> Dataset:
-    """Whole weights count rows, and a few such are simply repeated. Others are only relative."""
+def _with_weights_as_counts(rows: Table) -> Table:
+    """Lets whole weights count rows, by repeating them if they are few. Others get a mean of 1."""
     if (weight := rows.weight) is None:
         return rows
     if (weight % 1).any():
         rows = replace(rows, weight=weight / weight[weight > 0].mean())
     elif weight.sum() < _ROWS_TO_SPARE:
-        return replace(rows, weight=None)[np.repeat(np.arange(len(rows)), weight.astype(np.int64))]
-    return rows[np.flatnonzero(weight)]
+        return replace(rows, weight=None).take(np.arange(len(rows)).repeat(weight.astype(np.int64)))
+    return rows.without_weightless_rows()
 
 
 def _merge_intervals(pruning: PruneResult) -> None:
@@ -156,8 +141,10 @@ def _merge_intervals(pruning: PruneResult) -> None:
         pruning.status, pruning.nodes_after = "pruned", len(merged)
 
 
-def _classes_of(rows: Dataset) -> tuple[list[Label], Ints]:
-    keys = sorted(set(map(canonical, set(rows.y.tolist()))), key=in_order)
+def _classes_of(rows: Table) -> tuple[list[Label], Ints]:
+    """Returns the classes in order, and each row's place among them."""
+    y = np.asarray(rows.target)
+    keys = sorted(set(map(canonical, set(y.tolist()))), key=in_order)
     if len(keys) < 2:
         only = quoted(plain_label(keys[0]))
         raise RequestError(f"The target has only one class, {only}. A tree needs two or more.")
@@ -166,6 +153,6 @@ def _classes_of(rows: Dataset) -> tuple[list[Label], Ints]:
             f"The target has {len(keys)} different values in {len(rows)} rows, which is too many "
             "for classes. To predict a number, use the gp job."
         )
-    spellings = {canonical(label): label for label in rows.y.tolist() if isinstance(label, str)}
-    codes = codes_of(rows.y, {key: code for code, key in enumerate(keys)}, -1).astype(np.int64)
+    spellings = {canonical(label): label for label in y.tolist() if isinstance(label, str)}
+    codes = codes_of(y, {key: code for code, key in enumerate(keys)}, -1).astype(np.int64)
     return [plain_label(spellings.get(key, key)) for key in keys], codes

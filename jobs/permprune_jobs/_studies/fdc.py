@@ -10,11 +10,11 @@ from random import Random
 import numpy as np
 
 from permprune_core.trees.arrays import Ints
+from permprune_core.trees.table import Table
 from permprune_jobs._gpdt.attributes import Attributes
 from permprune_jobs._gpdt.documents import Documents
 from permprune_jobs._gpdt.fitness import STUDIED_FITNESSES, fitnesses
 from permprune_jobs._gpdt.trees import LEAF, Genes, Space
-from permprune_jobs._rows import Dataset
 from permprune_jobs._service import Service
 from permprune_jobs._studies.runner import Run, Runner, seed_of
 from permprune_jobs._studies.writing import grouped, panels, summarised, table, write_summary
@@ -121,7 +121,7 @@ class Walk:
         stays = [(tree, len(list(same))) for tree, same in groupby(walk)]
         trees = [tree for tree, _ in stays]
         splits = [{"split": at, "categories": list(range(n))} for at, n in enumerate(BRANCHES)]
-        rows = Dataset.of((X, _labels(target, classes, X)))
+        rows = Table(X.astype(np.float64), _labels(target, classes, X).astype(np.float64))
         counts = Documents(service, rows, Attributes(splits, {}), [0, 1]).count_leaves(trees)
         return {
             "kind": self.kind,

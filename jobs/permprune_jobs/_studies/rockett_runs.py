@@ -9,11 +9,11 @@ from typing import Any, get_args
 from permprune import PruneResult
 from permprune_core.text.dialects.packed_codes import NEXT_CONSTANT
 from permprune_core.trees.options import Options, Rule
-from permprune_jobs._gp.evolution import evolve, reading
+from permprune_core.trees.table import Table
+from permprune_jobs._gp.evolution import evolve
 from permprune_jobs._gp.problems import FunctionName, sample_function
 from permprune_jobs._gp.settings import ROCKETT_OPERATORS, GPSettings
 from permprune_jobs._gp.trees import Alphabet, Expression
-from permprune_jobs._rows import Dataset
 from permprune_jobs._service import Service, without_errors
 from permprune_jobs._studies.runner import Run, seed_of
 
@@ -37,17 +37,17 @@ class Repetition:
     def run(self, service: Service) -> Run:
         seed = seed_of(self.study_seed, self.key)
         training, validation, test = sample_function(self.function, seed, self.training_rows)
-        rows = Dataset.of(training, ["x"])
+        rows = Table(*training)
         settings = GPSettings(node_limit=self.node_limit, evaluations=self.evaluations, seed=seed)
         start = time.perf_counter()
-        best = evolve(service, rows, settings).best
+        best = evolve(service, rows, settings)
         seconds = time.perf_counter() - start
 
         def test_loss(tree: Any) -> float | None:
-            return without_errors(service.evaluate(tree, *test, **reading(rows, settings)))[0].loss
+            return without_errors(service.evaluate(tree, *test, **_ALPHABET.reading))[0].loss
 
         def pruned(rule: Rule, explain: bool = False) -> PruneResult:
-            options = {"rule": rule, "seed": seed, "explain": explain, **reading(rows, settings)}
+            options = {"rule": rule, "seed": seed, "explain": explain, **_ALPHABET.reading}
             return without_errors(service.prune(best.packed(), *validation, **options))[0]
 
         outcomes = {}
