@@ -10,14 +10,21 @@ from permprune_core.backend.steps import (
     ERROR_TOLERANCE,
     LEAST_SPREAD_TOLERANCE,
     RELATIVE_TOLERANCE,
-    SPREAD_TOLERANCE,
     Baseline,
     Outputs,
     Rows,
 )
-from permprune_core.stats.losses import loss_between
 from permprune_core.trees.arrays import Bools, Floats, Ints
-from permprune_core.trees.options import CLASS_LOSSES, SQUARED_LOSSES, Metric, Options
+from permprune_core.trees.losses import (
+    CLASS_LOSSES,
+    LOSSES,
+    SPREAD_TOLERANCE,
+    SQUARED_LOSSES,
+    Metric,
+    drift_loss,
+    loss_between,
+)
+from permprune_core.trees.options import Options
 from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.table import Table
 from permprune_cpu.sums import finite_medians, quietly, sums, weighted_means
@@ -70,16 +77,15 @@ def _tolerances(outputs: Floats, on_rows: Floats, losses: Floats, loss: Metric) 
     centre = finite_medians(on_rows)
     spread = finite_medians(np.abs(on_rows - centre[:, None]))
     at_centre = SPREAD_TOLERANCE * spread + RELATIVE_TOLERANCE * np.abs(centre)
-    if loss in ("squared", "absolute"):
-        error = np.sqrt(finite_medians(losses)) if loss == "squared" else finite_medians(losses)
+    if (row := LOSSES[loss]).power and row.link == "linear":
+        error = np.sqrt(finite_medians(losses)) if row.power == 2 else finite_medians(losses)
         rounding = LEAST_SPREAD_TOLERANCE * spread + EPSILON * np.abs(centre)
         at_centre = np.fmin(at_centre, np.fmax(ERROR_TOLERANCE * error, rounding))
     away = np.abs(outputs - centre[:, None])
     tolerance = at_centre[:, None] + RELATIVE_TOLERANCE * np.where(np.isfinite(away), away, 0.0)
-    if loss == "relative":  # a small output counts as much as a large one
-        return np.fmin(tolerance, SPREAD_TOLERANCE * np.abs(outputs))
-    # Where errors are counted, an identical output also stays on its side of 0.
-    return np.fmin(tolerance, 0.5 * np.abs(outputs)) if loss == "zero-one" else tolerance
+    if row.own_tolerance:
+        return np.fmin(tolerance, row.own_tolerance * np.abs(outputs))
+    return tolerance
 
 
 class Submitted:
@@ -101,7 +107,7 @@ class Submitted:
 
         self.drift_slack = weighted_means(self.allowance, data.weight)
         if loss in CLASS_LOSSES:
-            errors = loss_between(on_rows, data.target, "zero-one")
+            errors = loss_between(on_rows, data.target, drift_loss(loss))
             self.drift_slack = options.margin * weighted_means(errors, data.weight)
 
     @quietly
@@ -114,7 +120,7 @@ class Submitted:
         """The mean loss against the submitted tree's finite outputs in those cells."""
         original = self.outputs[ids, cells]
         counted = np.isfinite(original)
-        loss = "zero-one" if self.loss in CLASS_LOSSES else self.loss
+        loss = drift_loss(self.loss)
         gaps = np.where(np.isfinite(outputs), loss_between(outputs, original, loss), np.inf)
         return sums(np.where(counted, gaps * weight, 0.0)) / np.maximum(counted.sum(axis=1), 1)
 

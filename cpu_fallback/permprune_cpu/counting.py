@@ -11,8 +11,8 @@ from permprune_core.backend.flips import (
     members_of_cells,
 )
 from permprune_core.backend.steps import DRIFT_FACTOR, Baseline, Variants
-from permprune_core.stats.losses import loss_between
 from permprune_core.trees.arrays import Bools, Floats, Ints
+from permprune_core.trees.losses import loss_between
 from permprune_core.trees.progress import checkpoint
 from permprune_cpu.baseline import matching
 from permprune_cpu.flips import flip_matrix

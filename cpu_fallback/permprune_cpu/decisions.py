@@ -4,11 +4,10 @@ import numpy as np
 
 from permprune_core.backend.steps import BLOCK_ROWS, LANES, Evaluation, Outputs, Rows
 from permprune_core.pruning.decisions.reduced_error import swallowed_by
-from permprune_core.stats.losses import loss_between
 from permprune_core.trees.arrays import Floats, Ints, even_tiles
 from permprune_core.trees.edits import Edits
+from permprune_core.trees.losses import Metric, loss_between
 from permprune_core.trees.operators import CODES
-from permprune_core.trees.options import Metric
 from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.tree import Batch
 from permprune_cpu.sums import halved, quietly

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from permprune_core.backend.steps import LEADING_VECTORS, Problem, Rows, Targets
-from permprune_core.stats.losses import log_ratio
 from permprune_core.trees.arrays import Floats, Ints, runs
+from permprune_core.trees.losses import LOSSES
 from permprune_core.trees.operators import PRODUCT
 from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.tree import Batch
@@ -71,29 +71,15 @@ def _finite_or_zero(values: Floats) -> Floats:
     return np.where(np.isfinite(values), values, 0.0)
 
 
-def _softplus(a: Floats) -> Floats:
-    return np.maximum(a, 0.0) + np.log1p(np.exp(-np.abs(a)))
-
-
 @quietly
 def _weighed(targets: Targets, ids: Ints, outputs: Floats) -> tuple[Floats, Floats, Floats]:
     """The roots of the losses, the residuals, and the weights of the derivatives."""
     y, weight, floor = (each[ids] for each in targets.stored)
-    loss = gap = y - outputs
-    scale = np.ones_like(gap)
-    if targets.loss == "absolute":
-        scale = 1.0 / np.sqrt(np.fmax(np.abs(gap), floor))
-        loss, gap = np.sqrt(np.abs(gap)), gap * scale
-    elif targets.loss == "relative":
-        loss = gap = -log_ratio(outputs, y)
-        scale = 1.0 / outputs
-    elif targets.loss == "log":
-        p = 1.0 / (1.0 + np.exp(-outputs))
-        loss = np.sqrt(y * _softplus(-outputs) + (1.0 - y) * _softplus(outputs))
-        scale = np.sqrt(np.fmax(p * (1.0 - p), floor))
-        gap = (y - p) / scale
-    loss, gap = (np.where(weight > 0, weight * each, 0.0) for each in (loss, gap))
-    return loss, gap, _finite_or_zero(weight * scale)
+    working = LOSSES[targets.loss].working
+    assert working
+    root, residual, scale = working.numpy(outputs, y, floor)
+    root, residual = (np.where(weight > 0, weight * each, 0.0) for each in (root, residual))
+    return root, residual, _finite_or_zero(weight * scale)
 
 
 def _slopes(batch: Batch, values: Floats, at_roots: Floats) -> Floats:

@@ -17,7 +17,8 @@ from permprune_core.backend.steps import (
     Variants,
 )
 from permprune_core.trees.arrays import Floats, Ints, even_tiles
-from permprune_core.trees.options import Metric, Options
+from permprune_core.trees.losses import Metric
+from permprune_core.trees.options import Options
 from permprune_core.trees.table import Table
 from permprune_gpu.device import Device, Memory, Struct, struct_of
 from permprune_gpu.records import FLIP_BATCH, SUMMARY, TABLE_CELLS, TALLY, WIDEST_LOOKUP, WORD_BITS

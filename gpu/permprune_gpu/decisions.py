@@ -8,7 +8,7 @@ from permprune_core.backend.steps import Evaluation, Outputs, Rows
 from permprune_core.pruning.decisions.reduced_error import swallowed_by
 from permprune_core.trees.arrays import Floats, Ints
 from permprune_core.trees.edits import Edits
-from permprune_core.trees.options import Metric
+from permprune_core.trees.losses import Metric
 from permprune_core.trees.tree import Batch
 from permprune_gpu.device import Device, struct_of
 from permprune_gpu.source import LOSS_CODES

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import cache
 from importlib.resources import files
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
@@ -12,23 +12,23 @@ from permprune_core.backend import flips
 from permprune_core.backend import steps as backend
 from permprune_core.backend.ledger import Verdict
 from permprune_core.text.forms.terms import Term, partials
-from permprune_core.trees import definition
+from permprune_core.trees import definition, losses
 from permprune_core.trees.edits import NO_SOURCE
+from permprune_core.trees.losses import LOSSES, Metric, drift_loss
 from permprune_core.trees.operators import FUNCTIONS, PARAMETERS, TABLE, Operator
-from permprune_core.trees.options import Metric
 from permprune_core.trees.tree import ABSENT, BOOLEAN
 from permprune_gpu import records
 
-LOSS_CODES: dict[Metric, int] = {name: code for code, name in enumerate(get_args(Metric))}
+LOSS_CODES: dict[Metric, int] = {name: code for code, name in enumerate(LOSSES)}
 
 _FILES = (
     "rows lists operators formulas baseline variants proposals affine differences flips counting "
     "families choosing editing decisions fitting descent"
 ).split()
 _CONSTANTS = {
-    backend: "LANES BLOCK_ROWS HOIST_LEVELS SPREAD_TOLERANCE RELATIVE_TOLERANCE LEAST_SHARE "
-    "ERROR_TOLERANCE LEAST_SPREAD_TOLERANCE EPSILON ALLOWANCE_CAP DRIFT_FACTOR EASING STIFFENING "
-    "LEAST_DAMPING MOST_DAMPING",
+    backend: "LANES BLOCK_ROWS HOIST_LEVELS RELATIVE_TOLERANCE ERROR_TOLERANCE EPSILON EASING "
+    "LEAST_SPREAD_TOLERANCE ALLOWANCE_CAP DRIFT_FACTOR STIFFENING LEAST_DAMPING MOST_DAMPING",
+    losses: "SPREAD_TOLERANCE",
     definition: "MOST_PARAMETERS DEFINITION_HEIGHT",
     flips: "EXACT_BITS NEGLIGIBLE_EXPONENT",
     records: "STACK_HEIGHT WORD_BITS FLIP_BATCH TABLE_CELLS",
@@ -50,7 +50,14 @@ def _kernels() -> str:
 
 def kernel_source(lanes_header: str) -> str:
     """The header says what a lane is, and makes an entry point of each kernel."""
-    parts = [*_constants(), lanes_header, *_operator_cases(), _kernels(), *_entry_points()]
+    parts = [
+        *_constants(),
+        lanes_header,
+        *_operator_cases(),
+        *_loss_cases(),
+        _kernels(),
+        *_entry_points(),
+    ]
     return "\n".join(parts) + "\n"
 
 
@@ -90,13 +97,11 @@ def _constants() -> Iterator[str]:
             for name in names.split()
         },
         **{f"OP_{operator.name}": code for code, operator in enumerate(TABLE)},
-        **{f"LOSS_{name.replace('-', '_')}": code for name, code in LOSS_CODES.items()},
-        **{
-            "NO_SOURCE": NO_SOURCE,
-            "ABSENT": ABSENT,
-            "BOOLEAN": BOOLEAN,
-            "KINDS": len(records.Kind),
-        },
+        "LOSS_SQUARED": LOSS_CODES["squared"],
+        "NO_SOURCE": NO_SOURCE,
+        "ABSENT": ABSENT,
+        "BOOLEAN": BOOLEAN,
+        "KINDS": len(records.Kind),
     }
     for kind in (flips.Form, flips.Scheme, flips.Outcome, Verdict, records.Kind, records.State):
         values |= {f"{kind.__name__}_{member.name}": member.value for member in kind}
@@ -131,6 +136,25 @@ def _operator_cases() -> Iterator[str]:
     )
     yield f"#define IS_AFFINE(op, arity, slot) ({' || '.join(affine)})"
     yield f"#define IS_VARIADIC(op) ({' || '.join(variadic)})"
+
+
+def _loss_cases() -> Iterator[str]:
+    """Yields the cases of each `switch` over the losses, and a look-up for each of their traits."""
+    rows = list(enumerate(LOSSES.values()))
+    cases = (f"CASE({code}, {row.c})" for code, row in rows)
+    working = (f"WORKING({code}, {row.working.c})" for code, row in rows if row.working)
+    yield f"#define LOSS_CASES {' '.join(cases)}"
+    yield f"#define WORKING_CASES {' '.join(working)}"
+    traits: dict[str, list[float]] = {
+        "POWER": [row.power for _, row in rows],
+        "IS_LINEAR": [int(row.link == "linear") for _, row in rows],
+        "HAS_CLASSES": [int(row.link == "logit") for _, row in rows],
+        "OWN_TOLERANCE": [row.own_tolerance for _, row in rows],
+        "OF_DRIFT": [LOSS_CODES[drift_loss(name)] for name in LOSSES],
+    }
+    for trait, values in traits.items():
+        chain = "".join(f"(loss) == {code} ? {own} : " for code, own in enumerate(values) if own)
+        yield f"#define LOSS_{trait}(loss) ({chain}0)"
 
 
 def _code(operator: Operator) -> str:

@@ -9,12 +9,11 @@ from permprune_core.backend.steps import Pace, Starts
 from permprune_core.fitting.descent import problem_of
 from permprune_core.fitting.form import Form
 from permprune_core.fitting.goals import data_goal
-from permprune_core.fitting.linearised import leave_one_out_shifts, standard_errors
 from permprune_core.fitting.solving import solved
 from permprune_core.text.parameters import read_with_parameters
 from permprune_core.trees.operators import FUNCTIONS
 from permprune_core.trees.tree import Batch
-from tests.engine.calls import NUMPY, linearised, predict, table
+from tests.engine.calls import NUMPY, fit_of, linearised, predict, table
 
 rng = np.random.default_rng(0)
 X, WEIGHT = rng.uniform(0.2, 0.8, 90), rng.uniform(0.5, 2, 90)
@@ -83,20 +82,20 @@ def test_standard_errors_are_scipys(backend):
         lambda x, a, b, c: a * np.exp(b * x) + c, X, Y, [2, -1, 1], sigma=WEIGHT**-0.5, xtol=1e-14
     )
     batch = batch_of("{} * exp({} * x) + {}".format(*fitted), rows)
-    [errors] = standard_errors(backend, rows, "squared", batch)
+    errors = fit_of(backend, rows, "squared", batch).constant_errors()
     np.testing.assert_allclose(errors, np.sqrt(covariance.diagonal()), rtol=1e-3)
 
 
 def test_a_constant_that_the_rows_leave_open_has_no_error(backend):
     rows = table(x=X, y=Y)
-    [errors] = standard_errors(backend, rows, "squared", batch_of("2 * x^2 * 3 + 1", rows))
+    errors = fit_of(backend, rows, "squared", batch_of("2 * x^2 * 3 + 1", rows)).constant_errors()
     assert np.isnan(errors).tolist() == [True, True, True, False]
 
 
 def test_a_row_is_scored_as_if_the_fit_had_left_it_out(backend):
     rows, (slope, offset) = table(x=X, y=Y, weight=WEIGHT), np.polyfit(X, Y, 1, w=WEIGHT**0.5)
     batch = batch_of(f"{slope} * x + {offset}", rows)
-    [shifts] = leave_one_out_shifts(backend, rows, "squared", batch)
+    shifts = fit_of(backend, rows, "squared", batch).left_out_shifts()
     for row in (0, 17):
         line = np.polyfit(np.delete(X, row), np.delete(Y, row), 1, w=np.delete(WEIGHT, row) ** 0.5)
         assert slope * X[row] + offset + shifts[row] == pytest.approx(np.polyval(line, X[row]))

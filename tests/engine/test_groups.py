@@ -7,11 +7,10 @@ import pytest
 from scipy import optimize, stats
 
 from permprune_core import calls
-from permprune_core.fitting.linearised import leave_one_out_shifts, standard_errors
 from permprune_core.fitting.refit import refitted
 from permprune_core.trees.options import Options
 from permprune_core.trees.splitting import set_aside
-from tests.engine.calls import NUMPY, evaluate, predict, prune, table
+from tests.engine.calls import NUMPY, evaluate, fit_of, predict, prune, table
 from tests.engine.test_fitting import batch_of
 
 rng = np.random.default_rng(0)
@@ -67,11 +66,11 @@ def line_without(group):
 def test_a_group_is_left_out_together(backend):
     line = line_without(None)
     batch = batch_of("{} * u + {}".format(*line), ROWS)
-    [shifts] = leave_one_out_shifts(backend, ROWS, "squared", batch)
+    shifts = fit_of(backend, ROWS, "squared", batch).left_out_shifts()
     moved = np.polyval(line_without(7) - line, U[GROUPS == 7])
     assert shifts[GROUPS == 7] == pytest.approx(moved, rel=0.01, abs=1e-5)
 
-    [errors] = standard_errors(backend, ROWS, "squared", batch)
+    errors = fit_of(backend, ROWS, "squared", batch).constant_errors()
     steps = np.array([line_without(group) - line for group in range(40)])
     assert errors[1] == pytest.approx(np.sqrt(39 / 40 * np.square(steps).sum(axis=0))[1], rel=0.01)
 
@@ -109,7 +108,7 @@ def test_a_relative_fit_is_scipys_fit_of_the_logarithm(backend, sign):
     form = "-" * (sign < 0) + "({} * exp({} * u) + {} * exp({} * u))"
     fitted = refitted(backend, rows, "relative", batch_of(form.format(*start), rows), 50)
     assert fitted.nodes["value"][fitted.nodes["op"] == 0] == pytest.approx(expected, rel=1e-5)
-    [errors] = standard_errors(backend, rows, "relative", fitted)
+    errors = fit_of(backend, rows, "relative", fitted).constant_errors()
     assert errors == pytest.approx(np.sqrt(covariance.diagonal()), rel=1e-4)
 
     right, wrong = evaluate(backend, [form.format(*start), "u - 3.3"], rows, loss="relative")

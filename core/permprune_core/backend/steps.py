@@ -17,7 +17,8 @@ from permprune_core.backend.ledger import Ledger
 from permprune_core.text.compiled import CompiledText
 from permprune_core.trees.arrays import Bools, Floats, Ints, joined_ranges, offsets_of
 from permprune_core.trees.edits import Edits
-from permprune_core.trees.options import Metric, Options
+from permprune_core.trees.losses import Metric
+from permprune_core.trees.options import Options
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
 
@@ -28,15 +29,14 @@ Stored: TypeAlias = Any  # in the back end's memory, and opaque to the rules
 LANES = 32
 BLOCK_ROWS = 1024
 
-# Two outputs are identical within these shares of the spread and the magnitude of the outputs.
-SPREAD_TOLERANCE, RELATIVE_TOLERANCE = 1e-9, 1e-14
+# Two outputs are identical within `SPREAD_TOLERANCE` and this share of the outputs' magnitude.
+RELATIVE_TOLERANCE = 1e-14
 # Those may be more than the model's errors. This share of its usual error is then the limit,
 ERROR_TOLERANCE = 1e-6
 # unless even these shares of the spread and the magnitude, which are mere rounding, are more.
 LEAST_SPREAD_TOLERANCE, EPSILON = 1e-12, 2.0**-52
 ALLOWANCE_CAP = 20.0  # times the median loss
 DRIFT_FACTOR = 4.0  # how much further an edit may move the output on the probes than on the rows
-LEAST_SHARE = 2.0**-52  # keeps the log loss of a pure leaf finite, as scikit-learn does
 HOIST_LEVELS = 64  # how far down a node looks for its closest descendant
 VECTORS_PER_TEST = 5  # its differences, and whatever a back end makes of them
 LEADING_VECTORS = 2  # of a linearised tree: the roots of its losses, and its residuals

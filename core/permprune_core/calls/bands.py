@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from permprune_core.backend.steps import Backend, Problem
-from permprune_core.fitting.linearised import plain_targets
+from permprune_core.fitting.fit import smooth_targets
 from permprune_core.fitting.polishing import Lineariser
 from permprune_core.stats.student import half_width
 from permprune_core.trees.arrays import Floats, even_tiles
@@ -38,7 +38,7 @@ def band(backend: Backend, tree: Batch, X: Floats, known: Uncertainty, level: fl
     is_free[is_constant] = factor.any(axis=1)
     problem, outputs, variances = Problem(tree, is_free), np.empty(len(X)), np.empty(len(X))
     for rows in even_tiles(len(X), _ROWS_AT_A_TIME):
-        zeros = plain_targets(backend, Table(X[rows], np.zeros(len(X[rows]))), "squared")
+        zeros = smooth_targets(backend, Table(X[rows], np.zeros(len(X[rows]))), "squared")
         point = Lineariser.of(backend, zeros, problem).at(tree.nodes["value"][is_free])
         with np.errstate(all="ignore"):
             outputs[rows] = -point.residuals

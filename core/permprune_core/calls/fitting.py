@@ -19,7 +19,7 @@ from permprune_core.calls.refining import with_whole_numbers_spelt
 from permprune_core.calls.results import Result
 from permprune_core.calls.shifted import about_a_shift, is_far_better, shifted_by_one
 from permprune_core.calls.suitability import Suitability
-from permprune_core.fitting.covariance import Covariance
+from permprune_core.fitting.fit import Fit, fits_of
 from permprune_core.fitting.form import MOST_PARAMETERS, Form, Hint
 from permprune_core.fitting.origins import Origins
 from permprune_core.fitting.solving import solved
@@ -28,8 +28,6 @@ from permprune_core.pruning.engine import evaluate_group
 from permprune_core.pruning.formulas.group import FormulaGroup
 from permprune_core.pruning.formulas.missing import missing_cells
 from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS
-from permprune_core.stats.constants import least_loss
-from permprune_core.stats.losses import loss_between
 from permprune_core.stats.residuals import serial_correlations
 from permprune_core.text.dialect import Scope
 from permprune_core.text.left_sides import check_for_fitting
@@ -38,7 +36,14 @@ from permprune_core.text.parameters import read_with_parameters
 from permprune_core.trees.arrays import Floats, finite_lists
 from permprune_core.trees.errors import TreeError, quoted
 from permprune_core.trees.forest import Forest
-from permprune_core.trees.options import CLASS_LOSSES, Metric, Options
+from permprune_core.trees.losses import (
+    LOSSES,
+    Metric,
+    fitting_loss,
+    least_loss,
+    loss_between,
+)
+from permprune_core.trees.options import Options
 from permprune_core.trees.overlap import repeated_rows
 from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.table import Table, ranges_of
@@ -74,7 +79,7 @@ class _Rows:
 
 
 @dataclass(frozen=True)
-class _Fit:
+class _Fitted:
     result: Result
     tree: Tree
     losses: RowLosses
@@ -98,7 +103,7 @@ def fit(
         is_unseen = ~repeated_rows(rows.fitted, training)
         rows = _Rows(training.without_weightless_rows(), rows.fitted.select(is_unseen))
 
-    fits: dict[int, _Fit] = {}
+    fits: dict[int, _Fitted] = {}
     unused = list(about_unused(names.values(), hints))
     for number, tree in forest.trees():
         batch = Batch.of_one(tree, scope.own_functions)
@@ -151,8 +156,8 @@ def _read(
 
 
 def _unless_shifted(
-    fitted: Callable[[Form], _Fit], form: Form, job: Job, table: Table, loss: Metric
-) -> _Fit:
+    fitted: Callable[[Form], _Fitted], form: Form, job: Job, table: Table, loss: Metric
+) -> _Fitted:
     """Returns the form's fit, or fails if it fits far better with its columns shifted by one."""
     found, scope = fitted(form), job.notation.scope
     if job.states_first_index or not len(shifted := shifted_by_one(form.problem.batch, scope)):
@@ -175,7 +180,7 @@ def _fitted(
     form: Form,
     number: int,
     effort: float,
-) -> _Fit:
+) -> _Fitted:
     scope, loss = job.notation.scope, options.loss
     solution = solved(backend, rows.fitted, loss, form, options.seed, effort)
     form, values = solution.form, solution.values
@@ -188,11 +193,9 @@ def _fitted(
 
     is_at_a_bound = (values <= form.lows) | (values >= form.highs)
     problem = replace(form.problem, batch=batch)
-    covariance = Covariance.of(
-        backend, rows.fitted, loss, problem, is_at_a_bound, solution.singular
-    )
-    count = covariance.rank + int((is_at_a_bound & (form.lows < form.highs)).sum())
-    losses = _losses_on_all_rows(backend, group, rows, outputs, covariance)
+    [fit] = fits_of(backend, rows.fitted, loss, problem, False, is_at_a_bound, solution.singular)
+    count = fit.rank + int((is_at_a_bound & (form.lows < form.highs)).sum())
+    losses = _losses_on_all_rows(backend, group, rows, outputs, fit)
 
     figures, cautions = chi_squared(backend, group, batch, rows.all, count)
     cautions += _about_the_rows(backend, job, group, rows, options)
@@ -202,20 +205,20 @@ def _fitted(
         "status": "fitted",
         "tree": text,
         "nodes": len(batch.nodes),
-        **parameter_fields(form, values, covariance, is_at_a_bound),
+        **parameter_fields(form, values, fit, is_at_a_bound),
         "converged": solution.has_converged,
         "loss": _loss(backend, group, job.table),
         "left_out_loss": finite_lists(losses.left_out.mean(keepdims=True))[0],
         "holdout_loss": _loss(backend, group, job.holdout) if job.holdout else None,
         "bic": _bic(outputs, rows.fitted, loss, count),
-        "uncertainty": covariance.for_bands(),
+        "uncertainty": fit.uncertainty(),
         "outputs": forms,
         **{name: own for name, [own] in figures.items()},
     }
     result["warnings"] = [*about_the_fit(result), *(each for _, each in cautions)]
     if solution.origins:
         result["warnings"].insert(0, _about_origins(solution.origins, scope))
-    return _Fit(result, batch.tree_at(0), losses, (count, len(batch.nodes)))
+    return _Fitted(result, batch.tree_at(0), losses, (count, len(batch.nodes)))
 
 
 def _about_origins(origins: Origins, scope: Scope) -> Caution:
@@ -230,10 +233,10 @@ def _about_origins(origins: Origins, scope: Scope) -> Caution:
 
 
 def _losses_on_all_rows(
-    backend: Backend, group: FormulaGroup, rows: _Rows, outputs: Floats, covariance: Covariance
+    backend: Backend, group: FormulaGroup, rows: _Rows, outputs: Floats, fit: Fit
 ) -> RowLosses:
     """Returns the losses of one formula, which has these `outputs` on the fitted rows."""
-    both = _row_losses(np.array([covariance.left_out(outputs), outputs]), rows.fitted, group.loss)
+    both = _row_losses(np.array([fit.left_out_outputs(outputs), outputs]), rows.fitted, group.loss)
     if rows.unseen:
         _, unseen = evaluate_group(backend, group, rows.unseen, True)
         both = np.hstack([both, _row_losses(unseen, rows.unseen, group.loss).repeat(2, axis=0)])
@@ -247,12 +250,12 @@ def _left_out_loss_of_a_constant(
     form = replace(form, starts=form.starts + np.nan)
     values = solved(backend, rows.fitted, options.loss, form, options.seed, 1).values
     problem = replace(form.problem, batch=form.problem.holding(values[None]))
-    covariance = Covariance.of(backend, rows.fitted, options.loss, problem)
+    [fit] = fits_of(backend, rows.fitted, options.loss, problem)
     group, outputs = (
         FormulaGroup([0], problem.batch, options.loss, scope),
         values.repeat(len(rows.fitted)),
     )
-    return float(_losses_on_all_rows(backend, group, rows, outputs, covariance).left_out.mean())
+    return float(_losses_on_all_rows(backend, group, rows, outputs, fit).left_out.mean())
 
 
 def _no_fit(group: FormulaGroup, rows: _Rows) -> TreeError:
@@ -277,14 +280,12 @@ def _loss(backend: Backend, group: FormulaGroup, table: Table) -> float | None:
 @np.errstate(all="ignore")
 def _bic(outputs: Floats, table: Table, loss: Metric, parameters: int) -> float | None:
     """Without the terms that are the same for every formula."""
-    rows, loss = len(table), "log" if loss in CLASS_LOSSES else loss
-    mean = _row_losses(outputs, table, loss).mean()
-    if loss == "log":
-        misfit = 2 * rows * mean
-    elif loss == "absolute":
-        misfit = 2 * rows * np.log(mean)
-    else:
-        misfit = rows * (np.log(mean) if table.sigma is None else mean / table.noise_variance(loss))
+    rows, loss = len(table), fitting_loss(loss)
+    deviance, variance = LOSSES[loss].deviance, None
+    assert deviance
+    if table.sigma is not None:
+        variance = table.noise_variance(loss)
+    misfit = rows * deviance(_row_losses(outputs, table, loss).mean(), variance)
     return finite_lists(np.array([misfit + parameters * math.log(rows)]))[0]
 
 
@@ -309,7 +310,7 @@ def _about_the_rows(
 
 
 def _rank(
-    backend: Backend, scope: Scope, fits: Sequence[_Fit], rows: _Rows, options: Options
+    backend: Backend, scope: Scope, fits: Sequence[_Fitted], rows: _Rows, options: Options
 ) -> None:
     """Adds each formula's standing to its result."""
     y = np.concatenate([np.asarray(table.y) for table in rows.all])

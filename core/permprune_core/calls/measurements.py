@@ -15,7 +15,7 @@ from permprune_core.pruning.decisions.reduced_error import leaf_counts
 from permprune_core.pruning.engine import evaluate_group
 from permprune_core.pruning.group import Group
 from permprune_core.trees.arrays import Floats, Ints, finite_lists
-from permprune_core.trees.options import NUMERIC_LOSSES, Metric
+from permprune_core.trees.losses import LOSSES, NUMERIC_LOSSES, Metric
 from permprune_core.trees.overlap import shared_groups
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import NODE, Batch
@@ -84,7 +84,8 @@ def about_tables(tables: dict[str, Table], loss: Metric, trees: int) -> Cautions
 
 
 def _about_range(tables: list[Table], loss: Metric) -> Iterator[Caution]:
-    if loss not in ("squared", "absolute") or any(each.weight is not None for each in tables):
+    is_additive = loss in NUMERIC_LOSSES and LOSSES[loss].link == "linear"
+    if not is_additive or any(each.weight is not None for each in tables):
         return
     y = np.concatenate([np.asarray(table.y) for table in tables])
     if y.min() > 0 or y.max() < 0:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 import numpy as np
 
 from permprune_core.calls.results import Result
-from permprune_core.fitting.covariance import Covariance
+from permprune_core.fitting.fit import Fit
 from permprune_core.fitting.form import Form
 from permprune_core.pruning.cautions import Caution, caution
 from permprune_core.trees.arrays import Bools, Floats, finite_lists
@@ -15,15 +15,13 @@ _NAMED_IN_A_MESSAGE = 8
 
 
 @np.errstate(all="ignore")
-def parameter_fields(
-    form: Form, values: Floats, covariance: Covariance, is_at_a_bound: Bools
-) -> Result:
-    errors, is_open = np.linalg.norm(covariance.factor, axis=1), covariance.directions.is_open
+def parameter_fields(form: Form, values: Floats, fit: Fit, is_at_a_bound: Bools) -> Result:
+    errors, is_open = fit.standard_errors(), fit.directions.is_open
     causes = [is_at_a_bound, is_open, ~np.isfinite(errors)]
     reasons = np.select(causes, ["at_bound", "undetermined", "too_few_rows"], "")
     errors[reasons != ""] = np.nan
     # An exact fit has no errors to divide by, but its parameters are still correlated.
-    factor = covariance.factor if np.nansum(errors) else covariance.directions.parameters
+    factor = fit.factor if np.nansum(errors) else fit.directions.parameters
     units = (factor / np.linalg.norm(factor, axis=1)[:, None] + 0 * errors[:, None])[
         form.as_written
     ]

@@ -9,14 +9,15 @@ import numpy as np
 
 from permprune_core.backend.steps import Backend
 from permprune_core.calls.job import groups_of
-from permprune_core.fitting.linearised import leave_one_out_shifts
+from permprune_core.fitting.descent import problem_of
+from permprune_core.fitting.fit import fits_of
 from permprune_core.pruning.engine import compare_losses, evaluate_group
 from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS
-from permprune_core.stats.losses import loss_between
 from permprune_core.text.dialect import Scope
 from permprune_core.trees.arrays import Bools, Floats
 from permprune_core.trees.forest import Forest
-from permprune_core.trees.options import Loss, Options
+from permprune_core.trees.losses import LOSSES, Loss, loss_between
+from permprune_core.trees.options import Options
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Tree
 
@@ -95,8 +96,8 @@ def row_losses(
     _, [outputs] = evaluate_group(backend, group, table, True)
     moved = outputs
     if was_fitted:
-        [shifts] = leave_one_out_shifts(backend, table, group.loss, group.batch)
-        moved = outputs * np.exp(shifts) if loss == "relative" else outputs + shifts
+        [fit] = fits_of(backend, table, group.loss, problem_of(group.batch))
+        moved = LOSSES[group.loss].shifted(outputs, fit.left_out_shifts())
     return RowLosses(
         *loss_between(np.array([moved, outputs]), table.y, group.loss) * table.unit_weights()
     )

@@ -16,8 +16,8 @@ from permprune_core.fitting.linearised import (
 )
 from permprune_core.fitting.polishing import SINGULAR, Directions, Lineariser
 from permprune_core.trees.arrays import Bools, Floats
+from permprune_core.trees.losses import CLASS_LOSSES, Metric
 from permprune_core.trees.operators import CONSTANT
-from permprune_core.trees.options import CLASS_LOSSES, Metric
 from permprune_core.trees.table import Table
 
 _WHOLE_LEVERAGE = 1 - 1e-7

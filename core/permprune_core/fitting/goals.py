@@ -8,11 +8,17 @@ import numpy as np
 
 from permprune_core.backend.steps import Backend, Descents, Pace, Problem, Starts, Targets
 from permprune_core.fitting import descent as fitting
-from permprune_core.stats.constants import best_constant_loss, least_loss
 from permprune_core.trees.arrays import Floats, Ints
-from permprune_core.trees.options import CLASS_LOSSES, SQUARED_LOSSES, Metric
+from permprune_core.trees.losses import (
+    CLASS_LOSSES,
+    LOSSES,
+    Metric,
+    fitting_loss,
+    least_loss,
+    sigmoid,
+)
 from permprune_core.trees.splitmix import Stream, random_words, stream_key
-from permprune_core.trees.table import Table
+from permprune_core.trees.table import Table, best_constant_loss
 
 _KINK = 0.02  # of the submitted tree's absolute loss: smaller errors are weighted alike
 _USUAL_ERROR = 0.1  # of a constant's; it stands in for a submitted tree's
@@ -55,11 +61,12 @@ class Goal:
     @np.errstate(all="ignore")
     def constant_losses(self) -> Floats:
         """About those of the best constants."""
-        values = np.log(np.abs(self.values)) if self.targets.loss == "relative" else self.values
+        loss = LOSSES[self.targets.loss]
+        values = loss.on_link(self.values)
         means = (values * self.weights).sum(axis=1) / self.weights.sum(axis=1)
-        if self.targets.loss == "log":
+        if loss.link == "logit":
             return np.nan_to_num(-means * np.log(means) - (1 - means) * np.log(1 - means))
-        gaps = np.abs(values - means[:, None]) ** (2 if self.targets.loss in SQUARED_LOSSES else 1)
+        gaps = np.abs(values - means[:, None]) ** loss.power
         return np.asarray((gaps * self.weights).sum(axis=1))
 
     def sample(self, most: int, seed: int) -> "Goal":
@@ -93,15 +100,15 @@ def price_of_a_node(rows: float) -> float:
 def data_goal(backend: Backend, table: Table, loss: Metric, losses: Floats) -> Goal:
     """`losses` are the submitted trees' on these rows."""
     assert table.y is not None
-    loss, rows, trees = "log" if loss in CLASS_LOSSES else loss, len(table), len(losses)
+    loss, rows, trees = fitting_loss(loss), len(table), len(losses)
     values = np.broadcast_to(table.y, (trees, rows))
     weights = np.broadcast_to(table.unit_weights() / rows, (trees, rows))
-    slack = np.full(trees, 1 / rows if loss == "log" else least_loss(table.y, loss))
+    slack = np.full(trees, 1 / rows if loss in CLASS_LOSSES else least_loss(table.y, loss))
     floors = np.fmax(_KINK * losses, slack)
-    if loss == "log":
+    if loss in CLASS_LOSSES:
         floors[:] = _LEAST_CLASS_VARIANCE
     targets = load_targets(backend, table.X, loss, values, weights, floors)
-    node_price = price_of_a_node(rows) / rows / (2 if loss == "absolute" else 1)
+    node_price = price_of_a_node(rows) / rows / (2 if LOSSES[loss].power == 1 else 1)
     digit_price = min(1 / rows, _MOST_DIGIT_PRICE)
     return Goal(
         backend, True, table.X, values, weights, floors, targets, slack, node_price, digit_price
@@ -126,9 +133,9 @@ def model_goal(
     finite = np.isfinite(outputs)
     values = np.where(finite, outputs, 0.0)
     if loss in CLASS_LOSSES:
-        loss, values, slack = "log", 1 / (1 + np.exp(-values)), np.full(len(values), 1 / rows)
+        loss, values, slack = fitting_loss(loss), sigmoid(values), np.full(len(values), 1 / rows)
         weights = np.where(finite, shares, 0.0)
-    elif loss == "relative":
+    elif LOSSES[loss].link == "log":
         assert table.y is not None
         has_the_sign = values * np.sign(table.y[0]) > 0
         values, weights = np.where(has_the_sign, values, table.y[0]), has_the_sign * shares
@@ -138,7 +145,7 @@ def model_goal(
         beyond = np.maximum(np.maximum(low - values, values - high), 0) / (_FAR * (high - low))
         weights = np.where(finite, shares / (1 + np.square(np.fmax(beyond, 0))), 0.0)
         floors = np.array([least_loss(own[:rows], "squared") for own in values])
-        slack = np.fmax(np.square(losses) if loss == "absolute" else losses, floors)
+        slack = np.fmax(np.square(losses) if LOSSES[loss].power == 1 else losses, floors)
         loss = "squared"
     floors = np.full(len(values), _LEAST_CLASS_VARIANCE)
     targets = load_targets(backend, X, loss, values, weights, floors)

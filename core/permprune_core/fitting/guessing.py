@@ -13,6 +13,7 @@ import numpy as np
 from permprune_core.fitting.form import Form, degrees
 from permprune_core.fitting.goals import Goal
 from permprune_core.trees.arrays import Floats
+from permprune_core.trees.losses import CLASS_LOSSES
 from permprune_core.trees.operators import PLAIN_FORMS, TABLE
 
 _ALIKE = {"add", "sub", "max", "min", "max_first", "min_first", "lt", "le", "gt", "ge"}
@@ -38,7 +39,7 @@ class Guesser:
         evaluation = steps.evaluate(goal.targets.rows, tree, None)
         values = steps.node_values(evaluation, np.arange(len(tree.nodes)))
         guesser = cls(form, len(goal.X))
-        target = np.ones(1) if goal.targets.loss == "log" else goal.values[0]
+        target = np.ones(1) if goal.targets.loss in CLASS_LOSSES else goal.values[0]
         guesser.balances.append(guesser._size_of_the_output(values) - guesser._size_of(target))
         return guesser
 

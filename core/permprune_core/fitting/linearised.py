@@ -8,8 +8,8 @@ from permprune_core.backend.steps import LEADING_VECTORS, Backend, Problem, Targ
 from permprune_core.fitting.descent import MOST_FREE, normalised, problem_of
 from permprune_core.fitting.goals import load_targets
 from permprune_core.trees.arrays import Bools, Floats
+from permprune_core.trees.losses import CLASS_LOSSES, Metric
 from permprune_core.trees.operators import CONSTANT
-from permprune_core.trees.options import CLASS_LOSSES, Metric
 from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch

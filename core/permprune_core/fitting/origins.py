@@ -16,8 +16,8 @@ from permprune_core.fitting.form import Form
 from permprune_core.fitting.goals import Goal, load_targets
 from permprune_core.fitting.guessing import Guesser
 from permprune_core.fitting.polishing import Lineariser, Point
-from permprune_core.stats.constants import least_loss
 from permprune_core.trees.arrays import Bools, Floats, Ints, offsets_of
+from permprune_core.trees.losses import least_loss
 from permprune_core.trees.operators import CODES, VARIABLE
 from permprune_core.trees.table import Table
 

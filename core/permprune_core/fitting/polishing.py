@@ -25,6 +25,20 @@ class Directions(NamedTuple):
     is_open: Bools  # whether a parameter can change without moving the outputs
 
 
+@np.errstate(all="ignore")
+def directions_of(slopes: Floats, is_moving: Bools, singular: float) -> Directions:
+    """Returns the directions that the rows determine, from the derivatives by each parameter."""
+    peaks = np.abs(slopes).max(axis=1)
+    factors = is_moving / (peaks * np.linalg.norm(slopes / peaks[:, None], axis=1))
+    factors[~np.isfinite(factors)] = 0
+    scaled = np.nan_to_num(slopes * factors[:, None], posinf=0, neginf=0)
+    mixes, strengths, outputs = np.linalg.svd(scaled, full_matrices=False)
+    kept = strengths > singular
+    is_open = np.square(mixes[:, kept]).sum(axis=1) < 1 - 1e-8
+    parameters = factors[:, None] * mixes[:, kept] / strengths[kept]
+    return Directions(outputs[kept], parameters, strengths[kept], is_open)
+
+
 @dataclass(frozen=True)
 class Point:
     """A formula, linearised at some values of its parameters."""
@@ -40,17 +54,8 @@ class Point:
         strengths = replace(self, singular=0).directions(is_moving).strengths[:rank]
         return replace(self, singular=min(SINGULAR, strengths.min(initial=1) / 3))
 
-    @np.errstate(all="ignore")
     def directions(self, is_moving: Bools) -> Directions:
-        peaks = np.abs(self.slopes).max(axis=1)
-        factors = is_moving / (peaks * np.linalg.norm(self.slopes / peaks[:, None], axis=1))
-        factors[~np.isfinite(factors)] = 0
-        scaled = np.nan_to_num(self.slopes * factors[:, None], posinf=0, neginf=0)
-        mixes, strengths, outputs = np.linalg.svd(scaled, full_matrices=False)
-        kept = strengths > self.singular
-        is_open = np.square(mixes[:, kept]).sum(axis=1) < 1 - 1e-8
-        parameters = factors[:, None] * mixes[:, kept] / strengths[kept]
-        return Directions(outputs[kept], parameters, strengths[kept], is_open)
+        return directions_of(self.slopes, is_moving, self.singular)
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,8 @@ from permprune_core.fitting.goals import Goal, goal_without_a_tree
 from permprune_core.fitting.guessing import Guesser
 from permprune_core.fitting.polishing import Lineariser
 from permprune_core.fitting.waves import Wave, handicap, waves_of
-from permprune_core.stats.constants import least_loss
 from permprune_core.trees.arrays import Floats
-from permprune_core.trees.options import Metric
+from permprune_core.trees.losses import CLASS_LOSSES, LOSSES, NUMERIC_LOSSES, Metric, least_loss
 from permprune_core.trees.table import Table
 
 _STARTS_EACH, _MOST_STARTS, _STARTS_FOR_NUMBERS = 128, 768, 64  # for each nonlinear parameter
@@ -48,8 +47,9 @@ class Race:
     def of(cls, backend: Backend, table: Table, loss: Metric, form: Form) -> Self:
         assert table.y is not None
         goal = linear_goal = goal_without_a_tree(backend, table, loss)
-        if loss in ("absolute", "relative"):
-            scales = np.abs(table.y).min() / table.y if loss == "relative" else 1.0
+        if loss in NUMERIC_LOSSES and loss != "squared":
+            units = LOSSES[loss].error_unit(table.y)
+            scales = np.min(units) / units
             weighted = replace(table, weight=table.unit_weights() * np.square(scales))
             linear_goal = goal_without_a_tree(backend, weighted, "squared")
         return cls(form, goal, linear_goal, least_loss(table.y, goal.targets.loss))
@@ -155,7 +155,7 @@ class Race:
         starts, linear = starts.copy(), self.form.linear
         starts[:, :linear] = 0
         pace = Pace(
-            (6 if self.goal.targets.loss == "log" else 2) * bool(linear), 1e-9, 1e-10, linear
+            (6 if self.goal.targets.loss in CLASS_LOSSES else 2) * bool(linear), 1e-9, 1e-10, linear
         )
         return self._descended(starts, pace, self.linear_goal, with_grams)
 

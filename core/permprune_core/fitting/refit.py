@@ -6,7 +6,7 @@ from permprune_core.backend.steps import Backend
 from permprune_core.fitting.descent import problem_of
 from permprune_core.fitting.goals import goal_without_a_tree
 from permprune_core.trees.arrays import Bools
-from permprune_core.trees.options import Metric
+from permprune_core.trees.losses import Metric
 from permprune_core.trees.scaling import is_scaling, with_scaling
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch

@@ -7,11 +7,10 @@ import numpy as np
 
 from permprune_core.backend.steps import Backend
 from permprune_core.fitting.goals import sample_of
-from permprune_core.stats.constants import best_constant_loss, least_loss
-from permprune_core.stats.losses import loss_between
 from permprune_core.trees.arrays import Bools, Floats
-from permprune_core.trees.options import NUMERIC_LOSSES, Metric, Options
-from permprune_core.trees.table import Table
+from permprune_core.trees.losses import LOSSES, NUMERIC_LOSSES, Metric, least_loss, loss_between
+from permprune_core.trees.options import Options
+from permprune_core.trees.table import Table, best_constant_loss
 from permprune_core.trees.tree import Batch
 
 ROWS_TO_JUDGE_A_SCALING = 20  # on fewer, any tree may follow the targets by chance
@@ -41,7 +40,8 @@ def losses_once_scaled(backend: Backend, table: Table, loss: Metric, batch: Batc
 def _losses_of_lines(outputs: Floats, table: Table, loss: Metric) -> Floats:
     """Returns the loss of the straight line from each vector of outputs to the targets."""
     y, weights = np.asarray(table.y), table.unit_weights()
-    shares = weights * np.square(np.abs(y).min() / y) if loss == "relative" else weights
+    units = LOSSES[loss].error_unit(y)
+    shares = weights * np.square(np.min(units) / units)
     shares = shares / shares.sum()
     centred, mean = outputs - (outputs * shares).sum(axis=1, keepdims=True), y @ shares
     factors = (centred * shares * (y - mean)).sum(axis=1) / (centred**2 * shares).sum(axis=1)

@@ -13,7 +13,7 @@ from permprune_core.fitting.origins import Origins
 from permprune_core.fitting.polishing import SINGULAR, Lineariser, Point, polished
 from permprune_core.fitting.race import Race, different_optima
 from permprune_core.trees.arrays import Floats
-from permprune_core.trees.options import Metric
+from permprune_core.trees.losses import Metric
 from permprune_core.trees.table import Table
 
 RACED_ROWS = 512

@@ -6,11 +6,11 @@ from typing import Literal
 import numpy as np
 
 from permprune_core.backend.flips import plan_for
-from permprune_core.stats.constants import best_constant_loss
 from permprune_core.stats.corrections import least_q_values
 from permprune_core.trees.arrays import Bools, Floats, Ints
-from permprune_core.trees.options import Metric, Options
-from permprune_core.trees.table import Table
+from permprune_core.trees.losses import Metric
+from permprune_core.trees.options import Options
+from permprune_core.trees.table import Table, best_constant_loss
 
 WarningCode = Literal[
     "few_rows",

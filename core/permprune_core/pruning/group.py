@@ -11,7 +11,8 @@ from permprune_core.pruning.cautions import Caution, about_losses
 from permprune_core.text.dialect import Notation, Scope
 from permprune_core.trees.arrays import Floats, Records, finite_lists
 from permprune_core.trees.labels import Label
-from permprune_core.trees.options import Metric, Options
+from permprune_core.trees.losses import Metric
+from permprune_core.trees.options import Options
 from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch, Tree

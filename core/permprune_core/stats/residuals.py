@@ -3,9 +3,9 @@
 import numpy as np
 
 from permprune_core.backend.steps import Backend, Outputs, Rows
-from permprune_core.stats.constants import least_loss
 from permprune_core.trees.arrays import Floats
-from permprune_core.trees.options import NUMERIC_LOSSES, Options
+from permprune_core.trees.losses import NUMERIC_LOSSES, least_loss
+from permprune_core.trees.options import Options
 from permprune_core.trees.table import Table
 
 _FEWEST_ROWS = 30  # that can show a correlation

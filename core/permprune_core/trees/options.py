@@ -3,16 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from permprune_core.trees.losses import Metric
+
 Rule = Literal["noninferior", "identical", "rockett", "rockett-literal"]
-Loss = Literal["squared", "absolute", "log", "zero-one", "relative"]
-# Decision trees with classes have their own forms of `zero-one` and `log`: the output is a class,
-# or the share of the true class. Under `given`, the output is the loss itself.
-Metric = Literal[Loss, "mismatch", "log-of-share", "given"]
 Correction = Literal["bh", "by", "none"]
 
-CLASS_LOSSES: tuple[Loss, ...] = ("log", "zero-one")
-NUMERIC_LOSSES: tuple[Loss, ...] = ("squared", "absolute", "relative")
-SQUARED_LOSSES: tuple[Loss, ...] = ("squared", "relative")  # of an error, or of a log of a ratio
 ROCKETT_RULES: tuple[Rule, ...] = ("rockett", "rockett-literal")
 
 
@@ -27,3 +22,10 @@ class Options:
     correction: Correction = "bh"
     explain: bool = False
     linear_scaling: bool = False  # each formula is judged as `offset + factor * tree`
+
+
+from permprune_core.trees.losses import Loss as Loss  # FORWARD  # noqa
+from permprune_core.trees.losses import Metric as Metric  # FORWARD  # noqa
+from permprune_core.trees.losses import CLASS_LOSSES as CLASS_LOSSES  # FORWARD  # noqa
+from permprune_core.trees.losses import NUMERIC_LOSSES as NUMERIC_LOSSES  # FORWARD  # noqa
+from permprune_core.trees.losses import SQUARED_LOSSES as SQUARED_LOSSES  # FORWARD  # noqa

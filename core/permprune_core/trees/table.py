@@ -9,7 +9,7 @@ import numpy as np
 
 from permprune_core.trees.arrays import Bools, Floats, Ints, offsets_of
 from permprune_core.trees.labels import Cells
-from permprune_core.trees.options import Metric
+from permprune_core.trees.losses import LOSSES, Metric
 
 TARGET = -1  # in place of a column
 _BY_ROW = {"by_row": True}
@@ -103,9 +103,7 @@ class Table:
     def noise(self, loss: Metric) -> Floats:
         """The error bars, on the scale on which that loss takes errors."""
         assert self.sigma is not None
-        return (
-            self.sigma / np.abs(self.y) if loss == "relative" and self.y is not None else self.sigma
-        )
+        return self.sigma if self.y is None else self.sigma / LOSSES[loss].error_unit(self.y)
 
     @np.errstate(all="ignore")
     def noise_variance(self, loss: Metric) -> float:
@@ -117,7 +115,7 @@ class Table:
         if self.sigma is None:
             return self
         noise = self.noise(loss)
-        return replace(self, weight=(noise.min() / noise) ** (1 if loss == "absolute" else 2))
+        return replace(self, weight=(noise.min() / noise) ** (LOSSES[loss].power or 2))
 
     @cached_property
     def limits(self) -> Floats:
@@ -164,3 +162,10 @@ def ranges_of(*tables: Table | None) -> Ranges:
     lows, highs = np.fmin.reduce(limits[:, 0]).tolist(), np.fmax.reduce(limits[:, 1]).tolist()
     pairs = enumerate(zip(lows, highs, strict=True))
     return {column: (low, high) for column, (low, high) in pairs if low <= high}
+
+
+@np.errstate(all="ignore")
+def best_constant_loss(table: Table, loss: Metric) -> float:
+    """Returns the mean loss of the constant that does best on these rows."""
+    assert table.y is not None
+    return float(LOSSES[loss].best_constant(table.y, table.unit_weights()))

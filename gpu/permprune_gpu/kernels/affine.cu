@@ -81,10 +81,10 @@ DEVICE bool leap(const Rows& rows, const Forest& forest, const Baseline& baselin
     const Link& link = forest.links[edit.node];
     if (link.depth <= LEAPT_PATH || !slopes.cells) return false;
     if (forest.reaches[link.tree] <= slopes.least_reach) return false;
-    if (baseline.loss != LOSS_SQUARED && baseline.loss != LOSS_ABSOLUTE) return false;
+    if (!LOSS_POWER(baseline.loss) || !LOSS_IS_LINEAR(baseline.loss)) return false;
     const Summary& summary = baseline.summaries[forest.ids[link.tree]];
     if (!(summary.drift_slack > 0)) return false;
-    const double loss_per_output = baseline.loss == LOSS_SQUARED ? 2 * sqrt(summary.mean_loss) : 1;
+    const double loss_per_output = LOSS_POWER(baseline.loss) == 2 ? 2 * sqrt(summary.mean_loss) : 1;
     const double most_error = LEAP_ERROR * summary.drift_slack / loss_per_output;
     Reals error;
     estimate_shift(rows, forest, slopes, edit, row, output, error);
@@ -98,7 +98,7 @@ DEVICE int estimated_state(const Rows& rows, const Forest& forest, const Baselin
                            const Slopes& slopes, const Edit& edit) {
     const i64 tree = forest.links[edit.node].tree, id = forest.ids[tree];
     const Summary& summary = baseline.summaries[id];
-    const bool has_classes = is_class_loss(baseline.loss);
+    const bool has_classes = LOSS_HAS_CLASSES(baseline.loss);
     bool differs = false;
     Reals least_spent = filled(0), shift, error, best;
     for (i64 row = 0; row < rows.padded; row += LANES) {

@@ -8,20 +8,17 @@ struct Baseline {
     Summary* summaries;
 };
 
-// Where errors are counted, an identical output also stays on its side of 0. Under the relative
-// loss, a small output counts as much as a large one.
 DEVICE double tolerance_of(i64 loss, const Summary& summary, double original) {
     const double tolerance =
         summary.tolerance + RELATIVE_TOLERANCE * finite_or(fabs(original - summary.centre), 0.0);
-    const double own = (loss == LOSS_RELATIVE ? SPREAD_TOLERANCE : 0.5) * fabs(original);
-    const bool has_own = (loss == LOSS_ZERO_ONE) | (loss == LOSS_RELATIVE);
-    return choose(has_own & (own < tolerance), own, tolerance);
+    const double share = LOSS_OWN_TOLERANCE(loss), own = share * fabs(original);
+    return choose((share > 0) & (own < tolerance), own, tolerance);
 }
 
 DEVICE double tolerance_at_centre(i64 loss, double centre, double spread, double median_loss) {
     const double usual = SPREAD_TOLERANCE * spread + RELATIVE_TOLERANCE * fabs(centre);
-    if (loss != LOSS_SQUARED && loss != LOSS_ABSOLUTE) return usual;
-    const double error = loss == LOSS_SQUARED ? sqrt(median_loss) : median_loss;
+    if (!LOSS_POWER(loss) || !LOSS_IS_LINEAR(loss)) return usual;
+    const double error = LOSS_POWER(loss) == 2 ? sqrt(median_loss) : median_loss;
     const double rounding = LEAST_SPREAD_TOLERANCE * spread + EPSILON * fabs(centre);
     return fmin(usual, fmax(ERROR_TOLERANCE * error, rounding));
 }
@@ -130,8 +127,7 @@ KERNEL summarise(i64 group, Rows rows, Baseline baseline, double margin, const d
     const double* losses = baseline.losses + group * rows.padded;
     double* allowances = baseline.allowances + group * rows.padded;
     const double median = finite_median(sorted + (2 * group + 1) * rows.padded, rows.count);
-    const bool is_capped = baseline.loss == LOSS_SQUARED || baseline.loss == LOSS_RELATIVE;
-    const double cap = is_capped ? ALLOWANCE_CAP * median : INFINITE;
+    const double cap = LOSS_POWER(baseline.loss) == 2 ? ALLOWANCE_CAP * median : INFINITE;
 
     const double loss = sum_of_rows(
         rows, [&](i64 row, Reals& sums) { add_weighted(sums, view(losses + row), rows, row); });
@@ -144,10 +140,11 @@ KERNEL summarise(i64 group, Rows rows, Baseline baseline, double margin, const d
         add_weighted(sums, own, rows, row);
     });
     double drift_slack = allowance / rows.count;
-    if (is_class_loss(baseline.loss)) {
+    if (LOSS_HAS_CLASSES(baseline.loss)) {
+        const i64 counted = LOSS_OF_DRIFT(baseline.loss);
         const double errors = sum_of_rows(rows, [&](i64 row, Reals& sums) {
-            const Reals own = losses_of(LOSS_ZERO_ONE, view(output + row), view(rows.target + row));
-            add_weighted(sums, own, rows, row);
+            add_weighted(sums, losses_of(counted, view(output + row), view(rows.target + row)), rows,
+                         row);
         });
         drift_slack = margin * (errors / rows.count);
     }

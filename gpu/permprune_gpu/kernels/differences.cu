@@ -34,7 +34,7 @@ DEVICE void output_of(const Rows& rows, const Forest& forest, const Baseline& ba
 // The loss against the submitted tree's output, where that is finite.
 DEVICE void add_drift(Reals& sums, View<double> output, View<double> original, i64 loss,
                       const Rows& rows, i64 row) {
-    Reals gaps = losses_of(is_class_loss(loss) ? (i64)LOSS_ZERO_ONE : loss, output, original);
+    Reals gaps = losses_of(LOSS_OF_DRIFT(loss), output, original);
     EACH_LANE {
         gaps[lane] = choose(is_finite(original[lane]),
                             choose(is_finite(output[lane]), gaps[lane], INFINITE), 0.0);

@@ -90,40 +90,31 @@ DEVICE void derive_product(const Rows& rows, const Fits& fits, const Linearisati
     }
 }
 
+#define WORKING(code, statements)                                                 \
+    case code:                                                                    \
+        EACH_LANE {                                                               \
+            const double a = output[lane], b = target[lane];                      \
+            double root, residual, scale = 1;                                     \
+            statements;                                                           \
+            roots[lane] = root, residuals[lane] = residual, scales[lane] = scale; \
+        }                                                                         \
+        break;
+
 // Stores the root of the loss and the residual, and gives the weight of the derivatives.
 DEVICE Reals weigh(const Rows& rows, const Fits& fits, i64 tree, i64 row, View<double> output,
                    double* vectors) {
     const i64 id = fits.ids[tree];
     View<double> target = view(fits.targets + id * rows.width + row);
     View<double> weight = view(fits.root_weights + id * rows.width + row);
-    const double floor = fits.floors[id];
-    Reals loss, gap, scale = filled(1);
-    EACH_LANE loss[lane] = gap[lane] = target[lane] - output[lane];
-    if (fits.loss == LOSS_ABSOLUTE) {
-        EACH_LANE {
-            loss[lane] = sqrt(fabs(gap[lane]));
-            scale[lane] = 1.0 / sqrt(choose(fabs(gap[lane]) > floor, fabs(gap[lane]), floor));
-            gap[lane] *= scale[lane];
-        }
-    } else if (fits.loss == LOSS_RELATIVE) {
-        EACH_LANE {
-            loss[lane] = gap[lane] = -log_ratio(output[lane], target[lane]);
-            scale[lane] = 1.0 / output[lane];
-        }
-    } else if (fits.loss == LOSS_LOG) {
-        EACH_LANE {
-            const double y = target[lane], logit = output[lane], p = 1.0 / (1.0 + exp(-logit));
-            loss[lane] = sqrt(y * softplus(-logit) + (1.0 - y) * softplus(logit));
-            scale[lane] = sqrt(choose(p * (1.0 - p) > floor, p * (1.0 - p), floor));
-            gap[lane] = (y - p) / scale[lane];
-        }
-    }
+    const double least = fits.floors[id];
+    Reals roots = filled(NOT_A_NUMBER), residuals = roots, scales = roots;
+    switch (fits.loss) { WORKING_CASES }
     EACH_LANE {
-        vectors[lane] = choose(weight[lane] > 0, weight[lane] * loss[lane], 0.0);
-        vectors[rows.width + lane] = choose(weight[lane] > 0, weight[lane] * gap[lane], 0.0);
-        scale[lane] = finite_or(weight[lane] * scale[lane], 0.0);
+        vectors[lane] = choose(weight[lane] > 0, weight[lane] * roots[lane], 0.0);
+        vectors[rows.width + lane] = choose(weight[lane] > 0, weight[lane] * residuals[lane], 0.0);
+        scales[lane] = finite_or(weight[lane] * scales[lane], 0.0);
     }
-    return scale;
+    return scales;
 }
 
 // Hands a node's slope on to those of its operands that need one.

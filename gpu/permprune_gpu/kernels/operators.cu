@@ -1,4 +1,4 @@
-// Applies the operator table's C expressions. The lists of cases are generated from the table.
+// Applies the C expressions of the tables of operators and losses, whose cases are generated.
 
 DEVICE double finite_or(double a, double b) { return choose(is_finite(a), a, b); }
 
@@ -158,12 +158,7 @@ OUT_OF_LINE Reals other_losses(i64 loss, View<double> first, View<double> second
     View<double> third = second, fourth = second;
     Reals result;
     switch (loss) {
-        CASE(LOSS_ABSOLUTE, fabs(a - b))
-        CASE(LOSS_RELATIVE, squared(log_ratio(a, b)))
-        CASE(LOSS_LOG, softplus(choose(b > 0, -a, a)))
-        CASE(LOSS_ZERO_ONE, choose(a != a, a, (a > 0) != (b > 0) ? 1.0 : 0.0))
-        CASE(LOSS_MISMATCH, a != b ? 1.0 : 0.0)
-        CASE(LOSS_LOG_OF_SHARE, -log(choose(a < LEAST_SHARE, LEAST_SHARE, a)))
+        LOSS_CASES
         default: result = first;
     }
     return result;
@@ -171,9 +166,7 @@ OUT_OF_LINE Reals other_losses(i64 loss, View<double> first, View<double> second
 
 DEVICE Reals losses_of(i64 loss, View<double> output, View<double> target) {
     if (loss != LOSS_SQUARED) return other_losses(loss, output, target);
-    Reals result;
+    Reals result;  // the usual loss is too quick to be worth a call
     EACH_LANE result[lane] = (output[lane] - target[lane]) * (output[lane] - target[lane]);
     return result;
 }
-
-DEVICE bool is_class_loss(i64 loss) { return loss == LOSS_LOG || loss == LOSS_ZERO_ONE; }

@@ -25,7 +25,8 @@ from permprune_core.text.dialect import Notation, Scope
 from permprune_core.trees.arrays import Floats, finite_lists, offsets_of
 from permprune_core.trees.decision_tree import DecisionTree
 from permprune_core.trees.labels import Label, canonical, codes_of
-from permprune_core.trees.options import ROCKETT_RULES, Loss, Options
+from permprune_core.trees.losses import Loss
+from permprune_core.trees.options import ROCKETT_RULES, Options
 from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch, Tree

@@ -7,10 +7,10 @@ import numpy as np
 from permprune_core.backend.steps import ALLOWANCE_CAP, DRIFT_FACTOR, LANES, Backend
 from permprune_core.pruning.formulas.divisors import among, divisors, tangents_angles, with_bodies
 from permprune_core.pruning.formulas.probes import PROBE_ROWS, dense_rows, make_probes
-from permprune_core.stats.losses import loss_between
 from permprune_core.trees.arrays import Bools, Floats, Ints, even_tiles
+from permprune_core.trees.losses import SQUARED_LOSSES, drift_loss, loss_between
 from permprune_core.trees.operators import VARIABLE
-from permprune_core.trees.options import CLASS_LOSSES, SQUARED_LOSSES, Options
+from permprune_core.trees.options import Options
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
 
@@ -88,7 +88,7 @@ def _straying(old: Floats, new: Floats, real: Table, options: Options) -> dict[i
     The outputs are on the `real` rows, and then on the dense ones.
     """
     assert real.y is not None
-    loss = "zero-one" if options.loss in CLASS_LOSSES else options.loss
+    loss = drift_loss(options.loss)
     losses, weights = loss_between(old[:, : len(real)], real.y, loss), real.unit_weights()
     if loss in SQUARED_LOSSES:
         losses = np.minimum(losses, ALLOWANCE_CAP * np.sort(losses)[:, len(real) // 2, None])

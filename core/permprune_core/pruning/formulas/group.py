@@ -20,6 +20,7 @@ from permprune_core.pruning.rockett import prune_in_one_pass
 from permprune_core.pruning.rounds import prune_in_rounds
 from permprune_core.trees.arrays import Bools, Floats, Records
 from permprune_core.trees.edits import Edits
+from permprune_core.trees.losses import LOSSES
 from permprune_core.trees.options import ROCKETT_RULES, Options
 from permprune_core.trees.paths import path_steps
 from permprune_core.trees.progress import checkpoint
@@ -127,7 +128,7 @@ class FormulaGroup(Group):
         for position, each in cautions:
             if each["code"] == "non_finite":
                 cause = missing_cells(batch.tree_at(position), table, self.scope, rows)
-                usual = _OTHER_SIGN if self.loss == "relative" else _UNDEFINED_SOMEWHERE
+                usual = _OTHER_SIGN if LOSSES[self.loss].link == "log" else _UNDEFINED_SOMEWHERE
                 each = caution("non_finite", f"{each['message']} {cause or usual}")
             yield position, each
 

@@ -5,7 +5,7 @@ import numpy as np
 from permprune_core.backend.steps import Backend, Rows
 from permprune_core.pruning.cautions import Caution, caution
 from permprune_core.text.dialect import Scope
-from permprune_core.text.forms.infix import to_infix
+from permprune_core.text.forms.named_nodes import to_infix
 from permprune_core.text.tokens import TextNotation
 from permprune_core.trees.arrays import Bools, Floats
 from permprune_core.trees.errors import quoted

@@ -1,0 +1,214 @@
+"""A fitted formula, from which standard errors, bands and left-out outputs all come."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from permprune_core.backend.steps import LEADING_VECTORS, Backend, Problem, Targets
+from permprune_core.fitting.goals import load_targets
+from permprune_core.fitting.polishing import SINGULAR, Directions, directions_of
+from permprune_core.trees.arrays import Bools, Floats, Ints, costed_tiles
+from permprune_core.trees.losses import CLASS_LOSSES, LOSSES, Metric, fitting_loss
+from permprune_core.trees.operators import CONSTANT
+from permprune_core.trees.progress import checkpoint
+from permprune_core.trees.table import Table
+
+_LEAST_CLASS_VARIANCE = 1e-12
+_MOST_LEVERAGE, _WHOLE_LEVERAGE = 0.99, 1 - 1e-7
+_NORMAL_POINTS, _NORMAL_WEIGHTS = np.polynomial.hermite_e.hermegauss(15)
+_NORMAL_WEIGHTS /= _NORMAL_WEIGHTS.sum()
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One formula, linearised at its values on the rows that it was fitted to."""
+
+    table: Table
+    loss: Metric
+    places: Ints  # of each of the tree's constants among the parameters, or -1 if it is held
+    residuals: Floats  # weighted
+    directions: Directions
+    is_rounded: bool  # if so, the distance from the best values is part of the uncertainty
+
+    @property
+    def rank(self) -> int:
+        """Returns how many parameters the rows determine."""
+        return len(self.directions.strengths)
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def factor(self) -> Floats:
+        """Returns the matrix that gives the covariance when multiplied by its own transpose.
+
+        With groups, the variance in each direction is at least the jackknife's.
+        """
+        variances, axes = np.full(self.rank, self._noise_variance()), np.eye(self.rank)
+        if self.table.is_grouped:
+            steps = self._steps_without_each_group(_MOST_LEVERAGE)
+            by_groups, axes = np.linalg.eigh(np.nan_to_num(steps.T @ steps) * (1 - 1 / len(steps)))
+            variances = np.maximum(variances, by_groups if len(steps) > 1 else np.nan)
+        factor = self.directions.parameters @ axes * np.sqrt(variances)
+        if self.is_rounded and not _is_median(self.loss):  # least squares is not a median's best
+            offsets = self.directions.parameters @ (self.directions.outputs @ self.residuals)
+            return np.column_stack([factor, offsets])
+        return np.asarray(factor)
+
+    @np.errstate(all="ignore")
+    def standard_errors(self) -> Floats:
+        """Returns each parameter's, which is NaN if the rows cannot show it."""
+        return np.where(self.directions.is_open, np.nan, np.linalg.norm(self.factor, axis=1))
+
+    def constant_errors(self) -> Floats:
+        """Returns the standard error of each of the tree's constants, or NaN if it is held."""
+        return np.append(self.standard_errors(), np.nan)[self.places]
+
+    @np.errstate(all="ignore")
+    def uncertainty(self) -> dict[str, Any] | None:
+        """Returns what a band needs, as a result's field of this name has it, if the rows can."""
+        table, spare = self.table, len(self.table) - self.rank
+        noise, degrees = 0.0, None
+        if table.sigma is not None:
+            noise = np.sqrt(np.square(table.noise(self.loss)).mean())
+        elif self.loss not in CLASS_LOSSES:
+            squares = (np.square(self.residuals) / table.unit_weights()).sum()
+            noise, degrees = np.sqrt(squares / max(spare, 0)), spare
+        if table.is_grouped:
+            degrees = max(1, min(spare, table.group_count - 1))
+        if not (np.isfinite(noise) and np.isfinite(self.factor).all()):
+            return None
+        by_constant = np.vstack([self.factor, np.zeros(self.factor.shape[1])])[self.places]
+        return {
+            "scale": LOSSES[self.loss].link,
+            "factor": by_constant.tolist(),
+            "noise": float(noise),
+            "degrees_of_freedom": degrees,
+        }
+
+    @np.errstate(all="ignore")
+    def left_out_shifts(self, most_leverage: float = _MOST_LEVERAGE) -> Floats:
+        """Returns how far each output would move on the link's scale, without its row's group."""
+        table = self.table
+        if table.is_grouped:
+            steps = self._steps_without_each_group(most_leverage)
+            moves = (steps[table.group_codes].T * self.directions.outputs).sum(axis=0)
+        else:
+            leverage = np.fmin(self._leverage, most_leverage)
+            moves = -self.residuals * leverage / (1 - leverage)
+        root_weights = np.sqrt(table.unit_weights())
+        shifts = moves / root_weights
+        if self.loss in CLASS_LOSSES:  # a residual is (y - p) / sqrt(v), with v = p * (1 - p)
+            odds = np.abs(self.residuals) / root_weights
+            shifts *= odds + np.fmin(1 / odds, _LEAST_CLASS_VARIANCE**-0.5)
+        return np.nan_to_num(shifts)
+
+    @np.errstate(all="ignore")
+    def left_out_outputs(self, outputs: Floats) -> Floats:
+        """Returns each row's output, to first order, had the fit not seen its group.
+
+        Where only that group determines a parameter, the formula knows no more than a constant.
+        """
+        table, leverage = self.table, self._leverage
+        if table.is_grouped and self.rank:
+            leverage = np.linalg.eigvalsh(self._grams_by_group)[table.group_codes, -1]
+        moved = LOSSES[self.loss].shifted(outputs, self.left_out_shifts(_WHOLE_LEVERAGE))
+        constant = 0.0 if self.loss in CLASS_LOSSES else np.mean(np.asarray(table.y))
+        return np.where(leverage < _WHOLE_LEVERAGE, moved, constant)
+
+    @np.errstate(all="ignore")
+    def expected_logit_shifts(self, logits: Floats) -> Floats:
+        """Returns shifts that give each left-out row its mean log loss over all likely constants.
+
+        Where the classes are nearly separable, the best constants give every row a loss near 0,
+        left out or not. But the rows then hardly fix them, and many that are as likely do worse.
+        """
+        signs, weights = 2 * np.asarray(self.table.y) - 1, self.table.unit_weights()
+        leverage = np.fmin(self._leverage, _MOST_LEVERAGE)
+        variance = np.fmax(0.5 / (1 + np.cosh(logits)), _LEAST_CLASS_VARIANCE)
+        spreads = np.sqrt(np.fmax(leverage / (1 - leverage) / variance / weights, 0))
+        margins = signs * (logits + self.left_out_shifts())
+        losses = _NORMAL_WEIGHTS @ np.logaddexp(0, np.outer(_NORMAL_POINTS, spreads) - margins)
+        with_that_loss = -signs * (losses + np.log(-np.expm1(-np.fmax(losses, 1e-300))))
+        return np.nan_to_num(with_that_loss - logits)
+
+    @cached_property
+    def _leverage(self) -> Floats:
+        return np.square(self.directions.outputs).sum(axis=0)
+
+    @cached_property
+    def _grams_by_group(self) -> Floats:
+        members, offsets = self.table.members
+        slopes = self.directions.outputs[:, members]
+        grams = np.empty((self.table.group_count, self.rank, self.rank))
+        for at, own in enumerate(slopes):
+            grams[:, at] = np.add.reduceat(own * slopes, offsets[:-1], axis=1).T
+        return grams
+
+    def _steps_without_each_group(self, most_leverage: float) -> Floats:
+        """Returns how far the fit would move in each direction, without each group."""
+        members, offsets = self.table.members
+        products = self.directions.outputs[:, members] * self.residuals[members]
+        pulls = np.add.reduceat(products, offsets[:-1], axis=1)
+        rest = np.eye(self.rank) - most_leverage * self._grams_by_group
+        return -np.asarray(np.linalg.solve(rest, pulls.T[:, :, None])[:, :, 0], dtype=np.float64)
+
+    def _noise_variance(self) -> float:
+        """Returns the variance of a weighted residual, or NaN if the rows are too few for that."""
+        rows, spare = len(self.table), len(self.table) - self.rank
+        if self.table.sigma is not None:  # a median varies pi / 2 times as much as a mean
+            variance = self.table.noise_variance(self.loss)
+            return variance * np.pi / 2 if _is_median(self.loss) else variance
+        if spare <= 0:
+            return np.nan
+        if self.loss in CLASS_LOSSES:
+            return 1.0
+        if _is_median(self.loss):  # 1 / (2 * density)^2, from the residuals around the median
+            reach = min(0.45, rows ** (-1 / 3))
+            low, high = np.quantile(self.residuals, [0.5 - reach, 0.5 + reach])
+            return float(np.square((high - low) / (4 * reach)) * rows / spare)
+        return float(self.residuals @ self.residuals / spare)
+
+
+def fits_of(
+    backend: Backend,
+    table: Table,
+    loss: Metric,
+    problem: Problem,
+    is_rounded: bool = False,
+    is_at_a_bound: Bools | bool = False,
+    singular: float = SINGULAR,
+) -> Iterator[Fit]:
+    """Yields the `Fit` of each tree at its own values. `is_at_a_bound` goes by parameter."""
+    table = table.weighted_by_sigma(_smooth_loss(loss))
+    targets, steps = smooth_targets(backend, table, loss), backend.fitting
+    for tile in costed_tiles(problem.batch.lengths, backend.vectors_per_tile(3 * len(table))):
+        part = problem.take(np.r_[tile])
+        batch = part.batch.with_trees(part.batch.nodes, part.batch.offsets, 0 * part.batch.ids)
+        prepared = steps.prepare(targets, Problem(batch, part.is_free, part.ties))
+        constants = part.constants(int(part.counts.max()) + 1)  # no array on a device is empty
+        steps.gram(targets.rows, prepared, np.arange(len(batch)), constants)
+        vectors = np.array(steps.vectors(targets.rows, prepared))
+        for at, own in enumerate(np.split(vectors, part.first_vectors[1:-1])):
+            nodes = slice(*batch.offsets[at : at + 2])
+            places = part.places[nodes][batch.nodes["op"][nodes] == CONSTANT]
+            is_moving = np.logical_not(is_at_a_bound)
+            directions = directions_of(own[LEADING_VECTORS:], is_moving, singular)
+            yield Fit(table, loss, places, own[1], directions, is_rounded)
+            checkpoint()
+
+
+def smooth_targets(backend: Backend, table: Table, loss: Metric) -> Targets:
+    """Loads the targets with weights of about 1, under a loss that has no kink."""
+    assert table.y is not None
+    weights, floors = table.unit_weights()[None], np.array([_LEAST_CLASS_VARIANCE])
+    return load_targets(backend, table.X, _smooth_loss(loss), table.y[None], weights, floors)
+
+
+def _is_median(loss: Metric) -> bool:
+    return LOSSES[loss].power == 1
+
+
+def _smooth_loss(loss: Metric) -> Metric:
+    return "squared" if _is_median(loss) else fitting_loss(loss)
