@@ -14,7 +14,7 @@ from permprune_core.calls import Job
 from permprune_core.text.dialect import Notation, Scope
 from permprune_core.text.dialects import DIALECTS, DialectName
 from permprune_core.trees.arrays import Floats
-from permprune_core.trees.options import Loss
+from permprune_core.trees.losses import Loss
 from permprune_core.trees.table import Table
 
 CORPUS = Path(__file__).parent.parent / "tests" / "corpus"

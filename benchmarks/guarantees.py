@@ -12,7 +12,8 @@ from permprune_core.calls.refining import refine
 from permprune_core.calls.results import Result
 from permprune_core.refining.settings import Settings
 from permprune_core.trees.arrays import Floats
-from permprune_core.trees.options import Loss, Options
+from permprune_core.trees.losses import Loss
+from permprune_core.trees.options import Options
 from permprune_core.trees.table import Table
 
 NAMES = ("u", "v")

@@ -13,7 +13,8 @@ from permprune_core import calls
 from permprune_core.backend.steps import Backend
 from permprune_core.calls.results import Result
 from permprune_core.text.dialects import DialectName
-from permprune_core.trees.options import Loss, Options, Rule
+from permprune_core.trees.losses import Loss
+from permprune_core.trees.options import Options, Rule
 from permprune_core.trees.table import Table
 
 USEFUL_R2 = 0.2

@@ -16,7 +16,8 @@ from permprune_core.backend.steps import Backend
 from permprune_core.fitting.descent import problem_of
 from permprune_core.refining.settings import Settings
 from permprune_core.trees.arrays import Floats
-from permprune_core.trees.options import Loss, Options
+from permprune_core.trees.losses import Loss
+from permprune_core.trees.options import Options
 from permprune_core.trees.tree import Batch, Tree
 from permprune_cpu.formulas import node_values
 from permprune_native import native_backend

@@ -15,8 +15,8 @@ from permprune_core.backend.steps import Backend
 from permprune_core.calls.refining import refine
 from permprune_core.calls.results import Result
 from permprune_core.refining.settings import Settings
-from permprune_core.stats.constants import least_loss
-from permprune_core.trees.options import Loss, Options
+from permprune_core.trees.losses import Loss, least_loss
+from permprune_core.trees.options import Options
 
 
 def refined(

@@ -30,7 +30,7 @@ from pydantic_core import PydanticCustomError
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.errors import quoted
 from permprune_core.trees.labels import Cells, canonical, plain_label
-from permprune_core.trees.options import Loss
+from permprune_core.trees.losses import Loss
 from permprune_core.trees.table import TARGET, Table
 
 _BINARY_TYPES = {"float64": "<f8", "float32": "<f4"}

@@ -9,7 +9,7 @@ from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects import DialectName
 from permprune_core.text.forms import Printing
 from permprune_core.trees.decision_tree import DecisionTree
-from permprune_core.trees.options import CLASS_LOSSES, Loss
+from permprune_core.trees.losses import CLASS_LOSSES, Loss
 from permprune_core.trees.scaling import with_scaling
 from permprune_core.trees.table import Ranges
 from permprune_core.trees.tree import Batch, Tree

@@ -17,13 +17,12 @@ from permprune_core import calls
 from permprune_core.calls.ranking import row_losses
 from permprune_core.pruning.formulas.guards import without_idle_guards
 from permprune_core.refining.importance import importances
-from permprune_core.stats.constants import least_loss
-from permprune_core.text.forms.code.interface import columns_read
-from permprune_core.text.forms.infix import to_infix
+from permprune_core.text.forms.named_nodes import to_infix
+from permprune_core.text.forms.program import columns_read
 from permprune_core.trees.arrays import finite_lists
 from permprune_core.trees.decision_tree import DecisionTree, classes_of
 from permprune_core.trees.labels import as_classes, canonical, in_order, plain_label
-from permprune_core.trees.options import CLASS_LOSSES
+from permprune_core.trees.losses import CLASS_LOSSES, least_loss
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch, Tree
 

@@ -16,7 +16,7 @@ from permprune_core import calls
 from permprune_core.calls.bands import Band, Uncertainty, band
 from permprune_core.calls.suitability import Suitability
 from permprune_core.text.dialect import Scope
-from permprune_core.text.forms.code.interface import columns_read
+from permprune_core.text.forms.program import columns_read
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.errors import quoted
 from permprune_core.trees.forest import Forest

@@ -45,21 +45,14 @@ from permprune_core.refining.settings import ROWS_TO_FIT_AND_TEST, Choose, Fit, 
 from permprune_core.text.definitions import is_signature, read_definitions
 from permprune_core.text.dialect import Notation, Scope
 from permprune_core.text.dialects import DIALECTS, OBJECT_DIALECTS, DialectName
-from permprune_core.text.dialects.packed import PackedExpressions
-from permprune_core.text.dialects.packed_decisions import PackedDecisions, are_decisions
+from permprune_core.text.dialects.packed import PackedDecisions, PackedFormulas, are_decisions
 from permprune_core.text.forms import OutputFormat
-from permprune_core.text.left_sides import problem_with
+from permprune_core.text.left_sides import target_conflict
 from permprune_core.trees.definition import Definition
 from permprune_core.trees.errors import TreeError, quoted
+from permprune_core.trees.losses import CLASS_LOSSES, Loss
 from permprune_core.trees.operators import Meaning, meaning_of
-from permprune_core.trees.options import (
-    CLASS_LOSSES,
-    ROCKETT_RULES,
-    Correction,
-    Loss,
-    Options,
-    Rule,
-)
+from permprune_core.trees.options import ROCKETT_RULES, Correction, Options, Rule
 from permprune_core.trees.overlap import are_the_same
 from permprune_core.trees.splitting import set_aside
 from permprune_core.trees.table import Ranges, Table, ranges_of
@@ -250,7 +243,7 @@ class _TreesAndData(Strict):
         assert self.symbols is not None
         if are_decisions(self.symbols):
             return PackedDecisions(self.scope, self.symbols, self.classes)
-        return PackedExpressions(self.scope, self.symbols)
+        return PackedFormulas(self.scope, self.symbols)
 
     def job(self) -> Job:
         return Job(
@@ -317,7 +310,7 @@ class JudgedRequest(_TestSettings, _TreesAndData):
     @model_validator(mode="after")
     def _check_left_sides(self) -> Self:
         left_sides = filter(None, map(self.notation().left_side, self.trees or ()))
-        if problem := problem_with(left_sides, self.scope.columns):
+        if problem := target_conflict(left_sides, self.scope.columns):
             refuse("trees", problem)
         return self
 

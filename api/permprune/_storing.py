@@ -24,8 +24,8 @@ from permprune._lineage import (
 )
 from permprune_core.text.dialect import Scope, Unit
 from permprune_core.text.dialects import DIALECTS
-from permprune_core.text.dialects.decision_nodes import flatten
-from permprune_core.text.forms.code.interface import columns_read
+from permprune_core.text.dialects.decision_trees import build_decision_tree
+from permprune_core.text.forms.program import columns_read
 from permprune_core.trees.arrays import Records
 from permprune_core.trees.decision_tree import DecisionModel, DecisionTree, Split
 from permprune_core.trees.definition import Definition
@@ -134,7 +134,9 @@ def _tree(document: Stored, scope: Scope) -> Tree:
     splits = [fields and Split(**fields) for fields in document["splits"]]
     shares, counts = (document[n] and np.array(document[n]) for n in ("shares", "counts"))
     values = np.array(document["values"])
-    return flatten(DecisionModel(splits, values, document["classes"], shares, counts, {}), scope)
+    return build_decision_tree(
+        DecisionModel(splits, values, document["classes"], shares, counts, {}), scope
+    )
 
 
 def _stored_function(function: Definition | Callable[..., Any]) -> Stored:

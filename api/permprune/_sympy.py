@@ -11,9 +11,9 @@ import numpy as np
 
 from permprune._errors import PermpruneError
 from permprune._lineage import Lineage
+from permprune_core.text.forms import in_users_units
+from permprune_core.text.forms.named_nodes import NamedNode, body_of, named_nodes
 from permprune_core.text.forms.sympy import Translator
-from permprune_core.text.forms.terms import Term, body_of, terms
-from permprune_core.text.forms.units import in_users_units
 from permprune_core.trees.decision_tree import DecisionTree
 from permprune_core.trees.operators import FUNCTIONS, PARAMETERS, Protection
 from permprune_core.trees.tree import Tree
@@ -50,7 +50,7 @@ class _Objects:
     def undefined(self, name: str, operands: list[Any]) -> Any:
         return sympy.Function(name)(*operands)
 
-    def defined(self, term: Term, operands: list[Any]) -> Any:
+    def defined(self, term: NamedNode, operands: list[Any]) -> Any:
         """SymPy unfolds a Piecewise within a condition into every case, doubling each level."""
         has_cases = any(each.op in ("piecewise", "if_then_else") for each in body_of(term))
         if has_cases and any(each.has(sympy.Piecewise, _Named) for each in operands):
@@ -58,7 +58,7 @@ class _Objects:
             return _named(term._replace(name=name, value=0.0))(*operands)
         return self.spelt_out(term, operands)
 
-    def spelt_out(self, term: Term, operands: Sequence[Any]) -> Any:
+    def spelt_out(self, term: NamedNode, operands: Sequence[Any]) -> Any:
         bound = dict(zip(PARAMETERS, operands, strict=False))
         return Translator(self).translate(body_of(term), bound)
 
@@ -66,7 +66,7 @@ class _Objects:
 class _Named(sympy.Function):  # type: ignore[misc]
     """One of our operators under its own name. It works in `subs`, `diff` and `lambdify`."""
 
-    meaning: ClassVar[Term]
+    meaning: ClassVar[NamedNode]
 
     @classmethod
     def eval(cls, *operands: Any) -> Any:
@@ -83,7 +83,7 @@ class _Named(sympy.Function):  # type: ignore[misc]
 
 
 @lru_cache(256)
-def _named(term: Term) -> Any:
+def _named(term: NamedNode) -> Any:
     def on_numbers(*operands: Any) -> Any:
         arrays = list(
             np.broadcast_arrays(*(np.asarray(each, dtype=np.float64) for each in operands))
@@ -103,4 +103,4 @@ def expression_of(tree: Tree, lineage: Lineage) -> Any:
     if isinstance(tree, DecisionTree):
         raise PermpruneError('A decision tree has no formula. Ask for outputs=["rules"].')
     shown = lineage.printing.shown(in_users_units(tree, lineage.scope))
-    return Translator(_Objects()).translate(terms(shown, lineage.scope))
+    return Translator(_Objects()).translate(named_nodes(shown, lineage.scope))

@@ -9,7 +9,7 @@ from rich.table import Table
 
 from permprune import FitResult, Parameter
 from permprune_cli.display import out, plain, rounded, shortened, show
-from permprune_core.text.abridging import with_error
+from permprune_core.text.abridging import round_to_error
 
 _NO_ERROR = {
     "at_bound": "at its bound",
@@ -77,7 +77,7 @@ def _details(result: FitResult) -> list[str]:
 
 
 def _with_error(parameter: Parameter) -> str:
-    value, error, power = with_error(parameter.value, parameter.standard_error)
+    value, error, power = round_to_error(parameter.value, parameter.standard_error)
     unit = f"e{power}" * bool(power)
     doubt = (
         f"+/- {error}{unit}" if error else f"({_NO_ERROR.get(parameter.no_error_because or '')})"

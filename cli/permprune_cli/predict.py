@@ -28,9 +28,8 @@ from permprune_cli.saving import check_files, save
 from permprune_cli.submission import read_submission, reading_of
 from permprune_core.text.dialects import DialectName
 from permprune_core.trees.arrays import finite_lists
-from permprune_files.models import read_models
+from permprune_files.models import read_models, read_response
 from permprune_files.roles import StatedRoles
-from permprune_files.saved import read_response
 from permprune_files.sources import FileError, load
 from permprune_files.spreadsheets import table_text
 from permprune_jobs._service import Address

@@ -4,9 +4,8 @@ import os
 import tempfile
 from pathlib import Path
 
-from permprune_files.sources import STANDARD_INPUT, FileError
+from permprune_files.sources import STANDARD_INPUT, FileError, write_whole
 from permprune_files.spreadsheets import TableText, is_for_a_spreadsheet, lines_as_cells
-from permprune_files.writing import write_whole
 
 
 def check_files(destinations: list[Path | None], sources: list[Path | None]) -> None:

@@ -27,7 +27,8 @@ from permprune_cli import display
 from permprune_cli.flags import in_panel
 from permprune_cli.tables import read_noted
 from permprune_core.text.dialects import DialectName
-from permprune_core.trees.options import Correction, Loss
+from permprune_core.trees.losses import Loss
+from permprune_core.trees.options import Correction
 from permprune_files.binding import bind_columns
 from permprune_files.formats import read_sheet
 from permprune_files.mappings import mapping_of

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from permprune_core.text.forms.terms import Term, partials
+from permprune_core.text.forms.named_nodes import NamedNode, partials
 from permprune_core.trees.arrays import Floats, Ints
 from permprune_core.trees.definition import Definition
 from permprune_core.trees.operators import FUNCTIONS, OWN, PARAMETERS, TABLE, VARIABLE, Operator
@@ -54,7 +54,7 @@ def _through_the_body(definition: Definition, parameters: list[Floats], by: int)
     return slopes[0]
 
 
-def _evaluated(formula: tuple[Term, ...], operands: list[Floats]) -> Floats:
+def _evaluated(formula: tuple[NamedNode, ...], operands: list[Floats]) -> Floats:
     stack: list[Floats] = []
     for term in formula:
         if term.arity:

@@ -11,8 +11,12 @@ from typing import Any
 from permprune._internal import EvaluateRequest, checked
 from permprune_core.calls.suitability import numeric_columns
 from permprune_core.text.dialect import Scope
-from permprune_core.text.left_sides import LeftSide, about_several, an_expression
-from permprune_core.text.parameters import read_draft, read_with_parameters
+from permprune_core.text.left_sides import (
+    LeftSide,
+    several_targets_message,
+    unsolved_left_side_error,
+)
+from permprune_core.text.parameters import parse_draft, parse_with_parameters
 from permprune_core.text.quoting import in_quotes
 from permprune_core.text.tokens import TextNotation
 from permprune_core.trees.decision_tree import DecisionTree, classes_of
@@ -162,8 +166,10 @@ def _needs_of(
     for source in sources if names else ():
         with suppress(TreeError):  # its result will say what is wrong
             if "parameters" in reading and isinstance(notation, TextNotation):
-                trees.append(read_with_parameters(notation, source, reading["parameters"] or ())[0])
-                other_names.update(read_draft(notation, source)[1])
+                trees.append(
+                    parse_with_parameters(notation, source, reading["parameters"] or ())[0]
+                )
+                other_names.update(parse_draft(notation, source)[1])
             else:
                 trees.append(notation.read(source))
     formulas = [tree for tree in trees if not isinstance(tree, DecisionTree)]
@@ -268,7 +274,7 @@ class _TargetChoice:
         named = {left: self._named_by(left, stated) for left in dict.fromkeys(left_sides)}
         texts = {column: left.text for left, column in named.items() if column}
         if len(texts) > 1:
-            raise self._error(about_several(list(texts.values())))
+            raise self._error(several_targets_message(list(texts.values())))
         for column, text in texts.items():
             if column != stated and (objection := self._objection_to(column, stated)):
                 claim = f"the left side, {quoted(text)}, makes {quoted(column)} the target"
@@ -290,7 +296,7 @@ class _TargetChoice:
 
     def _named_by(self, left: LeftSide, stated: str | None) -> str | None:
         if left.is_an_expression:
-            raise self._error(an_expression(left).message)
+            raise self._error(unsolved_left_side_error(left).message)
         if left.name in self.sheet.names:
             return left.name
         if left.change_of:

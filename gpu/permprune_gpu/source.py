@@ -11,7 +11,7 @@ import numpy as np
 from permprune_core.backend import flips
 from permprune_core.backend import steps as backend
 from permprune_core.backend.ledger import Verdict
-from permprune_core.text.forms.terms import Term, partials
+from permprune_core.text.forms.named_nodes import NamedNode, partials
 from permprune_core.trees import definition, losses
 from permprune_core.trees.edits import NO_SOURCE
 from permprune_core.trees.losses import LOSSES, Metric, drift_loss
@@ -165,7 +165,7 @@ def _case(operator: Operator) -> str:
     return f"CASE({_code(operator)}, {operator.guarded_in_c(operator.c, 'fallback')})"
 
 
-def _in_c(formula: tuple[Term, ...]) -> str:
+def _in_c(formula: tuple[NamedNode, ...]) -> str:
     """Each operator's own expression, with those of its operands put in."""
     stack: list[str] = []
     for term in formula:

@@ -10,7 +10,7 @@ from permprune import RequestError
 from permprune._internal import Data, LabelledData, Rows, checked
 from permprune._internal import parse_table as _parse
 from permprune_core.trees.arrays import Floats, Ints
-from permprune_core.trees.options import Loss
+from permprune_core.trees.losses import Loss
 from permprune_core.trees.table import TARGET, Table
 
 Pair = tuple[Any, Any]  # X and y

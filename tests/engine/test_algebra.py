@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.corpus import library_models, notation_for
 from permprune_core.algebra.expressions import expression_of, nodes_of
-from permprune_core.algebra.simplifying import Algebra
+from permprune_core.algebra.simplifying import Simplifier
 from permprune_core.algebra.vocabulary import Vocabulary, built_in_arithmetic
 from permprune_core.trees.tree import Tree
 from tests.engine.calls import NUMPY, predict, prune, refine, table
@@ -18,7 +18,7 @@ def simplified(text, dialect="infix", expands=False):
     notation = notation_for(dialect, ROWS)
     nodes = notation.read(text).nodes
     vocabulary = Vocabulary.of(nodes, built_in_arithmetic(notation.scope))
-    form = Algebra(vocabulary, {0, 1, 2}, expands).simplified(expression_of(nodes))
+    form = Simplifier(vocabulary, {0, 1, 2}, expands).simplified(expression_of(nodes))
     return notation.write(Tree(nodes_of(form), notation.scope.labels))
 
 

@@ -10,7 +10,7 @@ from permprune_core.fitting.descent import problem_of
 from permprune_core.fitting.form import Form
 from permprune_core.fitting.goals import data_goal
 from permprune_core.fitting.solving import solved
-from permprune_core.text.parameters import read_with_parameters
+from permprune_core.text.parameters import parse_with_parameters
 from permprune_core.trees.operators import FUNCTIONS
 from permprune_core.trees.tree import Batch
 from tests.engine.calls import NUMPY, fit_of, linearised, predict, table
@@ -103,7 +103,7 @@ def test_a_row_is_scored_as_if_the_fit_had_left_it_out(backend):
 
 def test_a_parameter_may_stand_in_several_places(backend):
     rows = table(x=X, y=Y, weight=WEIGHT)
-    tree, names = read_with_parameters(notation_for("infix", rows), "a*exp(b*x) + a/b^2 - b", ())
+    tree, names = parse_with_parameters(notation_for("infix", rows), "a*exp(b*x) + a/b^2 - b", ())
     form = Form.named(Batch.of_one(tree, ()), names, {})
     found = solved(backend, rows, "squared", form, seed=0, effort=0.1)
     best, _ = optimize.curve_fit(

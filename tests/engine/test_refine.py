@@ -8,8 +8,7 @@ from benchmarks import guarantees
 from benchmarks.corpus import CORPUS, notation_for, read_lines, rockett_models
 from benchmarks.laws import law_models, sample_law
 from benchmarks.refined import outcome
-from permprune_core.algebra.signs import without_double_signs
-from permprune_core.algebra.vocabulary import Vocabulary
+from permprune_core.algebra.vocabulary import Vocabulary, without_double_signs
 from permprune_core.refining.poles import RangeCheck, points_within
 from permprune_core.refining.settings import Settings
 from permprune_core.trees.options import Options

@@ -12,7 +12,7 @@ from permprune_cli.main import app
 from permprune_cli.saving import save
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects import DIALECTS
-from permprune_core.text.forms.infix import to_infix
+from permprune_core.text.forms.named_nodes import to_infix
 from permprune_files.models import Models, models_text, read_models
 from permprune_files.sources import load
 

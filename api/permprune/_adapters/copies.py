@@ -10,7 +10,7 @@ from permprune._results import Notice
 from permprune_core import calls
 from permprune_core.calls.expected import agreeing
 from permprune_core.pruning.cautions import caution
-from permprune_core.refining.precision import rounding_gaps
+from permprune_core.refining.guard import rounding_gaps
 from permprune_core.text.dialect import Scope
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.table import Table

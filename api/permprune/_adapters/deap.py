@@ -21,12 +21,12 @@ from permprune_core.text.builder import (
     constant_symbol,
     infer_types,
     needs_types,
-    nodes_of,
     own_symbol,
+    records_of,
     variable_symbol,
 )
 from permprune_core.text.dialect import Scope
-from permprune_core.text.dialects.packed_codes import in_postfix_order, malformed
+from permprune_core.text.dialects.packed import in_postfix_order, malformed
 from permprune_core.trees.arrays import Floats, offsets_of
 from permprune_core.trees.definition import as_definition
 from permprune_core.trees.operators import CONSTANT, OWN
@@ -136,7 +136,7 @@ class _Reader:
         _, firsts, codes = np.unique(identities, return_index=True, return_inverse=True)
         distinct = [nodes[first] for first in firsts.tolist()]
         symbols = [self._function(n) if n.arity else self._terminal(n) for n in distinct]
-        records = nodes_of(symbols)
+        records = records_of(symbols)
         records["arity"] = [node.arity for node in distinct]
         records["label"] = [symbol.number_in(self._scope.labels) for symbol in symbols]
         is_typed = any(node.ret is not object for node in distinct)

@@ -17,12 +17,12 @@ from permprune_core.fitting.linearised import standard_errors
 from permprune_core.fitting.refit import refitted
 from permprune_core.pruning.cautions import caution
 from permprune_core.pruning.formulas.group import FormulaGroup
+from permprune_core.refining.guard import rounding_gaps
 from permprune_core.refining.poles import RangeCheck, points_within
-from permprune_core.refining.precision import rounding_gaps
 from permprune_core.refining.settings import FITTED_ROWS
 from permprune_core.trees.arrays import Floats, finite_lists
+from permprune_core.trees.losses import CLASS_LOSSES, Metric
 from permprune_core.trees.operators import CONSTANT
-from permprune_core.trees.options import CLASS_LOSSES, Metric
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
 

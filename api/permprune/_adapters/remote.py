@@ -15,7 +15,7 @@ from permprune_core.calls.refining import with_whole_numbers_spelt
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects import DIALECTS
 from permprune_core.text.dialects.json import to_json
-from permprune_core.text.forms.infix import to_infix
+from permprune_core.text.forms.named_nodes import to_infix
 from permprune_core.trees.definition import Definition
 from permprune_core.trees.errors import quoted
 from permprune_core.trees.operators import CONSTANT, OWN, PARAMETERS, TABLE, VARIABLE

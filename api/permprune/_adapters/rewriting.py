@@ -9,9 +9,9 @@ from permprune._requests import JudgedRequest
 from permprune._results import Notice
 from permprune_core.calls.results import about_cells
 from permprune_core.pruning.formulas.guards import without_idle_guards
-from permprune_core.text.forms import Forms, Printing, render
+from permprune_core.text.forms import Outputs, Printing, render
 from permprune_core.trees.decision_tree import DecisionTree
-from permprune_core.trees.options import CLASS_LOSSES
+from permprune_core.trees.losses import CLASS_LOSSES
 from permprune_core.trees.tree import Batch, Tree
 
 
@@ -30,7 +30,7 @@ def rewrite(result: Any, trees: Trees) -> None:
             result.warnings = others + [Notice(**each) for each in about_cells(holder.tree, forms)]
 
 
-def _forms(request: JudgedRequest, tree: Tree) -> Forms | None:
+def _forms(request: JudgedRequest, tree: Tree) -> Outputs | None:
     scope, forms, plain = request.scope, list(dict.fromkeys(request.outputs or ())), tree
     if "latex" in forms and not isinstance(tree, DecisionTree):
         batch = Batch.of_one(tree, scope.own_functions)

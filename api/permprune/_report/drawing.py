@@ -10,8 +10,8 @@ from permprune._report.numbers import short_constant
 from permprune._results import Edit
 from permprune_core.text.abridging import abridged
 from permprune_core.text.dialect import Scope, Unit
+from permprune_core.text.forms import in_users_units
 from permprune_core.text.forms.rules import branch_conditions, split_name
-from permprune_core.text.forms.units import in_users_units
 from permprune_core.trees.arrays import Records
 from permprune_core.trees.decision_tree import DecisionTree
 from permprune_core.trees.operators import CONSTANT, TABLE, VARIABLE

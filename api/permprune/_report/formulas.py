@@ -14,15 +14,18 @@ from markupsafe import Markup
 
 from permprune._lineage import Lineage
 from permprune._report.numbers import short_constant
-from permprune_core.text.abridging import with_error
+from permprune_core.text.abridging import round_to_error
 from permprune_core.text.dialect import Scope, Unit
-from permprune_core.text.forms import render
-from permprune_core.text.forms.infix import printed, term_text, to_infix
-from permprune_core.text.forms.latex import to_latex
-from permprune_core.text.forms.latex_symbols import symbol
+from permprune_core.text.forms import in_users_units, render
+from permprune_core.text.forms.latex import latex_name, to_latex
+from permprune_core.text.forms.named_nodes import (
+    NamedNode,
+    infix_spelling,
+    infix_with_texts,
+    named_nodes,
+    to_infix,
+)
 from permprune_core.text.forms.rules import INDENT, to_rules
-from permprune_core.text.forms.terms import Term, terms
-from permprune_core.text.forms.units import in_users_units
 from permprune_core.trees.decision_tree import DecisionTree
 from permprune_core.trees.operators import PLAIN_FORMS
 from permprune_core.trees.tree import Tree
@@ -129,16 +132,18 @@ class Shown:
 def readable(tree: Tree, scope: Scope) -> str:
     """Infix with short constants, in which a protected operator keeps its owner's name."""
 
-    def text_of(term: Term, spelt: object) -> str:
+    def text_of(term: NamedNode, spelt: object) -> str:
         if spelt == KEPT:
             return KEPT
         if term.op == "constant" and not term.boolean:
             return short_constant(term.value)
         is_protected = term.op in PLAIN_FORMS or term.op.endswith(("_abs", "_first"))
-        return term.name if is_protected and term.name.isidentifier() else term_text(term, scope)
+        return (
+            term.name if is_protected and term.name.isidentifier() else infix_spelling(term, scope)
+        )
 
     tree = in_users_units(tree, scope)
-    return printed(tree, list(map(text_of, terms(tree, scope), tree.spellings())))
+    return infix_with_texts(tree, list(map(text_of, named_nodes(tree, scope), tree.spellings())))
 
 
 def shown(holder: Any, tree: Tree, plain: Tree, lineage: Lineage) -> Shown:
@@ -219,7 +224,7 @@ def constants_of(listed: Sequence[Any]) -> Constants | None:
         )
         rows.append(Constant(name, value, reason if error is None else f"± {error:.2g}"))
         if each.value is not None:
-            lines.append(rf"${symbol(name)}$ & ${_in_latex(each.value, error)}$ \\")
+            lines.append(rf"${latex_name(name)}$ & ${_in_latex(each.value, error)}$ \\")
     table = [
         r"\begin{tabular}{ll}",
         r"\hline",
@@ -234,10 +239,10 @@ def constants_of(listed: Sequence[Any]) -> Constants | None:
 
 def _digits(value: float, error: float | None) -> int:
     """Six, or as many as the error calls for."""
-    return max(6, sum(map(str.isdigit, with_error(value, error)[0].lstrip("-0."))))
+    return max(6, sum(map(str.isdigit, round_to_error(value, error)[0].lstrip("-0."))))
 
 
 def _in_latex(value: float, error: float | None) -> str:
-    digits, doubt, power = with_error(value, error)
+    digits, doubt, power = round_to_error(value, error)
     text = rf"{digits} \pm {doubt}" if doubt else digits
     return text if not power else rf"{f'({text})' if doubt else text} \times 10^{{{power}}}"

@@ -15,7 +15,7 @@ from permprune._report.axes import Axis, LogAxis, Place, places_of
 from permprune._report.numbers import counted
 from permprune._results import FrontPoint
 from permprune_core import calls
-from permprune_core.text.forms.code.interface import columns_read
+from permprune_core.text.forms.program import columns_read
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Tree

@@ -15,7 +15,7 @@ from permprune._report.numbers import one_format, plain_number, short_constant
 from permprune._report.plots import FrontChart, Plot, Plotter, front_chart
 from permprune._report.verdicts import Verdict, Verdicts, verdict_of_a_fit, verdict_of_an_error
 from permprune._results import PruneResult, RefineResult
-from permprune_core.text.forms.code.interface import columns_read
+from permprune_core.text.forms.program import columns_read
 from permprune_core.trees.decision_tree import classes_of
 from permprune_core.trees.scaling import inside_scaling
 from permprune_core.trees.tree import Tree

@@ -222,6 +222,3 @@ def _computed(head: Head, operands: list[float | None]) -> float:
     if operator.protection and operator.is_guarded(values[-1], head.threshold):
         return head.value
     return float(operator.numpy(*values)) if len(values) == operator.arity else math.nan
-
-
-Algebra = Simplifier  # FORWARD

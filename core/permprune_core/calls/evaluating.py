@@ -23,16 +23,16 @@ from permprune_core.pruning.engine import (
     evaluate_group,
 )
 from permprune_core.pruning.formulas.group import FormulaGroup
-from permprune_core.stats.constants import best_constant_loss
 from permprune_core.text.dialect import Scope
 from permprune_core.trees.arrays import Floats, Ints, even_tiles, finite_lists, offsets_of
 from permprune_core.trees.decision_tree import classes_of
 from permprune_core.trees.forest import Forest
 from permprune_core.trees.labels import Cells
+from permprune_core.trees.losses import CLASS_LOSSES, Loss
 from permprune_core.trees.operators import CONSTANT
-from permprune_core.trees.options import CLASS_LOSSES, Loss, Options
+from permprune_core.trees.options import Options
 from permprune_core.trees.progress import checkpoint
-from permprune_core.trees.table import Table
+from permprune_core.trees.table import Table, best_constant_loss
 from permprune_core.trees.tree import Batch, Tree
 
 _CELLS_PER_PAUSE = 2**18

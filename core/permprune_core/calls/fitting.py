@@ -31,8 +31,7 @@ from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS
 from permprune_core.stats.residuals import serial_correlations
 from permprune_core.text.dialect import Scope
 from permprune_core.text.left_sides import check_for_fitting
-from permprune_core.text.misspellings import check_parameters
-from permprune_core.text.parameters import read_with_parameters
+from permprune_core.text.parameters import parse_with_parameters, refuse_misspelt_columns
 from permprune_core.trees.arrays import Floats, finite_lists
 from permprune_core.trees.errors import TreeError, quoted
 from permprune_core.trees.forest import Forest
@@ -138,13 +137,13 @@ def _read(
     for number, source in enumerate(job.sources):
         checkpoint()
         try:
-            tree, names[number] = read_with_parameters(job.notation, source, hints)
+            tree, names[number] = parse_with_parameters(job.notation, source, hints)
             if len(names[number]) > MOST_PARAMETERS:
                 outcomes[number] = _TOO_MANY
                 continue
             check_for_fitting(job.notation.left_side(source), names[number], hints)
             undeclared = [name for name in names[number] if name not in hints]
-            check_parameters(tree, undeclared, job.notation.scope)
+            refuse_misspelt_columns(tree, undeclared, job.notation.scope)
             outcomes[number] = tree
         except TreeError as error:
             outcomes[number] = error

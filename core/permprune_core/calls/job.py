@@ -25,10 +25,11 @@ from permprune_core.pruning.formulas.group import FormulaGroup
 from permprune_core.pruning.formulas.guards import without_idle_guards
 from permprune_core.pruning.group import Group
 from permprune_core.text.dialect import Notation, Scope
+from permprune_core.text.dialects import suggest_other_dialects
 from permprune_core.text.forms import OutputFormat, Printing, render
-from permprune_core.text.other_dialects import with_other_dialects
 from permprune_core.trees.forest import Forest
-from permprune_core.trees.options import CLASS_LOSSES, Loss, Options
+from permprune_core.trees.losses import CLASS_LOSSES, Loss
+from permprune_core.trees.options import Options
 from permprune_core.trees.overlap import repeated_rows
 from permprune_core.trees.progress import Meter, checkpoint
 from permprune_core.trees.table import Ranges, Table
@@ -86,7 +87,7 @@ def read(backend: Backend, job: Job) -> Forest:
 def checked(backend: Backend, job: Job, forest: Forest) -> Forest:
     """Fails the trees that do not suit the job."""
     scope = job.notation.scope
-    forest = forest.failing(with_other_dialects(forest.errors, job.sources, scope))
+    forest = forest.failing(suggest_other_dialects(forest.errors, job.sources, scope))
     for name, table in (("data", job.table), ("holdout", job.holdout)):
         if table is not None:
             forest = forest.failing(Suitability(table, name, job.loss).errors(forest))

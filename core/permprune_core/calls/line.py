@@ -9,11 +9,11 @@ from permprune_core.backend.steps import Backend
 from permprune_core.fitting.goals import sample_of
 from permprune_core.fitting.refit import refitted
 from permprune_core.searching.products import call
-from permprune_core.searching.screening import screened
+from permprune_core.searching.starts import screened
 from permprune_core.searching.tuning import MOST_VARIABLES
 from permprune_core.trees.arrays import Floats, Ints
+from permprune_core.trees.losses import CLASS_LOSSES, Metric
 from permprune_core.trees.operators import CONSTANT, VARIABLE
-from permprune_core.trees.options import CLASS_LOSSES, Metric
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch, Tree
 

@@ -11,8 +11,8 @@ from permprune_core.backend.ledger import Verdict
 from permprune_core.pruning.cautions import Caution, caution
 from permprune_core.pruning.engine import Pruned
 from permprune_core.pruning.group import Group
-from permprune_core.text.dialects.excel_limits import excess_of
-from permprune_core.text.forms import Forms
+from permprune_core.text.dialects.excel_limits import exceeded_limit
+from permprune_core.text.forms import Outputs
 from permprune_core.trees.arrays import Floats, Records, finite_lists
 from permprune_core.trees.edits import NO_SOURCE
 from permprune_core.trees.errors import Doubt, TreeError
@@ -109,10 +109,10 @@ def warn_about_cells(results: list[Result]) -> None:
             result["warnings"] = [*result["warnings"], *cautions]
 
 
-def about_cells(tree: object, forms: Forms | None) -> list[Caution]:
+def about_cells(tree: object, forms: Outputs | None) -> list[Caution]:
     """Warn of an `excel` form that is missing, or of a `tree` that is past Excel's limits."""
     if forms and forms.why_no_excel:
         return [caution("no_cell", f"There is no `excel` form, as {forms.why_no_excel}.")]
-    if isinstance(tree, str) and tree.startswith("=") and (excess := excess_of(tree)):
+    if isinstance(tree, str) and tree.startswith("=") and (excess := exceeded_limit(tree)):
         return [caution("no_cell", f"No cell can hold the formula, as {excess}.")]
     return []

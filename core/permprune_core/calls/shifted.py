@@ -9,14 +9,13 @@ from permprune_core.calls.job import Job
 from permprune_core.fitting.scale_free import ROWS_TO_JUDGE_A_SCALING, losses_once_scaled
 from permprune_core.pruning.engine import evaluate_group
 from permprune_core.pruning.formulas.group import FormulaGroup
-from permprune_core.stats.constants import best_constant_loss, least_loss
 from permprune_core.text.dialect import Scope
 from permprune_core.trees.arrays import Bools, Floats
 from permprune_core.trees.errors import Doubt, TreeError
 from permprune_core.trees.forest import Forest
+from permprune_core.trees.losses import NUMERIC_LOSSES, Metric, least_loss
 from permprune_core.trees.operators import VARIABLE
-from permprune_core.trees.options import NUMERIC_LOSSES, Metric
-from permprune_core.trees.table import Table
+from permprune_core.trees.table import Table, best_constant_loss
 from permprune_core.trees.tree import Batch
 
 _FAR_BETTER = 0.5  # of the loss as read, and of a constant's

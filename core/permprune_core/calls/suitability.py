@@ -8,8 +8,8 @@ from permprune_core.trees.decision_tree import DecisionTree, classes_of
 from permprune_core.trees.errors import TreeError, quoted
 from permprune_core.trees.forest import Forest
 from permprune_core.trees.labels import Label, by_value
+from permprune_core.trees.losses import CLASS_LOSSES, Loss
 from permprune_core.trees.operators import CODES, VARIABLE
-from permprune_core.trees.options import CLASS_LOSSES, Loss
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Tree
 

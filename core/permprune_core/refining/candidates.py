@@ -14,9 +14,8 @@ from permprune_core.algebra.expressions import (
     number,
     rebuilt,
 )
-from permprune_core.algebra.signs import without_double_signs
-from permprune_core.algebra.simplifying import Algebra
-from permprune_core.algebra.vocabulary import ROLES, Vocabulary
+from permprune_core.algebra.simplifying import Simplifier
+from permprune_core.algebra.vocabulary import ROLES, Vocabulary, without_double_signs
 from permprune_core.fitting.goals import Goal, data_goal, goal_without_a_tree, model_goal, sample_of
 from permprune_core.refining.poles import RangeCheck, points_within
 from permprune_core.refining.rounding import rounded
@@ -38,8 +37,8 @@ from permprune_core.searching.tuning import (
     Tuning,
 )
 from permprune_core.trees.arrays import Bools, Ints, Records
+from permprune_core.trees.losses import CLASS_LOSSES
 from permprune_core.trees.operators import CODES, VARIABLE
-from permprune_core.trees.options import CLASS_LOSSES
 from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import NUMBER, Batch, with_columns
@@ -150,7 +149,7 @@ class Explorer:
         size = self.submitted.lengths[id_]
         if fit != "data" or not self.bases.lengths[id_] < size <= _LARGEST_UNPRUNED:
             return []
-        algebra = Algebra(self.vocabularies[id_], self.task.positive_columns)
+        algebra = Simplifier(self.vocabularies[id_], self.task.positive_columns)
         return [algebra.simplified(expression_of(self.submitted.tree_at(id_).nodes))]
 
     def _goal(self, fit: Fit, table: Table) -> Goal:
@@ -167,7 +166,7 @@ class Explorer:
         batch = rounded(goal, batch, is_held)
         smaller: dict[int, Expression] = {}
         for at in _with_whole_constants(batch).tolist():
-            algebra = Algebra(self.vocabularies[batch.ids[at]], self.task.positive_columns)
+            algebra = Simplifier(self.vocabularies[batch.ids[at]], self.task.positive_columns)
             tree = algebra.simplified(expression_of(batch.tree_at(at).nodes))
             if tree.size < batch.lengths[at]:
                 smaller[at] = tree

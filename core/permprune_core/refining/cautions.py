@@ -20,9 +20,8 @@ from permprune_core.refining.poles import Pole
 from permprune_core.refining.settings import LARGEST_SEARCHED
 from permprune_core.refining.task import Task
 from permprune_core.text.dialect import Scope
-from permprune_core.text.forms import Printing
-from permprune_core.text.forms.infix import to_infix
-from permprune_core.text.forms.units import in_users_units
+from permprune_core.text.forms import Printing, in_users_units
+from permprune_core.text.forms.named_nodes import to_infix
 from permprune_core.trees.errors import quoted
 from permprune_core.trees.operators import VARIABLE
 from permprune_core.trees.table import Table

@@ -14,10 +14,9 @@ from permprune_core.refining.settings import Fit
 from permprune_core.refining.task import Task
 from permprune_core.searching.score import is_straight, misfits
 from permprune_core.searching.tuning import CURVE_SURCHARGE
-from permprune_core.stats.constants import least_loss
 from permprune_core.stats.corrections import q_values, q_values_in_order
 from permprune_core.trees.arrays import Floats, Records
-from permprune_core.trees.options import SQUARED_LOSSES
+from permprune_core.trees.losses import SQUARED_LOSSES, least_loss
 
 # The guard, or a table whose rows alone show a formula to be past the margin.
 # Or that it is past the margin once it and the submitted tree are scaled.

@@ -14,11 +14,10 @@ from permprune_core.pruning.formulas.probes import WIDENING, make_probes
 from permprune_core.refining.poles import are_tame
 from permprune_core.refining.settings import Fit
 from permprune_core.refining.task import Task
-from permprune_core.stats.losses import loss_between
 from permprune_core.stats.permutation import p_values
 from permprune_core.trees.arrays import Bools, Floats
+from permprune_core.trees.losses import CLASS_LOSSES, loss_between
 from permprune_core.trees.operators import VARIABLE
-from permprune_core.trees.options import CLASS_LOSSES
 from permprune_core.trees.tree import Batch
 
 _ROWS = 1024

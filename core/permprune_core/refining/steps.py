@@ -11,7 +11,7 @@ from permprune_core.algebra.expressions import (
     nodes_of,
     subtrees,
 )
-from permprune_core.algebra.simplifying import Algebra
+from permprune_core.algebra.simplifying import Simplifier
 from permprune_core.algebra.vocabulary import ROLES, Vocabulary
 from permprune_core.fitting.goals import sample_of
 from permprune_core.fitting.refit import refitted
@@ -197,7 +197,7 @@ def rewritten(
         forms: list[tuple[int, Expression]] = []
         for id_, tree in trees.items():
             for expands in (False, True):
-                form = Algebra(vocabularies[id_], positive, expands).simplified(tree)
+                form = Simplifier(vocabularies[id_], positive, expands).simplified(tree)
                 if form.size < smaller.get(id_, tree).size:
                     forms.append((id_, form))
                 checkpoint()

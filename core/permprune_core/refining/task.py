@@ -14,12 +14,12 @@ from permprune_core.fitting.goals import sample_of, shuffled
 from permprune_core.pruning.formulas.probes import WIDENING, make_probes, steps_past
 from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS
 from permprune_core.refining.settings import FITTED_ROWS, ROWS_TO_FIT_AND_TEST, Settings
-from permprune_core.stats.constants import best_constant_loss
 from permprune_core.trees.arrays import Bools, Floats, Ints
+from permprune_core.trees.losses import CLASS_LOSSES, Metric
 from permprune_core.trees.operators import CONSTANT
-from permprune_core.trees.options import CLASS_LOSSES, Metric, Options
+from permprune_core.trees.options import Options
 from permprune_core.trees.scaling import SCALING_NODES
-from permprune_core.trees.table import Ranges, Table, ranges_of
+from permprune_core.trees.table import Ranges, Table, best_constant_loss, ranges_of
 from permprune_core.trees.tree import Batch
 
 _STEPPED_ROWS = 128

@@ -15,11 +15,10 @@ from permprune_core.refining.settings import Fit
 from permprune_core.refining.task import Task
 from permprune_core.searching.score import costs
 from permprune_core.searching.tuning import SHORT_LAW_COST
-from permprune_core.stats.constants import least_loss
 from permprune_core.stats.permutation import p_values
 from permprune_core.stats.residuals import design_effects
 from permprune_core.trees.arrays import Bools, Floats, Ints, costed_tiles
-from permprune_core.trees.options import CLASS_LOSSES, SQUARED_LOSSES
+from permprune_core.trees.losses import CLASS_LOSSES, SQUARED_LOSSES, least_loss
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
 

@@ -18,7 +18,7 @@ from permprune_core.algebra.expressions import (
     rebuilt,
     subtrees,
 )
-from permprune_core.algebra.simplifying import Algebra
+from permprune_core.algebra.simplifying import Simplifier
 from permprune_core.algebra.vocabulary import ROLES, UnwritableError
 from permprune_core.fitting.descent import problem_of
 from permprune_core.fitting.goals import Goal
@@ -156,8 +156,8 @@ class Growths:
         return trees
 
     @cached_property
-    def _expanding(self) -> Algebra:
-        return Algebra(self.products.vocabulary, self.products.positive, True)
+    def _expanding(self) -> Simplifier:
+        return Simplifier(self.products.vocabulary, self.products.positive, True)
 
     def _moves(self, tree: Expression) -> Iterator[Move]:
         """A large formula has many moves, and each is costly, so they get fewer starts."""

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from permprune_core.algebra.expressions import Expression, batch_of, nodes_of, number
-from permprune_core.algebra.simplifying import Algebra
+from permprune_core.algebra.simplifying import Simplifier
 from permprune_core.algebra.vocabulary import Vocabulary
 from permprune_core.fitting.descent import problem_of
 from permprune_core.fitting.goals import Goal
@@ -47,7 +47,7 @@ class Search:
     def __post_init__(self) -> None:
         tree = max(self.newcomers, key=lambda each: each.size, default=number(0.0))
         self.most_nodes, self.bank = tree.size, bank_of(self.vocabulary, tree)
-        self.algebra = Algebra(self.vocabulary, self.positive)
+        self.algebra = Simplifier(self.vocabulary, self.positive)
 
     def admit(self, new: Candidate, node_price: float) -> None:
         """Of formulas that cost the same and fit alike, only the first is kept."""

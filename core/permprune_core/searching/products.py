@@ -10,7 +10,7 @@ from functools import reduce
 import numpy as np
 
 from permprune_core.algebra.expressions import Expression, Head, number, rebuilt
-from permprune_core.algebra.simplifying import Algebra
+from permprune_core.algebra.simplifying import Simplifier
 from permprune_core.algebra.vocabulary import ROLES, Vocabulary
 from permprune_core.backend.steps import Problem, Starts
 from permprune_core.fitting.descent import normalised
@@ -88,7 +88,7 @@ class Products:
             loose = call("mul" if power > 0 else "div", loose, inner)
         return loose
 
-    def written(self, tree: Expression, algebra: Algebra) -> Expression:
+    def written(self, tree: Expression, algebra: Simplifier) -> Expression:
         """In the vocabulary. Raises `UnwritableError`."""
 
         def plain(head: Head, *operands: Expression) -> Expression:
@@ -104,7 +104,7 @@ class Products:
 
     @np.errstate(all="ignore")
     def _written_product(
-        self, factor: float, powers: tuple[Expression, ...], algebra: Algebra
+        self, factor: float, powers: tuple[Expression, ...], algebra: Simplifier
     ) -> Expression:
         exponents, vocabulary = [power.head.value for power in powers], self.vocabulary
         coefficient = float(f"{factor / self.unit(np.array(exponents)):.13g}")

@@ -7,9 +7,9 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from permprune_core.algebra.expressions import Expression, number
-from permprune_core.algebra.simplifying import Algebra
-from permprune_core.algebra.terms import ONE
+from permprune_core.algebra.simplifying import Simplifier
 from permprune_core.algebra.vocabulary import UnwritableError, Vocabulary
+from permprune_core.algebra.writing import ONE
 from permprune_core.fitting.goals import Goal
 from permprune_core.searching import tuning
 from permprune_core.searching.products import Products
@@ -22,9 +22,9 @@ def of_a_tree(
 ) -> Iterator[Expression]:
     """Itself, and its forms with an offset and a coefficient of their own on each term."""
     mean = float(np.average(goal.values[id_], weights=goal.weights[id_] + 1e-300))
-    yield from (Algebra(vocabulary, positive).simplified(tree), tree, number(mean))
+    yield from (Simplifier(vocabulary, positive).simplified(tree), tree, number(mean))
     for expands in (False, True):
-        algebra = Algebra(vocabulary, positive, expands)
+        algebra = Simplifier(vocabulary, positive, expands)
         terms = enumerate(algebra.terms_of(tree).items(), 1)
         loose = {term: own * (1 + tuning.NUDGE * place) for place, (term, own) in terms}
         with suppress(UnwritableError):
@@ -47,7 +47,7 @@ def power_products(goal: Goal, products: Products) -> Iterator[Expression]:
 def polynomials(goal: Goal, products: Products) -> Iterator[Expression]:
     X, y, weights = np.hsplit(goal.X, 2)[0], goal.values[0], np.sqrt(goal.weights[0])
     weights = weights / np.abs(y) if goal.targets.loss == "relative" else weights
-    writer = Algebra(products.vocabulary, products.positive).writer
+    writer = Simplifier(products.vocabulary, products.positive).writer
     for degree in tuning.POLYNOMIAL_DEGREES:
         monomials = [
             each

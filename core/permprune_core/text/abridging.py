@@ -27,6 +27,3 @@ def round_to_error(value: float, error: float | None) -> tuple[str, str, int]:
     power = 0 if -4 < power < 5 and last <= 0 else max(power, -300)
     digits, doubt = (f"{each / 10.0**power:.{max(power - last, 0)}f}" for each in (value, error))
     return digits, doubt, power
-
-
-with_error = round_to_error  # FORWARD

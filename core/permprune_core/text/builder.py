@@ -198,6 +198,3 @@ def infer_types(nodes: Records) -> None:
             is_flag = name == "constant" and values[operand] in (0, 1)
             if is_flag or name == "variable" or name in _CONDITIONALS:
                 boolean[operand] = True
-
-
-nodes_of = records_of  # FORWARD

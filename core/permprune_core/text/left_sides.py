@@ -92,8 +92,3 @@ def check_for_fitting(
     if left and left.name in parameters and left.name not in declared:
         problem = f"{quoted(left.name)} is on both sides. Solve the formula for it."
         raise TreeError("ambiguous_name", problem)
-
-
-problem_with = target_conflict  # FORWARD
-about_several = several_targets_message  # FORWARD
-an_expression = unsolved_left_side_error  # FORWARD

@@ -139,7 +139,3 @@ def _is_another_form(name: str, column: str) -> bool:
         or name == _WORD_BREAK.split(column, 1)[0]
         or (len(name) >= _SHORTEST_ABBREVIATION and column.casefold().startswith(name.casefold()))
     )
-
-
-read_with_parameters = parse_with_parameters  # FORWARD
-read_draft = parse_draft  # FORWARD

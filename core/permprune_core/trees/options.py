@@ -22,10 +22,3 @@ class Options:
     correction: Correction = "bh"
     explain: bool = False
     linear_scaling: bool = False  # each formula is judged as `offset + factor * tree`
-
-
-from permprune_core.trees.losses import Loss as Loss  # FORWARD  # noqa
-from permprune_core.trees.losses import Metric as Metric  # FORWARD  # noqa
-from permprune_core.trees.losses import CLASS_LOSSES as CLASS_LOSSES  # FORWARD  # noqa
-from permprune_core.trees.losses import NUMERIC_LOSSES as NUMERIC_LOSSES  # FORWARD  # noqa
-from permprune_core.trees.losses import SQUARED_LOSSES as SQUARED_LOSSES  # FORWARD  # noqa

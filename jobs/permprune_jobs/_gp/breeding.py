@@ -12,7 +12,7 @@ import numpy as np
 from permprune_core.fitting.goals import price_of_a_node
 from permprune_core.refining.settings import ROWS_TO_FIT_AND_TEST
 from permprune_core.searching.score import misfits
-from permprune_core.text.dialects.packed_codes import NEXT_CONSTANT
+from permprune_core.text.dialects.packed import NEXT_CONSTANT
 from permprune_core.trees.table import Table
 from permprune_jobs._gp.settings import GPSettings
 from permprune_jobs._gp.trees import Expression, constant

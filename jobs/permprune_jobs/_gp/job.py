@@ -10,7 +10,7 @@ import permprune
 from permprune import FittedConstant, FrontPoint, RequestError, VariableImportance
 from permprune._internal import refit_constants
 from permprune_core.trees.arrays import finite_lists
-from permprune_core.trees.options import Loss
+from permprune_core.trees.losses import Loss
 from permprune_core.trees.table import Table
 from permprune_jobs._gp.evolution import evolve
 from permprune_jobs._gp.settings import GPSettings, PresetName

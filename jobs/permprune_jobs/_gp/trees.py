@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from random import Random
 from typing import Any, NamedTuple
 
-from permprune_core.text.dialects.packed_codes import NEXT_CONSTANT
+from permprune_core.text.dialects.packed import NEXT_CONSTANT
 from permprune_core.trees.operators import FUNCTIONS
 
 

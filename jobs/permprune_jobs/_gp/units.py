@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from permprune_core.text.dialects.packed_codes import NEXT_CONSTANT
+from permprune_core.text.dialects.packed import NEXT_CONSTANT
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.table import Table
 from permprune_jobs._gp.settings import GPSettings

@@ -11,7 +11,7 @@ import permprune
 from permprune import PruneResult, RequestError
 from permprune._internal import Account, rewrite
 from permprune_core.pruning.decisions.merging import with_intervals_merged
-from permprune_core.text.dialects.decision_nodes import flatten
+from permprune_core.text.dialects.decision_trees import build_decision_tree
 from permprune_core.trees.arrays import Ints
 from permprune_core.trees.decision_tree import DecisionTree
 from permprune_core.trees.errors import quoted
@@ -135,7 +135,7 @@ def _with_weights_as_counts(rows: Table) -> Table:
 def _merge_intervals(pruning: PruneResult) -> None:
     trees, scope = pruning._trees(), pruning._lineage().scope
     assert isinstance(trees.after, DecisionTree)
-    merged = flatten(with_intervals_merged(trees.after), scope)
+    merged = build_decision_tree(with_intervals_merged(trees.after), scope)
     if len(merged) < len(trees.after):
         rewrite(pruning, trees._replace(after=merged))
         pruning.status, pruning.nodes_after = "pruned", len(merged)

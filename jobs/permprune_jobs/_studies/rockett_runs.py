@@ -7,7 +7,7 @@ from itertools import product
 from typing import Any, get_args
 
 from permprune import PruneResult
-from permprune_core.text.dialects.packed_codes import NEXT_CONSTANT
+from permprune_core.text.dialects.packed import NEXT_CONSTANT
 from permprune_core.trees.options import Options, Rule
 from permprune_core.trees.table import Table
 from permprune_jobs._gp.evolution import evolve

@@ -145,6 +145,3 @@ def _arguments_of(name: str, argument: _Argument) -> list[str]:
 
 def _length(texts: list[str]) -> int:
     return sum(map(len, texts))
-
-
-excess_of = exceeded_limit  # FORWARD

@@ -272,6 +272,3 @@ class PackedDecisions(PackedNotation):
     def _splits_of(self, codes: Ints) -> Sequence[Split | None]:
         nodes = [self._symbols[code] | {"value": 0} for code in codes.tolist()]
         return read_decisions({"nodes": nodes}, self.scope).model.splits
-
-
-PackedExpressions = PackedFormulas  # FORWARD

@@ -160,6 +160,3 @@ def _programs(
         return {}
     exact = printing.completed(tree) if is_logit else tree
     return {name: write(exact, scope, interface) for name, write in writers.items()}
-
-
-Forms = Outputs  # FORWARD

@@ -117,7 +117,3 @@ def infix_spelling(term: NamedNode, scope: Scope) -> str:
     if term.op == "piecewise":
         return "Piecewise"
     return SIGNS.get(term.op, term.op) if term.arity == FUNCTIONS[term.op].arity else term.op
-
-
-Term = NamedNode  # FORWARD
-terms = named_nodes  # FORWARD

@@ -1,1 +1,0 @@
-from permprune_core.searching.starts import screened as screened  # FORWARD

@@ -1,1 +1,0 @@
-from permprune_files.models import read_response as read_response  # FORWARD

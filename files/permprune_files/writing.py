@@ -1,1 +1,0 @@
-from permprune_files.sources import write_whole as write_whole  # FORWARD
