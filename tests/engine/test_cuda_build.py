@@ -184,4 +184,5 @@ def test_a_short_job_that_launches_every_kernel_gets_numpys_answers(kernels):
 
 def test_the_device_benchmark_runs(capsys):
     device.report(StandInCuPy(), shrink=2000)
-    assert capsys.readouterr().out.count("| compiled kernels") == len(device.JOBS)
+    timings, calibration = capsys.readouterr().out.split("| Kernels + host |")
+    assert timings.count(" rows | ") == calibration.count(" rows | ") == len(device.JOBS)
