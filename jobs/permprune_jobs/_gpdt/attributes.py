@@ -1,10 +1,9 @@
-"""Each usable column as the one split that a tree may make on it. Only training rows count."""
+"""Makes each usable column into the one split that a tree may make on it."""
 
 import math
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from permprune_core.trees.errors import quoted
 from permprune_core.trees.labels import Cells, Label, canonical, plain_label
 from permprune_core.trees.table import Table
 from permprune_jobs._gpdt.fitness import bits
+from permprune_jobs._gpdt.trees import Split
 
 MOST_CATEGORIES = 50
 OTHER = "other"  # the branch for missing cells and rare categories
@@ -24,42 +24,28 @@ _SUSPICIOUS_REPEATS = 5  # so many were to be expected of a measurement, and non
 _IDENTIFIER_NAME = re.compile(r"(?i:(\b|_)(id|uid|key|index)(\b|_))|[a-z](Id|ID)$")
 
 
-@dataclass(frozen=True)
-class Attributes:
-    splits: list[dict[str, Any]]  # nodes of dialect json, less their `value`
-    left_out: dict[str | int, str]  # each other column, with the reason
-
-    @property
-    def branches(self) -> list[int]:
-        return [len(s["cuts"]) + 1 if "cuts" in s else len(s["categories"]) for s in self.splits]
-
-
-def attributes_of(
-    table: Table,
-    classes: Ints,
-    keep: Collection[str | int] = (),
-    categorical: Collection[str | int] = (),
-) -> Attributes:
-    found, weight = (
-        Attributes([], {}),
-        np.ones(len(table)) if table.weight is None else table.weight,
-    )
+def splits_for(
+    table: Table, classes: Ints, keep: Collection[str | int], categorical: Collection[str | int]
+) -> tuple[list[Split], dict[str, str]]:
+    """Returns the splits, and for each column that has none the reason."""
+    weight = np.ones(len(table)) if table.weight is None else table.weight
     names: Sequence[str | int] = table.names or range(table.X.shape[1])
     for field, given in (("keep", keep), ("categorical", categorical)):
         for name in (name for name in given if name not in names):
             raise RequestError(f"{field}: there is no column {quoted(name)}")
+    splits, left_out = [], {}
     for column, name in enumerate(names):
         if name not in (*keep, *categorical) and _is_identifier(table, column):
-            found.left_out[name] = "identifiers"
+            left_out[str(name)] = "identifiers"
         elif split := (
             _by_category(table.cells(column))
             if column in table.text or name in categorical
             else _by_cuts(table.X[:, column], classes, weight)
         ):
-            found.splits.append({"split": name, **split})
+            splits.append({"split": name, **split})
         else:
-            found.left_out[name] = "one value"
-    return found
+            left_out[str(name)] = "one value"
+    return splits, left_out
 
 
 def _is_identifier(table: Table, column: int) -> bool:
@@ -79,7 +65,7 @@ def _is_identifier(table: Table, column: int) -> bool:
     return bool(counts_up) or expected_repeats >= _SUSPICIOUS_REPEATS
 
 
-def _by_cuts(values: Floats, classes: Ints, weight: Floats) -> dict[str, Any] | None:
+def _by_cuts(values: Floats, classes: Ints, weight: Floats) -> Split | None:
     finite, absent = np.isfinite(values), np.isnan(values)
     if not (cuts := cuts_for(values[finite], classes[finite], weight[finite])):
         return None
@@ -87,13 +73,11 @@ def _by_cuts(values: Floats, classes: Ints, weight: Floats) -> dict[str, Any] | 
     np.add.at(counts, (np.searchsorted(cuts, values[~absent]), classes[~absent]), weight[~absent])
     if not absent.any():
         return {"cuts": cuts, "missing": int(counts.sum(axis=1).argmax())}
-    joined = counts + np.bincount(classes[absent], weight[absent], counts.shape[1]).astype(
-        np.float64
-    )
-    return {"cuts": cuts, "missing": int((bits(joined) - bits(counts)).argmin())}
+    of_absent: Any = np.bincount(classes[absent], weight[absent], counts.shape[1])
+    return {"cuts": cuts, "missing": int((bits(counts + of_absent) - bits(counts)).argmin())}
 
 
-def _by_category(cells: Cells | Floats) -> dict[str, Any] | None:
+def _by_category(cells: Cells | Floats) -> Split | None:
     spellings: dict[str | float, Label] = {}
     uses: Counter[str | float] = Counter()
     for cell, count in Counter(cells.tolist()).items():
@@ -111,7 +95,7 @@ def _by_category(cells: Cells | Floats) -> dict[str, Any] | None:
 
 
 def cuts_for(values: Floats, classes: Ints, weight: Floats | float = 1.0) -> list[float]:
-    """A column with no cut that pays is halved, as it may still matter beside another."""
+    """Cuts by Fayyad and Irani's rule, or else in half, as the column may matter beside another."""
     distinct, position = np.unique(values, return_inverse=True)
     if len(distinct) < 2:
         return []
@@ -130,7 +114,7 @@ def cuts_for(values: Floats, classes: Ints, weight: Floats | float = 1.0) -> lis
 
 
 def _paying_cut(counts: Floats) -> int:
-    """How many of these distinct values lie below the best cut, or 0 if it does not pay."""
+    """Counts the distinct values below the best cut, or returns 0 if it does not pay."""
     if len(counts) < 2:
         return 0
     whole, left = counts.sum(axis=0), counts.cumsum(axis=0)[:-1]
@@ -147,7 +131,7 @@ def _paying_cut(counts: Floats) -> int:
 
 
 def _between(low: float, high: float) -> float:
-    """A short number near the middle, so that the rules read well."""
+    """Returns a short number near the middle, so that the rules read well."""
     middle, slack = low / 2 + high / 2, (high / 2 - low / 2) / 10
     for digits in range(1, 18):
         if low <= (cut := float(f"{middle:.{digits}g}")) < high and abs(cut - middle) <= slack:

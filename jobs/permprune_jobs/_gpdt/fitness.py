@@ -1,32 +1,33 @@
 """Description lengths, in bits. Less is fitter."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 
 from permprune_core.trees.arrays import Floats, Ints
-from permprune_jobs._gpdt.trees import LEAF, Genes
+from permprune_jobs._gpdt.trees import LEAF, Genes, branch_count
 
 FitnessName = Literal["entropy", "leafwise", "quinlan", "product"]
 STUDIED_FITNESSES: tuple[FitnessName, ...] = ("quinlan", "product", "leafwise")
 
 
 def bits(counts: Floats) -> Floats:
-    """Along the last axis, the number of rows times the entropy of their classes."""
+    """Returns the number of rows times the entropy of their classes, along the last axis."""
     totals = counts.sum(axis=-1)
     own = (counts * np.log2(np.where(counts > 0, counts, 1))).sum(axis=-1)
     return totals * np.log2(np.where(totals > 0, totals, 1)) - own
 
 
-def _entropy(counts: Floats, tree: Ints) -> Floats:
+def _data_bits(name: FitnessName, counts: Floats, tree: Ints) -> Floats:
+    """Returns each tree's cost of the data. `tree` says whose each leaf is."""
+    if name in ("quinlan", "product"):
+        return _by_predicted_class(counts, tree, name == "product")
+    if name == "leafwise":
+        correct = counts.max(axis=1)
+        counts = np.column_stack([correct, counts.sum(axis=1) - correct])
     return np.asarray(np.bincount(tree, bits(counts)), dtype=np.float64)
-
-
-def _leafwise(counts: Floats, tree: Ints) -> Floats:
-    correct = counts.max(axis=1)
-    return _entropy(np.column_stack([correct, counts.sum(axis=1) - correct]), tree)
 
 
 def _by_predicted_class(counts: Floats, tree: Ints, product: bool) -> Floats:
@@ -45,42 +46,34 @@ def _by_predicted_class(counts: Floats, tree: Ints, product: bool) -> Floats:
     return cost.reshape(trees, classes).sum(axis=1)
 
 
-_DATA_COSTS: dict[FitnessName, Callable[[Floats, Ints], Floats]] = {
-    "entropy": _entropy,
-    "leafwise": _leafwise,
-    "quinlan": lambda counts, tree: _by_predicted_class(counts, tree, product=False),
-    "product": lambda counts, tree: _by_predicted_class(counts, tree, product=True),
-}
-
-
 def structure_bits(splits: Ints | int, leaves: Ints | int, attributes: int, classes: int) -> Floats:
-    """The paper's I(DT)."""
+    """Returns the cost of the tree itself, which the paper calls I(DT)."""
     return splits * (1 + np.log2(max(attributes, 1))) + leaves * (1 + np.log2(classes))
 
 
 def data_bits(name: FitnessName, counts: Floats) -> float:
-    """Of one tree."""
-    return float(_DATA_COSTS[name](counts, np.zeros(len(counts), dtype=np.int64))[0])
+    """Returns the cost of the data for one tree."""
+    return float(_data_bits(name, counts, np.zeros(len(counts), dtype=np.int64))[0])
 
 
 def fitnesses(
     name: FitnessName, weight: float, attributes: int, trees: Sequence[Genes], counts: Floats
 ) -> Floats:
-    """`counts` has the class counts of each leaf of each tree in turn."""
+    """Returns each tree's fitness, from the class counts of each leaf of each tree in turn."""
     leaves = np.array([tree.count(LEAF) for tree in trees])
     splits = np.array([len(tree) for tree in trees]) - leaves
     structure = structure_bits(splits, leaves, attributes, counts.shape[1])
-    return structure + weight * _DATA_COSTS[name](counts, np.repeat(np.arange(len(trees)), leaves))
+    return structure + weight * _data_bits(name, counts, np.repeat(np.arange(len(trees)), leaves))
 
 
 def bits_saved(tree: dict[str, Any]) -> defaultdict[str | int, float]:
-    """By column, how far its splits lower the entropy of the training rows' classes."""
+    """Returns by column how far its splits lower the entropy of the training rows' classes."""
     saved = defaultdict[str | int, float](float)
     below: list[float] = []  # the bits at the root of each subtree that has no parent yet
     for node in reversed(tree["nodes"]):
         own = float(bits(node["count"] * np.array(node["shares"])))
         if "split" in node:
-            branches = len(node["cuts"]) + 1 if "cuts" in node else len(node["categories"])
+            branches = branch_count(node)
             column = node["split"].strip() if isinstance(node["split"], str) else node["split"]
             saved[column] += max(own - sum(below[-branches:]), 0)
             del below[-branches:]

@@ -1,4 +1,4 @@
-"""From a table to a pruned decision tree."""
+"""The GPDT job: from a table to a pruned decision tree."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -18,11 +18,10 @@ from permprune_core.trees.errors import quoted
 from permprune_core.trees.labels import Label, canonical, codes_of, in_order, plain_label
 from permprune_core.trees.splitting import set_aside
 from permprune_core.trees.table import Table
-from permprune_jobs._gpdt.attributes import attributes_of
-from permprune_jobs._gpdt.documents import Documents
-from permprune_jobs._gpdt.search import search
+from permprune_jobs._gpdt.attributes import splits_for
+from permprune_jobs._gpdt.search import TreeSearch
 from permprune_jobs._gpdt.settings import GPDTSettings, PresetName
-from permprune_jobs._gpdt.trees import Space
+from permprune_jobs._gpdt.trees import LeafCounter
 from permprune_jobs._results import JobResult
 from permprune_jobs._rows import GivenRows, parse_like, parse_table
 from permprune_jobs._service import Progress, Service, without_errors
@@ -95,12 +94,10 @@ def run_gpdt(
     kept, spared = set_aside(len(everything), share, chosen.seed, codes, everything.group_codes)
     rows, validation = everything.take(kept), everything.take(spared if len(spared) else kept)
 
-    attributes = attributes_of(rows, codes[kept], keep, categorical)
-    documents = Documents(service, rows, attributes, classes)
-    evolved = search(
-        documents.count_leaves, Space(attributes.branches), chosen, progress or (lambda *_: None)
-    )
-    original = documents.labelled(evolved.best)
+    splits, left_out = splits_for(rows, codes[kept], keep, categorical)
+    counter = LeafCounter(service, rows, splits, classes)
+    search = TreeSearch(counter, chosen, progress)
+    original = counter.as_json(search.run())
     options = {"rule": chosen.rule, "seed": chosen.seed, "holdout": holdout, "outputs": ["rules"]}
     [pruning] = without_errors(service.prune(original, validation, None, dialect="json", **options))
     if chosen.merge:
@@ -113,9 +110,9 @@ def run_gpdt(
     return GPDTResult.of(
         pruning,
         original=original,
-        evaluations=evolved.evaluations,
-        left_out={str(name): reason for name, reason in attributes.left_out.items()},
-        history=evolved.history,
+        evaluations=search.evaluations,
+        left_out=left_out,
+        history=search.history,
         accuracy=None if error is None else 1 - error,
         validation_rows=len(spared),
     )

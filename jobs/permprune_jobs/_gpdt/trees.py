@@ -1,12 +1,22 @@
-"""Decision trees as genes, and their variation. No attribute is ever repeated on a branch."""
+"""Decision trees as genes: their variation, and their leaves' rows as the service counts them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from random import Random
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from permprune_core.text.dialects.json import VERSION
+from permprune_core.trees.arrays import Floats
+from permprune_core.trees.labels import Label
+from permprune_core.trees.table import Table
+from permprune_jobs._service import Service, without_errors
 
 # In prefix order, each split's attribute or else LEAF. A leaf predicts its majority class.
 Genes = tuple[int, ...]
 LEAF = -1
+Split = dict[str, Any]  # a node of dialect json, less its `value`
 
 
 class Shape(NamedTuple):
@@ -18,7 +28,7 @@ class Shape(NamedTuple):
 
 
 class Space:
-    """The trees over some attributes, each with its number of branches."""
+    """The trees over some attributes, none of which is ever repeated on a branch."""
 
     def __init__(self, branches: Sequence[int]) -> None:
         self.attributes = len(branches)
@@ -49,7 +59,7 @@ class Space:
         return found
 
     def random_tree(self, levels: int, node_limit: int, rng: Random) -> Genes:
-        """Below the root, and above the last level, three nodes in four are splits."""
+        """Grows a tree in which, between the root and the last level, three nodes in four split."""
         genes: list[int] = []
         pending = [(levels, 0)]
         while pending:
@@ -69,7 +79,7 @@ class Space:
         return mother[:node] + father[donor : his.ends[donor]] + mother[hers.ends[node] :]
 
     def mutated(self, tree: Genes, x: float, rng: Random) -> Genes:
-        """Each node changes with probability `x / length`, as often to a leaf as to a split."""
+        """Changes each node with probability `x / length`, as often to a leaf as to a split."""
         chance, random = x / len(tree), rng.random
         # From the last node back, so that a change moves none of those still to come.
         for node in [node for node in range(len(tree) - 1, -1, -1) if random() < chance]:
@@ -78,11 +88,11 @@ class Space:
                 shape = self.shape(tree)
                 gene = self._unused(shape.above[node] | shape.within[node], rng) if splits else LEAF
                 if gene != LEAF or not splits:
-                    tree = self.replaced(tree, shape, node, gene)
+                    tree = self._replaced(tree, shape, node, gene)
         return tree
 
-    def replaced(self, tree: Genes, shape: Shape, node: int, gene: int) -> Genes:
-        """The node keeps its first children. Any more that it needs are leaves."""
+    def _replaced(self, tree: Genes, shape: Shape, node: int, gene: int) -> Genes:
+        """Gives a node another gene. It keeps its first children, and further ones are leaves."""
         kept, stop = min(self.arity[gene], self.arity[tree[node]]), node + 1
         for _ in range(kept):
             stop = shape.ends[stop]
@@ -90,9 +100,50 @@ class Space:
         return (*tree[:node], gene, *tree[node + 1 : stop], *added, *tree[shape.ends[node] :])
 
     def _unused(self, used: int, rng: Random) -> int:
-        """LEAF if no attribute is left."""
+        """Draws an attribute that is not among the bits of `used`, or LEAF if none is left."""
         if used.bit_count() == self.attributes:
             return LEAF
         while used >> (attribute := rng.randrange(self.attributes)) & 1:
             pass
         return attribute
+
+
+def branch_count(split: Split) -> int:
+    return len(split["cuts"]) + 1 if "cuts" in split else len(split["categories"])
+
+
+class LeafCounter:
+    """Sends genes to the service as trees of dialect `json`, with a split for each attribute."""
+
+    def __init__(
+        self, service: Service, rows: Table, splits: list[Split], classes: list[Label]
+    ) -> None:
+        self.space = Space(list(map(branch_count, splits)))
+        self._service, self._classes = service, classes
+        self._rows = replace(rows, groups=None)  # each call would check them, to no end
+        self._splits = [*splits, {}]  # so that LEAF can index it
+        # Counting needs no predictions, so any class will do.
+        self._symbols = [split | {"value": classes[0]} for split in self._splits]
+
+    def count(self, trees: Sequence[Genes]) -> Floats:
+        """Returns the rows of each class, for each leaf of each tree in turn."""
+        leaf = len(self._symbols) - 1
+        packed = [{"codes": [leaf if gene == LEAF else gene for gene in tree]} for tree in trees]
+        reading = {"dialect": "json", "symbols": self._symbols, "classes": self._classes}
+        results = self._service.evaluate(packed, self._rows, leaf_counts=True, **reading)
+        counts = [leaf for result in without_errors(results) for leaf in result.leaf_counts or ()]
+        return np.array(counts, dtype=np.float64)
+
+    def as_json(self, tree: Genes) -> dict[str, Any]:
+        """Writes a tree whose nodes predict their majority class or, if empty, their parent's."""
+        counts = np.zeros((len(tree), len(self._classes)))
+        counts[np.array(tree) == LEAF] = self.count([tree])
+        ends, nodes = self.space.shape(tree).ends, []
+        inherited = [np.ones(len(self._classes))]
+        for node, gene in enumerate(tree):
+            own, parents = counts[node : ends[node]].sum(axis=0), inherited.pop()
+            shares = own / own.sum() if own.any() else parents
+            inherited += [shares] * self.space.arity[gene]
+            prediction = {"value": self._classes[shares.argmax()], "shares": shares.tolist()}
+            nodes.append(self._splits[gene] | prediction | {"count": float(own.sum())})
+        return {"version": VERSION, "classes": self._classes, "nodes": nodes}

@@ -11,10 +11,8 @@ import numpy as np
 
 from permprune_core.trees.arrays import Ints
 from permprune_core.trees.table import Table
-from permprune_jobs._gpdt.attributes import Attributes
-from permprune_jobs._gpdt.documents import Documents
 from permprune_jobs._gpdt.fitness import STUDIED_FITNESSES, fitnesses
-from permprune_jobs._gpdt.trees import LEAF, Genes, Space
+from permprune_jobs._gpdt.trees import LEAF, Genes, LeafCounter, Space
 from permprune_jobs._service import Service
 from permprune_jobs._studies.runner import Run, Runner, seed_of
 from permprune_jobs._studies.writing import grouped, panels, summarised, table, write_summary
@@ -122,7 +120,7 @@ class Walk:
         trees = [tree for tree, _ in stays]
         splits = [{"split": at, "categories": list(range(n))} for at, n in enumerate(BRANCHES)]
         rows = Table(X.astype(np.float64), _labels(target, classes, X).astype(np.float64))
-        counts = Documents(service, rows, Attributes(splits, {}), [0, 1]).count_leaves(trees)
+        counts = LeafCounter(service, rows, splits, [0, 1]).count(trees)
         return {
             "kind": self.kind,
             "target": self.target + 1,
