@@ -20,7 +20,7 @@ from benchmarks.servers import wait_until
 from permprune_jobs._service import Address
 from permprune_jobs._studies import fdc, gpdt, rockett
 from permprune_jobs._studies.gpdt import split_of
-from permprune_jobs._studies.runner import Runner, open_store
+from permprune_jobs._studies.runner import Runner, open_store, saved_runs
 
 SMALL = ["study", "rockett", "--function=uy8", "--node-limit=32", "--evaluations=300"]
 STORED = Path(__file__).with_name("stored")
@@ -41,7 +41,7 @@ def saved(folder):
 
 def without_times(folder):
     with open_store(Path(folder), {"study": "rockett", "seed": 0, "evaluations": 300}) as store:
-        runs = store.runs()
+        runs = saved_runs(store)
     for timed in (part for run in runs for part in (run, *run["rules"].values())):
         del timed["seconds"]
     return runs
@@ -130,7 +130,7 @@ def test_the_gpdt_study_says_why_c45_is_missing(command, scheduler, monkeypatch)
     assert "C4.5 was skipped: there is no absent.jar" in summary and "| CART | 1 | " in summary
 
 
-@pytest.mark.skipif(bool(gpdt.why_absent()) and not os.environ.get("CI"), reason="needs weka")
+@pytest.mark.skipif(bool(gpdt.why_no_c45()) and not os.environ.get("CI"), reason="needs weka")
 def test_real_j48_is_scored_on_the_test_rows():
     X, y = np.arange(40.0)[:, None], np.arange(40) // 20
     assert gpdt.j48((X, y), (X, np.where(X[:, 0] < 10, 1, y))) == (3, 0.75)
@@ -147,7 +147,7 @@ def test_the_fdc_study(command, scheduler):
     written = command("study", "fdc", "--trials=1", "--steps=200", "--out=.", scheduler, "--json")
     assert len(written["plots"]) == 2
     with open_store(Path(), {"study": "fdc", "seed": 0, "steps": 200}) as store:
-        walks = [run for run in store.runs() if run["start"] == "the target"]
+        walks = [run for run in saved_runs(store) if run["start"] == "the target"]
     assert all(sum(run["stays"]) == 201 and run["distance"][0] == 0 for run in walks)
     run = max(walks, key=lambda run: len(run["stays"]))
     pair = (np.repeat(run[name], run["stays"]) for name in ("product", "distance"))

@@ -1,8 +1,7 @@
 """`permprune study fdc`: fitness-distance correlation."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import groupby, product
 from pathlib import Path
 from random import Random
@@ -15,7 +14,13 @@ from permprune_jobs._gpdt.fitness import STUDIED_FITNESSES, fitnesses
 from permprune_jobs._gpdt.trees import LEAF, Genes, LeafCounter, Space
 from permprune_jobs._service import Service
 from permprune_jobs._studies.runner import Run, Runner, seed_of
-from permprune_jobs._studies.writing import grouped, panels, summarised, table, write_summary
+from permprune_jobs._studies.writing import (
+    grouped,
+    markdown_table,
+    panels,
+    summary_of,
+    write_summary,
+)
 
 KINDS = ("symmetric", "anti-symmetric")
 STARTS = ("a random tree", "the target")
@@ -26,7 +31,11 @@ SPACE = Space(BRANCHES)
 
 
 def study(runner: Runner, trials: int, steps: int, seed: int) -> Path:
-    runs = runner.run({"study": "fdc", "seed": seed, "steps": steps}, walks(trials, steps, seed))
+    walks = {
+        f"{kind}/{number}/{start}/{trial}": partial(_walk, kind, number, start, trial, steps, seed)
+        for trial, kind, number, start in product(range(trials), KINDS, range(5), STARTS)
+    }
+    runs = runner.run({"study": "fdc", "seed": seed, "steps": steps}, walks)
     for (kind,), own in grouped(runs, "kind").items():
         _scatter(runner.folder / f"scatter-{kind}.png", own)
     opening = (
@@ -45,7 +54,7 @@ def _tables(runs: list[Run]) -> Iterator[str]:
     def means(own: list[Run]) -> Iterator[str]:
         for fitness in STUDIED_FITNESSES:
             values = (correlation(run, fitness) for run in own)
-            yield summarised([value for value in values if value is not None], ".2f")
+            yield summary_of([value for value in values if value is not None], ".2f")
 
     for (start,), own in grouped(runs, "start").items():
         rows = [
@@ -53,11 +62,13 @@ def _tables(runs: list[Run]) -> Iterator[str]:
             for (kind, number), each in grouped(own, "kind", "target").items()
         ]
         rows += [[f"all {k}", "", len(e), *means(e)] for (k,), e in grouped(own, "kind").items()]
-        yield table(f"Walks from {start}", ["Target", "Nodes", "Walks", *STUDIED_FITNESSES], rows)
+        yield markdown_table(
+            f"Walks from {start}", ["Target", "Nodes", "Walks", *STUDIED_FITNESSES], rows
+        )
 
 
 def _scatter(path: Path, runs: list[Run]) -> None:
-    """Of the last target, as in the paper."""
+    """Plots the walks of the last target, as the paper does."""
     by_start = grouped(list(grouped(runs, "target").values())[-1], "start")
     pairs = list(product(by_start, STUDIED_FITNESSES))
     with panels(path, len(pairs), 3, "Mutations from the target", "Fitness, in bits") as every:
@@ -72,7 +83,7 @@ def _mirrored(tree: Genes) -> Genes:
 
 
 def target_of(kind: str, number: int, rng: Random) -> tuple[Genes, list[int]]:
-    """A tree, and its leaves' classes. They alternate, so that no split is idle."""
+    """Returns a tree and its leaves' classes. They alternate, so that no split is idle."""
     if kind == "symmetric":
         others = Space(BRANCHES[1:]).random_tree(_SYMMETRIC_LEVELS[number], _LARGEST_START, rng)
         half = tuple(gene if gene == LEAF else gene + 1 for gene in others)
@@ -94,53 +105,42 @@ def _labels(tree: Genes, classes: list[int], X: Ints) -> Ints:
     return labels
 
 
-@dataclass(frozen=True)
-class Walk:
-    kind: str
-    target: int
-    start: str
-    number: int
-    steps: int
-    study_seed: int
-
-    @property
-    def key(self) -> str:
-        return f"{self.kind}/{self.target}/{self.start}/{self.number}"
-
-    def run(self, service: Service) -> Run:
-        shared = seed_of(self.study_seed, f"{self.kind}/{self.target}")
-        target, classes = target_of(self.kind, self.target, Random(shared))
-        X = np.random.default_rng(shared).integers(0, BRANCHES, (_EXAMPLES, len(BRANCHES)))
-        rng = Random(seed_of(self.study_seed, self.key))
-        walk = [target if self.start == "the target" else SPACE.random_tree(4, _LARGEST_START, rng)]
-        for _ in range(self.steps):
-            walk.append(SPACE.mutated(walk[-1], _X, rng))
-        # Most steps change nothing, so each stay is kept once, with its length.
-        stays = [(tree, len(list(same))) for tree, same in groupby(walk)]
-        trees = [tree for tree, _ in stays]
-        splits = [{"split": at, "categories": list(range(n))} for at, n in enumerate(BRANCHES)]
-        rows = Table(X.astype(np.float64), _labels(target, classes, X).astype(np.float64))
-        counts = LeafCounter(service, rows, splits, [0, 1]).count(trees)
-        return {
-            "kind": self.kind,
-            "target": self.target + 1,
-            "target_nodes": len(target),
-            "start": self.start,
-            "trial": self.number,
-            "stays": [length for _, length in stays],
-            "distance": [distance(SPACE, tree, target) for tree in trees],
-            **{
-                n: fitnesses(n, 1, len(BRANCHES), trees, counts).tolist() for n in STUDIED_FITNESSES
-            },
-        }
-
-
-def walks(trials: int, steps: int, seed: int) -> Iterator[Walk]:
-    for number, kind, target, start in product(range(trials), KINDS, range(5), STARTS):
-        yield Walk(kind, target, start, number, steps, seed)
+def _walk(
+    kind: str, number: int, start: str, trial: int, steps: int, seed: int, service: Service
+) -> Run:
+    """Walks among the trees at random, and notes their fitness and distance from a target."""
+    shared = seed_of(seed, f"{kind}/{number}")
+    target, classes = target_of(kind, number, Random(shared))
+    X = np.random.default_rng(shared).integers(0, BRANCHES, (_EXAMPLES, len(BRANCHES)))
+    rng = Random(seed_of(seed, f"{kind}/{number}/{start}/{trial}"))
+    walk = [target if start == "the target" else SPACE.random_tree(4, _LARGEST_START, rng)]
+    for _ in range(steps):
+        walk.append(SPACE.mutated(walk[-1], _X, rng))
+    # Most steps change nothing, so each stay is kept once, with its length.
+    trees, stays = zip(*((tree, len(list(same))) for tree, same in groupby(walk)), strict=True)
+    splits = [{"split": at, "categories": list(range(n))} for at, n in enumerate(BRANCHES)]
+    rows = Table(X.astype(np.float64), _labels(target, classes, X).astype(np.float64))
+    counts = LeafCounter(service, rows, splits, [0, 1]).count(trees)
+    return {
+        "kind": kind,
+        "target": number + 1,
+        "target_nodes": len(target),
+        "start": start,
+        "trial": trial,
+        "stays": stays,
+        "distance": [distance(SPACE, tree, target) for tree in trees],
+        **{n: fitnesses(n, 1, len(BRANCHES), trees, counts).tolist() for n in STUDIED_FITNESSES},
+    }
 
 
 def distance(space: Space, start: Genes, goal: Genes) -> int:
+    """Counts the fewest point mutations that turn one tree into another.
+
+    A point mutation makes a split a leaf, makes a leaf a split of leaves, or changes a split's
+    attribute, keeping its first children. The trees on the way may repeat an attribute, so this is
+    a lower bound for the job's own mutation, which may need a detour.
+    """
+
     def built_anew(tree: Genes) -> int:
         return len(tree) - tree.count(LEAF)
 

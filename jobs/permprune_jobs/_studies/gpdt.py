@@ -6,23 +6,28 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
 from sklearn import datasets
 from sklearn.tree import DecisionTreeClassifier
 
 from permprune_jobs._gpdt.fitness import STUDIED_FITNESSES
-from permprune_jobs._gpdt.job import GPDTResult, run_gpdt
+from permprune_jobs._gpdt.job import run_gpdt
 from permprune_jobs._gpdt.settings import GPDTSettings
 from permprune_jobs._rows import Pair
 from permprune_jobs._service import Service
 from permprune_jobs._studies.runner import Run, Runner, StudyError, seed_of
-from permprune_jobs._studies.writing import grouped, panels, summarised, table, write_summary
+from permprune_jobs._studies.writing import (
+    grouped,
+    markdown_table,
+    panels,
+    summary_of,
+    write_summary,
+)
 
 C45, CART = "C4.5", "CART"
 PAPER_XS = (0.5, 0.8, 1, 1.2, 1.5, 2, 2.5, 2.95, 3, 3.5)
@@ -38,18 +43,23 @@ METHODS: dict[str, dict[str, Any]] = {
 def study(
     runner: Runner, data_sets: Sequence[str], splits: int, evaluations: int | None, seed: int
 ) -> Path:
-    skipped = [f"{C45} was skipped: {reason}.\n" for reason in [why_absent()] if reason]
-    for note in skipped:
-        runner.say(note.strip())
-    tasks = trials(data_sets, splits, not skipped, evaluations, seed)
-    runs = runner.run({"study": "gpdt", "seed": seed, "evaluations": evaluations}, tasks)
+    peers, notes = [CART, C45], []
+    if reason := why_no_c45():
+        peers, notes = [CART], [f"{C45} was skipped: {reason}.\n"]
+        runner.say(notes[0].strip())
+    trials = {
+        f"{data}/{method}/{x}/{split}": partial(_trial, data, method, x, split, evaluations, seed)
+        for split, data in product(range(splits), data_sets)
+        for method, x in _methods_for(data, split, peers)
+    }
+    runs = runner.run({"study": "gpdt", "seed": seed, "evaluations": evaluations}, trials)
     for (data,), own in grouped((run for run in runs if run["x"]), "data").items():
         _curves(runner.folder / f"fitness-{data}.png", own)
     opening = (
         "# GPDT beside C4.5 and CART\n\nAccuracy is the mean on test rows, with its 95% bootstrap "
         "interval over the splits. Nodes are the median. Differences are paired by split.\n"
     )
-    return write_summary(runner.folder, [opening, *skipped, *_tables(runs)])
+    return write_summary(runner.folder, [opening, *notes, *_tables(runs)])
 
 
 def _tables(runs: list[Run]) -> Iterator[str]:
@@ -63,23 +73,25 @@ def _tables(runs: list[Run]) -> Iterator[str]:
             + [_lead(each, peer) for peer in peers]
             for (name,), each in methods.items()
         )
-        yield table(data, header, rows)
+        yield markdown_table(data, header, rows)
 
 
 def _scores(runs: list[Run], suffix: str = "") -> list[str]:
     if f"nodes{suffix}" not in runs[0]:
         return ["", ""]
     nodes = np.median([run[f"nodes{suffix}"] for run in runs])
-    return [summarised([run[f"accuracy{suffix}"] for run in runs], ".1%"), f"{nodes:g}"]
+    return [summary_of([run[f"accuracy{suffix}"] for run in runs], ".1%"), f"{nodes:g}"]
 
 
 def _lead(runs: list[Run], peer: list[Run]) -> str:
     theirs = {run["split"]: run["accuracy"] for run in peer}
     leads = [100 * (r["accuracy"] - theirs[r["split"]]) for r in runs if r["split"] in theirs]
-    return "" if runs is peer else summarised(leads, "+.1f")
+    return "" if runs is peer else summary_of(leads, "+.1f")
 
 
 def _curves(path: Path, runs: list[Run]) -> None:
+    from matplotlib import colormaps
+
     methods = grouped(runs, "method")
     with panels(path, 2 * len(methods), len(methods), "Evaluations", "Bits, mean of runs") as every:
         for column, ((method,), own) in enumerate(methods.items()):
@@ -95,7 +107,7 @@ def _curves(path: Path, runs: list[Run]) -> None:
 
 
 def split_of(data: str, seed: int) -> tuple[Pair, Pair]:
-    """Two thirds of a data set train. The multiplexer's columns come in a new order each time."""
+    """Returns two thirds to train on, and the rest. The multiplexer's columns are shuffled."""
     rng = np.random.default_rng(seed)
     if data == "multiplexer":
         bits = rng.integers(0, 2, (1100, 11))
@@ -108,65 +120,55 @@ def split_of(data: str, seed: int) -> tuple[Pair, Pair]:
     return (X[:training], y[:training]), (X[training:], y[training:])
 
 
-@dataclass(frozen=True)
-class Trial:
-    data: str
-    method: str
-    number: int
-    most_evaluations: int | None
-    study_seed: int
-    x: float | None = None  # given for a fitness curve
-
-    @property
-    def key(self) -> str:
-        return f"{self.data}/{self.method}/{self.x}/{self.number}"
-
-    def run(self, service: Service) -> Run:
-        seed = seed_of(self.study_seed, f"{self.data}/{self.number}")
-        training, test = split_of(self.data, seed)
-        run: Run = {"data": self.data, "method": self.method, "split": self.number, "x": self.x}
-        if self.method == C45:
-            return run | dict(zip(("nodes", "accuracy"), j48(training, test), strict=True))
-        if self.method == CART:
-            cart = DecisionTreeClassifier(random_state=seed).fit(*training)
-            return run | {"nodes": cart.tree_.node_count, "accuracy": cart.score(*test)}
-        settings: dict[str, Any] = METHODS[self.method] | {"seed": seed, "x": self.x}
-        settings["merge"] = False  # the paper counts a node for every interval
-        if self.most_evaluations:
-            usual = GPDTSettings.from_preset(**{"preset": "default"} | settings).evaluations
-            settings["evaluations"] = min(usual, self.most_evaluations)
-        return run | self._outcome(run_gpdt(training, test, service=service, **settings))
-
-    def _outcome(self, result: GPDTResult) -> Run:
-        held = result.holdout
-        assert held and held.loss_before is not None and held.loss_after is not None
-        return {
-            "nodes_before": result.nodes_before,
-            "accuracy_before": 1 - held.loss_before,
-            "nodes": result.nodes_after,
-            "accuracy": 1 - held.loss_after,
-            "evaluations": result.evaluations,
-            "history": result.history if self.x else None,
-        }
+def _trial(
+    data: str,
+    method: str,
+    x: float | None,
+    split: int,
+    most_evaluations: int | None,
+    study_seed: int,
+    service: Service,
+) -> Run:
+    """Tries one method on a split that all the methods share. `x` is given for a fitness curve."""
+    seed = seed_of(study_seed, f"{data}/{split}")
+    training, test = split_of(data, seed)
+    run: Run = {"data": data, "method": method, "split": split, "x": x}
+    if method == C45:
+        return run | dict(zip(("nodes", "accuracy"), j48(training, test), strict=True))
+    if method == CART:
+        cart = DecisionTreeClassifier(random_state=seed).fit(*training)
+        return run | {"nodes": cart.tree_.node_count, "accuracy": cart.score(*test)}
+    # The paper counts a node for every interval, so none are merged.
+    settings = {"preset": "default", **METHODS[method], "seed": seed, "x": x, "merge": False}
+    if most_evaluations:
+        usual = GPDTSettings.from_preset(**settings).evaluations
+        settings["evaluations"] = min(usual, most_evaluations)
+    result = run_gpdt(training, test, service=service, **settings)
+    assert result.holdout and result.holdout.loss_before is not None
+    return run | {
+        "nodes_before": result.nodes_before,
+        "accuracy_before": 1 - result.holdout.loss_before,
+        "nodes": result.nodes_after,
+        "accuracy": result.accuracy,
+        "evaluations": result.evaluations,
+        "history": result.history if x else None,
+    }
 
 
-def trials(
-    data_sets: Sequence[str], splits: int, with_c45: bool, evaluations: int | None, seed: int
-) -> Iterator[Trial]:
-    for number, data in product(range(splits), data_sets):
-        for method in (*METHODS, CART, *[C45] * with_c45):
-            if method != "long leafwise" or data == "multiplexer":
-                yield Trial(data, method, number, evaluations, seed)
-        if number < CURVE_RUNS and data in ("iris", "multiplexer"):
-            for name, x in product(STUDIED_FITNESSES, PAPER_XS):
-                yield Trial(data, f"paper, {name}", number, evaluations, seed, x)
+def _methods_for(data: str, split: int, peers: list[str]) -> Iterator[tuple[str, float | None]]:
+    """Yields each method to try on a split, with its `x` if it is for a fitness curve."""
+    for method in (*METHODS, *peers):
+        if method != "long leafwise" or data == "multiplexer":
+            yield method, None
+    if split < CURVE_RUNS and data in ("iris", "multiplexer"):
+        yield from product((f"paper, {name}" for name in STUDIED_FITNESSES), PAPER_XS)
 
 
 def _jar() -> str:
     return os.environ.get("PERMPRUNE_WEKA_JAR", "/usr/share/java/weka.jar")
 
 
-def why_absent() -> str | None:
+def why_no_c45() -> str | None:
     if not Path(_jar()).is_file():
         return f"there is no {_jar()}. Install Debian's weka, or set PERMPRUNE_WEKA_JAR"
     return None if shutil.which("java") else "there is no java"
@@ -182,7 +184,7 @@ def _arff(rows: Pair, classes: list[int], binary: bool) -> str:
 
 
 def j48(training: Pair, test: Pair) -> tuple[int, float]:
-    """The pruned tree's nodes and its test accuracy, at a confidence of 0.25."""
+    """Runs C4.5, as Weka's J48, and returns its pruned tree's nodes and test accuracy."""
     classes = np.union1d(training[1], test[1]).tolist()
     binary = all(np.isin(X, (0, 1)).all() for X, _ in (training, test))
     command = ["java", "-cp", _jar(), "weka.classifiers.trees.J48", "-C", "0.25", "-v"]

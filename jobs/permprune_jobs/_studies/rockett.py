@@ -1,8 +1,9 @@
-"""`permprune study rockett`."""
+"""`permprune study rockett`: the counterparts of the tables and figures in Rockett (2018)."""
 
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,11 @@ from permprune_jobs._studies.runner import Run, Runner
 from permprune_jobs._studies.writing import (
     NOT_DEFINED,
     grouped,
+    markdown_table,
     panels,
     ratio,
     share,
-    summarised,
-    table,
+    summary_of,
     with_interval,
     write_summary,
 )
@@ -41,23 +42,23 @@ def study(
     evaluations: int,
     seed: int,
 ) -> Path:
-    tasks = repetitions(functions, node_limits, training_sizes, count, evaluations, seed)
-    runs = runner.run({"study": "rockett", "seed": seed, "evaluations": evaluations}, tasks)
-    draw(runner.folder, runs)
+    wanted = repetitions(product(functions, node_limits, training_sizes), count, evaluations, seed)
+    runs = runner.run({"study": "rockett", "seed": seed, "evaluations": evaluations}, wanted)
+    _draw(runner.folder, runs)
     return write_summary(runner.folder, tables(runs))
 
 
-def after(run: Run, rule: str = "rockett") -> int:
+def nodes_after(run: Run, rule: str = "rockett") -> int:
     return int(run["rules"][rule]["nodes"])
 
 
-def events(run: Run) -> list[dict[str, Any]]:
-    """A terminal replaced by its mean is accepted too, but it prunes nothing."""
+def prunings(run: Run) -> list[dict[str, Any]]:
+    """Returns the accepted edits, but for terminals replaced by their mean, which prune nothing."""
     return [event for event in run["accepted"] if event["size"] > 1]
 
 
 def _loss_factor(run: Run, rule: str = "rockett") -> float:
-    """The test loss after over that before. A loss that is not finite is stored as None."""
+    """Returns the test loss after over that before. A loss that is not finite is stored as None."""
     old, new = (
         math.inf if loss is None else loss
         for loss in (run["test_loss"], run["rules"][rule]["test_loss"])
@@ -68,14 +69,14 @@ def _loss_factor(run: Run, rule: str = "rockett") -> float:
 
 
 def balanced(runs: list[Run]) -> list[Run]:
-    """Equally many of every cell, so that one with extra repetitions does not outweigh the rest."""
+    """Takes equally many runs of every cell, so that one with more does not outweigh the rest."""
     cells = grouped(sorted(runs, key=lambda run: run["repetition"]), *CELL).values()
     least = min(map(len, cells))
     return [run for cell in cells for run in cell[:least]]
 
 
 def _median_event(runs: list[Run]) -> str:
-    sizes = [[event["size"] for event in events(run)] for run in runs]
+    sizes = [[event["size"] for event in prunings(run)] for run in runs]
 
     def median(chosen: Any) -> float:
         pooled = [size for number in chosen for size in sizes[number]]
@@ -85,7 +86,7 @@ def _median_event(runs: list[Run]) -> str:
 
 
 def _event_share(runs: list[Run], counts: Callable[[dict[str, Any]], bool]) -> str:
-    every = list(map(events, runs))
+    every = list(map(prunings, runs))
     return ratio([sum(map(counts, own)) for own in every], list(map(len, every)))
 
 
@@ -93,20 +94,20 @@ def _quartiles(values: list[int]) -> str:
     if not values:
         return NOT_DEFINED
     low, high = np.percentile(values, [25, 75])
-    return f"{summarised(values, '.1f', np.median)}; quartiles {low:g} and {high:g}"
+    return f"{summary_of(values, '.1f', np.median)}; quartiles {low:g} and {high:g}"
 
 
 _FIGURES: dict[str, Callable[[list[Run]], object]] = {
     "Trees": len,
     "Median nodes before": lambda runs: _quartiles([run["nodes"] for run in runs]),
-    "Median nodes after": lambda runs: _quartiles(list(map(after, runs))),
-    "Median cut": lambda runs: summarised(
-        [1 - after(run) / run["nodes"] for run in runs], ".1%", np.median
+    "Median nodes after": lambda runs: _quartiles(list(map(nodes_after, runs))),
+    "Median cut": lambda runs: summary_of(
+        [1 - nodes_after(run) / run["nodes"] for run in runs], ".1%", np.median
     ),
     "Median pruned subtree": _median_event,
     "Prunings of 3 nodes": lambda runs: _event_share(runs, lambda event: event["size"] == 3),
     "Zero p-values": lambda runs: _event_share(runs, lambda event: not event["p"]),
-    "Test error unchanged": lambda runs: summarised([_loss_factor(r) == 1 for r in runs], ".1%"),
+    "Test error unchanged": lambda runs: summary_of([_loss_factor(r) == 1 for r in runs], ".1%"),
     "Pruning time over evolving time": lambda runs: ratio(
         [run["rules"]["rockett"]["seconds"] for run in runs], [run["seconds"] for run in runs]
     ),
@@ -114,16 +115,16 @@ _FIGURES: dict[str, Callable[[list[Run]], object]] = {
 
 
 def _both_ways(title: str, runs: list[Run]) -> str:
-    pruned = [run for run in runs if after(run) < run["nodes"]]
+    pruned = [run for run in runs if nodes_after(run) < run["nodes"]]
     rows = ((name, figure(pruned), figure(runs)) for name, figure in _FIGURES.items())
-    return table(
+    return markdown_table(
         title, ["Rule `rockett`", "Pruned trees only, as in the report", "All trees"], rows
     )
 
 
 def _rules(title: str, runs: list[Run]) -> str:
     nodes = [run["nodes"] for run in runs]
-    removed = {rule: [run["nodes"] - after(run, rule) for run in runs] for rule in RULES}
+    removed = {rule: [run["nodes"] - nodes_after(run, rule) for run in runs] for rule in RULES}
     factors = {rule: np.array([_loss_factor(run, rule) for run in runs]) for rule in RULES}
     extra_harm = {
         r: (factors[r] > _HARM) * 100.0 - (factors["rockett"] > _HARM) * 100.0 for r in RULES
@@ -133,28 +134,28 @@ def _rules(title: str, runs: list[Run]) -> str:
             f"`{rule}`",
             ratio(removed[rule], nodes),
             ratio(removed[rule], removed["rockett"], ".2f"),
-            summarised((factors[rule] > _HARM).tolist(), ".1%"),
-            summarised(extra_harm[rule].tolist(), "+.1f"),
-            summarised((factors[rule] > _DOUBLED).tolist(), ".1%"),
+            summary_of((factors[rule] > _HARM).tolist(), ".1%"),
+            summary_of(extra_harm[rule].tolist(), "+.1f"),
+            summary_of((factors[rule] > _DOUBLED).tolist(), ".1%"),
         )
         for rule in RULES
     )
     header = ["Rule", "Cut", "Times `rockett`", "Harm", "Points over `rockett`", "Doubled"]
-    return table(f"{title}: the rules on the same {len(runs)} trees", header, rows)
+    return markdown_table(f"{title}: the rules on the same {len(runs)} trees", header, rows)
 
 
 def _sizes(cell: list[Run]) -> str:
     def medians(runs: list[Run]) -> str:
         if not runs:
             return NOT_DEFINED
-        old, new = np.median([(run["nodes"], after(run)) for run in runs], axis=0)
+        old, new = np.median([(run["nodes"], nodes_after(run)) for run in runs], axis=0)
         return f"{old:g} to {new:g}"
 
-    return f"{medians([r for r in cell if after(r) < r['nodes']])} ({medians(cell)})"
+    return f"{medians([r for r in cell if nodes_after(r) < r['nodes']])} ({medians(cell)})"
 
 
 def _zeros(cell: list[Run]) -> str:
-    pooled = [event for run in cell for event in events(run)]
+    pooled = [event for run in cell for event in prunings(run)]
     kinds = ([e for e in pooled if e["size"] == 3], [e for e in pooled if e["size"] > 3])
     return ", ".join(share(sum(not event["p"] for event in kind), len(kind)) for kind in kinds)
 
@@ -178,19 +179,19 @@ def _by_cell(title: str, runs: list[Run], entry: Callable[[list[Run]], str]) -> 
         for (name,) in grouped(runs, "function")
     ]
     rows.append(["all", *map(entry, grouped(balanced(runs), "node_limit").values())])
-    return table(title, ["Function", *(f"Limit {limit}" for limit in limits)], rows)
+    return markdown_table(title, ["Function", *(f"Limit {limit}" for limit in limits)], rows)
 
 
 def _make_up(runs: list[Run]) -> str:
     def row(name: str, limit: object, cell: list[Run]) -> list[object]:
-        forms = Counter(event["form"] for run in cell for event in events(run))
+        forms = Counter(event["form"] for run in cell for event in prunings(run))
         of_three = forms.total() - forms[None]
         shares = (share(forms[form], of_three) for form in _FORMS)
         return [name, limit, forms.total(), share(of_three, forms.total()), *shares]
 
     rows = [row(name, n, cell) for (name, n), cell in grouped(runs, *CELL[1:]).items()]
     header = ["Function", "Limit", "Prunings", "Of 3 nodes", *(f"Of those: {f}" for f in _FORMS)]
-    return table(
+    return markdown_table(
         "The make-up of 3-node prunings (Tables 3 to 12)",
         header,
         [*rows, row("all", "all", balanced(runs))],
@@ -250,7 +251,7 @@ def _boxes_by_limit(path: Path, runs: list[Run], meaning: str, series: Series) -
 
 
 def _parallel_axes(axes: Any, cell: list[Run]) -> None:
-    sizes = np.array([(run["nodes"], after(run)) for run in cell])
+    sizes = np.array([(run["nodes"], nodes_after(run)) for run in cell])
     axes.plot([0, 1], sizes.T, color=_COLOURS[1], alpha=0.25, linewidth=0.7)
     axes.boxplot(sizes, positions=[-0.2, 1.2], widths=0.15, manage_ticks=False)
     axes.set_xticks([0, 1], ["Evolved", "Pruned by rockett"])
@@ -273,16 +274,16 @@ def _timings(axes: Any, runs: list[Run]) -> None:
     axes.legend()
 
 
-def draw(folder: Path, runs: list[Run]) -> None:
-    """With the fewest training rows, and for single figures the French curve if it was run."""
+def _draw(folder: Path, runs: list[Run]) -> None:
+    """Plots the runs with the fewest training rows. Single figures prefer the French curve."""
     own = next(iter(grouped(runs, "training_rows").values()))
     sizes: Series = {
         "Evolved": lambda run: [run["nodes"]],
-        "rockett": lambda run: [after(run)],
-        "Default rule": lambda run: [after(run, "noninferior")],
+        "rockett": lambda run: [nodes_after(run)],
+        "Default rule": lambda run: [nodes_after(run, "noninferior")],
     }
     _boxes_by_limit(folder / "figures-2-11-sizes.png", own, "Nodes", sizes)
-    pruned: Series = {"": lambda run: [event["size"] for event in events(run)]}
+    pruned: Series = {"": lambda run: [event["size"] for event in prunings(run)]}
     _boxes_by_limit(folder / "figure-13-pruned.png", own, "Nodes in a pruned subtree", pruned)
     retained: Series = {"": lambda run: [size for size in run["retained"] if size > 1]}
     _boxes_by_limit(folder / "figure-14-retained.png", own, "Nodes in a retained subtree", retained)

@@ -1,4 +1,4 @@
-"""Runs the tasks that a study's folder does not hold yet."""
+"""Runs the experiments that a study's folder lacks, and saves each in SQLite as it ends."""
 
 import hashlib
 import json
@@ -6,13 +6,13 @@ import logging
 import signal
 import sqlite3
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
 from multiprocessing import resource_tracker
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import distributed
 from dask.system import CPU_COUNT
@@ -23,7 +23,8 @@ from permprune_jobs._service import Address, Progress, Service
 FORMAT_VERSION = 1
 FILE_NAME = "runs.sqlite"
 
-Run = dict[str, Any]
+Run = dict[str, Any]  # what is saved of an experiment
+Experiment = Callable[[Service], Run]
 
 _SCHEMA = f"""
 BEGIN;
@@ -40,77 +41,51 @@ class StudyError(PermpruneError):
     """A study cannot start, or cannot go on in this folder."""
 
 
-class Store:
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._database = database
-
-    def finished(self) -> set[str]:
-        return {key for (key,) in self._database.execute("SELECT key FROM runs")}
-
-    def add(self, key: str, run: Run) -> None:
-        with self._database:
-            self._database.execute(
-                "INSERT OR IGNORE INTO runs VALUES (?, ?)", (key, json.dumps(run))
-            )
-
-    def runs(self) -> list[Run]:
-        """In the order of their keys, whatever the order in which they finished."""
-        rows = self._database.execute("SELECT run FROM runs ORDER BY key")
-        return [json.loads(run) for (run,) in rows]
-
-
 @contextmanager
-def open_store(folder: Path, settings: Mapping[str, Any]) -> Iterator[Store]:
-    """`settings` are those that all the runs in one folder must share."""
+def open_store(folder: Path, settings: Mapping[str, Any]) -> Iterator[sqlite3.Connection]:
+    """Opens a folder's database of finished runs, all of which must share these settings."""
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / FILE_NAME
     try:
-        with closing(sqlite3.connect(path)) as database:
-            _prepare(database, path, settings)
-            yield Store(database)
+        with closing(sqlite3.connect(path, isolation_level=None)) as database:  # commits each run
+            [(version,)] = database.execute("PRAGMA user_version")
+            if version > FORMAT_VERSION:
+                problem = f"has format {version}. This release reads {FORMAT_VERSION}"
+                raise StudyError(f"{path} {problem}.")
+            if not version:
+                database.executescript(_SCHEMA)
+            first = "INSERT INTO study SELECT ? WHERE NOT EXISTS (SELECT * FROM study)"
+            database.execute(first, (json.dumps(settings),))
+            [(text,)] = database.execute("SELECT settings FROM study")
+            for name, saved in json.loads(text).items():
+                if settings.get(name) != saved:
+                    raise StudyError(
+                        f"{path} holds runs with {name} {saved}, not {settings.get(name)}. "
+                        "Use that setting, or another folder."
+                    )
+            yield database
     except sqlite3.Error as error:
         raise StudyError(f"{path}: {error}") from error
 
 
-def _prepare(database: sqlite3.Connection, path: Path, settings: Mapping[str, Any]) -> None:
-    [(version,)] = database.execute("PRAGMA user_version")
-    if version > FORMAT_VERSION:
-        raise StudyError(f"{path} has format {version}. This release reads {FORMAT_VERSION}.")
-    if not version:
-        database.executescript(_SCHEMA)
-    with database:
-        first = "INSERT INTO study SELECT ? WHERE NOT EXISTS (SELECT * FROM study)"
-        database.execute(first, (json.dumps(settings),))
-    [(text,)] = database.execute("SELECT settings FROM study")
-    for name, saved in json.loads(text).items():
-        if settings.get(name) != saved:
-            raise StudyError(
-                f"{path} holds runs with {name} {saved}, not {settings.get(name)}. "
-                "Use that setting, or another folder."
-            )
-
-
-class Task(Protocol):
-    @property
-    def key(self) -> str:
-        """Names the task among those of its study."""
-
-    def run(self, service: Service) -> Run: ...
+def saved_runs(store: sqlite3.Connection) -> list[Run]:
+    """Returns the runs in the order of their keys, and not that in which they finished."""
+    return [json.loads(run) for (run,) in store.execute("SELECT run FROM runs ORDER BY key")]
 
 
 def seed_of(study_seed: int, key: str) -> int:
-    """A task's seed, which depends on neither the other tasks nor the workers."""
+    """Returns an experiment's seed, which depends on neither the others nor the workers."""
     return int.from_bytes(hashlib.sha256(f"{study_seed}/{key}".encode()).digest()[:4])
 
 
-def _perform(task: Task, address: Address) -> tuple[str, Run]:
+def _perform(key: str, experiment: Experiment, address: Address) -> tuple[str, str]:
     with address.connect() as service:
-        return task.key, task.run(service)
+        return key, json.dumps(experiment(service))
 
 
 @contextmanager
 def _ctrl_c_held_back() -> Iterator[None]:
-    """Workers that start meanwhile never see it, and so print no traceback. We stop them."""
+    """Hides Ctrl-C from workers that start meanwhile, so that they print no traceback."""
     if sys.platform == "win32":
         yield
         return
@@ -131,30 +106,31 @@ class Runner:
     progress: Progress = lambda done, total: None
     say: Callable[[str], None] = lambda text: None
 
-    def run(self, settings: Mapping[str, Any], tasks: Iterable[Task]) -> list[Run]:
-        """Gives every run in the folder, those from other calls too."""
-        wanted = {task.key: task for task in tasks}
+    def run(self, settings: Mapping[str, Any], experiments: Mapping[str, Experiment]) -> list[Run]:
+        """Runs the experiments whose keys the folder lacks, and returns every run in it."""
         with open_store(self.folder, settings) as store:
-            finished = store.finished()
-            lacking = [task for key, task in wanted.items() if key not in finished]
-            done = len(wanted) - len(lacking)
-            self.say(f"{done} of {len(wanted)} runs are already saved in {self.folder}.")
+            finished = {key for (key,) in store.execute("SELECT key FROM runs")}
+            lacking = {key: each for key, each in experiments.items() if key not in finished}
+            done = len(experiments) - len(lacking)
+            self.say(f"{done} of {len(experiments)} runs are already saved in {self.folder}.")
             if lacking:
                 with self._cluster(len(lacking)) as client:
-                    for key, run in self._results(client, iter(lacking)):
-                        store.add(key, run)
+                    for key_and_run in self._results(client, lacking):
+                        store.execute("INSERT OR IGNORE INTO runs VALUES (?, ?)", key_and_run)
                         done += 1
-                        self.progress(done, len(wanted))
-            return store.runs()
+                        self.progress(done, len(experiments))
+            return saved_runs(store)
 
-    def _results(self, client: Any, tasks: Iterator[Task]) -> Iterator[tuple[str, Run]]:
-        """Only a few tasks wait at a time, so that a study of any size starts at once."""
-        futures = distributed.as_completed(with_results=True)
+    def _results(
+        self, client: Any, experiments: Mapping[str, Experiment]
+    ) -> Iterator[tuple[str, str]]:
+        """Submits only a few tasks at a time, so that a study of any size starts at once."""
+        futures, waiting = distributed.as_completed(with_results=True), iter(experiments.items())
 
         def top_up() -> None:
             room = _QUEUED_PER_THREAD * max(1, sum(client.nthreads().values())) - futures.count()
-            for task in islice(tasks, max(0, room)):
-                futures.add(client.submit(_perform, task, self._workers_address(), pure=False))
+            for key, each in islice(waiting, max(0, room)):
+                futures.add(client.submit(_perform, key, each, self._workers_address(), pure=False))
 
         top_up()
         for _, result in futures:
@@ -162,7 +138,7 @@ class Runner:
             top_up()
 
     def _workers_address(self) -> Address:
-        """Local workers would each take a share of one GPU's memory, and wait for one another."""
+        """Keeps local workers off the GPU, where they would share memory and wait in turn."""
         if self.scheduler is None and self.address.backend == "auto":
             return replace(self.address, backend="cpu")
         return self.address

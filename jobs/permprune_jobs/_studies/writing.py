@@ -1,7 +1,6 @@
 """What the studies' summaries share: tables, intervals and figures."""
 
 import io
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,8 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
-from scipy import stats
 
 from permprune_core.trees.arrays import Ints
 from permprune_files.sources import write_whole
@@ -28,7 +25,7 @@ def grouped(runs: Iterable[Run], *fields: str) -> dict[tuple[Any, ...], list[Run
     return dict(sorted(groups.items()))
 
 
-def table(title: str, header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
+def markdown_table(title: str, header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     return f"## {title}\n\n" + "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
 
@@ -38,34 +35,24 @@ def share(part: float, whole: float) -> str:
 
 
 def with_interval(statistic: Callable[[Ints], Any], runs: int, form: str) -> str:
-    """A statistic of the runs with these numbers, and its 95% bootstrap interval over the runs."""
-    numbers = np.arange(runs)
-    if not runs or np.isnan(value := statistic(numbers)):
+    """Writes a statistic of the runs with given numbers, and its 95% bootstrap interval."""
+    if not runs or np.isnan(value := statistic(np.arange(runs))):
         return NOT_DEFINED
     if runs < 2:
         return f"{value:{form}}"
-    # SciPy warns of its own interval where a resample has no value. Those are left out below.
-    with warnings.catch_warnings(action="ignore", category=stats.DegenerateDataWarning):
-        resampled = stats.bootstrap(
-            (numbers,),
-            statistic,
-            n_resamples=_RESAMPLES,
-            batch=10,
-            vectorized=False,
-            method="percentile",
-            rng=0,
-        ).bootstrap_distribution
+    rng = np.random.default_rng(0)
+    resampled = [statistic(rng.integers(0, runs, runs)) for _ in range(_RESAMPLES)]
     low, high = np.nanpercentile(resampled, [2.5, 97.5])
     return f"{value:{form}} ({low:{form}} to {high:{form}})"
 
 
-def summarised(values: Sequence[float], form: str, by: Callable[..., Any] = np.mean) -> str:
+def summary_of(values: Sequence[float], form: str, by: Callable[..., Any] = np.mean) -> str:
     array = np.array(values, dtype=np.float64)
     return with_interval(lambda chosen: by(array[chosen]), len(array), form)
 
 
 def ratio(parts: Sequence[float], wholes: Sequence[float], form: str = ".1%") -> str:
-    """Of two sums over the runs."""
+    """Writes the ratio of two sums over the runs, with its interval."""
     above, below = np.array(parts), np.array(wholes)
     return with_interval(
         lambda chosen: above[chosen].sum() / (below[chosen].sum() or np.nan), len(above), form
@@ -74,7 +61,9 @@ def ratio(parts: Sequence[float], wholes: Sequence[float], form: str = ".1%") ->
 
 @contextmanager
 def panels(path: Path, count: int, across: int, x: str, y: str) -> Iterator[list[Any]]:
-    """Axes to draw on, saved on leaving."""
+    """Yields axes to draw on, and then saves the figure."""
+    from matplotlib.figure import Figure  # not at the top, as the workers have no need of it
+
     across = min(across, count)
     down = -(-count // across)
     figure = Figure(figsize=(max(6, 3.2 * across), 0.8 + 2.8 * down), layout="constrained")
