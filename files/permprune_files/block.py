@@ -12,11 +12,12 @@ from collections import Counter
 
 from permprune_core.trees.errors import quoted
 from permprune_files import numbers
-from permprune_files.headers import Heading, counts_columns, is_header
+from permprune_files.headers import GapTest, HeaderFinder, counts_columns, is_header
 from permprune_files.pattern import (
-    SIGNS,
+    COMMENT_SIGNS,
     Pattern,
     Row,
+    column_of,
     filled,
     filled_width,
     is_comment,
@@ -71,34 +72,34 @@ def tabulate(name: str, rows: list[Row], header: bool | None, delimiter: str = "
 
 def _table_in(name: str, rows: list[Row], header: bool | None) -> tuple[list[Row], list[str]]:
     """Returns the table's rows, and a note on all that lies around them."""
-    block, beside = find_block(name, rows, header is not False), ""
-    columns = own_columns(rows, block)
+    block, beside = _find_block(name, rows, header is not False), ""
+    columns = _own_columns(rows, block)
     if columns is not None:
         # A comment would lose its sign with the columns on the left.
         uncut = without_comments(rows) if columns.start else rows
         cut = ((line, cells[columns.start : columns.stop]) for line, cells in uncut)
-        block = find_block(name, [row for row in cut if any(row[1])], header is not False)
+        block = _find_block(name, [row for row in cut if any(row[1])], header is not False)
         beside = f"the cells beside columns {columns.start + 1} to {columns.stop}"
-    block = block[: len(block) - summary_rows(block[1:])]
-    return block, omission_notes(name, rows, block, beside)
+    block = block[: len(block) - _summary_rows(block[1:])]
+    return block, _omission_notes(name, rows, block, beside)
 
 
 def _without_comment_sign(names: list[str], body: list[Row]) -> list[str]:
-    """NumPy puts a `#` before its header."""
-    if names[0] in SIGNS and body and len(names) == len(body[0][1]) + 1:
+    """Removes the `#` that NumPy puts before its header."""
+    if names[0] in COMMENT_SIGNS and body and len(names) == len(body[0][1]) + 1:
         return names[1:]
     return [names[0].removeprefix("# "), *names[1:]] if names[0][2:].isidentifier() else names
 
 
 def _with_remarks(names: list[str], body: list[Row]) -> tuple[list[str], list[Row]]:
-    """A last column of remarks, as LabVIEW writes, has a cell only in the rows that have one."""
+    """Fills a last column of remarks, for which LabVIEW writes a cell only if there is one."""
     if not _REMARKS.fullmatch(names[-1]):
         return names, body
     return names, [(line, [*own, ""] if len(own) == len(names) - 1 else own) for line, own in body]
 
 
 def _has_row_names(names: list[str], body: list[Row], delimiter: str) -> bool:
-    """R gives them no cell in the header."""
+    """Tells whether the rows start with names, for which R writes no cell in the header."""
     if not body or any(len(cells) != len(names) + 1 for _, cells in body):
         return False
     if all(map(numbers.is_number, names)) or not any(cells[-1] for _, cells in body):
@@ -106,22 +107,17 @@ def _has_row_names(names: list[str], body: list[Row], delimiter: str) -> bool:
     if delimiter == "," and not any("." in cell for _, cells in body for cell in cells):
         return False  # a decimal comma may have split a cell in two
     keys = {cells[0] for _, cells in body}
-    return len(keys) == len(body) and all(
-        key.isdigit() or not numbers.is_number(key) for key in keys
-    )
+    are_names = all(key.isdigit() or not numbers.is_number(key) for key in keys)
+    return are_names and len(keys) == len(body)
 
 
 def _check_widths(name: str, header: Row, has_names: bool, body: list[Row]) -> None:
-    """A row that is longer or shorter than the rest has lost or gained a cell somewhere."""
+    """Refuses a row that is longer or shorter than the rest, as its cells may have shifted."""
     (first_line, names), width = header, len(header[1])
     [(length, _)] = Counter(len(cells) for _, cells in body).most_common(1)
     for line, cells in body:
-        if (
-            len(cells) < width
-            or any(cells[width:])
-            or (len(cells) != length and not cells[width - 1])
-        ):
-            count = len(cells)
+        count = len(cells)
+        if count < width or any(cells[width:]) or (count != length and not cells[width - 1]):
             column = quoted(names[count]) if count < width and has_names else min(count, width) + 1
             raise FileError(
                 f"{name}, row {line}, column {column}: the row has {count} cells, but row "
@@ -129,7 +125,7 @@ def _check_widths(name: str, header: Row, has_names: bool, body: list[Row]) -> N
             )
 
 
-def find_block(name: str, rows: list[Row], may_have_header: bool) -> list[Row]:
+def _find_block(name: str, rows: list[Row], may_have_header: bool) -> list[Row]:
     """Returns the rows of the table, of which the first may be its header."""
     live = without_comments(rows)
     pattern = pattern_of(live)
@@ -138,35 +134,29 @@ def find_block(name: str, rows: list[Row], may_have_header: bool) -> list[Row]:
         return live
     runs = _runs(live, odd, pattern)
     run = max(reversed(runs), key=len)
-    is_apart = _Spacing(live[run.start : run.stop])
+    is_apart = _gap_test(live[run.start : run.stop])
     start = run.start - _reach(live[run.start :: -1], pattern, is_apart)
     stop = run.stop + _reach(live[run.stop - 1 :], pattern, is_apart, is_foot=True)
 
     remarks = {at for at in odd if at in run and not pattern.may_be_data(live[at][1])}
     # Among named rows, a header such as `id, 450, 550` passes for the first, over its units.
-    remarks |= {at for at in run[1:2] if _are_only_units(live[at][1], pattern)}
+    for at in run[1:2] if len(pattern.figures) > 1 else ():
+        if pattern.has_units(live[at][1]) and not pattern.has_data(live[at][1]):
+            remarks.add(at)
     block = [row for at, row in enumerate(live[start:stop], start) if at not in remarks]
     if may_have_header or not pattern.starts_with_figure:
         above = rows[: bisect.bisect_left(rows, block[0])]
-        block = Heading(pattern, is_apart).rows_from(above, block[0]) + block
-    refuse_repeated_header(name, live, block[0], pattern)
-    refuse_rivals(name, live, block, [live[own.start : own.stop] for own in runs if own != run])
+        block = HeaderFinder(pattern, is_apart).rows_from(above, block[0]) + block
+    _refuse_repeated_header(name, live, block[0], pattern)
+    _refuse_rivals(name, live, block, [live[own.start : own.stop] for own in runs if own != run])
     return block
 
 
-def _are_only_units(cells: list[str], pattern: Pattern) -> bool:
-    return len(pattern.figures) > 1 and pattern.has_units(cells) and not pattern.has_data(cells)
-
-
-class _Spacing:
-    """Tells whether two rows are further apart than the rows of data, which may be spaced too."""
-
-    def __init__(self, run: list[Row]) -> None:
-        pairs = itertools.pairwise(run[:_ROWS_THAT_SHOW_ORDER])
-        self._usual = min(itertools.starmap(lines_between, pairs), default=0)
-
-    def __call__(self, one: Row, other: Row) -> bool:
-        return lines_between(one, other) > self._usual
+def _gap_test(run: list[Row]) -> GapTest:
+    """Returns a test for rows that are further apart than the data's, which may be spaced too."""
+    pairs = itertools.pairwise(run[:_ROWS_THAT_SHOW_ORDER])
+    usual = min(itertools.starmap(lines_between, pairs), default=0)
+    return lambda one, other: lines_between(one, other) > usual
 
 
 def _runs(rows: list[Row], odd: list[int], pattern: Pattern) -> list[range]:
@@ -185,16 +175,15 @@ def _runs(rows: list[Row], odd: list[int], pattern: Pattern) -> list[range]:
 
 
 def _starts_anew(before: list[Row], between: list[Row], after: Row, pattern: Pattern) -> bool:
-    """A new table has a header of its own, or a title after which the rows do not go on."""
+    """Tells whether there is a new header, or a title after which the rows do not go on."""
     if all(pattern.has_data(cells) for _, cells in between):
         return False
     has_gap = lines_between(before[-1], between[0]) > 0
     # In a workbook, a title is as wide as a named row that lacks its figures.
     top = between[0][1]
     is_lone_word = bool(pattern.figures) and len(filled(top)) == 1 and not pattern.has_data(top)
-    has_title = (has_gap and is_lone_word) or not all(
-        pattern.may_be_data(cells) for _, cells in between
-    )
+    is_data = all(pattern.may_be_data(cells) for _, cells in between)
+    has_title = (has_gap and is_lone_word) or not is_data
     typo_explains_words = len(pattern.figures) < 2 or not pattern.starts_with_figure
     if (has_gap or has_title or not typo_explains_words) and any(
         pattern.is_full(cells) and not pattern.has_data(cells) and len({*filled(cells)}) > 1
@@ -212,13 +201,13 @@ def _keeps_order(before: list[Row], after: Row, pattern: Pattern) -> bool | None
     if not pattern.starts_with_figure or pattern.figures[0] not in pattern.numeric:
         return None
     at = pattern.figures[0]
-    values = [numbers.roughly(own[at]) for _, own in (*before, after) if pattern.is_usual(own)]
+    values = [numbers.rough_value(own[at]) for _, own in (*before, after) if pattern.is_usual(own)]
     *steps, last = (later - earlier for earlier, later in itertools.pairwise(values))
     is_ordered = len(steps) == _ROWS_THAT_SHOW_ORDER - 1 and min(steps) * max(steps) > 0
     return last * steps[0] >= 0 if is_ordered else None
 
 
-def _reach(outwards: list[Row], pattern: Pattern, is_apart: _Spacing, is_foot: bool = False) -> int:
+def _reach(outwards: list[Row], pattern: Pattern, is_apart: GapTest, is_foot: bool = False) -> int:
     """Counts the odd rows that belong to a run, going outwards from the run's own outer row."""
     for count, (inner, row) in enumerate(itertools.pairwise(outwards)):
         cells = row[1]
@@ -237,9 +226,9 @@ def _reach(outwards: list[Row], pattern: Pattern, is_apart: _Spacing, is_foot: b
 
 
 def _is_typo(cells: list[str], beyond: list[Row], pattern: Pattern, is_foot: bool) -> bool:
-    """A word in place of the first figure is a slip, unless it names a setting or a result."""
+    """Tells whether a word in the first figure's place is a slip, and no setting or result."""
     label = pattern.label(cells)
-    if label.endswith((":", "=")) or (is_foot and names_a_result(label)):
+    if label.endswith((":", "=")) or (is_foot and _names_a_result(label)):
         return False
     if not pattern.has_data(cells):
         is_one_fault = len(pattern.figures) == 1 or len({*filled(cells)}) == 1  # as in `ERR, ERR`
@@ -253,7 +242,7 @@ def _is_typo(cells: list[str], beyond: list[Row], pattern: Pattern, is_foot: boo
     return pattern.is_one_slip_away(cells) and not is_listed
 
 
-def refuse_repeated_header(name: str, rows: list[Row], first: Row, pattern: Pattern) -> None:
+def _refuse_repeated_header(name: str, rows: list[Row], first: Row, pattern: Pattern) -> None:
     """Raises an error if the block's `first` row is a header that also stands over other data."""
     if len(pattern.figures) < 2 or not all(map(numbers.is_word, filled(first[1]))):
         return
@@ -266,7 +255,7 @@ def refuse_repeated_header(name: str, rows: list[Row], first: Row, pattern: Patt
             )
 
 
-def refuse_rivals(name: str, rows: list[Row], block: list[Row], runs: list[list[Row]]) -> None:
+def _refuse_rivals(name: str, rows: list[Row], block: list[Row], runs: list[list[Row]]) -> None:
     """Raises an error if a table of like size lies outside the block.
 
     `runs` are those of the block's own shape. One above a block with no header may be its start.
@@ -288,12 +277,12 @@ def refuse_rivals(name: str, rows: list[Row], block: list[Row], runs: list[list[
 
 
 def _is_data(row: Row) -> bool:
-    """A setting or a result starts with its name instead."""
+    """Tells whether a row starts with two figures, where a setting or a result has its name."""
     cells = filled(row[1])
     return len(cells) > 1 and all(map(numbers.is_figure, cells[:2]))
 
 
-def own_columns(rows: list[Row], block: list[Row]) -> range | None:
+def _own_columns(rows: list[Row], block: list[Row]) -> range | None:
     """Returns the columns of a block that has settings beside it, or None for any other.
 
     They are a list of names and values that ends before the rows do and that no header joins to
@@ -312,7 +301,7 @@ def own_columns(rows: list[Row], block: list[Row]) -> range | None:
 
 
 def _is_list(block: list[Row], columns: range, nearest: int) -> bool:
-    """`nearest` is the one of the columns that lies next to the table."""
+    """Tells whether these columns list settings. `nearest` is the one next to the table."""
     head, top = block[0][1], block[:_ROWS_BESIDE]
     is_header = not any(map(numbers.is_number, head[columns.start : columns.stop]))
     if is_header and any(head[nearest : nearest + 1]):
@@ -322,13 +311,13 @@ def _is_list(block: list[Row], columns: range, nearest: int) -> bool:
     return 2 * len(settings) > len(entries)
 
 
-def names_a_result(label: str) -> bool:
+def _names_a_result(label: str) -> bool:
     """Tells whether a label has a word such as `Total`, `Max` or `Slope` in it."""
     words = [label, *re.findall(r"\w+", label)]
     return any(kind.fullmatch(word) for kind in (_TOTAL, _MEAN, _STATISTIC) for word in words)
 
 
-def summary_rows(body: list[Row]) -> int:
+def _summary_rows(body: list[Row]) -> int:
     """Counts the last rows that are totals or means, and other statistics that come with them."""
     for count in range(min(_MOST_AT_THE_FOOT, len(body) - 1), 0, -1):
         foot = [cells for _, cells in body[-count:]]
@@ -349,26 +338,23 @@ def _sums_up(cells: list[str], above: list[Row]) -> bool:
     is_mean = bool(_MEAN.fullmatch(label))
     if len(above) > _MOST_ROWS_ADDED or len(figures) < (1 if is_mean else 2):
         return False
-    return all(
-        _matches(cells[at], [own[at] for _, own in above if at < len(own)], is_mean)
-        for at in figures
-    )
+    return all(_is_total_of(column_of(above, at), cells[at], is_mean) for at in figures)
 
 
-def _matches(cell: str, column: list[str], is_mean: bool) -> bool:
-    values = [numbers.roughly(each) for each in column if numbers.is_number(each)]
+def _is_total_of(column: list[str], cell: str, is_mean: bool) -> bool:
+    values = [numbers.rough_value(each) for each in column if numbers.is_number(each)]
     if sum(map(bool, values)) < _ROWS_TO_TELL:
         return False
     total = sum(values) / (len(values) if is_mean else 1)
     slack = 0.05 * max(map(abs, values)) if is_mean else 0
-    return math.isclose(numbers.roughly(cell), total, rel_tol=1e-3, abs_tol=slack)
+    return math.isclose(numbers.rough_value(cell), total, rel_tol=1e-3, abs_tol=slack)
 
 
-def omission_notes(name: str, rows: list[Row], block: list[Row], beside: str) -> list[str]:
+def _omission_notes(name: str, rows: list[Row], block: list[Row], beside: str) -> list[str]:
     """Returns a note on the rows that are not in the block and on the cells `beside` it, if any."""
     kept = {line for line, _ in block} if len(block) < len(rows) else None
     groups = itertools.groupby(rows, lambda row: row[0] in kept) if kept else ()
-    parts = [_described(list(own)) for is_kept, own in groups if not is_kept]
+    parts = [_describe_rows(list(own)) for is_kept, own in groups if not is_kept]
     if len(parts) > _PARTS_NAMED:
         parts[_PARTS_NAMED - 1 : -1] = [f"rows in {len(parts) - _PARTS_NAMED:,} more places"]
     parts += filled([beside])
@@ -376,11 +362,11 @@ def omission_notes(name: str, rows: list[Row], block: list[Row], beside: str) ->
     return [f"{table} Left out: {'; '.join(parts)}."] if parts else []
 
 
-def _described(rows: list[Row]) -> str:
+def _describe_rows(rows: list[Row]) -> str:
     (first, cells), (last, _) = rows[0], rows[-1]
     sample = quoted(" ".join(filled(cells)))
     if len(rows) == 1:
         return f"row {first}, {sample}"
     like_data = sum(sum(map(numbers.is_number, own)) > 1 for _, own in rows)
-    warning = f", {like_data:,} of them with several numbers" * bool(like_data)
+    warning = f", {like_data:,} of them with several numbers" if like_data else ""
     return f"rows {first} to {last}, from {sample} on{warning}"

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import clevercsv
 
 from permprune_files import numbers
-from permprune_files.pattern import SIGNS, Row, pattern_of, without_comments
+from permprune_files.pattern import COMMENT_SIGNS, Row, pattern_of, without_comments
 from permprune_files.sources import FileError
 
 SPACES = " "  # as a delimiter: any run of spaces and tabs
@@ -22,7 +22,7 @@ _END = "\x03"  # a last line, which an unclosed quote swallows
 
 def split_rows(name: str, text: str, delimiter: str) -> list[Row]:
     """Returns the rows that are not empty, and refuses a quotation mark that swallows some."""
-    *rows, (line, last) = _rows(name, f"{text}\n{_END}", delimiter)
+    *rows, (line, last) = _rows(f"{text}\n{_END}", delimiter)
     if last == [_END]:
         line = _runaway_quote(rows, delimiter)
     if line:
@@ -39,26 +39,23 @@ def _with_whole_names(rows: list[Row], text: str) -> list[Row]:
     width = pattern_of(rows).width if rows else 0
     for line, cells in itertools.takewhile(lambda row: row[0] <= len(lines), rows):
         if len(cells) > width > 1 and not any(map(numbers.is_number, cells)):
-            sign = cells[:1] if cells[0] in SIGNS else []
+            sign = cells[:1] if cells[0] in COMMENT_SIGNS else []
             written = lines[line - 1].strip().removeprefix("".join(sign)).strip()
             splits = (gap.split(written) for gap in _GAPS_BETWEEN_NAMES)
             cells[:] = next(([*sign, *own] for own in splits if len(own) == width), cells)
     return rows
 
 
-def _rows(name: str, text: str, delimiter: str) -> Iterator[Row]:
+def _rows(text: str, delimiter: str) -> Iterator[Row]:
     csv.field_size_limit(max(len(text), csv.field_size_limit()))  # an equation may be long
     lines: Iterator[str] = io.StringIO(text, newline="")
     if delimiter == SPACES:
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
     reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
-    try:
-        for cells in reader:
-            if any(stripped := list(map(str.strip, cells))):
-                yield line, stripped
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise FileError(f"{name}, row {line}: {error}.") from None
+    for cells in reader:
+        if any(stripped := list(map(str.strip, cells))):
+            yield line, stripped
+        line = reader.line_num + 1
 
 
 def _runaway_quote(rows: list[Row], delimiter: str) -> int:
@@ -107,7 +104,7 @@ def _lines_of_figures(lines: list[str]) -> str:
 
 def _weight_of_table(text: str, delimiter: str) -> float:
     """Scores a delimiter. Figures that are no numbers count against it, as `5;2` in `1,5;2,5`."""
-    rows = list(_rows("", text, delimiter))
+    rows = list(_rows(text, delimiter))
     if not rows or (pattern := pattern_of(without_comments(rows))).width == 1:
         return -1
     return pattern.weight / (1 + len(pattern.figures) - len(pattern.numeric))
@@ -117,7 +114,7 @@ def _guess_delimiter(sample: str) -> str:
     """Returns the library's guess, unless runs of spaces, which it does not know, do better."""
     detected = clevercsv.Detector().detect(sample, delimiters=_DELIMITERS)
     delimiter = (detected and detected.delimiter) or ","
-    rows, spaced = (list(_rows("", sample, each)) for each in (delimiter, SPACES))
+    rows, spaced = (list(_rows(sample, each)) for each in (delimiter, SPACES))
     cells = [cell for _, own in rows for cell in own]
     if _usual_width(rows) <= 1:
         is_spaced = 2 * _numbers_in(rows) < len(cells)

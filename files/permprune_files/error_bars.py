@@ -1,7 +1,7 @@
 """Recognises columns of error bars by their names, such as `H_err`, `e_H`, `yerr` and `sd`."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from permprune_core.trees.errors import quoted
@@ -39,17 +39,15 @@ def error_bars_in(sheet: Sheet) -> dict[str, ErrorBars]:
     found = {}
     for at, name in enumerate(sheet.names if sheet.has_header else ()):
         bars = _by_name(name, sheet.names[at - 1] if at else "", by_words)
-        if (
-            bars
-            and not sheet.is_text(at)
-            and (bars.of is not None or not _has_negatives(sheet, at))
-        ):
-            found[name] = bars
+        if bars and not sheet.is_text(at):
+            cells = map(str, sheet.columns[at])
+            if bars.of is not None or not any(cell.startswith("-") for cell in cells):
+                found[name] = bars
     return found
 
 
 def standard_errors_of(target: str, found: Mapping[str, ErrorBars]) -> str | None:
-    """Gives the one column whose name says that it holds the target's standard errors."""
+    """Returns the one column whose name says that it holds the target's standard errors."""
     own = [name for name, bars in found.items() if bars.of in (target, _THE_TARGET)]
     return own[0] if len(own) == 1 and found[own[0]].is_standard_error else None
 
@@ -79,16 +77,12 @@ def _words(text: str) -> tuple[str, ...]:
     return tuple(_WORD.findall(text))
 
 
-def _folded(words: Sequence[str]) -> tuple[str, ...]:
+def _folded(words: Collection[str]) -> tuple[str, ...]:
     return tuple(word.casefold() for word in words)
 
 
-def _has_negatives(sheet: Sheet, column: int) -> bool:
-    return any(str(cell).startswith("-") for cell in sheet.columns[column])
-
-
 def _by_name(name: str, before: str, by_words: Mapping[tuple[str, ...], str]) -> ErrorBars | None:
-    """`before` is the column to its left, and `by_words` has every column."""
+    """Reads a column's name. `before` is the one to its left, and `by_words` has them all."""
     symbol, unit = _with_unit(name)
     if symbol.casefold() in {*_ERRORS, *_SIGMAS, "u"} and _words(unit) in by_words:  # as in sd(H)
         symbol, unit = f"{unit} err", ""
@@ -125,6 +119,5 @@ def _marks_and_rest(
         if owner in by_words or owner in (("x",), ("y",)):
             symbol = " ".join(filter(None, joined.groups()))
     words = _words(symbol)
-    is_mark = [word != "Se" and word.casefold() in _ERRORS | _SIGMAS for word in words]  # selenium
-    marks = {word.casefold() for word, own in zip(words, is_mark, strict=True) if own}
-    return marks, tuple(word for word, own in zip(words, is_mark, strict=True) if not own)
+    marks = {word for word in words if word.casefold() in _ERRORS | _SIGMAS} - {"Se"}  # selenium
+    return set(_folded(marks)), tuple(word for word in words if word not in marks)

@@ -4,7 +4,8 @@ import io
 import re
 import unicodedata
 import warnings
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from permprune_core.trees.labels import plain_label
 from permprune_files.block import tabulate
 from permprune_files.delimited import delimiter_of, split_rows
 from permprune_files.sheet import Column, Conventions, Sheet
-from permprune_files.sources import MOST_UNPACKED_BYTES, FileError, Source, refuse_binary, too_large
+from permprune_files.sources import MOST_UNPACKED_BYTES, FileError, Source
 
 _FORMATS = "Send CSV or other delimited text, .xlsx, Parquet or ARFF."
 _LEAST_CELL_BYTES = 2  # as in delimited text
@@ -25,14 +26,13 @@ _ARFF_TYPE = r"(?im)^(\s*@attribute\s+(?:'[^']*'|\"[^\"]*\"|\S+)\s+){}\b.*$"
 def read_sheet(
     source: Source, conventions: Conventions, most_bytes: int = MOST_UNPACKED_BYTES
 ) -> Sheet:
-    """Some formats can describe far more than they hold, so `most_bytes` also bounds that."""
+    """Reads a table. `most_bytes` bounds the formats that can describe far more than they hold."""
     if source.content.startswith(b"PAR1"):
         return _from_parquet(source, most_bytes)
     if source.is_workbook:
         sheet = _from_workbook(source, conventions, most_bytes)
     else:
-        text = unicodedata.normalize("NFC", source.text(conventions.encoding))
-        refuse_binary(source, text, _FORMATS)
+        text = source.text(conventions.encoding, _FORMATS)
         if _ARFF.match(text):
             return _from_arff(source, text, most_bytes)
         if re.match(r'\s*(\[\s*[\[{]|\{\s*"|<[?!a-z])', text):
@@ -45,11 +45,6 @@ def read_sheet(
     return sheet
 
 
-def _check_cells(source: Source, cells: int, most_bytes: int) -> None:
-    if _LEAST_CELL_BYTES * cells > most_bytes:
-        raise too_large(source, most_bytes)
-
-
 def _from_parquet(source: Source, most_bytes: int) -> Sheet:
     import pyarrow.parquet
 
@@ -57,9 +52,8 @@ def _from_parquet(source: Source, most_bytes: int) -> Sheet:
         file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(source.content))
         groups = list(map(file.metadata.row_group, range(file.num_row_groups)))
         values = sum(g.column(at).num_values for g in groups for at in range(g.num_columns))
-        _check_cells(source, values, most_bytes)
-        if sum(group.total_byte_size for group in groups) > most_bytes:
-            raise too_large(source, most_bytes)
+        source.check_size(_LEAST_CELL_BYTES * values, most_bytes)
+        source.check_size(sum(group.total_byte_size for group in groups), most_bytes)
         table = file.read()
     except (OSError, pyarrow.ArrowException) as error:
         raise FileError(f"{source.name}: {error}") from None
@@ -80,52 +74,47 @@ def _from_arrow(column: Any) -> Column:
     return ["" if cell is None else str(cell) for cell in column.to_pylist()]
 
 
-def _from_workbook(source: Source, conventions: Conventions, most_bytes: int) -> Sheet:
+@contextmanager
+def _workbook(source: Source) -> Iterator[dict[str, Any]]:
+    """Yields the worksheets that are not empty, by their titles."""
     import openpyxl
 
     try:
         with warnings.catch_warnings(action="ignore"):  # they are about styles
             book = openpyxl.load_workbook(io.BytesIO(source.content), True, data_only=True)
-            titles = _filled(book)
-            title = _worksheet(source.name, titles, conventions.sheet)
-            book[title].reset_dimensions()  # some programs state them wrongly
-            cells, width = [], 0
-            for row in book[title].iter_rows(values_only=True):
-                cells.append(list(map(_as_text, row)))
-                width = max(width, len(row))
-                _check_cells(source, width * len(cells), most_bytes)
+            yield {each.title: each for each in book.worksheets if any(map(any, each.values))}
     except FileError:
         raise
     except Exception as error:  # it has no error class of its own
         raise FileError(f"{source.name} is not a workbook that can be read: {error}") from None
-    rows = [(at, row + [""] * (width - len(row))) for at, row in enumerate(cells, 1) if any(row)]
-    sheet = tabulate(source.name, rows, conventions.header)
-    if conventions.sheet is None and (others := ", ".join(map(quoted, titles[1:]))):
-        sheet.notes.append(f"Read the sheet {quoted(title)}. For {others}, give --sheet.")
-    return sheet
 
 
 def worksheets_of(source: Source) -> list[str]:
-    """Those that are not empty. A file that is no workbook, or a broken one, has none."""
-    import openpyxl
-
-    with suppress(Exception), warnings.catch_warnings(action="ignore"):  # as in reading it
-        return _filled(openpyxl.load_workbook(io.BytesIO(source.content), True, data_only=True))
+    """Lists the worksheets that are not empty. A file that is no sound workbook has none."""
+    with suppress(FileError), _workbook(source) as worksheets:
+        return list(worksheets)
     return []
 
 
-def _filled(book: Any) -> list[str]:
-    return [each.title for each in book.worksheets if any(map(any, each.values))]
-
-
-def _worksheet(name: str, titles: list[str], wanted: str | None) -> str:
-    if not titles:
-        raise FileError(f"{name} is empty.")
-    if wanted is not None and wanted not in titles:
-        raise FileError(
-            f"{name} has no sheet {quoted(wanted)}, only {', '.join(map(quoted, titles))}."
-        )
-    return wanted or titles[0]
+def _from_workbook(source: Source, conventions: Conventions, most_bytes: int) -> Sheet:
+    with _workbook(source) as worksheets:
+        if not worksheets:
+            raise FileError(f"{source.name} is empty.")
+        title = next(iter(worksheets)) if conventions.sheet is None else conventions.sheet
+        others = ", ".join(quoted(each) for each in worksheets if each != title)
+        if title not in worksheets:
+            raise FileError(f"{source.name} has no sheet {quoted(title)}, only {others}.")
+        worksheets[title].reset_dimensions()  # some programs state them wrongly
+        cells, width = [], 0
+        for row in worksheets[title].values:
+            cells.append(list(map(_as_text, row)))
+            width = max(width, len(row))
+            source.check_size(_LEAST_CELL_BYTES * width * len(cells), most_bytes)
+    rows = [(at, row + [""] * (width - len(row))) for at, row in enumerate(cells, 1) if any(row)]
+    sheet = tabulate(source.name, rows, conventions.header)
+    if others and conventions.sheet is None:
+        sheet.notes.append(f"Read the sheet {quoted(title)}. For {others}, give --sheet.")
+    return sheet
 
 
 def _as_text(cell: object) -> str:
@@ -137,10 +126,10 @@ def _as_text(cell: object) -> str:
 def _from_arff(source: Source, text: str, most_bytes: int) -> Sheet:
     import arff
 
-    name, columns_declared = source.name, text.lower().count("@attribute")
-    _check_cells(
-        source, columns_declared * len(re.findall(r"(?m)^[ \t]*\{", text)), most_bytes
-    )  # sparse rows
+    name, sparse_rows = source.name, len(re.findall(r"(?m)^[ \t]*\{", text))
+    source.check_size(
+        _LEAST_CELL_BYTES * sparse_rows * text.lower().count("@attribute"), most_bytes
+    )
 
     # The library has no dates, and would cut off an `integer` that Weka reads as any number.
     text = re.sub(_ARFF_TYPE.format("date"), r"\1string", text)

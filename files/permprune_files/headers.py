@@ -1,4 +1,4 @@
-"""Whether a table's first row names its columns or is data."""
+"""Picks the row that names a table's columns, and tells whether a first row is that or data."""
 
 import bisect
 import itertools
@@ -9,19 +9,30 @@ from dataclasses import dataclass
 
 from permprune_core.trees.errors import quoted
 from permprune_files import numbers
-from permprune_files.pattern import SIGNS, Pattern, Row, filled, filled_width, is_comment, is_unit
+from permprune_files.pattern import (
+    COMMENT_SIGNS,
+    Pattern,
+    Row,
+    column_of,
+    filled,
+    filled_width,
+    is_comment,
+    is_unit,
+)
 from permprune_files.sources import FileError
 
 _ROWS_SAMPLED, _ROWS_THAT_SHOW_A_RANGE = 1000, 5
 _GARBLED = re.compile(r"[-+]?[\d.,]+[^\d/]{0,2}[\d.,]*|[OolI][.,]?\d*[.,]\d+|#.*[!?A]")
 
+GapTest = Callable[[Row, Row], bool]  # whether an empty line sets two rows apart
+
 
 @dataclass(frozen=True)
-class Heading:
-    """The header is the row above the units, or else the nearest that names every column."""
+class HeaderFinder:
+    """Finds the row above the units, or else the nearest that names every column."""
 
     pattern: Pattern
-    is_apart: Callable[[Row, Row], bool]
+    is_apart: GapTest
 
     def rows_from(self, above: list[Row], first: Row) -> list[Row]:
         """Returns the header and any data under it, or nothing if `first` starts the table."""
@@ -117,8 +128,10 @@ class Heading:
         return None if is_own_header or self.is_apart(stack[-1], first) else rows[-1]
 
     def _can_name(self, cells: list[str]) -> bool:
-        """The first column may lack a name, as a saved index does."""
-        names = cells[1:] if cells[0] in SIGNS and len(cells) > self.pattern.width else cells
+        """Tells whether a row could be the header. It need not name a first column, or index."""
+        names = (
+            cells[1:] if cells[0] in COMMENT_SIGNS and len(cells) > self.pattern.width else cells
+        )
         own = filled(names[: self.pattern.width])
         if is_comment(cells) and self._has_numbers(cells) and _starts_with_figure(names):
             return False  # a row of data that is commented out
@@ -133,11 +146,8 @@ class Heading:
         )
 
     def _is_setting(self, cells: list[str]) -> bool:
-        return (
-            self.pattern.width == 2
-            and self._has_numbers(cells)
-            and not self.pattern.has_units(cells)
-        )
+        is_pair = self.pattern.width == 2 and self._has_numbers(cells)
+        return is_pair and not self.pattern.has_units(cells)
 
     def _has_numbers(self, cells: list[str]) -> bool:
         return any(map(numbers.is_number, cells[: self.pattern.width]))
@@ -152,7 +162,7 @@ class Heading:
 
 
 def _is_remark(cells: list[str]) -> bool:
-    """`#count` is likely a name, but `# a` names a column only if nothing else does."""
+    """Tells a remark such as `# a`, which is a header only if no other row is, from `#count`."""
     return is_comment(cells) and cells[0][1:2] in ("", " ", "#")
 
 
@@ -165,11 +175,10 @@ def _starts_with_figure(cells: list[str]) -> bool:
 
 
 def counts_columns(cells: list[str]) -> bool:
-    """As the names that pandas and R give to the columns of a plain array do."""
-    named = [cell for cell in cells if cell]
-    return len(named) > 1 and named in (
-        [str(first + at) for at in range(len(named))] for first in (0, 1)
-    )
+    """Tells whether the cells count from 0 or 1, as pandas' and R's names for an array do."""
+    named = filled(cells)
+    numerals = list(map(str, range(len(named) + 1)))
+    return len(named) > 1 and named in (numerals[:-1], numerals[1:])
 
 
 def could_be_names(cells: list[str]) -> bool:
@@ -179,22 +188,21 @@ def could_be_names(cells: list[str]) -> bool:
 
 
 def is_header(name: str, first: Row, body: list[Row]) -> bool:
-    """Raises an error if the file leaves it in doubt."""
+    """Tells whether the first row is the header, or raises an error if that is in doubt."""
     line, cells = first
-    columns = [[own[at] for _, own in body if at < len(own)] for at in range(len(cells))]
+    columns = [column_of(body, at) for at in range(len(cells))]
     if (at := _typo_in(cells, columns)) is not None:
         raise FileError(
             f"{name}, row {line}, column {at + 1}: {quoted(cells[at])} is not a number, but the "
             "rest of the row looks like data. Correct it or, if the row names the columns, say so "
             "with --header."
         )
-    verdict = _verdict(cells, columns)
-    if verdict is None:
+    if (answer := _names_columns(cells, columns)) is None:
         raise FileError(
             f"{name}, row {line}: this could be the header or the first row of data. "
             "Say which with --header or --no-header."
         )
-    return verdict
+    return answer
 
 
 def _typo_in(cells: list[str], columns: list[list[str]]) -> int | None:
@@ -226,7 +234,8 @@ def _usual_decimals(cells: list[str]) -> int:
     return statistics.median_low(map(_decimals, cells[:_ROWS_SAMPLED]))
 
 
-def _verdict(cells: list[str], columns: list[list[str]]) -> bool | None:
+def _names_columns(cells: list[str], columns: list[list[str]]) -> bool | None:
+    """Tells whether the cells are names for the columns below them, or None if it is in doubt."""
     pairs = [pair for pair in zip(cells, columns, strict=True) if not numbers.is_missing(pair[0])]
     words = [(cell, own) for cell, own in pairs if not numbers.is_number(cell)]
     figures = [(cell, own[:_ROWS_SAMPLED]) for cell, own in pairs if numbers.is_number(cell)]
@@ -249,7 +258,7 @@ def _verdict(cells: list[str], columns: list[list[str]]) -> bool | None:
 
 
 def _are_names(figures: list[tuple[str, list[str]]]) -> bool | None:
-    """A series of numbers names the columns if no column comes near its own."""
+    """Takes a series of numbers for names if no column comes near its own."""
     if not could_be_names([cell for cell, _ in figures]):
         return False
     if any(len(own) < _ROWS_THAT_SHOW_A_RANGE or _is_like(cell, own) for cell, own in figures):
@@ -269,8 +278,8 @@ def _is_of_numbers(cells: list[str]) -> bool:
 
 
 def _is_like(cell: str, others: list[str]) -> bool:
-    values = [numbers.roughly(other) for other in others if numbers.is_number(other)]
+    values = [numbers.rough_value(other) for other in others if numbers.is_number(other)]
     if not values:
         return False
     span = max(values) - min(values)
-    return min(values) - span <= numbers.roughly(cell) <= max(values) + span
+    return min(values) - span <= numbers.rough_value(cell) <= max(values) + span

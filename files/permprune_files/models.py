@@ -1,10 +1,9 @@
-"""Files of models, in the forms in which tools print them and people save them."""
+"""Reads files of models, in the forms in which tools print them and people save them."""
 
 import csv
 import io
 import json
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -12,14 +11,14 @@ from itertools import accumulate
 from pathlib import PurePath
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from permprune import FitResult, PruneResult, RefineResult
 from permprune._internal import DialectName, Uncertainty
 from permprune_core.text.dialects import OBJECT_DIALECTS
 from permprune_files.delimited import split_rows
 from permprune_files.numbers import is_number
-from permprune_files.sources import FileError, Source, refuse_binary
+from permprune_files.sources import FileError, Source
 from permprune_files.spreadsheets import cells_as_lines, is_for_a_spreadsheet, table_text
 
 _FIELDS = ("tree", "symbolic_model", "equation", "formula", "expression")
@@ -65,8 +64,7 @@ class Models:
 
 
 def read_models(source: Source, dialect: str, encoding: str | None) -> Models:
-    name, text = source.name, unicodedata.normalize("NFC", source.text(encoding))
-    refuse_binary(source, text, _FORMATS)
+    name, text = source.name, source.text(encoding, _FORMATS)
     if is_for_a_spreadsheet(PurePath(name.removesuffix(".gz").removesuffix(".zip"))):
         text = cells_as_lines(text)
     if _DECISION_TREE.search(text):
@@ -75,10 +73,12 @@ def read_models(source: Source, dialect: str, encoding: str | None) -> Models:
             "inner nodes' values. Send the arrays of a scikit-learn `tree_` as JSON with dialect "
             "sklearn, or a tree in dialect json. For a fitted model, call permprune.prune_model."
         )
-    models = _models(name, text, dialect)
+    models = _parse_models(name, text, dialect)
     if not models.trees:
         raise FileError(f"{name} holds no models.")
-    if dialect == "pysr" and any(_TEMPLATE.search(with_names_masked(str(t))) for t in models.trees):
+    if dialect == "pysr" and any(
+        _TEMPLATE.search(_with_names_masked(str(t))) for t in models.trees
+    ):
         raise FileError(
             f"{name}: template expressions, whose parts read #1 and #2, are not read. Send each "
             "whole formula, with its parts put into the template and its variables named."
@@ -86,15 +86,15 @@ def read_models(source: Source, dialect: str, encoding: str | None) -> Models:
     return models
 
 
-def _models(name: str, text: str, dialect: str) -> Models:
+def _parse_models(name: str, text: str, dialect: str) -> Models:
     lines = [line.rstrip() for line in io.StringIO(text, newline=None)]
     written = [line for line in lines if line and not line.lstrip().startswith("#")]
     whole = "\n".join(written).strip()
     if dialect in OBJECT_DIALECTS or re.match(r'\{|\[\s*["{\]]', whole):
         return Models(list(_from_json(name, whole if dialect not in OBJECT_DIALECTS else text)))
-    if trees := from_ecj(written):
+    if trees := _from_ecj(written):
         return Models(trees)
-    if trees := from_pysr_console(written):
+    if trees := _from_pysr_console(written):
         return Models(trees, is_hall_of_fame=True)
     for at, line in enumerate(written[:_LINES_BEFORE_A_HEADER]):
         if (header := _HEADER.search(line)) and "(" not in line and (header[1] or header[2]):
@@ -103,23 +103,22 @@ def _models(name: str, text: str, dialect: str) -> Models:
             return Models(_from_table(name, rows, header[1] or header[2]), is_pysrs)
         if header and not at and "(" not in line:
             return Models([line.strip().strip('"') for line in written[1:]])
-    if trees := from_a_column(written):
+    if trees := _from_a_column(written):
         return Models(trees)
     if _JSON_STRINGS.fullmatch(whole):
         return Models(list(_from_json(name, whole)))
     if whole.startswith("[") and whole.endswith("]"):
-        return Models(from_printed_list(whole))
-    return Models(joined_lines(written, dialect == "lisp"), layout=_layout(lines))
+        return Models(_from_printed_list(whole))
+    return Models(_joined_lines(written, dialect == "lisp"), layout=_layout_in(lines))
 
 
-def _layout(lines: list[str]) -> Layout | None:
+def _layout_in(lines: list[str]) -> Layout | None:
     for line in lines:
         with suppress(ValueError, TypeError, KeyError):
             if line.startswith(_LAYOUT):
                 own = json.loads(line.removeprefix(_LAYOUT))
-                return Layout(
-                    int(own["columns"]), list(map(str, own["features"])), str(own["target"])
-                )
+                features = list(map(str, own["features"]))
+                return Layout(int(own["columns"]), features, str(own["target"]))
     return None
 
 
@@ -140,7 +139,7 @@ def _from_table(name: str, text: str, delimiter: str) -> list[str]:
 
 
 def _from_json(name: str, text: str) -> Iterator[Any]:
-    """One document or many. Each is a tree, a record, or a list of either."""
+    """Yields the trees of one document or many. Each is a tree, a record, or a list of either."""
     decoder, at, end = json.JSONDecoder(), 0, len(text.rstrip())
     while at < end:
         if text[at].isspace():
@@ -167,7 +166,7 @@ def _trees_in(record: Any) -> list[Any]:
 def models_text(
     path: PurePath, models: Models, results: Sequence[PruneResult | RefineResult | FitResult]
 ) -> str:
-    """In the form that the name asks for. A tree that failed is written as it came."""
+    """Writes the results in the form that the name asks for, and a failed tree as it came."""
     trees = [old if r.error else r.tree for old, r in zip(models.trees, results, strict=True)]
     suffix = path.suffix.lower()
     if suffix == ".json":
@@ -189,13 +188,13 @@ def _in_a_hall_of_fame(text: str, result: PruneResult | RefineResult | FitResult
     return [result.nodes_after, result.loss_after, equation]
 
 
-def with_names_masked(line: str) -> str:
+def _with_names_masked(line: str) -> str:
     """Blanks out each column's name in quotes, whose commas and brackets mean nothing."""
     return _QUOTED_NAME.sub(lambda name: "_" * len(name[0]), line)
 
 
-def from_ecj(lines: list[str]) -> list[str]:
-    """Each tree follows a line such as `Tree 0:`. None, if this is no statistics file."""
+def _from_ecj(lines: list[str]) -> list[str]:
+    """Returns the trees of an ECJ statistics file, each of which follows a line like `Tree 0:`."""
     trees = []
     for at in (at for at, line in enumerate(lines) if _ECJ_TREE.fullmatch(line.strip())):
         own: list[str] = []
@@ -204,13 +203,13 @@ def from_ecj(lines: list[str]) -> list[str]:
             if line.strip().endswith(":") or (own and depth <= 0):
                 break
             own.append(line.strip())
-            depth += _opened(line)
+            depth += _brackets_opened(line)
         trees.append(" ".join(own))
     return trees
 
 
-def from_pysr_console(lines: list[str]) -> list[str]:
-    """Those of the last table, as a log repeats it. A line that ends in `...` goes on below."""
+def _from_pysr_console(lines: list[str]) -> list[str]:
+    """Returns the trees of a log's last table. A line that ends in `...` goes on below."""
     headers = [at for at, line in enumerate(lines) if _PYSR_HEADER.fullmatch(line.strip())]
     if not headers:
         return []
@@ -226,8 +225,8 @@ def from_pysr_console(lines: list[str]) -> list[str]:
     return trees
 
 
-def from_printed_list(text: str) -> list[str]:
-    """As gplearn's SymbolicTransformer prints its programs."""
+def _from_printed_list(text: str) -> list[str]:
+    """Splits a list of trees, as gplearn's SymbolicTransformer prints its programs."""
     trees, start, depth = [], 1, 0
     for mark in re.finditer(r"[(),]|\]\Z", text):
         depth += {"(": 1, ")": -1}.get(mark[0], 0)
@@ -237,11 +236,11 @@ def from_printed_list(text: str) -> list[str]:
     return list(filter(None, trees))
 
 
-def joined_lines(lines: list[str], is_lisp: bool) -> list[str]:
-    """One tree to a line, but for those that wrap. A broken one does not take the next with it."""
+def _joined_lines(lines: list[str], is_lisp: bool) -> list[str]:
+    """Returns a tree for each line, but joins those that wrap. A broken one swallows no other."""
     if is_lisp:
         lines = list(filter(None, map(_without_lisp_comment, lines)))
-    depths = [0, *accumulate(map(_opened, lines))]
+    depths = [0, *accumulate(map(_brackets_opened, lines))]
     least_later = list(accumulate(reversed(depths), min))[::-1]
     trees: list[list[str]] = []
     first = 0
@@ -260,18 +259,18 @@ def joined_lines(lines: list[str], is_lisp: bool) -> list[str]:
 
 
 def _without_lisp_comment(line: str) -> str:
-    return line[: len(with_names_masked(line).partition(";")[0])].rstrip()
+    return line[: len(_with_names_masked(line).partition(";")[0])].rstrip()
 
 
 def _continues(line: str, before: str, first: str, is_open: bool) -> bool:
-    """By the look of it. `first` begins the tree, which may have a bracket open."""
+    """Tells whether a line seems to go on with the tree that the line `first` begins."""
     if _OPEN_END.search(before) or _GOES_ON.match(line.lstrip()) or (is_open and before[-1] == ","):
         return True
     return _indent(line) > _indent(first) and (is_open or line.lstrip().startswith("- "))
 
 
-def _opened(line: str) -> int:
-    masked = with_names_masked(line)
+def _brackets_opened(line: str) -> int:
+    masked = _with_names_masked(line)
     return masked.count("(") - masked.count(")")
 
 
@@ -279,10 +278,10 @@ def _indent(line: str) -> int:
     return len(line) - len(line.lstrip())
 
 
-def from_a_column(lines: list[str]) -> list[str]:
-    """Of a table that names no column for them, if just one holds formulas."""
+def _from_a_column(lines: list[str]) -> list[str]:
+    """Returns the one column that holds formulas, if the lines are a table and just one does."""
     for delimiter in "\t;,":
-        if not all(delimiter in with_names_masked(line) for line in lines):
+        if not all(delimiter in _with_names_masked(line) for line in lines):
             continue
         try:
             rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
@@ -290,7 +289,9 @@ def from_a_column(lines: list[str]) -> list[str]:
             continue
         if len({len(row) for row in rows}) != 1 or len(rows[0]) < 2 or len(rows) < len(lines):
             continue
-        if any(_opened(cell) for row in rows for cell in row) or _has_decimal_commas(lines):
+        if any(_brackets_opened(cell) for row in rows for cell in row) or _has_decimal_commas(
+            lines
+        ):
             continue
         columns = list(zip(*rows, strict=True))
         holding = [own for own in columns if any(map(_is_a_formula, own))]
@@ -306,7 +307,7 @@ def _is_a_formula(cell: str) -> bool:
 
 
 def _has_decimal_commas(lines: list[str]) -> bool:
-    """`1,5*u` is no row of a table."""
+    """Tells whether every comma lies between digits, as in `1,5*u`, which is no row of a table."""
     text = "\n".join(lines)
     return "," in text and not re.search(r"[\t;]|\d\.\d|\D,|,\D", text)
 
@@ -316,15 +317,15 @@ class SavedResult(BaseModel):
 
 
 class SavedResponse(BaseModel):
-    """Only what the file says beyond its models."""
+    """What a response of `fit` or `refine`, as `--json` prints it, says beyond its models."""
 
     dialect: DialectName
     results: list[SavedResult]
 
 
 def read_response(source: Source, encoding: str | None) -> SavedResponse | None:
-    """None for any other file of models."""
+    """Returns a saved response, or None for any other file of models."""
     try:
-        return SavedResponse.model_validate(json.loads(source.text(encoding)))
-    except (ValueError, ValidationError, RecursionError):
+        return SavedResponse.model_validate(json.loads(source.text(encoding, _FORMATS)))
+    except (ValueError, RecursionError):
         return None

@@ -1,4 +1,4 @@
-"""Numbers as people and spreadsheets write them."""
+"""Reads numbers as people and spreadsheets write them."""
 
 import math
 import re
@@ -34,7 +34,7 @@ def is_missing(cell: str) -> bool:
 
 
 def is_number(cell: str) -> bool:
-    """With either decimal mark."""
+    """Tells whether a cell is a number, with either decimal mark."""
     if _PLAIN.fullmatch(cell):  # most are, and every row of a file is asked
         return True
     text = cell.translate(_SPELLING)
@@ -52,18 +52,18 @@ def is_word(cell: str) -> bool:
 
 
 def is_spoilt_number(cell: str) -> bool:
-    """A number with a unit or a currency sign, or a spreadsheet's error."""
+    """Tells whether a cell is a number with a unit or a currency, or a spreadsheet's error."""
     return bool(_WITH_UNIT.fullmatch(cell.translate(_SPELLING)))
 
 
 def are_several(cell: str) -> bool:
-    """Numbers with spaces between them, which do not group the thousands of one."""
+    """Tells whether a cell holds numbers between spaces, which do not just group thousands."""
     parts = cell.split()
     return len(parts) > 1 and all(map(is_number, parts)) and not is_number(cell)
 
 
 def is_date(cell: str) -> bool:
-    """It must give a month, as `3 m` and `10h` could be times but are likelier to be units."""
+    """Tells whether a cell is a date with a month. `3 m` and `10h` are likelier to have units."""
     if _QUARTER.fullmatch(cell):
         return True
     try:
@@ -73,14 +73,14 @@ def is_date(cell: str) -> bool:
     return len(months) == 1
 
 
-def roughly(cell: str) -> float:
-    """The value of a number, by whichever decimal mark suits it."""
+def rough_value(cell: str) -> float:
+    """Returns a number's value, by whichever decimal mark suits it."""
     mark = "." if _PATTERNS["."].fullmatch(cell.translate(_SPELLING)) else ","
     return to_number(cell, mark, stated=True)
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
-    """The mark that most cells are sure of, if any is."""
+    """Returns the mark that most cells are sure of, if any is."""
     votes: Counter[str] = Counter()
     for cell in cells:
         text = cell.translate(_SPELLING)
@@ -91,7 +91,7 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 
 def to_number(cell: str, mark: str | None, stated: bool) -> float:
-    """`stated` says that the user gave the mark, which settles `1.500`."""
+    """Parses a cell. `stated` says that the user gave the mark, which settles `1.500`."""
     text = cell.translate(_SPELLING)
     if _DOUBTFUL.fullmatch(text) and not stated and (mark is None or mark not in text):
         among = {",": " among decimal commas", ".": " among decimal points"}.get(mark or "", "")

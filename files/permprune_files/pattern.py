@@ -9,6 +9,9 @@ from dataclasses import dataclass
 from permprune_files import numbers
 
 Row = tuple[int, list[str]]  # its first line in the file, and its cells
+COMMENT_SIGNS = ("#", "%")
+
+# Instruments write a row of units or types under the names.
 _PREFIXED = (
     "[fpnuμmcdhkMGT]?(?:m|s|g|A|K|mol|Hz|N|Pa|J|W|C|V|F|Ω|[Oo]hms?|S|Wb|T|H|lm|lx|Bq|Gy|Sv|L|l|M"
     "|eV|bar|rad|Da|Wh|Ah|cal|AU|Torr|Oe|VA|Sa|B|P|sec)|[mk]U|h|d|G"
@@ -27,11 +30,11 @@ _WORD = re.compile(r"(?i:a\.u)|[°%]?[^\W\d_]+|[°%]")
 _BRACKETED = re.compile(r"\((?![\d.,]{2,}\)).*\)|\[.*\]")
 _NO_UNIT = ("-", "--", "1", "#")
 _CLOCK = re.compile(r"(?i)([ymdhs]{1,4}[-/.: ])+[ymdhs]{1,4}")
+
 _ROWS_SAMPLED, _CELLS_SAMPLED = 1000, 20_000
 _FEWEST_ROWS_SAMPLED = 50
 _DECORATED = re.compile(r"[-=*<>_~+]{2}|\[.*\]$")
 _CALENDAR_DATE = re.compile(r"\d+([-/.])\d+\1\d+([ T].*)?")
-SIGNS = ("#", "%")
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|NV|[A-Z/0]+[!?])")
 
 
@@ -46,6 +49,11 @@ def filled_width(cells: list[str]) -> int:
     while width and not cells[width - 1]:
         width -= 1
     return width
+
+
+def column_of(rows: list[Row], at: int) -> list[str]:
+    """Returns the cells in one place, of the rows that reach so far."""
+    return [cells[at] for _, cells in rows if at < len(cells)]
 
 
 def lines_between(one: Row, other: Row) -> int:
@@ -65,7 +73,7 @@ def is_unit(cell: str) -> bool:
     return bool(words) and all(map(_UNIT.fullmatch, words))
 
 
-def are_units(cells: list[str]) -> bool:
+def _are_units(cells: list[str]) -> bool:
     """Tells whether most cells are units. At half, the first decides, as `t, V` are names."""
     own = filled(cells)
     if own == cells[:1] and own[0].startswith("["):  # a section's title
@@ -114,7 +122,7 @@ class Pattern:
             any(is_unit(cell) and not numbers.is_number(cell) for cell in over_figures)
             and all(is_unit(cell) for cell in over_figures if numbers.is_number(cell))
             and self.words.isdisjoint(zip(self.figures, over_figures, strict=False))
-            and are_units(cells)
+            and _are_units(cells)
         )
 
     def may_be_data(self, cells: list[str]) -> bool:
@@ -196,7 +204,7 @@ def pattern_of(rows: list[Row]) -> Pattern:
 
 
 def _weight(cells: list[str]) -> int:
-    """Settings may outnumber the data, so a name and its value count for little."""
+    """Weighs a row as evidence of data. Settings may outnumber it, so they count for little."""
     own = filled(cells)
     figures = sum(map(numbers.is_figure, own))
     if len(own) <= 2 and not numbers.is_figure(own[0]):
@@ -206,7 +214,7 @@ def _weight(cells: list[str]) -> int:
 
 def is_comment(cells: list[str]) -> bool:
     """Tells whether a row starts with a comment sign. `#DIV/0!` is a spoilt number instead."""
-    return cells[0].startswith(SIGNS) and not _SPREADSHEET_ERROR.fullmatch(cells[0])
+    return cells[0].startswith(COMMENT_SIGNS) and not _SPREADSHEET_ERROR.fullmatch(cells[0])
 
 
 def without_comments(rows: list[Row]) -> list[Row]:

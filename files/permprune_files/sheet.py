@@ -1,4 +1,4 @@
-"""A table of any format, as named columns whose cells can be read as numbers or as labels."""
+"""Holds a table of any format, as named columns that can be read as numbers or as labels."""
 
 import itertools
 import math

@@ -1,13 +1,14 @@
-"""A file's bytes, unpacked if need be, and its text."""
+"""Reads a file's bytes, unpacked if need be, and its text. Writes a file safely."""
 
 import gzip
 import io
 import os
 import re
 import sys
+import unicodedata
 import zipfile
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import IO
 
@@ -35,12 +36,27 @@ class Source:
     def is_workbook(self) -> bool:
         return self.content.startswith(b"PK") and b"xl/workbook." in self.content
 
-    def text(self, encoding: str | None) -> str:
+    def text(self, encoding: str | None, wanted: str) -> str:
+        """Decodes the content. `wanted` says what to send, for a file that is not text."""
         try:
             text = self.content.decode(encoding) if encoding else ftfy.guess_bytes(self.content)[0]
         except (LookupError, UnicodeError) as error:
             raise FileError(f"{self.name}: {error}") from None
-        return _FENCE.sub("", text.removeprefix("\ufeff"))
+        text = unicodedata.normalize("NFC", _FENCE.sub("", text.removeprefix("\ufeff")))
+        before, nul, _ = text.partition("\0")
+        if not nul:
+            return text
+        if {"\0"} in ({*text[:200:2]}, {*text[1:200:2]}):  # a NUL beside each Latin letter
+            raise FileError(f"{self.name} may be UTF-16 without a mark. Try --encoding utf-16-le.")
+        if len(before) < 8 or not re.sub("[\n\r\t]", "", before).isprintable():
+            raise FileError(f"{self.name} is in a format that is not read. {wanted}")
+        row = before.count("\n") + 1
+        raise FileError(f"{self.name}, row {row}: a NUL character. The file may be damaged.")
+
+    def check_size(self, size: int, most_bytes: int) -> None:
+        if size > most_bytes:
+            problem = f"unpacks to more than {most_bytes:,} bytes, which is the limit"
+            raise FileError(f"{self.name} {problem}.")
 
 
 def load(path: Path) -> Source:
@@ -53,11 +69,10 @@ def load(path: Path) -> Source:
 
 
 def unpacked(source: Source, most_bytes: int = MOST_UNPACKED_BYTES) -> Source:
-    """The one file in a gzip or zip archive. Anything else stays as it is."""
+    """Returns the one file in a gzip or zip archive. Anything else stays as it is."""
     try:
         if source.content.startswith(b"\x1f\x8b"):
-            with gzip.open(io.BytesIO(source.content)) as file:
-                return replace(source, content=_read(source, file, most_bytes))
+            return _extracted(source, gzip.open(io.BytesIO(source.content)), most_bytes)
         if source.content.startswith(b"PK\x03\x04"):
             with zipfile.ZipFile(io.BytesIO(source.content)) as archive:
                 return _from_zip(source, archive, most_bytes)
@@ -67,60 +82,30 @@ def unpacked(source: Source, most_bytes: int = MOST_UNPACKED_BYTES) -> Source:
 
 
 def _from_zip(source: Source, archive: zipfile.ZipFile, most_bytes: int) -> Source:
-    if sum(each.file_size for each in archive.infolist()) > most_bytes:
-        raise too_large(source, most_bytes)
+    source.check_size(sum(each.file_size for each in archive.infolist()), most_bytes)
     if source.is_workbook:
         return source
-    # macOS adds hidden files of its own.
-    names = [
-        each.filename
-        for each in archive.infolist()
-        if not each.is_dir() and not PurePath(each.filename).name.startswith(".")
-    ]
+    files = (each.filename for each in archive.infolist() if not each.is_dir())
+    names = [name for name in files if not PurePath(name).name.startswith(".")]  # macOS adds those
     if len(names) != 1:
-        listed = f": {', '.join(names[:5])}" * bool(names)
+        listed = f": {', '.join(names[:5])}" if names else ""
         raise FileError(f"{source.name} holds {len(names)} files{listed}. Send the one to read.")
-    with archive.open(names[0]) as file:
-        inner = replace(source, content=_read(source, file, most_bytes))
-    return (
-        unpacked(inner, most_bytes)
-        if names[0].lower().endswith(".xlsx") and inner.is_workbook
-        else inner
-    )
+    inner = _extracted(source, archive.open(names[0]), most_bytes)
+    is_workbook = names[0].lower().endswith(".xlsx") and inner.is_workbook
+    return unpacked(inner, most_bytes) if is_workbook else inner
 
 
-def _read(source: Source, file: IO[bytes] | gzip.GzipFile, most_bytes: int) -> bytes:
+def _extracted(source: Source, file: IO[bytes] | gzip.GzipFile, most_bytes: int) -> Source:
     content = bytearray()
-    while part := file.read(2**20):
-        content += part
-        if len(content) > most_bytes:
-            raise too_large(source, most_bytes)
-    return bytes(content)
-
-
-def too_large(source: Source, most_bytes: int) -> FileError:
-    return FileError(
-        f"{source.name} unpacks to more than {most_bytes:,} bytes, which is the limit."
-    )
-
-
-def refuse_binary(source: Source, text: str, wanted: str) -> None:
-    if (nul := text.find("\0")) < 0:
-        return
-    # In UTF-16 or UTF-32, Latin letters come with NULs at every other place.
-    start = text[:200]
-    if {*start[::2]} == {"\0"} or {*start[1::2]} == {"\0"}:
-        raise FileError(f"{source.name} may be UTF-16 without a mark. Try --encoding utf-16-le.")
-    if (
-        not text[:nul].replace("\n", "").replace("\r", "").replace("\t", "").isprintable()
-        or nul < 8
-    ):
-        raise FileError(f"{source.name} is in a format that is not read. {wanted}")
-    row = text.count("\n", 0, nul) + 1
-    raise FileError(f"{source.name}, row {row}: a NUL character. The file may be damaged.")
+    with file:
+        while part := file.read(2**20):
+            content += part
+            source.check_size(len(content), most_bytes)
+    return Source(source.name, bytes(content))
 
 
 def write_whole(path: Path, content: bytes) -> None:
+    """Writes a file so that the old one stays whole until the new one is."""
     is_new = not path.exists()
     with safer.open(path.resolve(), "wb", temp_file=True) as file:
         file.write(content)
