@@ -1,12 +1,14 @@
 """The permutation test as an exact matrix product, behind the guard."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from permprune_core.backend.flips import (
     EXACT_BITS,
     NEGLIGIBLE_EXPONENT,
     Form,
     Outcome,
+    Scheme,
     TestPlan,
     members_of_cells,
 )
@@ -14,10 +16,9 @@ from permprune_core.backend.steps import DRIFT_FACTOR, Baseline, Variants
 from permprune_core.trees.arrays import Bools, Floats, Ints
 from permprune_core.trees.losses import loss_between
 from permprune_core.trees.progress import checkpoint
-from permprune_cpu.baseline import matching
-from permprune_cpu.flips import flip_matrix
-from permprune_cpu.sums import quietly, sums
-from permprune_cpu.variants import outputs_of
+from permprune_core.trees.splitmix import random_words
+from permprune_cpu.baseline import matching, quietly, sums
+from permprune_cpu.edits import outputs_of
 
 _CELLS_PER_STAGE = 2**22  # of the flips, and of their product
 _FIRST_STAGE = 256  # flips
@@ -111,3 +112,18 @@ def _integers(differences: Floats, least_scales: Floats) -> Floats:
     fraction, extra = np.frexp(fraction * differences.shape[1])
     shift = EXACT_BITS - exponent - extra + (fraction == 0.5)
     return np.rint(np.ldexp(differences, shift[:, None]))
+
+
+def flip_matrix(plan: TestPlan, first: int, stop: int) -> NDArray[np.uint8]:
+    numbers = np.arange(first, stop)
+    if plan.scheme is Scheme.BALANCED:
+        # The half with the smallest keys forms the first group, and whoever moves is flipped.
+        keys, half = random_words(plan.key, numbers, plan.width), plan.width // 2
+        in_first_group = keys < np.partition(keys, half, axis=1)[:, half, None]
+        return (in_first_group != (np.arange(plan.width) < half)).view(np.uint8)
+    if plan.scheme is Scheme.ENUMERATED:
+        words = numbers.astype(np.uint64)[:, None]
+    else:
+        words = random_words(plan.key, numbers, -(-plan.width // 64))
+    octets = words.astype("<u8").view(np.uint8)
+    return np.unpackbits(octets, axis=1, count=plan.width, bitorder="little")

@@ -10,7 +10,7 @@ from permprune_core.trees.losses import Metric, loss_between
 from permprune_core.trees.operators import CODES
 from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.tree import Batch
-from permprune_cpu.sums import halved, quietly
+from permprune_cpu.baseline import halved, quietly
 
 
 def _as_leaves(batch: Batch, nodes: Ints, target: Floats) -> Floats:

@@ -21,8 +21,8 @@ from permprune_core.trees.losses import Metric
 from permprune_core.trees.options import Options
 from permprune_core.trees.table import Table
 from permprune_gpu.device import Device, Memory, Struct, struct_of
+from permprune_gpu.formulas import Loaded, load, padded_vectors, variant_records, whole_groups
 from permprune_gpu.records import FLIP_BATCH, SUMMARY, TABLE_CELLS, TALLY, WIDEST_LOOKUP, WORD_BITS
-from permprune_gpu.rows import Loaded, load, padded_vectors, variant_records, whole_groups
 from permprune_gpu.source import LOSS_CODES, struct_fields
 
 _KEPT_FLIP_BYTES = 160 * 2**20  # of a job's flip matrix, for its later tests

@@ -17,7 +17,7 @@ from permprune_core.backend.steps import (
 )
 from permprune_core.trees.arrays import Floats, Ints
 from permprune_gpu.device import Device, Memory, Struct, struct_of
-from permprune_gpu.rows import node_records, whole_groups
+from permprune_gpu.formulas import node_records, whole_groups
 from permprune_gpu.source import LOSS_CODES
 
 # Nodes times rows times steps. A group takes starts up to that much, which is a few milliseconds.

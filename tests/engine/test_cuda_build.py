@@ -17,7 +17,7 @@ from benchmarks.corpus import library_models, rockett_models
 from benchmarks.workloads import chain_of_terms, cubic_rows, different_trees
 from permprune_gpu import cuda_backend
 from permprune_gpu.cuda import COMPILER_OPTIONS, CudaDevice, cuda_source
-from permprune_gpu.rows import load
+from permprune_gpu.formulas import load
 from permprune_gpu.source import kernel_parameters
 from tests.engine.calls import NUMPY, compare, evaluate, leaf_counts, linearised, prune, table
 from tests.engine.emulator.stand_in import StandInCuPy

@@ -6,8 +6,7 @@ from scipy import stats
 
 from permprune_core.backend.flips import Form, plan_for
 from permprune_core.backend.steps import Outputs
-from permprune_core.stats.corrections import q_values
-from permprune_core.stats.permutation import p_values
+from permprune_core.stats.permutation import p_values, q_values
 from permprune_core.trees.options import Options
 from permprune_core.trees.splitmix import draw
 from permprune_core.trees.table import Table

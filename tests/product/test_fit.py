@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 import permprune
 from benchmarks import own_formulas
 from permprune_cli.main import app
-from permprune_core.stats.student import half_width
+from permprune_core.calls.bands import half_width
 
 RNG = np.random.default_rng(0)
 Z, SIGMA = np.sort(RNG.uniform(0, 2, 40)), RNG.uniform(4, 20, 40)

@@ -1,5 +1,7 @@
 """Where a new row's target will lie, from a formula's derivatives and the noise."""
 
+import math
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +9,6 @@ import numpy as np
 from permprune_core.backend.steps import Backend, Problem
 from permprune_core.fitting.fit import smooth_targets
 from permprune_core.fitting.polishing import Lineariser
-from permprune_core.stats.student import half_width
 from permprune_core.trees.arrays import Floats, even_tiles
 from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.table import Table
@@ -54,3 +55,14 @@ def _around(outputs: Floats, variances: Floats, known: Uncertainty, errors: floa
     reach = errors * np.sqrt(variances + np.square(known.noise))
     found = np.array([outputs, outputs - reach, outputs + reach])
     return Band(*(1 / (1 + np.exp(-found)) if known.scale == "logit" else found))
+
+
+def half_width(level: float, degrees: int | None) -> float:
+    """In standard errors, of a central interval. Without degrees of freedom, it is the normal's."""
+    if degrees is None:
+        return NormalDist().inv_cdf((1 + level) / 2)
+    # With t = sqrt(degrees) * tan(angle), the density is a power of the angle's cosine.
+    angles = np.linspace(0, min(math.pi / 2, 12 / math.sqrt(degrees)), 2**14)
+    density = np.cos((angles[1:] + angles[:-1]) / 2) ** (degrees - 1)
+    shares = np.append(0, density.cumsum()) / density.sum()
+    return math.sqrt(degrees) * math.tan(np.interp(level, shares, angles))

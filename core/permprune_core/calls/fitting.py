@@ -1,7 +1,7 @@
 """`fit`, from the request's formulas to their ranked results."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
@@ -13,7 +13,6 @@ from permprune_core.algebra import expressions
 from permprune_core.backend.steps import Backend
 from permprune_core.calls.job import Job, checked, other_forms
 from permprune_core.calls.measurements import Cautions, about_neighbours, about_tables, chi_squared
-from permprune_core.calls.parameters import about_the_fit, about_unused, parameter_fields
 from permprune_core.calls.ranking import RowLosses, is_no_worse, standings
 from permprune_core.calls.refining import with_whole_numbers_spelt
 from permprune_core.calls.results import Result
@@ -26,13 +25,13 @@ from permprune_core.fitting.solving import solved
 from permprune_core.pruning.cautions import Caution, about_shared_rows, caution
 from permprune_core.pruning.engine import evaluate_group
 from permprune_core.pruning.formulas.group import FormulaGroup
-from permprune_core.pruning.formulas.missing import missing_cells
+from permprune_core.pruning.formulas.undefined import missing_cells
 from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS
 from permprune_core.stats.residuals import serial_correlations
 from permprune_core.text.dialect import Scope
 from permprune_core.text.left_sides import check_for_fitting
 from permprune_core.text.parameters import parse_with_parameters, refuse_misspelt_columns
-from permprune_core.trees.arrays import Floats, finite_lists
+from permprune_core.trees.arrays import Bools, Floats, finite_lists
 from permprune_core.trees.errors import TreeError, quoted
 from permprune_core.trees.forest import Forest
 from permprune_core.trees.losses import (
@@ -55,6 +54,7 @@ _FEW_ROWS = caution(
     f"With fewer than {ROWS_FOR_TESTED_EDITS} rows or groups, the test can rule out little. So no "
     "formula is recommended whose left-out loss is over twice the least.",
 )
+_NAMED_IN_A_MESSAGE = 8
 
 
 @dataclass(frozen=True)
@@ -328,3 +328,61 @@ def _rank(
             each.result["warnings"].append(caution("no_better_than_constant", message))
         if len(fits) > 1 and table.group_count < ROWS_FOR_TESTED_EDITS:
             each.result["warnings"].append(_FEW_ROWS)
+
+
+@np.errstate(all="ignore")
+def parameter_fields(form: Form, values: Floats, fit: Fit, is_at_a_bound: Bools) -> Result:
+    errors, is_open = fit.standard_errors(), fit.directions.is_open
+    causes = [is_at_a_bound, is_open, ~np.isfinite(errors)]
+    reasons = np.select(causes, ["at_bound", "undetermined", "too_few_rows"], "")
+    errors[reasons != ""] = np.nan
+    # An exact fit has no errors to divide by, but its parameters are still correlated.
+    factor = fit.factor if np.nansum(errors) else fit.directions.parameters
+    units = (factor / np.linalg.norm(factor, axis=1)[:, None] + 0 * errors[:, None])[
+        form.as_written
+    ]
+    correlations = np.clip(units @ units.T, -1, 1) + 0 * errors[form.as_written]
+    np.fill_diagonal(correlations, 1 + 0 * errors[form.as_written])
+    return {
+        "parameters": [
+            {
+                "name": form.names[at],
+                "value": float(values[at]),
+                "standard_error": None if reasons[at] else float(errors[at]),
+                "no_error_because": str(reasons[at]) or None,
+            }
+            for at in form.as_written
+        ],
+        "correlations": finite_lists(correlations),
+    }
+
+
+def about_the_fit(result: Result) -> Iterator[Caution]:
+    if not result["converged"]:
+        yield caution(
+            "not_converged",
+            "The fit did not converge, so its values and errors are in doubt. A parameter may be "
+            "running off to infinity. Give starts or bounds in `parameters`, or simplify the form.",
+        )
+    names = [p["name"] for p in result["parameters"] if p["no_error_because"] == "undetermined"]
+    if not names:
+        return
+    if len(names) == 1:
+        problem = f"The rows do not determine {_listed(names)}, so it has no standard error."
+    else:
+        problem = f"The rows cannot tell {_listed(names)} apart, so they have no standard errors."
+    yield caution("undetermined", f"{problem} Fix or remove a parameter.")
+
+
+def about_unused(names: Iterable[Sequence[str]], declared: Collection[str]) -> Iterator[Caution]:
+    """`names` has each formula's parameters."""
+    unused = sorted(set(declared).difference(*names))
+    if unused:
+        yield caution("parameter_name", f"No formula has the parameter {_listed(unused)}.")
+
+
+def _listed(names: Sequence[str]) -> str:
+    *first, last = map(quoted, names)
+    if len(names) > _NAMED_IN_A_MESSAGE:
+        first, last = first[:_NAMED_IN_A_MESSAGE], "others"
+    return " and ".join(filter(None, [", ".join(first), last]))

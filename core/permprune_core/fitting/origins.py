@@ -12,9 +12,8 @@ import numpy as np
 
 from permprune_core.algebra.expressions import Expression, Head, nodes_of, number
 from permprune_core.backend.steps import Problem
-from permprune_core.fitting.form import Form
+from permprune_core.fitting.form import Form, Guesser
 from permprune_core.fitting.goals import Goal, load_targets
-from permprune_core.fitting.guessing import Guesser
 from permprune_core.fitting.polishing import Lineariser, Point
 from permprune_core.trees.arrays import Bools, Floats, Ints, offsets_of
 from permprune_core.trees.losses import least_loss

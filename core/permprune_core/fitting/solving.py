@@ -1,27 +1,258 @@
 """Finds a form's best parameters: many starts race on the kernels, and the best are polished."""
 
+import itertools
 import math
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from permprune_core.backend.steps import Backend
-from permprune_core.fitting.form import Form
-from permprune_core.fitting.goals import data_goal, sample_of
+from permprune_core.backend.steps import LEADING_VECTORS, Backend, Descents, Pace, Starts
+from permprune_core.fitting.form import Form, Guesser
+from permprune_core.fitting.goals import Goal, data_goal, goal_without_a_tree, sample_of
 from permprune_core.fitting.origins import Origins
 from permprune_core.fitting.polishing import SINGULAR, Lineariser, Point, polished
-from permprune_core.fitting.race import Race, different_optima
+from permprune_core.fitting.waves import Wave, handicap, waves_of
 from permprune_core.trees.arrays import Floats
-from permprune_core.trees.losses import Metric
+from permprune_core.trees.losses import CLASS_LOSSES, LOSSES, NUMERIC_LOSSES, Metric, least_loss
 from permprune_core.trees.table import Table
 
+_STARTS_EACH, _MOST_STARTS, _STARTS_FOR_NUMBERS = 128, 768, 64  # for each nonlinear parameter
+_MORE_FOR_WAVES = 4  # as only a narrow range of frequencies leads to the right one
+_HEATS = ((4, Pace(8, 1e-4, 1e-2)), (4, Pace(40, 1e-7, 1e-4)))  # one in so many starts goes on
+_MOST_ROUNDS, _PARENTS, _REDRAWN = 10, 6, 0.3
+_SAME_OPTIMUM = 1e-4  # a share of the loss
+_OTHER_SIGN = 100  # as a distance from a start, in squared logarithms
+_ANGLE_ROUNDING = 1e-12  # of a constant's loss; an angle of many turns has lost digits
+_GUESSES_FOR_WAVES = 16
 RACED_ROWS = 512
 _CHANCE = 2.0  # in twice the log-likelihood. A start of the user's yields only to a larger gain
 _FAR_ROUNDING = 1e-8  # of a constant's loss; writing a form from a far origin may cost that
 _SHARP_KINK = 1e-4  # in place of a submitted tree's loss, as a share of the fit's
 _FINALISTS = 3
 _SAME_FIT = 1e-7  # a share of the loss
+
+
+def different_optima(found: Descents, most: int, slack: float, limit: float = math.inf) -> Floats:
+    """The best start to reach each optimum. `found` is sorted."""
+    is_new = found.losses[1:] > found.losses[:-1] * (1 + _SAME_OPTIMUM) + slack
+    is_new &= found.losses[1:] < limit
+    return found.constants[np.append(True, is_new)][:most]
+
+
+@dataclass(frozen=True)
+class Race:
+    form: Form
+    goal: Goal
+    linear_goal: Goal  # under which the linear parameters are found from zero
+    slack: float
+    waves: Sequence[Wave] = ()
+
+    @classmethod
+    def of(cls, backend: Backend, table: Table, loss: Metric, form: Form) -> Self:
+        assert table.y is not None
+        goal = linear_goal = goal_without_a_tree(backend, table, loss)
+        if loss in NUMERIC_LOSSES and loss != "squared":
+            units = LOSSES[loss].error_unit(table.y)
+            scales = np.min(units) / units
+            weighted = replace(table, weight=table.unit_weights() * np.square(scales))
+            linear_goal = goal_without_a_tree(backend, weighted, "squared")
+        return cls(form, goal, linear_goal, least_loss(table.y, goal.targets.loss))
+
+    def with_waves(self, rng: np.random.Generator) -> Self:
+        """Returns the race with the form's waves found."""
+        if len(self.form) == self.form.linear:
+            return self
+        guesses = Guesser.of(self.form, self.goal).guesses(_GUESSES_FOR_WAVES, rng)
+        if not (waves := waves_of(self.form, self.goal, guesses)):
+            return self
+        rounding = _ANGLE_ROUNDING * float(self.goal.constant_losses[0])
+        return replace(self, waves=waves, slack=max(self.slack, rounding))
+
+    def scores(self, values: Floats, losses: Floats, rows: int) -> Floats:
+        """Returns the losses, times a handicap for each wave's frequency."""
+        for wave in self.waves:
+            cycles = np.nan_to_num(wave.cycles(values), nan=np.inf)
+            with np.errstate(over="ignore"):
+                losses = np.maximum(losses, self.slack) * handicap(cycles, rows)
+        return losses
+
+    def around(self, optimum: Floats, rng: np.random.Generator, effort: float) -> Descents:
+        """Returns the optimum, or if that is out of bounds, its equivalents and other starts."""
+        if np.array_equal(self.form.within_bounds(optimum), optimum):
+            return self._descended(optimum[None], Pace(0, 0))
+        starts = np.vstack([optimum, *_rearranged(optimum, self.form.linear)])
+        return _joined(self._heats(starts), self.run(rng, effort))
+
+    def _guesses(
+        self, guesser: Guesser, count: int, signal: Floats, rng: np.random.Generator
+    ) -> Floats:
+        """Returns starts on the scales of the data, with waves tuned to the signal."""
+        starts = guesser.guesses(count, rng)
+        for wave in self.waves:
+            tuned = wave.tuned(starts, signal, rng)
+            starts = np.where(self.form.within_bounds(tuned) == tuned, tuned, starts)
+        return starts
+
+    def _residuals(self, values: Floats) -> Floats:
+        linearise = Lineariser.of(self.goal.backend, self.goal.targets, self.form.problem)
+        return linearise.at(values).residuals
+
+    def run(self, rng: np.random.Generator, effort: float) -> Descents:
+        """Each later round redraws a few parameters of the best fits. The best come first."""
+        form, nonlinear = self.form, len(self.form) - self.form.linear
+        if not nonlinear:
+            return self._descended(self.completed(form.starts)[None], _HEATS[-1][1])
+        guesser = Guesser.of(form, self.goal)
+        count = (
+            min(_STARTS_EACH * nonlinear, _MOST_STARTS) if form.is_named else _STARTS_FOR_NUMBERS
+        )
+        count, patience = math.ceil(count * effort), min(nonlinear, 4) if form.is_named else 0
+        count *= _MORE_FOR_WAVES if guesser.phases else 1
+        signal = self.goal.values[0]
+        starts = self._guesses(guesser, count, signal, rng)
+        starts[::2] = np.where(
+            np.isnan(form.starts) | (rng.random(starts[::2].shape) < _REDRAWN),
+            starts[::2],
+            form.starts,
+        )
+        found, stalled = self._heats(starts), 0
+        for _ in range(_MOST_ROUNDS):
+            if stalled >= patience or found.losses[0] <= self.slack:
+                break
+            parents = different_optima(found, _PARENTS, self.slack)
+            signal = self._residuals(parents[0]) if self.waves else signal
+            guesses = self._guesses(guesser, count, signal, rng)
+            shares = np.where(np.arange(count) % 4, max(_REDRAWN, 1 / nonlinear), 1.0)[:, None]
+            starts = np.where(
+                rng.random(guesses.shape) < shares,
+                guesses,
+                parents[rng.integers(len(parents), size=count)],
+            )
+            new = self._heats(starts)
+            stalled = 0 if new.losses[0] < found.losses[0] * (1 - _SAME_OPTIMUM) else stalled + 1
+            found = _joined(found, new)
+        for wave in self.waves:
+            if (alias := wave.lowest_alias(found.constants[0])) is not None:
+                starts = np.vstack([alias, _rearranged(alias, form.linear)])
+                found = _joined(found, self._heats(starts))
+        return found
+
+    def _heats(self, starts: Floats) -> Descents:
+        """Returns the starts that last to the end, with their scores in place of their losses."""
+        found = self._ranked(self._with_linear_parts(starts))
+        for one_in, pace in _HEATS:
+            going = found.constants[: -(-len(found.losses) // one_in)]
+            found = self._ranked(self._descended(going, pace))
+        return found
+
+    def _ranked(self, found: Descents) -> Descents:
+        scores = self.scores(found.constants, found.losses, len(self.goal.X))
+        return _in_order(found._replace(losses=scores))
+
+    def completed(self, start: Floats) -> Floats:
+        """With values for any linear parameters that lack one."""
+        if np.isfinite(start).all():
+            return start
+        return self._with_linear_parts(start[None]).constants[0]
+
+    def _with_linear_parts(self, starts: Floats, with_grams: bool = False) -> Descents:
+        starts, linear = starts.copy(), self.form.linear
+        starts[:, :linear] = 0
+        pace = Pace(
+            (6 if self.goal.targets.loss in CLASS_LOSSES else 2) * bool(linear), 1e-9, 1e-10, linear
+        )
+        return self._descended(starts, pace, self.linear_goal, with_grams)
+
+    def _descended(
+        self, starts: Floats, pace: Pace, goal: Goal | None = None, with_grams: bool = False
+    ) -> Descents:
+        """The kernels know no bounds, so a start that leaves them is brought back afterwards."""
+        goal, problem, trees = goal or self.goal, self.form.problem, np.zeros(len(starts), np.int64)
+        if not len(self.form):
+            return Descents(starts, np.ones(len(starts)), np.empty(0))
+        found = goal.descend(problem, Starts(trees, starts), pace, with_grams)
+        inside = self.form.within_bounds(np.nan_to_num(found.constants))
+        if np.array_equal(inside, found.constants):
+            return found
+        return goal.descend(problem, Starts(trees, inside), Pace(0, 0), with_grams)
+
+    def plainest(self, values: Floats, found: Descents) -> Floats:
+        """The most natural of the values that give one curve, such as a width of either sign."""
+        rivals = found.constants[found.losses <= found.losses[0] * (1 + _SAME_OPTIMUM) + self.slack]
+        for _ in range(len(values)):
+            starts = np.vstack([values, _rearranged(values, self.form.linear), rivals])
+            tried = self._with_linear_parts(starts, with_grams=True)
+            if tried.losses[0] == math.inf:
+                break
+            is_same = (
+                np.abs(tried.losses - tried.losses[0])
+                <= _SAME_OPTIMUM * tried.losses[0] + self.slack
+            )
+            oddness = self._oddness(tried) + self._oddness_of_waves(tried.constants)
+            oddness = np.where(is_same, oddness, np.inf)
+            if not oddness.min() < oddness[0] - 0.01:
+                break
+            values = tried.constants[oddness.argmin()]
+        return values
+
+    def _oddness_of_waves(self, values: Floats) -> Floats:
+        """A frequency without a start should above all be positive, and the lowest that fits."""
+        oddness = np.zeros(len(values))
+        for wave in (each for each in self.waves if np.isnan(self.form.starts[each.parameter])):
+            cycles = np.nan_to_num(wave.cycles(values), nan=np.inf)
+            oddness += _OTHER_SIGN * ((values[:, wave.parameter] < 0) + np.round(cycles, 2))
+        return oddness
+
+    @np.errstate(all="ignore")
+    def _oddness(self, fits: Descents) -> Floats:
+        """The distance from the user's starts. Without any, small positive values are plainest,
+        and those to whose last digits the curve is least sensitive.
+        """
+        values, starts = fits.constants, self.form.starts
+        if np.isfinite(starts).any():
+            distances = np.nan_to_num(np.square(np.log(np.abs(values / starts))), posinf=0)
+            return (distances + _OTHER_SIGN * (values * starts < 0)).sum(axis=1)
+        sensitivity = (fits.grams.diagonal(0, 1, 2)[:, LEADING_VECTORS:] * values**2).sum(axis=1)
+        # An amplitude's sign matters more than that of the phase which could make up for it.
+        signs = (values < 0) * np.where(np.arange(len(starts)) < self.form.linear, 3, 1)
+        sizes = (np.log1p(np.abs(values)) + signs).sum(axis=1)
+        return np.nan_to_num(np.log(sensitivity), nan=np.inf) + sizes
+
+
+def _joined(one: Descents, other: Descents) -> Descents:
+    return _in_order(Descents(*map(np.concatenate, zip(one, other, strict=True))))
+
+
+def _in_order(found: Descents) -> Descents:
+    order = found.losses.argsort(kind="stable")
+    return Descents(found.constants[order], found.losses[order], np.empty(0))
+
+
+def _rearranged(values: Floats, linear: int) -> Floats:
+    """With nonlinear parameters negated, exchanged, or moved by half turns."""
+    found, places = [], range(linear, min(len(values), linear + 12))
+    pairs = list(itertools.combinations(places, 2))
+    for some in (*([place] for place in places), *map(list, pairs)):
+        found.append(values.copy())
+        found[-1][some] *= -1
+    for place, turn in itertools.product(places, (math.pi, 2 * math.pi)):
+        for moved in (
+            math.remainder(values[place], turn),
+            values[place] % turn,
+            (values[place] + math.pi) % turn,
+        ):
+            found.append(values.copy())
+            found[-1][place] = moved
+    exchanges = [[pair] for pair in pairs] + [
+        list(two) for two in itertools.combinations(pairs, 2) if len(places) <= 7
+    ]
+    for exchange in exchanges:
+        found.append(values.copy())
+        for one, other in exchange:
+            found[-1][[one, other]] = found[-1][[other, one]]
+    return np.array(found)
 
 
 class Solution(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from permprune_core.backend.flips import plan_for
-from permprune_core.stats.corrections import least_q_values
+from permprune_core.stats.permutation import least_q_values
 from permprune_core.trees.arrays import Bools, Floats, Ints
 from permprune_core.trees.losses import Metric
 from permprune_core.trees.options import Options

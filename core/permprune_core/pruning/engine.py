@@ -9,8 +9,7 @@ from permprune_core.backend.flips import plan_for
 from permprune_core.backend.ledger import ENTRY, Ledger
 from permprune_core.backend.steps import LANES, Backend, Evaluation, Outputs, Rows
 from permprune_core.pruning.group import Group
-from permprune_core.stats.corrections import q_values
-from permprune_core.stats.permutation import p_values
+from permprune_core.stats.permutation import p_values, q_values
 from permprune_core.stats.residuals import serial_correlations
 from permprune_core.trees.arrays import Floats, Ints, Records, even_tiles, joined_ranges, offsets_of
 from permprune_core.trees.labels import Cells

@@ -10,17 +10,16 @@ import numpy as np
 from permprune_core.backend.ledger import Ledger
 from permprune_core.backend.steps import Backend, Outputs, Rows, Ruling
 from permprune_core.pruning.cautions import Caution, caution
-from permprune_core.pruning.decisions.judge import DecisionJudge
 from permprune_core.pruning.decisions.reduced_error import (
     ROWS_PER_LEAF,
+    DecisionJudge,
     leaf_counts,
     needs_training_counts,
     reduce_error,
     split_prices,
 )
 from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS, Group
-from permprune_core.pruning.rockett import prune_in_one_pass
-from permprune_core.pruning.rounds import prune_in_rounds
+from permprune_core.pruning.rules import prune_in_one_pass, prune_in_rounds
 from permprune_core.text.dialect import Notation, Scope
 from permprune_core.trees.arrays import Floats, finite_lists, offsets_of
 from permprune_core.trees.decision_tree import DecisionTree

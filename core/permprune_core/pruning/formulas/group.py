@@ -12,17 +12,15 @@ from permprune_core.pruning.cautions import Caution, about_losses, caution
 from permprune_core.pruning.formulas.bumps import are_analytic, lost_bumps
 from permprune_core.pruning.formulas.constant_columns import ConstantColumns, about_constant_columns
 from permprune_core.pruning.formulas.judge import FormulaJudge
-from permprune_core.pruning.formulas.missing import missing_cells
 from permprune_core.pruning.formulas.probes import make_probes
-from permprune_core.pruning.formulas.undefined import about_undefined, are_undefined
+from permprune_core.pruning.formulas.undefined import about_undefined, are_undefined, missing_cells
 from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS, Group
-from permprune_core.pruning.rockett import prune_in_one_pass
-from permprune_core.pruning.rounds import prune_in_rounds
-from permprune_core.trees.arrays import Bools, Floats, Records
+from permprune_core.pruning.rules import prune_in_one_pass, prune_in_rounds
+from permprune_core.trees.arrays import Bools, Floats, Records, covered
 from permprune_core.trees.edits import Edits
 from permprune_core.trees.losses import LOSSES
+from permprune_core.trees.operators import PARAMETERS, TABLE
 from permprune_core.trees.options import ROCKETT_RULES, Options
-from permprune_core.trees.paths import path_steps
 from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.scaling import is_scaling
 from permprune_core.trees.table import Table
@@ -33,6 +31,8 @@ _MOST_RETRIES = 8
 _SHORT_TREE = 256  # nodes; the paths in such a tree cost less than its tests
 _UNDEFINED_SOMEWHERE = "The formula overflows, or is undefined, on some of the rows."
 _OTHER_SIGN = "On some of the rows, the formula is undefined or lacks the targets' sign."
+_ARITY = np.array([operator.arity for operator in TABLE])
+_IS_AFFINE = np.array([[name in operator.affine_in for name in PARAMETERS] for operator in TABLE])
 
 
 @dataclass(frozen=True)
@@ -160,3 +160,23 @@ def _few_rows(table: Table, options: Options) -> str:
         f"{start}: with {rows}, no edits were made. Send at least {ROWS_FOR_ANY_EDITS}, "
         'or use rule="identical", which will edit on any number.'
     )
+
+
+def on_affine_paths(batch: Batch) -> Bools:
+    """Whether each node's value is only scaled and shifted on its way to the root."""
+    children = batch.links.children
+    parents = batch.nodes[batch.links.parent[children]]
+    slots = np.minimum(batch.links.slot[children], len(PARAMETERS) - 1)
+    passes = _IS_AFFINE[parents["op"], slots] & (parents["arity"] == _ARITY[parents["op"]])
+    bent = children[~passes]
+    return ~covered(batch.start[bent], bent + 1, len(batch.nodes))
+
+
+def path_steps(batch: Batch, skips_affine_paths: bool) -> int:
+    """The operands that are read in walking from every node to its root."""
+    # Each walk through a node reads all its operands, and so does one from each node below it.
+    arity = batch.nodes["arity"].astype(np.int64)
+    if not skips_affine_paths:
+        return int(arity @ (batch.size - 1))
+    walkers = np.cumsum(np.append(0, ~on_affine_paths(batch)))
+    return int(arity @ (walkers[:-1] - walkers[batch.start]))

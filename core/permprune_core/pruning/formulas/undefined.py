@@ -1,4 +1,4 @@
-"""Formulas that have no finite value on any row. Every edit would look identical for them."""
+"""Finds formulas that lack a finite value on some or all rows, and names the cause."""
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch, Tree
 
 _ROWS_LOOKED_AT = 32
+_COLUMNS_NAMED = 5
 
 
 def are_undefined(backend: Backend, rows: Rows, batch: Batch, suspects: Bools) -> Bools:
@@ -63,3 +64,18 @@ def _naming_the_term(backend: Backend, table: Table, tree: Batch, scope: Scope) 
 def _operands(tree: Batch, node: int) -> list[int]:
     first = tree.links.first_child[node]
     return list(tree.links.children[first : first + tree.nodes["arity"][node]].tolist())
+
+
+def missing_cells(tree: Tree, table: Table, scope: Scope, rows: str) -> str:
+    """A sentence about the columns that the tree reads, or nothing if they are whole."""
+    columns = np.unique(tree.nodes["column"][tree.nodes["op"] == VARIABLE])
+    counts = np.sum(~np.isfinite(table.X[:, columns]), axis=0)
+    parts = [
+        f"{quoted(scope.variable_name(tree, column))} in {count:,}"
+        for column, count in zip(columns.tolist(), counts.tolist(), strict=True)
+        if count
+    ]
+    if not parts:
+        return ""
+    listed = ", ".join(parts[:_COLUMNS_NAMED]) + ", ..." * (len(parts) > _COLUMNS_NAMED)
+    return f"Of the {len(table):,} {rows} rows, a value is missing or infinite for column {listed}."

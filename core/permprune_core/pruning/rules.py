@@ -1,16 +1,41 @@
-"""The rules `noninferior` and `identical`: rounds of proposals until none is accepted."""
+"""The pruning rules in plain Python: rounds of proposals, and the one pass of Rockett (2018)."""
+
+from typing import Protocol
 
 import numpy as np
 
-from permprune_core.backend.flips import TestPlan
+from permprune_core.backend.flips import Outcome, TestPlan
 from permprune_core.backend.ledger import REFUSAL_BY_OUTCOME, Ledger, Round, Verdict
-from permprune_core.backend.steps import Ruling
-from permprune_core.pruning.judge import Judge
-from permprune_core.stats.corrections import q_values
+from permprune_core.backend.steps import Baseline, Proposals, Ruling
+from permprune_core.stats.permutation import Tested, q_values
 from permprune_core.trees.arrays import Bools, Floats, Ints, offsets_of
 from permprune_core.trees.edits import Edits, apply_edits, choose_compatible
 from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.tree import Batch
+
+
+class Judge(Protocol):
+    """Holds edits of the current trees against the submitted ones, so losses cannot pile up."""
+
+    baseline: Baseline
+
+    @property
+    def batch(self) -> Batch:
+        """The current trees."""
+
+    def move_on(self, batch: Batch) -> None:
+        """Make these the current trees. They are smaller, and keep their ids."""
+
+    def constants(self) -> Edits:
+        """For each node that is not a constant yet, the one that could replace it."""
+
+    def propose(self) -> Proposals: ...
+
+    def test(self, edits: Edits, plan: TestPlan, ceilings: Floats) -> Tested:
+        """Each edit alone."""
+
+    def pass_in_turn(self, edits: Edits, identical: Bools, plan: TestPlan) -> Bools:
+        """Whether each edit, with those before it, is still identical, or else has `p <= alpha`."""
 
 
 def prune_in_rounds(judge: Judge, ruling: Ruling, ledger: Ledger) -> Batch:
@@ -86,3 +111,29 @@ def _pass_together(judge: Judge, edits: Edits, identical: Bools, plan: TestPlan)
 
 def _count_by_tree(batch: Batch, nodes: Ints) -> Ints:
     return np.bincount(batch.tree[nodes], minlength=len(batch))
+
+
+def prune_in_one_pass(judge: Judge, ruling: Ruling, ledger: Ledger) -> Batch:
+    batch, options = judge.batch, ruling.options
+    literal = options.rule == "rockett-literal"
+    edits = judge.constants()
+    ceilings = np.full(len(edits), 1.0 if ruling.in_full else options.alpha)
+    tested = judge.test(edits, ruling.plan, ceilings)
+    family = batch.tree[edits.node]
+    q = q_values(tested.p, family, np.bincount(family), options)
+
+    # The literal rule accepts large p-values, which must not let a broken variant in.
+    passes = q > options.alpha if literal else q <= options.alpha
+    accepted = np.flatnonzero(passes & (tested.outcome == Outcome.COUNTED))
+    # An ancestor saves more nodes, so the topmost accepted node on each branch wins.
+    none = np.zeros(len(edits), dtype=np.bool_)
+    applied = accepted[
+        choose_compatible(batch, edits[accepted], tested.p[accepted], none[accepted])
+    ]
+
+    verdict = REFUSAL_BY_OUTCOME[tested.outcome]
+    verdict[accepted] = Verdict.OVERLAPPED
+    verdict[applied] = Verdict.APPLIED
+    ledger.add(batch, Round(edits, none, tested.p, q, verdict, applied))
+    checkpoint(len(batch))
+    return apply_edits(batch, edits[applied])

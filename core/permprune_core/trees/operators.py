@@ -1,4 +1,4 @@
-"""The operator table. The dialects, `/info`, NumPy and the kernels' `switch` all come from it.
+"""The one table of operators. The dialects, `/info`, NumPy and the kernels all take it from here.
 
 Names are permanent, because `json` trees store them. Codes are positions in the table. Some old
 pickles hold them, so a new row goes last.
@@ -6,12 +6,70 @@ A row reads: name, arity, meaning, NumPy, C, partial derivatives, definition.
 """
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from permprune_core.trees.arrays import Floats
-from permprune_core.trees.operators.operator import Operator, Protection
+
+PARAMETERS = tuple("abcdefgh")  # the table's operators take four at most
+
+
+@dataclass(frozen=True)
+class Protection:
+    """The result is `fallback` where the last operand's magnitude is at most `threshold`."""
+
+    threshold: float
+    fallback: float
+
+
+@dataclass(frozen=True)
+class Operator:
+    """Every expression calls the operands `a`, `b`, `c` and `d`."""
+
+    name: str
+    arity: int
+    meaning: str
+    numpy: Callable[..., Any] | None = None
+    # For the kernels. `choose` is `?:` that evaluates both sides, so that calls can be vectorised.
+    c: str = ""
+    partials: str = ""  # the derivative by each operand, in dialect infix, parted by ";"
+    definition: str = ""  # by simpler operators, in dialect infix, if SymPy lacks this one
+    affine_in: str = ""  # the operands that it only scales and shifts
+    variadic: bool = False  # folds further operands in from the left
+    boolean: bool = False  # gives true or false
+    logical: bool = False  # reads its operands as true or false
+    # The default, which a node may override. `numpy` and `c` leave the guard to their caller.
+    protection: Protection | None = None
+    guards_nan: bool = False  # whether NaN gets the fallback too
+    python: str = ""  # the source of `numpy`, only where that is not made of NumPy's own functions
+
+    def is_guarded(self, operand: Any, threshold: Any) -> Any:
+        return ~(abs(operand) > threshold) if self.guards_nan else abs(operand) <= threshold
+
+    def guarded_in_c(self, expression: str, fallback: str) -> str:
+        if not self.protection:
+            return expression
+        magnitude = f"fabs({PARAMETERS[self.arity - 1]})"
+        if self.guards_nan:
+            return f"choose({magnitude} > threshold, {expression}, {fallback})"
+        return f"choose({magnitude} <= threshold, {fallback}, {expression})"
+
+    def takes(self, operands: int) -> bool:
+        if self.name == "piecewise" and operands % 2:
+            return False
+        return operands == self.arity or (self.variadic and operands > self.arity)
+
+
+@dataclass(frozen=True)
+class Meaning:
+    """What a name in a tree's text computes."""
+
+    operator: Operator
+    protection: Protection | None = None
 
 
 def _gamma(a: float) -> float:
@@ -266,3 +324,37 @@ TABLE: tuple[Operator, ...] = (
     _as_in_c("expm1", "exp(a)", "tanh(a / 2) * (exp(a) + 1)"),
 )
 # fmt: on
+
+
+CODES: dict[str, int] = {operator.name: code for code, operator in enumerate(TABLE)}
+CONSTANT = CODES["constant"]
+VARIABLE = CODES["variable"]
+OWN = CODES["own"]
+PRODUCT, POWER = CODES["product"], CODES["power"]
+
+# The operators that a tree can call by name: those with an arity of their own.
+FUNCTIONS: dict[str, Operator] = {op.name: op for op in TABLE if op.arity}
+
+# Operators that equal a plain one wherever their protection does not come into play.
+PLAIN_FORMS = {
+    **dict.fromkeys(("gplearn_div", "protected_div", "guarded_div", "finite_div"), "div"),
+    **dict.fromkeys(("gplearn_inv", "protected_inv", "guarded_inv"), "inv"),
+    **dict.fromkeys(("gplearn_log", "protected_log", "guarded_log", "log_abs", "safe_log"), "log"),
+    **{"sqrt_abs": "sqrt", "safe_pow": "pow", "safe_log2": "log2", "safe_log10": "log10"},
+}
+
+
+def meaning_of(name: str, threshold: float | None = None, fallback: float | None = None) -> Meaning:
+    """Look an operator up. Given a threshold or a fallback, `div` stands for `protected_div`."""
+    if name not in FUNCTIONS:
+        raise ValueError(f"{name[:60]!r} is not one of our operators: {', '.join(FUNCTIONS)}")
+    if threshold is None and fallback is None:
+        return Meaning(FUNCTIONS[name], FUNCTIONS[name].protection)
+    operator = FUNCTIONS.get(f"protected_{name}", FUNCTIONS[name])
+    if operator.protection is None:
+        raise ValueError(f"{name!r} takes no threshold or fallback; div, inv and log do")
+    protection = Protection(
+        operator.protection.threshold if threshold is None else threshold,
+        operator.protection.fallback if fallback is None else fallback,
+    )
+    return Meaning(operator, protection)
