@@ -1,20 +1,31 @@
-"""Writes results so that neither a slip nor a failure costs the user a file."""
+"""The command's files. Neither a slip nor a failure may cost the user one."""
 
 import os
 import tempfile
 from pathlib import Path
 
-from permprune_files.sources import STANDARD_INPUT, FileError, write_whole
+from permprune_cli.display import say
+from permprune_files.formats import read_sheet
+from permprune_files.sheet import Conventions, Sheet
+from permprune_files.sources import STANDARD_INPUT, FileError, load, write_whole
 from permprune_files.spreadsheets import TableText, is_for_a_spreadsheet, lines_as_cells
 
 
+def open_sheet(path: Path, conventions: Conventions) -> Sheet:
+    """Reads a table, and says what was read."""
+    sheet = read_sheet(load(path), conventions)
+    for note in (*sheet.notes, f"Read {len(sheet.lines)} rows from {sheet.source}."):
+        say(note)
+    return sheet
+
+
 def check_files(destinations: list[Path | None], sources: list[Path | None]) -> None:
-    """Before the work starts."""
+    """Checks, before the work starts, that each destination can be written and is no input."""
     if sources.count(STANDARD_INPUT) > 1:
         raise FileError("Only one file can come from standard input.")
     taken = [path for path in sources if path and path != STANDARD_INPUT]
     for path in filter(None, destinations):
-        if any(_are_one(path, other) for other in taken):
+        if any(_is_same_file(path, other) for other in taken):
             raise FileError(f"{path} is also an input or another output, and would be overwritten.")
         if path.is_dir() or (path.exists() and not os.access(path, os.W_OK)):
             raise FileError(f"{path} cannot be written: it is a folder, or is read-only.")
@@ -26,12 +37,10 @@ def check_files(destinations: list[Path | None], sources: list[Path | None]) -> 
         taken.append(path)
 
 
-def _are_one(path: Path, other: Path) -> bool:
-    return (
-        path.samefile(other)
-        if path.exists() and other.exists()
-        else path.resolve() == other.resolve()
-    )
+def _is_same_file(path: Path, other: Path) -> bool:
+    if path.exists() and other.exists():
+        return path.samefile(other)
+    return path.resolve() == other.resolve()
 
 
 def _is_device(path: Path) -> bool:

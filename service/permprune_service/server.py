@@ -10,7 +10,8 @@ from permprune._internal import choose_backend
 from permprune_service.app import create_app
 from permprune_service.monitoring import log, log_to_standard_error
 from permprune_service.settings import Settings
-from permprune_service.supervisor import BackendChooser, Supervisor
+from permprune_service.supervisor import Supervisor
+from permprune_service.worker import BackendChooser
 
 _KEEP_ALIVE_SECONDS = 75  # longer than a client's or a proxy's, so that they hang up first
 

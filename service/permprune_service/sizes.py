@@ -6,10 +6,9 @@ A field that is not valid counts as empty, or as its default. Validation names i
 from functools import cache
 from typing import Annotated, Any
 
-import numpy as np
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from permprune._internal import CompareRequest, Data, EvaluateRequest, FitRequest, RefineRequest
+from permprune._internal import BY_ROW, CompareRequest, EvaluateRequest, FitRequest, RefineRequest
 from permprune_service.refusals import check_limit
 from permprune_service.settings import Limits
 
@@ -94,11 +93,11 @@ def _validator(model: type[BaseModel], name: str) -> TypeAdapter[Any]:
 
 def _count_rows(fields: dict[str, Any], name: str, limits: Limits) -> int:
     """Checks one of a request's tables, and returns the number of its rows."""
-    if not isinstance(data := fields.get(name), dict):
-        return 0
-    for part in Data.model_fields:
-        if part != "columns":
-            check_limit(limits, "rows", _shape(data.get(part))[0], name, part)
+    data: Any = fields.get(name)
+    if not isinstance(data, dict):
+        return len(getattr(data, "X", ()))  # a `Table` from the front page has been checked
+    for part in ("X", "y", *BY_ROW):
+        check_limit(limits, "rows", _shape(data.get(part))[0], name, part)
     rows, columns = _shape(data.get("X"))
     check_limit(limits, "columns", max(columns, _length(data.get("columns"))), name, "X")
     return rows
@@ -172,6 +171,4 @@ def _shape(array: Any) -> tuple[int, int]:
             return min(max(rows, 0), 2**63), min(max(columns, 0), 2**63)
         case [first, *_]:
             return len(array), _length(first)
-        case np.ndarray():  # as read from a file
-            return len(array), array[:1].size
     return 0, 0

@@ -3,28 +3,20 @@
 import asyncio
 import multiprocessing
 import socket
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
 
 from permprune import BackendError
-from permprune._internal import BackendName, Choice, Info, choose_backend
-from permprune_service import frames, monitoring
+from permprune._internal import Info, choose_backend
+from permprune_service import frames, monitoring, worker
 from permprune_service.monitoring import log
 from permprune_service.refusals import Reply, no_worker
 from permprune_service.settings import Settings
-
-BackendChooser = Callable[[BackendName], Choice]
+from permprune_service.worker import BackendChooser
 
 _LONGEST_PAUSE_SECONDS = 30
 _CHUNK_BYTES = 2**20
-
-
-def _run_worker(channel: socket.socket, settings: Settings, choose: BackendChooser) -> None:
-    from permprune_service import worker  # with the file readers, which the server does not need
-
-    worker.main(channel, lambda: choose(settings.backend), settings.limits)
 
 
 @dataclass
@@ -51,7 +43,7 @@ class Supervisor:
         """Starts a worker, and raises `BackendError` if it cannot use the back end."""
         ours, theirs = socket.socketpair()
         self._process = multiprocessing.get_context("spawn").Process(  # CUDA cannot be forked
-            target=_run_worker, args=(theirs, self._settings, self._choose), name="permprune-worker"
+            target=worker.main, args=(theirs, self._settings, self._choose), name="permprune-worker"
         )
         with theirs:
             self._process.start()

@@ -16,6 +16,7 @@ from typing import Any
 
 from permprune import BackendError
 from permprune._internal import (
+    BackendName,
     Choice,
     CompareRequest,
     Meter,
@@ -32,16 +33,18 @@ from permprune_service.monitoring import log, log_to_standard_error
 from permprune_service.page import PAGE_ROUTE
 from permprune_service.page.submission import READING_SECONDS, admit_form
 from permprune_service.refusals import RefusedError, Reply, check_limit, out_of_memory, refused
-from permprune_service.settings import Limits
+from permprune_service.settings import Limits, Settings
 from permprune_service.sizes import WORK_PER_SECOND, path_work
 from permprune_service.turns import Cancelled, Turn, Turns
+
+BackendChooser = Callable[[BackendName], Choice]
 
 _LARGE_BODY_BYTES, _HUGE_BODY_BYTES = 2**20, 2**23
 _SWITCH_SECONDS = 0.001  # after each kernel, a short request waits this long for a busy thread
 _DROPPED = Reply(0, b"")
 
 
-def main(channel: socket.socket, choose: Callable[[], Choice], limits: Limits) -> None:
+def main(channel: socket.socket, settings: Settings, choose: BackendChooser) -> None:
     """Greets the server, and then answers its requests until it has gone."""
     # A signal to the whole process group must not cut short what the server is finishing.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -50,18 +53,18 @@ def main(channel: socket.socket, choose: Callable[[], Choice], limits: Limits) -
     os.register_at_fork(after_in_child=channel.close)
     log_to_standard_error()
     try:
-        choice = choose()
+        choice = choose(settings.backend)
     except BackendError as error:
         channel.sendall(frames.encode({"error": str(error)}))
         return
-    greeting = {"info": describe(choice, limits).model_dump(), "choice": str(choice)}
+    greeting = {"info": describe(choice, settings.limits).model_dump(), "choice": str(choice)}
     _unlock_cached_properties()
     gc.freeze()
     gc.set_threshold(50_000)  # or a large answer's objects are searched again and again
     sys.setswitchinterval(_SWITCH_SECONDS)
     channel.sendall(frames.encode(greeting))
     try:
-        _Worker(channel, choice, limits).listen()
+        _Worker(channel, choice, settings.limits).listen()
     finally:
         os._exit(0)
 

@@ -229,7 +229,9 @@ def test_messages_speak_of_the_pages_own_controls(visit):
     page.select_option("#dialect", "infix")
     page.select_option("#is_trained_on", "true")
     page.click("#prune")
-    expect(page.locator("#report .warning")).to_contain_text("Send at least 10.")
+    expect(page.locator("#report .warning")).to_contain_text(
+        "Send at least 10, or set “Rule” under Advanced options to identical"
+    )
     assert "No row was unseen" in page.inner_text("#report .verdict")
     page.fill("#models", json.dumps({"version": 1, "nodes": [{"value": 3}]}))
     page.select_option("#dialect", "json")

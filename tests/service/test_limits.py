@@ -197,6 +197,14 @@ def test_refining_counts_its_effort_and_its_training_rows(usual, small):
     assert_refused(small.http.post("/refine", content=body(training=holdout(401))), "rows")
 
 
+def test_the_rows_of_the_front_page_s_files_count(small):
+    files = {"data": "x,y\n" + "1,2\n" * 200, "models": "-" * 49 + "x"}
+    form = {"action": "prune", "dialect": "infix"}
+    for name, text in files.items():
+        form[name] = {"name": name, "content": base64.b64encode(text.encode()).decode()}
+    assert_refused(small.http.post("/page/run", json=form), "tree_cells")
+
+
 def test_the_search_of_a_table_counts_as_work(small):
     table = json.loads(body())["data"]
     assert_refused(small.http.post("/refine", json={"data": table, "effort": 100}), "work")

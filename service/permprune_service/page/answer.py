@@ -3,13 +3,13 @@
 import base64
 import io
 import json
+import re
 import zipfile
 from pathlib import PurePath
 from typing import Any
 
-from permprune._internal import JudgedRequest, rendered
+from permprune._internal import Fault, JudgedRequest, rendered
 from permprune_files.models import Models, models_text
-from permprune_service.page.wording import in_page_words
 
 # The user's text stays in request.json, so none of it can become code. The page fills in the rest.
 _CURL = """\
@@ -25,21 +25,62 @@ data = request.pop("data")
     results = client.{route}(**data, **request)
 {{printing}}"""
 
+# Messages name the API's fields and the command's flags. The page has controls in their place.
+_MORE, _ADVANCED = "under More options", "under Advanced options"
+_CONTROLS = {
+    "--header or --no-header": f"a value for “First row” {_MORE}",
+    "--no-header": f"“First row” {_MORE}",
+    "--header": f"“First row” {_MORE}",
+    "--sigma": "“Error bars”",
+    "--target": "“Target”",
+    "--ignore": f"“Columns to leave out” {_MORE}",
+    "--delimiter": f"“Separator” {_MORE}",
+    "--decimal": f"“Decimal mark” {_MORE}",
+    "--encoding": f"“Encoding” {_MORE}",
+    "give --sheet": "pick the “Sheet” under that table",
+    "either --group or --blocks": "either “Groups” or “Rows in each block”",
+    "give `groups` (--group)": "pick that column under “Groups”",
+    "(--blocks)": f"with “Rows in each block” {_MORE}",
+    "`first_index` (--first-index)": f"“The first variable is” {_MORE}",
+    "`operators`": f"“Your own operators” {_MORE}",
+    "`constants`": f"“Named constants” {_MORE}",
+    "`parameters` (--parameters)": f"“Starts and bounds” {_MORE}",
+    "`parameters`": f"“Starts and bounds” {_MORE}",
+    "use the loss `relative`": "set “Loss” to the relative error",
+    "or give `sigma`": "or pick the column of “Error bars”",
+    "`sigma` is too small": "the error bars are too small",
+    "leave out `sample_weight`": f"set “Row weights” {_MORE} to None",
+    "Without `trees`, leave": "To find a formula, leave",
+    "Use `prune`": "Press Prune",
+    "`choose`": "“Refining a model gives”",
+    "`linear_scaling` (--linear-scaling)": f"“Linear scaling” {_MORE}",
+    ", with no names in `columns`": ", without names",
+    'use rule="identical"': f"set “Rule” {_ADVANCED} to identical",
+    "`permutations`": f"“Permutations” {_ADVANCED}",
+}
+_PARTS = {
+    "y": "The target",
+    "X": "The inputs",
+    "sigma": "Error bars",
+    "sample_weight": "Row weights",
+}
+_PHRASE = re.compile("|".join(map(re.escape, _CONTROLS)))
+_JSON_EXAMPLES = re.compile(r'as in \{"my_log".*?\}\}')
+
 
 def write_answer(
-    response: Any, route: str, request: JudgedRequest, models: Models, notes: list[str]
+    route: str, request: JudgedRequest, models: Models, notes: list[str], response: Any
 ) -> bytes:
     results = response.results
     for notice in (each for own in results for each in (own.error, *own.warnings) if each):
-        notice.message = in_page_words(notice.message)
-    others = (
-        name
+        notice.message = _in_page_words(notice.message)
+    other_rows = "".join(
+        f'del request["{name}"]["columns"]\n'
         for name in ("training", "holdout")
         if not isinstance(getattr(request, name), str | None)
     )
-    other_rows = "".join(f'del request["{name}"]["columns"]\n' for name in others)
     answer = {
-        "notes": list(map(in_page_words, notes)),
+        "notes": list(map(_in_page_words, notes)),
         "errors": [[n, each.error.message] for n, each in enumerate(results, 1) if each.error],
         "report": rendered(results),
         "models": _models_file(models, results),
@@ -51,7 +92,7 @@ def write_answer(
 
 
 def _models_file(models: Models, results: list[Any]) -> dict[str, Any]:
-    """Its name, its head, and for each model a line for each formula that may be picked."""
+    """Returns the file's name and head, and a line for each formula that may be picked."""
     name = "models.csv" if models.is_hall_of_fame else "models.txt"
     name = name if all(isinstance(tree, str) for tree in models.trees) else "models.jsonl"
     head, lines = models_text(PurePath(name), Models([], models.is_hall_of_fame), []), []
@@ -66,10 +107,28 @@ def _models_file(models: Models, results: list[Any]) -> dict[str, Any]:
     return {"name": name, "head": head, "lines": lines}
 
 
-def zipped(files: dict[str, str]) -> bytes:
-    """As a JSON string."""
+def write_zip(files: dict[str, str]) -> bytes:
+    """Packs files as a zip archive, in a JSON string."""
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, text in files.items():
             archive.writestr(name, text)
     return json.dumps(base64.b64encode(content.getvalue()).decode()).encode()
+
+
+def _in_page_words(message: str) -> str:
+    message = _JSON_EXAMPLES.sub("as in `bump(x) = 1 / (1 + x^4)`", message)
+    return _PHRASE.sub(lambda phrase: _CONTROLS[phrase[0]], message)
+
+
+def reword_fault(fault: Fault) -> Fault:
+    """Words a fault to stand beside its field's control, so that it names only what is inside."""
+    message, inside = _in_page_words(fault.msg), fault.loc[2:]
+    if fault.type in ("float_parsing", "float_type", "finite_number"):
+        message = "Enter a number, with a point for any decimals, such as 9.81."
+    elif "blocks" in fault.loc[1:2]:
+        message = "Enter a whole number from 1 up, such as 30."
+    if inside and isinstance(inside[0], str):
+        message = f"{inside[0]}: {message}"
+    part, colon, problem = message.partition(": ")
+    return fault.model_copy(update={"msg": _PARTS.get(part, part) + colon + problem})

@@ -6,9 +6,14 @@ from importlib.resources import files
 from pathlib import PurePath
 
 from fastapi import FastAPI, Response
+from jinja2 import Template
 from starlette.responses import RedirectResponse
 
 from permprune._internal import asset
+from permprune_files.options import LOSS_TITLES, options_of
+from permprune_files.roles import StatedRoles
+from permprune_files.sheet import Conventions
+from permprune_service.page import OPTIONS
 
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 _HEADERS = {
@@ -18,35 +23,16 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-cache",
 }
+_STATIC = files(__package__) / "static"
 _PAGES = {"/": "index.html", "/docs": "docs.html"}
-_OWN = (
-    "page.css page.js form.js inputs.js result.js service.js docs.js"
-    " operon.txt training.csv validation.csv"
-).split()
 _OF_THE_REPORT = ("report.css", "report.js")
 _OF_SWAGGER = ("swagger-ui.css", "swagger-ui-bundle.js")
 
 
-@cache
-def _content(name: str) -> bytes:
-    if name in _OF_THE_REPORT:
-        return asset(name).encode()
-    home = "fastapi_offline" if name in _OF_SWAGGER else __package__
-    return (files(home) / "static" / name).read_bytes()
-
-
-def _endpoint(name: str) -> Callable[[], Awaitable[Response]]:
-    async def send() -> Response:
-        return Response(
-            _content(name), 200, _HEADERS, _TYPES.get(PurePath(name).suffix, "text/plain")
-        )
-
-    return send
-
-
 def add_pages(app: FastAPI) -> list[str]:
-    """Gives their paths."""
-    paths = _PAGES | {f"/page/{name}": name for name in (*_OWN, *_OF_THE_REPORT, *_OF_SWAGGER)}
+    """Adds a route for each file, and returns their paths."""
+    own = [file.name for file in _STATIC.iterdir() if file.name not in _PAGES.values()]
+    paths = _PAGES | {f"/page/{name}": name for name in (*own, *_OF_THE_REPORT, *_OF_SWAGGER)}
     for path, name in paths.items():
         app.get(path, include_in_schema=False)(_endpoint(name))
 
@@ -55,3 +41,37 @@ def add_pages(app: FastAPI) -> list[str]:
         return RedirectResponse("docs")
 
     return [*paths, "/redoc"]
+
+
+def _endpoint(name: str) -> Callable[[], Awaitable[Response]]:
+    async def send() -> Response:
+        media_type = _TYPES.get(PurePath(name).suffix, "text/plain")
+        return Response(_content(name), 200, _HEADERS, media_type)
+
+    return send
+
+
+@cache
+def _content(name: str) -> bytes | str:
+    if name in _OF_THE_REPORT:
+        return asset(name)
+    if name in _OF_SWAGGER:
+        return (files("fastapi_offline") / "static" / name).read_bytes()
+    text = (_STATIC / name).read_text("utf-8")
+    return _with_controls(text) if name == "index.html" else text
+
+
+def _with_controls(template: str) -> str:
+    """Fills the front page with a control for each option, and for each role of a column."""
+    roles = options_of(StatedRoles)
+    unplaced = {**OPTIONS["fit"], **OPTIONS["prune"], **OPTIONS["refine"], **roles}
+    unplaced |= options_of(Conventions)
+    del unplaced["sheet"]  # each table has its own
+    values = {"unplaced": unplaced, "roles": roles, "only_for": _only_for, "losses": LOSS_TITLES}
+    return Template(template, autoescape=True).render(values)
+
+
+def _only_for(name: str) -> str:
+    """Words which buttons heed an option, unless they all do."""
+    buttons = [button.capitalize() for button, options in OPTIONS.items() if name in options]
+    return f" For {' and '.join(buttons)}." if 0 < len(buttons) < len(OPTIONS) else ""

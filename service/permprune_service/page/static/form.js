@@ -7,7 +7,7 @@ export const $ = (id) => document.getElementById(id);
 export const TABLES = ["data", "training", "holdout"];
 export const UPLOADS = [...TABLES, "models"];
 export const LAYOUT = ["header", "delimiter", "decimal", "encoding"];
-const SETTINGS = "dialect target weight sigma group blocks is_trained_on loss choose linear_scaling operators constants parameters first_index".split(" ");
+const CONTROLS = [...$("form").querySelectorAll("[name]")];
 const NEEDED = {
   data: "Paste a table, or choose a file.",
   models: "Prune and Fit need a model or a formula. With only a table, press Find a formula.",
@@ -32,15 +32,16 @@ async function faultsOf(reply) {
   const messages = {};
   const { detail } = await reply.json().catch(() => ({}));
   for (const { loc, msg } of detail ?? [{ loc: [], msg: `The service answered ${reply.status}.` }]) {
-    const id = loc[1] === "trees" ? "models" : loc[1];
-    messages[[...UPLOADS, ...LAYOUT, ...SETTINGS, "margin"].includes(id) ? id : "refine"] ??= msg;
+    const field = loc[1] === "trees" ? "models" : loc[1];
+    const id = UPLOADS.includes(field) ? field : CONTROLS.find(({ name }) => name === field)?.id;
+    messages[id ?? "refine"] ??= msg;
   }
   return new Faults(messages);
 }
 
-async function filled(uploads, settings) {
+async function filled(uploads, controls) {
   const form = {};
-  for (const id of settings) if ($(id).value) form[id] = $(id).value;
+  for (const { name, value } of controls) if (value) form[name] = value;
   for (const id of uploads.filter((id) => isFilled($(id)))) {
     if (sizeOf($(id)) > limits.file_bytes) {
       const most = limits.file_bytes.toLocaleString("en");
@@ -64,7 +65,7 @@ function margin() {
   if (text && !(Number(text) >= 0 && Number.isFinite(Number(text)))) {
     throw new Faults({ margin: "Enter a percentage from 0 up, such as 5." });
   }
-  return text ? Number(text) / 100 : null;
+  return text && String(Number(text) / 100);
 }
 
 export async function gathered(action) {
@@ -74,7 +75,7 @@ export async function gathered(action) {
   const missing = needed.filter((id) => !isFilled($(id)));
   if (missing.length) throw new Faults(Object.fromEntries(missing.map((id) => [id, NEEDED[id]])));
   const ignore = [...$("ignore").selectedOptions].map((option) => option.value);
-  return { action, ignore, margin: margin(), ...(await filled(UPLOADS, [...SETTINGS, ...LAYOUT])) };
+  return { ...(await filled(UPLOADS, CONTROLS)), action, ignore, margin: margin() };
 }
 
 function showColumns(columns) {
@@ -93,7 +94,7 @@ export async function describe(id) {
   const box = $(id);
   if (id !== "data" && isText(box)) return;
   try {
-    const { [id]: data, ...layout } = await filled([id], LAYOUT);
+    const { [id]: data, ...layout } = await filled([id], LAYOUT.map($));
     const found = data ? await send({ action: "columns", data, ...layout }, signal) : { columns: [] };
     if (id === "data") showColumns(found.columns);
     if (isText(box)) return;

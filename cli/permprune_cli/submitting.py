@@ -1,0 +1,312 @@
+"""The commands that take the user's models: `prune`, `refine`, `fit` and `predict`."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import typer
+from typer import Argument
+
+from permprune import Client, RequestError, html_report
+from permprune._internal import (
+    EvaluateRequest,
+    FitRequest,
+    JudgedRequest,
+    PruneRequest,
+    RefineRequest,
+    answer_fit,
+    answer_prune,
+    answer_refine,
+    answered,
+    band_of,
+    checked,
+    choose_backend,
+    recommendation,
+    tree_count,
+)
+from permprune_cli import display, results
+from permprune_cli.flags import (
+    SOME_TREES_FAILED,
+    AddressFlags,
+    ConventionFlags,
+    Flags,
+    Json,
+    Report,
+    RoleFlags,
+    in_panel,
+)
+from permprune_cli.saving import check_files, open_sheet, save
+from permprune_core.text.dialects import DialectName
+from permprune_core.trees.arrays import finite_lists
+from permprune_files.formats import read_sheet
+from permprune_files.models import Models, models_text, read_models, read_response
+from permprune_files.roles import ColumnRoles, StatedRoles
+from permprune_files.sheet import Conventions, Sheet
+from permprune_files.sources import FileError, load
+from permprune_files.spreadsheets import table_text
+from permprune_files.submission import Submission
+
+_MODELS = Argument(help="Models as text, JSON, a table or a tool's log.")
+_DATA = Argument(help="Validation rows as CSV, .xlsx, Parquet or ARFF. - for standard input.")
+_Expected = Annotated[Path | None, in_panel("Models", "Their own predictions: a column per model.")]
+_FIT_HELPS = {"alpha": "The risk of ruling out the truth."}
+_PREDICT_HELPS = {"target": "The column that the models predict, if the file has it."}
+_PREDICTED_COLUMNS = {"predictions": "prediction", "lower": "lower", "upper": "upper"}
+_CALLS: dict[type, Any] = {
+    PruneRequest: ("Pruning", answer_prune, Client._prune),
+    RefineRequest: ("Refining", answer_refine, Client._refine),
+    FitRequest: ("Fitting", answer_fit, Client._fit),
+}
+
+
+@dataclass(frozen=True)
+class _SharedFlags:
+    """The flags of `prune`, `refine` and `fit` that are no options of a request."""
+
+    stated: RoleFlags
+    conventions: ConventionFlags
+    address: AddressFlags
+    holdout: Annotated[Path | None, in_panel("Data", "Other rows, for one final test.")] = None
+    out: Annotated[
+        Path | None, in_panel("Results", "Save the models. From fit, a .json file gets everything.")
+    ] = None
+    report: Report = None
+    as_json: Annotated[bool, in_panel("Results", "Print only the HTTP response.", "--json")] = False
+
+
+def prune(
+    *,
+    models: Annotated[Path, _MODELS],
+    data: Annotated[Path, _DATA],
+    options: Annotated[dict[str, Any], Flags(PruneRequest)],
+    shared: _SharedFlags,
+    expected: _Expected = None,
+    training: Annotated[
+        Literal["same"] | None, in_panel("Data", "Say so if the models were trained on DATA.")
+    ] = None,
+) -> None:
+    """Prune the models in a file. Exits with 1 if any tree failed, and 2 if nothing was done."""
+    _submit(PruneRequest, options, shared, models, data, training, expected)
+
+
+def refine(
+    *,
+    models: Annotated[Path | None, _MODELS] = None,
+    data: Annotated[Path | None, _DATA] = None,
+    table: Annotated[
+        Path | None, in_panel("Data", "DATA, by name. Without MODELS, it is searched.", "--data")
+    ] = None,
+    dialect: Annotated[
+        DialectName | None, in_panel("Models", "The tool that printed them.")
+    ] = None,
+    options: Annotated[dict[str, Any], Flags(RefineRequest, without=["dialect"])],
+    shared: _SharedFlags,
+    expected: _Expected = None,
+    training: Annotated[
+        str | None, in_panel("Data", "The file of rows that the models were trained on, or `same`.")
+    ] = None,
+) -> None:
+    """Rewrite, refit and round the formulas in a file, or find one in a table.
+
+    It exits as `prune` does.
+    """
+    if data and table:
+        raise RequestError("--data: DATA is given already")
+    if (data := data or table) is None:
+        raise RequestError("Give MODELS and DATA, or --data TABLE to search a table alone.")
+    if models and not dialect:
+        raise RequestError("--dialect: name the tool that printed the models")
+    options["dialect"] = dialect or "infix"
+    _submit(RefineRequest, options, shared, models or Models([]), data, training, expected)
+
+
+def fit(
+    *,
+    models: Annotated[str, Argument(help="A file of formulas, or one formula in quotes.")],
+    data: Annotated[Path, Argument(help="Rows as CSV, .xlsx, Parquet or ARFF.")],
+    options: Annotated[
+        dict[str, Any], Flags(FitRequest, without=["expected_tolerance"], helps=_FIT_HELPS)
+    ],
+    shared: _SharedFlags,
+    training: Annotated[
+        str | None, in_panel("Data", "Rows to fit in place of DATA, which then only judges.")
+    ] = None,
+) -> None:
+    """Fit your own formulas, and say which the data supports. It exits as `prune` does."""
+    source = Models(models.splitlines()) if _is_a_formula(models) else Path(models)
+    _submit(FitRequest, options, shared, source, data, training)
+
+
+def _is_a_formula(argument: str) -> bool:
+    has_an_operator = any(sign in argument for sign in "*+^(=~?")
+    try:
+        return has_an_operator and not Path(argument).exists()
+    except OSError:  # it is too long for a path
+        return True
+
+
+def _submit(
+    request_type: type[JudgedRequest],
+    options: dict[str, Any],
+    flags: _SharedFlags,
+    models: Path | Models,
+    data: Path,
+    training: str | None,
+    expected: Path | None = None,
+) -> None:
+    """Makes a request of the files and flags, answers it, and shows and saves the results."""
+    training_file = Path(training) if training and training != "same" else None
+    other_files = {"training": training_file, "holdout": flags.holdout}
+    models_file, conventions = models if isinstance(models, Path) else None, flags.conventions
+    check_files([flags.out, flags.report], [models_file, data, expected, *other_files.values()])
+    if isinstance(models, Path):
+        models = read_models(load(models), options["dialect"], conventions.encoding)
+    sheet = open_sheet(data, conventions)
+    submission = _bind(models, sheet, options | {"training": training}, flags.stated)
+    for field, path in other_files.items():
+        if path:
+            for note in submission.add_rows(field, open_sheet(path, conventions)):
+                display.say(note, "yellow")
+    if expected:
+        predictions = _read_expected(expected, conventions, sheet, submission.roles)
+        submission.fields["expected"] = predictions
+    request = checked(request_type, submission.fields)
+    request._target = submission.target_name
+    response = _answer(request, flags.address)
+
+    _show(request, response, flags.as_json)
+    if flags.out and request_type is FitRequest and flags.out.suffix.lower() == ".json":
+        save(flags.out, response.model_dump_json() + "\n")
+    elif flags.out:
+        save(flags.out, models_text(flags.out, submission.models, response.results))
+    if flags.report:
+        save(flags.report, html_report(response.results))
+    if any(result.error for result in response.results):
+        raise typer.Exit(SOME_TREES_FAILED)
+
+
+def _bind(
+    models: Models,
+    sheet: Sheet,
+    options: dict[str, Any],
+    stated: StatedRoles,
+    needs_target: bool = True,
+) -> Submission:
+    """Binds the models to the sheet of `data`, and says how."""
+    submission = Submission(models, sheet, options, stated, needs_target)
+    if submission.roles.notes:
+        display.say(" ".join(submission.roles.notes))
+    for note in submission.add_rows("data", sheet):
+        display.say(note, "yellow")
+    return submission
+
+
+def _read_expected(
+    path: Path, conventions: Conventions, data: Sheet, roles: ColumnRoles
+) -> list[list[Any]]:
+    """Reads each model's own predictions, less those for rows that were left out of `data`."""
+    # The flags for the header and the sheet are about the tables of rows.
+    sheet = read_sheet(load(path), conventions.model_copy(update={"header": None, "sheet": None}))
+    is_kept = np.append(roles.scorable_rows(data)[0], np.ones(len(sheet.lines), dtype=np.bool_))
+    sheet = sheet.select(is_kept[: len(sheet.lines)])
+    has_classes, columns = roles.target in roles.labelled, range(len(sheet.names))
+    return [sheet.labels(at) if has_classes else sheet.numbers(at).tolist() for at in columns]
+
+
+def _answer(request: JudgedRequest, address: AddressFlags) -> Any:
+    """Returns the response, from the service if there is one."""
+    title, here, by_service = _CALLS[type(request)]
+    if address.url:
+        waiting = display.err.status("Waiting for the service")
+        with Client(address.url, timeout=None) as client, waiting:
+            return by_service(client, request)
+    choice = choose_backend(address.backend, request)
+    display.say(str(choice))
+    with display.showing_progress(title, tree_count(request)):
+        return answered(here, choice.backend, request)
+
+
+def _show(request: JudgedRequest, response: Any, as_json: bool) -> None:
+    if is_fit := isinstance(request, FitRequest):  # its ranking is to have the last word
+        display.show_notices(response.results)
+    if as_json:
+        typer.echo(response.model_dump_json(ensure_ascii=True))
+    elif isinstance(request, RefineRequest):
+        results.show_refined(response.results, not request.trees, request.with_trees.is_one_table)
+    elif is_fit:
+        results.show_fitted(response.results, request.trees)
+    else:
+        results.show_pruned(response.results, request.is_one_table)
+    if not as_json and (recommended := recommendation(response.results)):
+        display.show(recommended.reason)
+    if not is_fit:
+        display.show_notices(response.results)
+
+
+def predict(
+    *,
+    models: Annotated[Path, Argument(help="A file that --out saved, or --json printed.")],
+    data: Annotated[
+        Path, Argument(help="Rows as CSV, .xlsx, Parquet or ARFF. No target is needed.")
+    ],
+    dialect: Annotated[
+        DialectName | None, in_panel("Models", "That of a saved result, or json. gp saves infix.")
+    ] = None,
+    options: Annotated[
+        dict[str, Any], Flags(EvaluateRequest, only=["operators", "constants", "first_index"])
+    ],
+    stated: Annotated[
+        StatedRoles, Flags(StatedRoles, "Data", only=["target", "ignore"], helps=_PREDICT_HELPS)
+    ],
+    conventions: ConventionFlags,
+    interval: Annotated[
+        float | None, in_panel("Results", "Add the bounds that hold this share of new targets.")
+    ] = None,
+    out: Annotated[Path | None, in_panel("Results", "Save the CSV, and do not print it.")] = None,
+    as_json: Json = False,
+    address: AddressFlags,
+) -> None:
+    """Print predictions as CSV: a line for each row, and a column for each model."""
+    check_files([out], [models, data])
+    source = load(models)
+    saved = read_response(source, conventions.encoding)
+    if interval is not None and not saved:
+        raise FileError(
+            f"--interval needs a whole result, but {source.name} holds only models. Save what "
+            "`fit` or `refine` prints with --json."
+        )
+    options["dialect"] = dialect or (saved.dialect if saved else "json")
+    submitted = read_models(source, options["dialect"], conventions.encoding)
+    sheet = open_sheet(data, conventions)
+    submission = _bind(submitted, sheet, options, stated, needs_target=False)
+    request = checked(EvaluateRequest, submission.fields)
+    table = request.data.table()
+    with address.connect() as service:
+        evaluated = service.evaluate(request.trees, table, predictions=True, **options)
+    for number, result in enumerate(evaluated, 1):
+        if result.error:
+            raise FileError(f"{models}, model {number}: {result.error.message}")
+    dumps = [result.model_dump() for result in evaluated]
+    if saved and interval is not None:
+        for dump, tree, own in zip(dumps, request.trees, saved.results, strict=True):
+            read = request.notation().read(tree)
+            band = band_of(request.scope, read, table, own.uncertainty, interval)
+            dump |= zip(_PREDICTED_COLUMNS, finite_lists(np.array(band)), strict=True)
+    if out:
+        save(out, _predictions_text(dumps, "\t" if out.suffix.lower() == ".tsv" else ","))
+    if as_json:
+        typer.echo(json.dumps({"results": dumps}))
+    elif not out:
+        typer.echo(display.plain(_predictions_text(dumps, ",")).plain, nl=False)
+
+
+def _predictions_text(dumps: list[dict[str, Any]], delimiter: str) -> str:
+    columns = {
+        f"{title} {number}" if len(dumps) > 1 else title: dump[field]
+        for number, dump in enumerate(dumps, 1)
+        for field, title in _PREDICTED_COLUMNS.items()
+        if field in dump
+    }
+    return table_text([columns, *zip(*columns.values(), strict=True)], delimiter)

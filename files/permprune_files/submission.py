@@ -1,0 +1,36 @@
+"""From files that have been read to a request's fields, for the command and the front page."""
+
+from typing import Any
+
+from permprune_files.binding import bind_columns
+from permprune_files.models import Layout, Models
+from permprune_files.roles import StatedRoles
+from permprune_files.sheet import Sheet
+
+# The options that say what the models' text means.
+READING = ("dialect", "operators", "constants", "first_index", "parameters")
+
+
+class Submission:
+    """Models whose variables are bound to a sheet's columns. Without any, a formula is sought."""
+
+    def __init__(
+        self,
+        models: Models,
+        sheet: Sheet,
+        options: dict[str, Any],
+        stated: StatedRoles,
+        needs_target: bool = True,
+    ) -> None:
+        reading = {name: options[name] for name in READING if name in options}
+        self.models, self.roles = bind_columns(sheet, models, reading, stated, needs_target)
+        self.fields = options | {"trees": self.models.trees or None}  # of the request
+        self.target_name = str(self.roles.target) if sheet.has_header else ""
+        if not models.trees:  # a blank stands for the formula that will be found
+            layout = Layout(len(sheet.names), self.roles.features, str(self.roles.target))
+            self.models = Models([""], layout=None if self.roles.has_names else layout)
+
+    def add_rows(self, field: str, sheet: Sheet) -> list[str]:
+        """Makes a sheet the request's `data`, `training` or `holdout`, and returns any notes."""
+        self.fields[field], notes = self.roles.scorable_table(sheet)
+        return notes
