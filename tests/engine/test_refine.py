@@ -175,7 +175,7 @@ def test_new_poles_and_nans_are_found(backend, before, after, passes):
     read = notation_for("infix", table(u=[0])).read
     old, new = (Batch.pack([read(text).nodes]) for text in (before, after))
     points = points_within(table(u=[-2, 5]), 2048, 0)
-    check = RangeCheck.of(backend, points, old, old, np.array([-1.0, 1.0]))
+    check = RangeCheck(backend, points, old, old, np.array([-1.0, 1.0]))
     assert check.passes(new, closely=True).tolist() == [passes]
 
 

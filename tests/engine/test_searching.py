@@ -11,9 +11,9 @@ from permprune_core.algebra.expressions import batch_of, number
 from permprune_core.algebra.vocabulary import Vocabulary
 from permprune_core.fitting.descent import problem_of
 from permprune_core.fitting.goals import goal_without_a_tree
+from permprune_core.searching.building import screened
 from permprune_core.searching.products import Products, call, centred_logs, snapped
 from permprune_core.searching.score import are_simple
-from permprune_core.searching.starts import screened
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
 from permprune_native import native_backend

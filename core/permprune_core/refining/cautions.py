@@ -15,15 +15,14 @@ from permprune_core.pruning.cautions import (
 )
 from permprune_core.pruning.formulas.missing import missing_cells
 from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS, Group
-from permprune_core.refining.front import Entry, Front
-from permprune_core.refining.poles import Pole
-from permprune_core.refining.settings import LARGEST_SEARCHED
-from permprune_core.refining.task import Task
+from permprune_core.refining.context import Context
+from permprune_core.refining.front import Candidate, Front
+from permprune_core.refining.options import LARGEST_SEARCHED
+from permprune_core.refining.poles import Pole, columns_of
 from permprune_core.text.dialect import Scope
 from permprune_core.text.forms import Printing, in_users_units
 from permprune_core.text.forms.named_nodes import to_infix
 from permprune_core.trees.errors import quoted
-from permprune_core.trees.operators import VARIABLE
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch, Tree
 
@@ -33,19 +32,19 @@ _DIGITS = 4
 
 
 def about_fronts(
-    task: Task, training: Table | None, group: Group, found: list[Front], chosen: Batch
+    context: Context, training: Table | None, group: Group, found: list[Front], chosen: Batch
 ) -> list[tuple[int, Caution]]:
-    """`training` has all the rows that were given, of which the task may have only some."""
-    losses = task.losses(group.batch, task.validation)
-    cautions = group.findings(task.backend, task.validation, losses, task.options)
-    for name, table in task.tables.items():
-        losses = task.losses(chosen, table)
-        about_losses = about_results(losses, table, name, task.options.loss)
+    """Returns warnings by position. The context may have only some of the `training` rows."""
+    losses = context.losses(group.batch, context.validation)
+    cautions = group.findings(context.backend, context.validation, losses, context.options)
+    for name, table in context.tables.items():
+        losses = context.losses(chosen, table)
+        about_losses = about_results(losses, table, name, context.options.loss)
         cautions += group.with_causes(about_losses, chosen, table, name)
-    cautions += group.unjudged_terms(task.pooled, chosen, task.options)
-    shared = about_shared_rows(task.is_repeated, "validation", "training")
-    cautions += product(range(len(found)), [] if task.is_one_table else shared)
-    if task.training and training and (count := len(training) - len(task.training)):
+    cautions += group.unjudged_terms(context.pooled, chosen, context.options)
+    shared = about_shared_rows(context.is_repeated, "validation", "training")
+    cautions += product(range(len(found)), [] if context.is_one_table else shared)
+    if context.training and training and (count := len(training) - len(context.training)):
         for position in range(len(found)):
             cause = missing_cells(group.batch.tree_at(position), training, group.scope, "training")
             message = (
@@ -60,19 +59,19 @@ def about_fronts(
     ]
     cautions += about_scaling(np.array(scaled), is_kept)
     for position, front in enumerate(found):
-        cautions += product([position], _about_the_choice(task, front, group.scope))
+        cautions += product([position], _about_the_choice(context, front, group.scope))
     return cautions
 
 
-def _about_the_choice(task: Task, front: Front, scope: Scope) -> Iterator[Caution]:
-    chosen, choose = front.chosen, task.settings.choose
+def _about_the_choice(context: Context, front: Front, scope: Scope) -> Iterator[Caution]:
+    chosen, choose = front.chosen, context.options.choose
     # The formula for a table alone replaces no model, so it has no test to pass.
-    stands_alone = task.settings.is_from_table and chosen is front.suggested
-    if not task.is_testable:
-        yield caution("few_rows", _about_few_rows(task, front, stands_alone))
+    stands_alone = context.options.is_from_table and chosen is front.suggested
+    if not context.is_testable:
+        yield caution("few_rows", _about_few_rows(context, front, stands_alone))
     if not (chosen.accepted or chosen.is_base or stands_alone):
-        yield caution("not_accepted", _why_not_accepted(chosen, task.options.margin))
-    size = chosen.size - task.scaling_nodes
+        yield caution("not_accepted", _why_not_accepted(chosen, context.options.margin))
+    size = chosen.size - context.scaling_nodes
     if isinstance(choose, int) and size > choose:
         yield caution(
             "larger_than_asked",
@@ -80,27 +79,21 @@ def _about_the_choice(task: Task, front: Front, scope: Scope) -> Iterator[Cautio
             f"{size} nodes, is the smallest.",
         )
     if chosen.size > LARGEST_SEARCHED:
-        yield caution(
-            "too_large",
-            f"No search is made from a formula that keeps over {LARGEST_SEARCHED:,} nodes.",
+        message = f"No search is made from a formula that keeps over {LARGEST_SEARCHED:,} nodes."
+        yield caution("too_large", message)
+    if front.pole:
+        pole = f"has a pole between the rows, {_place(front.pole, scope)}."
+        message = (
+            f"Like the submitted one, this formula {pole} Its predictions near there may be wild."
         )
-    if chosen.pole:
-        yield caution(
-            "pole",
-            f"Like the submitted one, this formula has a pole between the rows, "
-            f"{_place(chosen.pole, scope)}. Its predictions near there may be wild.",
-        )
-    elif front.submitted_pole:
-        yield caution(
-            "pole",
-            f"The submitted formula has a pole between the rows, "
-            f"{_place(front.submitted_pole, scope)}. None was found in this one.",
-        )
+        if not chosen.pole:
+            message = f"The submitted formula {pole} None was found in this one."
+        yield caution("pole", message)
 
 
-def _about_few_rows(task: Task, front: Front, stands_alone: bool) -> str:
-    kind = "groups" if task.tested.is_grouped else "rows"
-    start = f"A test needs {ROWS_FOR_TESTED_EDITS} {kind}. With {task.tested.group_count}"
+def _about_few_rows(context: Context, front: Front, stands_alone: bool) -> str:
+    kind = "groups" if context.test_rows.is_grouped else "rows"
+    start = f"A test needs {ROWS_FOR_TESTED_EDITS} {kind}. With {context.test_rows.group_count}"
     if stands_alone:
         return f"{start}, this is the formula that fits them best for its size, but it is untested."
     message = f"{start}, only a formula with the same output is accepted."
@@ -109,32 +102,32 @@ def _about_few_rows(task: Task, front: Front, stands_alone: bool) -> str:
     return f"{message} The suggested one fits them best for its size, but is unproven."
 
 
-def _why_not_accepted(entry: Entry, margin: float) -> str:
+def _why_not_accepted(candidate: Candidate, margin: float) -> str:
     limit = f"{100 * margin:g}% of the submitted tree's"
-    if entry.stopped_by == "guard":
+    if candidate.stopped_by == "guard":
         return (
             "The guard stopped this formula: it strays from the submitted tree on made-up rows "
             "between or just beyond the real ones. Check it on new rows."
         )
-    if entry.stopped_by == "scaling":
+    if candidate.stopped_by == "scaling":
         return f"Once both are scaled, this formula's loss is not within {limit}."
-    if entry.stopped_by:
-        return f"The {entry.stopped_by} rows show that this formula's loss is not within {limit}."
+    if candidate.stopped_by:
+        return (
+            f"The {candidate.stopped_by} rows show that this formula's loss is not within {limit}."
+        )
     return (
-        f"The test did not show this formula's loss to be within {limit} (q = {entry.q:.2g}). "
+        f"The test did not show this formula's loss to be within {limit} (q = {candidate.q:.2g}). "
         "Check it on new rows."
     )
 
 
 def _place(pole: Pole, scope: Scope) -> str:
-    nodes = pole.divisor
-    columns = np.unique(nodes["column"][nodes["op"] == VARIABLE]).tolist()
-    values = []
-    for column in columns[:_VARIABLES_SHOWN]:
+    """Returns the words that say where a pole is, in the user's names and units."""
+    nodes, columns, values = pole.divisor, columns_of(pole.divisor), []
+    for column, value in zip(columns[:_VARIABLES_SHOWN], pole.point, strict=False):
         unit = scope.unit(column)
-        value = unit.scale * pole.point[column] + unit.offset
-        values.append(f"{scope.shown_name(column)} = {value:.6g}")
-    point = ", ".join(values) + ", ..." * (len(columns) > _VARIABLES_SHOWN)
+        values.append(f"{scope.shown_name(column)} = {unit.scale * value + unit.offset:.6g}")
+    point = ", ".join([*values, "..."] if len(columns) > _VARIABLES_SHOWN else values)
     if len(columns) == 1 or len(nodes) > _LARGEST_DIVISOR_SHOWN:
         return f"at {point}"
     divisor = Printing(_DIGITS).rounded(in_users_units(Tree(nodes, scope.labels), scope))

@@ -9,19 +9,20 @@ from typing import Literal
 import numpy as np
 
 from permprune_core.fitting.goals import price_of_a_node
+from permprune_core.refining.context import Context
+from permprune_core.refining.options import FitTarget
 from permprune_core.refining.poles import Pole
-from permprune_core.refining.settings import Fit
-from permprune_core.refining.task import Task
 from permprune_core.searching.score import is_straight, misfits
 from permprune_core.searching.tuning import CURVE_SURCHARGE
 from permprune_core.stats.corrections import q_values, q_values_in_order
 from permprune_core.trees.arrays import Floats, Records
 from permprune_core.trees.losses import SQUARED_LOSSES, least_loss
+from permprune_core.trees.table import best_constant_loss
 
 # The guard, or a table whose rows alone show a formula to be past the margin.
 # Or that it is past the margin once it and the submitted tree are scaled.
 Obstacle = Literal["guard", "training", "validation", "scaling"]
-_Length = Callable[..., float]  # of an entry's description
+_Length = Callable[..., float]  # of an candidate's description
 
 _NEAR_THE_BEST = 1.1
 # Going below this share of the submitted tree's loss is not worth many more nodes, unless stopping
@@ -35,11 +36,11 @@ _SUGGESTION_P, _SUGGESTION_P_IF_TRAINED = 0.1, 0.6
 
 
 @dataclass(eq=False)
-class Entry:
+class Candidate:
     nodes: Records
-    fit: Fit  # what its constants were fitted to
+    fit: FitTarget  # what its constants were fitted to
     loss: float  # on the validation rows
-    fair_loss: float  # on the rows of the test, each left out of the fit if the fit saw it
+    left_out_loss: float  # on the rows of the test, each left out of the fit if the fit saw it
     training_loss: float
     p: float
     cost: float  # in nodes, by the search's score
@@ -61,171 +62,218 @@ class Entry:
         return len(self.nodes)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Front:
-    entries: list[Entry]
-    chosen: Entry
-    suggested: Entry
-    submitted_pole: Pole | None
+    candidates: list[Candidate]
+    chosen: Candidate
+    suggested: Candidate
+    pole: Pole | None  # the chosen formula's, or else the submitted tree's
     loss_once_scaled: float  # the submitted tree's, if it is good only then; otherwise infinite
 
 
 def front_of(
-    task: Task, entries: list[Entry], loss_before: float, loss_once_scaled: float, pole: Pole | None
+    context: Context,
+    candidates: list[Candidate],
+    loss_before: float,
+    loss_once_scaled: float,
+    pole: Pole | None,
 ) -> Front:
     """`loss_before` is the submitted tree's fair loss, and `pole` is its own."""
-    for entry, q in zip(entries, _q_values(task, entries).tolist(), strict=True):
-        entry.q, entry.accepted = q, q <= task.options.alpha
+    for candidate, q in zip(candidates, _q_values(context, candidates).tolist(), strict=True):
+        candidate.q, candidate.accepted = q, q <= context.options.alpha
 
-    _mark_the_fitted(task, entries)
-    length = partial(_length, task, min(entries, key=_fair_loss).design_effect)
+    _mark_the_fitted(context, candidates)
+    length = partial(_length, context, min(candidates, key=_left_out_loss).design_effect)
 
     # A base has unrounded constants, but nothing can better one that is exact.
-    is_exact = entries[0].fair_loss <= least_loss(np.asarray(task.tested.y), task.options.loss)
-    is_exact &= not task.settings.is_from_table
+    is_exact = candidates[0].left_out_loss <= least_loss(
+        np.asarray(context.test_rows.y), context.options.loss
+    )
+    is_exact &= not context.options.is_from_table
 
-    def merit(entry: Entry) -> tuple[int, bool, bool, bool, bool, float]:
-        is_second = entry.is_base != is_exact
-        flaws = (not _is_proven(entry), bool(entry.stopped_by), bool(entry.pole), is_second)
-        return entry.size, *flaws, length(entry)
+    def merit(candidate: Candidate) -> tuple[int, bool, bool, bool, bool, float]:
+        is_second = candidate.is_base != is_exact
+        flaws = (
+            not _is_proven(candidate),
+            bool(candidate.stopped_by),
+            bool(candidate.pole),
+            is_second,
+        )
+        return candidate.size, *flaws, length(candidate)
 
-    by_size: dict[int, Entry] = {}
-    for entry in (entries := sorted(entries, key=merit)):
-        by_size.setdefault(entry.size, entry)
+    by_size: dict[int, Candidate] = {}
+    for candidate in (candidates := sorted(candidates, key=merit)):
+        by_size.setdefault(candidate.size, candidate)
     # On few rows, a formula that cannot be proved must not be hidden by a poor one of its size.
-    entries = [e for e in entries if e is by_size[e.size] or (e.p and _is_a_free_fit(task, e))]
-    accepted = _accepted(task, list(by_size.values()), min(loss_before, loss_once_scaled), length)
-    suggested = _suggested(task, entries, loss_before, length)
-    front: list[Entry] = []
-    for entry in entries:
-        is_best = entry is by_size[entry.size] and all(entry.loss < each.loss for each in front)
-        if entry in (accepted, suggested) or is_best:
-            front.append(entry)
+    candidates = [
+        e for e in candidates if e is by_size[e.size] or (e.p and _is_a_free_fit(context, e))
+    ]
+    accepted = _accepted(
+        context, list(by_size.values()), min(loss_before, loss_once_scaled), length
+    )
+    suggested = _suggested(context, candidates, loss_before, length)
+    front: list[Candidate] = []
+    for candidate in candidates:
+        is_best = candidate is by_size[candidate.size] and all(
+            candidate.loss < each.loss for each in front
+        )
+        if candidate in (accepted, suggested) or is_best:
+            front.append(candidate)
 
-    chosen = suggested if task.settings.choose == "suggested" else accepted
-    if isinstance(most := task.settings.choose, int):
-        small = [entry for entry in front if entry.size <= most + task.scaling_nodes] or front[:1]
-        chosen = min(_rather_without_poles(task, small), key=_fair_loss)
-    front.sort(key=lambda entry: (entry.size, entry is not chosen))
-    return Front(front, chosen, suggested, pole, loss_once_scaled)
-
-
-def _fair_loss(entry: Entry) -> float:
-    return entry.fair_loss
-
-
-def _mark_the_fitted(task: Task, entries: list[Entry]) -> None:
-    def form(entry: Entry) -> bytes:
-        return np.sort(entry.nodes["op"].astype(np.int64) << 32 | entry.nodes["column"]).tobytes()
-
-    fits = {form(each): each.training_loss for each in entries if each.fit == "data"}
-    for entry in entries:
-        is_as_good = entry.training_loss <= _AS_IF_FITTED * fits.get(form(entry), -math.inf)
-        is_the_line = task.settings.is_from_table and entry.p == 0
-        entry.is_fitted = entry.fit == "data" or is_as_good or is_the_line
+    chosen = suggested if context.options.choose == "suggested" else accepted
+    if isinstance(most := context.options.choose, int):
+        small = [
+            candidate for candidate in front if candidate.size <= most + context.scaling_nodes
+        ] or front[:1]
+        chosen = min(_rather_without_poles(context, small), key=_left_out_loss)
+    front.sort(key=lambda candidate: (candidate.size, candidate is not chosen))
+    return Front(front, chosen, suggested, chosen.pole or pole, loss_once_scaled)
 
 
-def _is_a_free_fit(task: Task, entry: Entry) -> bool:
+def _left_out_loss(candidate: Candidate) -> float:
+    return candidate.left_out_loss
+
+
+def _mark_the_fitted(context: Context, candidates: list[Candidate]) -> None:
+    def form(candidate: Candidate) -> bytes:
+        return np.sort(
+            candidate.nodes["op"].astype(np.int64) << 32 | candidate.nodes["column"]
+        ).tobytes()
+
+    fits = {form(each): each.training_loss for each in candidates if each.fit == "data"}
+    for candidate in candidates:
+        is_as_good = candidate.training_loss <= _AS_IF_FITTED * fits.get(form(candidate), -math.inf)
+        is_the_line = context.options.is_from_table and candidate.p == 0
+        candidate.is_fitted = candidate.fit == "data" or is_as_good or is_the_line
+
+
+def _is_a_free_fit(context: Context, candidate: Candidate) -> bool:
     """If few rows are all there is, the description length alone ranks what was fitted."""
-    is_all = task.is_one_table or not task.is_testable
-    return entry.fit == "data" and task.has_few_rows and is_all
+    is_all = context.is_one_table or not context.is_testable
+    return candidate.fit == "data" and context.has_few_rows and is_all
 
 
-def _q_values(task: Task, entries: list[Entry]) -> Floats:
-    p = np.array([1.0 if entry.stopped_by else entry.p for entry in entries])
-    if task.settings.strict:
-        return np.where(p == 0, 0.0, _strict_q_values(task, entries, p))
+def _q_values(context: Context, candidates: list[Candidate]) -> Floats:
+    p = np.array([1.0 if candidate.stopped_by else candidate.p for candidate in candidates])
+    if context.options.strict:
+        return np.where(p == 0, 0.0, _strict_q_values(context, candidates, p))
     # What one table has ruled out is no member of the family.
-    q, family = p.copy(), np.array([entry.stopped_by in (None, "guard") for entry in entries])
+    q, family = (
+        p.copy(),
+        np.array([candidate.stopped_by in (None, "guard") for candidate in candidates]),
+    )
     q[family] = q_values(
-        p[family], np.zeros(family.sum(), np.int64), family.sum()[None], task.options
+        p[family], np.zeros(family.sum(), np.int64), family.sum()[None], context.options
     )
     # Pruning has already corrected the edits that made the base for their number.
-    return np.where([entry.is_base for entry in entries], p, q)
+    return np.where([candidate.is_base for candidate in candidates], p, q)
 
 
-def _is_proven(entry: Entry) -> bool:
-    return entry.accepted or entry.is_base
+def _is_proven(candidate: Candidate) -> bool:
+    return candidate.accepted or candidate.is_base
 
 
-def _rather_without_poles(task: Task, entries: list[Entry]) -> list[Entry]:
+def _rather_without_poles(context: Context, candidates: list[Candidate]) -> list[Candidate]:
     """Those that have no pole and fit nearly as well as any or, if there are none, all of them."""
-    enough = _within(task, _WORTH_OF_NO_POLE, entries)
-    without = [entry for entry in entries if not entry.pole]
-    return without if any(entry.fair_loss <= enough for entry in without) else entries
+    enough = _within(context, _WORTH_OF_NO_POLE, candidates)
+    without = [candidate for candidate in candidates if not candidate.pole]
+    return (
+        without if any(candidate.left_out_loss <= enough for candidate in without) else candidates
+    )
 
 
-def _within(task: Task, factor: float, entries: list[Entry]) -> float:
+def _within(context: Context, factor: float, candidates: list[Candidate]) -> float:
     """That factor times the least of their losses, but for rounding."""
-    assert task.tested.y is not None
-    best = min(entry.fair_loss for entry in entries)
-    return factor * best + least_loss(task.tested.y, task.options.loss)
+    assert context.test_rows.y is not None
+    best = min(candidate.left_out_loss for candidate in candidates)
+    return factor * best + least_loss(context.test_rows.y, context.options.loss)
 
 
-def _accepted(task: Task, entries: list[Entry], loss_before: float, length: _Length) -> Entry:
+def _accepted(
+    context: Context, candidates: list[Candidate], loss_before: float, length: _Length
+) -> Candidate:
     """The smallest whose loss is near that of the one with the shortest description."""
-    proven = _rather_without_poles(task, list(filter(_is_proven, entries)))
-    has_floor = math.isfinite(loss_before) and not task.settings.is_from_table
-    floor = min(_AMPLE_GAIN * loss_before, _within(task, _FAR_BEHIND, proven)) if has_floor else 0.0
-    enough = _within(task, _NEAR_THE_BEST, [min(proven, key=partial(length, floor=floor))])
-    return next(entry for entry in proven if entry.fair_loss <= enough)
+    proven = _rather_without_poles(context, list(filter(_is_proven, candidates)))
+    has_floor = math.isfinite(loss_before) and not context.options.is_from_table
+    floor = (
+        min(_AMPLE_GAIN * loss_before, _within(context, _FAR_BEHIND, proven)) if has_floor else 0.0
+    )
+    enough = _within(context, _NEAR_THE_BEST, [min(proven, key=partial(length, floor=floor))])
+    return next(candidate for candidate in proven if candidate.left_out_loss <= enough)
 
 
-def _suggested(task: Task, entries: list[Entry], loss_before: float, length: _Length) -> Entry:
+def _suggested(
+    context: Context, candidates: list[Candidate], loss_before: float, length: _Length
+) -> Candidate:
     """The shortest description of all labelled rows, unless the test leans against it."""
-    trained = task.training is not None
+    trained = context.training is not None
 
-    def is_credible(entry: Entry) -> bool:
-        if _is_a_free_fit(task, entry) or not math.isfinite(loss_before):
+    def is_credible(candidate: Candidate) -> bool:
+        if _is_a_free_fit(context, candidate) or not math.isfinite(loss_before):
             return True
-        if task.settings.is_from_table:  # there is no model of the user's to stay close to
-            return entry.stopped_by != "guard"
-        if entry.stopped_by or not trained:
-            return not entry.stopped_by and entry.p <= _SUGGESTION_P
-        is_within = entry.fair_loss <= (1 + task.options.margin) * loss_before
-        return is_within or entry.p <= _SUGGESTION_P_IF_TRAINED
+        if context.options.is_from_table:  # there is no model of the user's to stay close to
+            return candidate.stopped_by != "guard"
+        if candidate.stopped_by or not trained:
+            return not candidate.stopped_by and candidate.p <= _SUGGESTION_P
+        is_within = candidate.left_out_loss <= (1 + context.options.margin) * loss_before
+        return is_within or candidate.p <= _SUGGESTION_P_IF_TRAINED
 
-    credible = [entry for entry in entries if _is_proven(entry) or is_credible(entry)]
-    return min(_rather_without_poles(task, credible), key=length)
+    credible = [
+        candidate for candidate in candidates if _is_proven(candidate) or is_credible(candidate)
+    ]
+    return min(_rather_without_poles(context, credible), key=length)
 
 
-def _length(task: Task, design_effect: float, entry: Entry, floor: float = 0.0) -> float:
+def _length(
+    context: Context, design_effect: float, candidate: Candidate, floor: float = 0.0
+) -> float:
     """Of the description of all labelled rows, each once."""
-    trained, validated = len(task.training or ()), len(task.unseen)
-    loss = entry.fair_loss
+    trained, validated = len(context.training or ()), len(context.unseen)
+    loss = candidate.left_out_loss
     if trained:
-        on_validation = validated * entry.loss if validated else 0
-        loss = (on_validation + trained * entry.training_loss) / (trained + validated)
-    return _description_length(task, loss + floor, (trained + validated) / design_effect, entry)
+        on_validation = validated * candidate.loss if validated else 0
+        loss = (on_validation + trained * candidate.training_loss) / (trained + validated)
+    return _description_length(
+        context, loss + floor, (trained + validated) / design_effect, candidate
+    )
 
 
-def _description_length(task: Task, loss: float, rows: float, entry: Entry) -> float:
+def _description_length(context: Context, loss: float, rows: float, candidate: Candidate) -> float:
     """The search's score, as twice the negative log-likelihood and a price for each node."""
-    assert task.labelled.y is not None
-    metric = task.options.loss
+    assert context.fit_rows.y is not None
+    metric = context.options.loss
     if metric == "zero-one":
         rate = min(max(loss, 0.5 / (rows + 1)), 0.5)
         loss = -rate * math.log(rate) - (1 - rate) * math.log(1 - rate)
     elif metric != "log":
-        slack = least_loss(task.labelled.y, metric)
-        loss = float(misfits(loss + slack, task.constant_loss + slack, entry.fitted, rows))
+        slack = least_loss(context.fit_rows.y, metric)
+        loss = float(
+            misfits(
+                loss + slack,
+                best_constant_loss(context.fit_rows, metric) + slack,
+                candidate.fitted,
+                rows,
+            )
+        )
         loss /= 2 if metric in SQUARED_LOSSES else 1
-    is_doubtful = task.has_few_rows and not is_straight(entry.nodes)
-    return 2 * rows * loss + (entry.cost + CURVE_SURCHARGE * is_doubtful) * price_of_a_node(rows)
+    is_doubtful = context.has_few_rows and not is_straight(candidate.nodes)
+    return 2 * rows * loss + (candidate.cost + CURVE_SURCHARGE * is_doubtful) * price_of_a_node(
+        rows
+    )
 
 
-def _strict_q_values(task: Task, entries: list[Entry], p: Floats) -> Floats:
+def _strict_q_values(context: Context, candidates: list[Candidate], p: Floats) -> Floats:
     """Two sequences share alpha, and each stops at its first failure. The training rows fix both.
 
     One goes down in size from the shortest description. The other has the larger trees, from the
     closest fit on.
     """
-    rows, q = len(task.training or ()), np.ones(len(entries))
-    found = [at for at, entry in enumerate(entries) if not entry.is_base]
-    lengths = [_description_length(task, each.training_loss, rows, each) for each in entries]
-    start = entries[min(found, key=lengths.__getitem__)].size if found else 0
-    smaller = sorted((at for at in found if entries[at].size <= start), key=lengths.__getitem__)
-    larger = sorted(set(found) - set(smaller), key=lambda at: (entries[at].training_loss, at))
+    rows, q = len(context.training or ()), np.ones(len(candidates))
+    found = [at for at, candidate in enumerate(candidates) if not candidate.is_base]
+    lengths = [_description_length(context, each.training_loss, rows, each) for each in candidates]
+    start = candidates[min(found, key=lengths.__getitem__)].size if found else 0
+    smaller = sorted((at for at in found if candidates[at].size <= start), key=lengths.__getitem__)
+    larger = sorted(set(found) - set(smaller), key=lambda at: (candidates[at].training_loss, at))
     q[smaller] = q_values_in_order(p[smaller], _FIRST_SEQUENCE_SHARE)
     q[larger] = q_values_in_order(p[larger], 1 - _FIRST_SEQUENCE_SHARE)
     return q

@@ -1,12 +1,12 @@
 """Finds formulas' poles and NaNs inside the range of the data, and says whether they are new."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from permprune_core.backend.steps import Backend, Rows
+from permprune_core.fitting.goals import sample_of
 from permprune_core.pruning.formulas.divisors import (
     among,
     divisors,
@@ -14,8 +14,10 @@ from permprune_core.pruning.formulas.divisors import (
     tangents_angles,
     with_bodies,
 )
+from permprune_core.refining.context import Context, outputs_on
+from permprune_core.refining.options import LARGEST_CHECKED, POINTS_AT_THE_END
 from permprune_core.trees.arrays import Bools, Floats, Records, even_tiles
-from permprune_core.trees.operators import CODES
+from permprune_core.trees.operators import CODES, VARIABLE
 from permprune_core.trees.splitmix import Stream, random_words, stream_key
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
@@ -30,7 +32,7 @@ _ZOOMS, _ZOOMS_TO_LOCATE = 4, 6
 
 @np.errstate(all="ignore")
 def points_within(table: Table, count: int, seed: int) -> Floats:
-    """Seeded points between each column's limits. Many lie on the faces and corners, or near 0."""
+    """Returns seeded points within the columns' limits, many on faces, on corners or near 0."""
     limits = table.limits
     words = random_words(stream_key(seed, Stream.RANGE), table.column_numbers, count).T
     shares = (words >> np.uint64(11)) * 2.0**-53
@@ -43,53 +45,55 @@ def points_within(table: Table, count: int, seed: int) -> Floats:
     return points
 
 
-@dataclass(frozen=True)
-class Behaviour:
-    """A pole is known by the side of it on which each point lies, and comes with its divisor."""
+class Pole(NamedTuple):
+    divisor: Records
+    point: Floats  # values of the divisor's columns, in order, at which it is 0
+
+
+class Behaviour(NamedTuple):
+    """What a tree does on some points. A pole's key says on which side of it each point lies."""
 
     outputs: Floats
-    poles: dict[bytes, Records]
+    poles: dict[bytes, Records]  # with their divisors
 
 
-@dataclass(frozen=True)
 class RangeCheck:
-    """The trees of `submitted`, and the list, go by id."""
+    """Compares formulas on some points with the submitted trees that have their ids."""
 
-    backend: Backend
-    points: Floats
-    rows: Rows
-    submitted: Batch
-    known: list[Behaviour]
-    targets: Floats | None  # their least and greatest, unless outputs are on another scale
-
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         backend: Backend,
         points: Floats,
         submitted: Batch,
         pruned: Batch,
         targets: Floats | None,
-    ) -> Self:
-        """A pole that pruning only moved is not new."""
-        rows = backend.tests.load(Table(points))
-        found = _behaviours(backend, rows, Batch.joined([submitted, pruned]))
-        known = [
+    ) -> None:
+        self.backend, self.points, self.submitted = backend, points, submitted
+        self.targets = targets  # their least and greatest, unless outputs are on another scale
+        self._rows = backend.tests.load(Table(points))
+        found = _behaviours(backend, self._rows, Batch.joined([submitted, pruned]))
+        self._known = [  # a pole that pruning only moved is not new
             Behaviour(before.outputs, before.poles and before.poles | after.poles)
             for before, after in zip(found[: len(pruned)], found[len(pruned) :], strict=True)
         ]
-        return cls(backend, points, rows, submitted, known, targets)
 
-    def passes(self, batch: Batch, closely: bool = False) -> Bools:
-        """`closely` also looks whether a known pole, as of sin(x) / x, has got stronger."""
-        passes = _are_always_tame(batch)
+    @classmethod
+    def of(cls, *arguments: Any) -> "RangeCheck":  # until its callers construct one themselves
+        return cls(*arguments)
+
+    def passes(self, batch: Batch, closely: bool = False, may_be_wild: bool = False) -> Bools:
+        """Returns whether each is tame, and has no new pole or NaN.
+
+        With `closely`, a known pole such as that of `sin(x) / x` must be no stronger either.
+        """
+        passes, targets = _are_always_tame(batch), None if may_be_wild else self.targets
         doubtful = np.flatnonzero(~passes)
-        found = _behaviours(self.backend, self.rows, batch.take(doubtful))
+        found = _behaviours(self.backend, self._rows, batch.take(doubtful))
         with_poles: dict[int, dict[int, Behaviour]] = {}
         for at, own in zip(doubtful.tolist(), found, strict=True):
-            known = self.known[batch.ids[at]]
+            known = self._known[batch.ids[at]]
             has_no_new_pole = own.poles.keys() <= known.poles.keys()
-            passes[at] = has_no_new_pole and are_tame(own.outputs, known.outputs, self.targets)
+            passes[at] = has_no_new_pole and are_tame(own.outputs, known.outputs, targets)
             if closely and passes[at] and own.poles:
                 with_poles.setdefault(int(batch.ids[at]), {})[at] = own
         for id_, trees in with_poles.items():
@@ -98,20 +102,18 @@ class RangeCheck:
         return passes
 
     def _tame_near(self, poles: dict[bytes, Records], id_: int, trees: Batch) -> Bools:
-        backend, near = self.backend, [self.points[:1]]
-        for signs, nodes in list(poles.items())[:_MOST_POLES_APPROACHED]:
-            near.append(
-                points_near_zeros(backend, trees.holding([nodes]), self.points, signs, _ZOOMS)
-            )
-        rows = backend.tests.load(Table(np.vstack(near)))
+        near = [
+            points_near_zeros(self.backend, trees.holding([divisor]), self.points, signs, _ZOOMS)
+            for signs, divisor in list(poles.items())[:_MOST_POLES_APPROACHED]
+        ]
         both = Batch.joined([self.submitted.take(np.array([id_])), trees])
-        outputs = backend.tests.predictions(rows, backend.formulas.outputs(rows, both))
+        outputs = outputs_on(self.backend, both, np.vstack([self.points[:1], *near]))
         return are_tame(outputs[1:], outputs[0], self.targets, _WILD_NEAR_A_POLE)
 
 
 @np.errstate(all="ignore")
 def are_tame(outputs: Floats, before: Floats, targets: Floats | None, wild: float = _WILD) -> Bools:
-    """For each vector of outputs, on points where the submitted tree gave `before`."""
+    """Returns whether each vector of outputs is finite and not wild, beside those `before`."""
     is_wild = np.isfinite(before) & ~np.isfinite(outputs)
     if targets is not None:
         middle, usual = targets.mean(), targets[1] - targets[0]
@@ -119,40 +121,41 @@ def are_tame(outputs: Floats, before: Floats, targets: Floats | None, wild: floa
     return np.asarray(~is_wild.any(axis=-1))
 
 
-@dataclass(frozen=True)
-class Pole:
-    divisor: Records
-    point: Floats  # a row that lies on it
-
-
-def poles_between(backend: Backend, X: Floats, batch: Batch, targets: Floats) -> list[Pole | None]:
-    """For each tree, a place on the line between two of these rows where its output runs away."""
+def poles_between(context: Context, batch: Batch, is_wanted: Bools) -> list[Pole | None]:
+    """Returns for each wanted tree a place between two rows where its output runs away."""
+    backend, targets = context.backend, context.target_limits
     found: list[Pole | None] = [None] * len(batch)
-    doubtful = np.flatnonzero(~_are_always_tame(batch))
-    behaviours = _behaviours(backend, backend.tests.load(Table(X)), batch.take(doubtful))
-    for at, own in zip(doubtful.tolist(), behaviours, strict=True):
-        tree = batch.take(np.array([at]))
-        for signs, nodes in list(own.poles.items())[:_MOST_POLES_APPROACHED]:
-            divisor = tree.holding([nodes])
-            near = points_near_zeros(backend, divisor, X, signs, _ZOOMS_TO_LOCATE)
-            if (point := _runaway(backend, tree, near, own.outputs, targets)) is not None:
-                found[at] = Pole(nodes, point)
-                break
+    if targets is None or not is_wanted.any():  # in a logit, a pole is only one more boundary
+        return found
+    X = sample_of(context.pooled, POINTS_AT_THE_END, context.options.seed)[0].X
+    trees = np.flatnonzero(
+        is_wanted & (batch.lengths <= LARGEST_CHECKED) & ~_are_always_tame(batch)
+    )
+    behaviours = _behaviours(backend, backend.tests.load(Table(X)), batch.take(trees))
+    for at, own in zip(trees.tolist(), behaviours, strict=True):
+        found[at] = _first_pole(backend, X, batch.take(np.array([at])), own, targets)
     return found
 
 
-def _runaway(
-    backend: Backend, tree: Batch, points: Floats, on_rows: Floats, targets: Floats
-) -> Floats | None:
-    """The point whose output is furthest from the targets, if that is wild."""
-    if not len(points):
-        return None
-    rows, middle = backend.tests.load(Table(points)), targets.mean()
-    [outputs] = backend.tests.predictions(rows, backend.formulas.outputs(rows, tree))
-    with np.errstate(all="ignore"):
-        distances = np.nan_to_num(np.abs(outputs - middle))
-        usual = np.fmax(targets[1] - targets[0], np.median(np.abs(on_rows - middle)))
-        return points[distances.argmax()] if distances.max() > _WILD * usual else None
+@np.errstate(all="ignore")
+def _first_pole(
+    backend: Backend, X: Floats, tree: Batch, behaviour: Behaviour, targets: Floats
+) -> Pole | None:
+    """Returns the first zero of a divisor near which the tree's output is wild."""
+    middle = targets.mean()
+    usual = np.fmax(targets[1] - targets[0], np.median(np.abs(behaviour.outputs - middle)))
+    for signs, divisor in list(behaviour.poles.items())[:_MOST_POLES_APPROACHED]:
+        near = points_near_zeros(backend, tree.holding([divisor]), X, signs, _ZOOMS_TO_LOCATE)
+        if len(near):
+            distances = np.nan_to_num(np.abs(outputs_on(backend, tree, near)[0] - middle))
+            if distances.max() > _WILD * usual:
+                return Pole(divisor, near[distances.argmax(), columns_of(divisor)])
+    return None
+
+
+def columns_of(nodes: Records) -> list[int]:
+    """Returns the columns that a tree reads, in order."""
+    return np.unique(nodes["column"][nodes["op"] == VARIABLE]).tolist()
 
 
 def _are_always_tame(batch: Batch) -> Bools:
@@ -170,22 +173,17 @@ def _behaviours(backend: Backend, rows: Rows, batch: Batch) -> list[Behaviour]:
                 values = backend.formulas.node_values(evaluation, nodes[part])
                 for place, signs in _crossings(values, nodes is angles):
                     node = nodes[part][place]
-                    part_of = tile.nodes[tile.start[node] : node + 1 + (nodes is angles)]
-                    own[tile.tree[node]].poles[signs] = (
-                        _cosine(part_of) if nodes is angles else part_of
-                    )
+                    divisor = tile.nodes[tile.start[node] : node + 1]
+                    if nodes is angles:  # a tangent divides by the cosine
+                        divisor = tile.nodes[tile.start[node] : node + 2].copy()
+                        divisor["op"][-1] = CODES["cos"]
+                    own[tile.tree[node]].poles[signs] = divisor
         found += own
     return found
 
 
-def _cosine(tangent: Records) -> Records:
-    nodes = tangent.copy()
-    nodes["op"][-1] = CODES["cos"]
-    return nodes
-
-
 def _crossings(values: Floats, are_angles: bool) -> Iterator[tuple[int, bytes]]:
-    """Each vector that reaches 0, with its signs, of which the first is made positive."""
+    """Yields each vector that reaches 0, with its signs, of which the first is made positive."""
     with np.errstate(all="ignore"):
         values = np.cos(values) if are_angles else values
     signs = (values > 0).astype(np.int8) - (values < 0)

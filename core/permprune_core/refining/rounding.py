@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from permprune_core.backend.steps import LEADING_VECTORS
 from permprune_core.fitting.descent import normalised, problem_of
 from permprune_core.fitting.goals import Goal
-from permprune_core.trees.arrays import Bools, Floats, Records
+from permprune_core.trees.arrays import Bools, Floats
 from permprune_core.trees.fractions import fractions_near
 from permprune_core.trees.tree import NUMBER, Batch
 
@@ -26,78 +25,63 @@ _RIDGE = 1e-9
 _MOST_DIGITS = 15
 
 
-@dataclass
-class _Rounding:
-    """One tree's progress."""
-
-    nodes: Records
-    is_fixed: Bools
-    loss: float
-    gram: Floats
-    most_loss: float
-    price: float  # the loss for one unit of variance
-    failures: int = 0
-
-
+@np.errstate(all="ignore")
 def rounded(goal: Goal, batch: Batch, is_held: Bools) -> Batch:
     """Fits the trees closely, and then rounds them. The nodes that are held stay as they are."""
     fitted = goal.fit(problem_of(batch, is_held), 2 * _FIT_STEPS, _FIT_GAIN)
-    states = []
-    for at, loss in enumerate(fitted.loss.tolist()):
-        nodes, scale = fitted.batch.tree_at(at).nodes, loss + goal.slack[batch.ids[at]]
-        # A truth value has no near misses, so no row of its may change.
-        rise = _MOST_RISE if nodes["type"][-1] == NUMBER else _FIT_GAIN
-        most, price = loss + rise * scale, goal.digit_price * scale
-        states.append(
-            _Rounding(nodes, is_held[batch.tree == at], loss, fitted.gram[at], most, price)
-        )
-
-    going = np.flatnonzero(np.isfinite(fitted.loss))
-    for _ in range(_PASSES if len(going) else 0):
-        trees = batch.holding([states[at].nodes for at in going], batch.ids[going])
-        is_fixed = np.concatenate([states[at].is_fixed for at in going])
-        problem = problem_of(trees, is_fixed)
-        if not problem.counts.any():
+    batch, is_fixed, scales = fitted.batch, is_held, fitted.loss + goal.slack[batch.ids]
+    # A truth value has no near misses, so no row of its may change.
+    rises = np.where(batch.nodes["type"][batch.roots] == NUMBER, _MOST_RISE, _FIT_GAIN)
+    most_losses, prices = fitted.loss + rises * scales, goal.digit_price * scales
+    losses, grams, failures = list(fitted.loss), list(fitted.gram), [0] * len(batch)
+    for _ in range(_PASSES):
+        problem = problem_of(batch, is_fixed)
+        if not (is_going := np.isfinite(fitted.loss) & (problem.counts > 0)).any():
             break
-        going, problem = going[problem.counts > 0], problem.take(np.flatnonzero(problem.counts))
-        nodes, is_fixed = (
-            problem.batch.nodes.copy(),
-            np.concatenate([states[at].is_fixed for at in going]),
+        going, frees = np.flatnonzero(is_going), np.split(problem.free, problem.counts.cumsum())
+        nodes, is_tried = batch.nodes.copy(), is_fixed.copy()
+        for at in going.tolist():
+            free, room = frees[at], most_losses[at] - losses[at]
+            found = _fix_some(nodes["value"][free], grams[at], room, prices[at], failures[at])
+            nodes["value"][free], is_tried[free] = found
+        trees = batch.with_trees(nodes, batch.offsets, batch.ids).take(going)
+        refit = goal.fit(
+            problem_of(trees, is_tried[is_going[batch.tree]]), _FIT_STEPS, _FIT_GAIN * 100
         )
-        for at, free in zip(
-            going.tolist(), np.split(problem.free, problem.counts.cumsum()[:-1]), strict=True
-        ):
-            nodes["value"][free], is_fixed[free] = _fix_some(states[at], nodes["value"][free])
-        trees = problem.batch.with_trees(nodes, problem.batch.offsets, problem.batch.ids)
-        trial = goal.fit(problem_of(trees, is_fixed), _FIT_STEPS, _FIT_GAIN * 100)
-        for place, state in enumerate(states[at] for at in going):
-            own = slice(*trees.offsets[place : place + 2])
-            if trial.loss[place] <= state.most_loss:
-                state.nodes, state.is_fixed = trial.batch.nodes[own], is_fixed[own]
-                state.loss, state.gram = trial.loss[place], trial.gram[place]
+        nodes, is_fixed = batch.nodes.copy(), is_fixed.copy()
+        for place, at in enumerate(going.tolist()):
+            if refit.loss[place] <= most_losses[at]:
+                own = slice(*batch.offsets[at : at + 2])
+                nodes[own], is_fixed[own] = refit.batch.tree_at(place).nodes, is_tried[own]
+                losses[at], grams[at] = refit.loss[place], refit.gram[place]
             else:
-                state.failures += 1
-    return batch.holding([state.nodes for state in states], batch.ids)
+                failures[at] += 1
+        batch = batch.with_trees(nodes, batch.offsets, batch.ids)
+    return batch
 
 
-@np.errstate(all="ignore")
-def _fix_some(state: _Rounding, values: Floats) -> tuple[Floats, Bools]:
-    """Rounds the least determined half, and moves the others as the linearised tree suggests."""
+def _fix_some(
+    values: Floats, gram: Floats, room: float, price: float, failures: int
+) -> tuple[Floats, Bools]:
+    """Rounds the least determined half, and moves the others as the linearised tree suggests.
+
+    The loss may rise by `room`, and `price` is the loss for one unit of variance. Each earlier
+    failure makes it more careful. Returns the values, and which of them are now fixed.
+    """
     order = len(values) + LEADING_VECTORS
-    matrix, _, factors = normalised(state.gram[:order, :order])
+    matrix, _, factors = normalised(gram[:order, :order])
     covariance = np.linalg.inv(matrix + _RIDGE * np.eye(len(values)))
-    is_fixed, room = np.zeros(len(values), dtype=np.bool_), state.most_loss - state.loss
+    is_fixed = np.zeros(len(values), dtype=np.bool_)
     for _ in range(len(values) if len(values) <= 2 else (len(values) + 1) // 2):
         variances = np.where(factors > 0, covariance.diagonal() * np.square(factors), np.inf)
         at = int(np.where(is_fixed, -1, np.fmax(variances / np.square(values), 0)).argmax())
         value, variance = float(values[at]), max(float(variances[at]), 1e-300)
-        share = room / max(2, (~is_fixed).sum() / 2) / 4**state.failures
-        simplest = _simplest(value, variance * state.price, variance * share, 1 + state.failures)
+        share = room / max(2, (~is_fixed).sum() / 2) / 4**failures
+        simplest = _simplest(value, variance * price, variance * share, 1 + failures)
         if factors[at]:
             along = covariance[at] / covariance[at, at]
-            values = values + np.where(
-                is_fixed, 0, along * factors * (simplest - value) / factors[at]
-            )
+            moves = along * factors * (simplest - value) / factors[at]
+            values = values + np.where(is_fixed, 0, moves)
             covariance = covariance - along[:, None] * covariance[at]
         values[at], is_fixed[at] = simplest, True
         room -= (simplest - value) * (simplest - value) / variance
@@ -105,11 +89,10 @@ def _fix_some(state: _Rounding, values: Floats) -> tuple[Floats, Bools]:
 
 
 def _simplest(value: float, variance: float, most_square: float, least_digits: int) -> float:
-    """The best trade between distance and digits, no further than the root of `most_square`."""
+    """Returns the best trade between distance and digits, within the root of `most_square`."""
     best, least = value, math.inf
-    for candidate, digits in (
-        _simple_values(value, variance, least_digits) if math.isfinite(value) else ()
-    ):
+    options = _simple_values(value, variance, least_digits) if math.isfinite(value) else ()
+    for candidate, digits in options:
         if _DIGIT_WORTH * digits >= least:
             break
         square = (candidate - value) * (candidate - value)
@@ -122,7 +105,7 @@ def _simplest(value: float, variance: float, most_square: float, least_digits: i
 def _simple_values(
     value: float, variance: float, least_digits: int
 ) -> Iterator[tuple[float, float]]:
-    """Near this one, each with its cost, the cheapest first."""
+    """Yields values near this one, each with its cost, the cheapest first."""
     is_small = least_digits == 1 and 0.1 < abs(value) <= _SMALL_WHOLE
     if is_small and (whole := round(value)):
         yield float(whole), 0 if abs(whole) == 1 else _WHOLE_COST
@@ -135,6 +118,7 @@ def _simple_values(
 
 
 def _endless_near(value: float, variance: float) -> Iterator[float]:
+    """Yields fractions such as 1 / 3 and 1 / (2 pi) that are unlikely to be near by chance."""
     for fraction in fractions_near(abs(value), _DOUBTS[0] * 4):
         doubt = _DOUBTS[fraction.power] * abs(value)
         if variance <= doubt * doubt and abs(fraction.value - abs(value)) <= 4 * doubt:

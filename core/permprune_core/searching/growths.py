@@ -3,8 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache
 from itertools import combinations, islice
 
 import numpy as np
@@ -23,16 +22,15 @@ from permprune_core.algebra.vocabulary import ROLES, UnwritableError
 from permprune_core.fitting.descent import problem_of
 from permprune_core.fitting.goals import Goal
 from permprune_core.searching import tuning
-from permprune_core.searching.loop import Search
+from permprune_core.searching.loop import Loop, Move, Parent, Ranking, Search
 from permprune_core.searching.products import Products, snapped
-from permprune_core.searching.race import Move, Parent, Ranking
 from permprune_core.searching.score import are_simple
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects import DIALECTS
 from permprune_core.trees.arrays import Floats, Records
 from permprune_core.trees.operators import PRODUCT, VARIABLE
 from permprune_core.trees.progress import checkpoint
-from permprune_core.trees.tree import ABSENT, Batch
+from permprune_core.trees.tree import ABSENT
 
 ANGLES = ()  # small multiples in the table's own units, which suit rates of decay too
 # Where a move applies, what takes the place of that node `a`, and the sizes at which the new
@@ -105,7 +103,7 @@ _NAMES = ("a", "u", "v", "m", "c")
 
 @cache
 def _template(text: str) -> tuple[Expression, frozenset[str]]:
-    """With the operators that it needs."""
+    """Parses a move's formula, and returns it with the operators that it needs."""
     nodes = Scope(DIALECTS["infix"], len(_NAMES), _NAMES).notation().read(text).nodes
     needed = {ROLES[op] for op in nodes["op"][nodes["arity"] > 0]} - {"square"}
     nodes = nodes.copy()
@@ -113,78 +111,78 @@ def _template(text: str) -> tuple[Expression, frozenset[str]]:
     return expression_of(nodes), frozenset(needed)
 
 
-@dataclass(frozen=True)
-class Growths:
-    products: Products
-    like: Batch
-    target_size: float
-    tuned: tuning.Tuning
-    rng: np.random.Generator
-    seen: set[tuple[float, str]] = field(default_factory=set)
+class Growing(Search):
+    def __init__(self, loop: Loop, products: Products, starts: list[Expression]) -> None:
+        super().__init__(loop, 0, products.vocabulary, products.positive, starts)
+        self.products, self._rng = products, np.random.default_rng(loop.seed)
+        self._expanding = Simplifier(products.vocabulary, products.positive, True)
+        self._target_size = float(np.sqrt((np.square(loop.goal.values) * loop.goal.weights).sum()))
+        self._seen: set[tuple[float, str]] = set()
+        eye = np.eye(len(products.centres))
+        self._alone = [products.product(float(products.unit(row)), row) for row in eye]  # variables
 
-    def parent(self, search: Search, nodes: Records, sample: Goal) -> Parent:
-        """It needs room for the constants of two more products."""
+    def parent(self, nodes: Records, sample: Goal) -> Parent:
         checkpoint()
         tree = self.products.loosened(expression_of(nodes))
-        batch = batch_of([tree], [0], self.like)
+        batch = batch_of([tree], [0], self.loop.like)
         count = problem_of(batch, are_simple(batch), 2 * tuning.MOST_IN_A_GROWTH).counts[0]
-        has_room = count + sample.X.shape[1] + 4 <= tuning.MOST_IN_A_GROWTH
-        return Parent(search.id, tree, list(self._moves(tree)) if has_room else [])
+        has_room = count + sample.X.shape[1] + 4 <= tuning.MOST_IN_A_GROWTH  # for two more products
+        return Parent(self, tree, list(self._moves(tree)) if has_room else [])
 
-    def offspring(
-        self, search: Search, parent: Parent, ranking: Ranking, finalists: list[int]
-    ) -> list[Expression]:
-        return [expression_of(ranking.fitted.tree_at(ranking.first + at).nodes) for at in finalists]
+    def offspring(self, parent: Parent, ranking: Ranking) -> list[Expression]:
+        finalists = self.finalists(parent, ranking)
+        return [expression_of(ranking.fitted.tree_at(at).nodes) for at in finalists]
 
-    def plain(self, search: Search, goal: Goal) -> list[Expression]:
-        """With their exponents rounded, and in their smallest forms."""
-        if not search.newcomers:
+    def written_newcomers(self) -> list[Expression]:
+        """Returns them with their exponents rounded, and in their smallest forms."""
+        if not self.newcomers:
             return []
-        batch = batch_of(search.newcomers, [search.id] * len(search.newcomers), self.like)
+        batch = batch_of(self.newcomers, [0] * len(self.newcomers), self.loop.like)
         problem = problem_of(batch, are_simple(batch), tuning.MOST_IN_A_GROWTH)
-        batch, losses = snapped(goal, problem, self.products)
+        batch, losses = snapped(self.loop.goal, problem, self.products)
         trees, sizes = [], np.bincount(batch.tree, batch.nodes["value"] != 0).tolist()
         for at in np.flatnonzero(np.isfinite(losses)).tolist():
-            if (key := (sizes[at], f"{losses[at]:.3e}")) in self.seen:
+            if (key := (sizes[at], f"{losses[at]:.3e}")) in self._seen:
                 continue  # many moves lead back to a formula that is known
-            self.seen.add(key)
+            self._seen.add(key)
             with suppress(UnwritableError):
-                tree = self.products.written(expression_of(batch.tree_at(at).nodes), search.algebra)
-                forms = search.algebra.simplified(tree), self._expanding.simplified(tree)
+                tree = self.products.written(
+                    expression_of(batch.tree_at(at).nodes), self.simplifier
+                )
+                forms = self.simplifier.simplified(tree), self._expanding.simplified(tree)
                 trees.append(min(forms, key=lambda form: form.size))
             checkpoint()
         return trees
 
-    @cached_property
-    def _expanding(self) -> Simplifier:
-        return Simplifier(self.products.vocabulary, self.products.positive, True)
-
     def _moves(self, tree: Expression) -> Iterator[Move]:
-        """A large formula has many moves, and each is costly, so they get fewer starts."""
-        parts, products = subtrees(nodes_of(tree)), self.products
-        count = math.ceil(
-            self.tuned.random_starts * min(1, (tuning.SMALL_FORMULA / tree.size) ** 2)
-        )
+        parts, products, tuned = subtrees(nodes_of(tree)), self.products, self.loop.tuning
+        # A large formula has many moves, and each is costly, so they get fewer starts.
+        count = math.ceil(tuned.random_starts * min(1, (tuning.SMALL_FORMULA / tree.size) ** 2))
         hints, angles = _hints(parts), self._angles(count)
         exponents = np.vstack([hints, hints, self._random_exponents(count)])
-        nothing, is_thorough = np.zeros(len(products.centres)), self.tuned.is_thorough
+        moves = MOVES + RARE_MOVES if tuned.is_thorough else MOVES
+        of_variables = MOVES_OF_VARIABLES + (RARE_MOVES_OF_VARIABLES if tuned.is_thorough else ())
         for node, (part, sites) in enumerate(zip(parts, _sites(parts), strict=True)):
             if sites.isdisjoint(_SITES):
                 continue
-            size = self.target_size if "root" in sites else _first_factor(part)
-            small = products.product(0.3 * size if "sum" in sites else 1.0, nothing)
+            size = self._target_size if "root" in sites else _first_factor(part)
+            small = products.product(
+                0.3 * size if "sum" in sites else 1.0, np.zeros(len(self._alone))
+            )
             known = dict(zip("mcauv", (small, small, part, *part.operands), strict=False))
-            for where, text, sizes in MOVES + RARE_MOVES * is_thorough:
+            for where, text, sizes in moves:
                 if not sites.isdisjoint(where.split()) and (new := self._filled(text, known)):
                     unit = size if where in ("root", "sum") else 1
                     starts = self._sized(exponents, unit * np.array(sizes)) if sizes else angles
                     yield Move(node, new, None if sizes is None else starts)
-            for where, text in MOVES_OF_VARIABLES + RARE_MOVES_OF_VARIABLES * is_thorough:
+            for where, text in of_variables:
                 for variables in self._variables(part, where, text) if where in sites else ():
                     if new := self._filled(text, known | variables):
                         yield Move(node, new)
 
     def _filled(self, text: str, known: dict[str, Expression]) -> Expression | None:
+        """Returns the template with those parts in it, if the vocabulary can write it."""
+
         def filled(head: Head, *operands: Expression) -> Expression:
             if head.op == VARIABLE:
                 return known[_NAMES[head.column]]
@@ -197,7 +195,7 @@ class Growths:
     def _variables(
         self, part: Expression, where: str, text: str
     ) -> Iterator[dict[str, Expression]]:
-        """Each choice of `u` and `v`. A product `a` loses its powers of them."""
+        """Yields each choice of `u` and `v`. A product `a` loses its powers of them."""
         products, width = self.products, len(self._alone)
         for columns in islice(combinations(range(width), 1 + ("v" in text)), tuning.MOST_PAIRS):
             known = {name: self._alone[column] for name, column in zip("uv", columns, strict=False)}
@@ -208,18 +206,9 @@ class Growths:
                 rest[list(columns)] = 0
                 yield known | {"a": products.product(part.head.value, rest)}
 
-    @cached_property
-    def _alone(self) -> list[Expression]:
-        """Each variable as a product."""
-        products = self.products
-        return [
-            products.product(float(products.unit(row)), row)
-            for row in np.eye(len(products.centres))
-        ]
-
     def _random_exponents(self, count: int) -> Floats:
-        """A column that takes both signs does not divide."""
-        columns, random = len(self.products.centres), self.rng.random
+        """Returns rows of small exponents. A column that takes both signs does not divide."""
+        columns, random = len(self.products.centres), self._rng.random
         counts = 1 + random((count, 1)) * min(columns, tuning.MOST_IN_A_START) // 1
         is_chosen = random((count, columns)).argsort(axis=1) < counts
         is_positive = np.isin(range(columns), list(self.products.positive))
@@ -227,13 +216,13 @@ class Growths:
         return np.asarray(is_chosen * signs * (1 + (random((count, 1)) < 1 / 3)))
 
     def _sized(self, exponents: Floats, sizes: Floats) -> Floats:
-        """Each at about one of the sizes, so that equal exponents still make different starts."""
-        picks, spreads = self.rng.random((2, len(exponents)))
+        """Returns the exponents, each row with a factor near one of the sizes, as starts."""
+        picks, spreads = self._rng.random((2, len(exponents)))
         factors = sizes[(picks * len(sizes)).astype(np.int64)] * (0.6 + 0.8 * spreads)
         return np.column_stack([exponents, factors])
 
     def _angles(self, count: int) -> Floats:
-        """Each variable and some products, times small numbers in the table's own units."""
+        """Returns starts that are variables or products, times small numbers in their own units."""
         alone = np.eye(len(self.products.centres))
         drawn = np.sign(self._random_exponents(count // 2))
         drawn[::2] = np.abs(drawn[::2])
@@ -255,7 +244,7 @@ def _exponents(product: Expression) -> Floats:
 
 
 def _hints(parts: list[Expression]) -> Floats:
-    """What exponents have left over from whole numbers points to the missing product."""
+    """Returns likely exponents of a missing product, from the fractions of those at hand."""
     exponents = np.array([_exponents(part) for part in parts if part.head.op == PRODUCT])
     leads = np.vstack([exponents - exponents.round(), exponents[1:]])
     sizes = np.abs(leads).max(axis=1, keepdims=True)
@@ -265,7 +254,7 @@ def _hints(parts: list[Expression]) -> Floats:
 
 
 def _sites(parts: list[Expression]) -> list[set[str]]:
-    """For each node, the kinds of move that apply to it."""
+    """Returns the kinds of move that apply to each node."""
     above = {id(operand): ROLES[part.head.op] for part in parts for operand in part.operands}
     sites = []
     for part in parts:

@@ -3,7 +3,7 @@
 A product is `factor * exp(exponents . (log|x| - centres))`, so its factor is its usual size.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import reduce
 
@@ -30,7 +30,7 @@ def call(name: str, *operands: Expression) -> Expression:
 
 @np.errstate(all="ignore")
 def centred_logs(X: Floats) -> tuple[Floats, Floats]:
-    """With the centres."""
+    """Returns the logarithms of the columns' magnitudes less their means, and those means."""
     logs = np.log(np.fmax(np.abs(X), _LEAST_SHARE * np.abs(X).max(axis=0)))
     centres = (logs * (X != 0)).sum(axis=0) / (X != 0).sum(axis=0)
     return logs - centres, centres
@@ -38,11 +38,11 @@ def centred_logs(X: Floats) -> tuple[Floats, Floats]:
 
 @dataclass(frozen=True)
 class Products:
-    """Over all the columns of a table, whose centred logarithms follow them."""
+    """Makes and reads products over a table in which the centred logarithms follow the columns."""
 
     centres: Floats
     vocabulary: Vocabulary
-    positive: frozenset[int]
+    positive: Collection[int]
 
     def product(self, factor: float, exponents: Floats) -> Expression:
         powers = [
@@ -53,11 +53,12 @@ class Products:
 
     @np.errstate(all="ignore")
     def unit(self, exponents: Floats) -> Floats:
-        """The factor that stands for a coefficient of 1."""
+        """Returns the factor that stands for a coefficient of 1."""
         return np.exp((exponents * self.centres).sum(axis=-1))
 
     def loosened(self, tree: Expression, is_bracket: bool = False) -> Expression:
-        """A bracket's smallest term stays as it is, so that the bracket's scale is fixed."""
+        """Returns a plain formula with a product in each term, so that its exponents can move."""
+        # A bracket's smallest term stays as it is, so that the bracket's scale is fixed.
         terms = list(_terms(tree, 1))
         anchor = min(terms, key=lambda term: term[1].size) if is_bracket else None
         loose = [self._loosened_term(*term) for term in terms if term is not anchor]
@@ -88,23 +89,23 @@ class Products:
             loose = call("mul" if power > 0 else "div", loose, inner)
         return loose
 
-    def written(self, tree: Expression, algebra: Simplifier) -> Expression:
-        """In the vocabulary. Raises `UnwritableError`."""
+    def written(self, tree: Expression, simplifier: Simplifier) -> Expression:
+        """Returns the formula in the vocabulary's operators, or raises `UnwritableError`."""
 
         def plain(head: Head, *operands: Expression) -> Expression:
             if head.op == PRODUCT:
-                return self._written_product(head.value, operands, algebra)
+                return self._written_product(head.value, operands, simplifier)
             if ROLES[head.op] == "square":
-                return algebra.writer.power(operands[0], 2)
+                return simplifier.writer.power(operands[0], 2)
             if ROLES[head.op] == "sqrt":
-                return algebra.writer.root(operands[0])
+                return simplifier.writer.root(operands[0])
             return self.vocabulary.call(ROLES[head.op], *operands) if operands else Expression(head)
 
         return rebuilt(tree, plain)
 
     @np.errstate(all="ignore")
     def _written_product(
-        self, factor: float, powers: tuple[Expression, ...], algebra: Simplifier
+        self, factor: float, powers: tuple[Expression, ...], simplifier: Simplifier
     ) -> Expression:
         exponents, vocabulary = [power.head.value for power in powers], self.vocabulary
         coefficient = float(f"{factor / self.unit(np.array(exponents)):.13g}")
@@ -112,7 +113,7 @@ class Products:
             return number(coefficient)
         # The variables are an algebra's first atoms.
         monomial = tuple((at, own) for at, own in enumerate(exponents) if own and not 2 * own % 1)
-        product = algebra.writer.term_by_term({monomial: coefficient})
+        product = simplifier.writer.term_by_term({monomial: coefficient})
         for variable, exponent in zip(vocabulary.variables, exponents, strict=True):
             if 2 * exponent % 1:
                 power = vocabulary.call("pow", variable, number(exponent))
@@ -141,7 +142,7 @@ def _factors(tree: Expression, power: float) -> Iterator[tuple[Expression, float
 
 
 def snapped(goal: Goal, problem: Problem, products: Products) -> tuple[Batch, Floats]:
-    """With the losses."""
+    """Fixes exponents and then factors at simple values where that pays, and gives the losses."""
     nodes, pace = problem.batch.nodes, tuning.FIRST_FIT
     is_power, costs = nodes["op"] == POWER, _costs(problem.batch, products)
     is_pending = (is_power | (nodes["op"] == PRODUCT)) & problem.is_free
@@ -155,9 +156,8 @@ def snapped(goal: Goal, problem: Problem, products: Products) -> tuple[Batch, Fl
             return batch, found.losses
         has_powers = np.isin(batch.tree, batch.tree[is_pending & is_power])
         units, factors = np.ones(len(nodes)), np.flatnonzero(nodes["op"] == PRODUCT)
-        units[factors] = products.unit(
-            batch.nodes["value"][is_power].reshape(len(factors), len(products.centres))
-        )
+        exponents = batch.nodes["value"][is_power].reshape(len(factors), len(products.centres))
+        units[factors] = products.unit(exponents)
 
         cells = batch.tree[problem.free], problem.places[problem.free]
         index = np.zeros(found.constants.shape, dtype=np.int64)
@@ -175,16 +175,14 @@ def snapped(goal: Goal, problem: Problem, products: Products) -> tuple[Batch, Fl
 
 
 def _costs(batch: Batch, products: Products) -> Floats:
-    """For each node: of each value of the grid, and then of staying real."""
+    """Returns for each node the cost of each value of the grid, and then of staying real."""
     operators, is_power = products.vocabulary.operators, batch.nodes["op"][:, None] == POWER
     is_positive = np.isin(batch.nodes["column"], list(products.positive))[:, None]
     of_powers = [*(tuning.EXPONENT_COSTS[abs(each)] for each in _GRID), tuning.REAL_EXPONENT_COST]
     if "pow" not in operators:  # a power is then written as a product
         of_powers[:-1] = np.maximum(of_powers[:-1], 2 * np.ceil(np.abs(_GRID)))
-    of_factors = [
-        *(tuning.FACTOR_COSTS.get(abs(each), np.inf) for each in _GRID),
-        tuning.REAL_FACTOR_COST,
-    ]
+    of_factors = [tuning.FACTOR_COSTS.get(abs(each), np.inf) for each in _GRID]
+    of_factors.append(tuning.REAL_FACTOR_COST)
     is_possible = np.append((_GRID % 1 == 0) | ("sqrt" in operators), "pow" in operators)
     is_possible &= np.append(_GRID >= 0, True) | ("div" in operators)
     is_possible = is_possible & (is_positive | np.append(_GRID % 1 == 0, False))
@@ -210,9 +208,9 @@ def _fix_some(
     costs: Floats,
     is_power: Bools,
 ) -> tuple[Floats, Bools, Bools]:
-    """In each tree the best-determined value goes first, and the others make up for it.
+    """Fixes each tree's best-determined values first, and lets the others make up for them.
 
-    Also gives which values were dealt with, and which of those were fixed.
+    Returns the values, which of them were dealt with, and which of those were fixed.
     """
     trees, moved, grids = np.arange(len(values)), np.zeros(len(values)), units[..., None] * _GRID
     is_settled, is_fixed = np.zeros((2, *values.shape), dtype=np.bool_)

@@ -1,8 +1,8 @@
 """Moves that trim a tree: a node gives way to its mean, an operand, or a smaller look-alike."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from itertools import combinations, permutations
 
 import numpy as np
 
@@ -14,55 +14,91 @@ from permprune_core.algebra.expressions import (
     replaced,
     subtrees,
 )
-from permprune_core.algebra.vocabulary import Vocabulary
+from permprune_core.algebra.simplifying import Simplifier
+from permprune_core.algebra.vocabulary import UnwritableError, Vocabulary
+from permprune_core.algebra.writing import ONE
 from permprune_core.fitting.goals import Goal
 from permprune_core.searching import tuning
-from permprune_core.searching.loop import Search
-from permprune_core.searching.race import Move, Parent, Ranking
-from permprune_core.trees.arrays import Bools, Floats, Ints, Records
-from permprune_core.trees.operators import CONSTANT
-from permprune_core.trees.tree import NUMBER, Batch
+from permprune_core.searching.loop import Move, Parent, Ranking, Search
+from permprune_core.trees.arrays import Floats, Records
+from permprune_core.trees.operators import CODES, CONSTANT
+from permprune_core.trees.tree import NUMBER
 
+_MOST_IN_THE_BANK = 6  # variables, and functions
 _MOVES_OF_A_NODE = 6  # about
 _SCALED, _SCALED_AND_SHIFTED = 2, 4  # the nodes that this adds to a look-alike
 
 
-@dataclass(frozen=True)
-class Trims:
-    like: Batch
-    node_price: float
+class Trimming(Search):
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        largest = max(self.newcomers, key=lambda each: each.size, default=number(0.0))
+        self._bank = _bank_of(self.vocabulary, largest)
 
-    def parent(self, search: Search, nodes: Records, sample: Goal) -> Parent:
+    def parent(self, nodes: Records, sample: Goal) -> Parent:
         own, steps = subtrees(nodes), sample.backend.formulas
-        batch = batch_of([own[-1], *search.bank], [0] * (1 + len(search.bank)), self.like)
+        batch = batch_of([own[-1], *self._bank], [0] * (1 + len(self._bank)), self.loop.like)
         evaluation = steps.evaluate(sample.targets.rows, batch, None)
         values = steps.node_values(evaluation, np.r_[: len(own), batch.roots[1:]])
-        parts = _Parts(own + search.bank, len(own), values, search.vocabulary)
         with np.errstate(all="ignore"):
-            moves = list(parts.moves(sample.values[search.id], sample.is_data))
-        return Parent(search.id, own[-1], moves)
+            parts = _Parts(own + self._bank, len(own), values, self.vocabulary)
+            return Parent(self, own[-1], list(parts.moves(sample.values[self.id], sample.is_data)))
 
-    def offspring(
-        self, search: Search, parent: Parent, ranking: Ranking, finalists: list[int]
-    ) -> list[Expression]:
-        """A large tree also gets several of its best moves at once."""
-        order = (ranking.misfits + self.node_price * ranking.costs).argsort(kind="stable")
-        trees = [replaced(parent.tree, *parent.moves[at][:2]) for at in finalists]
-        trees += _combined(parent.tree, [parent.moves[at] for at in order[: tuning.MOST_COMBINED]])
-        return list(map(search.algebra.simplified, trees))
-
-    def plain(self, search: Search, goal: Goal) -> list[Expression]:
-        return search.newcomers
+    def offspring(self, parent: Parent, ranking: Ranking) -> list[Expression]:
+        tree, moves = parent.tree, parent.moves
+        trees = [replaced(tree, *moves[at][:2]) for at in self.finalists(parent, ranking)]
+        order = (ranking.misfits + self.loop.goal.node_price * ranking.costs).argsort(kind="stable")
+        trees += _combined(tree, [moves[at] for at in order[: tuning.MOST_COMBINED]])
+        return list(map(self.simplifier.simplified, trees))
 
 
-@dataclass(frozen=True)
+def trimming_starts(
+    tree: Expression, vocabulary: Vocabulary, positive: Collection[int], goal: Goal, id_: int
+) -> Iterator[Expression]:
+    """Yields the tree, a constant, and its forms with an offset and a free factor on each term."""
+    mean = float(np.average(goal.values[id_], weights=goal.weights[id_] + 1e-300))
+    yield from (Simplifier(vocabulary, positive).simplified(tree), tree, number(mean))
+    for expands in (False, True):
+        simplifier = Simplifier(vocabulary, positive, expands)
+        terms = enumerate(simplifier.terms_of(tree).items(), 1)
+        loose = {term: own * (1 + tuning.NUDGE * place) for place, (term, own) in terms}
+        with suppress(UnwritableError):
+            form = simplifier.writer.written({ONE: tuning.NUDGE * (abs(mean) or 1)} | loose)
+            if form.size <= 1.5 * tree.size + 10:
+                yield form
+
+
+def _bank_of(vocabulary: Vocabulary, tree: Expression) -> list[Expression]:
+    """Returns 1, the tree's variables, and small formulas of those that may stand in for a part."""
+    by_use = sorted(vocabulary.variables, key=lambda each: -tree.code.count(each.code))
+    variables, one = by_use[:_MOST_IN_THE_BANK], number(1.0)
+    own = set(nodes_of(tree)["op"].tolist()) - {CODES["neg"]}
+    functions = [head for head in vocabulary.unary if head.op in own]
+    bank = [Expression(head, x) for head in functions[:_MOST_IN_THE_BANK] for x in variables]
+    pairs, twins = list(combinations(variables, 2)), [(x, x) for x in variables]
+    for name, operands in {
+        "mul": pairs + twins,
+        "div": [*permutations(variables, 2), *((one, x) for x in variables)],
+        "aq": twins + [(one, x) for x in variables],
+        "add": pairs,
+        "sub": pairs,
+    }.items():
+        bank += [vocabulary.call(name, *each) for each in operands if name in vocabulary.operators]
+    return [one, *variables, *bank]
+
+
 class _Parts:
     """A tree's `size` subtrees and then the bank, with their values on a few rows."""
 
-    all: list[Expression]
-    size: int
-    values: Floats
-    vocabulary: Vocabulary
+    def __init__(self, parts: list[Expression], size: int, values: Floats, vocabulary: Vocabulary):
+        self.all, self.size, self.values, self.vocabulary = parts, size, values, vocabulary
+        self._sizes, self._means = np.array([part.size for part in parts]), values.mean(axis=1)
+        self._varies = np.array(list(map(_varies, parts)))
+        self._nodes = np.flatnonzero(self._varies[:size])  # those that get moves
+        most = max(8, tuning.MOST_NODES_IN_TRIMS // (_MOVES_OF_A_NODE * size))
+        if len(self._nodes) > most:  # a large tree can afford only some of its larger subtrees
+            by_size = self._nodes[np.argsort(-self._sizes[self._nodes], kind="stable")]
+            self._nodes = by_size[np.arange(most) * min(len(by_size), 4 * most) // most]
 
     def moves(self, targets: Floats, is_data: bool) -> Iterator[Move]:
         operators = self.vocabulary.operators.keys()
@@ -78,28 +114,6 @@ class _Parts:
         if can_shift:
             yield from self._look_alikes(_SCALED_AND_SHIFTED)
 
-    @cached_property
-    def _sizes(self) -> Ints:
-        return np.array([part.size for part in self.all])
-
-    @cached_property
-    def _varies(self) -> Bools:
-        return np.array(list(map(_varies, self.all)))
-
-    @cached_property
-    def _means(self) -> Floats:
-        return np.asarray(self.values.mean(axis=1))
-
-    @cached_property
-    def _nodes(self) -> Ints:
-        """Those that get moves. A large tree can afford only some of its larger subtrees."""
-        nodes = np.flatnonzero(self._varies[: self.size])
-        most = max(8, tuning.MOST_NODES_IN_TRIMS // (_MOVES_OF_A_NODE * self.size))
-        if len(nodes) <= most:
-            return nodes
-        by_size = nodes[np.argsort(-self._sizes[nodes], kind="stable")]
-        return by_size[np.arange(most) * min(len(nodes), 4 * most) // most]
-
     def _means_and_operands(self) -> Iterator[Move]:
         means = np.nan_to_num(self._means[self._nodes])
         for node, mean in zip(self._nodes.tolist(), means.tolist(), strict=True):
@@ -107,7 +121,7 @@ class _Parts:
             yield from (Move(node, each) for each in self.all[node].operands if _varies(each))
 
     def _loosenings(self) -> Iterator[Move]:
-        """A new constant or term may let a later move drop far more."""
+        """Yields moves that add a constant or a term, which may let a later move drop far more."""
         vocabulary, parts, size = self.vocabulary, self.all, self.size
         for node in np.flatnonzero(self._varies[:size]).tolist():
             yield Move(node, vocabulary.scaled(1 + tuning.NUDGE, parts[node]))
@@ -121,7 +135,7 @@ class _Parts:
                 yield Move(node, vocabulary.call("add", parts[node], small))
 
     def _parts_for_the_whole(self, targets: Floats) -> Iterator[Move]:
-        """Those that go best with the targets, each with its straight line."""
+        """Yields moves that put a line in one well-correlated part in place of the whole tree."""
         centred = self.values - self._means[:, None]
         squares, products = np.square(centred).sum(axis=1), centred @ targets
         is_smaller = self._varies & (self._sizes + _SCALED_AND_SHIFTED < self.size)
@@ -132,7 +146,7 @@ class _Parts:
             yield Move(self.size - 1, self._line(part, slope, float(targets.mean())))
 
     def _look_alikes(self, added: int) -> Iterator[Move]:
-        """For each node, the part that is the best trade between its likeness and its size."""
+        """Yields for each node the part that is the best trade between likeness and size."""
         nodes, sizes, values = self._nodes, self._sizes, self.values
         own = values - self._means[:, None] if added == _SCALED_AND_SHIFTED else values
         squares, products = np.square(own).sum(axis=1), own[nodes] @ own.T
@@ -161,7 +175,7 @@ def _varies(part: Expression) -> bool:
 
 
 def _combined(tree: Expression, moves: list[Move]) -> Iterator[Expression]:
-    """With the first 2, 4, 8 and 16 of those moves that leave each other alone."""
+    """Yields a large tree with the first 2, 4, 8 and 16 moves that leave each other alone."""
     sizes = nodes_of(tree)["size"].tolist()
     apart: list[Move] = []
     for move in moves:

@@ -11,19 +11,19 @@ class Tuning:
     most_rounds: int
     parent_prices: tuple[float, ...]  # each picks one parent in a round
     finalist_sizes: tuple[float, ...]  # each picks the best move that leaves this share of nodes
-    heats: tuple[tuple[int, Pace], ...]  # the rows and the pace of each stage of a race
+    stages: tuple[tuple[int, Pace], ...]  # the rows and the pace of each stage of a race
     patience: int = 3  # rounds without a gain
     shrinkage: float = 0  # in a round, of the size of the parent that goes down
     random_starts: int = 48  # of a new product
-    starts_kept: int = 2  # of a move, after the first heat
-    moves_kept: int = 40  # of a parent, after the first heat
+    starts_kept: int = 2  # of a move, after the first stage
+    moves_kept: int = 40  # of a parent, after the first stage
     most_constants: int = 32
     holds_simple_constants: bool = False
     settling_steps: int = 0  # in which the leading product alone makes up for a move
     is_thorough: bool = False  # whether the rare moves are tried too
 
     def at(self, effort: float, rows: int) -> "Tuning":
-        """Effort goes mostly to the kernels. Few rows can show only simple laws, and get less."""
+        """Returns the tuning for that effort. Few rows can show only simple laws, and get less."""
         parents, starts = round(len(self.parent_prices) * effort**0.4) or 1, effort**0.6
         return replace(
             self,
@@ -38,20 +38,25 @@ class Tuning:
         )
 
 
+def search_rows(effort: float) -> int:
+    """Returns how many rows trimming uses. Building up uses twice as many."""
+    return int(512 * min(max(1, effort), 4))
+
+
 MOST_IN_A_GROWTH = 64  # constants
 TRIMMING = Tuning(
     most_rounds=24,
     parent_prices=(0.4,),
     finalist_sizes=(math.inf, 1, 0.85, 0.7, 0.5, 0.25),
     shrinkage=0.7,
-    heats=((64, Pace(4, 1e-2, 1e-4)),),
+    stages=((64, Pace(4, 1e-2, 1e-4)),),
     patience=1,
 )
 GROWING = Tuning(
     most_rounds=7,
     parent_prices=(1, 7),
     finalist_sizes=(math.inf,) * 10,
-    heats=((128, Pace(5, 1e-3, 1e-3)), (320, Pace(25, 3e-3, 1e-3))),
+    stages=((128, Pace(5, 1e-3, 1e-3)), (320, Pace(25, 3e-3, 1e-3))),
     most_constants=MOST_IN_A_GROWTH,
     holds_simple_constants=True,
     settling_steps=2,

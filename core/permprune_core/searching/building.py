@@ -1,0 +1,154 @@
+"""Builds formulas up from the rows alone, starting from a power product and from polynomials."""
+
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from permprune_core.algebra.expressions import Expression, Head, expression_of, number
+from permprune_core.algebra.simplifying import Simplifier
+from permprune_core.algebra.vocabulary import UnwritableError, Vocabulary
+from permprune_core.backend.steps import Backend
+from permprune_core.fitting.goals import Goal, goal_without_a_tree
+from permprune_core.searching import tuning
+from permprune_core.searching.growths import Growing
+from permprune_core.searching.loop import Loop
+from permprune_core.searching.products import Products, centred_logs
+from permprune_core.searching.trims import Trimming
+from permprune_core.trees.arrays import Bools, Floats, Ints, Records
+from permprune_core.trees.operators import CODES, VARIABLE
+from permprune_core.trees.options import Options
+from permprune_core.trees.table import Table
+from permprune_core.trees.tree import Batch
+
+
+def build_up(
+    backend: Backend,
+    table: Table,
+    options: Options,
+    effort: float,
+    operators: Collection[str],
+    positive_columns: Collection[int],
+    are_safe: Callable[[Batch], Bools],
+) -> list[Records]:
+    """Returns the best formulas of each size, in those operators and the table's columns."""
+    logs, centres = centred_logs(table.X)
+    wide = replace(table, X=np.hstack([table.X, logs]), numbers=None)
+    goal = goal_without_a_tree(backend, wide, options.loss)
+    variables = [Expression(Head(VARIABLE, column=at)) for at in range(len(centres))]
+    vocabulary = Vocabulary({name: Head(CODES[name]) for name in operators}, [], variables)
+    products = Products(centres, vocabulary, positive_columns)
+
+    def loop(tuned: tuning.Tuning) -> Loop:
+        return Loop(goal, tuned.at(effort, len(table)), are_safe, Batch.pack([]), options.seed)
+
+    laws = Growing(loop(tuning.GROWING), products, _power_products(goal, products))
+    laws.loop.run([laws])
+    # In the same search, the polynomials would take the turns of shorter laws.
+    with np.errstate(all="ignore"):
+        starts = list(_polynomials(goal, products))
+    polynomials = Growing(loop(tuning.GROWING_POLYNOMIALS), products, starts)
+    if laws.archive and min(laws.archive.values(), key=laws.score).cost <= tuning.SHORT_LAW_COST:
+        polynomials.loop.archive([polynomials])
+    else:
+        polynomials.loop.run([polynomials])
+    laws.archive |= polynomials.archive
+
+    starts = list(map(expression_of, laws.front()))
+    trimmed = Trimming(loop(tuning.TRIMMING), 0, vocabulary, positive_columns, starts)
+    trimmed.loop.run([trimmed])
+    trimmed.archive |= laws.archive
+    return trimmed.front()
+
+
+@np.errstate(all="ignore")
+def _power_products(goal: Goal, products: Products) -> list[Expression]:
+    """Returns a constant, and the product that is a line between logarithms."""
+    logs, y, weights = np.hsplit(goal.X, 2)[1], goal.values[0], np.sqrt(goal.weights[0])
+    line = np.column_stack([np.ones(len(y)), logs]) * weights[:, None]
+    floor = 0 if goal.targets.loss == "relative" else 1e-3 * np.abs(y).mean() + 1e-300
+    slopes = np.linalg.lstsq(line, np.log(np.abs(y) + floor) * weights)[0]
+    product = products.product(float(np.copysign(np.exp(slopes[0]), y.mean())), slopes[1:])
+    return [number(float(np.average(y, weights=goal.weights[0]))), product]
+
+
+def _polynomials(goal: Goal, products: Products) -> Iterator[Expression]:
+    """Yields a few sparse polynomials of each degree."""
+    X, y, weights = np.hsplit(goal.X, 2)[0], goal.values[0], np.sqrt(goal.weights[0])
+    weights = weights / np.abs(y) if goal.targets.loss == "relative" else weights
+    writer = Simplifier(products.vocabulary, products.positive).writer
+    for degree in tuning.POLYNOMIAL_DEGREES:
+        monomials = [
+            each
+            for count in range(degree + 1)
+            for each in combinations_with_replacement(range(X.shape[1]), count)
+        ]
+        if len(monomials) > tuning.MOST_MONOMIALS:
+            return
+        columns = np.array([X[:, each].prod(axis=1) * weights for each in monomials]).T
+        for terms in _sparse_fits(columns, y * weights):
+            with suppress(UnwritableError):
+                yield writer.written({_powers(monomials[at]): own for at, own in terms})
+
+
+def _powers(columns: tuple[int, ...]) -> tuple[tuple[int, float], ...]:
+    return tuple((column, columns.count(column)) for column in sorted(set(columns)))
+
+
+def _sparse_fits(columns: Floats, y: Floats) -> Iterator[list[tuple[int, float]]]:
+    """Yields least-squares fits by stepwise selection, first forward and then backward."""
+    sizes = np.linalg.norm(columns, axis=0)
+    if not (np.isfinite(sizes) & (sizes > 0)).all():
+        return
+    rest, chosen = (columns := columns / sizes), []
+    for _ in range(min(tuning.MOST_TERMS + 4, columns.shape[1], len(y) - 2)):
+        squares = np.square(rest).sum(axis=0)
+        gains = np.where(squares > 1e-12, np.square(y @ rest) / squares, -1)
+        if gains.max() < 0:
+            break
+        chosen.append(best := int((gains / gains.max()).astype(np.float32).argmax()))
+        rest = rest - np.outer(rest[:, best], rest[:, best] @ rest / squares[best])
+    lengths, fits = [], []
+    while chosen:
+        inverse = np.linalg.pinv(columns[:, chosen])
+        fitted = inverse @ y
+        error = np.square(y - columns[:, chosen] @ fitted).sum() + 1e-26 * (y @ y)
+        lengths.append(len(y) * np.log(error) + 4 * np.log(len(y)) * len(chosen))
+        terms = zip(chosen, (fitted / sizes[chosen]).tolist(), strict=True)
+        fits.append([(at, coefficient) for at, coefficient in terms if coefficient])
+        del chosen[int((np.square(fitted) / np.square(inverse).sum(axis=1)).argmin())]
+    count = min(int(np.argmin(lengths[::-1])) + 1, tuning.MOST_TERMS) if fits else 0
+    yield from (fit for fit in fits if fit and len(fit) in (count, count - 1, 3))
+
+
+def screened(table: Table, most: int) -> Ints:
+    """Returns the usable columns or, if there are too many, the most telling ones.
+
+    Each in turn explains most of what is left of the targets' ranks, or of their magnitudes'. The
+    magnitudes show a factor that takes both signs, which has no effect on the mean.
+    """
+    assert table.y is not None
+    usable = np.flatnonzero(np.isfinite(table.X).all(axis=0) & ~table.is_constant)
+    if len(usable) <= most:
+        return usable
+    ranks = _ranks(table.X[:, usable]).T
+    curves = np.linalg.qr(np.stack([ranks**power for power in range(4)], axis=2))[0]
+    left = _ranks(np.column_stack([table.y, np.abs(table.y - np.median(table.y))]))
+    chosen: list[int] = []
+    for _ in range(most):
+        explained = np.square(left.T @ curves).sum(axis=2) / (np.square(left).sum(axis=0) + 1e-9)
+        shares = explained.max(axis=1).astype(np.float32)
+        shares[chosen] = -1
+        chosen.append(int(shares.argmax()))
+        basis = np.linalg.qr(np.hstack([curves[chosen[0]], *curves[chosen[1:], :, 1:]]))[0]
+        left = left - basis @ (basis.T @ left)
+    return np.sort(usable[chosen])
+
+
+def _ranks(columns: Floats) -> Floats:
+    """Returns each column's ranks, from -1 to 1. Equal values share one."""
+    pairs = zip(np.sort(columns.T), columns.T, strict=True)
+    ranks = [order.searchsorted(own) + order.searchsorted(own, "right") for order, own in pairs]
+    return np.transpose(ranks) / len(columns) - 1
