@@ -9,8 +9,7 @@ from permprune_jobs._gpdt.job import GPDTResult, run_gpdt
 from permprune_jobs._results import JobResult
 
 if TYPE_CHECKING:
-    from permprune_jobs._gp.regressor import GPRegressor
-    from permprune_jobs._gpdt.classifier import GPDTClassifier
+    from permprune_jobs._estimators import GPDTClassifier, GPRegressor
 
 __all__ = [
     "GPDTClassifier",
@@ -25,8 +24,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """Only the estimators need scikit-learn."""
-    homes = {"GPDTClassifier": "_gpdt.classifier", "GPRegressor": "_gp.regressor"}
-    if name not in homes:
+    """Imports the estimators only when they are asked for, as they need scikit-learn."""
+    if name not in ("GPDTClassifier", "GPRegressor"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{homes[name]}"), name)
+    return getattr(import_module("permprune_jobs._estimators"), name)

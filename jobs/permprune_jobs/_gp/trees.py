@@ -8,7 +8,7 @@ from permprune_core.text.dialects.packed import NEXT_CONSTANT
 from permprune_core.trees.operators import FUNCTIONS
 
 
-class Expression(NamedTuple):
+class PackedTree(NamedTuple):
     """A formula as codes. Its lists are shared between trees, and so are never changed."""
 
     codes: list[int]  # in prefix order
@@ -18,8 +18,8 @@ class Expression(NamedTuple):
         return {"codes": self.codes, "constants": self.constants}
 
 
-def constant(value: float) -> Expression:
-    return Expression([NEXT_CONSTANT], [value])
+def constant(value: float) -> PackedTree:
+    return PackedTree([NEXT_CONSTANT], [value])
 
 
 class Alphabet:
@@ -37,17 +37,17 @@ class Alphabet:
         symbols = [*({"op": n} for n in self.names), *({"variable": at} for at in range(width))]
         self.reading: dict[str, Any] = {"dialect": "json", "symbols": symbols}  # a call's options
 
-    def variable(self, column: int) -> Expression:
-        return Expression([self.first_column + column], [])
+    def variable(self, column: int) -> PackedTree:
+        return PackedTree([self.first_column + column], [])
 
-    def call(self, name: str, *operands: Expression) -> Expression:
-        tree = Expression([self.names.index(name)], [])
+    def call(self, name: str, *operands: PackedTree) -> PackedTree:
+        tree = PackedTree([self.names.index(name)], [])
         for operand in operands:
             tree.codes.extend(operand.codes)
             tree.constants.extend(operand.constants)
         return tree
 
-    def _span(self, tree: Expression, node: int) -> tuple[slice, slice]:
+    def _span(self, tree: PackedTree, node: int) -> tuple[slice, slice]:
         """Returns where the subtree at a node has its codes and its constants."""
         codes, arity, stop, lacking = tree.codes, self.arity, node, 1
         while lacking:
@@ -56,27 +56,27 @@ class Alphabet:
         first = codes[:node].count(NEXT_CONSTANT)
         return slice(node, stop), slice(first, first + codes[node:stop].count(NEXT_CONSTANT))
 
-    def subtree(self, tree: Expression, node: int) -> Expression:
+    def subtree(self, tree: PackedTree, node: int) -> PackedTree:
         codes, constants = self._span(tree, node)
-        return Expression(tree.codes[codes], tree.constants[constants])
+        return PackedTree(tree.codes[codes], tree.constants[constants])
 
-    def grafted(self, tree: Expression, node: int, branch: Expression) -> Expression:
+    def grafted(self, tree: PackedTree, node: int, branch: PackedTree) -> PackedTree:
         codes, constants = self._span(tree, node)
-        return Expression(
+        return PackedTree(
             tree.codes[:node] + branch.codes + tree.codes[codes.stop :],
             tree.constants[: constants.start] + branch.constants + tree.constants[constants.stop :],
         )
 
-    def _add_terminal(self, tree: Expression, rng: Random) -> None:
+    def _add_terminal(self, tree: PackedTree, rng: Random) -> None:
         if rng.random() < 0.5:
             tree.codes.append(self.first_column + rng.randrange(self.width))
         else:
             tree.codes.append(NEXT_CONSTANT)
             tree.constants.append(rng.randint(1, 10) / 10)
 
-    def random_of_size(self, size: int, rng: Random) -> Expression:
+    def random_of_size(self, size: int, rng: Random) -> PackedTree:
         """Grows a tree of this size, or less if that takes an operator of one operand."""
-        tree, pending = Expression([], []), [size]
+        tree, pending = PackedTree([], []), [size]
         while pending:
             below = pending.pop() - 1
             if not below or (below == 1 and not self.unary):
@@ -91,9 +91,9 @@ class Alphabet:
                 pending += (below - left, left)
         return tree
 
-    def random_within_depth(self, levels: int, rng: Random) -> Expression:
+    def random_within_depth(self, levels: int, rng: Random) -> PackedTree:
         """Grows a tree whose nodes above the last level are as often operators as terminals."""
-        tree, pending = Expression([], []), [levels]
+        tree, pending = PackedTree([], []), [levels]
         while pending:
             below = pending.pop() - 1
             if below and rng.random() < 0.5:
@@ -103,7 +103,7 @@ class Alphabet:
                 self._add_terminal(tree, rng)
         return tree
 
-    def crossover_point(self, tree: Expression, internal_share: float, rng: Random) -> int:
+    def crossover_point(self, tree: PackedTree, internal_share: float, rng: Random) -> int:
         internal = rng.random() < internal_share and len(tree.codes) > 1
         while True:
             node = rng.randrange(len(tree.codes))
@@ -111,11 +111,11 @@ class Alphabet:
                 return node
 
     def crossed(
-        self, mother: Expression, father: Expression, internal_share: float, rng: Random
-    ) -> Expression:
+        self, mother: PackedTree, father: PackedTree, internal_share: float, rng: Random
+    ) -> PackedTree:
         branch = self.subtree(father, self.crossover_point(father, internal_share, rng))
         return self.grafted(mother, self.crossover_point(mother, internal_share, rng), branch)
 
-    def mutated(self, tree: Expression, levels: int, rng: Random) -> Expression:
+    def mutated(self, tree: PackedTree, levels: int, rng: Random) -> PackedTree:
         node = rng.randrange(len(tree.codes))
         return self.grafted(tree, node, self.random_within_depth(levels, rng))

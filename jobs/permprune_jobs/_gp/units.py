@@ -9,7 +9,7 @@ from permprune_core.text.dialects.packed import NEXT_CONSTANT
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.table import Table
 from permprune_jobs._gp.settings import GPSettings
-from permprune_jobs._gp.trees import Alphabet, Expression, constant
+from permprune_jobs._gp.trees import Alphabet, PackedTree, constant
 
 _HANDY_SPREAD = (0.25, 4)
 _MOST_ADDED = 8  # nodes: around one variable, and around the whole
@@ -59,11 +59,11 @@ class Units:
         weighted = rows.weighted_by_sigma("relative" if self.sign else "squared")
         return replace(weighted, X=X, y=y, numerals={}, sigma=None, groups=None)
 
-    def restored(self, tree: Expression, scaling: tuple[float, float] = (0, 1)) -> Expression:
+    def restored(self, tree: PackedTree, scaling: tuple[float, float] = (0, 1)) -> PackedTree:
         """Returns a tree and its scaling as one formula in the rows' own units."""
-        whole, constants = Expression([], []), iter(tree.constants)
+        whole, constants = PackedTree([], []), iter(tree.constants)
         for code in tree.codes:
-            part = Expression([code], [next(constants)] if code == NEXT_CONSTANT else [])
+            part = PackedTree([code], [next(constants)] if code == NEXT_CONSTANT else [])
             if code >= self.alphabet.first_column:
                 part = self._variable(code - self.alphabet.first_column)
             whole.codes.extend(part.codes)
@@ -76,7 +76,7 @@ class Units:
             whole = self.alphabet.call("exp", whole)
         return self.alphabet.call("mul", constant(-1), whole) if self.sign < 0 else whole
 
-    def written_size(self, tree: Expression) -> int:
+    def written_size(self, tree: PackedTree) -> int:
         """Counts a tree's nodes as they will be written, so that the node limit holds there."""
         if self._is_plain:
             return self._nodes_around + len(tree.codes)
@@ -85,7 +85,7 @@ class Units:
     def _output(self, rows: Table) -> Floats:
         return np.log(self.sign * np.asarray(rows.y)) if self.sign else np.asarray(rows.y)
 
-    def _variable(self, column: int) -> Expression:
+    def _variable(self, column: int) -> PackedTree:
         term = self.alphabet.variable(column)
         steps = (("sub", self.centres[column], 0), ("mul", self.factors[column], 1))
         for name, value, neutral in steps:

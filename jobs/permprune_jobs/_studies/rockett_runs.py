@@ -13,7 +13,7 @@ from permprune_core.trees.table import Table
 from permprune_jobs._gp.evolution import evolve
 from permprune_jobs._gp.problems import FunctionName, sample_function
 from permprune_jobs._gp.settings import ROCKETT_OPERATORS, GPSettings
-from permprune_jobs._gp.trees import Alphabet, Expression
+from permprune_jobs._gp.trees import Alphabet, PackedTree
 from permprune_jobs._service import Service, without_errors
 from permprune_jobs._studies.runner import Experiment, Run, seed_of
 
@@ -71,7 +71,7 @@ def _repeat(
     }
 
 
-def _events(tree: Expression, result: PruneResult) -> dict[str, list[Any]]:
+def _events(tree: PackedTree, result: PruneResult) -> dict[str, list[Any]]:
     """Lists the pruned and retained subtrees. As in the report, one inside another counts too."""
     accepted, retained = [], []
     for proposal in result.proposals or ():
