@@ -16,7 +16,7 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from permprune import RequestError
+from permprune import RequestError, evaluate
 from permprune._internal import as_array, parse_table
 from permprune_core.refining.settings import ROWS_TO_FIT_AND_TEST
 from permprune_core.trees.arrays import Floats
@@ -31,7 +31,19 @@ from permprune_jobs._gpdt.settings import GPDTSettings, PresetName
 from permprune_jobs._service import Address
 
 
-class GPRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class _JobEstimator(BaseEstimator):  # type: ignore[misc]
+    def _columns(self) -> list[str] | None:
+        return list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
+
+    def _settings(self, names: Collection[str]) -> dict[str, Any]:
+        """Returns the parameters that have these names, and a seed."""
+        seed = self.random_state
+        if not isinstance(seed, int):
+            seed = int(check_random_state(seed).randint(2**31))
+        return {n: value for n, value in self.get_params().items() if n in names} | {"seed": seed}
+
+
+class GPRegressor(RegressorMixin, _JobEstimator):  # type: ignore[misc]
     """Evolves a formula on most of the rows, refines it on the rest, and refits it to them all.
 
     The settings are those of `run_gp`, and one that is None is left to its preset `table`. With
@@ -62,28 +74,21 @@ class GPRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.loss, self.url, self.random_state = loss, url, random_state
 
     def fit(self, X: Any, y: Any, *, groups: Any = None, sigma: Any = None) -> Self:
-        """Rows with one label in `groups` stay together. `sigma` has the targets' errors."""
+        """Evolves the formula. Rows with one label in `groups` stay together.
+
+        `sigma` has the targets' standard errors.
+        """
         if not 0 < self.validation_share < 1:
             raise RequestError("validation_share: expected a number between 0 and 1")
         X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2)
-        settings = {n: v for n, v in self.get_params().items() if n in GPSettings.model_fields}
-        seed = self.random_state
-        if not isinstance(seed, int):
-            seed = int(check_random_state(seed).randint(2**31))
-        columns = getattr(self, "feature_names_in_", None)
-        table = parse_table("rows", (X, y), columns, groups=groups, sigma=sigma)
+        settings = self._settings(GPSettings.model_fields)
+        table = parse_table("rows", (X, y), self._columns(), groups=groups, sigma=sigma)
         table = table.weighted_by_sigma(GPSettings.from_preset("table", **settings).loss)
-        kept, spared = set_aside(len(y), self.validation_share, seed, groups=table.group_codes)
-        splits = table.group_count >= ROWS_TO_FIT_AND_TEST and len(spared)
+        parts = set_aside(len(y), self.validation_share, settings["seed"], groups=table.group_codes)
+        splits = table.group_count >= ROWS_TO_FIT_AND_TEST and len(parts[1])
+        training, validation = map(table.take, parts) if splits else (table, "same")
         with Address(self.url).connect() as service:
-            self.result_ = run_gp(
-                table.take(kept) if splits else table,
-                table.take(spared) if splits else "same",
-                preset="table",
-                service=service,
-                seed=seed,
-                **settings,
-            )
+            self.result_ = run_gp(training, validation, preset="table", service=service, **settings)
         assert isinstance(self.result_, GPResult)
         if self.refit and splits:
             refit(self.result_, table)
@@ -95,7 +100,7 @@ class GPRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return self.result_.predict(validate_data(self, X, dtype=np.float64, reset=False))
 
 
-class GPDTClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class GPDTClassifier(ClassifierMixin, _JobEstimator):  # type: ignore[misc]
     """Evolves and prunes a decision tree. `X` may hold text and missing cells.
 
     The settings are those of `run_gpdt`, and one that is None is left to the `preset`. With `url`,
@@ -147,23 +152,10 @@ class GPDTClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             )
         self.classes_, codes = np.unique(y, return_inverse=True)
         labels = np.array(self._labels(), dtype=object)[codes]
-        settings = {n: v for n, v in self.get_params().items() if n in GPDTSettings.model_fields}
-        seed = self.random_state
-        if not isinstance(seed, int):
-            seed = int(check_random_state(seed).randint(2**31))
+        rows = {"X": X, "y": labels, "sample_weight": sample_weight, "groups": groups}
+        settings = self._settings([*GPDTSettings.model_fields, "preset", "keep", "categorical"])
         with Address(self.url).connect() as service:
-            self.result_ = run_gpdt(
-                (X, labels),
-                columns=self._columns(),
-                sample_weight=sample_weight,
-                groups=groups,
-                keep=self.keep,
-                categorical=self.categorical,
-                preset=self.preset,
-                service=service,
-                seed=seed,
-                **settings,
-            )
+            self.result_ = run_gpdt(rows, columns=self._columns(), service=service, **settings)
         self.tree_: Any = self.result_.tree
         self.rules_ = (self.result_.outputs or {})["rules"]
         return self
@@ -173,7 +165,7 @@ class GPDTClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self.classes_[likeliest]
 
     def predict_proba(self, X: Any) -> Floats:
-        """The shares of the classes among the training rows of each row's leaf."""
+        """Returns the shares of the classes among the training rows of each row's leaf."""
         check_is_fitted(self)
         cells = check_array(_cells(X), dtype=None, ensure_all_finite=False, estimator=self)
         validate_data(self, X, reset=False, skip_check_array=True)
@@ -184,9 +176,9 @@ class GPDTClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             for number, node in enumerate(nodes)
         ]
         tree = {"version": self.tree_["version"], "nodes": numbered}
-        reading = {"dialect": "json", "columns": self._columns(), "predictions": True}
-        with Address(backend="cpu").connect() as service:
-            [result] = service.evaluate(tree, cells, **reading)
+        [result] = evaluate(
+            tree, cells, dialect="json", backend="cpu", columns=self._columns(), predictions=True
+        )
         if result.error:
             raise RequestError(result.error.message)
         place = {canonical(label): at for at, label in enumerate(self.tree_["classes"])}
@@ -197,18 +189,15 @@ class GPDTClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     @property
     def feature_importances_(self) -> Floats:
-        """Each column's share in the entropy that the splits remove. All 0 for a single leaf."""
+        """Returns each column's share in the entropy that the splits remove, or 0 for a leaf."""
         check_is_fitted(self)
         saved = bits_saved(self.tree_)
         names = [name.strip() for name in self._columns() or ()] or range(self.n_features_in_)
         found = np.array([saved[name] for name in names], dtype=np.float64)
         return found / (found.sum() or 1)
 
-    def _columns(self) -> list[str] | None:
-        return list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
-
     def _labels(self) -> list[Any]:
-        """The classes as the tree spells them. `1` and `01` would be one there, so get a mark."""
+        """Returns the classes as the tree spells them. `1` and `01` would be one, so get a mark."""
         labels = [c if isinstance(c, int | float) else str(c) for c in self.classes_.tolist()]
         if len(set(map(canonical, labels))) < len(labels):
             return [f"class {label!r}" for label in labels]
@@ -216,7 +205,7 @@ class GPDTClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def _cells(X: Any) -> Any:
-    """NumPy would make text of every cell in a list that has some."""
+    """Keeps numbers as numbers, where NumPy would make text of a list that has some."""
     if isinstance(X, list | tuple):
         return np.array(X, dtype=object)
     return as_array(X) if hasattr(X, "iloc") else X
