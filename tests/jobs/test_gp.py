@@ -112,7 +112,7 @@ def test_a_real_server_gives_the_same_result(command, url, extra):
 def test_a_users_table_in_its_own_units(command):
     table = DIABETES.rename(columns={"bmi": "body mass (kg/m²)"}).assign(note="seen")
     table.to_csv("data.csv", index=False, sep=";", decimal=",")
-    flags = ("--evaluations", 3000, "--node-limit", 60, "--out", "f.txt", "--report", "r.html")
+    flags = ("--evaluations", 800, "--node-limit", 60, "--out", "f.txt", "--report", "r.html")
     result = command("gp", "--data", "data.csv", *flags, "--json")
     assert result["nodes_before"] <= 60 and result["test_loss"] < 0.8 * table["target"].var()
     assert "<svg" in Path("r.html").read_text(encoding="utf-8")

@@ -1,6 +1,7 @@
 """GPDT's fitnesses, operators, distance and loop."""
 
 from collections import deque
+from functools import cache
 from math import log2
 from random import Random
 from types import SimpleNamespace
@@ -91,11 +92,16 @@ def neighbours(branches, nested):
             yield (*nested[:at], child, *nested[at + 1 :])
 
 
+@cache
+def one_mutation_from(branches, tree):
+    return list(map(as_genes, neighbours(branches, as_nested(branches, iter(tree)))))
+
+
 def searched(branches, start, allowed):
     steps, queue = {start: 0}, deque([start])
     while queue:
         here = queue.popleft()
-        for tree in map(as_genes, neighbours(branches, as_nested(branches, iter(here)))):
+        for tree in one_mutation_from(tuple(branches), here):
             if tree not in steps and allowed(tree):
                 steps[tree] = steps[here] + 1
                 queue.append(tree)
@@ -106,9 +112,11 @@ def searched(branches, start, allowed):
 def test_the_distance_is_that_of_a_breadth_first_search(branches, splits):
     space, rng = Space(branches), Random(0)
 
+    @cache
     def is_tiny(tree):
         return len(tree) - tree.count(LEAF) <= splits
 
+    @cache
     def is_legal(tree):
         return is_tiny(tree) and is_valid(branches, tree)
 

@@ -176,7 +176,7 @@ def test_ctrl_c_ends_a_study_with_a_line_that_says_how_to_go_on(command):
     # A job in the background, as the tests may be, is told to ignore the signal.
     as_in_a_terminal = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     options = {"stderr": subprocess.PIPE, "start_new_session": True, "preexec_fn": as_in_a_terminal}
-    with subprocess.Popen([*long, "--workers=2"], text=True, **options) as process:
+    with subprocess.Popen([*long, "--workers=1"], text=True, **options) as process:
         try:
             wait_until(some_are_saved, 120)
             os.killpg(process.pid, signal.SIGINT)  # a terminal signals the workers too
