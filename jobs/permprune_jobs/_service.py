@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from types import SimpleNamespace
 from typing import Any, Protocol, TypeVar
 
 import permprune
@@ -14,30 +16,11 @@ Progress = Callable[[int, int], None]  # told how much is done, and the total
 
 
 class Service(Protocol):
-    """The module `permprune` is one, and so is a `Client`."""
+    """The calls that a job makes. The module `permprune` has them, and so has a `Client`."""
 
-    @property
-    def evaluate(self) -> Callable[..., list[EvaluateResult]]: ...
-
-    @property
-    def prune(self) -> Callable[..., list[PruneResult]]: ...
-
-    @property
-    def refine(self) -> Callable[..., list[RefineResult]]: ...
-
-
-@dataclass(frozen=True)
-class _InProcess:
-    backend: BackendName
-
-    def evaluate(self, *arguments: Any, **options: Any) -> list[EvaluateResult]:
-        return permprune.evaluate(*arguments, backend=self.backend, **options)
-
-    def prune(self, *arguments: Any, **options: Any) -> list[PruneResult]:
-        return permprune.prune(*arguments, backend=self.backend, **options)
-
-    def refine(self, *arguments: Any, **options: Any) -> list[RefineResult]:
-        return permprune.refine(*arguments, backend=self.backend, **options)
+    def evaluate(self, *arguments: Any, **options: Any) -> list[EvaluateResult]: ...
+    def prune(self, *arguments: Any, **options: Any) -> list[PruneResult]: ...
+    def refine(self, *arguments: Any, **options: Any) -> list[RefineResult]: ...
 
 
 @dataclass(frozen=True)
@@ -53,11 +36,12 @@ class Address:
             with permprune.Client(self.url) as client:
                 yield client
         else:
-            yield _InProcess(self.backend)
+            calls = {name: getattr(permprune, name) for name in ("evaluate", "prune", "refine")}
+            yield SimpleNamespace(**{n: partial(f, backend=self.backend) for n, f in calls.items()})
 
 
 def without_errors(results: list[_Result]) -> list[_Result]:
-    """A job makes its own trees, so one that fails means that the rows do not suit the job."""
+    """Raises an error if a tree failed. A job makes its own, so the rows must be at fault."""
     for result in results:
         if result.error:
             raise PermpruneError(f"The evolved trees cannot be scored. {result.error.message}")

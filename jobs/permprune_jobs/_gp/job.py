@@ -1,4 +1,4 @@
-"""From rows to a pruned or refined formula."""
+"""The GP job: from rows to a pruned or refined formula."""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -10,7 +10,7 @@ import permprune
 from permprune import FittedConstant, FrontPoint, RequestError, VariableImportance
 from permprune._internal import refit_constants
 from permprune_core.trees.arrays import finite_lists
-from permprune_core.trees.losses import Loss
+from permprune_core.trees.losses import LOSSES, Loss
 from permprune_core.trees.table import Table
 from permprune_jobs._gp.evolution import evolve
 from permprune_jobs._gp.settings import GPSettings, PresetName
@@ -116,17 +116,14 @@ def baselines(training: Table, test: Table, loss: Loss = "squared") -> dict[str,
 
     Under the relative loss, both are for the targets' logarithms.
     """
-    (X, y, weight), (test_X, test_y, test_weight) = (
-        (rows.X, np.asarray(rows.y, float), rows.weighted_by_sigma(loss).unit_weights())
-        for rows in (training, test)
-    )
-    if loss == "relative":
-        y, test_y = np.log(np.abs(y)), np.log(np.abs(test_y))
+    y, test_y = (LOSSES[loss].on_link(np.asarray(rows.y)) for rows in (training, test))
+    weight, test_weight = (rows.weighted_by_sigma(loss).unit_weights() for rows in (training, test))
+    X = training.X
     centre, spread, mean = weight @ X / len(X), X.std(axis=0), weight @ y / len(y)
     scale = np.where((spread > 0) & np.isfinite(spread), spread, np.inf)
     scaled = np.nan_to_num(np.column_stack([(X - centre) / scale, y - mean]))
     scaled *= np.sqrt(weight)[:, None]
-    line = mean + (test_X - centre) / scale @ np.linalg.lstsq(scaled[:, :-1], scaled[:, -1])[0]
+    line = mean + (test.X - centre) / scale @ np.linalg.lstsq(scaled[:, :-1], scaled[:, -1])[0]
     rivals = {"line": line, "constant": mean, "variance": test_weight @ test_y / len(test_y)}
     errors = [np.square(own - test_y) @ test_weight / len(test_y) for own in rivals.values()]
     return dict(zip(rivals, finite_lists(np.array(errors)), strict=True))

@@ -45,16 +45,12 @@ FUNCTIONS: dict[FunctionName, tuple[Callable[[Floats], Floats], tuple[float, flo
 def sample_function(
     name: FunctionName, seed: int = 0, training_rows: int = TRAINING_ROWS
 ) -> tuple[Pair, Pair, Pair]:
-    """Training, validation and test rows, drawn uniformly from a test function's domain."""
+    """Returns training, validation and test rows, drawn uniformly from a function's domain."""
     if name not in FUNCTIONS:
         raise RequestError(f"function: expected one of {', '.join(FUNCTIONS)}")
     function, domain = FUNCTIONS[name]
     rng = np.random.default_rng(seed)
-    test, validation, training = (
-        rng.uniform(*domain, (count, 1)) for count in (TEST_ROWS, VALIDATION_ROWS, training_rows)
-    )
-    return (
-        (training, function(training[:, 0])),
-        (validation, function(validation[:, 0])),
-        (test, function(test[:, 0])),
-    )
+    counts = (TEST_ROWS, VALIDATION_ROWS, training_rows)
+    inputs = (rng.uniform(*domain, (count, 1)) for count in counts)
+    test, validation, training = ((X, function(X[:, 0])) for X in inputs)
+    return training, validation, test

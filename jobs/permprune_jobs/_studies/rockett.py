@@ -3,7 +3,7 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -43,21 +43,30 @@ Series = dict[str, Callable[[Run], list[int]]]
 _COLOURS = ("#bbbbbb", "#4477aa", "#ee7733")
 
 
-def repetitions(
-    cells: Iterable[tuple[FunctionName, int, int]], count: int, evaluations: int, seed: int
-) -> dict[str, Experiment]:
-    """Lists every cell's first repetition first, so that a study cut short is still balanced."""
-    found: dict[str, Experiment] = {}
-    for number, (function, limit, rows) in product(range(count), cells):
-        key = f"{function}/{limit}/{rows}/{number}"
+def study(
+    runner: Runner,
+    functions: Sequence[FunctionName],
+    node_limits: Sequence[int],
+    training_sizes: Sequence[int],
+    count: int,
+    evaluations: int,
+    seed: int,
+) -> Path:
+    wanted: dict[str, Experiment] = {}
+    # Every cell's first repetition comes first, so that a study cut short is still balanced.
+    for number, name, limit, rows in product(range(count), functions, node_limits, training_sizes):
+        key = f"{name}/{limit}/{rows}/{number}"
         settings = GPSettings(node_limit=limit, evaluations=evaluations, seed=seed_of(seed, key))
-        found[key] = partial(_repeat, function, rows, number, settings)
-    return found
+        wanted[key] = partial(_repeat, name, rows, number, settings)
+    runs = runner.run({"study": "rockett", "seed": seed, "evaluations": evaluations}, wanted)
+    _draw(runner.folder, runs)
+    return write_summary(runner.folder, tables(runs))
 
 
 def _repeat(
     function: FunctionName, training_rows: int, number: int, settings: GPSettings, service: Service
 ) -> Run:
+    """Evolves a tree, and prunes it by every rule."""
     training, validation, test = sample_function(function, settings.seed, training_rows)
     start = time.perf_counter()
     best = evolve(service, Table(*training), settings)
@@ -99,14 +108,14 @@ def _events(tree: PackedTree, result: PruneResult) -> dict[str, list[Any]]:
     for proposal in result.proposals or ():
         codes = _ALPHABET.subtree(tree, proposal.node).codes
         if proposal.decision in ("applied", "overlapped"):
-            event = {"size": len(codes), "form": form_of(codes), "p": proposal.p}
+            event = {"size": len(codes), "form": _form_of(codes), "p": proposal.p}
             accepted.append(event | {"applied": proposal.decision == "applied"})
         elif proposal.p is not None and proposal.p <= Options.alpha:
             retained.append(len(codes))
     return {"accepted": accepted, "retained": retained}
 
 
-def form_of(codes: list[int]) -> str | None:
+def _form_of(codes: list[int]) -> str | None:
     """Returns a 3-node subtree's kind, as in the report's Tables 3 to 12."""
     if len(codes) != 3:
         return None
@@ -118,26 +127,11 @@ def form_of(codes: list[int]) -> str | None:
     return "x - x" if is_zero else "other binary"
 
 
-def study(
-    runner: Runner,
-    functions: Sequence[FunctionName],
-    node_limits: Sequence[int],
-    training_sizes: Sequence[int],
-    count: int,
-    evaluations: int,
-    seed: int,
-) -> Path:
-    wanted = repetitions(product(functions, node_limits, training_sizes), count, evaluations, seed)
-    runs = runner.run({"study": "rockett", "seed": seed, "evaluations": evaluations}, wanted)
-    _draw(runner.folder, runs)
-    return write_summary(runner.folder, tables(runs))
-
-
-def nodes_after(run: Run, rule: str = "rockett") -> int:
+def _nodes_after(run: Run, rule: str = "rockett") -> int:
     return int(run["rules"][rule]["nodes"])
 
 
-def prunings(run: Run) -> list[dict[str, Any]]:
+def _prunings(run: Run) -> list[dict[str, Any]]:
     """Returns the accepted edits, but for terminals replaced by their mean, which prune nothing."""
     return [event for event in run["accepted"] if event["size"] > 1]
 
@@ -153,7 +147,7 @@ def _loss_factor(run: Run, rule: str = "rockett") -> float:
     return new / old if old else math.inf
 
 
-def balanced(runs: list[Run]) -> list[Run]:
+def _balanced(runs: list[Run]) -> list[Run]:
     """Takes equally many runs of every cell, so that one with more does not outweigh the rest."""
     cells = grouped(sorted(runs, key=lambda run: run["repetition"]), *CELL).values()
     least = min(map(len, cells))
@@ -161,7 +155,7 @@ def balanced(runs: list[Run]) -> list[Run]:
 
 
 def _median_event(runs: list[Run]) -> str:
-    sizes = [[event["size"] for event in prunings(run)] for run in runs]
+    sizes = [[event["size"] for event in _prunings(run)] for run in runs]
 
     def median(chosen: Any) -> float:
         pooled = [size for number in chosen for size in sizes[number]]
@@ -171,7 +165,7 @@ def _median_event(runs: list[Run]) -> str:
 
 
 def _event_share(runs: list[Run], counts: Callable[[dict[str, Any]], bool]) -> str:
-    every = list(map(prunings, runs))
+    every = list(map(_prunings, runs))
     return ratio([sum(map(counts, own)) for own in every], list(map(len, every)))
 
 
@@ -185,9 +179,9 @@ def _quartiles(values: list[int]) -> str:
 _FIGURES: dict[str, Callable[[list[Run]], object]] = {
     "Trees": len,
     "Median nodes before": lambda runs: _quartiles([run["nodes"] for run in runs]),
-    "Median nodes after": lambda runs: _quartiles(list(map(nodes_after, runs))),
+    "Median nodes after": lambda runs: _quartiles(list(map(_nodes_after, runs))),
     "Median cut": lambda runs: summary_of(
-        [1 - nodes_after(run) / run["nodes"] for run in runs], ".1%", np.median
+        [1 - _nodes_after(run) / run["nodes"] for run in runs], ".1%", np.median
     ),
     "Median pruned subtree": _median_event,
     "Prunings of 3 nodes": lambda runs: _event_share(runs, lambda event: event["size"] == 3),
@@ -200,28 +194,25 @@ _FIGURES: dict[str, Callable[[list[Run]], object]] = {
 
 
 def _both_ways(title: str, runs: list[Run]) -> str:
-    pruned = [run for run in runs if nodes_after(run) < run["nodes"]]
+    pruned = [run for run in runs if _nodes_after(run) < run["nodes"]]
     rows = ((name, figure(pruned), figure(runs)) for name, figure in _FIGURES.items())
-    return markdown_table(
-        title, ["Rule `rockett`", "Pruned trees only, as in the report", "All trees"], rows
-    )
+    header = ["Rule `rockett`", "Pruned trees only, as in the report", "All trees"]
+    return markdown_table(title, header, rows)
 
 
 def _rules(title: str, runs: list[Run]) -> str:
     nodes = [run["nodes"] for run in runs]
-    removed = {rule: [run["nodes"] - nodes_after(run, rule) for run in runs] for rule in RULES}
+    removed = {rule: [run["nodes"] - _nodes_after(run, rule) for run in runs] for rule in RULES}
     factors = {rule: np.array([_loss_factor(run, rule) for run in runs]) for rule in RULES}
-    extra_harm = {
-        r: (factors[r] > _HARM) * 100.0 - (factors["rockett"] > _HARM) * 100.0 for r in RULES
-    }
+    rocketts_harm = 100.0 * (factors["rockett"] > _HARM)
     rows = (
         (
             f"`{rule}`",
             ratio(removed[rule], nodes),
             ratio(removed[rule], removed["rockett"], ".2f"),
-            summary_of((factors[rule] > _HARM).tolist(), ".1%"),
-            summary_of(extra_harm[rule].tolist(), "+.1f"),
-            summary_of((factors[rule] > _DOUBLED).tolist(), ".1%"),
+            summary_of(factors[rule] > _HARM, ".1%"),
+            summary_of(100.0 * (factors[rule] > _HARM) - rocketts_harm, "+.1f"),
+            summary_of(factors[rule] > _DOUBLED, ".1%"),
         )
         for rule in RULES
     )
@@ -233,14 +224,14 @@ def _sizes(cell: list[Run]) -> str:
     def medians(runs: list[Run]) -> str:
         if not runs:
             return NOT_DEFINED
-        old, new = np.median([(run["nodes"], nodes_after(run)) for run in runs], axis=0)
+        old, new = np.median([(run["nodes"], _nodes_after(run)) for run in runs], axis=0)
         return f"{old:g} to {new:g}"
 
-    return f"{medians([r for r in cell if nodes_after(r) < r['nodes']])} ({medians(cell)})"
+    return f"{medians([r for r in cell if _nodes_after(r) < r['nodes']])} ({medians(cell)})"
 
 
 def _zeros(cell: list[Run]) -> str:
-    pooled = [event for run in cell for event in prunings(run)]
+    pooled = [event for run in cell for event in _prunings(run)]
     kinds = ([e for e in pooled if e["size"] == 3], [e for e in pooled if e["size"] > 3])
     return ", ".join(share(sum(not event["p"] for event in kind), len(kind)) for kind in kinds)
 
@@ -265,24 +256,21 @@ def _by_cell(title: str, runs: list[Run], entry: Callable[[list[Run]], str]) -> 
         [name, *(entry(cells[name, n]) if (name, n) in cells else "" for n in limits)]
         for (name,) in grouped(runs, "function")
     ]
-    rows.append(["all", *map(entry, grouped(balanced(runs), "node_limit").values())])
+    rows.append(["all", *map(entry, grouped(_balanced(runs), "node_limit").values())])
     return markdown_table(title, ["Function", *(f"Limit {limit}" for limit in limits)], rows)
 
 
 def _make_up(runs: list[Run]) -> str:
     def row(name: str, limit: object, cell: list[Run]) -> list[object]:
-        forms = Counter(event["form"] for run in cell for event in prunings(run))
+        forms = Counter(event["form"] for run in cell for event in _prunings(run))
         of_three = forms.total() - forms[None]
         shares = (share(forms[form], of_three) for form in _FORMS)
         return [name, limit, forms.total(), share(of_three, forms.total()), *shares]
 
     rows = [row(name, n, cell) for (name, n), cell in grouped(runs, *CELL[1:]).items()]
     header = ["Function", "Limit", "Prunings", "Of 3 nodes", *(f"Of those: {f}" for f in _FORMS)]
-    return markdown_table(
-        "The make-up of 3-node prunings (Tables 3 to 12)",
-        header,
-        [*rows, row("all", "all", balanced(runs))],
-    )
+    rows.append(row("all", "all", _balanced(runs)))
+    return markdown_table("The make-up of 3-node prunings (Tables 3 to 12)", header, rows)
 
 
 def tables(runs: list[Run]) -> Iterator[str]:
@@ -293,10 +281,10 @@ def tables(runs: list[Run]) -> Iterator[str]:
         "Harm is the share of trees whose test error rose by more than 10%.\n"
     )
     by_rows = {rows: own for (rows,), own in grouped(runs, "training_rows").items()}
-    yield _rules("All cells", balanced(runs))
+    yield _rules("All cells", _balanced(runs))
     for rows, own in by_rows.items():
-        yield _both_ways(f"{rows} training rows", balanced(own))
-        yield _rules(f"{rows} training rows", balanced(own))
+        yield _both_ways(f"{rows} training rows", _balanced(own))
+        yield _rules(f"{rows} training rows", _balanced(own))
     if shown := grouped(runs, *CELL).get(SHOWN_CELL):
         yield _both_ways("The French curve at limit 128 (Figure 12)", shown)
         yield _rules("The French curve at limit 128", shown)
@@ -338,7 +326,7 @@ def _boxes_by_limit(path: Path, runs: list[Run], meaning: str, series: Series) -
 
 
 def _parallel_axes(axes: Any, cell: list[Run]) -> None:
-    sizes = np.array([(run["nodes"], nodes_after(run)) for run in cell])
+    sizes = np.array([(run["nodes"], _nodes_after(run)) for run in cell])
     axes.plot([0, 1], sizes.T, color=_COLOURS[1], alpha=0.25, linewidth=0.7)
     axes.boxplot(sizes, positions=[-0.2, 1.2], widths=0.15, manage_ticks=False)
     axes.set_xticks([0, 1], ["Evolved", "Pruned by rockett"])
@@ -366,11 +354,11 @@ def _draw(folder: Path, runs: list[Run]) -> None:
     own = next(iter(grouped(runs, "training_rows").values()))
     sizes: Series = {
         "Evolved": lambda run: [run["nodes"]],
-        "rockett": lambda run: [nodes_after(run)],
-        "Default rule": lambda run: [nodes_after(run, "noninferior")],
+        "rockett": lambda run: [_nodes_after(run)],
+        "Default rule": lambda run: [_nodes_after(run, "noninferior")],
     }
     _boxes_by_limit(folder / "figures-2-11-sizes.png", own, "Nodes", sizes)
-    pruned: Series = {"": lambda run: [event["size"] for event in prunings(run)]}
+    pruned: Series = {"": lambda run: [event["size"] for event in _prunings(run)]}
     _boxes_by_limit(folder / "figure-13-pruned.png", own, "Nodes in a pruned subtree", pruned)
     retained: Series = {"": lambda run: [size for size in run["retained"] if size > 1]}
     _boxes_by_limit(folder / "figure-14-retained.png", own, "Nodes in a retained subtree", retained)

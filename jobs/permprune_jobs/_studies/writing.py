@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from permprune_core.trees.arrays import Ints
 from permprune_files.sources import write_whole
@@ -46,7 +47,7 @@ def with_interval(statistic: Callable[[Ints], Any], runs: int, form: str) -> str
     return f"{value:{form}} ({low:{form}} to {high:{form}})"
 
 
-def summary_of(values: Sequence[float], form: str, by: Callable[..., Any] = np.mean) -> str:
+def summary_of(values: ArrayLike, form: str, by: Callable[..., Any] = np.mean) -> str:
     array = np.array(values, dtype=np.float64)
     return with_interval(lambda chosen: by(array[chosen]), len(array), form)
 
