@@ -94,14 +94,7 @@ class ColumnRoles:
     def target(self) -> str | None:
         return self.stated.target
 
-    def whole_data(self, sheet: Sheet) -> tuple[dict[str, Any], list[str]]:
-        is_scorable, notes = self.scorable_rows(sheet)
-        return self.data(sheet.select(is_scorable)), notes
-
     def table(self, sheet: Sheet) -> Table:
-        return checked(Data, self.data(sheet)).table()
-
-    def data(self, sheet: Sheet) -> dict[str, Any]:
         """Reads all the rows of a sheet."""
         columns = [self._feature(sheet, name) for name in self.features]
         X = np.array(columns, dtype=object if self.labelled & {*self.features} else np.float64).T
@@ -119,7 +112,7 @@ class ColumnRoles:
                 raise FileError(f"{error} {guess} {NOT_TO_USE_THEM}") from None
         if size := self.stated.blocks:  # each file's are its own
             fields["groups"] = [f"{sheet.source} {row // size}" for row in range(len(X))]
-        return fields
+        return checked(Data, fields).table()
 
     def scorable_table(self, sheet: Sheet) -> tuple[Table, list[str]]:
         """Reads only the `scorable_rows`, and returns the note on any others too."""

@@ -8,7 +8,7 @@ from pydantic import Field
 
 import permprune
 from permprune import FittedConstant, FrontPoint, RequestError, VariableImportance
-from permprune._internal import refit_constants
+from permprune._internal import parse_table, refit_constants
 from permprune_core.trees.arrays import finite_lists
 from permprune_core.trees.losses import LOSSES, Loss
 from permprune_core.trees.table import Table
@@ -16,7 +16,7 @@ from permprune_jobs._gp.evolution import evolve
 from permprune_jobs._gp.settings import GPSettings, PresetName
 from permprune_jobs._gp.trees import Alphabet
 from permprune_jobs._results import JobResult
-from permprune_jobs._rows import GivenRows, parse_like, parse_table
+from permprune_jobs._rows import GivenRows, parse_like
 from permprune_jobs._service import Progress, Service, without_errors
 
 _LARGEST = 1e150

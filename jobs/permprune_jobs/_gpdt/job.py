@@ -9,7 +9,7 @@ from pydantic import Field
 
 import permprune
 from permprune import PruneResult, RequestError
-from permprune._internal import Account, rewrite
+from permprune._internal import Account, parse_table, rewrite
 from permprune_core.pruning.decisions.merging import with_intervals_merged
 from permprune_core.text.dialects.decision_trees import build_decision_tree
 from permprune_core.trees.arrays import Ints
@@ -23,7 +23,7 @@ from permprune_jobs._gpdt.search import TreeSearch
 from permprune_jobs._gpdt.settings import GPDTSettings, PresetName
 from permprune_jobs._gpdt.trees import LeafCounter
 from permprune_jobs._results import JobResult
-from permprune_jobs._rows import GivenRows, parse_like, parse_table
+from permprune_jobs._rows import GivenRows, parse_like
 from permprune_jobs._service import Progress, Service, without_errors
 
 MOST_CLASSES = 1000
