@@ -298,7 +298,7 @@ void read_tree(Text text, int grammar, Builder& out) {
     else if (grammar == GRAMMAR_LISP)
         read_lisp(in, out);
     else
-        AlgebraReader(in, out, grammar == GRAMMAR_ALGEBRA_WITH_SIGNED_BASES).read();
+        AlgebraReader(in, out, grammar == GRAMMAR_INFIX_WITH_SIGNED_BASES).read();
     if (in.peek()) throw Declined{};
 }
 

@@ -1,139 +1,138 @@
 """Assembles a tree from symbols in postfix order. Every dialect's reader ends here."""
 
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from permprune_core.trees.arrays import Records
 from permprune_core.trees.errors import Doubt, TreeError, quoted
-from permprune_core.trees.operators import (
-    CODES,
-    CONSTANT,
-    OWN,
-    TABLE,
-    VARIABLE,
-    Meaning,
-    Operator,
-    Protection,
-)
-from permprune_core.trees.tree import NODE, Labels, Tree, prefix_positions
+from permprune_core.trees.operators import CODES, TABLE, Meaning, Operator, Protection
+from permprune_core.trees.tree import ABSENT, NODE, NUMBER, Labels, Tree, prefix_positions
+
+NODE_STRUCT = struct.Struct("=" + "".join(NODE[name].char for name in NODE.names or ()))
+# Which operands of a conditional are conditions, and which are its possible results.
+_CONDITIONALS = {
+    "if_then_else": (slice(0, 1), slice(1, None)),
+    "piecewise": (slice(1, None, 2), slice(0, None, 2)),
+}
+
+Record = tuple[float, ...]  # the fields of one NODE
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class Symbol:
     """What one name or number in a tree stands for."""
 
     label: str | int | None  # None for a constant that came as a number, not as text
     operator: Operator
-    record: bytes  # a NODE, but for the fields that depend on its place
+    value: float = 0.0  # of a constant
+    column: int = 0  # of a variable, or the number of an own function
+    protection: Protection | None = None
     doubt: Doubt | None = None  # a warning for every tree that uses it
     overloads: Mapping[int, "Symbol"] | None = None  # what the name means at another arity
-    column: int | None = None  # of a variable
-    protection: Protection | None = None
-    value: float = 0.0  # of a constant
 
     def number_in(self, labels: Labels) -> int:
         return labels.number(self.label, self.value)
 
+    def record(self) -> bytes:
+        """Returns a NODE, without the fields that depend on its place in a tree."""
+        op, rule = CODES[self.operator.name], self.protection
+        value, threshold = (rule.fallback, rule.threshold) if rule else (self.value, 0.0)
+        is_boolean = self.operator.boolean or isinstance(self.value, bool)
+        return NODE_STRUCT.pack(op, is_boolean, 0, 0, 0, 0, self.column, value, threshold)
 
-_PACKING = struct.Struct("=" + "".join(NODE[name].char for name in NODE.names or ()))
 
-
-def _record(
-    op: int, value: float = 0, threshold: float = 0, column: int = 0, boolean: bool = False
-) -> bytes:
-    return _PACKING.pack(op, boolean, 0, 0, 0, 0, column, value, threshold)
+SymbolNode = tuple[Symbol, int]  # a symbol and its number of operands
 
 
 def constant_symbol(label: str | None, value: float) -> Symbol:
-    record = _record(CONSTANT, value, boolean=isinstance(value, bool))
-    return Symbol(label, TABLE[CONSTANT], record, value=float(value))
+    return Symbol(label, TABLE[CODES["constant"]], value)
 
 
 def variable_symbol(label: str | int, column: int, doubt: Doubt | None = None) -> Symbol:
-    return Symbol(label, TABLE[VARIABLE], _record(VARIABLE, column=column), doubt, column=column)
+    return Symbol(label, TABLE[CODES["variable"]], column=column, doubt=doubt)
 
 
-def function_symbol(
-    label: str, meaning: Meaning, overloads: Mapping[int, Symbol] | None = None
-) -> Symbol:
-    operator, protection = meaning.operator, meaning.protection
-    fallback, threshold = (protection.fallback, protection.threshold) if protection else (0, 0)
-    record = _record(CODES[operator.name], fallback, threshold, boolean=operator.boolean)
-    return Symbol(label, operator, record, overloads=overloads, protection=protection)
+def function_symbol(label: str, meaning: Meaning) -> Symbol:
+    return Symbol(label, meaning.operator, protection=meaning.protection)
 
 
 def own_symbol(label: str, arity: int, number: int) -> Symbol:
-    """A call to function `number` of the batch's `own_functions`."""
-    return Symbol(label, replace(TABLE[OWN], arity=arity), _record(OWN, column=number))
+    """Returns a call to function `number` of the batch's `own_functions`."""
+    return Symbol(label, replace(TABLE[CODES["own"]], arity=arity), column=number)
 
 
-def records_of(symbols: Sequence[Symbol]) -> Records:
-    return np.frombuffer(bytearray().join([symbol.record for symbol in symbols]), dtype=NODE)
+def records_of(symbols: Iterable[Symbol]) -> Records:
+    return np.frombuffer(bytearray().join([symbol.record() for symbol in symbols]), dtype=NODE)
 
 
 def at_arity(symbol: Symbol, operands: int) -> Symbol:
-    """What the name means with this many operands."""
-    if operands != symbol.operator.arity:
-        symbol = (symbol.overloads or {}).get(operands, symbol)
-        check_arity(symbol, operands)
-    return symbol
+    """Returns what the name means with this many operands, or raises if it takes no such number."""
+    if operands == symbol.operator.arity:
+        return symbol
+    symbol = (symbol.overloads or {}).get(operands, symbol)
+    if (operator := symbol.operator).takes(operands):
+        return symbol
+    wanted = f"{operator.arity} or more" if operator.variadic else str(operator.arity)
+    if operator.name == "piecewise":
+        wanted = "an even number of"
+    noun = "argument" if wanted == "1" else "arguments"
+    raise TreeError("wrong_arity", f"{quoted(symbol.label)} takes {wanted} {noun}, not {operands}.")
 
 
-class Builder:
-    def __init__(self, labels: Labels) -> None:
-        self._labels = labels
-        self._symbols: list[Symbol] = []
-        self._arities: list[int] = []
-        self._sizes: list[int] = []
-        self._starts: list[int] = []  # of the subtrees that have no parent yet
-
-    def leaf(self, symbol: Symbol) -> None:
-        self._starts.append(len(self._symbols))
-        self._symbols.append(symbol)
-        self._arities.append(0)
-        self._sizes.append(1)
-
-    def call(self, symbol: Symbol, operands: int) -> None:
-        """Make a node of the last `operands` subtrees."""
-        symbol = at_arity(symbol, operands)
-        if operands > 1:
-            del self._starts[1 - operands :]
-        self._symbols.append(symbol)
-        self._arities.append(operands)
-        self._sizes.append(len(self._symbols) - self._starts[-1])
-
-    def finish(self, types: Sequence[int] | None = None) -> Tree:
-        """`types` gives each node's type, in prefix order, for a model that declares them."""
-        nodes, origins = records_of(self._symbols), prefix_positions(np.array(self._sizes))
-        nodes["arity"], nodes["size"], nodes["origin"] = self._arities, self._sizes, origins
-        labels = {each: each.number_in(self._labels) for each in dict.fromkeys(self._symbols)}
-        nodes["label"] = [labels[symbol] for symbol in self._symbols]
-        if types is not None:
-            nodes["type"] = np.array(types)[origins]
-        elif any(map(needs_types, labels)):
-            infer_types(nodes)
-        return Tree(nodes, self._labels, [symbol.doubt for symbol in labels if symbol.doubt])
+def build_from_postfix(
+    postfix: Sequence[SymbolNode], labels: Labels, types: Sequence[int] | None = None
+) -> Tree:
+    """Builds a tree. `types` has each node's type in prefix order, if the model declares them."""
+    symbols: dict[Symbol, int] = {}  # each different one, with its number
+    numbers = [symbols.setdefault(symbol, len(symbols)) for symbol, _ in postfix]
+    records = records_of(symbols)
+    records["label"] = [symbol.number_in(labels) for symbol in symbols]
+    nodes, arities = records.take(numbers), [arity for _, arity in postfix]
+    nodes["arity"], nodes["size"] = arities, subtree_sizes(arities)
+    nodes["origin"] = prefix_positions(nodes["size"])
+    if types is not None:
+        nodes["type"] = np.array(types)[nodes["origin"]]
+    elif any(map(needs_types, symbols)):
+        infer_types(nodes)
+    return Tree(nodes, labels, [symbol.doubt for symbol in symbols if symbol.doubt])
 
 
 def build_from_prefix(
-    symbols: Sequence[tuple[Symbol, int]], labels: Labels, types: Sequence[int] | None = None
+    prefix: Sequence[SymbolNode], labels: Labels, types: Sequence[int] | None = None
 ) -> Tree:
-    """From each node's symbol and arity, in prefix order."""
-    builder = Builder(labels)
-    for number in postfix_order([arity for _, arity in symbols]):
-        symbol, arity = symbols[number]
-        if arity:
-            builder.call(symbol, arity)
-        else:
-            builder.leaf(symbol)
-    return builder.finish(types)
+    postfix = [prefix[number] for number in postfix_order([arity for _, arity in prefix])]
+    return build_from_postfix([(at_arity(symbol, n), n) for symbol, n in postfix], labels, types)
+
+
+def new_record(name: str, value: float = 0.0) -> Record:
+    """Returns a node that was not submitted, for `joined_records`."""
+    return CODES[name], NUMBER, TABLE[CODES[name]].arity, 0, ABSENT, ABSENT, 0, value, 0.0
+
+
+def joined_records(postfix: Sequence[Record]) -> Records:
+    """Returns the nodes of one tree, with their sizes worked out anew."""
+    nodes = np.array(postfix, dtype=NODE)
+    nodes["size"] = subtree_sizes(nodes["arity"].tolist())
+    return nodes
+
+
+def subtree_sizes(arities: Iterable[int]) -> list[int]:
+    """Returns each node's subtree size, for nodes in postfix order."""
+    sizes: list[int] = []
+    for arity in arities:
+        size = 1
+        while arity:
+            size += sizes[-size]
+            arity -= 1
+        sizes.append(size)
+    return sizes
 
 
 def postfix_order(arities: Sequence[int]) -> list[int]:
-    """The prefix positions in postfix order. The nodes must make exactly one tree."""
+    """Returns the prefix positions in postfix order, or raises unless they make just one tree."""
     order: list[int] = []
     unfinished: list[int] = []
     lacking = [1]  # operands still to come; the first cell stands for the root
@@ -154,31 +153,12 @@ def postfix_order(arities: Sequence[int]) -> list[int]:
     return order
 
 
-def check_arity(symbol: Symbol, operands: int) -> None:
-    operator = symbol.operator
-    if not operator.takes(operands):
-        wanted = f"{operator.arity} or more" if operator.variadic else str(operator.arity)
-        if operator.name == "piecewise":
-            wanted = "an even number of"
-        noun = "argument" if wanted == "1" else "arguments"
-        raise TreeError(
-            "wrong_arity", f"{quoted(symbol.label)} takes {wanted} {noun}, not {operands}."
-        )
-
-
-# Which operands of a conditional are conditions, and which are its possible results.
-_CONDITIONALS = {
-    "if_then_else": (slice(0, 1), slice(1, None)),
-    "piecewise": (slice(1, None, 2), slice(0, None, 2)),
-}
-
-
 def needs_types(symbol: Symbol) -> bool:
     return symbol.operator.logical or symbol.operator.name in _CONDITIONALS
 
 
 def infer_types(nodes: Records) -> None:
-    """Text does not show that a variable or a conditional is Boolean, but its place does."""
+    """Marks the variables and conditionals that are Boolean, which only their places show."""
     operators = [TABLE[op] for op in nodes["op"].tolist()]
     boolean, values = nodes["type"], nodes["value"].tolist()
     operands: list[list[int]] = []

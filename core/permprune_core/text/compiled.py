@@ -1,9 +1,9 @@
 """What compiled code may do for the text dialects. Python does all of it too, only slower."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
 from enum import IntEnum
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,57 +18,49 @@ from permprune_core.trees.tree import NODE, Batch, Labels
 class Grammar(IntEnum):
     CALLS = 0
     LISP = 1
-    ALGEBRA = 2
-    ALGEBRA_WITH_SIGNED_BASES = 3  # -2^x has the base -2
+    INFIX = 2
+    INFIX_WITH_SIGNED_BASES = 3  # -2^x has the base -2
 
 
-@dataclass(frozen=True)
-class Scanned:
-    """Texts as trees of tokens. A text with anything wrong or unusual in it gets no nodes.
+class Scanned(NamedTuple):
+    """Texts as trees of tokens. A text with anything wrong or unusual in it gets no nodes."""
 
-    A node has its shape and origin, and its `label` indexes `tokens`. A plain number is finished
-    as a constant. Names are left to the scope.
-    """
-
-    nodes: Records
+    nodes: Records  # with their shapes and origins, and the values of plain numbers
     lengths: Ints
-    tokens: list[str]  # each different one at each of its arities
+    tokens: list[str]  # each different one at each of its arities; a node's `label` indexes them
     arities: Ints  # of each token, or -1 for a plain number
 
 
 class CompiledText(Protocol):
     def scan(self, texts: Sequence[str], grammar: Grammar) -> Scanned: ...
-
     def print_trees(self, layout: Layout) -> list[str]: ...
 
 
-def forest_of(
+def resolve_tokens(
     scanned: Scanned, numbers: Ints, symbol_of: Callable[[str, int], Symbol], labels: Labels
 ) -> Forest:
-    """Leaves out the texts that were declined, and those with a token that `symbol_of` refuses."""
+    """Returns the scanned trees, but for those with a token that `symbol_of` refuses."""
+    names = np.flatnonzero(scanned.arities >= 0).tolist()
     symbols: dict[int, Symbol] = {}
-    refused = np.zeros(len(scanned.tokens), dtype=np.bool_)
-    for token in np.flatnonzero(scanned.arities >= 0).tolist():
-        try:
+    for token in names:
+        with suppress(TreeError):
             symbols[token] = symbol_of(scanned.tokens[token], int(scanned.arities[token]))
-        except TreeError:
-            refused[token] = True
 
     batch = Batch(scanned.nodes, offsets_of(scanned.lengths), numbers, labels)
     nodes, tokens = batch.nodes, batch.nodes["label"].astype(np.int64)
     meanings = np.zeros(len(scanned.tokens), dtype=NODE)  # a plain number's is a constant
-    meanings[list(symbols)] = records_of(list(symbols.values()))
+    meanings[list(symbols)] = records_of(symbols.values())
     for field in ("op", "type", "column", "threshold"):
         nodes[field] = meanings[field][tokens]
     np.copyto(nodes["value"], meanings["value"][tokens], where=scanned.arities[tokens] >= 0)
     meanings["value"][tokens] = nodes["value"]
     nodes["label"] += labels.extend(scanned.tokens, meanings["value"].tolist())
 
-    def trees_with(wanted: list[int] | Ints) -> list[int]:
-        return np.unique(batch.tree[np.isin(tokens, wanted)]).tolist() if len(wanted) else []
+    def trees_with(wanted: list[int]) -> list[int]:
+        return np.unique(batch.tree[np.isin(tokens, wanted)]).tolist() if wanted else []
 
     is_read = batch.lengths > 0
-    is_read[trees_with(np.flatnonzero(refused))] = False
+    is_read[trees_with([token for token in names if token not in symbols])] = False
     for position in trees_with([token for token, symbol in symbols.items() if needs_types(symbol)]):
         if is_read[position]:
             infer_types(nodes[batch.offsets[position] : batch.offsets[position + 1]])

@@ -1,9 +1,10 @@
-"""Reads a formula whose unknown names are parameters, which have no value yet."""
+"""Parses a formula whose unknown names are parameters, and checks that they are meant so."""
 
 import re
 import string
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from difflib import SequenceMatcher
 from itertools import compress
@@ -11,6 +12,7 @@ from itertools import compress
 import numpy as np
 
 from permprune_core.text.dialect import Notation, Scope
+from permprune_core.text.names import LeftSide
 from permprune_core.text.tokens import TextNotation
 from permprune_core.trees.errors import TreeError, quoted
 from permprune_core.trees.operators import CODES, CONSTANT, VARIABLE
@@ -18,18 +20,15 @@ from permprune_core.trees.tree import ABSENT, Batch, Tree
 
 _NUMBERED = re.compile(r"(?:[xX]_?|ARG|IN)[0-9]+|x[₀-₉]+|[xX][0-9]+_")
 _PI = ("pi", "Pi", "\N{GREEK SMALL LETTER PI}")
-# difflib's likeness, by whether the first letters agree. `tmep` is like `temp`, but `Vmax` is not
-# like `Tmax`.
+# difflib's likeness, by whether the first letters agree: `tmep` is like `temp`, `Vmax` not `Tmax`.
 _ALIKE = {True: 0.75, False: 0.85}
 _SHORTEST_ABBREVIATION = 3
-_WORD_BREAK = re.compile(r"[\W_]")
-_IF_A_PARAMETER = "name it in `parameters` (--parameters)."
 
 
 def parse_with_parameters(
     notation: Notation, source: object, declared: Collection[str]
 ) -> tuple[Tree, list[str]]:
-    """Reads a formula, and lists its parameters in the order written. Each is a NaN spelt so."""
+    """Parses a formula. Returns its tree, with NaN for each parameter, and their names in order."""
     if not isinstance(notation, TextNotation):
         return notation.read(source), []
     aliased = _with_a_name_for_the_only_column(notation, source, declared)
@@ -45,7 +44,7 @@ def parse_with_parameters(
 
 
 def parse_draft(notation: TextNotation, source: object) -> tuple[Tree, list[str]]:
-    """Reads only those columns that the formula names exactly, and lists its other names."""
+    """Parses a formula with only the columns that it names exactly, and lists its other names."""
     scope, unknown = notation.scope, list[str]()
 
     def is_unknown(name: str) -> bool:
@@ -59,83 +58,85 @@ def parse_draft(notation: TextNotation, source: object) -> tuple[Tree, list[str]
 def _with_a_name_for_the_only_column(
     notation: TextNotation, source: object, declared: Collection[str]
 ) -> TextNotation | None:
-    """Gives a reader to which `x` is the only column, if the formula has no other name for it."""
-    scope = notation.scope
-    for alias in ("x", "X") if scope.width == 1 and scope.names else ():
-        if any(alias in taken for taken in (declared, scope.constants, scope.columns)):
-            continue
-        reader = type(notation)(scope.with_alias(alias, 0))
-        with suppress(TreeError):
-            draft, _ = parse_draft(reader, source)
-            if set(compress(draft.spellings(), draft.nodes["op"] == VARIABLE)) == {alias}:
-                return reader
+    """Returns a reader to which `x` is the only column, if the formula has no other name for it."""
+    own = notation.scope
+    for alias in ("x", "X") if own.width == 1 and own.names else ():
+        if not any(alias in taken for taken in (declared, own.constants, own.columns)):
+            scope = copy(own)
+            scope.columns = own.columns | {alias: 0}
+            with suppress(TreeError):
+                draft, _ = parse_draft(reader := type(notation)(scope), source)
+                if set(compress(draft.spellings(), draft.nodes["op"] == VARIABLE)) == {alias}:
+                    return reader
     return None
 
 
 def _has_a_meaning(name: str, draft: Tree, scope: Scope) -> bool:
     if name == "E" and name in scope.dialect.terminals:
-        return _is_eulers(draft)
+        return _is_eulers_number(draft)
     if _NUMBERED.fullmatch(name):  # in `x - x0`, x0 is not the first column
         return VARIABLE not in draft.nodes["op"] or any(map(_NUMBERED.fullmatch, scope.columns))
     return name in scope.dialect.terminals or (name in _PI and not scope.in_another_case(name))
 
 
-def _is_eulers(draft: Tree) -> bool:
-    """As in `E^(-t)`, but not in `E^2` or in Arrhenius's `exp(-E / T)`."""
-    nodes, spellings = draft.nodes, draft.spellings()
-    parents = Batch.pack([nodes]).links.parent
-    places = np.array([at for at, spelt in enumerate(spellings) if spelt == "E"])
-    places = places[np.isnan(nodes["value"][places])]
-    exponents = nodes[parents[places] - 1]
+def _is_eulers_number(draft: Tree) -> bool:
+    """Says whether `E` is that number, as in `E^(-t)` but not in `E^2` or `exp(-E / T)`."""
+    nodes, is_spelt_so = draft.nodes, [spelt == "E" for spelt in draft.spellings()]
+    places = np.flatnonzero(np.isnan(nodes["value"]) & is_spelt_so)
+    parents = Batch.pack([nodes]).links.parent[places]
+    exponents = nodes[parents - 1]
     is_a_number = (exponents["op"] == CONSTANT) & np.isfinite(exponents["value"])
-    is_a_base = (nodes["op"][parents[places]] == CODES["pow"]) & (parents[places] - 1 != places)
-    return bool((is_a_base & ~is_a_number & (parents[places] >= 0)).all())
+    is_a_base = (parents > places + 1) & (nodes["op"][parents] == CODES["pow"])
+    return bool((is_a_base & ~is_a_number).all())
+
+
+def check_for_fitting(
+    left: LeftSide | None, parameters: Collection[str], declared: Collection[str]
+) -> None:
+    """Refuses R's notation for a model, and a formula that has its target on both sides."""
+    if left and left.is_of_r and not parameters:
+        raise TreeError(
+            "syntax",
+            "The formula has no parameter. Unlike R's lm, `fit` adds no coefficients, so write "
+            "them out, as in y ~ a + b * x.",
+        )
+    if left and left.name in parameters and left.name not in declared:
+        problem = f"{quoted(left.name)} is on both sides. Solve the formula for it."
+        raise TreeError("ambiguous_name", problem)
 
 
 def refuse_misspelt_columns(tree: Tree, undeclared: Sequence[str], scope: Scope) -> None:
-    """Raises an error at the first of the parameters that its owner should be asked about."""
+    """Raises if a name that would be fitted as a parameter may be meant as a column."""
     read = set(tree.nodes["column"][tree.nodes["op"] == VARIABLE].tolist())
-    for name in undeclared:
-        for column, place in scope.columns.items():
-            if _may_mean(name, column, place in read):
-                raise _asked(
-                    f"{quoted(name)} could be a parameter or the column {quoted(column)}. For the "
-                    f"column, spell it so. For a parameter, {_IF_A_PARAMETER}"
-                )
+    pairs = ((name, column) for name in undeclared for column in scope.columns)
     columns = f"The input columns are {scope.listed_columns()}."
-    if "x" in undeclared:
-        raise _asked(
-            f"'x' means the only input column, in a formula that does not name it too. {columns} "
-            f"Write the one that you mean. If x is a parameter, {_IF_A_PARAMETER}"
-        )
-    if undeclared and not read and len(tree) > 1:
-        raise _asked(
-            f"The formula reads no column, so it is a constant. {columns} Write one in place of "
-            f"your variable. If each name is a parameter, {_IF_A_PARAMETER}"
-        )
-
-
-def _asked(message: str) -> TreeError:
-    return TreeError("ambiguous_name", message)
+    if pair := next((p for p in pairs if _may_mean(*p, scope.columns[p[1]] in read)), None):
+        problem = f"{quoted(pair[0])} could be a parameter or the column {quoted(pair[1])}."
+        advice = "For the column, spell it so. For a parameter"
+    elif "x" in undeclared:
+        problem = "'x' means the only input column, in a formula that does not name it too."
+        advice = f"{columns} Write the one that you mean. If x is a parameter"
+    elif undeclared and not read and len(tree) > 1:
+        problem = "The formula reads no column, so it is a constant."
+        advice = f"{columns} Write one in place of your variable. If each name is a parameter"
+    else:
+        return
+    raise TreeError(
+        "ambiguous_name", f"{problem} {advice}, name it in `parameters` (--parameters)."
+    )
 
 
 def _may_mean(name: str, column: str, is_read: bool) -> bool:
     """Says whether a name may be meant as the column, which the formula may also read."""
-    own, theirs = name.casefold(), column.casefold()
-    if _is_another_form(name, column):
+    own, theirs, stem = name.casefold(), column.casefold(), column.rstrip(string.digits)
+    if (
+        own == theirs
+        or (stem != column and name.rstrip(string.digits).rstrip("_") == stem.rstrip("_"))  # q3, q2
+        or name == re.split(r"[\W_]", column)[0]  # `T` for `T (K)`
+        or (len(name) >= _SHORTEST_ABBREVIATION and theirs.startswith(own))
+    ):
         return not is_read  # in `R * r` and in `q1 * q2 * q3`, the column is not missed
     if theirs in own and (is_read or not re.fullmatch("[a-z]+", name.replace(column, "", 1))):
         return False  # it is named after the column, as `T0` and `k_temp` are
     likeness, least = SequenceMatcher(None, own, theirs), _ALIKE[own[:1] == theirs[:1]]
     return likeness.real_quick_ratio() >= least and likeness.ratio() >= least
-
-
-def _is_another_form(name: str, column: str) -> bool:
-    """Finds `A` for `a`, `q3` for `q2`, `T` for `T (K)`, and `temp` for `temperature`."""
-    stem = column.rstrip(string.digits)
-    return (
-        name.casefold() == column.casefold()
-        or (stem != column and name.rstrip(string.digits).rstrip("_") == stem.rstrip("_"))
-        or name == _WORD_BREAK.split(column, 1)[0]
-        or (len(name) >= _SHORTEST_ABBREVIATION and column.casefold().startswith(name.casefold()))
-    )

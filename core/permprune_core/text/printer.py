@@ -1,46 +1,48 @@
 """The one printer of the text dialects. A dialect only says what shape each operator has."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from permprune_core.trees.arrays import Ints
 from permprune_core.trees.tree import Batch
 
+# Text that is nested as its tree is. Joining it at every node would take quadratic time.
 Pieces = str | list[Any]
 
 
 class Rank(IntEnum):
-    """How tightly a piece of text binds."""
+    """How tightly a piece of text binds, in every parser and printer."""
 
     BRACKET = 0
-    COMPARISON = 1
-    OR = 2
-    AND = 3
-    SUM = 4
-    PRODUCT = 5
-    PREFIX = 6  # a negative number too
-    POWER = 7
-    NUMBER = 8
-    ATOM = 9
+    QUESTION = 1  # a `?` that awaits its `:`
+    CHOICE = 2
+    LOOSE_OR = 3  # `||`
+    LOOSE_AND = 4  # `&&`, and all logic in LaTeX
+    COMPARISON = 5
+    OR = 6
+    AND = 7
+    SUM = 8
+    PRODUCT = 9
+    PREFIX = 10  # a negative number too
+    POWER = 11
+    NUMBER = 12
+    ATOM = 13
 
 
-@dataclass(frozen=True)
-class Shape:
+class Shape(NamedTuple):
     """What is written around and between an operator's operands."""
 
     opening: str
-    between: tuple[str, str]  # in turns, so that operands can come in pairs
-    closing: str
+    between: tuple[str, str] = (", ", ", ")  # in turns, so that operands can come in pairs
+    closing: str = ")"
     rank: Rank = Rank.ATOM
     # The ranks at which the first operand needs brackets, and those at which the others do.
     brackets_first: frozenset[int] = frozenset()
     brackets_rest: frozenset[int] = frozenset()
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     """Trees that are ready to print. A node's `look` indexes `leaves`, or else `shapes`."""
 
     batch: Batch
@@ -49,60 +51,47 @@ class Layout:
     shapes: Sequence[Shape]
 
 
-def call_shape(name: str) -> Shape:
-    return Shape(f"{name}(", (", ", ", "), ")")
-
-
 def print_trees(layout: Layout) -> list[str]:
-    arity, size = layout.batch.nodes["arity"].tolist(), layout.batch.size.tolist()
-    look = layout.look.tolist()
-
-    def rank(node: int) -> Rank:
-        return layout.shapes[look[node]].rank if arity[node] else _rank(layout.leaves[look[node]])
-
+    batch, looks, leaves, shapes = layout
+    arity, size, look = batch.nodes["arity"].tolist(), batch.size.tolist(), looks.tolist()
     texts = []
-    for root in layout.batch.roots.tolist():
+    for root in batch.roots.tolist():
         pieces: list[str] = []
         pending: list[int | str] = [root]  # nodes and finished text, the next one last
         while pending:
             item = pending.pop()
-            if isinstance(item, str):
-                pieces.append(item)
-            elif not arity[item]:
-                pieces.append(layout.leaves[look[item]])
-            else:
-                shape, operand = layout.shapes[look[item]], item - 1
-                pending.append(shape.closing)
-                for slot in reversed(range(arity[item])):
-                    loose = shape.brackets_rest if slot else shape.brackets_first
-                    pending += (")", operand, "(") if rank(operand) in loose else (operand,)
-                    pending.append(shape.between[(slot - 1) % 2] if slot else shape.opening)
-                    operand -= size[operand]
+            if isinstance(item, str) or not arity[item]:
+                pieces.append(item if isinstance(item, str) else leaves[look[item]])
+                continue
+            shape, node = shapes[look[item]], item - 1
+            pending.append(shape.closing)
+            for slot in reversed(range(arity[item])):
+                rank = shapes[look[node]].rank if arity[node] else _leaf_rank(leaves[look[node]])
+                loose = shape.brackets_rest if slot else shape.brackets_first
+                pending += (")", node, "(") if rank in loose else (node,)
+                pending.append(shape.between[(slot - 1) % 2] if slot else shape.opening)
+                node -= size[node]
         texts.append("".join(pieces))
     return texts
 
 
-def _rank(leaf: str) -> Rank:
+def _leaf_rank(leaf: str) -> Rank:
     if leaf.startswith("-"):
         return Rank.PREFIX
     return Rank.NUMBER if leaf and leaf[0] in ".0123456789" else Rank.ATOM
 
 
-def call_pieces(name: str, operands: list[Pieces]) -> Pieces:
-    pieces: list[Pieces] = [f"{name}("]
-    for operand in operands:
-        pieces += (operand, ", ")
-    pieces[-1] = ")"
-    return pieces
+def separated(separator: str, parts: Iterable[Pieces]) -> list[Pieces]:
+    """Returns the parts with the separator between them."""
+    return [piece for part in parts for piece in (separator, part)][1:]
 
 
-def joined(pieces: Pieces) -> str:
-    """Flatten the pieces. Joining at every node would take quadratic time on a deep tree."""
-    text, pending = [], [pieces]
+def flattened(nested: Pieces) -> list[Any]:
+    """Returns the items of nested lists in order, without recursing."""
+    items, pending = [], [nested]
     while pending:
-        piece = pending.pop()
-        if isinstance(piece, str):
-            text.append(piece)
+        if isinstance(item := pending.pop(), list):
+            pending += reversed(item)
         else:
-            pending += reversed(piece)
-    return "".join(text)
+            items.append(item)
+    return items

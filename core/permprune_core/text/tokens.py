@@ -1,31 +1,33 @@
-"""What the text dialects share: tokens, names that contain punctuation, and spelling nodes."""
+"""What the text dialects share: tokens, the parser's stack, and the spelling of nodes."""
 
 import math
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from permprune_core.text.builder import Symbol, at_arity, constant_symbol
-from permprune_core.text.compiled import CompiledText, Grammar, forest_of
+from permprune_core.text.builder import Symbol, at_arity, build_from_postfix, constant_symbol
+from permprune_core.text.compiled import CompiledText, Grammar, resolve_tokens
 from permprune_core.text.dialect import Notation, Scope
-from permprune_core.text.printer import Layout, Shape, print_trees
-from permprune_core.text.quoting import in_quotes, is_quoted, may_stand_bare, unquoted
+from permprune_core.text.names import in_quotes, is_quoted, may_stand_bare, unquoted
+from permprune_core.text.printer import Layout, Rank, Shape, print_trees
 from permprune_core.trees.arrays import Ints, costed_tiles
 from permprune_core.trees.errors import TreeError, quoted
 from permprune_core.trees.forest import Forest
-from permprune_core.trees.operators import CONSTANT, TABLE, VARIABLE, Operator, Protection
+from permprune_core.trees.operators import CONSTANT, TABLE, VARIABLE, Meaning, Protection
 from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.tree import ABSENT, BOOLEAN, Batch, Tree
 
-UNSIGNED_NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+MANTISSA = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)"
+UNSIGNED_NUMBER = rf"{MANTISSA}(?:[eE][-+]?[0-9]+)?"
 SIGNED_NUMBER = re.compile(f"[-+]?{UNSIGNED_NUMBER}")
+COMMENT = "\n# "  # a saved model may end in one
 _TEXT_PER_PAUSE = 2**22  # characters, for the compiled reader
 _NODES_PER_PAUSE = {False: 2**14, True: 2**20}  # by whether the printer is compiled
 
@@ -33,17 +35,9 @@ _NODES_PER_PAUSE = {False: 2**14, True: 2**20}  # by whether the printer is comp
 class TokenError(Exception):
     """A fault at a token. Its place in the text is worked out only if there is one."""
 
-    def __init__(self, token: int, error: TreeError) -> None:
-        self.token, self.error = token, error
-
-
-def without_comment(source: str) -> str:
-    """Drops the comment that a saved model may end in."""
-    return source.partition("\n# ")[0]
-
-
-def unbalanced(problem: str) -> TreeError:
-    return TreeError("syntax", f"unbalanced parentheses: {problem}.")
+    def __init__(self, token: int, error: TreeError | str) -> None:
+        self.token = token
+        self.error = TreeError("syntax", error) if isinstance(error, str) else error
 
 
 def unexpected(token: str, wanted: str) -> TreeError:
@@ -59,12 +53,61 @@ def also_an_expression(name: str) -> TreeError:
     )
 
 
+@dataclass(slots=True)
+class Pending:
+    """An operator that awaits its last operand, or a bracket that is still open."""
+
+    symbol: Symbol | None  # None for a plain bracket
+    token: int
+    operands: int = 1
+    rank: int = Rank.BRACKET
+
+    def never_closed(self, what: str = "'('") -> TokenError:
+        return TokenError(self.token, f"unbalanced parentheses: this {what} is never closed.")
+
+
+class Parser:
+    """Goes through tokens and collects nodes in postfix order, while operators wait on a stack."""
+
+    def __init__(self, tokens: list[str]) -> None:
+        self.tokens, self.at = tokens, 0  # the last token is empty
+        self.nodes: list[tuple[Symbol, int]] = []
+        self.pending: list[Pending] = []
+
+    def __iter__(self) -> Iterator[str]:
+        while self.at < len(self.tokens):
+            yield self.tokens[self.at]
+            self.at += 1
+
+    def pop(self) -> Pending:
+        """Applies the last pending operator, or closes the last bracket."""
+        if not self.pending:
+            raise TreeError("syntax", "unbalanced parentheses: this ')' closes nothing.")
+        entry = self.pending.pop()
+        try:
+            if entry.symbol:
+                self.nodes.append((at_arity(entry.symbol, entry.operands), entry.operands))
+        except TreeError as error:
+            raise TokenError(entry.token, error) from None
+        return entry
+
+    def reduce(self, least_rank: int) -> None:
+        """Applies the pending operators that bind at least so tightly."""
+        while self.pending and self.pending[-1].rank >= least_rank:
+            self.pop()
+
+
 class TextNotation(Notation):
+    """A notation whose trees are text. A subclass gives its grammar and its operators' shapes."""
+
     PLAIN_NAME: ClassVar[re.Pattern[str]]  # a name that TOKEN keeps in one piece
     TOKEN: ClassVar[str]
-    AFTER_NAME: ClassVar[str]  # a lookahead that holds where a name ends
+    AFTER_NAME: ClassVar[str] = ""  # a lookahead that holds where a name ends
     GRAMMAR: ClassVar[Grammar]
-    UNUSUAL: ClassVar[str] = "(?!)"  # whatever else the compiled reader would misread
+    UNUSUAL: ClassVar[str] = ""  # whatever else the compiled reader would misread
+    PREFIXES: ClassVar[dict[str, Symbol]] = {}  # the signs that stand before one operand
+    FIXED_NAMES: ClassVar[dict[str, str]] = {}  # by operator, whatever else a user calls it
+    PREFERS_COLUMNS: ClassVar[bool] = False  # whether `log(P)` may be a column, beside `P`
 
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)
@@ -74,19 +117,15 @@ class TextNotation(Notation):
         names = "|".join(map(re.escape, sorted(self._awkward, key=len, reverse=True)))
         self._token = re.compile(f"(?:{names or '(?!)'}){self.AFTER_NAME}|{self.TOKEN}")
         numeric = (re.escape(name) for name in scope.columns if SIGNED_NUMBER.fullmatch(name))
-        self._unusual = re.compile("|".join(filter(None, [names, *numeric, self.UNUSUAL])))
-        self._leaves: dict[str, Symbol] = {}
+        self._unusual = "|".join(filter(None, [names, *numeric, self.UNUSUAL]))
         self._is_parameter: Callable[[str], bool] = lambda name: False
+        self._leaves: dict[str, Symbol] = {}
         self._functions: dict[str, Symbol] = {}
-        self._names: dict[tuple[Operator, int, Protection | None], str] = {}
+        self._function_names: dict[tuple[Meaning, int], str] = {}
 
     @abstractmethod
-    def parse(self, tokens: list[str]) -> Tree:
-        """Build the tree from tokens, the last of which is empty."""
-
-    @abstractmethod
-    def shape(self, name: str, unary: bool) -> Shape:
-        """How the operator of this name is written."""
+    def read_tokens(self, parser: Parser) -> None:
+        """Fills the parser with one tree's nodes. A `TreeError` is put down to its last token."""
 
     @abstractmethod
     def needs_quotes(self, name: str) -> bool:
@@ -94,9 +133,8 @@ class TextNotation(Notation):
 
     def read(self, source: object) -> Tree:
         if not isinstance(source, str):
-            dialect = self.scope.dialect.name
-            raise TreeError("syntax", f"A tree in dialect {dialect} is a string.")
-        source = without_comment(source)
+            raise TreeError("syntax", f"A tree in dialect {self.scope.dialect.name} is a string.")
+        source = source.partition(COMMENT)[0]
         try:
             return self.parse([*self._token.findall(source), ""])
         except TokenError as fault:
@@ -104,147 +142,160 @@ class TextNotation(Notation):
             character = match.start() if match else len(source)
             raise fault.error.at(f"character {character + 1}") from None
 
+    def parse(self, tokens: list[str]) -> Tree:
+        """Builds the tree from tokens, the last of which is empty. Raises `TokenError`."""
+        parser = Parser(tokens)
+        try:
+            self.read_tokens(parser)
+        except TreeError as error:
+            raise TokenError(parser.at, error) from None
+        if parser.pending:
+            raise parser.pending[-1].never_closed()
+        return build_from_postfix(parser.nodes, self.scope.labels)
+
     def read_all(self, sources: Sequence[object], compiled: CompiledText | None) -> Forest:
         if compiled is None:
             return self.read_each(enumerate(sources))
         texts = [source if isinstance(source, str) else "" for source in sources]
-        if self._unusual.pattern != TextNotation.UNUSUAL:
-            texts = ["" if self._unusual.search(text) else text for text in texts]
+        if self._unusual:
+            unusual = re.compile(self._unusual)
+            texts = ["" if unusual.search(text) else text for text in texts]
         parts, is_left = [], np.full(len(texts), True)
         for tile in costed_tiles(np.array([len(text) + 1 for text in texts]), _TEXT_PER_PAUSE):
-            scanned, numbers = compiled.scan(texts[tile], self.GRAMMAR), np.r_[tile]
-            parts.append(forest_of(scanned, numbers, self._symbol_of, self.scope.labels))
+            scanned = compiled.scan(texts[tile], self.GRAMMAR)
+            parts.append(resolve_tokens(scanned, np.r_[tile], self._scanned, self.scope.labels))
             is_left[parts[-1].formulas.ids] = False
             checkpoint()
-        if is_left.any() or not parts:
-            left = np.flatnonzero(is_left).tolist()
+        if (left := np.flatnonzero(is_left).tolist()) or not parts:
             parts.append(self.read_each((number, sources[number]) for number in left))
         return Forest.joined(parts)
 
-    def _symbol_of(self, token: str, arity: int) -> Symbol:
-        """The compiled reader takes every character beyond ASCII for a letter."""
+    def _scanned(self, token: str, arity: int) -> Symbol:
+        # The compiled reader takes every character beyond ASCII for a letter.
         if not token.isascii() and (token != token.strip() or not self._token.fullmatch(token)):
             raise unexpected(token, "a name")
-        return at_arity(self.operator(token, arity), arity) if arity else self.leaf(token)
-
-    def operator(self, token: str, arity: int) -> Symbol:
-        return self.function(token)
+        if arity == 1 and token in self.PREFIXES:
+            return self.PREFIXES[token]
+        return at_arity(self.function(token), arity) if arity else self.leaf(token)
 
     def opens_call(self, token: str) -> bool:
         return token[-1:] == "(" and token != "(" and token not in self._awkward
 
     def function(self, token: str) -> Symbol:
-        symbol = self._functions.get(token)
-        if symbol is None:
-            symbol = self._functions[token] = self.scope.function(token.rstrip("(").strip())
-        return symbol
+        if token not in self._functions:
+            self._functions[token] = self.scope.function(token.rstrip("(").strip())
+        return self._functions[token]
 
     def leaf(self, token: str) -> Symbol:
-        symbol = self._leaves.get(token)
-        if symbol is None:
-            symbol = self._leaves[token] = (
-                constant_symbol(token, math.nan)
-                if self._is_parameter(token)
-                else self.meaning_of_leaf(token)
-            )
+        if token in self._leaves:
+            return self._leaves[token]
+        if self._is_parameter(token):
+            symbol = constant_symbol(token, math.nan)
+        elif is_quoted(token):
+            symbol = self.scope.terminal(unquoted(token, self.scope.columns))
+        elif not self.PREFERS_COLUMNS and self.is_also_an_expression(token):
+            raise also_an_expression(token)
+        else:
+            symbol = self.number(token.strip()) or self.terminal(token.strip())
+        self._leaves[token] = symbol
         return symbol
 
-    def meaning_of_leaf(self, token: str) -> Symbol:
-        if is_quoted(token):
-            return self.scope.terminal(unquoted(token, self.scope.columns))
-        if token in self._awkward:
-            self.check_bare_name(token)
-        return self.resolve_leaf(token.strip())
+    def number(self, text: str) -> Symbol | None:
+        """Returns the constant that the text spells, if it is a number."""
+        return constant_symbol(text, float(text)) if SIGNED_NUMBER.fullmatch(text) else None
+
+    def terminal(self, name: str) -> Symbol:
+        """Looks up a name without quotes, in any spelling that the dialect allows."""
+        return self.scope.terminal(name)
 
     def with_parameters(self, is_parameter: Callable[[str], bool]) -> Self:
-        """A reader to which such names are constants that have no value yet."""
+        """Returns a reader to which such names are constants that have no value yet."""
         reader = copy(self)
         reader._is_parameter, reader._leaves = is_parameter, {}
         return reader
 
-    def resolve_leaf(self, text: str) -> Symbol:
-        if SIGNED_NUMBER.fullmatch(text):
-            return constant_symbol(text, float(text))
-        return self.scope.terminal(text)
-
-    def check_bare_name(self, name: str) -> None:
-        """A tool prints the column `log(P)` just as it prints the logarithm of `P`."""
-        if self.is_also_an_expression(name):
-            raise also_an_expression(name)
-
     def is_also_an_expression(self, name: str) -> bool:
+        """Says whether a column's name also reads as a formula, as `log(P)` does beside `P`."""
         try:
-            return len(self._without_awkward_names.read(name)) > 1
+            return name in self._awkward and len(self._without_awkward_names.read(name)) > 1
         except TreeError:
             return False
 
     @cached_property
     def _without_awkward_names(self) -> "TextNotation":
-        return self.strict(self.scope.without_awkward_names(self.PLAIN_NAME))
+        own = self.scope
+        scope = Scope(own.dialect, own.width, None, own.operators, own.constants)
+        scope.first_position, scope.allows_positions = own.first_position, own.allows_positions
+        scope.columns = {n: at for n, at in own.columns.items() if self.PLAIN_NAME.fullmatch(n)}
+        return self.strict(scope)
 
     def strict(self, scope: Scope) -> "TextNotation":
-        """This notation without any liberties that it allows a typist."""
+        """Returns this notation without any liberties that it allows a typist."""
         return type(self)(scope)
 
     def write(self, tree: Tree) -> str:
-        [text] = print_trees(self.laid_out(Batch.pack([tree.nodes], tree.labels)))
-        return text
+        batch = Batch.pack([tree.nodes], tree.labels)
+        return self.finish(print_trees(self.layout(batch, *self._spellings(batch)))[0])
 
     def write_all(
         self, formulas: Batch, sources: Sequence[object], compiled: CompiledText | None
     ) -> list[Any]:
-        layout, texts = self.laid_out(formulas), []
+        layout, texts = self.layout(formulas, *self._spellings(formulas)), []
         printer = compiled.print_trees if compiled else print_trees
         for tile in costed_tiles(formulas.lengths, _NODES_PER_PAUSE[bool(compiled)]):
-            nodes = slice(formulas.offsets[tile.start], formulas.offsets[tile.stop])
-            texts += printer(replace(layout, batch=formulas.tile(tile), look=layout.look[nodes]))
+            look = layout.look[formulas.offsets[tile.start] : formulas.offsets[tile.stop]]
+            texts += printer(layout._replace(batch=formulas.tile(tile), look=look))
             checkpoint()
-        return texts
+        return list(map(self.finish, texts))
 
-    def laid_out(self, batch: Batch) -> Layout:
+    def finish(self, text: str) -> str:
+        """Makes a printed tree into what its tool takes."""
+        return text
+
+    def _spellings(self, batch: Batch) -> tuple[list[str], Ints]:
+        """Returns texts, and the number of each node's: as it was typed, or else a new one."""
         labels, nodes = self.scope.labels, batch.nodes
-        numbers = (
-            labels.numbers_of(nodes) if batch.labels is labels else np.full(len(nodes), ABSENT)
-        )
-        if self._quoted_names:  # neither such a name nor a number like it may stay as it was typed
-            spellings = ((text, text.removeprefix("-")) for text in map(str, labels.texts))
-            is_like = [not self._quoted_names.isdisjoint(each) for each in spellings]
+        texts, is_own = list(map(str, labels.texts)), batch.labels is labels
+        numbers = labels.numbers_of(nodes) if is_own else np.full(len(nodes), ABSENT)
+        if names := self._quoted_names:  # neither such a name nor a number like it may stay bare
+            is_like = [text in names or text.removeprefix("-") in names for text in texts]
             numbers[np.array([*is_like, False])[numbers] & (nodes["arity"] == 0)] = ABSENT
         is_new = numbers == ABSENT
-        new = nodes.compress(is_new)[
-            ["op", "type", "arity", "column", "value", "threshold"]
-        ].tolist()
-        numbers[is_new] = len(labels.texts) + np.arange(len(new))
-        texts = [*map(str, labels.texts), *(self._spelling(*node) for node in new)]
-        return self.layout(batch, texts, numbers)
+        new = nodes.compress(is_new)[["op", "type", "arity", "column", "value", "threshold"]]
+        numbers[is_new] = len(texts) + np.arange(len(new))
+        return texts + [self._new_spelling(*node) for node in new.tolist()], numbers
+
+    def _new_spelling(
+        self, op: int, kind: int, arity: int, column: int, value: float, threshold: float
+    ) -> str:
+        if op == CONSTANT:
+            text = self.scope.dialect.truth_values[value != 0] if kind == BOOLEAN else repr(value)
+            return self.scope.unlike_any_column(text, value)
+        if op == VARIABLE:
+            return self.column_name(column)
+        operator, names = TABLE[op], self._function_names
+        key = (Meaning(operator, operator.protection and Protection(threshold, value)), arity)
+        if key not in names:
+            names[key] = self.FIXED_NAMES.get(operator.name) or self.scope.function_name(*key)
+        return names[key]
 
     def layout(self, batch: Batch, texts: Sequence[str], numbers: Ints) -> Layout:
-        """Node `i` is spelt `texts[numbers[i]]`."""
+        """Gives each operator its shape. Node `i` is spelt `texts[numbers[i]]`."""
         arity, look = batch.nodes["arity"], numbers.copy()
         inner = arity > 0
         kinds, look[inner] = np.unique((2 * numbers + (arity == 1))[inner], return_inverse=True)
         shapes = [self.shape(texts[kind // 2], bool(kind % 2)) for kind in kinds.tolist()]
         return Layout(batch, look, texts, shapes)
 
-    def _spelling(
-        self, op: int, kind: int, arity: int, column: int, value: float, threshold: float
-    ) -> str:
-        if op == CONSTANT:
-            return self.scope.constant_text(value, kind == BOOLEAN)
-        if op == VARIABLE:
-            return self.column_name(column)
-        key = (TABLE[op], arity, Protection(threshold, value) if TABLE[op].protection else None)
-        if key not in self._names:
-            self._names[key] = self.function_name(*key)
-        return self._names[key]
+    def shape(self, name: str, unary: bool) -> Shape:
+        """Returns how the operator of this name is written."""
+        return Shape(f"{name}(")
 
     def column_name(self, column: int) -> str:
+        """Writes a column's name so that it reads back as that column."""
         name = self.scope.column_name(column)
         return in_quotes(name) if name in self._quoted_names else name
 
     @cached_property
     def _quoted_names(self) -> set[str]:
         return {*filter(self.needs_quotes, self.scope.columns), *self.scope.within_other_names}
-
-    def function_name(self, operator: Operator, arity: int, protection: Protection | None) -> str:
-        return self.scope.function_name(operator, arity, protection)

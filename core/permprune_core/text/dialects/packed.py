@@ -6,8 +6,11 @@ symbol, or NEXT_CONSTANT for the next of the tree's `constants`.
 
 from abc import abstractmethod
 from array import array
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
+from collections import UserList
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,24 +18,10 @@ import numpy as np
 from permprune_core.text.builder import constant_symbol, infer_types, needs_types, records_of
 from permprune_core.text.compiled import CompiledText
 from permprune_core.text.dialect import Scope
-from permprune_core.text.dialects.decision_trees import (
-    bind,
-    json_number,
-    read_decisions,
-    read_labels,
-    read_split,
-    read_value,
-)
+from permprune_core.text.dialects import decision_trees
+from permprune_core.text.dialects.decision_trees import json_number, read_labels, read_numbered
 from permprune_core.text.dialects.json import JsonNotation
-from permprune_core.trees.arrays import (
-    Bools,
-    Floats,
-    Ints,
-    Records,
-    even_tiles,
-    offsets_of,
-    stable_order,
-)
+from permprune_core.trees.arrays import Bools, Floats, Ints, Records, offsets_of, stable_order
 from permprune_core.trees.decision_tree import DecisionModel, DecisionTree, Split
 from permprune_core.trees.errors import TreeError
 from permprune_core.trees.forest import Forest
@@ -42,154 +31,99 @@ from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.tree import ABSENT, DECISION_NODE, Batch, Tree, depths, prefix_order
 
 NEXT_CONSTANT = -1
-
-Packed = tuple[Ints, Floats]  # a tree's codes and constants
 _TREES_PER_PAUSE = 1024
 
 
-def problems_of(trees: list[Packed], arities: Ints) -> list[str]:
-    """`arities` has one for each symbol, and then a 0 for NEXT_CONSTANT."""
-    codes, offsets = joined(trees)
-    firsts, unknown = offsets[:-1], (codes < NEXT_CONSTANT) | (codes >= len(arities) - 1)
-    incomplete = malformed(arities[np.where(unknown, NEXT_CONSTANT, codes)], offsets)
-    miscounted = np.add.reduceat(codes == NEXT_CONSTANT, firsts) != [len(c) for _, c in trees]
-    problems = {
-        "A code is neither -1 nor the index of a symbol.": np.add.reduceat(unknown, firsts) > 0,
-        "The codes do not make exactly one tree in prefix order.": incomplete,
-        "`constants` must have one number for each code of -1.": miscounted,
-    }
-    return np.select(list(problems.values()), list(problems), "").tolist()
-
-
-def malformed(arities: Ints, offsets: Ints) -> Bools:
-    """The operands still to come must reach 0 at a tree's last node, and only there."""
-    firsts, totals = offsets[:-1], offsets_of(arities - 1)
-    complete = 1 + totals[1:] - np.repeat(totals[firsts], np.diff(offsets)) == 0
-    return (np.add.reduceat(complete, firsts) != 1) | ~complete[offsets[1:] - 1]
-
-
-def in_postfix_order(prefix: Records, offsets: Ints) -> Records:
-    """Also fills in each node's size and origin."""
-    mirrored = _postfix_sizes(prefix["arity"][::-1], offsets[-1] - offsets[::-1])
-    sizes, position = mirrored[::-1], np.arange(len(prefix))
-    prefix["size"] = sizes
-    prefix["origin"] = position - np.repeat(offsets[:-1], np.diff(offsets))
-    postfix = np.empty_like(position)
-    postfix[position + sizes - 1 - depths(mirrored)[::-1]] = position
-    return prefix.take(postfix)
-
-
-def arrays_of(source: dict[str, Any]) -> Packed:
-    constants = source.get("constants", [])
-    try:
-        if source.keys() <= {"codes", "constants"} and None not in constants:
-            codes = np.frombuffer(array("q", source["codes"]), dtype=np.int64)
-            values = np.array(constants, dtype=np.float64)
-            if len(codes) and values.ndim == 1:
-                return codes, values
-    except (TypeError, ValueError, OverflowError):
-        pass
-    raise TreeError("syntax", "A packed tree has whole-number `codes`, and a list of `constants`.")
-
-
-def joined(trees: list[Packed]) -> tuple[Ints, Ints]:
-    lengths = np.array([len(codes) for codes, _ in trees])
-    return np.concatenate([codes for codes, _ in trees]), offsets_of(lengths)
-
-
-def _postfix_sizes(arities: Ints, offsets: Ints) -> Ints:
-    """On a stack, a subtree ends at the height at which its first leaf was pushed."""
-    trees_before = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
-    order = stable_order(np.cumsum(1 - arities) - trees_before)
-    latest_leaf = np.maximum.accumulate(np.where(arities[order] == 0, np.arange(len(order)), 0))
-    sizes = np.empty_like(order)
-    sizes[order] = order - order[latest_leaf] + 1
-    return sizes
-
-
-def _is_packed(source: object) -> bool:
-    return isinstance(source, dict) and "codes" in source
-
-
-class PackedNotation(JsonNotation):
-    """Trees in the ordinary form may stand among the packed ones."""
+class _PackedNotation(JsonNotation):
+    """Reads packed trees, and any in the ordinary form that stand among them."""
 
     _nodes: Records  # one for each symbol, and then one where NEXT_CONSTANT points
 
     @abstractmethod
-    def _unpack(self, trees: list[Packed]) -> Sequence[Tree]: ...
-
-    def _arrays(self, source: dict[str, Any]) -> Packed:
-        return arrays_of(source)
+    def _unpack(self, codes: Ints, offsets: Ints, constants: Floats) -> Sequence[Tree]:
+        """Builds the trees whose codes, and whose constants, are joined end to end."""
 
     def read(self, source: object) -> Tree:
-        if not _is_packed(source):
-            return super().read(source)
-        [outcome] = self._read_packed({0: source}).values()
+        outcome = self._read_packed({0: source})[0] if _is_packed(source) else super().read(source)
         if isinstance(outcome, TreeError):
             raise outcome
         return outcome
 
     def read_all(self, sources: Sequence[object], compiled: CompiledText | None) -> Forest:
         packed = [(number, source) for number, source in enumerate(sources) if _is_packed(source)]
-        others = (each for each in enumerate(sources) if not _is_packed(each[1]))
-        parts = [self.read_each(others)]
-        for tile in even_tiles(len(packed), _TREES_PER_PAUSE):
-            parts.append(Forest.of(self._read_packed(dict(packed[tile])), self.scope.labels))
+        parts = [self.read_each(each for each in enumerate(sources) if not _is_packed(each[1]))]
+        for first in range(0, len(packed), _TREES_PER_PAUSE):
+            tile = dict(packed[first : first + _TREES_PER_PAUSE])
+            parts.append(Forest.of(self._read_packed(tile), self.scope.labels))
             checkpoint()
         return Forest.joined(parts)
 
     def _read_packed(self, sources: Mapping[int, Any]) -> dict[int, Tree | TreeError]:
         outcomes: dict[int, Tree | TreeError] = {}
-        arrays: dict[int, Packed] = {}
+        codes, constants = dict[int, Ints](), dict[int, Floats]()
         for number, source in sources.items():
             try:
-                arrays[number] = self._arrays(source)
+                codes[number], constants[number] = self._read_arrays(source)
             except TreeError as error:
                 outcomes[number] = error
-        if arrays:
-            problems = problems_of(list(arrays.values()), self._nodes["arity"])
-            for number, problem in zip(list(arrays), problems, strict=True):
-                if problem:
-                    outcomes[number] = TreeError("syntax", problem)
-                    del arrays[number]
-        if arrays:
-            outcomes.update(zip(arrays, self._unpack(list(arrays.values())), strict=True))
+        counts = list(map(len, constants.values()))
+        problems = self._problems(*_joined(codes), counts) if codes else []
+        for number, problem in zip(list(codes), problems, strict=True):
+            if problem:
+                outcomes[number] = TreeError("syntax", problem)
+                del codes[number], constants[number]
+        if codes:
+            trees = self._unpack(*_joined(codes), np.concatenate(list(constants.values())))
+            outcomes.update(zip(codes, trees, strict=True))
         return outcomes
 
+    def _read_arrays(self, source: dict[str, Any]) -> tuple[Ints, Floats]:
+        constants = source.get("constants", [])
+        with suppress(TypeError, ValueError, OverflowError):
+            if source.keys() <= {"codes", "constants"} and None not in constants:
+                codes = np.frombuffer(array("q", source["codes"]), dtype=np.int64)
+                values = np.array(constants, dtype=np.float64)
+                if len(codes) and values.ndim == 1:
+                    if len(values) and isinstance(self, PackedDecisions):
+                        raise TreeError("syntax", "A packed decision tree has no `constants`.")
+                    return codes, values
+        problem = "A packed tree has whole-number `codes`, and a list of `constants`."
+        raise TreeError("syntax", problem)
 
-class PackedFormulas(PackedNotation):
+    def _problems(self, codes: Ints, offsets: Ints, constant_counts: list[int]) -> list[str]:
+        """Says what is wrong with each tree, if anything."""
+        firsts, unknown = offsets[:-1], (codes < NEXT_CONSTANT) | (codes >= len(self._nodes) - 1)
+        arities = self._nodes["arity"][np.where(unknown, NEXT_CONSTANT, codes)]
+        miscounted = np.add.reduceat(codes == NEXT_CONSTANT, firsts) != constant_counts
+        problems = {
+            "A code is neither -1 nor the index of a symbol.": np.add.reduceat(unknown, firsts) > 0,
+            "The codes do not make exactly one tree in prefix order.": malformed(arities, offsets),
+            "`constants` must have one number for each code of -1.": miscounted,
+        }
+        return np.select(list(problems.values()), list(problems), "").tolist()
+
+
+class PackedFormulas(_PackedNotation):
     def __init__(self, scope: Scope, symbols: Sequence[object]) -> None:
         super().__init__(scope)
-        read = []
-        for number, node in enumerate(symbols):
-            try:
-                read.append(self.symbol(node))
-            except TreeError as error:
-                raise error.at(f"symbol {number}") from None
-        read.append((constant_symbol(None, 0.0), 0))  # where NEXT_CONSTANT points
-        self._nodes = records_of([symbol for symbol, _ in read])
-        self._nodes["arity"] = [min(arity, 2**31 - 1) for _, arity in read]
-        # A label for each symbol, so that a node's label tells its code.
-        self._first_label = scope.labels.extend(
-            ["" if s.label is None else s.label for s, _ in read], [s.value for s, _ in read]
-        )
-        self._nodes["label"] = self._first_label + np.arange(len(read))
+        nodes = read_numbered("symbol", enumerate(symbols), self.read_node)
+        meanings = [*(symbol for symbol, _ in nodes), constant_symbol(None, 0.0)]
+        self._nodes, self._is_typed = records_of(meanings), any(map(needs_types, meanings))
+        self._nodes["arity"][:-1] = [min(arity, 2**31 - 1) for _, arity in nodes]
+        # Each symbol gets a label, so that a node's label tells its code.
+        labels = ["" if each.label is None else each.label for each in meanings]
+        self._first_label = scope.labels.extend(labels, [each.value for each in meanings])
+        self._nodes["label"] = self._first_label + np.arange(len(meanings))
         self._nodes["label"][self._nodes["op"] == CONSTANT] = ABSENT
-        self._typed = any(needs_types(symbol) for symbol, _ in read)
 
-    def _unpack(self, trees: list[Packed]) -> list[Tree]:
-        codes, offsets = joined(trees)
+    def _unpack(self, codes: Ints, offsets: Ints, constants: Floats) -> list[Tree]:
         prefix = self._nodes.take(codes)
-        prefix["value"][codes == NEXT_CONSTANT] = np.concatenate([values for _, values in trees])
-        nodes = in_postfix_order(prefix, offsets)
-        parsed = []
-        for (own_codes, _), first in zip(trees, offsets.tolist(), strict=False):
-            own = slice(first, first + len(own_codes))
-            if self._typed:
-                infer_types(nodes[own])
-            parsed.append(Tree(nodes[own], self.scope.labels))
-        return parsed
+        prefix["value"][codes == NEXT_CONSTANT] = constants
+        postfix = in_postfix_order(prefix, offsets)
+        trees = [postfix[first:stop] for first, stop in pairwise(offsets.tolist())]
+        for nodes in trees if self._is_typed else ():
+            infer_types(nodes)
+        return [Tree(nodes, self.scope.labels) for nodes in trees]
 
     def write_like(self, tree: Tree, source: object) -> dict[str, Any]:
         nodes = tree.nodes.take(prefix_order(tree.nodes))
@@ -203,72 +137,84 @@ class PackedFormulas(PackedNotation):
         }
 
 
-def are_decisions(symbols: object) -> bool:
-    match symbols:
-        case [{"value": _}, *_]:
-            return True
-    return False
+class PackedDecisions(_PackedNotation):
+    """Reads decision trees, whose symbols are decision nodes and which share their classes."""
 
-
-class _LazySplits(Sequence[Split | None]):
-    """Scoring a tree does not need them. Only writing it does."""
-
-    def __init__(self, make: Callable[[], Sequence[Split | None]]) -> None:
-        self._make = make
-
-    @cached_property
-    def _splits(self) -> Sequence[Split | None]:
-        return self._make()
-
-    def __len__(self) -> int:
-        return len(self._splits)
-
-    def __getitem__(self, node: Any) -> Any:
-        return self._splits[node]
-
-
-class PackedDecisions(PackedNotation):
     def __init__(self, scope: Scope, symbols: Sequence[Any], classes: object = None) -> None:
         super().__init__(scope)
-        self._symbols = symbols
+        self._symbols, tests = symbols, list[float]()
         self._classes = None if classes is None else read_labels(classes, "classes")
         codes = {canonical(label): code for code, label in enumerate(self._classes or ())}
-        records, conditions = [], []
-        for number, node in enumerate(symbols):
-            try:
-                split, value = read_split(node), read_value(node["value"], codes or None)
-                if "count" in node or "shares" in node:
-                    raise TreeError("syntax", "a symbol has no `count` and no `shares`.")
-                op, column, own, _ = bind(split, scope) if split else (CONSTANT, 0, [], None)
-            except TreeError as error:
-                raise error.at(f"symbol {number}") from None
-            missing = split.missing if split else 0
-            records.append((op, len(own), 0, 0, column, missing, value, 0, np.nan))
-            conditions += own
+
+        def read_symbol(node: Any) -> tuple[float, ...]:
+            split = decision_trees.read_split(node)
+            value = decision_trees.read_value(node["value"], codes)
+            if "count" in node or "shares" in node:
+                raise TreeError("syntax", "a symbol has no `count` and no `shares`.")
+            op, column, own, _ = decision_trees.bind(split, scope)
+            tests.extend(own)
+            return op, len(own), 0, 0, column, split.missing if split else 0, value, 0, np.nan
+
+        records = read_numbered("symbol", enumerate(symbols), read_symbol)
         self._nodes = np.array([*records, (0,) * 9], dtype=DECISION_NODE)
-        self._conditions = np.array(conditions, dtype=np.float64)
-        self._first_condition = offsets_of(self._nodes["arity"])
+        self._tests, self._first_test = np.array(tests, float), offsets_of(self._nodes["arity"])
 
-    def _arrays(self, source: dict[str, Any]) -> Packed:
-        codes, constants = arrays_of(source)
-        if len(constants):
-            raise TreeError("syntax", "A packed decision tree has no `constants`.")
-        return codes, constants
-
-    def _unpack(self, trees: list[Packed]) -> Sequence[Tree]:
-        codes, offsets = joined(trees)
+    def _unpack(self, codes: Ints, offsets: Ints, constants: Floats) -> Sequence[Tree]:
         nodes = in_postfix_order(self._nodes.take(codes), offsets)
-        batch = Batch(nodes, offsets, np.arange(len(trees)))
+        batch = Batch(nodes, offsets, np.arange(len(offsets) - 1))
         symbols, links = codes[offsets[batch.tree] + nodes["origin"]], batch.links
-        firsts = self._first_condition[symbols[links.parent[links.children]]]
-        nodes["branch"][links.children] = self._conditions[firsts + links.slot[links.children]]
-        values, parsed = self._nodes["value"], []
-        for (own, _), first in zip(trees, offsets.tolist(), strict=False):
-            splits = _LazySplits(partial(self._splits_of, own))
-            model = DecisionModel(splits, values[own], self._classes, None, None, {})
-            parsed.append(DecisionTree(nodes[first : first + len(own)], model=model))
-        return parsed
+        firsts = self._first_test[symbols[links.parent[links.children]]]
+        nodes["branch"][links.children] = self._tests[firsts + links.slot[links.children]]
+        values, trees = self._nodes["value"][codes], []
+        for first, stop in pairwise(offsets.tolist()):
+            splits = _LazySplits(codes[first:stop], self._symbols, self.scope)
+            model = DecisionModel(splits, values[first:stop], self._classes, None, None, {})
+            trees.append(DecisionTree(nodes[first:stop], model=model))
+        return trees
 
-    def _splits_of(self, codes: Ints) -> Sequence[Split | None]:
-        nodes = [self._symbols[code] | {"value": 0} for code in codes.tolist()]
-        return read_decisions({"nodes": nodes}, self.scope).model.splits
+
+class _LazySplits(UserList[Split | None]):
+    """A packed tree's splits, which are needed to write it but not to score it."""
+
+    def __init__(self, codes: Ints, symbols: Sequence[Any], scope: Scope) -> None:
+        self._codes, self._symbols, self._scope = codes, symbols, scope
+
+    @cached_property
+    def data(self) -> Sequence[Split | None]:  # type: ignore[override]
+        nodes = [self._symbols[code] | {"value": 0} for code in self._codes.tolist()]
+        return decision_trees.read_decisions({"nodes": nodes}, self._scope).model.splits
+
+
+def are_decisions(symbols: Sequence[object] | None) -> bool:
+    return bool(symbols and isinstance(symbols[0], dict) and "value" in symbols[0])
+
+
+def _is_packed(source: object) -> bool:
+    return isinstance(source, dict) and "codes" in source
+
+
+def _joined(codes: dict[int, Ints]) -> tuple[Ints, Ints]:
+    trees = list(codes.values())
+    return np.concatenate(trees), offsets_of(np.array(list(map(len, trees))))
+
+
+def malformed(arities: Ints, offsets: Ints) -> Bools:
+    """Says of each run of nodes in prefix order whether it fails to make exactly one tree."""
+    # The operands still to come must reach 0 at a tree's last node, and only there.
+    firsts, totals = offsets[:-1], offsets_of(arities - 1)
+    complete = 1 + totals[1:] - np.repeat(totals[firsts], np.diff(offsets)) == 0
+    return (np.add.reduceat(complete, firsts) != 1) | ~complete[offsets[1:] - 1]
+
+
+def in_postfix_order(prefix: Records, offsets: Ints) -> Records:
+    """Reorders the nodes of many trees at once, and fills in their sizes and origins."""
+    # Read backwards, they are mirrored trees in postfix order. On a stack, such a subtree ends at
+    # the height at which its first leaf was pushed.
+    arities, lengths, position = prefix["arity"][::-1], np.diff(offsets), np.arange(len(prefix))
+    order = stable_order(np.cumsum(1 - arities) - np.repeat(np.arange(len(lengths)), lengths[::-1]))
+    latest_leaf = np.maximum.accumulate(np.where(arities[order] == 0, position, 0))
+    sizes, postfix = np.empty_like(order), np.empty_like(order)
+    sizes[order] = order - order[latest_leaf] + 1
+    prefix["size"], prefix["origin"] = sizes[::-1], position - np.repeat(offsets[:-1], lengths)
+    postfix[position + (sizes - 1 - depths(sizes))[::-1]] = position
+    return prefix.take(postfix)

@@ -6,71 +6,25 @@ from typing import Any, Literal
 
 import numpy as np
 
+from permprune_core.text.builder import joined_records, new_record
 from permprune_core.text.dialect import Scope, Unit
 from permprune_core.text.dialects.excel_limits import NoCellError
 from permprune_core.text.dialects.json import to_json
-from permprune_core.text.forms.c import to_c
+from permprune_core.text.forms.c import CProgram
 from permprune_core.text.forms.excel import decisions_to_excel, to_excel
 from permprune_core.text.forms.latex import PLAIN_NOTE, as_fraction, to_latex
 from permprune_core.text.forms.named_nodes import to_infix
-from permprune_core.text.forms.program import Interface
-from permprune_core.text.forms.python import to_python
+from permprune_core.text.forms.program import columns_read
+from permprune_core.text.forms.python import PythonProgram
 from permprune_core.text.forms.rules import to_rules
 from permprune_core.text.forms.sympy import to_sympy_text
-from permprune_core.trees.arrays import Records
 from permprune_core.trees.decision_tree import DecisionTree, Split
 from permprune_core.trees.operators import CODES, CONSTANT, OWN, VARIABLE
 from permprune_core.trees.table import Ranges
-from permprune_core.trees.tree import ABSENT, NODE, NUMBER, Tree
+from permprune_core.trees.tree import NUMBER, Tree
 
-_FLOAT32_STEP = 2.0**-23
 OutputFormat = Literal["infix", "latex", "sympy", "excel", "rules", "json", "python", "c"]
-
-
-def in_users_units(tree: Tree, scope: Scope) -> Tree:
-    if not scope.units:
-        return tree
-    if isinstance(tree, DecisionTree):
-        splits = [split and _split(split, scope) for split in tree.model.splits]
-        return replace(tree, model=replace(tree.model, splits=splits))
-    return replace(tree, nodes=_formula(tree.nodes, scope))
-
-
-def _split(split: Split, scope: Scope) -> Split:
-    """By its column's name, as a Pipeline may also have moved the columns."""
-    column = scope.column(split.variable).column or 0
-    unit = scope.units[column]
-    cuts = split.cuts if unit == Unit() else [_cut(cut, unit) for cut in split.cuts]
-    return replace(split, variable=scope.column_label(column), cuts=cuts)
-
-
-def _cut(cut: float, unit: Unit) -> float:
-    """With no more digits than the scaled cut, which lies between two float32 values, has."""
-    exact, doubt = cut * unit.scale + unit.offset, _FLOAT32_STEP * abs(cut * unit.scale)
-    shorter = (float(f"{exact:.{digits}g}") for digits in range(1, 17))
-    return next((value for value in shorter if abs(value - exact) <= doubt), exact)
-
-
-def _formula(nodes: Records, scope: Scope) -> Records:
-    """Each variable `z` becomes `(x - offset) / scale`."""
-    written: list[tuple[float, ...]] = []
-    starts: list[int] = []  # in `written`, of each of the old nodes
-    for at, (op, kind, arity, size, *rest) in enumerate(nodes.tolist()):
-        starts.append(len(written))
-        written.append((op, kind, arity, len(written) + 1 - starts[at + 1 - size], *rest))
-        unit = scope.units[nodes["column"][at]] if op == VARIABLE else Unit()
-        for name, value, neutral in (("sub", unit.offset, 0), ("div", unit.scale, 1)):
-            if value != neutral:
-                is_added = name == "sub" and value < 0
-                written.append(_new(CONSTANT, 0, 1, -value if is_added else value))
-                written.append(
-                    _new(CODES["add" if is_added else name], 2, len(written) + 1 - starts[at])
-                )
-    return np.array(written, dtype=NODE)
-
-
-def _new(op: int, arity: int, size: int, value: float = 0.0) -> tuple[float, ...]:
-    return op, NUMBER, arity, size, ABSENT, ABSENT, 0, value, 0.0
+_FLOAT32_STEP = 2.0**-23
 
 
 @dataclass(frozen=True)
@@ -82,10 +36,11 @@ class Printing:
     ranges: Ranges = field(default_factory=dict)  # of the rows on which the formulas were checked
 
     def is_logit(self, tree: Tree) -> bool:
-        return self.are_classifiers and tree.nodes["type"][-1] == NUMBER
+        is_formula = not isinstance(tree, DecisionTree)
+        return self.are_classifiers and is_formula and tree.nodes["type"][-1] == NUMBER
 
     def rounded(self, tree: Tree, keeps_fractions: bool = False) -> Tree:
-        """A whole exponent is part of the form, and stays. So may what LaTeX sets as a fraction."""
+        """Rounds the constants, but for whole exponents and, if asked, LaTeX's fractions."""
         if self.digits is None:
             return tree
         nodes = tree.nodes.copy()
@@ -98,11 +53,10 @@ class Printing:
         return replace(tree, nodes=nodes)
 
     def completed(self, tree: Tree) -> Tree:
-        """With the sigmoid that turns a logit into a probability."""
+        """Puts a logit into the sigmoid that turns it into a probability."""
         if not self.is_logit(tree):
             return tree
-        sigmoid = (CODES["sigmoid"], NUMBER, 1, len(tree) + 1, ABSENT, ABSENT, 0, 0.0, 0.0)
-        return replace(tree, nodes=np.append(tree.nodes, np.array(sigmoid, dtype=tree.nodes.dtype)))
+        return replace(tree, nodes=joined_records([*tree.nodes.tolist(), new_record("sigmoid")]))
 
     def shown(self, tree: Tree) -> Tree:
         return self.completed(self.rounded(tree))
@@ -117,46 +71,70 @@ class Outputs(dict[str, Any]):
 def render(
     tree: Tree, plain: Tree, scope: Scope, formats: Sequence[OutputFormat], printing: Printing
 ) -> Outputs:
-    """Write the tree in each of the formats. `plain` is the tree without its idle guards."""
-    rendered = Outputs(dict.fromkeys(formats))
-    calls = set(tree.nodes["column"][tree.nodes["op"] == OWN].tolist())
-    is_defined = all(scope.definition_of(OWN, number) for number in calls)
-    if is_defined:
-        rendered |= _programs(tree, scope, formats, printing)
-    if "excel" in formats:
+    """Writes the tree in each of the formats. `plain` is the tree without its idle guards."""
+    outputs = Outputs(dict.fromkeys(formats))
+    for name in formats:
         try:
-            rendered["excel"] = _for_a_cell(tree, scope, printing)
+            outputs[name] = _write(name, tree, plain, scope, printing)
         except NoCellError as obstacle:
-            rendered.why_no_excel = str(obstacle)
+            outputs.why_no_excel = str(obstacle)
+    return outputs
+
+
+def _write(name: OutputFormat, tree: Tree, plain: Tree, scope: Scope, printing: Printing) -> Any:
+    calls = tree.nodes["column"][tree.nodes["op"] == OWN].tolist()
+    if name in ("json", "python", "c") and not all(scope.definition_of(OWN, at) for at in calls):
+        return None  # it calls a Python function of the model's own
+    if name in ("python", "c"):
+        if scope.places and any(scope.places[at] is None for at in columns_read(tree, scope)):
+            return None  # it reads what is not a column of the user's, merely scaled
+        program = PythonProgram if name == "python" else CProgram
+        exact = printing.completed(tree)
+        return program(exact, scope, printing.is_logit(tree), printing.ranges).source()
+    if name == "excel" and isinstance(tree, DecisionTree):
+        return decisions_to_excel(tree, scope)
     tree = in_users_units(tree, scope)
-    if "json" in formats and is_defined:
-        rendered["json"] = to_json(tree, scope)
+    if name == "json":
+        return to_json(tree, scope)
     if isinstance(tree, DecisionTree):
-        if "rules" in formats:
-            rendered["rules"] = to_rules(tree, scope)
-        return rendered
-    for name, writer in (("infix", to_infix), ("sympy", to_sympy_text)):
-        if name in formats:
-            rendered[name] = writer(printing.shown(tree), scope)
-    if "latex" in formats:
+        return to_rules(tree, scope) if name == "rules" else None
+    if name == "latex":
         plain = in_users_units(plain, scope)
         note = "" if np.array_equal(plain.nodes["op"], tree.nodes["op"]) else PLAIN_NOTE
-        rendered["latex"] = to_latex(printing.rounded(plain), scope, printing.is_logit(tree)) + note
-    return rendered
+        return to_latex(printing.rounded(plain), scope, printing.is_logit(tree)) + note
+    write = {"infix": to_infix, "sympy": to_sympy_text, "excel": to_excel}.get(name)
+    return write(printing.shown(tree), scope) if write else None
 
 
-def _for_a_cell(tree: Tree, scope: Scope, printing: Printing) -> str:
+def in_users_units(tree: Tree, scope: Scope) -> Tree:
+    """Rewrites a tree that reads scaled columns to read them in its user's own units."""
+    if not scope.units:
+        return tree
     if isinstance(tree, DecisionTree):
-        return decisions_to_excel(tree, scope)
-    return to_excel(printing.shown(in_users_units(tree, scope)), scope)
+        splits = [split and _split_in_units(split, scope) for split in tree.model.splits]
+        return replace(tree, model=replace(tree.model, splits=splits))
+    records = []
+    for node in tree.nodes:
+        records.append(node.item())
+        unit = scope.units[node["column"]] if node["op"] == VARIABLE else Unit()
+        if unit.offset:  # each variable becomes (x - offset) / scale
+            sign = "add" if unit.offset < 0 else "sub"
+            records += (new_record("constant", abs(unit.offset)), new_record(sign))
+        if unit.scale != 1:
+            records += (new_record("constant", unit.scale), new_record("div"))
+    return replace(tree, nodes=joined_records(records))
 
 
-def _programs(
-    tree: Tree, scope: Scope, formats: Sequence[OutputFormat], printing: Printing
-) -> dict[str, str]:
-    writers = {name: each for name, each in (("python", to_python), ("c", to_c)) if name in formats}
-    is_logit = not isinstance(tree, DecisionTree) and printing.is_logit(tree)
-    if not writers or (interface := Interface.of(tree, scope, is_logit, printing.ranges)) is None:
-        return {}
-    exact = printing.completed(tree) if is_logit else tree
-    return {name: write(exact, scope, interface) for name, write in writers.items()}
+def _split_in_units(split: Split, scope: Scope) -> Split:
+    column = scope.column(split.variable).column
+    unit = scope.units[column]
+    cuts = split.cuts if unit == Unit() else [_cut_in_units(cut, unit) for cut in split.cuts]
+    # It goes by the column's name, as a Pipeline may also have moved the columns.
+    return replace(split, variable=scope.column_label(column), cuts=cuts)
+
+
+def _cut_in_units(cut: float, unit: Unit) -> float:
+    """Converts a cut, with no more digits than one between two float32 values has."""
+    exact, slack = cut * unit.scale + unit.offset, _FLOAT32_STEP * abs(cut * unit.scale)
+    shorter = (float(f"{exact:.{digits}g}") for digits in range(1, 17))
+    return next((value for value in shorter if abs(value - exact) <= slack), exact)

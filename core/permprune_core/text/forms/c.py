@@ -1,16 +1,14 @@
 """A C99 function. Users' text appears only in the opening comment, where it cannot end that."""
 
 import json
-import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
 
-from permprune_core.text.dialect import Scope
-from permprune_core.text.forms.program import Branching, Input, Interface, Language, Statements
-from permprune_core.trees.decision_tree import classes_of
-from permprune_core.trees.labels import Label, canonical
-from permprune_core.trees.operators import FUNCTIONS, PARAMETERS
-from permprune_core.trees.tree import Tree
+from permprune_core.text.forms.program import Program
+from permprune_core.trees.decision_tree import Split, classes_of
+from permprune_core.trees.labels import Key, Label, canonical
+from permprune_core.trees.operators import FUNCTIONS
 
 # What the table's C expressions call beside math.h, as parameters and result.
 _HELPERS = {
@@ -24,25 +22,31 @@ _HELPERS = {
 }
 
 
-class _C(Language):
-    def number(self, value: float) -> str:
-        return _number(value)
+class CProgram(Program):
+    DECLARATION, ASSIGNMENT = "double {} = {};", "{} = {};"
 
-    def operator(self, name: str) -> str:
+    def source(self) -> str:
+        inputs = {column: self.scaled(column, f"x[{at}]") for column, at in self.places.items()}
+        lines = [f"const double x{at} = {text};" for at, text in inputs.items()] or ["(void)x;"]
+        if self.predictions:
+            lines += self._routing()
+        else:
+            assignments, result = self.statements()
+            lines += [*assignments, f"return {result};"]
+        comment = "/* " + "\n * ".join(self._comment()) + "\n */\n#include <math.h>"
+        predict = _block("double predict(const double *x)", lines)
+        return "\n\n".join([comment, *self.functions.values(), predict]) + "\n"
+
+    def number(self, value: float) -> str:
+        return repr(float(value)).replace("inf", "INFINITY").replace("nan", "NAN")
+
+    def operator_source(self, name: str) -> str:
         operator = FUNCTIONS[name]
         source = operator.guarded_in_c(operator.c, "fallback").replace("NOT_A_NUMBER", "NAN")
-        for helper, (own, result) in _HELPERS.items():
+        for helper, (parameters, result) in _HELPERS.items():
             if f"{helper}(" in source:
-                self.functions.setdefault(helper, self.function(helper, own, [], result))
-        parameters = PARAMETERS[: operator.arity]
-        if plain := re.fullmatch(rf"(\w+)\({', '.join(parameters)}\)", source):
-            return plain[1]
-        parameters += ("threshold", "fallback") if operator.protection else ()
-        self.functions.setdefault(f"op_{name}", self.function(f"op_{name}", parameters, [], source))
-        return f"op_{name}"
-
-    def assignment(self, name: str, text: str, is_first: bool) -> str:
-        return f"{'double ' * is_first}{name} = {text};"
+                self.functions[helper] = self.function(helper, parameters, [], result)
+        return source
 
     def function(self, name: str, parameters: Sequence[str], lines: list[str], result: str) -> str:
         words = set(re.findall(r"\w+", " ".join([*lines, result])))
@@ -50,109 +54,67 @@ class _C(Language):
         head = f"static double {name}({', '.join(f'double {each}' for each in parameters)})"
         return _block(head, [*unused, *lines, f"return {result};"])
 
+    def _comment(self) -> Iterator[str]:
+        yield f"A model from permprune. predict(x) gives {self.result}."
+        if classes := classes_of(self.tree):
+            yield f"That is {_legend(classes)}."
+        yield "x has these columns, with NAN for a missing value:"
+        legends = {self.places[at]: _legend(own.values()) for at, own in self.categories.items()}
+        for place, name in enumerate(self.names):
+            legend = f", as {legends[place]}" if place in legends else ""
+            yield f"  x[{place}] {_harmless(name)}{legend}"
+        if self.ranges:
+            yield "The formula was checked only within these ranges:"
+        for column, (low, high) in self.ranges.items():
+            yield f"  x[{self.places[column]}] from {low!r} to {high!r}"
 
-def to_c(tree: Tree, scope: Scope, interface: Interface) -> str:
-    language, classes = _C(scope.own_functions), classes_of(tree) or ()
-    lines = [f"const double x{at} = {_read(each)};" for at, each in interface.inputs.items()]
-    lines = lines or ["(void)x;"]
-    if interface.branchings:
-        lines += _routing(interface, classes)
-    else:
-        variables = {column: f"x{column}" for column in interface.inputs}
-        assignments, result = Statements(language).of(tree.nodes, variables)
-        lines += [*assignments, f"return {result};"]
-    comment = "/* " + "\n * ".join(_about(interface, classes)) + "\n */\n#include <math.h>"
-    predict = _block("double predict(const double *x)", lines)
-    return "\n\n".join([comment, *language.functions.values(), predict]) + "\n"
+    def _routing(self) -> Iterator[str]:
+        """Writes a decision tree with jumps, as compilers limit how deep blocks may nest."""
+        codes = _codes(classes_of(self.tree) or ())
+
+        def go_to(node: int) -> str:
+            if node in self.splits:
+                return f"goto node{node};"
+            label = self.predictions[node]
+            return f"return {self.number(codes[canonical(label)] if codes else float(label))};"
+
+        if not self.splits:
+            yield go_to(0)
+        for node, (split, column, children) in self.splits.items():
+            if node:
+                yield f"node{node}:"
+            for branch, test in enumerate(self._tests(split, column)):
+                if branch != split.missing:
+                    yield f"if ({test}) {go_to(children[branch])}"
+            yield go_to(children[split.missing])
+
+    def _tests(self, split: Split, column: int) -> list[str]:
+        if split.categories:
+            codes = _codes(self.categories[column].values())
+            return [f"x{column} == {self.number(codes[canonical(c)])}" for c in split.categories]
+        x = f"(float)x{column}" if split.float32 else f"x{column}"
+        cuts = list(map(self.number, split.cuts))
+        middles = [f"{x} > {low} && {x} <= {high}" for low, high in pairwise(cuts)]
+        return [f"{x} <= {cuts[0]}", *middles, f"{x} > {cuts[-1]}"]
 
 
 def _block(head: str, lines: list[str]) -> str:
-    return "\n".join(
-        [f"{head} {{", *(line if line.endswith(":") else f"    {line}" for line in lines), "}"]
-    )
-
-
-def _number(value: float) -> str:
-    text = repr(float(value))
-    return text if math.isfinite(value) else text.replace("inf", "INFINITY").replace("nan", "NAN")
-
-
-def _read(given: Input) -> str:
-    text, unit = f"x[{given.place}]", given.unit
-    return (
-        text
-        if (unit.offset, unit.scale) == (0, 1)
-        else f"({text} - {unit.offset!r}) / {unit.scale!r}"
-    )
+    indented = (line if line.endswith(":") else f"    {line}" for line in lines)
+    return "\n".join([f"{head} {{", *indented, "}"])
 
 
 def _harmless(label: Label) -> str:
-    """Without line breaks, ends of comments, or trigraphs."""
-    return (
-        json.dumps(label)
-        .replace("*", r"\u002a")
-        .replace("??", r"?\u003f")
-        .replace("??", r"?\u003f")
-    )
+    """Quotes a label without line breaks, ends of comments, or trigraphs."""
+    return json.dumps(label).replace("*", r"\u002a").replace("??", r"?\u003f")
 
 
-def _numbers_for(labels: Sequence[Label]) -> dict[Label, float]:
-    """Labels that are all numbers stand for themselves. Others are counted from 0."""
+def _codes(labels: Collection[Label]) -> dict[Key, float]:
+    """Numbers the labels from 0, unless they are all numbers, which stand for themselves."""
     keys = list(map(canonical, labels))
-    if any(isinstance(key, str) for key in keys):
-        return {key: number for number, key in enumerate(keys)}
-    return {key: float(key) for key in keys}
+    has_words = any(isinstance(key, str) for key in keys)
+    return {key: number if has_words else float(key) for number, key in enumerate(keys)}
 
 
-def _legend(labels: Sequence[Label]) -> str:
-    numbers = _numbers_for(labels)
-    return ", ".join(f"{numbers[canonical(each)]:.17g} for {_harmless(each)}" for each in labels)
-
-
-def _about(interface: Interface, classes: Sequence[Label]) -> Iterator[str]:
-    yield f"A model from permprune. predict(x) gives {interface.result}."
-    if classes:
-        yield f"That is {_legend(classes)}."
-    yield "x has these columns, with NAN for a missing value:"
-    legends = {interface.inputs[at].place: own for at, own in interface.categories.items()}
-    for place, name in enumerate(interface.names):
-        legend = f", as {_legend(legends[place])}" if place in legends else ""
-        yield f"  x[{place}] {_harmless(name)}{legend}"
-    if ranged := [(each.place, each.range) for each in interface.inputs.values() if each.range]:
-        yield "The formula was checked only within these ranges:"
-        yield from (f"  x[{place}] from {low!r} to {high!r}" for place, (low, high) in ranged)
-
-
-def _routing(interface: Interface, classes: Sequence[Label]) -> Iterator[str]:
-    """With jumps, as compilers limit how deep blocks may nest."""
-    nodes, numbers = interface.branchings, _numbers_for(classes)
-
-    def going_to(child: int) -> str:
-        if nodes[child].split:
-            return f"goto node{child};"
-        prediction = nodes[child].prediction
-        return (
-            f"return {_number(numbers[canonical(prediction)] if classes else float(prediction))};"
-        )
-
-    if not nodes[0].split:
-        yield going_to(0)
-    for number, node in enumerate(nodes):
-        if node.split:
-            yield from [f"node{number}:"] if number else ()
-            for branch, condition in enumerate(_conditions(node, interface)):
-                if branch != node.split.missing:
-                    yield f"if ({condition}) {going_to(node.children[branch])}"
-            yield going_to(node.children[node.split.missing])
-
-
-def _conditions(node: Branching, interface: Interface) -> list[str]:
-    split, x = node.split, f"x{node.column}"
-    assert split is not None
-    if split.categories:
-        numbers = _numbers_for(interface.categories[node.column])
-        return [f"{x} == {_number(numbers[canonical(each)])}" for each in split.categories]
-    x = f"(float){x}" if split.float32 else x
-    above, up_to = ([f"{x} {sign} {_number(cut)}" for cut in split.cuts] for sign in (">", "<="))
-    middles = [f"{low} && {high}" for low, high in zip(above, up_to[1:], strict=False)]
-    return [up_to[0], *middles, above[-1]]
+def _legend(labels: Collection[Label]) -> str:
+    codes = _codes(labels)
+    return ", ".join(f"{codes[canonical(each)]:.17g} for {_harmless(each)}" for each in labels)

@@ -1,8 +1,8 @@
-"""A tree's nodes under our own operator names, and operators defined by simpler ones."""
+"""A tree's nodes under our own names, from which the forms are written, and its `infix` form."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -11,20 +11,15 @@ from permprune_core.text.dialects import DIALECTS
 from permprune_core.text.dialects.infix import ARITHMETIC, COMPARISONS, InfixNotation, variable_text
 from permprune_core.text.printer import print_trees
 from permprune_core.trees.definition import Definition
-from permprune_core.trees.operators import (
-    CONSTANT,
-    FUNCTIONS,
-    OWN,
-    PARAMETERS,
-    TABLE,
-    VARIABLE,
-    Protection,
-)
+from permprune_core.trees.operators import FUNCTIONS, PARAMETERS, TABLE, Protection
 from permprune_core.trees.tree import BOOLEAN, Batch, Tree
 
+T = TypeVar("T")
+
 SIGNS = {op: sign for sign, op in (ARITHMETIC | COMPARISONS).items()}
-SIGNS |= {"pow": "^", "neg": "-", "and": "&", "or": "|", "not": "~"}
-_NOTATION = InfixNotation(Scope(DIALECTS["infix"], 0))
+SIGNS |= {"neg": "-", "and": "&", "or": "|", "not": "~"}
+_BODIES = Scope(DIALECTS["infix"], len(PARAMETERS), PARAMETERS)  # the scope of operators' formulas
+_INFIX = InfixNotation(_BODIES)
 
 
 class NamedNode(NamedTuple):
@@ -34,86 +29,75 @@ class NamedNode(NamedTuple):
     value: float
     boolean: bool
     protection: Protection | None
-    defined_by: Definition | None = None
+    defined_by: Definition | None
+    column: int
 
 
 def named_nodes(tree: Tree, scope: Scope) -> Iterator[NamedNode]:
-    """In postfix order."""
-    nodes = tree.nodes[["op", "type", "arity", "column", "value", "threshold"]].tolist()
-    for (op, kind, arity, column, value, threshold), spelt in zip(
-        nodes, tree.spellings(), strict=True
-    ):
-        name = "" if op == CONSTANT or spelt is None else str(spelt)
-        if op == VARIABLE:
+    """Yields the tree's nodes in postfix order."""
+    for node, spelt in zip(tree.nodes.tolist(), tree.spellings(), strict=True):
+        code, kind, arity, _, _, _, column, value, threshold = node
+        op, name = TABLE[code].name, str(spelt) if arity and spelt is not None else ""
+        if op == "variable":
             name = scope.shown_name(column)
-        protection = Protection(threshold, value) if op != OWN and TABLE[op].protection else None
-        yield NamedNode(
-            TABLE[op].name,
-            arity,
-            name,
-            value,
-            kind == BOOLEAN,
-            protection,
-            scope.definition_of(op, column),
-        )
+        protection = TABLE[code].protection and Protection(threshold, value)
+        defined_by = scope.definition_of(code, column)
+        yield NamedNode(op, arity, name, value, kind == BOOLEAN, protection, defined_by, column)
 
 
-def body_of(term: NamedNode) -> tuple[NamedNode, ...]:
-    """The operator in terms of simpler ones, and of the variables `a`, `b` and so on."""
-    if term.defined_by:
-        return tuple(named_nodes(Tree(term.defined_by.body), _parameters()))
-    return definition(term.op, term.protection)
+def fold(postfix: Iterable[NamedNode], combine: Callable[[NamedNode, list[T]], T]) -> T:
+    """Combines each node with its operands' results, from the leaves up, without recursing."""
+    stack: list[T] = []
+    for node in postfix:
+        first = len(stack) - node.arity
+        stack[first:] = [combine(node, stack[first:])]
+    return stack[0]
 
 
-def _parameters() -> Scope:
-    return Scope(DIALECTS["infix"], len(PARAMETERS), PARAMETERS)
+def body_of(node: NamedNode) -> tuple[NamedNode, ...]:
+    """Returns the operator's formula in simpler ones, and in the variables `a`, `b` and so on."""
+    if node.defined_by:
+        return tuple(named_nodes(Tree(node.defined_by.body), _BODIES))
+    return _parse_body(FUNCTIONS[node.op].definition, node.protection)
 
 
-@cache
-def definition(op: str, protection: Protection | None) -> tuple[NamedNode, ...]:
-    rule = {} if protection is None else {k: number_text(v) for k, v in vars(protection).items()}
-    return _formula(FUNCTIONS[op].definition.format(**rule))
-
-
-@cache
 def partials(op: str) -> tuple[tuple[NamedNode, ...], ...]:
-    """The derivative by each operand, where a protected operator's guard does not fire."""
-    return tuple(map(_formula, FUNCTIONS[op].partials.split(";")))
+    """Returns the derivative by each operand, where a protected operator's guard does not fire."""
+    return tuple(map(_parse_body, FUNCTIONS[op].partials.split(";")))
 
 
-def _formula(text: str) -> tuple[NamedNode, ...]:
-    scope = _parameters()
+@cache
+def _parse_body(text: str, rule: Protection | None = None) -> tuple[NamedNode, ...]:
+    if rule:
+        text = text.format(**{field: number_text(value) for field, value in vars(rule).items()})
+    scope = Scope(_BODIES.dialect, _BODIES.width, PARAMETERS)  # with labels of its own
     return tuple(named_nodes(scope.notation().read(text), scope))
 
 
 def number_text(value: float) -> str:
-    """At full precision, without a needless `.0`."""
+    """Writes a number at full precision, without a needless `.0`."""
     return repr(value).removesuffix(".0")
 
 
 def to_infix(tree: Tree, scope: Scope) -> str:
-    return infix_with_texts(
-        tree, [infix_spelling(term, scope) for term in named_nodes(tree, scope)]
-    )
+    """Writes a readable formula, which dialect `infix` reads back with the same meaning."""
+    return infix_with_texts(tree, [infix_spelling(n, scope) for n in named_nodes(tree, scope)])
 
 
 def infix_with_texts(tree: Tree, texts: list[str]) -> str:
-    """With these texts for its nodes."""
-    [text] = print_trees(_NOTATION.layout(Batch.pack([tree.nodes]), texts, np.arange(len(tree))))
-    return text
+    """Writes a formula whose nodes are spelt as these texts."""
+    return print_trees(_INFIX.layout(Batch.pack([tree.nodes]), texts, np.arange(len(tree))))[0]
 
 
-def infix_spelling(term: NamedNode, scope: Scope) -> str:
-    if term.op == "constant":
-        text = str(bool(term.value)) if term.boolean else number_text(term.value)
-        return scope.unlike_any_column(text, term.value)
-    if term.op == "variable":
-        return variable_text(term.name, scope)
-    if term.op == "own":
-        return term.name
-    if term.protection != FUNCTIONS[term.op].protection:
+def infix_spelling(node: NamedNode, scope: Scope) -> str:
+    if node.op == "constant":
+        text = str(bool(node.value)) if node.boolean else number_text(node.value)
+        return scope.unlike_any_column(text, node.value)
+    if node.op in ("variable", "own"):
+        return node.name if node.arity else variable_text(node.name, scope)
+    if node.protection != FUNCTIONS[node.op].protection:
         # A user's own rule keeps its name, and so still needs `operators` to be read back.
-        return term.name if term.name.isidentifier() else f"own_{term.op}"
-    if term.op == "piecewise":
+        return node.name if node.name.isidentifier() else f"own_{node.op}"
+    if node.op == "piecewise":
         return "Piecewise"
-    return SIGNS.get(term.op, term.op) if term.arity == FUNCTIONS[term.op].arity else term.op
+    return SIGNS.get(node.op, node.op) if node.arity == FUNCTIONS[node.op].arity else node.op

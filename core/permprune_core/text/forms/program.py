@@ -1,229 +1,182 @@
-"""A formula as short statements, in a way that suits both languages."""
+"""What the Python and C forms share: a program's inputs, and a formula as short statements."""
 
+import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+from functools import reduce
+from typing import NamedTuple
 
 from permprune_core.text.dialect import Scope, Unit
+from permprune_core.text.dialects.decision_trees import kept_splits
+from permprune_core.text.dialects.infix import BINARY
+from permprune_core.text.forms.named_nodes import SIGNS, NamedNode, body_of, fold, named_nodes
 from permprune_core.text.printer import Rank
-from permprune_core.trees.arrays import Records
 from permprune_core.trees.decision_tree import DecisionTree, Split
-from permprune_core.trees.definition import Definition
 from permprune_core.trees.labels import Key, Label, canonical
-from permprune_core.trees.operators import CONSTANT, FUNCTIONS, OWN, PARAMETERS, TABLE, VARIABLE
+from permprune_core.trees.operators import FUNCTIONS, PARAMETERS, VARIABLE
 from permprune_core.trees.table import Ranges
-from permprune_core.trees.tree import Tree, prefix_order
+from permprune_core.trees.tree import Tree
 
 _LONGEST = 60  # characters in a part of a statement; this also keeps the nesting shallow
-_SIGNS = {
-    "add": ("+", Rank.SUM),
-    "sub": ("-", Rank.SUM),
-    "mul": ("*", Rank.PRODUCT),
-    "div": ("/", Rank.PRODUCT),
-}
-
-
-@dataclass(frozen=True)
-class Input:
-    place: int  # among the columns of the user's data
-    unit: Unit
-    range: tuple[float, float] | None  # on which a formula was checked, in the user's units
-
-
-@dataclass(frozen=True)
-class Branching:
-    """A node of a decision tree. They are numbered from the root down."""
-
-    prediction: Label
-    split: Split | None = None
-    column: int = 0
-    children: tuple[int, ...] = ()
-
-
-@dataclass(frozen=True)
-class Interface:
-    names: list[str]  # of all the data's columns
-    are_named: bool  # if not, the names only number the columns
-    inputs: dict[int, Input]  # by the column that the tree reads
-    branchings: list[Branching]  # empty for a formula
-    categories: dict[int, list[Label]]  # for each column that is split by them
-    result: str  # in words
-
-    @classmethod
-    def of(cls, tree: Tree, scope: Scope, is_logit: bool, ranges: Ranges) -> Self | None:
-        """None if the tree reads what is not a column of the user's, merely scaled."""
-        branchings: list[Branching] = []
-        categories: dict[int, list[Label]] = {}
-        result = "the probability of the second class" if is_logit else "the formula's value"
-        if isinstance(tree, DecisionTree):
-            branchings, categories = _branchings(tree, scope), _categories(tree, scope)
-            result = "the value" if tree.model.classes is None else "the class"
-        if scope.target_is_transformed:
-            result += ", as the model's target transformer sees it"
-
-        inputs = {}
-        for column in sorted(columns_read(tree, scope)):
-            place = scope.places[column] if scope.places else column
-            if place is None:
-                return None
-            unit, has_range = scope.unit(column), column in ranges and not branchings
-            inputs[column] = Input(
-                place, unit, unit.of_range(ranges[column]) if has_range else None
-            )
-        names = list(scope.given_names or map(scope.shown_name, range(scope.width)))
-        used = {column: own for column, own in categories.items() if column in inputs}
-        numbered = [f"x{place + scope.first_position}" for place in range(len(names))]
-        are_named = names != numbered if scope.given_names else bool(scope.names)
-        return cls(names, are_named, inputs, branchings, used, result)
 
 
 def columns_read(tree: Tree, scope: Scope) -> set[int]:
     if isinstance(tree, DecisionTree):
-        return {node.column for node in _branchings(tree, scope) if node.split}
+        return {scope.column(each.variable).column for each in kept_splits(tree).values() if each}
     return set(tree.nodes["column"][tree.nodes["op"] == VARIABLE].tolist())
 
 
-def _column(split: Split, scope: Scope) -> int:
-    return scope.column(split.variable).column or 0
+class Program(ABC):
+    """Writes a tree as a program that stands alone. A subclass gives the language."""
 
+    NUMBER_TYPE = ""  # to which a literal is converted where no other operand is an array
+    DECLARATION = ASSIGNMENT = "{} = {}"
 
-def _branchings(tree: DecisionTree, scope: Scope) -> list[Branching]:
-    nodes = tree.nodes.take(prefix_order(tree.nodes))[["origin", "arity"]].tolist()
-    numbers = {origin: number for number, (origin, _) in enumerate(nodes)}
-    found = []
-    for origin, arity in nodes:
-        split, prediction = tree.model.splits[origin], tree.model.prediction(origin)
-        if split and arity:
-            children = tuple(numbers[child] for child in split.children)
-            found.append(Branching(prediction, split, _column(split, scope), children))
-        else:
-            found.append(Branching(prediction))
-    return found
+    def __init__(self, tree: Tree, scope: Scope, is_logit: bool, ranges: Ranges) -> None:
+        self.tree, self.scope = tree, scope
+        self.functions: dict[str, str] = {}  # the source of each one that the statements call
+        self.names = list(scope.given_names or map(scope.shown_name, range(scope.width)))
+        # Each column that the tree reads has a place among those names.
+        places = scope.places or range(scope.width)
+        self.places = {column: places[column] or 0 for column in sorted(columns_read(tree, scope))}
+        self.ranges = {c: scope.unit(c).of_range(ranges[c]) for c in self.places if c in ranges}
+        self.result = "the probability of the second class" if is_logit else "the formula's value"
+        # A decision tree's nodes are numbered from the root down.
+        self.predictions: list[Label] = []
+        self.splits: dict[int, tuple[Split, int, list[int]]] = {}  # with column and children
+        self.categories: dict[int, dict[Key, Label]] = {}  # for each column that is split by them
+        if isinstance(tree, DecisionTree):
+            self.ranges, self.result = {}, "the class" if tree.model.classes else "the value"
+            self._number_nodes(tree)
+        if scope.target_is_transformed:
+            self.result += ", as the model's target transformer sees it"
 
-
-def _categories(tree: DecisionTree, scope: Scope) -> dict[int, list[Label]]:
-    found: dict[int, dict[Key, Label]] = {}
-    for split in filter(None, tree.model.splits):
-        for category in split.categories:
-            found.setdefault(_column(split, scope), {}).setdefault(canonical(category), category)
-    return {column: list(own.values()) for column, own in found.items()}
-
-
-class Value(NamedTuple):
-    text: str
-    rank: Rank = Rank.ATOM
-    is_literal: bool = False
-    holds: tuple[str, ...] = ()  # the temporaries that it reads
-
-
-class Language(ABC):
-    """Collects, in `functions`, the source of each function that the statements call."""
-
-    def __init__(self, own_functions: Sequence[object]) -> None:
-        self.functions: dict[str, str] = {}
-        self._own_functions = own_functions
+    def _number_nodes(self, tree: DecisionTree) -> None:
+        kept = kept_splits(tree)
+        numbers = {origin: number for number, origin in enumerate(kept)}
+        self.predictions = list(map(tree.model.prediction, kept))
+        for number, split in enumerate(kept.values()):
+            if split:
+                children = [numbers[child] for child in split.children]
+                self.splits[number] = split, self.scope.column(split.variable).column, children
+        for split in filter(None, tree.model.splits):  # so that pruning changes no category's code
+            if split.categories and (at := self.scope.column(split.variable).column) in self.places:
+                for category in split.categories:
+                    self.categories.setdefault(at, {}).setdefault(canonical(category), category)
 
     @abstractmethod
     def number(self, value: float) -> str: ...
 
     @abstractmethod
-    def operator(self, name: str) -> str:
-        """The name by which to call one of the table's operators."""
-
-    @abstractmethod
-    def assignment(self, name: str, text: str, is_first: bool) -> str: ...
+    def operator_source(self, name: str) -> str:
+        """Returns one of the table's operators as an expression of `a`, `b` and so on."""
 
     @abstractmethod
     def function(self, name: str, parameters: Sequence[str], lines: list[str], result: str) -> str:
-        """Its source."""
+        """Returns a function's source."""
 
-    def as_array(self, literal: Value) -> Value:
-        return literal
+    def scaled(self, column: int, text: str) -> str:
+        """Converts the user's value of a column to the one that the tree reads."""
+        unit = self.scope.unit(column)
+        return text if unit == Unit() else f"({text} - {unit.offset!r}) / {unit.scale!r}"
 
-    def definition(self, number: int) -> str:
-        """By number, as the user's name for it is text and not code."""
-        name, definition = f"own_{number}", self._own_functions[number]
-        assert isinstance(definition, Definition)
-        if name not in self.functions:
-            parameters = PARAMETERS[: definition.arity]
-            lines, result = Statements(self).of(definition.body, dict(enumerate(parameters)))
-            self.functions[name] = self.function(name, parameters, lines, result)
+    def statements(self) -> tuple[list[str], str]:
+        """Returns the formula's assignments, and the expression that follows them."""
+        body = _Body(self, {column: f"x{column}" for column in self.places})
+        return body.lines, body.write(named_nodes(self.tree, self.scope))
+
+    def operator_name(self, op: str) -> str:
+        """Returns the name by which to call an operator, and defines it if need be."""
+        if (name := f"op_{op}") not in self.functions:
+            source, parameters = self.operator_source(op), PARAMETERS[: FUNCTIONS[op].arity]
+            if plain := re.fullmatch(rf"([\w.]+)\({', '.join(parameters)}\)", source):
+                return plain[1]
+            parameters += ("threshold", "fallback") if FUNCTIONS[op].protection else ()
+            self.functions[name] = self.function(name, parameters, [], source)
+        return name
+
+    def definition_name(self, node: NamedNode) -> str:
+        """Does the same for a user's operator, by number, as its own name is text and not code."""
+        if (name := f"own_{node.column}") not in self.functions:
+            body = _Body(self, dict(enumerate(PARAMETERS)))
+            result = body.write(body_of(node))
+            self.functions[name] = self.function(name, PARAMETERS[: node.arity], body.lines, result)
         return name
 
 
-class Statements:
-    def __init__(self, language: Language) -> None:
-        self._language, self._lines = language, list[str]()
-        self._free: list[str] = []
-        self._temporaries = 0
+class _Value(NamedTuple):
+    text: str
+    rank: Rank = Rank.ATOM
+    is_literal: bool = False
+    holds: tuple[str, ...] = ()  # the temporaries that it reads
 
-    def of(self, nodes: Records, variables: dict[int, str]) -> tuple[list[str], str]:
-        """The assignments, and the expression that follows them."""
-        stack: list[Value] = []
-        for op, arity, column, value, threshold in nodes[
-            ["op", "arity", "column", "value", "threshold"]
-        ].tolist():
-            operands = stack[len(stack) - arity :]
-            if op == CONSTANT:
-                result = self._literal(value)
-            elif op == VARIABLE:
-                result = Value(variables[column])
-            elif op == OWN:
-                arrays = [self._language.as_array(v) if v.is_literal else v for v in operands]
-                result = self._call(self._language.definition(column), arrays)
-            else:
-                rule = (
-                    [self._literal(threshold), self._literal(value)] if TABLE[op].protection else []
-                )
-                result = self._folded(TABLE[op].name, operands, rule)
-            stack[len(stack) - arity :] = [result]
-        return self._lines, stack[0].text
+    def at_least(self, rank: int) -> str:
+        return self.text if self.rank >= rank else f"({self.text})"
 
-    def _literal(self, value: float) -> Value:
-        text = self._language.number(value)
-        return Value(text, Rank.PREFIX if text.startswith("-") else Rank.ATOM, True)
 
-    def _folded(self, name: str, operands: list[Value], rule: list[Value]) -> Value:
-        if name == "piecewise":
-            result = self._literal(float("nan"))
+class _Body:
+    """Writes the statements of one function."""
+
+    def __init__(self, program: Program, variables: dict[int, str]) -> None:
+        self._program, self._variables, self.lines = program, variables, list[str]()
+        self._temporaries, self._free = 0, list[str]()
+
+    def write(self, postfix: Iterable[NamedNode]) -> str:
+        return fold(postfix, self._combine).text
+
+    def _combine(self, node: NamedNode, operands: list[_Value]) -> _Value:
+        if node.op == "constant":
+            return self._literal(node.value)
+        if node.op == "variable":
+            return _Value(self._variables[node.column])
+        if node.op == "own":
+            return self._call(self._program.definition_name(node), map(self._typed, operands))
+        if node.op == "piecewise":
+            result = self._literal(math.nan)
             for piece, condition in zip(operands[-2::-2], operands[::-2], strict=True):
-                result = self._applied("if_then_else", [condition, piece, result])
+                result = self._apply("if_then_else", [condition, piece, result])
             return result
-        arity = FUNCTIONS[name].arity
-        result = self._applied(name, operands[:arity], rule)
-        for operand in operands[arity:]:
-            result = self._applied(name, [result, operand])
-        return result
+        if rule := node.protection:
+            operands += (self._literal(rule.threshold), self._literal(rule.fallback))
+        elif FUNCTIONS[node.op].variadic:
+            return reduce(lambda left, right: self._apply(node.op, [left, right]), operands)
+        return self._apply(node.op, operands)
 
-    def _applied(self, name: str, operands: list[Value], rule: Sequence[Value] = ()) -> Value:
+    def _literal(self, value: float) -> _Value:
+        text = self._program.number(value)
+        return _Value(text, Rank.PREFIX if text.startswith("-") else Rank.ATOM, True)
+
+    def _typed(self, value: _Value) -> _Value:
+        call = self._program.NUMBER_TYPE
+        return _Value(f"{call}({value.text})") if call and value.is_literal else value
+
+    def _apply(self, op: str, operands: list[_Value]) -> _Value:
         if all(operand.is_literal for operand in operands):
-            operands = [self._language.as_array(operands[0]), *operands[1:]]
-        if name == "neg":
+            operands[0] = self._typed(operands[0])
+        if op == "neg":
             operand = self._short(operands[0])
-            return Value(f"-{_bracketed(operand, Rank.ATOM)}", Rank.PREFIX, holds=operand.holds)
-        if name not in _SIGNS:
-            return self._call(self._language.operator(name), [*operands, *rule])
-        (sign, rank), (left, right) = _SIGNS[name], map(self._short, operands)
-        text = f"{_bracketed(left, rank)} {sign} {_bracketed(right, rank + 1)}"
-        return Value(text, rank, holds=left.holds + right.holds)
+            return _Value(f"-{operand.at_least(Rank.ATOM)}", Rank.PREFIX, holds=operand.holds)
+        if op not in ("add", "sub", "mul", "div"):
+            return self._call(self._program.operator_name(op), operands)
+        rank, (left, right) = BINARY[SIGNS[op]], map(self._short, operands)
+        text = f"{left.at_least(rank)} {SIGNS[op]} {right.at_least(rank + 1)}"
+        return _Value(text, rank, holds=left.holds + right.holds)
 
-    def _call(self, function: str, operands: Iterable[Value]) -> Value:
+    def _call(self, function: str, operands: Iterable[_Value]) -> _Value:
         operands = list(map(self._short, operands))
         holds = tuple(name for operand in operands for name in operand.holds)
-        return Value(f"{function}({', '.join(each.text for each in operands)})", holds=holds)
+        return _Value(f"{function}({', '.join(each.text for each in operands)})", holds=holds)
 
-    def _short(self, value: Value) -> Value:
-        """A long part gets a name. Names are used again, so that a deep tree holds few arrays."""
+    def _short(self, value: _Value) -> _Value:
+        """Gives a long part a name. Names are used again, so that a deep tree holds few arrays."""
         if len(value.text) <= _LONGEST:
             return value
         self._free += value.holds
-        is_first = not self._free
-        self._temporaries += is_first
-        name = f"t{self._temporaries}" if is_first else self._free.pop()
-        self._lines.append(self._language.assignment(name, value.text, is_first))
-        return Value(name, holds=(name,))
-
-
-def _bracketed(value: Value, least: int) -> str:
-    return value.text if value.rank >= least else f"({value.text})"
+        if self._free:
+            name, statement = self._free.pop(), self._program.ASSIGNMENT
+        else:
+            self._temporaries += 1
+            name, statement = f"t{self._temporaries}", self._program.DECLARATION
+        self.lines.append(statement.format(name, value.text))
+        return _Value(name, holds=(name,))

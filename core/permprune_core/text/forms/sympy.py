@@ -2,89 +2,86 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Generic, Protocol, TypeVar
 
 from permprune_core.text.dialect import Scope
-from permprune_core.text.forms.named_nodes import NamedNode, body_of, named_nodes, number_text
-from permprune_core.text.printer import Pieces, call_pieces, joined
+from permprune_core.text.forms.named_nodes import NamedNode, body_of, fold, named_nodes, number_text
+from permprune_core.text.printer import Pieces, flattened, separated
 from permprune_core.trees.operators import FUNCTIONS, PARAMETERS
 from permprune_core.trees.tree import Tree
 
 T = TypeVar("T")
 
-_NAMES = {
-    **{"abs": "Abs", "ceil": "ceiling", "mod": "Mod", "piecewise": "Piecewise"},
-    **{"max": "Max", "min": "Min", "max_first": "Max", "min_first": "Min"},
-    **{op: op.capitalize() for op in "lt le gt ge eq ne and or xor not".split()},
-}
+_NAMES = {"ceil": "ceiling", "max_first": "Max", "min_first": "Min"}
+_NAMES |= {op: op.capitalize() for op in "abs mod max min lt le gt ge eq ne and or xor not".split()}
 _INFIX = {"add": " + ", "sub": " - ", "mul": "*", "div": "/", "pow": "**"}
 _SAFE_NAME = re.compile(r"[a-z][0-9]*|[XY][0-9]+")  # SymPy reserves many others
 
 
-class Algebra(Protocol[T]):
-    """Makes SymPy's things. `call` gets SymPy's own names, but ours for arithmetic."""
+class Target(Protocol[T]):
+    """Makes the parts of a formula. `call` gets SymPy's own names, but ours for arithmetic."""
 
     def number(self, value: float | bool) -> T: ...
     def symbol(self, name: str) -> T: ...
     def call(self, name: str, operands: list[T]) -> T: ...
     def undefined(self, name: str, operands: list[T]) -> T: ...
-    def defined(self, term: NamedNode, operands: list[T]) -> T: ...
+    def defined(self, node: NamedNode, operands: list[T], /) -> T: ...
 
 
 class Translator(Generic[T]):
-    """SymPy keeps truth values and numbers apart, so each is converted where the other is due."""
+    """Builds a formula with a target, and converts between truth values and numbers where due."""
 
-    def __init__(self, algebra: Algebra[T]) -> None:
-        self._algebra = algebra
+    def __init__(self, target: Target[T]) -> None:
+        self._target = target
 
     def translate(self, postfix: Iterable[NamedNode], bound: dict[str, T] | None = None) -> T:
-        algebra = self._algebra
-        stack: list[tuple[T, bool]] = []
-        for term in postfix:
-            if term.op == "constant":
-                value = bool(term.value) if term.boolean else term.value
-                stack.append((algebra.number(value), term.boolean))
-            elif term.op == "variable":
-                stack.append((bound[term.name] if bound else algebra.symbol(term.name), False))
-            else:
-                is_truth = term.op != "own" and FUNCTIONS[term.op].boolean
-                stack[-term.arity :] = [(self._apply(term, stack[-term.arity :]), is_truth)]
-        return self._number(stack[0])
+        """Builds the formula. If `bound` is given, it has what stands for each variable."""
+        target = self._target
 
-    def _apply(self, term: NamedNode, operands: list[tuple[T, bool]]) -> T:
-        algebra, op = self._algebra, term.op
+        def combine(node: NamedNode, operands: list[tuple[T, bool]]) -> tuple[T, bool]:
+            if node.op == "constant":
+                return target.number(bool(node.value) if node.boolean else node.value), node.boolean
+            if node.op == "variable":
+                return bound[node.name] if bound else target.symbol(node.name), False
+            return self._apply(node, operands), node.op != "own" and FUNCTIONS[node.op].boolean
+
+        return self._number(fold(postfix, combine))
+
+    def spell_out(self, node: NamedNode, operands: Sequence[T]) -> T:
+        """Builds an operator's own formula, with these operands."""
+        return self.translate(body_of(node), dict(zip(PARAMETERS, operands, strict=False)))
+
+    def _apply(self, node: NamedNode, operands: list[tuple[T, bool]]) -> T:
+        target, op = self._target, node.op
         if op == "if_then_else":
-            op, operands = "piecewise", [operands[1], operands[0], operands[2], self._true()]
-        if op == "piecewise":
+            operands = [operands[1], operands[0], operands[2], (target.number(True), True)]
+        if op in ("if_then_else", "piecewise"):
             pairs = zip(operands[::2], operands[1::2], strict=True)
-            pieces = [algebra.call("Tuple", [self._number(a), self._truth(c)]) for a, c in pairs]
-            return algebra.call("Piecewise", pieces)
+            pieces = [target.call("Tuple", [self._number(a), self._truth(c)]) for a, c in pairs]
+            return target.call("Piecewise", pieces)
         if op != "own" and FUNCTIONS[op].logical:
-            return algebra.call(_NAMES[op], list(map(self._truth, operands)))
+            return target.call(_NAMES[op], list(map(self._truth, operands)))
         numbers = list(map(self._number, operands))
-        if op == "own" and not term.defined_by:
-            return algebra.undefined(term.name, numbers)
+        if op == "own" and not node.defined_by:
+            return target.undefined(node.name, numbers)
         if op == "own" or FUNCTIONS[op].definition:
-            return algebra.defined(term, numbers)
-        return algebra.call(_NAMES.get(op, op), numbers)
-
-    def _true(self) -> tuple[T, bool]:
-        return self._algebra.number(True), True
+            return target.defined(node, numbers)
+        return target.call(_NAMES.get(op, op), numbers)
 
     def _number(self, operand: tuple[T, bool]) -> T:
-        algebra, (value, is_truth) = self._algebra, operand
+        target, (value, is_truth) = self._target, operand
         if not is_truth:
             return value
-        pairs = ([algebra.number(1.0), value], [algebra.number(0.0), algebra.number(True)])
-        return algebra.call("Piecewise", [algebra.call("Tuple", pair) for pair in pairs])
+        pairs = ([target.number(1.0), value], [target.number(0.0), target.number(True)])
+        return target.call("Piecewise", [target.call("Tuple", pair) for pair in pairs])
 
     def _truth(self, operand: tuple[T, bool]) -> T:
         value, is_truth = operand
-        return value if is_truth else self._algebra.call("Ne", [value, self._algebra.number(0.0)])
+        return value if is_truth else self._target.call("Ne", [value, self._target.number(0.0)])
 
 
-class _Text:
+class _SympyText:
     def number(self, value: float | bool) -> Pieces:
         text = str(value) if isinstance(value, bool) else number_text(value).replace("inf", "oo")
         return f"({text})" if math.copysign(1, value) < 0 else text
@@ -93,26 +90,21 @@ class _Text:
         return name if _SAFE_NAME.fullmatch(name) else f"Symbol({name!r})"
 
     def call(self, name: str, operands: list[Pieces]) -> Pieces:
-        if name in _INFIX:
-            return ["(", operands[0], *([_INFIX[name], each] for each in operands[1:]), ")"]
-        if name == "neg":
-            return ["(-", operands[0], ")"]
-        return call_pieces("" if name == "Tuple" else name, operands)
+        opening = "(-" if name == "neg" else "(" if name in (*_INFIX, "Tuple") else f"{name}("
+        return [opening, *separated(_INFIX.get(name, ", "), operands), ")"]
 
     def undefined(self, name: str, operands: list[Pieces]) -> Pieces:
-        return call_pieces(f"Function({name!r})", operands)
+        return self.call(f"Function({name!r})", operands)
 
-    def defined(self, term: NamedNode, operands: list[Pieces]) -> Pieces:
-        body = body_of(term)
-        uses = [each.name for each in body if each.op == "variable"]
-        bound = dict(zip(PARAMETERS, operands, strict=False))
-        if all(isinstance(bound[name], str) or uses.count(name) == 1 for name in uses):
-            return Translator(self).translate(body, bound)
+    def defined(self, node: NamedNode, operands: list[Pieces]) -> Pieces:
+        uses = [each.column for each in body_of(node) if each.op == "variable"]
+        if all(isinstance(operands[at], str) or uses.count(at) == 1 for at in uses):
+            return Translator(self).spell_out(node, operands)
         # Spelling an operand out twice would double the text at every level.
-        names: dict[str, Pieces] = {name: f"_{name}" for name in bound}
-        parameters = f"Lambda(({', '.join(f'_{name}' for name in bound)},), "
-        return [parameters, Translator(self).translate(body, names), ")", call_pieces("", operands)]
+        names = [f"_{name}" for name in PARAMETERS[: node.arity]]
+        body = Translator(self).spell_out(node, names)
+        return [f"Lambda(({', '.join(names)},), ", body, ")", self.call("", operands)]
 
 
 def to_sympy_text(tree: Tree, scope: Scope) -> str:
-    return joined(Translator(_Text()).translate(named_nodes(tree, scope)))
+    return "".join(flattened(Translator(_SympyText()).translate(named_nodes(tree, scope))))
