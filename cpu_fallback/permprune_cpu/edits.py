@@ -19,7 +19,7 @@ from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.tree import Batch
 from permprune_cpu.baseline import matching, quietly, sums, weighted_means
-from permprune_cpu.formulas import by_operator, compute, operands_of
+from permprune_cpu.formulas import by_operator, compute
 
 
 def means(evaluation: Evaluation) -> Floats:
@@ -117,7 +117,7 @@ def outputs_of(variants: Variants, cells: slice) -> Floats:
             parents, own = batch.links.parent[at[some]], carried[some]
             operands = [
                 np.where((operand == at[some])[:, None], own, values[operand])
-                for operand in operands_of(batch, parents)
+                for operand in batch.operands(parents)
             ]
             carried[some], at[some] = compute(batch, parents, operands), parents
         checkpoint()
@@ -142,7 +142,7 @@ def in_turn(evaluation: Evaluation, edits: Edits) -> Outputs:
                 at = hoisted_to[at]
             elif parent[at] >= 0:
                 at, which = parent[at], np.array([parent[at]])
-                [value] = compute(batch, which, [values[k] for k in operands_of(batch, which)])
+                [value] = compute(batch, which, [values[k] for k in batch.operands(which)])
         outputs[turn] = values[batch.roots[batch.tree[at]]]
         checkpoint()
     return Outputs(outputs, np.arange(len(edits)), batch.ids_of(edits.node))

@@ -28,7 +28,6 @@ from permprune_cpu.formulas import (
     compute,
     in_a_body,
     node_values,
-    operands_of,
     pass_down_products,
 )
 
@@ -109,7 +108,7 @@ def _slopes(batch: Batch, values: Floats, at_roots: Floats) -> Floats:
     for run in runs(batch.depth[highest_first]):
         level = highest_first[run]
         for parents in (level[alike] for alike in by_operator(batch, level)):
-            children = operands_of(batch, parents)
+            children = batch.operands(parents)
             operands = [values[child] for child in children]
             for slot, child in enumerate(children):
                 with np.errstate(all="ignore"):

@@ -30,7 +30,7 @@ def node_values(columns: Floats, batch: Batch) -> Floats:
     for run in runs(batch.depth[deepest_first]):
         level = deepest_first[run]
         for alike in by_operator(batch, level):
-            operands = [values[operand] for operand in operands_of(batch, level[alike])]
+            operands = [values[operand] for operand in batch.operands(level[alike])]
             values[level[alike]] = compute(batch, level[alike], operands)
         checkpoint()
     return values
@@ -118,12 +118,6 @@ def by_operator(batch: Batch, which: Ints) -> Iterator[Ints]:
     kinds = arity.astype(np.int64) * (len(TABLE) + len(batch.own_functions)) + function
     order = np.argsort(kinds)
     return (order[run] for run in runs(kinds[order]))
-
-
-def operands_of(batch: Batch, which: Ints) -> list[Ints]:
-    """For nodes of one arity: their first operands, their second, and so on."""
-    first = batch.links.first_child[which]
-    return [batch.links.children[first + slot] for slot in range(batch.nodes["arity"][which[0]])]
 
 
 @quietly

@@ -46,22 +46,19 @@ class KernelTests:
         return self.device.download(outputs.matrix)[outputs.places, : rows.count]
 
     def mean_losses(self, rows: Rows, outputs: Outputs, loss: Metric) -> Floats:
-        device, trees, blocks = self.device, len(outputs.ids), rows.stored.blocks
-        sums, judged = device.empty(trees, blocks), (outputs.matrix, device.upload(outputs.places))
-        device.launch(
-            "block_losses", trees * blocks, rows.stored.struct, LOSS_CODES[loss], *judged, sums
-        )
-        with np.errstate(over="ignore"):
-            return np.cumsum(device.download(sums), axis=1)[:, -1] / rows.count
+        return self._sums("block_losses", 1, rows, outputs, loss)[:, 0] / rows.count
 
     def residual_sums(self, rows: Rows, outputs: Outputs, loss: Metric) -> Floats:
-        device, trees, blocks = self.device, len(outputs.ids), rows.stored.blocks
-        sums, own = device.empty(trees, blocks, 3), (outputs.matrix, device.upload(outputs.places))
-        device.launch(
-            "residual_sums", trees * blocks, rows.stored.struct, LOSS_CODES[loss], *own, sums
-        )
-        with np.errstate(all="ignore"):
-            return np.cumsum(device.download(sums), axis=1)[:, -1]
+        return self._sums("residual_sums", 3, rows, outputs, loss)
+
+    @np.errstate(all="ignore")
+    def _sums(self, kernel: str, count: int, rows: Rows, outputs: Outputs, loss: Metric) -> Floats:
+        """Runs a kernel that gives so many sums for each tree and block, and adds the blocks."""
+        device, loaded, trees = self.device, rows.stored, len(outputs.ids)
+        sums, groups = device.empty(trees, loaded.blocks, count), trees * loaded.blocks
+        code = LOSS_CODES[loss]
+        device.launch(kernel, groups, loaded.struct, code, outputs.matrix, outputs.places, sums)
+        return np.cumsum(device.download(sums), axis=1)[:, -1]
 
     def baseline(self, rows: Rows, submitted: Outputs, options: Options) -> Baseline:
         device, trees, padded = self.device, len(submitted.ids), rows.stored.padded
@@ -88,14 +85,14 @@ class KernelTests:
     ) -> tuple[Ints, Ints]:
         assert isinstance(variants, Outputs), "edits are tested within a round"
         device, count = self.device, len(limits)
-        tests = Tests(
+        records, tallies = (
             device.upload(variant_records(variants)),
-            device.upload(limits),
             device.zeros(count, dtype=TALLY),
         )
+        tests = Tests(records, device.upload(limits), tallies)
         counter = Counter(device, baseline, plan, count)
         counter.count(tests, count, (_no_forest(), no_slopes()), variants.matrix)
-        results = device.download(tests.tallies)
+        results = device.download(tallies)
         return results["count"], results["outcome"]
 
 
@@ -149,14 +146,10 @@ class Counter:
             self._count_tile(struct, tile.stop - tile.start, *trees)
 
     def _count_tile(self, tests: Struct, count: int, forest: Struct, slopes: Struct) -> None:
-        device, loaded, plan, baseline = (
-            self._device,
-            self._loaded,
-            self._plan,
-            self._baseline.stored,
-        )
+        device, loaded, plan = self._device, self._loaded, self._plan
+        baseline = self._baseline.stored
         rows, rough = loaded.struct, (self._tables, self._thresholds)
-        by_row = struct_of("Tests", **tests.fields | self._by_row) if self._members else tests
+        by_row = tests.replace(**self._by_row) if self._members else tests
         device.launch("differences", count * loaded.blocks, rows, forest, baseline, slopes, by_row)
         if self._members:
             groups = count * whole_groups(plan.width) // LANES
@@ -167,10 +160,8 @@ class Counter:
             matrix, are_made = self._flip_matrix(first, batches * FLIP_BATCH)
             flipping = (plan.scheme, plan.key, first, matrix, are_made)
             device.launch("flip_words", batches * FLIP_BATCH // LANES, tests, *flipping)
-            share = min(
-                self._flips_in(device.flip_bytes),
-                FLIP_BATCH * -(-batches // device.shares(count, batches)),
-            )
+            even_share = FLIP_BATCH * -(-batches // device.shares(count, batches))
+            share = min(self._flips_in(device.flip_bytes), even_share)
             device.launch("count", count * -(-flips // share), tests, *rough, matrix, flips, share)
 
     def _flips_in(self, size: int) -> int:

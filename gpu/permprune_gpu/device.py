@@ -13,6 +13,7 @@ from permprune_gpu.records import NUMBERS, RECORDS
 from permprune_gpu.source import Parameters, kernel_parameters, struct_fields
 
 _POINTEES = {f"{name}*": dtype for name, dtype in (NUMBERS | RECORDS).items()}
+_POINTEES |= {f"const {kind}": dtype for kind, dtype in _POINTEES.items()}
 _SCALARS = {"i64": "q", "u64": "Q", "double": "d"}
 
 
@@ -31,6 +32,9 @@ class Struct(NamedTuple):
     content: bytes
     fields: dict[str, Any]  # which also keeps alive the memory that it points to
 
+    def replace(self, **changes: Any) -> "Struct":
+        return struct_of(self.kind, **self.fields | changes)
+
 
 class _Signature:
     """Packs the values of C declarations, after checking their types."""
@@ -39,11 +43,19 @@ class _Signature:
         kinds = list(enumerate(parameters.values()))
         self._parameters = list(parameters.items())
         self._pointers = [(at, _POINTEES[kind]) for at, kind in kinds if kind in _POINTEES]
+        self._read_only = {at for at, kind in kinds if kind.startswith("const ")}
         self._structs = [(at, kind) for at, kind in kinds if kind in struct_fields()]
         codes = [_SCALARS.get(kind, "Q") for _, kind in kinds]
         for at, kind in self._structs:
             codes[at] = f"{8 * len(struct_fields()[kind])}s"
         self._packing = struct.Struct("".join(codes))
+
+    def uploaded(self, values: Sequence[Any], device: "Device") -> list[Any]:
+        """Returns the values, with each NumPy array for a `const` pointer on the device."""
+        return [
+            device.upload(value) if type(value) is np.ndarray and at in self._read_only else value
+            for at, value in enumerate(values)
+        ]
 
     def packed(self, values: Sequence[Any]) -> bytes:
         if len(values) != len(self._parameters):
@@ -81,9 +93,17 @@ class Device(ABC):
     flip_bytes: int  # how much of the flip matrix all the tests work through before the next part
 
     def launch(self, kernel: str, groups: int, *arguments: Any) -> None:
-        packed = _signature(kernel).packed(arguments)
+        """Runs a kernel. It may be given NumPy arrays for whatever it only reads."""
+        given = _signature(kernel).uploaded(arguments, self)  # these must outlive the launch
+        packed = _signature(kernel).packed(given)
         if groups:
             self.run(kernel, groups, packed)
+
+    def struct(self, kind: str, **fields: Any) -> Struct:
+        """Packs one of the kernels' structs, which may be given NumPy arrays in the same way."""
+        names = struct_fields()[kind]
+        values = _signature(kind).uploaded([fields[name] for name in names], self)
+        return Struct(kind, _signature(kind).packed(values), dict(zip(names, values, strict=True)))
 
     def spans(self, cells: int) -> int:
         return -(-cells // self.span)

@@ -16,7 +16,7 @@ from permprune_core.backend.steps import (
     Targets,
 )
 from permprune_core.trees.arrays import Floats, Ints
-from permprune_gpu.device import Device, Memory, Struct, struct_of
+from permprune_gpu.device import Device, Memory, Struct
 from permprune_gpu.formulas import node_records, whole_groups
 from permprune_gpu.source import LOSS_CODES
 
@@ -45,17 +45,17 @@ class KernelFitting:
     def _fits(self, targets: Targets, problem: Problem) -> Struct:
         device, batch = self.device, problem.batch
         values, root_weights, floors = targets.stored
-        return struct_of(
+        return device.struct(
             "Fits",
             loss=LOSS_CODES[targets.loss],
-            nodes=device.upload(node_records(batch)),
-            offsets=device.upload(batch.offsets),
-            ids=device.upload(batch.ids),
-            children=device.upload(batch.links.children),
-            first_child=device.upload(batch.links.first_child),
-            places=device.upload(problem.places),
-            recurs=None if problem.ties is None else device.upload(problem.recurs.astype(np.int64)),
-            firsts=device.upload(problem.first_vectors),
+            nodes=node_records(batch),
+            offsets=batch.offsets,
+            ids=batch.ids,
+            children=batch.links.children,
+            first_child=batch.links.first_child,
+            places=problem.places,
+            recurs=None if problem.ties is None else problem.recurs.astype(np.int64),
+            firsts=problem.first_vectors,
             targets=values,
             root_weights=root_weights,
             floors=floors,
@@ -71,11 +71,9 @@ class KernelFitting:
         device, (count, columns) = self.device, constants.shape
         order, common = columns + LEADING_VECTORS, (rows.stored.struct, prepared.fits)
         trees, matrices = device.upload(chosen), device.zeros(count, order, order)
-        groups, given = count * device.spans(rows.stored.padded), device.upload(constants)
-        own = (count, trees, columns, given, *prepared[1:])
-        device.launch("linearise", groups, *common, *own)
-        others = (trees, prepared.vectors, order, matrices)
-        device.launch("gram", count * order, *common, *others)
+        groups = count * device.spans(rows.stored.padded)
+        device.launch("linearise", groups, *common, count, trees, columns, constants, *prepared[1:])
+        device.launch("gram", count * order, *common, trees, prepared.vectors, order, matrices)
         return device.download(matrices)
 
     def vectors(self, rows: Rows, prepared: _Prepared) -> Floats:
@@ -95,12 +93,12 @@ class KernelFitting:
         order = columns + LEADING_VECTORS
         constants, losses = device.copy_of(starts.constants), device.empty(count)
         grams = device.zeros(count, order, order) if with_grams else None
-        descents = struct_of(
+        descents = device.struct(
             "Descents",
             count=count,
             columns=columns,
-            trees=device.upload(starts.trees),
-            slack=device.upload(slack),
+            trees=starts.trees,
+            slack=slack,
             constants=constants,
             losses=losses,
             grams=grams,
@@ -110,8 +108,12 @@ class KernelFitting:
         work = int(problem.batch.lengths[starts.trees].sum()) * loaded.width * (pace.steps + 1)
         groups = min(count, max(device.busy_groups, work // _WORK_OF_A_GROUP))
         groups = max(1, min(groups, self.tile_bytes // (8 * cells)))
-        own = (descents, groups, longest, cells, device.empty(groups, cells))
-        device.launch("descend", groups, loaded.struct, self._fits(targets, problem), *own)
+        rows, fits, scratch = (
+            loaded.struct,
+            self._fits(targets, problem),
+            device.empty(groups, cells),
+        )
+        device.launch("descend", groups, rows, fits, descents, groups, longest, cells, scratch)
         return Descents(
             device.download(constants),
             device.download(losses),

@@ -18,7 +18,7 @@ from permprune_core.trees.definition import Definition
 from permprune_core.trees.operators import OWN
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
-from permprune_gpu.device import Device, Memory, Struct, struct_of
+from permprune_gpu.device import Device, Memory, Struct
 from permprune_gpu.records import LINK, STACK_HEIGHT, VARIANT
 
 _NODES_PER_GROUP = 2**13  # a group cannot pause, so this bounds its work
@@ -55,16 +55,16 @@ def load(device: Device, table: Table, probes: Table | None) -> Rows:
         columns[:, padded:] = probes.X.T
     target = np.zeros(width) if table.y is None else padded_vectors(table.y[None, :], width)
     weight[:count], weight[count:padded] = table.unit_weights(), 0.0
-    struct = struct_of(
+    struct = device.struct(
         "Rows",
         count=count,
         padded=padded,
         width=width,
         blocks=blocks,
         span=device.span,
-        columns=device.upload(columns),
-        target=device.upload(target),
-        weight=device.upload(weight),
+        columns=columns,
+        target=target,
+        weight=weight,
     )
     return Rows(table, width - padded, Loaded(padded, width, blocks, struct))
 
@@ -125,14 +125,12 @@ class KernelFormulas:
         heights = np.cumsum(1 - batch.nodes["arity"]) - batch.tree
         if heights.max() > STACK_HEIGHT:
             return self.evaluate(rows, batch, None).outputs
-        matrix, stop = (
-            device.empty(len(batch), loaded.width),
-            loaded.width if probes else loaded.padded,
-        )
-        trees = (len(batch), device.upload(node_records(batch)), device.upload(batch.offsets))
+        matrix = device.empty(len(batch), loaded.width)
+        stop = loaded.width if probes else loaded.padded
+        trees = (len(batch), node_records(batch), batch.offsets)
         struct, span = loaded.struct, device.span
         if batch.lengths.max() * _steps_per_node(batch) > _NODES_PER_GROUP:
-            struct, span = struct_of("Rows", **loaded.struct.fields | {"span": LANES}), LANES
+            struct, span = struct.replace(span=LANES), LANES
         device.launch("roots", len(batch) * -(-stop // span), struct, stop, *trees, matrix)
         return Outputs(matrix, np.arange(len(batch)), batch.ids)
 
@@ -141,23 +139,22 @@ class KernelFormulas:
         first_places = offsets_of(batch.nodes["arity"] > 0)[batch.offsets]
         inner_nodes = int(first_places[-1])
         if spent:
-            values, constants = (
-                spent.stored.cells.fields[name] for name in ("values", "constants")
-            )
+            earlier = spent.stored.cells.fields
+            values, constants = earlier["values"], earlier["constants"]
         else:
             values = device.empty(inner_nodes, loaded.width)
             constants = device.empty(len(batch.nodes), LANES)
-        cells = struct_of(
-            "Cells", first_places=device.upload(first_places), values=values, constants=constants
+        cells = device.struct(
+            "Cells", first_places=first_places, values=values, constants=constants
         )
         matrix = device.empty(len(batch), loaded.width)
-        forest = struct_of(
+        forest = device.struct(
             "Forest",
             trees=len(batch),
             size=len(batch.nodes),
-            nodes=device.upload(node_records(batch)),
-            offsets=device.upload(batch.offsets),
-            ids=device.upload(batch.ids),
+            nodes=node_records(batch),
+            offsets=batch.offsets,
+            ids=batch.ids,
             links=device.empty(len(batch.nodes), dtype=LINK),
             reaches=device.empty(len(batch), dtype=np.int32),
             outputs=matrix,
@@ -170,7 +167,7 @@ class KernelFormulas:
     def node_values(self, evaluation: Evaluation, nodes: Ints) -> Floats:
         device, loaded = self.device, evaluation.rows.stored
         values, trees = device.empty(len(nodes), loaded.width), evaluation.stored.forest
-        device.launch("gather", len(nodes), loaded.struct, trees, device.upload(nodes), values)
+        device.launch("gather", len(nodes), loaded.struct, trees, nodes, values)
         return device.download(values)[:, : evaluation.rows.count]
 
     def identical(self, evaluation: Evaluation, baseline: Baseline, variants: Outputs) -> Bools:
@@ -178,7 +175,8 @@ class KernelFormulas:
         records["node"] = np.searchsorted(evaluation.batch.ids, variants.ids)
         differs = device.zeros(len(records), dtype=np.uint8)
         reference = (loaded.struct, baseline.stored, evaluation.outputs.matrix)
-        judged = (len(records), device.upload(records), variants.matrix)
         groups = len(records) * device.spans(loaded.width)
-        device.launch("differing", groups, *reference, *judged, differs)
+        device.launch(
+            "differing", groups, *reference, len(records), records, variants.matrix, differs
+        )
         return device.download(differs) == 0

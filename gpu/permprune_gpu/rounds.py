@@ -45,11 +45,8 @@ class KernelRounds:
         tile_bytes: int,
         ledger: Ledger,
     ) -> Batch:
-        tile, going = (
-            _Tile(self.device, submitted, baseline, ruling, tile_bytes),
-            len(submitted.batch),
-        )
-        explained = []
+        tile = _Tile(self.device, submitted, baseline, ruling, tile_bytes)
+        going, explained = len(submitted.batch), []
         for number in count(1):
             progress = tile.propose()
             checkpoint(going - progress.trees)
@@ -86,11 +83,8 @@ class _Tile:
         tile_bytes: int,
     ) -> None:
         self._device, self._baseline, self._ruling = device, baseline, ruling
-        self._batch, self._loaded, self._values = (
-            submitted.batch,
-            submitted.rows.stored,
-            submitted.stored,
-        )
+        self._batch, self._values = submitted.batch, submitted.stored
+        self._loaded = submitted.rows.stored
         self.is_one_pass = ruling.plan.form is not Form.STANDARD
         self._proposer = Proposer(device, submitted, baseline, not self.is_one_pass)
         self._rule, self._round = _rule(device, ruling, self._batch), _round(device, self._batch)
@@ -128,10 +122,8 @@ class _Tile:
         if progress.tests and not self._turn_outputs:  # each chosen edit has an inner node
             self._turn_outputs = device.empty(self._values.inner_nodes, loaded.width)
         common = (loaded.struct, self._forest, self._baseline.stored, self._round)
-        groups, turns = (
-            len(batch) * device.spans(loaded.width),
-            max(1, _STEPS_PER_GROUP // (batch.deepest + 1)),
-        )
+        groups = len(batch) * device.spans(loaded.width)
+        turns = max(1, _STEPS_PER_GROUP // (batch.deepest + 1))
         for first in range(0, min(progress.listed, batch.longest), turns):
             device.launch("in_turn", groups, *common, first, turns, self._turn_outputs)
         self._test(progress.tests, self._turn_outputs)
@@ -156,13 +148,9 @@ class _Tile:
 
     def move_on(self, progress: _Progress) -> None:
         device, trees, homes = self._device, len(self._batch), self._homes
-        changed = {
-            "size": progress.nodes,
-            "nodes": self._nodes,
-            "offsets": self._offsets,
-            "outputs": self._outputs,
-        }
-        self._forest = forest = struct_of("Forest", **self._forest.fields | changed)
+        self._forest = forest = self._forest.replace(
+            size=progress.nodes, nodes=self._nodes, offsets=self._offsets, outputs=self._outputs
+        )
         device.launch("place_trees", 1, trees, homes, self._offsets, self._round.fields["progress"])
         linked = (self._loaded.struct, forest, self._values.cells)
         device.launch("relink", trees, *linked, homes, self._bodies, self._nodes)
@@ -185,7 +173,7 @@ class _Tile:
 def _rule(device: Device, ruling: Ruling, batch: Batch) -> Struct:
     options, plan = ruling.options, ruling.plan
     harmonic = harmonic_numbers(len(Kind) * batch.longest) if options.correction == "by" else None
-    return struct_of(
+    return device.struct(
         "Rule",
         alpha=options.alpha,
         form=plan.form,
@@ -194,8 +182,8 @@ def _rule(device: Device, ruling: Ruling, batch: Batch) -> Struct:
         in_full=ruling.in_full,
         drops_hopeless=plan.drops_hopeless,
         corrects=options.correction != "none",
-        harmonic=None if harmonic is None else device.upload(harmonic),
-        testable=device.upload(ruling.testable.astype(np.uint8)),
+        harmonic=harmonic,
+        testable=ruling.testable.astype(np.uint8),
     )
 
 
@@ -218,10 +206,10 @@ def _round(device: Device, batch: Batch) -> Struct:
 def _homes(device: Device, batch: Batch) -> Struct:
     histories = np.zeros(len(batch), dtype=HISTORY)
     histories["length"] = batch.lengths
-    return struct_of(
+    return device.struct(
         "Homes",
         nodes=device.copy_of(batch.nodes),
-        offsets=device.upload(batch.offsets),
+        offsets=batch.offsets,
         histories=device.copy_of(histories),
         origins=device.copy_of(batch.nodes["origin"]),
         edits=device.empty(len(batch.nodes), dtype=ENTRY),  # each edit uses up a node
@@ -237,9 +225,8 @@ class Proposer:
         self._device, self._batch, self._baseline = device, submitted.batch, baseline.stored
         self._loaded, nodes = submitted.rows.stored, len(submitted.batch.nodes)
         self._suggestions = device.empty(nodes, dtype=SUGGESTION)
-        self._nearest = device.empty(
-            max(nodes, min(device.busy_groups, LANES * nodes)), dtype=NEAREST
-        )
+        most_shares = max(nodes, min(device.busy_groups, LANES * nodes))
+        self._nearest = device.empty(most_shares, dtype=NEAREST)
         self.slopes = None
         if estimates and submitted.batch.deepest > LONG_PATH:
             cells = device.empty(2 * submitted.stored.inner_nodes, self._loaded.width)
@@ -252,11 +239,8 @@ class Proposer:
 
     def propose(self, forest: Struct) -> Memory:
         device, loaded, nodes = self._device, self._loaded, forest.fields["size"]
-        trees, shares, found = (
-            (loaded.struct, forest),
-            device.shares(nodes, LANES),
-            self._suggestions,
-        )
+        trees, found = (loaded.struct, forest), self._suggestions
+        shares = device.shares(nodes, LANES)
         device.launch("closest", nodes * shares, *trees, shares, self._nearest)
         device.launch("suggest", nodes, *trees, shares, self._nearest, found)
         if self.slopes:

@@ -12,11 +12,9 @@ from permprune_core.backend import flips
 from permprune_core.backend import steps as backend
 from permprune_core.backend.ledger import Verdict
 from permprune_core.text.forms.named_nodes import NamedNode, partials
-from permprune_core.trees import definition, losses
-from permprune_core.trees.edits import NO_SOURCE
+from permprune_core.trees import definition, edits, losses, tree
 from permprune_core.trees.losses import LOSSES, Metric, drift_loss
 from permprune_core.trees.operators import FUNCTIONS, PARAMETERS, TABLE, Operator
-from permprune_core.trees.tree import ABSENT, BOOLEAN
 from permprune_gpu import records
 
 LOSS_CODES: dict[Metric, int] = {name: code for code, name in enumerate(LOSSES)}
@@ -28,6 +26,8 @@ _FILES = (
 _CONSTANTS = {
     backend: "LANES BLOCK_ROWS HOIST_LEVELS RELATIVE_TOLERANCE ERROR_TOLERANCE EPSILON EASING "
     "LEAST_SPREAD_TOLERANCE ALLOWANCE_CAP DRIFT_FACTOR STIFFENING LEAST_DAMPING MOST_DAMPING",
+    edits: "NO_SOURCE",
+    tree: "ABSENT BOOLEAN",
     losses: "SPREAD_TOLERANCE",
     definition: "MOST_PARAMETERS DEFINITION_HEIGHT",
     flips: "EXACT_BITS NEGLIGIBLE_EXPONENT",
@@ -76,7 +76,7 @@ def struct_fields() -> dict[str, Parameters]:
 
 
 def _parameters(declarations: list[str]) -> Parameters:
-    pairs = (each.replace("const ", "").split() for each in declarations)
+    pairs = (each.strip().rsplit(maxsplit=1) for each in declarations)
     return {name: kind for kind, name in pairs}
 
 
@@ -90,19 +90,10 @@ def struct_source(name: str, record: np.dtype[Any]) -> str:
 
 def _constants() -> Iterator[str]:
     yield "typedef long long i64; typedef unsigned long long u64; typedef unsigned char u8;"
-    values = {
-        **{
-            name: getattr(home, name)
-            for home, names in _CONSTANTS.items()
-            for name in names.split()
-        },
-        **{f"OP_{operator.name}": code for code, operator in enumerate(TABLE)},
-        "LOSS_SQUARED": LOSS_CODES["squared"],
-        "NO_SOURCE": NO_SOURCE,
-        "ABSENT": ABSENT,
-        "BOOLEAN": BOOLEAN,
-        "KINDS": len(records.Kind),
-    }
+    values = {"LOSS_SQUARED": LOSS_CODES["squared"], "KINDS": len(records.Kind)}
+    values |= {f"OP_{operator.name}": code for code, operator in enumerate(TABLE)}
+    for home, names in _CONSTANTS.items():
+        values |= {name: getattr(home, name) for name in names.split()}
     for kind in (flips.Form, flips.Scheme, flips.Outcome, Verdict, records.Kind, records.State):
         values |= {f"{kind.__name__}_{member.name}": member.value for member in kind}
     yield from (f"#define {name.upper()} ({value!r})" for name, value in values.items())

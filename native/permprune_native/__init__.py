@@ -29,7 +29,8 @@ def native_backend(
     """By default with the best instructions that this processor has. Raises `NotBuiltError`."""
     instruction_set = instruction_set or usable_instruction_sets(folder)[-1]
     device = HostDevice(load(instruction_set, kernels_source(), folder), threads)
-    description = f"compiled kernels, {instruction_set}, {threads} thread{'s' * (threads > 1)}"
+    unit = "threads" if threads > 1 else "thread"
+    description = f"compiled kernels, {instruction_set}, {threads} {unit}"
     backend = kernel_backend("cpu", description, device, tile_bytes)
     try:
         return replace(backend, text=NativeText(load("text", text_source(), folder)))

@@ -57,11 +57,10 @@ def build(folder: Path = FOLDER, flags: Sequence[str] = ()) -> dict[Path, str]:
 
     def build_one(name: str) -> tuple[Path, str]:
         path = folder / file_name(name, sources[name])
+        own_flags = INSTRUCTION_SETS.get(name, "").split()
         try:
             if not path.exists():
-                compile_library(
-                    sources[name], path, [*INSTRUCTION_SETS.get(name, "").split(), *flags]
-                )
+                compile_library(sources[name], path, [*own_flags, *flags])
         except NotBuiltError as cause:
             failure_note(path).write_text(str(cause), encoding="utf-8")
             return failure_note(path), str(cause)

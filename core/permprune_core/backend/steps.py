@@ -182,16 +182,15 @@ class Problem:
 
     def constants(self, columns: int) -> Floats:
         """Each tree's free ones, and then zeros."""
-        values = np.zeros((len(self.batch), columns))
-        values[self.batch.tree[self.free], self.places[self.free]] = self.batch.nodes["value"][
-            self.free
-        ]
+        batch, free = self.batch, self.free
+        values = np.zeros((len(batch), columns))
+        values[batch.tree[free], self.places[free]] = batch.nodes["value"][free]
         return values
 
     def holding(self, constants: Floats) -> Batch:
         batch, nodes = self.batch, self.batch.nodes.copy()
         nodes["value"][self.free] = constants[batch.tree[self.free], self.places[self.free]]
-        return batch.with_trees(nodes, batch.offsets, batch.ids)
+        return batch.with_nodes(nodes)
 
     def take(self, trees: Ints) -> "Problem":
         if np.array_equal(trees, np.arange(len(self.batch))):
@@ -362,3 +361,16 @@ class Backend:
 
     def vectors_per_tile(self, length: int) -> int:
         return max(1, self.tile_bytes // (8 * length))
+
+    def load_points(self, X: Floats) -> Rows:
+        """Loads rows that have no targets."""
+        return self.tests.load(Table(X))
+
+    def predict(self, rows: Rows, formulas: Batch) -> Floats:
+        """Returns each formula's outputs on the data rows, in the host's memory."""
+        return self.tests.predictions(rows, self.formulas.outputs(rows, formulas))
+
+    def node_values(self, rows: Rows, formulas: Batch, nodes: Ints | None = None) -> Floats:
+        """Returns the values of these nodes, or of all, on the data rows."""
+        wanted = np.arange(len(formulas.nodes)) if nodes is None else nodes
+        return self.formulas.node_values(self.formulas.evaluate(rows, formulas, None), wanted)

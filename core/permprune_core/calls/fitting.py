@@ -1,9 +1,8 @@
 """`fit`, from the request's formulas to their ranked results."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import compress
 
 import numpy as np
@@ -12,8 +11,8 @@ import permprune_core.calls.results as report
 from permprune_core.algebra import expressions
 from permprune_core.backend.steps import Backend
 from permprune_core.calls.job import Job, checked, other_forms
-from permprune_core.calls.measurements import Cautions, about_neighbours, about_tables, chi_squared
-from permprune_core.calls.ranking import RowLosses, is_no_worse, standings
+from permprune_core.calls.measurements import about_neighbours, about_tables, chi_squared
+from permprune_core.calls.ranking import RowLosses, is_no_worse, standings, weighted_losses
 from permprune_core.calls.refining import with_whole_numbers_spelt
 from permprune_core.calls.results import Result
 from permprune_core.calls.shifted import about_a_shift, is_far_better, shifted_by_one
@@ -39,7 +38,6 @@ from permprune_core.trees.losses import (
     Metric,
     fitting_loss,
     least_loss,
-    loss_between,
 )
 from permprune_core.trees.options import Options
 from permprune_core.trees.overlap import repeated_rows
@@ -68,16 +66,6 @@ class Fitting:
 
 
 @dataclass(frozen=True)
-class _Rows:
-    fitted: Table
-    unseen: Table | None  # the validation rows, if there are training rows too
-
-    @property
-    def all(self) -> list[Table]:
-        return [self.fitted, self.unseen] if self.unseen else [self.fitted]
-
-
-@dataclass(frozen=True)
 class _Fitted:
     result: Result
     tree: Tree
@@ -97,32 +85,34 @@ def fit(
     forest, names = _read(backend, job, training, hints)
     results = {number: report.of_error(error) for number, error in forest.errors.items()}
     options, scope = replace(options, loss=job.loss or "squared"), job.notation.scope
-    rows = _Rows(job.table.without_weightless_rows(), None)
+    fitted, unseen = job.table.without_weightless_rows(), None
     if training:
-        is_unseen = ~repeated_rows(rows.fitted, training)
-        rows = _Rows(training.without_weightless_rows(), rows.fitted.select(is_unseen))
+        unseen = fitted.select(~repeated_rows(fitted, training))
+        fitted = training.without_weightless_rows()
+    fitter = _Fitter(backend, job, options, effort, fitted, unseen)
 
     fits: dict[int, _Fitted] = {}
-    unused = list(about_unused(names.values(), hints))
+    unused = sorted(set(hints).difference(*names.values()))
     for number, tree in forest.trees():
         batch = Batch.of_one(tree, scope.own_functions)
-        form = (
-            Form.named(batch, names[number], hints)
-            if names[number]
-            else Form.of_numbers(batch, scope.columns)
-        )
+        if names[number]:
+            form = Form.named(batch, names[number], hints)
+        else:
+            form = Form.of_numbers(batch, scope.columns)
         try:
-            own = partial(_fitted, backend, job, rows, options, number=number, effort=effort)
-            fits[number] = _unless_shifted(own, form, job, rows.fitted, options.loss)
+            fits[number] = fitter.fit_unless_shifted(form, number)
         except TreeError as error:
             results[number] = report.of_error(error)
         else:
             results[number] = fits[number].result
-            doubts = [caution(*doubt) for doubt in forest.doubts.get(number, ())]
-            results[number]["warnings"][:0] = [*doubts, *unused]
+            first = [caution(*doubt) for doubt in forest.doubts.get(number, ())]
+            if unused:
+                message = f"No formula has the parameter {_listed(unused)}."
+                first.append(caution("parameter_name", message))
+            results[number]["warnings"][:0] = first
         checkpoint(1)
     if fits:
-        _rank(backend, scope, list(fits.values()), rows, options)
+        fitter.rank(list(fits.values()))
     job.meter.tests += max(len(fits) - 1, 0)
     trees = {number: each.tree for number, each in fits.items()}
     return Fitting([results[number] for number in range(len(results))], trees)
@@ -154,210 +144,190 @@ def _read(
     return checked(backend, job, forest), names
 
 
-def _unless_shifted(
-    fitted: Callable[[Form], _Fitted], form: Form, job: Job, table: Table, loss: Metric
-) -> _Fitted:
-    """Returns the form's fit, or fails if it fits far better with its columns shifted by one."""
-    found, scope = fitted(form), job.notation.scope
-    if job.states_first_index or not len(shifted := shifted_by_one(form.problem.batch, scope)):
+@dataclass(frozen=True)
+class _Fitter:
+    """Fits and ranks the formulas of one call."""
+
+    backend: Backend
+    job: Job
+    options: Options
+    effort: float
+    fitted: Table
+    unseen: Table | None  # the validation rows, if there are training rows too
+
+    @property
+    def tables(self) -> list[Table]:
+        return [self.fitted, self.unseen] if self.unseen else [self.fitted]
+
+    def fit_unless_shifted(self, form: Form, number: int) -> _Fitted:
+        """Fits the form, or fails if it fits far better with its columns shifted by one."""
+        found, scope = self._fit(form, number), self.job.notation.scope
+        shifted = shifted_by_one(form.problem.batch, scope)
+        if self.job.states_first_index or not len(shifted):
+            return found
+        try:
+            other = self._fit(replace(form, problem=replace(form.problem, batch=shifted)), number)
+        except TreeError:
+            return found
+        ours, theirs = (each.losses.left_out.mean() for each in (found, other))
+        if is_far_better(theirs, ours, self.fitted, self.options.loss):
+            raise TreeError("shifted_columns", about_a_shift(scope, ours, theirs))
         return found
-    try:
-        other = fitted(replace(form, problem=replace(form.problem, batch=shifted)))
-    except TreeError:
+
+    def _fit(self, form: Form, number: int) -> _Fitted:
+        backend, job, scope, loss = (
+            self.backend,
+            self.job,
+            self.job.notation.scope,
+            self.options.loss,
+        )
+        solution = solved(backend, self.fitted, loss, form, self.options.seed, self.effort)
+        form, values = solution.form, solution.values
+        batch = form.problem.holding(values[None])
+        batch = batch.with_nodes(with_whole_numbers_spelt(batch.nodes, scope))
+        group = FormulaGroup([number], batch, loss, scope)
+        [fitted_loss], [outputs] = evaluate_group(backend, group, self.fitted, True)
+        if not math.isfinite(fitted_loss):
+            raise self._no_fit(batch.tree_at(0))
+
+        at_a_bound = (values <= form.lows) | (values >= form.highs)
+        problem = replace(form.problem, batch=batch)
+        [fit] = fits_of(backend, self.fitted, loss, problem, False, at_a_bound, solution.singular)
+        count = fit.rank + int((at_a_bound & (form.lows < form.highs)).sum())
+        losses = self._row_losses(batch, outputs, fit)
+        figures, cautions = chi_squared(backend, group, batch, self.tables, count)
+        [text] = job.notation.write_all(batch, [job.sources[number]], backend.text)
+        [forms] = other_forms(backend, job, group, batch, ranges_of(*self.tables))
+        result = {
+            "status": "fitted",
+            "tree": text,
+            "nodes": len(batch.nodes),
+            **_parameter_fields(form, values, fit, at_a_bound),
+            "converged": solution.has_converged,
+            "loss": self._mean_loss(group, job.table),
+            "left_out_loss": finite_lists(losses.left_out.mean(keepdims=True))[0],
+            "holdout_loss": self._mean_loss(group, job.holdout) if job.holdout else None,
+            "bic": _bic(outputs, self.fitted, loss, count),
+            "uncertainty": fit.uncertainty(),
+            "outputs": forms,
+            **{name: own for name, [own] in figures.items()},
+        }
+        result["warnings"] = [
+            *_about_the_fit(result, solution.origins, scope),
+            *(each for _, each in cautions),
+            *self._about_the_rows(batch),
+        ]
+        return _Fitted(result, batch.tree_at(0), losses, (count, len(batch.nodes)))
+
+    def _no_fit(self, tree: Tree) -> TreeError:
+        name = "training" if self.unseen is not None else "data"
+        cause = missing_cells(tree, self.fitted, self.job.notation.scope, name) or (
+            "Check that it is defined on every row, as log(0) and 1/0 are not. Starts or bounds in "
+            "`parameters` may help."
+        )
+        problem = "No values were found that give the formula a finite loss."
+        return TreeError("no_fit", f"{problem} {cause}")
+
+    def _row_losses(self, formula: Batch, outputs: Floats, fit: Fit) -> RowLosses:
+        """Returns the losses on all rows of a formula that has these outputs on the fitted ones."""
+        loss, both = self.options.loss, np.array([fit.left_out_outputs(outputs), outputs])
+        losses = weighted_losses(both, self.fitted, loss)
+        if self.unseen:
+            unseen = self.backend.predict(self.backend.tests.load(self.unseen), formula)
+            losses = np.hstack([losses, weighted_losses(unseen.repeat(2, 0), self.unseen, loss)])
+        return RowLosses(*losses)
+
+    def _mean_loss(self, group: FormulaGroup, table: Table) -> float | None:
+        losses, _ = evaluate_group(self.backend, group, table.without_weightless_rows(), False)
+        return finite_lists(losses)[0]
+
+    def _about_the_rows(self, formula: Batch) -> list[Caution]:
+        backend, job, rows = self.backend, self.job, self.backend.tests.load(self.fitted)
+        outputs = backend.formulas.outputs(rows, formula)
+        correlations = serial_correlations(backend, rows, outputs, self.options)
+        tables = {"validation": job.table, **({"training": self.fitted} if self.unseen else {})}
+        found = [each for _, each in about_neighbours(correlations, self.fitted)]
+        found += [each for _, each in about_tables(tables | job.held_out, self.options.loss, 1)]
+        if job.holdout:
+            for name, table in tables.items():
+                found += about_shared_rows(repeated_rows(job.holdout, table), "holdout", name)
         return found
-    ours, theirs = (each.losses.left_out.mean() for each in (found, other))
-    if is_far_better(theirs, ours, table, loss):
-        raise TreeError("shifted_columns", about_a_shift(scope, ours, theirs))
-    return found
 
+    def rank(self, fits: Sequence[_Fitted]) -> None:
+        """Adds each formula's standing to its result."""
+        table, options = Table.joined(*self.tables), self.options
+        losses, sizes = [each.losses for each in fits], [each.size for each in fits]
+        slack, constant = least_loss(np.asarray(table.y), options.loss), self._loss_of_a_constant()
+        found = standings(self.backend, losses, sizes, table, options, slack, constant)
+        for each, standing in zip(fits, found, strict=True):
+            each.result.update(standing._asdict())
+            if not is_no_worse(own := each.losses.left_out.mean(), constant, slack):
+                message = (
+                    f"This formula's left-out loss, {own:.4g}, is above a constant's, "
+                    f"{constant:.4g}. Check its form, the target and the columns."
+                )
+                each.result["warnings"].append(caution("no_better_than_constant", message))
+            if len(fits) > 1 and table.group_count < ROWS_FOR_TESTED_EDITS:
+                each.result["warnings"].append(_FEW_ROWS)
 
-def _fitted(
-    backend: Backend,
-    job: Job,
-    rows: _Rows,
-    options: Options,
-    form: Form,
-    number: int,
-    effort: float,
-) -> _Fitted:
-    scope, loss = job.notation.scope, options.loss
-    solution = solved(backend, rows.fitted, loss, form, options.seed, effort)
-    form, values = solution.form, solution.values
-    batch = form.problem.holding(values[None])
-    batch = batch.holding([with_whole_numbers_spelt(batch.nodes, scope)])
-    group = FormulaGroup([number], batch, loss, scope)
-    [fitted_loss], [outputs] = evaluate_group(backend, group, rows.fitted, True)
-    if not math.isfinite(fitted_loss):
-        raise _no_fit(group, rows)
-
-    is_at_a_bound = (values <= form.lows) | (values >= form.highs)
-    problem = replace(form.problem, batch=batch)
-    [fit] = fits_of(backend, rows.fitted, loss, problem, False, is_at_a_bound, solution.singular)
-    count = fit.rank + int((is_at_a_bound & (form.lows < form.highs)).sum())
-    losses = _losses_on_all_rows(backend, group, rows, outputs, fit)
-
-    figures, cautions = chi_squared(backend, group, batch, rows.all, count)
-    cautions += _about_the_rows(backend, job, group, rows, options)
-    [text] = job.notation.write_all(batch, [job.sources[number]], backend.text)
-    [forms] = other_forms(backend, job, group, batch, ranges_of(*rows.all))
-    result = {
-        "status": "fitted",
-        "tree": text,
-        "nodes": len(batch.nodes),
-        **parameter_fields(form, values, fit, is_at_a_bound),
-        "converged": solution.has_converged,
-        "loss": _loss(backend, group, job.table),
-        "left_out_loss": finite_lists(losses.left_out.mean(keepdims=True))[0],
-        "holdout_loss": _loss(backend, group, job.holdout) if job.holdout else None,
-        "bic": _bic(outputs, rows.fitted, loss, count),
-        "uncertainty": fit.uncertainty(),
-        "outputs": forms,
-        **{name: own for name, [own] in figures.items()},
-    }
-    result["warnings"] = [*about_the_fit(result), *(each for _, each in cautions)]
-    if solution.origins:
-        result["warnings"].insert(0, _about_origins(solution.origins, scope))
-    return _Fitted(result, batch.tree_at(0), losses, (count, len(batch.nodes)))
-
-
-def _about_origins(origins: Origins, scope: Scope) -> Caution:
-    places = zip(origins.columns.tolist(), origins.values.tolist(), strict=True)
-    moved = ", ".join(f"{quoted(scope.shown_name(at))} from {value:.15g}" for at, value in places)
-    names = ", ".join(map(quoted, compress(origins.form.names, origins.is_moved)))
-    return caution(
-        "moved_origin",
-        f"The formula now counts {moved}, as floats cannot hold its parameters from 0. The curve "
-        f"is the same, but these are now from that origin: {names}.",
-    )
-
-
-def _losses_on_all_rows(
-    backend: Backend, group: FormulaGroup, rows: _Rows, outputs: Floats, fit: Fit
-) -> RowLosses:
-    """Returns the losses of one formula, which has these `outputs` on the fitted rows."""
-    both = _row_losses(np.array([fit.left_out_outputs(outputs), outputs]), rows.fitted, group.loss)
-    if rows.unseen:
-        _, unseen = evaluate_group(backend, group, rows.unseen, True)
-        both = np.hstack([both, _row_losses(unseen, rows.unseen, group.loss).repeat(2, axis=0)])
-    return RowLosses(*both)
-
-
-def _left_out_loss_of_a_constant(
-    backend: Backend, scope: Scope, rows: _Rows, options: Options
-) -> float:
-    form = Form.of_numbers(expressions.batch_of([expressions.number(1.0)], [0], Batch.pack([])), ())
-    form = replace(form, starts=form.starts + np.nan)
-    values = solved(backend, rows.fitted, options.loss, form, options.seed, 1).values
-    problem = replace(form.problem, batch=form.problem.holding(values[None]))
-    [fit] = fits_of(backend, rows.fitted, options.loss, problem)
-    group, outputs = (
-        FormulaGroup([0], problem.batch, options.loss, scope),
-        values.repeat(len(rows.fitted)),
-    )
-    return float(_losses_on_all_rows(backend, group, rows, outputs, fit).left_out.mean())
-
-
-def _no_fit(group: FormulaGroup, rows: _Rows) -> TreeError:
-    name = "training" if rows.unseen is not None else "data"
-    cause = missing_cells(group.batch.tree_at(0), rows.fitted, group.scope, name) or (
-        "Check that it is defined on every row, as log(0) and 1/0 are not. Starts or bounds in "
-        "`parameters` may help."
-    )
-    return TreeError("no_fit", f"No values were found that give the formula a finite loss. {cause}")
-
-
-def _row_losses(outputs: Floats, table: Table, loss: Metric) -> Floats:
-    assert table.y is not None
-    return loss_between(outputs, table.y, loss) * table.unit_weights()
-
-
-def _loss(backend: Backend, group: FormulaGroup, table: Table) -> float | None:
-    losses, _ = evaluate_group(backend, group, table.without_weightless_rows(), False)
-    return finite_lists(losses)[0]
+    def _loss_of_a_constant(self) -> float:
+        """Returns the mean left-out loss of the best constant."""
+        constant = Batch.pack([expressions.nodes_of(expressions.number(1.0))])
+        form = replace(Form.of_numbers(constant, ()), starts=np.full(1, np.nan))
+        loss, seed = self.options.loss, self.options.seed
+        values = solved(self.backend, self.fitted, loss, form, seed, 1).values
+        problem = replace(form.problem, batch=form.problem.holding(values[None]))
+        [fit] = fits_of(self.backend, self.fitted, loss, problem)
+        losses = self._row_losses(problem.batch, values.repeat(len(self.fitted)), fit)
+        return float(losses.left_out.mean())
 
 
 @np.errstate(all="ignore")
 def _bic(outputs: Floats, table: Table, loss: Metric, parameters: int) -> float | None:
-    """Without the terms that are the same for every formula."""
+    """Returns the Bayesian information criterion, less the terms that all formulas share."""
     rows, loss = len(table), fitting_loss(loss)
-    deviance, variance = LOSSES[loss].deviance, None
+    deviance = LOSSES[loss].deviance
     assert deviance
-    if table.sigma is not None:
-        variance = table.noise_variance(loss)
-    misfit = rows * deviance(_row_losses(outputs, table, loss).mean(), variance)
+    variance = None if table.sigma is None else table.noise_variance(loss)
+    misfit = rows * deviance(weighted_losses(outputs, table, loss).mean(), variance)
     return finite_lists(np.array([misfit + parameters * math.log(rows)]))[0]
 
 
-def _about_the_rows(
-    backend: Backend, job: Job, group: FormulaGroup, rows: _Rows, options: Options
-) -> Cautions:
-    loaded = backend.tests.load(rows.fitted)
-    outputs = backend.formulas.outputs(loaded, group.batch)
-    correlations = serial_correlations(backend, loaded, outputs, options)
-    tables = {"validation": job.table, **({"training": rows.fitted} if rows.unseen else {})}
-    found = [
-        *about_neighbours(correlations, rows.fitted),
-        *about_tables(tables | job.held_out, group.loss, 1),
-    ]
-    for name, table in tables.items() if job.holdout else ():
-        assert job.holdout
-        found += [
-            (0, each)
-            for each in about_shared_rows(repeated_rows(job.holdout, table), "holdout", name)
-        ]
-    return found
-
-
-def _rank(
-    backend: Backend, scope: Scope, fits: Sequence[_Fitted], rows: _Rows, options: Options
-) -> None:
-    """Adds each formula's standing to its result."""
-    y = np.concatenate([np.asarray(table.y) for table in rows.all])
-    table = Table(np.empty((len(y), 0)), groups=Table.joined(*rows.all).groups)
-    losses, sizes = [each.losses for each in fits], [each.size for each in fits]
-    slack = least_loss(y, options.loss)
-    constant = _left_out_loss_of_a_constant(backend, scope, rows, options)
-    found = standings(backend, losses, sizes, table, options, slack, constant)
-    for each, standing in zip(fits, found, strict=True):
-        each.result.update(standing._asdict())
-        if not is_no_worse(own := each.losses.left_out.mean(), constant, slack):
-            message = (
-                f"This formula's left-out loss, {own:.4g}, is above a constant's, {constant:.4g}. "
-                "Check its form, the target and the columns."
-            )
-            each.result["warnings"].append(caution("no_better_than_constant", message))
-        if len(fits) > 1 and table.group_count < ROWS_FOR_TESTED_EDITS:
-            each.result["warnings"].append(_FEW_ROWS)
-
-
 @np.errstate(all="ignore")
-def parameter_fields(form: Form, values: Floats, fit: Fit, is_at_a_bound: Bools) -> Result:
-    errors, is_open = fit.standard_errors(), fit.directions.is_open
-    causes = [is_at_a_bound, is_open, ~np.isfinite(errors)]
+def _parameter_fields(form: Form, values: Floats, fit: Fit, is_at_a_bound: Bools) -> Result:
+    """Returns the parameters with their errors, and their correlations, in the order written."""
+    errors, order = fit.standard_errors(), form.as_written
+    causes = [is_at_a_bound, fit.directions.is_open, ~np.isfinite(errors)]
     reasons = np.select(causes, ["at_bound", "undetermined", "too_few_rows"], "")
-    errors[reasons != ""] = np.nan
+    has_error = reasons == ""
     # An exact fit has no errors to divide by, but its parameters are still correlated.
-    factor = fit.factor if np.nansum(errors) else fit.directions.parameters
-    units = (factor / np.linalg.norm(factor, axis=1)[:, None] + 0 * errors[:, None])[
-        form.as_written
+    factor = fit.factor if errors[has_error].any() else fit.directions.parameters
+    units = (factor / np.linalg.norm(factor, axis=1)[:, None])[order]
+    correlations = np.clip(units @ units.T, -1, 1)
+    np.fill_diagonal(correlations, 1)
+    correlations[~np.outer(has_error[order], has_error[order])] = np.nan
+    parameters = [
+        {
+            "name": form.names[at],
+            "value": float(values[at]),
+            "standard_error": float(errors[at]) if has_error[at] else None,
+            "no_error_because": str(reasons[at]) or None,
+        }
+        for at in order
     ]
-    correlations = np.clip(units @ units.T, -1, 1) + 0 * errors[form.as_written]
-    np.fill_diagonal(correlations, 1 + 0 * errors[form.as_written])
-    return {
-        "parameters": [
-            {
-                "name": form.names[at],
-                "value": float(values[at]),
-                "standard_error": None if reasons[at] else float(errors[at]),
-                "no_error_because": str(reasons[at]) or None,
-            }
-            for at in form.as_written
-        ],
-        "correlations": finite_lists(correlations),
-    }
+    return {"parameters": parameters, "correlations": finite_lists(correlations)}
 
 
-def about_the_fit(result: Result) -> Iterator[Caution]:
+def _about_the_fit(result: Result, origins: Origins | None, scope: Scope) -> Iterator[Caution]:
+    if origins:
+        places = zip(origins.columns.tolist(), origins.values.tolist(), strict=True)
+        moved = ", ".join(f"{quoted(scope.shown_name(at))} from {own:.15g}" for at, own in places)
+        changed = ", ".join(map(quoted, compress(origins.form.names, origins.is_moved)))
+        yield caution(
+            "moved_origin",
+            f"The formula now counts {moved}, as floats cannot hold its parameters from 0. The "
+            f"curve is the same, but these are now from that origin: {changed}.",
+        )
     if not result["converged"]:
         yield caution(
             "not_converged",
@@ -372,13 +342,6 @@ def about_the_fit(result: Result) -> Iterator[Caution]:
     else:
         problem = f"The rows cannot tell {_listed(names)} apart, so they have no standard errors."
     yield caution("undetermined", f"{problem} Fix or remove a parameter.")
-
-
-def about_unused(names: Iterable[Sequence[str]], declared: Collection[str]) -> Iterator[Caution]:
-    """`names` has each formula's parameters."""
-    unused = sorted(set(declared).difference(*names))
-    if unused:
-        yield caution("parameter_name", f"No formula has the parameter {_listed(unused)}.")
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -16,7 +16,7 @@ from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS
 from permprune_core.text.dialect import Scope
 from permprune_core.trees.arrays import Bools, Floats
 from permprune_core.trees.forest import Forest
-from permprune_core.trees.losses import LOSSES, Loss, loss_between
+from permprune_core.trees.losses import LOSSES, Loss, Metric, loss_between
 from permprune_core.trees.options import Options
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Tree
@@ -92,12 +92,14 @@ def row_losses(
     """Returns a tree's losses on these rows, to which its constants may have been fitted."""
     [group] = groups_of(Forest.of({0: tree}, scope.labels), scope, loss)
     table = group.coded(table)
-    assert table.y is not None
     _, [outputs] = evaluate_group(backend, group, table, True)
     moved = outputs
     if was_fitted:
         [fit] = fits_of(backend, table, group.loss, problem_of(group.batch))
         moved = LOSSES[group.loss].shifted(outputs, fit.left_out_shifts())
-    return RowLosses(
-        *loss_between(np.array([moved, outputs]), table.y, group.loss) * table.unit_weights()
-    )
+    return RowLosses(*weighted_losses(np.array([moved, outputs]), table, group.loss))
+
+
+def weighted_losses(outputs: Floats, table: Table, loss: Metric) -> Floats:
+    assert table.y is not None
+    return loss_between(outputs, table.y, loss) * table.unit_weights()

@@ -80,8 +80,7 @@ def descend(
         budget = backend.vectors_per_tile(3 * (targets.rows.count + LANES))
         for tile in costed_tiles(problem.batch.lengths[starts.trees], budget):
             part = problem.take(starts.trees[tile])
-            own = (constants[tile], grams[tile], slack[part.batch.ids])
-            _step_by_step(backend, targets, part, *own, pace)
+            _step_by_step(backend, targets, part, constants[tile], grams[tile], slack, pace)
         found = Descents(constants, grams[:, 0, 0], grams if with_grams else grams[:0])
     return found._replace(losses=np.where(np.isfinite(found.losses), found.losses, np.inf))
 
@@ -103,7 +102,7 @@ def _step_by_step(
     for _ in range(pace.steps if moving else 0):
         step, promise = _steps(gram[going, :order, :order], damping[going])
         with np.errstate(all="ignore"):
-            is_worth = promise > pace.gain * (gram[going, 0, 0] + slack[going])
+            is_worth = promise > pace.gain * (gram[going, 0, 0] + slack[problem.batch.ids[going]])
         going, step = going[is_worth], step[is_worth]
         if not len(going):
             return
@@ -134,8 +133,8 @@ def normalised(gram: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 @np.errstate(all="ignore")
-def _solved(matrices: Floats, sides: Floats) -> Floats:
-    """By Gauss-Jordan, which the kernels repeat bit for bit, however the equations are padded."""
+def _gauss_jordan(matrices: Floats, sides: Floats) -> Floats:
+    """Solves the equations as the kernels do, bit for bit, however they are padded."""
     order, both = matrices.shape[1], np.concatenate([matrices, sides], axis=2)
     for pivot in range(order):
         shares = both[:, :, pivot] / both[:, pivot, pivot, None]
@@ -149,5 +148,5 @@ def _steps(gram: Floats, damping: Floats) -> tuple[Floats, Floats]:
     """Each tree's step, and about how much it would lower the loss."""
     matrix, side, factors = normalised(gram)
     matrix.reshape(len(matrix), -1)[:, :: side.shape[1] + 1] += damping[:, None]
-    step = _solved(matrix, side[:, :, None])[:, :, 0]
+    step = _gauss_jordan(matrix, side[:, :, None])[:, :, 0]
     return step * factors, (step * side).cumsum(axis=1)[:, -1]

@@ -52,8 +52,7 @@ class Fit:
             variances = np.maximum(variances, by_groups if len(steps) > 1 else np.nan)
         factor = self.directions.parameters @ axes * np.sqrt(variances)
         if self.is_rounded and not _is_median(self.loss):  # least squares is not a median's best
-            offsets = self.directions.parameters @ (self.directions.outputs @ self.residuals)
-            return np.column_stack([factor, offsets])
+            return np.column_stack([factor, self.directions.best_step(self.residuals)])
         return np.asarray(factor)
 
     @np.errstate(all="ignore")
@@ -185,7 +184,7 @@ def fits_of(
     targets, steps = smooth_targets(backend, table, loss), backend.fitting
     for tile in costed_tiles(problem.batch.lengths, backend.vectors_per_tile(3 * len(table))):
         part = problem.take(np.r_[tile])
-        batch = part.batch.with_trees(part.batch.nodes, part.batch.offsets, 0 * part.batch.ids)
+        batch = part.batch.with_ids(np.zeros_like(part.batch.ids))
         prepared = steps.prepare(targets, Problem(batch, part.is_free, part.ties))
         constants = part.constants(int(part.counts.max()) + 1)  # no array on a device is empty
         steps.gram(targets.rows, prepared, np.arange(len(batch)), constants)

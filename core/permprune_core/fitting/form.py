@@ -93,9 +93,8 @@ def degrees(tree: Batch, is_unknown: Bools) -> list[int]:
     """For each node: 0 if it holds none of the unknowns, 1 if it is linear in them, and else 2."""
     found: list[int] = []
     waiting: list[int] = []
-    for (op, arity), degree in zip(
-        tree.nodes[["op", "arity"]].tolist(), is_unknown.tolist(), strict=True
-    ):
+    nodes = tree.nodes[["op", "arity"]].tolist()
+    for (op, arity), degree in zip(nodes, is_unknown.tolist(), strict=True):
         operands, name = waiting[len(waiting) - arity :], TABLE[op].name
         if name in ("add", "sub"):
             degree = max(operands)
@@ -125,11 +124,9 @@ class Guesser:
 
     @classmethod
     def of(cls, form: Form, goal: Goal) -> Self:
-        tree, steps = form.problem.batch, goal.backend.formulas
-        evaluation = steps.evaluate(goal.targets.rows, tree, None)
-        values = steps.node_values(evaluation, np.arange(len(tree.nodes)))
+        values = goal.backend.node_values(goal.targets.rows, form.problem.batch)
         guesser = cls(form, len(goal.X))
-        target = np.ones(1) if goal.targets.loss in CLASS_LOSSES else goal.values[0]
+        target = np.ones(1) if goal.loss in CLASS_LOSSES else goal.values[0]
         guesser.balances.append(guesser._size_of_the_output(values) - guesser._size_of(target))
         return guesser
 
@@ -190,10 +187,10 @@ class Guesser:
         spreads = rng.choice(_SPREADS, (count, 1))
         errors = spreads * rng.normal(size=(count, len(equations)))
         # A wave may have any number of turns that the rows can show.
-        errors[:, len(self.balances) :] = rng.uniform(
-            -1, np.log(2 * self.rows), (count, len(self.phases))
-        )
-        logarithms = (errors - equations[:, -1]) @ self._inverse(equations).T
+        of_phases = errors[:, len(self.balances) :]
+        of_phases[:] = rng.uniform(-1, np.log(2 * self.rows), of_phases.shape)
+        inverse = np.linalg.pinv(np.nan_to_num(equations[:, :-1]).clip(-1e6, 1e6))
+        logarithms = (errors - equations[:, -1]) @ inverse.T
         values = np.exp(logarithms + spreads * rng.normal(0, 0.2, logarithms.shape))
         values[rng.random(values.shape) < _NEGATIVE] *= -1
         for place, origins in self.origins.items():
@@ -202,12 +199,7 @@ class Guesser:
             values[:, place] = np.where(is_on_a_row, between, values[:, place])
 
         is_outside = form.within_bounds(values) != values
-        anywhere = form.lows + rng.random(values.shape) * (form.highs - form.lows)
-        mirrored = np.where(
-            np.isfinite(form.lows), form.lows + abs(values), form.highs - abs(values)
-        )
+        lows, highs = form.lows, form.highs
+        anywhere = lows + rng.random(values.shape) * (highs - lows)
+        mirrored = np.where(np.isfinite(lows), lows + abs(values), highs - abs(values))
         return np.where(is_outside, np.where(np.isfinite(anywhere), anywhere, mirrored), values)
-
-    @staticmethod
-    def _inverse(equations: Floats) -> Floats:
-        return np.linalg.pinv(np.nan_to_num(equations[:, :-1]).clip(-1e6, 1e6))

@@ -38,10 +38,14 @@ class Goal:
     values: Floats
     weights: Floats
     floors: Floats
-    targets: Targets
+    loss: Metric
     slack: Floats
     node_price: float  # the rise in the log of the loss that saving one node is worth
     digit_price: float  # the share of the loss that is lost in the noise
+
+    @cached_property
+    def targets(self) -> Targets:
+        return load_targets(self.backend, self.X, self.loss, self.values, self.weights, self.floors)
 
     def fit(self, problem: Problem, steps: int, gain: float) -> fitting.Fitted:
         return fitting.fit(self.backend, self.targets, problem, self.slack, Pace(steps, gain))
@@ -49,8 +53,8 @@ class Goal:
     def descend(
         self, problem: Problem, starts: Starts, pace: Pace, with_grams: bool = False
     ) -> Descents:
-        own = (problem, starts, self.slack, pace, with_grams)
-        return fitting.descend(self.backend, self.targets, *own)
+        backend, slack = self.backend, self.slack
+        return fitting.descend(backend, self.targets, problem, starts, slack, pace, with_grams)
 
     @property
     def rows(self) -> float:
@@ -61,7 +65,7 @@ class Goal:
     @np.errstate(all="ignore")
     def constant_losses(self) -> Floats:
         """About those of the best constants."""
-        loss = LOSSES[self.targets.loss]
+        loss = LOSSES[self.loss]
         values = loss.on_link(self.values)
         means = (values * self.weights).sum(axis=1) / self.weights.sum(axis=1)
         if loss.link == "logit":
@@ -74,9 +78,7 @@ class Goal:
             return self
         rows = np.sort(shuffled(len(self.X), seed)[:most])
         X, values, weights = self.X[rows], self.values[:, rows], self.weights[:, rows]
-        weights = weights * len(self.X) / most
-        targets = load_targets(self.backend, X, self.targets.loss, values, weights, self.floors)
-        return replace(self, X=X, values=values, weights=weights, targets=targets)
+        return replace(self, X=X, values=values, weights=weights * len(self.X) / most)
 
 
 def shuffled(count: int, seed: int, number: int = 0) -> Ints:
@@ -107,11 +109,10 @@ def data_goal(backend: Backend, table: Table, loss: Metric, losses: Floats) -> G
     floors = np.fmax(_KINK * losses, slack)
     if loss in CLASS_LOSSES:
         floors[:] = _LEAST_CLASS_VARIANCE
-    targets = load_targets(backend, table.X, loss, values, weights, floors)
     node_price = price_of_a_node(rows) / rows / (2 if LOSSES[loss].power == 1 else 1)
     digit_price = min(1 / rows, _MOST_DIGIT_PRICE)
     return Goal(
-        backend, True, table.X, values, weights, floors, targets, slack, node_price, digit_price
+        backend, True, table.X, values, weights, floors, loss, slack, node_price, digit_price
     )
 
 
@@ -148,23 +149,12 @@ def model_goal(
         slack = np.fmax(np.square(losses) if LOSSES[loss].power == 1 else losses, floors)
         loss = "squared"
     floors = np.full(len(values), _LEAST_CLASS_VARIANCE)
-    targets = load_targets(backend, X, loss, values, weights, floors)
-    return Goal(
-        backend,
-        False,
-        X,
-        values,
-        weights,
-        floors,
-        targets,
-        slack,
-        _MODEL_NODE_PRICE,
-        _MODEL_DIGIT_PRICE,
-    )
+    prices = _MODEL_NODE_PRICE, _MODEL_DIGIT_PRICE
+    return Goal(backend, False, X, values, weights, floors, loss, slack, *prices)
 
 
 def load_targets(
     backend: Backend, X: Floats, loss: Metric, values: Floats, weights: Floats, floors: Floats
 ) -> Targets:
-    rows = backend.tests.load(Table(X))
+    rows = backend.load_points(X)
     return Targets(rows, loss, backend.fitting.load_targets(rows, values, weights, floors))

@@ -149,9 +149,7 @@ class Origins:
             known = min(rank, int(is_linear.sum())) if step == 0 else rank
             directions = (point := point.resolving(is_moving, known)).directions(is_moving)
             with np.errstate(all="ignore"):
-                values = point.values + directions.parameters @ (
-                    directions.outputs @ point.residuals
-                )
+                values = point.values + directions.best_step(point.residuals)
             point = linearise.at(values)
             best = point if point.loss < best.loss else best
         return best.resolving(self._is_fitted, rank)

@@ -24,6 +24,10 @@ class Directions(NamedTuple):
     strengths: Floats  # the singular values
     is_open: Bools  # whether a parameter can change without moving the outputs
 
+    def best_step(self, residuals: Floats) -> Floats:
+        """Returns the change in the parameters that least squares on these residuals gives."""
+        return self.parameters @ (self.outputs @ residuals)
+
 
 @np.errstate(all="ignore")
 def directions_of(slopes: Floats, is_moving: Bools, singular: float) -> Directions:

@@ -34,7 +34,7 @@ def refitted(
 ) -> Batch:
     """With `scaled`, each tree becomes `offset + factor * tree`, and those two are fitted first."""
     goal = goal_without_a_tree(backend, table, loss)
-    ids, batch = batch.ids, batch.with_trees(batch.nodes, batch.offsets, np.zeros_like(batch.ids))
+    ids, batch = batch.ids, batch.with_ids(np.zeros_like(batch.ids))
     if scaled:
         batch = with_scaling(batch)
         problem = problem_of(batch, ~is_scaling(batch))
@@ -42,7 +42,7 @@ def refitted(
     if steps:
         gain = _GAIN if steps <= _FEW_STEPS and table.sigma is None else _LAST_GAIN
         batch = goal.fit(problem_of(batch, is_held), steps, gain).batch
-    return batch.with_trees(batch.nodes, batch.offsets, ids)
+    return batch.with_ids(ids)
 
 
 def losses_once_scaled(backend: Backend, table: Table, loss: Metric, batch: Batch) -> Floats:
@@ -54,8 +54,7 @@ def losses_once_scaled(backend: Backend, table: Table, loss: Metric, batch: Batc
     sample, found = sample_of(table, _ROWS, 0)[0].narrowed(columns), []
     rows = backend.tests.load(sample)
     for tile in batch.tiles(backend.vectors_per_tile(4 * rows.count)):
-        outputs = backend.formulas.outputs(rows, tile)
-        found.append(_losses_of_lines(backend.tests.predictions(rows, outputs), sample, loss))
+        found.append(_losses_of_lines(backend.predict(rows, tile), sample, loss))
     losses = np.concatenate(found)
     if len(sample) < len(table):
         with np.errstate(all="ignore"):

@@ -20,7 +20,7 @@ from permprune_core.trees.table import Table
 
 _STARTS_EACH, _MOST_STARTS, _STARTS_FOR_NUMBERS = 128, 768, 64  # for each nonlinear parameter
 _MORE_FOR_WAVES = 4  # as only a narrow range of frequencies leads to the right one
-_HEATS = ((4, Pace(8, 1e-4, 1e-2)), (4, Pace(40, 1e-7, 1e-4)))  # one in so many starts goes on
+_STAGES = ((4, Pace(8, 1e-4, 1e-2)), (4, Pace(40, 1e-7, 1e-4)))  # one in so many starts goes on
 _MOST_ROUNDS, _PARENTS, _REDRAWN = 10, 6, 0.3
 _SAME_OPTIMUM = 1e-4  # a share of the loss
 _OTHER_SIGN = 100  # as a distance from a start, in squared logarithms
@@ -58,7 +58,7 @@ class Race:
             scales = np.min(units) / units
             weighted = replace(table, weight=table.unit_weights() * np.square(scales))
             linear_goal = goal_without_a_tree(backend, weighted, "squared")
-        return cls(form, goal, linear_goal, least_loss(table.y, goal.targets.loss))
+        return cls(form, goal, linear_goal, least_loss(table.y, goal.loss))
 
     def with_waves(self, rng: np.random.Generator) -> Self:
         """Returns the race with the form's waves found."""
@@ -83,7 +83,7 @@ class Race:
         if np.array_equal(self.form.within_bounds(optimum), optimum):
             return self._descended(optimum[None], Pace(0, 0))
         starts = np.vstack([optimum, *_rearranged(optimum, self.form.linear)])
-        return _joined(self._heats(starts), self.run(rng, effort))
+        return _joined(self._stages(starts), self.run(rng, effort))
 
     def _guesses(
         self, guesser: Guesser, count: int, signal: Floats, rng: np.random.Generator
@@ -103,21 +103,17 @@ class Race:
         """Each later round redraws a few parameters of the best fits. The best come first."""
         form, nonlinear = self.form, len(self.form) - self.form.linear
         if not nonlinear:
-            return self._descended(self.completed(form.starts)[None], _HEATS[-1][1])
+            return self._descended(self.completed(form.starts)[None], _STAGES[-1][1])
         guesser = Guesser.of(form, self.goal)
-        count = (
-            min(_STARTS_EACH * nonlinear, _MOST_STARTS) if form.is_named else _STARTS_FOR_NUMBERS
-        )
-        count, patience = math.ceil(count * effort), min(nonlinear, 4) if form.is_named else 0
-        count *= _MORE_FOR_WAVES if guesser.phases else 1
+        count, patience = _STARTS_FOR_NUMBERS, 0
+        if form.is_named:
+            count, patience = min(_STARTS_EACH * nonlinear, _MOST_STARTS), min(nonlinear, 4)
+        count = math.ceil(count * effort) * (_MORE_FOR_WAVES if guesser.phases else 1)
         signal = self.goal.values[0]
         starts = self._guesses(guesser, count, signal, rng)
-        starts[::2] = np.where(
-            np.isnan(form.starts) | (rng.random(starts[::2].shape) < _REDRAWN),
-            starts[::2],
-            form.starts,
-        )
-        found, stalled = self._heats(starts), 0
+        is_drawn = np.isnan(form.starts) | (rng.random(starts[::2].shape) < _REDRAWN)
+        starts[::2] = np.where(is_drawn, starts[::2], form.starts)
+        found, stalled = self._stages(starts), 0
         for _ in range(_MOST_ROUNDS):
             if stalled >= patience or found.losses[0] <= self.slack:
                 break
@@ -125,24 +121,21 @@ class Race:
             signal = self._residuals(parents[0]) if self.waves else signal
             guesses = self._guesses(guesser, count, signal, rng)
             shares = np.where(np.arange(count) % 4, max(_REDRAWN, 1 / nonlinear), 1.0)[:, None]
-            starts = np.where(
-                rng.random(guesses.shape) < shares,
-                guesses,
-                parents[rng.integers(len(parents), size=count)],
-            )
-            new = self._heats(starts)
+            is_drawn = rng.random(guesses.shape) < shares
+            inherited = parents[rng.integers(len(parents), size=count)]
+            new = self._stages(np.where(is_drawn, guesses, inherited))
             stalled = 0 if new.losses[0] < found.losses[0] * (1 - _SAME_OPTIMUM) else stalled + 1
             found = _joined(found, new)
         for wave in self.waves:
             if (alias := wave.lowest_alias(found.constants[0])) is not None:
                 starts = np.vstack([alias, _rearranged(alias, form.linear)])
-                found = _joined(found, self._heats(starts))
+                found = _joined(found, self._stages(starts))
         return found
 
-    def _heats(self, starts: Floats) -> Descents:
+    def _stages(self, starts: Floats) -> Descents:
         """Returns the starts that last to the end, with their scores in place of their losses."""
         found = self._ranked(self._with_linear_parts(starts))
-        for one_in, pace in _HEATS:
+        for one_in, pace in _STAGES:
             going = found.constants[: -(-len(found.losses) // one_in)]
             found = self._ranked(self._descended(going, pace))
         return found
@@ -160,9 +153,8 @@ class Race:
     def _with_linear_parts(self, starts: Floats, with_grams: bool = False) -> Descents:
         starts, linear = starts.copy(), self.form.linear
         starts[:, :linear] = 0
-        pace = Pace(
-            (6 if self.goal.targets.loss in CLASS_LOSSES else 2) * bool(linear), 1e-9, 1e-10, linear
-        )
+        steps = 6 if self.goal.loss in CLASS_LOSSES else 2
+        pace = Pace(steps if linear else 0, 1e-9, 1e-10, linear)
         return self._descended(starts, pace, self.linear_goal, with_grams)
 
     def _descended(
@@ -186,10 +178,8 @@ class Race:
             tried = self._with_linear_parts(starts, with_grams=True)
             if tried.losses[0] == math.inf:
                 break
-            is_same = (
-                np.abs(tried.losses - tried.losses[0])
-                <= _SAME_OPTIMUM * tried.losses[0] + self.slack
-            )
+            first = tried.losses[0]
+            is_same = np.abs(tried.losses - first) <= _SAME_OPTIMUM * first + self.slack
             oddness = self._oddness(tried) + self._oddness_of_waves(tried.constants)
             oddness = np.where(is_same, oddness, np.inf)
             if not oddness.min() < oddness[0] - 0.01:
@@ -238,17 +228,12 @@ def _rearranged(values: Floats, linear: int) -> Floats:
         found.append(values.copy())
         found[-1][some] *= -1
     for place, turn in itertools.product(places, (math.pi, 2 * math.pi)):
-        for moved in (
-            math.remainder(values[place], turn),
-            values[place] % turn,
-            (values[place] + math.pi) % turn,
-        ):
+        angle = values[place]
+        for moved in (math.remainder(angle, turn), angle % turn, (angle + math.pi) % turn):
             found.append(values.copy())
             found[-1][place] = moved
-    exchanges = [[pair] for pair in pairs] + [
-        list(two) for two in itertools.combinations(pairs, 2) if len(places) <= 7
-    ]
-    for exchange in exchanges:
+    doubles = itertools.combinations(pairs, 2) if len(places) <= 7 else ()
+    for exchange in (*([pair] for pair in pairs), *doubles):
         found.append(values.copy())
         for one, other in exchange:
             found[-1][[one, other]] = found[-1][[other, one]]
@@ -296,13 +281,12 @@ def _raced(
         found = race.run(rng, effort)
     else:
         found, singular = race.around(carried.values, rng, effort), carried.singular
-    backend, loss, slack = race.goal.backend, race.goal.targets.loss, race.slack
+    backend, loss, slack = race.goal.backend, race.goal.loss, race.slack
     goal = data_goal(backend, table, loss, np.nan_to_num(_SHARP_KINK * found.losses[:1], posinf=1))
     linearise = Lineariser.of(backend, goal.targets, form.problem, singular)
 
-    finalists: list[tuple[Point, bool]] = []
-    for start in different_optima(found, _FINALISTS, slack, 2 * found.losses[0]):
-        finalists.append(polished(form, linearise, start, slack))
+    optima = different_optima(found, _FINALISTS, slack, 2 * found.losses[0])
+    finalists = [polished(form, linearise, start, slack) for start in optima]
     values = np.array([point.values for point, _ in finalists])
     losses = np.array([point.loss for point, _ in finalists])
     best, has_converged = finalists[race.scores(values, losses, len(table)).argmin()]

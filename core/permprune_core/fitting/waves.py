@@ -14,7 +14,6 @@ from permprune_core.fitting.form import Form
 from permprune_core.fitting.goals import Goal
 from permprune_core.trees.arrays import Floats, even_tiles
 from permprune_core.trees.operators import CODES
-from permprune_core.trees.table import Table
 
 _WAVES = [CODES[name] for name in ("sin", "cos", "tan")]
 _MOST_CYCLES, _CELLS_A_CYCLE, _STEPS_A_CYCLE = 4096, 8, 8
@@ -42,10 +41,9 @@ class Wave:
         places = form.problem.places[own]
         angle = Problem(tree.holding([tree.nodes[own]]), places >= 0, places)
         free = np.intersect1d(places, np.flatnonzero(form.lows < form.highs))
+        is_nudged = np.append(-1, free)[:, None] == np.arange(len(form))  # none, and then each
         for values in guesses if len(free) else ():
-            nudged = values * np.where(
-                np.append(-1, free)[:, None] == np.arange(len(form)), _NUDGE, 1
-            )
+            nudged = values * np.where(is_nudged, _NUDGE, 1)
             angles = _outputs(goal.backend, goal.targets.rows, angle, nudged)
             if np.isfinite(angles).all() and np.ptp(angles, axis=1).all():
                 break
@@ -58,7 +56,7 @@ class Wave:
             powers = np.log(np.abs(turned[1:] / turned[0])) / np.log(_NUDGE)
         if not (np.abs(clocks - clocks[0]).max() < _ROUNDING < np.abs(powers).max()):
             return None
-        rows, best = goal.backend.tests.load(Table(goal.X[ends])), np.abs(powers).argmax()
+        rows, best = goal.backend.load_points(goal.X[ends]), np.abs(powers).argmax()
         return cls(goal.backend, angle, clocks[0], rows, int(free[best]), float(powers[best]))
 
     def cycles(self, values: Floats) -> Floats:
@@ -103,11 +101,8 @@ class Wave:
 
 def waves_of(form: Form, goal: Goal, guesses: Floats) -> list[Wave]:
     """Returns the waves that have a frequency to fit. `guesses` are values of a likely size."""
-    found = []
-    for node in np.flatnonzero(np.isin(form.problem.batch.nodes["op"], _WAVES)).tolist():
-        if wave := Wave.of(form, goal, node, guesses):
-            found.append(wave)
-    return found
+    nodes = np.flatnonzero(np.isin(form.problem.batch.nodes["op"], _WAVES)).tolist()
+    return [wave for node in nodes if (wave := Wave.of(form, goal, node, guesses))]
 
 
 def _outputs(backend: Backend, rows: Rows, problem: Problem, values: Floats) -> Floats:
@@ -115,8 +110,7 @@ def _outputs(backend: Backend, rows: Rows, problem: Problem, values: Floats) -> 
     found = []
     for tile in even_tiles(len(values), backend.vectors_per_tile(64 * len(problem.is_free))):
         copies = problem.take(np.zeros(len(values[tile]), dtype=np.int64))
-        outputs = backend.formulas.outputs(rows, copies.holding(values[tile]))
-        found.append(backend.tests.predictions(rows, outputs))
+        found.append(backend.predict(rows, copies.holding(values[tile])))
     return np.concatenate(found)
 
 

@@ -54,10 +54,8 @@ def caution(code: WarningCode, message: str) -> Caution:
 
 def about_losses(losses: Floats, table: Table, options: Options) -> Iterator[tuple[int, Caution]]:
     """Of the submitted trees. Each warning comes with its tree's position."""
-    message = "The submitted tree's loss is not finite"
-    message += (
-        ", so only identical edits were considered." if options.rule == "noninferior" else "."
-    )
+    ending = ", so only identical edits were considered." if options.rule == "noninferior" else "."
+    message = f"The submitted tree's loss is not finite{ending}"
     finite, constant = np.isfinite(losses), best_constant_loss(table, options.loss)
     for position in np.flatnonzero(~finite).tolist():
         yield position, caution("non_finite", message)
@@ -75,10 +73,8 @@ def about_results(
     """Of the resulting trees, which have these `losses` on the table that `rows` names."""
     finite, constant = np.isfinite(losses), best_constant_loss(table, loss)
     for position in np.flatnonzero(~finite).tolist():
-        yield (
-            position,
-            caution("non_finite", f"The result's loss on the {rows} rows is not finite."),
-        )
+        message = f"The result's loss on the {rows} rows is not finite."
+        yield position, caution("non_finite", message)
     for position in np.flatnonzero(finite & (losses >= constant * (1 - _ROUNDING))).tolist():
         message = (
             f"On the {rows} rows, the result's loss, {losses[position]:.4g}, is no better than a "

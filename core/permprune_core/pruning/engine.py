@@ -16,7 +16,7 @@ from permprune_core.trees.labels import Cells
 from permprune_core.trees.options import Options
 from permprune_core.trees.progress import Meter, checkpoint, without_progress
 from permprune_core.trees.table import Table
-from permprune_core.trees.tree import Batch
+from permprune_core.trees.tree import Batch, join_records
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,8 @@ def _prune_tile(
         trees,
         losses[: len(tile)],
         losses[len(tile) :],
-        _joined(ledger.edits),
-        _joined(ledger.proposals),
+        join_records(ledger.edits, ENTRY),
+        join_records(ledger.proposals, ENTRY),
         ledger.largest_family,
         serial_correlations(backend, rows, outputs[len(tile) :], options),
     )
@@ -86,13 +86,9 @@ def gathered(parts: Sequence[Pruned], places: Ints) -> Pruned:
     )
 
 
-def _joined(entries: list[Records]) -> Records:
-    return np.frombuffer(bytearray().join([each.tobytes() for each in entries]), dtype=ENTRY)
-
-
 def _by_position(parts: list[Records], firsts: Ints, places: Ints) -> Records:
     """Returns the entries of the tree at each place in turn."""
-    entries = _joined(parts)
+    entries = join_records(parts, ENTRY)
     ids = entries["id"] + np.repeat(firsts[:-1], list(map(len, parts)))
     counts = np.bincount(ids, minlength=firsts[-1])
     wanted = joined_ranges(offsets_of(counts)[places], counts[places])

@@ -13,7 +13,6 @@ from permprune_core.trees.arrays import Floats, Records, finite_lists
 from permprune_core.trees.labels import Label
 from permprune_core.trees.losses import Metric
 from permprune_core.trees.options import Options
-from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch, Tree
 
@@ -48,7 +47,6 @@ class Group(ABC):
         options: Options,
     ) -> dict[int, "Group"]:
         """Returns, by position, a stricter group for each tree that must be pruned again."""
-        checkpoint()
         return {}
 
     @abstractmethod
@@ -59,7 +57,6 @@ class Group(ABC):
         self, backend: Backend, table: Table, losses: Floats, options: Options
     ) -> list[tuple[int, Caution]]:
         """Warnings about the submitted trees, which have these `losses`, on these very rows."""
-        checkpoint()
         return list(about_losses(losses, table, options))
 
     def unjudged_terms(

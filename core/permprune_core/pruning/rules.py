@@ -127,9 +127,8 @@ def prune_in_one_pass(judge: Judge, ruling: Ruling, ledger: Ledger) -> Batch:
     accepted = np.flatnonzero(passes & (tested.outcome == Outcome.COUNTED))
     # An ancestor saves more nodes, so the topmost accepted node on each branch wins.
     none = np.zeros(len(edits), dtype=np.bool_)
-    applied = accepted[
-        choose_compatible(batch, edits[accepted], tested.p[accepted], none[accepted])
-    ]
+    chosen = choose_compatible(batch, edits[accepted], tested.p[accepted], none[accepted])
+    applied = accepted[chosen]
 
     verdict = REFUSAL_BY_OUTCOME[tested.outcome]
     verdict[accepted] = Verdict.OVERLAPPED

@@ -1,6 +1,7 @@
 """A decision tree as its dialect describes it."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any
@@ -53,10 +54,7 @@ def with_intervals_merged(tree: DecisionTree) -> DecisionModel:
     """No prediction changes. A joined leaf keeps the first one's number, and pools their rows."""
     model, inner = tree.model, set(tree.nodes["origin"][tree.nodes["arity"] > 0].tolist())
     splits = [split if node in inner else None for node, split in enumerate(model.splits)]
-    shares, counts = (
-        None if each is None else each.copy() for each in (model.shares, model.counts)
-    )
-    merged = replace(model, splits=splits, shares=shares, counts=counts)
+    merged = replace(model, splits=splits, shares=copy(model.shares), counts=copy(model.counts))
     for node in tree.nodes["origin"].tolist():  # children first
         if (split := splits[node]) and split.cuts:
             splits[node] = _merged(split, merged)
@@ -85,7 +83,6 @@ def _pool(leaves: list[int], model: DecisionModel) -> None:
     if len(leaves) == 1 or model.counts is None or not (total := model.counts[leaves].sum()):
         return
     if model.shares is not None:
-        model.shares[leaves[0]] = (model.counts[leaves, None] * model.shares[leaves]).sum(
-            axis=0
-        ) / total
+        by_class = (model.counts[leaves, None] * model.shares[leaves]).sum(axis=0)
+        model.shares[leaves[0]] = by_class / total
     model.counts[leaves[0]] = total

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -134,10 +134,10 @@ def with_columns(nodes: Records, new_numbers: Ints) -> Records:
     return nodes
 
 
-def _joined(parts: Sequence[Records]) -> Records:
+def join_records(parts: Sequence[Records], dtype: np.dtype[Any] = NODE) -> Records:
     """Joining the bytes skips NumPy's slow type promotion of structured arrays."""
     content = b"".join([part.tobytes() for part in parts])
-    return np.frombuffer(content, dtype=parts[0].dtype if parts else NODE)
+    return np.frombuffer(content, dtype=parts[0].dtype if parts else dtype)
 
 
 @dataclass(frozen=True)
@@ -165,7 +165,7 @@ class Batch:
     @classmethod
     def pack(cls, trees: Sequence[Records], labels: Labels | None = None) -> Self:
         lengths = np.array([len(tree) for tree in trees], dtype=np.int64)
-        return cls(_joined(trees), offsets_of(lengths), np.arange(len(trees)), labels)
+        return cls(join_records(trees), offsets_of(lengths), np.arange(len(trees)), labels)
 
     @classmethod
     def of_one(cls, tree: Tree, own_functions: OwnFunctions) -> Self:
@@ -180,7 +180,7 @@ class Batch:
         if len(parts) == 1:
             return parts[0]
         return parts[0].with_trees(
-            _joined([part.nodes for part in parts]),
+            join_records([part.nodes for part in parts]),
             offsets_of(np.concatenate([part.lengths for part in parts])),
             np.concatenate([part.ids for part in parts]),
         )
@@ -198,10 +198,16 @@ class Batch:
         is_read = np.bincount(self.nodes["column"][self.nodes["op"] == VARIABLE], minlength=1) > 0
         is_read[0] = True  # a table has at least one column
         nodes = self.nodes if is_read.all() else with_columns(self.nodes, is_read.cumsum() - 1)
-        return self.with_trees(nodes, self.offsets, self.ids), np.flatnonzero(is_read)
+        return self.with_nodes(nodes), np.flatnonzero(is_read)
+
+    def with_nodes(self, nodes: Records) -> Self:
+        return self.with_trees(nodes, self.offsets, self.ids)
+
+    def with_ids(self, ids: Ints) -> Self:
+        return self.with_trees(self.nodes, self.offsets, ids)
 
     def renumbered(self) -> Self:
-        return self.with_trees(self.nodes, self.offsets, np.arange(len(self)))
+        return self.with_ids(np.arange(len(self)))
 
     def tree_at(self, position: int) -> Tree:
         return Tree(self.nodes[self.offsets[position] : self.offsets[position + 1]], self.labels)
@@ -239,6 +245,11 @@ class Batch:
         lengths = self.lengths[positions]
         nodes = self.nodes.take(joined_ranges(self.offsets[positions], lengths))
         return self.with_trees(nodes, offsets_of(lengths), self.ids[positions])
+
+    def operands(self, nodes: Ints) -> list[Ints]:
+        """Returns the first operands of nodes that share one arity, their second, and so on."""
+        first, arity = self.links.first_child[nodes], self.nodes["arity"][nodes[0]]
+        return [self.links.children[first + slot] for slot in range(arity)]
 
     def ids_of(self, nodes: Ints) -> Ints:
         return self.ids[self.tree[nodes]]

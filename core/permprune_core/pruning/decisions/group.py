@@ -74,10 +74,8 @@ class DecisionGroup(Group):
         return prune_in_rounds(judge, Ruling.of(options, rows, testable), ledger)
 
     def cautions(self, table: Table, options: Options) -> Iterator[tuple[int, Caution]]:
-        rows, has_few_groups = (
-            len(table),
-            table.group_count < min(len(table), ROWS_FOR_TESTED_EDITS),
-        )
+        rows = len(table)
+        has_few_groups = table.group_count < min(rows, ROWS_FOR_TESTED_EDITS)
         lacks_counts = needs_training_counts(self.batch, rows).tolist()
         for position, leaves in enumerate(leaf_counts(self.batch).tolist()):
             if rows < ROWS_PER_LEAF * leaves and options.rule != "identical":

@@ -177,7 +177,6 @@ class DecisionJudge:
         self.current = self.backend.decisions.route(self.baseline.rows, batch)
 
     def constants(self) -> Edits:
-        checkpoint()
         return leaf_proposals(self.batch)
 
     def propose(self) -> Proposals:

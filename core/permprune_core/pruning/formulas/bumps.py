@@ -66,11 +66,10 @@ def _witnesses(
     pairs, columns = pairs.narrowed()
     real = table.select(np.arange(len(table)) % math.ceil(len(table) / _REAL_ROWS) == 0)
     dense = dense_rows(table, columns, count, options.seed)
-    rows, found = backend.tests.load(Table(np.vstack([real.X[:, columns], dense]))), {}
+    rows, found = backend.load_points(np.vstack([real.X[:, columns], dense])), {}
     for tile in even_tiles(len(pairs) // 2, backend.vectors_per_tile(8 * rows.count)):
         both = pairs.tile(slice(2 * tile.start, 2 * tile.stop))
-        outputs = backend.formulas.outputs(rows, both)
-        values = backend.tests.predictions(rows, outputs)
+        values = backend.predict(rows, both)
         for at, suspects in _straying(values[::2], values[1::2], real, options).items():
             around = make_probes(table.narrowed(columns), options.seed).X
             tree = both.tile(slice(2 * at, 2 * at + 1))
@@ -109,12 +108,12 @@ def _are_near_a_pole(backend: Backend, tree: Batch, suspects: Floats, probes: Fl
 
     The probes reach past the rows, so the flank of a pole just outside them counts too.
     """
-    tree, rows = with_bodies(tree), Table(np.vstack([suspects, probes]))
+    tree = with_bodies(tree)
     angles = tangents_angles(tree)
     if not len(nodes := np.append(angles, divisors(tree))):
         return np.zeros(len(suspects), dtype=np.bool_)
-    evaluation = backend.formulas.evaluate(backend.tests.load(rows), tree, None)
-    values = np.array(backend.formulas.node_values(evaluation, nodes))
+    rows = backend.load_points(np.vstack([suspects, probes]))
+    values = np.array(backend.node_values(rows, tree, nodes))
     with np.errstate(all="ignore"):
         values[: len(angles)] = np.cos(values[: len(angles)])
     sizes = np.abs(values[(values <= 0).any(axis=1) & (values >= 0).any(axis=1)])

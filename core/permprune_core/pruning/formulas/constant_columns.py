@@ -12,7 +12,7 @@ import numpy as np
 from permprune_core.backend.steps import Backend, Rows
 from permprune_core.pruning.cautions import Caution, caution
 from permprune_core.text.dialect import Scope
-from permprune_core.trees.arrays import Bools, Floats, Ints, covered, offsets_of
+from permprune_core.trees.arrays import Bools, Floats, covered, offsets_of
 from permprune_core.trees.edits import Edits
 from permprune_core.trees.errors import quoted
 from permprune_core.trees.operators import CODES, VARIABLE
@@ -48,13 +48,12 @@ class ConstantColumns:
         with np.errstate(all="ignore"):
             moves = _SCALES[:, None] * factors * np.fmax(np.abs(still[:, columns]), 1)
             moved[:, columns] += moves
-        rows = backend.tests.load(Table(np.vstack([still, moved])))
+        rows = backend.load_points(np.vstack([still, moved]))
         return cls(backend, is_constant, rows, np.abs(moves).max(axis=1))
 
     def unjudged(self, batch: Batch, edits: Edits, identical: Bools) -> Bools:
         """Whether each edit changes what the rows cannot show."""
-        evaluation = self.backend.formulas.evaluate(self.rows, batch, None)
-        values = self.backend.formulas.node_values(evaluation, np.arange(len(batch.nodes)))
+        values = self.backend.node_values(self.rows, batch)
         so_far = offsets_of(_reads(batch, self.is_constant))
         reads = so_far[1:] > so_far[batch.start]
         some = np.flatnonzero(reads[edits.node])
@@ -66,8 +65,7 @@ class ConstantColumns:
 
     def respond_alike(self, before: Batch, after: Batch) -> Bools:
         """Whether each tree of `after` responds as does the one whose position is its id."""
-        outputs = self.backend.formulas.outputs(self.rows, Batch.joined([before, after]))
-        values = self.backend.tests.predictions(self.rows, outputs)
+        values = self.backend.predict(self.rows, Batch.joined([before, after]))
         return self._respond_alike(values[after.ids], values[len(before) :])
 
     @np.errstate(all="ignore")
@@ -100,8 +98,7 @@ def about_constant_columns(
     batch: Batch, table: Table, scope: Scope
 ) -> Iterator[tuple[int, Caution]]:
     reads = _reads(batch, table.is_constant)
-    positions: Ints = np.unique(batch.tree[reads])
-    for position in positions.tolist():
+    for position in np.unique(batch.tree[reads]).tolist():
         tree, own = batch.tree_at(position), slice(*batch.offsets[position : position + 2])
         columns = np.unique(tree.nodes["column"][reads[own]])[:_NAMED_IN_A_WARNING].tolist()
         names = ", ".join(quoted(scope.variable_name(tree, column)) for column in columns)

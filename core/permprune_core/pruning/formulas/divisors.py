@@ -7,7 +7,6 @@ from permprune_core.backend.steps import Backend
 from permprune_core.trees.arrays import Bools, Floats, Ints
 from permprune_core.trees.definition import inlined
 from permprune_core.trees.operators import CONSTANT, OWN
-from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
 
 
@@ -56,9 +55,8 @@ def with_bodies(batch: Batch) -> Batch:
         return batch
     trees = [batch.tree_at(at).nodes for at in range(len(batch))]
     whole = (inlined(nodes, batch.own_functions, _LARGEST_WRITTEN_OUT) for nodes in trees)
-    return batch.holding(
-        [old if new is None else new for old, new in zip(trees, whole, strict=True)], batch.ids
-    )
+    trees = [old if new is None else new for old, new in zip(trees, whole, strict=True)]
+    return batch.holding(trees, batch.ids)
 
 
 def points_near_zeros(
@@ -71,9 +69,8 @@ def points_near_zeros(
     starts, stops, shares = starts[lines], stops[lines], np.linspace(0, 1, _STEPS)[:, None]
     for _ in range(zooms if len(lines) else 0):
         along = starts[:, None] * (1 - shares) + stops[:, None] * shares
-        rows = backend.tests.load(Table(along.reshape(-1, points.shape[1])))
-        outputs = backend.formulas.outputs(rows, divisor)
-        is_positive = backend.tests.predictions(rows, outputs).reshape(len(lines), _STEPS) > 0
+        rows = backend.load_points(along.reshape(-1, points.shape[1]))
+        is_positive = backend.predict(rows, divisor).reshape(len(lines), _STEPS) > 0
         past = np.maximum((is_positive != is_positive[:, :1]).argmax(axis=1), 1)
         starts, stops = along[lines, past - 1], along[lines, past]
         found += (starts, stops)

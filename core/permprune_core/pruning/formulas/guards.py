@@ -16,35 +16,27 @@ def without_idle_guards(backend: Backend, table: Table, batch: Batch) -> Batch:
     """With the plain operator wherever that gives the same on the rows and the probes."""
     if not np.isin(batch.nodes["op"], _PROTECTED).any():
         return batch
-    rows = backend.tests.load(Table(np.vstack([table.X, make_probes(table, 0).X])))
+    rows = backend.load_points(np.vstack([table.X, make_probes(table, 0).X]))
     budget, ops = backend.vectors_per_tile(3 * rows.count), []
     for tile in batch.tiles(budget):
         evaluation = backend.formulas.evaluate(rows, tile, None)
         ops.append(op := tile.nodes["op"].copy())
         for code in set(op.tolist()) & set(_PROTECTED):
-            everywhere, plain = (
-                np.flatnonzero(tile.nodes["op"] == code),
-                PLAIN_FORMS[TABLE[code].name],
-            )
+            everywhere = np.flatnonzero(tile.nodes["op"] == code)
+            plain = PLAIN_FORMS[TABLE[code].name]
             for nodes in (everywhere[part] for part in even_tiles(len(everywhere), budget)):
-                firsts = tile.links.first_child[nodes]
-                wanted = [
-                    nodes,
-                    *(tile.links.children[firsts + k] for k in range(TABLE[code].arity)),
-                ]
+                wanted = [nodes, *tile.operands(nodes)]
                 values = backend.formulas.node_values(evaluation, np.concatenate(wanted))
                 own, *operands = np.split(values, len(wanted))
                 for name in ("log_abs", plain) if plain == "log" else (plain,):
                     op[nodes[_agrees(name, own, operands)]] = CODES[name]
     changed = batch.nodes.copy()
     changed["op"] = np.concatenate(ops)
-    return batch.with_trees(changed, batch.offsets, batch.ids)
+    return batch.with_nodes(changed)
 
 
 @np.errstate(all="ignore")
 def _agrees(name: str, own: Floats, operands: list[Floats]) -> Bools:
     function = TABLE[CODES[name]].numpy
     assert function is not None
-    return np.asarray(
-        np.isclose(function(*operands), own, rtol=1e-12, atol=0, equal_nan=True).all(axis=1)
-    )
+    return np.all(np.isclose(function(*operands), own, rtol=1e-12, atol=0, equal_nan=True), axis=1)

@@ -71,7 +71,6 @@ def _around(finite: Floats, draws: Floats, widening: float, steps: bool) -> Floa
     share = (1 + 2 * widening) * draws - widening
     values = low * (1 - share) + high * share
     if whole and steps:  # in place of middling values, which the observed half has too
-        values[np.argsort(draws, kind="stable")[len(draws) // 2 :][:4]] = steps_past(finite).repeat(
-            2
-        )
+        middling = np.argsort(draws, kind="stable")[len(draws) // 2 :][:4]
+        values[middling] = steps_past(finite).repeat(2)
     return np.rint(values) if whole else values

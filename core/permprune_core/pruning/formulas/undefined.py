@@ -23,8 +23,7 @@ def are_undefined(backend: Backend, rows: Rows, batch: Batch, suspects: Bools) -
         return suspects
     found: list[bool] = []
     for tile in batch.select(suspects).tiles(backend.vectors_per_tile(rows.count)):
-        outputs = backend.formulas.outputs(rows, tile)
-        found += [not np.isfinite(own).any() for own in backend.tests.predictions(rows, outputs)]
+        found += [not np.isfinite(own).any() for own in backend.predict(rows, tile)]
     undefined = suspects.copy()
     undefined[suspects] = found
     return undefined
@@ -43,12 +42,11 @@ def about_undefined(
 
 
 def _naming_the_term(backend: Backend, table: Table, tree: Batch, scope: Scope) -> Caution:
-    rows = backend.tests.load(Table(table.X[:_ROWS_LOOKED_AT]))
-    evaluation = backend.formulas.evaluate(rows, tree, None)
-    values = backend.formulas.node_values(evaluation, np.arange(len(tree.nodes)))
-    is_never_finite, node = np.asarray(~np.isfinite(values).any(axis=1)), len(tree.nodes) - 1
-    while operands := [each for each in _operands(tree, node) if is_never_finite[each]]:
-        node = operands[0]
+    values = backend.node_values(backend.load_points(table.X[:_ROWS_LOOKED_AT]), tree)
+    is_never_finite, root = np.asarray(~np.isfinite(values).any(axis=1)), tree.roots
+    while operands := [each for each in tree.operands(root) if is_never_finite[each[0]]]:
+        root = operands[0]
+    node = root[0]
     term, notation = Tree(tree.nodes[tree.start[node] : node + 1], tree.labels), scope.notation()
     text = notation.write(term) if isinstance(notation, TextNotation) else to_infix(term, scope)
     advice = (
@@ -59,11 +57,6 @@ def _naming_the_term(backend: Backend, table: Table, tree: Batch, scope: Scope) 
         advice = "Check that column."
     message = f"The tree was left unchanged, as {quoted(text)} is not finite on any row. {advice}"
     return caution("non_finite", message)
-
-
-def _operands(tree: Batch, node: int) -> list[int]:
-    first = tree.links.first_child[node]
-    return list(tree.links.children[first : first + tree.nodes["arity"][node]].tolist())
 
 
 def missing_cells(tree: Tree, table: Table, scope: Scope, rows: str) -> str:
@@ -77,5 +70,5 @@ def missing_cells(tree: Tree, table: Table, scope: Scope, rows: str) -> str:
     ]
     if not parts:
         return ""
-    listed = ", ".join(parts[:_COLUMNS_NAMED]) + ", ..." * (len(parts) > _COLUMNS_NAMED)
+    listed = ", ".join(parts if len(parts) <= _COLUMNS_NAMED else [*parts[:_COLUMNS_NAMED], "..."])
     return f"Of the {len(table):,} {rows} rows, a value is missing or infinite for column {listed}."
