@@ -36,7 +36,7 @@ quietly = np.errstate(all="ignore")
 
 @quietly
 def sums(matrix: Floats) -> Floats:
-    """In the one shape that `LANES` describes. `np.sum` promises no order."""
+    """Sums each vector in the order that `LANES` describes, as `np.sum` promises none."""
     totals = np.zeros(len(matrix))
     for first in range(0, matrix.shape[1], BLOCK_ROWS):
         block, lanes = matrix[:, first : first + BLOCK_ROWS], np.zeros((len(matrix), LANES))
@@ -55,12 +55,12 @@ def halved(lanes: Floats) -> Floats:
 
 @quietly
 def weighted_means(matrix: Floats, weight: Floats) -> Floats:
-    """The weights have a mean of 1. A row without weight plays no part, even if it is NaN."""
+    """Averages by weights whose mean is 1. A row without weight plays no part, even if NaN."""
     return sums(np.where(weight > 0, matrix * weight, 0.0)) / len(weight)
 
 
 def finite_medians(matrix: Floats) -> Floats:
-    """The median of each vector's finite cells, or 0 if it has none."""
+    """Returns the median of each vector's finite cells, or 0 if it has none."""
     finite = np.isfinite(matrix)
     ordered = np.sort(np.where(finite, matrix, np.inf), axis=1)
     counts, each = finite.sum(axis=1), np.arange(len(matrix))
@@ -111,7 +111,7 @@ def matching(a: Floats, b: Floats) -> Bools:
 
 
 def _tolerances(outputs: Floats, on_rows: Floats, losses: Floats, loss: Metric) -> Floats:
-    """How far each output may move and still be identical."""
+    """Returns how far each output may move and still be identical."""
     centre = finite_medians(on_rows)
     spread = finite_medians(np.abs(on_rows - centre[:, None]))
     at_centre = SPREAD_TOLERANCE * spread + RELATIVE_TOLERANCE * np.abs(centre)
@@ -150,12 +150,12 @@ class Submitted:
 
     @quietly
     def alike(self, a: Floats, b: Floats, ids: Ints) -> Bools:
-        """Cell by cell, on as many of the first rows as are given."""
+        """Compares outputs cell by cell, on as many of the first rows as are given."""
         return matching(a, b) | (np.abs(a - b) <= self.tolerance[ids, : a.shape[1]])
 
     @quietly
     def drifts(self, outputs: Floats, ids: Ints, cells: slice, weight: Floats | float) -> Floats:
-        """The mean loss against the submitted tree's finite outputs in those cells."""
+        """Returns the mean loss against the submitted tree's finite outputs in those cells."""
         original = self.outputs[ids, cells]
         counted = np.isfinite(original)
         loss = drift_loss(self.loss)

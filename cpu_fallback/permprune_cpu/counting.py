@@ -75,7 +75,7 @@ def _differences(baseline: Baseline, outputs: Floats, ids: Ints, form: Form) -> 
 
 @quietly
 def _by_group(differences: Floats, members: Ints, offsets: Ints) -> Floats:
-    """Each group's are added in order, as the kernels add them."""
+    """Adds each group's differences in order, as the kernels do."""
     totals, sizes = np.zeros((len(differences), len(offsets) - 1)), np.diff(offsets)
     for size in np.unique(sizes).tolist():
         rows = members[offsets[:-1][sizes == size, None] + np.arange(size)]
@@ -84,7 +84,7 @@ def _by_group(differences: Floats, members: Ints, offsets: Ints) -> Floats:
 
 
 def _guarded(baseline: Baseline, variants: Variants, outputs: Floats) -> Bools:
-    """Whether each strays much further from its submitted tree on the probes than on the rows."""
+    """Returns whether each variant strays much further on the probes than on the rows."""
     submitted, ids = baseline.stored, variants.ids
     rows, probes = slice(baseline.rows.count), slice(baseline.rows.count, None)
     on_rows = submitted.drifts(outputs, ids, rows, baseline.rows.stored.weight)
@@ -96,7 +96,7 @@ def _guarded(baseline: Baseline, variants: Variants, outputs: Floats) -> Bools:
 
 @quietly
 def _least_scales(baseline: Baseline, differences: Floats, ids: Ints, plan: TestPlan) -> Floats:
-    """With `max|d|` at least this, a unit is twice the mean rounding of the losses that differ."""
+    """Returns the `max|d|` at which a unit is twice the mean rounding of the losses that differ."""
     if plan.form is Form.POOLED:  # its cells are the losses themselves
         return np.zeros(len(ids))
     losses = np.abs(baseline.stored.losses[ids] * baseline.rows.stored.weight)
@@ -106,7 +106,7 @@ def _least_scales(baseline: Baseline, differences: Floats, ids: Ints, plan: Test
 
 
 def _integers(differences: Floats, least_scales: Floats) -> Floats:
-    """Scale each test by the largest power of two with `max|d| * width <= 2**52`, and round."""
+    """Scales each test by the largest power of two with `max|d| * width <= 2**52`, and rounds."""
     # max|d| * width is built from its exponents, as the product itself could overflow.
     fraction, exponent = np.frexp(np.maximum(np.abs(differences).max(axis=1), least_scales))
     fraction, extra = np.frexp(fraction * differences.shape[1])
@@ -115,6 +115,7 @@ def _integers(differences: Floats, least_scales: Floats) -> Floats:
 
 
 def flip_matrix(plan: TestPlan, first: int, stop: int) -> NDArray[np.uint8]:
+    """Returns these rows of the matrix that holds 1 where a difference changes its sign."""
     numbers = np.arange(first, stop)
     if plan.scheme is Scheme.BALANCED:
         # The half with the smallest keys forms the first group, and whoever moves is flipped.

@@ -57,7 +57,7 @@ def _same_type(batch: Batch, one: Ints, other: Ints) -> Ints:
 
 
 def _closest_descendants(evaluation: Evaluation) -> tuple[Ints, Ints]:
-    """The nodes that have one, and it. Ties go to the smaller, and then to the earlier."""
+    """Pairs nodes with their closest descendants. Ties go to the smaller, and then the earlier."""
     batch, values = evaluation.batch, evaluation.stored[:, : evaluation.rows.count]
     parent, source = batch.links.parent, batch.links.children
     node, pairs = parent[source], []
@@ -81,7 +81,7 @@ def _distances(a: Floats, b: Floats) -> Floats:
 
 
 def _different(batch: Batch, edits: Edits) -> Ints:
-    """Of the edits that put equal subtrees in one place, the first hoist. They come by node."""
+    """Keeps, of the edits that put equal subtrees in one place, the first hoist, by node."""
     numbers: dict[tuple[float, ...], int] = {}  # one for each different subtree
     content: list[int] = []
     stack: list[int] = []
@@ -100,7 +100,7 @@ def _different(batch: Batch, edits: Edits) -> Ints:
 
 
 def outputs_of(variants: Variants, cells: slice) -> Floats:
-    """On some of the rows and probes."""
+    """Returns the variants' outputs on some of the rows and probes."""
     if isinstance(variants, Outputs):
         return variants.matrix[variants.places, cells]
     batch, edits = variants.evaluation.batch, variants.edits
@@ -149,7 +149,7 @@ def in_turn(evaluation: Evaluation, edits: Edits) -> Outputs:
 
 
 def _same_bits(a: Floats, b: Floats) -> Bools:
-    """A value with the very bits that it replaces changes nothing above it."""
+    """Returns whether values have the same bits, in which case nothing above them changes."""
     return np.all(a.view(np.int64) == b.view(np.int64), axis=-1)
 
 

@@ -90,7 +90,7 @@ def _finite_or_zero(values: Floats) -> Floats:
 
 @quietly
 def _weighed(targets: Targets, ids: Ints, outputs: Floats) -> tuple[Floats, Floats, Floats]:
-    """The roots of the losses, the residuals, and the weights of the derivatives."""
+    """Returns the roots of the losses, the residuals, and the weights of the derivatives."""
     y, weight, floor = (each[ids] for each in targets.stored)
     working = LOSSES[targets.loss].working
     assert working
@@ -100,7 +100,7 @@ def _weighed(targets: Targets, ids: Ints, outputs: Floats) -> tuple[Floats, Floa
 
 
 def _slopes(batch: Batch, values: Floats, at_roots: Floats) -> Floats:
-    """The derivative of its tree's weighted output by each node, or 0 where there is none."""
+    """Returns the derivative of its tree's weighted output by each node, or 0 if there is none."""
     slopes = np.empty_like(values)
     slopes[batch.roots] = at_roots
     inner = np.flatnonzero((batch.nodes["arity"] > 0) & (batch.nodes["op"] != PRODUCT))
@@ -119,7 +119,7 @@ def _slopes(batch: Batch, values: Floats, at_roots: Floats) -> Floats:
 
 
 def partial_of(batch: Batch, nodes: Ints, own: Floats, operands: list[Floats], slot: int) -> Floats:
-    """For nodes that share one operator, and have the values `own`."""
+    """Returns the derivative by one operand, of like nodes that have the values `own`."""
     op, column = batch.nodes[["op", "column"]][nodes[0]].item()
     if op != OWN and len(operands) > TABLE[op].arity:  # it selects one of them
         return np.equal(operands[slot], own).astype(np.float64)
@@ -145,7 +145,7 @@ def _from_the_table(
 
 
 def _through_the_body(definition: Definition, parameters: list[Floats], by: int) -> Floats:
-    """Each node's slope goes up beside its value."""
+    """Returns a definition's derivative, by carrying each node's slope up beside its value."""
     values: list[Floats] = []
     slopes: list[Floats] = []
     for node in definition.body:

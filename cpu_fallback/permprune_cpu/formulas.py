@@ -16,7 +16,7 @@ from permprune_cpu.baseline import quietly
 
 
 def node_values(columns: Floats, batch: Batch) -> Floats:
-    """Each is rounded to the type of `columns`."""
+    """Returns every node's values, each rounded to the type of `columns`."""
     nodes = batch.nodes
     values = np.empty((len(nodes), columns.shape[1]), columns.dtype)
     constants, variables = nodes["op"] == CONSTANT, nodes["op"] == VARIABLE
@@ -37,7 +37,7 @@ def node_values(columns: Floats, batch: Batch) -> Floats:
 
 
 def outputs_in_float32(batch: Batch, X: Floats) -> Floats:
-    """As a tool that computes in float32 gets them."""
+    """Returns the outputs as a tool that computes in float32 gets them."""
     with np.errstate(all="ignore"):
         values = node_values(X.T.astype(np.float32), batch)
     checkpoint()
@@ -65,7 +65,7 @@ def values_at(evaluation: Evaluation, nodes: Ints) -> Floats:
 
 @quietly
 def apply(operator: Operator, operands: list[Floats]) -> Floats:
-    """Without the guard of a protected operator, which belongs to the node."""
+    """Applies an operator without the guard of a protected one, as that belongs to the node."""
     assert operator.numpy is not None
     folds = len(operands) > operator.arity and operator.name != "piecewise"
     result = reduce(operator.numpy, operands) if folds else operator.numpy(*operands)
@@ -73,7 +73,7 @@ def apply(operator: Operator, operands: list[Floats]) -> Floats:
 
 
 def compute(batch: Batch, which: Ints, operands: list[Floats]) -> Floats:
-    """The values of nodes that share one operator. Each operand has a vector for each node."""
+    """Returns the values of nodes that share one operator, given a vector each in each operand."""
     nodes = batch.nodes
     op = nodes["op"][which[0]]
     if op == OWN:
@@ -138,7 +138,10 @@ def pass_down_products(columns: Floats, batch: Batch, slopes: Floats) -> None:
 
 
 def _powers(columns: Floats, batch: Batch) -> Floats:
-    """A negative value gives its sign to the product if its exponent is nearest an odd number."""
+    """Multiplies each product's powers. Its `column` leads from a column to its logarithm.
+
+    A negative value gives its sign to the product if its exponent is nearest an odd number.
+    """
     nodes = batch.nodes
     products = np.flatnonzero(nodes["op"] == PRODUCT)
     arity, to_logs = nodes["arity"][products], nodes["column"][products]

@@ -124,7 +124,7 @@ class Counter:
     def count(
         self, tests: Tests, count: int, trees: tuple[Struct, Struct], outputs: Memory | None
     ) -> None:
-        """Without `outputs`, the variants are edits of the `trees`: a forest, and its slopes."""
+        """Runs tests. Without `outputs`, their variants are edits of a forest with its slopes."""
         plan = self._plan
         for tile in even_tiles(count, self.most):
             struct = struct_of(
@@ -165,12 +165,12 @@ class Counter:
             device.launch("count", count * -(-flips // share), tests, *rough, matrix, flips, share)
 
     def _flips_in(self, size: int) -> int:
-        """Whole batches, and at least one, that fill so many bytes."""
+        """Returns how many flips fill so many bytes, in whole batches and at least one."""
         return FLIP_BATCH * max(1, size // (4 * self._words * FLIP_BATCH))
 
     @cached_property
     def _stages(self) -> list[tuple[int, int]]:
-        """Each one's first flip and number of flips. One that no test needs is not made."""
+        """Returns each stage's first flip and number of flips. A needless one is not made."""
         flips, kept = self._plan.flips, self._flips_in(_KEPT_FLIP_BYTES)
         firsts = {0, *range(kept, flips, self._flips_in(_STAGE_BYTES))}
         if self._plan.width > BLOCK_ROWS and min(flips, kept) > _FIRST_WIDE_STAGE:

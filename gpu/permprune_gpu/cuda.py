@@ -31,7 +31,7 @@ def cuda_source() -> str:
 
 
 def cuda_backend(tile_bytes: int | None = None, cupy: Any = None) -> Backend:
-    """Compile the kernels for the current device. The tests pass a stand-in for CuPy."""
+    """Compiles the kernels for the current device. The tests pass a stand-in for CuPy."""
     cupy = cupy or _imported_cupy()
     try:
         device = CudaDevice(cupy)
@@ -85,7 +85,7 @@ class CudaDevice(Device):
         return self._made(self._cupy.zeros, shape, np.dtype(dtype))
 
     def _made(self, make: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Memory:
-        """Records are kept as bytes."""
+        """Allocates an array, in which records are kept as bytes."""
         array = make(shape[0] * dtype.itemsize, np.uint8) if dtype.names else make(shape, dtype)
         return Memory(array, array.data.ptr, dtype)
 

@@ -23,7 +23,7 @@ class Memory(NamedTuple):
     dtype: np.dtype[Any]
 
     def after(self, items: int) -> "Memory":
-        """For a kernel, the rest of this memory."""
+        """Returns the rest of this memory, for a kernel's use only."""
         return Memory(self.array, self.address + items * self.dtype.itemsize, self.dtype)
 
 
@@ -82,7 +82,7 @@ def _signature(name: str) -> _Signature:
 
 
 def struct_of(kind: str, **fields: Any) -> Struct:
-    """One of the structs that the kernels declare. A null pointer is None."""
+    """Packs one of the structs that the kernels declare. A null pointer is None."""
     values = [fields[name] for name in struct_fields()[kind]]
     return Struct(kind, _signature(kind).packed(values), fields)
 
@@ -109,12 +109,12 @@ class Device(ABC):
         return -(-cells // self.span)
 
     def shares(self, items: int, most: int) -> int:
-        """Into how many parts to cut each item's work: a power of two."""
+        """Returns into how many parts to cut each item's work, which is a power of two."""
         return 1 << max(0, min(self.busy_groups // items, most).bit_length() - 1)
 
     @abstractmethod
     def run(self, kernel: str, groups: int, arguments: bytes) -> None:
-        """The work may still be going on afterwards, but ends before anything later starts."""
+        """Starts a kernel. It may still run afterwards, but ends before any later one starts."""
 
     @abstractmethod
     def empty(self, *shape: int, dtype: DTypeLike = np.float64) -> Memory: ...
@@ -124,20 +124,20 @@ class Device(ABC):
 
     @abstractmethod
     def upload(self, array: NDArray[Any]) -> Memory:
-        """For kernels to read. The array must not change afterwards."""
+        """Gives an array to the kernels to read. It must not change afterwards."""
 
     @abstractmethod
     def copy_of(self, array: NDArray[Any]) -> Memory:
-        """For kernels to change."""
+        """Gives the kernels a copy of an array, which they may change."""
 
     @abstractmethod
     def download(self, memory: Memory, items: int | None = None) -> NDArray[Any]:
-        """All of it, or so many items of a vector. Later kernels may change what this gives."""
+        """Returns all of the memory, or its first items. Later kernels may change the array."""
 
     @abstractmethod
     def sorted_vectors(self, matrix: Memory) -> Memory:
-        """The matrix may be overwritten."""
+        """Sorts each vector, and may overwrite the matrix."""
 
     @abstractmethod
     def release(self) -> None:
-        """Give back whatever memory is pooled."""
+        """Gives back whatever memory is pooled."""

@@ -41,7 +41,7 @@ def whole_groups(cells: int) -> int:
 
 
 def padded_vectors(vectors: Floats, width: int) -> Floats:
-    """Copies of the first row fill each up. They pass any check that it passes."""
+    """Fills each vector up with copies of its first row, which pass any check that it passes."""
     cells = np.empty((len(vectors), width))
     cells[:, : vectors.shape[1]], cells[:, vectors.shape[1] :] = vectors, vectors[:, :1]
     return cells
@@ -70,7 +70,7 @@ def load(device: Device, table: Table, probes: Table | None) -> Rows:
 
 
 def node_records(batch: Batch) -> Records:
-    """With the bodies of the definitions after them. A call's `origin` leads to its body's root."""
+    """Returns the nodes, and then the definitions' bodies, to which a call's `origin` leads."""
     if not batch.own_functions:
         return batch.nodes
     nodes = np.concatenate([batch.nodes, *_bodies(batch)])
@@ -80,7 +80,7 @@ def node_records(batch: Batch) -> Records:
 
 
 def body_roots(batch: Batch) -> Ints:
-    """Among the `node_records`."""
+    """Returns where each definition's root is among the `node_records`."""
     return len(batch.nodes) - 1 + np.cumsum(list(map(len, _bodies(batch))), dtype=np.int64)
 
 

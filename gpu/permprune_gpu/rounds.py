@@ -139,7 +139,7 @@ class _Tile:
         self._counter.count(self._tests, tests, trees, outputs)
 
     def apply(self, number: int, progress: _Progress) -> Memory | None:
-        """Gives the record of the round's proposals, if that is wanted."""
+        """Makes the chosen edits, and returns the record of the proposals if that is wanted."""
         device, is_wanted = self._device, self._ruling.options.explain and progress.listed
         explained = device.empty(progress.listed, dtype=ENTRY) if is_wanted else None
         common = (self._forest, self._rule, self._round, self._homes)
@@ -251,7 +251,7 @@ class Proposer:
         return found
 
     def without(self, veto: Veto, forest: Struct, suggestions: Memory) -> Memory:
-        """The host is asked, so this is for rare cases."""
+        """Drops the vetoed suggestions. This asks the host, so it is for rare cases."""
         device, offsets = self._device, self._device.download(forest.fields["offsets"])
         if not offsets[-1]:
             return suggestions

@@ -49,7 +49,7 @@ def _kernels() -> str:
 
 
 def kernel_source(lanes_header: str) -> str:
-    """The header says what a lane is, and makes an entry point of each kernel."""
+    """Returns the whole source. The header defines a lane, and each kernel's entry point."""
     parts = [
         *_constants(),
         lanes_header,
@@ -69,7 +69,7 @@ def kernel_parameters() -> dict[str, Parameters]:
 
 @cache
 def struct_fields() -> dict[str, Parameters]:
-    """Of the structs that kernels take as parameters."""
+    """Returns the fields of the structs that kernels take as parameters."""
     taken = {kind for parameters in kernel_parameters().values() for kind in parameters.values()}
     found = re.findall(r"^struct (\w+) \{([^}]*)\}", re.sub("//.*", "", _kernels()), re.MULTILINE)
     return {name: _parameters(body.split(";")[:-1]) for name, body in found if name in taken}
@@ -157,7 +157,7 @@ def _case(operator: Operator) -> str:
 
 
 def _in_c(formula: tuple[NamedNode, ...]) -> str:
-    """Each operator's own expression, with those of its operands put in."""
+    """Writes a formula in C, by putting operands into each operator's own expression."""
     stack: list[str] = []
     for term in formula:
         if not term.arity:
@@ -170,7 +170,7 @@ def _in_c(formula: tuple[NamedNode, ...]) -> str:
 
 
 def _entry_points() -> Iterator[str]:
-    """A kernel's arguments come as one struct, whose fields are all made of 8-byte words."""
+    """Yields each kernel's entry point, whose arguments come as one struct of 8-byte words."""
     for name, parameters in kernel_parameters().items():
         fields = " ".join(f"{kind} {field};" for field, kind in parameters.items())
         arguments = ", ".join(f"given.{field}" for field in parameters)

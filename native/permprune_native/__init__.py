@@ -26,7 +26,7 @@ def native_backend(
     instruction_set: str | None = None,
     folder: Path = FOLDER,
 ) -> Backend:
-    """By default with the best instructions that this processor has. Raises `NotBuiltError`."""
+    """Loads the kernels, by default the best for this processor, or raises `NotBuiltError`."""
     instruction_set = instruction_set or usable_instruction_sets(folder)[-1]
     device = HostDevice(load(instruction_set, kernels_source(), folder), threads)
     unit = "threads" if threads > 1 else "thread"

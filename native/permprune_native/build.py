@@ -75,7 +75,7 @@ def build(folder: Path = FOLDER, flags: Sequence[str] = ()) -> dict[Path, str]:
 
 
 def failures(made: dict[Path, str]) -> str:
-    """Each different cause once."""
+    """Lists each different cause of failure once."""
     return "\n".join(dict.fromkeys(filter(None, made.values())))
 
 

@@ -66,4 +66,4 @@ class HostDevice(Device):
         return matrix
 
     def release(self) -> None:
-        """Nothing is pooled."""
+        """Does nothing, as no memory is pooled."""

@@ -34,12 +34,12 @@ def kernels_source() -> str:
 
 
 def file_name(name: str, source: str) -> str:
-    """It holds the source's digest, so that a library is never run with other Python code."""
+    """Returns a name with the source's digest, so that a library never meets other Python code."""
     return f"{name}-{hashlib.sha256(source.encode()).hexdigest()[:16]}.so"
 
 
 def failure_note(library: Path) -> Path:
-    """It stands in the place of a library that did not compile, and says why."""
+    """Returns the file that stands in for a library that did not compile, and says why."""
     return library.with_suffix(".failed")
 
 

@@ -46,7 +46,7 @@ class TestPlan:
 
     @property
     def least(self) -> int:
-        """A flip counts if the differences that it flips sum to at least this.
+        """Returns the least sum of the flipped differences with which a flip counts.
 
         Each difference is off by up to half a unit from being made whole, and on average by as much
         from the rounding of its two losses. So a sum within `width` units of 0 is a tie.
@@ -55,14 +55,14 @@ class TestPlan:
 
     @property
     def observed(self) -> int:
-        """1 if the unflipped differences count as one more draw."""
+        """Returns 1 if the unflipped differences count as one more draw, and else 0."""
         return int(self.form is not Form.STRICT and self.scheme is not Scheme.ENUMERATED)
 
 
 def plan_for(
     table: Table, options: Options, form: Form = Form.STANDARD, in_full: bool = True
 ) -> TestPlan:
-    """A group's rows flip together. Unless `in_full`, only p-values up to alpha are wanted."""
+    """Plans a test on these rows. Unless `in_full`, only p-values up to alpha are wanted."""
     groups = table.group_count
     if form is Form.POOLED:
         key = stream_key(options.seed, Stream.RELABELLINGS)
@@ -75,13 +75,13 @@ def plan_for(
 
 
 def _only_negative_sums_can_pass(options: Options) -> bool:
-    """Whether `T >= 0` rules out `p <= alpha`. At least half of all flips then give `T* <= T`."""
+    """Returns whether `T >= 0` rules out `p <= alpha`, as half of all flips then do as well."""
     gap = 0.5 - options.alpha
     return gap > 0 and 2 * options.permutations * gap * gap > NEGLIGIBLE_EXPONENT
 
 
 def members_of_cells(table: Table, plan: TestPlan) -> tuple[Ints, Ints]:
-    """The rows' differences that each cell of a test sums, as `Table.members` has them."""
+    """Returns the differences that each cell of a test sums, in the form of `Table.members`."""
     members, offsets = table.members
     if plan.form is not Form.POOLED:
         return members, offsets

@@ -162,7 +162,7 @@ class Problem:
 
     @cached_property
     def places(self) -> Ints:
-        """Of each node among its tree's free constants, or -1."""
+        """Returns each node's place among its tree's free constants, or -1."""
         if self.ties is not None:
             return self.ties
         before = offsets_of(self.counts)[self.batch.tree]
@@ -170,7 +170,7 @@ class Problem:
 
     @cached_property
     def recurs(self) -> Bools:
-        """Whether a later node of the same tree has this node's place."""
+        """Returns whether a later node of the same tree has each node's place."""
         backwards, recurs = self.free[::-1], self.is_free.copy()
         vectors = self.first_vectors[self.batch.tree[backwards]] + self.places[backwards]
         recurs[backwards[np.unique(vectors, return_index=True)[1]]] = False
@@ -181,13 +181,14 @@ class Problem:
         return offsets_of(self.counts + LEADING_VECTORS)
 
     def constants(self, columns: int) -> Floats:
-        """Each tree's free ones, and then zeros."""
+        """Returns a row for each tree, with its free constants and then zeros."""
         batch, free = self.batch, self.free
         values = np.zeros((len(batch), columns))
         values[batch.tree[free], self.places[free]] = batch.nodes["value"][free]
         return values
 
     def holding(self, constants: Floats) -> Batch:
+        """Returns the trees with these values for their free constants."""
         batch, nodes = self.batch, self.batch.nodes.copy()
         nodes["value"][self.free] = constants[batch.tree[self.free], self.places[self.free]]
         return batch.with_nodes(nodes)
@@ -226,29 +227,29 @@ class Descents(NamedTuple):
 
 class FormulaSteps(Protocol):
     def outputs(self, rows: Rows, batch: Batch, probes: bool = False) -> Outputs:
-        """The roots' values alone, on the data rows and if asked on the probes."""
+        """Computes only the roots' values, on the data rows and if asked on the probes."""
 
     def evaluate(self, rows: Rows, batch: Batch, spent: Evaluation | None) -> Evaluation:
-        """Every node's values. It may take over the memory of a `spent` one of larger trees."""
+        """Computes every node's values. It may reuse the memory of a `spent` evaluation."""
 
     def node_values(self, evaluation: Evaluation, nodes: Ints) -> Floats:
-        """On the data rows."""
+        """Returns the values of these nodes on the data rows."""
 
     def identical(self, evaluation: Evaluation, baseline: Baseline, variants: Outputs) -> Bools:
-        """Whether each is within tolerance of its evaluated tree, on every row and probe."""
+        """Returns whether each variant is within tolerance of its tree, on every row and probe."""
 
 
 class EditSteps(Protocol):
     """What the plain rules, which run on the host, need to know of formulas' edits."""
 
     def means(self, evaluation: Evaluation) -> Floats:
-        """Each node's weighted mean, or its value if that never varies."""
+        """Returns each node's weighted mean, or its value if that never varies."""
 
     def propose(self, evaluation: Evaluation, baseline: Baseline) -> Proposals:
-        """Every different constant and hoist that saves a node, as docs/method.md lists them."""
+        """Returns every different constant and hoist that saves a node, as in docs/method.md."""
 
     def in_turn(self, evaluation: Evaluation, edits: Edits) -> Outputs:
-        """The outputs after each of some compatible edits and those before it in its tree.
+        """Computes the outputs after each of some compatible edits and those before it.
 
         The edits are made in place, so afterwards only `evaluation.outputs` still holds.
         """
@@ -274,7 +275,7 @@ class FitSteps(Protocol):
     """
 
     def load_targets(self, rows: Rows, values: Floats, weights: Floats, floors: Floats) -> Stored:
-        """A floor bounds the weights: it is the least absolute error, or variance of a class."""
+        """Stores what is to be fitted. A floor is the `least` of a loss's working values."""
 
     def prepare(self, targets: Targets, problem: Problem) -> Stored: ...
 
@@ -285,7 +286,7 @@ class FitSteps(Protocol):
         """
 
     def vectors(self, rows: Rows, prepared: Stored) -> Floats:
-        """After `gram` of every tree."""
+        """Returns the vectors that `gram` made, if every tree was chosen for it."""
 
 
 @runtime_checkable
@@ -304,43 +305,44 @@ class WholeFitSteps(Protocol):
 
 class DecisionSteps(Protocol):
     def route(self, rows: Rows, batch: Batch) -> Evaluation:
-        """Send every row down each tree."""
+        """Sends every row down each tree."""
 
     def collapse(
         self, evaluation: Evaluation, edits: Edits, wanted: Ints, in_turn: bool
     ) -> Outputs:
-        """The outputs after each wanted edit: alone, or on top of the edits before it."""
+        """Computes the outputs after each wanted edit, alone or on top of the edits before it."""
 
     def leaf_losses(self, evaluation: Evaluation, loss: Metric) -> Floats:
-        """The weighted loss of the rows that reach each node, were it a leaf."""
+        """Returns the weighted loss of the rows that reach each node, were it a leaf."""
 
     def class_counts(self, evaluation: Evaluation, classes: int, weight: Floats) -> Floats:
-        """For each node and class, the weight of the rows that end there."""
+        """Returns the weight of the rows that end at each node, by class."""
 
 
 class TestSteps(Protocol):
     def load(self, table: Table, probes: Table | None = None) -> Rows:
-        """The number of probes is a multiple of `LANES`."""
+        """Puts rows in the back end's memory. The number of probes is a multiple of `LANES`."""
 
     def load_outputs(self, rows: Rows, matrix: Floats) -> Stored:
-        """Each vector has the data rows, and then any probes."""
+        """Stores vectors of outputs, each of which has the data rows and then any probes."""
 
     def predictions(self, rows: Rows, outputs: Outputs) -> Floats: ...
 
     def mean_losses(self, rows: Rows, outputs: Outputs, loss: Metric) -> Floats: ...
 
     def residual_sums(self, rows: Rows, outputs: Outputs, loss: Metric) -> Floats:
-        """For each tree: the sums of its residuals, their squares, and their squared steps from
-        row to row. A residual is the root of the weighted loss, with the sign of the error.
+        """Sums each tree's residuals, their squares, and their squared steps from row to row.
+
+        A residual is the root of the weighted loss, with the sign of the error.
         """
 
     def baseline(self, rows: Rows, submitted: Outputs, options: Options) -> Baseline:
-        """`submitted` has the trees in the order of their ids."""
+        """Measures the submitted trees, which are given in the order of their ids."""
 
     def count(
         self, baseline: Baseline, variants: Variants, plan: TestPlan, limits: Ints
     ) -> tuple[Ints, Ints]:
-        """For each variant, the flips that do as well as it does, and its `Outcome`.
+        """Counts the flips that do as well as each variant does, and returns its `Outcome` too.
 
         With probes, the guard comes first. Counting may stop once it passes the variant's limit.
         """

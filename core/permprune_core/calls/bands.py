@@ -33,6 +33,7 @@ class Uncertainty(NamedTuple):
 
 
 def band(backend: Backend, tree: Batch, X: Floats, known: Uncertainty, level: float) -> Band:
+    """Returns the predictions, and the limits within which a new target lies at that level."""
     is_constant = tree.nodes["op"] == CONSTANT
     factor = np.array(known.factor).reshape(len(known.factor), -1 if known.factor else 0)
     is_free = is_constant.copy()
@@ -58,7 +59,7 @@ def _around(outputs: Floats, variances: Floats, known: Uncertainty, errors: floa
 
 
 def half_width(level: float, degrees: int | None) -> float:
-    """In standard errors, of a central interval. Without degrees of freedom, it is the normal's."""
+    """Returns half of a central interval of Student's t, or without degrees of the normal."""
     if degrees is None:
         return NormalDist().inv_cdf((1 + level) / 2)
     # With t = sqrt(degrees) * tan(angle), the density is a power of the angle's cosine.

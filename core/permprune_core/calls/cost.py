@@ -32,7 +32,7 @@ class Cost(NamedTuple):
     on_host: float
 
     def gains_from_a_gpu(self, threads: int) -> bool:
-        """A GPU can save only the kernels' time, so that must outweigh the host's."""
+        """Returns whether the kernels' time, which is all that a GPU saves, outweighs the rest."""
         return self.in_kernels / threads > max(_LEAST_SECONDS, self.on_host)
 
 

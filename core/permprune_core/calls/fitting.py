@@ -81,7 +81,7 @@ def fit(
     hints: Mapping[str, Hint],
     effort: float,
 ) -> Fitting:
-    """The parameters are fitted to the `training` rows, or else to the job's."""
+    """Fits each formula to the `training` rows, or else to the job's, and ranks the formulas."""
     forest, names = _read(backend, job, training, hints)
     results = {number: report.of_error(error) for number, error in forest.errors.items()}
     options, scope = replace(options, loss=job.loss or "squared"), job.notation.scope
@@ -121,7 +121,7 @@ def fit(
 def _read(
     backend: Backend, job: Job, training: Table | None, hints: Mapping[str, Hint]
 ) -> tuple[Forest, dict[int, list[str]]]:
-    """With the names of each formula's parameters."""
+    """Parses the formulas, and returns them with the names of each one's parameters."""
     outcomes: dict[int, Tree | TreeError] = {}
     names: dict[int, list[str]] = {}
     for number, source in enumerate(job.sources):

@@ -30,7 +30,7 @@ Cautions = list[tuple[int, Caution]]
 def chi_squared(
     backend: Backend, group: Group, batch: Batch, tables: Iterable[Table], fitted: Ints | int = 0
 ) -> tuple[dict[str, Sequence[Any]], Cautions]:
-    """The trees' fields and warnings, over the rows that have error bars.
+    """Returns the trees' chi-squared fields and warnings, over the rows that have error bars.
 
     `fitted` says how many of their constants were fitted to those rows.
     """
@@ -48,7 +48,7 @@ def chi_squared(
 
 
 def constant_counts(batch: Batch) -> Ints:
-    """Of the constants that a fit could move. A decision tree's are its leaves."""
+    """Counts the constants that a fit could move in each tree, or a decision tree's leaves."""
     if batch.nodes.dtype == NODE:
         return problem_of(batch, most=batch.longest).counts
     return leaf_counts(batch)
@@ -78,7 +78,7 @@ def about_neighbours(correlations: Floats, table: Table) -> Iterator[tuple[int, 
 
 
 def about_tables(tables: dict[str, Table], loss: Metric, trees: int) -> Cautions:
-    """The same warnings for each tree. The first table is the validation rows."""
+    """Warns every tree of faults in the tables, the first of which is the validation rows."""
     found = [*_about_range(list(tables.values()), loss), *_about_groups(tables)]
     return list(product(range(trees), found)) if found else []
 

@@ -37,12 +37,12 @@ class Fitted:
 
 
 def exponents(batch: Batch) -> Bools:
-    """Whether each node is the last operand of a power."""
+    """Returns whether each node is the last operand of a power."""
     return np.append(_IS_POWER[batch.nodes["op"][1:]], False)
 
 
 def problem_of(batch: Batch, fixed: Bools | bool = False, most: int = MOST_FREE) -> Problem:
-    """Whole and half exponents are part of a formula's form, so they stay as they are."""
+    """Frees the constants that are not `fixed`. Whole and half exponents belong to the form."""
     nodes, values = batch.nodes, batch.nodes["value"]
     is_free = (nodes["op"] == CONSTANT) & (nodes["type"] == NUMBER) & np.isfinite(values)
     is_free &= ~(fixed | (exponents(batch) & (np.modf(values)[0] * 2 % 1 == 0)))
@@ -54,7 +54,7 @@ def problem_of(batch: Batch, fixed: Bools | bool = False, most: int = MOST_FREE)
 
 
 def fit(backend: Backend, targets: Targets, problem: Problem, slack: Floats, pace: Pace) -> Fitted:
-    """Each tree starts from its own constants."""
+    """Fits each tree, starting from its own constants."""
     starts = Starts(np.arange(len(problem.batch)), problem.constants(int(problem.counts.max())))
     found = descend(backend, targets, problem, starts, slack, pace, with_grams=True)
     return Fitted(problem.holding(found.constants), found.losses, found.grams)
@@ -69,7 +69,7 @@ def descend(
     pace: Pace,
     with_grams: bool = False,
 ) -> Descents:
-    """`slack` goes by id. A loss that is not finite comes back as infinite."""
+    """Fits from each start. `slack` goes by id, and a loss that is not finite becomes infinite."""
     steps = backend.fitting
     is_small = problem.batch.longest * targets.rows.count < _LARGEST_WHOLE_FIT
     if isinstance(steps, WholeFitSteps) and is_small:
@@ -118,9 +118,9 @@ def _step_by_step(
 
 @np.errstate(all="ignore")
 def normalised(gram: Floats) -> tuple[Floats, Floats, Floats]:
-    """The normal equations with a unit diagonal, so that no result depends on the units.
+    """Scales the normal equations to a unit diagonal, so that no result depends on the units.
 
-    Gives their matrix, their right side, and the factors that lead back to the constants' units.
+    Returns their matrix, their right side, and the factors that lead back to the constants' units.
     A constant without effect gets zeros.
     """
     inner = gram[..., LEADING_VECTORS:, LEADING_VECTORS:]
@@ -145,7 +145,7 @@ def _gauss_jordan(matrices: Floats, sides: Floats) -> Floats:
 
 @np.errstate(all="ignore")
 def _steps(gram: Floats, damping: Floats) -> tuple[Floats, Floats]:
-    """Each tree's step, and about how much it would lower the loss."""
+    """Returns each tree's step, and about how much it would lower the loss."""
     matrix, side, factors = normalised(gram)
     matrix.reshape(len(matrix), -1)[:, :: side.shape[1] + 1] += damping[:, None]
     step = _gauss_jordan(matrix, side[:, :, None])[:, :, 0]

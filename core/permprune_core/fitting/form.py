@@ -56,7 +56,7 @@ class Form:
 
     @classmethod
     def of_numbers(cls, tree: Batch, taken: Collection[str]) -> Self:
-        """They are called c1, c2 and so on. Names such as `pi` keep their values."""
+        """Makes a formula's numbers its parameters c1, c2 and so on. Names such as `pi` stay."""
         is_a_name = [_NAME.fullmatch(str(each or "")) for each in tree.tree_at(0).spellings()]
         problem = problem_of(tree, np.array(is_a_name, dtype=np.bool_), MOST_PARAMETERS)
         free = (name for n in itertools.count(1) if (name := f"c{n}") not in taken)
@@ -82,7 +82,7 @@ class Form:
 
     @property
     def as_written(self) -> list[int]:
-        """The parameters, in the order of their first appearance."""
+        """Returns the parameters in the order of their first appearance."""
         return list(dict.fromkeys(self.problem.places[self.problem.free].tolist()))
 
     def within_bounds(self, values: Floats) -> Floats:
@@ -90,7 +90,7 @@ class Form:
 
 
 def degrees(tree: Batch, is_unknown: Bools) -> list[int]:
-    """For each node: 0 if it holds none of the unknowns, 1 if it is linear in them, and else 2."""
+    """Returns 0 for a node without unknowns, 1 for one that is linear in them, and else 2."""
     found: list[int] = []
     waiting: list[int] = []
     nodes = tree.nodes[["op", "arity"]].tolist()
@@ -153,7 +153,7 @@ class Guesser:
         return sizes[-1]
 
     def _size(self, name: str, operands: dict[int, Floats], known: dict[int, Floats]) -> Floats:
-        """`known` has the values of those operands that hold no parameter."""
+        """Returns an operator's size. `known` has the values of operands without parameters."""
         (first, base), *rest = operands.items()
         others = [size for _, size in rest]
         if name in _ALIKE:

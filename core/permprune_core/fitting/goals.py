@@ -58,13 +58,13 @@ class Goal:
 
     @property
     def rows(self) -> float:
-        """A model's outputs have no noise, so it is as if their rows had no end."""
+        """Returns the number of rows, which is infinite for a model's noiseless outputs."""
         return len(self.X) if self.is_data else math.inf
 
     @cached_property
     @np.errstate(all="ignore")
     def constant_losses(self) -> Floats:
-        """About those of the best constants."""
+        """Returns about the loss of the best constant, for each id."""
         loss = LOSSES[self.loss]
         values = loss.on_link(self.values)
         means = (values * self.weights).sum(axis=1) / self.weights.sum(axis=1)
@@ -87,7 +87,7 @@ def shuffled(count: int, seed: int, number: int = 0) -> Ints:
 
 
 def sample_of(table: Table, most: int, seed: int) -> tuple[Table, Ints]:
-    """With the numbers of its rows."""
+    """Returns at most so many rows, and their numbers."""
     if len(table) <= most:
         return table, np.arange(len(table))
     rows = np.sort(shuffled(len(table), seed)[:most])
@@ -95,12 +95,12 @@ def sample_of(table: Table, most: int, seed: int) -> tuple[Table, Ints]:
 
 
 def price_of_a_node(rows: float) -> float:
-    """In twice the log-likelihood. On few rows, the usual `log(rows)` lets a search fit noise."""
+    """Returns it in twice the log-likelihood. On few rows, `log(rows)` lets a search fit noise."""
     return max(math.log(rows), _LEAST_NODE_PRICE)
 
 
 def data_goal(backend: Backend, table: Table, loss: Metric, losses: Floats) -> Goal:
-    """`losses` are the submitted trees' on these rows."""
+    """Returns the goal of fitting the targets, on which the submitted trees have these losses."""
     assert table.y is not None
     loss, rows, trees = fitting_loss(loss), len(table), len(losses)
     values = np.broadcast_to(table.y, (trees, rows))
@@ -125,7 +125,7 @@ def goal_without_a_tree(backend: Backend, table: Table, loss: Metric) -> Goal:
 def model_goal(
     backend: Backend, table: Table, probes: Floats, outputs: Floats, losses: Floats, loss: Metric
 ) -> Goal:
-    """`outputs` are on the rows and then the probes, which weigh as much together.
+    """Returns the goal of matching `outputs` on the rows and the probes, which weigh alike.
 
     The trees' `losses` on the rows say only how closely they need to be matched.
     """

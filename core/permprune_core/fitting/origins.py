@@ -75,7 +75,7 @@ class Origins:
 
     @property
     def _is_fitted(self) -> Bools:
-        """Of the parameters, and then of the origins."""
+        """Returns whether each parameter, and then each origin, may move in a fit."""
         return np.append(self.form.lows < self.form.highs, np.zeros(len(self.columns), np.bool_))
 
     def _problem(self) -> Problem:

@@ -104,7 +104,7 @@ class _Step:
 
 
 def polished(form: Form, linearise: Lineariser, start: Floats, slack: float) -> tuple[Point, bool]:
-    """With whether it converged. `slack` is a loss that rounding could give."""
+    """Returns the optimum near the start, and whether it converged. `slack` is rounding's loss."""
     point = linearise.at(start)
     if point.loss == np.inf or not len(form):
         return point, point.loss < np.inf
@@ -128,7 +128,7 @@ def polished(form: Form, linearise: Lineariser, start: Floats, slack: float) -> 
 
 
 def _with_best_linear_part(form: Form, linearise: Lineariser, values: Floats) -> Point:
-    """Variable projection. It straightens the valley between a factor and an exponent."""
+    """Solves for the linear parameters, which straightens the valley that they make with others."""
     point = linearise.at(values)
     if point.loss == np.inf or form.linear in (0, len(form)):
         return point

@@ -32,7 +32,7 @@ def refitted(
     scaled: bool = False,
     is_held: Bools | bool = False,
 ) -> Batch:
-    """With `scaled`, each tree becomes `offset + factor * tree`, and those two are fitted first."""
+    """Fits the constants. With `scaled`, an offset and a factor are added and fitted first."""
     goal = goal_without_a_tree(backend, table, loss)
     ids, batch = batch.ids, batch.with_ids(np.zeros_like(batch.ids))
     if scaled:

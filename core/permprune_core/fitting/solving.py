@@ -35,7 +35,7 @@ _SAME_FIT = 1e-7  # a share of the loss
 
 
 def different_optima(found: Descents, most: int, slack: float, limit: float = math.inf) -> Floats:
-    """The best start to reach each optimum. `found` is sorted."""
+    """Returns the best start to reach each optimum. `found` must be sorted."""
     is_new = found.losses[1:] > found.losses[:-1] * (1 + _SAME_OPTIMUM) + slack
     is_new &= found.losses[1:] < limit
     return found.constants[np.append(True, is_new)][:most]
@@ -100,7 +100,7 @@ class Race:
         return linearise.at(values).residuals
 
     def run(self, rng: np.random.Generator, effort: float) -> Descents:
-        """Each later round redraws a few parameters of the best fits. The best come first."""
+        """Races starts in rounds that redraw some parameters of the best, which come out first."""
         form, nonlinear = self.form, len(self.form) - self.form.linear
         if not nonlinear:
             return self._descended(self.completed(form.starts)[None], _STAGES[-1][1])
@@ -145,7 +145,7 @@ class Race:
         return _in_order(found._replace(losses=scores))
 
     def completed(self, start: Floats) -> Floats:
-        """With values for any linear parameters that lack one."""
+        """Returns the start with values for any linear parameters that lack one."""
         if np.isfinite(start).all():
             return start
         return self._with_linear_parts(start[None]).constants[0]
@@ -160,7 +160,7 @@ class Race:
     def _descended(
         self, starts: Floats, pace: Pace, goal: Goal | None = None, with_grams: bool = False
     ) -> Descents:
-        """The kernels know no bounds, so a start that leaves them is brought back afterwards."""
+        """Fits from the starts, and brings back any that leave the bounds, as kernels have none."""
         goal, problem, trees = goal or self.goal, self.form.problem, np.zeros(len(starts), np.int64)
         if not len(self.form):
             return Descents(starts, np.ones(len(starts)), np.empty(0))
@@ -171,7 +171,7 @@ class Race:
         return goal.descend(problem, Starts(trees, inside), Pace(0, 0), with_grams)
 
     def plainest(self, values: Floats, found: Descents) -> Floats:
-        """The most natural of the values that give one curve, such as a width of either sign."""
+        """Returns the most natural of the values that give one curve, such as a positive width."""
         rivals = found.constants[found.losses <= found.losses[0] * (1 + _SAME_OPTIMUM) + self.slack]
         for _ in range(len(values)):
             starts = np.vstack([values, _rearranged(values, self.form.linear), rivals])
@@ -188,7 +188,7 @@ class Race:
         return values
 
     def _oddness_of_waves(self, values: Floats) -> Floats:
-        """A frequency without a start should above all be positive, and the lowest that fits."""
+        """Penalises a frequency without a start for being negative, or higher than it need be."""
         oddness = np.zeros(len(values))
         for wave in (each for each in self.waves if np.isnan(self.form.starts[each.parameter])):
             cycles = np.nan_to_num(wave.cycles(values), nan=np.inf)
@@ -197,8 +197,10 @@ class Race:
 
     @np.errstate(all="ignore")
     def _oddness(self, fits: Descents) -> Floats:
-        """The distance from the user's starts. Without any, small positive values are plainest,
-        and those to whose last digits the curve is least sensitive.
+        """Returns each fit's distance from the user's starts.
+
+        Without any, small positive values are plainest, and those to whose last digits the curve is
+        least sensitive.
         """
         values, starts = fits.constants, self.form.starts
         if np.isfinite(starts).any():
@@ -221,7 +223,7 @@ def _in_order(found: Descents) -> Descents:
 
 
 def _rearranged(values: Floats, linear: int) -> Floats:
-    """With nonlinear parameters negated, exchanged, or moved by half turns."""
+    """Returns copies with nonlinear parameters negated, exchanged, or moved by half turns."""
     found, places = [], range(linear, min(len(values), linear + 12))
     pairs = list(itertools.combinations(places, 2))
     for some in (*([place] for place in places), *map(list, pairs)):

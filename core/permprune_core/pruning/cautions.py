@@ -53,7 +53,7 @@ def caution(code: WarningCode, message: str) -> Caution:
 
 
 def about_losses(losses: Floats, table: Table, options: Options) -> Iterator[tuple[int, Caution]]:
-    """Of the submitted trees. Each warning comes with its tree's position."""
+    """Warns of the submitted trees' losses. Each warning comes with its tree's position."""
     ending = ", so only identical edits were considered." if options.rule == "noninferior" else "."
     message = f"The submitted tree's loss is not finite{ending}"
     finite, constant = np.isfinite(losses), best_constant_loss(table, options.loss)
@@ -70,7 +70,7 @@ def about_losses(losses: Floats, table: Table, options: Options) -> Iterator[tup
 def about_results(
     losses: Floats, table: Table, rows: str, loss: Metric
 ) -> Iterator[tuple[int, Caution]]:
-    """Of the resulting trees, which have these `losses` on the table that `rows` names."""
+    """Warns of the resulting trees' `losses` on the table that `rows` names."""
     finite, constant = np.isfinite(losses), best_constant_loss(table, loss)
     for position in np.flatnonzero(~finite).tolist():
         message = f"The result's loss on the {rows} rows is not finite."
@@ -84,7 +84,7 @@ def about_results(
 
 
 def about_scaling(losses: Floats, is_held_back: Bools) -> Iterator[tuple[int, Caution]]:
-    """Of the submitted trees, whose `losses` once scaled are finite if they need that scaling."""
+    """Warns of the trees that need a scaling, which are those whose scaled `losses` are finite."""
     for position in np.flatnonzero(np.isfinite(losses)).tolist():
         message = (
             "The submitted tree is poor as it stands, but with an offset and a factor its loss "
@@ -97,7 +97,7 @@ def about_scaling(losses: Floats, is_held_back: Bools) -> Iterator[tuple[int, Ca
 
 
 def about_shared_rows(repeats: Bools, rows: str, others: str) -> list[Caution]:
-    """`repeats` says of each of the `rows` whether it is also among the `others`."""
+    """Warns if any of the `rows` is also among the `others`, as `repeats` says of each."""
     harm = (
         "so the holdout is no independent check"
         if rows == "holdout"
@@ -111,7 +111,7 @@ def about_shared_rows(repeats: Bools, rows: str, others: str) -> list[Caution]:
 
 
 def about_power(families: Ints, table: Table, options: Options) -> Iterator[tuple[int, Caution]]:
-    """`families` has the size of each tree's largest family of tests."""
+    """Warns of each tree whose largest family of tests is too large for the permutations."""
     if options.rule != "noninferior":
         return
     plan = plan_for(table, options)

@@ -100,7 +100,7 @@ def _by_position(parts: list[Records], firsts: Ints, places: Ints) -> Records:
 def evaluate_group(
     backend: Backend, group: Group, table: Table, predictions: bool, progress: bool = False
 ) -> tuple[Floats, Floats]:
-    """Each tree's mean loss, or NaN without targets, and its outputs if asked."""
+    """Returns each tree's mean loss, or NaN without targets, and its outputs if asked."""
     rows = backend.tests.load(table)
     distinct, copy_of = group.batch.distinct()
     losses, predicted = [], []
@@ -121,7 +121,7 @@ def evaluate_group(
 def judge_on_holdout(
     backend: Backend, group: Group, pruned: Batch, table: Table, options: Options
 ) -> Floats:
-    """For each tree: its loss before, its loss after, and the p-value, or 0 for the same output."""
+    """Returns each tree's losses before and after, and its p-value, or 0 for the same output."""
     rows, plan, results = backend.tests.load(table), plan_for(table, options), []
     first = 0
     for tile in _tiles(backend, group.batch, rows):
@@ -145,7 +145,7 @@ def compare_losses(
     options: Options,
     groups: Cells | Floats | None = None,
 ) -> tuple[Floats, Floats]:
-    """The p and q-values of one family of candidates, each given by its loss on every row."""
+    """Returns the p and q-values of candidates that are given by their losses on every row."""
     rows = backend.tests.load(Table(np.empty((len(reference), 0)), groups=groups))
 
     def as_outputs(losses: Floats) -> Outputs:

@@ -35,7 +35,7 @@ class Group(ABC):
     def prune(
         self, backend: Backend, rows: Rows, batch: Batch, options: Options, ledger: Ledger
     ) -> Batch:
-        """One tile of the trees."""
+        """Prunes one tile of the trees."""
 
     def retries(
         self,
@@ -51,18 +51,18 @@ class Group(ABC):
 
     @abstractmethod
     def cautions(self, table: Table, options: Options) -> Iterator[tuple[int, Caution]]:
-        """Warnings about pruning on these rows, each with its tree's position."""
+        """Warns of pruning on these rows. Each warning comes with its tree's position."""
 
     def findings(
         self, backend: Backend, table: Table, losses: Floats, options: Options
     ) -> list[tuple[int, Caution]]:
-        """Warnings about the submitted trees, which have these `losses`, on these very rows."""
+        """Warns of what these rows show of the submitted trees, which have these `losses`."""
         return list(about_losses(losses, table, options))
 
     def unjudged_terms(
         self, table: Table, after: Batch, options: Options
     ) -> Iterator[tuple[int, Caution]]:
-        """Warnings about what these rows cannot show of the trees, which became `after`."""
+        """Warns of what these rows cannot show of the trees, which became `after`."""
         return iter(())
 
     def with_causes(
@@ -72,7 +72,7 @@ class Group(ABC):
         return iter(cautions)
 
     def coded(self, table: Table) -> Table:
-        """The table as numbers alone."""
+        """Returns the table as numbers alone."""
         return table
 
     def probes(self, table: Table, options: Options) -> Table | None:
@@ -82,17 +82,17 @@ class Group(ABC):
         return 0
 
     def tree(self, batch: Batch, position: int) -> Tree:
-        """From `batch`, which holds these trees as they were submitted or as they were pruned."""
+        """Returns one tree of a batch that holds these trees, as submitted or as pruned."""
         return batch.tree_at(position)
 
     def written(
         self, backend: Backend, notation: Notation, pruned: Batch, sources: Sequence[object]
     ) -> list[Any]:
-        """Some of the pruned trees, whose ids are their positions, in the request's dialect."""
+        """Writes some pruned trees, whose ids are their positions, in the request's dialect."""
         return notation.write_all(pruned, sources, backend.text)
 
     def constant(self, position: int, node: int, value: float) -> Label:
-        """What an edit that makes this node a leaf reports as its value."""
+        """Returns the value to report for an edit that makes this node a leaf."""
         return value
 
     def predictions(self, position: int, outputs: Floats) -> list[Any]:

@@ -21,25 +21,25 @@ class Judge(Protocol):
 
     @property
     def batch(self) -> Batch:
-        """The current trees."""
+        """Returns the current trees."""
 
     def move_on(self, batch: Batch) -> None:
-        """Make these the current trees. They are smaller, and keep their ids."""
+        """Makes these the current trees. They are smaller, and keep their ids."""
 
     def constants(self) -> Edits:
-        """For each node that is not a constant yet, the one that could replace it."""
+        """Proposes a constant for each node that is not one yet."""
 
     def propose(self) -> Proposals: ...
 
     def test(self, edits: Edits, plan: TestPlan, ceilings: Floats) -> Tested:
-        """Each edit alone."""
+        """Tests each edit alone."""
 
     def pass_in_turn(self, edits: Edits, identical: Bools, plan: TestPlan) -> Bools:
-        """Whether each edit, with those before it, is still identical, or else has `p <= alpha`."""
+        """Returns whether each edit, with those before it, is identical or has `p <= alpha`."""
 
 
 def prune_in_rounds(judge: Judge, ruling: Ruling, ledger: Ledger) -> Batch:
-    """Gives the pruned trees."""
+    """Applies the rule `noninferior` or `identical`, in rounds until no proposal is accepted."""
     settled: list[Batch] = []
     while True:
         batch = judge.batch
@@ -83,7 +83,7 @@ def _judge_round(judge: Judge, ruling: Ruling) -> Round:
 def _test(
     judge: Judge, edits: Edits, is_tested: Bools, ruling: Ruling
 ) -> tuple[Floats, Floats, Ints]:
-    """Each tree's proposals as one family. Gives p, q, and the verdict on any that is refused."""
+    """Tests each tree's proposals as one family, and returns p, q and the verdict if refused."""
     batch, options, tested = judge.batch, ruling.options, np.flatnonzero(is_tested)
     p, q = np.where(is_tested, 1.0, np.nan), np.where(is_tested, 1.0, np.nan)
     verdict = np.full(len(edits), Verdict.NOT_TESTED.value)
@@ -98,7 +98,7 @@ def _test(
 
 
 def _pass_together(judge: Judge, edits: Edits, identical: Bools, plan: TestPlan) -> Bools:
-    """Edits that are harmless alone can be harmful together: keep each tree's longest safe run."""
+    """Keeps each tree's longest safe run of edits, as harmless edits can do harm together."""
     tree = judge.batch.tree[edits.node]
     has_company = np.bincount(tree)[tree] > 1
     passes = np.ones(len(edits), dtype=np.bool_)
@@ -114,6 +114,7 @@ def _count_by_tree(batch: Batch, nodes: Ints) -> Ints:
 
 
 def prune_in_one_pass(judge: Judge, ruling: Ruling, ledger: Ledger) -> Batch:
+    """Applies either reading of Rockett (2018), which replaces subtrees by their means."""
     batch, options = judge.batch, ruling.options
     literal = options.rule == "rockett-literal"
     edits = judge.constants()

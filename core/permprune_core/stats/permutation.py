@@ -23,11 +23,11 @@ def p_values(
     plan: TestPlan,
     ceilings: Floats | float = 1.0,
 ) -> Tested:
-    """Test the null hypothesis that a variant's differences in loss, `d`, are symmetric about 0.
+    """Tests the null hypothesis that a variant's differences in loss, `d`, are symmetric about 0.
 
-    With `T = sum(d)` and `T*` the same sum under `B` random sign flips,
-    `p = (1 + #{T* <= T}) / (B + 1)` (Phipson and Smyth, 2010), or the plain share when every flip
-    is enumerated. A small p says that `d` lies below 0.
+    With `T = sum(d)` and `T*` the same sum under `B` random sign flips, `p = (1 + #{T* <= T}) / (B
+    + 1)` (Phipson and Smyth, 2010), or the plain share when every flip is enumerated. A small p
+    says that `d` lies below 0.
 
     A p-value above its ceiling is not counted in full, and may come back as 1.
     """
@@ -44,7 +44,7 @@ def p_values(
 
 
 def q_values(p: Floats, family: Ints, sizes: Ints, options: Options) -> Floats:
-    """`family` says whose each p-value is. Members that are left out count as `p = 1`."""
+    """Applies Benjamini-Hochberg or -Yekutieli within each family. Absent members count as 1."""
     if options.correction == "none":
         return p.copy()
     order = np.lexsort((p, family))
@@ -61,12 +61,12 @@ def q_values(p: Floats, family: Ints, sizes: Ints, options: Options) -> Floats:
 
 
 def q_values_in_order(p: Floats, share: float) -> Floats:
-    """For tests in a fixed order that stop at the first failure, and have this share of alpha."""
+    """Corrects tests that stop at the first failure in a fixed order, and share alpha."""
     return np.minimum(np.maximum.accumulate(p) / share, 1.0)
 
 
 def least_q_values(sizes: Ints, draws: int, options: Options) -> Floats:
-    """The best q-value that a lone good proposal could get, in families of these sizes."""
+    """Returns the best q-value that a lone good proposal could get in families of these sizes."""
     if options.correction == "none":
         return np.full(len(sizes), 1 / draws)
     return sizes * _dependence_factors(sizes, options) / draws
@@ -79,5 +79,5 @@ def _dependence_factors(sizes: Ints, options: Options) -> Floats:
 
 
 def harmonic_numbers(count: int) -> Floats:
-    """Benjamini-Yekutieli's factors, for families of 1 to `count` tests."""
+    """Returns Benjamini-Yekutieli's factors, for families of 1 to `count` tests."""
     return np.cumsum(1 / np.arange(1, count + 1))

@@ -12,7 +12,7 @@ _FEWEST_ROWS = 30  # that can show a correlation
 
 
 def serial_correlations(backend: Backend, rows: Rows, outputs: Outputs, options: Options) -> Floats:
-    """Of neighbouring residuals, from Durbin and Watson's statistic. 0 if it is of no concern."""
+    """Returns Durbin and Watson's correlation of neighbouring residuals, or 0 if of no concern."""
     is_tested = options.loss in NUMERIC_LOSSES and options.rule != "identical"
     if not is_tested or rows.table.groups is not None or rows.count < _FEWEST_ROWS:
         return np.zeros(len(outputs.ids))
@@ -27,7 +27,7 @@ def serial_correlations(backend: Backend, rows: Rows, outputs: Outputs, options:
 
 @np.errstate(all="ignore")
 def design_effects(residuals: Floats, table: Table) -> Floats:
-    """For each vector: how many of the table's rows say as much as one independent row would."""
+    """Returns how many rows say as much as one independent row would, for each vector."""
     members, offsets = table.members
     sums = np.add.reduceat(residuals[:, members], offsets[:-1], axis=1)
     effects = np.square(sums).sum(axis=1) / np.square(residuals).sum(axis=1)

@@ -15,14 +15,14 @@ Records = NDArray[Any]
 
 
 def offsets_of(lengths: NDArray[Any]) -> Ints:
-    """Where each of several joined pieces starts, and then where the last one ends."""
+    """Returns where each of several joined pieces starts, and then where the last one ends."""
     offsets = np.zeros(len(lengths) + 1, dtype=np.int64)
     np.add.accumulate(lengths, out=offsets[1:], dtype=np.int64)
     return offsets
 
 
 def run_starts(keys: NDArray[Any]) -> Bools:
-    """True at the first of each run of equal keys."""
+    """Marks the first of each run of equal keys."""
     starts = np.ones(len(keys), dtype=np.bool_)
     np.not_equal(keys[1:], keys[:-1], out=starts[1:])
     return starts
@@ -37,13 +37,13 @@ def runs(keys: NDArray[Any]) -> Iterator[slice]:
 
 
 def joined_ranges(firsts: Ints, lengths: Ints) -> Ints:
-    """`arange(first, first + length)` for each pair, end to end."""
+    """Returns `arange(first, first + length)` for each pair, end to end."""
     offsets = offsets_of(lengths)
     return np.arange(offsets[-1]) + np.repeat(firsts - offsets[:-1], lengths)
 
 
 def stable_order(keys: NDArray[Any]) -> Ints:
-    """Stable argsort of non-negative keys. NumPy sorts narrow integers by radix."""
+    """Returns the stable order of keys from 0 up. NumPy sorts narrow integers by radix."""
     narrow = np.min_scalar_type(int(keys.max(initial=0)))
     return np.argsort(keys.astype(narrow), kind="stable")
 
@@ -54,7 +54,7 @@ def even_tiles(count: int, length: int) -> Iterator[slice]:
 
 
 def costed_tiles(costs: Ints, budget: int) -> Iterator[slice]:
-    """Consecutive slices that each cost at most `budget`, or hold a single item."""
+    """Yields consecutive slices that each cost at most `budget`, or hold a single item."""
     offsets = offsets_of(costs)
     first = 0
     while first < len(costs):
@@ -65,13 +65,13 @@ def costed_tiles(costs: Ints, budget: int) -> Iterator[slice]:
 
 
 def covered(firsts: Ints, stops: Ints, length: int) -> Bools:
-    """Whether each index lies in any of the ranges from a first to its stop."""
+    """Returns whether each index lies in any of the ranges from a first to its stop."""
     opened = np.bincount(firsts, minlength=length + 1) - np.bincount(stops, minlength=length + 1)
     return np.cumsum(opened[:-1]) > 0
 
 
 def finite_lists(numbers: Floats) -> list[Any]:
-    """As a list, with None for whatever JSON cannot hold."""
+    """Returns the numbers as lists, with None for whatever JSON cannot hold."""
     finite = np.isfinite(numbers)
     cells = numbers if finite.all() else np.where(finite, numbers, np.array(None))
     listed: list[Any] = cells.tolist()

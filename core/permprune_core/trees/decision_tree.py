@@ -51,7 +51,10 @@ def classes_of(tree: Tree) -> Sequence[Label] | None:
 
 
 def with_intervals_merged(tree: DecisionTree) -> DecisionModel:
-    """No prediction changes. A joined leaf keeps the first one's number, and pools their rows."""
+    """Joins the neighbouring intervals of a split whose leaves predict the same.
+
+    A joined leaf keeps the first one's number, and pools their rows.
+    """
     model, inner = tree.model, set(tree.nodes["origin"][tree.nodes["arity"] > 0].tolist())
     splits = [split if node in inner else None for node, split in enumerate(model.splits)]
     merged = replace(model, splits=splits, shares=copy(model.shares), counts=copy(model.counts))

@@ -25,7 +25,7 @@ OwnFunctions = Sequence[Definition | Callable[..., Floats]]
 
 
 def as_definition(nodes: Records, arity: int, functions: OwnFunctions) -> Definition | None:
-    """None for a tree that is past the kernels' limits, or calls a Python function."""
+    """Makes a tree a definition, unless it is past the kernels' limits or calls Python."""
     body = inlined(nodes, functions, LARGEST_BODY)
     if body is None or arity > MOST_PARAMETERS or (body["op"] == OWN).any():
         return None
@@ -35,7 +35,7 @@ def as_definition(nodes: Records, arity: int, functions: OwnFunctions) -> Defini
 
 
 def inlined(nodes: Records, functions: OwnFunctions, most_nodes: int) -> Records | None:
-    """One tree with each definition's body in place of its calls, or None if that is too large."""
+    """Returns a tree with each definition's body in place of its calls, or None if too large."""
     stack: list[list[Records]] = []  # each subtree as single nodes
     for at, (op, arity, column) in enumerate(nodes[["op", "arity", "column"]].tolist()):
         operands, function = stack[len(stack) - arity :], functions[column] if op == OWN else None

@@ -41,7 +41,7 @@ class Edits:
 
 
 def choose_compatible(batch: Batch, edits: Edits, p: Floats, nestable: Bools) -> Ints:
-    """Going from the best edit to the worst, take each whose nodes no edit has claimed yet.
+    """Takes each edit whose nodes no other has claimed yet, from the best edit to the worst.
 
     An edit claims its whole subtree, except that a `nestable` hoist leaves its source's free.
     """
@@ -63,7 +63,7 @@ def choose_compatible(batch: Batch, edits: Edits, p: Floats, nestable: Bools) ->
 
 
 def _ranked(batch: Batch, edits: Edits, p: Floats) -> Ints:
-    """By tree, and then by nodes saved, p-value, place, and source, with a constant last."""
+    """Orders edits by tree, nodes saved, p-value, place and source, with a constant last."""
     place = batch.start + batch.depth  # in prefix order
     source = np.where(edits.hoists, place[edits.source], len(place))
     keys = (batch.tree[edits.node], -edits.removed(batch), p, place[edits.node], source)
@@ -71,7 +71,7 @@ def _ranked(batch: Batch, edits: Edits, p: Floats) -> Ints:
 
 
 def replayable(edits: Edits) -> Edits:
-    """The same edits, valid one at a time.
+    """Returns the same edits in a form that is valid one at a time.
 
     If an earlier hoist replaced an edit's source, the edit takes what stands there now.
     """
@@ -87,7 +87,7 @@ def replayable(edits: Edits) -> Edits:
 
 
 def apply_edits(batch: Batch, edits: Edits) -> Batch:
-    """Make compatible edits, by dropping nodes and turning others into constants."""
+    """Makes compatible edits, by dropping nodes and turning others into constants."""
     hoists, constants = edits[edits.hoists], edits[~edits.hoists]
     # A hoist drops what lies before and after its source. A constant drops what lies below it.
     firsts = (batch.start[hoists.node], hoists.source + 1, batch.start[constants.node])
@@ -106,7 +106,7 @@ def apply_edits(batch: Batch, edits: Edits) -> Batch:
 
 
 def replay(tree: Tree, changes: Sequence[tuple[int, int | None, float | None]]) -> Tree:
-    """The submitted tree after reported edits, each given as its node, source and value.
+    """Applies reported edits to the submitted tree. Each is its node, source and value.
 
     A node that becomes a leaf without a value keeps its own, as a decision node does.
     """

@@ -42,7 +42,7 @@ class TreeError(Exception):
 
 
 def quoted(text: object) -> str:
-    """A piece of the user's input, short and printable enough for a message."""
+    """Quotes a piece of the user's input, so that it is short and printable in a message."""
     if isinstance(text, list | dict):
         return "a list" if isinstance(text, list) else "an object"
     shown = repr(text)

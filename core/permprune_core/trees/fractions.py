@@ -32,5 +32,5 @@ def _all() -> list[Fraction]:
 
 
 def fractions_near(value: float, share: float) -> list[Fraction]:
-    """Those within that share of a positive value."""
+    """Returns the fractions that lie within that share of a positive value."""
     return _all()[bisect(_all(), (value * (1 - share),)) : bisect(_all(), (value * (1 + share),))]

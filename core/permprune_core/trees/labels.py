@@ -23,7 +23,7 @@ def plain_label(label: str | float) -> Label:
 
 
 def by_value(label: Label) -> Key:
-    """The number that it spells in any way, or else its text."""
+    """Returns the number that a label spells in any way, or else its text."""
     if not isinstance(label, str):
         return float(label)
     text = label.strip()
@@ -35,7 +35,7 @@ def by_value(label: Label) -> Key:
 
 
 def canonical(label: Label) -> Key:
-    """Text counts as a number only if a program would print the number so."""
+    """Returns a label's key. Text counts as a number only if a program would print it so."""
     value = by_value(label)
     if not isinstance(label, str) or isinstance(value, str):
         return value
@@ -45,7 +45,7 @@ def canonical(label: Label) -> Key:
 
 
 def codes_of(cells: Cells | Floats, codes: Mapping[Key, int], unknown: float) -> Floats:
-    """A cell that is no label as it is spelt gets the code of the one with its value, if any."""
+    """Returns each cell's code, by its spelling or else by its value."""
     by_values: dict[Key, float] = {}
     for key, code in codes.items():
         by_values[by_value(key)] = unknown if by_value(key) in by_values else code
@@ -59,13 +59,13 @@ def codes_of(cells: Cells | Floats, codes: Mapping[Key, int], unknown: float) ->
 
 
 def as_classes(labels: Sequence[Any], classes: Sequence[Label]) -> list[Any]:
-    """Each label as the class that it stands for, if it is one."""
+    """Returns each label as the class that it stands for, if it is one."""
     keys = {canonical(label): code for code, label in enumerate(classes)}
     codes = codes_of(np.array(labels, dtype=object), keys, -1).astype(int).tolist()
     return [label if code < 0 else classes[code] for label, code in zip(labels, codes, strict=True)]
 
 
 def in_order(label: Label) -> tuple[bool, Key, str]:
-    """A key that sorts numbers by value, and words after them."""
+    """Returns a key that sorts numbers by value, and words after them."""
     value = by_value(label)
     return isinstance(value, str), value, str(label)

@@ -101,7 +101,7 @@ def _as_in_c(name: str, derivative: str, definition: str = "") -> Operator:
 
 
 def _offset_log(name: str, plain: str, slope: str) -> Operator:
-    """PySR's first releases added 1e-8 in float32, where it is lost from 0.25 up."""
+    """Makes a log of PySR's first releases, which add 1e-8 in float32, lost from 0.25 up."""
     operand = "abs(a) + 1e-8 * (abs(a) < 0.25)"
     return Operator(
         name,
@@ -345,7 +345,7 @@ PLAIN_FORMS = {
 
 
 def meaning_of(name: str, threshold: float | None = None, fallback: float | None = None) -> Meaning:
-    """Look an operator up. Given a threshold or a fallback, `div` stands for `protected_div`."""
+    """Looks an operator up. Given a threshold or a fallback, `div` stands for `protected_div`."""
     if name not in FUNCTIONS:
         raise ValueError(f"{name[:60]!r} is not one of our operators: {', '.join(FUNCTIONS)}")
     if threshold is None and fallback is None:

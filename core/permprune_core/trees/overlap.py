@@ -14,7 +14,7 @@ _CELLS_AT_A_TIME = 2**16
 
 
 def repeated_rows(table: Table, other: Table) -> Bools:
-    """Whether each row, with its target, is also in `other`. None is if chance explains that."""
+    """Marks the rows that are also in `other`, with their targets, unless chance explains that."""
     own, others = _digests(table), _digests(other)
     is_repeated = np.isin(own, others)
     if not is_repeated.any():
@@ -28,7 +28,7 @@ def repeated_rows(table: Table, other: Table) -> Bools:
 
 
 def are_the_same(table: Table, other: Table) -> bool:
-    """Whether they have the same rows and targets, in any order."""
+    """Returns whether the tables have the same rows and targets, in any order."""
     if len(table) != len(other) or table.y is None or other.y is None:
         return False
     return np.array_equal(np.sort(_digests(table)), np.sort(_digests(other)))
@@ -41,10 +41,10 @@ def shared_groups(table: Table, other: Table) -> int:
 
 
 def _chance_of_a_repeat(table: Table, digests: Words) -> float:
-    """That a new row is one of these, as it may be if the columns have few values.
+    """Returns the chance that a new row is one of these, as it may be if columns have few values.
 
-    That is about as likely as that one of them has a twin, as Good and Turing found.
-    A few rows may have no twins by luck, so it is at least what independent columns would give.
+    That is about as likely as that one of them has a twin, as Good and Turing found. A few rows may
+    have no twins by luck, so it is at least what independent columns would give.
     """
     rows = len(table)
     with_twins = 1 - float(np.sum(np.unique(digests, return_counts=True)[1] == 1)) / rows

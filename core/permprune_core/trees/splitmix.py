@@ -30,7 +30,7 @@ def mix(words: Words) -> Words:
 
 
 def draw(states: Words, indices: Ints) -> Words:
-    """Output number `index`, from 0, of the generator that starts at `state`."""
+    """Returns output number `index`, from 0, of the generator that starts at `state`."""
     return mix(states + (indices + 1).astype(np.uint64) * _GOLDEN_GAMMA)
 
 
@@ -40,6 +40,6 @@ def stream_key(seed: int, stream: Stream) -> int:
 
 
 def random_words(key: int, numbers: Ints, width: int) -> Words:
-    """A matrix whose cell `(i, j)` depends on `key`, `numbers[i]` and `j` alone."""
+    """Returns a matrix whose cell `(i, j)` depends on `key`, `numbers[i]` and `j` alone."""
     states = draw(np.array([key], dtype=np.uint64), numbers)
     return draw(states[:, None], np.arange(width))

@@ -8,7 +8,7 @@ from permprune_core.trees.arrays import Ints
 def set_aside(
     count: int, share: float, seed: int, classes: Ints | None = None, groups: Ints | None = None
 ) -> tuple[Ints, Ints]:
-    """The rows that are kept, and a random share of them. Every class keeps a row.
+    """Returns the rows that are kept, and a random share of them. Every class keeps a row.
 
     With `groups`, it is a share of the groups, and each counts for the rarest class in it.
     """

@@ -67,12 +67,12 @@ class Table:
 
     @cached_property
     def is_constant(self) -> Bools:
-        """Whether each column has one value, missing ones aside."""
+        """Returns whether each column has one value, missing ones aside."""
         return np.asarray(np.fmin.reduce(self.X) == np.fmax.reduce(self.X))
 
     @property
     def column_numbers(self) -> Ints:
-        """They seed whatever is drawn for a column, so that the other columns change nothing."""
+        """Returns the numbers that seed each column's draws, so that other columns change none."""
         return np.arange(self.X.shape[1]) if self.numbers is None else self.numbers
 
     def narrowed(self, columns: Ints) -> "Table":
@@ -81,7 +81,7 @@ class Table:
 
     @cached_property
     def group_codes(self) -> Ints:
-        """From 0, in the order of their first rows. Without labels, each row is a group."""
+        """Numbers each row's group, in the order of first rows. Without labels, each row is one."""
         if self.groups is None:
             return np.arange(len(self))
         codes: dict[object, int] = {}
@@ -97,17 +97,17 @@ class Table:
 
     @cached_property
     def members(self) -> tuple[Ints, Ints]:
-        """The rows, group by group, and where each group starts among them."""
+        """Returns the rows group by group, and where each group starts among them."""
         return self.group_codes.argsort(kind="stable"), offsets_of(np.bincount(self.group_codes))
 
     def noise(self, loss: Metric) -> Floats:
-        """The error bars, on the scale on which that loss takes errors."""
+        """Returns the error bars, on the scale on which that loss takes errors."""
         assert self.sigma is not None
         return self.sigma if self.y is None else self.sigma / LOSSES[loss].error_unit(self.y)
 
     @np.errstate(all="ignore")
     def noise_variance(self, loss: Metric) -> float:
-        """That of a row whose weight is the mean, by the error bars."""
+        """Returns the variance that the error bars give a row whose weight is the mean."""
         noise = self.noise(loss)
         return float(np.square(noise.min()) / np.square(noise.min() / noise).mean())
 
@@ -119,12 +119,12 @@ class Table:
 
     @cached_property
     def limits(self) -> Floats:
-        """Each column's least finite value and its greatest, or NaN if it has none."""
+        """Returns each column's least finite value and its greatest, or NaN if it has none."""
         X = self.X if not np.isinf(self.X).any() else np.where(np.isinf(self.X), np.nan, self.X)
         return np.array([np.fmin.reduce(X), np.fmax.reduce(X)])
 
     def unit_weights(self) -> Floats:
-        """The weights scaled to a mean of 1, so that a weighted mean divides by the row count."""
+        """Returns the weights scaled to a mean of 1."""
         if self.weight is None:
             return np.ones(len(self))
         relative: Floats = self.weight / self.weight.max()
@@ -157,7 +157,7 @@ _VECTORS = [each.name for each in fields(Table) if each.metadata == _BY_ROW]
 
 
 def ranges_of(*tables: Table | None) -> Ranges:
-    """Over the rows of all the tables. A column without a finite value has none."""
+    """Returns each column's range over all the tables, if it has a finite value."""
     limits = np.array([table.without_weightless_rows().limits for table in tables if table])
     lows, highs = np.fmin.reduce(limits[:, 0]).tolist(), np.fmax.reduce(limits[:, 1]).tolist()
     pairs = enumerate(zip(lows, highs, strict=True))

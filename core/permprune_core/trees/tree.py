@@ -74,13 +74,13 @@ class Labels:
         return self._numbers[key]
 
     def extend(self, labels: Sequence[str | int], values: Sequence[float]) -> int:
-        """Gives the number of the first."""
+        """Adds spellings, and returns the number of the first."""
         self.texts += labels
         self._values += values
         return len(self.texts) - len(labels)
 
     def numbers_of(self, nodes: Records) -> Ints:
-        """Each node's spelling, or ABSENT if the node is new or is a constant that has changed."""
+        """Returns each node's spelling, or ABSENT if it is new or is a changed constant."""
         numbers = nodes["label"].astype(np.int64)
         constants = np.flatnonzero((nodes["op"] == CONSTANT) & (numbers != ABSENT))
         spelt = np.array([self._values[number] for number in numbers[constants].tolist()], float)
@@ -102,7 +102,7 @@ class Tree:
         return len(self.nodes)
 
     def spellings(self) -> list[str | int | None]:
-        """Each node as its owner spelt it, or None for a node that is new."""
+        """Returns each node as its owner spelt it, or None for a node that is new."""
         if not (self.labels and self.labels.texts):
             return [None] * len(self)
         texts, numbers = self.labels.texts, self.labels.numbers_of(self.nodes).tolist()
@@ -110,32 +110,32 @@ class Tree:
 
 
 def depths(sizes: Ints) -> Ints:
-    """Each node's number of ancestors: the subtrees that have begun and not yet ended."""
+    """Counts each node's ancestors, which are the subtrees that have begun and not yet ended."""
     starts = np.arange(1, len(sizes) + 1) - sizes
     return (np.bincount(starts, minlength=len(sizes)) - 1).cumsum()
 
 
 def prefix_positions(sizes: Ints) -> Ints:
-    """Before a node in prefix order come its ancestors, and whatever ends before it starts."""
+    """Returns each node's place in prefix order, after its ancestors and what ends before it."""
     return np.arange(1, len(sizes) + 1) - sizes + depths(sizes)
 
 
 def prefix_order(nodes: Records) -> Ints:
-    """The nodes of one tree, or of several in turn, from the root down."""
+    """Returns the nodes of one tree, or of several in turn, from the root down."""
     order = np.empty(len(nodes), dtype=np.int64)
     order[prefix_positions(nodes["size"].astype(np.int64))] = np.arange(len(nodes))
     return order
 
 
 def with_columns(nodes: Records, new_numbers: Ints) -> Records:
-    """Each variable reads the column that `new_numbers` has for its own."""
+    """Makes each variable read the column that `new_numbers` has for its own."""
     nodes, is_variable = nodes.copy(), nodes["op"] == VARIABLE
     nodes["column"][is_variable] = new_numbers[nodes["column"][is_variable]]
     return nodes
 
 
 def join_records(parts: Sequence[Records], dtype: np.dtype[Any] = NODE) -> Records:
-    """Joining the bytes skips NumPy's slow type promotion of structured arrays."""
+    """Joins records by their bytes, which skips NumPy's slow promotion of structured types."""
     content = b"".join([part.tobytes() for part in parts])
     return np.frombuffer(content, dtype=parts[0].dtype if parts else dtype)
 
@@ -176,7 +176,7 @@ class Batch:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        """The parts share their labels, functions and shares. The trees keep their ids."""
+        """Joins batches that share their labels, functions and shares. The trees keep their ids."""
         if len(parts) == 1:
             return parts[0]
         return parts[0].with_trees(
@@ -186,7 +186,7 @@ class Batch:
         )
 
     def with_trees(self, nodes: Records, offsets: Ints, ids: Ints) -> Self:
-        """Other trees, whose nodes refer to the same labels, functions and shares."""
+        """Returns other trees, whose nodes refer to the same labels, functions and shares."""
         return type(self)(nodes, offsets, ids, self.labels, self.own_functions, self.shares)
 
     def holding(self, trees: Sequence[Records], ids: Ints | None = None) -> Self:
@@ -213,7 +213,7 @@ class Batch:
         return Tree(self.nodes[self.offsets[position] : self.offsets[position + 1]], self.labels)
 
     def distinct(self) -> tuple["Batch", Ints]:
-        """Each different tree once, and the position there of each tree of this batch."""
+        """Returns each different tree once, and the position there of each tree of this batch."""
         if len(self) == 1:
             return self, np.zeros(1, dtype=np.int64)
         content, width = self.nodes.tobytes(), self.nodes.itemsize
@@ -227,13 +227,13 @@ class Batch:
         return self.select(is_first), position
 
     def tile(self, trees: slice) -> "Batch":
-        """Consecutive trees as a batch of their own, numbered from 0."""
+        """Returns consecutive trees as a batch of their own, numbered from 0."""
         offsets = self.offsets[trees.start : trees.stop + 1]
         nodes = self.nodes[offsets[0] : offsets[-1]]
         return self.with_trees(nodes, offsets - offsets[0], np.arange(len(offsets) - 1))
 
     def tiles(self, nodes: int) -> list["Batch"]:
-        """Each has at most so many nodes, or else a single tree."""
+        """Cuts the batch into tiles that have at most so many nodes, or else a single tree."""
         if 0 < len(self.nodes) <= nodes:
             return [self.renumbered()]
         return list(map(self.tile, costed_tiles(self.lengths, nodes)))
@@ -272,7 +272,7 @@ class Batch:
 
     @cached_property
     def tree(self) -> Ints:
-        """The position in this batch of each node's tree."""
+        """Returns the position in this batch of each node's tree."""
         return np.arange(len(self)).repeat(self.lengths)
 
     @cached_property
@@ -281,7 +281,7 @@ class Batch:
 
     @cached_property
     def start(self) -> Ints:
-        """The first node of each node's subtree."""
+        """Returns the first node of each node's subtree."""
         return np.arange(1, len(self.nodes) + 1) - self.size
 
     @cached_property

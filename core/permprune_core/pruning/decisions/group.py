@@ -43,7 +43,7 @@ class DecisionGroup(Group):
     classes: Mapping[str | float, int]  # the codes that its trees share; empty for regressors
 
     def coded(self, table: Table) -> Table:
-        """A label that no tree knows gets the code after the last."""
+        """Returns the table as numbers. A label that no tree knows gets the code after the last."""
         table = self.scope.with_category_codes(table)
         if self.classes and table.target is not None:
             y = codes_of(table.target, self.classes, len(self.classes))
@@ -111,18 +111,18 @@ class DecisionGroup(Group):
         return self.trees[position].model.prediction(node)
 
     def predictions(self, position: int, outputs: Floats) -> list[Any]:
-        """Classes come as this tree spells them."""
+        """Returns the outputs as numbers, or as classes in this tree's own spelling."""
         if (classes := self.trees[position].model.classes) is None:
             return finite_lists(outputs)
         own = {self.classes[canonical(label)]: label for label in classes}
         return [own[code] for code in outputs.astype(int).tolist()]
 
     def predicting(self) -> "DecisionGroup":
-        """The same trees, with outputs that are predictions even under the log loss."""
+        """Returns the same trees, with outputs that are predictions even under the log loss."""
         return self if self.batch.shares is None else _classifiers(self, log=False)
 
     def leaf_counts(self, backend: Backend, table: Table) -> list[list[Any]]:
-        """For each tree and leaf, the rows of each class, at the weights as they were given."""
+        """Counts the rows of each class in each tree's leaves, at the weights that were given."""
         rows, classes, counts = backend.tests.load(table), len(self.classes), []
         weight = np.ones(len(table)) if table.weight is None else table.weight
         for tile in self.batch.tiles(backend.vectors_per_tile(len(table))):
@@ -137,7 +137,7 @@ class DecisionGroup(Group):
         return [counts[first:stop] for first, stop in pairwise(ends)]
 
     def _with_own_values(self, position: int, tree: Tree) -> DecisionTree:
-        """In a batch, a node's value is the group's code for its class or its shares."""
+        """Gives the nodes their model's values again, in place of the codes that trees share."""
         own, nodes = self.trees[position], tree.nodes.copy()
         nodes["value"] = own.model.values[nodes["origin"]]
         return replace(own, nodes=nodes)
@@ -146,7 +146,7 @@ class DecisionGroup(Group):
 def decision_groups(
     trees: Mapping[int, DecisionTree], scope: Scope, loss: Loss | None, by_classes: bool
 ) -> Iterator[DecisionGroup]:
-    """With `by_classes`, the codes of a group's classes are their positions in each tree."""
+    """Gathers trees that can share a batch. With `by_classes`, their classes must be the same."""
     kinds: dict[tuple[Label, ...] | None, list[int]] = {}
     for number, tree in trees.items():
         classes = tree.model.classes

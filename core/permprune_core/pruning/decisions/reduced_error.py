@@ -35,25 +35,25 @@ def leaf_counts(batch: Batch) -> Ints:
 
 
 def leaf_proposals(batch: Batch) -> Edits:
-    """Turn each split into a leaf with its stored training value."""
+    """Proposes to turn each split into a leaf with its stored training value."""
     node = np.flatnonzero(batch.nodes["arity"])
     return Edits.constants(node, batch.nodes["value"][node])
 
 
 def swallowed_by(batch: Batch, edits: Edits) -> Ints:
-    """For each node, which of these disjoint edits replaces it, or `len(edits)` if none does."""
+    """Returns which of these disjoint edits replaces each node, or `len(edits)` if none does."""
     owner, sizes = np.full(len(batch.nodes), len(edits)), batch.size[edits.node]
     owner[joined_ranges(batch.start[edits.node], sizes)] = np.repeat(np.arange(len(edits)), sizes)
     return owner
 
 
 def needs_training_counts(batch: Batch, rows: int) -> Bools:
-    """Few rows leave branches unvisited, and only the training counts can then defend them."""
+    """Returns whether each tree lacks the counts that must defend branches that few rows miss."""
     return np.isnan(batch.nodes["gain"][batch.roots]) & (rows < ROWS_PER_LEAF * leaf_counts(batch))
 
 
 def merges_equal_leaves(batch: Batch) -> Bools:
-    """Whether every leaf below each node predicts what the node itself would."""
+    """Returns whether every leaf below each node predicts what the node itself would."""
     value = batch.nodes["value"]
     is_leaf = batch.nodes["arity"] == 0
     least, greatest = np.where(is_leaf, value, np.inf), np.where(is_leaf, value, -np.inf)
@@ -67,7 +67,7 @@ def merges_equal_leaves(batch: Batch) -> Bools:
 
 
 def vetoed(batch: Batch, price: Floats) -> Bools:
-    """Whether collapsing a node would add more than `price` of training loss per split removed."""
+    """Returns whether collapsing each node adds over `price` of training loss for each split."""
     is_split = batch.nodes["arity"] > 0
     excess = np.where(is_split, batch.nodes["gain"] - price[batch.tree], 0.0)
     for children, parents in _levels(batch):
@@ -77,7 +77,7 @@ def vetoed(batch: Batch, price: Floats) -> Bools:
 
 
 def split_prices(backend: Backend, routed: Evaluation, options: Options) -> Floats:
-    """The training loss that a split of each tree must save to count as more than noise.
+    """Returns the training loss that a split of each tree must save to be more than noise.
 
     Few validation rows cannot rescue a real split that was priced out, so they get a low price.
     """
@@ -95,7 +95,7 @@ def reduce_error(
     options: Options,
     ledger: Ledger,
 ) -> Batch:
-    """From the leaves up, collapse each split that does not pay its way.
+    """Collapses each split that does not pay its way, from the leaves up.
 
     What it saves on the validation rows is added to what it saves on the training rows beyond its
     price, so a branch that no validation row visits is judged by the training rows alone.
@@ -130,7 +130,7 @@ def reduce_error(
 
 
 def _loss_per_training_loss(backend: Backend, routed: Evaluation, options: Options) -> Floats:
-    """Training gains are in errors or squared errors, whatever loss was asked for."""
+    """Returns the factor from training gains, in errors or squared errors, to the asked loss."""
     if options.loss in ("squared", "mismatch", "log-of-share"):
         return np.ones(len(routed.batch))
     asked = backend.tests.mean_losses(routed.rows, routed.outputs, options.loss)
@@ -146,7 +146,7 @@ def _topmost(batch: Batch, edits: Edits, accepted: Bools) -> Ints:
 
 
 def _levels(batch: Batch) -> Iterator[tuple[Ints, Ints]]:
-    """The nodes of each level with their parents, from the deepest up."""
+    """Yields the nodes of each level with their parents, from the deepest up."""
     below_roots = stable_order(batch.depth)[len(batch) :]
     for level in reversed(list(runs(batch.depth[below_roots]))):
         yield below_roots[level], batch.links.parent[below_roots[level]]

@@ -36,7 +36,7 @@ class ConstantColumns:
 
     @classmethod
     def of(cls, backend: Backend, table: Table, batch: Batch, seed: int) -> Self | None:
-        """None unless one of the trees reads such a column."""
+        """Makes rows in which such columns move, or returns None if no tree reads one."""
         is_constant = table.is_constant
         if not _reads(batch, is_constant).any():
             return None
@@ -52,7 +52,7 @@ class ConstantColumns:
         return cls(backend, is_constant, rows, np.abs(moves).max(axis=1))
 
     def unjudged(self, batch: Batch, edits: Edits, identical: Bools) -> Bools:
-        """Whether each edit changes what the rows cannot show."""
+        """Returns whether each edit changes what the rows cannot show."""
         values = self.backend.node_values(self.rows, batch)
         so_far = offsets_of(_reads(batch, self.is_constant))
         reads = so_far[1:] > so_far[batch.start]
@@ -64,7 +64,7 @@ class ConstantColumns:
         return unjudged
 
     def respond_alike(self, before: Batch, after: Batch) -> Bools:
-        """Whether each tree of `after` responds as does the one whose position is its id."""
+        """Returns whether each tree of `after` responds as the one at its id in `before` does."""
         values = self.backend.predict(self.rows, Batch.joined([before, after]))
         return self._respond_alike(values[after.ids], values[len(before) :])
 
@@ -86,7 +86,7 @@ def _reads(batch: Batch, is_constant: Bools) -> Bools:
 
 
 def _masked(batch: Batch, reads: Bools, values: Floats) -> Bools:
-    """The nodes of `a` in `a * c`, where the rows show nothing of `a` because `c` is always 0."""
+    """Marks the nodes of `a` in `a * c`, where the rows show nothing of `a` as `c` is always 0."""
     parent, children = batch.links.parent, batch.links.children
     is_zero = reads & ~values[:, : len(_SCALES)].any(axis=1)
     zeros = children[is_zero[children] & ~np.isin(batch.nodes["op"][parent[children]], _ADDITIVE)]

@@ -11,7 +11,7 @@ from permprune_core.trees.tree import Batch
 
 
 def among(names: str) -> Bools:
-    """By operator code."""
+    """Returns whether each operator code has one of these roles."""
     return np.isin(ROLES, names.split())
 
 
@@ -25,7 +25,7 @@ _LARGEST_WRITTEN_OUT = 2000  # nodes
 
 
 def divisors(batch: Batch) -> Ints:
-    """A product's are its factors, as the product itself may only touch 0."""
+    """Returns the nodes whose zeros are poles. A product may only touch 0, so its factors count."""
     op, links = batch.nodes["op"], batch.links
     children = links.children
     parents, is_first = links.parent[children], links.slot[children] == 0

@@ -163,7 +163,7 @@ def _few_rows(table: Table, options: Options) -> str:
 
 
 def on_affine_paths(batch: Batch) -> Bools:
-    """Whether each node's value is only scaled and shifted on its way to the root."""
+    """Returns whether each node's value is only scaled and shifted on its way to the root."""
     children = batch.links.children
     parents = batch.nodes[batch.links.parent[children]]
     slots = np.minimum(batch.links.slot[children], len(PARAMETERS) - 1)
@@ -173,7 +173,7 @@ def on_affine_paths(batch: Batch) -> Bools:
 
 
 def path_steps(batch: Batch, skips_affine_paths: bool) -> int:
-    """The operands that are read in walking from every node to its root."""
+    """Counts the operands that are read in walking from every node to its root."""
     # Each walk through a node reads all its operands, and so does one from each node below it.
     arity = batch.nodes["arity"].astype(np.int64)
     if not skips_affine_paths:

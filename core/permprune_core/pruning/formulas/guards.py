@@ -13,7 +13,7 @@ _PROTECTED = [CODES[name] for name in PLAIN_FORMS]
 
 
 def without_idle_guards(backend: Backend, table: Table, batch: Batch) -> Batch:
-    """With the plain operator wherever that gives the same on the rows and the probes."""
+    """Puts in the plain operator wherever that gives the same on the rows and the probes."""
     if not np.isin(batch.nodes["op"], _PROTECTED).any():
         return batch
     rows = backend.load_points(np.vstack([table.X, make_probes(table, 0).X]))

@@ -25,7 +25,7 @@ from permprune_core.trees.tree import BOOLEAN, Batch
 
 
 def constants_from(batch: Batch, means: Floats) -> Edits:
-    """Replace each node that is not a constant by its mean, or by its majority if it is Boolean."""
+    """Proposes to replace each node by its mean, or by its majority if it is Boolean."""
     op, kind = batch.nodes["op"], batch.nodes["type"]
     node = np.flatnonzero((op != CONSTANT) & (kind <= BOOLEAN) & np.isfinite(means))
     values = np.where(kind[node] == BOOLEAN, means[node] > 0.5, means[node])
@@ -47,7 +47,7 @@ class FormulaJudge:
 
     @classmethod
     def of_outputs(cls, backend: Backend, rows: Rows, submitted: Batch, options: Options) -> Self:
-        """One that keeps no node's values, and so can judge whole trees but not edits."""
+        """Returns a judge that keeps no node's values, and so judges whole trees but no edits."""
         outputs = backend.formulas.outputs(rows, submitted, probes=True)
         baseline = backend.tests.baseline(rows, outputs, options)
         return cls(backend, options, baseline, Evaluation(rows, submitted, outputs, None))
@@ -92,7 +92,7 @@ class FormulaJudge:
         return passes
 
     def identical(self, candidates: Batch) -> Bools:
-        """Whether each of any trees is identical to the current one of its id."""
+        """Returns whether each candidate is identical to the current tree that has its id."""
         steps = self.backend.formulas
         variants = steps.outputs(self.baseline.rows, candidates, probes=True)
         return steps.identical(self.current, self.baseline, variants)

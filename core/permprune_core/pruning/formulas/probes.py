@@ -13,7 +13,7 @@ WIDENING = 0.25  # of a column's range, on each side
 
 
 def make_probes(table: Table, seed: int, widening: float = WIDENING, steps: bool = True) -> Table:
-    """Draw each column on its own: half from its observed values, half from around them.
+    """Draws each column on its own: half from its observed values, and half from around them.
 
     With `steps`, a column of whole numbers is sure to take those just past its range.
     """
@@ -47,7 +47,7 @@ def _shuffled_shares(seed: int, column_number: int, count: int) -> Floats:
 
 
 def steps_past(finite: Floats) -> Floats:
-    """For a column of whole numbers, those that come next on each side. Otherwise none.
+    """Returns the whole numbers next to a column's range, or none if it has other numbers.
 
     A flag has no third value, and a count none below 0.
     """

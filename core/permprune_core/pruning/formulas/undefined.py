@@ -18,7 +18,7 @@ _COLUMNS_NAMED = 5
 
 
 def are_undefined(backend: Backend, rows: Rows, batch: Batch, suspects: Bools) -> Bools:
-    """`suspects` are the trees whose loss is not finite."""
+    """Returns whether each tree has no finite output. Every edit of it would look identical."""
     if not suspects.any():
         return suspects
     found: list[bool] = []
@@ -32,7 +32,7 @@ def are_undefined(backend: Backend, rows: Rows, batch: Batch, suspects: Bools) -
 def about_undefined(
     backend: Backend, table: Table, batch: Batch, losses: Floats, scope: Scope
 ) -> dict[int, Caution]:
-    """By position."""
+    """Returns a warning for each tree that has no finite output, by its position."""
     found = {}
     if (suspects := ~np.isfinite(losses)).any():
         undefined = are_undefined(backend, backend.tests.load(table), batch, suspects)
@@ -60,7 +60,7 @@ def _naming_the_term(backend: Backend, table: Table, tree: Batch, scope: Scope) 
 
 
 def missing_cells(tree: Tree, table: Table, scope: Scope, rows: str) -> str:
-    """A sentence about the columns that the tree reads, or nothing if they are whole."""
+    """Returns a sentence on the gaps in the columns that the tree reads, or nothing."""
     columns = np.unique(tree.nodes["column"][tree.nodes["op"] == VARIABLE])
     counts = np.sum(~np.isfinite(table.X[:, columns]), axis=0)
     parts = [
