@@ -14,7 +14,8 @@ VALUES = [0, 2**-11, -0.5, 2.5, -3]
 
 
 def real_value(expression, values):
-    value = sympy.sympify(expression).subs(values, simultaneous=True)
+    numbers = {symbol: sympy.Float(number) for symbol, number in values.items()}
+    value = sympy.sympify(expression).xreplace(numbers)
     return float(value) if value.is_real else None
 
 
@@ -28,7 +29,7 @@ def test_sympy_computes_what_each_operator_computes(name):
     for expression in (sympy.sympify(ours.outputs["sympy"]), unpruned.to_sympy()):
         for row, expected in zip(X, ours.predictions, strict=True):
             if expected is not None and not (name == "log_base" and row[1] == 0):
-                values = dict(zip(map(sympy.Symbol, names), map(sympy.Float, row), strict=True))
+                values = dict(zip(map(sympy.Symbol, names), row, strict=True))
                 assert real_value(expression, values) == pytest.approx(expected), row
 
 
