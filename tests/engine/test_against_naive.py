@@ -25,6 +25,7 @@ OPTIONS = st.builds(
 )
 
 
+@pytest.mark.skip_stand_in
 @hypothesis.settings(max_examples=120, derandomize=True, deadline=None, database=None)
 @hypothesis.given(seed=st.integers(0, 2**32), rows=st.sampled_from([12, 20, 70]), options=OPTIONS)
 def test_engine_makes_the_naive_pruners_edits(backend, seed, rows, options):

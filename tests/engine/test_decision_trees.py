@@ -32,11 +32,11 @@ def with_counts(tree):
 
 
 @pytest.mark.parametrize("rule", ["noninferior", "identical", "rockett", "rockett-literal"])
-def test_every_back_end_and_tile_size_gives_the_same_bits(make_backend, rule):
+def test_every_back_end_and_tile_size_gives_the_same_bits(make_backend, rule, once):
     for model in MODELS[::2]:
         arguments = ([model.tree, with_counts(model.tree)], model.validation, "sklearn", model.test)
         options = {"rule": rule, "explain": True, "permutations": 500}
-        expected = prune(NUMPY, *arguments, **options)
+        expected = once(prune, NUMPY, *arguments, **options)
         for tile_bytes in (2**22, 200_000):  # neither is NumPy's own
             assert prune(make_backend(tile_bytes), *arguments, **options) == expected
 

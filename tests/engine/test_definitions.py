@@ -62,6 +62,7 @@ def test_derivatives_are_those_of_the_body_and_the_same_bits_everywhere(backend)
     )
 
 
+@pytest.mark.slow_on_numpy
 def test_a_call_is_one_node_and_keeps_its_name(backend):
     tree = "bump(u * 0.5 * 1 + (v - v)) * 2 + 0 * twice(v)"
     [pruned] = calls.prune(backend, job(tree), Options(rule="identical")).results
@@ -70,6 +71,7 @@ def test_a_call_is_one_node_and_keeps_its_name(backend):
     assert refined["tree"] == "3 * bump(0.7 * u)"
 
 
+@pytest.mark.slow_on_numpy
 def test_a_fit_moves_no_pole_of_a_body_into_the_data(backend):
     u = np.append(U[1:], 2.2)
     rows = table(1 / (u - 2.1), u=u, v=V)

@@ -83,12 +83,12 @@ def test_a_library_that_fails_to_compile_costs_only_itself_and_says_why(
 
 
 @pytest.mark.parametrize("rows", [30, 31, 97, 1500])
-def test_rough_sums_leave_near_ties_to_exact_ones(kernels, rows):
+def test_rough_sums_leave_near_ties_to_exact_ones(kernels, rows, once):
     rng = np.random.default_rng(0)
     candidates = rng.integers(-3, 4, (30, rows)) + rng.normal(0, 1e-11, (30, rows))
     candidates[:5, 0] = 1e5  # which leaves the rough sums few bits for the rest
     arguments = (np.zeros(rows), candidates)
-    expected = compare(NUMPY, *arguments, permutations=3001)
+    expected = once(compare, NUMPY, *arguments, permutations=3001)
     np.testing.assert_array_equal(compare(kernels, *arguments, permutations=3001), expected)
 
 
@@ -189,8 +189,8 @@ def test_a_balanced_sum_of_32767_nodes_needs_little_memory():
     assert result["status"] == "pruned" and peak < 300 * 2**20
 
 
-def test_trees_that_are_evaluated_in_several_launches_get_numpys_values(kernels):
+def test_trees_that_are_evaluated_in_several_launches_get_numpys_values(kernels, once):
     rows = table(x=np.linspace(1, 2, 70))
     trees = ["x" + " * 0.9999 + x" * count for count in (2047, 2048, 4100, 3)]
     for batch in (trees, [*trees, "x + (" * 30 + "x" + ")" * 30]):  # too high for the stack
-        assert evaluate(kernels, batch, rows) == evaluate(NUMPY, batch, rows)
+        assert evaluate(kernels, batch, rows) == once(evaluate, NUMPY, batch, rows)

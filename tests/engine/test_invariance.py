@@ -32,6 +32,7 @@ def population():
 
 
 @pytest.mark.parametrize("rule", RULES)
+@pytest.mark.skip_stand_in
 def test_batch_order_and_batch_size_change_nothing(backend, population, rule):
     trees, rows = population
     options = {"rule": rule, "permutations": 2000, "holdout": rockett_models()[1].validation}
@@ -51,6 +52,7 @@ def test_tile_size_changes_nothing(make_backend, population, rule):
 
 
 @pytest.mark.parametrize("correction", ["bh", "by", "none"])
+@pytest.mark.skip_stand_in
 def test_explaining_changes_no_edit(backend, population, correction):
     trees, rows = population
     plain = prune(backend, trees, rows, correction=correction)
@@ -60,28 +62,28 @@ def test_explaining_changes_no_edit(backend, population, correction):
 
 
 @pytest.mark.parametrize("rule", RULES)
-def test_corpus_trees_get_numpys_very_bits(kernels, population, rule):
+def test_corpus_trees_get_numpys_very_bits(kernels, population, rule, once):
     trees, rows = population
     options = {"rule": rule, "explain": True, "permutations": 3000}
-    assert prune(kernels, trees, rows, **options) == prune(NUMPY, trees, rows, **options)
+    assert prune(kernels, trees, rows, **options) == once(prune, NUMPY, trees, rows, **options)
     for system in ("gplearn", "deap"):
         exact = [m for m in library_models(system) if not any(f in m.tree for f in TRANSCENDENTAL)]
         for model in [model for model in exact if model.nodes < 150][::6]:
             loss = "squared" if model.task == "regression" else "zero-one"
             arguments = ([model.tree], model.validation, system)
             ours = prune(kernels, *arguments, loss=loss, **options)
-            assert ours == prune(NUMPY, *arguments, loss=loss, **options), model.name
+            assert ours == once(prune, NUMPY, *arguments, loss=loss, **options), model.name
 
 
-def test_weighted_random_trees_get_numpys_very_bits(kernels):
+def test_weighted_random_trees_get_numpys_very_bits(kernels, once):
     rng = np.random.default_rng(0)
     for loss in ["squared", "absolute"] * 8:
         tree = random_tree(rng, 6)
         data = noisy_rows(rng, tree, 130)
         rows = Table(data.X, data.y, rng.integers(0, 4, 130).astype(float))
         options = {"loss": loss, "explain": True, "permutations": 1000}
-        assert prune(kernels, [str(tree)], rows, **options) == prune(
-            NUMPY, [str(tree)], rows, **options
+        assert prune(kernels, [str(tree)], rows, **options) == once(
+            prune, NUMPY, [str(tree)], rows, **options
         )
 
 
@@ -97,13 +99,13 @@ def test_compare_gets_numpys_very_bits_at_any_tile_size(make_backend, rows):
 
 @pytest.mark.parametrize("rule", ["noninferior", "rockett"])
 @pytest.mark.parametrize("rows", [400, 1600])
-def test_one_block_of_rows_and_several_get_numpys_very_bits(kernels, population, rule, rows):
+def test_one_block_of_rows_and_several_get_numpys_very_bits(kernels, population, rule, rows, once):
     trees, data = population[0][9:], cubic_rows(rows)
     trees += ["protected_div(x, x * x - 0.25) * Max(x, 1e-9, 2) + (x + 1e9) - 1e9"]
     options = {"rule": rule, "permutations": 1000, "explain": True}
     explained = prune(kernels, trees, data, **options)
-    assert explained == prune(NUMPY, trees, data, **options)
-    assert evaluate(kernels, trees, data) == evaluate(NUMPY, trees, data)
+    assert explained == once(prune, NUMPY, trees, data, **options)
+    assert evaluate(kernels, trees, data) == once(evaluate, NUMPY, trees, data)
     plain = prune(kernels, trees, data, **options | {"explain": False})
     assert [r.get("edits") for r in plain] == [r.get("edits") for r in explained]
 
@@ -132,8 +134,8 @@ def test_progress_counts_every_tree_once(make_backend, population):
 @pytest.mark.parametrize("correction", ["bh", "by", "none"])
 @pytest.mark.parametrize("explain", [False, True])
 def test_rounds_on_the_device_give_the_plain_rules_edits_and_q_values(
-    kernels, population, correction, explain
+    kernels, population, correction, explain, once
 ):
     trees, rows = population
     options = {"correction": correction, "explain": explain, "alpha": 0.2, "permutations": 2000}
-    assert prune(kernels, trees, rows, **options) == prune(NUMPY, trees, rows, **options)
+    assert prune(kernels, trees, rows, **options) == once(prune, NUMPY, trees, rows, **options)

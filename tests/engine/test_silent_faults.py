@@ -73,6 +73,8 @@ def codes(result):
         ("0.0005 * (c - d)", 0),
     ],
 )
+@pytest.mark.skip_stand_in
+@pytest.mark.slow_on_numpy
 def test_a_term_whose_column_never_varies_is_kept_as_it_is(backend, run, term, value):
     rows = table(U + NOISE, u=U, v=V, c=0 * U + value, d=0 * U)
     [result] = run(backend, [f"u + {term} + 0.002 * sin(v)"], rows)

@@ -46,10 +46,10 @@ def test_splitmix_gives_its_published_first_words():
 
 
 @pytest.mark.parametrize("rows", [2, 5, 8, 13])
-def test_enumerated_p_values_equal_scipys_with_ties(backend, rows):
+def test_enumerated_p_values_equal_scipys_with_ties(backend, rows, once):
     d = np.random.default_rng(rows).integers(-3, 3, (40, rows)).astype(float)
     d[0], d[1] = 0, -1
-    np.testing.assert_array_equal(our_p(backend, d), scipy_test(d, np.inf).pvalue)
+    np.testing.assert_array_equal(our_p(backend, d), once(scipy_test, d, np.inf).pvalue)
 
 
 def test_flips_are_enumerated_exactly_when_they_fit(backend):
@@ -71,9 +71,9 @@ def test_p_values_survive_the_ends_of_the_float_range(backend, scale):
 
 
 @pytest.mark.parametrize("rows", [20, 64, 65, 200])
-def test_sampled_p_values_agree_with_scipys(backend, rows):
+def test_sampled_p_values_agree_with_scipys(backend, rows, once):
     d = np.random.default_rng(rows).normal(-0.5 / rows**0.5, 1, (12, rows))
-    ours, theirs = our_p(backend, d), scipy_test(d, 10_000).pvalue
+    ours, theirs = our_p(backend, d), once(scipy_test, d, 10_000).pvalue
     error = np.sqrt(2 * theirs * (1 - theirs) / 10_000)
     assert (np.abs(ours - theirs) <= 4 * error + 2e-4).all()
 

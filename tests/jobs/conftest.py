@@ -4,7 +4,6 @@ import pytest
 from typer.testing import CliRunner
 
 from permprune_cli.main import app
-from tests.product.conftest import url  # noqa: F401
 
 
 @pytest.fixture

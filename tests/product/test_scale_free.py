@@ -38,7 +38,7 @@ def correlation(outputs):
 
 
 @CALLS
-@pytest.mark.parametrize("backend", ["cpu", "numpy"])
+@pytest.mark.parametrize("backend", ["cpu", pytest.param("numpy", marks=pytest.mark.slow)])
 def test_the_tree_stays_unscaled_and_all_else_is_of_the_scaled_one(call, backend):
     options = {"linear_scaling": True, "outputs": ["infix"], "holdout": (NEW, law(NEW))}
     options |= {"effort": 0.2} if call is permprune.refine else {}
