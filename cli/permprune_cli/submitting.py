@@ -212,7 +212,7 @@ def _read_expected(
     is_kept = np.append(roles.scorable_rows(data)[0], np.ones(len(sheet.lines), dtype=np.bool_))
     sheet = sheet.select(is_kept[: len(sheet.lines)])
     has_classes, columns = roles.target in roles.labelled, range(len(sheet.names))
-    return [sheet.labels(at) if has_classes else sheet.numbers(at).tolist() for at in columns]
+    return [(sheet.labels if has_classes else sheet.numbers)(at).tolist() for at in columns]
 
 
 def _answer(request: JudgedRequest, address: AddressFlags) -> Any:

@@ -4,14 +4,15 @@ import itertools
 import unicodedata
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, Field
 
-from permprune._internal import Data, checked
 from permprune_core.trees.arrays import Bools, Floats
 from permprune_core.trees.errors import quoted
+from permprune_core.trees.labels import Cells, canonical
 from permprune_core.trees.table import Table
 from permprune_files.sheet import Sheet
 from permprune_files.sources import FileError
@@ -27,10 +28,14 @@ def _standard_errors(sheet: Sheet, column: int) -> Floats:
     return errors
 
 
-# Each role that gives every row a value: the request's field for it, and the column's reader.
+def _groups(sheet: Sheet, column: int) -> Cells:
+    return np.array(list(map(cache(canonical), sheet.every_label(column))), dtype=object)
+
+
+# Each role that gives every row a value: the table's field for it, and the column's reader.
 _VECTORS: dict[str, tuple[str, Callable[[Sheet, int], Any]]] = {
-    "weight": ("sample_weight", Sheet.every_number),
-    "group": ("groups", Sheet.every_label),
+    "weight": ("weight", Sheet.every_number),
+    "group": ("groups", _groups),
     "sigma": ("sigma", _standard_errors),
 }
 
@@ -63,6 +68,8 @@ class StatedRoles(BaseModel, frozen=True, extra="forbid"):
         """Returns these roles in the sheet's spelling, and a note on each change of letter case."""
         if self.group and self.blocks:
             raise FileError("Give either --group or --blocks.")
+        if self.sigma and self.weight:
+            raise FileError("The error bars set the weights, so leave out `sample_weight`.")
         ignore = list(filter(None, self.ignore))
         names = {typed: sheet.name_for(typed) for typed in (*self.by_role.values(), *ignore)}
         notes = [
@@ -95,24 +102,33 @@ class ColumnRoles:
         return self.stated.target
 
     def table(self, sheet: Sheet) -> Table:
-        """Reads all the rows of a sheet."""
-        columns = [self._feature(sheet, name) for name in self.features]
-        X = np.array(columns, dtype=object if self.labelled & {*self.features} else np.float64).T
-        fields: dict[str, Any] = {"columns": self.features if self.has_names else None, "X": X}
-        read_target = Sheet.every_label if self.target in self.labelled else Sheet.every_number
-        readers = {"target": ("y", read_target), **_VECTORS}
+        """Reads all the rows of a sheet. A labelled column is text, whatever it spells."""
+        X, text = np.full((len(sheet.lines), len(self.features)), np.nan), {}
+        for at, name in enumerate(self.features):
+            if name in self.unread:
+                continue
+            if name in self.labelled:
+                text[at] = sheet.labels(sheet.find(name))
+            else:
+                X[:, at] = sheet.numbers(sheet.find(name))
+        has_classes = self.target in self.labelled
+        target = ("labels", Sheet.every_label) if has_classes else ("y", Sheet.every_number)
+        vectors = {}
         for role, name in self.stated.by_role.items():
-            field, read = readers[role]
+            field, read = _VECTORS.get(role, target)
             try:
-                fields[field] = read(sheet, sheet.find(name))
+                vectors[field] = read(sheet, sheet.find(name))
             except FileError as error:
                 if role != "sigma" or not self.is_sigma_guessed:
                     raise
                 guess = f"{quoted(name)} was taken for the error bars."
                 raise FileError(f"{error} {guess} {NOT_TO_USE_THEM}") from None
         if size := self.stated.blocks:  # each file's are its own
-            fields["groups"] = [f"{sheet.source} {row // size}" for row in range(len(X))]
-        return checked(Data, fields).table()
+            blocks = [f"{sheet.source} {row // size}" for row in range(len(X))]
+            vectors["groups"] = np.array(blocks, dtype=object)
+        return Table(
+            X, names=tuple(self.features) if self.has_names else None, text=text, **vectors
+        )
 
     def scorable_table(self, sheet: Sheet) -> tuple[Table, list[str]]:
         """Reads only the `scorable_rows`, and returns the note on any others too."""
@@ -134,11 +150,6 @@ class ColumnRoles:
             raise FileError(f"In every row of {sheet.source}, {problem}")
         count = f"{np.sum(~is_scorable):,} of the {len(is_scorable):,} rows of {sheet.source}"
         return is_scorable, [f"Left out {count} for all the models, as {problem}"] if places else []
-
-    def _feature(self, sheet: Sheet, name: str) -> Any:
-        if name in self.unread:
-            return np.full(len(sheet.lines), np.nan)
-        return (sheet.labels if name in self.labelled else sheet.numbers)(sheet.find(name))
 
 
 def short_list(items: Sequence[object], separator: str = ", ") -> str:

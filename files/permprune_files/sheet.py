@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field, field_validator
 
 from permprune_core.trees.arrays import Bools, Floats
 from permprune_core.trees.errors import quoted
-from permprune_core.trees.labels import plain_label
+from permprune_core.trees.labels import Cells, plain_label
 from permprune_files import numbers
 from permprune_files.sources import FileError
 
@@ -98,16 +98,16 @@ class Sheet:
                 raise self.fault(row, column, str(problem)) from None
         return values
 
-    def labels(self, column: int) -> list[float | str | None]:
+    def labels(self, column: int) -> Cells:
         """Returns classes or categories as they were typed. Among numbers, `NA` is missing."""
         cells = self.columns[column]
         if isinstance(cells, np.ndarray):
-            return [None if math.isnan(cell) else plain_label(cell) for cell in cells.tolist()]
-        among_numbers = self.is_all_numbers(column)
-        return [
-            None if not cell or (among_numbers and numbers.is_missing(cell)) else cell
-            for cell in cells
-        ]
+            labels = [None if math.isnan(cell) else plain_label(cell) for cell in cells.tolist()]
+        elif self.is_all_numbers(column):
+            labels = [None if numbers.is_missing(cell) else cell for cell in cells]
+        else:
+            labels = [cell or None for cell in cells]
+        return np.array(labels, dtype=object)
 
     def every_number(self, column: int) -> Floats:
         """Returns the numbers of a column that may lack none."""
@@ -116,10 +116,11 @@ class Sheet:
             raise self.fault(row, column, _NEEDED)
         return values
 
-    def every_label(self, column: int) -> list[float | str | None]:
+    def every_label(self, column: int) -> Cells:
         """Returns the labels of a column that may lack none."""
-        if None in (labels := self.labels(column)):
-            raise self.fault(labels.index(None), column, _NEEDED)
+        labels = self.labels(column)
+        if None in labels:
+            raise self.fault(labels.tolist().index(None), column, _NEEDED)
         return labels
 
     def is_all_numbers(self, column: int) -> bool:

@@ -225,3 +225,9 @@ def test_the_page_binds_columns_as_the_command_does(url):
     data = json.loads(answer["request"])["data"]
     assert data["y"] == pytest.approx(RATE) and data["sigma"] == pytest.approx(SIGMA)
     assert "Error bars: 'yerr'" in str(answer["notes"]) and "--" not in str(answer["notes"])
+
+
+def test_weights_beside_error_bars_are_refused_and_not_dropped(tmp_path):
+    table = {"S": S, "w": S, "s": SIGMA, "rate": RATE}
+    outcome = run(tmp_path, table, "fit", "k * S", "DATA", "--weight=w", "--sigma=s")
+    assert outcome.exit_code == 2 and "set the weights" in outcome.output
