@@ -63,6 +63,16 @@ def test_a_formula_that_is_already_right_comes_back_as_it_was_sent():
     assert (result.status, result.tree, result.front[-1].tree) == ("unchanged", "x0*x1", "x0*x1")
 
 
+def test_the_errors_the_band_and_the_degrees_of_freedom_come_from_one_fit():
+    t = np.linspace(0.1, 5, 60)[:, None]
+    y = 1 - np.exp(-0.73 * t[:, 0]) + np.random.default_rng(0).normal(0, 0.01, 60)
+    options = {"dialect": "infix", "columns": ["t"], "training": "same", "sigma": [0.01] * 60}
+    [result] = permprune.refine("1 - exp(-0.7 * t)", t, y, **options)
+    errors = [each.standard_error or 0 for each in result.constants]
+    assert errors == pytest.approx(np.linalg.norm(result.uncertainty.factor, axis=1))
+    assert np.count_nonzero(errors) == 1 and result.degrees_of_freedom == 59
+
+
 def test_a_decision_tree_and_a_bad_tree_fail_alone():
     model = library_models("sklearn")[0]
     [result] = permprune.refine(

@@ -3,8 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -22,9 +20,8 @@ from permprune_core.calls.measurements import (
 from permprune_core.calls.results import Result
 from permprune_core.calls.shifted import with_first_index_checked
 from permprune_core.calls.suitability import Suitability
-from permprune_core.fitting.covariance import Covariance
-from permprune_core.fitting.descent import exponents, problem_of
-from permprune_core.fitting.linearised import standard_errors
+from permprune_core.fitting.descent import exponents
+from permprune_core.fitting.fit import Fit
 from permprune_core.pruning.formulas.group import FormulaGroup
 from permprune_core.pruning.group import Group
 from permprune_core.refining.cautions import about_fronts
@@ -38,7 +35,7 @@ from permprune_core.refining.steps import fronts
 from permprune_core.searching.score import are_simple
 from permprune_core.stats.residuals import serial_correlations
 from permprune_core.text.dialect import Scope
-from permprune_core.trees.arrays import Floats, Records, costed_tiles, finite_lists
+from permprune_core.trees.arrays import Records, costed_tiles, finite_lists
 from permprune_core.trees.errors import Doubt, TreeError
 from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.options import Options
@@ -135,60 +132,46 @@ def _results(
     doubts: Mapping[int, Sequence[Doubt]],
 ) -> list[Result]:
     """Returns the result for each of the group's trees, given their fronts."""
-    backend, options, submitted = context.backend, context.options, group.batch
-    chosen = submitted.holding([front.chosen.nodes for front in found])
-    listed = [_points(context, job, group, at, front) for at, front in enumerate(found)]
-    points = [own[f.candidates.index(f.chosen)] for own, f in zip(listed, found, strict=True)]
-    is_same = [_is_submitted(context, f.chosen, submitted, at) for at, f in enumerate(found)]
-    fields: dict[str, Sequence[Any]] = {
-        "status": ["unchanged" if same else "refined" for same in is_same],
-        "nodes_before": (submitted.lengths - context.scaling_nodes).tolist(),
-        "nodes_after": [point["nodes"] for point in points],
-        "scaling_before": _scalings(context, submitted),
-        "loss_before": finite_lists(context.losses(submitted, context.validation)),
-        "loss_after": [point["loss"] for point in points],
-        "front": listed,
-        "suggested": [front.candidates.index(front.suggested) for front in found],
-        "variables": list(_variables(context, group, chosen)),
-        "uncertainty": _uncertainties(context, chosen),
-    }
-    for name in ("tree", "scaling", "outputs", "constants"):
-        fields[name] = [point[name] for point in points]
-
-    fitted = np.array(
-        [sum(c["standard_error"] is not None for c in p["constants"]) for p in points]
-    )
+    backend, options = context.backend, context.options
+    chosen = group.batch.holding([front.chosen.nodes for front in found])
+    described = [_describe(context, job, group, at, front) for at, front in enumerate(found)]
+    fitted = np.array([count for _, count in described])
     if context.is_one_table:  # whatever was not refitted here was fitted to these rows before
         fitted = np.where(fitted, fitted, constant_counts(chosen))
     tables = [context.unseen, context.training] if context.training else [context.unseen]
-    figures, about_scatter = chi_squared(backend, group, chosen, tables, fitted)
+    fields, about_scatter = chi_squared(backend, group, chosen, tables, fitted)
+    fields["nodes_before"] = (group.batch.lengths - context.scaling_nodes).tolist()
+    fields["scaling_before"] = _scalings(context, group.batch)
+    fields["loss_before"] = finite_lists(context.losses(group.batch, context.validation))
+    fields["variables"] = list(_variables(context, group, chosen))
+
     cautions = about_fronts(context, training, group, found, chosen) + about_scatter
     rows = backend.tests.load(max(context.tables.values(), key=len))
-    correlations = serial_correlations(
-        backend, rows, backend.formulas.outputs(rows, chosen), options
-    )
-    cautions += about_neighbours(correlations, rows.table)
+    outputs = backend.formulas.outputs(rows, chosen)
+    cautions += about_neighbours(serial_correlations(backend, rows, outputs, options), rows.table)
     cautions += about_tables(context.tables | job.held_out, group.loss, len(chosen))
     if job.holdout is not None:
-        fields["holdout"], more = on_holdout(
-            backend, job.holdout, context.tables, group, chosen, options
-        )
-        cautions += more
-    return report.records(**fields, **figures, warnings=report.warnings(group, doubts, cautions))
+        figures, more = on_holdout(backend, job.holdout, context.tables, group, chosen, options)
+        fields["holdout"], cautions = figures, cautions + more
+    records = report.records(**fields, warnings=report.warnings(group, doubts, cautions))
+    return [own | others for (own, _), others in zip(described, records, strict=True)]
 
 
-def _points(context: Context, job: Job, group: Group, position: int, front: Front) -> list[Result]:
-    """Returns the front's formulas as a result lists them."""
+def _describe(
+    context: Context, job: Job, group: Group, position: int, front: Front
+) -> tuple[Result, int]:
+    """Returns the fields that come from one front, and how many constants its choice has fitted."""
     source, candidates = job.sources[group.numbers[position]], front.candidates
-    batch = group.batch.holding(
-        [with_whole_numbers_spelt(c.nodes, group.scope) for c in candidates]
-    )
+    spelt = [with_whole_numbers_spelt(each.nodes, group.scope) for each in candidates]
+    batch, chosen = group.batch.holding(spelt), candidates.index(front.chosen)
     returned = without_scaling(batch) if context.options.linear_scaling else batch
     texts = job.notation.write_all(returned, [source] * len(batch), context.backend.text)
-    for at, candidate in enumerate(candidates):
-        if isinstance(source, str) and _is_submitted(context, candidate, group.batch, position):
-            texts[at] = source
-    return report.records(
+    submitted = context.without_scaling(group.batch.tree_at(position).nodes)
+    is_same = [_are_same(context.without_scaling(nodes), submitted) for nodes in spelt]
+    if isinstance(source, str):
+        texts = [source if same else text for same, text in zip(is_same, texts, strict=True)]
+    fits = _fits(context, group.batch, position, front)
+    points = report.records(
         tree=texts,
         nodes=returned.lengths.tolist(),
         scaling=_scalings(context, batch),
@@ -198,14 +181,21 @@ def _points(context: Context, job: Job, group: Group, position: int, front: Fron
         accepted=[each.accepted for each in candidates],
         stopped_by=[each.stopped_by for each in candidates],
         outputs=other_forms(context.backend, job, group, batch, context.ranges),
-        constants=_constants(context, group.batch, position, candidates),
+        constants=[_constants(each, fits) for each in candidates],
     )
+    fields = {name: points[chosen][name] for name in ("tree", "scaling", "outputs", "constants")}
+    fields |= {
+        "status": "unchanged" if is_same[chosen] else "refined",
+        "nodes_after": points[chosen]["nodes"],
+        "loss_after": points[chosen]["loss"],
+        "front": points,
+        "suggested": candidates.index(front.suggested),
+        "uncertainty": fits[front.chosen].uncertainty(),
+    }
+    return fields, fits[front.chosen].rank if front.chosen.is_fitted else 0
 
 
-def _is_submitted(context: Context, candidate: Candidate, submitted: Batch, position: int) -> bool:
-    ours, theirs = map(
-        context.without_scaling, (candidate.nodes, submitted.tree_at(position).nodes)
-    )
+def _are_same(ours: Records, theirs: Records) -> bool:
     fields = ["op", "arity", "column", "value"]
     return all(np.array_equal(ours[field], theirs[field], equal_nan=True) for field in fields)
 
@@ -214,50 +204,28 @@ def _scalings(context: Context, batch: Batch) -> Sequence[Result | None]:
     return scalings_of(batch) if context.options.linear_scaling else [None] * len(batch)
 
 
-def _uncertainties(context: Context, chosen: Batch) -> list[Result | None]:
-    found = []
-    for position in range(len(chosen)):
-        problem = problem_of(chosen.tile(slice(position, position + 1)))
-        covariance = Covariance.of(context.backend, context.fit_rows, context.options.loss, problem)
-        found.append(covariance.for_bands())
-    return found
+def _fits(context: Context, submitted: Batch, id_: int, front: Front) -> dict[Candidate, Fit]:
+    """Returns the fit of the chosen formula, and of each that was fitted to the rows.
 
-
-def _constants(
-    context: Context, submitted: Batch, id_: int, candidates: list[Candidate]
-) -> list[list[dict[str, float | None]]]:
-    """Returns each formula's constants. Only one that was fitted to the rows has errors."""
-    errors: dict[Candidate, Floats] = {}
-    if fitted := [candidate for candidate in candidates if candidate.is_fitted]:
-        batch = submitted.holding(
-            [candidate.nodes for candidate in fitted], np.full(len(fitted), id_)
-        )
-        for tile in costed_tiles(
-            batch.lengths, context.backend.vectors_per_tile(3 * len(context.fit_rows))
-        ):
-            own = _errors(context, batch.take(np.r_[tile]), submitted)
-            errors.update(zip(fitted[tile], own, strict=True))
-    found = []
-    for candidate in candidates:
-        values = candidate.nodes["value"][candidate.nodes["op"] == CONSTANT]
-        pairs = zip(
-            *map(finite_lists, (values, errors.get(candidate, values + np.nan))), strict=True
-        )
-        found.append([{"value": value, "standard_error": error} for value, error in pairs])
-    return found
-
-
-def _errors(context: Context, batch: Batch, submitted: Batch) -> list[Floats]:
-    """Returns standard errors, but none for a typed number, or a simple one that shares a scale."""
-    errors_with = partial(
-        standard_errors, context.backend, context.fit_rows, context.options.loss, batch
-    )
+    Typed numbers are held. So are simple ones, if they would only share a scale with others.
+    """
+    wanted = [each for each in front.candidates if each.is_fitted or each is front.chosen]
+    batch = submitted.holding([each.nodes for each in wanted], np.full(len(wanted), id_))
     is_typed = context.are_typed(batch, submitted)
-    all_free = errors_with(is_typed)
-    if not (is_simple := are_simple(batch) & ~exponents(batch) & ~is_typed).any():
-        return all_free
-    pairs = zip(all_free, errors_with(is_typed | is_simple), strict=True)
-    return [min(both, key=lambda each: np.isnan(each).sum()) for both in pairs]
+    ways = [context.fits(batch, is_typed)]
+    if (is_simple := are_simple(batch) & ~exponents(batch) & ~is_typed).any():
+        ways.append(context.fits(batch, is_typed | is_simple))
+    found = {}
+    for candidate, *fits in zip(wanted, *ways, strict=True):
+        best = min(fits, key=lambda fit: np.isnan(fit.constant_errors()).sum())
+        found[candidate] = replace(best, is_rounded=candidate.is_fitted)
+    return found
+
+
+def _constants(candidate: Candidate, fits: dict[Candidate, Fit]) -> list[Result]:
+    values = candidate.nodes["value"][candidate.nodes["op"] == CONSTANT]
+    errors = fits[candidate].constant_errors() if candidate.is_fitted else values + np.nan
+    return report.records(value=finite_lists(values), standard_error=finite_lists(errors))
 
 
 def with_whole_numbers_spelt(nodes: Records, scope: Scope) -> Records:

@@ -28,7 +28,7 @@ from permprune_core.searching.score import are_simple
 from permprune_core.searching.trims import Trimming, trimming_starts
 from permprune_core.searching.tuning import MOST_VARIABLES, TRIMMING, search_rows
 from permprune_core.trees.arrays import Bools, Records
-from permprune_core.trees.losses import CLASS_LOSSES
+from permprune_core.trees.losses import CLASS_LOSSES, LOSSES
 from permprune_core.trees.operators import VARIABLE
 from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.tree import NUMBER, Batch, with_columns
@@ -56,7 +56,7 @@ def are_worth(fit: FitTarget, context: Context, submitted: Batch, is_finite: Boo
     if fit != "data":
         return is_finite
     options = context.options
-    is_worth = is_finite | (options.loss == "relative")  # a tree may only have the wrong sign
+    is_worth = is_finite | (LOSSES[options.loss].link == "log")  # only the sign may be wrong
     if (
         options.fit == "auto"
         and context.has_few_rows

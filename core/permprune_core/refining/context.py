@@ -1,6 +1,6 @@
 """What every tree of one request is refined with: the rows in their roles, and the options."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -8,6 +8,8 @@ import numpy as np
 
 from permprune_core.algebra.expressions import Head
 from permprune_core.backend.steps import Backend, Rows
+from permprune_core.fitting.descent import problem_of
+from permprune_core.fitting.fit import Fit, fits_of
 from permprune_core.fitting.goals import sample_of
 from permprune_core.fitting.refit import refitted
 from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS
@@ -120,6 +122,10 @@ class Context:
 
     def without_scaling(self, nodes: Records) -> Records:
         return inside_scaling(nodes) if self.options.linear_scaling else nodes
+
+    def fits(self, batch: Batch, is_held: Bools | bool = False) -> Iterator[Fit]:
+        """Yields each formula, linearised at its constants on the rows of the fit."""
+        return fits_of(self.backend, self.fit_rows, self.options.loss, problem_of(batch, is_held))
 
     def outputs(self, batch: Batch, X: Floats) -> Floats:
         return outputs_on(self.backend, batch, X)

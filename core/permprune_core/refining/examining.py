@@ -7,7 +7,6 @@ import numpy as np
 from permprune_core.backend.flips import plan_for
 from permprune_core.backend.steps import Outputs
 from permprune_core.fitting.goals import sample_of
-from permprune_core.fitting.linearised import expected_logit_shifts, leave_one_out_shifts
 from permprune_core.fitting.scale_free import ScaleFree
 from permprune_core.pruning.formulas.probes import PROBE_ROWS
 from permprune_core.refining.context import Context
@@ -20,7 +19,7 @@ from permprune_core.searching.tuning import SHORT_LAW_COST
 from permprune_core.stats.permutation import p_values
 from permprune_core.stats.residuals import design_effects
 from permprune_core.trees.arrays import Bools, Floats, Ints, costed_tiles
-from permprune_core.trees.losses import CLASS_LOSSES, SQUARED_LOSSES, least_loss
+from permprune_core.trees.losses import CLASS_LOSSES, LOSSES, least_loss
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
 
@@ -57,10 +56,9 @@ class PairedTest:
             return outputs
         values = tests.predictions(self.rows, outputs).copy()
         with np.errstate(all="ignore"):
-            if self.options.loss == "relative":
-                values[:, self.places] *= np.exp(shifts)
-            else:
-                values[:, self.places] += shifts
+            values[:, self.places] = LOSSES[self.options.loss].shifted(
+                values[:, self.places], shifts
+            )
         return Outputs(tests.load_outputs(self.rows, values), np.arange(len(batch)), batch.ids)
 
     def run(self, batch: Batch, shifts: Floats | None) -> tuple[Floats, Floats]:
@@ -76,7 +74,7 @@ class PairedTest:
     def rules_out(self, batch: Batch, shifts: Floats | None) -> Bools:
         """Returns whether these rows show each formula to be past the margin."""
         options, y, (losses, p) = self.options, self.rows.table.y, self.run(batch, shifts)
-        slack = 0.0 if options.loss == "zero-one" else least_loss(np.asarray(y), options.loss)
+        slack = least_loss(np.asarray(y), options.loss)
         allowed = (1 + options.margin) * self.baseline.mean_loss[batch.ids] + slack
         luck = _LUCKY_ERRORS / self.rows.count if options.loss in CLASS_LOSSES else 0
         is_shown = (p >= 1 - options.alpha) | (losses > _PLAINLY_WORSE * allowed + luck)
@@ -166,25 +164,18 @@ def _design_effects(context: Context, batch: Batch) -> Floats:
     table = context.fit_rows
     if table.y is None or not table.is_grouped:
         return np.ones(len(batch))
-    outputs = context.outputs(batch, table.X)
     with np.errstate(all="ignore"):
-        if context.options.loss in CLASS_LOSSES:
-            outputs = 1 / (1 + np.exp(-outputs))
-        errors = (
-            np.log(outputs / table.y) if context.options.loss == "relative" else outputs - table.y
-        )
+        errors = LOSSES[context.options.loss].errors(context.outputs(batch, table.X), table.y)
         return design_effects(errors * np.sqrt(table.unit_weights()), table)
 
 
 def _shifts(context: Context, batch: Batch, is_doubted: bool = False) -> Floats:
     """Returns how each output on each row of the fit would move, had the fit not seen that row."""
-    table, loss, found = context.fit_rows, context.options.loss, []
-    for tile in batch.tiles(context.backend.vectors_per_tile(3 * len(table))):
-        if is_doubted:
-            found.append(expected_logit_shifts(context.backend, table, tile))
-        else:
-            found.append(leave_one_out_shifts(context.backend, table, loss, tile))
-    return np.concatenate(found)
+    fits = context.fits(batch)
+    if not is_doubted:
+        return np.array([fit.left_out_shifts() for fit in fits])
+    pairs = zip(fits, context.outputs(batch, context.fit_rows.X), strict=True)
+    return np.array([fit.expected_logit_shifts(logits) for fit, logits in pairs])
 
 
 def _submitted_shifts(context: Context, submitted: Batch) -> Floats:
@@ -192,8 +183,8 @@ def _submitted_shifts(context: Context, submitted: Batch) -> Floats:
 
     A tree with many constants that were never fitted would otherwise be too easy to beat.
     """
-    losses, loss = context.losses(submitted, context.validation)[:, None], context.options.loss
-    most = np.sqrt(losses) if loss in SQUARED_LOSSES else losses if loss == "absolute" else 1.0
+    power = LOSSES[context.options.loss].power
+    most = context.losses(submitted, context.validation)[:, None] ** (1 / power) if power else 1.0
     shifts = _shifts(context, submitted)
     if context.is_one_table:  # no unseen row shows how a large tree's form was picked to suit these
         shifts *= np.clip(submitted.lengths / _TYPED_SIZE, 1, _MOST_FOR_A_FORM)[:, None]

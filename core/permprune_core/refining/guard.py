@@ -15,7 +15,7 @@ from permprune_core.refining.options import FitTarget
 from permprune_core.refining.poles import are_tame
 from permprune_core.stats.permutation import p_values
 from permprune_core.trees.arrays import Bools, Floats
-from permprune_core.trees.losses import CLASS_LOSSES, loss_between
+from permprune_core.trees.losses import LOSSES, loss_between
 from permprune_core.trees.operators import VARIABLE
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
@@ -57,7 +57,7 @@ class Guard:
             plan = plan_for(judge.baseline.rows.table, replace(context.options, permutations=1))
             variants = backend.formulas.outputs(judge.baseline.rows, batch, probes=True)
             strays |= p_values(backend, judge.baseline, variants, plan).outcome == Outcome.GUARDED
-        if fit == "model" and context.options.loss not in CLASS_LOSSES:
+        if fit == "model" and LOSSES[context.options.loss].power:
             strays |= self._is_further_than_the_targets(batch)
         bumps = lost_bumps(backend, context.pooled, self.submitted, batch, context.options)
         strays[list(bumps)] = True
@@ -71,16 +71,16 @@ class Guard:
         context, table = self.context, self.context.pooled
         probes = make_probes(table, context.options.seed).X
         assert table.y is not None
-        rows, power = len(table), 1 if context.options.loss == "absolute" else 2
+        rows, loss = len(table), LOSSES[context.options.loss]
         submitted = context.outputs(self.submitted, np.vstack([table.X, probes]))[batch.ids]
         outputs = context.outputs(batch, probes)
         with np.errstate(all="ignore"):
             y = table.y
-            if context.options.loss == "relative":
+            if loss.link == "log":
                 submitted, outputs, y = (np.log(each / y[0]) for each in (submitted, outputs, y))
-            losses = np.abs(submitted[:, :rows] - y) ** power
+            losses = np.abs(submitted[:, :rows] - y) ** loss.power
             usual = np.minimum(losses, ALLOWANCE_CAP * np.median(losses, axis=1)[:, None])
-            gaps = np.abs(outputs - submitted[:, rows:]) ** power
+            gaps = np.abs(outputs - submitted[:, rows:]) ** loss.power
             drift = np.where(np.isfinite(submitted[:, rows:]), gaps, 0).mean(axis=1)
             return drift > usual @ table.unit_weights() / rows
 

@@ -18,6 +18,7 @@ from permprune_core.searching.loop import Loop
 from permprune_core.searching.products import Products, centred_logs
 from permprune_core.searching.trims import Trimming
 from permprune_core.trees.arrays import Bools, Floats, Ints, Records
+from permprune_core.trees.losses import LOSSES
 from permprune_core.trees.operators import CODES, VARIABLE
 from permprune_core.trees.options import Options
 from permprune_core.trees.table import Table
@@ -68,7 +69,7 @@ def _power_products(goal: Goal, products: Products) -> list[Expression]:
     """Returns a constant, and the product that is a line between logarithms."""
     logs, y, weights = np.hsplit(goal.X, 2)[1], goal.values[0], np.sqrt(goal.weights[0])
     line = np.column_stack([np.ones(len(y)), logs]) * weights[:, None]
-    floor = 0 if goal.targets.loss == "relative" else 1e-3 * np.abs(y).mean() + 1e-300
+    floor = 0 if LOSSES[goal.targets.loss].link == "log" else 1e-3 * np.abs(y).mean() + 1e-300
     slopes = np.linalg.lstsq(line, np.log(np.abs(y) + floor) * weights)[0]
     product = products.product(float(np.copysign(np.exp(slopes[0]), y.mean())), slopes[1:])
     return [number(float(np.average(y, weights=goal.weights[0]))), product]
@@ -77,7 +78,7 @@ def _power_products(goal: Goal, products: Products) -> list[Expression]:
 def _polynomials(goal: Goal, products: Products) -> Iterator[Expression]:
     """Yields a few sparse polynomials of each degree."""
     X, y, weights = np.hsplit(goal.X, 2)[0], goal.values[0], np.sqrt(goal.weights[0])
-    weights = weights / np.abs(y) if goal.targets.loss == "relative" else weights
+    weights = weights / LOSSES[goal.targets.loss].error_unit(y)
     writer = Simplifier(products.vocabulary, products.positive).writer
     for degree in tuning.POLYNOMIAL_DEGREES:
         monomials = [
