@@ -3,7 +3,7 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <cstring>
+#include <map>
 #include <new>
 #include <string>
 #include <string_view>
@@ -20,16 +20,32 @@ constexpr int PLAIN_NUMBER = -1;  // in place of an arity
 constexpr i64 LARGEST_EXPONENT = 1LL << 40;  // any larger one gives the same double
 struct Declined {};
 
+void require(bool is_usual) {
+    if (!is_usual) throw Declined{};
+}
+
 bool is_space(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
+bool is_control(char c) { return (unsigned char)c < ' ' && !is_space(c); }
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool starts_name(char c) { return ((c | 32) >= 'a' && (c | 32) <= 'z') || c == '_' || (c & 0x80); }
 bool starts_number(Text text) { return !text.empty() && (is_digit(text[0]) || text[0] == '.'); }
 
-// Steps over digits, and gives them.
-Text take_digits(Text& text) {
-    const Text digits = text.substr(0, std::find_if_not(text.begin(), text.end(), is_digit) - text.begin());
-    text.remove_prefix(digits.size());
-    return digits;
+// Steps over the start of the text, and returns that.
+Text take(Text& text, size_t length) {
+    const Text taken = text.substr(0, length);
+    text.remove_prefix(length);
+    return taken;
+}
+
+template <class Belongs>
+Text take_while(Text& text, Belongs belongs) {
+    return take(text, std::find_if_not(text.begin(), text.end(), belongs) - text.begin());
+}
+
+Text take_digits(Text& text) { return take_while(text, is_digit); }
+
+void skip_spaces(Text& text) {
+    while (!text.empty() && is_space(text[0])) text.remove_prefix(1);
 }
 
 bool take_one_of(Text& text, Text characters) {
@@ -63,27 +79,19 @@ size_t read_number(Text text, double& value) {
     return text.size() - rest.size();
 }
 
-struct Token {
-    Text text;
-    int arity;
-    bool operator==(const Token& other) const { return arity == other.arity && text == other.text; }
-};
-
-struct TokenHash {
-    size_t operator()(const Token& token) const {
-        return std::hash<Text>()(token.text) + token.arity;
-    }
-};
-
-// Collects the nodes of all the trees, in postfix order.
-struct Builder {
+// The nodes of all the trees in postfix order, and each different token at each of its arities.
+struct Scanned {
     std::vector<Node> nodes;
-    std::vector<Token> tokens;
-    std::unordered_map<Token, int, TokenHash> numbers;
+    std::string tokens;  // with a NUL after each
+    std::vector<i64> arities;
+    std::map<int, std::unordered_map<Text, int>> numbers;  // of the tokens, by arity
 
-    void add(Text text, int arity, double value = 0) {
-        const auto [entry, is_new] = numbers.try_emplace({text, arity}, (int)tokens.size());
-        if (is_new) tokens.push_back({text, arity});
+    void add(Text token, int arity, double value = 0) {
+        const auto [entry, is_new] = numbers[arity].try_emplace(token, (int)arities.size());
+        if (is_new) {
+            tokens.append(token).push_back('\0');
+            arities.push_back(arity);
+        }
         Node node{};
         node.op = OP_CONSTANT;
         node.arity = std::max(arity, 0);
@@ -95,50 +103,13 @@ struct Builder {
         nodes.push_back(node);
     }
 
-    void leaf(Text text) {
-        double value = 0;
-        if (read_number(text, value) == text.size())
-            add(text, PLAIN_NUMBER, value);
-        else
-            add(text, 0);
-    }
-
     // Numbers the last tree's nodes in prefix order. An operand's own follow those of earlier ones.
     void finish_tree(size_t first) {
         for (size_t at = nodes.size(); at-- > first;) {
             int stop = nodes[at].origin + nodes[at].size;
-            for (size_t child = at - 1; stop > nodes[at].origin + 1; child -= nodes[child].size) {
+            for (size_t child = at - 1; stop > nodes[at].origin + 1; child -= nodes[child].size)
                 nodes[child].origin = stop -= nodes[child].size;
-            }
         }
-    }
-};
-
-struct Cursor {
-    Text rest;
-
-    // The next character that is not a space, or 0 at the end.
-    char peek() {
-        while (!rest.empty() && is_space(rest[0])) rest.remove_prefix(1);
-        return rest.empty() ? 0 : rest[0];
-    }
-
-    Text take(size_t length) {
-        const Text taken = rest.substr(0, length);
-        rest.remove_prefix(length);
-        return taken;
-    }
-
-    bool skip(char wanted) { return peek() == wanted && (take(1), true); }
-
-    // One or more characters, less any spaces at their end.
-    template <class Belongs>
-    Text word(Belongs belongs) {
-        peek();
-        Text taken = take(std::find_if_not(rest.begin(), rest.end(), belongs) - rest.begin());
-        while (!taken.empty() && is_space(taken.back())) taken.remove_suffix(1);
-        if (taken.empty()) throw Declined{};
-        return taken;
     }
 };
 
@@ -149,158 +120,141 @@ struct Pending {
     int rank = RANK_BRACKET;
 };
 
-void read_calls(Cursor& in, Builder& out) {
-    std::vector<Pending> calls;
-    while (true) {
-        const Text name = in.word([](char c) { return c != '(' && c != ')' && c != ','; });
-        if (in.skip('(')) {
-            calls.push_back({name, 1});
-            continue;
-        }
-        out.leaf(name);
-        for (; !calls.empty() && in.skip(')'); calls.pop_back())
-            out.add(calls.back().name, calls.back().operands);
-        if (calls.empty()) return;
-        if (!in.skip(',')) throw Declined{};
-        ++calls.back().operands;
+// The sign that the text starts with. Its rank is that of a bracket if there is none.
+Pending sign_at(Text text) {
+    skip_spaces(text);
+    for (const auto& [sign, rank] : BINARY_SIGNS) {  // the longer ones first
+        if (text.substr(0, sign.size()) == sign) return {sign, 2, rank};
     }
+    return {};
 }
 
-void read_lisp(Cursor& in, Builder& out) {
-    const auto in_atom = [](char c) { return c != '(' && c != ')' && !is_space(c); };
-    std::vector<Pending> calls;
-    do {
-        if (!calls.empty() && calls.back().operands && in.skip(')')) {
-            out.add(calls.back().name, calls.back().operands);
-            calls.pop_back();
-            continue;
-        }
-        if (!calls.empty()) ++calls.back().operands;
-        if (in.skip('('))
-            calls.push_back({in.word(in_atom), 0});
-        else
-            out.leaf(in.word(in_atom));
-    } while (!calls.empty());
-}
-
-// The shunting-yard method, as in permprune_core/text/dialects/infix.py.
-class AlgebraReader {
-public:
-    AlgebraReader(Cursor& in, Builder& out, bool signed_bases)
-        : in(in), out(out), signed_bases(signed_bases) {}
+// Reads one text, as the notations in permprune_core/text/dialects do.
+struct Parser {
+    Text rest;
+    i64 grammar;
+    Scanned& out;
+    std::vector<Pending> pending{};
 
     void read() {
+        require(std::none_of(rest.begin(), rest.end(), [](char c) { return is_control(c); }));
+        if (grammar == GRAMMAR_CALLS) calls();
+        if (grammar == GRAMMAR_LISP) lisp();
+        if (grammar == GRAMMAR_INFIX || grammar == GRAMMAR_INFIX_WITH_SIGNED_BASES) infix();
+        require(!peek() && pending.empty());
+    }
+
+    // The next character that is not a space, or 0 at the end.
+    char peek() {
+        skip_spaces(rest);
+        return rest.empty() ? 0 : rest[0];
+    }
+
+    bool skip(char wanted) { return peek() == wanted && (take(rest, 1), true); }
+
+    // Takes one or more characters, less any spaces at their end.
+    template <class Belongs>
+    Text word(Belongs belongs) {
+        skip_spaces(rest);
+        Text taken = take_while(rest, belongs);
+        while (!taken.empty() && is_space(taken.back())) taken.remove_suffix(1);
+        require(!taken.empty());
+        return taken;
+    }
+
+    void leaf(Text text) {
+        double value = 0;
+        const bool is_number = read_number(text, value) == text.size();
+        out.add(text, is_number ? PLAIN_NUMBER : 0, is_number ? value : 0);
+    }
+
+    // Applies the last pending operator, or closes the last bracket.
+    void pop() {
+        require(!pending.empty() && pending.back().operands);
+        if (!pending.back().name.empty()) out.add(pending.back().name, pending.back().operands);
+        pending.pop_back();
+    }
+
+    void reduce(int least_rank) {
+        while (!pending.empty() && pending.back().rank >= least_rank) pop();
+    }
+
+    void next_argument() {
+        require(!pending.empty() && !pending.back().name.empty());
+        ++pending.back().operands;
+    }
+
+    void calls() {
+        const auto in_name = [](char c) { return c != '(' && c != ')' && c != ','; };
+        while (true) {
+            Text name = word(in_name);
+            for (; skip('('); name = word(in_name)) pending.push_back({name, 1});
+            leaf(name);
+            while (skip(')')) pop();
+            if (!skip(',')) return;
+            next_argument();
+        }
+    }
+
+    void lisp() {
+        const auto in_atom = [](char c) { return c != '(' && c != ')' && !is_space(c); };
+        while (true) {
+            skip('(') ? pending.push_back({word(in_atom), 0}) : leaf(word(in_atom));
+            while (skip(')')) pop();
+            if (pending.empty()) return;
+            next_argument();
+        }
+    }
+
+    // The shunting-yard method.
+    void infix() {
         while (true) {
             operand();
-            while (in.skip(')')) close();
-            if (!in.peek()) break;
-            if (in.skip(','))
-                next_argument();
-            else
-                binary();
+            for (; skip(')'); pop()) reduce(RANK_COMPARISON);
+            if (const Pending sign = sign_at(rest); sign.rank != RANK_BRACKET) {
+                take(rest, sign.name.size());
+                reduce(sign.rank + (sign.rank == RANK_POWER || sign.rank == RANK_COMPARISON));
+                const bool follows_one = !pending.empty() && pending.back().rank == RANK_COMPARISON;
+                require(!(follows_one && sign.rank == RANK_COMPARISON));
+                pending.push_back(sign);
+                continue;
+            }
+            reduce(RANK_COMPARISON);
+            if (!skip(',')) return;
+            next_argument();
         }
-        reduce(RANK_COMPARISON);
-        if (!pending.empty()) throw Declined{};
     }
 
-private:
-    Cursor& in;
-    Builder& out;
-    const bool signed_bases;
-    std::vector<Pending> pending;
-
-    // The sign that comes next, with its rank, which is 0 if there is none.
-    static Pending sign_at(Cursor cursor) {
-        cursor.peek();
-        for (const auto& [sign, rank] : BINARY_SIGNS) {  // the longer ones first
-            if (cursor.rest.substr(0, sign.size()) == sign) return {sign, 2, rank};
-        }
-        return {};
-    }
-
-    // Signs and opening brackets, and then one leaf.
+    // Reads signs and opening brackets, and then one leaf.
     void operand() {
         while (true) {
-            const char next = in.peek();
-            if (number()) return;
+            const char next = peek();
+            double value;
+            const size_t length = read_number(rest, value);
+            if (length && (next != '-' || !is_base()))
+                return out.add(take(rest, length), PLAIN_NUMBER, value);
             if (next == '-' || next == '~') {
-                pending.push_back({in.take(1), 1, RANK_PREFIX});
-                if (next == '-' && in.peek() && starts_number(in.rest) && !is_base())
-                    throw Declined{};
-            } else if (in.skip('(')) {
-                pending.push_back({{}, 1});
+                pending.push_back({take(rest, 1), 1, RANK_PREFIX});
+                require(!(next == '-' && peek() && starts_number(rest) && !is_base()));
             } else if (starts_name(next)) {
-                const Text name = in.word([](char c) { return starts_name(c) || is_digit(c); });
-                if (!in.skip('(')) return out.add(name, 0);
+                const Text name = word([](char c) { return starts_name(c) || is_digit(c); });
+                if (!skip('(')) return out.add(name, 0);
                 pending.push_back({name, 1});
-            } else if (!in.skip('+')) {
-                throw Declined{};
+            } else if (skip('(')) {
+                pending.push_back({{}, 1});
+            } else {
+                require(skip('+'));
             }
         }
     }
 
-    // Whether a number comes next that is raised to a power. In Python, its minus then stays
-    // outside.
+    // Whether a number comes next that is raised to a power, and so leaves its minus outside.
     bool is_base() {
         double value;
-        return !signed_bases &&
-               sign_at({in.rest.substr(read_number(in.rest, value))}).rank == RANK_POWER;
-    }
-
-    bool number() {
-        double value;
-        const size_t length = read_number(in.rest, value);
-        if (!length || (in.rest[0] == '-' && is_base())) return false;
-        out.add(in.take(length), PLAIN_NUMBER, value);
-        return true;
-    }
-
-    void binary() {
-        const Pending sign = sign_at(in);
-        if (!sign.rank) throw Declined{};
-        in.take(sign.name.size());
-        reduce(sign.rank + (sign.rank == RANK_POWER || sign.rank == RANK_COMPARISON));
-        const bool is_chained =
-            sign.rank == RANK_COMPARISON && !pending.empty() && pending.back().rank == sign.rank;
-        if (is_chained) throw Declined{};
-        pending.push_back(sign);
-    }
-
-    void next_argument() {
-        reduce(RANK_COMPARISON);
-        if (pending.empty() || pending.back().name.empty()) throw Declined{};
-        ++pending.back().operands;
-    }
-
-    void close() {
-        reduce(RANK_COMPARISON);
-        if (pending.empty()) throw Declined{};
-        emit();
-    }
-
-    void reduce(int least_rank) {
-        while (!pending.empty() && pending.back().rank >= least_rank) emit();
-    }
-
-    void emit() {
-        if (!pending.back().name.empty()) out.add(pending.back().name, pending.back().operands);
-        pending.pop_back();
+        const Text after = rest.substr(read_number(rest, value));
+        return grammar == GRAMMAR_INFIX && sign_at(after).rank == RANK_POWER;
     }
 };
-
-void read_tree(Text text, int grammar, Builder& out) {
-    if (std::any_of(text.begin(), text.end(),
-                    [](char c) { return (unsigned char)c < 32 && !is_space(c); }))
-        throw Declined{};
-    Cursor in{text};
-    if (grammar == GRAMMAR_CALLS)
-        read_calls(in, out);
-    else if (grammar == GRAMMAR_LISP)
-        read_lisp(in, out);
-    else
-        AlgebraReader(in, out, grammar == GRAMMAR_INFIX_WITH_SIGNED_BASES).read();
-    if (in.peek()) throw Declined{};
-}
 
 // Several texts end to end.
 struct Texts {
@@ -320,29 +274,23 @@ int rank_of_leaf(Text leaf) {
 // Hands a result to Python, which copies it.
 using Deliver = void (*)(const void* bytes, i64 length);
 
-// Delivers the nodes, the tokens with a NUL after each, and their arities. False if out of memory.
+// Delivers the nodes, the tokens and their arities. Returns false if out of memory.
 EXPORTED bool scan(const char* bytes, const i64* offsets, i64 count, i64 grammar, i64* lengths,
                    Deliver deliver) try {
-    Builder out;
+    Scanned out;
     for (i64 number = 0; number < count; ++number) {
         const size_t first = out.nodes.size();
         try {
-            read_tree(Texts{bytes, offsets}[number], grammar, out);
+            Parser{Texts{bytes, offsets}[number], grammar, out}.read();
             out.finish_tree(first);
         } catch (const Declined&) {
             out.nodes.resize(first);
         }
         lengths[number] = out.nodes.size() - first;
     }
-    std::string names;
-    std::vector<i64> arities;
-    for (const Token& token : out.tokens) {
-        names.append(token.text).push_back('\0');
-        arities.push_back(token.arity);
-    }
     deliver(out.nodes.data(), out.nodes.size() * sizeof(Node));
-    deliver(names.data(), names.size());
-    deliver(arities.data(), arities.size() * sizeof(i64));
+    deliver(out.tokens.data(), out.tokens.size());
+    deliver(out.arities.data(), out.arities.size() * sizeof(i64));
     return true;
 } catch (const std::bad_alloc&) {
     return false;

@@ -26,19 +26,17 @@ _UTF8 = ("utf-8", "surrogatepass")  # so that any Python string comes back as it
 
 @cache
 def text_source() -> str:
+    """Returns text.cpp, after the constants and structs that it shares with Python."""
     longest_first = sorted(BINARY.items(), key=lambda item: -len(item[0]))
     signs = ", ".join(f"{{{json.dumps(sign)}, {rank:d}}}" for sign, rank in longest_first)
     codes = [f"{type(each).__name__.upper()}_{each.name} = {each:d}" for each in (*Grammar, *Rank)]
-    return "\n".join(
-        [
-            "#include <string_view>\n#include <utility>\ntypedef long long i64;",
-            f"constexpr int OP_CONSTANT = {CONSTANT}, {', '.join(codes)};",
-            f"constexpr std::pair<std::string_view, int> BINARY_SIGNS[] = {{{signs}}};",
-            struct_source("Node", NODE),
-            struct_source("Shape", _SHAPE),
-            own_file("text.cpp"),
-        ]
-    )
+    header = [
+        "#include <string_view>\n#include <utility>\ntypedef long long i64;",
+        f"constexpr int OP_CONSTANT = {CONSTANT}, {', '.join(codes)};",
+        f"constexpr std::pair<std::string_view, int> BINARY_SIGNS[] = {{{signs}}};",
+    ]
+    structs = struct_source("Node", NODE), struct_source("Shape", _SHAPE)
+    return "\n".join([*header, *structs, own_file("text.cpp")])
 
 
 class NativeText:
@@ -48,23 +46,15 @@ class NativeText:
 
     def scan(self, texts: Sequence[str], grammar: Grammar) -> Scanned:
         lengths = np.empty(len(texts), dtype=np.int64)
-        nodes, tokens, arities = _call(
-            self._library.scan, 3, *_joined(texts), len(texts), grammar, lengths
-        )
-        return Scanned(
-            np.frombuffer(bytearray(nodes), dtype=NODE),
-            lengths,
-            tokens.decode(*_UTF8).split("\0")[:-1],
-            np.frombuffer(arities, dtype=np.int64),
-        )
+        delivered = _call(self._library.scan, 3, *_joined(texts), len(texts), grammar, lengths)
+        nodes = np.frombuffer(bytearray(delivered[0]), dtype=NODE)
+        tokens = delivered[1].decode(*_UTF8).split("\0")[:-1]
+        return Scanned(nodes, lengths, tokens, np.frombuffer(delivered[2], dtype=np.int64))
 
     def print_trees(self, layout: Layout) -> list[str]:
-        batch, shapes = layout.batch, []
-        pieces: list[str] = []
-        for shape in layout.shapes:
-            pieces += (shape.opening, *shape.between, shape.closing)
-            shapes.append((shape.rank, _mask(shape.brackets_first), _mask(shape.brackets_rest)))
-        ends = np.empty(len(batch), dtype=np.int64)
+        batch, ends = layout.batch, np.empty(len(layout.batch), dtype=np.int64)
+        pieces = [text for s in layout.shapes for text in (s.opening, *s.between, s.closing)]
+        shapes = [(s.rank, _mask(s.brackets_first), _mask(s.brackets_rest)) for s in layout.shapes]
         trees = (batch.nodes, layout.look, batch.roots, len(batch))
         looks = (np.array(shapes, dtype=_SHAPE), len(shapes), *_joined([*pieces, *layout.leaves]))
         [text] = _call(self._library.print, 1, *trees, *looks, ends)
@@ -81,7 +71,7 @@ def _joined(texts: Sequence[str]) -> tuple[bytes, Ints]:
 
 
 def _call(function: Any, results: int, *arguments: Any) -> list[bytes]:
-    """Gives what the function delivers."""
+    """Calls a compiled function, and returns the results that it delivers."""
     delivered: list[bytes] = []
     deliver = _DELIVER(lambda address, length: delivered.append(ctypes.string_at(address, length)))
     if not function(*map(_in_c, arguments), deliver) or len(delivered) < results:
