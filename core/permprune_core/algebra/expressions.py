@@ -1,16 +1,16 @@
 """Formulas as linked nodes, which are quick to rebuild along one path."""
 
-import struct
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from permprune_core.text.builder import NODE_STRUCT
 from permprune_core.trees.arrays import Records, offsets_of
 from permprune_core.trees.operators import CODES, CONSTANT
 from permprune_core.trees.tree import ABSENT, NODE, NUMBER, Batch
 
-_PACKING = struct.Struct("=" + "".join(NODE[name].char for name in NODE.names or ()))
+_pack = NODE_STRUCT.pack
 _FOLDED_FROM_THE_LEFT = {CODES[name] for name in ("add", "sub", "mul", "div")}
 
 
@@ -26,7 +26,7 @@ class Head(NamedTuple):
 
 
 class Expression:
-    """Immutable. `code` is its nodes in postfix order, so equal expressions have equal codes."""
+    """An immutable formula. `code` is its nodes in postfix order, so equal ones have one code."""
 
     __slots__ = ("code", "head", "operands", "size")
 
@@ -36,7 +36,7 @@ class Expression:
             size += operand.size
             code += operand.code
         op, kind, label, column, value, threshold = self.head = head
-        own = _PACKING.pack(op, kind, len(operands), size, ABSENT, label, column, value, threshold)
+        own = _pack(op, kind, len(operands), size, ABSENT, label, column, value, threshold)
         self.operands: tuple[Expression, ...] = operands
         self.size: int = size
         self.code: bytes = code + own
@@ -47,18 +47,12 @@ def number(value: float) -> Expression:
 
 
 def subtrees(nodes: Records) -> list[Expression]:
-    """One for each node. Sums and products of many operands become chains of pairs."""
+    """Returns each node's subtree. Sums and products of many operands become chains of pairs."""
     found: list[Expression] = []
     stack: list[Expression] = []
     for op, kind, arity, _, _, label, column, value, threshold in nodes.tolist():
-        head = Head(
-            op,
-            kind,
-            ABSENT if op == CONSTANT and kind == NUMBER else label,
-            column,
-            value,
-            threshold,
-        )
+        is_number = op == CONSTANT and kind == NUMBER
+        head = Head(op, kind, ABSENT if is_number else label, column, value, threshold)
         operands = stack[len(stack) - arity :]
         while len(operands) > 2 and op in _FOLDED_FROM_THE_LEFT:
             operands[:2] = [Expression(head, *operands[:2])]
@@ -82,7 +76,7 @@ def batch_of(expressions: Sequence[Expression], ids: Sequence[int], like: Batch)
 
 
 def replaced(root: Expression, node: int, new: Expression) -> Expression:
-    """With `new` in place of the subtree that ends at this position in postfix order."""
+    """Puts `new` in place of the subtree that ends at this position in postfix order."""
     path: list[tuple[Expression, int]] = []
     while node != root.size - 1:
         slot = 0
@@ -97,5 +91,5 @@ def replaced(root: Expression, node: int, new: Expression) -> Expression:
 
 
 def rebuilt(root: Expression, build: Callable[..., Expression]) -> Expression:
-    """From the leaves up, as `build(head, *operands)` makes each node. The tree must be shallow."""
+    """Makes each node anew by `build(head, *operands)`. It recurses, so the tree must be small."""
     return build(root.head, *[rebuilt(operand, build) for operand in root.operands])

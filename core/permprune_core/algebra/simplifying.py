@@ -37,27 +37,24 @@ _INVERSES = {("log", "exp"), ("exp", "log")}
 
 
 class Simplifier:
-    """It remembers every subtree, so formulas that differ along one path are cheap.
+    """Simplifies formulas. It remembers every subtree, so those that differ little are cheap.
 
-    Given `positive_columns`, it is bold: it takes those to stay positive, and reads protected
-    operators as plain ones.
+    Given the columns that are `positive`, it is bold: it takes those to stay so, and reads
+    protected operators as plain ones.
     """
 
     def __init__(
-        self,
-        vocabulary: Vocabulary,
-        positive_columns: Collection[int] | None,
-        expands: bool = False,
+        self, vocabulary: Vocabulary, positive: Collection[int] | None, expands: bool = False
     ) -> None:
         self.writer, self._vocabulary, self._expands = SumWriter(vocabulary), vocabulary, expands
-        self._is_bold = positive_columns is not None
+        self._is_bold = positive is not None
         self._sums: dict[bytes, Sum] = {}
         self._smallest: dict[bytes, Expression] = {}
         for variable in vocabulary.variables:  # first, so that they lead in every product
-            self.writer.number_of(Atom(variable, variable.head.column in (positive_columns or ())))
+            self.writer.number_of(Atom(variable, variable.head.column in (positive or ())))
 
     def simplified(self, expression: Expression) -> Expression:
-        """Never a larger one."""
+        """Returns an equal expression, and never a larger one."""
         self.terms_of(expression)
         return self._smallest_form(expression)
 
@@ -74,7 +71,7 @@ class Simplifier:
         return sums[expression.code]
 
     def _smallest_form(self, expression: Expression) -> Expression:
-        """Of one that has been read."""
+        """Simplifies an expression whose terms are known."""
         if not expression.operands:
             return expression
         if expression.code not in self._smallest:
@@ -101,7 +98,7 @@ class Simplifier:
         return self._atom(Atom(whole, ROLES[head.op] in _POSITIVE))
 
     def _rewritten(self, node: Expression, operands: list[Sum]) -> Sum | None:
-        """None if no rule applies."""
+        """Returns the node's terms, or None if no rule applies."""
         name = ROLES[node.head.op] if self._is_bold else TABLE[node.head.op].name
         first, last = operands[0], operands[-1]
         if name in ("add", "sub"):
@@ -114,9 +111,7 @@ class Simplifier:
         if None not in values:
             return constant(_computed(node.head, values))
         if ROLES[node.head.op] in ("div", "aq") and values[1] is not None:
-            offset = _computed(
-                node.head, [0.0, values[1]]
-            )  # the fallback, if that is what it gives
+            offset = _computed(node.head, [0.0, values[1]])  # the fallback, if it gives that
             return added(constant(offset), first, _computed(node.head, [1.0, values[1]]) - offset)
         if name == "div":
             return self._multiplied(first, self._raised(last, -1))
@@ -145,7 +140,7 @@ class Simplifier:
         return self._lone_term(self._with_one_exponential(times(left, right)), a * b)
 
     def _lone_term(self, monomial: Monomial, coefficient: float) -> Sum:
-        """Brackets that nothing multiplies any more are opened."""
+        """Makes a sum of one term, and opens brackets that nothing multiplies any more."""
         is_alone = len(monomial) == 1 and monomial[0][1] == 1
         if is_alone and (inner := self.writer.atoms[monomial[0][0]].terms):
             return scaled(inner, coefficient)
@@ -192,9 +187,8 @@ class Simplifier:
             return self._sums[operand.operands[0].code]
         if name == "exp":
             varying = {monomial: own for monomial, own in terms.items() if monomial}
-            return (
-                self._lone_term(self._exponential(varying), math.exp(terms.get(ONE, 0.0))) or None
-            )
+            factor = math.exp(terms.get(ONE, 0.0))
+            return self._lone_term(self._exponential(varying), factor) or None
         if name == "abs" and len(terms) == 1:
             [(monomial, coefficient)] = terms.items()
             if self.writer.is_positive(monomial):
@@ -206,7 +200,7 @@ class Simplifier:
         return None
 
     def _up_to_sign(self, operand: Expression) -> tuple[Expression, int]:
-        """The smaller of it and its opposite, and -1 if that is the opposite."""
+        """Returns the smaller of it and its opposite, and -1 if that is the opposite."""
         own, terms = self._smallest_form(operand), self._sums[operand.code]
         if terms[max(terms)] < 0:
             opposite = self.writer.written(scaled(terms, -1))

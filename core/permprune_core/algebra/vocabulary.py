@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from permprune_core.algebra.expressions import Expression, Head, number
-from permprune_core.text.builder import Symbol
+from permprune_core.text.builder import NODE_STRUCT, Symbol
 from permprune_core.text.dialect import Scope
 from permprune_core.trees.arrays import Records
 from permprune_core.trees.operators import CODES, CONSTANT, OWN, PLAIN_FORMS, TABLE, VARIABLE
@@ -21,7 +21,7 @@ class UnwritableError(Exception):
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """Only what takes numbers and gives a number, so that no type can be broken."""
+    """Holds only what takes numbers and gives a number, so that no type can be broken."""
 
     operators: dict[str, Head]  # by the name of the plain form
     unary: list[Head]
@@ -29,7 +29,7 @@ class Vocabulary:
 
     @classmethod
     def of(cls, nodes: Records, offered: Sequence[Head]) -> "Vocabulary":
-        """A tree's own spellings come before those of the operators that its tool offers."""
+        """Collects a tree's operators and variables, and then the operators that are offered."""
         operators: dict[str, Head] = {}
         variables: dict[int, Expression] = {}
         kinds: list[int] = []
@@ -60,25 +60,17 @@ class Vocabulary:
 
 
 def head_of(symbol: Symbol, scope: Scope) -> Head:
-    rule = symbol.protection
-    fallback, threshold = (rule.fallback, rule.threshold) if rule else (0.0, 0.0)
-    return Head(
-        CODES[symbol.operator.name],
-        NUMBER,
-        symbol.number_in(scope.labels),
-        0,
-        fallback,
-        threshold,
-    )
+    op, *_, fallback, threshold = NODE_STRUCT.unpack(symbol.record())
+    return Head(op, NUMBER, symbol.number_in(scope.labels), 0, fallback, threshold)
 
 
 def built_in_arithmetic(scope: Scope) -> list[Head]:
-    """With the meanings that the request gives those names."""
+    """Returns the operators that the tool always has, as the request means their names."""
     return [head_of(scope.function(name), scope) for name in scope.dialect.arithmetic]
 
 
 def without_double_signs(nodes: Records, vocabulary: Vocabulary) -> Records:
-    """The outputs keep their very bits."""
+    """Writes `a - 2 * b` for `a + -2 * b`, which gives the very same bits."""
     if (nodes["value"] >= 0).all() or nodes["type"].any():
         return nodes
     nodes = nodes.copy()

@@ -1,7 +1,7 @@
-"""Writes a sum of terms as a small expression, with shared factors pulled out."""
+"""Sums of coefficients times products of powers, and the small expressions that write them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import partial, reduce
 
@@ -36,12 +36,12 @@ def constant(value: float) -> Sum:
 
 
 def value_of(terms: Sum) -> float | None:
-    """If it is a constant."""
+    """Returns the sum's value if it is a constant."""
     return terms.get(ONE, 0.0) if len(terms) <= (ONE in terms) else None
 
 
 def added(first: Sum, second: Sum, factor: float = 1.0) -> Sum:
-    """The first, plus `factor` times the second."""
+    """Returns the first plus `factor` times the second."""
     total = dict(first)
     for monomial, coefficient in second.items():
         before = total.get(monomial, 0.0)
@@ -71,11 +71,13 @@ def raised(monomial: Monomial, power: float) -> Monomial:
 
 
 def tidy(value: float) -> float:
-    """Without the noise that arithmetic leaves in the last bits."""
+    """Rounds away the noise that arithmetic leaves in the last bits."""
     return float(f"{value:.15g}")
 
 
 class SumWriter:
+    """Numbers the atoms, and writes sums of them in one vocabulary."""
+
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._operators, self._call = vocabulary.operators, vocabulary.call
         self.atoms: list[Atom] = []
@@ -83,7 +85,7 @@ class SumWriter:
         self._sizes: dict[Monomial, tuple[int, bool]] = {}
 
     def number_of(self, atom: Atom) -> int:
-        """Equal atoms get one number."""
+        """Returns the atom's number, which equal atoms share."""
         key = (atom.expression.code, atom.is_quotient)
         if key not in self._numbers:
             self._numbers[key] = len(self.atoms)
@@ -91,7 +93,7 @@ class SumWriter:
         return self._numbers[key]
 
     def as_one_term(self, terms: Sum, depth: int = 0) -> tuple[Monomial, float]:
-        """Several terms go in brackets, scaled so that equal sums make equal atoms."""
+        """Puts several terms in brackets, scaled so that equal sums make equal atoms."""
         if len(terms) == 1:
             [term] = terms.items()
             return term
@@ -107,7 +109,7 @@ class SumWriter:
         return all(self.atoms[atom].is_positive for atom, _ in monomial)
 
     def written(self, terms: Sum, depth: int = 0) -> Expression:
-        """Raises `UnwritableError`."""
+        """Writes a sum with its shared factors pulled out. Raises `UnwritableError`."""
         if 1 < len(terms) <= _MOST_TERMS_FACTORED and depth < _DEEPEST_FACTORING:
             terms = self._factored(terms, depth)
         return self.term_by_term(terms)
@@ -138,8 +140,8 @@ class SumWriter:
 
     def _factored(self, terms: Sum, depth: int) -> Sum:
         while len(terms) > 1:
-            options = [self._pulled_out(terms, group) for group in self._groups(terms)]
-            saved, group, shared, inner = max(options, key=lambda o: o[0], default=(0, [], ONE, {}))
+            options = [(*self._pulled_out(terms, group), group) for group in self._groups(terms)]
+            saved, shared, inner, group = max(options, key=lambda o: o[0], default=(0, ONE, {}, ()))
             if saved <= 0:
                 break
             bracket, scale = self.as_one_term(inner, depth + 1)
@@ -148,8 +150,8 @@ class SumWriter:
             terms[monomial] = terms.get(monomial, 0.0) + scale
         return terms
 
-    def _groups(self, terms: Sum) -> Iterator[list[Monomial]]:
-        """The most promising sets of terms that share an atom or a coefficient."""
+    def _groups(self, terms: Sum) -> list[tuple[Monomial, ...]]:
+        """Returns the most promising sets of terms that share an atom or a coefficient."""
         sharing: dict[tuple[int, float], list[Monomial]] = defaultdict(list)
         for monomial, coefficient in terms.items():
             for atom, exponent in monomial:
@@ -161,16 +163,10 @@ class SumWriter:
             if len(group) > 1:
                 size = self.atoms[atom].expression.size if atom >= 0 else 1
                 promise[tuple(group)] += (len(group) - 1) * (size + 1)
-        return (
-            (list(group) for group, _ in promise.most_common(_GROUPS_TRIED))
-            if promise
-            else iter(())
-        )
+        return [group for group, _ in promise.most_common(_GROUPS_TRIED)] if promise else []
 
-    def _pulled_out(
-        self, terms: Sum, group: list[Monomial]
-    ) -> tuple[int, list[Monomial], Monomial, Sum]:
-        """The nodes that it saves, the group, its shared factor, and what stays in the brackets."""
+    def _pulled_out(self, terms: Sum, group: tuple[Monomial, ...]) -> tuple[int, Monomial, Sum]:
+        """Returns the nodes saved, the terms' shared factor, and what stays in the brackets."""
         common = dict(group[0])
         for other in map(dict, group[1:]):
             common = {
@@ -185,14 +181,14 @@ class SumWriter:
         before = sum([self._term_size(monomial, terms[monomial]) for monomial in group])
         after = sum([self._term_size(*term) for term in normalised.items()])
         after += self._size(shared)[0] + 2 * (abs(scale) != 1)
-        return before - after, group, shared, inner
+        return before - after, shared, inner
 
     def _term_size(self, monomial: Monomial, coefficient: float) -> int:
         size, has_numerator = self._size(monomial)
         return size + (1 if abs(coefficient) != 1 or not has_numerator else -1)
 
     def _size(self, monomial: Monomial) -> tuple[int, bool]:
-        """Its nodes with a sign for each factor, and whether it can stand without a coefficient."""
+        """Counts its nodes, with a sign for each factor, and says whether it has a numerator."""
         if monomial not in self._sizes:
             size, has_numerator = 0, False
             for number_, exponent in monomial:
@@ -228,18 +224,17 @@ class SumWriter:
         quotients: list[Expression] = []
         for number_, exponent in monomial:
             atom, whole = self.atoms[number_], int(abs(exponent))
-            base = atom.expression
+            base, side = atom.expression, above if exponent > 0 else below
             if atom.is_quotient:
                 if exponent == whole <= _LONGEST_REPEAT:
                     quotients += [base] * whole
                     continue
                 base = self._call("aq", number(1.0), base)
             if 1 < abs(exponent) != whole and atom.is_positive and "pow" in self._operators:
-                power = self._call("pow", base, number(abs(exponent)))  # `a^1.5` for `a * sqrt(a)`
-                (above if exponent > 0 else below).append(power)
+                side.append(self._call("pow", base, number(abs(exponent))))  # not `a * sqrt(a)`
                 continue
             if whole:
-                (above if exponent > 0 else below).append(self.power(base, whole))
+                side.append(self.power(base, whole))
             if whole != abs(exponent):
                 (roots_above if exponent > 0 else roots_below).append(base)
         if roots_above:
@@ -247,9 +242,7 @@ class SumWriter:
         elif roots_below:
             below.append(self.root(self._fraction(roots_below, [])))
         product = self._fraction(above, below)
-        for divisor in quotients:
-            product = self._call("aq", product, divisor)
-        return product
+        return reduce(partial(self._call, "aq"), quotients, product) if quotients else product
 
     def _fraction(self, above: list[Expression], below: list[Expression]) -> Expression:
         if below and "inv" in self._operators and not (above and "div" in self._operators):

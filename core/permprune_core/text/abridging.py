@@ -7,7 +7,7 @@ _BETWEEN_OPERANDS = re.compile(r" [-+*/^<>&|] |, |[()]")
 
 
 def abridged(text: str, longest: int, mark: str = "…") -> str:
-    """Cut where no name or number is, even if that makes it longer."""
+    """Cuts a text where no name or number is, even if that makes it longer."""
     if len(text) <= longest:
         return text
     ends = [match.end() for match in _BETWEEN_OPERANDS.finditer(text, 0, longest)]
@@ -18,12 +18,12 @@ def abridged(text: str, longest: int, mark: str = "…") -> str:
 
 
 def round_to_error(value: float, error: float | None) -> tuple[str, str, int]:
-    """The error to two digits, the value to the same place, and the power of ten of both."""
+    """Rounds the error to two digits and the value alike. Returns both, and their power of ten."""
     if not error or not math.isfinite(error):
         digits, _, exponent = f"{value:.6g}".partition("e")
-        return digits, "0" * (error == 0), int(exponent or 0)
+        return digits, "0" if error == 0 else "", int(exponent or 0)
     power = math.floor(math.log10(max(abs(value), error)))
     last = max(math.floor(math.log10(float(f"{error:.2g}"))) - 1, power - 15)
     power = 0 if -4 < power < 5 and last <= 0 else max(power, -300)
-    digits, doubt = (f"{each / 10.0**power:.{max(power - last, 0)}f}" for each in (value, error))
-    return digits, doubt, power
+    digits, spread = (f"{each / 10.0**power:.{max(power - last, 0)}f}" for each in (value, error))
+    return digits, spread, power
