@@ -81,8 +81,9 @@ def test_an_argument_that_a_kernel_would_misread_is_refused():
         (rows, outputs, places, sums),
     ]:
         with pytest.raises(Exception, match=r"is not a|integer"):
-            list(gpu.launch("block_losses", 1, *arguments))
-    assert list(gpu.launch("block_losses", 1, rows, 0, outputs, places, sums))
+            gpu.launch("block_losses", 1, *arguments)
+    gpu.launch("block_losses", 1, rows, 0, np.zeros((1, 32)), places, sums)
+    assert gpu.download(sums) == pytest.approx(np.square(cubic_rows(20).y).sum())
     with pytest.raises(TypeError):
         np.asarray(sums.array)
 
