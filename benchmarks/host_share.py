@@ -4,8 +4,8 @@ import time
 
 from benchmarks.watched import Watched
 from benchmarks.workloads import cubic_rows, different_trees
-from permprune._answers import answer_prune, answered
-from permprune._requests import prune_request
+from permprune._calls import run_request
+from permprune._requests import PruneRequest
 
 JOBS = ((5000, 20), (3000, 200), (1, 100_000))  # trees and rows
 _RUNS = 3
@@ -16,8 +16,10 @@ def _run(count: int, rows: int) -> tuple[float, Watched]:
     table, trees, device = cubic_rows(rows), different_trees(count), Watched()
     backend = device.backend()
     start = time.perf_counter()
-    request = prune_request(trees, table.X, table.y, "infix", {"columns": table.names})
-    results = answered(answer_prune, backend, request).results
+    request = PruneRequest.from_arguments(
+        trees, table.X, table.y, "infix", {"columns": table.names}
+    )
+    results = run_request(backend, request).results
     seconds = time.perf_counter() - start
     assert len(results) == count
     return seconds, device

@@ -10,8 +10,8 @@ from benchmarks.corpus import read_lines
 from benchmarks.known_law import Law
 from benchmarks.quality import HARM
 from benchmarks.watched import Watched
-from permprune._answers import answer_refine, answered
-from permprune._requests import refine_request
+from permprune._calls import run_request
+from permprune._requests import RefineRequest
 
 # The file, whether it starts from Operon's fit, the noise and the effort.
 RUNS = (
@@ -40,8 +40,10 @@ def refined(law: Law, from_operon: bool, effort: float = 1) -> Found:
     options: Any = {"training": (law.training.X, law.training.y), "columns": rows.names}
     options |= {"effort": effort, "outputs": ["infix"]}
     start = time.perf_counter()
-    request = refine_request(tree, rows.X, rows.y, "operon" if from_operon else None, options)
-    [result] = answered(answer_refine, backend, request).results
+    request = RefineRequest.from_arguments(
+        tree, rows.X, rows.y, "operon" if from_operon else None, options
+    )
+    [result] = run_request(backend, request).results
     seconds = time.perf_counter() - start
     assert result.suggested is not None
     points = (result, result.front[result.suggested])

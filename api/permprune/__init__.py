@@ -1,5 +1,6 @@
 """Prune genetic programming trees, with a permutation test as the evidence for each edit."""
 
+import sys
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -8,6 +9,7 @@ from permprune._version import __version__
 
 if TYPE_CHECKING:
     from permprune._adapters import prune_model, refine_model
+    from permprune._calls import compare, evaluate, fit, prune, refine
     from permprune._client import Client
     from permprune._errors import (
         BackendError,
@@ -17,17 +19,17 @@ if TYPE_CHECKING:
         ServiceError,
     )
     from permprune._estimators import PrunedClassifier, PrunedRegressor
-    from permprune._fit_results import FitResult, Parameter
-    from permprune._functions import compare, evaluate, fit, prune, refine
     from permprune._report import html_report
     from permprune._results import (
         CompareResult,
         Edit,
         EvaluateResult,
+        FitResult,
         FittedConstant,
         FrontPoint,
         HoldoutResult,
         Notice,
+        Parameter,
         Proposal,
         PruneResult,
         RefineResult,
@@ -76,10 +78,13 @@ _HOMES = {
     "_client": ("Client",),
     "_errors": ("BackendError", "ModelError", "PermpruneError", "RequestError", "ServiceError"),
     "_estimators": ("PrunedClassifier", "PrunedRegressor"),
-    "_fit_results": ("FitResult", "Parameter"),
-    "_functions": ("compare", "evaluate", "fit", "prune", "refine"),
+    "_calls": ("compare", "evaluate", "fit", "prune", "refine"),
     "_report": ("html_report",),
+    "_storing": ("Origin", "drawn"),  # only stored pickles ask for these
 }
+# Stored pickles look up some of those names in modules that are gone.
+for _module in ("_answers", "_fit_results", "_origin"):
+    sys.modules[f"{__name__}.{_module}"] = sys.modules[__name__]
 
 
 def __getattr__(name: str) -> Any:

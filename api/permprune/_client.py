@@ -1,46 +1,36 @@
-"""The same calls over HTTP."""
+"""The same calls over HTTP, tried again while the service is busy, and divided if too large."""
 
 import math
 import os
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from itertools import pairwise
 from random import SystemRandom
-from typing import Any, Self, TypeVar, Unpack
+from typing import Any, Self
 
 import httpx
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 from tenacity import RetryCallState, Retrying, retry_if_exception, retry_if_result
 
-from permprune._answers import with_origins
+from permprune._calls import give_models
 from permprune._errors import Fault, Refusal, RequestError, ServiceError
-from permprune._fit_results import FitResponse, FitResult
 from permprune._requests import (
-    CompareOptions,
     CompareRequest,
-    EvaluateOptions,
-    FitOptions,
+    EvaluateRequest,
     FitRequest,
-    PruneOptions,
     PruneRequest,
-    RefineOptions,
     RefineRequest,
     Request,
-    Trees,
-    compare_request,
-    evaluate_request,
-    fit_request,
-    prune_request,
-    refine_request,
+    Sources,
+    json_values,
+    tree_count,
 )
 from permprune._results import (
-    CompareResponse,
+    RESPONSES,
     CompareResult,
-    EvaluateResponse,
     EvaluateResult,
-    PruneResponse,
+    FitResult,
     PruneResult,
-    RefineResponse,
     RefineResult,
 )
 from permprune_core.stats.corrections import q_values
@@ -51,18 +41,25 @@ _FIRST_WAIT, _LONGEST_WAIT = 0.1, 5.0
 _TRANSIENT = (429, 502, 503)  # a proxy says 502 for a lost connection
 _LOST = (httpx.NetworkError, httpx.RemoteProtocolError, httpx.ConnectTimeout)
 _jitter = SystemRandom()  # the caller's own `random` stays as it was
+_PARALLEL_PARTS = 8
 # Limits on sums over a request's trees. The others would refuse every part alike.
 _ON_TOTALS = ("trees", "nodes", "predictions", "work")
-_Response = TypeVar(
-    "_Response", PruneResponse, RefineResponse, FitResponse, EvaluateResponse, CompareResponse
-)
-_Model = TypeVar("_Model", bound=BaseModel)
-_PARALLEL_PARTS = 8
 
 
-class Transport:
+class Client:
+    """Calls a running service. Each method takes and gives what the function of its name does.
+
+    `api_key` is PERMPRUNE_API_KEY by default. A busy or lost service is tried again until the
+    waits add up to `retry_seconds`. A batch over the service's limits is sent in parts.
+    """
+
     def __init__(
-        self, url: str, timeout: float | None, api_key: str | None, retry_seconds: float
+        self,
+        url: str = "http://127.0.0.1:8000",
+        *,
+        timeout: float | None = 660.0,
+        api_key: str | None = None,
+        retry_seconds: float = 60.0,
     ) -> None:
         self._url, self._retry_seconds, self._has_answered = url, retry_seconds, False
         headers = {b"Content-Type": b"application/json"}
@@ -76,11 +73,86 @@ class Transport:
         except httpx.InvalidURL as error:
             raise ServiceError(f"{url!r} is not a URL: {error}") from error
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
     def close(self) -> None:
         self._http.close()
 
-    def post(self, route: str, body: bytes) -> httpx.Response:
-        """The service keeps no state, so sending a request twice is safe."""
+    def prune(
+        self, trees: Sources, X: Any, y: Any, *, dialect: str, **options: Any
+    ) -> list[PruneResult]:
+        return self._send(PruneRequest.from_arguments(trees, X, y, dialect, options)).results
+
+    def refine(
+        self, trees: Sources | None, X: Any, y: Any, *, dialect: str | None = None, **options: Any
+    ) -> list[RefineResult]:
+        return self._send(RefineRequest.from_arguments(trees, X, y, dialect, options)).results
+
+    def fit(
+        self, trees: Sources, X: Any, y: Any, *, dialect: str = "infix", **options: Any
+    ) -> list[FitResult]:
+        return self._send(FitRequest.from_arguments(trees, X, y, dialect, options)).results
+
+    def evaluate(
+        self, trees: Sources, X: Any, y: Any = None, *, dialect: str, **options: Any
+    ) -> list[EvaluateResult]:
+        return self._send(EvaluateRequest.from_arguments(trees, X, y, dialect, options)).results
+
+    def compare(self, reference: Any, candidates: Any, **options: Any) -> list[CompareResult]:
+        request = CompareRequest.from_arguments(reference, candidates, options)
+        # A p-value depends on its candidate alone, but a q-value on those of all the parts.
+        p = np.array([result.p for result in self._send(request).results])
+        q = q_values(p, np.zeros(len(p), dtype=np.int64), np.array([len(p)]), request.options())
+        pairs = zip(p.tolist(), q.tolist(), strict=True)
+        return [CompareResult(p=p, q=q, accepted=q <= request.alpha) for p, q in pairs]
+
+    def _send(self, request: Request) -> Any:
+        """Returns the service's response to a request."""
+        count = len(getattr(request, "candidates", ())) or tree_count(request)
+        response = self._send_part(request, range(count))
+        if isinstance(response, list):
+            response = self._send_parts(request, response)
+        give_models(request, response.results)
+        return response
+
+    def _send_parts(self, request: Request, parts: list[range]) -> Any:
+        answers = {}
+        pool = ThreadPoolExecutor(_PARALLEL_PARTS, "permprune-client")
+        try:
+            sent = {pool.submit(self._send_part, request, part): part for part in parts}
+            while sent:
+                for done in wait(sent, return_when=FIRST_COMPLETED).done:
+                    first, outcome = sent.pop(done).start, done.result()
+                    if isinstance(outcome, list):
+                        sent |= {pool.submit(self._send_part, request, own): own for own in outcome}
+                    else:
+                        answers[first] = outcome
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+        results = [result for first in sorted(answers) for result in answers[first].results]
+        return answers[0].model_copy(update={"results": results})
+
+    def _send_part(self, request: Request, part: range) -> Any:
+        """Returns the response for a part of the batch, or smaller parts if it is over a limit."""
+        reply = self._post(f"/{request.CALL}", body_of(request, part))
+        kind = RESPONSES[request.CALL][0] if reply.is_success else Refusal
+        try:
+            answer = kind.model_validate_json(reply.content)
+        except ValidationError:
+            problem = f"{reply.status_code} {reply.reason_phrase}: {reply.text[:200]}"
+            raise ServiceError(f"{reply.url} answered {problem}", reply.status_code) from None
+        if not isinstance(answer, Refusal):
+            return answer
+        if parts := _divide(request, part, answer.detail[0]):
+            return parts
+        raise answer.renumbered(part.start).as_error(reply.status_code)
+
+    def _post(self, route: str, body: bytes) -> httpx.Response:
+        # The service keeps no state, so sending a request twice is safe.
         attempts = Retrying(
             retry=retry_if_exception(lambda error: isinstance(error, _LOST))
             | retry_if_result(lambda reply: reply.status_code in _TRANSIENT),
@@ -99,7 +171,7 @@ class Transport:
         return reply
 
     def _out_of_time(self, state: RetryCallState) -> bool:
-        """Only waiting counts, so a long request that fails late is still tried again."""
+        # Only waiting counts, so a long request that fails late is still tried again.
         assert state.outcome is not None
         unreached = isinstance(state.outcome.exception(), httpx.ConnectError | httpx.ConnectTimeout)
         budget = self._retry_seconds
@@ -116,181 +188,29 @@ def _backoff(state: RetryCallState) -> float:
     return least + doubled * _jitter.uniform(0.5, 1)
 
 
-def json_values(body: bytes) -> int:
-    """At least the number of values in a JSON text, found without parsing it."""
-    return body.count(b",") + body.count(b"[") + body.count(b"{")
-
-
-_ON_THE_BODY: dict[str, Any] = {"body_bytes": len, "json_values": json_values}
-
-
-def body_of(request: Request) -> bytes:
+def body_of(request: Request, part: range) -> bytes:
+    """Returns the JSON of the request with only a part of its batch."""
+    lists = {name: getattr(request, name, None) for name in ("candidates", "trees", "expected")}
+    sliced = {name: own[part.start : part.stop] for name, own in lists.items() if own is not None}
+    request = request.model_copy(update=sliced)
     try:
         return request.model_dump_json(exclude_unset=True, context={"binary": True}).encode()
     except ValueError as error:
         raise RequestError(f"trees: cannot be sent as JSON: {error}") from error
 
 
-def batch_size(request: Request) -> int:
-    return len(request.candidates) if isinstance(request, CompareRequest) else tree_count(request)
-
-
-def tree_count(request: Request) -> int:
-    """A table alone gets one tree, its straight line."""
-    trees = getattr(request, "trees", ())
-    return 1 if trees is None else len(trees)
-
-
-def part_of(request: Request, part: range) -> Request:
-    lists = ("candidates", "trees", "expected")
-    return request.model_copy(
-        update={
-            name: value[part.start : part.stop]
-            for name, value in request
-            if name in lists and value is not None
-        }
-    )
-
-
-def smaller_parts(request: Request, part: range, fault: Fault) -> list[range]:
-    """Parts that should each pass, or none if no division would help."""
-    if len(part) < 2 or fault.limit not in (*_ON_TOTALS, *_ON_THE_BODY):
+def _divide(request: Request, part: range, fault: Fault) -> list[range]:
+    """Returns parts that should each pass, or none if no division would help."""
+    measure = {"body_bytes": len, "json_values": json_values}.get(fault.limit or "")
+    if len(part) < 2 or not (measure or fault.limit in _ON_TOTALS):
         return []
     if isinstance(request, FitRequest):  # its formulas are ranked against each other
         return []
     count = 2
     if fault.allowed and fault.found:
-        measure = _ON_THE_BODY.get(fault.limit)
-        shared = measure(body_of(part_of(request, range(0)))) if measure else 0
+        shared = measure(body_of(request, range(0))) if measure else 0
         if shared >= fault.allowed:
             return []
         count = min(max(2, math.ceil((fault.found - shared) / (fault.allowed - shared))), len(part))
     ends = (part.start + len(part) * number // count for number in range(count + 1))
     return [range(start, stop) for start, stop in pairwise(ends)]
-
-
-def as_one_family(request: CompareRequest, results: list[CompareResult]) -> list[CompareResult]:
-    """A p-value depends on its candidate alone, but a q-value on them all."""
-    p = np.array([result.p for result in results])
-    q = q_values(p, np.zeros(len(p), dtype=np.int64), np.array([len(p)]), request.options())
-    pairs = zip(p.tolist(), q.tolist(), strict=True)
-    return [CompareResult(p=p, q=q, accepted=q <= request.alpha) for p, q in pairs]
-
-
-class Client:
-    """Calls a running service. Each method takes and gives what the function of its name does.
-
-    `api_key` is PERMPRUNE_API_KEY by default. A busy or lost service is tried again until the
-    waits add up to `retry_seconds`. A batch over the service's limits is sent in parts.
-    """
-
-    def __init__(
-        self,
-        url: str = "http://127.0.0.1:8000",
-        *,
-        timeout: float | None = 660.0,
-        api_key: str | None = None,
-        retry_seconds: float = 60.0,
-    ) -> None:
-        self._transport = Transport(url, timeout, api_key, retry_seconds)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._transport.close()
-
-    def prune(
-        self, trees: Trees, X: Any, y: Any, *, dialect: str, **options: Unpack[PruneOptions]
-    ) -> list[PruneResult]:
-        request = prune_request(trees, X, y, dialect, options)
-        return self._prune(request).results
-
-    def refine(
-        self,
-        trees: Trees | None,
-        X: Any,
-        y: Any,
-        *,
-        dialect: str | None = None,
-        **options: Unpack[RefineOptions],
-    ) -> list[RefineResult]:
-        return self._refine(refine_request(trees, X, y, dialect, options)).results
-
-    def fit(
-        self, trees: Trees, X: Any, y: Any, *, dialect: str = "infix", **options: Unpack[FitOptions]
-    ) -> list[FitResult]:
-        return self._fit(fit_request(trees, X, y, dialect, options)).results
-
-    def evaluate(
-        self,
-        trees: Trees,
-        X: Any,
-        y: Any = None,
-        *,
-        dialect: str,
-        **options: Unpack[EvaluateOptions],
-    ) -> list[EvaluateResult]:
-        request = evaluate_request(trees, X, y, dialect, options)
-        return self._post("/evaluate", request, EvaluateResponse).results
-
-    def compare(
-        self, reference: Any, candidates: Any, **options: Unpack[CompareOptions]
-    ) -> list[CompareResult]:
-        request = compare_request(reference, candidates, options)
-        return as_one_family(request, self._post("/compare", request, CompareResponse).results)
-
-    def _prune(self, request: PruneRequest) -> PruneResponse:
-        response = self._post("/prune", request, PruneResponse)
-        with_origins(response.results, request)
-        return response
-
-    def _refine(self, request: RefineRequest) -> RefineResponse:
-        response = self._post("/refine", request, RefineResponse)
-        with_origins(response.results, request.with_trees)
-        return response
-
-    def _fit(self, request: FitRequest) -> FitResponse:
-        response = self._post("/fit", request, FitResponse)
-        with_origins(response.results, request)
-        return response
-
-    def _post(self, route: str, request: Request, model: type[_Response]) -> _Response:
-        def answer_or_parts(part: range) -> _Response | list[range]:
-            reply = self._transport.post(route, body_of(part_of(request, part)))
-            if reply.is_success:
-                return _parsed(reply, model)
-            refusal = _parsed(reply, Refusal)
-            if parts := smaller_parts(request, part, refusal.detail[0]):
-                return parts
-            raise refusal.from_tree(part.start).as_error(reply.status_code)
-
-        whole = answer_or_parts(range(batch_size(request)))
-        if not isinstance(whole, list):
-            return whole
-        answers: dict[int, _Response] = {}
-        pool = ThreadPoolExecutor(_PARALLEL_PARTS, "permprune-client")
-        try:
-            sent = {pool.submit(answer_or_parts, part): part for part in whole}
-            while sent:
-                for done in wait(sent, return_when=FIRST_COMPLETED).done:
-                    first, outcome = sent.pop(done).start, done.result()
-                    if isinstance(outcome, list):
-                        sent |= {pool.submit(answer_or_parts, part): part for part in outcome}
-                    else:
-                        answers[first] = outcome
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
-        results = [result for first in sorted(answers) for result in answers[first].results]
-        return answers[0].model_copy(update={"results": results})
-
-
-def _parsed(reply: httpx.Response, model: type[_Model]) -> _Model:
-    try:
-        return model.model_validate_json(reply.content)
-    except ValidationError:
-        problem = f"{reply.status_code} {reply.reason_phrase}: {reply.text[:200]}"
-        raise ServiceError(f"{reply.url} answered {problem}", reply.status_code) from None

@@ -30,7 +30,7 @@ from pydantic_core import PydanticCustomError
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.errors import quoted
 from permprune_core.trees.labels import Cells, canonical, plain_label
-from permprune_core.trees.losses import Loss
+from permprune_core.trees.losses import LOSSES, Loss
 from permprune_core.trees.table import TARGET, Table
 
 _BINARY_TYPES = {"float64": "<f8", "float32": "<f4"}
@@ -314,12 +314,13 @@ class Data(Strict):
                 problem = f"position {column} holds {quoted(self.X[row, column])}"
                 refuse(f"{field}.X", f"in row {row}, {problem}, which is not a number")
 
-    def refuse_mixed_signs(self, field: str) -> None:
-        y = self.table().y
-        for row in () if y is None else np.flatnonzero(y * np.sign(np.sign(y).sum() or 1) <= 0)[:1]:
-            assert self.y is not None
-            problem = "the relative loss needs targets that are all positive or all negative"
-            refuse(f"{field}.y", f"position {row} holds {self.y[row]}, but {problem}")
+    def refuse_targets(self, field: str, loss: Loss) -> None:
+        """Fails on the first target that the loss does not take."""
+        rule = LOSSES[loss]
+        y = self.table().y if rule.bad_targets else None
+        if rule.bad_targets and y is not None and (is_bad := rule.bad_targets(y)).any():
+            problem = f"the {loss} loss needs targets that are {rule.target_rule}"
+            refuse(f"{field}.y", f"position {is_bad.argmax()} holds {y[is_bad][0]}, but {problem}")
 
     def refuse_gaps(self, field: str) -> None:
         """Fails on a gap in any column of numbers, as a search may read them all."""

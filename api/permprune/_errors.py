@@ -24,7 +24,7 @@ class ModelError(PermpruneError, ValueError):
 
 
 class UnsupportedModelError(ModelError, TypeError):
-    """The message lists the supported types."""
+    """The model is of no supported type. The message lists those."""
 
 
 class BackendError(PermpruneError):
@@ -39,7 +39,8 @@ class ServiceError(PermpruneError):
         self.status = status
 
 
-def _if_known(description: str) -> Any:
+def optional_field(description: str) -> Any:
+    """Returns a field that the JSON leaves out unless it has a value."""
     return Field(None, description=description, exclude_if=lambda value: value is None)
 
 
@@ -47,9 +48,9 @@ class Fault(BaseModel):
     loc: list[str | int] = Field(description="The path to the field.")
     msg: str
     type: str
-    limit: str | None = _if_known("The limit that was passed, as `/info` names it.")
-    allowed: int | None = _if_known("That limit's value.")
-    found: int | None = _if_known("What the request has, or has at least.")
+    limit: str | None = optional_field("The limit that was passed, as `/info` names it.")
+    allowed: int | None = optional_field("That limit's value.")
+    found: int | None = optional_field("What the request has, or has at least.")
 
 
 class Refusal(BaseModel):
@@ -57,24 +58,20 @@ class Refusal(BaseModel):
 
     @classmethod
     def of(cls, errors: Iterable[Mapping[str, Any]]) -> "Refusal":
-        """From pydantic's errors, less the input that they echo, which may be huge."""
-        return cls(
-            detail=[
-                Fault(
-                    loc=[_printable(part) for part in error["loc"]],
-                    msg=str(error["msg"]).removeprefix("Value error, "),
-                    type=error["type"],
-                )
-                for error in islice(errors, _MOST_FAULTS)
-            ]
-        )
+        """Returns pydantic's errors without the input that they echo, which may be huge."""
+        faults = []
+        for error in islice(errors, _MOST_FAULTS):
+            loc = [part if isinstance(part, int) else part[:_LONGEST_NAME] for part in error["loc"]]
+            message = str(error["msg"]).removeprefix("Value error, ")
+            faults.append(Fault(loc=loc, msg=message, type=error["type"]))
+        return cls(detail=faults)
 
     @classmethod
     def saying(cls, kind: str, message: str, *loc: str) -> "Refusal":
         return cls(detail=[Fault(loc=list(loc), msg=message, type=kind)])
 
-    def from_tree(self, first: int) -> "Refusal":
-        """For a part of a batch, with the trees numbered as in the whole."""
+    def renumbered(self, first: int) -> "Refusal":
+        """Numbers the trees as in the whole batch, for a part of it that starts at `first`."""
         for fault in self.detail:
             match fault.loc:
                 case ["body", "trees" | "expected", int(number), *_]:
@@ -89,10 +86,6 @@ class Refusal(BaseModel):
             path = fault.loc[1:] if fault.loc[:1] == ["body"] else fault.loc
             lines.append(f"{'.'.join(map(str, path)) or 'request'}: {fault.msg}")
         return RequestError("\n".join(lines))
-
-
-def _printable(part: str | int) -> str | int:
-    return part if isinstance(part, int) else part[:_LONGEST_NAME]
 
 
 def checked(model: type[_Checked], fields: Mapping[str, Any]) -> _Checked:

@@ -1,18 +1,20 @@
 """scikit-learn estimators that split the rows, fit a model, and make it small."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from permprune._adapters import adapted
-from permprune._adapters.common import Call
+from permprune._adapters import adapt, finish_all
+from permprune._adapters.common import Call, Rows
+from permprune._adapters.running import run_here
 from permprune._adapters.sklearn import split_price
-from permprune._data import Data
+from permprune._data import BY_ROW, Data, data_fields
+from permprune._drafts import Draft
 from permprune._errors import PermpruneError, RequestError, checked
-from permprune._requests import BY_ROW, OTHER_ROWS, Rows
-from permprune._results import Notice
+from permprune._requests import OTHER_ROWS
 from permprune_core.pruning.cautions import caution
 from permprune_core.trees.arrays import Floats, Ints
 from permprune_core.trees.options import Options
@@ -71,11 +73,8 @@ class _Pruned(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     def _template(self) -> Any:
         if self.estimator is not None:
             return self.estimator
-        return (
-            DecisionTreeClassifier()
-            if isinstance(self, ClassifierMixin)
-            else DecisionTreeRegressor()
-        )
+        has_classes = isinstance(self, ClassifierMixin)
+        return DecisionTreeClassifier() if has_classes else DecisionTreeRegressor()
 
     def __sklearn_tags__(self) -> Any:
         tags, inner = super().__sklearn_tags__(), get_tags(self._template())
@@ -88,26 +87,30 @@ class _Pruned(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, sigma: Any = None
     ) -> Self:
-        """Fit a clone to most of the rows, and prune or refine it on the rest.
+        """Fits a clone to most of the rows, and prunes or refines it on the rest.
 
         Rows with one label in `groups` stay together. `sigma` has the targets' standard errors.
         """
         self._check_settings()
-        given = self._checked(X, y, sample_weight, groups, sigma)
-        table = _data(given).table()
+        given = self._check_rows(
+            X, y, {"sample_weight": sample_weight, "groups": groups, "sigma": sigma}
+        )
+        table = _vectors_of(given).table()
         rng, rows = check_random_state(self.random_state), np.flatnonzero(table.unit_weights())
         codes = table.group_codes[rows]
         if len(rows) < _FEWEST_ROWS or len(np.unique(codes)) < _FEWEST_GROUPS:
-            self.estimator_, self.result_ = self._without_a_split(given, int(rng.randint(2**31)))
-            return self
-        classes = np.unique(given.y[rows], return_inverse=True)[1] if is_classifier(self) else None
-        found = []
-        for seed in rng.randint(2**31, size=self.splits or self._usual_splits()).tolist():
-            kept, spared = set_aside(len(rows), self.validation_share, seed, classes, codes)
-            if not len(spared):
-                raise RequestError("validation_share: this leaves no row to validate on")
-            found.append(self._on_one_split(given, rows[kept], rows[spared], seed))
-        self.estimator_, self.result_ = found[self._best(found, given.X, given.y, table.weight)]
+            found = [self._without_a_split(given, int(rng.randint(2**31)))]
+        else:
+            found, labels = [], given["y"][rows]
+            classes = np.unique(labels, return_inverse=True)[1] if is_classifier(self) else None
+            for seed in rng.randint(2**31, size=self.splits or self._usual_splits()).tolist():
+                kept, spared = set_aside(len(rows), self.validation_share, seed, classes, codes)
+                if not len(spared):
+                    raise RequestError("validation_share: this leaves no row to validate on")
+                training, validation = (_take(given, rows[part]) for part in (kept, spared))
+                found.append(self._adapt(training, validation, seed))
+        self.estimator_, drafts = found[self._best(found, given["X"], given["y"], table.weight)]
+        self.result_ = finish_all(drafts)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -122,8 +125,8 @@ class _Pruned(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         for name in {*OTHER_ROWS, *BY_ROW} & set(self.options or ()):
             raise RequestError(f"options: {name!r} is set by `fit`, from the rows that it is given")
 
-    def _checked(self, X: Any, y: Any, weight: Any, groups: Any, sigma: Any) -> Rows:
-        """`X` is left to the estimator, as a Pipeline may need its frame or its text."""
+    def _check_rows(self, X: Any, y: Any, vectors: Rows) -> Rows:
+        """Checks the rows, but leaves `X` as it is, as a Pipeline may need its frame or text."""
         if not hasattr(X, "iloc"):
             X = check_array(
                 X, accept_sparse="csr", dtype=None, ensure_all_finite=False, estimator=self
@@ -134,10 +137,10 @@ class _Pruned(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         X, y = indexable(X, y)
         if is_classifier(self):
             check_classification_targets(y)
-        if weight is not None:
-            weight = _check_sample_weight(weight, X, ensure_non_negative=True)
-        data = _data(Rows(X, y, weight, groups, sigma))
-        return Rows(X, y, weight, data.groups, data.sigma)
+        if (weight := vectors["sample_weight"]) is not None:
+            vectors["sample_weight"] = _check_sample_weight(weight, X, ensure_non_negative=True)
+        data = _vectors_of(vectors | {"y": y})
+        return {"X": X, "y": y} | {name: getattr(data, name) for name in BY_ROW}
 
     def _usual_splits(self) -> int:
         parts = [self._template(), *self._template().get_params().values()]
@@ -145,10 +148,10 @@ class _Pruned(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         has_tree = any(isinstance(part, BaseDecisionTree) for part in parts)
         return _SPLITS_FOR_A_TREE if has_tree and not is_searched else 1
 
-    def _fitted(self, rows: Rows, seed: int) -> Any:
-        model, X, y, weight = clone(self._template()), rows.X, rows.y, rows.sample_weight
-        if rows.sigma is not None and _takes_weights(model):
-            weight = _data(rows).table().unit_weights()
+    def _fit_clone(self, rows: Rows, seed: int) -> Any:
+        model, X, y, weight = clone(self._template()), rows["X"], rows["y"], rows["sample_weight"]
+        if rows["sigma"] is not None and _takes_weights(model):
+            weight = _vectors_of(rows).table().unit_weights()
         unseeded = [
             name
             for name, value in model.get_params().items()
@@ -163,46 +166,49 @@ class _Pruned(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
             name = name.removesuffix("sample_weight") + f"{step}__sample_weight"
         return model.fit(X, y, **{name: weight})
 
-    def _call(self, rows: Rows, seed: int, **fields: Any) -> Call:
-        test = {"margin": self.margin, "alpha": self.alpha, "seed": seed}
-        options = test | {name: getattr(rows, name) for name in BY_ROW} | dict(self.options or {})
-        return Call(rows.X, rows.y, options, "auto", None, refines=True, **fields)
-
-    def _on_one_split(self, rows: Rows, kept: Ints, spared: Ints, seed: int) -> tuple[Any, Any]:
-        training, validation = (
-            Rows(*(None if each is None else _safe_indexing(each, part) for each in rows))
-            for part in (kept, spared)
-        )
-        call = self._call(validation, seed, training=training, refits=self.refit)
-        return adapted(self._fitted(training, seed), call)
+    def _adapt(self, training: Rows, validation: Rows | None, seed: int) -> tuple[Any, Any]:
+        """Fits a clone, and makes it small on the validation rows, or else on the same ones."""
+        options = {"margin": self.margin, "alpha": self.alpha, "seed": seed, **(self.options or {})}
+        rows = {"data": validation, "training": training} if validation else {"data": training}
+        if not validation:
+            options |= {"training": "same", "strict": None}  # that needs rows to spare
+        refits, engine = self.refit and bool(validation), partial(run_here, "auto")
+        call = Call(rows, options, engine, refines=True, from_estimator=True, refits=refits)
+        return adapt(self._fit_clone(training, seed), call)
 
     def _without_a_split(self, rows: Rows, seed: int) -> tuple[Any, Any]:
-        model, report = adapted(self._fitted(rows, seed), self._call(rows, seed, has_no_split=True))
+        model, drafts = self._adapt(rows, None, seed)
         start = (
             f"With fewer than {_FEWEST_ROWS} rows or {_FEWEST_GROUPS} groups, none can be spared "
             "for a test, so the model was fitted to them all."
         )
-        for result in _listed(report):
-            end = "Only identical edits were made." if hasattr(result, "edits") else _LEFT_OUT
-            others = [each for each in result.warnings if each.code != "few_rows"]
-            result.warnings = [Notice(**caution("few_rows", f"{start} {end}")), *others]
-        return model, report
+        for draft in _listed(drafts):
+            end = "Only identical edits were made." if "edits" in draft.fields else _LEFT_OUT
+            draft.drop_warning("few_rows")
+            draft.fields["warnings"].insert(0, caution("few_rows", f"{start} {end}"))
+        return model, drafts
 
     def _best(self, found: list[tuple[Any, Any]], X: Any, y: Any, weight: Floats | None) -> int:
-        """By the loss on all the rows, plus a price on size."""
+        """Returns the place of the model with the least loss on all the rows plus price on size."""
         if len(found) == 1:
             return 0
         predictions = np.array([model.predict(X) for model, _ in found])
         errors = predictions != y if is_classifier(self) else np.square(predictions - y)
         losses = np.nan_to_num(np.average(errors, axis=1, weights=weight), nan=np.inf)
         price = split_price(len(y), None if is_classifier(self) else float(losses.min()))
-        nodes = np.array([sum(each.nodes_after for each in _listed(report)) for _, report in found])
+        nodes = np.array(
+            [sum(each.fields["nodes_after"] for each in _listed(own)) for _, own in found]
+        )
         return int(np.argmin(len(y) * losses + price * nodes / 2))
 
 
-def _data(rows: Rows) -> Data:
+def _vectors_of(rows: Rows) -> Data:
     """Checks what goes by row, but for `X` and `y`, which are the estimator's to read."""
-    return checked(Data, rows._replace(X=np.zeros((len(rows.y), 1)), y=None).fields())
+    return checked(Data, data_fields(rows | {"X": np.zeros((len(rows["y"]), 1)), "y": None}))
+
+
+def _take(rows: Rows, which: Ints) -> Rows:
+    return {name: None if own is None else _safe_indexing(own, which) for name, own in rows.items()}
 
 
 def _takes_weights(model: Any) -> bool:
@@ -211,8 +217,8 @@ def _takes_weights(model: Any) -> bool:
     return has_fit_parameter(model, "sample_weight")
 
 
-def _listed(report: Any) -> list[Any]:
-    return list(filter(None, report)) if isinstance(report, list) else [report]
+def _listed(drafts: Any) -> list[Draft]:
+    return list(filter(None, drafts)) if isinstance(drafts, list) else [drafts]
 
 
 def _has(method: str) -> Any:
@@ -232,7 +238,7 @@ class PrunedRegressor(RegressorMixin, _Pruned):  # type: ignore[misc]
 
 
 class PrunedClassifier(ClassifierMixin, _Pruned):  # type: ignore[misc]
-    """As `PrunedRegressor`, for classes. Each is split in the same proportion."""
+    """Does for classes what `PrunedRegressor` does. Each is split in the same proportion."""
 
     @property
     def classes_(self) -> NDArray[Any]:

@@ -3,108 +3,50 @@
 It is no promise to users, and may change in any release.
 """
 
-from permprune._adapters.refitting import refit_constants
-from permprune._adapters.rewriting import rewrite
-from permprune._answers import (
-    Answering,
-    answer_compare,
-    answer_evaluate,
-    answer_fit,
-    answer_prune,
-    answer_refine,
-    answered,
-    within_memory,
-)
-from permprune._backends import BackendName, Choice, choose_backend
-from permprune._client import json_values, tree_count
-from permprune._data import BY_ROW, Data, LabelledData, Strict
-from permprune._errors import Fault, Refusal, checked
-from permprune._fit_results import FitResponse
-from permprune._info import Info, describe
-from permprune._lineage import Account
-from permprune._predicting import band_of
-from permprune._recommending import recommendation
-from permprune._report import asset, rendered
-from permprune._requests import (
-    MOST_EFFORT,
-    MOST_FIT_STEPS,
-    MOST_PERMUTATIONS,
-    CompareRequest,
-    EvaluateRequest,
-    FitRequest,
-    JudgedRequest,
-    PruneRequest,
-    RefineRequest,
-    Request,
-    Rows,
-    as_array,
-    parse_table,
-)
-from permprune._results import (
-    CompareResponse,
-    EvaluateResponse,
-    PruneResponse,
-    RefineResponse,
-    Uncertainty,
-)
-from permprune_core.backend.steps import Backend
-from permprune_core.text.dialects import DialectName
-from permprune_core.trees.errors import quoted
-from permprune_core.trees.progress import Meter, at_checkpoints, checkpoint
-
-__all__ = [
-    "BY_ROW",
-    "MOST_EFFORT",
-    "MOST_FIT_STEPS",
-    "MOST_PERMUTATIONS",
-    "Account",
-    "Answering",
-    "Backend",
-    "BackendName",
-    "Choice",
-    "CompareRequest",
-    "CompareResponse",
-    "Data",
-    "DialectName",
-    "EvaluateRequest",
-    "EvaluateResponse",
-    "Fault",
-    "FitRequest",
-    "FitResponse",
-    "Info",
-    "JudgedRequest",
-    "LabelledData",
-    "Meter",
-    "PruneRequest",
-    "PruneResponse",
-    "RefineRequest",
-    "RefineResponse",
-    "Refusal",
-    "Request",
-    "Rows",
-    "Strict",
-    "Uncertainty",
-    "answer_compare",
-    "answer_evaluate",
-    "answer_fit",
-    "answer_prune",
-    "answer_refine",
-    "answered",
-    "as_array",
-    "asset",
-    "at_checkpoints",
-    "band_of",
-    "checked",
-    "checkpoint",
-    "choose_backend",
-    "describe",
-    "json_values",
-    "parse_table",
-    "quoted",
-    "recommendation",
-    "refit_constants",
-    "rendered",
-    "rewrite",
-    "tree_count",
-    "within_memory",
-]
+from permprune._calls import BackendName as BackendName
+from permprune._calls import Choice as Choice
+from permprune._calls import answer_request as answer_request
+from permprune._calls import choose_backend as choose_backend
+from permprune._calls import describe as describe
+from permprune._calls import run_request as run_request
+from permprune._data import BY_ROW as BY_ROW
+from permprune._data import Data as Data
+from permprune._data import LabelledData as LabelledData
+from permprune._data import Strict as Strict
+from permprune._data import as_array as as_array
+from permprune._drafts import Draft as Draft
+from permprune._errors import Fault as Fault
+from permprune._errors import Refusal as Refusal
+from permprune._errors import checked as checked
+from permprune._model import band_of as band_of
+from permprune._recommending import recommendation as recommendation
+from permprune._report import asset as asset
+from permprune._report import rendered as rendered
+from permprune._requests import MOST_EFFORT as MOST_EFFORT
+from permprune._requests import MOST_FIT_STEPS as MOST_FIT_STEPS
+from permprune._requests import MOST_PERMUTATIONS as MOST_PERMUTATIONS
+from permprune._requests import CompareRequest as CompareRequest
+from permprune._requests import EvaluateRequest as EvaluateRequest
+from permprune._requests import FitRequest as FitRequest
+from permprune._requests import JudgedRequest as JudgedRequest
+from permprune._requests import PruneRequest as PruneRequest
+from permprune._requests import RefineRequest as RefineRequest
+from permprune._requests import Request as Request
+from permprune._requests import json_values as json_values
+from permprune._requests import parse_table as parse_table
+from permprune._requests import tree_count as tree_count
+from permprune._results import RESPONSES as RESPONSES
+from permprune._results import Account as Account
+from permprune._results import CompareResponse as CompareResponse
+from permprune._results import EvaluateResponse as EvaluateResponse
+from permprune._results import FitResponse as FitResponse
+from permprune._results import Info as Info
+from permprune._results import PruneResponse as PruneResponse
+from permprune._results import RefineResponse as RefineResponse
+from permprune._results import Uncertainty as Uncertainty
+from permprune_core.backend.steps import Backend as Backend
+from permprune_core.text.dialects import DialectName as DialectName
+from permprune_core.trees.errors import quoted as quoted
+from permprune_core.trees.progress import Meter as Meter
+from permprune_core.trees.progress import at_checkpoints as at_checkpoints
+from permprune_core.trees.progress import checkpoint as checkpoint

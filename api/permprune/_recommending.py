@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from permprune._backends import host_backend
-from permprune._fit_results import FitResult
-from permprune._lineage import Losses
+from permprune._model import LossSums
+from permprune._results import FitResult
 from permprune_core.calls.ranking import RowLosses, Standing, standings
 from permprune_core.trees.options import Options
 from permprune_core.trees.progress import checkpoint
@@ -37,10 +37,10 @@ def recommendation(results: Sequence[Any]) -> Recommendation | None:
     losses = []
     for result in front.values():
         checkpoint()
-        losses.append(result._lineage().losses())
+        losses.append(result._model.loss_sums())
     if len({each.table for each in losses if each}) > 1:
         return None
-    if not all(each and each.sums for each in losses):
+    if not all(each and each.left_out for each in losses):
         return _by_rule_of_thumb(front)
     found = dict(zip(numbers, _standings(list(front.values()), losses), strict=True))
     return _with_reason(found, {number: (each.nodes_after,) for number, each in front.items()})
@@ -54,7 +54,7 @@ def best_trade_offs(results: Sequence[Any]) -> list[list[int]]:
     usable = {n: each for n, each in enumerate(results, 1) if _is_usable(each)}
     fronts: dict[object, list[int]] = {}
     for number in sorted(usable, key=lambda n: (usable[n].nodes_after, usable[n].loss_after)):
-        setup = usable[number]._origin.setup()
+        setup = usable[number]._model.setup
         front = fronts.setdefault((setup.loss, setup.rows), [])
         if not front or usable[number].loss_after < usable[front[-1]].loss_after:
             front.append(number)
@@ -68,16 +68,18 @@ def _is_usable(result: Any) -> bool:
     if not held or held.repeated_rows or held.p == 0 or held.loss_before is None:
         return True
     after = math.inf if held.loss_after is None else held.loss_after
-    return bool(after <= held.loss_before * (1 + result._origin.setup().margin))
+    return bool(after <= held.loss_before * (1 + result._model.setup.margin))
 
 
-def _standings(front: list[Any], losses: list[Losses]) -> list[Standing]:
-    lineage = front[0]._lineage()
-    sums = [RowLosses(*np.array([each.sums, each.sums_as_fitted or each.sums])) for each in losses]
-    setup, sizes = lineage.setup, [(result.nodes_after,) for result in front]
+def _standings(front: list[Any], losses: list[LossSums]) -> list[Standing]:
+    model = front[0]._model
+    sums = [
+        RowLosses(*np.array([each.left_out, each.as_fitted or each.left_out])) for each in losses
+    ]
+    setup, sizes = model.setup, [(result.nodes_after,) for result in front]
     options = Options(alpha=setup.alpha, permutations=setup.permutations, seed=setup.seed)
-    table = Table(np.empty((len(losses[0].sums), 0)))
-    return standings(host_backend(lineage.scope), sums, sizes, table, options, losses[0].slack)
+    table = Table(np.empty((len(losses[0].left_out), 0)))
+    return standings(host_backend(model.scope), sums, sizes, table, options, losses[0].slack)
 
 
 def _by_rule_of_thumb(front: dict[int, Any]) -> Recommendation:

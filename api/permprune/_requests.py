@@ -1,11 +1,14 @@
-"""Request models. Every caller, in process or over HTTP, is checked by these."""
+"""The requests, which declare every option once and check every caller, in process or over HTTP.
+
+The core's records of options are filled from them by name.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import fields
 from functools import cached_property
-from typing import Annotated, Any, Literal, NamedTuple, Self, TypedDict, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, cast
 
 import numpy as np
 from pydantic import (
@@ -18,8 +21,8 @@ from pydantic import (
     model_validator,
 )
 
-from permprune._data import BY_ROW as BY_ROW
 from permprune._data import (
+    BY_ROW,
     Data,
     FiniteVector,
     LabelledData,
@@ -27,13 +30,13 @@ from permprune._data import (
     Matrix,
     Strict,
     Targets,
+    as_array,
+    as_labels,
+    as_one_column,
+    as_vector,
     data_fields,
     refuse,
 )
-from permprune._data import as_array as as_array
-from permprune._data import as_labels as as_labels
-from permprune._data import as_one_column as as_one_column
-from permprune._data import as_vector as as_vector
 from permprune._errors import RequestError, checked
 from permprune_core.algebra.expressions import Head
 from permprune_core.algebra.vocabulary import head_of
@@ -41,7 +44,7 @@ from permprune_core.calls import Job
 from permprune_core.calls.line import straight_line
 from permprune_core.calls.refining import with_whole_numbers_spelt
 from permprune_core.fitting.form import Hint
-from permprune_core.refining.settings import ROWS_TO_FIT_AND_TEST, Choose, Fit, Settings
+from permprune_core.refining.settings import ROWS_TO_FIT_AND_TEST, Fit, Settings
 from permprune_core.text.definitions import is_signature, read_definitions
 from permprune_core.text.dialect import Notation, Scope
 from permprune_core.text.dialects import DIALECTS, OBJECT_DIALECTS, DialectName
@@ -54,13 +57,14 @@ from permprune_core.trees.losses import CLASS_LOSSES, Loss
 from permprune_core.trees.operators import Meaning, meaning_of
 from permprune_core.trees.options import ROCKETT_RULES, Correction, Options, Rule
 from permprune_core.trees.overlap import are_the_same
+from permprune_core.trees.progress import Meter
 from permprune_core.trees.splitting import set_aside
-from permprune_core.trees.table import Ranges, Table, ranges_of
+from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Tree
 from permprune_cpu import numpy_backend
 from permprune_cpu.formulas import outputs_in_float32
 
-PRUNE: dict[str, Any] = {
+_PRUNE_EXAMPLE: dict[str, Any] = {
     "dialect": "gplearn",
     "trees": ["add(mul(X0, X0), sub(X1, X1))"],
     "data": {
@@ -69,7 +73,7 @@ PRUNE: dict[str, Any] = {
         "y": [1.1, 3.9, 9.1, 15.9, 25.1, 35.9, 49.1, 63.9, 81.1, 99.9],
     },
 }
-REFINE: dict[str, Any] = {
+_REFINE_EXAMPLE: dict[str, Any] = {
     "dialect": "infix",
     "trees": ["(x * 4.0) * 0.3 + x - 0.2 * x"],
     "data": {
@@ -79,7 +83,7 @@ REFINE: dict[str, Any] = {
     },
     "outputs": ["latex"],
 }
-FIT: dict[str, Any] = {
+_FIT_EXAMPLE: dict[str, Any] = {
     "trees": ["A * exp(-t / tau)", "a + b * t"],
     "data": {
         "columns": ["t"],
@@ -88,25 +92,33 @@ FIT: dict[str, Any] = {
     },
     "parameters": {"tau": {"min": 0}},
 }
-EVALUATE: dict[str, Any] = {
+_EVALUATE_EXAMPLE: dict[str, Any] = {
     "dialect": "infix",
     "trees": ["x^2 + 1", "aq(x, 2)"],
     "data": {"columns": ["x"], "X": [[1], [2], [3]], "y": [2, 5, 11]},
     "predictions": True,
 }
-COMPARE: dict[str, Any] = {
+_COMPARE_EXAMPLE: dict[str, Any] = {
     "reference": [4, 2, 5, 3, 6, 2, 4, 5],
     "candidates": [[3, 1, 4, 3, 5, 1, 2, 4], [5, 2, 7, 3, 6, 4, 3, 6]],
 }
 MOST_PERMUTATIONS = 10_000_000
-MOST_FIT_STEPS = 100
+MOST_FIT_STEPS = MOST_EFFORT = 100
+OTHER_ROWS = ("training", "holdout")
+_VALIDATION_SHARE = 0.25  # of a table alone
 
-Prediction = Annotated[float, Field(allow_inf_nan=True)] | str | bool | None
+_Record = TypeVar("_Record")
+Sources = Iterable[str | Mapping[str, Any]] | str | Mapping[str, Any]
+_Prediction = Annotated[float, Field(allow_inf_nan=True)] | str | bool | None
 # A tree of the wrong type fails alone, like any other bad tree.
 TreeSource = Annotated[Any, WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "object"}]})]
-MOST_EFFORT = 100
-_VALIDATION_SHARE = 0.25  # of a table alone
-OTHER_ROWS = ("holdout", "training")
+
+
+def filled_by_name(kind: type[_Record], request: object, **others: Any) -> _Record:
+    """Returns a dataclass whose fields, but for the `others`, are the request's of their names."""
+    names = (each.name for each in fields(cast(Any, kind)))
+    own = {name: getattr(request, name) for name in names if hasattr(request, name)}
+    return kind(**(own | others))
 
 
 class ProtectionRule(Strict):
@@ -128,10 +140,12 @@ def _meaning(name: str, rule: str | ProtectionRule) -> Meaning:
     except ValueError as error:
         is_formula = isinstance(rule, str) and not rule.isidentifier()
         advice = f". For a formula, name the parameters too, as in {quoted(name + '(x)')}"
-        raise ValueError(f"for {quoted(name)}, {error}{advice * is_formula}") from None
+        raise ValueError(f"for {quoted(name)}, {error}{advice if is_formula else ''}") from None
 
 
 class _TreesAndData(Strict):
+    CALL: ClassVar[str]  # the name of its function and its route
+
     dialect: DialectName = Field(
         description="Never guessed: libraries give one name many meanings."
     )
@@ -160,7 +174,7 @@ class _TreesAndData(Strict):
     classes: Listed[str | bool | int | float] | None = Field(
         None, description="The classes of packed decision trees."
     )
-    expected: Listed[Listed[Prediction] | None] | None = Field(
+    expected: Listed[Listed[_Prediction] | None] | None = Field(
         None,
         description="For each tree, its own library's predictions on the first rows of `data`, or "
         "`null`. A tree whose predictions differ from ours fails, with the likely operator.",
@@ -178,6 +192,7 @@ class _TreesAndData(Strict):
         description="Significant digits for constants in the forms `infix`, `latex`, `sympy` and "
         "`excel`.",
     )
+    _target: str = PrivateAttr("")  # its name, if the caller knows one
 
     @model_validator(mode="after")
     def _check_meanings(self) -> Self:
@@ -204,16 +219,13 @@ class _TreesAndData(Strict):
     def _check_rows(self, field: str, data: Data) -> None:
         if self.loss in CLASS_LOSSES and data.sigma is not None:
             refuse(f"{field}.sigma", "classes have no error bars")
-        if self.loss == "relative":
-            data.refuse_mixed_signs(field)
+        if self.loss and self.loss not in CLASS_LOSSES:
+            data.refuse_targets(field, self.loss)
         if self.dialect in OBJECT_DIALECTS:  # there, each tree has its own needs
             return
         data.refuse_text(field)
-        if (
-            self.loss in CLASS_LOSSES
-            and data.y is not None
-            and not np.isin(data.y.astype(float), (0, 1)).all()
-        ):
+        y = data.y if self.loss in CLASS_LOSSES else None
+        if y is not None and not np.isin(y.astype(float), (0, 1)).all():
             refuse(f"{field}.y", f"must be 0 or 1 for the {self.loss} loss")
 
     @cached_property
@@ -232,6 +244,7 @@ class _TreesAndData(Strict):
         return Scope(dialect, width, names, self._meanings, self.constants, self.first_index)
 
     def largest_definition(self) -> int:
+        """Returns the most nodes that any operator defined by a formula has."""
         sizes = (len(each.body) for each in self._meanings.values() if isinstance(each, Definition))
         return max(sizes, default=0)
 
@@ -245,18 +258,57 @@ class _TreesAndData(Strict):
             return PackedDecisions(self.scope, self.symbols, self.classes)
         return PackedFormulas(self.scope, self.symbols)
 
-    def job(self) -> Job:
-        return Job(
-            self.notation(),
-            self.trees,
-            self.data.table(loss=self.loss),
-            self.loss,
-            expected=self.expected,
+    @property
+    def sources(self) -> Sequence[object]:
+        """The trees that the call works on."""
+        return self.trees
+
+    @cached_property
+    def tables(self) -> dict[str, Table]:
+        """The rows by their role, which is `validation`, `training` or `holdout`."""
+        return {"validation": self.data.table(loss=self.loss)}
+
+    def job(self, meter: Meter) -> Job:
+        return filled_by_name(
+            Job,
+            self,
+            notation=self.notation(),
+            table=self.tables["validation"],
+            holdout=self.tables.get("holdout"),
             tolerance=self.expected_tolerance,
             outputs=list(dict.fromkeys(self.outputs or ())),
-            digits=self.digits,
             states_first_index=self.first_index is not None,
+            meter=meter,
         )
+
+    @classmethod
+    def from_arguments(
+        cls, trees: Sources | None, X: Any, y: Any, dialect: str | None, options: Mapping[str, Any]
+    ) -> Self:
+        """Returns the request of a call from Python, which may give arrays and frames."""
+        given = dict(options)
+        rows = {"X": X, "y": y} | {name: given.pop(name, None) for name in BY_ROW}
+        columns = given.pop("columns", None)
+        given["data"] = data_fields(cls._with_columns(rows), columns)
+        for name, rows in other_rows(options).items():
+            other = given[name] = data_fields(cls._with_columns(rows))
+            if columns is not None and other["columns"] is not None:
+                other["columns"] = _renamed(other["columns"], X, columns)
+        if isinstance(trees, Iterable):
+            listed = [trees] if isinstance(trees, str | Mapping) else trees
+            trees = [each if isinstance(each, str) else _without_arrays(each) for each in listed]
+        if isinstance(expected := given.get("expected"), Iterable):
+            given["expected"] = [_as_list(as_array(each)) for each in expected]
+        if dialect is not None:
+            given["dialect"] = dialect
+        request = checked(cls, given | {"trees": trees})
+        request._target = name if isinstance(name := getattr(y, "name", ""), str) else ""
+        return request
+
+    @staticmethod
+    def _with_columns(rows: dict[str, Any]) -> dict[str, Any]:
+        """Returns the rows with `X` as a table, where the call also takes it in another shape."""
+        return rows
 
 
 class _TestSettings(Strict):
@@ -265,9 +317,7 @@ class _TestSettings(Strict):
     seed: int = Field(Options.seed, ge=0, lt=2**64)
 
     def options(self) -> Options:
-        return Options(
-            **{name: value for name, value in self if hasattr(Options, name) and name != "loss"}
-        )
+        return filled_by_name(Options, self, loss=Options.loss)  # each kind of tree has its own
 
 
 class WithMargin(_TestSettings):
@@ -285,27 +335,29 @@ class JudgedRequest(_TestSettings, _TreesAndData):
         None, description="Rows that play no part in pruning. The final tree gets one test on them."
     )
     _wrapping: tuple[Any, ...] = PrivateAttr(())  # of a fitted model, as `Wrapping` has it
-    _target: str = PrivateAttr("")  # its name, if the caller knows one
 
-    @cached_property
-    def validation(self) -> Table:
-        """Shared by the results' reports."""
-        return self.data.table(loss=self.loss)
-
-    def _other_rows(self) -> dict[str, LabelledData | None]:
-        return {"holdout": self.holdout}
+    def _other_rows(self) -> dict[str, Data]:
+        given = {name: getattr(self, name) for name in OTHER_ROWS}
+        return {name: rows for name, rows in given.items() if isinstance(rows, Data)}
 
     @cached_property
     def tables(self) -> dict[str, Table]:
-        """All that were given, by name."""
-        given = self._other_rows().items()
-        others = {name: rows.table(self.data, self.loss) for name, rows in given if rows}
-        return {"validation": self.validation} | others
+        tables = super().tables
+        tables |= {
+            name: own.table(self.data, self.loss) for name, own in self._other_rows().items()
+        }
+        training = None if getattr(self, "strict", False) else tables.get("training")
+        # To give the same rows twice is to say `same`.
+        validation = tables["validation"]
+        if training and len(training) == len(validation) and are_the_same(validation, training):
+            del tables["training"]
+        return tables
 
-    @cached_property
-    def ranges(self) -> Ranges:
-        """Of the rows that chose the results."""
-        return ranges_of(*(table for name, table in self.tables.items() if name != "holdout"))
+    @property
+    def is_one_table(self) -> bool:
+        """Whether the trees were trained on the validation rows."""
+        was_trained = getattr(self, "training", None) is not None or self.trees is None
+        return was_trained and "training" not in self.tables
 
     @model_validator(mode="after")
     def _check_left_sides(self) -> Self:
@@ -315,29 +367,16 @@ class JudgedRequest(_TestSettings, _TreesAndData):
         return self
 
     @model_validator(mode="after")
-    def _check_holdout(self) -> Self:
-        self._check_like_data("holdout", self.holdout)
-        return self
-
-    def _check_like_data(self, field: str, other: LabelledData | None) -> None:
+    def _check_other_rows(self) -> Self:
         data = self.data
-        if other is None:
-            return
-        if data.columns and other.columns:
-            if missing := sorted(set(data.columns) - set(other.columns)):
-                refuse(f"{field}.columns", f"lacks the column {quoted(missing[0])}")
-        elif (width := other.X.shape[1]) != data.X.shape[1]:
-            refuse(f"{field}.X", f"has {width} columns, but data.X has {data.X.shape[1]}")
-        self._check_rows(field, other)
-
-    def job(self) -> Job:
-        holdout = self.tables.get("holdout")
-        return replace(super().job(), holdout=holdout, is_one_table=self.is_one_table)
-
-    @property
-    def is_one_table(self) -> bool:
-        """Whether the trees were trained on `data`."""
-        return getattr(self, "training", None) == "same"
+        for field, other in reversed(self._other_rows().items()):
+            if data.columns and other.columns:
+                if missing := sorted(set(data.columns) - set(other.columns)):
+                    refuse(f"{field}.columns", f"lacks the column {quoted(missing[0])}")
+            elif (width := other.X.shape[1]) != data.X.shape[1]:
+                refuse(f"{field}.X", f"has {width} columns, but data.X has {data.X.shape[1]}")
+            self._check_rows(field, other)
+        return self
 
 
 class Simplifying(WithMargin):
@@ -351,7 +390,8 @@ class Simplifying(WithMargin):
 
 
 class PruneRequest(Simplifying, JudgedRequest):
-    model_config = ConfigDict(json_schema_extra={"examples": [PRUNE]})
+    CALL = "prune"
+    model_config = ConfigDict(json_schema_extra={"examples": [_PRUNE_EXAMPLE]})
 
     rule: Rule = Options.rule
     training: Literal["same"] | None = Field(
@@ -367,7 +407,8 @@ class PruneRequest(Simplifying, JudgedRequest):
 
 
 class EvaluateRequest(_TreesAndData):
-    model_config = ConfigDict(json_schema_extra={"examples": [EVALUATE]})
+    CALL = "evaluate"
+    model_config = ConfigDict(json_schema_extra={"examples": [_EVALUATE_EXAMPLE]})
 
     predictions: bool = Field(False, description="Also return each tree's output on each row.")
     leaf_counts: bool = Field(
@@ -393,7 +434,8 @@ class EvaluateRequest(_TreesAndData):
 
 
 class CompareRequest(WithMargin):
-    model_config = ConfigDict(json_schema_extra={"examples": [COMPARE]})
+    CALL: ClassVar[str] = "compare"
+    model_config = ConfigDict(json_schema_extra={"examples": [_COMPARE_EXAMPLE]})
 
     reference: FiniteVector = Field(description="The reference model's loss on each row.")
     candidates: Matrix = Field(description="For each candidate, its loss on each row.")
@@ -409,11 +451,14 @@ class CompareRequest(WithMargin):
             refuse("groups", f"has {len(self.groups)} labels, but reference has {rows} losses")
         return self
 
+    @classmethod
+    def from_arguments(cls, reference: Any, candidates: Any, options: Mapping[str, Any]) -> Self:
+        """Returns the request of a call from Python, which may give arrays and frames."""
+        losses = {"reference": as_vector(reference), "candidates": as_array(candidates)}
+        return checked(cls, {**options, **losses, "groups": as_labels(options.get("groups"))})
 
-Request = JudgedRequest | EvaluateRequest | CompareRequest
 
-
-class TrainedRequest(JudgedRequest):
+class _TrainedRequest(JudgedRequest):
     training: LabelledData | Literal["same"] | None = Field(
         None,
         description="The rows that the trees were trained on, or `same` if that was `data`. "
@@ -423,40 +468,15 @@ class TrainedRequest(JudgedRequest):
     @field_validator("training", mode="wrap")
     @classmethod
     def _rows_or_same(cls, value: Any, validate: Callable[[Any], Any]) -> Any:
-        """A union would report each fault once for each of its members."""
+        # A union would report each fault once for each of its members.
         if isinstance(value, str) and value != "same":
             raise ValueError("expected rows, or 'same'")
-        return (
-            value if value is None or isinstance(value, str) else LabelledData.model_validate(value)
-        )
-
-    @property
-    def _own_training(self) -> LabelledData | None:
-        return self.training if isinstance(self.training, LabelledData) else None
-
-    @cached_property
-    def is_one_table(self) -> bool:
-        """To give the same rows twice says so too."""
-        if (training := self._own_training) is None or getattr(self, "strict", False):
-            return self.training == "same"
-        is_as_long = len(training.X) == len(self.data.X)
-        return is_as_long and are_the_same(self.validation, training.table(self.data))
-
-    def training_table(self) -> Table | None:
-        return self.validation if self.is_one_table else self.tables.get("training")
-
-    @model_validator(mode="after")
-    def _check_training_rows(self) -> Self:
-        self._check_like_data("training", self._own_training)
-        return self
-
-    def _other_rows(self) -> dict[str, LabelledData | None]:
-        training = None if self.is_one_table else self._own_training
-        return {"training": training} | super()._other_rows()
+        return value if isinstance(value, str | None) else LabelledData.model_validate(value)
 
 
-class RefineRequest(Simplifying, TrainedRequest):
-    model_config = ConfigDict(json_schema_extra={"examples": [REFINE]})
+class RefineRequest(Simplifying, _TrainedRequest):
+    CALL = "refine"
+    model_config = ConfigDict(json_schema_extra={"examples": [_REFINE_EXAMPLE]})
 
     dialect: DialectName = Field(
         "infix", description="Needed with `trees`, as libraries give one name many meanings."
@@ -494,7 +514,6 @@ class RefineRequest(Simplifying, TrainedRequest):
         "overflow or lose its accuracy there. That is the default for `operon` alone.",
     )
     _offered: list[Head] | None = PrivateAttr(None)  # a fitted model's operators
-    _is_from_table: bool = PrivateAttr(False)
 
     @field_validator("choose", mode="wrap")
     @classmethod
@@ -510,7 +529,7 @@ class RefineRequest(Simplifying, TrainedRequest):
             self._check_table()
         elif "dialect" not in self.model_fields_set:
             refuse("dialect", "is needed with `trees`. It is never guessed")
-        if self.strict and self._own_training is None and not self._splits:
+        if self.strict and "training" not in self._other_rows() and not self._splits:
             refuse(
                 "strict", "needs `training` rows of their own, so that `data` is used only to test"
             )
@@ -525,36 +544,44 @@ class RefineRequest(Simplifying, TrainedRequest):
             refuse("linear_scaling", "without `trees`, a formula gets any scale that it needs")
         if self.fit not in ("auto", "data"):
             refuse("fit", "without `trees`, there is only the data to fit")
-        for field, data in (("data", self.data), ("training", self._own_training)):
-            if data is not None:
+        for field, data in (("data", self.data), ("training", self.training)):
+            if isinstance(data, Data):
                 data.refuse_gaps(field)
 
     @property
     def _splits(self) -> bool:
+        """Whether a table alone is split into training and validation rows."""
         is_alone = self.trees is None and not self.training
-        return is_alone and self.validation.group_count >= ROWS_TO_FIT_AND_TEST
+        return is_alone and self.data.table().group_count >= ROWS_TO_FIT_AND_TEST
 
     @cached_property
-    def with_trees(self) -> "RefineRequest":
-        """For a table alone, the request that has its straight line for a tree."""
-        if self.trees is not None:
-            return self
-        data, training = self.data, self.training or "same"
-        if self._splits:
-            classes = data.y.astype(np.int64) if self.loss in CLASS_LOSSES else None
-            groups = self.validation.group_codes
-            rows = set_aside(len(data.X), _VALIDATION_SHARE, self.seed, classes, groups)
-            training, data = (LabelledData.from_table(self.validation.take(each)) for each in rows)
+    def tables(self) -> dict[str, Table]:
+        tables = super().tables
+        if not self._splits:
+            return tables
+        table = tables["validation"]
+        classes = self.data.y.astype(np.int64) if self.loss in CLASS_LOSSES else None
+        parts = set_aside(len(table), _VALIDATION_SHARE, self.seed, classes, table.group_codes)
         loss = self.loss or "squared"
-        table = (training if isinstance(training, LabelledData) else data).table(data, loss)
-        nodes = straight_line(numpy_backend(), table, loss, self.seed).nodes
-        line = self.notation().write(
-            Tree(with_whole_numbers_spelt(nodes, self.scope), self.scope.labels)
+        training, validation = (table.take(rows).weighted_by_sigma(loss) for rows in parts)
+        del tables["validation"]
+        return {"validation": validation, "training": training} | tables
+
+    @property
+    def training_table(self) -> Table | None:
+        return self.tables.get("validation" if self.is_one_table else "training")
+
+    @cached_property
+    def sources(self) -> Sequence[object]:
+        """The trees, for which a table alone has its straight line."""
+        if self.trees is not None:
+            return self.trees
+        assert self.training_table
+        line = straight_line(
+            numpy_backend(), self.training_table, self.loss or "squared", self.seed
         )
-        changes = {"trees": [line], "data": data, "training": training, "fit": "data"}
-        request = RefineRequest.model_construct(None, **(dict(self) | changes))
-        request._is_from_table, request._target = True, self._target
-        return request
+        nodes = with_whole_numbers_spelt(line.nodes, self.scope)
+        return [self.notation().write(Tree(nodes, self.scope.labels))]
 
     @model_validator(mode="after")
     def _check_vocabulary(self) -> Self:
@@ -568,15 +595,22 @@ class RefineRequest(Simplifying, TrainedRequest):
         return self
 
     def offered(self) -> list[Head] | None:
+        """Returns the operators that a formula may gain, unless those are the dialect's own."""
         if self.vocabulary is None:
             return self._offered
         return [head_of(self.scope.function(name), self.scope) for name in self.vocabulary]
 
     def settings(self) -> Settings:
         is_narrow = self.precision == "float32" if self.precision else self.dialect == "operon"
-        in_float32 = outputs_in_float32 if is_narrow else None
-        choose = self.choose or ("suggested" if self._is_from_table else "accepted")
-        return Settings(self.fit, choose, self.strict, self.effort, in_float32, self._is_from_table)
+        is_from_table = self.trees is None
+        return filled_by_name(
+            Settings,
+            self,
+            fit="data" if is_from_table else self.fit,
+            choose=self.choose or ("suggested" if is_from_table else "accepted"),
+            in_float32=outputs_in_float32 if is_narrow else None,
+            is_from_table=is_from_table,
+        )
 
 
 class ParameterHint(Strict):
@@ -600,8 +634,9 @@ class ParameterHint(Strict):
         return Hint(**{name: value for name, value in given.items() if value is not None})
 
 
-class FitRequest(TrainedRequest):
-    model_config = ConfigDict(json_schema_extra={"examples": [FIT]})
+class FitRequest(_TrainedRequest):
+    CALL = "fit"
+    model_config = ConfigDict(json_schema_extra={"examples": [_FIT_EXAMPLE]})
 
     dialect: DialectName = Field("infix", description="The notation of the formulas.")
     data: LabelledData = Field(description="The rows to fit, unless `training` is given.")
@@ -617,7 +652,7 @@ class FitRequest(TrainedRequest):
     )
     @classmethod
     def _with_bare_starts(cls, given: Any) -> Any:
-        """A union would report each fault once for each of its members."""
+        # A union would report each fault once for each of its members.
         if not isinstance(given, dict):
             return given
         return {
@@ -635,30 +670,22 @@ class FitRequest(TrainedRequest):
 
     @cached_property
     def scope(self) -> Scope:
-        """A lone column without a name is `x`, as well as `x0`."""
+        """The names' meanings. A lone column without a name is `x`, as well as `x0`."""
         scope = super().scope
         is_taken = "x" in scope.constants or "x" in (self.parameters or ())
         if scope.width == 1 and not (scope.names or is_taken or self.dialect in OBJECT_DIALECTS):
             scope.names, scope.columns = ["x"], {"x": 0}
         return scope
 
+    @staticmethod
+    def _with_columns(rows: dict[str, Any]) -> dict[str, Any]:
+        return rows | {"X": as_one_column(rows["X"])}
+
     def hints(self) -> dict[str, Hint]:
         return {name: each.hint() for name, each in (self.parameters or {}).items()}
 
 
-class Rows(NamedTuple):  # FORWARD
-    X: Any
-    y: Any
-    sample_weight: Any = None
-    groups: Any = None
-    sigma: Any = None
-
-    @classmethod
-    def of(cls, name: str, given: Any) -> "Rows":
-        return given if isinstance(given, Rows) else cls(**parse_rows(name, given))
-
-    def fields(self, columns: Any = None) -> dict[str, Any]:
-        return data_fields(self._asdict(), columns)
+Request = JudgedRequest | EvaluateRequest | CompareRequest
 
 
 def parse_rows(name: str, given: Any) -> dict[str, Any]:
@@ -681,160 +708,36 @@ def parse_table(name: str, given: Any, columns: Any = None, **vectors: Any) -> T
     return checked(LabelledData, data_fields(rows, columns)).table()
 
 
-def other_rows(options: Mapping[str, Any]) -> dict[str, Rows]:
-    """The further tables among the options. The request checks a word such as `same`."""
+def other_rows(options: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """Returns the further rows among the options. The request checks a word such as `same`."""
     given = {name: options.get(name) for name in OTHER_ROWS}
-    return {n: Rows.of(n, rows) for n, rows in given.items() if not isinstance(rows, str | None)}
+    return {n: parse_rows(n, rows) for n, rows in given.items() if not isinstance(rows, str | None)}
 
 
-Trees = Iterable[str | Mapping[str, Any]] | str | Mapping[str, Any]
-OtherRows = Sequence[Any] | Mapping[str, Any] | Table
-_Judged = TypeVar("_Judged", bound=JudgedRequest)
-
-
-class CompareOptions(TypedDict, total=False):
-    margin: float
-    alpha: float
-    permutations: int
-    correction: Correction
-    seed: int
-    groups: Any
-
-
-class _TreeOptions(TypedDict, total=False):
-    columns: Sequence[str] | None
-    sample_weight: Any
-    sigma: Any
-    loss: Loss | None
-    symbols: Sequence[Mapping[str, Any]] | None
-    classes: Sequence[Any] | None
-    expected: Sequence[Any] | None
-    expected_tolerance: float | None
-    outputs: Sequence[OutputFormat] | None
-    digits: int | None
-    operators: Mapping[str, str | Mapping[str, Any]] | None
-    constants: Mapping[str, float] | None
-    first_index: int | None
-
-
-class EvaluateOptions(_TreeOptions, total=False):
-    groups: Any
-    predictions: bool
-    leaf_counts: bool
-    fit_steps: int
-    linear_scaling: bool
-
-
-class PruneOptions(_TreeOptions, CompareOptions, total=False):
-    holdout: OtherRows | None
-    training: Literal["same"] | None
-    linear_scaling: bool
-    rule: Rule
-    explain: bool
-
-
-class RefineOptions(_TreeOptions, CompareOptions, total=False):
-    holdout: OtherRows | None
-    training: OtherRows | Literal["same"] | None
-    linear_scaling: bool
-    fit: Fit
-    choose: Choose | None
-    strict: bool
-    effort: float
-    vocabulary: Sequence[str] | None
-    precision: Literal["float32", "float64"] | None
-
-
-class FitOptions(_TreeOptions, total=False):
-    parameters: Mapping[str, float | Mapping[str, float]] | None
-    groups: Any
-    holdout: OtherRows | None
-    training: OtherRows | Literal["same"] | None
-    effort: float
-    alpha: float
-    permutations: int
-    seed: int
-
-
-def prune_request(
-    trees: Trees, X: Any, y: Any, dialect: str, options: PruneOptions
-) -> PruneRequest:
-    return _judged(PruneRequest, _tree_fields(trees, X, y, dialect, options), X, y, options)
-
-
-def refine_request(
-    trees: Trees | None, X: Any, y: Any, dialect: str | None, options: RefineOptions
-) -> RefineRequest:
-    fields = _tree_fields(trees, X, y, dialect, options)
-    if dialect is None:
-        del fields["dialect"]
-    return _judged(RefineRequest, fields, X, y, options)
-
-
-def fit_request(trees: Trees, X: Any, y: Any, dialect: str, options: FitOptions) -> FitRequest:
-    own: dict[str, Any] = dict(options)
-    own |= {name: rows._replace(X=as_one_column(rows.X)) for name, rows in other_rows(own).items()}
-    X = as_one_column(X)
-    return _judged(FitRequest, _tree_fields(trees, X, y, dialect, own), X, y, own)
-
-
-def _judged(
-    model: type[_Judged], fields: dict[str, Any], X: Any, y: Any, options: Mapping[str, Any]
-) -> _Judged:
-    for name, rows in other_rows(options).items():
-        fields[name] = rows.fields()
-        if options.get("columns") is not None and fields[name]["columns"] is not None:
-            fields[name]["columns"] = _renamed(fields[name]["columns"], X, options["columns"])
-    request = checked(model, fields)
-    request._target = target if isinstance(target := getattr(y, "name", ""), str) else ""
-    return request
-
-
-def _renamed(own: Iterable[str], X: Any, columns: Iterable[str]) -> list[str] | None:
-    """Another frame's column names, once `columns` has renamed those of `X`."""
-    own, columns, originals = list(own), list(columns), list(getattr(X, "columns", ()))
+def _renamed(own: list[str], X: Any, columns: Iterable[str]) -> list[str] | None:
+    """Returns another frame's column names, once `columns` has renamed those of `X`."""
+    columns, originals = list(columns), list(getattr(X, "columns", ()))
     if not set(own).isdisjoint(originals) and len(originals) == len(columns):
         new = dict(zip(originals, columns, strict=True))
         return [new.get(name, f"unused {at}") for at, name in enumerate(own)]
     return None if set(own).isdisjoint(columns) else own
 
 
-def evaluate_request(
-    trees: Trees, X: Any, y: Any, dialect: str, options: EvaluateOptions
-) -> EvaluateRequest:
-    return checked(EvaluateRequest, _tree_fields(trees, X, y, dialect, options))
+def _without_arrays(tree: Any) -> Any:
+    """Returns a tree's arrays as lists, so that scikit-learn's can be passed as they are."""
+    return {key: _as_list(own) for key, own in tree.items()} if isinstance(tree, Mapping) else tree
 
 
-def compare_request(reference: Any, candidates: Any, options: CompareOptions) -> CompareRequest:
-    losses = {"reference": as_vector(reference), "candidates": as_array(candidates)}
-    if options.get("groups") is not None:
-        losses["groups"] = as_labels(options["groups"])
-    return checked(CompareRequest, {**options, **losses})
-
-
-def _tree_fields(
-    trees: Trees | None, X: Any, y: Any, dialect: str | None, options: Mapping[str, Any]
-) -> dict[str, Any]:
-    fields = dict(options)
-    data = Rows(X, y, *(fields.pop(name, None) for name in BY_ROW)).fields(
-        fields.pop("columns", None)
-    )
-    listed = [trees] if isinstance(trees, str | Mapping) else trees
-    if isinstance(listed, Iterable):
-        listed = [tree if isinstance(tree, str) else _plain_tree(tree) for tree in listed]
-    if isinstance(expected := fields.get("expected"), Iterable):
-        fields["expected"] = [_plain(as_array(each)) for each in expected]
-    return {**fields, "dialect": dialect, "trees": listed, "data": data}
-
-
-def _plain_tree(tree: Any) -> Any:
-    return _plain(tree) if isinstance(tree, Mapping) else tree
-
-
-def _plain(value: Any) -> Any:
-    """NumPy's arrays as lists, so that `tree_`'s own can be passed as they are."""
-    if isinstance(value, Mapping):
-        return {
-            key: item.tolist() if hasattr(item, "tolist") else item for key, item in value.items()
-        }
+def _as_list(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
+
+
+def tree_count(request: Request) -> int:
+    """Counts a request's trees. A table alone has one, its straight line."""
+    trees = getattr(request, "trees", ())
+    return 1 if trees is None else len(trees)
+
+
+def json_values(body: bytes) -> int:
+    """Returns at least the number of values in a JSON text, without parsing it."""
+    return body.count(b",") + body.count(b"[") + body.count(b"{")

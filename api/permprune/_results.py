@@ -1,14 +1,15 @@
-"""Result models. Their enumerations are plain strings, so an old client can read new values."""
+"""Result models. Their enumerations are plain strings, so that more values can be added."""
 
-from typing import Annotated, Any, get_args, overload
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated, Any, NamedTuple, get_args, overload
 
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field, PrivateAttr
 
-from permprune._errors import PermpruneError
-from permprune._lineage import Account, Lineage, Trees
-from permprune._origin import Origin
-from permprune._predicting import predict, predict_band
+from permprune._errors import PermpruneError, optional_field
+from permprune._model import Model
+from permprune._storing import FIRST_WITHOUT_ROWS, Document, StoredModel, store_model
 from permprune_core.calls.bands import Band
 from permprune_core.pruning.cautions import WarningCode
 from permprune_core.trees.errors import ErrorCode
@@ -16,33 +17,24 @@ from permprune_core.trees.errors import ErrorCode
 Prediction = float | int | str | bool
 Outputs = Annotated[
     dict[str, str | dict[str, Any] | None] | None,
-    Field(
-        description="Only with `outputs`. A form that cannot hold this tree is `null`.",
-        exclude_if=lambda outputs: outputs is None,
-    ),
+    optional_field("Only with `outputs`. A form that cannot hold this tree is `null`."),
 ]
 ChiSquared = Annotated[
     float | None,
-    Field(
-        description="Only with `sigma`: over all the rows that have one, but for holdout rows.",
-        exclude_if=lambda total: total is None,
-    ),
+    optional_field("Only with `sigma`: over all the rows that have one, but for holdout rows."),
 ]
 DegreesOfFreedom = Annotated[
     int | None,
-    Field(
-        description="Only with `sigma`: those rows, less the constants that were fitted to them.",
-        exclude_if=lambda count: count is None,
-    ),
+    optional_field("Only with `sigma`: those rows, less the constants that were fitted to them."),
 ]
 
 
-def one_of(codes: Any) -> str:
+def _one_of(codes: Any) -> str:
     return "`code` is one of " + ", ".join(f"`{code}`" for code in get_args(codes)) + "."
 
 
-class Pickled(BaseModel):
-    """A field that an earlier release's pickle lacks gets its default."""
+class _Pickled(BaseModel):
+    """Gives its default to a field that an earlier release's pickle lacks."""
 
     def __setstate__(self, state: dict[Any, Any]) -> None:
         super().__setstate__(state)
@@ -67,10 +59,9 @@ class Scaling(BaseModel):
 
 ScalingField = Annotated[
     Scaling | None,
-    Field(
-        description="Only with `linear_scaling`. The losses, `outputs` and any `constants` are "
-        "those of the scaled formula.",
-        exclude_if=lambda scaling: scaling is None,
+    optional_field(
+        "Only with `linear_scaling`. The losses, `outputs` and any `constants` are "
+        "those of the scaled formula."
     ),
 ]
 
@@ -102,7 +93,7 @@ class Proposal(_Change):
     )
 
 
-class HoldoutResult(Pickled):
+class HoldoutResult(_Pickled):
     loss_before: float | None
     loss_after: float | None
     p: float = Field(
@@ -116,43 +107,71 @@ class HoldoutResult(Pickled):
     )
 
 
-class TreeResult(Pickled):
-    """What a result can do beyond holding its fields. All of it survives pickling."""
+class Account(NamedTuple):
+    """What a job knows of its result's rows, and a report cannot see."""
 
-    _origin: Origin = PrivateAttr(default_factory=Origin)
+    validation: str = "validation"  # what the rows that judged the changes really are
+    holdout: str = "holdout"
+    notes: Sequence[str] = ()
+
+    def name_of(self, table: str) -> str:
+        return {"validation": self.validation, "holdout": self.holdout}.get(table, table)
+
+
+class TreeResult(_Pickled):
+    """A result that holds a model beside its fields. All that it can do survives pickling."""
+
+    _kept: Model | Document | None = PrivateAttr(None)  # a pickle's is restored on use
+
+    @property
+    def _model(self) -> Model:
+        if self._kept is None:
+            raise PermpruneError(
+                "This needs a result as it was returned or pickled. A copy that was dumped as "
+                "JSON, or pickled by the first release, has only its fields."
+            )
+        if isinstance(self._kept, Model):
+            return self._kept
+        return StoredModel(self._kept, getattr(self, "uncertainty", None))
+
+    def _usable_model(self) -> Model:
+        if error := getattr(self, "error", None):
+            raise PermpruneError(f"The tree was not read. {error.message}")
+        return self._model
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The resulting tree's value or class for each row. A frame's columns go by name.
+        """Returns the resulting tree's value or class for each row. A frame's columns go by name.
 
         A formula that was judged by a loss on classes gives the probability of the second class.
         """
-        lineage = self._lineage()
-        return predict(lineage, self._trees(lineage).after, X)
+        return self._usable_model().predict(X)
 
     def to_sympy(self) -> Any:
-        """The resulting formula as a SymPy expression. Protected operators keep their meaning."""
-        from permprune._sympy import expression_of
+        """Returns the formula as a SymPy expression. Protected operators keep their meaning."""
+        from permprune._sympy import to_expression
 
-        lineage = self._lineage()
-        return expression_of(self._trees(lineage).after, lineage)
+        return to_expression(self._usable_model())
 
     def _repr_html_(self) -> str | None:
-        return self._origin.draw(self) if self._origin.draw else None
-
-    def _lineage(self) -> Lineage:
-        return self._origin.lineage(self)
+        # The report is built on this module, so a notebook has it loaded on first use.
+        return import_module("permprune._report").fragment(self) if self._kept else None
 
     def _account(self) -> Account:
         return Account()
 
-    def _trees(self, lineage: Lineage | None = None) -> Trees:
-        if error := getattr(self, "error", None):
-            raise PermpruneError(f"The tree was not read. {error.message}")
-        return lineage.trees if lineage and lineage.trees else self._origin.trees(self)
+    def __eq__(self, other: object) -> bool:
+        """Compares the fields alone, so that a result equals its copy from JSON."""
+        return type(self) is type(other) and vars(self) == vars(other)
 
     def __getstate__(self) -> dict[Any, Any]:
-        private = {"_origin": self._origin.for_pickling(self)}
-        return super().__getstate__() | {"__pydantic_private__": private}
+        kept = self._kept
+        if isinstance(kept, Model) or (kept and kept["version"] < FIRST_WITHOUT_ROWS):
+            kept = store_model(self._model)
+        return super().__getstate__() | {"__pydantic_private__": {"_kept": kept}}
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        [kept] = state["__pydantic_private__"].values()  # versions 1 to 3 call it `_origin`
+        super().__setstate__(state | {"__pydantic_private__": {"_kept": kept}})
 
 
 class PruneResult(TreeResult):
@@ -170,11 +189,9 @@ class PruneResult(TreeResult):
         default_factory=list, description="Replayed in order, these give `tree`."
     )
     holdout: HoldoutResult | None = None
-    warnings: list[Notice] = Field(default_factory=list, description=one_of(WarningCode))
-    error: Notice | None = Field(None, description=one_of(ErrorCode))
-    proposals: list[Proposal] | None = Field(
-        None, description="Only with `explain`.", exclude_if=lambda proposals: proposals is None
-    )
+    warnings: list[Notice] = Field(default_factory=list, description=_one_of(WarningCode))
+    error: Notice | None = Field(None, description=_one_of(ErrorCode))
+    proposals: list[Proposal] | None = optional_field("Only with `explain`.")
     outputs: Outputs = None
     chi_squared: ChiSquared = None
     degrees_of_freedom: DegreesOfFreedom = None
@@ -187,7 +204,7 @@ class FittedConstant(BaseModel):
     )
 
 
-class FrontPoint(Pickled):
+class FrontPoint(_Pickled):
     """The best formula that was found of one size."""
 
     tree: str | dict[str, Any] = Field(description="In the submitted dialect.")
@@ -197,12 +214,10 @@ class FrontPoint(Pickled):
     q: float
     accepted: bool = Field(description="`q <= alpha`.")
     scaling: ScalingField = None
-    stopped_by: str | None = Field(
-        None,
-        description="Only if it was refused whatever its `p`: `guard` if it strays on made-up "
+    stopped_by: str | None = optional_field(
+        "Only if it was refused whatever its `p`: `guard` if it strays on made-up "
         "rows, `training` or `validation` if those rows alone show it to be past the margin, and "
-        "`scaling` if it is so once it and the submitted tree are scaled.",
-        exclude_if=lambda obstacle: obstacle is None,
+        "`scaling` if it is so once it and the submitted tree are scaled."
     )
     outputs: Outputs = None
     constants: list[FittedConstant] = Field(
@@ -212,17 +227,15 @@ class FrontPoint(Pickled):
     )
 
 
-class VariableImportance(Pickled):
+class VariableImportance(_Pickled):
     name: str
     kept: bool
     importance: float | None = Field(
         description="The rise in the chosen formula's loss when this column is shuffled."
     )
-    range: tuple[float, float] | None = Field(
-        None,
-        description="Its least and greatest value in the validation and training rows. The formula "
-        "was checked only there.",
-        exclude_if=lambda ends: ends is None,
+    range: tuple[float, float] | None = optional_field(
+        "Its least and greatest value in the validation and training rows. The formula "
+        "was checked only there."
     )
 
 
@@ -240,36 +253,30 @@ class Uncertainty(BaseModel):
     )
 
 
-class BandedResult(TreeResult):
+class _BandedResult(TreeResult):
     @overload
     def predict(self, X: Any) -> NDArray[Any]: ...
     @overload
     def predict(self, X: Any, interval: float, sigma: Any = None) -> Band: ...
 
     def predict(self, X: Any, interval: float | None = None, sigma: Any = None) -> Any:
-        """The formula's value for each row. A frame's columns go by name.
+        """Returns the formula's value for each row. A frame's columns go by name.
 
         With an `interval` such as 0.95, it gives three arrays: `prediction`, and the `lower` and
         `upper` bounds between which that share of new targets will lie. `sigma` is the new rows'
         standard error, and by default the usual one. With 0, the bounds are those of the curve.
         """
-        if interval is None:
-            return super().predict(X)
-        lineage = self._lineage()
-        tree, known = self._trees(lineage).after, getattr(self, "uncertainty", None)
-        return predict_band(lineage, tree, X, known, interval, sigma)
+        model = self._usable_model()
+        return model.predict(X) if interval is None else model.predict_band(X, interval, sigma)
 
 
 UncertaintyField = Annotated[
     Uncertainty | None,
-    Field(
-        description="For `predict(X, interval=...)`, if the rows can give it.",
-        exclude_if=lambda known: known is None,
-    ),
+    optional_field("For `predict(X, interval=...)`, if the rows can give it."),
 ]
 
 
-class RefineResult(BandedResult):
+class RefineResult(_BandedResult):
     """What became of one formula. A number that is not finite is `null`."""
 
     status: str = Field(description="`refined`, `unchanged` or `error`.")
@@ -297,37 +304,31 @@ class RefineResult(BandedResult):
         default_factory=list, description="Those that the submitted tree read."
     )
     holdout: HoldoutResult | None = None
-    warnings: list[Notice] = Field(default_factory=list, description=one_of(WarningCode))
-    error: Notice | None = Field(None, description=one_of(ErrorCode))
+    warnings: list[Notice] = Field(default_factory=list, description=_one_of(WarningCode))
+    error: Notice | None = Field(None, description=_one_of(ErrorCode))
     outputs: Outputs = None
     chi_squared: ChiSquared = None
     degrees_of_freedom: DegreesOfFreedom = None
     uncertainty: UncertaintyField = None
 
 
-class EvaluateResult(Pickled):
+class EvaluateResult(_Pickled):
     status: str = Field(description="`ok` or `error`.")
     nodes: int | None = None
     loss: float | None = Field(None, description="`null` without `y`, or if it is not finite.")
-    constants: list[float | None] | None = Field(
-        None,
-        description="Only with `fit_steps` or `linear_scaling`: the formula's constants as fitted, "
-        "in the order written. The offset and the factor of the scaling come first.",
-        exclude_if=lambda constants: constants is None,
+    constants: list[float | None] | None = optional_field(
+        "Only with `fit_steps` or `linear_scaling`: the formula's constants as fitted, "
+        "in the order written. The offset and the factor of the scaling come first."
     )
-    standard_errors: list[float | None] | None = Field(
-        None,
-        description="Only with `constants`, and `sigma` or `groups`: one for each of those.",
-        exclude_if=lambda errors: errors is None,
+    standard_errors: list[float | None] | None = optional_field(
+        "Only with `constants`, and `sigma` or `groups`: one for each of those."
     )
     chi_squared: ChiSquared = None
     degrees_of_freedom: DegreesOfFreedom = None
     predictions: list[Prediction | None] | None = None
-    leaf_counts: list[list[float | None]] | None = Field(
-        None,
-        description="Only with `leaf_counts`, for a tree with classes. For each leaf, in the order "
-        "of node numbers, the summed weight of its rows of each of the tree's `classes`.",
-        exclude_if=lambda counts: counts is None,
+    leaf_counts: list[list[float | None]] | None = optional_field(
+        "Only with `leaf_counts`, for a tree with classes. For each leaf, in the order "
+        "of node numbers, the summed weight of its rows of each of the tree's `classes`."
     )
     outputs: Outputs = None
     warnings: list[Notice] = Field(default_factory=list)
@@ -338,6 +339,49 @@ class CompareResult(BaseModel):
     p: float
     q: float
     accepted: bool = Field(description="`q <= alpha`: no worse than the margin allows.")
+
+
+class Parameter(BaseModel):
+    name: str
+    value: float
+    standard_error: float | None
+    no_error_because: str | None = optional_field(
+        "Only without a standard error: `at_bound`, `undetermined` if the rows cannot "
+        "tell it from other parameters, or `too_few_rows` to measure the noise."
+    )
+
+
+class FitResult(_BandedResult):
+    """One formula, fitted as it stands. A number that is not finite is `null`."""
+
+    status: str = Field(description="`fitted` or `error`.")
+    tree: str | dict[str, Any] | None = Field(
+        None, description="With the fitted values, in the submitted dialect."
+    )
+    nodes: int | None = None
+    parameters: list[Parameter] = Field(default_factory=list, description="In the order written.")
+    correlations: list[list[float | None]] = Field(
+        default_factory=list, description="Of each parameter with each."
+    )
+    converged: bool | None = None
+    loss: float | None = Field(None, description="On `data`.")
+    left_out_loss: float | None = Field(
+        None, description="With each row scored as if its group had been left out of the fit."
+    )
+    holdout_loss: float | None = optional_field("Only with `holdout`.")
+    chi_squared: ChiSquared = None
+    degrees_of_freedom: DegreesOfFreedom = None
+    bic: float | None = Field(None, description="The Bayesian information criterion.")
+    rank: int | None = Field(None, description="From 1, by `left_out_loss`.")
+    p: float | None = Field(
+        None, description="Small if it is worse than the best. Corrected for its number of rivals."
+    )
+    ruled_out: bool | None = Field(None, description="`p <= alpha`.")
+    recommended: bool = Field(False, description="Whether it is the simplest of the rest.")
+    warnings: list[Notice] = Field(default_factory=list, description=_one_of(WarningCode))
+    error: Notice | None = Field(None, description=_one_of(ErrorCode))
+    outputs: Outputs = None
+    uncertainty: UncertaintyField = None
 
 
 class Response(BaseModel):
@@ -353,9 +397,40 @@ class RefineResponse(Response):
     results: list[RefineResult] = Field(description="In the order of `trees`.")
 
 
+class FitResponse(Response):
+    dialect: str = Field(description="That of the formulas.")
+    results: list[FitResult] = Field(description="In the order of `trees`.")
+
+
 class EvaluateResponse(Response):
     results: list[EvaluateResult] = Field(description="In the order of `trees`.")
 
 
 class CompareResponse(Response):
     results: list[CompareResult] = Field(description="In the order of `candidates`.")
+
+
+# By the name of the call: its response, and each result in that.
+RESPONSES: dict[str, tuple[type[Response], type[BaseModel]]] = {
+    "prune": (PruneResponse, PruneResult),
+    "refine": (RefineResponse, RefineResult),
+    "fit": (FitResponse, FitResult),
+    "evaluate": (EvaluateResponse, EvaluateResult),
+    "compare": (CompareResponse, CompareResult),
+}
+
+
+class OperatorInfo(BaseModel):
+    arity: int
+    variadic: bool = Field(description="Whether it takes more operands than `arity`.")
+    meaning: str
+
+
+class Info(BaseModel):
+    version: str
+    backend: str
+    device: str
+    backend_reason: str
+    dialects: list[str]
+    operators: dict[str, OperatorInfo]
+    limits: dict[str, int]

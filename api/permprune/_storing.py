@@ -1,4 +1,4 @@
-"""A result's lineage in plain lists and dicts, for its pickle. Users keep these, so it is a format.
+"""A result's model in plain lists and dicts, for its pickle. Users keep these, so it is a format.
 
 Operators go by name, as their codes may change. Nothing that goes by row is stored, as a
 pickle is often shared where the data may not be.
@@ -12,16 +12,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from permprune._errors import PermpruneError
-from permprune._lineage import (
-    Alternative,
-    Lineage,
-    Losses,
-    Observed,
-    Setup,
-    TableScores,
-    Trees,
-    Wrapping,
-)
+from permprune._model import Alternative, LossSums, Model, Observation, Setup, Trees, Wrapping
+from permprune_core.calls.evaluating import TableScores
 from permprune_core.text.dialect import Scope, Unit
 from permprune_core.text.dialects import DIALECTS
 from permprune_core.text.dialects.decision_trees import build_decision_tree
@@ -32,77 +24,96 @@ from permprune_core.trees.definition import Definition
 from permprune_core.trees.operators import CODES, TABLE
 from permprune_core.trees.tree import ABSENT, NODE, Tree
 
-VERSION = 3  # version 2 also has rows, for its plots; version 1 has those, but no scores or ranges
+# Versions 1 to 3 lie inside an `Origin`. Versions 1 and 2 also have rows, for their plots, and
+# version 1 lacks the scores, the ranges and the front's figures.
+VERSION, FIRST_WITHOUT_ROWS = 4, 3
 _NUMBERS = ("type", "arity", "size", "origin", "column", "value", "threshold")
-Stored = dict[str, Any]
+_OF_A_PIPELINE = ("given_names", "places", "target_is_transformed")
+Document = dict[str, Any]
 
 
-def stored(lineage: Lineage) -> Stored:
-    scope, trees = lineage.scope, lineage.trees
-    document: Stored = {
+def store_model(model: Model) -> Document:
+    scope = model.scope
+    document: Document = {
         "version": VERSION,
-        "setup": asdict(lineage.setup),
-        "submitted": lineage.submitted,
+        "setup": asdict(model.setup),
+        "submitted": model.source if isinstance(model.source, str) else "",
         "width": scope.width,
         "names": scope.names and list(scope.names),
         "first_position": scope.first_position,
-        "given_names": list(scope.given_names),
         "units": list(map(astuple, scope.units)),
-        "places": list(scope.places),
-        "target_is_transformed": scope.target_is_transformed,
-        "own_functions": list(map(_stored_function, scope.own_functions)),
-        "wrapping": [each and _stored_function(each) for each in lineage.wrapping],
+        **{name: getattr(scope, name) for name in _OF_A_PIPELINE},
+        "own_functions": list(map(_store_function, scope.own_functions)),
+        "wrapping": [each and _store_function(each) for each in model.wrapping],
     }
-    if trees:
-        seen = lineage.observe()
-        # The leaves of a decision tree that is not yet pruned are its training rows' targets.
-        before = trees.before if lineage.is_formula else trees.after
-        document["trees"] = list(map(_stored_tree, (before, trees.after, *trees.front)))
-        document["plain"] = list(map(_stored_tree, seen.plain))
-        document |= {"submitted": seen.submitted, "points": {}, "classes": seen.classes}
-        document["scores"] = list(map(tuple, seen.scores))
-        document["front"] = [tuple(each._replace(predictions=[])) for each in seen.front]
-        document["input"] = seen.input
-        losses = lineage.losses()
-        document["losses"] = losses and ([], losses.table, losses.slack)
-        used = columns_read(trees.before, scope) if lineage.is_formula else set()
-        document["ranges"] = {
-            column: lineage.ranges[column] for column in used if column in lineage.ranges
-        }
-    return document
+    if not model.find_trees:
+        return document
+    (before, after, front), seen, sums = model.trees, model.observe(), model.loss_sums()
+    used = columns_read(before, scope) if model.is_formula else set()
+    if not model.is_formula:  # the leaves that it lost are its training rows' targets
+        before = after
+    return document | {
+        "trees": list(map(_store_tree, (before, after, *front))),
+        "plain": list(map(_store_tree, seen.plain)),
+        "submitted": seen.submitted,
+        "points": {},
+        "classes": seen.classes,
+        "scores": list(map(tuple, seen.scores)),
+        "front": [tuple(each._replace(predictions=[])) for each in seen.front],
+        "input": seen.input,
+        "losses": sums and ([], sums.table, sums.slack),
+        "ranges": {column: model.ranges[column] for column in used if column in model.ranges},
+    }
 
 
-def restored(document: Stored) -> Lineage:
-    if document["version"] > VERSION:
-        raise PermpruneError("This result was pickled by a later release of permprune.")
-    setup, first = Setup(**document["setup"]), document["first_position"]
-    scope = Scope(DIALECTS[setup.dialect], document["width"], document["names"], None, None, first)
-    scope.given_names, scope.places = document["given_names"], document["places"]
-    scope.units = [Unit(*unit) for unit in document["units"]]
-    scope.target_is_transformed = document["target_is_transformed"]
-    scope.own_functions = list(map(_function, document["own_functions"]))
+class StoredModel(Model):
+    """A model from a pickle, which tells what it kept in place of looking at the rows."""
 
-    def observe() -> Observed:
-        plain = [_tree(each, scope) for each in document["plain"]]
-        scores = [TableScores(*each) for each in document.get("scores", ())]
-        front = [Alternative(*each) for each in document.get("front", ())]
-        own = (document["submitted"], document["points"], document["classes"])
-        return Observed(*own, plain, scores, document.get("input", 0), front)
+    def __init__(self, document: Document, uncertainty: Any) -> None:
+        if document["version"] > VERSION:
+            raise PermpruneError("This result was pickled by a later release of permprune.")
+        setup, width, names = Setup(**document["setup"]), document["width"], document["names"]
+        scope = Scope(DIALECTS[setup.dialect], width, names, None, None, document["first_position"])
+        vars(scope).update({name: document[name] for name in _OF_A_PIPELINE})
+        scope.units = [Unit(*unit) for unit in document["units"]]
+        scope.own_functions = list(map(_restore_function, document["own_functions"]))
+        wrapping = Wrapping(*(each and _restore_function(each) for each in document["wrapping"]))
+        find_trees = self._restore_trees if "trees" in document else None
+        super().__init__(setup, scope.notation(), wrapping, {}, document["submitted"], find_trees)
+        self.document, self.uncertainty = document, uncertainty
+        self.ranges = document.get("ranges", {})
 
-    losses = Losses(*document["losses"]) if document.get("losses") else None
-    found = [_tree(each, scope) for each in document.get("trees", ())]
-    trees = Trees(found[0], found[1], found[2:]) if found else None
-    wrapping = Wrapping(*(each and _function(each) for each in document["wrapping"]))
-    submitted, ranges = "" if trees else document["submitted"], document.get("ranges", {})
-    return Lineage(setup, scope, submitted, trees, observe, wrapping, ranges, lambda: losses)
+    def _restore_trees(self) -> Trees:
+        before, after, *front = (_restore_tree(each, self.scope) for each in self.document["trees"])
+        return Trees(before, after, front)
+
+    def observe(self) -> Observation:
+        document = self.document
+        return Observation(
+            submitted=document["submitted"],
+            points=document["points"],
+            classes=document["classes"],
+            plain=[_restore_tree(each, self.scope) for each in document["plain"]],
+            scores=[TableScores(*each) for each in document.get("scores", ())],
+            input=document.get("input", 0),
+            front=[Alternative(*each) for each in document.get("front", ())],
+        )
+
+    def loss_sums(self) -> LossSums | None:
+        return LossSums(*self.document["losses"]) if self.document.get("losses") else None
 
 
-def _stored_nodes(nodes: Records) -> Stored:
+def unwrap_origin(*parts: Any) -> Document | None:
+    """Stands in for the class `Origin` of versions 1 to 3, whose fifth part was the document."""
+    return parts[4] if len(parts) > 4 else None
+
+
+def _store_nodes(nodes: Records) -> Document:
     names = [TABLE[op].name for op in nodes["op"].tolist()]
     return {"op": names} | {field: nodes[field].tolist() for field in _NUMBERS}
 
 
-def _nodes(document: Stored) -> Records:
+def _restore_nodes(document: Document) -> Records:
     nodes = np.empty(len(document["op"]), NODE)
     nodes["op"], nodes["label"] = [CODES[name] for name in document["op"]], ABSENT
     for field in _NUMBERS:
@@ -110,9 +121,9 @@ def _nodes(document: Stored) -> Records:
     return nodes
 
 
-def _stored_tree(tree: Tree) -> Stored:
+def _store_tree(tree: Tree) -> Document:
     if not isinstance(tree, DecisionTree):
-        return _stored_nodes(tree.nodes) | {"spellings": tree.spellings()}
+        return _store_nodes(tree.nodes) | {"spellings": tree.spellings()}
     model, inner = tree.model, set(tree.nodes["origin"][tree.nodes["arity"] > 0].tolist())
     arrays = {"values": model.values, "shares": model.shares, "counts": model.counts}
     is_kept = np.isin(np.arange(len(model.splits)), tree.nodes["origin"])
@@ -126,9 +137,9 @@ def _stored_tree(tree: Tree) -> Stored:
     }
 
 
-def _tree(document: Stored, scope: Scope) -> Tree:
+def _restore_tree(document: Document, scope: Scope) -> Tree:
     if "splits" not in document:
-        nodes = _nodes(document)
+        nodes = _restore_nodes(document)
         nodes["label"] = list(map(scope.labels.number, document["spellings"], document["value"]))
         return Tree(nodes, scope.labels)
     splits = [fields and Split(**fields) for fields in document["splits"]]
@@ -139,27 +150,30 @@ def _tree(document: Stored, scope: Scope) -> Tree:
     )
 
 
-def _stored_function(function: Definition | Callable[..., Any]) -> Stored:
-    """The user's own code is pickled apart, so that a result opens where that code cannot."""
+def _store_function(function: Definition | Callable[..., Any]) -> Document:
+    """Pickles the user's own code apart, so that a result opens where that code cannot."""
     if isinstance(function, Definition):
-        return {"parameters": function.arity, "body": _stored_nodes(function.body)}
+        return {"parameters": function.arity, "body": _store_nodes(function.body)}
     try:
         return {"pickle": pickle.dumps(function)}
     except Exception:  # whatever a lambda, or the user's class, makes of being pickled
         return {"pickle": b""}
 
 
-def _function(document: Stored) -> Any:
+def _restore_function(document: Document) -> Any:
     if "body" in document:
-        return Definition(document["parameters"], _nodes(document["body"]))
+        return Definition(document["parameters"], _restore_nodes(document["body"]))
     try:
         return pickle.loads(document["pickle"])  # noqa: S301  # a part of the pickle being opened
     except Exception:
-        return _lost
+        return _raise_lost
 
 
-def _lost(*_: Any) -> NoReturn:
+def _raise_lost(*_: Any) -> NoReturn:
     raise PermpruneError(
         "The model calls a Python function of its own that did not survive pickling. Define it at "
         "the top level of a module that can be imported here."
     )
+
+
+Origin = drawn = unwrap_origin  # `drawn` was one of its parts, and is never called

@@ -10,13 +10,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from permprune._errors import PermpruneError
-from permprune._lineage import Lineage
+from permprune._model import Model
 from permprune_core.text.forms import in_users_units
 from permprune_core.text.forms.named_nodes import NamedNode, body_of, named_nodes
 from permprune_core.text.forms.sympy import Translator
-from permprune_core.trees.decision_tree import DecisionTree
 from permprune_core.trees.operators import FUNCTIONS, PARAMETERS, Protection
-from permprune_core.trees.tree import Tree
 from permprune_cpu.operators import call, guarded
 
 try:
@@ -30,6 +28,8 @@ _LARGEST_EXACT = 1000  # SymPy would try to work out a power of larger integers 
 
 
 class _Objects:
+    """Makes the SymPy object for each part that the `Translator` meets."""
+
     def number(self, value: float | bool) -> Any:
         if isinstance(value, bool):
             return sympy.true if value else sympy.false
@@ -51,7 +51,7 @@ class _Objects:
         return sympy.Function(name)(*operands)
 
     def defined(self, term: NamedNode, operands: list[Any]) -> Any:
-        """SymPy unfolds a Piecewise within a condition into every case, doubling each level."""
+        # SymPy would unfold a Piecewise within a condition into every case, doubling each level.
         has_cases = any(each.op in ("piecewise", "if_then_else") for each in body_of(term))
         if has_cases and any(each.has(sympy.Piecewise, _Named) for each in operands):
             name = term.name if term.defined_by else term.op
@@ -99,8 +99,8 @@ def _named(term: NamedNode) -> Any:
     return type(name or "own", (_Named,), {"meaning": term, "_imp_": staticmethod(on_numbers)})
 
 
-def expression_of(tree: Tree, lineage: Lineage) -> Any:
-    if isinstance(tree, DecisionTree):
+def to_expression(model: Model) -> Any:
+    if not model.is_formula:
         raise PermpruneError('A decision tree has no formula. Ask for outputs=["rules"].')
-    shown = lineage.printing.shown(in_users_units(tree, lineage.scope))
-    return Translator(_Objects()).translate(named_nodes(shown, lineage.scope))
+    shown = model.printing.shown(in_users_units(model.trees.after, model.scope))
+    return Translator(_Objects()).translate(named_nodes(shown, model.scope))

@@ -146,7 +146,7 @@ def _show_front(result: RefineResult) -> None:
 
 def _suggestion_leads(result: RefineResult | GPResult) -> bool:
     """Says whether the rows are too few for the test, so that users want the suggestion most."""
-    suggested, setup = result.front[result.suggested or 0], result._lineage().setup
+    suggested, setup = result.front[result.suggested or 0], result._model.setup
     rows = (setup.groups or setup.rows) + setup.tested_training_rows
     return rows < ROWS_TO_FIT_AND_TEST and not suggested.accepted and suggested.tree != result.tree
 

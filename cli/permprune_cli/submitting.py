@@ -16,14 +16,11 @@ from permprune._internal import (
     JudgedRequest,
     PruneRequest,
     RefineRequest,
-    answer_fit,
-    answer_prune,
-    answer_refine,
-    answered,
     band_of,
     checked,
     choose_backend,
     recommendation,
+    run_request,
     tree_count,
 )
 from permprune_cli import display, results
@@ -54,11 +51,7 @@ _Expected = Annotated[Path | None, in_panel("Models", "Their own predictions: a 
 _FIT_HELPS = {"alpha": "The risk of ruling out the truth."}
 _PREDICT_HELPS = {"target": "The column that the models predict, if the file has it."}
 _PREDICTED_COLUMNS = {"predictions": "prediction", "lower": "lower", "upper": "upper"}
-_CALLS: dict[type, Any] = {
-    PruneRequest: ("Pruning", answer_prune, Client._prune),
-    RefineRequest: ("Refining", answer_refine, Client._refine),
-    FitRequest: ("Fitting", answer_fit, Client._fit),
-}
+_TITLES = {"prune": "Pruning", "refine": "Refining", "fit": "Fitting"}
 
 
 @dataclass(frozen=True)
@@ -217,15 +210,14 @@ def _read_expected(
 
 def _answer(request: JudgedRequest, address: AddressFlags) -> Any:
     """Returns the response, from the service if there is one."""
-    title, here, by_service = _CALLS[type(request)]
     if address.url:
         waiting = display.err.status("Waiting for the service")
         with Client(address.url, timeout=None) as client, waiting:
-            return by_service(client, request)
+            return client._send(request)
     choice = choose_backend(address.backend, request)
     display.say(str(choice))
-    with display.showing_progress(title, tree_count(request)):
-        return answered(here, choice.backend, request)
+    with display.showing_progress(_TITLES[request.CALL], tree_count(request)):
+        return run_request(choice.backend, request)
 
 
 def _show(request: JudgedRequest, response: Any, as_json: bool) -> None:
@@ -234,7 +226,7 @@ def _show(request: JudgedRequest, response: Any, as_json: bool) -> None:
     if as_json:
         typer.echo(response.model_dump_json(ensure_ascii=True))
     elif isinstance(request, RefineRequest):
-        results.show_refined(response.results, not request.trees, request.with_trees.is_one_table)
+        results.show_refined(response.results, not request.trees, request.is_one_table)
     elif is_fit:
         results.show_fitted(response.results, request.trees)
     else:

@@ -91,7 +91,7 @@ class GPRegressor(RegressorMixin, _JobEstimator):  # type: ignore[misc]
             self.result_ = run_gp(training, validation, preset="table", service=service, **settings)
         assert isinstance(self.result_, GPResult)
         if self.refit and splits:
-            refit(self.result_, table)
+            self.result_ = refit(self.result_, table)
         self.formula_ = self.result_.tree
         return self
 

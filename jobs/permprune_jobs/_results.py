@@ -1,12 +1,11 @@
 """What a job gives back."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 from pydantic import Field
 
-from permprune import PruneResult, RefineResult
-from permprune._internal import Account
+from permprune import PruneResult
+from permprune._internal import Account, Draft
 
 RIVALS = {"line": "A straight line", "constant": "A constant"}
 
@@ -35,7 +34,7 @@ class JobResult(PruneResult):
 
     @property
     def _loss_name(self) -> str:
-        is_relative = self._lineage().setup.loss == "relative"
+        is_relative = self._model.setup.loss == "relative"
         return "mean squared log ratio" if is_relative else "mean squared error"
 
     def _score(self, loss: float | None) -> str:
@@ -45,10 +44,6 @@ class JobResult(PruneResult):
         return f"R² {explained}, {self._loss_name} {'n/a' if loss is None else f'{loss:.4g}'}"
 
     @classmethod
-    def of(cls, pruning: PruneResult | RefineResult, **fields: Any) -> Self:
-        test_loss = pruning.holdout.loss_after if pruning.holdout else None
-        result = cls.model_validate(dict(pruning) | {"test_loss": test_loss} | fields)
-        result._origin = replace(
-            pruning._origin, made=pruning._trees()
-        )  # `tree` may be in another dialect
-        return result
+    def of(cls, draft: Draft, **fields: Any) -> Self:
+        holdout = draft.fields["holdout"]
+        return draft.finish(cls, test_loss=holdout and holdout["loss_after"], **fields)

@@ -12,25 +12,18 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
 from permprune._internal import (
-    Backend,
     CompareRequest,
     CompareResponse,
     EvaluateRequest,
     EvaluateResponse,
     FitRequest,
     FitResponse,
-    Meter,
     PruneRequest,
     PruneResponse,
     RefineRequest,
     RefineResponse,
     Refusal,
     Request,
-    answer_compare,
-    answer_evaluate,
-    answer_fit,
-    answer_prune,
-    answer_refine,
     checkpoint,
     json_values,
 )
@@ -47,7 +40,6 @@ _forking = Lock()  # a child that inherited another's end of a pipe would hide t
 class Route:
     request: type[Request]
     response: type[BaseModel]
-    answer: Callable[[Backend, Any, Meter], Any]
     description: str
 
 
@@ -55,31 +47,26 @@ ROUTES = {
     "prune": Route(
         PruneRequest,
         PruneResponse,
-        answer_prune,
         "Return smaller trees, with the evidence for each edit. One bad tree fails alone.",
     ),
     "refine": Route(
         RefineRequest,
         RefineResponse,
-        answer_refine,
         "Rewrite, refit and round each formula, and return a tested front of size against loss.",
     ),
     "fit": Route(
         FitRequest,
         FitResponse,
-        answer_fit,
         "Fit each formula's parameters, with their errors, and say which one the rows support.",
     ),
     "evaluate": Route(
         EvaluateRequest,
         EvaluateResponse,
-        answer_evaluate,
         "Return each tree's size, loss and predictions.",
     ),
     "compare": Route(
         CompareRequest,
         CompareResponse,
-        answer_compare,
         "Run the non-inferiority test alone, on losses from any kind of model.",
     ),
 }

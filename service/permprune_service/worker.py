@@ -20,15 +20,14 @@ from permprune._internal import (
     Choice,
     CompareRequest,
     Meter,
-    answer_compare,
-    answered,
+    answer_request,
     at_checkpoints,
     describe,
+    run_request,
     tree_count,
-    within_memory,
 )
 from permprune_service import frames
-from permprune_service.admission import ROUTES, Admitted, admit, run_in_a_child
+from permprune_service.admission import Admitted, admit, run_in_a_child
 from permprune_service.monitoring import log, log_to_standard_error
 from permprune_service.page import PAGE_ROUTE
 from permprune_service.page.submission import READING_SECONDS, admit_form
@@ -185,8 +184,7 @@ class _Worker:
             turn.wait()
             backend, meter = self._choice.backend_for(request), Meter(count_paths)
             with at_checkpoints(at_checkpoint):
-                answer = ROUTES[admitted.route].answer
-                body = admitted.write(within_memory(answer, backend, request, meter, warn))
+                body = admitted.write(answer_request(backend, request, meter, warn))
         finally:
             self._turns.leave(turn)
         visit.trees, visit.tests = tree_count(request), meter.tests
@@ -196,7 +194,7 @@ class _Worker:
         """Ends the process if even a trifle fails, as only a new one can use the device again."""
         trifle = CompareRequest.model_validate({"reference": [1], "candidates": [[1]]})
         try:
-            answered(answer_compare, self._choice.backend, trifle)
+            run_request(self._choice.backend, trifle)
         except Exception:
             log.error("the back end is broken, so the worker stops")
             os._exit(1)  # without waiting for threads, or for the device

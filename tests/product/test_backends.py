@@ -10,8 +10,8 @@ import pytest
 import permprune
 from benchmarks.workloads import cubic_rows, different_trees
 from permprune import _backends
-from permprune._backends import choose_backend
-from permprune._requests import prune_request, refine_request
+from permprune._calls import choose_backend
+from permprune._requests import PruneRequest, RefineRequest
 from tests.engine.emulator.stand_in import StandInCuPy
 
 ROWS = cubic_rows(30)
@@ -22,9 +22,9 @@ def cupy(monkeypatch):
     stand_in = StandInCuPy()
     stand_in.__version__ = "14.1.0"
     monkeypatch.setitem(sys.modules, "cupy", stand_in)
-    _backends._cuda.cache_clear()
+    _backends.find_cuda.cache_clear()
     yield stand_in
-    _backends._cuda.cache_clear()
+    _backends.find_cuda.cache_clear()
 
 
 def pruned(backend, trees=8):
@@ -39,22 +39,24 @@ def test_every_name_gives_the_same_results(cupy):
 
 
 @pytest.mark.parametrize(
-    ("make", "trees", "rows", "threads", "name"),
+    ("kind", "trees", "rows", "threads", "name"),
     [
-        (prune_request, 10, 30, 2, "cpu"),
-        (prune_request, 1000, 30, 2, "cuda"),
-        (prune_request, 1000, 30, 16, "cpu"),  # the host's work would be the larger part
-        (prune_request, 100, 10_000, 16, "cuda"),
-        (refine_request, 1000, 30, 2, "cpu"),
-        (refine_request, 2, 300_000, 2, "cuda"),
+        (PruneRequest, 10, 30, 2, "cpu"),
+        (PruneRequest, 1000, 30, 2, "cuda"),
+        (PruneRequest, 1000, 30, 16, "cpu"),  # the host's work would be the larger part
+        (PruneRequest, 100, 10_000, 16, "cuda"),
+        (RefineRequest, 1000, 30, 2, "cpu"),
+        (RefineRequest, 2, 300_000, 2, "cuda"),
     ],
 )
 def test_auto_takes_the_gpu_where_the_kernels_work_outweighs_the_hosts(
-    cupy, monkeypatch, make, trees, rows, threads, name
+    cupy, monkeypatch, kind, trees, rows, threads, name
 ):
     monkeypatch.setenv("OMP_NUM_THREADS", str(threads))
     table = cubic_rows(rows)
-    request = make(different_trees(trees), table.X, table.y, "infix", {"columns": ["x"]})
+    request = kind.from_arguments(
+        different_trees(trees), table.X, table.y, "infix", {"columns": ["x"]}
+    )
     assert choose_backend("auto", request).backend.name == name
     assert choose_backend("auto").backend_for(request).name == name  # as the service asks
 
@@ -81,7 +83,7 @@ def test_an_old_cupy_is_not_used(cupy):
 def test_auto_falls_back_when_the_real_cupy_cannot_make_its_cache_folder(tmp_path):
     pytest.importorskip("cupy")
     (tmp_path / "file").touch()
-    script = "from permprune._backends import choose_backend; print(choose_backend('auto'))"
+    script = "from permprune._calls import choose_backend; print(choose_backend('auto'))"
     variables = os.environ | {"CUPY_CACHE_DIR": str(tmp_path / "file" / "cache")}
     printed = subprocess.check_output([sys.executable, "-c", script], env=variables, text=True)
     assert printed.startswith("Back end: cpu") and "NotADirectoryError" in printed

@@ -64,3 +64,15 @@ assert served.exit_code == 2 and "Docker or WSL" in served.stderr, served.stderr
 """
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run([sys.executable, "-c", script, folder], check=True, cwd=ROOT)
+
+
+def test_no_chain_of_imports_in_the_api_package_has_over_8_modules():
+    """The package's lists of names, which import everything, are not counted."""
+    graph, lists = imports_by_module(), ("permprune", "permprune._internal")
+    chains = {}
+    for module in TopologicalSorter(graph).static_order():
+        if module.startswith("permprune.") and module not in lists:
+            below = [chains[each] for each in graph.get(module, ()) if each in chains]
+            chains[module] = [module, *max(below, key=len, default=[])]
+    longest = max(chains.values(), key=len)
+    assert len(longest) <= 8, longest

@@ -253,14 +253,14 @@ def test_the_gp_job_follows_the_precise_rows(run):
 def test_the_estimators_keep_groups_together(model):
     result = model.fit(X, Y, groups=DAYS, sigma=SIGMA).result_
     day_of = dict(zip(Y, DAYS, strict=True))
-    validated = [day_of[target] for target in result._origin.request.data.y]
+    validated = [day_of[target] for target in result._model.tables["validation"].y]
     assert pd.Series(validated).value_counts().tolist() == [3] * 8
     assert result.chi_squared > 0 and "in 8 groups" in permprune.html_report(result)
 
 
 def test_gpdt_sets_whole_groups_aside():
     model = GPDTClassifier(evaluations=300, validation_share=0.25)
-    rows = model.fit(X, Y > 1.5, groups=DAYS).result_._origin.request.validation
+    rows = model.fit(X, Y > 1.5, groups=DAYS).result_._model.tables["validation"]
     assert np.bincount(rows.group_codes).tolist() == [3] * 10
 
 

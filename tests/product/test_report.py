@@ -98,8 +98,8 @@ def test_the_standing_changes_add_up_and_rest_on_their_weakest_step():
     erased = 0
     for model in [*library_models("gplearn")[::9], *library_models("sklearn")[::3]]:
         [result] = pruned(model)
-        trees = result._trees()
-        changes = changes_of(trees.before, result.edits, result._lineage().scope)
+        trees = result._model.trees
+        changes = changes_of(trees.before, result.edits, result._model.scope)
         assert sum(change.saved for change in changes) == result.nodes_before - result.nodes_after
         for change in changes:
             assert change.edit.source is not None or change.edit.node in trees.after.nodes["origin"]

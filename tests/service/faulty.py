@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from permprune._backends import Choice
+from permprune._calls import Choice
 from permprune_core.trees.progress import checkpoint
 from permprune_gpu import kernel_backend
 from permprune_gpu.formulas import KernelFormulas

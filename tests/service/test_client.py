@@ -16,7 +16,7 @@ from benchmarks.timing import random_losses
 from benchmarks.workloads import cubic_rows, different_trees
 from permprune import Client, RequestError, ServiceError, _client
 from permprune._client import body_of
-from permprune._requests import evaluate_request
+from permprune._requests import EvaluateRequest
 from tests.service.requests import body, chain
 
 TABLE, TREES = cubic_rows(20), [*different_trees(24), "x +"]
@@ -121,7 +121,9 @@ def test_the_retries_end():
 def test_the_client_sends_large_arrays_as_binary_and_loses_no_bit(tight):
     X = np.asfortranarray(np.random.default_rng(0).normal(size=(150, 2)))
     X[:4, 1] = np.nan, np.inf, -0.0, 5e-324
-    assert b"base64" in body_of(evaluate_request("x1", X, None, "infix", {}))
+    assert b"base64" in body_of(
+        EvaluateRequest.from_arguments("x1", X, None, "infix", {}), range(1)
+    )
     options = {"dialect": "infix", "predictions": True}
     with Client(tight.url) as client:
         assert client.evaluate("x1", X, **options) == permprune.evaluate("x1", X, **options)

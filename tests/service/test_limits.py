@@ -10,7 +10,7 @@ import pytest
 
 from benchmarks.corpus import library_models, rockett_models
 from benchmarks.servers import service
-from permprune._client import json_values
+from permprune._requests import json_values
 from permprune_service.sizes import _nodes
 from tests.service.requests import body, chain
 

@@ -1,36 +1,46 @@
 """Prunes and refines fitted models. No library is imported unless the model comes from it."""
 
+import sys
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Unpack
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
-from permprune._adapters import wrappers
-from permprune._adapters.common import Call
-from permprune._adapters.deap import prune_deap, prune_with_adfs
-from permprune._adapters.gplearn import prune_gplearn, prune_transformer
-from permprune._adapters.inputs import is_instance, public_name
-from permprune._adapters.operon import prune_operon
-from permprune._adapters.sklearn import prune_sklearn
-from permprune._backends import BackendName
+from permprune._adapters.common import Adapter, Call
+from permprune._adapters.deap import adapt_deap, adapt_with_adfs
+from permprune._adapters.gplearn import adapt_gplearn, adapt_transformer
+from permprune._adapters.inputs import is_instance
+from permprune._adapters.operon import adapt_operon
+from permprune._adapters.running import run_here, run_remotely
+from permprune._adapters.sklearn import adapt_sklearn
+from permprune._adapters.wrappers import (
+    adapt_one_vs_rest,
+    adapt_pipeline,
+    adapt_search,
+    adapt_transformed_target,
+)
+from permprune._calls import BackendName
+from permprune._data import BY_ROW
 from permprune._errors import RequestError, UnsupportedModelError
-from permprune._requests import PruneOptions, RefineOptions
+from permprune._requests import other_rows
+from permprune_core.trees.progress import without_collection
 
 if TYPE_CHECKING:
     from permprune._client import Client
 
-_ADAPTERS: dict[str, Callable[[Any, Call], tuple[Any, Any]]] = {
-    "gplearn.genetic.SymbolicRegressor": prune_gplearn,
-    "gplearn.genetic.SymbolicClassifier": prune_gplearn,
-    "gplearn.genetic.SymbolicTransformer": prune_transformer,
-    "pyoperon.sklearn.SymbolicRegressor": prune_operon,
-    "sklearn.tree.DecisionTreeRegressor": prune_sklearn,
-    "sklearn.tree.DecisionTreeClassifier": prune_sklearn,
+_ADAPTERS: dict[str, Adapter] = {
+    "gplearn.genetic.SymbolicRegressor": adapt_gplearn,
+    "gplearn.genetic.SymbolicClassifier": adapt_gplearn,
+    "gplearn.genetic.SymbolicTransformer": adapt_transformer,
+    "pyoperon.sklearn.SymbolicRegressor": adapt_operon,
+    "sklearn.tree.DecisionTreeRegressor": adapt_sklearn,
+    "sklearn.tree.DecisionTreeClassifier": adapt_sklearn,
 }
-_WRAPPERS: dict[str, Callable[[Any, Call, wrappers.Pruner], tuple[Any, Any]]] = {
-    "sklearn.pipeline.Pipeline": wrappers.prune_pipeline,
-    "sklearn.model_selection._search.BaseSearchCV": wrappers.prune_search,
-    "sklearn.compose.TransformedTargetRegressor": wrappers.prune_transformed_target,
-    "sklearn.multiclass.OneVsRestClassifier": wrappers.prune_one_vs_rest,
+_WRAPPERS: dict[str, Callable[[Any, Call, Adapter], tuple[Any, Any]]] = {
+    "sklearn.pipeline.Pipeline": adapt_pipeline,
+    "sklearn.model_selection._search.BaseSearchCV": adapt_search,
+    "sklearn.compose.TransformedTargetRegressor": adapt_transformed_target,
+    "sklearn.multiclass.OneVsRestClassifier": adapt_one_vs_rest,
 }
 _SUPPORTED = (
     "gplearn's SymbolicRegressor, SymbolicClassifier and SymbolicTransformer; pyoperon's "
@@ -38,7 +48,6 @@ _SUPPORTED = (
     "Pipeline, fitted search, OneVsRestClassifier or TransformedTargetRegressor around those; and "
     "DEAP's individuals, with or without ADFs, or a list of them"
 )
-_DEAP_TREE = "deap.gp.PrimitiveTree"
 _SMALLEST_POPULATION = 10
 
 
@@ -51,9 +60,9 @@ def prune_model(
     return_report: bool = False,
     backend: BackendName = "auto",
     service: "Client | None" = None,
-    **options: Unpack[PruneOptions],
+    **options: Any,
 ) -> Any:
-    """Give a pruned copy of a fitted model, of the same class. The original is untouched.
+    """Returns a pruned copy of a fitted model, of the same class. The original is untouched.
 
     It takes gplearn's and pyoperon's estimators, a scikit-learn decision tree, a Pipeline, fitted
     search, OneVsRestClassifier or TransformedTargetRegressor around those, or DEAP individuals
@@ -64,7 +73,8 @@ def prune_model(
     With `return_report`, gives `(copy, result)`. A model with several trees has a list of results.
     Raises `ModelError` if our predictions differ from the model's own.
     """
-    pruned, report = adapted(model, Call(X, y, options, backend, pset, service=service))
+    pruned, drafts = adapt(model, start_call(X, y, options, backend, service, pset=pset))
+    report = finish_all(drafts)
     _warn_of_collapse(report)
     return (pruned, report) if return_report else pruned
 
@@ -78,51 +88,77 @@ def refine_model(
     return_report: bool = False,
     backend: BackendName = "auto",
     service: "Client | None" = None,
-    **options: Unpack[RefineOptions],
+    **options: Any,
 ) -> Any:
-    """As `prune_model`, but give a refined copy. The options are those of `refine`.
+    """Returns a refined copy, as `prune_model` does a pruned one. The options are `refine`'s.
 
     The copy uses only the model's own function set. A decision tree raises `ModelError`.
     """
-    call = Call(X, y, options, backend, pset, refines=True, service=service)
-    refined, report = adapted(model, call)
-    return (refined, report) if return_report else refined
+    call = start_call(X, y, options, backend, service, pset=pset, refines=True)
+    refined, drafts = adapt(model, call)
+    return (refined, finish_all(drafts)) if return_report else refined
 
 
-def adapted(model: Any, call: Call) -> tuple[Any, Any]:
-    """The copy, and its result or results."""
-    if call.service is not None and not is_instance(call.service, "permprune._client.Client"):
+def start_call(
+    X: Any, y: Any, options: dict[str, Any], backend: BackendName, service: Any, **fields: Any
+) -> Call:
+    if service is not None and not is_instance(service, "permprune._client.Client"):
         raise RequestError("service: expected a permprune.Client")
+    rows = {"data": {"X": X, "y": y} | {name: options.get(name) for name in BY_ROW}}
+    rows |= other_rows(options)
+    options = {name: own for name, own in options.items() if name not in (*BY_ROW, *rows)}
+    engine = partial(run_here, backend) if service is None else partial(run_remotely, service)
+    return Call(rows, options, engine, **fields)
+
+
+def finish_all(drafts: Any) -> Any:
+    """Builds the result of a draft, or those of a list of them, which may have gaps."""
+    if not isinstance(drafts, list):
+        return drafts and drafts.finish()
+    with without_collection():
+        return list(map(finish_all, drafts))
+
+
+def adapt(model: Any, call: Call) -> tuple[Any, Any]:
+    """Returns the pruned or refined copy, and the draft of its result or a list of those."""
     for name, adapter in _ADAPTERS.items():
         if is_instance(model, name):
             return adapter(model, call)
     for name, wrapper in _WRAPPERS.items():
         if is_instance(model, name):
-            return wrapper(model, call, adapted)
-    if is_instance(model, _DEAP_TREE):
-        [pruned], [report] = prune_deap([model], call)
-        return pruned, report
+            return wrapper(model, call, adapt)
+    if _is_deap_tree(model):
+        [pruned], [draft] = adapt_deap([model], call)
+        return pruned, draft
     has_adfs = isinstance(call.pset, list | tuple)
     if _is_group_of(model, _is_deap_tree):
         if has_adfs and model:
-            return prune_with_adfs(model, call)
-        return ([], []) if has_adfs else prune_deap(list(model), call)
+            return adapt_with_adfs(model, call)
+        return ([], []) if has_adfs else adapt_deap(list(model), call)
     if _is_group_of(model, lambda member: _is_group_of(member, _is_deap_tree)):
         if not has_adfs:
             raise RequestError(
                 "pset: for individuals with ADFs, give the list that compileADF takes"
             )
-        pairs = [prune_with_adfs(individual, call) for individual in model]
-        return [pruned for pruned, _ in pairs], [report for _, report in pairs]
-    verb = "refine" if call.refines and not (call.training or call.has_no_split) else "prune"
+        pairs = [adapt_with_adfs(individual, call) for individual in model]
+        return [pruned for pruned, _ in pairs], [draft for _, draft in pairs]
+    verb = "refine" if call.refines and not call.from_estimator else "prune"
     raise UnsupportedModelError(
-        f"Cannot {verb} a {public_name(type(model))}. Supported: {_SUPPORTED}. "
+        f"Cannot {verb} a {_public_name(type(model))}. Supported: {_SUPPORTED}. "
         f"For a model as text, use permprune.{verb}."
     )
 
 
+def _public_name(kind: type) -> str:
+    """Returns a class's name as its users import it, such as `sklearn.svm.SVR`."""
+    module = kind.__module__
+    public = module.partition("._")[0]
+    is_exported = getattr(sys.modules.get(public), kind.__name__, None) is kind
+    return f"{public if is_exported else module}.{kind.__qualname__}"
+
+
 def _is_deap_tree(model: Any) -> bool:
-    return is_instance(model, _DEAP_TREE)
+    return is_instance(model, "deap.gp.PrimitiveTree")
 
 
 def _is_group_of(model: Any, is_member: Callable[[Any], bool]) -> bool:

@@ -1,36 +1,21 @@
-"""What the adapters share: the call's rows and options, and running the engine."""
+"""What the adapters share: a call's rows and options on their way to the innermost model."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, pairwise
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, Self
 
 import numpy as np
 
-from permprune._adapters.inputs import Input, inputs_after
-from permprune._adapters.refitting import refit_constants
-from permprune._adapters.remote import results_from
-from permprune._answers import answer_prune, answer_refine, answered
-from permprune._backends import BackendName, choose_backend
-from permprune._data import LabelledData
-from permprune._errors import BackendError, ModelError, RequestError, checked
-from permprune._lineage import Wrapping
-from permprune._requests import (
-    BY_ROW,
-    JudgedRequest,
-    RefineRequest,
-    Rows,
-    as_array,
-    other_rows,
-    prune_request,
-    refine_request,
-)
-from permprune._results import Notice, PruneResult
+from permprune._adapters.inputs import is_passed_over, trace_inputs
+from permprune._data import LabelledData, as_array, data_fields, frame_names
+from permprune._drafts import Draft
+from permprune._errors import ModelError, RequestError, checked
+from permprune._model import Wrapping
+from permprune._requests import JudgedRequest, PruneRequest, RefineRequest
 from permprune_core.algebra.vocabulary import head_of
-from permprune_core.calls import Pruning
-from permprune_core.pruning.cautions import caution
 from permprune_core.text.builder import Symbol
 from permprune_core.text.dialect import Unit
 from permprune_core.text.dialects import DIALECTS, DialectName
@@ -38,10 +23,8 @@ from permprune_core.trees.arrays import Floats, offsets_of
 from permprune_core.trees.labels import canonical
 from permprune_core.trees.tree import ABSENT, BOOLEAN, Batch, prefix_order
 
-if TYPE_CHECKING:
-    from permprune._client import Client
-
-OWN = "own"  # as a value of `operators`: call the model's own function
+Rows = dict[str, Any]  # as the caller gave them, by the names of `Data`
+Adapter = Callable[[Any, "Call"], tuple[Any, Any]]  # gives the copy, and its draft or drafts
 
 _TRANSFORMED = (
     "The Pipeline's earlier steps do more than scale the columns. Wherever a name starts with "
@@ -55,18 +38,14 @@ _TRANSFORMED_TARGET = (
 
 @dataclass(frozen=True)
 class Call:
-    X: Any
-    y: Any
+    rows: Mapping[str, Rows]  # by their field in the request: data, and any training and holdout
     options: Mapping[str, Any]
-    backend: BackendName
-    pset: Any
+    engine: Callable[[JudgedRequest], list[Draft]]
+    pset: Any = None
     refines: bool = False
-    service: "Client | None" = None
-    # From the estimators, which refine a formula and prune anything else: the rows that the model
-    # was fitted to, and whether to fit it to all the rows in the end.
-    training: Rows | None = None
+    # An estimator refines a formula, and prunes anything else. It may have the result refitted.
+    from_estimator: bool = False
     refits: bool = False
-    has_no_split: bool = False  # from the estimators: whether the model was fitted to `X` itself
     target_transformers: Sequence[Any] = ()  # around the model, the innermost first
     # For a Pipeline's last step: the steps before it, and the columns that they were given, each
     # by its name or else its position.
@@ -74,111 +53,87 @@ class Call:
     given_columns: Sequence[str | int] = ()
     keeps_columns: bool = False  # the option names the last step's inputs, not the columns of `X`
 
-    def mapped(self, on_X: Callable[[Any], Any], on_y: Callable[[Any], Any]) -> "Call":
-        """With every set of rows converted."""
-        return self._with_rows(
-            lambda rows: rows._replace(X=on_X(rows.X), y=None if rows.y is None else on_y(rows.y))
-        )
+    @property
+    def X(self) -> Any:
+        return self.rows["data"]["X"]
 
-    def with_class_weights(self, class_weight: Any) -> "Call":
-        """Every row also weighs what its class did when the model was fitted."""
-        if class_weight is None or self.y is None:
+    def with_options(self, **options: Any) -> Self:
+        return replace(self, options={**self.options, **options})
+
+    def with_converted(self, field: str, convert: Callable[[Any], Any]) -> Self:
+        """Returns the call with `X` or `y` converted in every set of rows that has it."""
+        rows = {
+            name: own if own[field] is None else own | {field: convert(own[field])}
+            for name, own in self.rows.items()
+        }
+        return replace(self, rows=rows)
+
+    def with_class_weights(self, class_weight: Any) -> Self:
+        """Returns the call with each row also weighing what its class did in the model's fit."""
+        if class_weight is None or self.rows["data"]["y"] is None:
             return self
 
         def weighted(rows: Rows) -> Rows:
-            by_class = _class_weights(class_weight, np.ravel(as_array(rows.y)))
-            weight = 1 if rows.sample_weight is None else as_array(rows.sample_weight)
+            by_class = _class_weights(class_weight, np.ravel(as_array(rows["y"])))
+            weight = 1 if rows.get("sample_weight") is None else as_array(rows["sample_weight"])
             if np.shape(weight) not in ((), by_class.shape):
                 return rows  # the request says what is wrong
-            return rows._replace(sample_weight=by_class * weight)
+            return rows | {"sample_weight": by_class * weight}
 
-        return self._with_rows(weighted)
+        return replace(self, rows={name: weighted(own) for name, own in self.rows.items()})
 
-    @property
-    def validation(self) -> Rows:
-        return Rows(self.X, self.y, *map(self.options.get, BY_ROW))
-
-    def _with_rows(self, changed: Callable[[Rows], Rows]) -> "Call":
-        X, y, *vectors = changed(self.validation)
-        others = {name: changed(rows) for name, rows in other_rows(self.options).items()}
-        options = {**self.options, **others, **dict(zip(BY_ROW, vectors, strict=True))}
-        training = self.training and changed(self.training)
-        return replace(self, X=X, y=y, options=options, training=training)
-
-    def through(self, steps: Sequence[Any]) -> "Call":
-        """As a pipeline's last step sees the rows."""
+    def after_steps(self, steps: Sequence[Any]) -> Self:
+        """Returns the call as the step after these steps of a Pipeline sees it."""
         call = replace(self, steps=[*self.steps, *steps])
         if not self.steps:
-            columns, given = self._columns(), self.options.get("columns")
-            keeps = given is not None and len(given) != len(columns)
-            call = replace(call, given_columns=columns, keeps_columns=keeps)
-        return call.mapped(partial(_transformed, steps), lambda y: y)
+            shape, named = np.shape(self.X), self.options.get("columns")
+            width = shape[1] if len(shape) == 2 else 0  # a step may take text, say
+            keeps = named is not None and len(named) != width
+            columns = (frame_names(self.X) or range(width)) if named is None or keeps else named
+            call = replace(call, given_columns=list(columns), keeps_columns=keeps)
+        return call.with_converted("X", partial(_transformed, steps))
 
-    def _columns(self) -> Sequence[str | int]:
-        """Those of `X`. A step that takes text, say, has none."""
-        shape, given = np.shape(self.X), self.options.get("columns")
-        if len(shape) != 2:
-            return []
-        if given is not None and len(given) == shape[1]:
-            return list(given)
-        return _frame_names(self.X) or range(shape[1])
+    def with_arrays(self, width: int, fitted_names: Sequence[str] | None) -> Self:
+        """Returns the call with frames as arrays, once their columns are in the model's order."""
+        first = frame_names(self.X)
+        wanted = None if fitted_names is None else list(fitted_names)
 
-    def _inputs(self, given_names: list[str], default_names: list[str]) -> list[Input]:
-        traced = inputs_after(self.steps, given_names) if given_names else None
-        if traced and len(traced) == len(default_names):
-            return traced
-        names = given_names if len(given_names) == len(default_names) else default_names
-        return [Input(f"transformed_{name}", None) for name in names]
-
-    def by_position(self, width: int, fitted_names: Sequence[str] | None) -> "Call":
-        """Frames as plain arrays, once their columns are known to be in the model's order."""
-
-        def checked(X: Any) -> Any:
-            names, first = _frame_names(X), _frame_names(self.X)
+        def convert(X: Any) -> Any:
+            names = frame_names(X)
             if names and first and names != first and set(names) & set(first):
                 if missing := [name for name in first if name not in names]:
                     raise RequestError(f"X: some rows lack the column {missing[0]!r}")
                 X, names = X[first], first
-            if fitted_names is not None and names is not None and names != list(fitted_names):
-                raise RequestError(
-                    f"X: the model takes the columns {list(fitted_names)}, not {names}"
-                )
+            if wanted is not None and names is not None and names != wanted:
+                raise RequestError(f"X: the model takes the columns {wanted}, not {names}")
             array = as_array(X)
-            if getattr(array, "ndim", 0) == 2 and array.shape[1] != width:
-                raise RequestError(f"X: the model takes {width} columns, not {array.shape[1]}")
+            if getattr(array, "ndim", 0) == 2:
+                _check_width(array, width)
             return array
 
-        names = _frame_names(self.X) or (None if fitted_names is None else list(fitted_names))
-        call = self.mapped(checked, lambda y: y)
-        return replace(call, options={"columns": names, **call.options})
-
-    def uses_own(self, name: str) -> bool:
-        return (self.options.get("operators") or {}).get(name) == OWN
+        columns = self.options.get("columns", first or wanted)
+        return self.with_converted("X", convert).with_options(columns=columns)
 
     def request(self, dialect: DialectName, width: int, **defaults: Any) -> JudgedRequest:
-        """Checked, and still without its trees."""
-        options = defaults | {
-            key: value for key, value in self.options.items() if value is not None
-        }
+        """Returns the checked request, which still lacks its trees."""
+        options = defaults | {name: own for name, own in self.options.items() if own is not None}
         if operators := options.get("operators"):
-            options["operators"] = {name: rule for name, rule in operators.items() if rule != OWN}
+            options["operators"] = {name: rule for name, rule in operators.items() if rule != "own"}
         first = options.get("first_index", DIALECTS[dialect].first_position)
         given_names, default_names = (
             [each if isinstance(each, str) else f"x{first + each}" for each in columns]
             for columns in (self.given_columns, range(width))
         )
-        inputs = self._inputs(given_names, default_names) if self.steps else []
-        names = [each.name for each in inputs]
+        inputs = trace_inputs(self.steps, given_names, default_names) if self.steps else []
         if inputs and not self.keeps_columns:
+            names = [each.name for each in inputs]
             options["columns"] = None if names == default_names else names
-        if self.has_no_split or (self.refines and self.training):
-            options["training"] = self.training or "same"
-        if self.has_no_split and self.refines:  # `strict` needs rows to spare
-            options.pop("strict", None)
-        make = refine_request if self.refines else prune_request
-        request = make([], self.X, self.y, dialect, cast(Any, options))
-        if request.data.X.shape[1] != width:
-            raise RequestError(f"X: the model takes {width} columns, not {request.data.X.shape[1]}")
+        others = dict(self.rows)
+        vectors = dict(others.pop("data"))
+        X, y = vectors.pop("X"), vectors.pop("y")
+        kind = RefineRequest if self.refines else PruneRequest
+        request = kind.from_arguments([], X, y, dialect, options | vectors | others)
+        _check_width(request.data.X, width)
         scope, steps, transformers = request.scope, self.steps, self.target_transformers
         scope.units = [each.unit or Unit() for each in inputs]
         scope.places = [each.place if each.unit else None for each in inputs]
@@ -190,45 +145,50 @@ class Call:
         return request
 
     def all_rows(self) -> Rows:
-        """The training and the validation rows, as arrays."""
-        assert self.training
-        pairs = zip(self.training, self.validation, strict=True)
-        return Rows(
-            *(None if a is None else np.concatenate([as_array(a), as_array(b)]) for a, b in pairs)
-        )
+        """Returns an estimator's training and validation rows together, as arrays."""
+        training, validation = self.rows["training"], self.rows["data"]
+        return {
+            name: np.concatenate([as_array(own), as_array(validation[name])])
+            for name, own in training.items()
+            if own is not None
+        }
 
-    def run(self, request: JudgedRequest, offered: Iterable[Symbol] = ()) -> list[Any]:
-        """`offered` are the operators that a refined tree may gain."""
+    def run(self, request: JudgedRequest, offered: Iterable[Symbol] = ()) -> list[Draft]:
+        """Prunes or refines the request's trees, which may gain the `offered` operators."""
         if isinstance(request, RefineRequest):
             request._offered = [head_of(each, request.scope) for each in offered]
-        results = results_from(self.service, request) if self.service else self._here(request)
-        scope = request.scope
-        for result in results:
-            if result.error:
-                raise ModelError(result.error.message)
-            if None in scope.places:
-                result.warnings.append(Notice(**caution("transformed_columns", _TRANSFORMED)))
-            if scope.target_is_transformed:
-                result.warnings.append(Notice(**caution("transformed_target", _TRANSFORMED_TARGET)))
-            if self.refits and self.refines and not result.scaling:
-                rows = checked(LabelledData, self.all_rows().fields())
-                refit_constants(result, rows.table(loss=request.loss))
-        return results
+        drafts = self.engine(request)
+        for draft in drafts:
+            if None in request.scope.places:
+                draft.warn("transformed_columns", _TRANSFORMED)
+            if self.target_transformers:
+                draft.warn("transformed_target", _TRANSFORMED_TARGET)
+            if self.refits and isinstance(request, RefineRequest) and not request.linear_scaling:
+                table = checked(LabelledData, data_fields(self.all_rows())).table(loss=request.loss)
+                draft.refit(table, request.settings().in_float32)
+        return drafts
 
-    def _here(self, request: JudgedRequest) -> list[Any]:
-        name = self.backend
-        if any(map(callable, request.scope.own_functions)):
-            if name == "cuda":
-                raise BackendError(
-                    "The model has functions of its own, which only the CPU can call."
-                )
-            name = "numpy"
-        answer: Any = answer_refine if isinstance(request, RefineRequest) else answer_prune
-        return list(answered(answer, choose_backend(name, request).backend, request).results)
+
+def check_fitted(model: Any, attribute: str) -> None:
+    if not hasattr(model, attribute):
+        raise ModelError(f"The {type(model).__name__} is not fitted.")
+
+
+def check_classes(y: Any, classes: Any) -> Any:
+    """Returns the labels as a vector, if each is one of the classes."""
+    labels = np.ravel(as_array(y))
+    for stranger in labels[~np.isin(labels, classes)][:1].tolist():
+        raise RequestError(f"y: {stranger!r} is not one of the classes {classes.tolist()}")
+    return labels
+
+
+def _check_width(X: Any, width: int) -> None:
+    if X.shape[1] != width:
+        raise RequestError(f"X: the model takes {width} columns, not {X.shape[1]}")
 
 
 def _class_weights(class_weight: Any, labels: Any) -> Floats:
-    """As scikit-learn reads the option. `balanced` gives each class the same total weight."""
+    """Weighs rows as scikit-learn does. `balanced` gives each class the same total weight."""
     keys = list(map(canonical, labels.tolist()))
     if isinstance(class_weight, str):
         counts = Counter(keys)
@@ -238,10 +198,10 @@ def _class_weights(class_weight: Any, labels: Any) -> Floats:
     return np.array([weights.get(key, 1.0) for key in keys], dtype=np.float64)
 
 
+# Stored pickles name these two functions.
 def _transformed(steps: Sequence[Any], X: Any) -> Any:
-    """Samplers act only while fitting."""
     for step in steps:
-        if step not in (None, "passthrough") and not hasattr(step, "fit_resample"):
+        if not is_passed_over(step):
             X = step.transform(X)
     return X
 
@@ -252,28 +212,17 @@ def _untransformed(transformers: Sequence[Any], column: Any) -> Any:
     return column
 
 
-def _frame_names(X: Any) -> list[str] | None:
-    names = list(getattr(X, "columns", ()))
-    return names if names and all(isinstance(name, str) for name in names) else None
-
-
-def surviving(
-    results: Sequence[PruneResult],
-    programs: Sequence[Sequence[Any]],
-    constant: Callable[[Any, float], Any],
+def surviving_nodes(
+    drafts: Sequence[Draft], programs: Sequence[Any], constant: Callable[[Any, float], Any]
 ) -> list[list[Any]]:
-    """A library's own prefix-order nodes after the edits. `constant` replaces a node by a value."""
-    if isinstance(pruning := results[0]._origin.made, Pruning):  # they are one batch already
-        [(_, batch)] = pruning.groups
-    else:
-        batch = Batch.pack([result._trees().after.nodes for result in results])
+    """Returns a library's own prefix-order nodes after the edits. `constant` makes a new one."""
+    batch = drafts[0].batch or Batch.pack([draft.trees.after.nodes for draft in drafts])
     prefix = batch.nodes.take(prefix_order(batch.nodes))
     own = list(chain.from_iterable(programs))
     places = offsets_of(np.array(list(map(len, programs))))[batch.tree] + prefix["origin"]
     nodes = list(map(own.__getitem__, places.tolist()))
     new = np.flatnonzero(prefix["label"] == ABSENT)
-    for at, (kind, value) in zip(
-        new.tolist(), prefix[["type", "value"]][new].tolist(), strict=True
-    ):
+    constants = prefix[["type", "value"]][new].tolist()
+    for at, (kind, value) in zip(new.tolist(), constants, strict=True):
         nodes[at] = constant(nodes[at], bool(value) if kind == BOOLEAN else value)
     return [nodes[first:stop] for first, stop in pairwise(batch.offsets.tolist())]

@@ -1,7 +1,6 @@
 """DEAP individuals, through their own nodes. Text would lose the ephemeral constants."""
 
 import copy
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,9 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from permprune._adapters.common import Call, surviving
-from permprune._adapters.copies import check_nodes
-from permprune._adapters.own_functions import OwnFunction, Primitives, check_suspects, value_of
+from permprune._adapters.common import Call, surviving_nodes
+from permprune._adapters.copies import NOT_AS_TESTED
+from permprune._adapters.own_functions import (
+    OwnFunction,
+    Primitives,
+    check_suspects,
+    operations,
+    value_of,
+)
+from permprune._drafts import Draft
 from permprune._errors import ModelError
 from permprune_core.pruning.formulas.probes import make_probes
 from permprune_core.text.builder import (
@@ -29,60 +35,91 @@ from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects.packed import in_postfix_order, malformed
 from permprune_core.trees.arrays import Floats, offsets_of
 from permprune_core.trees.definition import as_definition
-from permprune_core.trees.operators import CONSTANT, OWN
+from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.progress import without_collection
 from permprune_core.trees.tree import BOOLEAN, NUMBER, Batch, Tree, prefix_order
-from permprune_cpu.formulas import node_values
 
 _COPIES_CHECKED = 2
+_COMPARED = ("op", "arity", "column", "value")
 
 
-def prune_deap(
+def adapt_deap(
     individuals: list[Any], call: Call, adfs: Sequence[tuple[Any, Any]] = ()
-) -> tuple[list[Any], list[Any]]:
-    """`adfs` are the trees that they may call, each with its set. One may call those after it."""
+) -> tuple[list[Any], list[Draft]]:
+    """Adapts individuals that may call `adfs`: trees with their sets, each calling later ones."""
     pset = call.pset
     if not hasattr(pset, "context"):
         raise ModelError("DEAP individuals need their primitive set: pass pset=...")
     names = list(pset.arguments)
     same_names = set(getattr(call.X, "columns", ())) == set(names)
-    call = call.by_position(len(names), names if same_names else None)
+    call = call.with_arrays(len(names), names if same_names else None)
     loss = "zero-one" if pset.ret is bool else "squared"
     request = call.request("deap", len(names), loss=loss, columns=names)
-
     if not individuals:
         return [], []
 
-    reader = _Reader(
-        pset, request.scope, Primitives(request.scope, call), _adfs(adfs, request.scope, call)
-    )
+    primitives = Primitives(request.scope, call.options)
+    reader = _Reader(pset, request.scope, primitives, _adfs(adfs, request.scope, call))
     request.trees = reader.read(individuals)
-    check_suspects(request.trees, reader.primitives.suspects, request)
-    results = call.run(request, reader.offered() if call.refines else ())
-    changed = [at for at, result in enumerate(results) if result.status != "unchanged"]
-    trees = (results[at]._trees().after for at in changed)
-    check_suspects(trees, reader.primitives.suspects, request)
+    check_suspects(request.trees, primitives.suspects, request)
+    drafts = call.run(request, reader.offered() if call.refines else ())
+    changed = [at for at, draft in enumerate(drafts) if draft.fields["status"] != "unchanged"]
+    check_suspects((drafts[at].trees.after for at in changed), primitives.suspects, request)
 
     with without_collection():
         if call.refines:
-            programs = [reader.nodes_of(results[at]._trees().after) for at in changed]
+            programs = {at: reader.write(drafts[at].trees.after) for at in changed}
         else:
-            programs = surviving(
-                results, individuals, lambda old, value: _constant(pset, old.ret, value)
-            )
-            programs = [programs[at] for at in changed]
-        new_nodes = dict(zip(changed, programs, strict=True))
-        copies = [_copy(individual, new_nodes.get(at)) for at, individual in enumerate(individuals)]
+            left = surviving_nodes(drafts, individuals, lambda old, x: _constant(pset, old.ret, x))
+            programs = {at: left[at] for at in changed}
+        copies = [_copy(individual, programs.get(at)) for at, individual in enumerate(individuals)]
 
-    # Pruning may run in every generation, and treats all individuals alike, so a few stand for all.
-    if checked := changed if call.refines else changed[:_COPIES_CHECKED]:
-        for at, tree in zip(checked, reader.read([copies[at] for at in checked]), strict=True):
-            check_nodes(results[at], tree)
-    return copies, results
+    # DEAP runs a tree only by `eval`, so the copies are read back instead. Pruning may run in every
+    # generation, and treats all individuals alike, so a few stand for all.
+    if sample := changed if call.refines else changed[:_COPIES_CHECKED]:
+        for at, tree in zip(sample, reader.read([copies[at] for at in sample]), strict=True):
+            tested = drafts[at].trees.after.nodes
+            if not all(np.array_equal(tree.nodes[n], tested[n], equal_nan=True) for n in _COMPARED):
+                raise ModelError(NOT_AS_TESTED)
+    return copies, drafts
+
+
+def adapt_with_adfs(individual: Any, call: Call) -> tuple[Any, Draft]:
+    """Adapts a main tree as any other, and gives its draft.
+
+    An ADF serves several calls, so it gets only the edits that change nothing for any arguments
+    that they give it.
+    """
+    if len(individual) != len(call.pset):
+        raise ModelError(
+            f"The individual has {len(individual)} trees, but `pset` has {len(call.pset)} sets. "
+            "Give them as to compileADF."
+        )
+    parts, twin = list(zip(individual, call.pset, strict=True)), copy.deepcopy(individual)
+    arguments: dict[str, list[Floats]] = {pset.name: [] for pset in call.pset[1:]}
+
+    def note_arguments(draft: Draft, X: Floats) -> None:
+        for name, _, operands, _ in operations(draft.trees.after, draft.model.scope, X, arguments):
+            arguments[name].append(operands.T)
+
+    [twin[0]], drafts = adapt_deap([individual[0]], replace(call, pset=call.pset[0]), parts[1:])
+    table = drafts[0].model.tables["validation"]
+    note_arguments(drafts[0], np.vstack([table.X, make_probes(table, 0).X]))
+    options = {"rule": "identical", "operators": call.options.get("operators")}
+    for number, (tree, pset) in enumerate(parts[1:], 1):
+        if arguments[pset.name]:
+            X = np.unique(np.vstack(arguments[pset.name]), axis=0)
+            own = Call({"data": {"X": X, "y": np.zeros(len(X))}}, options, call.engine, pset)
+            [twin[number]], [draft] = adapt_deap([tree], own, parts[number + 1 :])
+            drafts.append(draft)
+            note_arguments(draft, X)
+    if hasattr(twin, "fitness") and any(each.fields["status"] != "unchanged" for each in drafts):
+        del twin.fitness.values
+    return twin, drafts[0]
 
 
 def _copy(individual: Any, nodes: list[Any] | None) -> Any:
-    """With these nodes, if it has changed. Like DEAP's own copies, it shares the node objects."""
+    """Returns a copy, with any new nodes. Like DEAP's own copies, it shares the node objects."""
     from deap import base, gp
 
     fitness: Any = getattr(individual, "fitness", None)
@@ -107,12 +144,12 @@ def _copy(individual: Any, nodes: list[Any] | None) -> Any:
 
 
 def _adfs(adfs: Sequence[tuple[Any, Any]], scope: Scope, call: Call) -> dict[str, Symbol]:
-    """Each as an operator of the user's own."""
+    """Returns each ADF as an operator of the user's own."""
     symbols: dict[str, Symbol] = {}
     for individual, pset in reversed(adfs):
         if not pset.arguments:
             raise ModelError(f"The ADF {pset.name!r} takes no arguments, so DEAP cannot call it.")
-        primitives = Primitives(scope, call, can_watch=False)
+        primitives = Primitives(scope, call.options, can_watch=False)
         [tree] = _Reader(pset, scope, primitives, symbols).read([individual])
         arity, known = len(pset.arguments), list(scope.own_functions)
         body = as_definition(tree.nodes, arity, known)
@@ -122,15 +159,17 @@ def _adfs(adfs: Sequence[tuple[Any, Any]], scope: Scope, call: Call) -> dict[str
 
 
 class _Reader:
+    """Converts between our trees and the individuals over one primitive set."""
+
     def __init__(
         self, pset: Any, scope: Scope, primitives: Primitives, adfs: Mapping[str, Symbol]
     ) -> None:
-        self._pset, self._scope, self.primitives = pset, scope, primitives
+        self._pset, self._scope, self._primitives = pset, scope, primitives
         self._adfs, self._functions = set(adfs), dict(adfs)
         self._types: dict[type, int] = {}  # stays empty for a set without types
 
     def read(self, individuals: list[Any]) -> list[Tree]:
-        """A population shares most of its node objects, so each is looked at once."""
+        """Returns their trees. They share most node objects, so each is looked at once."""
         nodes = list(chain.from_iterable(individuals))
         identities = np.fromiter(map(id, nodes), np.uint64, len(nodes))
         _, firsts, codes = np.unique(identities, return_index=True, return_inverse=True)
@@ -155,7 +194,7 @@ class _Reader:
         return [Tree(tree, self._scope.labels) for tree in trees]
 
     def offered(self) -> Iterator[Symbol]:
-        """The set's primitives that take numbers and give one."""
+        """Yields the set's primitives that take numbers and give one."""
         number = float if self._types else object
         for each in self._pset.primitives.get(number, ()):
             if (
@@ -163,14 +202,12 @@ class _Reader:
                 and each.arity <= 2
                 and each.name in self._pset.context
                 and each.name not in self._adfs
+                and (symbol := self._primitives.if_known(each.name, *self._described(each)))
             ):
-                own = OwnFunction(self._pset.context[each.name], each.args)
-                is_usual = each.name in self._scope.dialect.functions
-                if symbol := self.primitives.if_known(each.name, own, is_usual):
-                    yield symbol
+                yield symbol
 
-    def nodes_of(self, tree: Tree) -> list[Any]:
-        """DEAP's own, for any tree over the set."""
+    def write(self, tree: Tree) -> list[Any]:
+        """Returns DEAP's own nodes for any tree over the set."""
         pset, names, nodes = self._pset, tree.spellings(), []
         types = {code: kind for kind, code in self._types.items()}
         for node in prefix_order(tree.nodes).tolist():
@@ -191,10 +228,13 @@ class _Reader:
                     f"The primitive {name!r} is not in `pset`. If it is an ADF, pass the whole "
                     "individual, and as `pset` the list that compileADF takes."
                 )
-            own = OwnFunction(self._pset.context[name], primitive.args)
-            is_usual = name in self._scope.dialect.functions
-            self._functions[name] = self.primitives.symbol(name, own, is_usual)
+            self._functions[name] = self._primitives.symbol(name, *self._described(primitive))
         return self._functions[name]
+
+    def _described(self, primitive: Any) -> tuple[OwnFunction, bool]:
+        """Returns its function as we call it, and whether the dialect knows its name."""
+        own = OwnFunction(self._pset.context[primitive.name], primitive.args)
+        return own, primitive.name in self._scope.dialect.functions
 
     def _terminal(self, terminal: Any) -> Symbol:
         label, value = None, getattr(terminal, "value", terminal)
@@ -207,13 +247,12 @@ class _Reader:
             raise ModelError(
                 f"The terminal {terminal.name!r} is not an argument or a number of `pset`."
             )
-        return constant_symbol(
-            label or repr(number), bool(number) if isinstance(number, bool) else float(number)
-        )
+        value = number if isinstance(number, bool) else float(number)
+        return constant_symbol(label or repr(number), value)
 
 
 def _was_compiled(function: Any) -> bool:
-    """compileADF leaves its last individual's ADFs in the sets. Their globals are a set's own."""
+    """Whether it is an ADF that compileADF left in a set, and so has the set's own globals."""
     return getattr(function, "__globals__", {}).get("__builtins__", True) is None
 
 
@@ -228,41 +267,3 @@ def _constant(pset: Any, ret: type, value: float) -> Any:
     constant: Any = object.__new__(ephemerals[0])
     constant.value = value
     return constant
-
-
-def prune_with_adfs(individual: Any, call: Call) -> tuple[Any, Any]:
-    """The main tree is treated as any other, and the result is its own. An ADF serves several
-    calls, so it gets only the edits that change nothing for any arguments that they give it.
-    """
-    if len(individual) != len(call.pset):
-        raise ModelError(
-            f"The individual has {len(individual)} trees, but `pset` has {len(call.pset)} sets. "
-            "Give them as to compileADF."
-        )
-    parts, twin = list(zip(individual, call.pset, strict=True)), copy.deepcopy(individual)
-    [twin[0]], [result] = prune_deap([individual[0]], replace(call, pset=call.pset[0]), parts[1:])
-    is_changed, arguments = result.status != "unchanged", defaultdict[str, list[Floats]](list)
-    table = result._origin.request.validation
-    _add_arguments(result, np.vstack([table.X, make_probes(table, 0).X]), arguments)
-
-    options = {"rule": "identical", "operators": call.options.get("operators")}
-    for number, (tree, pset) in enumerate(parts[1:], 1):
-        if pset.name in arguments:
-            X = np.unique(np.vstack(arguments[pset.name]), axis=0)
-            own = Call(X, np.zeros(len(X)), options, call.backend, pset, service=call.service)
-            [twin[number]], [report] = prune_deap([tree], own, parts[number + 1 :])
-            is_changed |= report.status != "unchanged"
-            _add_arguments(report, X, arguments)
-    if is_changed and hasattr(twin, "fitness"):
-        del twin.fitness.values
-    return twin, result
-
-
-def _add_arguments(result: Any, X: Floats, arguments: dict[str, list[Floats]]) -> None:
-    """By name, those with which the resulting tree calls the user's own functions on these rows."""
-    tree, functions = result._trees().after, result._origin.request.scope.own_functions
-    batch = Batch.of_one(tree, functions)
-    values, links, names = node_values(X.T, batch), batch.links, tree.spellings()
-    for node in np.flatnonzero(tree.nodes["op"] == OWN).tolist():
-        operands = links.children[links.first_child[node] :][: tree.nodes["arity"][node]]
-        arguments[names[node]].append(values[operands].T)

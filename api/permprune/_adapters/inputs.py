@@ -14,17 +14,9 @@ _SCALERS = ("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler")
 
 
 def is_instance(model: object, qualified_name: str) -> bool:
-    """If the class's module was never imported, the model cannot be one."""
+    """Tests for another library's class, which cannot have instances unless it is imported."""
     module, _, name = qualified_name.rpartition(".")
     return module in sys.modules and isinstance(model, getattr(sys.modules[module], name))
-
-
-def public_name(kind: type) -> str:
-    """As its users import it, such as `sklearn.ensemble.RandomForestRegressor`."""
-    module = kind.__module__
-    public = module.partition("._")[0]
-    is_exported = getattr(sys.modules.get(public), kind.__name__, None) is kind
-    return f"{public if is_exported else module}.{kind.__qualname__}"
 
 
 @dataclass(frozen=True)
@@ -34,17 +26,25 @@ class Input:
     place: int | None = None  # of that column
 
 
-def inputs_after(steps: Sequence[Any], names: Sequence[str]) -> list[Input] | None:
-    """None if a step does not say what it gives."""
-    inputs = _after_each(steps, [Input(name, Unit(), at) for at, name in enumerate(names)])
-    if inputs is None:
-        return None
+def is_passed_over(step: Any) -> bool:
+    """Whether a step does nothing to new rows. A sampler acts only while fitting."""
+    return step in (None, "passthrough") or hasattr(step, "fit_resample")
+
+
+def trace_inputs(steps: Sequence[Any], given: list[str], defaults: list[str]) -> list[Input]:
+    """Returns the inputs after the steps, which were `given` columns of these names."""
+    inputs = [Input(name, Unit(), at) for at, name in enumerate(given)]
+    traced = _after_each(steps, inputs) if inputs else None
+    if traced is None or len(traced) != len(defaults):  # a step does not say what it gives
+        traced = [
+            Input(name, None) for name in (given if len(given) == len(defaults) else defaults)
+        ]
     uses: Counter[str] = Counter()
-    for at, each in enumerate(inputs):
+    for at, each in enumerate(traced):
         name = each.name if each.unit else f"transformed_{each.name}"
         uses[name] += 1
-        inputs[at] = replace(each, name=name if uses[name] == 1 else f"{name}_{uses[name]}")
-    return inputs
+        traced[at] = replace(each, name=name if uses[name] == 1 else f"{name}_{uses[name]}")
+    return traced
 
 
 def _after_each(steps: Sequence[Any], inputs: list[Input]) -> list[Input] | None:
@@ -56,7 +56,7 @@ def _after_each(steps: Sequence[Any], inputs: list[Input]) -> list[Input] | None
 
 
 def _after(step: Any, inputs: list[Input]) -> list[Input] | None:
-    if step in (None, "passthrough") or hasattr(step, "fit_resample"):
+    if is_passed_over(step):
         return inputs
     if is_instance(step, "sklearn.pipeline.Pipeline"):
         return _after_each([inner for _, inner in step.steps], inputs)

@@ -6,17 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from permprune._adapters.common import Call
-from permprune._adapters.copies import (
-    FLOAT32_ADVICE,
-    LEAST_AGREEMENT,
-    check_copy,
-    note_rounding,
-    our_outputs,
-)
+from permprune._adapters.common import Call, check_fitted
+from permprune._adapters.copies import LEAST_AGREEMENT, check_copy, our_outputs, whole_rows
+from permprune._drafts import Draft
 from permprune._errors import ModelError
 from permprune._requests import JudgedRequest
 from permprune_core.calls.expected import agreeing
+from permprune_core.refining.guard import rounding_gaps
 from permprune_core.text.builder import (
     Symbol,
     build_from_prefix,
@@ -31,15 +27,19 @@ from permprune_core.trees.tree import Tree, prefix_order
 
 _OF_ONE_OPERAND = {"Sub": "neg", "Div": "inv"}
 _NOT_FUNCTIONS = ("Constant", "Variable", "Dyn")
+_LOSS_TOLERANCE = 0.02
+_FLOAT32_ADVICE = (
+    "Operon computes in float32, which keeps about 7 digits and ends near 1e38, and permprune in "
+    "float64. Centre and scale the columns, as with a StandardScaler in a Pipeline, and fit again."
+)
 
 
-def prune_operon(model: Any, call: Call) -> tuple[Any, Any]:
+def adapt_operon(model: Any, call: Call) -> tuple[Any, Any]:
     from pyoperon import Node, NodeType
 
-    if not hasattr(model, "model_"):
-        raise ModelError(f"The {type(model).__name__} is not fitted.")
+    check_fitted(model, "model_")
     hashes = list(model.variables_)  # in the order of the columns
-    call = call.by_position(len(hashes), getattr(model, "feature_names_in_", None))
+    call = call.with_arrays(len(hashes), getattr(model, "feature_names_in_", None))
     request = call.request("operon", len(hashes))
     scope = request.scope
     # A node's `Name` says what it computes. pyoperon 0.6 has the types Fmin and Fmax swapped.
@@ -53,23 +53,22 @@ def prune_operon(model: Any, call: Call) -> tuple[Any, Any]:
     }
 
     # Operon stores a node's operands last first, so backwards its nodes are in prefix order.
-    prefix = [
-        each for node in model.model_.Nodes[::-1] for each in _read(node, functions, hashes, scope)
-    ]
+    nodes = model.model_.Nodes[::-1]
+    prefix = [each for node in nodes for each in _read(node, functions, hashes, scope)]
     request.trees = [build_from_prefix(prefix, scope.labels)]
     _check_predictions(model, request)
     allowed = {"add", "mul", *model.allowed_symbols.replace(" ", "").lower().split(",")}
-    [result] = call.run(request, [s for name, s in functions.items() if name.lower() in allowed])
+    [draft] = call.run(request, [s for name, s in functions.items() if name.lower() in allowed])
 
     # The last population can be neither copied nor pickled, and only a warm start needs it.
     population = getattr(model, "individuals_", [])
     pruned = copy.deepcopy(model, {id(population): population if model.warm_start else []})
-    pruned.model_ = _written(result._trees().after, functions, hashes)
+    pruned.model_ = _written(draft.trees.after, functions, hashes)
     sizes = {"model_length": pruned.model_.Length, "model_complexity": pruned.model_.AdjustedLength}
     pruned.stats_ = model.stats_ | sizes
-    check_copy(result, partial(_outputs, model), partial(_outputs, pruned), FLOAT32_ADVICE)
-    note_rounding(result, partial(_outputs, pruned))
-    return pruned, result
+    check_copy(draft, partial(_outputs, model), partial(_outputs, pruned), _FLOAT32_ADVICE)
+    _warn_of_rounding(draft, pruned)
+    return pruned, draft
 
 
 def _outputs(model: Any, X: Floats) -> Floats:
@@ -77,8 +76,8 @@ def _outputs(model: Any, X: Floats) -> Floats:
 
 
 def _check_predictions(model: Any, request: JudgedRequest) -> None:
-    """Operon computes in float32, so a few rows may differ where a formula magnifies rounding."""
-    scope, table = request.scope, request.validation
+    """Holds our outputs to the model's. A few may differ, where a formula magnifies rounding."""
+    scope, table = request.scope, request.tables["validation"]
     ours = our_outputs(scope, request.trees[0], table)
     finite = np.isfinite(table.X).all(axis=1)
     if finite.any():
@@ -86,14 +85,31 @@ def _check_predictions(model: Any, request: JudgedRequest) -> None:
         if agree.mean() < LEAST_AGREEMENT:
             raise ModelError(
                 f"Our predictions differ from the model's on {1 - agree.mean():.0%} of the rows. "
-                f"That happens if the model rests on rounding. {FLOAT32_ADVICE}"
+                f"That happens if the model rests on rounding. {_FLOAT32_ADVICE}"
             )
+
+
+def _warn_of_rounding(draft: Draft, pruned: Any) -> None:
+    """Warns if the copy's loss in float32 is not the reported one."""
+    table = whole_rows(draft)
+    if not len(table) or table.y is None:
+        return
+    ours, theirs = (
+        our_outputs(draft.model.scope, draft.trees.after, table),
+        _outputs(pruned, table.X),
+    )
+    gap, limit = rounding_gaps(ours, theirs, table.y)
+    with np.errstate(all="ignore"):
+        ratio = np.square(theirs - table.y).sum() / np.square(ours - table.y).sum()
+    if gap > limit and not abs(ratio - 1) <= _LOSS_TOLERANCE:
+        problem = f"The copy's squared error is {ratio:.3g} times the formula's."
+        draft.warn("float32", f"{problem} {_FLOAT32_ADVICE}")
 
 
 def _read(
     node: Any, functions: dict[str, Symbol], hashes: list[int], scope: Scope
 ) -> list[tuple[Symbol, int]]:
-    """Any node but a constant has a weight, which multiplies it."""
+    """Returns our nodes for one of Operon's, which but for a constant has a weight as a factor."""
     value, kind = float(str(np.float32(node.Value))), node.Type.name
     constant = constant_symbol(None, value), 0
     if node.IsConstant:
@@ -136,6 +152,6 @@ def _written(tree: Tree, functions: dict[str, Symbol], hashes: list[int]) -> Any
 
 
 def _is_weighted_variable(*operands: Any) -> bool:
-    """Operon holds a constant times a variable in one node."""
+    """Whether they are a constant and a variable, whose product Operon holds in one node."""
     has_variable = any(each.IsVariable and each.Value == 1 for each in operands)
     return has_variable and any(each.IsConstant for each in operands)

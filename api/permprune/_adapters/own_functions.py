@@ -1,16 +1,15 @@
-"""A model's own Python functions: calling them on columns, and checking ours against them."""
+"""A model's own Python functions: calling them, and finding out by trials what they compute."""
 
 import copy
 import itertools
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
-from permprune._adapters.common import Call
 from permprune._errors import ModelError
 from permprune._requests import JudgedRequest
 from permprune_core.calls.expected import agreeing, related_meanings, rule_text
@@ -30,7 +29,7 @@ from permprune_core.trees.tree import Batch, Labels, Tree
 from permprune_cpu.formulas import node_values
 from permprune_cpu.operators import call, guarded
 
-TOLERANCE = 1e-9
+_TOLERANCE = 1e-9
 _AWKWARD = (0.0, 1.0, -1.0, 0.5, -2.5, 1e-4, 1e-9, 800.0, 1e200, np.inf, np.nan)
 _MOST_TRIALS = 400
 _PLAIN = np.array([0, 1, -1, 0.5, -2.5, 3])
@@ -59,7 +58,7 @@ class OwnFunction:
         self.arity = len(types)
 
     def as_it_takes(self, operands: Floats) -> Floats:
-        """With each operand's vector cut down to what its type can hold."""
+        """Cuts each operand's vector down to what its type can hold."""
         with np.errstate(invalid="ignore"):
             pairs = zip(operands, self._types, strict=True)
             return np.array([vector.astype(kind) for vector, kind in pairs], dtype=np.float64)
@@ -68,7 +67,7 @@ class OwnFunction:
         return self.tried(*columns)[0]
 
     def tried(self, *columns: Floats) -> tuple[Floats, Bools]:
-        """The results, and where the function raised an arithmetic error, which counts as NaN."""
+        """Returns the results, and where the function raised an arithmetic error, giving NaN."""
         with np.errstate(all="ignore"):
             if self._known_on_columns or self._works_on_columns:
                 return self._on_columns(columns), np.zeros(len(columns[0]), dtype=np.bool_)
@@ -91,7 +90,7 @@ class OwnFunction:
 
     @cached_property
     def _works_on_columns(self) -> bool:
-        """Catching ZeroDivisionError, for one, protects numbers but not columns."""
+        """Whether columns get what numbers do. Catching ZeroDivisionError protects only those."""
         trials = itertools.product(_AWKWARD, repeat=len(self._types))
         columns = list(np.array(list(itertools.islice(trials, _MOST_TRIALS))).T)
         try:
@@ -102,7 +101,7 @@ class OwnFunction:
             apart, raised = self._on_numbers(columns)
         except Exception:
             return True
-        return bool((agreeing(together, apart, TOLERANCE) | raised).all())
+        return bool((agreeing(together, apart, _TOLERANCE) | raised).all())
 
 
 def value_of(one_tree: Batch, *columns: Floats) -> Floats:
@@ -113,30 +112,35 @@ def value_of(one_tree: Batch, *columns: Floats) -> Floats:
 def check_suspects(
     trees: Iterable[Tree], own: Mapping[str, OwnFunction], request: JudgedRequest
 ) -> None:
-    """Hold each node of these names to the model's own function, on the rows and the probes.
+    """Holds each node of these names to the model's own function, on the rows and the probes.
 
     Both get the same operands, so a last bit cannot grow into a false alarm on its way to the root.
     """
     if not own:
         return
-    table = request.data.table()
-    columns = np.vstack([table.X, make_probes(table, request.seed).X]).T
+    table = request.tables["validation"]
+    X = np.vstack([table.X, make_probes(table, request.seed).X])
     for tree in trees:
-        batch = Batch.of_one(tree, request.scope.own_functions)
-        values, links = node_values(columns, batch), batch.links
-        names = list(map(str, tree.spellings()))
-        for node, (op, arity) in enumerate(tree.nodes[["op", "arity"]].tolist()):
-            name = names[node]
-            if arity and name in own:
-                operands = values[links.children[links.first_child[node] :][:arity]]
-                theirs, raised = own[name].tried(*operands)
-                if not (agreeing(values[node], theirs, TOLERANCE) | raised).all():
-                    kept = (operands[:, ~raised], values[node][~raised], theirs[~raised])
-                    raise ModelError(_mismatch(name, TABLE[op].name, *kept))
+        for name, op, operands, ours in operations(tree, request.scope, X, own):
+            theirs, raised = own[name].tried(*operands)
+            if not (agreeing(ours, theirs, _TOLERANCE) | raised).all():
+                ours, theirs, operands = ours[~raised], theirs[~raised], operands[:, ~raised]
+                raise ModelError(_mismatch(name, TABLE[op].name, operands, ours, theirs))
+
+
+def operations(
+    tree: Tree, scope: Scope, X: Floats, names: Container[str]
+) -> Iterator[tuple[str, int, Floats, Floats]]:
+    """Yields each call of these names on the rows: its name, operator, operands and results."""
+    batch = Batch.of_one(tree, scope.own_functions)
+    values, links, spelt = node_values(X.T, batch), batch.links, tree.spellings()
+    for node, (op, arity) in enumerate(tree.nodes[["op", "arity"]].tolist()):
+        if arity and (name := str(spelt[node])) in names:
+            yield name, op, values[links.children[links.first_child[node] :][:arity]], values[node]
 
 
 def _mismatch(name: str, read_as: str, operands: Floats, ours: Floats, theirs: Floats) -> str:
-    row = np.argmin(agreeing(ours, theirs, TOLERANCE))
+    row = np.argmin(agreeing(ours, theirs, _TOLERANCE))
     arguments = ", ".join(f"{operand:g}" for operand in operands[:, row])
     message = (
         f"Our predictions differ from the model's own because of the operator {name!r}: "
@@ -147,33 +151,34 @@ def _mismatch(name: str, read_as: str, operands: Floats, ours: Floats, theirs: F
     leaves = [(variable_symbol(k, k), 0) for k in range(arity)]
     for meaning in related_meanings(read_as):
         tree = build_from_prefix([(function_symbol(name, meaning), arity), *leaves], Labels())
-        if agreeing(node_values(operands, Batch.pack([tree.nodes]))[-1], theirs, TOLERANCE).all():
+        if agreeing(node_values(operands, Batch.pack([tree.nodes]))[-1], theirs, _TOLERANCE).all():
             return f"{message} On these rows it equals {rule_text(meaning)}, which is faster."
     return message
 
 
 class Primitives:
-    """`suspects` are read by their names although they failed a trial, so they need watching.
+    """Finds the operator of ours that each of a model's primitives is, or else calls its function.
 
-    Where that cannot be done, the model's own function is called instead.
+    `suspects` are read by their names although they failed a trial, so they need watching. Where
+    that cannot be done, the model's own function is called instead.
     """
 
-    def __init__(self, scope: Scope, call: Call, can_watch: bool = True) -> None:
-        self._scope, self._call, self._can_watch = scope, call, can_watch
+    def __init__(self, scope: Scope, options: Mapping[str, Any], can_watch: bool = True) -> None:
+        self._scope, self._options, self._can_watch = scope, options, can_watch
         self.suspects: dict[str, OwnFunction] = {}
 
     def symbol(self, name: str, own: OwnFunction, has_usual_meaning: bool) -> Symbol:
         scope, is_declared = self._scope, name in self._scope.operators
-        if self._call.uses_own(name):
+        if (self._options.get("operators") or {}).get(name) == "own":
             return self._calling(name, own)
         named = scope.function(name) if is_declared or has_usual_meaning else None
         if named is None or not named.operator.takes(own.arity):
-            meaning = _Trial(own).meaning()
+            meaning = _Behaviour(own).meaning()
             return function_symbol(name, meaning) if meaning else self._calling(name, own)
         if _KNOWN.get(id(own.function)) == named.operator.name:
             return named
 
-        trial = _Trial(own)
+        trial = _Behaviour(own)
         agrees = trial.agrees(scope.operators.get(name, Meaning(named.operator, named.protection)))
         if agrees.all():
             return named
@@ -186,10 +191,10 @@ class Primitives:
         return named
 
     def if_known(self, name: str, own: OwnFunction, has_usual_meaning: bool) -> Symbol | None:
-        """For a primitive that no tree uses yet: only if it is surely one of our operators."""
+        """Returns the symbol of a primitive that no tree uses yet, if it is surely one of ours."""
         scope = copy.copy(self._scope)
         scope.own_functions = list(scope.own_functions)
-        apart = Primitives(scope, self._call)
+        apart = Primitives(scope, self._options)
         symbol = apart.symbol(name, own, has_usual_meaning)
         is_known = not apart.suspects and symbol.operator.name != "own"
         return symbol if is_known and not symbol.operator.boolean else None
@@ -199,7 +204,9 @@ class Primitives:
         return own_symbol(name, own.arity, len(self._scope.own_functions) - 1)
 
 
-class _Trial:
+class _Behaviour:
+    """What a function gives on the trial operands."""
+
     def __init__(self, own: OwnFunction) -> None:
         self._own = own
         self._operands = own.as_it_takes(_trial_operands(own.arity))
@@ -207,14 +214,14 @@ class _Trial:
         self._results, self._raised = _tried(own, self._operands)
 
     def agrees(self, meaning: Meaning | Definition, trials: int | None = None) -> Bools:
-        """Where the function raises an error, any result that is not finite agrees."""
+        """Compares trial by trial. An error agrees with any result that is not finite."""
         ours = _computed(meaning, self._operands[:, :trials])
         theirs, raised = self._results[:trials], self._raised[:trials]
-        close = np.isclose(ours, theirs, rtol=TOLERANCE, atol=0, equal_nan=True)
+        close = np.isclose(ours, theirs, rtol=_TOLERANCE, atol=0, equal_nan=True)
         return np.where(raised, ~np.isfinite(ours), close)
 
     def meaning(self) -> Meaning | None:
-        """The operator of ours that agrees in every trial."""
+        """Returns the operator of ours that agrees in every trial, if any."""
         if self._raised.all():
             return None
         for meaning in self._candidates():
@@ -251,7 +258,7 @@ def _computed(meaning: Meaning | Definition, operands: Floats) -> Floats:
 
 @cache
 def _trial_operands(arity: int) -> Floats:
-    """A vector for each operand. The plain cases come first."""
+    """Returns a vector for each operand, with the plain cases first."""
     rng, special = np.random.default_rng(0), np.concatenate([_PLAIN, _EXTREME])
     trials: list[Any] = []
     if arity <= _MOST_TRIED_IN_FULL:

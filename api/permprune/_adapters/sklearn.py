@@ -3,18 +3,16 @@
 import copy
 import math
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, cast
 
 import numpy as np
 
-from permprune._adapters.common import Call
-from permprune._adapters.refitting import notice_of_refit
-from permprune._adapters.rewriting import rewrite
+from permprune._adapters.common import Call, check_fitted
 from permprune._backends import host_backend
+from permprune._drafts import Draft
 from permprune._errors import ModelError
-from permprune._origin import replayed
-from permprune._requests import PruneOptions
-from permprune._results import Edit, PruneResult
+from permprune._model import replay_edits
+from permprune._requests import PruneRequest
 from permprune_core import calls
 from permprune_core.text.dialects.sklearn import CATEGORIES_ADVICE, LEAF, UNDEFINED
 from permprune_core.trees.arrays import Floats, Ints
@@ -31,56 +29,48 @@ _ARRAYS = (
 _VARIANCES_PER_SPLIT, _ERRORS_PER_SPLIT = 2.5, 0.25
 
 
-def prune_sklearn(model: Any, call: Call) -> tuple[Any, PruneResult]:
-    if not hasattr(model, "tree_"):
-        raise ModelError(f"The {type(model).__name__} is not fitted.")
+def adapt_sklearn(model: Any, call: Call) -> tuple[Any, Draft]:
+    check_fitted(model, "tree_")
     if model.n_outputs_ > 1:
         raise ModelError("The tree has several outputs, and only one can be pruned.")
-    _refuse_categories(model)
-    width, rows = model.n_features_in_, call.X
-    call = call.by_position(width, getattr(model, "feature_names_in_", None))
-    call = call.with_class_weights(getattr(model, "class_weight", None))
-    if call.training or call.has_no_split:  # an estimator prunes what it cannot refine
-        call = replace(call, refines=False)
-    if call.has_no_split:
-        options = {n: v for n, v in call.options.items() if n in PruneOptions.__annotations__}
-        call = replace(call, options=options | {"rule": "identical"})
-    request = call.request("sklearn", width)
-    source = {name: getattr(model.tree_, name).tolist() for name in _ARRAYS}
-    source["classes"] = model.classes_.tolist() if hasattr(model, "classes_") else None
-    request.trees, request.expected = [source], [model.predict(rows).tolist()]
-    [result] = call.run(request)
-    if call.training and request.options().rule != "identical":
-        _settle(model, call, result)
-    pruned = _rebuilt(model, result)
-    _check_copy(pruned, rows, result)
-    return pruned, result
-
-
-def _refuse_categories(model: Any) -> None:
-    """Raise for a tree that encodes columns itself, as scikit-learn's can from 1.10 on."""
-    if getattr(model, "is_categorical_", None) is not None:
+    if getattr(model, "is_categorical_", None) is not None:  # from scikit-learn 1.10 on
         names = getattr(model, "feature_names_in_", np.arange(model.n_features_in_))
         columns = names[model.is_categorical_].tolist()
         raise ModelError(f"The tree takes the columns {columns} as categories. {CATEGORIES_ADVICE}")
-
-
-def _check_copy(pruned: Any, rows: Any, result: PruneResult) -> None:
-    """`rows` are the validation rows as they were given."""
-    request = result._origin.request
-    assert request
-    scope, tree = request.scope, result._trees().after
-    ours = calls.predictions(host_backend(scope), scope, tree, request.validation)
-    if list(map(canonical, ours.tolist())) != list(map(canonical, pruned.predict(rows).tolist())):
+    width, X = model.n_features_in_, call.X
+    call = call.with_arrays(width, getattr(model, "feature_names_in_", None))
+    call = call.with_class_weights(getattr(model, "class_weight", None))
+    pruning = _as_pruning(call) if call.from_estimator else call
+    request = pruning.request("sklearn", width)
+    source = {name: getattr(model.tree_, name).tolist() for name in _ARRAYS}
+    source["classes"] = model.classes_.tolist() if hasattr(model, "classes_") else None
+    request.trees, request.expected = [source], [model.predict(X).tolist()]
+    [draft] = pruning.run(request)
+    if call.from_estimator and request.options().rule != "identical":
+        _settle(model, call, draft)
+    pruned = _rebuilt(model, draft)
+    ours = draft.model.outputs(draft.trees.after, request.tables["validation"])
+    if list(map(canonical, ours.tolist())) != list(map(canonical, pruned.predict(X).tolist())):
         raise ModelError("The pruned tree does not predict in scikit-learn as it did in the test.")
+    return pruned, draft
 
 
-def _rebuilt(model: Any, result: PruneResult) -> Any:
-    assert isinstance(result.tree, dict)
-    kept = np.sort(result._trees().after.nodes["origin"])
+def _as_pruning(call: Call) -> Call:
+    """Returns an estimator's call for pruning. Without a split, that makes only identical edits."""
+    options = call.options
+    if "training" not in call.rows:
+        known = ("columns", *PruneRequest.model_fields)
+        options = {name: own for name, own in options.items() if name in known} | {
+            "rule": "identical"
+        }
+    return replace(call, rows={"data": call.rows["data"]}, options=options, refines=False)
+
+
+def _rebuilt(model: Any, draft: Draft) -> Any:
+    arrays, kept = draft.fields["tree"], np.sort(draft.trees.after.nodes["origin"])
     tree_class, arguments, state = model.tree_.__reduce__()  # each release has its own arguments
     nodes = state["nodes"][kept]
-    nodes["left_child"], nodes["right_child"] = (result.tree[name] for name in _ARRAYS[:2])
+    nodes["left_child"], nodes["right_child"] = arrays["children_left"], arrays["children_right"]
     is_leaf = nodes["left_child"] == LEAF
     nodes["feature"][is_leaf] = nodes["threshold"][is_leaf] = UNDEFINED
     if "split_kind" in nodes.dtype.names:
@@ -88,86 +78,71 @@ def _rebuilt(model: Any, result: PruneResult) -> Any:
 
     pruned = copy.deepcopy(model)
     pruned.tree_ = tree_class(*arguments)
-    state |= {"nodes": nodes, "values": np.array(result.tree["value"]), "node_count": len(kept)}
+    state |= {"nodes": nodes, "values": np.array(arrays["value"]), "node_count": len(kept)}
     pruned.tree_.__setstate__(state)
     pruned.tree_.max_depth = int(pruned.tree_.compute_node_depths().max()) - 1
     return pruned
 
 
-def _settle(model: Any, call: Call, result: PruneResult) -> None:
+def _settle(model: Any, call: Call, draft: Draft) -> None:
     """Drops the splits that do not pay on all the rows, and perhaps refits the leaves to those."""
-    rows, trees, pruned = call.all_rows(), result._trees(), _rebuilt(model, result)
-    X, y, weight = rows.X, rows.y, rows.sample_weight if rows.sigma is None else rows.sigma**-2.0
-    tree = trees.after
+    rows, tree, pruned = call.all_rows(), draft.trees.after, _rebuilt(model, draft)
     assert isinstance(tree, DecisionTree)
     vars(pruned).pop("feature_names_in_", None)  # the rows are plain arrays by now
-    weight = np.ones(len(y)) if weight is None else weight / weight.mean()
-    fits, origins = node_fits(pruned, X, np.ravel(y), weight), np.sort(tree.nodes["origin"])
+    y, origins = np.ravel(rows["y"]), np.sort(tree.nodes["origin"])
+    weight = (
+        rows["sigma"] ** -2.0 if "sigma" in rows else rows.get("sample_weight", np.ones(len(y)))
+    )
+    best_values, losses = _fit_nodes(pruned, rows["X"], y, weight / weight.mean())
 
-    variance = None if tree.model.classes else _validation_loss(result, tree, "squared")
-    untested: dict[str, Any] = {"kind": "constant", "source": None, "p": None, "q": None}
+    def validation_loss(tree: Tree, loss: Any) -> float:
+        job = calls.Job(draft.model.notation, [tree], draft.model.tables["validation"], loss)
+        return float(calls.evaluate(host_backend(draft.model.scope), job)[0]["loss"])
+
+    price = split_price(len(y), None if tree.model.classes else validation_loss(tree, "squared"))
+    alike = {
+        "kind": "constant",
+        "evidence": "cost-complexity",
+        "source": None,
+        "p": None,
+        "q": None,
+    }
     edits = [
-        Edit(
-            node=origins[at],
-            value=tree.model.prediction(origins[at]),
-            removed=removed,
-            evidence="cost-complexity",
-            **untested,
-        )
-        for at, removed in weak_splits(pruned, fits.losses, split_price(len(y), variance))
+        alike | {"node": origins[at], "value": tree.model.prediction(origins[at]), "removed": saved}
+        for at, saved in _weak_splits(pruned, losses, price)
     ]
     if edits:
-        tree, result.status = replayed(tree, edits), "pruned"
-        result.edits += edits
-        result.nodes_after, result.loss_after = (
-            len(tree),
-            _validation_loss(result, tree, call.options.get("loss")),
-        )
+        tree = cast(DecisionTree, replay_edits(tree, edits))
+        draft.fields["edits"] += edits
+        loss = validation_loss(tree, call.options.get("loss"))
+        draft.fields |= {"status": "pruned", "nodes_after": len(tree), "loss_after": loss}
     if call.refits and model.monotonic_cst is None:
         values = model.tree_.value.copy()
-        values[origins, 0] = fits.values
+        values[origins, 0] = best_values
         tree = _with_values(tree, values)
-        result.warnings.append(notice_of_refit("leaf values"))
-    rewrite(result, trees._replace(after=tree))
-
-
-def _validation_loss(result: PruneResult, tree: Tree, loss: Any) -> float:
-    request = result._origin.request
-    assert request
-    job = calls.Job(request.notation(), [tree], request.validation, loss)
-    return float(calls.evaluate(host_backend(request.scope), job)[0]["loss"])
+        draft.warn_of_refit("leaf values")
+    draft.rewrite(draft.trees._replace(after=tree))
 
 
 def _with_values(tree: DecisionTree, values: Floats) -> DecisionTree:
-    """`values` is as scikit-learn has them, by the nodes' first numbers."""
-    model = replace(
-        tree.model, values=values[:, 0, 0], source={**tree.model.source, "value": values.tolist()}
-    )
+    """Returns the tree with these values, which are as scikit-learn has them for the original."""
+    source, own = {**tree.model.source, "value": values.tolist()}, values[:, 0]
+    model = replace(tree.model, values=own[:, 0], source=source)
     if model.classes is not None:
-        model = replace(
-            model, values=values[:, 0].argmax(axis=1).astype(float), shares=values[:, 0]
-        )
+        model = replace(model, values=own.argmax(axis=1).astype(float), shares=own)
     nodes = tree.nodes.copy()
     nodes["value"] = model.values[nodes["origin"]]
     return replace(tree, nodes=nodes, model=model)
 
 
 def split_price(rows: int, variance: float | None) -> float:
-    """In squared errors or, without a variance, in misclassified rows."""
-    return math.log(rows) * (
-        _ERRORS_PER_SPLIT if variance is None else _VARIANCES_PER_SPLIT * variance
-    )
+    """Returns what a split must save, in squared errors or else in misclassified rows."""
+    price = _ERRORS_PER_SPLIT if variance is None else _VARIANCES_PER_SPLIT * variance
+    return math.log(rows) * price
 
 
-class NodeFits(NamedTuple):
-    """For each node, were it a leaf: its best values, and the loss of the rows that reach it."""
-
-    values: Floats
-    losses: Floats
-
-
-def node_fits(model: Any, X: Any, y: Any, weight: Floats) -> NodeFits:
-    """The weights have a mean of 1. A node that no row reaches keeps its values."""
+def _fit_nodes(model: Any, X: Any, y: Any, weight: Floats) -> tuple[Floats, Floats]:
+    """Returns each node's best values and loss as a leaf. One that no row reaches keeps its own."""
     reaches, old = model.decision_path(X).T.tocsr(), model.tree_.value[:, 0]
     totals = reaches @ weight
     with np.errstate(all="ignore"):
@@ -182,11 +157,11 @@ def node_fits(model: Any, X: Any, y: Any, weight: Floats) -> NodeFits:
         for node in np.flatnonzero(totals):
             rows = reaches[node].indices
             values[node] = np.quantile(y[rows], 0.5, weights=weight[rows], method="inverted_cdf")
-    return NodeFits(np.where(totals[:, None] > 0, values, old), np.where(totals > 0, losses, 0))
+    return np.where(totals[:, None] > 0, values, old), np.where(totals > 0, losses, 0)
 
 
-def weak_splits(model: Any, losses: Floats, price: float) -> list[tuple[int, int]]:
-    """By cost-complexity pruning: the topmost nodes to make leaves, with the nodes each saves."""
+def _weak_splits(model: Any, losses: Floats, price: float) -> list[tuple[int, int]]:
+    """Returns the topmost nodes that cost-complexity pruning makes leaves, with the nodes saved."""
     left: Ints = model.tree_.children_left
     right, costs = model.tree_.children_right, losses.copy()
     sizes, is_weak = np.ones(len(costs), dtype=np.int64), np.zeros(len(costs), dtype=np.bool_)

@@ -12,12 +12,11 @@ from markupsafe import Markup, escape
 from pydantic import BaseModel
 
 from permprune._errors import PermpruneError
-from permprune._fit_results import FitResult
 from permprune._recommending import recommendation
 from permprune._report.numbers import plain_number
 from permprune._report.overview import overview_of
-from permprune._report.sections import Result, section_of
-from permprune._results import PruneResult, RefineResult
+from permprune._report.sections import Reported, section_of
+from permprune._results import FitResult, PruneResult, RefineResult
 from permprune_core.text.abridging import abridged
 from permprune_core.trees.progress import checkpoint
 
@@ -56,7 +55,7 @@ def _templates() -> Environment:
     return environment
 
 
-def rendered(results: Sequence[Result], template: str = "page.html") -> str:
+def rendered(results: Sequence[Reported], template: str = "page.html") -> str:
     sections = []
     for number, result in enumerate(results, 1):
         sections.append(section_of(result, number, len(results)))
@@ -65,7 +64,7 @@ def rendered(results: Sequence[Result], template: str = "page.html") -> str:
     return _templates().get_template(template).render(overview=overview)
 
 
-def html_report(results: Result | Iterable[Result]) -> str:
+def html_report(results: Reported | Iterable[Reported]) -> str:
     """The report on results of `prune`, `refine` or `fit`, as an HTML file's text, for UTF-8."""
     listed = [results] if isinstance(results, BaseModel) else list(results)
     kinds = (PruneResult | RefineResult, FitResult)
@@ -74,7 +73,7 @@ def html_report(results: Result | Iterable[Result]) -> str:
     return rendered(listed)
 
 
-def fragment(result: Result) -> str:
+def fragment(result: Reported) -> str:
     """For a notebook's output cell. Stored pickles name this function."""
     # Real headings would fill the notebook's table of contents. Users' text has no bare `<`.
     text = rendered([result], "fragment.html")

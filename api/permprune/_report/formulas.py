@@ -12,7 +12,7 @@ import numpy as np
 from latex2mathml.converter import convert_to_element
 from markupsafe import Markup
 
-from permprune._lineage import Lineage
+from permprune._model import Model
 from permprune._report.numbers import short_constant
 from permprune_core.text.abridging import round_to_error
 from permprune_core.text.dialect import Scope, Unit
@@ -146,10 +146,10 @@ def readable(tree: Tree, scope: Scope) -> str:
     return infix_with_texts(tree, list(map(text_of, named_nodes(tree, scope), tree.spellings())))
 
 
-def shown(holder: Any, tree: Tree, plain: Tree, lineage: Lineage) -> Shown:
+def shown(holder: Any, tree: Tree, plain: Tree, model: Model) -> Shown:
     """`holder` is the result or point that has the tree, and `plain` lacks its idle guards."""
-    scope, dialect = lineage.scope, lineage.setup.dialect
-    texts = dict(render(tree, plain, scope, ["excel", "python", "c"], lineage.printing))
+    scope, dialect = model.scope, model.setup.dialect
+    texts = dict(render(tree, plain, scope, ["excel", "python", "c"], model.printing))
     if isinstance(in_units := in_users_units(tree, scope), DecisionTree):
         texts = {"rules": to_rules(in_units, scope, is_exact=False), **texts}
     own = _own_form(holder.tree, dialect)
@@ -183,7 +183,7 @@ def shown(holder: Any, tree: Tree, plain: Tree, lineage: Lineage) -> Shown:
         )
     is_guarded = not np.array_equal(plain.nodes["op"], tree.nodes["op"])
     notes += [_PLAIN_NOTE] * is_guarded
-    printing = replace(lineage.printing, digits=lineage.setup.digits or _TYPESET_DIGITS)
+    printing = replace(model.printing, digits=model.setup.digits or _TYPESET_DIGITS)
     exact = in_users_units(plain, scope)
     rounded = printing.rounded(exact, keeps_fractions=True)
     latex = to_latex(rounded, scope, printing.is_logit(tree))

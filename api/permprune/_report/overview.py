@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from permprune._lineage import Setup
+from permprune._model import Setup
 from permprune._recommending import Recommendation, best_trade_offs
 from permprune._report.numbers import as_change, counted, one_format, plain_number, rise
 from permprune._report.sections import Section

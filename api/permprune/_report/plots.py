@@ -6,17 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from permprune._backends import host_backend
 from permprune._errors import PermpruneError
-from permprune._lineage import Lineage, Observed
-from permprune._observing import BAND_LEVEL
-from permprune._predicting import band_of
+from permprune._model import BAND_LEVEL, Model, Observation, band_of
 from permprune._report.axes import Axis, LogAxis, Place, places_of
 from permprune._report.numbers import counted
 from permprune._results import FrontPoint
-from permprune_core import calls
 from permprune_core.text.forms.program import columns_read
 from permprune_core.trees.arrays import Floats
+from permprune_core.trees.losses import LOSSES
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Tree
 
@@ -39,8 +36,8 @@ class Plot:
 class Plotter:
     """For the models of one result."""
 
-    lineage: Lineage
-    seen: Observed
+    model: Model
+    seen: Observation
     most: int  # points in a plot
 
     def plots(
@@ -51,7 +48,7 @@ class Plotter:
         points = {name: own[::stride] for name, own in self.seen.points.items()}
         points["after"] = predictions
         columns = {name: np.array(own, dtype=np.float64)[taken] for name, own in points.items()}
-        is_formula, scope = self.lineage.is_formula, self.lineage.scope
+        is_formula, scope = self.model.is_formula, self.model.scope
         if is_formula and not columns_read(tree, scope) <= {self.seen.input}:
             columns.pop("input", None)
         with np.errstate(all="ignore"):
@@ -64,10 +61,10 @@ class Plotter:
 
     def without_rows(self, tree: Tree, uncertainty: Any = None) -> list[Plot]:
         """Returns the curve of a formula with one input, which is all that a pickle can show."""
-        scope, column = self.lineage.scope, self.seen.input
-        if column not in self.lineage.ranges or columns_read(tree, scope) != {column}:
+        scope, column = self.model.scope, self.seen.input
+        if column not in self.model.ranges or columns_read(tree, scope) != {column}:
             return []
-        ends = np.array(scope.unit(column).of_range(self.lineage.ranges[column]))
+        ends = np.array(scope.unit(column).of_range(self.model.ranges[column]))
         with np.errstate(all="ignore"):
             if not (curve := self._curve(tree, ends, uncertainty)):
                 return []
@@ -79,18 +76,22 @@ class Plotter:
         return [plot]
 
     @property
+    def _is_relative(self) -> bool:
+        return LOSSES[self.model.setup.loss or "squared"].link == "log"
+
+    @property
     def _target(self) -> str:
-        name = self.lineage.setup.target or "target"
-        return f"transformed {name}" if self.lineage.scope.target_is_transformed else name
+        name = self.model.setup.target or "target"
+        return f"transformed {name}" if self.model.scope.target_is_transformed else name
 
     def _across(self, columns: dict[str, Floats], otherwise: str) -> tuple[Axis, Floats]:
-        titles = {"input": self.lineage.scope.shown_name(self.seen.input), "target": self._target}
+        titles = {"input": self.model.scope.shown_name(self.seen.input), "target": self._target}
         name = "input" if "input" in columns else otherwise
         title = titles.get(name, f"predicted {self._target}")
         return Axis(columns[name], title, is_across=True), columns[name]
 
     def _curve(self, tree: Tree, inputs: Floats, uncertainty: Any) -> dict[str, Floats]:
-        scope, column, known = self.lineage.scope, self.seen.input, inputs[np.isfinite(inputs)]
+        scope, column, known = self.model.scope, self.seen.input, inputs[np.isfinite(inputs)]
         if not len(known):
             return {}
         x, unit = np.linspace(known.min(), known.max(), _CURVE_POINTS), scope.unit(column)
@@ -99,7 +100,7 @@ class Plotter:
         try:
             found = {
                 "x": x,
-                "after": calls.predictions(host_backend(scope), scope, tree, table),
+                "after": self.model.outputs(tree, table),
             }
         except PermpruneError:  # a function of the user's did not survive pickling
             return {}
@@ -109,7 +110,7 @@ class Plotter:
 
     def _predictions(self, columns: dict[str, Floats], curve: dict[str, Floats]) -> Plot:
         """Against the input if there is one. Otherwise a perfect model lies on the diagonal."""
-        fits, target = self.lineage.setup.fits, columns["target"]
+        fits, target = self.model.setup.fits, columns["target"]
         across, x = self._across(columns, "after" if fits else "target")
         names = ["target"] if fits else ["target", "before", "after"]["input" not in columns :]
         if "lower" in columns:
@@ -127,7 +128,7 @@ class Plotter:
         near = others[np.abs(others - np.median(target)) <= 3 * (np.ptp(target) or np.inf)]
         heights = np.concatenate([target - sigma, target + sigma, near])
         title = self._target if "target" in names else f"predicted {self._target}"
-        is_wide = self.lineage.setup.loss == "relative" and 0 < 100 * target.min() <= target.max()
+        is_wide = self._is_relative and 0 < 100 * target.min() <= target.max()
         up = (
             LogAxis(heights[heights > 0], title)
             if is_wide and "input" in columns
@@ -151,7 +152,7 @@ class Plotter:
         across, x = self._across(columns, "after")
         residuals, sigma = target - after, columns.get("sigma", 0 * target)
         title = f"{self._target} \N{MINUS SIGN} prediction"
-        if self.lineage.setup.loss == "relative":
+        if self._is_relative:
             residuals, sigma = np.log(target / after), sigma / np.abs(target)
             title = f"ln({self._target} / prediction)"
         reach = np.abs(residuals) + sigma
@@ -163,7 +164,7 @@ class Plotter:
         return self._with_points(plot, x, {"residual": residuals}, note)
 
     def _with_points(self, plot: Plot, x: Floats, heights: dict[str, Floats], note: str) -> Plot:
-        hidden, rows = np.zeros(len(x), dtype=np.bool_), self.lineage.setup.rows
+        hidden, rows = np.zeros(len(x), dtype=np.bool_), self.model.setup.rows
         for name, y in heights.items():
             shown = (np.abs(plot.across.places(x) - 50) <= 50) & (
                 np.abs(plot.up.places(y) - 50) <= 50

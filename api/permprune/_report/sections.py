@@ -6,32 +6,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from permprune._fit_results import FitResult
-from permprune._lineage import Account, ClassCounts, Lineage, Setup, TableScores, Trees
-from permprune._observing import MOST_POINTS
+from permprune._model import MOST_POINTS, ClassCounts, Model, Setup, Trees
 from permprune._report.drawing import Change, Drawing, changes_of, draw, node_labels
 from permprune._report.formulas import Constants, Shown, constants_of, shown
 from permprune._report.numbers import one_format, plain_number, short_constant
 from permprune._report.plots import FrontChart, Plot, Plotter, front_chart
 from permprune._report.verdicts import Verdict, Verdicts, verdict_of_a_fit, verdict_of_an_error
-from permprune._results import PruneResult, RefineResult
+from permprune._results import Account, FitResult, PruneResult, RefineResult
+from permprune_core.calls.evaluating import TableScores
 from permprune_core.text.forms.program import columns_read
 from permprune_core.trees.decision_tree import classes_of
+from permprune_core.trees.losses import LOSSES, Loss
 from permprune_core.trees.scaling import inside_scaling
 from permprune_core.trees.tree import Tree
 
-Result = PruneResult | RefineResult | FitResult
+Reported = PruneResult | RefineResult | FitResult
 
 # The plots share a budget of points, so that a big batch still opens quickly.
 _POINTS_PER_PAGE, _FEWEST_POINTS, _POINTS_PER_FRONT = 12_000, 60, 2400
 _NO_ROWS = "A pickled result keeps no rows, so they are not plotted."
-_LOSS_NAMES = {
-    "squared": "mean squared error",
-    "absolute": "mean absolute error",
-    "relative": "mean squared log ratio",
-    "log": "log loss",
-    "zero-one": "error rate",
-}
 
 
 @dataclass(frozen=True)
@@ -46,7 +39,7 @@ def evidence_of(
     tree: Tree,
     place: int,
     scores: Sequence[TableScores],
-    lineage: Lineage,
+    model: Model,
     account: Account,
     loss_name: str,
 ) -> Evidence:
@@ -58,7 +51,7 @@ def evidence_of(
         )
         for table in scores
     ]
-    return Evidence(loss_name, rows, [*account.notes, *_ranges(tree, lineage)])
+    return Evidence(loss_name, rows, [*account.notes, *_ranges(tree, model)])
 
 
 def _measured(table: TableScores, place: int) -> str:
@@ -70,11 +63,11 @@ def _measured(table: TableScores, place: int) -> str:
     return f"{table.measure} {value:.4f}" if value > -100 else f"{table.measure} {value:.3g}"
 
 
-def _ranges(tree: Tree, lineage: Lineage) -> list[str]:
-    scope, parts = lineage.scope, []
-    for column in sorted(columns_read(tree, scope)) if lineage.is_formula else ():
-        if column in lineage.ranges:
-            low, high = _told_apart(*scope.unit(column).of_range(lineage.ranges[column]))
+def _ranges(tree: Tree, model: Model) -> list[str]:
+    scope, parts = model.scope, []
+    for column in sorted(columns_read(tree, scope)) if model.is_formula else ():
+        if column in model.ranges:
+            low, high = _told_apart(*scope.unit(column).of_range(model.ranges[column]))
             parts.append(f"{scope.shown_name(column)} from {low} to {high}")
     return [f"It was checked only for {'; '.join(parts)}."] if parts else []
 
@@ -126,12 +119,11 @@ class Section:
     lacks_submitted: bool = False  # as the pickle of a pruned decision tree does
 
 
-def section_of(result: Result, number: int, batch_size: int) -> Section:
-    lineage = result._lineage()
-    setup, trees = lineage.setup, lineage.trees
-    loss_name = _LOSS_NAMES[
-        setup.loss or ("zero-one" if trees and classes_of(trees.before) else "squared")
-    ]
+def section_of(result: Reported, number: int, batch_size: int) -> Section:
+    model = result._model
+    setup, trees = model.setup, None if result.error else model.trees
+    usual_loss: Loss = "zero-one" if trees and classes_of(trees.before) else "squared"
+    loss_name = LOSSES[setup.loss or usual_loss].title
     account = result._account()
     if setup.fits and not setup.tested_training_rows:
         account = account._replace(validation="fitted")
@@ -140,19 +132,18 @@ def section_of(result: Result, number: int, batch_size: int) -> Section:
     account = account._replace(notes=[*account.notes, *_about_error_bars(result)])
     if not trees:
         verdict = verdict_of_an_error(result.error)
-        return Section(
-            number, result, setup, "model", loss_name, verdict, account, lineage.submitted
-        )
+        text = model.source if isinstance(model.source, str) else ""
+        return Section(number, result, setup, "model", loss_name, verdict, account, text)
 
-    verdicts = Verdicts(result, setup, account, loss_name, lineage.is_formula)
+    verdicts = Verdicts(result, setup, account, loss_name, model.is_formula)
     verdict = (
         verdict_of_a_fit(result, batch_size, loss_name) if setup.fits else verdicts.of_result()
     )
-    seen, kind = lineage.observe(), "formula" if lineage.is_formula else "decision tree"
+    seen, kind = model.observe(), "formula" if model.is_formula else "decision tree"
     if not (seen.points or seen.classes):
         account = account._replace(notes=[*account.notes, _NO_ROWS])
     plotter = Plotter(
-        lineage, seen, int(np.clip(_POINTS_PER_PAGE // batch_size, _FEWEST_POINTS, MOST_POINTS))
+        model, seen, int(np.clip(_POINTS_PER_PAGE // batch_size, _FEWEST_POINTS, MOST_POINTS))
     )
     band = result.uncertainty if isinstance(result, FitResult) else None
     if seen.points:
@@ -161,9 +152,9 @@ def section_of(result: Result, number: int, batch_size: int) -> Section:
         plots = [] if seen.classes else plotter.without_rows(trees.after, band)
     view = View(
         (result.nodes if isinstance(result, FitResult) else result.nodes_after) or 0,
-        shown(result, trees.after, seen.plain[0], lineage),
+        shown(result, trees.after, seen.plain[0], model),
         verdict,
-        evidence_of(trees.after, 1, seen.scores, lineage, account, loss_name),
+        evidence_of(trees.after, 1, seen.scores, model, account, loss_name),
         constants_of(getattr(result, "parameters", getattr(result, "constants", ()))),
         [Importance(v.name, v.kept, v.importance) for v in getattr(result, "variables", ())],
         plots,
@@ -177,18 +168,18 @@ def section_of(result: Result, number: int, batch_size: int) -> Section:
             plotter.most * _POINTS_PER_FRONT // MOST_POINTS // len(trees.front), _FEWEST_POINTS // 2
         )
         return _with_front(section, trees, replace(plotter, most=min(most, plotter.most)), verdicts)
-    return section if setup.fits else _with_edits(section, lineage, trees)
+    return section if setup.fits else _with_edits(section, model, trees)
 
 
-def _about_error_bars(result: Result) -> list[str]:
+def _about_error_bars(result: Reported) -> list[str]:
     if result.chi_squared is None:
         return []
     total, degrees = plain_number(result.chi_squared), result.degrees_of_freedom
     return [f"Against the error bars, chi-squared is {total} on {degrees:,} degrees of freedom."]
 
 
-def _with_edits(section: Section, lineage: Lineage, trees: Trees) -> Section:
-    edits, scope = section.result.edits, lineage.scope
+def _with_edits(section: Section, model: Model, trees: Trees) -> Section:
+    edits, scope = section.result.edits, model.scope
     if section.result.scaling:
         before, after = (Tree(inside_scaling(each.nodes), each.labels) for each in trees[:2])
         trees = Trees(before, after)
@@ -217,23 +208,23 @@ def _with_front(section: Section, trees: Trees, plotter: Plotter, verdicts: Verd
 def _other_view(
     section: Section, at: int, trees: Trees, plotter: Plotter, verdicts: Verdicts
 ) -> View:
-    point, tree, lineage, seen = (
+    point, tree, model, seen = (
         section.result.front[at],
         trees.front[at],
-        plotter.lineage,
+        plotter.model,
         plotter.seen,
     )
     account = section.account._replace(notes=())
     view = View(
         point.nodes,
-        shown(point, tree, seen.plain[1 + at], lineage),
+        shown(point, tree, seen.plain[1 + at], model),
         verdicts.of_point(at, seen.scores),
-        evidence_of(tree, 2 + at, seen.scores, lineage, account, section.loss_name),
+        evidence_of(tree, 2 + at, seen.scores, model, account, section.loss_name),
         constants_of(point.constants),
     )
     if not seen.front:
         return view
-    own, scope = seen.front[at], lineage.scope
+    own, scope = seen.front[at], model.scope
     variables = [
         Importance(
             scope.variable_name(trees.before, c), c in own.importances, own.importances.get(c, 0)

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from permprune._lineage import Account, Setup, TableScores
+from permprune._model import Setup
 from permprune._report.numbers import as_change, plain_number, rise
+from permprune._results import Account
+from permprune_core.calls.evaluating import TableScores
 
 Level = Literal["pass", "fair", "doubt", "fail"]
 _ABOUT_THE_MODEL = (

@@ -1,9 +1,9 @@
 """`evaluate` and `compare`, and the predictions and scores of trees that are already read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from permprune_core.calls.measurements import chi_squared
 from permprune_core.calls.results import Result
 from permprune_core.calls.suitability import Suitability
 from permprune_core.fitting.descent import problem_of
-from permprune_core.fitting.linearised import standard_errors
+from permprune_core.fitting.fit import fits_of
 from permprune_core.fitting.refit import refitted
 from permprune_core.pruning.decisions.group import DecisionGroup
 from permprune_core.pruning.engine import (
@@ -104,35 +104,37 @@ def predictions(backend: Backend, scope: Scope, tree: Tree, table: Table) -> NDA
     return outputs
 
 
-@dataclass(frozen=True)
-class Scores:
-    """Of some trees on one table."""
+class TableScores(NamedTuple):
+    """How some variants of one tree do on one table. A figure that is not finite is None."""
 
-    losses: Floats
+    name: str  # validation, training or holdout
+    rows: int
+    losses: list[float | None]
     constant_loss: float  # the least that a constant could have
-    measure: Literal["R²", "accuracy"]
-    measured: Floats
+    measure: str  # R² or accuracy
+    measured: list[float | None]
 
 
-def scores(
-    backend: Backend, scope: Scope, trees: Sequence[Tree], table: Table, loss: Loss | None
-) -> Scores:
-    """The trees are variants of one."""
+def score_trees(
+    backend: Backend, scope: Scope, trees: list[Tree], name: str, table: Table, loss: Loss | None
+) -> TableScores:
     forest = Forest.of(dict(enumerate(trees)), scope.labels)
     has_classes = loss in CLASS_LOSSES or classes_of(trees[0]) is not None
     [own] = groups_of(forest, scope, loss)
     [plain] = groups_of(forest, scope, "zero-one" if has_classes else "squared")
-    table = own.coded(table).without_weightless_rows()
-    losses = errors = evaluate_group(backend, own, table, False)[0]
+    rows = own.coded(table).without_weightless_rows()
+    losses = errors = evaluate_group(backend, own, rows, False)[0]
     if plain.loss != own.loss:
-        errors, _ = evaluate_group(backend, plain, table, False)
-    constant_loss = best_constant_loss(table, own.loss)
-    if has_classes:
-        return Scores(losses, constant_loss, "accuracy", 1 - errors)
+        errors, _ = evaluate_group(backend, plain, rows, False)
     with np.errstate(all="ignore"):
-        return Scores(
-            losses, constant_loss, "R²", 1 - errors / best_constant_loss(table, "squared")
-        )
+        measured = 1 - (errors if has_classes else errors / best_constant_loss(rows, "squared"))
+    measure = "accuracy" if has_classes else "R²"
+    if table.weight is not None:
+        measure = f"weighted {measure}"
+    least = best_constant_loss(rows, own.loss)
+    return TableScores(
+        name, len(table), finite_lists(losses), least, measure, finite_lists(measured)
+    )
 
 
 def _constants(batch: Batch) -> list[list[Any]]:
@@ -146,16 +148,15 @@ def _constants(batch: Batch) -> list[list[Any]]:
 def _errors(
     backend: Backend, group: FormulaGroup, table: Table, fits_all: bool
 ) -> tuple[Ints, list[list[Any]]]:
-    """How many of each tree's constants were fitted, and their standard errors.
+    """Returns how many of each tree's constants were fitted, and their standard errors.
 
     Unless it `fits_all`, those are the offset and the factor, which come first.
     """
-    table, counts, errors = table.without_weightless_rows(), [], []
-    for tile in group.batch.tiles(backend.vectors_per_tile(3 * len(table))):
-        is_held = (np.arange(len(tile.nodes)) - tile.offsets[tile.tree] >= 2) & (not fits_all)
-        counts.append(problem_of(tile, is_held).counts)
-        errors += standard_errors(backend, table, group.loss, tile, is_held)
-    return np.concatenate(counts), list(map(finite_lists, errors))
+    batch, table = group.batch, table.without_weightless_rows()
+    is_held = (np.arange(len(batch.nodes)) - batch.offsets[batch.tree] >= 2) & (not fits_all)
+    problem = problem_of(batch, is_held)
+    fits = fits_of(backend, table, group.loss, problem, is_rounded=True)
+    return problem.counts, [finite_lists(fit.constant_errors()) for fit in fits]
 
 
 def compare(

@@ -12,7 +12,7 @@ from permprune_core.searching.products import call
 from permprune_core.searching.starts import screened
 from permprune_core.searching.tuning import MOST_VARIABLES
 from permprune_core.trees.arrays import Floats, Ints
-from permprune_core.trees.losses import CLASS_LOSSES, Metric
+from permprune_core.trees.losses import CLASS_LOSSES, LOSSES, SQUARED_LOSSES, Metric
 from permprune_core.trees.operators import CONSTANT, VARIABLE
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch, Tree
@@ -22,24 +22,23 @@ _LEAST_DIGITS, _ROUNDING = 3, 0.02  # it may move the outputs by this share of t
 
 
 def straight_line(backend: Backend, table: Table, loss: Metric, seed: int) -> Tree:
-    """The best under the loss, in the columns that pass screening.
+    """Returns the best line under the loss, in the columns that pass screening.
 
-    Under the relative loss it is a line for the logarithm, as it must keep the targets' sign.
+    Under a logarithmic link it is a line for the logarithm, as it must keep the targets' sign.
     """
     table = sample_of(table.without_weightless_rows(), _ROWS, seed)[0]
     assert table.y is not None
     columns, is_negative = screened(table, MOST_VARIABLES), table.y[0] < 0
-    if loss == "relative":
-        table = replace(table, y=np.log(np.abs(table.y)))
+    table = replace(table, y=LOSSES[loss].on_link(table.y))
     design = np.column_stack([np.ones(len(table)), table.X[:, columns]])
     coefficients = _least_squares(design, table) * (loss not in CLASS_LOSSES)
-    if loss in ("absolute", *CLASS_LOSSES):
+    if loss not in SQUARED_LOSSES:
         batch = batch_of([_line(coefficients, columns, "add")], [0], Batch.pack([]))
         nodes = refitted(backend, table, loss, batch, _STEPS).nodes
         coefficients = nodes["value"][nodes["op"] == CONSTANT]
 
     line = _line(_shortened(coefficients, design, table), columns, "sub")
-    if loss == "relative":
+    if LOSSES[loss].link == "log":
         line = call("neg", call("exp", line)) if is_negative else call("exp", line)
     return batch_of([line], [0], Batch.pack([])).tree_at(0)
 

@@ -12,7 +12,6 @@ from permprune_core.pruning.cautions import Caution, caution
 from permprune_core.pruning.engine import Pruned
 from permprune_core.pruning.group import Group
 from permprune_core.text.dialects.excel_limits import exceeded_limit
-from permprune_core.text.forms import Outputs
 from permprune_core.trees.arrays import Floats, Records, finite_lists
 from permprune_core.trees.edits import NO_SOURCE
 from permprune_core.trees.errors import Doubt, TreeError
@@ -103,14 +102,9 @@ def _changes(group: Group, entries: Records, **more: Iterable[Any]) -> list[list
     return [changes[first:stop] for first, stop in pairwise(ends)]
 
 
-def warn_about_cells(results: list[Result]) -> None:
-    for result in results:
-        if cautions := about_cells(result.get("tree"), result.get("outputs")):
-            result["warnings"] = [*result["warnings"], *cautions]
-
-
-def about_cells(tree: object, forms: Outputs | None) -> list[Caution]:
-    """Warn of an `excel` form that is missing, or of a `tree` that is past Excel's limits."""
+def about_cells(result: Result) -> list[Caution]:
+    """Warns of an `excel` form that is missing, or of a `tree` that is past Excel's limits."""
+    tree, forms = result.get("tree"), result.get("outputs")
     if forms and forms.why_no_excel:
         return [caution("no_cell", f"There is no `excel` form, as {forms.why_no_excel}.")]
     if isinstance(tree, str) and tree.startswith("=") and (excess := exceeded_limit(tree)):

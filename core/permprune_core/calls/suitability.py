@@ -8,7 +8,7 @@ from permprune_core.trees.decision_tree import DecisionTree, classes_of
 from permprune_core.trees.errors import TreeError, quoted
 from permprune_core.trees.forest import Forest
 from permprune_core.trees.labels import Label, by_value
-from permprune_core.trees.losses import CLASS_LOSSES, Loss
+from permprune_core.trees.losses import CLASS_LOSSES, LOSSES, Loss
 from permprune_core.trees.operators import CODES, VARIABLE
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Tree
@@ -70,8 +70,10 @@ class Suitability:
         assert isinstance(tree, DecisionTree) and self._table.target is not None
         if self._loss not in (None, *CLASS_LOSSES):
             raise TreeError("wrong_loss", f"A tree with classes has no {self._loss} loss.")
-        if self._loss == "log" and tree.model.shares is None:
-            raise TreeError("wrong_loss", "The log loss needs the `shares` of every node.")
+        if self._loss and LOSSES[self._loss].working and tree.model.shares is None:
+            raise TreeError(
+                "wrong_loss", f"The {self._loss} loss needs the `shares` of every node."
+            )
         if self._seen is None:
             self._seen = set(map(by_value, set(self._table.target.tolist())))
         if self._seen.isdisjoint(map(by_value, classes)):

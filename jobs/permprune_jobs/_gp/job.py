@@ -8,7 +8,7 @@ from pydantic import Field
 
 import permprune
 from permprune import FittedConstant, FrontPoint, RequestError, VariableImportance
-from permprune._internal import parse_table, refit_constants
+from permprune._internal import Draft, parse_table
 from permprune_core.trees.arrays import finite_lists
 from permprune_core.trees.losses import LOSSES, Loss
 from permprune_core.trees.table import Table
@@ -76,25 +76,25 @@ def run_gp(
     if not chosen.refine:
         options |= {"training": "same" if is_one_table else None, "rule": chosen.rule}
         [pruned] = without_errors(service.prune(best, unseen, None, **options))
-        return JobResult.of(pruned, tree=_infix(pruned), **fields)
+        return JobResult.of(Draft.from_result(pruned), tree=_infix(pruned), **fields)
     options |= {"training": "same" if is_one_table else rows, "vocabulary": chosen.operators}
     [refined] = without_errors(service.refine(best, unseen, None, **options))
-    return GPResult.of(
-        refined,
-        status="unchanged" if refined.status == "unchanged" else "pruned",
-        tree=_infix(refined),
-        front=[point.model_copy(update={"tree": _infix(point)}) for point in refined.front],
-        **fields,
-    )
+    return GPResult.of(_in_infix(Draft.from_result(refined)), **fields)
 
 
-def refit(result: GPResult, table: Table) -> None:
-    """Fits the formula's constants to these rows, which are all that there are."""
-    if refit_constants(result, table):
-        result.status = "pruned"
-        result.tree = _infix(result)
-        for point in result.front:
-            point.tree = _infix(point)
+def refit(result: GPResult, table: Table) -> GPResult:
+    """Returns the result with its constants fitted to these rows, which are all that there are."""
+    draft = Draft.from_result(result)
+    return _in_infix(draft).finish() if draft.refit(table) else result
+
+
+def _in_infix(draft: Draft) -> Draft:
+    """Writes a refined formula and its front as a job's result has them."""
+    for each in (draft.fields, *draft.fields["front"]):
+        each["tree"] = each["outputs"]["infix"]
+    if draft.fields["status"] == "refined":
+        draft.fields["status"] = "pruned"
+    return draft
 
 
 def _check_training(rows: Table, settings: GPSettings) -> None:

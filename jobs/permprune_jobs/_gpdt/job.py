@@ -8,8 +8,8 @@ import numpy as np
 from pydantic import Field
 
 import permprune
-from permprune import PruneResult, RequestError
-from permprune._internal import Account, parse_table, rewrite
+from permprune import RequestError
+from permprune._internal import Account, Draft, parse_table
 from permprune_core.pruning.decisions.merging import with_intervals_merged
 from permprune_core.text.dialects.decision_trees import build_decision_tree
 from permprune_core.trees.arrays import Ints
@@ -100,15 +100,17 @@ def run_gpdt(
     original = counter.as_json(search.run())
     options = {"rule": chosen.rule, "seed": chosen.seed, "holdout": holdout, "outputs": ["rules"]}
     [pruning] = without_errors(service.prune(original, validation, None, dialect="json", **options))
+    draft = Draft.from_result(pruning)
     if chosen.merge:
-        _merge_intervals(pruning)
-    for warning in () if len(spared) else pruning.warnings:
-        warning.message = warning.message.replace("validation rows", "training rows")
+        _merge_intervals(draft)
+    for warning in () if len(spared) else draft.fields["warnings"]:
+        warning["message"] = warning["message"].replace("validation rows", "training rows")
     error = pruning.holdout.loss_after if pruning.holdout else pruning.loss_after
     if len(spared) and not holdout:
-        error = without_errors(service.evaluate(pruning.tree, everything, dialect="json"))[0].loss
+        tree = draft.fields["tree"]
+        error = without_errors(service.evaluate(tree, everything, dialect="json"))[0].loss
     return GPDTResult.of(
-        pruning,
+        draft,
         original=original,
         evaluations=search.evaluations,
         left_out=left_out,
@@ -129,13 +131,13 @@ def _with_weights_as_counts(rows: Table) -> Table:
     return rows.without_weightless_rows()
 
 
-def _merge_intervals(pruning: PruneResult) -> None:
-    trees, scope = pruning._trees(), pruning._lineage().scope
+def _merge_intervals(draft: Draft) -> None:
+    trees, scope = draft.trees, draft.model.scope
     assert isinstance(trees.after, DecisionTree)
     merged = build_decision_tree(with_intervals_merged(trees.after), scope)
     if len(merged) < len(trees.after):
-        rewrite(pruning, trees._replace(after=merged))
-        pruning.status, pruning.nodes_after = "pruned", len(merged)
+        draft.rewrite(trees._replace(after=merged))
+        draft.fields |= {"status": "pruned", "nodes_after": len(merged)}
 
 
 def _classes_of(rows: Table) -> tuple[list[Label], Ints]:

@@ -1,17 +1,19 @@
-"""Sends a fitted model's trees to a service, and gives its results as they would be here."""
+"""Runs an adapter's request in this process or on a service, and gives the same drafts."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from permprune._adapters.rewriting import rewrite
-from permprune._answers import with_origins
-from permprune._errors import ModelError, checked
-from permprune._lineage import Trees
-from permprune._origin import replayed
+from permprune._calls import BackendName, build_models, choose_backend, compute
+from permprune._drafts import Draft
+from permprune._errors import BackendError, ModelError, checked
+from permprune._model import Trees
 from permprune._requests import JudgedRequest, RefineRequest
+from permprune._results import RESPONSES
 from permprune_core.algebra.expressions import Head
+from permprune_core.calls.pruning import Pruning
 from permprune_core.calls.refining import with_whole_numbers_spelt
+from permprune_core.calls.results import Result
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects import DIALECTS
 from permprune_core.text.dialects.json import to_json
@@ -19,44 +21,63 @@ from permprune_core.text.forms.named_nodes import to_infix
 from permprune_core.trees.definition import Definition
 from permprune_core.trees.errors import quoted
 from permprune_core.trees.operators import CONSTANT, OWN, PARAMETERS, TABLE, VARIABLE
+from permprune_core.trees.progress import Meter
 from permprune_core.trees.tree import ABSENT, Labels, Tree
-
-if TYPE_CHECKING:
-    from permprune._client import Client
 
 _STAYS_HERE = ("trees", "dialect", "operators", "constants", "first_index", "outputs", "vocabulary")
 _MEANING = ["op", "column", "value", "threshold"]
 
 
-def results_from(service: "Client", request: JudgedRequest) -> list[Any]:
-    is_read = isinstance(request.trees[0], Tree)
-    sent = _in_dialect_json(request) if is_read else request.model_copy(update={"outputs": None})
-    response = service._refine(sent) if isinstance(sent, RefineRequest) else service._prune(sent)  # type: ignore[arg-type]
-    results: list[Any] = response.results
-    for result in results:
-        if result.error:
-            raise ModelError(result.error.message)
-    found = [result._trees() for result in results]
-    with_origins(results, request)
-    for result, trees, own in zip(results, found, request.trees, strict=True):
-        if not is_read:  # a decision tree, whose outputs may need the user's units
-            rewrite(result, result._trees())
-        elif isinstance(request, RefineRequest):
-            after, *front = (_respelt(each, own, request) for each in (trees.after, *trees.front))
-            rewrite(result, Trees(own, after, front))
-            columns = np.unique(own.nodes["column"][own.nodes["op"] == VARIABLE]).tolist()
-            for variable, column in zip(result.variables, columns, strict=True):
-                variable.name = request.scope.variable_name(own, column)
-                variable.range = variable.range and request.scope.unit(column).of_range(
-                    variable.range
-                )
-        else:
-            rewrite(result, Trees(own, replayed(own, result.edits)))
-    return results
+def run_here(name: BackendName, request: JudgedRequest) -> list[Draft]:
+    if any(map(callable, request.scope.own_functions)):
+        if name == "cuda":
+            raise BackendError("The model has functions of its own, which only the CPU can call.")
+        name = "numpy"
+    backend = choose_backend(name, request).backend
+    try:
+        results, made = compute(backend, request, Meter())
+    finally:
+        backend.release()
+    drafts = _drafts(request, results, made)
+    if isinstance(made, Pruning):
+        [(_, drafts[0].batch)] = made.groups
+    return drafts
+
+
+def run_remotely(service: Any, request: JudgedRequest) -> list[Draft]:
+    """Has a `Client` do the work, and writes its results as they would be written here."""
+    is_parsed = isinstance(request.trees[0], Tree)  # as all but decision trees are
+    sent = _in_dialect_json(request) if is_parsed else request.model_copy(update={"outputs": None})
+    results = service._send(sent).results
+    drafts = _drafts(request, [result.model_dump() for result in results], None)
+    for draft, result, own in zip(drafts, results, request.trees, strict=True):
+        if request.outputs:  # they may need the user's units, so they are made here
+            draft.fields["outputs"] = dict.fromkeys(request.outputs)
+        if not isinstance(request, RefineRequest):
+            draft.rewrite(draft.trees)
+            continue
+        _, after, front = result._model.unscaled_trees
+        after, *front = (_respelt(each, own, request) for each in (after, *front))
+        draft.rewrite(Trees(own, after, front))
+        columns = np.unique(own.nodes["column"][own.nodes["op"] == VARIABLE]).tolist()
+        for variable, column in zip(draft.fields["variables"], columns, strict=True):
+            variable["name"] = request.scope.variable_name(own, column)
+            if "range" in variable:
+                variable["range"] = request.scope.unit(column).of_range(variable["range"])
+    return drafts
+
+
+def _drafts(request: JudgedRequest, results: list[Result], made: Any) -> list[Draft]:
+    for fields in results:
+        if error := fields.get("error"):
+            raise ModelError(error["message"])
+    _, kind = RESPONSES[request.CALL]
+    models = build_models(request, results, made)
+    return [Draft(kind, fields, model) for fields, model in zip(results, models, strict=True)]
 
 
 def _in_dialect_json(request: JudgedRequest) -> JudgedRequest:
-    """That dialect holds any of our operators, and any name of a column."""
+    """Returns the request in the dialect that holds any operator, and any name of a column."""
     scope, rules = request.scope, dict[str, Any]()
     fields = {n: v for n, v in request if n in request.model_fields_set and n not in _STAYS_HERE}
     trees = [_numbered(tree, scope) for tree in request.trees]
@@ -73,9 +94,8 @@ def _in_dialect_json(request: JudgedRequest) -> JudgedRequest:
         if request.settings().in_float32:
             fields["precision"] = "float32"
     documents = [to_json(tree, _with_labels(scope, tree)) for tree in trees]
-    sent = checked(
-        type(request), fields | {"dialect": "json", "trees": documents, "operators": rules}
-    )
+    fields |= {"dialect": "json", "trees": documents, "operators": rules}
+    sent = checked(type(request), fields)
     for tree, document in zip(trees, documents, strict=True):
         if not np.array_equal(sent.notation().read(document).nodes["type"], tree.nodes["type"]):
             raise ModelError(
@@ -85,7 +105,7 @@ def _in_dialect_json(request: JudgedRequest) -> JudgedRequest:
 
 
 def _numbered(tree: Tree, scope: Scope) -> Tree:
-    """With each of the user's own operators named by its number."""
+    """Returns the tree with each of the user's own operators named by its number."""
     nodes, labels, spellings = tree.nodes.copy(), Labels(), tree.spellings()
     for at in np.flatnonzero(nodes["op"] == OWN).tolist():
         if not scope.definition_of(OWN, nodes["column"][at]):
@@ -108,17 +128,15 @@ def _with_labels(scope: Scope, tree: Tree) -> Scope:
 def _formula(definition: Definition, rules: dict[str, Any]) -> str:
     nodes, labels = definition.body.copy(), Labels()
     nodes["label"] = ABSENT
-    for at, meaning in enumerate(nodes[_MEANING].tolist()):
-        op, column, value, threshold = meaning
+    for at, (op, column, value, threshold) in enumerate(nodes[_MEANING].tolist()):
         if TABLE[op].protection:
-            nodes["label"][at] = labels.number(
-                _name_for(Head(op, 0, ABSENT, column, value, threshold), rules)
-            )
+            head = Head(op, 0, ABSENT, column, value, threshold)
+            nodes["label"][at] = labels.number(_name_for(head, rules))
     return to_infix(Tree(nodes, labels), Scope(DIALECTS["infix"], len(PARAMETERS), PARAMETERS))
 
 
 def _name_for(head: Head, rules: dict[str, Any]) -> str:
-    """A protected operator gets a name of its own, and its rule is added to `rules`."""
+    """Returns an operator's name. A protected one gets a new name, with an entry in `rules`."""
     operator = TABLE[head.op]
     if not operator.protection:
         return operator.name
@@ -128,7 +146,7 @@ def _name_for(head: Head, rules: dict[str, Any]) -> str:
 
 
 def _respelt(tree: Tree, own: Tree, request: RefineRequest) -> Tree:
-    """A refined tree, with the spellings of the submitted tree and of its library's operators."""
+    """Returns a refined tree as the submitted tree and its library spell their operators."""
     heads = [(h.op, h.column, h.value, h.threshold, h.label) for h in request.offered() or ()]
     submitted = own.nodes[own.nodes["op"] != CONSTANT][[*_MEANING, "label"]].tolist()
     labels = {tuple(meaning): label for *meaning, label in (*heads, *reversed(submitted))}

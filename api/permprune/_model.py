@@ -1,0 +1,360 @@
+"""The model that a result holds, by which it predicts and shows how it does on its rows.
+
+Only the `Setup` is worked out in advance. The trees are taken from their batch on first use.
+"""
+
+import hashlib
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Real
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from permprune._backends import host_backend
+from permprune._data import Data, as_array, as_one_column, as_vector
+from permprune._errors import PermpruneError, RequestError, checked
+from permprune_core.calls.bands import Band, Uncertainty, band
+from permprune_core.calls.evaluating import TableScores, predictions, score_trees
+from permprune_core.calls.ranking import row_losses
+from permprune_core.calls.suitability import Suitability
+from permprune_core.pruning.formulas.guards import without_idle_guards
+from permprune_core.refining.importance import importances
+from permprune_core.text.dialect import Notation, Scope
+from permprune_core.text.dialects import DialectName
+from permprune_core.text.forms import Printing
+from permprune_core.text.forms.named_nodes import to_infix
+from permprune_core.text.forms.program import columns_read
+from permprune_core.trees.arrays import Floats
+from permprune_core.trees.decision_tree import DecisionTree, classes_of
+from permprune_core.trees.edits import replay
+from permprune_core.trees.errors import quoted
+from permprune_core.trees.forest import Forest
+from permprune_core.trees.labels import as_classes, canonical, in_order, plain_label
+from permprune_core.trees.losses import CLASS_LOSSES, Loss, least_loss
+from permprune_core.trees.operators import CONSTANT
+from permprune_core.trees.options import Options
+from permprune_core.trees.scaling import with_scaling
+from permprune_core.trees.table import Ranges, Table, ranges_of
+from permprune_core.trees.tree import Batch, Tree
+
+MOST_POINTS, BAND_LEVEL = 500, 0.95
+_MOST_SUMS = 256
+ClassCounts = list[tuple[str, int, int, int]]  # label, rows, right before, right after
+
+
+class Trees(NamedTuple):
+    before: Tree
+    after: Tree
+    front: Sequence[Tree] = ()
+
+
+class Wrapping(NamedTuple):
+    """What a Pipeline does to the rows before the tree, and a target transformer after it."""
+
+    before: Callable[[Any], Any] | None = None
+    after: Callable[[Any], Any] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """What a report tells of a call. A field with the name of an option is filled by that name."""
+
+    dialect: DialectName
+    rule: str = Options.rule
+    loss: Loss | None
+    margin: float = Options.margin
+    alpha: float
+    permutations: int
+    seed: int
+    digits: int | None
+    refines: bool
+    fits: bool = False
+    rows: int
+    holdout_rows: int
+    tested_training_rows: int = 0  # those that the test used too
+    is_one_table: bool = False  # whether the model was trained on the validation rows
+    groups: int = 0  # among the validation rows, if they have any
+    target: str = ""  # its name, if that is known
+
+
+class Alternative(NamedTuple):
+    """How a formula of the front does on the validation rows."""
+
+    predictions: list[float]  # at every `stride`th of the plot's points
+    classes: ClassCounts
+    importances: dict[int, float | None]  # by column
+    stride: int
+
+
+class Observation(NamedTuple):
+    """How a model does on its rows: scores, and points for a plot or else counts for each class."""
+
+    submitted: str  # a formula, in its own dialect
+    # The target, before and after, and any of: input, sigma, and a fit's lower and upper bounds.
+    points: dict[str, list[float]]
+    classes: ClassCounts
+    plain: Sequence[Tree]  # the result and its front, without the guards that never act
+    scores: Sequence[TableScores]  # of the submitted tree, the result, and then its front
+    input: int  # the column whose values the points have, if any
+    front: Sequence[Alternative]
+
+
+class LossSums(NamedTuple):
+    """A model's losses on the validation rows, summed in a few hundred parts of whole groups.
+
+    The signs of such sums can be flipped as well as the rows' own, so they are enough to rank it.
+    """
+
+    left_out: list[float]
+    table: str  # a digest of the targets, weights and groups
+    slack: float  # a sum that rounding could give
+    as_fitted: Sequence[float] = ()  # a pickle of version 2 lacks them
+
+
+@dataclass(eq=False)
+class Model:
+    setup: Setup
+    notation: Notation
+    wrapping: Wrapping
+    tables: Mapping[str, Table]  # by role. A pickle keeps none
+    source: object  # the tree as it was submitted
+    find_trees: Callable[[], Trees] | None  # None if that tree failed
+    scalings: Sequence[
+        Mapping[str, float]
+    ] = ()  # if any, one for each tree in the order of `Trees`
+    uncertainty: Any = None  # as the result's field of that name
+    has_errors: bool = False  # whether any constant has a standard error
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    @property
+    def scope(self) -> Scope:
+        return self.notation.scope
+
+    @cached_property
+    def unscaled_trees(self) -> Trees:
+        assert self.find_trees
+        return self.find_trees()
+
+    @cached_property
+    def trees(self) -> Trees:
+        """The trees as they were judged, so inside any linear scalings."""
+        if not self.scalings:
+            return self.unscaled_trees
+        before, after, front = self.unscaled_trees
+        before, after, *front = (
+            with_scaling(Batch.of_one(tree, ()), **scaling).tree_at(0)
+            for tree, scaling in zip((before, after, *front), self.scalings, strict=True)
+        )
+        return Trees(before, after, front)
+
+    @property
+    def is_formula(self) -> bool:
+        return not isinstance(self.trees.after, DecisionTree)
+
+    @cached_property
+    def ranges(self) -> Ranges:
+        """The columns' ranges in the rows that chose the model."""
+        return ranges_of(self.tables["validation"], self.tables.get("training"))
+
+    @property
+    def printing(self) -> Printing:
+        return Printing(self.setup.digits, self.setup.loss in CLASS_LOSSES, self.ranges)
+
+    def outputs(self, tree: Tree, table: Table) -> NDArray[Any]:
+        """Returns the values or classes of one of its trees."""
+        return predictions(host_backend(self.scope), self.scope, tree, table)
+
+    def without_idle_guards(self, tree: Tree) -> Tree:
+        """Returns a tree with plain operators wherever no guard acts on the validation rows."""
+        if isinstance(tree, DecisionTree):
+            return tree
+        batch = Batch.of_one(tree, self.scope.own_functions)
+        plain = without_idle_guards(host_backend(self.scope), self.tables["validation"], batch)
+        return Tree(plain.nodes, tree.labels)
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        tree = self.trees.after
+        if self.is_formula:
+            tree = Printing(are_classifiers=self.setup.loss in CLASS_LOSSES).completed(tree)
+        return self._untransformed(self.outputs(tree, self._parse_new_rows(X)))
+
+    def predict_band(self, X: Any, interval: Any, sigma: Any) -> Band:
+        table = self._parse_new_rows(X)
+        found = band_of(self.scope, self.trees.after, table, self.uncertainty, interval, sigma)
+        prediction, *bounds = map(self._untransformed, found)
+        return Band(prediction, *np.sort(bounds, axis=0))
+
+    def _parse_new_rows(self, X: Any) -> Table:
+        scope, tree, prepare = self.scope, self.trees.after, self.wrapping.before
+        X = as_one_column(X) if self.setup.fits and scope.width == 1 else X
+        X = prepare(X) if prepare else _with_columns_matched(X, scope, tree)
+        table = checked(Data, {"X": as_array(X)}).table()
+        if (width := table.X.shape[1]) != scope.width:
+            raise RequestError(f"X: the model takes {scope.width} columns, not {width}")
+        forest = Forest.of({0: tree}, scope.labels)
+        for error in Suitability(table, "data", None).errors(forest).values():
+            raise RequestError(f"X: {error.message}")
+        return table
+
+    def _untransformed(self, outputs: NDArray[Any]) -> NDArray[Any]:
+        restore = self.wrapping.after
+        return np.ravel(restore(outputs[:, None])) if restore else outputs
+
+    def observe(self) -> Observation:
+        """Works out what a report shows of the model on its rows."""
+        scope, table, loss = self.scope, self.tables["validation"], self.setup.loss
+        backend, trees = host_backend(scope), [self.trees.after, *self.trees.front]
+        before, after, *others = (self.outputs(each, table) for each in (self.trees.before, *trees))
+        classes = self._class_counts(before, after)
+        places = np.linspace(0, len(table) - 1, 0 if classes else min(MOST_POINTS, len(table)))
+        rows, column, points = places.round().astype(int), self._lone_input(), {}
+        if len(rows):
+            points = self._points(table.take(rows), column)
+            points |= {"before": before[rows].tolist(), "after": after[rows].tolist()}
+
+        front, stride = [], 2 if len(rows) > MOST_POINTS // 2 else 1
+        if others:
+            batch = Batch.pack([tree.nodes for tree in trees[1:]], scope.labels)
+            batch = replace(batch, own_functions=scope.own_functions)
+            options = Options(loss=loss or "squared", seed=self.setup.seed)
+            rises = importances(backend, table.without_weightless_rows(), options, batch)
+            for outputs, own in zip(others, rises, strict=True):
+                finite = {at: rise if math.isfinite(rise) else None for at, rise in own.items()}
+                counts = self._class_counts(before, outputs)
+                front.append(Alternative(outputs[rows[::stride]].tolist(), counts, finite, stride))
+
+        scores = [
+            score_trees(backend, scope, [self.trees.before, *trees], name, own, loss)
+            for name, own in self.tables.items()
+        ]
+        plain = list(map(self.without_idle_guards, trees))
+        return Observation(self._submitted(), points, classes, plain, scores, column or 0, front)
+
+    def _submitted(self) -> str:
+        if isinstance(self.source, str):
+            return self.source
+        if not self.is_formula:
+            return ""
+        if self.setup.dialect == "json":
+            return to_infix(self.trees.before, self.scope)
+        return str(self.notation.write(self.trees.before))
+
+    def _lone_input(self) -> int | None:
+        """Returns the table's only column, or else the only one that the formula reads."""
+        if self.scope.width == 1:
+            return None if self.tables["validation"].text else 0
+        read = columns_read(self.trees.after, self.scope) if self.is_formula else set()
+        return read.pop() if len(read) == 1 else None
+
+    def _points(self, table: Table, column: int | None) -> dict[str, list[float]]:
+        columns = {"target": table.y, "sigma": table.sigma}
+        if column is not None:
+            unit = self.scope.unit(column)
+            columns["input"] = table.X[:, column] * unit.scale + unit.offset
+        elif self.setup.fits and self.uncertainty:
+            found = band_of(self.scope, self.trees.after, table, self.uncertainty, BAND_LEVEL)
+            columns |= {"lower": found.lower, "upper": found.upper}
+        return {name: values.tolist() for name, values in columns.items() if values is not None}
+
+    def _class_counts(self, before: NDArray[Any], after: NDArray[Any]) -> ClassCounts:
+        """Counts the rows of each class, if there are any, and those that each model gets right."""
+        table = self.tables["validation"]
+        if classes := classes_of(self.trees.before):
+            target = as_classes(np.asarray(table.target).tolist(), classes)
+        elif self.setup.loss in CLASS_LOSSES:
+            target = np.asarray(table.y).tolist()
+            before, after = (np.where(np.isnan(v), np.array(None), v > 0) for v in (before, after))
+        else:
+            return []
+        truth = list(map(canonical, target))
+
+        def count_right(labels: NDArray[Any]) -> Counter[Any]:
+            pairs = zip(truth, labels.tolist(), strict=True)
+            return Counter(key for key, own in pairs if own is not None and key == canonical(own))
+
+        names = {canonical(label): str(plain_label(label)) for label in target}
+        counts, was_right, is_right = Counter(truth), count_right(before), count_right(after)
+        return [
+            (names[key], counts[key], was_right[key], is_right[key])
+            for key in sorted(counts, key=in_order)
+        ]
+
+    def loss_sums(self) -> LossSums | None:
+        """Returns what ranks the model among others. A result of `fit` has its rank already."""
+        if self.setup.fits:
+            return None
+        scope, loss = self.scope, self.setup.loss
+        table = self.tables["validation"].without_weightless_rows()
+        was_fitted = self.has_errors and "training" not in self.tables
+        losses = row_losses(host_backend(scope), scope, self.trees.after, table, loss, was_fitted)
+        sums, as_fitted = (np.bincount(table.group_codes % _MOST_SUMS, each) for each in losses)
+        parts = (table.group_codes, table.unit_weights(), table.X if table.y is None else table.y)
+        digest = hashlib.sha256(b"".join(each.tobytes() for each in parts)).hexdigest()[:16]
+        slack = 0.0
+        if table.y is not None and loss not in CLASS_LOSSES:
+            slack = least_loss(table.y, loss or "squared") * len(table) / len(sums)
+        return LossSums(sums.tolist(), digest, slack, as_fitted.tolist())
+
+
+def band_of(
+    scope: Scope, tree: Tree, table: Table, uncertainty: Any, interval: Any, sigma: Any = None
+) -> Band:
+    """Returns a formula's band on these rows, from a result's `uncertainty`."""
+    if not (isinstance(interval, Real) and 0 < float(interval) < 1):
+        raise RequestError("interval: expected a share between 0 and 1, such as 0.95")
+    known = uncertainty and Uncertainty(**dict(uncertainty))
+    constants = np.sum(tree.nodes["op"] == CONSTANT)
+    if not known or len(known.factor) != constants or len(set(map(len, known.factor))) > 1:
+        raise PermpruneError(
+            "This result has no band: its rows were too few to measure the noise, or it was saved "
+            "by an earlier release."
+        )
+    backend = host_backend(scope)
+    if sigma is not None:
+        noise = _parse_sigma(sigma, len(table))
+        if known.scale == "log":
+            with np.errstate(all="ignore"):
+                noise = noise / predictions(backend, scope, tree, table)
+        known = known._replace(noise=noise)
+    return band(backend, Batch.of_one(tree, scope.own_functions), table.X, known, float(interval))
+
+
+def _parse_sigma(sigma: Any, rows: int) -> Floats:
+    with suppress(TypeError, ValueError):
+        noise = np.broadcast_to(np.asarray(as_vector(sigma), dtype=np.float64), rows)
+        if (noise >= 0).all():
+            return noise
+    raise RequestError("sigma: expected a standard error from 0 up, or one for each row")
+
+
+def _with_columns_matched(X: Any, scope: Scope, tree: Tree) -> Any:
+    """Matches a frame by name, unless it has none of the names. It needs only those in use.
+
+    If the model's columns are only numbered, it must have them all, as its own x1 need not be ours.
+    """
+    names = [name.strip() if isinstance(name, str) else name for name in getattr(X, "columns", ())]
+    wanted = list(map(scope.shown_name, range(scope.width)))
+    if not (any if scope.names else all)(name in names for name in wanted):
+        return X
+    for column in sorted(columns_read(tree, scope)):
+        if wanted[column] not in names:
+            raise RequestError(f"X: the rows lack the column {quoted(wanted[column])}")
+    order = [names.index(name) if name in names else 0 for name in wanted]
+    return np.asarray(as_array(X))[:, order]
+
+
+def replay_edits(tree: Tree, edits: Iterable[Any]) -> Tree:
+    """Returns the tree after a result's edits. A decision node that becomes a leaf has a value."""
+    has_values = not isinstance(tree, DecisionTree)
+    changes = [
+        (e["node"], e["source"], e["value"] if has_values else None) for e in map(dict, edits)
+    ]
+    return replay(tree, changes)
