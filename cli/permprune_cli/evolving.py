@@ -24,7 +24,7 @@ from permprune_core.trees.errors import quoted
 from permprune_core.trees.splitting import set_aside
 from permprune_core.trees.table import Table
 from permprune_files.binding import classification_roles, regression_roles
-from permprune_files.models import Layout
+from permprune_files.models import ColumnLayout
 from permprune_files.roles import StatedRoles
 from permprune_files.sources import FileError
 from permprune_jobs import run_gp, run_gpdt, sample_function
@@ -33,7 +33,7 @@ from permprune_jobs._gp.problems import TRAINING_ROWS, FunctionName
 from permprune_jobs._gp.settings import GPSettings
 from permprune_jobs._gpdt import settings as gpdt_settings
 from permprune_jobs._gpdt.settings import GPDTSettings
-from permprune_jobs._service import without_errors
+from permprune_jobs._inputs import without_errors
 
 _TEST_SHARE, _VALIDATION_SHARE_OF_REST = 0.2, 0.25
 _FEWEST_ROWS = 3
@@ -94,7 +94,9 @@ def gp(
         parts = _split(table, seed)
         # `x0` is the first feature, so the other commands must be told if that is not column 1.
         if not sheet.has_header and roles.features != sheet.names[: len(roles.features)]:
-            comment = Layout(len(sheet.names), roles.features, roles.target or "").as_comment()
+            comment = ColumnLayout(
+                len(sheet.names), roles.features, roles.target or ""
+            ).as_comment()
     else:
         raise RequestError("Give either --function or --data.")
     if len(parts) > 1:

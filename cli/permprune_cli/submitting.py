@@ -38,10 +38,10 @@ from permprune_cli.saving import check_files, open_sheet, save
 from permprune_core.text.dialects import DialectName
 from permprune_core.trees.arrays import finite_lists
 from permprune_files.formats import read_sheet
-from permprune_files.models import Models, models_text, read_models, read_response
+from permprune_files.models import ModelFile, models_text, read_models, read_response
 from permprune_files.roles import ColumnRoles, StatedRoles
 from permprune_files.sheet import Conventions, Sheet
-from permprune_files.sources import FileError, load
+from permprune_files.sources import FileError, read_file
 from permprune_files.spreadsheets import table_text
 from permprune_files.submission import Submission
 
@@ -112,7 +112,7 @@ def refine(
     if models and not dialect:
         raise RequestError("--dialect: name the tool that printed the models")
     options["dialect"] = dialect or "infix"
-    _submit(RefineRequest, options, shared, models or Models([]), data, training, expected)
+    _submit(RefineRequest, options, shared, models or ModelFile([]), data, training, expected)
 
 
 def fit(
@@ -128,7 +128,7 @@ def fit(
     ] = None,
 ) -> None:
     """Fit your own formulas, and say which the data supports. It exits as `prune` does."""
-    source = Models(models.splitlines()) if _is_a_formula(models) else Path(models)
+    source = ModelFile(models.splitlines()) if _is_a_formula(models) else Path(models)
     _submit(FitRequest, options, shared, source, data, training)
 
 
@@ -144,7 +144,7 @@ def _submit(
     request_type: type[JudgedRequest],
     options: dict[str, Any],
     flags: _SharedFlags,
-    models: Path | Models,
+    models: Path | ModelFile,
     data: Path,
     training: str | None,
     expected: Path | None = None,
@@ -155,7 +155,7 @@ def _submit(
     models_file, conventions = models if isinstance(models, Path) else None, flags.conventions
     check_files([flags.out, flags.report], [models_file, data, expected, *other_files.values()])
     if isinstance(models, Path):
-        models = read_models(load(models), options["dialect"], conventions.encoding)
+        models = read_models(read_file(models), options["dialect"], conventions.encoding)
     sheet = open_sheet(data, conventions)
     submission = _bind(models, sheet, options | {"training": training}, flags.stated)
     for field, path in other_files.items():
@@ -181,7 +181,7 @@ def _submit(
 
 
 def _bind(
-    models: Models,
+    models: ModelFile,
     sheet: Sheet,
     options: dict[str, Any],
     stated: StatedRoles,
@@ -201,7 +201,9 @@ def _read_expected(
 ) -> list[list[Any]]:
     """Reads each model's own predictions, less those for rows that were left out of `data`."""
     # The flags for the header and the sheet are about the tables of rows.
-    sheet = read_sheet(load(path), conventions.model_copy(update={"header": None, "sheet": None}))
+    sheet = read_sheet(
+        read_file(path), conventions.model_copy(update={"header": None, "sheet": None})
+    )
     is_kept = np.append(roles.scorable_rows(data)[0], np.ones(len(sheet.lines), dtype=np.bool_))
     sheet = sheet.select(is_kept[: len(sheet.lines)])
     has_classes, columns = roles.target in roles.labelled, range(len(sheet.names))
@@ -262,7 +264,7 @@ def predict(
 ) -> None:
     """Print predictions as CSV: a line for each row, and a column for each model."""
     check_files([out], [models, data])
-    source = load(models)
+    source = read_file(models)
     saved = read_response(source, conventions.encoding)
     if interval is not None and not saved:
         raise FileError(

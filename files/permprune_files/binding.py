@@ -29,7 +29,7 @@ from permprune_files.error_bars import (
     standard_errors_of,
     without_unit,
 )
-from permprune_files.models import Layout, Models
+from permprune_files.models import ColumnLayout, ModelFile
 from permprune_files.roles import ColumnRoles, StatedRoles, short_list
 from permprune_files.sheet import Sheet
 from permprune_files.sources import FileError
@@ -58,11 +58,11 @@ class _Needs:
 
 def bind_columns(
     sheet: Sheet,
-    models: Models,
+    models: ModelFile,
     reading: Mapping[str, Any],
     stated: StatedRoles,
     needs_target: bool = True,
-) -> tuple[Models, ColumnRoles]:
+) -> tuple[ModelFile, ColumnRoles]:
     """Binds the models' variables to columns, and returns the models as a request takes them.
 
     `reading` has request fields. With `parameters` among them, unknown names are parameters.
@@ -122,7 +122,7 @@ def bind_columns(
 
 def regression_roles(sheet: Sheet, stated: StatedRoles) -> ColumnRoles:
     """Returns the roles for evolving a formula, which needs a number in every cell."""
-    _, roles = bind_columns(sheet, Models([]), {"dialect": "infix"}, stated)
+    _, roles = bind_columns(sheet, ModelFile([]), {"dialect": "infix"}, stated)
     for name in roles.features:
         sheet.every_number(sheet.find(name))
     return roles
@@ -190,7 +190,7 @@ def _with_left_side_quoted(tree: Any, left: LeftSide | None, sheet: Sheet) -> An
     return tree
 
 
-def _with_layout(stated: StatedRoles, sheet: Sheet, layout: Layout | None) -> StatedRoles:
+def _with_layout(stated: StatedRoles, sheet: Sheet, layout: ColumnLayout | None) -> StatedRoles:
     """Gives the columns the roles that they had when the model was made, unless some are stated."""
     is_stated = stated.target or stated.weight or stated.ignore
     if is_stated or layout is None or sheet.has_header or len(sheet.names) != layout.columns:

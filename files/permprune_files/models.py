@@ -45,7 +45,7 @@ _QUOTED_NAME = re.compile(r"(?<![\w)'\\])'(?:[^'\\]|\\.)*+'")
 
 
 @dataclass(frozen=True)
-class Layout:
+class ColumnLayout:
     """Where a formula's variables and target were, in a file that did not name its columns."""
 
     columns: int
@@ -57,13 +57,13 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Models:
+class ModelFile:
     trees: list[Any]
     is_hall_of_fame: bool = False
-    layout: Layout | None = None
+    layout: ColumnLayout | None = None
 
 
-def read_models(source: Source, dialect: str, encoding: str | None) -> Models:
+def read_models(source: Source, dialect: str, encoding: str | None) -> ModelFile:
     name, text = source.name, source.text(encoding, _FORMATS)
     if is_for_a_spreadsheet(PurePath(name.removesuffix(".gz").removesuffix(".zip"))):
         text = cells_as_lines(text)
@@ -86,39 +86,39 @@ def read_models(source: Source, dialect: str, encoding: str | None) -> Models:
     return models
 
 
-def _parse_models(name: str, text: str, dialect: str) -> Models:
+def _parse_models(name: str, text: str, dialect: str) -> ModelFile:
     lines = [line.rstrip() for line in io.StringIO(text, newline=None)]
     written = [line for line in lines if line and not line.lstrip().startswith("#")]
     whole = "\n".join(written).strip()
     if dialect in OBJECT_DIALECTS or re.match(r'\{|\[\s*["{\]]', whole):
-        return Models(list(_from_json(name, whole if dialect not in OBJECT_DIALECTS else text)))
+        return ModelFile(list(_from_json(name, whole if dialect not in OBJECT_DIALECTS else text)))
     if trees := _from_ecj(written):
-        return Models(trees)
+        return ModelFile(trees)
     if trees := _from_pysr_console(written):
-        return Models(trees, is_hall_of_fame=True)
+        return ModelFile(trees, is_hall_of_fame=True)
     for at, line in enumerate(written[:_LINES_BEFORE_A_HEADER]):
         if (header := _HEADER.search(line)) and "(" not in line and (header[1] or header[2]):
             rows = text[text.index(line) :]
             is_pysrs = dialect == "pysr" and "complexity" in line.lower()
-            return Models(_from_table(name, rows, header[1] or header[2]), is_pysrs)
+            return ModelFile(_from_table(name, rows, header[1] or header[2]), is_pysrs)
         if header and not at and "(" not in line:
-            return Models([line.strip().strip('"') for line in written[1:]])
+            return ModelFile([line.strip().strip('"') for line in written[1:]])
     if trees := _from_a_column(written):
-        return Models(trees)
+        return ModelFile(trees)
     if _JSON_STRINGS.fullmatch(whole):
-        return Models(list(_from_json(name, whole)))
+        return ModelFile(list(_from_json(name, whole)))
     if whole.startswith("[") and whole.endswith("]"):
-        return Models(_from_printed_list(whole))
-    return Models(_joined_lines(written, dialect == "lisp"), layout=_layout_in(lines))
+        return ModelFile(_from_printed_list(whole))
+    return ModelFile(_joined_lines(written, dialect == "lisp"), layout=_layout_in(lines))
 
 
-def _layout_in(lines: list[str]) -> Layout | None:
+def _layout_in(lines: list[str]) -> ColumnLayout | None:
     for line in lines:
         with suppress(ValueError, TypeError, KeyError):
             if line.startswith(_LAYOUT):
                 own = json.loads(line.removeprefix(_LAYOUT))
                 features = list(map(str, own["features"]))
-                return Layout(int(own["columns"]), features, str(own["target"]))
+                return ColumnLayout(int(own["columns"]), features, str(own["target"]))
     return None
 
 
@@ -164,7 +164,7 @@ def _trees_in(record: Any) -> list[Any]:
 
 
 def models_text(
-    path: PurePath, models: Models, results: Sequence[PruneResult | RefineResult | FitResult]
+    path: PurePath, models: ModelFile, results: Sequence[PruneResult | RefineResult | FitResult]
 ) -> str:
     """Writes the results in the form that the name asks for, and a failed tree as it came."""
     trees = [old if r.error else r.tree for old, r in zip(models.trees, results, strict=True)]
@@ -329,3 +329,6 @@ def read_response(source: Source, encoding: str | None) -> SavedResponse | None:
         return SavedResponse.model_validate(json.loads(source.text(encoding, _FORMATS)))
     except (ValueError, RecursionError):
         return None
+
+
+Models = ModelFile  # FORWARD

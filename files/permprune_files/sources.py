@@ -59,7 +59,7 @@ class Source:
             raise FileError(f"{self.name} {problem}.")
 
 
-def load(path: Path) -> Source:
+def read_file(path: Path) -> Source:
     if path == STANDARD_INPUT:
         return unpacked(Source("standard input", sys.stdin.buffer.read()))
     try:
@@ -112,3 +112,6 @@ def write_whole(path: Path, content: bytes) -> None:
     if is_new:  # it has a temporary file's mode, which lets nobody else read it
         os.umask(mask := os.umask(0o077))
         path.chmod(0o666 & ~mask)
+
+
+load = read_file  # FORWARD

@@ -3,7 +3,7 @@
 from typing import Any
 
 from permprune_files.binding import bind_columns
-from permprune_files.models import Layout, Models
+from permprune_files.models import ColumnLayout, ModelFile
 from permprune_files.roles import StatedRoles
 from permprune_files.sheet import Sheet
 
@@ -16,7 +16,7 @@ class Submission:
 
     def __init__(
         self,
-        models: Models,
+        models: ModelFile,
         sheet: Sheet,
         options: dict[str, Any],
         stated: StatedRoles,
@@ -27,8 +27,8 @@ class Submission:
         self.fields = options | {"trees": self.models.trees or None}  # of the request
         self.target_name = str(self.roles.target) if sheet.has_header else ""
         if not models.trees:  # a blank stands for the formula that will be found
-            layout = Layout(len(sheet.names), self.roles.features, str(self.roles.target))
-            self.models = Models([""], layout=None if self.roles.has_names else layout)
+            layout = ColumnLayout(len(sheet.names), self.roles.features, str(self.roles.target))
+            self.models = ModelFile([""], layout=None if self.roles.has_names else layout)
 
     def add_rows(self, field: str, sheet: Sheet) -> list[str]:
         """Makes a sheet the request's `data`, `training` or `holdout`, and returns any notes."""

@@ -28,7 +28,7 @@ from permprune_jobs._gp.settings import GPSettings
 from permprune_jobs._gpdt.fitness import FitnessName, bits_saved
 from permprune_jobs._gpdt.job import run_gpdt
 from permprune_jobs._gpdt.settings import GPDTSettings, PresetName
-from permprune_jobs._service import Address
+from permprune_jobs._inputs import Address
 
 
 class _JobEstimator(BaseEstimator):  # type: ignore[misc]

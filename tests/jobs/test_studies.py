@@ -17,7 +17,7 @@ import pytest
 from scipy import stats
 
 from benchmarks.servers import wait_until
-from permprune_jobs._service import Address
+from permprune_jobs._inputs import Address
 from permprune_jobs._studies import fdc, gpdt, rockett
 from permprune_jobs._studies.gpdt import split_of
 from permprune_jobs._studies.runner import Runner, open_store, saved_runs

@@ -13,8 +13,8 @@ from permprune_cli.saving import save
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects import DIALECTS
 from permprune_core.text.forms.named_nodes import to_infix
-from permprune_files.models import Models, models_text, read_models
-from permprune_files.sources import load
+from permprune_files.models import ModelFile, models_text, read_models
+from permprune_files.sources import read_file
 
 HEADERS = [
     *("450", "2019", "2", "2.0", "-2", "0.5", "1e3", "2d1", "10-20", "1st", "5%", ""),
@@ -41,8 +41,8 @@ def random_nodes(rng, width, depth=3):
 
 def through_a_file(text, dialect, path):
     result = permprune.PruneResult.model_construct(tree=text, error=None)
-    save(path, models_text(path, Models([text]), [result]))
-    return read_models(load(path), dialect, None).trees
+    save(path, models_text(path, ModelFile([text]), [result]))
+    return read_models(read_file(path), dialect, None).trees
 
 
 @pytest.mark.parametrize("dialect", ["infix", "operon", "pysr", "gplearn", "deap", "lisp"])

@@ -13,7 +13,7 @@ import permprune
 from permprune_cli.main import app
 from permprune_files.binding import bind_columns
 from permprune_files.formats import read_sheet
-from permprune_files.models import Models
+from permprune_files.models import ModelFile
 from permprune_files.roles import StatedRoles
 from permprune_files.sheet import Conventions
 from permprune_files.sources import FileError, Source
@@ -29,7 +29,7 @@ def roles_of(header, *formulas, dialect="infix", cell="{}.5", **stated):
     rows = [",".join(cell.format(row * row + at) for at in range(len(names))) for row in range(5)]
     sheet = read_sheet(Source("t.csv", "\n".join([header, *rows]).encode()), Conventions())
     reading = {"dialect": dialect, **({"parameters": None} if dialect == "infix" else {})}
-    return bind_columns(sheet, Models(list(formulas)), reading, StatedRoles(**stated))[1]
+    return bind_columns(sheet, ModelFile(list(formulas)), reading, StatedRoles(**stated))[1]
 
 
 def run(tmp_path, table, *arguments):

@@ -17,7 +17,7 @@ from permprune_core.trees.table import Table
 from permprune_jobs._gp.settings import GPSettings
 from permprune_jobs._gp.trees import PackedTree, constant
 from permprune_jobs._gp.units import Units
-from permprune_jobs._service import Progress, Service, without_errors
+from permprune_jobs._inputs import Progress, Service, without_errors
 
 _MOST_FITTED_ROWS = 1000  # from a longer table, a search that fits constants takes a sample
 _LARGEST_FOUNDER = 12

@@ -15,9 +15,8 @@ from permprune_core.trees.table import Table
 from permprune_jobs._gp.evolution import evolve
 from permprune_jobs._gp.settings import GPSettings, PresetName
 from permprune_jobs._gp.trees import Alphabet
+from permprune_jobs._inputs import GivenRows, Progress, Service, parse_like, without_errors
 from permprune_jobs._results import JobResult
-from permprune_jobs._rows import GivenRows, parse_like
-from permprune_jobs._service import Progress, Service, without_errors
 
 _LARGEST = 1e150
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from permprune import RequestError
 from permprune_core.trees.arrays import Floats
-from permprune_jobs._rows import Pair
+from permprune_jobs._inputs import Pair
 
 FunctionName = Literal[
     "cubic", "quartic", "quintic", "sextic", "french", "uy5", "uy6", "uy7", "uy8", "salustowicz"

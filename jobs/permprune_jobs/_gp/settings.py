@@ -7,7 +7,7 @@ from pydantic import Field, field_validator, model_validator
 from permprune import RequestError
 from permprune._internal import MOST_FIT_STEPS
 from permprune_core.trees.options import Options, Rule
-from permprune_jobs._settings import JobSettings, Seed
+from permprune_jobs._inputs import JobSettings, Seed
 
 OperatorName = Literal[
     "add", "sub", "mul", "div", "aq", "pow", "min", "max", "neg", "inv", "abs", "square", "cube",

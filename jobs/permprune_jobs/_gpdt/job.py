@@ -22,9 +22,8 @@ from permprune_jobs._gpdt.attributes import splits_for
 from permprune_jobs._gpdt.search import TreeSearch
 from permprune_jobs._gpdt.settings import GPDTSettings, PresetName
 from permprune_jobs._gpdt.trees import LeafCounter
+from permprune_jobs._inputs import GivenRows, Progress, Service, parse_like, without_errors
 from permprune_jobs._results import JobResult
-from permprune_jobs._rows import GivenRows, parse_like
-from permprune_jobs._service import Progress, Service, without_errors
 
 MOST_CLASSES = 1000
 _ROWS_TO_SPARE, _SPARED_SHARE = 1000, 0.2  # with fewer, every row is worth more in the search

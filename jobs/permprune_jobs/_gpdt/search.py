@@ -12,7 +12,7 @@ from permprune_core.trees.arrays import Floats, even_tiles
 from permprune_jobs._gpdt.fitness import bits, data_bits, fitnesses, structure_bits
 from permprune_jobs._gpdt.settings import GPDTSettings
 from permprune_jobs._gpdt.trees import LEAF, Genes, LeafCounter, Shape, Space
-from permprune_jobs._service import Progress
+from permprune_jobs._inputs import Progress
 
 _TRIES_PER_CHILD = 20  # a small space can run out of new trees
 _INITIAL_LEVELS = (2, 4)

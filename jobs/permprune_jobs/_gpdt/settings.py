@@ -6,7 +6,7 @@ from pydantic import Field
 
 from permprune_core.trees.options import Options, Rule
 from permprune_jobs._gpdt.fitness import FitnessName
-from permprune_jobs._settings import JobSettings, Seed
+from permprune_jobs._inputs import JobSettings, Seed
 
 PresetName = Literal["default", "paper"]
 PRESETS: dict[str, dict[str, Any]] = {

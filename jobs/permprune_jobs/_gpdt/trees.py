@@ -11,7 +11,7 @@ from permprune_core.text.dialects.json import VERSION
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.labels import Label
 from permprune_core.trees.table import Table
-from permprune_jobs._service import Service, without_errors
+from permprune_jobs._inputs import Service, without_errors
 
 # In prefix order, each split's attribute or else LEAF. A leaf predicts its majority class.
 Genes = tuple[int, ...]

@@ -12,7 +12,7 @@ from permprune_core.trees.arrays import Ints
 from permprune_core.trees.table import Table
 from permprune_jobs._gpdt.fitness import STUDIED_FITNESSES, fitnesses
 from permprune_jobs._gpdt.trees import LEAF, Genes, LeafCounter, Space
-from permprune_jobs._service import Service
+from permprune_jobs._inputs import Service
 from permprune_jobs._studies.runner import Run, Runner, seed_of
 from permprune_jobs._studies.writing import (
     grouped,

@@ -18,8 +18,7 @@ from sklearn.tree import DecisionTreeClassifier
 from permprune_jobs._gpdt.fitness import STUDIED_FITNESSES
 from permprune_jobs._gpdt.job import run_gpdt
 from permprune_jobs._gpdt.settings import GPDTSettings
-from permprune_jobs._rows import Pair
-from permprune_jobs._service import Service
+from permprune_jobs._inputs import Pair, Service
 from permprune_jobs._studies.runner import Run, Runner, StudyError, seed_of
 from permprune_jobs._studies.writing import (
     grouped,

@@ -19,7 +19,7 @@ from permprune_jobs._gp.evolution import evolve
 from permprune_jobs._gp.problems import FunctionName, sample_function
 from permprune_jobs._gp.settings import ROCKETT_OPERATORS, GPSettings
 from permprune_jobs._gp.trees import Alphabet, PackedTree
-from permprune_jobs._service import Service, without_errors
+from permprune_jobs._inputs import Service, without_errors
 from permprune_jobs._studies.runner import Experiment, Run, Runner, seed_of
 from permprune_jobs._studies.writing import (
     NOT_DEFINED,

@@ -18,7 +18,7 @@ import distributed
 from dask.system import CPU_COUNT
 
 from permprune import PermpruneError
-from permprune_jobs._service import Address, Progress, Service
+from permprune_jobs._inputs import Address, Progress, Service
 
 FORMAT_VERSION = 1
 FILE_NAME = "runs.sqlite"
