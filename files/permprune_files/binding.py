@@ -166,9 +166,8 @@ def _needs_of(
     for source in sources if names else ():
         with suppress(TreeError):  # its result will say what is wrong
             if "parameters" in reading and isinstance(notation, TextNotation):
-                trees.append(
-                    parse_with_parameters(notation, source, reading["parameters"] or ())[0]
-                )
+                tree, _ = parse_with_parameters(notation, source, reading["parameters"] or ())
+                trees.append(tree)
                 other_names.update(parse_draft(notation, source)[1])
             else:
                 trees.append(notation.read(source))

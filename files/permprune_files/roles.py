@@ -62,7 +62,8 @@ class StatedRoles(BaseModel, frozen=True, extra="forbid"):
         return {role: name for role in ("target", *_VECTORS) if (name := getattr(self, role))}
 
     def other_columns(self, sheet: Sheet) -> list[str]:
-        return [name for name in sheet.names if name not in (*self.by_role.values(), *self.ignore)]
+        taken = {*self.by_role.values(), *self.ignore}
+        return [name for name in sheet.names if name not in taken]
 
     def as_spelt_in(self, sheet: Sheet) -> tuple["StatedRoles", list[str]]:
         """Returns these roles in the sheet's spelling, and a note on each change of letter case."""
@@ -103,7 +104,7 @@ class ColumnRoles:
 
     def table(self, sheet: Sheet) -> Table:
         """Reads all the rows of a sheet. A labelled column is text, whatever it spells."""
-        X, text = np.full((len(sheet.lines), len(self.features)), np.nan), {}
+        X, text = np.full((len(sheet.lines), len(self.features)), np.nan, order="F"), {}
         for at, name in enumerate(self.features):
             if name in self.unread:
                 continue
@@ -126,9 +127,8 @@ class ColumnRoles:
         if size := self.stated.blocks:  # each file's are its own
             blocks = [f"{sheet.source} {row // size}" for row in range(len(X))]
             vectors["groups"] = np.array(blocks, dtype=object)
-        return Table(
-            X, names=tuple(self.features) if self.has_names else None, text=text, **vectors
-        )
+        names = tuple(self.features) if self.has_names else None
+        return Table(X, names=names, text=text, **vectors)
 
     def scorable_table(self, sheet: Sheet) -> tuple[Table, list[str]]:
         """Reads only the `scorable_rows`, and returns the note on any others too."""

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from permprune import PruneResult
 from permprune._internal import Account, Draft
+from permprune_core.trees.losses import LOSSES
 
 RIVALS = {"line": "A straight line", "constant": "A constant"}
 
@@ -28,22 +29,20 @@ class JobResult(PruneResult):
             for name, title in RIVALS.items()
             if name in self.baselines
         ]
-        return Account(
-            holdout="test", notes=[" ".join(["On the test rows:", *rivals])] if rivals else []
-        )
+        notes = [" ".join(["On the test rows:", *rivals])] if rivals else []
+        return Account(holdout="test", notes=notes)
 
     @property
     def _loss_name(self) -> str:
-        is_relative = self._model.setup.loss == "relative"
-        return "mean squared log ratio" if is_relative else "mean squared error"
+        return LOSSES[self._model.setup.loss or "squared"].title
 
     def _score(self, loss: float | None) -> str:
-        """Of a loss on the test rows."""
+        """Words a loss on the test rows, beside the share of the variance that is explained."""
         variance = self.baselines.get("variance")
         explained = "n/a" if loss is None or not variance else f"{1 - loss / variance:.4f}"
         return f"R² {explained}, {self._loss_name} {'n/a' if loss is None else f'{loss:.4g}'}"
 
     @classmethod
-    def of(cls, draft: Draft, **fields: Any) -> Self:
+    def from_draft(cls, draft: Draft, **fields: Any) -> Self:
         holdout = draft.fields["holdout"]
         return draft.finish(cls, test_loss=holdout and holdout["loss_after"], **fields)

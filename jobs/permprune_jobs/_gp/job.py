@@ -41,7 +41,7 @@ def run_gp(
     progress: Progress | None = None,
     **settings: Any,
 ) -> JobResult:
-    """Evolve a formula on the training rows, and prune or refine the best on the validation rows.
+    """Evolves a formula on the training rows, and prunes or refines it on the validation rows.
 
     Each set of rows is a pair `(X, y)`, or a dict that also has `sample_weight`, `groups` or
     `sigma`. With too few rows to spare any, give `"same"` for the validation rows. `tree` and
@@ -55,10 +55,8 @@ def run_gp(
     `loss="squared"`, `rule="noninferior"`, `seed=0`. Set `standardise` for data whose values are
     far from 1. The formula is then still written in the data's own units.
     """
-    chosen, rows = (
-        GPSettings.from_preset(preset, **settings),
-        parse_table("rows", training, columns),
-    )
+    chosen = GPSettings.from_preset(preset, **settings)
+    rows = parse_table("rows", training, columns)
     _check_training(rows, chosen)
     is_one_table = isinstance(validation, str) and validation == "same"
     unseen = rows if is_one_table else parse_like(rows, validation, columns)
@@ -75,10 +73,10 @@ def run_gp(
     if not chosen.refine:
         options |= {"training": "same" if is_one_table else None, "rule": chosen.rule}
         [pruned] = without_errors(service.prune(best, unseen, None, **options))
-        return JobResult.of(Draft.from_result(pruned), tree=_infix(pruned), **fields)
+        return JobResult.from_draft(Draft.from_result(pruned), tree=_infix(pruned), **fields)
     options |= {"training": "same" if is_one_table else rows, "vocabulary": chosen.operators}
     [refined] = without_errors(service.refine(best, unseen, None, **options))
-    return GPResult.of(_in_infix(Draft.from_result(refined)), **fields)
+    return GPResult.from_draft(_in_infix(Draft.from_result(refined)), **fields)
 
 
 def refit(result: GPResult, table: Table) -> GPResult:

@@ -31,7 +31,7 @@ _FEW_CLASSES = 20
 
 
 class GPDTResult(JobResult):
-    """`tree` and `original` are in dialect `json`, and `outputs["rules"]` is for reading."""
+    """A decision tree. `tree` and `original` are in `json`, and `outputs["rules"]` is to read."""
 
     left_out: dict[str, str] = Field(description="Each column that was not used, and why.")
     history: list[tuple[int, float, float]] = Field(
@@ -70,7 +70,7 @@ def run_gpdt(
     progress: Progress | None = None,
     **settings: Any,
 ) -> GPDTResult:
-    """Evolve a decision tree for the classes in `y`, and prune it.
+    """Evolves a decision tree for the classes in `y`, and prunes it.
 
     Each set of rows is a pair `(X, y)`. `X` may hold text and missing cells. `keep` names columns
     that are to be used although they look like identifiers, and `categorical` those whose numbers
@@ -108,7 +108,7 @@ def run_gpdt(
     if len(spared) and not holdout:
         tree = draft.fields["tree"]
         error = without_errors(service.evaluate(tree, everything, dialect="json"))[0].loss
-    return GPDTResult.of(
+    return GPDTResult.from_draft(
         draft,
         original=original,
         evaluations=search.evaluations,
