@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal, NamedTuple, cast, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from permprune._backends import cores_given, find_cpu, find_cuda
 from permprune._data import group_labels
@@ -35,7 +35,7 @@ from permprune._results import (
 from permprune._version import __version__
 from permprune_core import calls
 from permprune_core.backend.steps import Backend
-from permprune_core.calls.results import Result, about_cells
+from permprune_core.calls.results import Result, warn_about_cells
 from permprune_core.text.dialect import Notation
 from permprune_core.text.dialects import DIALECTS
 from permprune_core.trees.arrays import even_tiles
@@ -59,7 +59,7 @@ _SMALLEST_TILE_BYTES = 2**16
 def prune(
     trees: Sources, X: Any, y: Any, *, dialect: str, backend: BackendName = "auto", **options: Any
 ) -> list[PruneResult]:
-    """Prune each tree on the validation rows `X` and `y`, and give one result per tree.
+    """Prunes each tree on the validation rows `X` and `y`, and returns one result per tree.
 
     Options, with their defaults:
 
@@ -94,7 +94,7 @@ def refine(
     backend: BackendName = "auto",
     **options: Any,
 ) -> list[RefineResult]:
-    """Prune each formula, merge and refit its constants, round them, and test what comes out.
+    """Prunes each formula, merges and refits its constants, rounds them, and tests the outcome.
 
     With `None` for the trees, it searches the table, and gives one result in `infix`: the formula
     with the best score. Only then may `dialect` be left out.
@@ -126,7 +126,7 @@ def fit(
     backend: BackendName = "auto",
     **options: Any,
 ) -> list[FitResult]:
-    """Fit each formula as it stands, and say which of them the rows support.
+    """Fits each formula as it stands, and says which of them the rows support.
 
     A name that is neither a column nor in `constants` is a parameter. A formula without any has
     its numbers refitted. `X` may be a vector, which is then called `x`.
@@ -153,7 +153,7 @@ def evaluate(
     backend: BackendName = "auto",
     **options: Any,
 ) -> list[EvaluateResult]:
-    """Give each tree's size, its mean loss if there is a `y`, and its `predictions` if asked.
+    """Returns each tree's size, its mean loss if there is a `y`, and its `predictions` if asked.
 
     `leaf_counts=True` adds, for a tree with classes, the rows of each class in each leaf.
     `fit_steps=5` first fits each formula's constants, and `linear_scaling=True` an offset and a
@@ -167,7 +167,7 @@ def evaluate(
 def compare(
     reference: Any, candidates: Any, *, backend: BackendName = "auto", **options: Any
 ) -> list[CompareResult]:
-    """Test whether each candidate's losses are below `1 + margin` times the reference's.
+    """Tests whether each candidate's losses are below `1 + margin` times the reference's.
 
     `reference` has a loss per row, and `candidates` a list of such losses per candidate.
     `margin`, `alpha`, `permutations`, `correction`, `seed` and `groups` are as in `prune`.
@@ -269,31 +269,20 @@ def _compute_once(backend: Backend, request: Request, meter: Meter) -> Computed:
         results = calls.compare(backend, request.reference, request.candidates, options, groups)
         meter.tests += len(results)
         return Computed(results)
-    job, made = request.job(meter), cast(Any, None)
+    job, training = request.job(meter), request.tables.get("training")
     if isinstance(request, EvaluateRequest):
-        results = calls.evaluate(
-            backend,
-            job,
-            request.predictions,
-            request.leaf_counts,
-            request.fit_steps,
-            request.linear_scaling,
-        )
+        wanted = request.model_dump(include=EvaluateRequest.own_options())
+        results = calls.evaluate(backend, job, **wanted)
+        return Computed(warn_about_cells(results))
+    made: Any
+    if isinstance(request, RefineRequest):
+        training = request.training_table
+        made = calls.refine(backend, job, training, request.options(), offered=request.offered())
+    elif isinstance(request, FitRequest):
+        made = calls.fit(backend, job, training, request.options(), request.hints(), request.effort)
     else:
-        options = request.options()
-        if isinstance(request, RefineRequest):
-            training, settings = request.training_table, request.settings()
-            made = calls.refine(backend, job, training, options, settings, request.offered())
-        elif isinstance(request, FitRequest):
-            training = request.tables.get("training")
-            made = calls.fit(backend, job, training, options, request.hints(), request.effort)
-        else:
-            made = calls.prune(backend, job, options)
-        results, made = made.results, replace(made, results=[])
-    for result in results:
-        if cautions := about_cells(result):
-            result["warnings"] = [*result["warnings"], *cautions]
-    return Computed(results, made)
+        made = calls.prune(backend, job, request.options())
+    return Computed(warn_about_cells(made.results), replace(made, results=[]))
 
 
 def answer_request(

@@ -10,7 +10,7 @@ import numpy as np
 from permprune._backends import host_backend
 from permprune._model import Model, Trees
 from permprune_core.calls.measurements import chi_squared
-from permprune_core.calls.results import Result, about_cells, records
+from permprune_core.calls.results import Result, records, warn_about_cells
 from permprune_core.fitting.descent import problem_of
 from permprune_core.fitting.fit import fits_of
 from permprune_core.fitting.goals import sample_of
@@ -18,8 +18,8 @@ from permprune_core.fitting.refit import refitted
 from permprune_core.pruning.cautions import WarningCode, caution
 from permprune_core.pruning.formulas.group import FormulaGroup
 from permprune_core.refining.guard import rounding_gaps
+from permprune_core.refining.options import FITTED_ROWS
 from permprune_core.refining.poles import RangeCheck, points_within
-from permprune_core.refining.settings import FITTED_ROWS
 from permprune_core.text.forms import render
 from permprune_core.trees.arrays import Floats, finite_lists
 from permprune_core.trees.losses import fitting_loss
@@ -80,7 +80,7 @@ class Draft:
                 plain = model.without_idle_guards(own) if "latex" in formats else own
                 holder["outputs"] = render(own, plain, model.scope, formats, model.printing)
         self.drop_warning("no_cell")
-        self.fields["warnings"] += about_cells(self.fields)
+        warn_about_cells([self.fields])
 
     def refit(self, table: Table, in_float32: Callable[..., Floats] | None = None) -> bool:
         """Fits a refined formula's constants to all these rows, and returns whether it did.
@@ -112,7 +112,7 @@ class Draft:
         if loss_of(shorter) <= _ROUNDING_LOSS * loss_of(fitted):
             fitted = shorter
         points = points_within(table, _POINTS, setup.seed)
-        check = RangeCheck.of(backend, points, tested, tested, None)
+        check = RangeCheck(backend, points, tested, tested, None)
         if not (loss_of(fitted) < loss_of(tested) and check.passes(fitted, closely=True)[0]):
             return False
         if in_float32:

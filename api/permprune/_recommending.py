@@ -23,7 +23,7 @@ class Recommendation(NamedTuple):
 
 
 def recommendation(results: Sequence[Any]) -> Recommendation | None:
-    """There is none for one result, or if the results are not about the same rows."""
+    """Returns the result to start with, if there are several and they are about the same rows."""
     if len(results) < 2:
         return None
     if all(isinstance(result, FitResult) for result in results):
@@ -47,7 +47,7 @@ def recommendation(results: Sequence[Any]) -> Recommendation | None:
 
 
 def best_trade_offs(results: Sequence[Any]) -> list[list[int]]:
-    """For each table and loss: the numbers of the models that no other beats on size and loss.
+    """Returns, for each table and loss, the numbers of the models that none beats on size and loss.
 
     They go by size. A model that got worse on the holdout rows is passed over.
     """
@@ -83,7 +83,7 @@ def _standings(front: list[Any], losses: list[LossSums]) -> list[Standing]:
 
 
 def _by_rule_of_thumb(front: dict[int, Any]) -> Recommendation:
-    """A pickled result has no rows to test on."""
+    """Recommends among pickled results, which have no rows to test on."""
     least = min(each.loss_after for each in front.values())
     number = next(n for n, each in front.items() if each.loss_after <= _NEAR_THE_BEST * least)
     return Recommendation(number, f"Model {number} is the smallest within 10% of the least loss.")
@@ -107,12 +107,13 @@ def _with_reason(found: dict[int, Standing], sizes: dict[int, Any]) -> Recommend
         return None
     rivals = [n for n, each in found.items() if n != number and not each.ruled_out]
     if not rivals:
-        others = ", and rules out the other" + "s" * (len(found) > 2)
-        return Recommendation(number, f"The data supports {number}{others * (len(found) > 1)}.")
+        others = {1: "", 2: ", and rules out the other"}.get(
+            len(found), ", and rules out the others"
+        )
+        return Recommendation(number, f"The data supports {number}{others}.")
     rival = min(rivals, key=lambda n: found[n].rank)
     is_simpler = sizes[number] < sizes[rival] or found[number].rank > found[rival].rank
     first, second = sorted((number, rival))
     advantage = "is simpler" if is_simpler else "fits better"
-    return Recommendation(
-        number, f"The data cannot tell {first} from {second}; {number} {advantage}."
-    )
+    reason = f"The data cannot tell {first} from {second}; {number} {advantage}."
+    return Recommendation(number, reason)

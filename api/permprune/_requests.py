@@ -44,7 +44,7 @@ from permprune_core.calls import Job
 from permprune_core.calls.line import straight_line
 from permprune_core.calls.refining import with_whole_numbers_spelt
 from permprune_core.fitting.form import Hint
-from permprune_core.refining.settings import ROWS_TO_FIT_AND_TEST, Fit, Settings
+from permprune_core.refining.options import ROWS_TO_FIT_AND_TEST, FitTarget, RefineOptions
 from permprune_core.text.definitions import is_signature, read_definitions
 from permprune_core.text.dialect import Notation, Scope
 from permprune_core.text.dialects import DIALECTS, OBJECT_DIALECTS, DialectName
@@ -425,6 +425,11 @@ class EvaluateRequest(_TreesAndData):
         False, description="Score each formula as `offset + factor * tree`, with both fitted."
     )
 
+    @classmethod
+    def own_options(cls) -> set[str]:
+        """Returns the names of the fields above, which the core's `evaluate` takes as keywords."""
+        return cls.model_fields.keys() - _TreesAndData.model_fields.keys()
+
     @model_validator(mode="after")
     def _check_labels(self) -> Self:
         for field in ("leaf_counts", "fit_steps", "linear_scaling"):
@@ -486,8 +491,8 @@ class RefineRequest(Simplifying, _TrainedRequest):
         description="Without them, a formula is sought in all the columns, and tested against a "
         "straight line. The rows are then split unless `training` is given.",
     )
-    fit: Fit = Field(
-        Settings.fit,
+    fit: FitTarget = Field(
+        RefineOptions.fit,
         description="Constants are fitted to the `data`, the `model`'s own outputs, or `none`. "
         "`auto` is `data` with `training` or under 20 rows, and otherwise both.",
     )
@@ -501,7 +506,7 @@ class RefineRequest(Simplifying, _TrainedRequest):
         description="A test free of selection bias, at some cost in power. Needs `training`.",
     )
     effort: float = Field(
-        Settings.effort, gt=0, le=MOST_EFFORT, description="Scales the width of the search."
+        RefineOptions.effort, gt=0, le=MOST_EFFORT, description="Scales the width of the search."
     )
     vocabulary: Listed[str] | None = Field(
         None,
@@ -600,12 +605,13 @@ class RefineRequest(Simplifying, _TrainedRequest):
             return self._offered
         return [head_of(self.scope.function(name), self.scope) for name in self.vocabulary]
 
-    def settings(self) -> Settings:
+    def options(self) -> RefineOptions:
         is_narrow = self.precision == "float32" if self.precision else self.dialect == "operon"
         is_from_table = self.trees is None
         return filled_by_name(
-            Settings,
+            RefineOptions,
             self,
+            loss=Options.loss,
             fit="data" if is_from_table else self.fit,
             choose=self.choose or ("suggested" if is_from_table else "accepted"),
             in_float32=outputs_in_float32 if is_narrow else None,

@@ -165,7 +165,7 @@ class Call:
                 draft.warn("transformed_target", _TRANSFORMED_TARGET)
             if self.refits and isinstance(request, RefineRequest) and not request.linear_scaling:
                 table = checked(LabelledData, data_fields(self.all_rows())).table(loss=request.loss)
-                draft.refit(table, request.settings().in_float32)
+                draft.refit(table, request.options().in_float32)
         return drafts
 
 

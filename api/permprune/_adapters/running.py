@@ -91,7 +91,7 @@ def _in_dialect_json(request: JudgedRequest) -> JudgedRequest:
             rules[f"own{number}(a)"] = "a"
     if isinstance(request, RefineRequest):
         fields["vocabulary"] = [_name_for(head, rules) for head in request.offered() or ()]
-        if request.settings().in_float32:
+        if request.options().in_float32:
             fields["precision"] = "float32"
     documents = [to_json(tree, _with_labels(scope, tree)) for tree in trees]
     fields |= {"dialect": "json", "trees": documents, "operators": rules}

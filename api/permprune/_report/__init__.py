@@ -12,13 +12,14 @@ from markupsafe import Markup, escape
 from pydantic import BaseModel
 
 from permprune._errors import PermpruneError
-from permprune._recommending import recommendation
 from permprune._report.numbers import plain_number
 from permprune._report.overview import overview_of
-from permprune._report.sections import Reported, section_of
+from permprune._report.sections import section_of
 from permprune._results import FitResult, PruneResult, RefineResult
 from permprune_core.text.abridging import abridged
 from permprune_core.trees.progress import checkpoint
+
+Reported = PruneResult | RefineResult | FitResult
 
 
 def asset(name: str) -> str:
@@ -26,7 +27,7 @@ def asset(name: str) -> str:
 
 
 def _with_code(message: str) -> Markup:
-    """Messages put the names of options in backticks."""
+    """Sets as code what a message has in backticks, such as the names of options."""
     parts = message.split("`")
     if len(parts) % 2 == 0:
         return escape(message)
@@ -60,12 +61,11 @@ def rendered(results: Sequence[Reported], template: str = "page.html") -> str:
     for number, result in enumerate(results, 1):
         sections.append(section_of(result, number, len(results)))
         checkpoint()
-    overview = overview_of(sections, recommendation(results))
-    return _templates().get_template(template).render(overview=overview)
+    return _templates().get_template(template).render(overview=overview_of(sections))
 
 
 def html_report(results: Reported | Iterable[Reported]) -> str:
-    """The report on results of `prune`, `refine` or `fit`, as an HTML file's text, for UTF-8."""
+    """Returns the report on results of `prune`, `refine` or `fit`, as HTML to be saved in UTF-8."""
     listed = [results] if isinstance(results, BaseModel) else list(results)
     kinds = (PruneResult | RefineResult, FitResult)
     if not any(all(isinstance(result, kind) for result in listed) for kind in kinds):
@@ -74,7 +74,7 @@ def html_report(results: Reported | Iterable[Reported]) -> str:
 
 
 def fragment(result: Reported) -> str:
-    """For a notebook's output cell. Stored pickles name this function."""
+    """Returns the report for a notebook's output cell. Stored pickles name this function."""
     # Real headings would fill the notebook's table of contents. Users' text has no bare `<`.
     text = rendered([result], "fragment.html")
     text = re.sub(r"<h([1-3])>", r'<div class="h\1" role="heading" aria-level="\1">', text)

@@ -21,7 +21,7 @@ class Tick(NamedTuple):
 
 
 class Axis:
-    """Where whole values would make long labels, the title says what to add to them."""
+    """An axis with its ticks. Where labels would be long, its title says what to add to them."""
 
     def __init__(
         self, values: Floats, title: str, is_across: bool = False, whole: bool = False
@@ -34,10 +34,8 @@ class Axis:
         self.title = title
         for most in range(_TICKS, 1, -1):
             self.ticks, offset = self._ticks(most, whole)
-            if (
-                not is_across
-                or sum(len(tick.label) + 2 for tick in self.ticks) <= _CHARACTERS_ACROSS
-            ):
+            width = sum(len(tick.label) + 2 for tick in self.ticks)
+            if not is_across or width <= _CHARACTERS_ACROSS:
                 break
         if offset:
             self.title = f"{title} (add {offset} to each tick)"
@@ -48,7 +46,7 @@ class Axis:
 
     @np.errstate(all="ignore")
     def places(self, values: Floats) -> Floats:
-        """From the left, or from the top."""
+        """Returns percentages from the left, or from the top."""
         shares = (values - self._low) / self._span
         return np.round(100 * (shares if self._is_across else 1 - shares), 1)
 
@@ -74,7 +72,7 @@ def _labels(digits: list[int], exponent: int) -> list[str]:
 
 
 class LogAxis(Axis):
-    """Upwards, for positive values that differ by a factor of ten or more."""
+    """An upward axis for positive values that differ by a factor of ten or more."""
 
     def __init__(self, values: Floats, title: str) -> None:
         super().__init__(np.log10(values), f"{title} (logarithmic)", whole=True)

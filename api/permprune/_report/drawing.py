@@ -1,4 +1,7 @@
-"""Lays a tree out from left to right, so that long names fit and a big tree only grows taller."""
+"""What pruning removed: as a list of changes, and marked in a drawing of the submitted tree.
+
+The drawing goes from left to right, so that long names fit and a big tree only grows taller.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -53,13 +56,13 @@ class Drawing:
 
 
 def short(value: object, longest: int = _LONGEST_LABEL) -> str:
-    """Long names tend to differ at their ends, so it is the middle that goes."""
+    """Writes a value shortly. Long names tend to differ at their ends, so the middle goes."""
     text = short_constant(value) if isinstance(value, float) else str(value)
     return text if len(text) <= longest else f"{text[: longest // 2]} … {text[-longest // 2 :]}"
 
 
 def node_labels(tree: Tree, scope: Scope) -> dict[int, str]:
-    """By the nodes' numbers. A decision node is known by the condition that leads to it."""
+    """Returns labels by the nodes' numbers. A decision node's is the condition leading to it."""
     records = tree.nodes[["origin", "value", "op"]].tolist()
     if not isinstance(tree, DecisionTree):
         spellings = tree.spellings()
@@ -130,7 +133,7 @@ class Change:
 
     @property
     def weakest(self) -> Edit:
-        """The whole change is only as sure as its least sure step."""
+        """Its least sure step, which is as sure as the whole change is."""
         order = {name: rank for rank, name in enumerate(_REASONS)}
         edits = (step.edit for step in (self, *self.erased))
         return max(edits, key=lambda edit: (order.get(edit.evidence, len(order)), edit.q or 0))
@@ -141,7 +144,7 @@ class Change:
 
 
 def changes_of(tree: Tree, edits: Sequence[Edit], scope: Scope) -> list[Change]:
-    """The largest first."""
+    """Returns the edits that stand, with the largest first."""
     places = {origin: at for at, origin in enumerate(tree.nodes["origin"].tolist())}
     labels = node_labels(tree, scope) if isinstance(tree, DecisionTree) else {}
     dropped_by, standing = np.full(len(tree), -1), list[Change]()

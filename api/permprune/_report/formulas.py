@@ -1,10 +1,10 @@
-"""One tree as the report shows it, and in each form in which it can be taken away."""
+"""One tree as the report shows it: typeset, with its constants, and in each form to take away."""
 
 import html
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element, tostring
 
@@ -43,7 +43,7 @@ _NO_ERROR = {
 
 
 def typeset(latex: str) -> list[list[Markup]]:
-    """The formula and then each definition, in pieces between which a line may break."""
+    """Returns a formula and its definitions as MathML, in pieces between which lines may break."""
     texts: list[str] = []
 
     def set_aside(match: re.Match[str]) -> str:
@@ -80,7 +80,7 @@ def _pieces(row: Element) -> list[Markup]:
 
 
 def _opened(row: Element) -> Iterator[Element]:
-    """Brackets that need not stretch need not hold their contents together either."""
+    """Yields a row's parts, and those within any brackets that need not stretch."""
     for child in row:
         if child.tag == "mrow" and not any(each.tag in _TALL for each in child.iter()):
             yield from _opened(child)
@@ -97,7 +97,10 @@ _PLAIN_NOTE = "Protected operators are shown plainly where their guards never ac
 _LONG_NOTE = "This is too long to typeset. Constants are rounded here, but not in the code."
 _SCALED_NOTE = "This is in your own units. Only the {} form reads the Pipeline's scaled columns."
 _LINEAR_SCALING_NOTE = "This has its linear scaling, as every form but the {} one does."
-_DIALECTS = {
+_LABELS = {
+    "rules": "Rules",
+    "python": "Python",
+    "c": "C",
     "deap": "DEAP",
     "operon": "Operon",
     "pysr": "PySR",
@@ -106,31 +109,27 @@ _DIALECTS = {
     "json": "JSON",
     "sklearn": "scikit-learn",
 }
-_FORMS = {
-    "rules": ("Rules", ""),
-    "excel": ("Excel", ""),
-    "python": ("Python", "model.py"),
-    "c": ("C", "model.c"),
-}
+_FILES = {"python": "model.py", "c": "model.c", "json": "model.json"}
 
 
-class Form(NamedTuple):
+class Export(NamedTuple):
+    """A tree in one form that can be copied."""
+
     label: str
     text: str
     file: str = ""  # the name under which it can be saved
 
 
-@dataclass(frozen=True)
-class Shown:
-    forms: list[Form]  # the user's own notation first, if that is in their units
+class ShownTree(NamedTuple):
+    forms: list[Export]  # the user's own notation first, if that is in their units
     text: str  # rounded, for a list
-    lines: list[list[Markup]]  # typeset, unless it is too long or a decision tree
-    rules: list[tuple[int, str]]  # of a decision tree, each with its depth
     notes: list[str]
+    lines: Sequence[list[Markup]] = ()  # typeset, unless it is too long or a decision tree
+    rules: Sequence[tuple[int, str]] = ()  # of a decision tree, each with its depth
 
 
 def readable(tree: Tree, scope: Scope) -> str:
-    """Infix with short constants, in which a protected operator keeps its owner's name."""
+    """Writes infix with short constants, in which a protected operator keeps its owner's name."""
 
     def text_of(term: NamedNode, spelt: object) -> str:
         if spelt == KEPT:
@@ -138,111 +137,78 @@ def readable(tree: Tree, scope: Scope) -> str:
         if term.op == "constant" and not term.boolean:
             return short_constant(term.value)
         is_protected = term.op in PLAIN_FORMS or term.op.endswith(("_abs", "_first"))
-        return (
-            term.name if is_protected and term.name.isidentifier() else infix_spelling(term, scope)
-        )
+        keeps_name = is_protected and term.name.isidentifier()
+        return term.name if keeps_name else infix_spelling(term, scope)
 
     tree = in_users_units(tree, scope)
     return infix_with_texts(tree, list(map(text_of, named_nodes(tree, scope), tree.spellings())))
 
 
-def shown(holder: Any, tree: Tree, plain: Tree, model: Model) -> Shown:
-    """`holder` is the result or point that has the tree, and `plain` lacks its idle guards."""
-    scope, dialect = model.scope, model.setup.dialect
+def show_tree(holder: Any, tree: Tree, plain: Tree, model: Model) -> ShownTree:
+    """Prepares the tree of a result or a point. `plain` is that without its idle guards."""
+    scope, dialect, in_units = model.scope, model.setup.dialect, in_users_units(tree, model.scope)
     texts = dict(render(tree, plain, scope, ["excel", "python", "c"], model.printing))
-    if isinstance(in_units := in_users_units(tree, scope), DecisionTree):
+    if isinstance(in_units, DecisionTree):
         texts = {"rules": to_rules(in_units, scope, is_exact=False), **texts}
-    own = _own_form(holder.tree, dialect)
-    texts = {name: text for name, text in texts.items() if text and name != dialect}
-    forms, notes = (
-        [Form(_FORMS[name][0], text, _FORMS[name][1]) for name, text in texts.items()],
-        [],
-    )
+    forms = [
+        Export(_LABELS[name], text, _FILES.get(name, ""))
+        for name, text in texts.items()
+        if text and name != dialect
+    ]
+    own, notes = Export(_LABELS.get(dialect, dialect), holder.tree), []
+    if not isinstance(holder.tree, str):
+        own = Export(own.label, json.dumps(holder.tree), _FILES["json"])
+    elif dialect == "json":
+        own = Export("infix", holder.tree)
     if getattr(holder, "scaling", None):
         notes.append(_LINEAR_SCALING_NOTE.format(own.label))
         own = own._replace(label=f"{own.label}, without the scaling")
     if any(unit != Unit() for unit in scope.units):
         notes.append(_SCALED_NOTE.format(own.label))
         forms.append(own._replace(label=f"{own.label}, in scaled units"))
-        if not isinstance(tree, DecisionTree):
-            forms.insert(0, Form("infix", to_infix(in_units, scope)))
+        if model.is_formula:
+            forms.insert(0, Export("infix", to_infix(in_units, scope)))
     else:
         forms.insert(0, own)
-    if isinstance(tree, DecisionTree):
-        leaves = int((tree.nodes["arity"] == 0).sum())
-        rules = [
-            ((len(line) - len(line.lstrip())) // len(INDENT), line.strip())
-            for line in texts["rules"].split("\n")
-        ]
-        return Shown(
-            forms,
-            f"A decision tree with {leaves:,} {'leaves' if leaves > 1 else 'leaf'}",
-            [],
-            rules,
-            notes,
-        )
-    is_guarded = not np.array_equal(plain.nodes["op"], tree.nodes["op"])
-    notes += [_PLAIN_NOTE] * is_guarded
+
+    if not model.is_formula:
+        leaves, lines = int((tree.nodes["arity"] == 0).sum()), texts["rules"].split("\n")
+        rules = [((len(line) - len(line.lstrip())) // len(INDENT), line.strip()) for line in lines]
+        text = f"A decision tree with {leaves:,} {'leaves' if leaves > 1 else 'leaf'}"
+        return ShownTree(forms, text, notes, rules=rules)
+    if not np.array_equal(plain.nodes["op"], tree.nodes["op"]):
+        notes.append(_PLAIN_NOTE)
     printing = replace(model.printing, digits=model.setup.digits or _TYPESET_DIGITS)
     exact = in_users_units(plain, scope)
     rounded = printing.rounded(exact, keeps_fractions=True)
     latex = to_latex(rounded, scope, printing.is_logit(tree))
-    forms.insert(1, Form("LaTeX", latex))
+    forms.insert(1, Export("LaTeX", latex))
     if len(tree) > _LARGEST_TYPESET:
-        return Shown(forms, readable(plain, scope), [], [], [*notes, _LONG_NOTE])
+        return ShownTree(forms, readable(plain, scope), [*notes, _LONG_NOTE])
     if not np.array_equal(rounded.nodes["value"], exact.nodes["value"], equal_nan=True):
         notes.append("Constants are rounded here and in the LaTeX, but not in the code.")
-    return Shown(forms, readable(plain, scope), typeset(latex), [], notes)
+    return ShownTree(forms, readable(plain, scope), notes, lines=typeset(latex))
 
 
-def _own_form(written: Any, dialect: str) -> Form:
-    if not isinstance(written, str):
-        return Form(_DIALECTS.get(dialect, dialect), json.dumps(written), "model.json")
-    return Form("infix" if dialect == "json" else _DIALECTS.get(dialect, dialect), written)
-
-
-class Constant(NamedTuple):
-    name: str
-    value: str
-    error: str
-
-
-@dataclass(frozen=True)
-class Constants:
-    rows: list[Constant]
+class ConstantsTable(NamedTuple):
+    rows: list[tuple[str, str, str]]  # name, value and error
     latex: str
 
 
-def constants_of(listed: Sequence[Any]) -> Constants | None:
-    """Of `FittedConstant`s, which are numbered as written, or of `Parameter`s."""
-    rows, lines = [], []
-    for number, each in enumerate(listed, 1):
+def tabulate_constants(constants: Sequence[Any]) -> ConstantsTable | None:
+    """Lists `Parameter`s, or `FittedConstant`s by number, for the page and for a paper."""
+    rows, lines = [], [r"\begin{tabular}{ll}", r"\hline", r"Constant & Value \\", r"\hline"]
+    for number, each in enumerate(constants, 1):
         name, error = getattr(each, "name", f"c{number}"), each.standard_error
         reason = _NO_ERROR.get(getattr(each, "no_error_because", ""), "not estimated")
-        value = (
-            "not finite" if each.value is None else f"{each.value:.{_digits(each.value, error)}g}"
-        )
-        rows.append(Constant(name, value, reason if error is None else f"± {error:.2g}"))
+        value = "not finite"
         if each.value is not None:
-            lines.append(rf"${latex_name(name)}$ & ${_in_latex(each.value, error)}$ \\")
-    table = [
-        r"\begin{tabular}{ll}",
-        r"\hline",
-        r"Constant & Value \\",
-        r"\hline",
-        *lines,
-        r"\hline",
-        r"\end{tabular}",
-    ]
-    return Constants(rows, "\n".join(table)) if rows else None
-
-
-def _digits(value: float, error: float | None) -> int:
-    """Six, or as many as the error calls for."""
-    return max(6, sum(map(str.isdigit, round_to_error(value, error)[0].lstrip("-0."))))
-
-
-def _in_latex(value: float, error: float | None) -> str:
-    digits, doubt, power = round_to_error(value, error)
-    text = rf"{digits} \pm {doubt}" if doubt else digits
-    return text if not power else rf"{f'({text})' if doubt else text} \times 10^{{{power}}}"
+            digits, doubt, power = round_to_error(each.value, error)
+            needed = sum(map(str.isdigit, digits.lstrip("-0.")))  # by the error
+            value = f"{each.value:.{max(6, needed)}g}"
+            latex = rf"{digits} \pm {doubt}" if doubt else digits
+            if power:
+                latex = (f"({latex})" if doubt else latex) + rf" \times 10^{{{power}}}"
+            lines.append(rf"${latex_name(name)}$ & ${latex}$ \\")
+        rows.append((name, value, reason if error is None else f"± {error:.2g}"))
+    return ConstantsTable(rows, "\n".join([*lines, r"\hline", r"\end{tabular}"])) if rows else None

@@ -12,12 +12,12 @@ def plain_number(value: float | None) -> str:
 
 
 def short_constant(value: float) -> str:
-    """Four digits, or all those before the point, as 20004 and 20000 may be far apart."""
+    """Writes four digits, or all those before the point, as 20004 and 20000 may be far apart."""
     return f"{value:.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
 def one_format(values: Iterable[float | None]) -> Callable[[float | None], str]:
-    """For a column: the same decimals throughout, or else an exponent on every number."""
+    """Returns a column's format: the same decimals throughout, or an exponent on every number."""
     sizes = [abs(value) for value in values if value] or [1.0]
     low, high = min(sizes), max(sizes)
     is_fixed = _FIXED[0] <= low and high < min(_FIXED[1], _WIDEST_RATIO * low)
@@ -27,7 +27,7 @@ def one_format(values: Iterable[float | None]) -> Callable[[float | None], str]:
 
 
 def rise(before: float | None, after: float | None) -> float:
-    """As a share of `before`. None is a loss that is not finite."""
+    """Returns the rise as a share of `before`. None is a loss that is not finite."""
     if before is None or after is None:
         return 0.0 if before == after else math.inf if after is None else -1.0
     return (after - before) / before if before else math.inf if after else 0.0
@@ -41,4 +41,4 @@ def as_change(share: float) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

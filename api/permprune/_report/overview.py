@@ -2,11 +2,9 @@
 
 import math
 from collections import Counter, defaultdict
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from permprune._model import Setup
-from permprune._recommending import Recommendation, best_trade_offs
+from permprune._recommending import best_trade_offs, recommendation
 from permprune._report.numbers import as_change, counted, one_format, plain_number, rise
 from permprune._report.sections import Section
 
@@ -19,45 +17,47 @@ _LAST = 1e308  # where a model has no figure to sort by
 _LEVELS = ("pass", "fair", "doubt", "fail")
 
 
-@dataclass(frozen=True)
-class Row:
+class _Cell(NamedTuple):
+    value: float | None  # to sort by
+    figure: str
+    remark: str = ""
+
+
+class ListEntry(NamedTuple):
+    """One model in the list of them all."""
+
     section: Section
     is_best: bool  # no other model is both smaller and more accurate
-    cells: dict[str, tuple[str, str]]  # a figure and a remark, by the key of its column
-    keys: dict[str, float]  # to sort by
+    cells: dict[str, _Cell]  # by the key of their column
+
+    def sort_key(self, column: str) -> float:
+        if column == "number":
+            return self.section.number
+        if column == "verdict":
+            return -_LEVELS.index(self.section.verdict.level)
+        value = self.cells[column].value if column in self.cells else None
+        return _LAST if value is None else value
 
 
-@dataclass(frozen=True)
-class Overview:
-    heading: str
-    alerts: list[tuple[str, str]]  # each with its level
-    lead: Section | None
-    reason: str  # for which the lead is recommended
-    are_fits: bool
-    headings: dict[str, str]  # of the list's columns, by the keys to sort by
-    rows: list[Row]
-    setups: list[tuple[Setup, str]]  # each with the name of its rows
-    loss_names: list[str]
-    terms: set[str]  # those that appear, and so need explaining
-
-
-def overview_of(sections: list[Section], recommended: Recommendation | None) -> Overview:
+def overview_of(sections: list[Section]) -> dict[str, Any]:
+    """Returns what the templates know as `overview`."""
     read = [each for each in sections if not each.result.error]
     are_fits = any(each.setup.fits for each in sections)
+    recommended = recommendation([each.result for each in sections])
     lead = sections[recommended.number - 1] if recommended else None
-    rows = _rows_of_fits(sections) if are_fits else _rows(sections)
-    return Overview(
-        _heading(sections, read),
-        _alerts(sections) if len(sections) > 1 else [],
-        sections[0] if len(sections) == 1 else lead,
-        recommended.reason if recommended else "",
-        are_fits,
-        {key: _HEADINGS[key] for row in rows for key in row.cells},
-        rows,
-        list(dict.fromkeys((each.setup, each.account.validation) for each in sections)),
-        list(dict.fromkeys(each.loss_name for each in read)),
-        set().union(*map(_terms, read)),
-    )
+    rows = _list_fits(sections) if are_fits else _list_models(sections)
+    return {
+        "heading": _heading(sections, read),
+        "alerts": _alerts(sections) if len(sections) > 1 else [],
+        "lead": sections[0] if len(sections) == 1 else lead,
+        "reason": recommended.reason if recommended else "",
+        "are_fits": are_fits,
+        "headings": {key: _HEADINGS[key] for row in rows for key in row.cells},
+        "rows": rows,
+        "setups": list(dict.fromkeys((each.setup, each.account.validation) for each in sections)),
+        "loss_names": list(dict.fromkeys(each.loss_name for each in read)),
+        "terms": set().union(*map(_terms, read)),
+    }
 
 
 def _heading(sections: list[Section], read: list[Section]) -> str:
@@ -68,18 +68,12 @@ def _heading(sections: list[Section], read: list[Section]) -> str:
         is_unread = titles == {"Could not be read"}
         return f"No model could be {'read' if is_unread else 'used'}" if sections else "No models"
     if read[0].setup.fits:
-        return (
-            "A formula, fitted"
-            if len(sections) == 1
-            else f"{counted(len(read), 'formula')}, fitted"
-        )
-    kinds = " and ".join(
-        counted(n, kind) for kind, n in Counter(each.kind for each in read).items()
-    )
+        return f"{'A formula' if len(sections) == 1 else counted(len(read), 'formula')}, fitted"
+    counts = Counter(each.kind for each in read)
+    kinds = " and ".join(counted(count, kind) for kind, count in counts.items())
     verb = " and ".join(sorted({"refined" if each.setup.refines else "pruned" for each in read}))
-    before, after = (
-        sum(getattr(each.result, f"nodes_{when}") for each in read) for when in ("before", "after")
-    )
+    before = sum(each.result.nodes_before for each in read)
+    after = sum(each.result.nodes_after for each in read)
     subject = f"A {read[0].kind}" if len(sections) == 1 else kinds
     if before == after:
         return f"{subject}, left at {counted(after, 'node')}"
@@ -87,81 +81,58 @@ def _heading(sections: list[Section], read: list[Section]) -> str:
 
 
 def _alerts(sections: list[Section]) -> list[tuple[str, str]]:
-    numbers = defaultdict[tuple[str, str], list[int]](list)
+    """Counts the models with each verdict, the worst first, and gives each count's level."""
+    numbers, alerts = defaultdict[tuple[str, str], list[str]](list), []
     for each in sorted(sections, key=lambda each: -_LEVELS.index(each.verdict.level)):
-        numbers[each.verdict.level, each.verdict.title].append(each.number)
-    return [
-        (
-            level,
-            f"{title}: {len(own):,} of {len(sections):,}"
-            + (_listed(own) if level == "fail" else ""),
-        )
-        for (level, title), own in numbers.items()
-    ]
+        numbers[each.verdict.level, each.verdict.title].append(str(each.number))
+    for (level, title), own in numbers.items():
+        text = f"{title}: {len(own):,} of {len(sections):,}"
+        if level == "fail":
+            listed = ", ".join(own if len(own) <= _MOST_LISTED else [*own[:_MOST_LISTED], "…"])
+            text += f" (models {listed})" if len(own) > 1 else f" (model {listed})"
+        alerts.append((level, text))
+    return alerts
 
 
-def _listed(numbers: list[int]) -> str:
-    first = ", ".join(map(str, numbers[:_MOST_LISTED])) + ", …" * (len(numbers) > _MOST_LISTED)
-    return f" (models {first})" if len(numbers) > 1 else f" (model {first})"
-
-
-def _rows(sections: list[Section]) -> list[Row]:
-    """The best trade-offs by size, and then the others by loss."""
-    results = [each.result for each in sections]
+def _list_models(sections: list[Section]) -> list[ListEntry]:
+    """Lists the best trade-offs by size, and then the others by loss."""
+    results, rows = [each.result for each in sections], []
     best = {number for front in best_trade_offs(results) for number in front}
     as_text = one_format(own.loss_after for each in results for own in (each, each.holdout) if own)
-    rows = []
     for section, result in zip(sections, results, strict=True):
-        cells, keys = {}, {}
+        cells = {}
         if not result.error:
-            cut = 1 - result.nodes_after / result.nodes_before
-            cells = {
-                "nodes": (f"{result.nodes_before} → {result.nodes_after}", ""),
-                "cut": (f"{cut:.0%}", ""),
-            }
-            keys = {"nodes": result.nodes_after, "cut": -cut}
-        for key, own in (("loss", result), ("holdout", result.holdout)) if cells else ():
-            if own:
-                cells[key] = (
-                    as_text(own.loss_after),
-                    as_change(rise(own.loss_before, own.loss_after)),
-                )
-                keys[key] = own.loss_after
-        rows.append(_row(section, section.number in best, cells, keys))
+            before, after = result.nodes_before, result.nodes_after
+            cells["nodes"] = _Cell(after, f"{before} → {after}")
+            cells["cut"] = _Cell(after / before - 1, f"{1 - after / before:.0%}")
+            for key, own in (("loss", result), ("holdout", result.holdout)):
+                if own:
+                    change = as_change(rise(own.loss_before, own.loss_after))
+                    cells[key] = _Cell(own.loss_after, as_text(own.loss_after), change)
+        rows.append(ListEntry(section, section.number in best, cells))
     return sorted(
-        rows, key=lambda row: (not row.is_best, row.keys["nodes" if row.is_best else "loss"])
+        rows, key=lambda row: (not row.is_best, row.sort_key("nodes" if row.is_best else "loss"))
     )
 
 
-def _rows_of_fits(sections: list[Section]) -> list[Row]:
-    """By rank."""
+def _list_fits(sections: list[Section]) -> list[ListEntry]:
+    """Lists the formulas by rank."""
     rows, as_text = [], one_format(each.result.left_out_loss for each in sections)
     for section in sorted(sections, key=lambda each: each.result.rank or math.inf):
         result, cells = section.result, {}
-        keys = {"parameters": len(result.parameters), "left": result.left_out_loss}
-        keys |= {"chi": result.chi_squared, "bic": result.bic}
         if not result.error:
-            cells = {
-                "parameters": (str(keys["parameters"]), ""),
-                "left": (as_text(keys["left"]), ""),
-            }
-            if result.chi_squared is None:
-                cells["bic"] = "" if result.bic is None else f"{result.bic:,.1f}", ""
+            cells["parameters"] = _Cell(len(result.parameters), str(len(result.parameters)))
+            cells["left"] = _Cell(result.left_out_loss, as_text(result.left_out_loss))
+            if (chi := result.chi_squared) is None:
+                cells["bic"] = _Cell(result.bic, "" if result.bic is None else f"{result.bic:,.1f}")
             else:
-                cells["chi"] = plain_number(result.chi_squared), f"on {result.degrees_of_freedom:,}"
-        rows.append(_row(section, False, cells, keys))
+                cells["chi"] = _Cell(chi, plain_number(chi), f"on {result.degrees_of_freedom:,}")
+        rows.append(ListEntry(section, False, cells))
     return rows
 
 
-def _row(
-    section: Section, is_best: bool, cells: dict[str, tuple[str, str]], keys: dict[str, Any]
-) -> Row:
-    known = {key: _LAST if keys.get(key) is None else keys[key] for key in _HEADINGS}
-    known |= {"number": section.number, "verdict": -_LEVELS.index(section.verdict.level)}
-    return Row(section, is_best, cells, known)
-
-
 def _terms(section: Section) -> set[str]:
+    """Returns the terms that appear in the section, and so need explaining."""
     result = section.result
     texts = [section.verdict.text, *(warning.message for warning in result.warnings)]
     has_front = bool(section.front_chart)

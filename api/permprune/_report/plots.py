@@ -1,7 +1,7 @@
-"""One model against the data: its predictions or its curve, and its residuals."""
+"""The charts: a model's predictions or curve against the data, its residuals, and its front."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -21,25 +21,59 @@ _CURVE_POINTS = 240
 _LEGEND = {"target": "data", "before": "submitted model", "after": "this model"}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Plot:
     across: Axis
     up: Axis
-    series: dict[str, list[Place]]
+    legend: dict[str, str] = field(default_factory=dict)
+    series: dict[str, list[Place]] = field(default_factory=dict)
     # SVG paths on a square of 100, by their kind: band, bars, dashed and curve.
     paths: dict[str, str] = field(default_factory=dict)
-    legend: dict[str, str] = field(default_factory=dict)
-    note: str = ""
+    notes: list[str] = field(default_factory=list)
+
+    def add_line(self, kind: str, x: Floats, y: Floats) -> None:
+        """Adds a path, which breaks where there is no value."""
+        places = np.array([self.across.places(x), self.up.places(y)]).T.clip(-100, 200)
+        is_known = ~np.isnan(places).any(axis=1)
+        commands = np.where(np.append(False, is_known[:-1]), "L", "M")[is_known]
+        pairs = zip(commands.tolist(), places[is_known].tolist(), strict=True)
+        self.paths[kind] = "".join(f"{command}{left:g} {top:g}" for command, (left, top) in pairs)
+
+    def add_band(self, curve: dict[str, Floats]) -> None:
+        """Adds the curve's band, if it has one."""
+        if "lower" in curve:
+            x = np.append(curve["x"], curve["x"][::-1])
+            y = np.append(curve["lower"], curve["upper"][::-1])
+            self.add_line("band", x[~np.isnan(y)], y[~np.isnan(y)])
+            self.legend["band"] = f"where {BAND_LEVEL:.0%} of new rows should lie"
+
+    def add_bars(self, x: Floats, y: Floats, sigma: Floats) -> None:
+        if sigma.any():
+            ends = np.column_stack([y - sigma, y + sigma, y + np.nan])
+            self.add_line("bars", x.repeat(3), ends.ravel())
+
+    def add_points(self, x: Floats, heights: dict[str, Floats], rows: int) -> None:
+        """Adds each series, and notes how many of all the `rows` are not to be seen."""
+        hidden = np.zeros(len(x), dtype=np.bool_)
+        for name, y in heights.items():
+            shown = (np.abs([self.across.places(x) - 50, self.up.places(y) - 50]) <= 50).all(axis=0)
+            self.series[name] = places_of(self.across, x[shown], self.up, y[shown])
+            hidden |= ~shown
+        if len(x) < rows:
+            self.notes.append(f"This shows {len(x):,} of {rows:,} rows, evenly spaced.")
+        if hidden.any():
+            self.notes.append(f"Off the chart or not finite: {counted(int(hidden.sum()), 'row')}.")
 
 
 @dataclass(frozen=True)
 class Plotter:
-    """For the models of one result."""
+    """Plots the formulas of one result."""
 
     model: Model
     seen: Observation
     most: int  # points in a plot
 
+    @np.errstate(all="ignore")
     def plots(
         self, tree: Tree, predictions: list[float], uncertainty: Any = None, stride: int = 1
     ) -> list[Plot]:
@@ -51,28 +85,25 @@ class Plotter:
         is_formula, scope = self.model.is_formula, self.model.scope
         if is_formula and not columns_read(tree, scope) <= {self.seen.input}:
             columns.pop("input", None)
-        with np.errstate(all="ignore"):
-            curve = (
-                self._curve(tree, columns["input"], uncertainty)
-                if is_formula and "input" in columns
-                else {}
-            )
-            return [self._predictions(columns, curve), self._residuals(columns)]
+        curve = {}
+        if is_formula and "input" in columns:
+            curve = self._curve(tree, columns["input"], uncertainty)
+        return [self._predictions(columns, curve), self._residuals(columns)]
 
+    @np.errstate(all="ignore")
     def without_rows(self, tree: Tree, uncertainty: Any = None) -> list[Plot]:
         """Returns the curve of a formula with one input, which is all that a pickle can show."""
         scope, column = self.model.scope, self.seen.input
         if column not in self.model.ranges or columns_read(tree, scope) != {column}:
             return []
         ends = np.array(scope.unit(column).of_range(self.model.ranges[column]))
-        with np.errstate(all="ignore"):
-            if not (curve := self._curve(tree, ends, uncertainty)):
-                return []
-            heights = np.concatenate([curve[name] for name in curve if name != "x"])
-            across = Axis(ends, scope.shown_name(column), is_across=True)
-            plot = Plot(across, Axis(heights, f"predicted {self._target}"), {})
-            _add_band(plot, curve)
-            plot.paths["curve"] = _line(plot, curve["x"], curve["after"])
+        if not (curve := self._curve(tree, ends, uncertainty)):
+            return []
+        heights = np.concatenate([curve[name] for name in curve if name != "x"])
+        across = Axis(ends, scope.shown_name(column), is_across=True)
+        plot = Plot(across, Axis(heights, f"predicted {self._target}"))
+        plot.add_band(curve)
+        plot.add_line("curve", curve["x"], curve["after"])
         return [plot]
 
     @property
@@ -98,10 +129,7 @@ class Plotter:
         table = Table(np.zeros((len(x), scope.width)))
         table.X[:, column] = (x - unit.offset) / unit.scale
         try:
-            found = {
-                "x": x,
-                "after": self.model.outputs(tree, table),
-            }
+            found = {"x": x, "after": self.model.outputs(tree, table)}
         except PermpruneError:  # a function of the user's did not survive pickling
             return {}
         if uncertainty:
@@ -109,43 +137,35 @@ class Plotter:
         return found
 
     def _predictions(self, columns: dict[str, Floats], curve: dict[str, Floats]) -> Plot:
-        """Against the input if there is one. Otherwise a perfect model lies on the diagonal."""
+        """Plots against the input if there is one. Otherwise a perfect model is the diagonal."""
         fits, target = self.model.setup.fits, columns["target"]
         across, x = self._across(columns, "after" if fits else "target")
         names = ["target"] if fits else ["target", "before", "after"]["input" not in columns :]
         if "lower" in columns:
             order = x.argsort()
-            curve = {
-                "x": x[order],
-                "lower": columns["lower"][order],
-                "upper": columns["upper"][order],
-            }
+            curve = {"x": x[order]} | {name: columns[name][order] for name in ("lower", "upper")}
         sigma = columns.get("sigma", 0 * target) * ("target" in names)
         # The data set the scale, so that one wild prediction cannot flatten the rest.
-        others = np.concatenate(
-            [*(columns[n] for n in names), *(curve[n] for n in curve if n != "x")]
-        )
+        drawn = [columns[name] for name in names] + [curve[name] for name in curve if name != "x"]
+        others = np.concatenate(drawn)
         near = others[np.abs(others - np.median(target)) <= 3 * (np.ptp(target) or np.inf)]
         heights = np.concatenate([target - sigma, target + sigma, near])
         title = self._target if "target" in names else f"predicted {self._target}"
         is_wide = self._is_relative and 0 < 100 * target.min() <= target.max()
-        up = (
-            LogAxis(heights[heights > 0], title)
-            if is_wide and "input" in columns
-            else Axis(heights, title)
-        )
+        is_logarithmic = is_wide and "input" in columns
+        up = LogAxis(heights[heights > 0], title) if is_logarithmic else Axis(heights, title)
 
-        plot = Plot(across, up, {}, legend={name: _LEGEND[name] for name in names})
-        _add_band(plot, curve)
-        if sigma.any():
-            plot.paths["bars"] = _bars(plot, x, target, sigma)
-        if "after" in curve:
-            plot.paths["curve"] = _line(plot, curve["x"], curve["after"])
+        plot = Plot(across, up, {name: _LEGEND[name] for name in names})
+        plot.add_band(curve)
+        plot.add_bars(x, target, sigma)
+        if "after" in curve:  # over the bars
+            plot.add_line("curve", curve["x"], curve["after"])
         if "input" not in columns:
             ends = np.array([np.nanmin(x), np.nanmax(x)])
-            plot.paths["dashed"] = _line(plot, ends, ends)
-        note = "A perfect prediction lies on the dashed line." * ("input" not in columns)
-        return self._with_points(plot, x, {name: columns[name] for name in names}, note)
+            plot.add_line("dashed", ends, ends)
+            plot.notes.append("A perfect prediction lies on the dashed line.")
+        plot.add_points(x, {name: columns[name] for name in names}, self.model.setup.rows)
+        return plot
 
     def _residuals(self, columns: dict[str, Floats]) -> Plot:
         target, after = columns["target"], columns["after"]
@@ -156,54 +176,18 @@ class Plotter:
             residuals, sigma = np.log(target / after), sigma / np.abs(target)
             title = f"ln({self._target} / prediction)"
         reach = np.abs(residuals) + sigma
-        plot = Plot(across, Axis(np.concatenate([-reach, reach, [0]]), title), {})
+        plot = Plot(across, Axis(np.concatenate([-reach, reach, [0]]), title))
         plot.paths["dashed"] = "M0 50L100 50"
-        if sigma.any():
-            plot.paths["bars"] = _bars(plot, x, residuals, sigma)
-        note = "The residuals. A pattern in them means that the model misses something."
-        return self._with_points(plot, x, {"residual": residuals}, note)
-
-    def _with_points(self, plot: Plot, x: Floats, heights: dict[str, Floats], note: str) -> Plot:
-        hidden, rows = np.zeros(len(x), dtype=np.bool_), self.model.setup.rows
-        for name, y in heights.items():
-            shown = (np.abs(plot.across.places(x) - 50) <= 50) & (
-                np.abs(plot.up.places(y) - 50) <= 50
-            )
-            plot.series[name] = places_of(plot.across, x[shown], plot.up, y[shown])
-            hidden |= ~shown
-        notes = [
-            note,
-            f"This shows {len(x):,} of {rows:,} rows, evenly spaced." * (len(x) < rows),
-            f"Off the chart or not finite: {counted(int(hidden.sum()), 'row')}."
-            * bool(hidden.any()),
-        ]
-        return replace(plot, note=" ".join(filter(None, notes)))
-
-
-def _add_band(plot: Plot, curve: dict[str, Floats]) -> None:
-    """Adds the curve's band, if it has one."""
-    if "lower" in curve:
-        x = np.append(curve["x"], curve["x"][::-1])
-        y = np.append(curve["lower"], curve["upper"][::-1])
-        plot.paths["band"] = _line(plot, x[~np.isnan(y)], y[~np.isnan(y)])
-        plot.legend["band"] = f"where {BAND_LEVEL:.0%} of new rows should lie"
-
-
-def _line(plot: Plot, x: Floats, y: Floats) -> str:
-    """It breaks where there is no value."""
-    places = np.array([plot.across.places(x), plot.up.places(y)]).T.clip(-100, 200)
-    is_known = ~np.isnan(places).any(axis=1)
-    commands = np.where(np.append(False, is_known[:-1]), "L", "M")[is_known]
-    pairs = zip(commands.tolist(), places[is_known].tolist(), strict=True)
-    return "".join(f"{command}{left:g} {top:g}" for command, (left, top) in pairs)
-
-
-def _bars(plot: Plot, x: Floats, y: Floats, sigma: Floats) -> str:
-    return _line(plot, x.repeat(3), np.column_stack([y - sigma, y + sigma, y + np.nan]).ravel())
+        plot.notes.append("The residuals. A pattern in them means that the model misses something.")
+        plot.add_bars(x, residuals, sigma)
+        plot.add_points(x, {"residual": residuals}, self.model.setup.rows)
+        return plot
 
 
 @dataclass(frozen=True)
 class FrontChart:
+    """The losses of a front's formulas against their sizes."""
+
     across: Axis
     up: Axis
     places: dict[int, Place]  # by index in the front
@@ -218,11 +202,8 @@ def front_chart(
     losses = np.array([point.loss for point in shown.values()], dtype=np.float64)
     heights = losses if loss_before is None else np.append(losses, loss_before)
     is_wide = len(heights) and 0 < 10 * heights.min() <= heights.max()
-    across, up = (
-        Axis(nodes, "nodes", True, whole=True),
-        (LogAxis if is_wide else Axis)(heights, loss_name),
-    )
+    across = Axis(nodes, "nodes", is_across=True, whole=True)
+    up = LogAxis(heights, loss_name) if is_wide else Axis(heights, loss_name)
     submitted = None if loss_before is None else float(up.places(heights[-1:])[0])
-    return FrontChart(
-        across, up, dict(zip(shown, places_of(across, nodes, up, losses), strict=True)), submitted
-    )
+    places = dict(zip(shown, places_of(across, nodes, up, losses), strict=True))
+    return FrontChart(across, up, places, submitted)

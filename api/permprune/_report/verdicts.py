@@ -32,19 +32,20 @@ class Verdict(NamedTuple):
     text: str
 
     def doubted(self, reason: str) -> "Verdict":
-        """To be no worse than the submitted model is worth nothing if that is no good."""
+        """Adds a doubt of the model, as to match the submitted one is no use if that is poor."""
         if self.level == "fail":
             return self._replace(text=f"{self.text} Check the model too: {reason}.")
         return Verdict("doubt", "Check the model", f"{self.text} But {reason}.")
 
 
-def verdict_of_an_error(error: Any) -> Verdict:
+def failure(error: Any) -> Verdict:
+    """Returns the verdict on a tree that got an error."""
     return Verdict("fail", _FAILURES.get(error.code, "Could not be read"), error.message)
 
 
 @dataclass(frozen=True)
 class Verdicts:
-    """For one result."""
+    """Words the verdicts on one result and on the other formulas of its front."""
 
     result: Any
     setup: Setup
@@ -56,9 +57,8 @@ class Verdicts:
         result, held = self.result, self.result.holdout
         if result.status == "unchanged":
             text = "No smaller model was accepted, so this is the one that you submitted."
-            verdict = Verdict(
-                "fair", "Unchanged", f"{text} {self._on_validation(result.loss_after)}"
-            )
+            text += f" {self._on_validation(result.loss_after)}"
+            verdict = Verdict("fair", "Unchanged", text)
         elif held and not held.repeated_rows:
             verdict = self._on_holdout(held)
         elif front := getattr(result, "front", None):
@@ -66,12 +66,14 @@ class Verdicts:
         else:
             verdict = self._of_edits()
         if self.setup.is_one_table and not held:
-            verdict = verdict._replace(text=f"{verdict.text} {self._nothing_unseen}")
+            scoring = ", so each was scored as if left out of the fit" if self.setup.refines else ""
+            note = f"No row was unseen: the model was trained on them all{scoring}."
+            verdict = verdict._replace(text=f"{verdict.text} {note}")
         is_suspect = any(each.code in _ABOUT_THE_MODEL for each in result.warnings)
         return verdict.doubted("see the warning below") if is_suspect else verdict
 
     def of_point(self, index: int, scores: Sequence[TableScores]) -> Verdict:
-        """Of another formula of the front than the chosen one."""
+        """Returns the verdict on a formula of the front that is not the chosen one."""
         verdict = self._tested(self.result.front[index])
         for table in scores:
             loss, rows = table.losses[2 + index], self.account.name_of(table.name)
@@ -81,14 +83,29 @@ class Verdicts:
                 return verdict.doubted(f"it is no better than a constant on the {rows} rows")
         return verdict
 
+    def of_fit(self, batch_size: int) -> Verdict:
+        result, loss = self.result, plain_number(self.result.left_out_loss)
+        score = f"With each row left out of the fit, the {self.loss_name} is {loss}."
+        if not result.converged:
+            doubt = "The fit was still moving when it stopped."
+            return Verdict("doubt", "Not converged", f"{score} {doubt}")
+        worse = f"that it is worse than the best formula (p = {result.p:.2g})"
+        if result.ruled_out:
+            return Verdict("fail", "Ruled out", f"{score} A test shows {worse}.")
+        if any(each.code == "no_better_than_constant" for each in result.warnings):
+            return Verdict("fail", "Worse than a constant", score)
+        if batch_size == 1 and result.rank == 1:
+            return Verdict("fair", "Fitted", score)
+        text = f"{score} A test cannot show {worse}."
+        if result.rank == 1:
+            text = f"{score} That is the least of all the formulas."
+        if result.recommended:
+            return Verdict("pass", "Recommended", text)
+        return Verdict("fair", "Not ruled out", text)
+
     @property
     def _margin(self) -> str:
         return f"the {100 * self.setup.margin:g}% margin"
-
-    @property
-    def _nothing_unseen(self) -> str:
-        scoring = ", so each was scored as if left out of the fit" * self.setup.refines
-        return f"No row was unseen: the model was trained on them all{scoring}."
 
     @property
     def _no_holdout(self) -> str:
@@ -96,11 +113,11 @@ class Verdicts:
             return f"Give {self.account.holdout} rows for an independent check."
         if self.account.validation == "training":
             return "It was also trained on those rows, so give test rows for an independent check."
-        own = " of their own" * bool(self.result.holdout and self.result.holdout.repeated_rows)
-        advice = f"so give {self.account.holdout} rows{own} for an independent check"
-        if self.result.holdout and not own:
-            advice = f"and only the chosen formula was tested on the {self.account.holdout} rows"
-        return f"The same rows chose it, {advice}."
+        held, rows = self.result.holdout, f"{self.account.holdout} rows"
+        if held and not held.repeated_rows:
+            return f"The same rows chose it, and only the chosen formula was tested on the {rows}."
+        own = " of their own" if held else ""
+        return f"The same rows chose it, so give {rows}{own} for an independent check."
 
     def _movement(self, before: float | None, after: float | None) -> str:
         if before == after:
@@ -110,7 +127,7 @@ class Verdicts:
 
     def _on_validation(self, loss: float | None) -> str:
         rows = f"{self.setup.rows:,} {self.account.validation} rows"
-        rows += f" in {self.setup.groups:,} groups" * bool(self.setup.groups)
+        rows += f" in {self.setup.groups:,} groups" if self.setup.groups else ""
         return f"On {rows}, {self._movement(self.result.loss_before, loss)}."
 
     def _on_holdout(self, held: Any) -> Verdict:
@@ -118,29 +135,23 @@ class Verdicts:
         movement = self._movement(held.loss_before, held.loss_after)
         start = f"On {rows}, which played no part in the choice, {movement}."
         if held.p == 0:
-            return Verdict(
-                "pass", _NO_WORSE, f"{start} It has the same output as that model there."
-            )
+            proof = "It has the same output as that model there."
+            return Verdict("pass", _NO_WORSE, f"{start} {proof}")
         if rise(held.loss_before, held.loss_after) > self.setup.margin:
+            harm = f"That is more than {self._margin} allows."
             advice = "Keep the submitted model, or try again with more rows."
-            return Verdict(
-                "fail",
-                "Worse on holdout",
-                f"{start} That is more than {self._margin} allows. {advice}",
-            )
+            return Verdict("fail", "Worse on holdout", f"{start} {harm} {advice}")
         if held.p <= self.setup.alpha:
             proof = f"A test confirms that it is within {self._margin} (p = {held.p:.2g})."
-            return Verdict(
-                "pass", _NO_WORSE, f"{start} {proof} Harm on very few rows can escape that test."
-            )
+            caveat = "Harm on very few rows can escape that test."
+            return Verdict("pass", _NO_WORSE, f"{start} {proof} {caveat}")
         doubt = f"these rows are too few or too noisy to rule out a larger rise (p = {held.p:.2g})"
-        return Verdict(
-            "doubt", "Not confirmed", f"{start} That is within {self._margin}, but {doubt}."
-        )
+        text = f"{start} That is within {self._margin}, but {doubt}."
+        return Verdict("doubt", "Not confirmed", text)
 
     def _same_output(self, loss: float | None) -> Verdict:
         where = f"on the {self.account.validation} rows"
-        where += " and on made-up rows around them" * self.has_probes
+        where += " and on made-up rows around them" if self.has_probes else ""
         text = f"It gives the same output as the submitted model, {where}."
         return Verdict("pass", "Same output", f"{text} {self._on_validation(loss)}")
 
@@ -153,10 +164,9 @@ class Verdicts:
         start, margin = self._on_validation(point.loss), self._margin
         trained = self.setup.tested_training_rows
         test = f"test on those and the {trained:,} training rows" if trained else "test"
+        within = f"that it is within {margin} (q = {point.q:.2g})"
         if point.accepted:
-            return self._passed(
-                f"{start} A {test} showed that it is within {margin} (q = {point.q:.2g})."
-            )
+            return self._passed(f"{start} A {test} showed {within}.")
         if point.p == 1 and any(each.code == "few_rows" for each in self.result.warnings):
             return Verdict("doubt", "Unproven", f"{start} The rows are too few for a test.")
         if rise(self.result.loss_before, point.loss) > 2 * self.setup.margin + 0.1:
@@ -172,8 +182,7 @@ class Verdicts:
             if point.stopped_by == "scaling":
                 reason = f"Once it and the submitted model are scaled, it is beyond {margin}."
             return Verdict("fail", "Clearly worse", f"{start} {reason}")
-        doubt = f"The {test} could not show that it is within {margin} (q = {point.q:.2g})."
-        return Verdict("doubt", "Unproven", f"{start} {doubt} Check it on new rows.")
+        return _unproven(f"{start} The {test} could not show {within}.")
 
     def _of_edits(self) -> Verdict:
         result = self.result
@@ -181,36 +190,12 @@ class Verdicts:
         if not evidence and self.setup.rule in ("noninferior", "identical"):
             return self._same_output(result.loss_after)
         start = self._on_validation(result.loss_after)
-        is_worse = rise(result.loss_before, result.loss_after) > self.setup.margin
-        if is_worse or "rockett-literal" in evidence:
-            doubt = (
-                f"That is beyond {self._margin}."
-                if is_worse
-                else "This rule gives only weak evidence."
-            )
-            return Verdict("doubt", "Unproven", f"{start} {doubt} Check it on new rows.")
+        if rise(result.loss_before, result.loss_after) > self.setup.margin:
+            return _unproven(f"{start} That is beyond {self._margin}.")
+        if "rockett-literal" in evidence:
+            return _unproven(f"{start} This rule gives only weak evidence.")
         return self._passed(start)
 
 
-def verdict_of_a_fit(result: Any, batch_size: int, loss_name: str) -> Verdict:
-    loss = plain_number(result.left_out_loss)
-    score = f"With each row left out of the fit, the {loss_name} is {loss}."
-    if not result.converged:
-        return Verdict(
-            "doubt", "Not converged", f"{score} The fit was still moving when it stopped."
-        )
-    if result.ruled_out:
-        proof = f"A test shows that it is worse than the best formula (p = {result.p:.2g})."
-        return Verdict("fail", "Ruled out", f"{score} {proof}")
-    if any(each.code == "no_better_than_constant" for each in result.warnings):
-        return Verdict("fail", "Worse than a constant", score)
-    if batch_size == 1 and result.rank == 1:
-        return Verdict("fair", "Fitted", score)
-    standing = (
-        "That is the least of all the formulas."
-        if result.rank == 1
-        else f"A test cannot show that it is worse than the best formula (p = {result.p:.2g})."
-    )
-    if result.recommended:
-        return Verdict("pass", "Recommended", f"{score} {standing}")
-    return Verdict("fair", "Not ruled out", f"{score} {standing}")
+def _unproven(text: str) -> Verdict:
+    return Verdict("doubt", "Unproven", f"{text} Check it on new rows.")

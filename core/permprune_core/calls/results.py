@@ -102,11 +102,15 @@ def _changes(group: Group, entries: Records, **more: Iterable[Any]) -> list[list
     return [changes[first:stop] for first, stop in pairwise(ends)]
 
 
-def about_cells(result: Result) -> list[Caution]:
-    """Warns of an `excel` form that is missing, or of a `tree` that is past Excel's limits."""
-    tree, forms = result.get("tree"), result.get("outputs")
-    if forms and forms.why_no_excel:
-        return [caution("no_cell", f"There is no `excel` form, as {forms.why_no_excel}.")]
-    if isinstance(tree, str) and tree.startswith("=") and (excess := exceeded_limit(tree)):
-        return [caution("no_cell", f"No cell can hold the formula, as {excess}.")]
-    return []
+def warn_about_cells(results: list[Result]) -> list[Result]:
+    """Warns of each `excel` form that is missing, and each `tree` that is past Excel's limits."""
+    for result in results:
+        tree, forms = result.get("tree"), result.get("outputs")
+        if forms and forms.why_no_excel:
+            message = f"There is no `excel` form, as {forms.why_no_excel}."
+        elif isinstance(tree, str) and tree.startswith("=") and (excess := exceeded_limit(tree)):
+            message = f"No cell can hold the formula, as {excess}."
+        else:
+            continue
+        result["warnings"] = [*result["warnings"], caution("no_cell", message)]
+    return results
