@@ -21,8 +21,8 @@ from permprune._data import Data, as_array, as_one_column, as_vector
 from permprune._errors import PermpruneError, RequestError, checked
 from permprune_core.calls.bands import Band, Uncertainty, band
 from permprune_core.calls.evaluating import TableScores, predictions, score_trees
+from permprune_core.calls.job import Suitability
 from permprune_core.calls.ranking import row_losses
-from permprune_core.calls.suitability import Suitability
 from permprune_core.pruning.formulas.guards import without_idle_guards
 from permprune_core.refining.importance import importances
 from permprune_core.text.dialect import Notation, Scope

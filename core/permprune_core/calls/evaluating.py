@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 
 import permprune_core.calls.results as report
 from permprune_core.backend.steps import Backend
-from permprune_core.calls.job import Job, groups_of, other_forms, read
+from permprune_core.calls.job import Job, Suitability, groups_of, other_forms, read
 from permprune_core.calls.measurements import chi_squared
 from permprune_core.calls.results import Result
-from permprune_core.calls.suitability import Suitability
 from permprune_core.fitting.descent import problem_of
 from permprune_core.fitting.fit import fits_of
 from permprune_core.fitting.refit import refitted

@@ -1,15 +1,24 @@
 """`prune`, from the request's trees to its results."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 import permprune_core.calls.results as report
+from permprune_core.backend.ledger import Verdict
 from permprune_core.backend.steps import Backend
-from permprune_core.calls.job import Job, groups_of, on_holdout, other_forms, read
+from permprune_core.calls.job import (
+    Job,
+    groups_of,
+    on_holdout,
+    other_forms,
+    read,
+    with_first_index_checked,
+)
 from permprune_core.calls.measurements import (
     Cautions,
     about_neighbours,
@@ -18,7 +27,6 @@ from permprune_core.calls.measurements import (
     constant_counts,
 )
 from permprune_core.calls.results import Result
-from permprune_core.calls.shifted import with_first_index_checked
 from permprune_core.fitting.refit import refitted
 from permprune_core.fitting.scale_free import ScaleFree
 from permprune_core.pruning.cautions import (
@@ -34,6 +42,8 @@ from permprune_core.pruning.engine import (
 )
 from permprune_core.pruning.formulas.group import FormulaGroup
 from permprune_core.pruning.group import Group
+from permprune_core.trees.arrays import Records, finite_lists
+from permprune_core.trees.edits import NO_SOURCE
 from permprune_core.trees.options import Options
 from permprune_core.trees.progress import checkpoint, without_collection, without_progress
 from permprune_core.trees.scaling import scalings_of, without_scaling
@@ -83,7 +93,7 @@ def prune(backend: Backend, job: Job, options: Options) -> Pruning:
         columns["tree"] = _written(backend, job, group, returned)
         columns["warnings"] = report.warnings(group, forest.doubts, [*cautions, *more])
         with without_collection():
-            records = report.records(**report.of_pruning(group, returned, settings), **columns)
+            records = report.records(**of_pruning(group, returned, settings), **columns)
         results.update(zip(group.numbers, records, strict=True))
         done.append((group, returned.trees))
     return Pruning([results[number] for number in range(len(results))], done)
@@ -164,3 +174,50 @@ def _written(backend: Backend, job: Job, group: Group, pruned: Pruned) -> list[A
         for position, tree in zip(positions, new, strict=True):
             trees[position] = tree
     return trees
+
+
+def of_pruning(group: Group, pruned: Pruned, options: Options) -> dict[str, Sequence[Any]]:
+    """Each field's value for every tree."""
+    entries = pruned.edits
+    names = np.array(["reduced-error", "identical", options.rule], dtype=object)
+    evidence = names[np.where(np.isnan(entries["p"]), entries["identical"], 2)]
+    edits = _changes(group, entries, evidence=evidence.tolist())
+    proposals: Sequence[list[Result] | None] = [None] * len(edits)
+    if options.explain:
+        entries = pruned.proposals
+        verdicts = np.array([verdict.name.lower() for verdict in Verdict])[entries["verdict"]]
+        rounds = entries["round"].tolist()
+        proposals = _changes(group, entries, round=rounds, decision=verdicts.tolist())
+    return {
+        "status": ["pruned" if own else "unchanged" for own in edits],
+        "nodes_before": group.batch.lengths.tolist(),
+        "nodes_after": pruned.trees.lengths.tolist(),
+        "loss_before": finite_lists(pruned.loss_before),
+        "loss_after": finite_lists(pruned.loss_after),
+        "edits": edits,
+        "proposals": proposals,
+    }
+
+
+def _changes(group: Group, entries: Records, **more: Iterable[Any]) -> list[list[Result]]:
+    """For each tree, its entries. There may be very many, so they are made in one plain loop."""
+    fields = (entries[name].tolist() for name in ("id", "node", "source", "value", "removed"))
+    changes: list[Result] = [
+        {
+            "node": node,
+            "kind": "constant" if source == NO_SOURCE else "hoist",
+            "source": None if source == NO_SOURCE else source,
+            "value": group.constant(position, node, value) if source == NO_SOURCE else None,
+            "removed": removed,
+            "p": p,
+            "q": q,
+        }
+        for position, node, source, value, removed, p, q in zip(
+            *fields, finite_lists(entries["p"]), finite_lists(entries["q"]), strict=True
+        )
+    ]
+    for name, values in more.items():
+        for change, value in zip(changes, values, strict=True):
+            change[name] = value
+    ends = np.searchsorted(entries["id"], np.arange(len(group.batch) + 1)).tolist()
+    return [changes[first:stop] for first, stop in pairwise(ends)]
