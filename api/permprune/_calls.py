@@ -300,10 +300,8 @@ def answer_request(
             results += map(kind.__pydantic_validator__.validate_python, fields[tile])
         checkpoint()
     give_models(request, results, made)
-    dialect = getattr(request, "dialect", None)
-    return response.model_validate(
-        {"backend": backend.name, "dialect": dialect, "results": results}
-    )
+    head = {"backend": backend.name, "dialect": getattr(request, "dialect", None)}
+    return response.model_validate(head | {"results": results})
 
 
 def run_request(backend: Backend, request: Request) -> Any:
@@ -325,6 +323,7 @@ def give_models(request: Request, results: Sequence[Any], made: Any = None) -> N
 def build_models(request: JudgedRequest, results: Sequence[Result], made: Any) -> list[Model]:
     """Returns the models of the results with these fields. From a service, nothing is `made`."""
     tables, notation, validation = request.tables, request.notation(), request.tables["validation"]
+    tests_training = not getattr(request, "strict", False)
     setup = filled_by_name(
         Setup,
         request,
@@ -332,23 +331,17 @@ def build_models(request: JudgedRequest, results: Sequence[Result], made: Any) -
         fits=isinstance(request, FitRequest),
         rows=len(validation),
         holdout_rows=len(tables.get("holdout", ())),
-        tested_training_rows=0
-        if getattr(request, "strict", 0)
-        else len(tables.get("training", ())),
+        tested_training_rows=len(tables.get("training", ())) if tests_training else 0,
         groups=validation.group_count if validation.is_grouped else 0,
         target=request._target,
     )
     wrapping, models = Wrapping(*request._wrapping), []
     for number, (source, fields) in enumerate(zip(request.sources, results, strict=True)):
-        model = Model(
-            setup, notation, wrapping, tables, source, None, (), fields.get("uncertainty")
-        )
-        if not fields.get("error"):
-            model.find_trees = (
-                partial(_take_trees, made, number)
-                if made
-                else partial(_parse_trees, notation, source, fields)
-            )
+        model = Model(setup, notation, wrapping, tables, source, fields.get("uncertainty"))
+        if not fields.get("error") and made:
+            model.find_trees = partial(_take_trees, made, number)
+        elif not fields.get("error"):
+            model.find_trees = partial(_parse_trees, notation, source, fields)
         if fields.get("scaling"):
             front = (dict(point)["scaling"] for point in fields.get("front", ()))
             model.scalings = list(map(dict, (fields["scaling_before"], fields["scaling"], *front)))

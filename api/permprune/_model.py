@@ -119,16 +119,16 @@ class LossSums(NamedTuple):
 
 @dataclass(eq=False)
 class Model:
+    """A result's trees, what their names mean, and the loss and rows that judged them."""
+
     setup: Setup
     notation: Notation
     wrapping: Wrapping
     tables: Mapping[str, Table]  # by role. A pickle keeps none
     source: object  # the tree as it was submitted
-    find_trees: Callable[[], Trees] | None  # None if that tree failed
-    scalings: Sequence[
-        Mapping[str, float]
-    ] = ()  # if any, one for each tree in the order of `Trees`
-    uncertainty: Any = None  # as the result's field of that name
+    uncertainty: Any  # as the result's field of that name
+    find_trees: Callable[[], Trees] | None = None  # a tree that failed has none
+    scalings: Sequence[Mapping[str, float]] = ()  # if any, one for each of the `Trees` in order
     has_errors: bool = False  # whether any constant has a standard error
 
     def __deepcopy__(self, memo: object) -> Self:

@@ -78,9 +78,9 @@ class StoredModel(Model):
         scope.units = [Unit(*unit) for unit in document["units"]]
         scope.own_functions = list(map(_restore_function, document["own_functions"]))
         wrapping = Wrapping(*(each and _restore_function(each) for each in document["wrapping"]))
-        find_trees = self._restore_trees if "trees" in document else None
-        super().__init__(setup, scope.notation(), wrapping, {}, document["submitted"], find_trees)
-        self.document, self.uncertainty = document, uncertainty
+        super().__init__(setup, scope.notation(), wrapping, {}, document["submitted"], uncertainty)
+        self.document = document
+        self.find_trees = self._restore_trees if "trees" in document else None
         self.ranges = document.get("ranges", {})
 
     def _restore_trees(self) -> Trees:
@@ -145,9 +145,8 @@ def _restore_tree(document: Document, scope: Scope) -> Tree:
     splits = [fields and Split(**fields) for fields in document["splits"]]
     shares, counts = (document[n] and np.array(document[n]) for n in ("shares", "counts"))
     values = np.array(document["values"])
-    return build_decision_tree(
-        DecisionModel(splits, values, document["classes"], shares, counts, {}), scope
-    )
+    model = DecisionModel(splits, values, document["classes"], shares, counts, {})
+    return build_decision_tree(model, scope)
 
 
 def _store_function(function: Definition | Callable[..., Any]) -> Document:

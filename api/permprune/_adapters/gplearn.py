@@ -10,12 +10,7 @@ from permprune._adapters.common import Call, check_classes, check_fitted, surviv
 from permprune._adapters.copies import check_copy
 from permprune._adapters.own_functions import OwnFunction, Primitives, check_suspects
 from permprune._errors import ModelError, RequestError
-from permprune_core.text.builder import (
-    Symbol,
-    build_from_prefix,
-    constant_symbol,
-    variable_symbol,
-)
+from permprune_core.text.builder import Symbol, build_from_prefix, constant_symbol, variable_symbol
 from permprune_core.trees.errors import quoted
 from permprune_core.trees.operators import CODES, CONSTANT, VARIABLE
 from permprune_core.trees.tree import Tree, prefix_order

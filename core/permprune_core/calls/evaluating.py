@@ -1,6 +1,5 @@
 """`evaluate` and `compare`, and the predictions and scores of trees that are already read."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -17,10 +16,7 @@ from permprune_core.fitting.descent import problem_of
 from permprune_core.fitting.fit import fits_of
 from permprune_core.fitting.refit import refitted
 from permprune_core.pruning.decisions.group import DecisionGroup
-from permprune_core.pruning.engine import (
-    compare_losses,
-    evaluate_group,
-)
+from permprune_core.pruning.engine import compare_losses, evaluate_group
 from permprune_core.pruning.formulas.group import FormulaGroup
 from permprune_core.text.dialect import Scope
 from permprune_core.trees.arrays import Floats, Ints, even_tiles, finite_lists, offsets_of
@@ -45,53 +41,41 @@ def evaluate(
     fit_steps: int = 0,
     linear_scaling: bool = False,
 ) -> list[Result]:
+    """Returns each tree's size and loss, and whatever else is asked for."""
     forest = read(backend, job)
     results = {number: report.of_error(error) for number, error in forest.errors.items()}
     for group in groups_of(forest, job.notation.scope, job.loss, by_classes=leaf_counts):
-        table, nodes = group.coded(job.table), group.batch.lengths.tolist()
-        absent: list[Any] = [None] * len(nodes)
-        counts = predicted = constants = absent
-        fitted_counts: Ints | int = 0
-        errors: dict[str, Sequence[Any]] = {}
+        table, count = group.coded(job.table), len(group.batch)
+        columns: dict[str, Any] = {"status": ["ok"] * count, "nodes": group.batch.lengths.tolist()}
+        columns |= dict.fromkeys(("constants", "predictions", "leaf_counts"), (None,) * count)
+        fitted: Ints | int = 0
         if isinstance(group, FormulaGroup) and (fit_steps or linear_scaling):
-            fitted = refitted(backend, table, group.loss, group.batch, fit_steps, linear_scaling)
-            group = replace(group, batch=fitted)
-            constants = _constants(group.batch)
+            batch = refitted(backend, table, group.loss, group.batch, fit_steps, linear_scaling)
+            group, columns["constants"] = replace(group, batch=batch), _constants(batch)
             if table.sigma is not None or table.groups is not None:
-                fitted_counts, errors["standard_errors"] = _errors(
-                    backend, group, table, bool(fit_steps)
-                )
+                fitted, columns["standard_errors"] = _errors(backend, group, table, bool(fit_steps))
         measured = [table] if table.y is not None else []
-        figures, cautions = chi_squared(backend, group, group.batch, measured, fitted_counts)
+        figures, cautions = chi_squared(backend, group, group.batch, measured, fitted)
         losses, outputs = evaluate_group(backend, group, table, predictions, True)
         if isinstance(group, DecisionGroup) and group.classes:
             if leaf_counts:
-                counts = group.leaf_counts(backend, table)
+                columns["leaf_counts"] = group.leaf_counts(backend, table)
             if predictions and (voting := group.predicting()) is not group:
                 _, outputs = evaluate_group(backend, voting, table, True)
         if predictions:
-            predicted = []
-            for tile in even_tiles(len(outputs), max(1, _CELLS_PER_PAUSE // len(table))):
+            predicted = columns["predictions"] = list[Any]()
+            for tile in even_tiles(count, _CELLS_PER_PAUSE // len(table)):
                 predicted += map(group.predictions, range(tile.start, tile.stop), outputs[tile])
                 checkpoint()
-        records = report.records(
-            status=["ok"] * len(losses),
-            nodes=nodes,
-            loss=finite_lists(losses),
-            constants=constants,
-            predictions=predicted,
-            leaf_counts=counts,
-            outputs=other_forms(backend, job, group, group.batch, {}),
-            warnings=report.warnings(group, forest.doubts, cautions),
-            **errors,
-            **figures,
-        )
+        columns["outputs"] = other_forms(backend, job, group, group.batch, {})
+        columns["warnings"] = report.warnings(group, forest.doubts, cautions)
+        records = report.records(loss=finite_lists(losses), **columns, **figures)
         results.update(zip(group.numbers, records, strict=True))
     return [results[number] for number in range(len(results))]
 
 
 def predictions(backend: Backend, scope: Scope, tree: Tree, table: Table) -> NDArray[Any]:
-    """One tree's values, finite or not, or its classes."""
+    """Returns one tree's values, finite or not, or its classes."""
     table, forest = replace(table, y=None, labels=None), Forest.of({0: tree}, scope.labels)
     for error in Suitability(table, "data", None).errors(forest).values():
         raise error
@@ -130,14 +114,12 @@ def score_trees(
     measure = "accuracy" if has_classes else "R²"
     if table.weight is not None:
         measure = f"weighted {measure}"
-    least = best_constant_loss(rows, own.loss)
-    return TableScores(
-        name, len(table), finite_lists(losses), least, measure, finite_lists(measured)
-    )
+    least, listed = best_constant_loss(rows, own.loss), finite_lists(losses)
+    return TableScores(name, len(table), listed, least, measure, finite_lists(measured))
 
 
 def _constants(batch: Batch) -> list[list[Any]]:
-    """Each tree's, in the order written."""
+    """Returns each tree's constants, in the order written."""
     is_constant = batch.nodes["op"] == CONSTANT
     values = finite_lists(batch.nodes["value"][is_constant])
     ends = offsets_of(is_constant)[batch.offsets].tolist()
@@ -165,5 +147,6 @@ def compare(
     options: Options,
     groups: Cells | Floats | None = None,
 ) -> list[Result]:
+    """Tests each candidate's losses on the rows against the reference's."""
     p, q = compare_losses(backend, reference, candidates, options, groups)
     return report.records(p=p.tolist(), q=q.tolist(), accepted=(q <= options.alpha).tolist())

@@ -1,7 +1,9 @@
-"""Checks our predictions against those that a tree's own library made."""
+"""Checks our predictions against a tree's own library's, and looks for any operator at fault."""
 
+import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -27,7 +29,7 @@ def mismatches(
     expected: Sequence[Expected | None],
     tolerance: float,
 ) -> dict[int, TreeError]:
-    """`expected` is by the trees' numbers, and may cover only the first rows."""
+    """Returns errors by the trees' numbers. `expected` may cover only the first rows."""
     table, errors = Table(group.coded(table).X), {}
     _, outputs = evaluate_group(backend, group, table, predictions=True)
     for position, number in enumerate(group.numbers):
@@ -37,16 +39,14 @@ def mismatches(
         theirs = np.array([np.nan if isinstance(key, str) else key for key in keys])
         if classes := classes_of(tree):
             predictions = group.predictions(position, ours)
-            agrees = np.array(
-                [a == b for a, b in zip(predictions, as_classes(given, classes), strict=True)]
-            )
+            agrees = np.array(list(map(operator.eq, predictions, as_classes(given, classes))))
         else:
             predictions, agrees = ours.tolist(), agreeing(ours, theirs, tolerance)
         if agrees.all():
             continue
         row, advice = int(np.argmin(agrees)), "Check the order of the columns."
         if not isinstance(tree, DecisionTree):
-            advice = diagnosis(backend, group, tree, theirs, table, tolerance)
+            advice = _diagnose(backend, group, tree, theirs, table, tolerance)
         errors[number] = TreeError(
             "prediction_mismatch",
             f"{np.sum(~agrees)} of {len(agrees)} predictions differ from those expected: row {row} "
@@ -56,10 +56,8 @@ def mismatches(
 
 
 def _family(plain: str, protected: str = "") -> list[Meaning]:
-    rules = (
-        [meaning_of(protected, t, f) for t in _THRESHOLDS for f in (1.0, 0.0)] if protected else []
-    )
-    return [*map(meaning_of, plain.split()), *rules]
+    rules = product(_THRESHOLDS, (1.0, 0.0)) if protected else ()
+    return [*map(meaning_of, plain.split()), *(meaning_of(protected, *rule) for rule in rules)]
 
 
 # Meanings that libraries and their users give to one and the same name.
@@ -75,7 +73,7 @@ _FAMILIES = (
 
 
 def agreeing(ours: Floats, theirs: Floats, tolerance: float) -> Bools:
-    """Within `tolerance` of the value or of the typical value, or neither of them finite."""
+    """Returns where both are not finite, or are close for their own size or the typical one."""
     finite = np.isfinite(theirs)
     typical = np.median(np.abs(theirs[finite])) if finite.any() else 0.0
     with np.errstate(all="ignore"):
@@ -83,18 +81,18 @@ def agreeing(ours: Floats, theirs: Floats, tolerance: float) -> Bools:
     return np.where(finite, close, ~np.isfinite(ours))
 
 
-def diagnosis(
+def _diagnose(
     backend: Backend, group: Group, tree: Tree, theirs: Floats, table: Table, tolerance: float
 ) -> str:
+    """Returns advice on a formula whose predictions are not `theirs`."""
     trials = list(_other_readings(tree))
     rows = Table(table.X[: len(theirs)])
     readings = replace(group, batch=group.batch.holding([nodes for _, _, nodes in trials]))
     _, outputs = evaluate_group(backend, readings, rows, predictions=True)
     for (name, meaning, _), ours in zip(trials, outputs, strict=True):
         if agreeing(ours, theirs, tolerance).all():
-            return (
-                f"They all agree if {quoted(name)} is {rule_text(meaning)}: say so in `operators`."
-            )
+            rule = f"{quoted(name)} is {rule_text(meaning)}"
+            return f"They all agree if {rule}: say so in `operators`."
     suspects = ", ".join(map(quoted, dict.fromkeys(name for name, _, _ in trials)))
     advice = f"The likely operator is one of {suspects}. " if suspects else ""
     return f"{advice}Check the order of the columns, and that constants were printed in full."
@@ -115,12 +113,12 @@ def _other_readings(tree: Tree) -> Iterator[tuple[str, Meaning, Records]]:
                 yield name, meaning, nodes
 
 
-def related_meanings(operator: str) -> list[Meaning]:
-    return next((f for f in _FAMILIES if operator in [m.operator.name for m in f]), [])
+def related_meanings(name: str) -> list[Meaning]:
+    return next((f for f in _FAMILIES if name in [m.operator.name for m in f]), [])
 
 
 def rule_text(meaning: Meaning) -> str:
-    """The meaning as a value of `operators`."""
+    """Writes the meaning as a value of `operators`."""
     name, rule = meaning.operator.name, meaning.protection
     if rule is None:
         return f'"{name}"'

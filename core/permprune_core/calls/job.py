@@ -1,38 +1,31 @@
-"""What the calls share: a job, reading its trees, the holdout test and the other output forms."""
+"""What the calls share: a job, reading and checking its trees, the holdout test and forms."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import product
 from typing import Any
 
 import numpy as np
 
-import permprune_core.calls.results as report
 from permprune_core.backend.steps import Backend
 from permprune_core.calls.expected import Expected, mismatches
-from permprune_core.calls.results import Result
+from permprune_core.calls.results import Result, records
 from permprune_core.fitting.scale_free import ROWS_TO_JUDGE_A_SCALING, losses_once_scaled
-from permprune_core.pruning.cautions import (
-    Caution,
-    about_results,
-    about_shared_rows,
-)
+from permprune_core.pruning.cautions import Caution, about_results, about_shared_rows
 from permprune_core.pruning.decisions.group import decision_groups
-from permprune_core.pruning.engine import (
-    evaluate_group,
-    judge_on_holdout,
-)
+from permprune_core.pruning.engine import evaluate_group, judge_on_holdout
 from permprune_core.pruning.formulas.group import FormulaGroup
 from permprune_core.pruning.formulas.guards import without_idle_guards
 from permprune_core.pruning.group import Group
 from permprune_core.text.dialect import Notation, Scope
 from permprune_core.text.dialects import suggest_other_dialects
 from permprune_core.text.forms import OutputFormat, Printing, render
-from permprune_core.trees.arrays import Bools, Floats
-from permprune_core.trees.decision_tree import DecisionTree, classes_of
+from permprune_core.trees.arrays import Bools, Floats, finite_lists
+from permprune_core.trees.decision_tree import DecisionTree
 from permprune_core.trees.errors import Doubt, TreeError, quoted
 from permprune_core.trees.forest import Forest
-from permprune_core.trees.labels import Label, by_value
+from permprune_core.trees.labels import by_value
 from permprune_core.trees.losses import (
     CLASS_LOSSES,
     LOSSES,
@@ -81,22 +74,24 @@ def on_holdout(
     after: Batch,
     options: Options,
 ) -> tuple[list[Result], list[tuple[int, Caution]]]:
-    """The resulting trees' figures, and the warnings. `others` are the tables that chose them."""
+    """Returns the resulting trees' figures and warnings. The `others` tables chose those trees."""
     holdout = group.coded(holdout).without_weightless_rows()
     figures = judge_on_holdout(backend, group, after, holdout, options)
     about_losses = about_results(figures[:, 1], holdout, "holdout", group.loss)
     cautions = list(group.with_causes(about_losses, after, holdout, "holdout"))
     is_repeated = np.zeros(len(holdout), dtype=np.bool_)
     for name, table in others.items():
-        repeats = repeated_rows(holdout, table)
-        cautions += product(range(len(after)), about_shared_rows(repeats, "holdout", name))
-        is_repeated |= repeats
-    return report.of_holdout(figures, int(is_repeated.sum())), cautions
+        is_shared = repeated_rows(holdout, table)
+        cautions += product(range(len(after)), about_shared_rows(is_shared, "holdout", name))
+        is_repeated |= is_shared
+    before, losses, p = finite_lists(figures.T)
+    repeats = {"repeated_rows": [int(is_repeated.sum())] * len(p)} if is_repeated.any() else {}
+    return records(loss_before=before, loss_after=losses, p=p, **repeats), cautions
 
 
 def read(backend: Backend, job: Job) -> Forest:
-    forest = job.notation.read_all(job.sources, backend.text)
-    return checked(backend, job, forest)
+    """Parses and checks the job's trees."""
+    return checked(backend, job, job.notation.read_all(job.sources, backend.text))
 
 
 def checked(backend: Backend, job: Job, forest: Forest) -> Forest:
@@ -119,6 +114,7 @@ def checked(backend: Backend, job: Job, forest: Forest) -> Forest:
 def groups_of(
     forest: Forest, scope: Scope, loss: Loss | None, by_classes: bool = False
 ) -> Iterator[Group]:
+    """Yields the formulas as one group, and the decision trees in groups that share a loss."""
     if len(formulas := forest.formulas):
         batch = replace(formulas.renumbered(), own_functions=scope.own_functions)
         yield FormulaGroup(formulas.ids.tolist(), batch, loss or "squared", scope)
@@ -128,6 +124,7 @@ def groups_of(
 def other_forms(
     backend: Backend, job: Job, group: Group, batch: Batch, ranges: Ranges
 ) -> list[Any]:
+    """Returns each tree in the forms that the job asks for, or else None."""
     forms: list[Any] = [None] * len(batch)
     plain, printing = batch, Printing(job.digits, group.loss in CLASS_LOSSES, ranges)
     if "latex" in job.outputs and isinstance(group, FormulaGroup):
@@ -140,74 +137,61 @@ def other_forms(
 
 
 def numeric_columns(tree: Tree) -> set[int]:
+    """Returns the columns that the tree reads as numbers."""
     return set(tree.nodes["column"][np.isin(tree.nodes["op"], _NUMERIC_READERS)].tolist())
 
 
 class Suitability:
+    """Checks that trees can be scored with a loss on a table, which messages call `field`."""
+
     def __init__(self, table: Table, field: str, loss: Loss | None) -> None:
         self._table, self._field, self._loss = table, field, loss
-        self._seen: set[str | float] | None = None
-        self._binary = table.y is None or bool(((table.y == 0) | (table.y == 1)).all())
+        is_bad = LOSSES[loss].bad_targets if loss and loss in CLASS_LOSSES else None
+        self._has_bad_targets = is_bad and table.y is not None and is_bad(table.y).any()
 
     def errors(self, forest: Forest) -> dict[int, TreeError]:
-        table, errors = self._table, {}
-        suits_numbers = table.labels is None and (self._binary or self._loss not in CLASS_LOSSES)
-        suits_every_formula = suits_numbers and not table.text
-        for number, tree in (
-            forest.decision_trees.items() if suits_every_formula else forest.trees()
-        ):
-            try:
-                self._check(tree)
-            except TreeError as error:
-                errors[number] = error
-        return errors
+        table = self._table
+        may_fail_formulas = table.text or table.labels is not None or self._has_bad_targets
+        trees = forest.trees() if may_fail_formulas else forest.decision_trees.items()
+        found = {
+            number: self._about_columns(tree) or self._about_targets(tree) for number, tree in trees
+        }
+        return {number: error for number, error in found.items() if error}
 
-    def _check(self, tree: Tree) -> None:
-        if self._table.text:
-            self._check_columns(tree)
-        if self._table.target is None:
-            return
-        if (classes := classes_of(tree)) is not None:
-            self._check_classifier(tree, classes)
-        elif self._table.labels is not None:
-            raise TreeError(
-                "not_a_number", f"The tree predicts numbers, but {self._field}.y holds text."
-            )
-        elif self._loss in CLASS_LOSSES and not self._binary:
-            message = f"For a tree without classes, the {self._loss} loss needs a y of 0 or 1."
-            raise TreeError("wrong_loss", message)
-
-    def _check_columns(self, tree: Tree) -> None:
-        for column in sorted(numeric_columns(tree) & self._table.text.keys()):
-            cells = self._table.text[column]
-            row = next(
-                (row for row, cell in enumerate(cells) if isinstance(by_value(cell or 0), str)), 0
-            )
-            name = quoted(self._table.names[column] if self._table.names else column)
-            place = f"row {row} of {self._field}.X holds {quoted(cells[row])}"
-            raise TreeError(
+    def _about_columns(self, tree: Tree) -> TreeError | None:
+        text, names = self._table.text, self._table.names
+        for column in sorted(numeric_columns(tree) & text.keys()) if text else ():
+            row = int(np.argmax([isinstance(by_value(cell or 0), str) for cell in text[column]]))
+            name = quoted(names[column] if names else column)
+            place = f"row {row} of {self._field}.X holds {quoted(text[column][row])}"
+            return TreeError(
                 "not_a_number", f"The tree reads column {name} as numbers, but {place}."
             )
+        return None
 
-    def _check_classifier(self, tree: Tree, classes: Sequence[Label]) -> None:
-        assert isinstance(tree, DecisionTree) and self._table.target is not None
-        if self._loss not in (None, *CLASS_LOSSES):
-            raise TreeError("wrong_loss", f"A tree with classes has no {self._loss} loss.")
-        if self._loss and LOSSES[self._loss].working and tree.model.shares is None:
-            raise TreeError(
-                "wrong_loss", f"The {self._loss} loss needs the `shares` of every node."
-            )
-        if self._seen is None:
-            self._seen = set(map(by_value, set(self._table.target.tolist())))
-        if self._seen.isdisjoint(map(by_value, classes)):
-            found, known = (
-                quoted(self._table.target[:1].tolist()[0]),
-                ", ".join(map(quoted, classes[:8])),
-            )
-            message = (
-                f"No label in {self._field}.y, such as {found}, is a class of the tree: {known}."
-            )
-            raise TreeError("unknown_labels", message)
+    def _about_targets(self, tree: Tree) -> TreeError | None:
+        target, loss, y = self._table.target, self._loss, f"{self._field}.y"
+        if target is None:
+            return None
+        if not isinstance(tree, DecisionTree) or (classes := tree.model.classes) is None:
+            if self._table.labels is not None:
+                return TreeError("not_a_number", f"The tree predicts numbers, but {y} holds text.")
+            if loss and self._has_bad_targets:
+                need = f"the {loss} loss needs a y of {LOSSES[loss].target_rule}"
+                return TreeError("wrong_loss", f"For a tree without classes, {need}.")
+        elif loss not in (None, *CLASS_LOSSES):
+            return TreeError("wrong_loss", f"A tree with classes has no {loss} loss.")
+        elif loss and LOSSES[loss].working and tree.model.shares is None:
+            return TreeError("wrong_loss", f"The {loss} loss needs the `shares` of every node.")
+        elif self._labels.isdisjoint(map(by_value, classes)):
+            found, known = quoted(target[:1].tolist()[0]), ", ".join(map(quoted, classes[:8]))
+            message = f"No label in {y}, such as {found}, is a class of the tree: {known}."
+            return TreeError("unknown_labels", message)
+        return None
+
+    @cached_property
+    def _labels(self) -> set[str | float]:
+        return set(map(by_value, set(np.asarray(self._table.target).tolist())))
 
 
 _FAR_BETTER = 0.5  # of the loss as read, and of a constant's
@@ -267,8 +251,9 @@ def is_far_better(shifted: Floats, as_read: Floats, table: Table, loss: Metric) 
 def about_a_shift(scope: Scope, as_read: float, shifted: float) -> str:
     """Returns the message for a tree with these two losses."""
     first, other = scope.first_position, 1 - scope.first_position
+    julia = ", as in Julia" if other else ""
     return (
         f"The tree's loss could be {shifted:.4g}, not {as_read:.4g}, with its columns shifted by "
-        f"one. If its variables count from {other}{', as in Julia' * other}, set `first_index` "
+        f"one. If its variables count from {other}{julia}, set `first_index` "
         f"(--first-index) to {other}. If they count from {first}, set it to {first}."
     )

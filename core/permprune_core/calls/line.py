@@ -44,7 +44,7 @@ def straight_line(backend: Backend, table: Table, loss: Metric, seed: int) -> Tr
 
 
 def _least_squares(design: Floats, table: Table) -> Floats:
-    """The columns are centred and scaled first, so that no unit looks like rounding."""
+    """Solves in centred and scaled columns, so that no unit looks like rounding."""
     means, spreads = design[:, 1:].mean(axis=0), np.ptp(design[:, 1:], axis=0)
     scaled = np.column_stack([design[:, 0], (design[:, 1:] - means) / spreads])
     weights = np.sqrt(table.unit_weights())
@@ -54,7 +54,7 @@ def _least_squares(design: Floats, table: Table) -> Floats:
 
 @np.errstate(all="ignore")
 def _shortened(coefficients: Floats, design: Floats, table: Table) -> Floats:
-    """On few rows the line is the result, so it has no more digits than it needs."""
+    """Drops the digits that the line does not need, as on few rows it is the result."""
     weights = np.sqrt(table.unit_weights())
     error = np.linalg.norm((design @ coefficients - np.asarray(table.y)) * weights)
     for digits in range(_LEAST_DIGITS, 15):
@@ -65,7 +65,7 @@ def _shortened(coefficients: Floats, design: Floats, table: Table) -> Floats:
 
 
 def _line(coefficients: Floats, columns: Ints, if_negative: str) -> Expression:
-    """A term with a negative slope is joined by `if_negative`."""
+    """Returns the line, in which a term with a negative slope is joined by `if_negative`."""
     line = number(float(coefficients[0]))
     for column, slope in zip(columns.tolist(), coefficients[1:].tolist(), strict=True):
         join = if_negative if slope < 0 else "add"

@@ -29,17 +29,8 @@ from permprune_core.calls.measurements import (
 from permprune_core.calls.results import Result
 from permprune_core.fitting.refit import refitted
 from permprune_core.fitting.scale_free import ScaleFree
-from permprune_core.pruning.cautions import (
-    about_power,
-    about_results,
-    about_scaling,
-)
-from permprune_core.pruning.engine import (
-    Pruned,
-    evaluate_group,
-    gathered,
-    prune_group,
-)
+from permprune_core.pruning.cautions import about_power, about_results, about_scaling
+from permprune_core.pruning.engine import Pruned, evaluate_group, gathered, prune_group
 from permprune_core.pruning.formulas.group import FormulaGroup
 from permprune_core.pruning.group import Group
 from permprune_core.trees.arrays import Records, finite_lists
@@ -57,7 +48,7 @@ class Pruning:
     groups: list[tuple[Group, Batch]]  # each with its pruned trees
 
     def trees(self, number: int) -> tuple[Tree, Tree]:
-        """Before and after."""
+        """Returns a tree before and after its pruning."""
         group, pruned, position = self._places[number]
         return group.tree(group.batch, position), group.tree(pruned, position)
 
@@ -80,20 +71,20 @@ def prune(backend: Backend, job: Job, options: Options) -> Pruning:
     job.meter.on_path_steps(sum(group.path_steps(backend, options) for group in groups))
     for group in groups:
         is_scaled = options.linear_scaling and isinstance(group, FormulaGroup)
-        settings = replace(options, loss=group.loss, linear_scaling=is_scaled)
+        group_options = replace(options, loss=group.loss, linear_scaling=is_scaled)
         table = group.coded(job.table).without_weightless_rows()
         cautions: Cautions = []
         if is_scaled:
-            judged, pruned = _pruned_as_scaled(backend, job, group, table, settings)
+            judged, pruned = _pruned_as_scaled(backend, job, group, table, group_options)
             returned = replace(pruned, trees=without_scaling(pruned.trees))
         else:
-            pruned, cautions = _pruned_as_they_stand(backend, job, group, table, settings)
+            pruned, cautions = _pruned_as_they_stand(backend, job, group, table, group_options)
             judged, returned = group, pruned
-        columns, more = _evidence(backend, job, judged, table, pruned, settings)
+        columns, more = _evidence(backend, job, judged, table, pruned, group_options)
         columns["tree"] = _written(backend, job, group, returned)
         columns["warnings"] = report.warnings(group, forest.doubts, [*cautions, *more])
         with without_collection():
-            records = report.records(**of_pruning(group, returned, settings), **columns)
+            records = report.records(**_edit_fields(group, returned, group_options), **columns)
         results.update(zip(group.numbers, records, strict=True))
         done.append((group, returned.trees))
     return Pruning([results[number] for number in range(len(results))], done)
@@ -109,10 +100,9 @@ def _pruned_as_they_stand(
     scale_free = ScaleFree.of(backend, table, options, group.batch, pruned.loss_before)
     if (is_spoilt := scale_free.are_spoilt(pruned.trees)).any():
         spoilt = replace(group, batch=group.batch.select(is_spoilt).renumbered())
+        identical = replace(options, rule="identical")
         with without_progress():
-            again = prune_group(
-                backend, spoilt, table, replace(options, rule="identical"), job.meter
-            )
+            again = prune_group(backend, spoilt, table, identical, job.meter)
         places = np.arange(len(is_spoilt))
         places[is_spoilt] = len(places) + spoilt.batch.ids
         pruned = gathered([pruned, again], places)
@@ -151,9 +141,8 @@ def _evidence(
     ranges = ranges_of(table) if job.outputs else {}
     columns["outputs"] = other_forms(backend, job, group, pruned.trees, ranges)
     if options.linear_scaling:
-        columns["scaling_before"], columns["scaling"] = map(
-            scalings_of, (group.batch, pruned.trees)
-        )
+        columns["scaling_before"] = scalings_of(group.batch)
+        columns["scaling"] = scalings_of(pruned.trees)
     if job.holdout is not None:
         columns["holdout"], more = on_holdout(
             backend, job.holdout, {"validation": table}, group, pruned.trees, options
@@ -164,7 +153,7 @@ def _evidence(
 
 
 def _written(backend: Backend, job: Job, group: Group, pruned: Pruned) -> list[Any]:
-    """Text that no edit touched comes back as it was sent."""
+    """Writes the pruned trees. Text that no edit touched comes back as it was sent."""
     trees = [job.sources[number] for number in group.numbers]
     is_new = np.array([not isinstance(source, str) for source in trees])
     is_new[pruned.edits["id"]] = True
@@ -176,8 +165,8 @@ def _written(backend: Backend, job: Job, group: Group, pruned: Pruned) -> list[A
     return trees
 
 
-def of_pruning(group: Group, pruned: Pruned, options: Options) -> dict[str, Sequence[Any]]:
-    """Each field's value for every tree."""
+def _edit_fields(group: Group, pruned: Pruned, options: Options) -> dict[str, Sequence[Any]]:
+    """Returns the fields that tell of the edits, each with its value for every tree."""
     entries = pruned.edits
     names = np.array(["reduced-error", "identical", options.rule], dtype=object)
     evidence = names[np.where(np.isnan(entries["p"]), entries["identical"], 2)]
@@ -200,7 +189,7 @@ def of_pruning(group: Group, pruned: Pruned, options: Options) -> dict[str, Sequ
 
 
 def _changes(group: Group, entries: Records, **more: Iterable[Any]) -> list[list[Result]]:
-    """For each tree, its entries. There may be very many, so they are made in one plain loop."""
+    """Returns each tree's entries. There may be very many, so they are made in one plain loop."""
     fields = (entries[name].tolist() for name in ("id", "node", "source", "value", "removed"))
     changes: list[Result] = [
         {

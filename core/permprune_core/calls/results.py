@@ -7,7 +7,6 @@ from typing import Any
 from permprune_core.pruning.cautions import Caution, caution
 from permprune_core.pruning.group import Group
 from permprune_core.text.dialects.excel_limits import exceeded_limit
-from permprune_core.trees.arrays import Floats, finite_lists
 from permprune_core.trees.errors import Doubt, TreeError
 
 Result = dict[str, Any]
@@ -19,18 +18,12 @@ def of_error(error: TreeError) -> Result:
     return {"status": "error", "error": {"code": error.code, "message": error.message}}
 
 
-def of_holdout(figures: Floats, repeated_rows: int) -> list[Result]:
-    before, after, p = finite_lists(figures.T)
-    repeats = {"repeated_rows": [repeated_rows] * len(p)} if repeated_rows else {}
-    return records(loss_before=before, loss_after=after, p=p, **repeats)
-
-
 def warnings(
     group: Group,
     doubts: Mapping[int, Sequence[Doubt]],
     cautions: Iterable[tuple[int, Caution]] = (),
 ) -> list[list[Caution]]:
-    """For each tree, its doubts by its number and then its cautions by its position.
+    """Returns each tree's doubts, found by its number, and then its cautions, by its position.
 
     One warning about a loss is enough, however many tables would give it.
     """
@@ -45,6 +38,7 @@ def warnings(
 
 
 def records(**columns: Iterable[Any]) -> list[Result]:
+    """Returns a dict for each row of the columns."""
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
