@@ -15,6 +15,7 @@ from benchmarks.servers import NGINX, ROOT, nginx_before, service
 from benchmarks.workloads import cubic_rows, different_trees
 from tests.service.requests import body
 
+LIBRARIES = "native/permprune_native/lib"
 DOCKERFILE = (ROOT / "docker" / "Dockerfile").read_text()
 STAGES = dict(re.findall(r"(?ms)^FROM \S+ AS (\w+)$(.*?)(?=^FROM|\Z)", DOCKERFILE))
 
@@ -71,7 +72,7 @@ def copy_the_images_files(source):
     for name in re.findall(r"(?m)^!(.*)", (ROOT / ".dockerignore").read_text()):
         (source / name).parent.mkdir(parents=True, exist_ok=True)
         (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, source / name)
-    shutil.rmtree(source / "native" / "permprune_native" / "lib", ignore_errors=True)
+    shutil.rmtree(source / LIBRARIES, ignore_errors=True)
 
 
 @pytest.mark.slow
@@ -106,8 +107,13 @@ def test_the_cpu_images_own_commands_on_its_own_files(tmp_path):
         command = ["env", "-u", "PYTHONPATH", "sh", "-c", line]
         subprocess.run(command, cwd=source, env=os.environ | variables, check=True)
 
+    # A library's name holds a digest of its source, so the build keeps the checkout's kernels only
+    # if the image's files give the same. It still has the text reader to compile.
+    libraries = source / LIBRARIES
+    shutil.copytree(ROOT / LIBRARIES, libraries, ignore=shutil.ignore_patterns("text-*"))
     for line in re.findall(r"(?m)^RUN (.*)", STAGES["kernels"]):
         run(line)
+    assert len(list(libraries.glob("text-*.so"))) == 1
     [install] = [line for line in instructions("cpu", "RUN") if line.startswith("pip")]
     run(install, CXX="absent")  # as the slim image has no compiler
     [entry], [start] = (instructions("cpu", kind) for kind in ("ENTRYPOINT", "CMD"))
