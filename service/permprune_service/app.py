@@ -1,6 +1,6 @@
 """The routes, and their OpenAPI document."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -49,13 +49,9 @@ def create_app(settings: Settings, supervisor: Supervisor) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
 
-    def forward(route: str) -> Callable[[Request], Awaitable[Response]]:
-        """Makes an endpoint that leaves parsing to the worker, lest a large body hold us up."""
-
-        async def endpoint(request: Request) -> Response:
-            return respond(await queue.answer(route, request))
-
-        return endpoint
+    async def forward(request: Request) -> Response:
+        # The worker parses the body, so that a large one cannot hold up this process.
+        return respond(await queue.answer(request.scope["route"].name, request))
 
     for name, route in ROUTES.items():
         schema = {"$ref": _REFERENCE.format(model=route.request.__name__)}
@@ -67,11 +63,11 @@ def create_app(settings: Settings, supervisor: Supervisor) -> FastAPI:
             response_model=route.response,
             responses=_describe_refusals(*_REFUSALS),
             openapi_extra=_OPTIONAL_KEY | {"requestBody": body},
-        )(forward(name))
+        )(forward)
 
     open_paths = {"/health", "/ready", *add_pages(app)}
     get_with_key = partial(app.get, responses=_describe_refusals(401), openapi_extra=_OPTIONAL_KEY)
-    app.post("/page/run", include_in_schema=False)(forward(PAGE_ROUTE))
+    app.post("/page/run", name=PAGE_ROUTE, include_in_schema=False)(forward)
 
     @app.get("/page/progress", include_in_schema=False)
     async def progress(run: str = "") -> list[int]:

@@ -1,11 +1,10 @@
 """The pages' own files. They hold nothing of the service's or of a user's, so they need no key."""
 
-from collections.abc import Awaitable, Callable
 from functools import cache
 from importlib.resources import files
 from pathlib import PurePath
 
-from fastapi import FastAPI, Response
+from fastapi import FastAPI, Request, Response
 from jinja2 import Template
 from starlette.responses import RedirectResponse
 
@@ -33,22 +32,20 @@ def add_pages(app: FastAPI) -> list[str]:
     """Adds a route for each file, and returns their paths."""
     own = [file.name for file in _STATIC.iterdir() if file.name not in _PAGES.values()]
     paths = _PAGES | {f"/page/{name}": name for name in (*own, *_OF_THE_REPORT, *_OF_SWAGGER)}
+
+    async def send(request: Request) -> Response:
+        name = request.scope["route"].name
+        media_type = _TYPES.get(PurePath(name).suffix, "text/plain")
+        return Response(_content(name), 200, _HEADERS, media_type)
+
     for path, name in paths.items():
-        app.get(path, include_in_schema=False)(_endpoint(name))
+        app.get(path, name=name, include_in_schema=False)(send)
 
     @app.get("/redoc", include_in_schema=False)
     async def redoc() -> Response:
         return RedirectResponse("docs")
 
     return [*paths, "/redoc"]
-
-
-def _endpoint(name: str) -> Callable[[], Awaitable[Response]]:
-    async def send() -> Response:
-        media_type = _TYPES.get(PurePath(name).suffix, "text/plain")
-        return Response(_content(name), 200, _HEADERS, media_type)
-
-    return send
 
 
 @cache
