@@ -8,7 +8,6 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedCo
 from rich.text import Text
 
 from permprune import FitResult, PruneResult, RefineResult
-from permprune_core.trees.progress import at_checkpoints
 
 _HARMLESS = "\n\xa0\u202f\u3000\u200c\u200d"  # spaces and joiners that labels may hold
 _TREES_NAMED = 10
@@ -38,19 +37,6 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
     with Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as bar:
         task = bar.add_task("", total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
-
-
-@contextmanager
-def showing_progress(title: str, trees: int) -> Iterator[None]:
-    """Draws a bar of the trees that the engine finishes within the block."""
-    done = 0
-
-    def advance(finished: int) -> None:
-        nonlocal done
-        progress(done := done + finished, trees)
-
-    with progress_bar(title) as progress, at_checkpoints(advance):
-        yield
 
 
 def show_notices(results: Sequence[PruneResult | RefineResult | FitResult]) -> None:

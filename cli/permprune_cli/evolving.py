@@ -19,7 +19,7 @@ from permprune_cli.flags import (
     in_panel,
 )
 from permprune_cli.saving import check_files, open_sheet, save
-from permprune_core.refining.settings import ROWS_TO_FIT_AND_TEST
+from permprune_core.refining.options import ROWS_TO_FIT_AND_TEST
 from permprune_core.trees.errors import quoted
 from permprune_core.trees.splitting import set_aside
 from permprune_core.trees.table import Table

@@ -47,8 +47,8 @@ class Flags:
 
     @property
     def options(self) -> list[Option]:
-        options = options_of(self.model)
-        return [options[name] for name in self.only or options if name not in self.without]
+        options = options_of(self.model, self.without)
+        return [options[name] for name in self.only or options]
 
     def as_parameter(self, option: Option) -> Parameter:
         """Declares an option as Typer wants it."""

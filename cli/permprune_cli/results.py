@@ -12,7 +12,7 @@ from rich.text import Text
 
 from permprune import FitResult, FrontPoint, HoldoutResult, Parameter, PruneResult, RefineResult
 from permprune_cli.display import out, plain, show
-from permprune_core.refining.settings import ROWS_TO_FIT_AND_TEST
+from permprune_core.refining.options import ROWS_TO_FIT_AND_TEST
 from permprune_core.text.abridging import abridged, round_to_error
 from permprune_core.trees.labels import as_classes, canonical, in_order, plain_label
 from permprune_jobs import GPDTResult, GPResult, JobResult

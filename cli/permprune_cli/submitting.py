@@ -37,6 +37,7 @@ from permprune_cli.flags import (
 from permprune_cli.saving import check_files, open_sheet, save
 from permprune_core.text.dialects import DialectName
 from permprune_core.trees.arrays import finite_lists
+from permprune_core.trees.progress import at_checkpoints
 from permprune_files.formats import read_sheet
 from permprune_files.models import ModelFile, models_text, read_models, read_response
 from permprune_files.roles import ColumnRoles, StatedRoles
@@ -218,7 +219,13 @@ def _answer(request: JudgedRequest, address: AddressFlags) -> Any:
             return client._send(request)
     choice = choose_backend(address.backend, request)
     display.say(str(choice))
-    with display.showing_progress(_TITLES[request.CALL], tree_count(request)):
+    finished = 0
+
+    def advance(done: int) -> None:
+        nonlocal finished
+        bar(finished := finished + done, tree_count(request))
+
+    with display.progress_bar(_TITLES[request.CALL]) as bar, at_checkpoints(advance):
         return run_request(choice.backend, request)
 
 

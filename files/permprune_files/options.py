@@ -1,7 +1,7 @@
 """A model's fields as options that people type, for the command's flags and the page's controls."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -13,7 +13,7 @@ from permprune import RequestError
 from permprune_core.trees.losses import LOSSES
 
 # The fields of a request that come from files, and those of packed trees, which no file holds.
-NOT_TYPED = ("trees", "data", "training", "holdout", "expected", "symbols", "classes")
+_NOT_TYPED = ("trees", "data", "training", "holdout", "expected", "symbols", "classes")
 LOSS_TITLES = {name: loss.title.capitalize() for name, loss in LOSSES.items()}
 
 # For the fields whose own description is missing, or is written for JSON.
@@ -50,10 +50,10 @@ class Option:
             raise RequestError(f"{self.name}: {error}") from None
 
 
-def options_of(model: type[BaseModel]) -> dict[str, Option]:
+def options_of(model: type[BaseModel], without: Collection[str] = ()) -> dict[str, Option]:
     """Returns an option for each field of a model that can be typed."""
-    fields = model.model_fields.items()
-    return {name: _as_option(name, field) for name, field in fields if name not in NOT_TYPED}
+    fields, left_out = model.model_fields.items(), {*_NOT_TYPED, *without}
+    return {name: _as_option(name, field) for name, field in fields if name not in left_out}
 
 
 def _as_option(name: str, field: FieldInfo) -> Option:

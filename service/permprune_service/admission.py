@@ -13,15 +13,10 @@ from pydantic_core import from_json
 
 from permprune._internal import (
     CompareRequest,
-    CompareResponse,
     EvaluateRequest,
-    EvaluateResponse,
     FitRequest,
-    FitResponse,
     PruneRequest,
-    PruneResponse,
     RefineRequest,
-    RefineResponse,
     Refusal,
     Request,
     checkpoint,
@@ -35,40 +30,9 @@ _Model = TypeVar("_Model", bound=BaseModel)
 _BODY_NODES_PER_NODE = 4  # of an operator that is defined by a formula, in the estimate of work
 _forking = Lock()  # a child that inherited another's end of a pipe would hide that one's death
 
-
-@dataclass(frozen=True)
-class Route:
-    request: type[Request]
-    response: type[BaseModel]
-    description: str
-
-
-ROUTES = {
-    "prune": Route(
-        PruneRequest,
-        PruneResponse,
-        "Return smaller trees, with the evidence for each edit. One bad tree fails alone.",
-    ),
-    "refine": Route(
-        RefineRequest,
-        RefineResponse,
-        "Rewrite, refit and round each formula, and return a tested front of size against loss.",
-    ),
-    "fit": Route(
-        FitRequest,
-        FitResponse,
-        "Fit each formula's parameters, with their errors, and say which one the rows support.",
-    ),
-    "evaluate": Route(
-        EvaluateRequest,
-        EvaluateResponse,
-        "Return each tree's size, loss and predictions.",
-    ),
-    "compare": Route(
-        CompareRequest,
-        CompareResponse,
-        "Run the non-inferiority test alone, on losses from any kind of model.",
-    ),
+ROUTES: dict[str, type[Request]] = {
+    request.CALL: request
+    for request in (PruneRequest, RefineRequest, FitRequest, EvaluateRequest, CompareRequest)
 }
 
 
@@ -86,7 +50,6 @@ def _write_json(response: Any) -> bytes:
 class Admitted:
     """A request that is valid, and within the limits."""
 
-    route: str
     request: Request
     work: int  # as estimated from the request's fields
     write: Callable[[Any], bytes] = _write_json  # makes the reply's body from the response
@@ -118,12 +81,12 @@ def validate(model: type[_Model], fields: dict[str, Any]) -> _Model:
 
 
 def admit_fields(route: str, fields: dict[str, Any], limits: Limits) -> Admitted:
-    work = check_sizes(ROUTES[route].request, fields, limits)
-    request = validate(ROUTES[route].request, fields)
+    work = check_sizes(ROUTES[route], fields, limits)
+    request = validate(ROUTES[route], fields)
     if not isinstance(request, CompareRequest):
         work *= max(1, request.largest_definition() // _BODY_NODES_PER_NODE)
         check_limit(limits, "work", work)
-    return Admitted(route, request, work)
+    return Admitted(request, work)
 
 
 def run_in_a_child(admitting: Callable[[], Admitted | Reply], seconds: int = 0) -> Admitted | Reply:

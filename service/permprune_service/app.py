@@ -11,7 +11,7 @@ from pydantic.json_schema import models_json_schema
 from starlette.responses import PlainTextResponse
 
 from permprune import __version__
-from permprune._internal import Info, Refusal
+from permprune._internal import RESPONSES, Info, Refusal
 from permprune_service.admission import ROUTES
 from permprune_service.intake import Queue, RequestMiddleware, respond
 from permprune_service.monitoring import REGISTRY
@@ -22,6 +22,14 @@ from permprune_service.settings import Settings
 from permprune_service.supervisor import Supervisor
 
 _REFERENCE = "#/components/schemas/{model}"
+_DESCRIPTIONS = {
+    "prune": "Return smaller trees, with the evidence for each edit. One bad tree fails alone.",
+    "refine": "Rewrite, refit and round each formula, and return a tested front of size against "
+    "loss.",
+    "fit": "Fit each formula's parameters, with their errors, and say which one the rows support.",
+    "evaluate": "Return each tree's size, loss and predictions.",
+    "compare": "Run the non-inferiority test alone, on losses from any kind of model.",
+}
 _REFUSALS = {
     401: "The service has a key, and the request lacks it",
     408: "The body stopped arriving",
@@ -53,14 +61,14 @@ def create_app(settings: Settings, supervisor: Supervisor) -> FastAPI:
         # The worker parses the body, so that a large one cannot hold up this process.
         return respond(await queue.answer(request.scope["route"].name, request))
 
-    for name, route in ROUTES.items():
-        schema = {"$ref": _REFERENCE.format(model=route.request.__name__)}
+    for name, request in ROUTES.items():
+        schema = {"$ref": _REFERENCE.format(model=request.__name__)}
         body = {"required": True, "content": {"application/json": {"schema": schema}}}
         app.post(
             f"/{name}",
             name=name,
-            description=route.description,
-            response_model=route.response,
+            description=_DESCRIPTIONS[name],
+            response_model=RESPONSES[name][0],
             responses=_describe_refusals(*_REFUSALS),
             openapi_extra=_OPTIONAL_KEY | {"requestBody": body},
         )(forward)
@@ -107,7 +115,7 @@ def _complete_document(generate: Callable[[], dict[str, Any]]) -> dict[str, Any]
     """Adds the key and the requests, which FastAPI cannot see, as the routes take bare bytes."""
     document = generate()
     _, requests = models_json_schema(
-        [(route.request, "validation") for route in ROUTES.values()], ref_template=_REFERENCE
+        [(request, "validation") for request in ROUTES.values()], ref_template=_REFERENCE
     )
     document["components"]["schemas"] |= requests["$defs"]
     document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}

@@ -5,13 +5,8 @@ from permprune_service.admission import ROUTES
 
 PAGE_ROUTE = "page"
 
-# The report has every form, and the page takes no predictions to check.
-_LEFT_OFF = ("outputs", "explain", "expected_tolerance")
+# Each button's options. The report has every form, and the page takes no predictions to check.
 OPTIONS = {
-    button: {
-        name: option
-        for name, option in options_of(ROUTES[button].request).items()
-        if name not in _LEFT_OFF
-    }
+    button: options_of(ROUTES[button], without=("outputs", "explain", "expected_tolerance"))
     for button in ("refine", "prune", "fit")
 }

@@ -68,10 +68,8 @@ _PHRASE = re.compile("|".join(map(re.escape, _CONTROLS)))
 _JSON_EXAMPLES = re.compile(r'as in \{"my_log".*?\}\}')
 
 
-def write_answer(
-    route: str, request: JudgedRequest, models: Models, notes: list[str], response: Any
-) -> bytes:
-    results = response.results
+def write_answer(request: JudgedRequest, models: Models, notes: list[str], response: Any) -> bytes:
+    route, results = request.CALL, response.results
     for notice in (each for own in results for each in (own.error, *own.warnings) if each):
         notice.message = _in_page_words(notice.message)
     other_rows = "".join(

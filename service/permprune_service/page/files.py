@@ -61,9 +61,8 @@ def _content(name: str) -> bytes | str:
 def _with_controls(template: str) -> str:
     """Fills the front page with a control for each option, and for each role of a column."""
     roles = options_of(StatedRoles)
-    unplaced = {**OPTIONS["fit"], **OPTIONS["prune"], **OPTIONS["refine"], **roles}
-    unplaced |= options_of(Conventions)
-    del unplaced["sheet"]  # each table has its own
+    conventions = options_of(Conventions, without=["sheet"])  # each table has its own
+    unplaced = OPTIONS["fit"] | OPTIONS["prune"] | OPTIONS["refine"] | roles | conventions
     values = {"unplaced": unplaced, "roles": roles, "only_for": _only_for, "losses": LOSS_TITLES}
     return Template(template, autoescape=True).render(values)
 

@@ -104,7 +104,7 @@ def _admit(form: _PageForm, limits: Limits) -> Admitted:
     admitted = admit_fields(form.action, submission.fields, limits)
     assert isinstance(admitted.request, JudgedRequest)
     admitted.request._target = submission.target_name
-    write = partial(write_answer, form.action, admitted.request, submission.models, notes)
+    write = partial(write_answer, admitted.request, submission.models, notes)
     return replace(admitted, write=write)
 
 
