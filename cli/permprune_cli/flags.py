@@ -73,6 +73,7 @@ class Flags:
         return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
     def gather(self, given: dict[str, Any], as_dict: bool) -> Any:
+        """Picks these flags' values from all that were given, and parses or checks them."""
         try:
             if as_dict:
                 return {each.name: each.parse(given[each.name]) for each in self.options}

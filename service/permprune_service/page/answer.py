@@ -1,4 +1,4 @@
-"""What the front page gets back: the report, the models as a file, and the same call as code."""
+"""What the front page gets back, in its own words: the report, the models, and the call as code."""
 
 import base64
 import io

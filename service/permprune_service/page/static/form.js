@@ -17,7 +17,7 @@ const NEEDED = {
 let limits = {};
 const listings = {}; // an AbortController for each table
 
-// Messages, by the id of the field that they belong to.
+// Holds messages, by the id of the field that they belong to.
 class Faults extends Error {
   constructor(messages) {
     super();

@@ -71,7 +71,7 @@ export function makeUpload(box) {
 export const sizeOf = (box) => files.get(box.id)?.size ?? 0;
 export const isFilled = (box) => files.has(box.id) || box.value.trim() !== "";
 
-// As the service takes it. Rejects if the file has changed on disk since it was chosen.
+// Reads a field as the service takes it. Rejects if the file has changed on disk since it was chosen.
 export function uploadOf(box) {
   const file = files.get(box.id);
   const sheet = document.getElementById(`${box.id}-sheet`).value || null;
@@ -91,7 +91,7 @@ export function clearFaults(within) {
   }
 }
 
-// Gives the element to move the focus to.
+// Shows a message beside a control, and returns the element to move the focus to.
 export function showFault(control, message) {
   const field = control.closest(".field");
   clearFaults(field);

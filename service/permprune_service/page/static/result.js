@@ -6,7 +6,7 @@ import { key } from "./service.js";
 
 const { pick, save } = window.permpruneReport;
 
-// In the order in which they were submitted.
+// Lists the models in the order in which they were submitted.
 const models = () => [...$("report").querySelectorAll(".model")].sort((a, b) => a.dataset.model - b.dataset.model);
 const pointOf = ({ dataset }) => dataset.picked ?? dataset.chosen;
 const parsed = (answer) => new DOMParser().parseFromString(answer.report, "text/html");
