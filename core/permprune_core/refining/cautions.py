@@ -69,7 +69,7 @@ def _about_the_choice(context: Context, front: Front, scope: Scope) -> Iterator[
     stands_alone = context.options.is_from_table and chosen is front.suggested
     if not context.is_testable:
         yield caution("few_rows", _about_few_rows(context, front, stands_alone))
-    if not (chosen.accepted or chosen.is_base or stands_alone):
+    if not (chosen.is_proven or stands_alone):
         yield caution("not_accepted", _why_not_accepted(chosen, context.options.margin))
     size = chosen.size - context.scaling_nodes
     if isinstance(choose, int) and size > choose:

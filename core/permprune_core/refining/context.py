@@ -16,9 +16,9 @@ from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS
 from permprune_core.refining.options import FITTED_ROWS, ROWS_TO_FIT_AND_TEST, RefineOptions
 from permprune_core.searching.score import are_typed
 from permprune_core.trees.arrays import Bools, Floats, Ints, Records
-from permprune_core.trees.losses import CLASS_LOSSES, Metric
+from permprune_core.trees.losses import CLASS_LOSSES, Metric, least_loss
 from permprune_core.trees.scaling import SCALING_NODES, inside_scaling
-from permprune_core.trees.table import Ranges, Table, ranges_of
+from permprune_core.trees.table import Ranges, Table, best_constant_loss, ranges_of
 from permprune_core.trees.tree import Batch
 
 # Leaving a row out of a fit does not undo that the submitted tree's form was picked to suit it.
@@ -96,6 +96,15 @@ class Context:
         """Returns the least target and the greatest. A classifier's logits have no such range."""
         y = np.asarray(self.visible_rows.y)
         return None if self.options.loss in CLASS_LOSSES else np.array([y.min(), y.max()])
+
+    @cached_property
+    def constant_loss(self) -> float:
+        return best_constant_loss(self.fit_rows, self.options.loss)
+
+    @cached_property
+    def least_loss(self) -> float:
+        """Returns the loss below which losses differ only by rounding."""
+        return least_loss(np.asarray(self.fit_rows.y), self.options.loss)
 
     @cached_property
     def ranges(self) -> Ranges:
