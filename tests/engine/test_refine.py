@@ -50,6 +50,8 @@ def values(result):
         ("3.1415 * u^1.999", "pi * u^2", 5, [2, np.pi]),
     ],
 )
+@pytest.mark.skip_stand_in
+@pytest.mark.slow_on_numpy
 def test_constants_are_merged_refitted_and_rounded(backend, tree, truth, nodes, constants, noise):
     [result] = refine(backend, [tree], rows_of(truth, noise))
     assert (result["status"], result["nodes_after"], values(result)) == (
@@ -60,6 +62,7 @@ def test_constants_are_merged_refitted_and_rounded(backend, tree, truth, nodes, 
 
 
 @pytest.mark.slow
+@pytest.mark.skip_stand_in
 def test_coulombs_law_in_any_units(backend):
     training, rows = (rows_of("8.99 * u * v / w^2", 0.05, 200, seed) for seed in (1, 2))
     [result] = refine(backend, [COULOMB], rows, training=training)
@@ -86,17 +89,8 @@ def test_a_column_without_effect_goes_and_the_others_are_ranked(backend):
 
 
 @pytest.mark.parametrize("loss", ["squared", "absolute", "log", "zero-one"])
-def test_every_loss_with_weights(kernels, loss):
-    check_a_loss_with_weights(kernels, loss)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("loss", ["squared", "absolute", "log", "zero-one"])
-def test_every_loss_with_weights_on_numpy(loss):
-    check_a_loss_with_weights(NUMPY, loss)
-
-
-def check_a_loss_with_weights(backend, loss):
+@pytest.mark.slow_on_numpy
+def test_every_loss_with_weights(backend, loss):
     rows = rows_of("3 * u - 3 * v", 0.7, 300)
     weight = np.resize([1.0, 2.0, 0.0], 300)
     y = np.where(weight, rows.y, -rows.y)  # the rows without weight would mislead
