@@ -211,7 +211,8 @@ def _fits(context: Context, submitted: Batch, id_: int, front: Front) -> dict[Ca
     """
     wanted = [each for each in front.candidates if each.is_fitted or each is front.chosen]
     batch = submitted.holding([each.nodes for each in wanted], np.full(len(wanted), id_))
-    is_typed = context.are_typed(batch, submitted)
+    batch, columns = batch.narrowed()  # the table may be far wider
+    context, is_typed = context.narrowed(columns), context.are_typed(batch, submitted)
     ways = [context.fits(batch, is_typed)]
     if (is_simple := are_simple(batch) & ~exponents(batch) & ~is_typed).any():
         ways.append(context.fits(batch, is_typed | is_simple))
