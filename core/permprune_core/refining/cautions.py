@@ -83,12 +83,9 @@ def _about_the_choice(context: Context, front: Front, scope: Scope) -> Iterator[
         yield caution("too_large", message)
     if front.pole:
         pole = f"has a pole between the rows, {_place(front.pole, scope)}."
-        message = (
-            f"Like the submitted one, this formula {pole} Its predictions near there may be wild."
-        )
-        if not chosen.pole:
-            message = f"The submitted formula {pole} None was found in this one."
-        yield caution("pole", message)
+        has = f"Like the submitted one, this formula {pole} Its predictions near there may be wild."
+        had = f"The submitted formula {pole} None was found in this one."
+        yield caution("pole", has if chosen.pole else had)
 
 
 def _about_few_rows(context: Context, front: Front, stands_alone: bool) -> str:
@@ -111,10 +108,8 @@ def _why_not_accepted(candidate: Candidate, margin: float) -> str:
         )
     if candidate.stopped_by == "scaling":
         return f"Once both are scaled, this formula's loss is not within {limit}."
-    if candidate.stopped_by:
-        return (
-            f"The {candidate.stopped_by} rows show that this formula's loss is not within {limit}."
-        )
+    if table := candidate.stopped_by:
+        return f"The {table} rows show that this formula's loss is not within {limit}."
     return (
         f"The test did not show this formula's loss to be within {limit} (q = {candidate.q:.2g}). "
         "Check it on new rows."

@@ -84,7 +84,8 @@ class RangeCheck:
     def passes(self, batch: Batch, closely: bool = False, may_be_wild: bool = False) -> Bools:
         """Returns whether each is tame, and has no new pole or NaN.
 
-        With `closely`, a known pole such as that of `sin(x) / x` must be no stronger either.
+        With `closely`, a known pole such as that of `sin(x) / x` must be no stronger either. With
+        `may_be_wild`, outputs need only be finite.
         """
         passes, targets = _are_always_tame(batch), None if may_be_wild else self.targets
         doubtful = np.flatnonzero(~passes)
@@ -128,9 +129,8 @@ def poles_between(context: Context, batch: Batch, is_wanted: Bools) -> list[Pole
     if targets is None or not is_wanted.any():  # in a logit, a pole is only one more boundary
         return found
     X = sample_of(context.pooled, POINTS_AT_THE_END, context.options.seed)[0].X
-    trees = np.flatnonzero(
-        is_wanted & (batch.lengths <= LARGEST_CHECKED) & ~_are_always_tame(batch)
-    )
+    is_small = batch.lengths <= LARGEST_CHECKED
+    trees = np.flatnonzero(is_wanted & is_small & ~_are_always_tame(batch))
     behaviours = _behaviours(backend, backend.tests.load(Table(X)), batch.take(trees))
     for at, own in zip(trees.tolist(), behaviours, strict=True):
         found[at] = _first_pole(backend, X, batch.take(np.array([at])), own, targets)
@@ -163,6 +163,7 @@ def _are_always_tame(batch: Batch) -> Bools:
 
 
 def _behaviours(backend: Backend, rows: Rows, batch: Batch) -> list[Behaviour]:
+    """Returns each tree's outputs on the rows, and its divisors that change sign there."""
     found: list[Behaviour] = []
     for tile in with_bodies(batch).tiles(backend.vectors_per_tile(rows.count)):
         evaluation = backend.formulas.evaluate(rows, tile, None)

@@ -39,29 +39,15 @@ def fronts(context: Context, group: Group, meter: Meter) -> list[Front]:
 
 
 def _fronts(context: Context, group: Group, meter: Meter) -> list[Front]:
-    backend, submitted, examiner = context.backend, group.batch, Examiner(context, group.batch)
+    submitted, examiner = group.batch, Examiner(context, group.batch)
     guard, is_finite = examiner.guard, np.isfinite(examiner.losses_before)
+    seed, scaled_losses = context.options.seed, examiner.scale_free.losses
+    pruned, reference, close_check = _prune_safely(examiner, group, meter)
 
-    pruned = _pruned(
-        context, group, "identical" if context.options.strict else "noninferior", meter
-    )
-    # Poles are looked for in the submitted tree or, if that is too large, in what is left of it.
-    first_leaves = pruned.holding([pruned.nodes[at : at + 1] for at in pruned.offsets[:-1]])
-    reference = _unless_too_large(submitted, _unless_too_large(pruned, first_leaves))
-    close_check = _range_check(context, reference, pruned, limits.POINTS_AT_THE_END)
-    is_safe = close_check.passes(_unless_too_large(pruned, reference), may_be_wild=True)
-    is_safe &= ~examiner.scale_free.are_spoilt(pruned)
-    if context.training:  # the pruning did not know which rows the tree had seen
-        tried = examiner.examine(pruned, "none", np.zeros_like(is_safe))
-        is_safe &= [each.p <= context.options.alpha and not each.stopped_by for each in tried]
-    if not is_safe.all():
-        pruned = _either(is_safe, pruned, _pruned(context, group, "identical", meter))
-
-    is_undefined = are_undefined(backend, guard.judge.baseline.rows, submitted, ~is_finite)
+    # Rewrite, which gives each tree's base.
+    undefined = are_undefined(context.backend, guard.judge.baseline.rows, submitted, ~is_finite)
     trees, vocabularies = {}, {}
-    for id_ in np.flatnonzero(
-        (pruned.lengths <= limits.LARGEST_REWRITTEN) & ~is_undefined
-    ).tolist():
+    for id_ in np.flatnonzero((pruned.lengths <= limits.LARGEST_REWRITTEN) & ~undefined).tolist():
         trees[id_] = expression_of(pruned.tree_at(id_).nodes)
         own = context.without_scaling(reference.tree_at(id_).nodes)
         vocabularies[id_] = Vocabulary.of(own, context.offered)
@@ -75,9 +61,10 @@ def _fronts(context: Context, group: Group, meter: Meter) -> list[Front]:
     had_pole = np.array([pole is not None for pole in poles])
     candidates = [[base] for base in examiner.examine(bases, "none", had_pole)]
 
+    # Search and round, and examine whatever is safe.
     trees = {id_: e for id_, e in (trees | smaller).items() if e.size <= limits.LARGEST_SEARCHED}
     check = _range_check(context, reference, tidied, limits.POINTS_IN_A_SEARCH)
-    constant_columns = ConstantColumns.of(backend, context.pooled, pruned, context.options.seed)
+    constant_columns = ConstantColumns.of(context.backend, context.pooled, pruned, seed)
     for fit, effort in efforts_by_fit(context).items():
         is_worth = are_worth(fit, context, submitted, is_finite)
         if not (starts := {id_: tree for id_, tree in trees.items() if is_worth[id_]}):
@@ -92,16 +79,37 @@ def _fronts(context: Context, group: Group, meter: Meter) -> list[Front]:
         for id_, candidate in zip(found.ids, examiner.examine(found, fit, had_pole), strict=True):
             candidates[id_].append(candidate)
     meter.tests += sum(map(len, candidates))
-    figures = zip(
-        candidates, examiner.losses_before, examiner.scale_free.losses, poles, strict=True
-    )
+    figures = zip(candidates, examiner.losses_before, scaled_losses, poles, strict=True)
     return [front_of(context, *each) for each in figures]
 
 
-def _pruned(context: Context, group: Group, rule: Rule, meter: Meter) -> Batch:
-    options = replace(context.options, rule=rule)
-    with without_progress():
-        return prune_group(context.backend, group, context.pooled, options, meter).trees
+def _prune_safely(
+    examiner: Examiner, group: Group, meter: Meter
+) -> tuple[Batch, Batch, RangeCheck]:
+    """Prunes the trees, by identical edits alone where others would bring a pole or do harm.
+
+    Also returns the reference for poles, which is the submitted tree unless that is too large,
+    and the check against it.
+    """
+    context, options = examiner.context, examiner.context.options
+
+    def prune(rule: Rule) -> Batch:
+        own = replace(options, rule=rule)
+        with without_progress():
+            return prune_group(context.backend, group, context.pooled, own, meter).trees
+
+    pruned = prune("identical" if options.strict else "noninferior")
+    first_leaves = pruned.holding([pruned.nodes[at : at + 1] for at in pruned.offsets[:-1]])
+    reference = _unless_too_large(group.batch, _unless_too_large(pruned, first_leaves))
+    check = _range_check(context, reference, pruned, limits.POINTS_AT_THE_END)
+    is_safe = check.passes(_unless_too_large(pruned, reference), may_be_wild=True)
+    is_safe &= ~examiner.scale_free.are_spoilt(pruned)
+    if context.training:  # the pruning did not know which rows the tree had seen
+        tried = examiner.examine(pruned, "none", np.zeros_like(is_safe))
+        is_safe &= [each.p <= options.alpha and not each.stopped_by for each in tried]
+    if not is_safe.all():
+        pruned = _either(is_safe, pruned, prune("identical"))
+    return pruned, reference, check
 
 
 def _either(is_first: Bools, first: Batch, second: Batch) -> Batch:
