@@ -5,18 +5,11 @@ from collections.abc import Container, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from permprune_core.text.builder import Symbol, constant_symbol
 from permprune_core.text.compiled import Grammar
 from permprune_core.text.dialect import Scope
-from permprune_core.text.dialects.excel_limits import (
-    CHARACTER,
-    REFERENCE,
-    TABLE,
-    NoCellError,
-    within_limits,
-)
 from permprune_core.text.dialects.infix import InfixNotation, Respelt
 from permprune_core.text.names import NAME
 from permprune_core.text.printer import Rank, Shape, flattened
@@ -29,10 +22,13 @@ _CELL = re.compile(r"(?i)[a-z]{1,3}[1-9][0-9]{0,6}|r[0-9]*(?:c[0-9]*)?|c[0-9]*|t
 _COMMA_NUMBER = re.compile(r"[0-9]++,[0-9]++(?:[eE][-+]?[0-9]++)?+(?!\.)")
 _POINT_NUMBER = re.compile(r"[0-9]*\.[0-9]*(?:[eE][-+]?[0-9]+)?")
 _CONSTANT_CALL = re.compile(r"(?i:PI|NA|TRUE|FALSE)\s*\(\s*\)")
+_TABLE = r"(?:[^\W\d][\w.]{0,254})?"
+_CHARACTER = r"(?:'[\[\]']|[^\[\]])"  # an apostrophe escapes a bracket, or itself
+_REFERENCE = rf"{_TABLE}\[(?:\[{_CHARACTER}*+\]|{_CHARACTER})*+\]"  # as in Table1[@[my col]]
 # Files store `[@x]` as `[[#This Row],[x]]`.
 _IN_THIS_ROW = re.compile(
-    rf"(?i){TABLE}\[\s*+(?:@|\[#This Row\]\s*+[,;])\s*+"
-    rf"(?:\[({CHARACTER}++)\]\s*+|({CHARACTER}++))\]"
+    rf"(?i){_TABLE}\[\s*+(?:@|\[#This Row\]\s*+[,;])\s*+"
+    rf"(?:\[({_CHARACTER}++)\]\s*+|({_CHARACTER}++))\]"
 )
 _LEFT_OUT = "false()"  # for a value that IF was not given; a user's own is put in upper case
 _SIGNS = {"=": "==", "<>": "!=", ";": ","}
@@ -46,6 +42,14 @@ _REFUSED = {
 _ARITIES = dict.fromkeys(("AND", "OR", "XOR"), "2 or more")
 _ARITIES |= {"IF": "2 or 3", "IFS": "an even number of", "ERF": "1 or 2"}
 
+# A text, a table's column, an opening bracket with any function's name, or else a word or a sign.
+_WRITTEN_TOKEN = re.compile(rf'"[^"]*"|{_REFERENCE}|[\w.]*+\(|[\w.]+|.', re.DOTALL)
+_MOST_CHARACTERS, _MOST_LEVELS, _MOST_ARGUMENTS = 8192, 64, 255
+_LONGEST_DRAFT = 4 * _MOST_CHARACTERS  # rewriting `MAX(a, b)` to `a,b` saves about so much
+_TOO_LONG = f"it would pass Excel's limit of {_MOST_CHARACTERS:,} characters"
+_CONNECTIVES = {"AND", "OR", "XOR"}
+_ASSOCIATIVE = _CONNECTIVES | {"MAX", "MIN", "SUM", "PRODUCT"}
+
 
 def defined_name(name: str) -> str:
     """Returns a name that Excel allows. It would take `q1` for a cell, so that becomes `q1_`."""
@@ -55,7 +59,7 @@ def defined_name(name: str) -> str:
 
 class ExcelNotation(InfixNotation):
     TOKEN = (
-        rf"{_COMMA_NUMBER.pattern}|{UNSIGNED_NUMBER}|{_CONSTANT_CALL.pattern}|{REFERENCE}|"
+        rf"{_COMMA_NUMBER.pattern}|{UNSIGNED_NUMBER}|{_CONSTANT_CALL.pattern}|{_REFERENCE}|"
         rf"{NAME}(?:\s*\()?|<>|[<>]=|\S"
     )
     AFTER_NAME = r"(?=\s*(?:[-+*/^<>=,;)]|\Z))"
@@ -119,7 +123,7 @@ class ExcelNotation(InfixNotation):
             plain = name
         elif cell := _IN_THIS_ROW.fullmatch(name):
             plain = re.sub(r"'([\[\]'#@])", r"\1", cell[1] or cell[2]).strip()
-        elif re.fullmatch(REFERENCE, name):
+        elif re.fullmatch(_REFERENCE, name):
             problem = f"{quoted(name)} is not one cell of the formula's own row, as [@name] is."
             raise TreeError("syntax", problem)
         else:
@@ -203,3 +207,114 @@ def _plain_call(name: str, call: list[Any]) -> list[Any]:
             return ["(", opening, upper, ")", "-", opening, lower, ")", ")"]
     problem = f"{quoted(name)} takes {_ARITIES[name]} arguments, not {len(arguments)}."
     raise TokenError(at, TreeError("wrong_arity", problem))
+
+
+class NoCellError(Exception):
+    """No cell can hold the formula. The message is a clause that says why."""
+
+
+def within_limits(formula: str) -> str:
+    """Returns the formula, or an equal one that a cell can hold. Raises `NoCellError`."""
+    check_draft(len(formula))
+    tokens = _WRITTEN_TOKEN.findall(formula)
+    # From the most familiar style. IFS comes last, as it needs Excel 2019.
+    for space, merged in ((" ", _CONNECTIVES), ("", _ASSOCIATIVE), ("", _ASSOCIATIVE | {"IF"})):
+        if not (limit := exceeded_limit(text := _Style(space, merged).rewrite(tokens))):
+            return text
+    raise NoCellError(limit)
+
+
+def check_draft(length: int) -> None:
+    """Raises `NoCellError` if a text of this length is too long to be worth rewriting."""
+    if length > _LONGEST_DRAFT:
+        raise NoCellError(_TOO_LONG)
+
+
+def exceeded_limit(formula: str) -> str:
+    """Says which limit the formula is past, if any."""
+    if len(formula) > _MOST_CHARACTERS:
+        return _TOO_LONG
+    levels, arguments = [0], [1]  # for each bracket that is open
+    for token in _WRITTEN_TOKEN.findall(formula):
+        if token.endswith("("):
+            levels.append(levels[-1] + (token != "("))
+            arguments.append(1)
+        elif token == ")" and len(levels) > 1:
+            del levels[-1], arguments[-1]
+        elif token == ",":
+            arguments[-1] += 1
+        if levels[-1] > _MOST_LEVELS:
+            return f"it would pass Excel's limit of {_MOST_LEVELS} levels of nested functions"
+        if arguments[-1] > _MOST_ARGUMENTS:
+            return f"it would pass Excel's limit of {_MOST_ARGUMENTS} arguments to a function"
+    return ""
+
+
+class _Call(NamedTuple):
+    """A call or plain brackets. IF has any number of conditions and values, and then the rest."""
+
+    name: str
+    arguments: list[str]
+
+
+_Argument = list[str | _Call]
+
+
+class _Style(NamedTuple):
+    space: str
+    merged: set[str]  # the functions whose nested calls become one
+
+    def rewrite(self, tokens: list[str]) -> str:
+        open_calls: list[tuple[str, list[_Argument]]] = [("", [[]])]
+        for token in tokens:
+            name, arguments = open_calls[-1]
+            if token.endswith("("):
+                open_calls.append((token[:-1], [[]]))
+            elif token == ")":
+                open_calls.pop()
+                open_calls[-1][1][-1].append(self._call(name, arguments))
+            elif token == ",":
+                arguments.append([])
+            elif token != " " or (self.space and arguments[-1]):
+                arguments[-1].append(token)
+        return self._text(open_calls[0][1][0])
+
+    def _call(self, name: str, arguments: list[_Argument]) -> _Call:
+        if name.upper() not in self.merged:
+            return _Call(name, list(map(self._text, arguments)))
+        if name.upper() != "IF":
+            return _Call(name, [text for each in arguments for text in self._spread(name, each)])
+        # It goes on into the longer branch, so that what still nests is at most half as long.
+        test, (then, otherwise) = self._text(arguments[0]), arguments[1:]
+        if sum(map(len, _inner("IF", then))) > sum(map(len, _inner("IF", otherwise))):
+            test, then, otherwise = f"NOT({test})", otherwise, then
+        return _Call("IF", [test, self._text(then), *self._spread("IF", otherwise)])
+
+    def _spread(self, name: str, argument: _Argument) -> list[str]:
+        return _inner(name, argument) or [self._text(argument)]
+
+    def _text(self, argument: _Argument) -> str:
+        return "".join(each if isinstance(each, str) else self._split(*each) for each in argument)
+
+    def _split(self, name: str, arguments: list[str]) -> str:
+        """Writes a call, as several if it has too many arguments."""
+        if name.upper() == "IF" and len(arguments) > 3:  # as IFS calls that each end in the next
+            (*pairs, text), most = arguments, (_MOST_ARGUMENTS // 2 - 1) * 2
+            for first in reversed(range(0, len(pairs), most)):
+                text = self._listed("IFS", [*pairs[first : first + most], "TRUE()", text])
+            return text
+        while name.upper() in _ASSOCIATIVE and len(arguments) > _MOST_ARGUMENTS:
+            head, rest = arguments[:_MOST_ARGUMENTS], arguments[_MOST_ARGUMENTS:]
+            arguments = [self._listed(name, head), *rest]
+        return self._listed(name, arguments)
+
+    def _listed(self, name: str, arguments: list[str]) -> str:
+        return f"{name}({f',{self.space}'.join(arguments)})"
+
+
+def _inner(name: str, argument: _Argument) -> list[str]:
+    """Returns the arguments of the call to this function that is the whole argument, if any."""
+    match argument:
+        case [_Call() as call] if call.name.upper() == name.upper():
+            return call.arguments
+    return []

@@ -8,7 +8,7 @@ import numpy as np
 
 from permprune_core.text.builder import joined_records, new_record
 from permprune_core.text.dialect import Scope, Unit
-from permprune_core.text.dialects.excel_limits import NoCellError
+from permprune_core.text.dialects.excel import NoCellError
 from permprune_core.text.dialects.json import to_json
 from permprune_core.text.forms.c import CProgram
 from permprune_core.text.forms.excel import decisions_to_excel, to_excel

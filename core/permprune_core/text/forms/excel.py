@@ -7,8 +7,7 @@ import numpy as np
 
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects.decision_trees import kept_splits
-from permprune_core.text.dialects.excel import defined_name
-from permprune_core.text.dialects.excel_limits import NoCellError, check_draft, within_limits
+from permprune_core.text.dialects.excel import NoCellError, check_draft, defined_name, within_limits
 from permprune_core.text.dialects.infix import BINARY
 from permprune_core.text.forms.named_nodes import SIGNS, NamedNode, named_nodes, number_text
 from permprune_core.text.forms.sympy import Translator
