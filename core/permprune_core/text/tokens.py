@@ -25,8 +25,7 @@ from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.tree import ABSENT, BOOLEAN, Batch, Tree
 
 MANTISSA = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)"
-UNSIGNED_NUMBER = rf"{MANTISSA}(?:[eE][-+]?[0-9]+)?"
-SIGNED_NUMBER = re.compile(f"[-+]?{UNSIGNED_NUMBER}")
+SIGNED_NUMBER = re.compile(rf"[-+]?{MANTISSA}(?:[eE][-+]?[0-9]+)?")
 COMMENT = "\n# "  # a saved model may end in one
 _TEXT_PER_PAUSE = 2**22  # characters, for the compiled reader
 _NODES_PER_PAUSE = {False: 2**14, True: 2**20}  # by whether the printer is compiled
@@ -38,11 +37,6 @@ class TokenError(Exception):
     def __init__(self, token: int, error: TreeError | str) -> None:
         self.token = token
         self.error = TreeError("syntax", error) if isinstance(error, str) else error
-
-
-def unexpected(token: str, wanted: str) -> TreeError:
-    found = quoted(token) if token else "the end of the text"
-    return TreeError("syntax", f"expected {wanted}, but found {found}.")
 
 
 def also_an_expression(name: str) -> TreeError:
@@ -79,6 +73,10 @@ class Parser:
             yield self.tokens[self.at]
             self.at += 1
 
+    def unexpected(self, wanted: str) -> TreeError:
+        found = quoted(self.tokens[self.at]) if self.tokens[self.at] else "the end of the text"
+        return TreeError("syntax", f"expected {wanted}, but found {found}.")
+
     def pop(self) -> Pending:
         """Applies the last pending operator, or closes the last bracket."""
         if not self.pending:
@@ -108,6 +106,7 @@ class TextNotation(Notation):
     PREFIXES: ClassVar[dict[str, Symbol]] = {}  # the signs that stand before one operand
     FIXED_NAMES: ClassVar[dict[str, str]] = {}  # by operator, whatever else a user calls it
     PREFERS_COLUMNS: ClassVar[bool] = False  # whether `log(P)` may be a column, beside `P`
+    STRICT: ClassVar[type["TextNotation"] | None] = None  # the same without a typist's liberties
 
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)
@@ -173,7 +172,7 @@ class TextNotation(Notation):
     def _scanned(self, token: str, arity: int) -> Symbol:
         # The compiled reader takes every character beyond ASCII for a letter.
         if not token.isascii() and (token != token.strip() or not self._token.fullmatch(token)):
-            raise unexpected(token, "a name")
+            raise TreeError("syntax", f"{quoted(token)} is not a name.")
         if arity == 1 and token in self.PREFIXES:
             return self.PREFIXES[token]
         return at_arity(self.function(token), arity) if arity else self.leaf(token)
@@ -227,11 +226,7 @@ class TextNotation(Notation):
         scope = Scope(own.dialect, own.width, None, own.operators, own.constants)
         scope.first_position, scope.allows_positions = own.first_position, own.allows_positions
         scope.columns = {n: at for n, at in own.columns.items() if self.PLAIN_NAME.fullmatch(n)}
-        return self.strict(scope)
-
-    def strict(self, scope: Scope) -> "TextNotation":
-        """Returns this notation without any liberties that it allows a typist."""
-        return type(self)(scope)
+        return (self.STRICT or type(self))(scope)
 
     def write(self, tree: Tree) -> str:
         batch = Batch.pack([tree.nodes], tree.labels)

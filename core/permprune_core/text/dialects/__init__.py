@@ -6,17 +6,8 @@ from contextlib import suppress
 from typing import Literal
 
 from permprune_core.text.dialect import Dialect, Scope
-from permprune_core.text.dialects.excel import ExcelNotation
-from permprune_core.text.dialects.infix import (
-    ARITHMETIC,
-    COMPARISONS,
-    BracketedNotation,
-    PysrNotation,
-)
-from permprune_core.text.dialects.json import JsonNotation
-from permprune_core.text.dialects.prefix import DeapNotation, GplearnNotation, LispNotation
-from permprune_core.text.dialects.sklearn import SklearnNotation
-from permprune_core.text.dialects.typed import TypedNotation
+from permprune_core.text.dialects import excel, infix, json, prefix, sklearn, typed
+from permprune_core.text.dialects.infix import ARITHMETIC, COMPARISONS
 from permprune_core.trees.errors import TreeError
 from permprune_core.trees.operators import FUNCTIONS
 from permprune_core.trees.progress import checkpoint
@@ -47,7 +38,7 @@ _EXCEL = {
 DIALECTS: dict[DialectName, Dialect] = {
     "gplearn": Dialect(
         "gplearn",
-        GplearnNotation,
+        prefix.GplearnNotation,
         functions={
             **_ours("add sub mul neg abs sin cos tan max min"),
             **{"div": "gplearn_div", "inv": "gplearn_inv", "log": "gplearn_log"},
@@ -61,7 +52,7 @@ DIALECTS: dict[DialectName, Dialect] = {
     # `operator` and `math` that need no protection.
     "deap": Dialect(
         "deap",
-        DeapNotation,
+        prefix.DeapNotation,
         functions={
             **_ours("add sub mul neg sin cos"),
             **_ours("add sub mul neg sin cos", "v{}"),
@@ -77,7 +68,7 @@ DIALECTS: dict[DialectName, Dialect] = {
     ),
     "operon": Dialect(
         "operon",
-        BracketedNotation,
+        infix.BracketedNotation,
         functions={
             **_ours(f"abs exp log sqrt cbrt {_TRIGONOMETRY} ceil floor log1p square aq pow"),
             **ARITHMETIC,
@@ -92,7 +83,7 @@ DIALECTS: dict[DialectName, Dialect] = {
     ),
     "pysr": Dialect(
         "pysr",
-        PysrNotation,
+        infix.PysrNotation,
         functions={
             **(ARITHMETIC | {"^": "safe_pow", "**": "safe_pow"} | COMPARISONS),
             **_ours(f"neg inv abs square cube sqrt cbrt exp {_TRIGONOMETRY} asinh acosh atanh"),
@@ -113,7 +104,7 @@ DIALECTS: dict[DialectName, Dialect] = {
     ),
     "lisp": Dialect(
         "lisp",
-        LispNotation,
+        prefix.LispNotation,
         functions={
             **{"+": "add", "-": "sub", "*": "mul", "/": "div", "expt": "pow", "pow": "pow"},
             **{"%": "protected_div", "rlog": "protected_log", "srt": "sqrt_abs", "iflte": "if_le"},
@@ -130,7 +121,7 @@ DIALECTS: dict[DialectName, Dialect] = {
     ),
     "infix": Dialect(
         "infix",
-        TypedNotation,
+        typed.TypedNotation,
         functions={
             **{name: name for name in FUNCTIONS},
             **(ARITHMETIC | {"**": "pow"} | COMPARISONS),
@@ -160,7 +151,7 @@ DIALECTS: dict[DialectName, Dialect] = {
     ),
     "excel": Dialect(
         "excel",
-        ExcelNotation,
+        excel.ExcelNotation,
         functions={name.upper(): operator for name, operator in _EXCEL.items()} | _EXCEL,
         reserved=tuple(FUNCTIONS),  # its ROUND and FLOOR are not ours, and it lacks the rest
         overloads={"LOG": {2: "log_base"}, "log": {2: "log_base"}},
@@ -170,10 +161,10 @@ DIALECTS: dict[DialectName, Dialect] = {
         terminals={"PI()": math.pi, "NA()": math.nan, "TRUE()": True, "FALSE()": False},
         truth_values=("FALSE()", "TRUE()"),
     ),
-    "sklearn": Dialect("sklearn", SklearnNotation, functions={}),
+    "sklearn": Dialect("sklearn", sklearn.SklearnNotation, functions={}),
     "json": Dialect(
         "json",
-        JsonNotation,
+        json.JsonNotation,
         functions={name: name for name in FUNCTIONS},
         arithmetic=("add", "sub", "mul", "div"),
     ),

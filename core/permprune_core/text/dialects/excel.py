@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 
 from permprune_core.text.builder import Symbol, constant_symbol
 from permprune_core.text.compiled import Grammar
-from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects.infix import InfixNotation, Respelt
 from permprune_core.text.names import NAME
 from permprune_core.text.printer import Rank, Shape, flattened
-from permprune_core.text.tokens import UNSIGNED_NUMBER, TokenError
+from permprune_core.text.tokens import TokenError
 from permprune_core.trees.errors import TreeError, quoted
 from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.tree import Tree
@@ -59,8 +58,8 @@ def defined_name(name: str) -> str:
 
 class ExcelNotation(InfixNotation):
     TOKEN = (
-        rf"{_COMMA_NUMBER.pattern}|{UNSIGNED_NUMBER}|{_CONSTANT_CALL.pattern}|{_REFERENCE}|"
-        rf"{NAME}(?:\s*\()?|<>|[<>]=|\S"
+        rf"{_COMMA_NUMBER.pattern}|{InfixNotation.NUMBER.pattern}|{_CONSTANT_CALL.pattern}|"
+        rf"{_REFERENCE}|{NAME}(?:\s*\()?|<>|[<>]=|\S"
     )
     AFTER_NAME = r"(?=\s*(?:[-+*/^<>=,;)]|\Z))"
     GRAMMAR = Grammar.INFIX_WITH_SIGNED_BASES
@@ -68,6 +67,7 @@ class ExcelNotation(InfixNotation):
     LEAF_START = re.compile(r"\w|\.[0-9]|\[.")
     PREFIX_RANK = Rank.NUMBER
     POWER_FROM_THE_LEFT = "^"
+    STRICT = InfixNotation
 
     def parse(self, tokens: list[str]) -> Tree:
         """Reads a comma between digits as the rest of the formula says that it must be meant."""
@@ -112,9 +112,6 @@ class ExcelNotation(InfixNotation):
         if is_truth or _CONSTANT_CALL.fullmatch(token):
             return [f"{token.partition('(')[0].strip().upper()}()"]
         return [_SIGNS.get(token, token)]
-
-    def strict(self, scope: Scope) -> InfixNotation:
-        return InfixNotation(scope)
 
     def terminal(self, name: str) -> Symbol:
         if name == _LEFT_OUT:  # a number, so that the other branch need not be a truth value

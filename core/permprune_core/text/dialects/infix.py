@@ -9,15 +9,7 @@ from permprune_core.text.compiled import Grammar
 from permprune_core.text.dialect import Scope
 from permprune_core.text.names import NAME, QUOTED, LeftSide, in_quotes, is_quoted
 from permprune_core.text.printer import Rank, Shape
-from permprune_core.text.tokens import (
-    MANTISSA,
-    UNSIGNED_NUMBER,
-    Parser,
-    Pending,
-    TextNotation,
-    TokenError,
-    unexpected,
-)
+from permprune_core.text.tokens import MANTISSA, Parser, Pending, TextNotation, TokenError
 from permprune_core.trees.errors import TreeError, quoted
 from permprune_core.trees.operators import meaning_of
 from permprune_core.trees.tree import Tree
@@ -40,15 +32,13 @@ Respelt = list[tuple[str, int]]  # each token, and the number of the one that it
 class InfixNotation(TextNotation):
     """Formulas as Python writes them. The dialects' own notations build on this one."""
 
-    NUMBER: ClassVar[re.Pattern[str]] = re.compile(UNSIGNED_NUMBER)
-    PLAIN_NAME = re.compile(f"{NAME}|[-+]?{UNSIGNED_NUMBER}")
-    TOKEN = rf"{QUOTED}|{UNSIGNED_NUMBER}|{NAME}(?:\s*\()?|\*\*|[<>=!]=|\S"
+    NUMBER: ClassVar[re.Pattern[str]] = re.compile(rf"{MANTISSA}(?:[eE][-+]?[0-9]+)?")
+    PLAIN_NAME = re.compile(f"{NAME}|[-+]?{NUMBER.pattern}")
+    TOKEN = rf"{QUOTED}|{NUMBER.pattern}|{NAME}(?:\s*\()?|\*\*|[<>=!]=|\S"
     GRAMMAR = Grammar.INFIX
     AFTER_NAME = r"(?=\s*(?:[-+*/^<>=!&|,)]|\Z))"
     FIXED_NAMES: ClassVar = {"neg": "-", "not": "~"}
-    PREFIXES: ClassVar = {
-        sign: function_symbol(sign, meaning_of(op)) for op, sign in FIXED_NAMES.items()
-    }
+    PREFIXES: ClassVar = {s: function_symbol(s, meaning_of(op)) for op, s in FIXED_NAMES.items()}
     LEAF_START: ClassVar[re.Pattern[str]] = re.compile(r"\w|\.[0-9]")
     PREFIX_RANK: ClassVar[Rank] = Rank.PREFIX
     POWER_FROM_THE_LEFT: ClassVar[str] = ".^"  # the sign with which a^b^c is (a^b)^c
@@ -86,7 +76,7 @@ class InfixNotation(TextNotation):
         elif not token and (brackets := [each for each in pending if each.rank == Rank.BRACKET]):
             raise brackets[-1].never_closed()
         elif token != "+":
-            raise unexpected(token, "a name or a number")
+            raise parser.unexpected("a name or a number")
         return False
 
     def _is_signed_number(self, tokens: list[str], at: int) -> bool:
@@ -111,15 +101,15 @@ class InfixNotation(TextNotation):
         elif token == ":":
             parser.reduce(Rank.CHOICE)
             if not pending or pending[-1].rank != Rank.QUESTION:
-                raise unexpected(token, "an operator")
+                raise parser.unexpected("an operator")
             pending[-1].rank = Rank.CHOICE
         elif token == ",":
             _end_argument(parser)
             if not _takes_commas(pending):
-                raise unexpected(token, "an operator")
+                raise parser.unexpected("an operator")
             pending[-1].operands += 1
         else:
-            raise unexpected(token, "an operator")
+            raise parser.unexpected("an operator")
 
     def parse_respelt(self, respelt: Respelt) -> Tree:
         """Parses tokens that stand in for a text's own, to which any fault is traced back."""

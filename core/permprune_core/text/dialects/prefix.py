@@ -7,7 +7,7 @@ from permprune_core.text.builder import Symbol, constant_symbol
 from permprune_core.text.compiled import Grammar
 from permprune_core.text.names import QUOTED, has_paired_brackets, in_quotes, may_stand_bare
 from permprune_core.text.printer import Shape
-from permprune_core.text.tokens import SIGNED_NUMBER, Parser, Pending, TextNotation, unexpected
+from permprune_core.text.tokens import SIGNED_NUMBER, Parser, Pending, TextNotation
 
 # In a file, it would open a comment, a quoted name or JSON, or go on in the next line.
 _MISREAD_IN_A_FILE = re.compile(r'\A[#"`[{]|[,\\]\Z')
@@ -36,14 +36,14 @@ class _CallNotation(TextNotation):
                 if token == ")" and calls and calls[-1].token == parser.at - 1:
                     calls[-1] = Pending(calls[-1].symbol, parser.at, operands=0)
                     parser.pop()  # refuses the call, with the number of arguments that it takes
-                raise unexpected(token, "a name or a number")
+                raise parser.unexpected("a name or a number")
             elif token == "," and calls:
                 calls[-1].operands += 1
                 wants_operand = True
             elif token == ")":
                 parser.pop()
             elif token:
-                raise unexpected(token, "',' or ')'" if calls else "the end of the tree")
+                raise parser.unexpected("',' or ')'" if calls else "the end of the tree")
 
     def needs_quotes(self, name: str) -> bool:
         # Most names stay as the library prints them, as `sepal length (cm)` does.
@@ -88,13 +88,13 @@ class LispNotation(TextNotation):
             if token == ")":
                 parser.pop()
             elif token and parser.nodes and not calls:
-                raise unexpected(token, "the end of the tree")
+                raise parser.unexpected("the end of the tree")
             elif token:
                 if calls:
                     calls[-1].operands += 1
                 self._read_operand(token, parser)
             elif not (parser.nodes or calls):
-                raise unexpected(token, "a tree")
+                raise parser.unexpected("a tree")
 
     def _read_operand(self, token: str, parser: Parser) -> None:
         if token != "(":
@@ -102,7 +102,7 @@ class LispNotation(TextNotation):
             return
         parser.at += 1
         if (name := parser.tokens[parser.at]) in ("(", ")"):
-            raise unexpected(name, "an operator")
+            raise parser.unexpected("an operator")
         if name or not parser.pending:
             parser.pending.append(Pending(self.function(name) if name else None, parser.at - 1, 0))
 

@@ -8,11 +8,10 @@ from itertools import pairwise
 from typing import ClassVar
 
 from permprune_core.text.builder import Symbol, constant_symbol
-from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects.infix import BINARY, InfixNotation, Respelt
 from permprune_core.text.names import NAME, QUOTED, LeftSide, is_quoted, unsolved_left_side_error
 from permprune_core.text.printer import Rank
-from permprune_core.text.tokens import COMMENT, MANTISSA, TokenError, also_an_expression, unexpected
+from permprune_core.text.tokens import COMMENT, MANTISSA, TokenError, also_an_expression
 from permprune_core.trees.errors import Doubt, TreeError, quoted
 from permprune_core.trees.tree import Tree
 
@@ -62,6 +61,7 @@ class TypedNotation(InfixNotation):
     UNUSUAL += f"|<- |{'|'.join(_CALLS_OF_R)}"
     FIXED_NAMES: ClassVar = InfixNotation.FIXED_NAMES | {"piecewise": "Piecewise"}
     PREFERS_COLUMNS = True  # unless `_check_grouping` finds otherwise
+    STRICT = InfixNotation
 
     def read(self, source: object) -> Tree:
         left = self.left_side(source)
@@ -88,13 +88,8 @@ class TypedNotation(InfixNotation):
         plain = [*self._with_products(plain), ("", last)]
         self._check_grouping(plain)
         tree = self.parse_respelt(plain)
-        notes = dict.fromkeys(self._ambiguities(plain))
-        return replace(
-            tree, doubts=[*tree.doubts, *(Doubt("ambiguous_notation", n) for n in notes)]
-        )
-
-    def strict(self, scope: Scope) -> InfixNotation:
-        return InfixNotation(scope)
+        notes = [Doubt("ambiguous_notation", n) for n in dict.fromkeys(self._ambiguities(plain))]
+        return replace(tree, doubts=[*tree.doubts, *notes]) if notes else tree
 
     def left_side(self, source: object) -> LeftSide | None:
         if not isinstance(source, str) or not any(sign in source for sign in (*_EQUALS, "~")):
@@ -194,7 +189,7 @@ class TypedNotation(InfixNotation):
             if starts_an_operand and self._ends_an_operand(left):
                 # PySINDy's constant term is as in `0.75 1`. Any other number there is a slip.
                 if is_number(token) and not (token == "1" and is_number(left)):
-                    raise TokenError(at, unexpected(token, "an operator"))
+                    raise TokenError(at, f"expected an operator, but found {quoted(token)}.")
                 is_a_name = left == "gamma" or left in scope.columns or left in scope.constants
                 if self._is_function(left) and not is_a_name:
                     raise TokenError(at, f"{quoted(left)} needs brackets around its argument.")

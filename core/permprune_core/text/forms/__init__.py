@@ -82,7 +82,7 @@ def render(
 
 
 def _write(name: OutputFormat, tree: Tree, plain: Tree, scope: Scope, printing: Printing) -> Any:
-    calls = tree.nodes["column"][tree.nodes["op"] == OWN].tolist()
+    calls = tree.nodes["column"][tree.nodes["op"] == OWN].tolist() if scope.own_functions else ()
     if name in ("json", "python", "c") and not all(scope.definition_of(OWN, at) for at in calls):
         return None  # it calls a Python function of the model's own
     if name in ("python", "c"):

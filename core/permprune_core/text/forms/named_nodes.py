@@ -35,13 +35,13 @@ class NamedNode(NamedTuple):
 
 def named_nodes(tree: Tree, scope: Scope) -> Iterator[NamedNode]:
     """Yields the tree's nodes in postfix order."""
-    for node, spelt in zip(tree.nodes.tolist(), tree.spellings(), strict=True):
-        code, kind, arity, _, _, _, column, value, threshold = node
-        op, name = TABLE[code].name, str(spelt) if arity and spelt is not None else ""
+    labels = tree.labels.texts if tree.labels else ()
+    for code, kind, arity, _, _, label, column, value, threshold in tree.nodes.tolist():
+        op, name = TABLE[code].name, str(labels[label]) if arity and labels and label >= 0 else ""
         if op == "variable":
             name = scope.shown_name(column)
         protection = TABLE[code].protection and Protection(threshold, value)
-        defined_by = scope.definition_of(code, column)
+        defined_by = scope.definition_of(code, column) if op == "own" else None
         yield NamedNode(op, arity, name, value, kind == BOOLEAN, protection, defined_by, column)
 
 

@@ -139,7 +139,7 @@ class _Body:
             return result
         if rule := node.protection:
             operands += (self._literal(rule.threshold), self._literal(rule.fallback))
-        elif FUNCTIONS[node.op].variadic:
+        elif len(operands) > FUNCTIONS[node.op].arity:
             return reduce(lambda left, right: self._apply(node.op, [left, right]), operands)
         return self._apply(node.op, operands)
 
