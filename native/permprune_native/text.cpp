@@ -1,8 +1,7 @@
-// Reads and prints formulas in bulk. It knows the grammars but no names, which Python looks up.
+// Reads and prints formulas in bulk. It knows the grammars, and Python what the tokens mean.
 // It declines any text that is wrong or unusual, and Python then reads that, or says what is wrong.
 
 #include <algorithm>
-#include <cstdlib>
 #include <map>
 #include <new>
 #include <string>
@@ -17,7 +16,6 @@ namespace {
 using Text = std::string_view;
 
 constexpr int PLAIN_NUMBER = -1;  // in place of an arity
-constexpr i64 LARGEST_EXPONENT = 1LL << 40;  // any larger one gives the same double
 struct Declined {};
 
 void require(bool is_usual) {
@@ -42,41 +40,25 @@ Text take_while(Text& text, Belongs belongs) {
     return take(text, std::find_if_not(text.begin(), text.end(), belongs) - text.begin());
 }
 
-Text take_digits(Text& text) { return take_while(text, is_digit); }
-
-void skip_spaces(Text& text) {
-    while (!text.empty() && is_space(text[0])) text.remove_prefix(1);
-}
+void skip_spaces(Text& text) { take_while(text, is_space); }
 
 bool take_one_of(Text& text, Text characters) {
     const bool is_there = !text.empty() && characters.find(text[0]) != Text::npos;
-    text.remove_prefix(is_there);
+    if (is_there) text.remove_prefix(1);
     return is_there;
 }
 
-// The length of the number that the text starts with, or 0. Apple's library has no from_chars for
-// doubles before macOS 26, and strtod's decimal mark follows the locale, so it is given none.
-size_t read_number(Text text, double& value) {
-    if (!starts_number(text.substr(text.substr(0, 1) == "-"))) return 0;
+// The length of the number that the text starts with, or 0. Python works out its value.
+size_t number_length(Text text) {
     Text rest = text;
     take_one_of(rest, "-");
-    const size_t whole = take_digits(rest).size();
-    std::string digits(text.substr(0, text.size() - rest.size()));
-    const Text fraction = take_one_of(rest, ".") ? take_digits(rest) : Text();
-    if (!whole && fraction.empty()) return 0;
-
-    i64 exponent = 0;
-    if (Text after = rest; take_one_of(after, "eE")) {
-        const bool is_negative = after.substr(0, 1) == "-";
-        take_one_of(after, "+-");
-        const Text own = take_digits(after);
-        for (char digit : own) exponent = std::min(10 * exponent + digit - '0', LARGEST_EXPONENT);
-        if (is_negative) exponent = -exponent;
-        if (!own.empty()) rest = after;
+    size_t digits = take_while(rest, is_digit).size();
+    if (take_one_of(rest, ".")) digits += take_while(rest, is_digit).size();
+    if (Text exponent = rest; digits && take_one_of(exponent, "eE")) {
+        take_one_of(exponent, "+-");
+        if (!take_while(exponent, is_digit).empty()) rest = exponent;
     }
-    digits.append(fraction).append("e").append(std::to_string(exponent - (i64)fraction.size()));
-    value = std::strtod(digits.c_str(), nullptr);
-    return text.size() - rest.size();
+    return digits ? text.size() - rest.size() : 0;
 }
 
 // The nodes of all the trees in postfix order, and each different token at each of its arities.
@@ -86,17 +68,15 @@ struct Scanned {
     std::vector<i64> arities;
     std::map<int, std::unordered_map<Text, int>> numbers;  // of the tokens, by arity
 
-    void add(Text token, int arity, double value = 0) {
+    void add(Text token, int arity) {
         const auto [entry, is_new] = numbers[arity].try_emplace(token, (int)arities.size());
         if (is_new) {
             tokens.append(token).push_back('\0');
             arities.push_back(arity);
         }
         Node node{};
-        node.op = OP_CONSTANT;
         node.arity = std::max(arity, 0);
         node.label = entry->second;
-        node.value = value;
         node.size = 1;
         for (int operand = 0; operand < arity; ++operand)
             node.size += nodes[nodes.size() - node.size].size;
@@ -162,11 +142,7 @@ struct Parser {
         return taken;
     }
 
-    void leaf(Text text) {
-        double value = 0;
-        const bool is_number = read_number(text, value) == text.size();
-        out.add(text, is_number ? PLAIN_NUMBER : 0, is_number ? value : 0);
-    }
+    void leaf(Text text) { out.add(text, number_length(text) == text.size() ? PLAIN_NUMBER : 0); }
 
     // Applies the last pending operator, or closes the last bracket.
     void pop() {
@@ -229,10 +205,8 @@ struct Parser {
     void operand() {
         while (true) {
             const char next = peek();
-            double value;
-            const size_t length = read_number(rest, value);
-            if (length && (next != '-' || !is_base()))
-                return out.add(take(rest, length), PLAIN_NUMBER, value);
+            if (const size_t length = number_length(rest); length && (next != '-' || !is_base()))
+                return out.add(take(rest, length), PLAIN_NUMBER);
             if (next == '-' || next == '~') {
                 pending.push_back({take(rest, 1), 1, RANK_PREFIX});
                 require(!(next == '-' && peek() && starts_number(rest) && !is_base()));
@@ -250,8 +224,7 @@ struct Parser {
 
     // Whether a number comes next that is raised to a power, and so leaves its minus outside.
     bool is_base() {
-        double value;
-        const Text after = rest.substr(read_number(rest, value));
+        const Text after = rest.substr(number_length(rest));
         return grammar == GRAMMAR_INFIX && sign_at(after).rank == RANK_POWER;
     }
 };

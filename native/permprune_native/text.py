@@ -13,7 +13,6 @@ from permprune_core.text.compiled import Grammar, Scanned
 from permprune_core.text.dialects.infix import BINARY
 from permprune_core.text.printer import Layout, Rank
 from permprune_core.trees.arrays import Ints, offsets_of
-from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.tree import NODE
 from permprune_gpu.source import struct_source
 from permprune_native.libraries import own_file
@@ -32,7 +31,7 @@ def text_source() -> str:
     codes = [f"{type(each).__name__.upper()}_{each.name} = {each:d}" for each in (*Grammar, *Rank)]
     header = [
         "#include <string_view>\n#include <utility>\ntypedef long long i64;",
-        f"constexpr int OP_CONSTANT = {CONSTANT}, {', '.join(codes)};",
+        f"constexpr int {', '.join(codes)};",
         f"constexpr std::pair<std::string_view, int> BINARY_SIGNS[] = {{{signs}}};",
     ]
     structs = struct_source("Node", NODE), struct_source("Shape", _SHAPE)

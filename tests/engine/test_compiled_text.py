@@ -71,10 +71,11 @@ def test_compiled_code_reads_any_jumble_as_python_does(compiled, dialect, names)
     assert sum(not isinstance(each, str) for each in found) > 150  # not all are errors
 
 
-def test_the_compiled_reader_gives_each_number_pythons_value():
+def test_the_compiled_reader_gives_each_number_pythons_value(compiled):
     rng = np.random.default_rng(0)
     texts = list(map(repr, (rng.normal(size=500) * 10.0 ** rng.integers(-320, 308, 500)).tolist()))
     texts += "5. .5 -.5e1 007 1E+3 -0.0 1e400 1e-400 4.9e-324 1e99999999999999999999 0e999".split()
     texts += ["0." + "0" * 400 + "1e401", "9007199254740993", "2.4703282292062328e-324"]
-    scanned = native_backend(folder=host_libraries()).text.scan(texts, Grammar.INFIX)
-    assert list(map(repr, scanned.nodes["value"].tolist())) == [repr(float(each)) for each in texts]
+    assert compiled.scan(texts, Grammar.INFIX).lengths.all()  # none is left to Python's parser
+    nodes = notation_for("operon", table(x=[0])).read_all(texts, compiled).formulas.nodes
+    assert list(map(repr, nodes["value"].tolist())) == [repr(float(each)) for each in texts]

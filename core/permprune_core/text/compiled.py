@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from enum import IntEnum
+from itertools import compress
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -25,7 +26,7 @@ class Grammar(IntEnum):
 class Scanned(NamedTuple):
     """Texts as trees of tokens. A text with anything wrong or unusual in it gets no nodes."""
 
-    nodes: Records  # with their shapes and origins, and the values of plain numbers
+    nodes: Records  # with only their arities, sizes, origins and labels
     lengths: Ints
     tokens: list[str]  # each different one at each of its arities; a node's `label` indexes them
     arities: Ints  # of each token, or -1 for a plain number
@@ -40,8 +41,8 @@ def resolve_tokens(
     scanned: Scanned, numbers: Ints, symbol_of: Callable[[str, int], Symbol], labels: Labels
 ) -> Forest:
     """Returns the scanned trees, but for those with a token that `symbol_of` refuses."""
-    names = np.flatnonzero(scanned.arities >= 0).tolist()
-    symbols: dict[int, Symbol] = {}
+    is_name = scanned.arities >= 0
+    names, symbols = np.flatnonzero(is_name).tolist(), dict[int, Symbol]()
     for token in names:
         with suppress(TreeError):
             symbols[token] = symbol_of(scanned.tokens[token], int(scanned.arities[token]))
@@ -49,11 +50,10 @@ def resolve_tokens(
     batch = Batch(scanned.nodes, offsets_of(scanned.lengths), numbers, labels)
     nodes, tokens = batch.nodes, batch.nodes["label"].astype(np.int64)
     meanings = np.zeros(len(scanned.tokens), dtype=NODE)  # a plain number's is a constant
+    meanings["value"][~is_name] = list(map(float, compress(scanned.tokens, (~is_name).tolist())))
     meanings[list(symbols)] = records_of(symbols.values())
-    for field in ("op", "type", "column", "threshold"):
+    for field in ("op", "type", "column", "value", "threshold"):
         nodes[field] = meanings[field][tokens]
-    np.copyto(nodes["value"], meanings["value"][tokens], where=scanned.arities[tokens] >= 0)
-    meanings["value"][tokens] = nodes["value"]
     nodes["label"] += labels.extend(scanned.tokens, meanings["value"].tolist())
 
     def trees_with(wanted: list[int]) -> list[int]:
