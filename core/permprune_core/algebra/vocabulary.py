@@ -28,7 +28,7 @@ class Vocabulary:
     variables: list[Expression]
 
     @classmethod
-    def of(cls, nodes: Records, offered: Sequence[Head]) -> "Vocabulary":
+    def for_tree(cls, nodes: Records, offered: Sequence[Head]) -> "Vocabulary":
         """Collects a tree's operators and variables, and then the operators that are offered."""
         operators: dict[str, Head] = {}
         variables: dict[int, Expression] = {}
@@ -45,6 +45,8 @@ class Vocabulary:
         unary = [head for head in operators.values() if TABLE[head.op].arity == 1]
         return cls(operators, unary, [variables[column] for column in sorted(variables)])
 
+    of = for_tree  # FORWARD
+
     def call(self, name: str, *operands: Expression) -> Expression:
         if name not in self.operators:
             raise UnwritableError
@@ -60,7 +62,7 @@ class Vocabulary:
 
 
 def head_of(symbol: Symbol, scope: Scope) -> Head:
-    op, *_, fallback, threshold = NODE_STRUCT.unpack(symbol.record())
+    op, *_, fallback, threshold = NODE_STRUCT.unpack(symbol.record)
     return Head(op, NUMBER, symbol.number_in(scope.labels), 0, fallback, threshold)
 
 

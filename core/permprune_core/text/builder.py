@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -32,16 +32,16 @@ class Symbol:
     protection: Protection | None = None
     doubt: Doubt | None = None  # a warning for every tree that uses it
     overloads: Mapping[int, "Symbol"] | None = None  # what the name means at another arity
+    record: bytes = field(init=False)  # a NODE, but for the fields that depend on its place
 
-    def number_in(self, labels: Labels) -> int:
-        return labels.number(self.label, self.value)
-
-    def record(self) -> bytes:
-        """Returns a NODE, without the fields that depend on its place in a tree."""
+    def __post_init__(self) -> None:
         op, rule = CODES[self.operator.name], self.protection
         value, threshold = (rule.fallback, rule.threshold) if rule else (self.value, 0.0)
         is_boolean = self.operator.boolean or isinstance(self.value, bool)
-        return NODE_STRUCT.pack(op, is_boolean, 0, 0, 0, 0, self.column, value, threshold)
+        self.record = NODE_STRUCT.pack(op, is_boolean, 0, 0, 0, 0, self.column, value, threshold)
+
+    def number_in(self, labels: Labels) -> int:
+        return labels.number(self.label, self.value)
 
 
 SymbolNode = tuple[Symbol, int]  # a symbol and its number of operands
@@ -65,7 +65,7 @@ def own_symbol(label: str, arity: int, number: int) -> Symbol:
 
 
 def records_of(symbols: Iterable[Symbol]) -> Records:
-    return np.frombuffer(bytearray().join([symbol.record() for symbol in symbols]), dtype=NODE)
+    return np.frombuffer(bytearray().join([symbol.record for symbol in symbols]), dtype=NODE)
 
 
 def at_arity(symbol: Symbol, operands: int) -> Symbol:
@@ -90,9 +90,9 @@ def build_from_postfix(
     numbers = [symbols.setdefault(symbol, len(symbols)) for symbol, _ in postfix]
     records = records_of(symbols)
     records["label"] = [symbol.number_in(labels) for symbol in symbols]
-    nodes, arities = records.take(numbers), [arity for _, arity in postfix]
-    nodes["arity"], nodes["size"] = arities, subtree_sizes(arities)
-    nodes["origin"] = prefix_positions(nodes["size"])
+    nodes, arities = records.take(np.fromiter(numbers, int)), [arity for _, arity in postfix]
+    sizes = np.fromiter(subtree_sizes(arities), int)
+    nodes["arity"], nodes["size"], nodes["origin"] = arities, sizes, prefix_positions(sizes)
     if types is not None:
         nodes["type"] = np.array(types)[nodes["origin"]]
     elif any(map(needs_types, symbols)):

@@ -65,13 +65,18 @@ class Parser:
 
     def __init__(self, tokens: list[str]) -> None:
         self.tokens, self.at = tokens, 0  # the last token is empty
+        self._numbered = enumerate(tokens)
         self.nodes: list[tuple[Symbol, int]] = []
         self.pending: list[Pending] = []
 
     def __iter__(self) -> Iterator[str]:
-        while self.at < len(self.tokens):
-            yield self.tokens[self.at]
-            self.at += 1
+        for at, token in self._numbered:
+            self.at = at
+            yield token
+
+    def advance(self) -> str:
+        self.at, token = next(self._numbered)
+        return token
 
     def unexpected(self, wanted: str) -> TreeError:
         found = quoted(self.tokens[self.at]) if self.tokens[self.at] else "the end of the text"
@@ -81,12 +86,11 @@ class Parser:
         """Applies the last pending operator, or closes the last bracket."""
         if not self.pending:
             raise TreeError("syntax", "unbalanced parentheses: this ')' closes nothing.")
-        entry = self.pending.pop()
-        try:
-            if entry.symbol:
+        if (entry := self.pending.pop()).symbol:
+            try:
                 self.nodes.append((at_arity(entry.symbol, entry.operands), entry.operands))
-        except TreeError as error:
-            raise TokenError(entry.token, error) from None
+            except TreeError as error:
+                raise TokenError(entry.token, error) from None
         return entry
 
     def reduce(self, least_rank: int) -> None:

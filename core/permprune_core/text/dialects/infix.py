@@ -45,7 +45,8 @@ class InfixNotation(TextNotation):
 
     def read_tokens(self, parser: Parser) -> None:
         if parser.tokens[1:2] == ["="] and self.PLAIN_NAME.fullmatch(parser.tokens[0]):
-            parser.at = 2  # past "y ="
+            parser.advance()  # past "y"
+            parser.advance()  # past "="
         wants_operand = True
         for token in parser:
             if wants_operand:
@@ -63,8 +64,7 @@ class InfixNotation(TextNotation):
         if token == "(":
             pending.append(Pending(None, at))
         elif token == "-" and self._is_signed_number(parser.tokens, at):
-            parser.nodes.append((self.leaf(token + parser.tokens[at + 1]), 0))
-            parser.at += 1
+            parser.nodes.append((self.leaf(token + parser.advance()), 0))
             return True
         elif token in self.PREFIXES:
             pending.append(Pending(self.PREFIXES[token], at, 1, self.PREFIX_RANK))

@@ -68,7 +68,8 @@ def to_json(tree: Tree, scope: Scope, as_sent: bool = False) -> dict[str, Any]:
     """Writes a tree. `as_sent` keeps the names of variables, which only its own dialect binds."""
     if isinstance(tree, DecisionTree):
         return {"version": VERSION, **decision_trees.write_decisions(tree)}
-    prefix, nodes = tree.nodes.take(prefix_order(tree.nodes)), list[dict[str, Any]]()
+    prefix = tree.nodes.take(prefix_order(tree.nodes))
+    nodes: list[dict[str, Any]] = []
     for op, kind, arity, _, _, label, column, value, threshold in prefix.tolist():
         if op == CONSTANT:
             nodes.append({"constant": bool(value) if kind == BOOLEAN else json_number(value)})
@@ -77,9 +78,10 @@ def to_json(tree: Tree, scope: Scope, as_sent: bool = False) -> dict[str, Any]:
             name = scope.labels.texts[label] if is_spelt else scope.column_label(column)
             nodes.append({"variable": name})
         else:
-            nodes.append({"op": scope.labels.texts[label] if op == OWN else TABLE[op].name})
-            if op != OWN and arity != TABLE[op].arity:
+            operator = TABLE[op]
+            nodes.append({"op": scope.labels.texts[label] if op == OWN else operator.name})
+            if arity != operator.arity and op != OWN:
                 nodes[-1]["arity"] = arity
-            if TABLE[op].protection:
+            if operator.protection:
                 nodes[-1] |= {"threshold": json_number(threshold), "fallback": json_number(value)}
     return {"version": VERSION, "nodes": nodes}

@@ -8,7 +8,6 @@ from abc import abstractmethod
 from array import array
 from collections import UserList
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -79,7 +78,7 @@ class _PackedNotation(JsonNotation):
 
     def _read_arrays(self, source: dict[str, Any]) -> tuple[Ints, Floats]:
         constants = source.get("constants", [])
-        with suppress(TypeError, ValueError, OverflowError):
+        try:
             if source.keys() <= {"codes", "constants"} and None not in constants:
                 codes = np.frombuffer(array("q", source["codes"]), dtype=np.int64)
                 values = np.array(constants, dtype=np.float64)
@@ -87,6 +86,8 @@ class _PackedNotation(JsonNotation):
                     if len(values) and isinstance(self, PackedDecisions):
                         raise TreeError("syntax", "A packed decision tree has no `constants`.")
                     return codes, values
+        except (TypeError, ValueError, OverflowError):
+            pass
         problem = "A packed tree has whole-number `codes`, and a list of `constants`."
         raise TreeError("syntax", problem)
 

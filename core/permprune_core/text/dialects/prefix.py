@@ -25,13 +25,13 @@ class _CallNotation(TextNotation):
     def read_tokens(self, parser: Parser) -> None:
         calls, wants_operand = parser.pending, True
         for token in parser:
-            if calls and not token:
-                raise calls[-1].never_closed("call")
             if wants_operand and self.opens_call(token):
                 calls.append(Pending(self.function(token), parser.at))
             elif wants_operand and token not in ("(", ")", ",", ""):
                 parser.nodes.append((self.leaf(token), 0))
                 wants_operand = False
+            elif calls and not token:
+                raise calls[-1].never_closed("call")
             elif wants_operand:
                 if token == ")" and calls and calls[-1].token == parser.at - 1:
                     calls[-1] = Pending(calls[-1].symbol, parser.at, operands=0)
@@ -99,11 +99,9 @@ class LispNotation(TextNotation):
     def _read_operand(self, token: str, parser: Parser) -> None:
         if token != "(":
             parser.nodes.append((self.leaf(token), 0))
-            return
-        parser.at += 1
-        if (name := parser.tokens[parser.at]) in ("(", ")"):
+        elif (name := parser.advance()) in ("(", ")"):
             raise parser.unexpected("an operator")
-        if name or not parser.pending:
+        elif name or not parser.pending:  # the text may end here, with this bracket open
             parser.pending.append(Pending(self.function(name) if name else None, parser.at - 1, 0))
 
     def number(self, text: str) -> Symbol | None:

@@ -12,7 +12,7 @@ from permprune_core.text.dialects.infix import ARITHMETIC, COMPARISONS, InfixNot
 from permprune_core.text.printer import print_trees
 from permprune_core.trees.definition import Definition
 from permprune_core.trees.operators import FUNCTIONS, PARAMETERS, TABLE, Protection
-from permprune_core.trees.tree import BOOLEAN, Batch, Tree
+from permprune_core.trees.tree import ABSENT, BOOLEAN, Batch, Tree
 
 T = TypeVar("T")
 
@@ -37,10 +37,10 @@ def named_nodes(tree: Tree, scope: Scope) -> Iterator[NamedNode]:
     """Yields the tree's nodes in postfix order."""
     labels = tree.labels.texts if tree.labels else ()
     for code, kind, arity, _, _, label, column, value, threshold in tree.nodes.tolist():
-        op, name = TABLE[code].name, str(labels[label]) if arity and labels and label >= 0 else ""
+        op, protection = TABLE[code].name, TABLE[code].protection and Protection(threshold, value)
+        name = str(labels[label]) if arity and labels and label != ABSENT else ""
         if op == "variable":
             name = scope.shown_name(column)
-        protection = TABLE[code].protection and Protection(threshold, value)
         defined_by = scope.definition_of(code, column) if op == "own" else None
         yield NamedNode(op, arity, name, value, kind == BOOLEAN, protection, defined_by, column)
 
@@ -49,8 +49,10 @@ def fold(postfix: Iterable[NamedNode], combine: Callable[[NamedNode, list[T]], T
     """Combines each node with its operands' results, from the leaves up, without recursing."""
     stack: list[T] = []
     for node in postfix:
-        first = len(stack) - node.arity
-        stack[first:] = [combine(node, stack[first:])]
+        if arity := node.arity:
+            stack[-arity:] = [combine(node, stack[-arity:])]
+        else:
+            stack.append(combine(node, []))
     return stack[0]
 
 

@@ -36,6 +36,7 @@ class Program(ABC):
     def __init__(self, tree: Tree, scope: Scope, is_logit: bool, ranges: Ranges) -> None:
         self.tree, self.scope = tree, scope
         self.functions: dict[str, str] = {}  # the source of each one that the statements call
+        self._operator_names: dict[str, str] = {}
         self.names = list(scope.given_names or map(scope.shown_name, range(scope.width)))
         # Each column that the tree reads has a place among those names.
         places = scope.places or range(scope.width)
@@ -88,13 +89,14 @@ class Program(ABC):
 
     def operator_name(self, op: str) -> str:
         """Returns the name by which to call an operator, and defines it if need be."""
-        if (name := f"op_{op}") not in self.functions:
+        if op not in self._operator_names:
             source, parameters = self.operator_source(op), PARAMETERS[: FUNCTIONS[op].arity]
-            if plain := re.fullmatch(rf"([\w.]+)\({', '.join(parameters)}\)", source):
-                return plain[1]
-            parameters += ("threshold", "fallback") if FUNCTIONS[op].protection else ()
-            self.functions[name] = self.function(name, parameters, [], source)
-        return name
+            plain = re.fullmatch(rf"([\w.]+)\({', '.join(parameters)}\)", source)
+            name = self._operator_names[op] = plain[1] if plain else f"op_{op}"
+            if not plain:
+                parameters += ("threshold", "fallback") if FUNCTIONS[op].protection else ()
+                self.functions[name] = self.function(name, parameters, [], source)
+        return self._operator_names[op]
 
     def definition_name(self, node: NamedNode) -> str:
         """Does the same for a user's operator, by number, as its own name is text and not code."""
