@@ -74,9 +74,8 @@ def prune_model(
     Raises `ModelError` if our predictions differ from the model's own.
     """
     pruned, drafts = adapt(model, start_call(X, y, options, backend, service, pset=pset))
-    report = finish_all(drafts)
-    _warn_of_collapse(report)
-    return (pruned, report) if return_report else pruned
+    _warn_of_collapse(drafts)
+    return (pruned, finish_all(drafts)) if return_report else pruned
 
 
 def refine_model(
@@ -166,13 +165,13 @@ def _is_group_of(model: Any, is_member: Callable[[Any], bool]) -> bool:
     return is_group and all(map(is_member, model))
 
 
-def _warn_of_collapse(report: Any) -> None:
-    results = [each for each in report if each] if isinstance(report, list) else []
-    collapsed = [each for each in results if each.nodes_after == 1 < each.nodes_before]
+def _warn_of_collapse(drafts: Any) -> None:
+    results = [each.fields for each in drafts if each] if isinstance(drafts, list) else []
+    collapsed = [each for each in results if each["nodes_after"] == 1 < each["nodes_before"]]
     if len(results) < _SMALLEST_POPULATION or 2 * len(collapsed) <= len(results):
         return
     message = f"Pruning turned {len(collapsed)} of {len(results)} trees into a single node"
-    if all(edit.evidence == "identical" for each in collapsed for edit in each.edits):
+    if all(edit["evidence"] == "identical" for each in collapsed for edit in each["edits"]):
         message += ", which has the same output. Check that the rows vary."
     else:
         message += (

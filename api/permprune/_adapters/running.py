@@ -21,7 +21,7 @@ from permprune_core.text.forms.named_nodes import to_infix
 from permprune_core.trees.definition import Definition
 from permprune_core.trees.errors import quoted
 from permprune_core.trees.operators import CONSTANT, OWN, PARAMETERS, TABLE, VARIABLE
-from permprune_core.trees.progress import Meter
+from permprune_core.trees.progress import Meter, without_collection
 from permprune_core.trees.tree import ABSENT, Labels, Tree
 
 _STAYS_HERE = ("trees", "dialect", "operators", "constants", "first_index", "outputs", "vocabulary")
@@ -72,8 +72,9 @@ def _drafts(request: JudgedRequest, results: list[Result], made: Any) -> list[Dr
         if error := fields.get("error"):
             raise ModelError(error["message"])
     _, kind = RESPONSES[request.CALL]
-    models = build_models(request, results, made)
-    return [Draft(kind, fields, model) for fields, model in zip(results, models, strict=True)]
+    with without_collection():
+        models = build_models(request, results, made)
+        return [Draft(kind, fields, model) for fields, model in zip(results, models, strict=True)]
 
 
 def _in_dialect_json(request: JudgedRequest) -> JudgedRequest:
