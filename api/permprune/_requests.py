@@ -64,6 +64,18 @@ from permprune_core.trees.tree import Tree
 from permprune_cpu import numpy_backend
 from permprune_cpu.formulas import outputs_in_float32
 
+MOST_PERMUTATIONS = 10_000_000
+MOST_FIT_STEPS = MOST_EFFORT = 100
+OTHER_ROWS = ("training", "holdout")
+_VALIDATION_SHARE = 0.25  # of a table alone
+
+_Record = TypeVar("_Record")
+Sources = Iterable[str | Mapping[str, Any]] | str | Mapping[str, Any]
+_Prediction = Annotated[float, Field(allow_inf_nan=True)] | str | bool | None
+# A tree of the wrong type fails alone, like any other bad tree.
+TreeSource = Annotated[Any, WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "object"}]})]
+
+# For the OpenAPI document.
 _PRUNE_EXAMPLE: dict[str, Any] = {
     "dialect": "gplearn",
     "trees": ["add(mul(X0, X0), sub(X1, X1))"],
@@ -102,16 +114,6 @@ _COMPARE_EXAMPLE: dict[str, Any] = {
     "reference": [4, 2, 5, 3, 6, 2, 4, 5],
     "candidates": [[3, 1, 4, 3, 5, 1, 2, 4], [5, 2, 7, 3, 6, 4, 3, 6]],
 }
-MOST_PERMUTATIONS = 10_000_000
-MOST_FIT_STEPS = MOST_EFFORT = 100
-OTHER_ROWS = ("training", "holdout")
-_VALIDATION_SHARE = 0.25  # of a table alone
-
-_Record = TypeVar("_Record")
-Sources = Iterable[str | Mapping[str, Any]] | str | Mapping[str, Any]
-_Prediction = Annotated[float, Field(allow_inf_nan=True)] | str | bool | None
-# A tree of the wrong type fails alone, like any other bad tree.
-TreeSource = Annotated[Any, WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "object"}]})]
 
 
 def filled_by_name(kind: type[_Record], request: object, **others: Any) -> _Record:
@@ -343,12 +345,11 @@ class JudgedRequest(_TestSettings, _TreesAndData):
     @cached_property
     def tables(self) -> dict[str, Table]:
         tables = super().tables
-        tables |= {
-            name: own.table(self.data, self.loss) for name, own in self._other_rows().items()
-        }
-        training = None if getattr(self, "strict", False) else tables.get("training")
+        for name, rows in self._other_rows().items():
+            tables[name] = rows.table(self.data, self.loss)
         # To give the same rows twice is to say `same`.
         validation = tables["validation"]
+        training = None if getattr(self, "strict", False) else tables.get("training")
         if training and len(training) == len(validation) and are_the_same(validation, training):
             del tables["training"]
         return tables
