@@ -265,7 +265,7 @@ def test_a_worker_that_hangs_is_replaced():
 @pytest.mark.slow
 def test_64_clients_get_the_answer_given_alone_or_a_429():
     with service(queue_size=24) as server:
-        outcomes = soak(server, 2, lambda: server.metric("requests_total", status="429")).outcomes
+        outcomes = soak(server, 8, lambda: server.metric("requests_total", status="429")).outcomes
     assert outcomes.keys() == {"same", "busy"}
 
 

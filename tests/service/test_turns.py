@@ -44,7 +44,7 @@ def test_a_short_request_waits_for_a_tile_of_the_long_ones_at_most(run):
 
 
 def test_short_requests_do_not_starve_a_long_one(run):
-    assert run((5, 10, 0.5), *[(0.01, 1, 0.01)] * 1000)[0] < 11
+    assert run((5, 10, 0.5), *[(0.01, 1, 0.01)] * 2000)[0] < 11
 
 
 def test_a_request_that_outlasts_its_estimate_frees_its_lane(run):
