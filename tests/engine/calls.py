@@ -9,9 +9,8 @@ from permprune_core import calls
 from permprune_core.backend.steps import Pace
 from permprune_core.calls import refining
 from permprune_core.fitting.descent import fit, problem_of
-from permprune_core.fitting.fit import fits_of
 from permprune_core.fitting.goals import load_targets
-from permprune_core.refining.settings import Settings
+from permprune_core.refining.options import RefineOptions
 from permprune_core.trees.options import Options
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
@@ -55,17 +54,9 @@ def leaf_counts(backend, trees, rows, dialect, **fields):
     return [result["leaf_counts"] for result in results]
 
 
-def refine(
-    backend, trees, rows, dialect="infix", training=None, loss=None, options=None, **settings
-):
+def refine(backend, trees, rows, dialect="infix", training=None, loss=None, **options):
     job = calls.Job(notation_for(dialect, rows), trees, rows, loss)
-    work = refining.refine(backend, job, training, options or Options(), Settings(**settings))
-    return work.results
-
-
-def fit_of(backend, rows, loss, batch):
-    [found] = fits_of(backend, rows, loss, problem_of(batch), is_rounded=True)
-    return found
+    return refining.refine(backend, job, training, RefineOptions(**options)).results
 
 
 def linearised(backend, trees, rows, loss="squared", dialect="infix", notation=None):

@@ -11,7 +11,6 @@ from benchmarks.refined import outcome
 from permprune_core.algebra.vocabulary import Vocabulary, without_double_signs
 from permprune_core.refining.poles import RangeCheck, points_within
 from permprune_core.refining.settings import Settings
-from permprune_core.trees.options import Options
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch, Tree
 from permprune_native import native_backend
@@ -213,11 +212,13 @@ def test_odd_trees_and_targets_come_back_no_larger(native, tree, truth):
 
 
 def test_deep_and_explosive_trees_are_bounded(native):
-    rows, options = rows_of("u", count=30), Options(permutations=200)
+    rows = rows_of("u", count=30)
     product = " * ".join(f"(u + v + {k}.5)" for k in range(150))
     nested = "sin(" * 3000 + "u" + " + v)" * 3000
     rows = replace(rows, y=predict(NUMPY, nested, rows))
-    explosive, deep = refine(native, [f"log({product})", nested], rows, options=options, fit="data")
+    explosive, deep = refine(
+        native, [f"log({product})", nested], rows, permutations=200, fit="data"
+    )
     assert explosive["nodes_after"] < 900 and deep["nodes_after"] <= deep["nodes_before"]
 
 

@@ -30,7 +30,6 @@ from permprune_core.refining.front import Candidate, Front
 from permprune_core.refining.importance import importances
 from permprune_core.refining.options import RefineOptions
 from permprune_core.refining.poles import columns_of
-from permprune_core.refining.settings import Settings
 from permprune_core.refining.steps import fronts
 from permprune_core.searching.score import are_simple
 from permprune_core.stats.residuals import serial_correlations
@@ -66,7 +65,7 @@ def refine(
     job: Job,
     training: Table | None,
     options: Options,
-    settings: Settings | None = None,  # until every caller gives a `RefineOptions`
+    settings: RefineOptions | None = None,  # until every caller gives a `RefineOptions`
     offered: Sequence[Head] | None = None,
 ) -> Refining:
     """Refines the job's trees. `offered` are a library's operators, in place of the dialect's."""

@@ -1,1 +1,1 @@
-"""Refining formulas: algebra, a search that refits as it removes, rounding, and choosing."""
+"""Refines formulas: rewrites, searches and rounds them, and then tests and chooses."""

@@ -1,7 +1,7 @@
 """Finds formulas' poles and NaNs inside the range of the data, and says whether they are new."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -76,10 +76,6 @@ class RangeCheck:
             Behaviour(before.outputs, before.poles and before.poles | after.poles)
             for before, after in zip(found[: len(pruned)], found[len(pruned) :], strict=True)
         ]
-
-    @classmethod
-    def of(cls, *arguments: Any) -> "RangeCheck":  # until its callers construct one themselves
-        return cls(*arguments)
 
     def passes(self, batch: Batch, closely: bool = False, may_be_wild: bool = False) -> Bools:
         """Returns whether each is tame, and has no new pole or NaN.

@@ -112,6 +112,8 @@ def _template(text: str) -> tuple[Expression, frozenset[str]]:
 
 
 class Growing(Search):
+    """A search whose formulas are sums of power products, to which its moves add more."""
+
     def __init__(self, loop: Loop, products: Products, starts: list[Expression]) -> None:
         super().__init__(loop, 0, products.vocabulary, products.positive, starts)
         self.products, self._rng = products, np.random.default_rng(loop.seed)
@@ -119,7 +121,7 @@ class Growing(Search):
         self._target_size = float(np.sqrt((np.square(loop.goal.values) * loop.goal.weights).sum()))
         self._seen: set[tuple[float, str]] = set()
         eye = np.eye(len(products.centres))
-        self._alone = [products.product(float(products.unit(row)), row) for row in eye]  # variables
+        self._lone_variables = [products.product(float(products.unit(row)), row) for row in eye]
 
     def parent(self, nodes: Records, sample: Goal) -> Parent:
         checkpoint()
@@ -145,16 +147,16 @@ class Growing(Search):
             if (key := (sizes[at], f"{losses[at]:.3e}")) in self._seen:
                 continue  # many moves lead back to a formula that is known
             self._seen.add(key)
+            loose = expression_of(batch.tree_at(at).nodes)
             with suppress(UnwritableError):
-                tree = self.products.written(
-                    expression_of(batch.tree_at(at).nodes), self.simplifier
-                )
+                tree = self.products.written(loose, self.simplifier)
                 forms = self.simplifier.simplified(tree), self._expanding.simplified(tree)
                 trees.append(min(forms, key=lambda form: form.size))
             checkpoint()
         return trees
 
     def _moves(self, tree: Expression) -> Iterator[Move]:
+        """Yields each move of the lists at each node where it applies."""
         parts, products, tuned = subtrees(nodes_of(tree)), self.products, self.loop.tuning
         # A large formula has many moves, and each is costly, so they get fewer starts.
         count = math.ceil(tuned.random_starts * min(1, (tuning.SMALL_FORMULA / tree.size) ** 2))
@@ -166,9 +168,8 @@ class Growing(Search):
             if sites.isdisjoint(_SITES):
                 continue
             size = self._target_size if "root" in sites else _first_factor(part)
-            small = products.product(
-                0.3 * size if "sum" in sites else 1.0, np.zeros(len(self._alone))
-            )
+            factor = 0.3 * size if "sum" in sites else 1.0
+            small = products.product(factor, np.zeros(len(products.centres)))
             known = dict(zip("mcauv", (small, small, part, *part.operands), strict=False))
             for where, text, sizes in moves:
                 if not sites.isdisjoint(where.split()) and (new := self._filled(text, known)):
@@ -196,9 +197,11 @@ class Growing(Search):
         self, part: Expression, where: str, text: str
     ) -> Iterator[dict[str, Expression]]:
         """Yields each choice of `u` and `v`. A product `a` loses its powers of them."""
-        products, width = self.products, len(self._alone)
+        products, width = self.products, len(self.products.centres)
         for columns in islice(combinations(range(width), 1 + ("v" in text)), tuning.MOST_PAIRS):
-            known = {name: self._alone[column] for name, column in zip("uv", columns, strict=False)}
+            known = {
+                name: self._lone_variables[at] for name, at in zip("uv", columns, strict=False)
+            }
             if where != "product":
                 yield known
             elif len(columns) == 2 or part.operands[columns[0]].head.value:
@@ -234,6 +237,7 @@ class Growing(Search):
 
 
 def _first_factor(part: Expression) -> float:
+    """Returns the size of the part's leading product, as a guess at its own."""
     while part.operands and part.head.op != PRODUCT:
         part = part.operands[0]
     return abs(part.head.value) or 1.0

@@ -30,6 +30,8 @@ _SCALED, _SCALED_AND_SHIFTED = 2, 4  # the nodes that this adds to a look-alike
 
 
 class Trimming(Search):
+    """A search that goes down in size from the formulas that it starts with."""
+
     def __post_init__(self) -> None:
         super().__post_init__()
         largest = max(self.newcomers, key=lambda each: each.size, default=number(0.0))
