@@ -64,7 +64,8 @@ class InfixNotation(TextNotation):
         if token == "(":
             pending.append(Pending(None, at))
         elif token == "-" and self._is_signed_number(parser.tokens, at):
-            parser.nodes.append((self.leaf(token + parser.advance()), 0))
+            parser.nodes.append((self.leaf(token + parser.tokens[at + 1]), 0))
+            parser.advance()
             return True
         elif token in self.PREFIXES:
             pending.append(Pending(self.PREFIXES[token], at, 1, self.PREFIX_RANK))
