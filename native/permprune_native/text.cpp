@@ -40,7 +40,9 @@ Text take_while(Text& text, Belongs belongs) {
     return take(text, std::find_if_not(text.begin(), text.end(), belongs) - text.begin());
 }
 
-void skip_spaces(Text& text) { take_while(text, is_space); }
+void skip_spaces(Text& text) {
+    while (!text.empty() && is_space(text[0])) text.remove_prefix(1);
+}
 
 bool take_one_of(Text& text, Text characters) {
     const bool is_there = !text.empty() && characters.find(text[0]) != Text::npos;
@@ -50,6 +52,7 @@ bool take_one_of(Text& text, Text characters) {
 
 // The length of the number that the text starts with, or 0. Python works out its value.
 size_t number_length(Text text) {
+    if (!starts_number(text.substr(text.substr(0, 1) == "-"))) return 0;
     Text rest = text;
     take_one_of(rest, "-");
     size_t digits = take_while(rest, is_digit).size();

@@ -86,12 +86,10 @@ def build_from_postfix(
     postfix: Sequence[SymbolNode], labels: Labels, types: Sequence[int] | None = None
 ) -> Tree:
     """Builds a tree. `types` has each node's type in prefix order, if the model declares them."""
-    symbols: dict[Symbol, int] = {}  # each different one, with its number
-    numbers = [symbols.setdefault(symbol, len(symbols)) for symbol, _ in postfix]
-    records = records_of(symbols)
-    records["label"] = [symbol.number_in(labels) for symbol in symbols]
-    nodes, arities = records.take(np.fromiter(numbers, int)), [arity for _, arity in postfix]
-    sizes = np.fromiter(subtree_sizes(arities), int)
+    in_order, arities = [symbol for symbol, _ in postfix], [arity for _, arity in postfix]
+    symbols = {symbol: symbol.number_in(labels) for symbol in dict.fromkeys(in_order)}
+    nodes, sizes = records_of(in_order), np.fromiter(subtree_sizes(arities), int)
+    nodes["label"] = [symbols[symbol] for symbol in in_order]
     nodes["arity"], nodes["size"], nodes["origin"] = arities, sizes, prefix_positions(sizes)
     if types is not None:
         nodes["type"] = np.array(types)[nodes["origin"]]

@@ -83,7 +83,10 @@ def _leaf_rank(leaf: str) -> Rank:
 
 def separated(separator: str, parts: Iterable[Pieces]) -> list[Pieces]:
     """Returns the parts with the separator between them."""
-    return [piece for part in parts for piece in (separator, part)][1:]
+    pieces: list[Pieces] = []
+    for part in parts:
+        pieces += (separator, part)
+    return pieces[1:]
 
 
 def flattened(nested: Pieces) -> list[Any]:

@@ -185,13 +185,13 @@ class TextNotation(Notation):
         return token[-1:] == "(" and token != "(" and token not in self._awkward
 
     def function(self, token: str) -> Symbol:
-        if token not in self._functions:
-            self._functions[token] = self.scope.function(token.rstrip("(").strip())
-        return self._functions[token]
+        if not (symbol := self._functions.get(token)):
+            symbol = self._functions[token] = self.scope.function(token.rstrip("(").strip())
+        return symbol
 
     def leaf(self, token: str) -> Symbol:
-        if token in self._leaves:
-            return self._leaves[token]
+        if symbol := self._leaves.get(token):
+            return symbol
         if self._is_parameter(token):
             symbol = constant_symbol(token, math.nan)
         elif is_quoted(token):

@@ -16,6 +16,7 @@ T = TypeVar("T")
 _NAMES = {"ceil": "ceiling", "max_first": "Max", "min_first": "Min"}
 _NAMES |= {op: op.capitalize() for op in "abs mod max min lt le gt ge eq ne and or xor not".split()}
 _INFIX = {"add": " + ", "sub": " - ", "mul": "*", "div": "/", "pow": "**"}
+_OPENINGS = dict.fromkeys((*_INFIX, "Tuple"), "(") | {"neg": "(-"}
 _SAFE_NAME = re.compile(r"[a-z][0-9]*|[XY][0-9]+")  # SymPy reserves many others
 
 
@@ -90,7 +91,7 @@ class _SympyText:
         return name if _SAFE_NAME.fullmatch(name) else f"Symbol({name!r})"
 
     def call(self, name: str, operands: list[Pieces]) -> Pieces:
-        opening = "(-" if name == "neg" else "(" if name in (*_INFIX, "Tuple") else f"{name}("
+        opening = _OPENINGS.get(name) or f"{name}("
         return [opening, *separated(_INFIX.get(name, ", "), operands), ")"]
 
     def undefined(self, name: str, operands: list[Pieces]) -> Pieces:
