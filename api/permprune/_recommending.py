@@ -10,6 +10,7 @@ from permprune._backends import host_backend
 from permprune._model import LossSums
 from permprune._results import FitResult
 from permprune_core.calls.ranking import RowLosses, Standing, standings
+from permprune_core.stats.choice import choose
 from permprune_core.trees.options import Options
 from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.table import Table
@@ -105,13 +106,12 @@ def _with_reason(found: dict[int, Standing], sizes: dict[int, Any]) -> Recommend
     number = next((n for n, each in found.items() if each.recommended), None)
     if number is None:
         return None
-    rivals = [n for n, each in found.items() if n != number and not each.ruled_out]
-    if not rivals:
+    rival = choose(found, lambda n: n != number and not found[n].ruled_out, lambda n: found[n].rank)
+    if rival is None:
         others = {1: "", 2: ", and rules out the other"}.get(
             len(found), ", and rules out the others"
         )
         return Recommendation(number, f"The data supports {number}{others}.")
-    rival = min(rivals, key=lambda n: found[n].rank)
     is_simpler = sizes[number] < sizes[rival] or found[number].rank > found[rival].rank
     first, second = sorted((number, rival))
     advantage = "is simpler" if is_simpler else "fits better"
