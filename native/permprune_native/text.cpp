@@ -178,7 +178,10 @@ struct Parser {
     void lisp() {
         const auto in_atom = [](char c) { return c != '(' && c != ')' && !is_space(c); };
         while (true) {
-            skip('(') ? pending.push_back({word(in_atom), 0}) : leaf(word(in_atom));
+            if (skip('('))
+                pending.push_back({word(in_atom), 0});
+            else
+                leaf(word(in_atom));
             while (skip(')')) pop();
             if (pending.empty()) return;
             next_argument();

@@ -16,7 +16,7 @@ ONE: Monomial = ()
 _CANCELLED = 1e-14  # of the larger addend; less than that is rounding
 _DEEPEST_FACTORING = 24  # brackets within brackets, which bounds the only recursion here
 _MOST_TERMS_FACTORED = 64
-_GROUPS_TRIED = 3
+_SUBSETS_TRIED = 3
 _LONGEST_REPEAT = 12  # factors, in a power that has to be written as a product
 
 
@@ -140,17 +140,21 @@ class SumWriter:
 
     def _factored(self, terms: Sum, depth: int) -> Sum:
         while len(terms) > 1:
-            options = [(*self._pulled_out(terms, group), group) for group in self._groups(terms)]
-            saved, shared, inner, group = max(options, key=lambda o: o[0], default=(0, ONE, {}, ()))
+            options = [
+                (*self._pulled_out(terms, subset), subset) for subset in self._subsets(terms)
+            ]
+            saved, shared, inner, subset = max(
+                options, key=lambda o: o[0], default=(0, ONE, {}, ())
+            )
             if saved <= 0:
                 break
             bracket, scale = self.as_one_term(inner, depth + 1)
-            terms = {monomial: c for monomial, c in terms.items() if monomial not in group}
+            terms = {monomial: c for monomial, c in terms.items() if monomial not in subset}
             monomial = times(shared, bracket)
             terms[monomial] = terms.get(monomial, 0.0) + scale
         return terms
 
-    def _groups(self, terms: Sum) -> list[tuple[Monomial, ...]]:
+    def _subsets(self, terms: Sum) -> list[tuple[Monomial, ...]]:
         """Returns the most promising sets of terms that share an atom or a coefficient."""
         sharing: dict[tuple[int, float], list[Monomial]] = defaultdict(list)
         for monomial, coefficient in terms.items():
@@ -159,16 +163,16 @@ class SumWriter:
             if abs(coefficient) != 1 and monomial:
                 sharing[-1, abs(coefficient)].append(monomial)
         promise = Counter[tuple[Monomial, ...]]()
-        for (atom, _), group in sharing.items():
-            if len(group) > 1:
+        for (atom, _), subset in sharing.items():
+            if len(subset) > 1:
                 size = self.atoms[atom].expression.size if atom >= 0 else 1
-                promise[tuple(group)] += (len(group) - 1) * (size + 1)
-        return [group for group, _ in promise.most_common(_GROUPS_TRIED)] if promise else []
+                promise[tuple(subset)] += (len(subset) - 1) * (size + 1)
+        return [subset for subset, _ in promise.most_common(_SUBSETS_TRIED)] if promise else []
 
-    def _pulled_out(self, terms: Sum, group: tuple[Monomial, ...]) -> tuple[int, Monomial, Sum]:
+    def _pulled_out(self, terms: Sum, subset: tuple[Monomial, ...]) -> tuple[int, Monomial, Sum]:
         """Returns the nodes saved, the terms' shared factor, and what stays in the brackets."""
-        common = dict(group[0])
-        for other in map(dict, group[1:]):
+        common = dict(subset[0])
+        for other in map(dict, subset[1:]):
             common = {
                 atom: min(exponent, other[atom], key=abs)
                 for atom, exponent in common.items()
@@ -176,9 +180,9 @@ class SumWriter:
             }
         shared = tuple(common.items())
         divisor = raised(shared, -1)
-        inner = {times(monomial, divisor): terms[monomial] for monomial in group}
+        inner = {times(monomial, divisor): terms[monomial] for monomial in subset}
         scale, normalised = self._normalised(inner)
-        before = sum([self._term_size(monomial, terms[monomial]) for monomial in group])
+        before = sum([self._term_size(monomial, terms[monomial]) for monomial in subset])
         after = sum([self._term_size(*term) for term in normalised.items()])
         after += self._size(shared)[0] + 2 * (abs(scale) != 1)
         return before - after, shared, inner

@@ -36,6 +36,7 @@ _TREES_PER_PAUSE = 1024
 class _PackedNotation(JsonNotation):
     """Reads packed trees, and any in the ordinary form that stand among them."""
 
+    _HAS_CONSTANTS = True
     _nodes: Records  # one for each symbol, and then one where NEXT_CONSTANT points
 
     @abstractmethod
@@ -83,7 +84,7 @@ class _PackedNotation(JsonNotation):
                 codes = np.frombuffer(array("q", source["codes"]), dtype=np.int64)
                 values = np.array(constants, dtype=np.float64)
                 if len(codes) and values.ndim == 1:
-                    if len(values) and isinstance(self, PackedDecisions):
+                    if len(values) and not self._HAS_CONSTANTS:
                         raise TreeError("syntax", "A packed decision tree has no `constants`.")
                     return codes, values
         except (TypeError, ValueError, OverflowError):
@@ -140,6 +141,8 @@ class PackedFormulas(_PackedNotation):
 
 class PackedDecisions(_PackedNotation):
     """Reads decision trees, whose symbols are decision nodes and which share their classes."""
+
+    _HAS_CONSTANTS = False
 
     def __init__(self, scope: Scope, symbols: Sequence[Any], classes: object = None) -> None:
         super().__init__(scope)

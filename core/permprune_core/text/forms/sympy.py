@@ -20,7 +20,7 @@ _OPENINGS = dict.fromkeys((*_INFIX, "Tuple"), "(") | {"neg": "(-"}
 _SAFE_NAME = re.compile(r"[a-z][0-9]*|[XY][0-9]+")  # SymPy reserves many others
 
 
-class Target(Protocol[T]):
+class PartMaker(Protocol[T]):
     """Makes the parts of a formula. `call` gets SymPy's own names, but ours for arithmetic."""
 
     def number(self, value: float | bool) -> T: ...
@@ -31,20 +31,20 @@ class Target(Protocol[T]):
 
 
 class Translator(Generic[T]):
-    """Builds a formula with a target, and converts between truth values and numbers where due."""
+    """Builds a formula from its parts, and converts between truth values and numbers where due."""
 
-    def __init__(self, target: Target[T]) -> None:
-        self._target = target
+    def __init__(self, maker: PartMaker[T]) -> None:
+        self._maker = maker
 
     def translate(self, postfix: Iterable[NamedNode], bound: dict[str, T] | None = None) -> T:
         """Builds the formula. If `bound` is given, it has what stands for each variable."""
-        target = self._target
+        maker = self._maker
 
         def combine(node: NamedNode, operands: list[tuple[T, bool]]) -> tuple[T, bool]:
             if node.op == "constant":
-                return target.number(bool(node.value) if node.boolean else node.value), node.boolean
+                return maker.number(bool(node.value) if node.boolean else node.value), node.boolean
             if node.op == "variable":
-                return bound[node.name] if bound else target.symbol(node.name), False
+                return bound[node.name] if bound else maker.symbol(node.name), False
             return self._apply(node, operands), node.op != "own" and FUNCTIONS[node.op].boolean
 
         return self._number(fold(postfix, combine))
@@ -54,32 +54,32 @@ class Translator(Generic[T]):
         return self.translate(body_of(node), dict(zip(PARAMETERS, operands, strict=False)))
 
     def _apply(self, node: NamedNode, operands: list[tuple[T, bool]]) -> T:
-        target, op = self._target, node.op
+        maker, op = self._maker, node.op
         if op == "if_then_else":
-            operands = [operands[1], operands[0], operands[2], (target.number(True), True)]
+            operands = [operands[1], operands[0], operands[2], (maker.number(True), True)]
         if op in ("if_then_else", "piecewise"):
             pairs = zip(operands[::2], operands[1::2], strict=True)
-            pieces = [target.call("Tuple", [self._number(a), self._truth(c)]) for a, c in pairs]
-            return target.call("Piecewise", pieces)
+            pieces = [maker.call("Tuple", [self._number(a), self._truth(c)]) for a, c in pairs]
+            return maker.call("Piecewise", pieces)
         if op != "own" and FUNCTIONS[op].logical:
-            return target.call(_NAMES[op], list(map(self._truth, operands)))
+            return maker.call(_NAMES[op], list(map(self._truth, operands)))
         numbers = list(map(self._number, operands))
         if op == "own" and not node.defined_by:
-            return target.undefined(node.name, numbers)
+            return maker.undefined(node.name, numbers)
         if op == "own" or FUNCTIONS[op].definition:
-            return target.defined(node, numbers)
-        return target.call(_NAMES.get(op, op), numbers)
+            return maker.defined(node, numbers)
+        return maker.call(_NAMES.get(op, op), numbers)
 
     def _number(self, operand: tuple[T, bool]) -> T:
-        target, (value, is_truth) = self._target, operand
+        maker, (value, is_truth) = self._maker, operand
         if not is_truth:
             return value
-        pairs = ([target.number(1.0), value], [target.number(0.0), target.number(True)])
-        return target.call("Piecewise", [target.call("Tuple", pair) for pair in pairs])
+        pairs = ([maker.number(1.0), value], [maker.number(0.0), maker.number(True)])
+        return maker.call("Piecewise", [maker.call("Tuple", pair) for pair in pairs])
 
     def _truth(self, operand: tuple[T, bool]) -> T:
         value, is_truth = operand
-        return value if is_truth else self._target.call("Ne", [value, self._target.number(0.0)])
+        return value if is_truth else self._maker.call("Ne", [value, self._maker.number(0.0)])
 
 
 class _SympyText:
