@@ -12,8 +12,7 @@ import numpy as np
 
 import permprune
 from benchmarks.gp_tables import fitted_gplearn, fitted_operon
-from benchmarks.known_law import Law
-from benchmarks.public_laws import refined
+from benchmarks.public_laws import Law, refined
 
 
 def _powers_up_to(highest: int) -> str:

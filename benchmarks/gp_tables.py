@@ -14,7 +14,7 @@ from sklearn.model_selection import KFold
 
 import permprune
 from benchmarks.corpus import notation_for
-from benchmarks.fresh_laws import LAWS, NOISE
+from benchmarks.fresh import LAWS, NOISE
 from benchmarks.laws import LEAST_R2, SPARE_NODES, law_models, sample_law
 from benchmarks.real_tables import RealTable, from_sklearn, from_weka
 from permprune_core.trees.arrays import Floats

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import permprune
-from benchmarks.fresh_laws import LAWS, NOISE, operon_tree
+from benchmarks.fresh import LAWS, NOISE, operon_tree
 from benchmarks.laws import LawModel, sample_law
 from benchmarks.refined import score
 from permprune_core.trees.arrays import Floats, Ints

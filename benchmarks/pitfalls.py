@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import train_test_split
 
 import permprune
-from benchmarks.fresh_laws import operon_tree
+from benchmarks.fresh import operon_tree
 from benchmarks.quality import DOUBLED, HARM
 from permprune_core.trees.arrays import Floats
 
