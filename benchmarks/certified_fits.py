@@ -10,27 +10,28 @@ import numpy as np
 
 import permprune
 from benchmarks.corpus import read_lines
+from benchmarks.printing import print_header, print_row
 from permprune_core.trees.arrays import Floats
 
 Line = dict[str, Any]
 
 
-class Fit(NamedTuple):
+class Estimate(NamedTuple):
     values: Floats
     errors: Floats
     sum_of_squares: float
 
 
-def by_permprune(line: Line, start: dict[str, float] | None) -> Fit:
+def by_permprune(line: Line, start: dict[str, float] | None) -> Estimate:
     options: Any = {"columns": line["columns"], "parameters": start}
     [result] = permprune.fit(line["formula"], line["X"], line["y"], **options)
     found = {each.name: (each.value, each.standard_error) for each in result.parameters}
     values, errors = np.array([found[name] for name in line["certified"]], dtype=float).T
-    return Fit(values, errors, (result.loss or 0.0) * len(line["y"]))
+    return Estimate(values, errors, (result.loss or 0.0) * len(line["y"]))
 
 
 def _model(line: Line) -> Callable[..., Floats]:
-    """A NumPy function of the parameters."""
+    """Returns the formula as a NumPy function of its parameters."""
     import sympy
 
     names = [*line["columns"], *line["certified"]]
@@ -41,15 +42,17 @@ def _model(line: Line) -> Callable[..., Floats]:
     return lambda *values: function(*columns, *values)
 
 
-def by_curve_fit(line: Line, start: dict[str, float] | None) -> Fit:
+def by_curve_fit(line: Line, start: dict[str, float] | None) -> Estimate:
     from scipy.optimize import curve_fit
 
     model, first = line["model"], [(start or {}).get(name, 1.0) for name in line["certified"]]
     values, covariance = curve_fit(lambda _, *own: model(*own), None, line["y"], first)
-    return Fit(values, np.sqrt(covariance.diagonal()), np.square(model(*values) - line["y"]).sum())
+    return Estimate(
+        values, np.sqrt(covariance.diagonal()), np.square(model(*values) - line["y"]).sum()
+    )
 
 
-def by_lmfit(line: Line, start: dict[str, float] | None) -> Fit:
+def by_lmfit(line: Line, start: dict[str, float] | None) -> Estimate:
     import lmfit
 
     first = lmfit.create_params(
@@ -58,17 +61,19 @@ def by_lmfit(line: Line, start: dict[str, float] | None) -> Fit:
     found = lmfit.minimize(lambda own: line["model"](*own.valuesdict().values()) - line["y"], first)
     pairs = [(each.value, each.stderr) for each in found.params.values()]
     values, errors = np.array(pairs, dtype=float).T
-    return Fit(values, errors, found.chisqr)
+    return Estimate(values, errors, found.chisqr)
 
 
 def _digits(found: Floats, certified: dict[str, float]) -> float:
-    """Of the worst."""
+    """Returns how many digits are right in the worst of the numbers."""
     gaps = np.abs(found / np.array(list(certified.values())) - 1)
     return float(-np.log10(np.nan_to_num(gaps, nan=1).max() + 1e-16))
 
 
-def outcome(fitter: Callable[..., Fit], line: Line, start: Any) -> tuple[float, float, bool, float]:
-    """The right digits of the values and the errors, whether it is the optimum, and the time."""
+def outcome(
+    fitter: Callable[..., Estimate], line: Line, start: Any
+) -> tuple[float, float, bool, float]:
+    """Returns the right digits of values and errors, whether it is the optimum, and the time."""
     began = time.perf_counter()
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -85,12 +90,12 @@ def outcome(fitter: Callable[..., Fit], line: Line, start: Any) -> tuple[float, 
 
 
 def report(folder: Path) -> None:
-    """The folder has `nist.jsonl`. Without starts, the others begin from ones."""
+    """Runs the problems of `nist.jsonl` in the folder. Without starts, peers begin from ones."""
     lines: list[Line] = [
         line | {"model": _model(line)} for line in read_lines(folder / "nist.jsonl")
     ]
-    titles = "Values to six digits|Errors to three|No starts: the optimum|Mean seconds|Most"
-    print(f"| | {titles.replace('|', ' | ')} |\n" + "|---" * 6 + "|")
+    titles = ("Values to six digits", "Errors to three", "No starts: the optimum")
+    print_header("", *titles, "Seconds: mean, most")
     for name, fitter in (
         ("permprune", by_permprune),
         ("curve_fit", by_curve_fit),
@@ -101,5 +106,5 @@ def report(folder: Path) -> None:
         )
         alone = np.array([outcome(fitter, line, None) for line in lines])
         counts = (given[:, 0] >= 6, given[:, 1] >= 3, alone[:, 2])
-        cells = " | ".join(f"{each.sum():.0f} of {len(each)}" for each in counts)
-        print(f"| {name} | {cells} | {alone[:, 3].mean():.3f} | {alone[:, 3].max():.2f} |")
+        cells = [f"{each.sum():.0f} of {len(each)}" for each in counts]
+        print_row(name, *cells, f"{alone[:, 3].mean():.2f}, {alone[:, 3].max():.2f}")

@@ -12,6 +12,7 @@ import numpy as np
 
 import permprune
 from benchmarks.gp_tables import fitted_gplearn, fitted_operon
+from benchmarks.printing import print_header, print_row
 from benchmarks.public_laws import Law, refined
 
 
@@ -74,7 +75,7 @@ def _law(name: str, formula: str, low: float, high: float) -> Law:
 
 
 def _in_infix(model: Any, law: Law) -> str:
-    """With only those edits that change no output."""
+    """Returns a rival's formula, after those edits that change no output."""
     rows = law.training
     options: dict[str, Any] = {"rule": "identical", "outputs": ["infix"], "columns": rows.names}
     _, result = permprune.prune_model(model, rows.X, rows.y, return_report=True, **options)
@@ -82,7 +83,7 @@ def _in_infix(model: Any, law: Law) -> str:
 
 
 def _figures(law: Law, seed: int) -> list[float]:
-    """Whether each method found the law, and our seconds. The rivals get all the rows."""
+    """Returns whether each method found the law, and our seconds. The rivals get all the rows."""
     ours, tables = refined(law, from_operon=False), (law.training, law.validation)
     X, y = np.vstack([each.X for each in tables]), np.hstack([np.asarray(t.y) for t in tables])
     rivals = [fit(X, y, max(ours.seconds, 1), seed) for fit in (fitted_operon, fitted_gplearn)]
@@ -92,9 +93,9 @@ def _figures(law: Law, seed: int) -> list[float]:
 
 def report() -> None:
     warnings.simplefilter("ignore")
-    print("| Problems | `refine` | pyoperon | gplearn | Seconds |\n" + "|---" * 5 + "|")
+    print_header("Problems", "`refine`", "pyoperon", "gplearn", "Seconds")
     for family, problems in PROBLEMS.items():
         laws = [_law(f"{family}-{number}", *problem) for number, problem in problems.items()]
         runs = np.array([_figures(law, seed) for seed, law in enumerate(laws)])
-        counts = " | ".join(f"{count:.0f}" for count in runs[:, :-1].sum(axis=0))
-        print(f"| {len(laws)} of {family}'s | {counts} | {runs[:, -1].mean():.1f} |", flush=True)
+        counts = runs[:, :-1].sum(axis=0).astype(int)
+        print_row(f"{len(laws)} of {family}'s", *counts, f"{runs[:, -1].mean():.1f}")

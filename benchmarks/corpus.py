@@ -88,7 +88,7 @@ def library_models(system: DialectName, folder: Path = CORPUS) -> list[Model]:
 
 
 def with_training_rows(models: Sequence[Model], folder: Path) -> list[Model]:
-    """Only freshly evolved models have them."""
+    """Returns the models with their training rows, which only fresh models have."""
     if models[0].dialect != "infix":
         return [replace(m, training=read_table(f"{m.name}.training", folder)) for m in models]
     return [
@@ -102,7 +102,7 @@ def function_table(function: str, x: Floats) -> Table:
 
 
 def rockett_models(rows: int | None = None, folder: Path = CORPUS) -> list[Model]:
-    """With `rows`, each tree gets that many seeded validation rows in place of its own 20."""
+    """Reads the trees. With `rows`, each gets so many seeded validation rows for its own 20."""
     models = []
     for number, line in enumerate(read_lines(folder / "rockett.jsonl")):
         function = line["function"]

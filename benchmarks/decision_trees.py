@@ -1,4 +1,4 @@
-"""Decision trees, beside reduced-error pruning and scikit-learn's tuned `ccp_alpha`."""
+"""Decision trees, beside scikit-learn's tuned `ccp_alpha`."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -9,6 +9,7 @@ from sklearn.base import clone
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import permprune
+from benchmarks.printing import print_header, print_row
 from permprune_core.trees.arrays import Floats
 
 SPLITS = 10
@@ -24,29 +25,11 @@ DATA_SETS: dict[str, tuple[Callable[[], Any], bool]] = {
 }
 
 
-def _losses(model: Any, predicted: Any, y: Floats) -> Floats:
-    return predicted != y if hasattr(model, "classes_") else (predicted - y) ** 2
-
-
 def _score(model: Any, X: Floats, y: Floats) -> tuple[float, float]:
-    return model.tree_.node_count, float(_losses(model, model.predict(X), y).mean())
-
-
-def reduced_error(
-    model: Any, X: Floats, y: Floats, test: tuple[Floats, Floats]
-) -> tuple[float, float]:
-    """Plain reduced-error pruning, from scikit-learn's own paths."""
-    tree, values = model.tree_, model.tree_.value[:, 0]
-    predicts = model.classes_[values.argmax(axis=1)] if hasattr(model, "classes_") else values[:, 0]
-    rows, nodes = model.decision_path(X).nonzero()
-    loss = np.bincount(nodes, _losses(model, predicts[nodes], y[rows]), tree.node_count)
-    size = np.ones(tree.node_count)
-    for node in reversed(np.flatnonzero(tree.children_left >= 0)):
-        children = [tree.children_left[node], tree.children_right[node]]
-        if loss[children].sum() < loss[node]:
-            loss[node], size[node] = loss[children].sum(), 1 + size[children].sum()
-    ends = (model.decision_path(test[0]).toarray() * (size == 1)).argmax(axis=1)
-    return size[0], float(_losses(model, predicts[ends], test[1]).mean())
+    """Returns the nodes and the mean loss."""
+    predicted = model.predict(X)
+    losses = predicted != y if hasattr(model, "classes_") else (predicted - y) ** 2
+    return model.tree_.node_count, float(losses.mean())
 
 
 def tuned_ccp(model: Any, train: tuple[Floats, Floats], X: Floats, y: Floats) -> Any:
@@ -58,7 +41,7 @@ def tuned_ccp(model: Any, train: tuple[Floats, Floats], X: Floats, y: Floats) ->
 
 
 def splits(name: str, seeds: range) -> Iterator[tuple[Any, list[tuple[Floats, Floats]]]]:
-    """A tree, with half the rows to train, a quarter to validate and the rest to test."""
+    """Yields a fitted tree, with half the rows to train, a quarter to validate and one to test."""
     load, classifies = DATA_SETS[name]
     X, y = load()
     for seed in seeds:
@@ -69,17 +52,15 @@ def splits(name: str, seeds: range) -> Iterator[tuple[Any, list[tuple[Floats, Fl
 
 
 def report() -> None:
-    print("| Data | Validation rows | Unpruned | Reduced-error | `ccp_alpha` | permprune |")
-    print("|---" * 6 + "|")
-    for few in (None, 20):
-        for name in DATA_SETS:
-            scores = []
-            for model, (train, (X, y), test) in splits(name, range(SPLITS)):
-                X, y = X[:few], y[:few]
-                ours, ccp = permprune.prune_model(model, X, y), tuned_ccp(model, train, X, y)
-                plain = reduced_error(model, X, y, test)
-                scores.append(
-                    [_score(model, *test), plain, _score(ccp, *test), _score(ours, *test)]
-                )
-            cells = " | ".join(f"{n:.0f}, {loss:.4g}" for n, loss in np.mean(scores, axis=0))
-            print(f"| {name} | {len(y)} | {cells} |", flush=True)
+    print_header(
+        "Data", "Unpruned", "`ccp_alpha`", "permprune", "On 20 rows: `ccp_alpha`", "permprune"
+    )
+    for name in DATA_SETS:
+        scores = []
+        for model, (train, (X, y), test) in splits(name, range(SPLITS)):
+            models = [model]
+            for rows in (len(y), 20):
+                models.append(tuned_ccp(model, train, X[:rows], y[:rows]))
+                models.append(permprune.prune_model(model, X[:rows], y[:rows]))
+            scores.append([_score(each, *test) for each in models])
+        print_row(name, *(f"{nodes:.0f}, {loss:.4g}" for nodes, loss in np.mean(scores, axis=0)))

@@ -7,25 +7,22 @@ import numpy as np
 from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from benchmarks.real_tables import RealTable, from_sklearn, from_weka
+from benchmarks.printing import print_header, print_row
+from benchmarks.real_tables import RealTable, from_weka
 from permprune import PrunedClassifier, PrunedRegressor
 
 SPLITS, FIRST_SEED = 10, 100  # the defaults were chosen on seeds below that
 GRID = {"max_leaf_nodes": [2, 4, 8, 16, 32, 64, 128, None]}
 
 
-def _tuned_on() -> list[RealTable]:
-    ours = map(from_sklearn, ("diabetes", "iris", "wine", "breast_cancer", "digits"))
-    return [*ours, from_weka("glass"), from_weka("diabetes", "Pima"), from_weka("cpu")]
-
-
-def _not_tuned_on() -> list[RealTable]:
+def _tables() -> list[RealTable]:
+    """Returns data sets that the defaults were not tuned on."""
     stems = ("ionosphere", "segment-challenge", "credit-g", "vote", "soybean", "breast-cancer")
     return [*map(from_weka, stems), from_weka("credit-g", "credit amount", target=4)]
 
 
 def _figures(table: RealTable, seed: int) -> list[float]:
-    """The score, the nodes and the seconds: ours, and then the search's."""
+    """Returns the score, the nodes and the seconds: ours, and then the search's."""
     tree: Any = (DecisionTreeClassifier if table.has_classes else DecisionTreeRegressor)(
         random_state=0
     )
@@ -40,19 +37,16 @@ def _figures(table: RealTable, seed: int) -> list[float]:
     return figures
 
 
-def _row(name: str, figures: Any) -> str:
+def _print_figures(name: str, figures: Any) -> None:
     score, nodes, seconds, their_score, their_nodes, their_seconds = figures
     cells = (f"{score:.3f}", f"{their_score:.3f}", f"{nodes:.0f}", f"{their_nodes:.0f}")
-    return f"| {name} | {' | '.join(cells)} | {seconds / their_seconds:.2f} |"
+    print_row(name, *cells, f"{seconds / their_seconds:.2f}")
 
 
 def report() -> None:
-    print("| Data | Score | The search's | Nodes | The search's | Share of its time |")
-    print("|---" * 6 + "|")
-    for title, tables in (("not tuned on", _not_tuned_on()), ("tuned on", _tuned_on())):
-        means = []
-        for table in tables:
-            seeds = range(FIRST_SEED, FIRST_SEED + SPLITS)
-            means.append(np.mean([_figures(table, seed) for seed in seeds], axis=0))
-            print(_row(table.name, means[-1]), flush=True)
-        print(_row(f"**Mean, {title}**", np.mean(means, axis=0)))
+    print_header("Data", "Score", "The search's", "Nodes", "The search's", "Share of its time")
+    seeds, means = range(FIRST_SEED, FIRST_SEED + SPLITS), []
+    for table in _tables():
+        means.append(np.mean([_figures(table, seed) for seed in seeds], axis=0))
+        _print_figures(table.name, means[-1])
+    _print_figures("Mean", np.mean(means, axis=0))

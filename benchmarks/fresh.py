@@ -1,4 +1,4 @@
-"""Evolve models that the rules were not developed on, and save them in the corpus's layout."""
+"""Evolves models that the rules were not developed on, and saves them in the corpus's layout."""
 
 import json
 import operator
@@ -14,7 +14,7 @@ from deap import base, gp, tools
 from gplearn.genetic import SymbolicRegressor
 
 from benchmarks.corpus import FUNCTIONS, TEST_ROWS, notation_for
-from benchmarks.laws import sample_law
+from benchmarks.laws import columns_in, sample_law
 from permprune_core.trees.arrays import Floats
 
 NOISE = 0.01
@@ -47,7 +47,7 @@ _OPERON_SETS = (
 _GPLEARN_SET = "add sub mul div sqrt log sin cos".split()
 _POPULATION = 100
 _TRAINING_ROWS = 100
-_NOISE = 0.05
+_PROBLEM_NOISE = 0.05
 _GPLEARN_SETS = (
     "add sub mul div".split(),
     "add sub mul div sqrt log abs neg inv max min sin cos tan".split(),
@@ -82,11 +82,9 @@ def _gplearn_law_tree(X: Floats, y: Floats, seed: int, names: list[str]) -> str:
     return str(model.fit(X, y)._program)
 
 
-def _lines(laws: Mapping[str, str], first_seed: int) -> Iterator[dict[str, Any]]:
+def _law_lines(laws: Mapping[str, str], first_seed: int) -> Iterator[dict[str, Any]]:
     for number, (name, law) in enumerate(laws.items()):
-        columns = [
-            column for column in "abcd" if column in law.replace("(", " ").replace(")", " ").split()
-        ]
+        columns = columns_in(law)
         for run, system in enumerate(("operon", "operon", "gplearn")):
             seed = first_seed + 3 * number + run
             rows = sample_law(law, columns, seed, NOISE).training
@@ -101,8 +99,8 @@ def _lines(laws: Mapping[str, str], first_seed: int) -> Iterator[dict[str, Any]]
 
 
 def evolve_laws(folder: Path, laws: Mapping[str, str] = LAWS, first_seed: int = 1000) -> None:
-    """Two models from Operon and one from gplearn for each law."""
-    text = "".join(json.dumps(line) + "\n" for line in _lines(laws, first_seed))
+    """Saves two models from Operon and one from gplearn for each law."""
+    text = "".join(json.dumps(line) + "\n" for line in _law_lines(laws, first_seed))
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "laws.jsonl").write_text(text, encoding="utf-8")
 
@@ -153,7 +151,7 @@ def _primitives(inputs: int, extra: dict[str, tuple[Any, int]]) -> Any:
 def evolve_with_deap(
     primitives: Any, X: Floats, y: Floats, generations: int, node_limit: int, tournament: int
 ) -> str:
-    """Generational GP with 10% elitism, in which a child over the limit gives way to its parent."""
+    """Runs generational GP with 10% elitism. A child over the limit gives way to its parent."""
 
     def scored(tree: Any) -> Any:
         with np.errstate(all="ignore"):
@@ -224,7 +222,7 @@ def _operon_tree(X: Floats, y: Floats, run: int) -> str:
 def _sample(problem: Problem, rows: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
     X = rng.uniform(problem.low, problem.high, (rows, problem.inputs))
     y = problem.formula(*X.T)
-    return X, y + rng.normal(0, _NOISE * y.std(), rows)
+    return X, y + rng.normal(0, _PROBLEM_NOISE * y.std(), rows)
 
 
 def _library_lines(
@@ -253,7 +251,7 @@ def _library_lines(
 
 
 def evolve_corpus(folder: Path, runs: int, seed: int) -> None:
-    """One model from each of `runs` independent runs on every problem."""
+    """Saves one model from each of `runs` independent runs on every problem."""
     (folder / "data").mkdir(parents=True, exist_ok=True)
     random.seed(seed)
     rng = np.random.default_rng(seed)
@@ -269,7 +267,7 @@ def evolve_corpus(folder: Path, runs: int, seed: int) -> None:
 
 
 def evolved(folder: Path) -> Path:
-    """The folder, once it has the models."""
+    """Returns the folder, after evolving the models if it lacks them."""
     if not (folder / "laws.jsonl").exists():
         evolve_corpus(folder, runs=20, seed=1)
     return folder

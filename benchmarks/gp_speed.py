@@ -9,6 +9,7 @@ import numpy as np
 from deap import gp, tools
 
 from benchmarks.fresh import Fitness, rockett_primitives
+from benchmarks.printing import print_header, print_row
 from permprune_jobs import run_gp, sample_function
 from permprune_jobs._gp.settings import GPSettings
 from permprune_jobs._rows import Pair
@@ -17,7 +18,7 @@ _SEEDS = 5
 
 
 def with_deap(rows: Pair, settings: GPSettings) -> Any:
-    """Trees are compiled to NumPy calls over all rows, and copied without `deepcopy`."""
+    """Returns the best tree. Trees run as NumPy calls on all rows, and skip `deepcopy`."""
     random.seed(settings.seed)
     (X, y), primitives = rows, rockett_primitives()
     branch = partial(gp.genGrow, min_=0, max_=settings.mutation_depth - 1)
@@ -54,6 +55,7 @@ def report() -> None:
         best, end = with_deap(rows[0], GPSettings(seed=seed)), time.perf_counter()
         ours.append((middle - start, result.nodes_before or 0))
         theirs.append((end - middle, len(best)))
-    print("| French curve, limit 128 | Mean seconds | Mean nodes of the best tree |\n|---|---|---|")
+    print_header("French curve, limit 128", "Mean seconds", "Mean nodes of the best tree")
     for name, runs in (("`run_gp`, with its pruning", ours), ("DEAP", theirs)):
-        print("| {} | {:.2f} | {:.0f} |".format(name, *np.mean(runs, axis=0)))
+        seconds, nodes = np.mean(runs, axis=0)
+        print_row(name, f"{seconds:.2f}", f"{nodes:.0f}")

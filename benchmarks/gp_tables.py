@@ -15,7 +15,8 @@ from sklearn.model_selection import KFold
 import permprune
 from benchmarks.corpus import notation_for
 from benchmarks.fresh import LAWS, NOISE
-from benchmarks.laws import LEAST_R2, SPARE_NODES, law_models, sample_law
+from benchmarks.laws import LEAST_R2, SPARE_NODES, columns_in, law_models, sample_law
+from benchmarks.printing import print_header, print_row
 from benchmarks.real_tables import RealTable, from_sklearn, from_weka
 from permprune_core.trees.arrays import Floats
 from permprune_jobs import GPRegressor
@@ -28,7 +29,7 @@ Formula = tuple[Callable[[Floats], Floats], int]  # its predictions and its node
 
 
 def fitted_operon(X: Floats, y: Floats, seconds: float, seed: int) -> Any:
-    """Its limit is in whole seconds."""
+    """Fits pyoperon for that time, rounded to whole seconds."""
     limits = {"max_time": round(seconds), "generations": 10**6, "max_evaluations": 10**9}
     return Operon(
         _OPERON_SET, optimizer_iterations=3, n_threads=1, random_state=seed, **limits
@@ -36,7 +37,7 @@ def fitted_operon(X: Floats, y: Floats, seconds: float, seed: int) -> Any:
 
 
 def fitted_gplearn(X: Floats, y: Floats, seconds: float, seed: int) -> Any:
-    """A generation at a time, until the time is up."""
+    """Fits gplearn a generation at a time, until the time is up."""
     model = SymbolicRegressor(
         function_set=_GPLEARN_SET, generations=1, warm_start=True, random_state=seed
     )
@@ -46,7 +47,7 @@ def fitted_gplearn(X: Floats, y: Floats, seconds: float, seed: int) -> Any:
     return model
 
 
-def _as_it_is(model: Any, X: Floats, y: Floats) -> Formula:
+def _unpruned(model: Any, X: Floats, y: Floats) -> Formula:
     _, result = permprune.prune_model(model, X, y, rule="identical", return_report=True)
     return model.predict, result.nodes_before
 
@@ -62,9 +63,8 @@ def _suggested(result: Any) -> Formula:
 
 
 def _on_a_law(law: str, seed: int) -> list[float]:
-    """Whether each method found it, and then our seconds."""
-    columns = [name for name in "abcd" if name in law.replace("(", " ").replace(")", " ").split()]
-    sample = sample_law(law, columns, seed, NOISE)
+    """Returns whether each method found the law, and then our seconds."""
+    sample = sample_law(law, columns_in(law), seed, NOISE)
     training, validation = (
         (part.X, np.asarray(part.y)) for part in (sample.training, sample.validation)
     )
@@ -75,11 +75,8 @@ def _on_a_law(law: str, seed: int) -> list[float]:
     operon = fitted_operon(*training, seconds, seed)
     options: dict[str, Any] = {"training": training, "outputs": ["json"], "return_report": True}
     formulas = [
-        _suggested(ours.result_),
         (ours.predict, ours.result_.nodes_after or 0),
-        _as_it_is(fitted_operon(X, y, seconds, seed), X, y),
         _suggested(permprune.refine_model(operon, *validation, **options)[1]),
-        _as_it_is(fitted_gplearn(X, y, seconds, seed), X, y),
     ]
     most, beyond = (
         len(notation_for("infix", sample.training).read(law)) + SPARE_NODES,
@@ -97,7 +94,8 @@ def _score(predict: Callable[[Floats], Floats], X: Floats, y: Any) -> float:
     return float(r2_score(y, predictions)) if np.isfinite(predictions).all() else -np.inf
 
 
-def _on_a_table(table: RealTable) -> str:
+def _on_a_table(table: RealTable) -> list[str]:
+    """Returns each method's mean R² and nodes over five folds."""
     folds = []
     for fitted, held in KFold(5, shuffle=True, random_state=FIRST_SEED).split(table.X):
         X, y, start = table.X[fitted], table.y[fitted], time.perf_counter()
@@ -106,7 +104,7 @@ def _on_a_table(table: RealTable) -> str:
         formulas = [
             (ours.predict, ours.result_.nodes_after or 0),
             *(
-                _as_it_is(rival(X, y, seconds, 0), X, y)
+                _unpruned(rival(X, y, seconds, 0), X, y)
                 for rival in (fitted_operon, fitted_gplearn)
             ),
             (LinearRegression().fit(X, y).predict, 4 * X.shape[1] + 1),
@@ -114,29 +112,22 @@ def _on_a_table(table: RealTable) -> str:
         folds.append(
             [(_score(own, table.X[held], table.y[held]), nodes) for own, nodes in formulas]
         )
-    cells = (f"{score:.3f}, {nodes:.0f}" for score, nodes in np.mean(folds, axis=0))
-    return f"| {table.name} | {' | '.join(cells)} |"
+    return [f"{score:.3f}, {nodes:.0f}" for score, nodes in np.mean(folds, axis=0)]
 
 
 def report() -> None:
     warnings.simplefilter("ignore")
-    methods = "Suggested | `formula_` | pyoperon | pyoperon, refined | gplearn"
-    print(f"| Laws found | {methods} | Our seconds: mean, most |\n" + "|---" * 7 + "|")
+    print_header("Laws found", "`formula_`", "pyoperon, then `refine_model`", "Our seconds")
     corpus = list(dict.fromkeys(model.law for model in law_models("operon")))
-    for title, laws in (("Not tuned on", list(LAWS.values())), ("The corpus's", corpus)):
-        runs = np.array([_on_a_law(law, FIRST_SEED + at) for at, law in enumerate(laws)])
-        shares = " | ".join(f"{share:.0%}" for share in runs[:, :-1].mean(axis=0))
-        print(
-            f"| {title} | {shares} | {runs[:, -1].mean():.1f}, {runs[:, -1].max():.1f} |",
-            flush=True,
-        )
-    print(
-        "\n| R², nodes | GPRegressor | pyoperon | gplearn | A straight line |\n" + "|---" * 5 + "|"
-    )
-    others = (
+    for title, laws in (("Fresh", list(LAWS.values())), ("The corpus's", corpus)):
+        runs = [_on_a_law(law, FIRST_SEED + at) for at, law in enumerate(laws)]
+        ours, theirs, seconds = np.mean(runs, axis=0)
+        print_row(title, f"{ours:.0%}", f"{theirs:.0%}", f"{seconds:.1f}")
+    print_header("Data", "`GPRegressor`", "pyoperon", "gplearn", "A straight line")
+    for table in (
+        from_sklearn("diabetes"),
         from_weka("cpu"),
         from_weka("glass", "glass's refractive index", 0),
         from_weka("diabetes", "Pima's body mass", 5),
-    )
-    for table in (from_sklearn("diabetes"), *others):
-        print(_on_a_table(table), flush=True)
+    ):
+        print_row(table.name, *_on_a_table(table))

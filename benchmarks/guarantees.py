@@ -6,15 +6,17 @@ import numpy as np
 
 from benchmarks.corpus import notation_for
 from benchmarks.laws import predictions
+from benchmarks.printing import print_header, print_row
 from permprune_core.backend.steps import Backend
 from permprune_core.calls import Job
 from permprune_core.calls.refining import refine
 from permprune_core.calls.results import Result
-from permprune_core.refining.settings import Settings
+from permprune_core.refining.options import RefineOptions
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.losses import Loss
 from permprune_core.trees.options import Options
 from permprune_core.trees.table import Table
+from permprune_native import native_backend
 
 NAMES = ("u", "v")
 Rng = np.random.Generator
@@ -32,11 +34,12 @@ _CASES: dict[str, tuple[str, Callable[[Rng, int], Floats]]] = {
 
 
 def refined(
-    backend: Backend, tree: str, rows: list[Table], loss: Loss, settings: Settings
+    backend: Backend, tree: str, rows: list[Table], loss: Loss, strict: bool = False
 ) -> Result:
+    """Refines one tree. `rows` are its validation table and its training table."""
     validation, training = rows
     job = Job(notation_for("infix", validation), [tree], validation, loss)
-    return refine(backend, job, training, Options(), settings).results[0]
+    return refine(backend, job, training, RefineOptions(strict=strict)).results[0]
 
 
 def _rows(truth: str, count: int, rng: Rng, labelled: Callable[[Floats], Floats]) -> Table:
@@ -45,20 +48,23 @@ def _rows(truth: str, count: int, rng: Rng, labelled: Callable[[Floats], Floats]
 
 
 def false_choices(backend: Backend, case: str, rows: int, strict: bool, runs: int) -> float:
-    """The submitted tree is the truth, so a choice's true loss is 1 plus their distance."""
+    """Returns the share of runs that choose a tree past the margin.
+
+    The submitted tree is the truth, so a choice's true loss is 1 plus their distance.
+    """
     (term, noise), rng = _CASES[case], np.random.default_rng(0)
     truth = f"5 * u + 2 + {_EXTRA_LOSS**0.5} * {term}"
     many, false = _rows(truth, 20_000, rng, lambda y: y), 0
     for _ in range(runs):
         sets = [_rows(truth, n, rng, lambda y: y + noise(rng, len(y))) for n in (rows, 100)]
-        chosen = refined(backend, truth, sets, "squared", Settings(strict=strict))["tree"]
+        chosen = refined(backend, truth, sets, "squared", strict)["tree"]
         gaps = predictions("infix", chosen, many) - np.asarray(many.y)
         false += bool(np.mean(np.square(gaps)) > Options.margin)
     return false / runs
 
 
 def coverage(backend: Backend, loss: Loss, runs: int) -> tuple[float, int]:
-    """The share of true constants within two errors, among so many from fits of the right form."""
+    """Returns the share of true constants within two errors, and how many were counted."""
     rng, covered = np.random.default_rng(1), []
     noisy: dict[Loss, Callable[[Floats], Floats]] = {
         "squared": lambda y: y + rng.normal(0, 0.2, len(y)),
@@ -69,7 +75,7 @@ def coverage(backend: Backend, loss: Loss, runs: int) -> tuple[float, int]:
         form = "{} * u - {} * v" if loss == "log" else "{} * u - {} * exp({} * v)"
         true = rng.uniform((7, 3, 1.5), (12, 6, 2.5))[: form.count("{}")]  # the largest first
         sets = [_rows(form.format(*true), 300, rng, noisy[loss]) for _ in range(2)]
-        result = refined(backend, form.format(*1.2 * true), sets, loss, Settings())
+        result = refined(backend, form.format(*1.2 * true), sets, loss)
         found = sorted(
             ((abs(c["value"]), c["standard_error"] or 0.0) for c in result["constants"]),
             reverse=True,
@@ -85,16 +91,17 @@ def coverage(backend: Backend, loss: Loss, runs: int) -> tuple[float, int]:
     return float(np.mean(covered)), len(covered)
 
 
-def report(backend: Backend, runs: int = 200) -> None:
-    print(f"\n### How often a tree past the margin is chosen, in {runs} runs\n")
-    print("| Case | Validation rows | `strict` | Default |\n|---|---|---|---|")
+def report(runs: int = 200) -> None:
+    backend = native_backend()
+    print(f"How often a tree past the margin is chosen, in {runs} runs.")
+    print_header("Case", "50 validation rows: `strict`, default", "500 rows: `strict`, default")
     for case in _CASES:
+        cells = []
         for rows in (50, 500):
-            rates = (false_choices(backend, case, rows, strict, runs) for strict in (True, False))
-            print(
-                f"| {case} | {rows} | {' | '.join(f'{rate:.1%}' for rate in rates)} |", flush=True
-            )
-    print("\n| Loss | Constants | Within two standard errors |\n|---|---|---|")
+            strict, default = (false_choices(backend, case, rows, s, runs) for s in (True, False))
+            cells.append(f"{strict:.1%}, {default:.1%}")
+        print_row(case, *cells)
+    print_header("Loss", "Constants", "Within two standard errors")
     for loss in ("squared", "absolute", "log"):
         share, count = coverage(backend, loss, runs)
-        print(f"| {loss} | {count} | {share:.1%} |", flush=True)
+        print_row(loss, count, f"{share:.1%}")

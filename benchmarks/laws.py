@@ -1,5 +1,6 @@
 """Models of known laws, each with training rows, and whether a formula is the law."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,11 @@ def predictions(dialect: DialectName, tree: Any, table: Table) -> Floats:
     return np.array(result["predictions"], dtype=np.float64)
 
 
+def columns_in(law: str) -> list[str]:
+    """Returns those of the variables `a` to `d` that a law reads."""
+    return sorted(set(re.findall(r"\b[abcd]\b", law)))
+
+
 @dataclass(frozen=True)
 class Sample:
     training: Table
@@ -32,7 +38,7 @@ class Sample:
 
 
 def sample_law(law: str, columns: list[str], seed: int, noise: float) -> Sample:
-    """By the recipe in tests/corpus/README.md."""
+    """Draws the rows by the recipe in tests/corpus/README.md."""
     rng, names = np.random.default_rng(seed), tuple(columns)
     shapes = ((200, 1, 5), (100, 1, 5), (200, 1, 5), (200, 0.5, 10))
     inputs = [rng.uniform(low, high, (rows, len(names))) for rows, low, high in shapes]

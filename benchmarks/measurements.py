@@ -1,4 +1,4 @@
-"""Simulations of real measurements: dependent rows, many decades, one table, and no law at all."""
+"""Simulations of real measurements: rows that depend on each other, and one small table."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -7,7 +7,8 @@ import numpy as np
 
 import permprune
 from benchmarks.fresh import LAWS, NOISE, operon_tree
-from benchmarks.laws import LawModel, sample_law
+from benchmarks.laws import LawModel, columns_in, sample_law
+from benchmarks.printing import print_header, print_row
 from benchmarks.refined import score
 from permprune_core.trees.arrays import Floats, Ints
 from permprune_native import native_backend
@@ -16,34 +17,35 @@ Rng = np.random.Generator
 GROUPS, GROUP_ROWS = 30, 30
 _SMALL_TERM = 0.055**0.5  # to drop it raises the true loss by 5.5%, just past the margin
 TRUTH = f"5 * x0 + 2 + {_SMALL_TERM} * x1"
-DECAYS = "498 * exp(-2.01 * u) + 0.301 * exp(-0.2 * u)"
 
 
-class Sample(NamedTuple):
+class GroupedRows(NamedTuple):
     X: Floats
     y: Floats
     groups: Ints
 
 
 def by_group(rng: Rng) -> Floats:
-    """Half of the variance, which is 1, is shared within a group."""
+    """Draws noise with a variance of 1, half of which is shared within a group."""
     shared = rng.normal(size=GROUPS).repeat(GROUP_ROWS)
     return (shared + rng.normal(size=len(shared))) / 2**0.5
 
 
 def serial(rng: Rng) -> Floats:
-    """Neighbours have a correlation of 0.8, and the variance is 1."""
+    """Draws noise with a variance of 1, whose neighbours have a correlation of 0.8."""
     series = rng.normal(size=GROUPS * GROUP_ROWS)
     for row in range(1, len(series)):
         series[row] = 0.8 * series[row - 1] + 0.6 * series[row]
     return series
 
 
-def dependent_rows(draw: Callable[[Rng], Floats], rng: Rng) -> Sample:
-    """The noise and the small term's variable both come from `draw`."""
+def dependent_rows(draw: Callable[[Rng], Floats], rng: Rng) -> GroupedRows:
+    """Returns rows whose noise and whose small term's variable both come from `draw`."""
     v, noise = draw(rng), draw(rng)
     X = np.column_stack([rng.uniform(0, 1, len(v)), v])
-    return Sample(X, 5 * X[:, 0] + 2 + _SMALL_TERM * v + noise, np.arange(len(v)) // GROUP_ROWS)
+    return GroupedRows(
+        X, 5 * X[:, 0] + 2 + _SMALL_TERM * v + noise, np.arange(len(v)) // GROUP_ROWS
+    )
 
 
 def is_past_the_margin(result: permprune.PruneResult | permprune.RefineResult) -> bool:
@@ -52,8 +54,8 @@ def is_past_the_margin(result: permprune.PruneResult | permprune.RefineResult) -
     return bool(np.square(result.predict(X) - X @ [5, _SMALL_TERM] - 2).mean() > 0.05)
 
 
-def covered(rows: Sample, groups: Ints) -> Floats:
-    """Whether each true constant is within two standard errors."""
+def covered(rows: GroupedRows, groups: Ints) -> Floats:
+    """Returns whether each true constant is within two standard errors."""
     [fit] = permprune.evaluate(TRUTH, rows.X, rows.y, dialect="infix", fit_steps=5, groups=groups)
     gaps = np.abs(np.array(fit.constants, dtype=float) - [5, 2, _SMALL_TERM])
     return np.asarray(gaps <= 2 * np.array(fit.standard_errors, dtype=float), dtype=float)
@@ -72,23 +74,11 @@ def _dependence(draw: Callable[[Rng], Floats], grouped: bool, runs: int) -> list
     return [f"{share:.1%}" for share in (*false, np.mean(hits, axis=0).min())]
 
 
-def keeps_both_decays(loss: Any, seed: int) -> bool:
-    """Within 10% of the truth everywhere."""
-    rng = np.random.default_rng(seed)
-    u = rng.uniform(0, 20, (200, 1))
-    clean = 500 * np.exp(-2 * u[:, 0]) + 0.3 * np.exp(-0.2 * u[:, 0])
-    y = clean * rng.normal(1, 0.02, len(u))
-    [result] = permprune.refine(DECAYS, u, y, dialect="infix", columns=["u"], loss=loss)
-    return bool(np.abs(result.predict(u) / clean - 1).max() < 0.1)
-
-
 def _operon_on_100_rows(trained: int) -> list[str]:
-    """Operon trains on so many of the rows, and any others validate."""
+    """Returns the scores when Operon trains on so many of the rows, and any others validate."""
     models, results = [], []
     for run, (name, law) in enumerate([*LAWS.items()] * 3):
-        columns = [
-            each for each in "abcd" if each in law.replace("(", " ").replace(")", " ").split()
-        ]
+        columns = columns_in(law)
         sample = sample_law(law, columns, 2000 + run, NOISE)
         X, y = sample.validation.X, np.asarray(sample.validation.y)
         tree = operon_tree(X[:trained], y[:trained], run, run, columns)
@@ -110,34 +100,11 @@ def _operon_on_100_rows(trained: int) -> list[str]:
     return cells
 
 
-def is_no_more_than_the_truth(slope: float, rows: int, seed: int) -> bool:
-    """Whether the suggestion for a table of two columns is the constant, or the line in one."""
-    rng = np.random.default_rng(seed)
-    X = rng.uniform(1, 5, (rows, 2))
-    [result] = permprune.refine(None, X, slope * X[:, 1] + 7 + rng.normal(0, 0.3, rows))
-    tree = result.front[result.suggested or 0].tree
-    grid = [[1, 1], [5, 1], [1, 2], [1, 3]]
-    [found] = permprune.evaluate(tree or "", grid, dialect="infix", predictions=True)
-    first, other, second, third = np.array(found.predictions, dtype=float)
-    is_straight = other == first and np.isclose(third - second, second - first)
-    return bool(is_straight and (second != first) == bool(slope))
-
-
 def report(runs: int = 400) -> None:
-    print("| Rows | `groups` | `prune` | `refine` | Within two errors |\n" + "|---" * 5 + "|")
+    print_header("Rows", "`groups`", "`prune`", "`refine`", "Within two errors")
     for name, draw in (("In groups", by_group), ("A series", serial)):
         for grouped in (False, True):
-            print(f"| {name} | {grouped} | {' | '.join(_dependence(draw, grouped, runs))} |")
-    print("\n| Loss | Keeps both decays |\n|---|---|")
-    for loss in ("squared", "relative"):
-        print(f"| {loss} | {sum(keeps_both_decays(loss, seed) for seed in range(20))} of 20 |")
-    print("\n| Operon trains on | Chosen: law, harm | Suggested: law, harm |\n|---|---|---|")
+            print_row(name, grouped, *_dependence(draw, grouped, runs))
+    print_header("Operon trains on", "Chosen: law, harm", "Suggested: law, harm")
     for trained in (75, 100):
-        print(f"| {trained} rows | {' | '.join(_operon_on_100_rows(trained))} |", flush=True)
-    print("\n| Rows | Noise gives the constant | A line gives the line |\n|---|---|---|")
-    for rows in (20, 1000):
-        right = (
-            np.mean([is_no_more_than_the_truth(slope, rows, seed) for seed in range(100)])
-            for slope in (0, 2.5)
-        )
-        print(f"| {rows:,} | {' | '.join(f'{share:.0%}' for share in right)} |", flush=True)
+        print_row(f"{trained} rows", *_operon_on_100_rows(trained))

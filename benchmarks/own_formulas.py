@@ -1,11 +1,11 @@
 """Simulations of `fit`: whether it finds the optimum, keeps the truth, and covers new rows."""
 
-import time
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import permprune
+from benchmarks.printing import print_header, print_row
 from permprune_core.trees.arrays import Floats
 
 
@@ -57,12 +57,11 @@ CURVES = {
     ),
 }
 DECAY = Curve("a * exp(-k * x)", {"a": 5, "k": 0.5}, 0, 4)
-EFFECTS = (0, 0.05, 0.15, 0.3, 0.6)
 RIVALS = ["a + b * x", "a + b * x + c * x^2", "a / (1 + k * x)^2", "a * exp(-k * x) + c"]
 
 
 def finds_the_optimum(curve: Curve, seed: int) -> bool:
-    """With no starts, it fits at least as well as the true values do."""
+    """Returns whether `fit`, with no starts, does at least as well as the true values."""
     rng = np.random.default_rng(seed)
     x = rng.uniform(curve.low, curve.high, 200)
     noise = rng.normal(0, 0.03 * curve.at(x).std(), len(x))
@@ -71,7 +70,7 @@ def finds_the_optimum(curve: Curve, seed: int) -> bool:
 
 
 def trial(rows: int, kind: str, seed: int) -> tuple[bool, float, float]:
-    """Whether the truth is ruled out, the share of rivals that are, and of new rows in its band."""
+    """Returns whether the truth is ruled out, the share of rivals that are, and its coverage."""
     rng = np.random.default_rng(seed)
     x = rng.uniform(DECAY.low, DECAY.high, rows + 200)
     sigma, groups = rng.uniform(0.1, 0.3, len(x)), np.arange(len(x)) // 5
@@ -96,37 +95,12 @@ def trial(rows: int, kind: str, seed: int) -> tuple[bool, float, float]:
     )
 
 
-def nested_trial(rows: int, effect: float, seed: int) -> tuple[bool, bool]:
-    """Returns whether the true formula is ruled out, and whether that without its last term is."""
-    rng = np.random.default_rng(seed)
-    x, u, noise = rng.normal(size=(3, rows))
-    formulas, y = ["a + b * x + c * u", "a + b * x"], 1 + 2 * x + effect * u + noise
-    truth, smaller = permprune.fit(formulas, np.column_stack([x, u]), y, columns=["x", "u"])
-    return bool(truth.ruled_out), bool(smaller.ruled_out)
-
-
-def _report_nested(runs: int) -> None:
-    print(f"\n| Rows | {' | '.join(map(str, EFFECTS))} |\n" + "|---" * (1 + len(EFFECTS)) + "|")
-    for rows in (20, 100, 1000):
-        shares = (
-            np.mean([nested_trial(rows, effect, seed) for seed in range(runs)], axis=0)
-            for effect in EFFECTS
-        )
-        print(f"| {rows} | {' | '.join(f'{a:.1%}, {b:.1%}' for a, b in shares)} |", flush=True)
-
-
 def report(runs: int = 400) -> None:
-    print("| Curve | Finds the optimum | Seconds |\n|---|---|---|")
+    print_header("Curve", "Finds the optimum")
     for name, curve in CURVES.items():
-        start = time.perf_counter()
-        found = sum(finds_the_optimum(curve, seed) for seed in range(10))
-        print(f"| {name} | {found} of 10 | {(time.perf_counter() - start) / 10:.2f} |", flush=True)
-    print("\n| Noise | Rows | Truth ruled out | Rivals ruled out | Covered |\n" + "|---" * 5 + "|")
+        print_row(name, f"{sum(finds_the_optimum(curve, seed) for seed in range(10))} of 10")
+    print_header("Noise", "Rows", "Truth ruled out", "Rivals ruled out", "Covered")
     cases = [("Even noise", 10), ("Even noise", 30), ("Even noise", 300)]
-    for kind, rows in (
-        [*cases, ("Error bars", 30), ("Relative", 30), ("Groups", 150)] if runs else ()
-    ):
+    for kind, rows in [*cases, ("Error bars", 30), ("Relative", 30), ("Groups", 150)]:
         shares = np.mean([trial(rows, kind, seed) for seed in range(runs)], axis=0)
-        print(f"| {kind} | {rows} | {' | '.join(f'{each:.1%}' for each in shares)} |", flush=True)
-    if runs:
-        _report_nested(runs)
+        print_row(kind, rows, *(f"{share:.1%}" for share in shares))

@@ -13,6 +13,7 @@ from typing import Any
 import httpx
 import numpy as np
 
+from benchmarks.printing import print_header, print_row
 from benchmarks.servers import Server, service
 
 _SECONDS_EACH = 15  # a request is then stopped, as most would run for many minutes
@@ -102,7 +103,7 @@ def _post(url: str, body: bytes) -> None:
 
 
 def longest_wait(server: Server, route: str, body: bytes) -> float | None:
-    """Of a small request that is sent again and again. None if the large one is refused."""
+    """Returns the longest wait of a small request, or None if the large one is refused."""
     small = {"dialect": "gplearn", "trees": ["add(X0, sub(X1, X1))"], "data": _rows(20)}
     large, longest = Process(target=_post, args=(f"{server.url}/{route}", body)), 0.0
     large.start()
@@ -115,11 +116,11 @@ def longest_wait(server: Server, route: str, body: bytes) -> float | None:
 
 
 def report(only: str = "") -> None:
-    print("| Route | Large request | Longest wait of a small one |\n|---|---|---|")
+    print_header("Route", "Large request", "Longest wait of a small one")
     with service(deadline_seconds=_SECONDS_EACH) as server:
         for route, name, fields in requests():
             if re.search(only, f"{route} {name}"):
                 seconds = longest_wait(server, route, json.dumps(fields).encode())
                 shown = "The large one is refused" if seconds is None else f"{seconds:.2f} s"
-                print(f"| `/{route}` | {name} | {shown} |", flush=True)
+                print_row(f"`/{route}`", name, shown)
         print(f"\nWorkers that were replaced: {server.metric('worker_restarts_total'):g}")

@@ -1,6 +1,9 @@
-"""How often `refine` finds the law, on the Feynman problems and ODEBench. It runs on one core."""
+"""How often `refine` finds the law, on the Feynman problems and ODEBench.
 
-import time
+Each problem is a line of JSON with a `name`, the `law`, its `columns` and their `ranges`. It may
+have `operon`, which is Operon's fit.
+"""
+
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,12 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import least_squares
 
+import permprune
 from benchmarks.corpus import notation_for, read_lines
-from benchmarks.host_share import Watched
+from benchmarks.host_share import watch_kernels
 from benchmarks.laws import predictions
+from benchmarks.printing import print_header, print_row
 from benchmarks.quality import HARM
-from permprune._answers import answer_refine, answered
-from permprune._requests import refine_request
 from permprune_core.algebra.expressions import Expression, expression_of, nodes_of, number, rebuilt
 from permprune_core.fitting.descent import problem_of
 from permprune_core.trees.arrays import Floats, Records
@@ -46,30 +49,35 @@ class Law:
 
     @classmethod
     def of(cls, line: dict[str, Any], noise: float) -> "Law":
-        """The noise is a share of the targets' root mean square, as in SRBench."""
+        """Draws the rows. The noise is a share of the targets' root mean square, as in SRBench."""
         rng = np.random.default_rng(zlib.crc32(line["name"].encode()))
         names, (lows, highs) = tuple(line["columns"]), np.transpose(line["ranges"])
         tables = []
         for rows, level in ((750, noise), (250, noise), (500, 0)):
             X = rng.uniform(lows, highs, (rows, len(names)))
             y = predictions("infix", line["law"], Table(X, names=names))
-            tables.append(Table(X, y + rng.normal(size=rows) * level * _size(y), names=names))
+            tables.append(
+                Table(X, y + rng.normal(size=rows) * level * _root_mean_square(y), names=names)
+            )
         training, validation, test = tables
-        variance = (noise * _size(y)) ** 2
+        variance = (noise * _root_mean_square(y)) ** 2
         return cls(
             line["name"], line["law"], line.get("operon"), training, validation, test, variance
         )
 
     def loss(self, formula: str) -> float:
-        """On new rows with noise."""
-        return self.noise_variance + _size(self._errors(Batch.pack([self._folded(formula)]))) ** 2
+        """Returns the formula's expected loss on new rows with noise."""
+        return (
+            self.noise_variance
+            + _root_mean_square(self._errors(Batch.pack([self._folded(formula)]))) ** 2
+        )
 
     def is_found_in(self, formula: str) -> bool:
-        """It is short and close, and a refit makes it exact without losing a term."""
-        nodes, size = self._folded(formula), _size(np.asarray(self.test.y))
+        """Returns whether a formula is short, close and, once refitted, exact with every term."""
+        nodes, size = self._folded(formula), _root_mean_square(np.asarray(self.test.y))
         problem = problem_of(Batch.pack([nodes]))
         is_short = len(nodes) <= 1.5 * len(self._folded(self.formula)) + 4
-        if not (is_short and _size(self._errors(problem.batch)) < 0.03 * size):
+        if not (is_short and _root_mean_square(self._errors(problem.batch)) < 0.03 * size):
             return False
         start = fitted = problem.constants(len(problem.free))[0]
 
@@ -79,7 +87,9 @@ class Law:
         if len(start):
             limits = dict.fromkeys(("ftol", "xtol", "gtol"), 1e-15)
             fitted = least_squares(errors, start, method="lm", max_nfev=2000, **limits).x
-        return _size(errors(fitted)) < 1e-7 * size and bool(all(1000 * abs(fitted) > abs(start)))
+        return _root_mean_square(errors(fitted)) < 1e-7 * size and bool(
+            all(1000 * abs(fitted) > abs(start))
+        )
 
     @np.errstate(all="ignore")
     def _errors(self, tree: Batch) -> Floats:
@@ -97,7 +107,7 @@ class Law:
         return nodes_of(rebuilt(expression_of(nodes), folded))
 
 
-def _size(values: Floats) -> float:
+def _root_mean_square(values: Floats) -> float:
     return float(np.sqrt(np.mean(np.square(values))))
 
 
@@ -111,21 +121,17 @@ class Found(NamedTuple):
 
 
 def refined(law: Law, from_operon: bool, effort: float = 1) -> Found:
-    """As `permprune.refine` does it, from the arguments to the result."""
-    device, tree = Watched(), law.operon if from_operon else None
-    backend, rows = device.backend(), law.validation
+    """Refines Operon's fit, or else the table alone. The formulas come back in dialect infix."""
+    tree, rows = law.operon if from_operon else None, law.validation
     options: Any = {"training": (law.training.X, law.training.y), "columns": rows.names}
-    options |= {"effort": effort, "outputs": ["infix"]}
-    start = time.perf_counter()
-    request = RefineRequest.from_arguments(
-        tree, rows.X, rows.y, "operon" if from_operon else None, options
-    )
-    [result] = run_request(backend, request).results
-    seconds = time.perf_counter() - start
+    options |= {"dialect": "operon" if from_operon else None, "outputs": ["infix"]}
+    refine = permprune.refine  # its modules load here, and not on the clock
+    with watch_kernels() as usage:
+        [result] = refine(tree, rows.X, rows.y, effort=effort, backend="cpu", **options)
     assert result.suggested is not None
     points = (result, result.front[result.suggested])
     chosen, suggested = (str((point.outputs or {})["infix"]) for point in points)
-    return Found(chosen, suggested, tree, seconds, device.seconds, device.launches)
+    return Found(chosen, suggested, tree, usage.seconds, usage.kernel_seconds, usage.launches)
 
 
 def _row(laws: list[Law], found: list[Found]) -> list[str]:
@@ -144,11 +150,11 @@ def _row(laws: list[Law], found: list[Found]) -> list[str]:
 
 
 def report(folder: Path) -> None:
-    """The folder has `feynman.jsonl` and `odes.jsonl`."""
-    titles = "Laws|From|Noise|Effort|Chosen|Suggested|Harm|Seconds|In the kernels|Launches"
-    print(f"| {titles.replace('|', ' | ')} |\n" + "|---" * 10 + "|")
+    """Runs the problems of `feynman.jsonl` and `odes.jsonl` in the folder."""
+    figures = ("Chosen", "Suggested", "Harm", "Seconds", "In the kernels", "Launches")
+    print_header("Laws", "From", "Noise", "`effort`", *figures)
     for name, from_operon, noise, effort in RUNS:
         laws = [Law.of(line, noise) for line in read_lines(folder / f"{name}.jsonl")]
         cells = _row(laws, [refined(law, from_operon, effort) for law in laws])
         start = "Operon's fit" if from_operon else "The table"
-        print(f"| {name} | {start} | {noise:.0%} | {effort} | {' | '.join(cells)} |", flush=True)
+        print_row(name, start, f"{noise:.0%}", effort, *cells)

@@ -23,7 +23,7 @@ def from_sklearn(name: str) -> RealTable:
 
 
 def from_weka(stem: str, name: str | None = None, target: int = -1) -> RealTable:
-    """Categories become a column each, and a missing cell is NaN."""
+    """Reads an ARFF file. Each category becomes a column, and a missing cell is NaN."""
     document = arff.loads((WEKA / f"{stem}.arff").read_text(), encode_nominal=True)
     cells, kinds = np.array(document["data"], float), [kind for _, kind in document["attributes"]]
     target %= len(kinds)

@@ -14,20 +14,17 @@ from benchmarks.quality import HARM, mean_loss
 from permprune_core.backend.steps import Backend
 from permprune_core.calls.refining import refine
 from permprune_core.calls.results import Result
-from permprune_core.refining.settings import Settings
+from permprune_core.refining.options import RefineOptions
 from permprune_core.trees.losses import Loss, least_loss
-from permprune_core.trees.options import Options
 
 
-def refined(
-    backend: Backend, models: Sequence[Model], loss: Loss, settings: Settings
-) -> list[Result]:
-    """Models that share their rows go in one batch."""
+def refined(backend: Backend, models: Sequence[Model], loss: Loss) -> list[Result]:
+    """Refines the models, in one batch for those that share their rows."""
     results = []
     for _, group in groupby(models, key=lambda model: id(model.validation)):
         first, *others = group
         job = first.job([model.tree for model in (first, *others)], first.validation, loss)
-        results += refine(backend, job, first.training, Options(), settings).results
+        results += refine(backend, job, first.training, RefineOptions()).results
     return results
 
 
@@ -41,6 +38,7 @@ class Score:
 def score(
     backend: Backend, models: Sequence[Model], loss: Loss, trees: list[Any], sizes: list[int]
 ) -> Score:
+    """Scores the trees, of these sizes, that take the place of the models."""
     harmed, laws, submitted = [], [], 0
     for model, tree, size in zip(models, trees, sizes, strict=True):
         # Two ways to write an exact formula differ in their rounding, which is no harm.
@@ -68,9 +66,10 @@ def significant_digits(value: float) -> int:
     return len(np.format_float_scientific(abs(value), trim="-").partition("e")[0].replace(".", ""))
 
 
-def outcome(backend: Backend, models: Sequence[Model], loss: Loss, settings: Settings) -> Outcome:
+def outcome(backend: Backend, models: Sequence[Model], loss: Loss) -> Outcome:
+    """Refines the models, and scores the chosen and the suggested formulas."""
     start = time.perf_counter()
-    results = refined(backend, models, loss, settings)
+    results = refined(backend, models, loss)
     seconds = (time.perf_counter() - start) / len(models)
     points = [result["front"][result["suggested"]] for result in results]
     chosen = score(

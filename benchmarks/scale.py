@@ -1,11 +1,10 @@
 """How time and memory grow. Each job has a process of its own, so that its peak memory shows."""
 
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+from functools import partial
 
 from benchmarks.corpus import notation_for
-from benchmarks.public_calls import peak_mebibytes
-from benchmarks.timing import seconds
+from benchmarks.printing import print_header, print_row
+from benchmarks.timing import in_own_process, peak_mebibytes, seconds
 from benchmarks.workloads import cubic_rows, different_trees, summed
 from permprune._backends import cores_given
 from permprune_core import calls
@@ -26,6 +25,7 @@ PAIRS: dict[str, tuple[Size, Size]] = {
 
 
 def measure(count: int, rows: int, parts: int, threads: int | None) -> tuple[float, float]:
+    """Returns the seconds and the peak GiB of pruning a job of this size."""
     pool, table = different_trees(count + parts), cubic_rows(rows)
     trees = [summed(pool[at : at + parts]) for at in range(count)]
     job = calls.Job(notation_for("infix", table), trees, table)
@@ -35,15 +35,11 @@ def measure(count: int, rows: int, parts: int, threads: int | None) -> tuple[flo
 
 
 def report() -> None:
-    print("| Change | Time | Ratio | Peak memory |\n|---|---|---|---|")
+    print_header("Change", "Time", "Ratio", "Peak memory")
     measured: dict[Size, tuple[float, float]] = {}
     for name, sizes in PAIRS.items():
         for size in (size for size in sizes if size not in measured):
-            with ProcessPoolExecutor(1, get_context("spawn")) as process:
-                measured[size] = process.submit(measure, *size).result()
+            measured[size] = in_own_process(partial(measure, *size))
         (small, small_peak), (large, large_peak) = (measured[size] for size in sizes)
         memory = f"{small_peak:.2f} to {large_peak:.2f} GiB"
-        print(
-            f"| {name} | {small:.1f} to {large:.1f} s | {large / small:.1f} | {memory} |",
-            flush=True,
-        )
+        print_row(name, f"{small:.1f} to {large:.1f} s", f"{large / small:.1f}", memory)

@@ -110,7 +110,7 @@ def service(command: Sequence[str] = SERVE, **settings: object) -> Iterator[Serv
 
 @contextmanager
 def nginx_before(replicas: Sequence[Server]) -> Iterator[Server]:
-    """The shipped configuration, with only its addresses and its folder changed."""
+    """Runs nginx with the shipped configuration, in which only addresses and paths change."""
     assert NGINX, "needs nginx"
     port, text = free_port(), (ROOT / "docker" / "nginx.conf").read_text()
     [line] = re.findall(r"server permprune:8000.*?;", text)

@@ -4,7 +4,7 @@ import signal
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import sympy
@@ -12,16 +12,15 @@ import sympy
 import permprune
 from benchmarks import quality
 from benchmarks.corpus import Model
-from permprune_core.trees.options import Options
+from benchmarks.printing import print_header, print_row
 from permprune_cpu import numpy_backend
 
 TIME_LIMIT = 5  # seconds
 SAMPLE = 10
-_Model = TypeVar("_Model", bound=Model)
 
 
 class _OutOfTime(BaseException):
-    """Not an Exception, which SymPy would catch in places."""
+    """Stops SymPy, which would catch an Exception in places."""
 
 
 def _expire(*_: Any) -> None:
@@ -35,21 +34,14 @@ class Simplified:
     nodes_after: int  # as before, if it failed
     failed: bool
     changed: bool
-    tree: str  # in dialect infix; the submitted one, if it failed
 
 
-def sample_of(models: Sequence[_Model]) -> list[_Model]:
+def sample_of(models: Sequence[Model]) -> list[Model]:
     return [models[at] for at in np.linspace(0, len(models) - 1, SAMPLE).round().astype(int)]
 
 
-def in_infix(model: Model) -> str:
-    options: dict[str, Any] = {"dialect": model.dialect, "columns": model.test.names}
-    [result] = permprune.evaluate(model.tree, model.test.X[:1], outputs=["infix"], **options)
-    return str((result.outputs or {})["infix"])
-
-
 def simplified(model: Model) -> Simplified:
-    """A result that dialect infix cannot read, such as a complex number, counts as a failure."""
+    """Runs `simplify`. A result that dialect infix cannot read, such as a complex one, fails."""
     X, names = model.test.X, model.test.names
     options: dict[str, Any] = {"columns": names, "predictions": True, "backend": "cpu"}
     [before] = permprune.evaluate(model.tree, X, dialect=model.dialect, **options)
@@ -71,23 +63,17 @@ def simplified(model: Model) -> Simplified:
 
     [after] = permprune.evaluate(text, X, dialect="infix", **options)
     if after.nodes is None:
-        return Simplified(elapsed, before.nodes, before.nodes, True, False, in_infix(model))
+        return Simplified(elapsed, before.nodes, before.nodes, failed=True, changed=False)
     ours, theirs = (np.array(each.predictions, dtype=np.float64) for each in (before, after))
     same = np.allclose(theirs, ours, rtol=1e-6, atol=1e-9, equal_nan=True)
-    return Simplified(elapsed, before.nodes, after.nodes, False, not same, text)
+    return Simplified(elapsed, before.nodes, after.nodes, failed=False, changed=not same)
 
 
 def report() -> None:
-    print("| Models | `simplify`: cut | Failed | Changed predictions | permprune: cut |")
-    print("|---" * 5 + "|")
-    backend = numpy_backend()
-    for name, models, _ in quality.groups(backend):
+    print_header("Models", "Cut", "Failed", "Changed predictions")
+    for name, models, _ in quality.groups(numpy_backend()):
         if name.endswith(("useful", " 20 rows")):
             results = [simplified(model) for model in sample_of(models)]
             cut = 1 - sum(r.nodes_after for r in results) / sum(r.nodes_before for r in results)
             failed, changed = sum(r.failed for r in results), sum(r.changed for r in results)
-            ours = quality.score(backend, sample_of(models), Options()).cut
-            print(
-                f"| {name} | {cut:.0%} | {failed} of {SAMPLE} | {changed} | {ours:.0%} |",
-                flush=True,
-            )
+            print_row(name, f"{cut:.0%}", f"{failed} of {SAMPLE}", changed)

@@ -1,17 +1,23 @@
-"""Timing, and the rows of a table of ratios."""
+"""Measures time and memory, and makes the losses on which `compare` is timed."""
 
+import resource
+import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
 from permprune_core.trees.arrays import Floats
 
+_Answer = TypeVar("_Answer")
+
 
 def seconds(work: Callable[[], Any], repeats: int = 5) -> float:
-    """The best of several runs, as the least disturbed."""
+    """Returns the shortest time of several runs, as that is the least disturbed."""
     times = []
     for _ in range(repeats):
         start = time.perf_counter()
@@ -21,22 +27,19 @@ def seconds(work: Callable[[], Any], repeats: int = 5) -> float:
 
 
 def random_losses(tests: int, rows: int) -> tuple[Floats, Floats]:
-    """A reference and candidates with no true difference, so that no shortcut settles a test."""
+    """Returns a reference and candidates that differ only by noise, so no shortcut applies."""
     rng = np.random.default_rng(rows)
     reference = rng.exponential(size=rows)
     return reference, reference + rng.normal(size=(tests, rows))
 
 
-@dataclass(frozen=True)
-class Ratio:
-    work: str
-    peer: str
-    ours: float
-    theirs: float
+def peak_mebibytes() -> float:
+    if sys.platform != "linux":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    # There, `ru_maxrss` starts from the parent's.
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 2**10
 
-    HEADER = "| Work | Beside | permprune | The peer | Ratio |\n|---|---|---|---|---|"
 
-    def __str__(self) -> str:
-        times = " | ".join(f"{1000 * value:,.1f} ms" for value in (self.ours, self.theirs))
-        ratio = self.theirs / self.ours
-        return f"| {self.work} | {self.peer} | {times} | {ratio:,.{2 if ratio < 10 else 0}f} |"
+def in_own_process(work: Callable[[], _Answer]) -> _Answer:
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(work).result()

@@ -9,7 +9,7 @@ from permprune_core.trees.table import Table
 
 
 def different_trees(count: int) -> list[str]:
-    """Past the corpus's 150, copies with slightly moved constants, so that none is a repeat."""
+    """Returns the corpus's 150 trees, then copies with moved constants, so that none repeats."""
     trees = [model.tree for model in rockett_models()]
     order = np.random.default_rng(0).permutation(len(trees))
     return [
@@ -19,7 +19,7 @@ def different_trees(count: int) -> list[str]:
 
 
 def summed(trees: list[str]) -> str:
-    """One balanced sum, which has all their nodes at a like depth."""
+    """Returns one balanced sum of the trees."""
     if len(trees) == 1:
         return trees[0]
     return f"({summed(trees[: len(trees) // 2])} + {summed(trees[len(trees) // 2 :])})"
@@ -30,7 +30,7 @@ def cubic_rows(count: int) -> Table:
 
 
 def sum_of_sines(nodes: int, rows: int = 100) -> tuple[str, Table]:
-    """From left to right. Each term is so small beside the noise that its removal needs a test."""
+    """Returns a sum and its rows. Each term is so small that its removal needs a test."""
     rng, terms = np.random.default_rng(0), nodes // 7
     x, sizes = rng.uniform(-1, 1, rows), rng.uniform(0.005, 0.015, terms).round(5)
     rates = rng.uniform(1, 50, terms).round(4)
@@ -40,7 +40,7 @@ def sum_of_sines(nodes: int, rows: int = 100) -> tuple[str, Table]:
 
 
 def chain_of_terms(nodes: int, rows: int = 100) -> tuple[str, Table]:
-    """`x0 + x1 + ...` from left to right, on rows that need every term."""
+    """Returns `x0 + x1 + ...`, and rows that need every term."""
     rng = np.random.default_rng(0)
     X, columns = rng.normal(size=(rows, 50)), np.arange((nodes + 1) // 2) % 50
     y = X[:, columns].sum(axis=1) + rng.normal(0, 0.01, rows)

@@ -10,7 +10,7 @@ from benchmarks.laws import law_models, sample_law
 from benchmarks.refined import outcome
 from permprune_core.algebra.vocabulary import Vocabulary, without_double_signs
 from permprune_core.refining.poles import RangeCheck, points_within
-from permprune_core.refining.settings import Settings
+from permprune_core.trees.options import Options
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch, Tree
 from permprune_native import native_backend
@@ -230,7 +230,7 @@ def test_the_corpus_laws_are_rebuilt_by_their_recipe():
 
 @pytest.mark.slow
 def test_most_corpus_laws_are_recovered(native):
-    found = outcome(native, law_models("operon"), "squared", Settings())
+    found = outcome(native, law_models("operon"), "squared")
     assert found.chosen.cut > 0.58 and found.chosen.harm < 0.03 and found.digits <= 3
     assert found.chosen.laws >= 0.57 and found.suggested.laws >= 0.7
 
@@ -246,9 +246,7 @@ def test_constants_that_are_far_off_do_not_cost_the_form(native):
     X = rng.uniform(0, 1, (600, 2))
     y = 9.5 * X[:, 0] - 3.5 * np.exp(2.4 * X[:, 1]) + rng.normal(0, 0.05, 600)
     rows = [Table(X[part], y[part], names=("u", "v")) for part in np.split(np.arange(600), 2)]
-    result = guarantees.refined(
-        native, "11.4 * u - 4.2 * exp(2.9 * v)", rows, "squared", Settings()
-    )
+    result = guarantees.refined(native, "11.4 * u - 4.2 * exp(2.9 * v)", rows, "squared")
     assert values(result) == pytest.approx([2.4, 3.5, 9.5], rel=0.01)
 
 

@@ -325,13 +325,22 @@ def test_odd_formulas_and_rows_are_fitted_or_refused_and_never_crash():
         )
 
 
+def nested_trial(rows, effect, seed):
+    """Returns whether the true formula is ruled out, and whether that without its last term is."""
+    rng = np.random.default_rng(seed)
+    x, u, noise = rng.normal(size=(3, rows))
+    formulas, y = ["a + b * x + c * u", "a + b * x"], 1 + 2 * x + effect * u + noise
+    truth, smaller = permprune.fit(formulas, np.column_stack([x, u]), y, columns=["x", "u"])
+    return bool(truth.ruled_out), bool(smaller.ruled_out)
+
+
 @pytest.mark.parametrize("effect", [0, 0.15])
 def test_the_truth_is_seldom_ruled_out_for_a_term_that_the_rows_hardly_show(effect):
-    assert np.mean([own_formulas.nested_trial(100, effect, seed)[0] for seed in range(80)]) <= 0.05
+    assert np.mean([nested_trial(100, effect, seed)[0] for seed in range(80)]) <= 0.05
 
 
 def test_a_term_that_the_rows_show_rules_out_the_formula_without_it():
-    assert own_formulas.nested_trial(100, 1, 0) == (False, True)
+    assert nested_trial(100, 1, 0) == (False, True)
 
 
 @pytest.mark.parametrize("loss", ["squared", "absolute", "relative"])

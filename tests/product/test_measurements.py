@@ -142,8 +142,18 @@ def test_tables_that_share_groups_or_lack_them_are_reported():
     ]
 
 
+def keeps_both_decays(seed):
+    """Returns whether the refined formula is within 10% of the truth everywhere."""
+    rng = np.random.default_rng(seed)
+    u = rng.uniform(0, 20, (200, 1))
+    clean = 500 * np.exp(-2 * u[:, 0]) + 0.3 * np.exp(-0.2 * u[:, 0])
+    tree, y = "498 * exp(-2.01 * u) + 0.301 * exp(-0.2 * u)", clean * rng.normal(1, 0.02, len(u))
+    [result] = permprune.refine(tree, u, y, dialect="infix", columns=["u"], loss="relative")
+    return np.abs(result.predict(u) / clean - 1).max() < 0.1
+
+
 def test_a_slow_decay_is_kept_under_the_relative_loss_and_missed_with_a_warning_otherwise():
-    assert all(measurements.keeps_both_decays("relative", seed) for seed in range(2))
+    assert all(keeps_both_decays(seed) for seed in range(2))
     u = np.random.default_rng(0).uniform(0, 20, (50, 1))
     y = 500 * np.exp(-2 * u[:, 0]) + 0.3 * np.exp(-0.2 * u[:, 0])
     for options, warns in (({}, True), ({"loss": "relative"}, False), ({"sigma": y}, False)):
