@@ -9,7 +9,7 @@ import permprune
 from benchmarks.fresh import LAWS, NOISE, operon_tree
 from benchmarks.laws import LawModel, columns_in, sample_law
 from benchmarks.printing import print_header, print_row
-from benchmarks.refined import score
+from benchmarks.refine import score
 from permprune_core.trees.arrays import Floats, Ints
 from permprune_native import native_backend
 

@@ -7,10 +7,9 @@ import pytest
 from benchmarks import guarantees
 from benchmarks.corpus import CORPUS, notation_for, read_lines, rockett_models
 from benchmarks.laws import law_models, sample_law
-from benchmarks.refined import outcome
+from benchmarks.refine import outcome
 from permprune_core.algebra.vocabulary import Vocabulary, without_double_signs
 from permprune_core.refining.poles import RangeCheck, points_within
-from permprune_core.trees.options import Options
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch, Tree
 from permprune_native import native_backend
