@@ -1,27 +1,25 @@
 """Prunes and refines fitted models. No library is imported unless the model comes from it."""
 
+import copy
 import sys
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from permprune._adapters.common import Adapter, Call
+import numpy as np
+
+from permprune._adapters.common import Adapter, Call, check_classes, check_fitted
 from permprune._adapters.deap import adapt_deap, adapt_with_adfs
 from permprune._adapters.gplearn import adapt_gplearn, adapt_transformer
 from permprune._adapters.inputs import is_instance
 from permprune._adapters.operon import adapt_operon
 from permprune._adapters.running import run_here, run_remotely
 from permprune._adapters.sklearn import adapt_sklearn
-from permprune._adapters.wrappers import (
-    adapt_one_vs_rest,
-    adapt_pipeline,
-    adapt_search,
-    adapt_transformed_target,
-)
 from permprune._calls import BackendName
-from permprune._data import BY_ROW
-from permprune._errors import RequestError, UnsupportedModelError
+from permprune._data import BY_ROW, as_array
+from permprune._errors import ModelError, RequestError, UnsupportedModelError
 from permprune._requests import other_rows
 from permprune_core.trees.progress import without_collection
 
@@ -35,12 +33,6 @@ _ADAPTERS: dict[str, Adapter] = {
     "pyoperon.sklearn.SymbolicRegressor": adapt_operon,
     "sklearn.tree.DecisionTreeRegressor": adapt_sklearn,
     "sklearn.tree.DecisionTreeClassifier": adapt_sklearn,
-}
-_WRAPPERS: dict[str, Callable[[Any, Call, Adapter], tuple[Any, Any]]] = {
-    "sklearn.pipeline.Pipeline": adapt_pipeline,
-    "sklearn.model_selection._search.BaseSearchCV": adapt_search,
-    "sklearn.compose.TransformedTargetRegressor": adapt_transformed_target,
-    "sklearn.multiclass.OneVsRestClassifier": adapt_one_vs_rest,
 }
 _SUPPORTED = (
     "gplearn's SymbolicRegressor, SymbolicClassifier and SymbolicTransformer; pyoperon's "
@@ -179,3 +171,60 @@ def _warn_of_collapse(drafts: Any) -> None:
             'diversity: use rule="identical" there, and refine_model on the final model.'
         )
     warnings.warn(message, stacklevel=3)
+
+
+def adapt_pipeline(model: Any, call: Call, adapt: Adapter) -> tuple[Any, Any]:
+    *earlier, last = (step for _, step in model.steps)
+    return _around(model, last, call.after_steps(earlier), adapt)
+
+
+def adapt_search(model: Any, call: Call, adapt: Adapter) -> tuple[Any, Any]:
+    if not hasattr(model, "best_estimator_"):
+        raise ModelError("The search has no `best_estimator_`. Fit it with refit=True.")
+    return _around(model, model.best_estimator_, call, adapt)
+
+
+def adapt_transformed_target(model: Any, call: Call, adapt: Adapter) -> tuple[Any, Any]:
+    check_fitted(model, "regressor_")
+    if any(rows.get("sigma") is not None for rows in call.rows.values()):
+        raise RequestError(
+            "sigma: the model transforms its target, so give `sample_weight` for that scale instead"
+        )
+
+    def transform(y: Any) -> Any:
+        column = np.reshape(as_array(y), (len(y), -1))
+        return np.squeeze(np.asarray(model.transformer_.transform(column)))
+
+    call = replace(call, target_transformers=[model.transformer_, *call.target_transformers])
+    return _around(model, model.regressor_, call.with_converted("y", transform), adapt)
+
+
+def adapt_one_vs_rest(model: Any, call: Call, adapt: Adapter) -> tuple[Any, Any]:
+    """Gives a draft for each of `estimators_`, or None where a label never varied in training."""
+    check_fitted(model, "estimators_")
+
+    def binarize(y: Any) -> Any:
+        labels = as_array(y) if model.multilabel_ else check_classes(y, model.classes_)
+        return as_array(model.label_binarizer_.transform(labels))
+
+    call, copies, drafts = call.with_converted("y", binarize), {}, []
+    for number, estimator in enumerate(model.estimators_):
+        draft = None
+        if not is_instance(estimator, "sklearn.multiclass._ConstantPredictor"):
+            own = call.with_converted("y", partial(np.take, indices=number, axis=1))
+            copies[id(estimator)], draft = adapt(estimator, own)
+        drafts.append(draft)
+    return copy.deepcopy(model, copies), drafts
+
+
+def _around(model: Any, inner: Any, call: Call, adapt: Adapter) -> tuple[Any, Any]:
+    pruned, drafts = adapt(inner, call)
+    return copy.deepcopy(model, {id(inner): pruned}), drafts
+
+
+_WRAPPERS: dict[str, Callable[[Any, Call, Adapter], tuple[Any, Any]]] = {
+    "sklearn.pipeline.Pipeline": adapt_pipeline,
+    "sklearn.model_selection._search.BaseSearchCV": adapt_search,
+    "sklearn.compose.TransformedTargetRegressor": adapt_transformed_target,
+    "sklearn.multiclass.OneVsRestClassifier": adapt_one_vs_rest,
+}

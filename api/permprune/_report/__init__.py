@@ -2,24 +2,34 @@
 
 import base64
 import hashlib
+import math
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib.resources import files
+from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 from pydantic import BaseModel
 
 from permprune._errors import PermpruneError
-from permprune._report.numbers import plain_number
-from permprune._report.overview import overview_of
-from permprune._report.sections import section_of
+from permprune._recommending import best_trade_offs, recommendation
+from permprune._report.numbers import as_change, counted, one_format, plain_number, rise
+from permprune._report.sections import Section, section_of
 from permprune._results import FitResult, PruneResult, RefineResult
 from permprune_core.text.abridging import abridged
 from permprune_core.trees.progress import checkpoint
 
 Reported = PruneResult | RefineResult | FitResult
+_HEADINGS = {
+    **{"nodes": "Nodes", "cut": "Cut", "loss": "Validation loss", "holdout": "Holdout loss"},
+    **{"parameters": "Parameters", "left": "Left-out loss", "chi": "Chi-squared", "bic": "BIC"},
+}
+_MOST_LISTED = 10
+_LAST = 1e308  # where a model has no figure to sort by
+_LEVELS = ("pass", "fair", "doubt", "fail")
 
 
 def asset(name: str) -> str:
@@ -79,3 +89,135 @@ def fragment(result: Reported) -> str:
     text = rendered([result], "fragment.html")
     text = re.sub(r"<h([1-3])>", r'<div class="h\1" role="heading" aria-level="\1">', text)
     return re.sub(r"</h[1-3]>", "</div>", text)
+
+
+class _Cell(NamedTuple):
+    value: float | None  # to sort by
+    figure: str
+    remark: str = ""
+
+
+class ListEntry(NamedTuple):
+    """One model in the list of them all."""
+
+    section: Section
+    is_best: bool  # no other model is both smaller and more accurate
+    cells: dict[str, _Cell]  # by the key of their column
+
+    def sort_key(self, column: str) -> float:
+        if column == "number":
+            return self.section.number
+        if column == "verdict":
+            return -_LEVELS.index(self.section.verdict.level)
+        value = self.cells[column].value if column in self.cells else None
+        return _LAST if value is None else value
+
+
+def overview_of(sections: list[Section]) -> dict[str, Any]:
+    """Returns what the templates know as `overview`."""
+    read = [each for each in sections if not each.result.error]
+    are_fits = any(each.setup.fits for each in sections)
+    recommended = recommendation([each.result for each in sections])
+    lead = sections[recommended.number - 1] if recommended else None
+    rows = _list_fits(sections) if are_fits else _list_models(sections)
+    return {
+        "heading": _heading(sections, read),
+        "alerts": _alerts(sections) if len(sections) > 1 else [],
+        "lead": sections[0] if len(sections) == 1 else lead,
+        "reason": recommended.reason if recommended else "",
+        "are_fits": are_fits,
+        "headings": {key: _HEADINGS[key] for row in rows for key in row.cells},
+        "rows": rows,
+        "setups": list(dict.fromkeys((each.setup, each.account.validation) for each in sections)),
+        "loss_names": list(dict.fromkeys(each.loss_name for each in read)),
+        "terms": set().union(*map(_terms, read)),
+    }
+
+
+def _heading(sections: list[Section], read: list[Section]) -> str:
+    if not read:
+        titles = {each.verdict.title for each in sections}
+        if titles == {"Not a formula"}:
+            return "A decision tree can be pruned, but not refined or fitted"
+        is_unread = titles == {"Could not be read"}
+        return f"No model could be {'read' if is_unread else 'used'}" if sections else "No models"
+    if read[0].setup.fits:
+        return f"{'A formula' if len(sections) == 1 else counted(len(read), 'formula')}, fitted"
+    counts = Counter(each.kind for each in read)
+    kinds = " and ".join(counted(count, kind) for kind, count in counts.items())
+    verb = " and ".join(sorted({"refined" if each.setup.refines else "pruned" for each in read}))
+    before = sum(each.result.nodes_before for each in read)
+    after = sum(each.result.nodes_after for each in read)
+    subject = f"A {read[0].kind}" if len(sections) == 1 else kinds
+    if before == after:
+        return f"{subject}, left at {counted(after, 'node')}"
+    return f"{subject}, {verb} from {before:,} to {counted(after, 'node')}"
+
+
+def _alerts(sections: list[Section]) -> list[tuple[str, str]]:
+    """Counts the models with each verdict, the worst first, and gives each count's level."""
+    numbers, alerts = defaultdict[tuple[str, str], list[str]](list), []
+    for each in sorted(sections, key=lambda each: -_LEVELS.index(each.verdict.level)):
+        numbers[each.verdict.level, each.verdict.title].append(str(each.number))
+    for (level, title), own in numbers.items():
+        text = f"{title}: {len(own):,} of {len(sections):,}"
+        if level == "fail":
+            listed = ", ".join(own if len(own) <= _MOST_LISTED else [*own[:_MOST_LISTED], "…"])
+            text += f" (models {listed})" if len(own) > 1 else f" (model {listed})"
+        alerts.append((level, text))
+    return alerts
+
+
+def _list_models(sections: list[Section]) -> list[ListEntry]:
+    """Lists the best trade-offs by size, and then the others by loss."""
+    results, rows = [each.result for each in sections], []
+    best = {number for front in best_trade_offs(results) for number in front}
+    as_text = one_format(own.loss_after for each in results for own in (each, each.holdout) if own)
+    for section, result in zip(sections, results, strict=True):
+        cells = {}
+        if not result.error:
+            before, after = result.nodes_before, result.nodes_after
+            cells["nodes"] = _Cell(after, f"{before} → {after}")
+            cells["cut"] = _Cell(after / before - 1, f"{1 - after / before:.0%}")
+            for key, own in (("loss", result), ("holdout", result.holdout)):
+                if own:
+                    change = as_change(rise(own.loss_before, own.loss_after))
+                    cells[key] = _Cell(own.loss_after, as_text(own.loss_after), change)
+        rows.append(ListEntry(section, section.number in best, cells))
+    return sorted(
+        rows, key=lambda row: (not row.is_best, row.sort_key("nodes" if row.is_best else "loss"))
+    )
+
+
+def _list_fits(sections: list[Section]) -> list[ListEntry]:
+    """Lists the formulas by rank."""
+    rows, as_text = [], one_format(each.result.left_out_loss for each in sections)
+    for section in sorted(sections, key=lambda each: each.result.rank or math.inf):
+        result, cells = section.result, {}
+        if not result.error:
+            cells["parameters"] = _Cell(len(result.parameters), str(len(result.parameters)))
+            cells["left"] = _Cell(result.left_out_loss, as_text(result.left_out_loss))
+            if (chi := result.chi_squared) is None:
+                cells["bic"] = _Cell(result.bic, "" if result.bic is None else f"{result.bic:,.1f}")
+            else:
+                cells["chi"] = _Cell(chi, plain_number(chi), f"on {result.degrees_of_freedom:,}")
+        rows.append(ListEntry(section, False, cells))
+    return rows
+
+
+def _terms(section: Section) -> set[str]:
+    """Returns the terms that appear in the section, and so need explaining."""
+    result = section.result
+    texts = [section.verdict.text, *(warning.message for warning in result.warnings)]
+    has_front = bool(section.front_chart)
+    has_q = has_front or any(change.weakest.q is not None for change in section.changes)
+    present = {
+        section.account.validation: True,
+        section.account.holdout: bool(section.setup.holdout_rows),
+        "R²": not section.views[0].classes,
+        "p": "(p = " in section.verdict.text and not section.setup.fits,
+        "q": has_q or any("q <=" in text or "(q = " in text for text in texts),
+        "front": has_front,
+    }
+    present["margin"] = present["p"] or present["q"] or any("margin" in text for text in texts)
+    return {term for term, appears in present.items() if appears}
