@@ -150,7 +150,11 @@ class _Pruned(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _fit_clone(self, rows: Rows, seed: int) -> Any:
         model, X, y, weight = clone(self._template()), rows["X"], rows["y"], rows["sample_weight"]
-        if rows["sigma"] is not None and _takes_weights(model):
+        last, steps = model, []
+        while isinstance(last, Pipeline):
+            step, last = last.steps[-1]
+            steps.append(step)
+        if rows["sigma"] is not None and has_fit_parameter(last, "sample_weight"):
             weight = _vectors_of(rows).table().unit_weights()
         unseeded = [
             name
@@ -160,11 +164,8 @@ class _Pruned(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         model.set_params(**dict.fromkeys(unseeded, seed))
         if weight is None:
             return model.fit(X, y)
-        name, last = "sample_weight", model
-        while isinstance(last, Pipeline) and not get_config()["enable_metadata_routing"]:
-            step, last = last.steps[-1]
-            name = name.removesuffix("sample_weight") + f"{step}__sample_weight"
-        return model.fit(X, y, **{name: weight})
+        path = [] if get_config()["enable_metadata_routing"] else steps
+        return model.fit(X, y, **{"__".join([*path, "sample_weight"]): weight})
 
     def _adapt(self, training: Rows, validation: Rows | None, seed: int) -> tuple[Any, Any]:
         """Fits a clone, and makes it small on the validation rows, or else on the same ones."""
@@ -209,12 +210,6 @@ def _vectors_of(rows: Rows) -> Data:
 
 def _take(rows: Rows, which: Ints) -> Rows:
     return {name: None if own is None else _safe_indexing(own, which) for name, own in rows.items()}
-
-
-def _takes_weights(model: Any) -> bool:
-    while isinstance(model, Pipeline):
-        model = model.steps[-1][1]
-    return has_fit_parameter(model, "sample_weight")
 
 
 def _listed(drafts: Any) -> list[Draft]:

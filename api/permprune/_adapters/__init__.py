@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from permprune._adapters.common import Adapter, Call, check_classes, check_fitted
+from permprune._adapters.common import Call, check_classes, check_fitted
 from permprune._adapters.deap import adapt_deap, adapt_with_adfs
 from permprune._adapters.gplearn import adapt_gplearn, adapt_transformer
 from permprune._adapters.inputs import is_instance
@@ -26,14 +26,6 @@ from permprune_core.trees.progress import without_collection
 if TYPE_CHECKING:
     from permprune._client import Client
 
-_ADAPTERS: dict[str, Adapter] = {
-    "gplearn.genetic.SymbolicRegressor": adapt_gplearn,
-    "gplearn.genetic.SymbolicClassifier": adapt_gplearn,
-    "gplearn.genetic.SymbolicTransformer": adapt_transformer,
-    "pyoperon.sklearn.SymbolicRegressor": adapt_operon,
-    "sklearn.tree.DecisionTreeRegressor": adapt_sklearn,
-    "sklearn.tree.DecisionTreeClassifier": adapt_sklearn,
-}
 _SUPPORTED = (
     "gplearn's SymbolicRegressor, SymbolicClassifier and SymbolicTransformer; pyoperon's "
     "SymbolicRegressor; scikit-learn's DecisionTreeRegressor and DecisionTreeClassifier; a "
@@ -115,9 +107,6 @@ def adapt(model: Any, call: Call) -> tuple[Any, Any]:
     for name, adapter in _ADAPTERS.items():
         if is_instance(model, name):
             return adapter(model, call)
-    for name, wrapper in _WRAPPERS.items():
-        if is_instance(model, name):
-            return wrapper(model, call, adapt)
     if _is_deap_tree(model):
         [pruned], [draft] = adapt_deap([model], call)
         return pruned, draft
@@ -173,18 +162,18 @@ def _warn_of_collapse(drafts: Any) -> None:
     warnings.warn(message, stacklevel=3)
 
 
-def adapt_pipeline(model: Any, call: Call, adapt: Adapter) -> tuple[Any, Any]:
+def _adapt_pipeline(model: Any, call: Call) -> tuple[Any, Any]:
     *earlier, last = (step for _, step in model.steps)
-    return _around(model, last, call.after_steps(earlier), adapt)
+    return _around(model, last, call.after_steps(earlier))
 
 
-def adapt_search(model: Any, call: Call, adapt: Adapter) -> tuple[Any, Any]:
+def _adapt_search(model: Any, call: Call) -> tuple[Any, Any]:
     if not hasattr(model, "best_estimator_"):
         raise ModelError("The search has no `best_estimator_`. Fit it with refit=True.")
-    return _around(model, model.best_estimator_, call, adapt)
+    return _around(model, model.best_estimator_, call)
 
 
-def adapt_transformed_target(model: Any, call: Call, adapt: Adapter) -> tuple[Any, Any]:
+def _adapt_transformed_target(model: Any, call: Call) -> tuple[Any, Any]:
     check_fitted(model, "regressor_")
     if any(rows.get("sigma") is not None for rows in call.rows.values()):
         raise RequestError(
@@ -196,10 +185,10 @@ def adapt_transformed_target(model: Any, call: Call, adapt: Adapter) -> tuple[An
         return np.squeeze(np.asarray(model.transformer_.transform(column)))
 
     call = replace(call, target_transformers=[model.transformer_, *call.target_transformers])
-    return _around(model, model.regressor_, call.with_converted("y", transform), adapt)
+    return _around(model, model.regressor_, call.with_converted("y", transform))
 
 
-def adapt_one_vs_rest(model: Any, call: Call, adapt: Adapter) -> tuple[Any, Any]:
+def _adapt_one_vs_rest(model: Any, call: Call) -> tuple[Any, Any]:
     """Gives a draft for each of `estimators_`, or None where a label never varied in training."""
     check_fitted(model, "estimators_")
 
@@ -217,14 +206,21 @@ def adapt_one_vs_rest(model: Any, call: Call, adapt: Adapter) -> tuple[Any, Any]
     return copy.deepcopy(model, copies), drafts
 
 
-def _around(model: Any, inner: Any, call: Call, adapt: Adapter) -> tuple[Any, Any]:
+def _around(model: Any, inner: Any, call: Call) -> tuple[Any, Any]:
+    """Returns a copy of an estimator that holds another, around the adapted one."""
     pruned, drafts = adapt(inner, call)
     return copy.deepcopy(model, {id(inner): pruned}), drafts
 
 
-_WRAPPERS: dict[str, Callable[[Any, Call, Adapter], tuple[Any, Any]]] = {
-    "sklearn.pipeline.Pipeline": adapt_pipeline,
-    "sklearn.model_selection._search.BaseSearchCV": adapt_search,
-    "sklearn.compose.TransformedTargetRegressor": adapt_transformed_target,
-    "sklearn.multiclass.OneVsRestClassifier": adapt_one_vs_rest,
+_ADAPTERS: dict[str, Callable[[Any, Call], tuple[Any, Any]]] = {
+    "gplearn.genetic.SymbolicRegressor": adapt_gplearn,
+    "gplearn.genetic.SymbolicClassifier": adapt_gplearn,
+    "gplearn.genetic.SymbolicTransformer": adapt_transformer,
+    "pyoperon.sklearn.SymbolicRegressor": adapt_operon,
+    "sklearn.tree.DecisionTreeRegressor": adapt_sklearn,
+    "sklearn.tree.DecisionTreeClassifier": adapt_sklearn,
+    "sklearn.pipeline.Pipeline": _adapt_pipeline,
+    "sklearn.model_selection._search.BaseSearchCV": _adapt_search,
+    "sklearn.compose.TransformedTargetRegressor": _adapt_transformed_target,
+    "sklearn.multiclass.OneVsRestClassifier": _adapt_one_vs_rest,
 }

@@ -24,7 +24,7 @@ from permprune_core.trees.labels import canonical
 from permprune_core.trees.tree import ABSENT, BOOLEAN, Batch, prefix_order
 
 Rows = dict[str, Any]  # as the caller gave them, by the names of `Data`
-Adapter = Callable[[Any, "Call"], tuple[Any, Any]]  # gives the copy, and its draft or drafts
+
 
 _TRANSFORMED = (
     "The Pipeline's earlier steps do more than scale the columns. Wherever a name starts with "

@@ -71,7 +71,7 @@ def rendered(results: Sequence[Reported], template: str = "page.html") -> str:
     for number, result in enumerate(results, 1):
         sections.append(section_of(result, number, len(results)))
         checkpoint()
-    return _templates().get_template(template).render(overview=overview_of(sections))
+    return _templates().get_template(template).render(overview=_overview(sections))
 
 
 def html_report(results: Reported | Iterable[Reported]) -> str:
@@ -113,7 +113,7 @@ class ListEntry(NamedTuple):
         return _LAST if value is None else value
 
 
-def overview_of(sections: list[Section]) -> dict[str, Any]:
+def _overview(sections: list[Section]) -> dict[str, Any]:
     """Returns what the templates know as `overview`."""
     read = [each for each in sections if not each.result.error]
     are_fits = any(each.setup.fits for each in sections)
