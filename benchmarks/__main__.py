@@ -7,6 +7,7 @@ from pathlib import Path
 USUAL = ("quality", "decision_trees", "simplify", "speed", "gp_speed", "timings")
 ON_REQUEST = (
     "scale",
+    "fresh",
     "device",
     "host_share",
     "refine",
@@ -27,6 +28,7 @@ ON_REQUEST = (
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {USUAL + ON_REQUEST}; by default {USUAL}")
+    parser.add_argument("--plot", help="save a plot of the speed ratios as this file")
     parser.add_argument("--folder", type=Path, default=Path("build/fresh"), help="for fresh models")
     parser.add_argument("--laws", type=Path, help="the folder of the public problems")
     arguments = parser.parse_args()
@@ -37,10 +39,14 @@ def main() -> None:
     for part in arguments.parts or USUAL:
         print(f"\n## {part}\n", flush=True)
         module = import_module(f"benchmarks.{part}")
-        if part == "refine":
+        if part == "fresh":
+            print(f"The fresh models are in {module.evolved(arguments.folder)}.")
+        elif part == "refine":
             module.report(import_module("benchmarks.fresh").evolved(arguments.folder))
         elif part in ("public_laws", "certified_fits"):
             module.report(arguments.laws or parser.error(f"{part} needs --laws"))
+        elif part == "speed":
+            module.report(arguments.plot)
         else:
             module.report()
 

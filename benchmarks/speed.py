@@ -99,7 +99,28 @@ def _ratios() -> Iterator[Ratio]:
     yield from map(_evaluate, (20, 10_000))
 
 
-def report() -> None:
+def plot(measured: list[Ratio], path: str) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(9, 5.2), layout="constrained")
+    axes = figure.subplots()
+    labels = [f"{each.work}, beside {each.peer}".replace("`", "") for each in measured]
+    values = [each.theirs / each.ours for each in measured]
+    bars = axes.barh(labels, np.subtract(values, 1), left=1, color="#2563b0")
+    axes.bar_label(bars, [f"{v:,.{2 if v < 10 else 0}f}" for v in values], padding=3)
+    axes.set(xscale="log", xlim=(0.3, 4 * max(values)), xlabel="The peer's time over permprune's")
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.invert_yaxis()
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=100)
+
+
+def report(plot_path: str | None = None) -> None:
     print_header("Work", "permprune", "Beside", "Its time", "Ratio")
-    for work, peer, ours, theirs in _ratios():
+    measured = []
+    for ratio in _ratios():
+        work, peer, ours, theirs = ratio
         print_row(work, time_text(ours), peer, time_text(theirs), f"{theirs / ours:,.2f}")
+        measured.append(ratio)
+    if plot_path:
+        plot(measured, plot_path)
