@@ -67,11 +67,10 @@ assert served.exit_code == 2 and "Docker or WSL" in served.stderr, served.stderr
 
 
 def test_no_chain_of_imports_in_the_api_package_has_over_8_modules():
-    """The package's lists of names, which import everything, are not counted."""
-    graph, lists = imports_by_module(), ("permprune", "permprune._internal")
-    chains = {}
+    """The package's own list of names, which imports each on first use, is not counted."""
+    graph, chains = imports_by_module(), {}
     for module in TopologicalSorter(graph).static_order():
-        if module.startswith("permprune.") and module not in lists:
+        if module.startswith("permprune."):
             below = [chains[each] for each in graph.get(module, ()) if each in chains]
             chains[module] = [module, *max(below, key=len, default=[])]
     longest = max(chains.values(), key=len)
