@@ -16,7 +16,7 @@ from benchmarks.workloads import cubic_rows, different_trees
 from permprune_core import calls
 from permprune_core.backend.steps import Backend
 from permprune_core.calls.cost import Cost, Size
-from permprune_core.refining.settings import Settings
+from permprune_core.refining.options import RefineOptions
 from permprune_core.trees.options import Options
 from permprune_core.trees.table import Table
 from permprune_gpu import cuda_backend
@@ -76,7 +76,7 @@ def _refine(count: int, rows: int) -> Work:
     job, size = _job(different_trees(count), _noisy(cubic_rows(rows)))
 
     def run(backend: Backend) -> list[str]:
-        results = calls.refine(backend, job, None, Options(), Settings()).results
+        results = calls.refine(backend, job, None, Options(), RefineOptions()).results
         return [each["tree"] for each in results]
 
     return Work(run, size.to_refine())

@@ -12,7 +12,7 @@ from benchmarks.fresh import Fitness, rockett_primitives
 from benchmarks.printing import print_header, print_row
 from permprune_jobs import run_gp, sample_function
 from permprune_jobs._gp.settings import GPSettings
-from permprune_jobs._rows import Pair
+from permprune_jobs._inputs import Pair
 
 _SEEDS = 5
 

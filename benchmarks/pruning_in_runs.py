@@ -17,7 +17,7 @@ import permprune
 from benchmarks.laws import columns_in, sample_law
 from benchmarks.printing import print_header, print_row
 from permprune_jobs import run_gp, sample_function
-from permprune_jobs._rows import Pair
+from permprune_jobs._inputs import Pair
 
 SEEDS, POPULATION, GENERATIONS, INTERVAL = 30, 200, 30, 5
 LAWS = {

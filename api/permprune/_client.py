@@ -33,7 +33,7 @@ from permprune._results import (
     PruneResult,
     RefineResult,
 )
-from permprune_core.stats.corrections import q_values
+from permprune_core.stats.permutation import q_values
 
 _CONNECT_SECONDS = 10.0
 _FIRST_CONTACT_SECONDS = 3.0  # a service that has never answered is most likely a wrong URL

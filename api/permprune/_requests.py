@@ -50,7 +50,7 @@ from permprune_core.text.dialect import Notation, Scope
 from permprune_core.text.dialects import DIALECTS, OBJECT_DIALECTS, DialectName
 from permprune_core.text.dialects.packed import PackedDecisions, PackedFormulas, are_decisions
 from permprune_core.text.forms import OutputFormat
-from permprune_core.text.left_sides import target_conflict
+from permprune_core.text.names import target_conflict
 from permprune_core.trees.definition import Definition
 from permprune_core.trees.errors import TreeError, quoted
 from permprune_core.trees.losses import CLASS_LOSSES, Loss

@@ -15,7 +15,7 @@ from permprune_core.text.forms import in_users_units
 from permprune_core.text.forms.named_nodes import NamedNode, body_of, named_nodes
 from permprune_core.text.forms.sympy import Translator
 from permprune_core.trees.operators import FUNCTIONS, PARAMETERS, Protection
-from permprune_cpu.operators import call, guarded
+from permprune_cpu.formulas import call, guarded
 
 try:
     import sympy

@@ -10,13 +10,14 @@ import typer
 from pydantic import BaseModel
 
 from permprune import PermpruneError, RequestError
-from permprune._internal import BackendName, checked
+from permprune._calls import BackendName
+from permprune._errors import checked
 from permprune_cli.display import say
 from permprune_files.options import Option, options_of
 from permprune_files.roles import StatedRoles
 from permprune_files.sheet import Conventions
 from permprune_files.submission import READING
-from permprune_jobs._service import Address
+from permprune_jobs._inputs import Address
 
 SOME_TREES_FAILED, NOTHING_DONE, INTERRUPTED = 1, 2, 130
 

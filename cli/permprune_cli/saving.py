@@ -7,13 +7,13 @@ from pathlib import Path
 from permprune_cli.display import say
 from permprune_files.formats import read_sheet
 from permprune_files.sheet import Conventions, Sheet
-from permprune_files.sources import STANDARD_INPUT, FileError, load, write_whole
+from permprune_files.sources import STANDARD_INPUT, FileError, read_file, write_whole
 from permprune_files.spreadsheets import TableText, is_for_a_spreadsheet, lines_as_cells
 
 
 def open_sheet(path: Path, conventions: Conventions) -> Sheet:
     """Reads a table, and says what was read."""
-    sheet = read_sheet(load(path), conventions)
+    sheet = read_sheet(read_file(path), conventions)
     for note in (*sheet.notes, f"Read {len(sheet.lines)} rows from {sheet.source}."):
         say(note)
     return sheet

@@ -10,17 +10,16 @@ import typer
 from typer import Argument
 
 from permprune import Client, RequestError, html_report
-from permprune._internal import (
+from permprune._calls import choose_backend, run_request
+from permprune._errors import checked
+from permprune._model import band_of
+from permprune._recommending import recommendation
+from permprune._requests import (
     EvaluateRequest,
     FitRequest,
     JudgedRequest,
     PruneRequest,
     RefineRequest,
-    band_of,
-    checked,
-    choose_backend,
-    recommendation,
-    run_request,
     tree_count,
 )
 from permprune_cli import display, results

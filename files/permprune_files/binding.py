@@ -8,16 +8,17 @@ from functools import partial
 from itertools import takewhile
 from typing import Any
 
-from permprune._internal import EvaluateRequest, checked
-from permprune_core.calls.suitability import numeric_columns
+from permprune._errors import checked
+from permprune._requests import EvaluateRequest
+from permprune_core.calls.job import numeric_columns
 from permprune_core.text.dialect import Scope
-from permprune_core.text.left_sides import (
+from permprune_core.text.names import (
     LeftSide,
+    in_quotes,
     several_targets_message,
     unsolved_left_side_error,
 )
 from permprune_core.text.parameters import parse_draft, parse_with_parameters
-from permprune_core.text.quoting import in_quotes
 from permprune_core.text.tokens import TextNotation
 from permprune_core.trees.decision_tree import DecisionTree, classes_of
 from permprune_core.trees.errors import TreeError, quoted

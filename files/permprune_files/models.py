@@ -14,8 +14,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from permprune import FitResult, PruneResult, RefineResult
-from permprune._internal import DialectName, Uncertainty
-from permprune_core.text.dialects import OBJECT_DIALECTS
+from permprune._results import Uncertainty
+from permprune_core.text.dialects import OBJECT_DIALECTS, DialectName
 from permprune_files.delimited import split_rows
 from permprune_files.numbers import is_number
 from permprune_files.sources import FileError, Source
@@ -329,6 +329,3 @@ def read_response(source: Source, encoding: str | None) -> SavedResponse | None:
         return SavedResponse.model_validate(json.loads(source.text(encoding, _FORMATS)))
     except (ValueError, RecursionError):
         return None
-
-
-Models = ModelFile  # FORWARD

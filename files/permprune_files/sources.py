@@ -112,6 +112,3 @@ def write_whole(path: Path, content: bytes) -> None:
     if is_new:  # it has a temporary file's mode, which lets nobody else read it
         os.umask(mask := os.umask(0o077))
         path.chmod(0o666 & ~mask)
-
-
-load = read_file  # FORWARD

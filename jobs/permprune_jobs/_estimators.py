@@ -17,8 +17,9 @@ from sklearn.utils.validation import (
 )
 
 from permprune import RequestError, evaluate
-from permprune._internal import as_array, parse_table
-from permprune_core.refining.settings import ROWS_TO_FIT_AND_TEST
+from permprune._data import as_array
+from permprune._requests import parse_table
+from permprune_core.refining.options import ROWS_TO_FIT_AND_TEST
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.labels import canonical
 from permprune_core.trees.options import Rule

@@ -11,7 +11,10 @@ from pydantic import Field
 
 import permprune
 from permprune import EvaluateResult, PermpruneError, PruneResult, RefineResult, RequestError
-from permprune._internal import BackendName, Strict, checked, parse_table
+from permprune._calls import BackendName
+from permprune._data import Strict
+from permprune._errors import checked
+from permprune._requests import parse_table
 from permprune_core.trees.table import TARGET, Table
 
 Pair = tuple[Any, Any]  # X and y

@@ -5,7 +5,8 @@ from typing import Any, Self
 from pydantic import Field
 
 from permprune import PruneResult
-from permprune._internal import Account, Draft
+from permprune._drafts import Draft
+from permprune._results import Account
 from permprune_core.trees.losses import LOSSES
 
 RIVALS = {"line": "A straight line", "constant": "A constant"}

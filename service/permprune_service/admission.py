@@ -11,17 +11,17 @@ from typing import Any, NoReturn, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
-from permprune._internal import (
+from permprune._errors import Refusal
+from permprune._requests import (
     CompareRequest,
     EvaluateRequest,
     FitRequest,
     PruneRequest,
     RefineRequest,
-    Refusal,
     Request,
-    checkpoint,
     json_values,
 )
+from permprune_core.trees.progress import checkpoint
 from permprune_service.refusals import RefusedError, Reply, check_limit, refused
 from permprune_service.settings import Limits
 from permprune_service.sizes import check_sizes

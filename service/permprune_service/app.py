@@ -11,7 +11,8 @@ from pydantic.json_schema import models_json_schema
 from starlette.responses import PlainTextResponse
 
 from permprune import __version__
-from permprune._internal import RESPONSES, Info, Refusal
+from permprune._errors import Refusal
+from permprune._results import RESPONSES, Info
 from permprune_service.admission import ROUTES
 from permprune_service.intake import Queue, RequestMiddleware, respond
 from permprune_service.monitoring import REGISTRY

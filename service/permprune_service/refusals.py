@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from permprune._internal import Fault, Refusal
+from permprune._errors import Fault, Refusal
 from permprune_service.settings import PREFIX, Limits
 
 _LIMITS_ON_BULK = ("body_bytes", "file_bytes", "json_values")

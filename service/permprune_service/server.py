@@ -6,7 +6,7 @@ import signal
 
 import uvicorn
 
-from permprune._internal import choose_backend
+from permprune._calls import choose_backend
 from permprune_service.app import create_app
 from permprune_service.monitoring import log, log_to_standard_error
 from permprune_service.settings import Settings

@@ -4,7 +4,8 @@ from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationErr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from permprune import RequestError
-from permprune._internal import MOST_PERMUTATIONS, BackendName
+from permprune._calls import BackendName
+from permprune._requests import MOST_PERMUTATIONS
 
 PREFIX = "PERMPRUNE_"
 Limits = dict[str, int]  # each by the name of its setting, less `max_`

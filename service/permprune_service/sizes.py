@@ -8,7 +8,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from permprune._internal import BY_ROW, CompareRequest, EvaluateRequest, FitRequest, RefineRequest
+from permprune._data import BY_ROW
+from permprune._requests import CompareRequest, EvaluateRequest, FitRequest, RefineRequest
 from permprune_service.refusals import check_limit
 from permprune_service.settings import Limits
 

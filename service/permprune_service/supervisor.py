@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from permprune import BackendError
-from permprune._internal import Info, choose_backend
+from permprune._calls import choose_backend
+from permprune._results import Info
 from permprune_service import frames, monitoring, worker
 from permprune_service.monitoring import log
 from permprune_service.refusals import Reply, no_worker

@@ -15,17 +15,9 @@ from threading import Lock, Semaphore, Thread
 from typing import Any
 
 from permprune import BackendError
-from permprune._internal import (
-    BackendName,
-    Choice,
-    CompareRequest,
-    Meter,
-    answer_request,
-    at_checkpoints,
-    describe,
-    run_request,
-    tree_count,
-)
+from permprune._calls import BackendName, Choice, answer_request, describe, run_request
+from permprune._requests import CompareRequest, tree_count
+from permprune_core.trees.progress import Meter, at_checkpoints
 from permprune_service import frames
 from permprune_service.admission import Admitted, admit, run_in_a_child
 from permprune_service.monitoring import log, log_to_standard_error

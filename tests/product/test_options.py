@@ -12,7 +12,7 @@ import typer
 from pydantic import BaseModel, Field
 from typer.testing import CliRunner
 
-from permprune._internal import FitRequest, PruneRequest, RefineRequest
+from permprune._requests import FitRequest, PruneRequest, RefineRequest
 from permprune_cli.flags import Flags, add_command
 from permprune_cli.main import app
 from permprune_files.roles import StatedRoles

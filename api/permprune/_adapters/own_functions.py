@@ -26,8 +26,7 @@ from permprune_core.trees.arrays import Bools, Floats
 from permprune_core.trees.definition import Definition
 from permprune_core.trees.operators import FUNCTIONS, TABLE, Meaning, Protection, meaning_of
 from permprune_core.trees.tree import Batch, Labels, Tree
-from permprune_cpu.formulas import node_values
-from permprune_cpu.operators import call, guarded
+from permprune_cpu.formulas import call, guarded, node_values
 
 _TOLERANCE = 1e-9
 _AWKWARD = (0.0, 1.0, -1.0, 0.5, -2.5, 1e-4, 1e-9, 800.0, 1e200, np.inf, np.nan)

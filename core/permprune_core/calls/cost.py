@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from permprune_core.fitting.solving import RACED_ROWS
 from permprune_core.pruning.formulas.probes import PROBE_ROWS
-from permprune_core.refining.settings import FITTED_ROWS
+from permprune_core.refining.options import FITTED_ROWS
 from permprune_core.trees.options import Options
 
 _LEAST_SECONDS = 0.1  # a GPU's launches and transfers would eat up any smaller gain

@@ -10,13 +10,19 @@ import numpy as np
 import permprune_core.calls.results as report
 from permprune_core.algebra import expressions
 from permprune_core.backend.steps import Backend
-from permprune_core.calls.job import Job, checked, other_forms
+from permprune_core.calls.job import (
+    Job,
+    Suitability,
+    about_a_shift,
+    checked,
+    is_far_better,
+    other_forms,
+    shifted_by_one,
+)
 from permprune_core.calls.measurements import about_neighbours, about_tables, chi_squared
 from permprune_core.calls.ranking import RowLosses, is_no_worse, standings, weighted_losses
 from permprune_core.calls.refining import with_whole_numbers_spelt
 from permprune_core.calls.results import Result
-from permprune_core.calls.shifted import about_a_shift, is_far_better, shifted_by_one
-from permprune_core.calls.suitability import Suitability
 from permprune_core.fitting.fit import Fit, fits_of
 from permprune_core.fitting.form import MOST_PARAMETERS, Form, Hint
 from permprune_core.fitting.origins import Origins
@@ -28,8 +34,11 @@ from permprune_core.pruning.formulas.undefined import missing_cells
 from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS
 from permprune_core.stats.residuals import serial_correlations
 from permprune_core.text.dialect import Scope
-from permprune_core.text.left_sides import check_for_fitting
-from permprune_core.text.parameters import parse_with_parameters, refuse_misspelt_columns
+from permprune_core.text.parameters import (
+    check_for_fitting,
+    parse_with_parameters,
+    refuse_misspelt_columns,
+)
 from permprune_core.trees.arrays import Bools, Floats, finite_lists
 from permprune_core.trees.errors import TreeError, quoted
 from permprune_core.trees.forest import Forest

@@ -11,7 +11,7 @@ import numpy as np
 from permprune_core.backend.steps import Backend
 from permprune_core.calls.expected import Expected, mismatches
 from permprune_core.calls.results import Result, records
-from permprune_core.fitting.scale_free import ROWS_TO_JUDGE_A_SCALING, losses_once_scaled
+from permprune_core.fitting.refit import ROWS_TO_JUDGE_A_SCALING, losses_once_scaled
 from permprune_core.pruning.cautions import Caution, about_results, about_shared_rows
 from permprune_core.pruning.decisions.group import decision_groups
 from permprune_core.pruning.engine import evaluate_group, judge_on_holdout

@@ -8,8 +8,8 @@ from permprune_core.algebra.expressions import Expression, Head, batch_of, numbe
 from permprune_core.backend.steps import Backend
 from permprune_core.fitting.goals import sample_of
 from permprune_core.fitting.refit import refitted
+from permprune_core.searching.building import screened
 from permprune_core.searching.products import call
-from permprune_core.searching.starts import screened
 from permprune_core.searching.tuning import MOST_VARIABLES
 from permprune_core.trees.arrays import Floats, Ints
 from permprune_core.trees.losses import CLASS_LOSSES, LOSSES, SQUARED_LOSSES, Metric

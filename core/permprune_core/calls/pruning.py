@@ -27,8 +27,7 @@ from permprune_core.calls.measurements import (
     constant_counts,
 )
 from permprune_core.calls.results import Result
-from permprune_core.fitting.refit import refitted
-from permprune_core.fitting.scale_free import ScaleFree
+from permprune_core.fitting.refit import ScaleFree, refitted
 from permprune_core.pruning.cautions import about_power, about_results, about_scaling
 from permprune_core.pruning.engine import Pruned, evaluate_group, gathered, prune_group
 from permprune_core.pruning.formulas.group import FormulaGroup

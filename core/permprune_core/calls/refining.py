@@ -10,7 +10,14 @@ import permprune_core.calls.results as report
 from permprune_core.algebra.expressions import Head
 from permprune_core.algebra.vocabulary import built_in_arithmetic
 from permprune_core.backend.steps import Backend
-from permprune_core.calls.job import Job, on_holdout, other_forms, read
+from permprune_core.calls.job import (
+    Job,
+    Suitability,
+    on_holdout,
+    other_forms,
+    read,
+    with_first_index_checked,
+)
 from permprune_core.calls.measurements import (
     about_neighbours,
     about_tables,
@@ -18,8 +25,6 @@ from permprune_core.calls.measurements import (
     constant_counts,
 )
 from permprune_core.calls.results import Result
-from permprune_core.calls.shifted import with_first_index_checked
-from permprune_core.calls.suitability import Suitability
 from permprune_core.fitting.descent import exponents
 from permprune_core.fitting.fit import Fit
 from permprune_core.pruning.formulas.group import FormulaGroup

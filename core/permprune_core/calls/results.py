@@ -6,7 +6,7 @@ from typing import Any
 
 from permprune_core.pruning.cautions import Caution, caution
 from permprune_core.pruning.group import Group
-from permprune_core.text.dialects.excel_limits import exceeded_limit
+from permprune_core.text.dialects.excel import exceeded_limit
 from permprune_core.trees.errors import Doubt, TreeError
 
 Result = dict[str, Any]

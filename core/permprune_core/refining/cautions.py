@@ -13,7 +13,7 @@ from permprune_core.pruning.cautions import (
     about_shared_rows,
     caution,
 )
-from permprune_core.pruning.formulas.missing import missing_cells
+from permprune_core.pruning.formulas.undefined import missing_cells
 from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS, Group
 from permprune_core.refining.context import Context
 from permprune_core.refining.front import Candidate, Front

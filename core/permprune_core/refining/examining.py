@@ -7,7 +7,7 @@ import numpy as np
 from permprune_core.backend.flips import plan_for
 from permprune_core.backend.steps import Outputs
 from permprune_core.fitting.goals import sample_of
-from permprune_core.fitting.scale_free import ScaleFree
+from permprune_core.fitting.refit import ScaleFree
 from permprune_core.pruning.formulas.probes import PROBE_ROWS
 from permprune_core.refining.context import Context
 from permprune_core.refining.front import Candidate, Obstacle

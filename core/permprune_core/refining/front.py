@@ -16,7 +16,7 @@ from permprune_core.refining.poles import Pole
 from permprune_core.searching.score import is_straight, misfits
 from permprune_core.searching.tuning import CURVE_SURCHARGE
 from permprune_core.stats.choice import choose
-from permprune_core.stats.corrections import q_values, q_values_in_order
+from permprune_core.stats.permutation import q_values, q_values_in_order
 from permprune_core.trees.arrays import Floats, Records
 from permprune_core.trees.losses import LOSSES
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from permprune_core.fitting.goals import price_of_a_node
-from permprune_core.refining.settings import ROWS_TO_FIT_AND_TEST
+from permprune_core.refining.options import ROWS_TO_FIT_AND_TEST
 from permprune_core.searching.score import misfits
 from permprune_core.text.dialects.packed import NEXT_CONSTANT
 from permprune_core.trees.table import Table

@@ -8,7 +8,8 @@ from pydantic import Field
 
 import permprune
 from permprune import FittedConstant, FrontPoint, RequestError, VariableImportance
-from permprune._internal import Draft, parse_table
+from permprune._drafts import Draft
+from permprune._requests import parse_table
 from permprune_core.trees.arrays import finite_lists
 from permprune_core.trees.losses import LOSSES, Loss
 from permprune_core.trees.table import Table

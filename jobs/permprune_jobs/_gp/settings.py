@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from permprune import RequestError
-from permprune._internal import MOST_FIT_STEPS
+from permprune._requests import MOST_FIT_STEPS
 from permprune_core.trees.options import Options, Rule
 from permprune_jobs._inputs import JobSettings, Seed
 

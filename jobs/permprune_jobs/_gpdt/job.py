@@ -9,11 +9,12 @@ from pydantic import Field
 
 import permprune
 from permprune import RequestError
-from permprune._internal import Account, Draft, parse_table
-from permprune_core.pruning.decisions.merging import with_intervals_merged
+from permprune._drafts import Draft
+from permprune._requests import parse_table
+from permprune._results import Account
 from permprune_core.text.dialects.decision_trees import build_decision_tree
 from permprune_core.trees.arrays import Ints
-from permprune_core.trees.decision_tree import DecisionTree
+from permprune_core.trees.decision_tree import DecisionTree, with_intervals_merged
 from permprune_core.trees.errors import quoted
 from permprune_core.trees.labels import Label, canonical, codes_of, in_order, plain_label
 from permprune_core.trees.splitting import set_aside

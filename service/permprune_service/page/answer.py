@@ -8,8 +8,10 @@ import zipfile
 from pathlib import PurePath
 from typing import Any
 
-from permprune._internal import Fault, JudgedRequest, rendered
-from permprune_files.models import Models, models_text
+from permprune._errors import Fault
+from permprune._report import rendered
+from permprune._requests import JudgedRequest
+from permprune_files.models import ModelFile, models_text
 
 # The user's text stays in request.json, so none of it can become code. The page fills in the rest.
 _CURL = """\
@@ -68,7 +70,9 @@ _PHRASE = re.compile("|".join(map(re.escape, _CONTROLS)))
 _JSON_EXAMPLES = re.compile(r'as in \{"my_log".*?\}\}')
 
 
-def write_answer(request: JudgedRequest, models: Models, notes: list[str], response: Any) -> bytes:
+def write_answer(
+    request: JudgedRequest, models: ModelFile, notes: list[str], response: Any
+) -> bytes:
     route, results = request.CALL, response.results
     for notice in (each for own in results for each in (own.error, *own.warnings) if each):
         notice.message = _in_page_words(notice.message)
@@ -89,17 +93,17 @@ def write_answer(request: JudgedRequest, models: Models, notes: list[str], respo
     return json.dumps(answer).encode()
 
 
-def _models_file(models: Models, results: list[Any]) -> dict[str, Any]:
+def _models_file(models: ModelFile, results: list[Any]) -> dict[str, Any]:
     """Returns the file's name and head, and a line for each formula that may be picked."""
     name = "models.csv" if models.is_hall_of_fame else "models.txt"
     name = name if all(isinstance(tree, str) for tree in models.trees) else "models.jsonl"
-    head, lines = models_text(PurePath(name), Models([], models.is_hall_of_fame), []), []
+    head, lines = models_text(PurePath(name), ModelFile([], models.is_hall_of_fame), []), []
     for tree, result in zip(models.trees, results, strict=True):
         others = [
             result.model_copy(update={"tree": p.tree, "nodes_after": p.nodes, "loss_after": p.loss})
             for p in getattr(result, "front", ())
         ]
-        one = Models([tree], models.is_hall_of_fame)
+        one = ModelFile([tree], models.is_hall_of_fame)
         texts = (models_text(PurePath(name), one, [each]) for each in others or [result])
         lines.append([text.removeprefix(head) for text in texts])
     return {"name": name, "head": head, "lines": lines}

@@ -8,7 +8,7 @@ from fastapi import FastAPI, Request, Response
 from jinja2 import Template
 from starlette.responses import RedirectResponse
 
-from permprune._internal import asset
+from permprune._report import asset
 from permprune_files.options import LOSS_TITLES, options_of
 from permprune_files.roles import StatedRoles
 from permprune_files.sheet import Conventions

@@ -10,9 +10,12 @@ from typing import Annotated, Any, Literal
 from pydantic import Base64Bytes, Field, create_model
 
 from permprune import PermpruneError
-from permprune._internal import EvaluateRequest, JudgedRequest, Refusal, Strict, quoted
+from permprune._data import Strict
+from permprune._errors import Refusal
+from permprune._requests import EvaluateRequest, JudgedRequest
+from permprune_core.trees.errors import quoted
 from permprune_files.formats import read_sheet, worksheets_of
-from permprune_files.models import Models, read_models
+from permprune_files.models import ModelFile, read_models
 from permprune_files.roles import StatedRoles
 from permprune_files.sheet import Conventions, Sheet
 from permprune_files.sources import Source, unpacked
@@ -124,9 +127,9 @@ def _read_options(form: _PageForm) -> dict[str, Any]:
     return options
 
 
-def _read_models(form: _PageForm, options: dict[str, Any], limits: Limits) -> Models:
+def _read_models(form: _PageForm, options: dict[str, Any], limits: Limits) -> ModelFile:
     if not form.models and form.action == "refine":
-        return Models([])
+        return ModelFile([])
     if not form.models or "dialect" not in options:
         missing = "dialect" if form.models else "models"
         raise refused(422, "missing", "This is needed.", "body", missing)

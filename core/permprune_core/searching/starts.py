@@ -1,1 +1,0 @@
-from permprune_core.searching.building import screened as screened  # FORWARD

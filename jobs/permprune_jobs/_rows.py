@@ -1,1 +1,0 @@
-from permprune_jobs._inputs import Pair as Pair  # FORWARD
