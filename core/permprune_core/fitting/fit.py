@@ -47,7 +47,7 @@ class Fit:
         """
         variances, axes = np.full(self.rank, self._noise_variance()), np.eye(self.rank)
         if self.table.is_grouped:
-            steps = self._steps_without_each_group(_MOST_LEVERAGE)
+            steps = self._steps_without_each_group(self._scatter, _MOST_LEVERAGE)
             by_groups, axes = np.linalg.eigh(np.nan_to_num(steps.T @ steps) * (1 - 1 / len(steps)))
             variances = np.maximum(variances, by_groups if len(steps) > 1 else np.nan)
         factor = self.directions.parameters @ axes * np.sqrt(variances)
@@ -91,7 +91,7 @@ class Fit:
         """Returns how far each output would move on the link's scale, without its row's group."""
         table = self.table
         if table.is_grouped:
-            steps = self._steps_without_each_group(most_leverage)
+            steps = self._steps_without_each_group(self.residuals, most_leverage)
             moves = (steps[table.group_codes].T * self.directions.outputs).sum(axis=0)
         else:
             leverage = np.fmin(self._leverage, most_leverage)
@@ -133,6 +133,12 @@ class Fit:
         return np.nan_to_num(with_that_loss - logits)
 
     @cached_property
+    def _scatter(self) -> Floats:
+        """Returns the residuals at the best values, so that rounding is not taken for noise."""
+        outputs, residuals = self.directions.outputs, self.residuals
+        return residuals - outputs @ residuals @ outputs if self.is_rounded else residuals
+
+    @cached_property
     def _leverage(self) -> Floats:
         return np.square(self.directions.outputs).sum(axis=0)
 
@@ -145,10 +151,10 @@ class Fit:
             grams[:, at] = np.add.reduceat(own * slopes, offsets[:-1], axis=1).T
         return grams
 
-    def _steps_without_each_group(self, most_leverage: float) -> Floats:
+    def _steps_without_each_group(self, residuals: Floats, most_leverage: float) -> Floats:
         """Returns how far the fit would move in each direction, without each group."""
         members, offsets = self.table.members
-        products = self.directions.outputs[:, members] * self.residuals[members]
+        products = self.directions.outputs[:, members] * residuals[members]
         pulls = np.add.reduceat(products, offsets[:-1], axis=1)
         rest = np.eye(self.rank) - most_leverage * self._grams_by_group
         return -np.asarray(np.linalg.solve(rest, pulls.T[:, :, None])[:, :, 0], dtype=np.float64)
@@ -165,9 +171,9 @@ class Fit:
             return 1.0
         if _is_median(self.loss):  # 1 / (2 * density)^2, from the residuals around the median
             reach = min(0.45, rows ** (-1 / 3))
-            low, high = np.quantile(self.residuals, [0.5 - reach, 0.5 + reach])
+            low, high = np.quantile(self._scatter, [0.5 - reach, 0.5 + reach])
             return float(np.square((high - low) / (4 * reach)) * rows / spare)
-        return float(self.residuals @ self.residuals / spare)
+        return float(self._scatter @ self._scatter / spare)
 
 
 def fits_of(
