@@ -17,7 +17,7 @@ ROWS = table(**dict(zip("uvw", rng.uniform(2, 3, (3, 30)), strict=True)), y=rng.
 def simplified(text, dialect="infix", expands=False):
     notation = notation_for(dialect, ROWS)
     nodes = notation.read(text).nodes
-    vocabulary = Vocabulary.of(nodes, built_in_arithmetic(notation.scope))
+    vocabulary = Vocabulary.for_tree(nodes, built_in_arithmetic(notation.scope))
     form = Simplifier(vocabulary, {0, 1, 2}, expands).simplified(expression_of(nodes))
     return notation.write(Tree(nodes_of(form), notation.scope.labels))
 

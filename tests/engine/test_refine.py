@@ -256,7 +256,7 @@ def test_a_constant_that_changes_sign_leaves_no_double_sign(native):
     )
     notation = notation_for("infix", rows)
     nodes = notation.read(tree).nodes
-    tidy = without_double_signs(nodes, Vocabulary.of(nodes, []))
+    tidy = without_double_signs(nodes, Vocabulary.for_tree(nodes, []))
     assert notation.write(Tree(tidy)) == "3.0 * u - 2.0 * sin(v) / w + 0.5"
     [result] = refine(native, [tree.replace("-2", "2")], rows, training=rows)
     assert not any(signs in point["tree"] for point in result["front"] for signs in ("+ -", "- -"))

@@ -50,7 +50,7 @@ def _fronts(context: Context, group: Group, meter: Meter) -> list[Front]:
     for id_ in np.flatnonzero((pruned.lengths <= limits.LARGEST_REWRITTEN) & ~undefined).tolist():
         trees[id_] = expression_of(pruned.tree_at(id_).nodes)
         own = context.without_scaling(reference.tree_at(id_).nodes)
-        vocabularies[id_] = Vocabulary.of(own, context.offered)
+        vocabularies[id_] = Vocabulary.for_tree(own, context.offered)
     smaller = _rewritten(context, guard.judge.with_outputs_of(pruned), trees, vocabularies)
     tidied = pruned.holding(
         [nodes_of(smaller[at]) if at in smaller else pruned.tree_at(at).nodes for at in pruned.ids]
@@ -170,7 +170,7 @@ def _rescaled(context: Context, submitted: Batch, formulas: Batch) -> tuple[Batc
     for at, id_ in enumerate(ids):
         tree, is_inverted = _unscaled(expression_of(formulas.tree_at(at).nodes))
         if is_inverted and not was_inverted[id_]:  # a tree that rose with the targets still does
-            tree = _negated(tree, Vocabulary.of(own.tree_at(id_).nodes, context.offered))
+            tree = _negated(tree, Vocabulary.for_tree(own.tree_at(id_).nodes, context.offered))
         found.append(tree)
     trees = batch_of(found, ids, formulas)
     offered = {(head.op, head.label) for head in context.offered}
