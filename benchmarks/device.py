@@ -76,7 +76,7 @@ def _refine(count: int, rows: int) -> Work:
     job, size = _job(different_trees(count), _noisy(cubic_rows(rows)))
 
     def run(backend: Backend) -> list[str]:
-        results = calls.refine(backend, job, None, Options(), RefineOptions()).results
+        results = calls.refine(backend, job, None, RefineOptions()).results
         return [each["tree"] for each in results]
 
     return Work(run, size.to_refine())

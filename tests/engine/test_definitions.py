@@ -67,7 +67,7 @@ def test_a_call_is_one_node_and_keeps_its_name(backend):
     tree = "bump(u * 0.5 * 1 + (v - v)) * 2 + 0 * twice(v)"
     [pruned] = calls.prune(backend, job(tree), Options(rule="identical")).results
     assert (pruned["tree"], pruned["nodes_after"]) == ("bump(u * 0.5) * 2", 6)
-    [refined] = refining.refine(backend, job(tree), ROWS, Options(), RefineOptions()).results
+    [refined] = refining.refine(backend, job(tree), ROWS, RefineOptions()).results
     assert refined["tree"] == "3 * bump(0.7 * u)"
 
 
@@ -76,5 +76,5 @@ def test_a_fit_moves_no_pole_of_a_body_into_the_data(backend):
     u = np.append(U[1:], 2.2)
     rows = table(1 / (u - 2.1), u=u, v=V)
     fitted = calls.Job(notation(), ["ratio(1, u - 2.3)"], rows)
-    [result] = refining.refine(backend, fitted, rows, Options(), RefineOptions()).results
+    [result] = refining.refine(backend, fitted, rows, RefineOptions()).results
     assert all(point["loss"] > 0.01 for point in result["front"])

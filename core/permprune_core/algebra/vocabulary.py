@@ -45,8 +45,6 @@ class Vocabulary:
         unary = [head for head in operators.values() if TABLE[head.op].arity == 1]
         return cls(operators, unary, [variables[column] for column in sorted(variables)])
 
-    of = for_tree  # FORWARD
-
     def call(self, name: str, *operands: Expression) -> Expression:
         if name not in self.operators:
             raise UnwritableError

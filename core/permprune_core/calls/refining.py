@@ -42,7 +42,6 @@ from permprune_core.text.dialect import Scope
 from permprune_core.trees.arrays import Records, costed_tiles, finite_lists
 from permprune_core.trees.errors import Doubt, TreeError
 from permprune_core.trees.operators import CONSTANT
-from permprune_core.trees.options import Options
 from permprune_core.trees.overlap import repeated_rows
 from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.scaling import scalings_of, without_scaling
@@ -69,12 +68,10 @@ def refine(
     backend: Backend,
     job: Job,
     training: Table | None,
-    options: Options,
-    settings: RefineOptions | None = None,  # until every caller gives a `RefineOptions`
+    options: RefineOptions,
     offered: Sequence[Head] | None = None,
 ) -> Refining:
     """Refines the job's trees. `offered` are a library's operators, in place of the dialect's."""
-    options = RefineOptions(**vars(options) | (vars(settings) if settings else {}))
     scope, forest = job.notation.scope, read(backend, job)
     unread = len(forest.errors)
     forest = forest.failing(dict.fromkeys(forest.decision_trees, _NOT_A_FORMULA))
