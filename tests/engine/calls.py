@@ -9,6 +9,7 @@ from permprune_core import calls
 from permprune_core.backend.steps import Pace
 from permprune_core.calls import refining
 from permprune_core.fitting.descent import fit, problem_of
+from permprune_core.fitting.fit import fits_of
 from permprune_core.fitting.goals import load_targets
 from permprune_core.refining.options import RefineOptions
 from permprune_core.trees.options import Options
@@ -57,6 +58,11 @@ def leaf_counts(backend, trees, rows, dialect, **fields):
 def refine(backend, trees, rows, dialect="infix", training=None, loss=None, **options):
     job = calls.Job(notation_for(dialect, rows), trees, rows, loss)
     return refining.refine(backend, job, training, RefineOptions(**options)).results
+
+
+def fit_of(backend, rows, loss, batch):
+    [found] = fits_of(backend, rows, loss, problem_of(batch), is_rounded=True)
+    return found
 
 
 def linearised(backend, trees, rows, loss="squared", dialect="infix", notation=None):

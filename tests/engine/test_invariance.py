@@ -7,6 +7,7 @@ from benchmarks.corpus import library_models, notation_for, rockett_models
 from benchmarks.workloads import cubic_rows
 from permprune_core import calls
 from permprune_core.trees.options import Options, Rule
+from permprune_core.trees.progress import at_checkpoints
 from permprune_core.trees.table import Table
 from permprune_native import native_backend
 from tests.engine.calls import NUMPY, compare, evaluate, prune
@@ -127,8 +128,12 @@ def test_threads_and_repeated_trees_change_nothing(population):
 def test_progress_counts_every_tree_once(make_backend, population):
     trees, rows, backend = population[0] * 2, cubic_rows(60), make_backend(700_000)
     job = calls.Job(notation_for("infix", rows), trees, rows)
-    assert sum(calls.prune(backend, job, Options(rule="identical"))) == len(trees)
-    assert sum(calls.evaluate(backend, job)) == len(trees)
+    pruned, evaluated = [], []
+    with at_checkpoints(pruned.append):
+        calls.prune(backend, job, Options(rule="identical"))
+    with at_checkpoints(evaluated.append):
+        calls.evaluate(backend, job)
+    assert sum(pruned) == sum(evaluated) == len(trees)
 
 
 @pytest.mark.parametrize("correction", ["bh", "by", "none"])
