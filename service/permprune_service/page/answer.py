@@ -73,9 +73,7 @@ _JSON_EXAMPLES = re.compile(r'as in \{"my_log".*?\}\}')
 def write_answer(
     request: JudgedRequest, models: ModelFile, notes: list[str], response: Any
 ) -> bytes:
-    route, results = request.CALL, response.results
-    for notice in (each for own in results for each in (own.error, *own.warnings) if each):
-        notice.message = _in_page_words(notice.message)
+    route, results = request.CALL, list(map(_reworded, response.results))
     other_rows = "".join(
         f'del request["{name}"]["columns"]\n'
         for name in ("training", "holdout")
@@ -91,6 +89,15 @@ def write_answer(
         "python": _PYTHON.format(route=route, other_rows=other_rows),
     }
     return json.dumps(answer).encode()
+
+
+def _reworded(result: Any) -> Any:
+    """Returns a copy of a result whose messages speak of the page's controls."""
+    error, *warnings = (
+        each and each.model_copy(update={"message": _in_page_words(each.message)})
+        for each in (result.error, *result.warnings)
+    )
+    return result.model_copy(update={"error": error, "warnings": warnings})
 
 
 def _models_file(models: ModelFile, results: list[Any]) -> dict[str, Any]:
