@@ -15,13 +15,13 @@ from permprune_core.fitting.descent import problem_of
 from permprune_core.fitting.fit import fits_of
 from permprune_core.fitting.goals import sample_of
 from permprune_core.fitting.refit import refitted
-from permprune_core.pruning.cautions import WarningCode, caution
 from permprune_core.pruning.formulas.group import FormulaGroup
 from permprune_core.refining.guard import rounding_gaps
 from permprune_core.refining.options import FITTED_ROWS
 from permprune_core.refining.poles import RangeCheck, points_within
 from permprune_core.text.forms import render
 from permprune_core.trees.arrays import Floats, finite_lists
+from permprune_core.trees.errors import WarningCode, notice
 from permprune_core.trees.losses import fitting_loss
 from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.table import Table
@@ -56,7 +56,7 @@ class Draft:
         return self.model.unscaled_trees
 
     def warn(self, code: WarningCode, message: str) -> None:
-        self.fields["warnings"].append(caution(code, message))
+        self.fields["warnings"].append(notice(code, message))
 
     def drop_warning(self, code: WarningCode) -> None:
         self.fields["warnings"] = [each for each in self.fields["warnings"] if each["code"] != code]

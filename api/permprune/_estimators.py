@@ -15,8 +15,8 @@ from permprune._data import BY_ROW, Data, data_fields
 from permprune._drafts import Draft
 from permprune._errors import PermpruneError, RequestError, checked
 from permprune._requests import OTHER_ROWS
-from permprune_core.pruning.cautions import caution
 from permprune_core.trees.arrays import Floats, Ints
+from permprune_core.trees.errors import notice
 from permprune_core.trees.options import Options
 from permprune_core.trees.splitting import set_aside
 
@@ -186,7 +186,7 @@ class _Pruned(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         for draft in _listed(drafts):
             end = "Only identical edits were made." if "edits" in draft.fields else _LEFT_OUT
             draft.drop_warning("few_rows")
-            draft.fields["warnings"].insert(0, caution("few_rows", f"{start} {end}"))
+            draft.fields["warnings"].insert(0, notice("few_rows", f"{start} {end}"))
         return model, drafts
 
     def _best(self, found: list[tuple[Any, Any]], X: Any, y: Any, weight: Floats | None) -> int:

@@ -11,8 +11,7 @@ from permprune._errors import PermpruneError, optional_field
 from permprune._model import Model
 from permprune._storing import FIRST_WITHOUT_ROWS, Document, StoredModel, store_model
 from permprune_core.calls.bands import Band
-from permprune_core.pruning.cautions import WarningCode
-from permprune_core.trees.errors import ErrorCode
+from permprune_core.trees.errors import ErrorCode, WarningCode
 
 Prediction = float | int | str | bool
 Outputs = Annotated[

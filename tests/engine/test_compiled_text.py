@@ -32,7 +32,7 @@ def outcomes(dialect, texts, rows, compiled):
     found = {number: error.message for number, error in forest.errors.items()}
     for (number, tree), text in zip(forest.trees(), written, strict=True):
         nodes = repr(tree.nodes[fields].tolist())
-        found[number] = (nodes, tree.spellings(), list(forest.doubts.get(number, ())), text)
+        found[number] = (nodes, tree.spellings(), list(forest.notices.get(number, ())), text)
     return [found[number] for number in range(len(texts))]
 
 

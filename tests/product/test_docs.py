@@ -16,8 +16,7 @@ from typer.testing import CliRunner
 import permprune
 import permprune_jobs
 from permprune_cli.main import app
-from permprune_core.pruning.cautions import WarningCode
-from permprune_core.trees.errors import ErrorCode
+from permprune_core.trees.errors import ErrorCode, WarningCode
 from permprune_core.trees.operators import FUNCTIONS
 from permprune_service.settings import Settings
 

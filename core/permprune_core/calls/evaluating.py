@@ -55,7 +55,7 @@ def evaluate(
             if table.sigma is not None or table.groups is not None:
                 fitted, columns["standard_errors"] = _errors(backend, group, table, bool(fit_steps))
         measured = [table] if table.y is not None else []
-        figures, cautions = chi_squared(backend, group, group.batch, measured, fitted)
+        figures, notices = chi_squared(backend, group, group.batch, measured, fitted)
         losses, outputs = evaluate_group(backend, group, table, predictions, True)
         if isinstance(group, DecisionGroup) and group.classes:
             if leaf_counts:
@@ -68,7 +68,7 @@ def evaluate(
                 predicted += map(group.predictions, range(tile.start, tile.stop), outputs[tile])
                 checkpoint()
         columns["outputs"] = other_forms(backend, job, group, group.batch, {})
-        columns["warnings"] = report.warnings(group, forest.doubts, cautions)
+        columns["warnings"] = report.warnings(group, forest.notices, notices)
         records = report.records(loss=finite_lists(losses), **columns, **figures)
         results.update(zip(group.numbers, records, strict=True))
     return [results[number] for number in range(len(results))]

@@ -27,11 +27,11 @@ from permprune_core.fitting.fit import Fit, fits_of
 from permprune_core.fitting.form import MOST_PARAMETERS, Form, Hint
 from permprune_core.fitting.origins import Origins
 from permprune_core.fitting.solving import solved
-from permprune_core.pruning.cautions import Caution, about_shared_rows, caution
 from permprune_core.pruning.engine import evaluate_group
 from permprune_core.pruning.formulas.group import FormulaGroup
 from permprune_core.pruning.formulas.undefined import missing_cells
 from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS
+from permprune_core.pruning.notices import about_shared_rows
 from permprune_core.stats.residuals import serial_correlations
 from permprune_core.text.dialect import Scope
 from permprune_core.text.parameters import (
@@ -40,7 +40,7 @@ from permprune_core.text.parameters import (
     refuse_misspelt_columns,
 )
 from permprune_core.trees.arrays import Bools, Floats, finite_lists
-from permprune_core.trees.errors import TreeError, quoted
+from permprune_core.trees.errors import Notice, TreeError, notice, quoted
 from permprune_core.trees.forest import Forest
 from permprune_core.trees.losses import (
     LOSSES,
@@ -56,7 +56,7 @@ from permprune_core.trees.tree import Batch, Tree
 
 _NOT_A_FORMULA = TreeError("not_a_formula", "A decision tree has no parameters to fit.")
 _TOO_MANY = TreeError("no_fit", f"A formula may have {MOST_PARAMETERS} parameters at most.")
-_FEW_ROWS = caution(
+_FEW_ROWS = notice(
     "few_rows",
     f"With fewer than {ROWS_FOR_TESTED_EDITS} rows or groups, the test can rule out little. So no "
     "formula is recommended whose left-out loss is over twice the least.",
@@ -114,10 +114,10 @@ def fit(
             results[number] = report.of_error(error)
         else:
             results[number] = fits[number].result
-            first = [caution(*doubt) for doubt in forest.doubts.get(number, ())]
+            first = list(forest.notices.get(number, ()))
             if unused:
                 message = f"No formula has the parameter {_listed(unused)}."
-                first.append(caution("parameter_name", message))
+                first.append(notice("parameter_name", message))
             results[number]["warnings"][:0] = first
         checkpoint(1)
     if fits:
@@ -204,7 +204,7 @@ class _Fitter:
         [fit] = fits_of(backend, self.fitted, loss, problem, False, at_a_bound, solution.singular)
         count = fit.rank + int((at_a_bound & (form.lows < form.highs)).sum())
         losses = self._row_losses(batch, outputs, fit)
-        figures, cautions = chi_squared(backend, group, batch, self.tables, count)
+        figures, notices = chi_squared(backend, group, batch, self.tables, count)
         [text] = job.notation.write_all(batch, [job.sources[number]], backend.text)
         [forms] = other_forms(backend, job, group, batch, ranges_of(*self.tables))
         result = {
@@ -223,7 +223,7 @@ class _Fitter:
         }
         result["warnings"] = [
             *_about_the_fit(result, solution.origins, scope),
-            *(each for _, each in cautions),
+            *(each for _, each in notices),
             *self._about_the_rows(batch),
         ]
         return _Fitted(result, batch.tree_at(0), losses, (count, len(batch.nodes)))
@@ -250,7 +250,7 @@ class _Fitter:
         losses, _ = evaluate_group(self.backend, group, table.without_weightless_rows(), False)
         return finite_lists(losses)[0]
 
-    def _about_the_rows(self, formula: Batch) -> list[Caution]:
+    def _about_the_rows(self, formula: Batch) -> list[Notice]:
         backend, job, rows = self.backend, self.job, self.backend.tests.load(self.fitted)
         outputs = backend.formulas.outputs(rows, formula)
         correlations = serial_correlations(backend, rows, outputs, self.options)
@@ -275,7 +275,7 @@ class _Fitter:
                     f"This formula's left-out loss, {own:.4g}, is above a constant's, "
                     f"{constant:.4g}. Check its form, the target and the columns."
                 )
-                each.result["warnings"].append(caution("no_better_than_constant", message))
+                each.result["warnings"].append(notice("no_better_than_constant", message))
             if len(fits) > 1 and table.group_count < ROWS_FOR_TESTED_EDITS:
                 each.result["warnings"].append(_FEW_ROWS)
 
@@ -327,18 +327,18 @@ def _parameter_fields(form: Form, values: Floats, fit: Fit, is_at_a_bound: Bools
     return {"parameters": parameters, "correlations": finite_lists(correlations)}
 
 
-def _about_the_fit(result: Result, origins: Origins | None, scope: Scope) -> Iterator[Caution]:
+def _about_the_fit(result: Result, origins: Origins | None, scope: Scope) -> Iterator[Notice]:
     if origins:
         places = zip(origins.columns.tolist(), origins.values.tolist(), strict=True)
         moved = ", ".join(f"{quoted(scope.shown_name(at))} from {own:.15g}" for at, own in places)
         changed = ", ".join(map(quoted, compress(origins.form.names, origins.is_moved)))
-        yield caution(
+        yield notice(
             "moved_origin",
             f"The formula now counts {moved}, as floats cannot hold its parameters from 0. The "
             f"curve is the same, but these are now from that origin: {changed}.",
         )
     if not result["converged"]:
-        yield caution(
+        yield notice(
             "not_converged",
             "The fit did not converge, so its values and errors are in doubt. A parameter may be "
             "running off to infinity. Give starts or bounds in `parameters`, or simplify the form.",
@@ -350,7 +350,7 @@ def _about_the_fit(result: Result, origins: Origins | None, scope: Scope) -> Ite
         problem = f"The rows do not determine {_listed(names)}, so it has no standard error."
     else:
         problem = f"The rows cannot tell {_listed(names)} apart, so they have no standard errors."
-    yield caution("undetermined", f"{problem} Fix or remove a parameter.")
+    yield notice("undetermined", f"{problem} Fix or remove a parameter.")
 
 
 def _listed(names: Sequence[str]) -> str:

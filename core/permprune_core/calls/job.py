@@ -12,18 +12,18 @@ from permprune_core.backend.steps import Backend
 from permprune_core.calls.expected import Expected, mismatches
 from permprune_core.calls.results import Result, records
 from permprune_core.fitting.refit import ROWS_TO_JUDGE_A_SCALING, losses_once_scaled
-from permprune_core.pruning.cautions import Caution, about_results, about_shared_rows
 from permprune_core.pruning.decisions.group import decision_groups
 from permprune_core.pruning.engine import evaluate_group, judge_on_holdout
 from permprune_core.pruning.formulas.group import FormulaGroup
 from permprune_core.pruning.formulas.guards import without_idle_guards
 from permprune_core.pruning.group import Group
+from permprune_core.pruning.notices import about_results, about_shared_rows
 from permprune_core.text.dialect import Notation, Scope
 from permprune_core.text.dialects import suggest_other_dialects
 from permprune_core.text.forms import OutputFormat, Printing, render
 from permprune_core.trees.arrays import Bools, Floats, finite_lists
 from permprune_core.trees.decision_tree import DecisionTree
-from permprune_core.trees.errors import Doubt, TreeError, quoted
+from permprune_core.trees.errors import Notice, TreeError, notice, quoted
 from permprune_core.trees.forest import Forest
 from permprune_core.trees.labels import by_value
 from permprune_core.trees.losses import (
@@ -73,20 +73,20 @@ def on_holdout(
     group: Group,
     after: Batch,
     options: Options,
-) -> tuple[list[Result], list[tuple[int, Caution]]]:
+) -> tuple[list[Result], list[tuple[int, Notice]]]:
     """Returns the resulting trees' figures and warnings. The `others` tables chose those trees."""
     holdout = group.coded(holdout).without_weightless_rows()
     figures = judge_on_holdout(backend, group, after, holdout, options)
     about_losses = about_results(figures[:, 1], holdout, "holdout", group.loss)
-    cautions = list(group.with_causes(about_losses, after, holdout, "holdout"))
+    notices = list(group.with_causes(about_losses, after, holdout, "holdout"))
     is_repeated = np.zeros(len(holdout), dtype=np.bool_)
     for name, table in others.items():
         is_shared = repeated_rows(holdout, table)
-        cautions += product(range(len(after)), about_shared_rows(is_shared, "holdout", name))
+        notices += product(range(len(after)), about_shared_rows(is_shared, "holdout", name))
         is_repeated |= is_shared
     before, losses, p = finite_lists(figures.T)
     repeats = {"repeated_rows": [int(is_repeated.sum())] * len(p)} if is_repeated.any() else {}
-    return records(loss_before=before, loss_after=losses, p=p, **repeats), cautions
+    return records(loss_before=before, loss_after=losses, p=p, **repeats), notices
 
 
 def read(backend: Backend, job: Job) -> Forest:
@@ -222,11 +222,11 @@ def with_first_index_checked(
     }
     if not (job.states_first_index or keeps_outputs):
         return forest.failing({n: TreeError("shifted_columns", m) for n, m in messages.items()})
-    doubts = {
-        number: [*forest.doubts.get(number, ()), Doubt("shifted_columns", message)]
+    notices = {
+        number: [*forest.notices.get(number, ()), notice("shifted_columns", message)]
         for number, message in messages.items()
     }
-    return replace(forest, doubts={**forest.doubts, **doubts})
+    return replace(forest, notices={**forest.notices, **notices})
 
 
 def shifted_by_one(batch: Batch, scope: Scope) -> Batch:

@@ -10,11 +10,11 @@ import numpy as np
 
 from permprune_core.backend.steps import Backend
 from permprune_core.fitting.descent import problem_of
-from permprune_core.pruning.cautions import Caution, caution
 from permprune_core.pruning.decisions.reduced_error import leaf_counts
 from permprune_core.pruning.engine import evaluate_group
 from permprune_core.pruning.group import Group
 from permprune_core.trees.arrays import Floats, Ints, finite_lists
+from permprune_core.trees.errors import Notice, notice
 from permprune_core.trees.losses import LOSSES, NUMERIC_LOSSES, Metric
 from permprune_core.trees.overlap import shared_groups
 from permprune_core.trees.table import Table
@@ -24,12 +24,12 @@ from permprune_core.trees.tree import NODE, Batch
 _STRONG_CORRELATION, _FAR_ABOVE, _DEVIATIONS = 0.3, 2.0, 3.5
 _MOST_DECADES, _LOW_QUANTILE = 3, 0.1  # a few targets near 0 do not make a wide range
 
-Cautions = list[tuple[int, Caution]]
+Notices = list[tuple[int, Notice]]
 
 
 def chi_squared(
     backend: Backend, group: Group, batch: Batch, tables: Iterable[Table], fitted: Ints | int = 0
-) -> tuple[dict[str, Sequence[Any]], Cautions]:
+) -> tuple[dict[str, Sequence[Any]], Notices]:
     """Returns the trees' chi-squared fields and warnings, over the rows that have error bars.
 
     `fitted` says how many of their constants were fitted to those rows.
@@ -54,7 +54,7 @@ def constant_counts(batch: Batch) -> Ints:
     return leaf_counts(batch)
 
 
-def _about_scatter(totals: Floats, degrees: Ints) -> Iterator[tuple[int, Caution]]:
+def _about_scatter(totals: Floats, degrees: Ints) -> Iterator[tuple[int, Notice]]:
     limits = np.maximum(_FAR_ABOVE * degrees, degrees + _DEVIATIONS * np.sqrt(2 * degrees))
     for at in np.flatnonzero((totals > limits) & (degrees > 0) & np.isfinite(totals)).tolist():
         message = (
@@ -62,10 +62,10 @@ def _about_scatter(totals: Floats, degrees: Ints) -> Iterator[tuple[int, Caution
             f"chi-squared is {totals[at]:.4g} on {degrees[at]:,} degrees of freedom. Either the "
             "model misses something or `sigma` is too small, and then so are the constants' errors."
         )
-        yield at, caution("excess_scatter", message)
+        yield at, notice("excess_scatter", message)
 
 
-def about_neighbours(correlations: Floats, table: Table) -> Iterator[tuple[int, Caution]]:
+def about_neighbours(correlations: Floats, table: Table) -> Iterator[tuple[int, Notice]]:
     limit = max(_STRONG_CORRELATION, _DEVIATIONS / math.sqrt(len(table)))
     for at in np.flatnonzero(correlations > limit).tolist():
         message = (
@@ -74,16 +74,16 @@ def about_neighbours(correlations: Floats, table: Table) -> Iterator[tuple[int, 
             "`groups` (--group). For a series, group runs of rows (--blocks). If the rows are only "
             "sorted, the model misses a trend."
         )
-        yield at, caution("dependent_rows", message)
+        yield at, notice("dependent_rows", message)
 
 
-def about_tables(tables: dict[str, Table], loss: Metric, trees: int) -> Cautions:
+def about_tables(tables: dict[str, Table], loss: Metric, trees: int) -> Notices:
     """Warns every tree of faults in the tables, the first of which is the validation rows."""
     found = [*_about_range(list(tables.values()), loss), *_about_groups(tables)]
     return list(product(range(trees), found)) if found else []
 
 
-def _about_range(tables: list[Table], loss: Metric) -> Iterator[Caution]:
+def _about_range(tables: list[Table], loss: Metric) -> Iterator[Notice]:
     is_additive = loss in NUMERIC_LOSSES and LOSSES[loss].link == "linear"
     if not is_additive or any(each.weight is not None for each in tables):
         return
@@ -91,24 +91,24 @@ def _about_range(tables: list[Table], loss: Metric) -> Iterator[Caution]:
     if y.min() > 0 or y.max() < 0:
         logs = np.log10(np.abs(y))
         if logs.max() - np.quantile(logs, _LOW_QUANTILE) > _MOST_DECADES:
-            yield caution(
+            yield notice(
                 "wide_range",
                 f"The targets span {np.ptp(logs):.1f} decades, and the {loss} loss hardly sees the "
                 "small ones. If those matter, use the loss `relative`, or give `sigma`.",
             )
 
 
-def _about_groups(tables: dict[str, Table]) -> Iterator[Caution]:
+def _about_groups(tables: dict[str, Table]) -> Iterator[Notice]:
     grouped = [name for name, table in tables.items() if table.groups is not None]
     for name in (name for name in tables if grouped and name not in grouped):
-        yield caution(
+        yield notice(
             "dependent_rows",
             f"The {grouped[0]} rows have groups, but the {name} rows have none, and so count as "
             "independent. Give their `groups` too.",
         )
     for one, other in combinations(grouped, 2):
         if count := shared_groups(tables[one], tables[other]):
-            yield caution(
+            yield notice(
                 "shared_rows",
                 f"The {one} and the {other} rows share {count:,} of their groups, so neither is "
                 "new to the other. Keep each group in one table, or give them different labels.",

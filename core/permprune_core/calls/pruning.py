@@ -20,7 +20,7 @@ from permprune_core.calls.job import (
     with_first_index_checked,
 )
 from permprune_core.calls.measurements import (
-    Cautions,
+    Notices,
     about_neighbours,
     about_tables,
     chi_squared,
@@ -28,10 +28,10 @@ from permprune_core.calls.measurements import (
 )
 from permprune_core.calls.results import Result
 from permprune_core.fitting.refit import ScaleFree, refitted
-from permprune_core.pruning.cautions import about_power, about_results, about_scaling
 from permprune_core.pruning.engine import Pruned, evaluate_group, gathered, prune_group
 from permprune_core.pruning.formulas.group import FormulaGroup
 from permprune_core.pruning.group import Group
+from permprune_core.pruning.notices import about_power, about_results, about_scaling
 from permprune_core.trees.arrays import Records, finite_lists
 from permprune_core.trees.edits import NO_SOURCE
 from permprune_core.trees.options import Options
@@ -72,16 +72,16 @@ def prune(backend: Backend, job: Job, options: Options) -> Pruning:
         is_scaled = options.linear_scaling and isinstance(group, FormulaGroup)
         group_options = replace(options, loss=group.loss, linear_scaling=is_scaled)
         table = group.coded(job.table).without_weightless_rows()
-        cautions: Cautions = []
+        notices: Notices = []
         if is_scaled:
             judged, pruned = _pruned_as_scaled(backend, job, group, table, group_options)
             returned = replace(pruned, trees=without_scaling(pruned.trees))
         else:
-            pruned, cautions = _pruned_as_they_stand(backend, job, group, table, group_options)
+            pruned, notices = _pruned_as_they_stand(backend, job, group, table, group_options)
             judged, returned = group, pruned
         columns, more = _evidence(backend, job, judged, table, pruned, group_options)
         columns["tree"] = _written(backend, job, group, returned)
-        columns["warnings"] = report.warnings(group, forest.doubts, [*cautions, *more])
+        columns["warnings"] = report.warnings(group, forest.notices, [*notices, *more])
         with without_collection():
             records = report.records(**_edit_fields(group, returned, group_options), **columns)
         results.update(zip(group.numbers, records, strict=True))
@@ -91,7 +91,7 @@ def prune(backend: Backend, job: Job, options: Options) -> Pruning:
 
 def _pruned_as_they_stand(
     backend: Backend, job: Job, group: Group, table: Table, options: Options
-) -> tuple[Pruned, Cautions]:
+) -> tuple[Pruned, Notices]:
     """Prunes the trees, but makes only identical edits where others would spoil a scaled fit."""
     pruned = prune_group(backend, group, table, options, job.meter)
     if options.rule != "noninferior" or not isinstance(group, FormulaGroup):
@@ -123,10 +123,10 @@ def _pruned_as_scaled(
 
 def _evidence(
     backend: Backend, job: Job, group: Group, table: Table, pruned: Pruned, options: Options
-) -> tuple[dict[str, Sequence[Any]], Cautions]:
+) -> tuple[dict[str, Sequence[Any]], Notices]:
     """Returns the fields and the warnings that tell of the trees as they were judged."""
-    cautions = [
-        *group.cautions(table, options),
+    notices = [
+        *group.notices(table, options),
         *group.findings(backend, table, pruned.loss_before, options),
         *about_results(pruned.loss_after, table, "validation", group.loss),
         *group.unjudged_terms(table, pruned.trees, options),
@@ -136,7 +136,7 @@ def _evidence(
     ]
     fitted = constant_counts(pruned.trees) if job.is_one_table else 2 * options.linear_scaling
     columns, more = chi_squared(backend, group, pruned.trees, [table], fitted)
-    cautions += more
+    notices += more
     ranges = ranges_of(table) if job.outputs else {}
     columns["outputs"] = other_forms(backend, job, group, pruned.trees, ranges)
     if options.linear_scaling:
@@ -146,9 +146,9 @@ def _evidence(
         columns["holdout"], more = on_holdout(
             backend, job.holdout, {"validation": table}, group, pruned.trees, options
         )
-        cautions += more
+        notices += more
         job.meter.tests += len(group.batch)
-    return columns, cautions
+    return columns, notices
 
 
 def _written(backend: Backend, job: Job, group: Group, pruned: Pruned) -> list[Any]:

@@ -29,10 +29,10 @@ from permprune_core.fitting.descent import exponents
 from permprune_core.fitting.fit import Fit
 from permprune_core.pruning.formulas.group import FormulaGroup
 from permprune_core.pruning.group import Group
-from permprune_core.refining.cautions import about_fronts
 from permprune_core.refining.context import Context
 from permprune_core.refining.front import Candidate, Front
 from permprune_core.refining.importance import importances
+from permprune_core.refining.notices import about_fronts
 from permprune_core.refining.options import RefineOptions
 from permprune_core.refining.poles import columns_of
 from permprune_core.refining.steps import fronts
@@ -40,7 +40,7 @@ from permprune_core.searching.score import are_simple
 from permprune_core.stats.residuals import serial_correlations
 from permprune_core.text.dialect import Scope
 from permprune_core.trees.arrays import Records, costed_tiles, finite_lists
-from permprune_core.trees.errors import Doubt, TreeError
+from permprune_core.trees.errors import Notice, TreeError
 from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.overlap import repeated_rows
 from permprune_core.trees.progress import checkpoint
@@ -98,7 +98,7 @@ def refine(
             submitted = context.with_scaling(batch.tile(tile))
             group = FormulaGroup(batch.ids[tile].tolist(), submitted, options.loss, scope)
             found = fronts(context, group, job.meter)
-            records = _results(context, job, training, group, found, forest.doubts)
+            records = _results(context, job, training, group, found, forest.notices)
             results.update(zip(group.numbers, records, strict=True))
             for position, (number, front) in enumerate(zip(group.numbers, found, strict=True)):
                 own = [each.nodes for each in (front.chosen, *front.candidates)]
@@ -130,7 +130,7 @@ def _results(
     training: Table | None,
     group: Group,
     found: list[Front],
-    doubts: Mapping[int, Sequence[Doubt]],
+    from_reading: Mapping[int, Sequence[Notice]],
 ) -> list[Result]:
     """Returns the result for each of the group's trees, given their fronts."""
     backend, options = context.backend, context.options
@@ -146,15 +146,15 @@ def _results(
     fields["loss_before"] = finite_lists(context.losses(group.batch, context.validation))
     fields["variables"] = list(_variables(context, group, chosen))
 
-    cautions = about_fronts(context, training, group, found, chosen) + about_scatter
+    notices = about_fronts(context, training, group, found, chosen) + about_scatter
     rows = backend.tests.load(max(context.tables.values(), key=len))
     outputs = backend.formulas.outputs(rows, chosen)
-    cautions += about_neighbours(serial_correlations(backend, rows, outputs, options), rows.table)
-    cautions += about_tables(context.tables | job.held_out, group.loss, len(chosen))
+    notices += about_neighbours(serial_correlations(backend, rows, outputs, options), rows.table)
+    notices += about_tables(context.tables | job.held_out, group.loss, len(chosen))
     if job.holdout is not None:
         figures, more = on_holdout(backend, job.holdout, context.tables, group, chosen, options)
-        fields["holdout"], cautions = figures, cautions + more
-    records = report.records(**fields, warnings=report.warnings(group, doubts, cautions))
+        fields["holdout"], notices = figures, notices + more
+    records = report.records(**fields, warnings=report.warnings(group, from_reading, notices))
     return [own | others for (own, _), others in zip(described, records, strict=True)]
 
 

@@ -4,10 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from permprune_core.pruning.cautions import Caution, caution
 from permprune_core.pruning.group import Group
 from permprune_core.text.dialects.excel import exceeded_limit
-from permprune_core.trees.errors import Doubt, TreeError
+from permprune_core.trees.errors import Notice, TreeError, notice
 
 Result = dict[str, Any]
 
@@ -20,17 +19,17 @@ def of_error(error: TreeError) -> Result:
 
 def warnings(
     group: Group,
-    doubts: Mapping[int, Sequence[Doubt]],
-    cautions: Iterable[tuple[int, Caution]] = (),
-) -> list[list[Caution]]:
-    """Returns each tree's doubts, found by its number, and then its cautions, by its position.
+    from_reading: Mapping[int, Sequence[Notice]],
+    notices: Iterable[tuple[int, Notice]] = (),
+) -> list[list[Notice]]:
+    """Returns each tree's notices from its reading, by number, and then the others, by position.
 
     One warning about a loss is enough, however many tables would give it.
     """
     found = defaultdict(list)
-    for position, number in enumerate(group.numbers if doubts else ()):
-        found[position] = [caution(*doubt) for doubt in doubts.get(number, ())]
-    for position, each in cautions:
+    for position, number in enumerate(group.numbers if from_reading else ()):
+        found[position] = list(from_reading.get(number, ()))
+    for position, each in notices:
         codes = (earlier["code"] for earlier in found[position])
         if each["code"] not in _ABOUT_A_LOSS or each["code"] not in codes:
             found[position].append(each)
@@ -52,5 +51,5 @@ def warn_about_cells(results: list[Result]) -> list[Result]:
             message = f"No cell can hold the formula, as {excess}."
         else:
             continue
-        result["warnings"] = [*result["warnings"], caution("no_cell", message)]
+        result["warnings"] = [*result["warnings"], notice("no_cell", message)]
     return results

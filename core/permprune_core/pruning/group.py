@@ -7,9 +7,10 @@ from typing import Any
 
 from permprune_core.backend.ledger import Ledger
 from permprune_core.backend.steps import Backend, Outputs, Rows
-from permprune_core.pruning.cautions import Caution, about_losses
+from permprune_core.pruning.notices import about_losses
 from permprune_core.text.dialect import Notation, Scope
 from permprune_core.trees.arrays import Floats, Records, finite_lists
+from permprune_core.trees.errors import Notice
 from permprune_core.trees.labels import Label
 from permprune_core.trees.losses import Metric
 from permprune_core.trees.options import Options
@@ -50,26 +51,26 @@ class Group(ABC):
         return {}
 
     @abstractmethod
-    def cautions(self, table: Table, options: Options) -> Iterator[tuple[int, Caution]]:
+    def notices(self, table: Table, options: Options) -> Iterator[tuple[int, Notice]]:
         """Warns of pruning on these rows. Each warning comes with its tree's position."""
 
     def findings(
         self, backend: Backend, table: Table, losses: Floats, options: Options
-    ) -> list[tuple[int, Caution]]:
+    ) -> list[tuple[int, Notice]]:
         """Warns of what these rows show of the submitted trees, which have these `losses`."""
         return list(about_losses(losses, table, options))
 
     def unjudged_terms(
         self, table: Table, after: Batch, options: Options
-    ) -> Iterator[tuple[int, Caution]]:
+    ) -> Iterator[tuple[int, Notice]]:
         """Warns of what these rows cannot show of the trees, which became `after`."""
         return iter(())
 
     def with_causes(
-        self, cautions: Iterable[tuple[int, Caution]], batch: Batch, table: Table, rows: str
-    ) -> Iterator[tuple[int, Caution]]:
+        self, notices: Iterable[tuple[int, Notice]], batch: Batch, table: Table, rows: str
+    ) -> Iterator[tuple[int, Notice]]:
         """Adds to each warning about these trees' losses what the table shows of its cause."""
-        return iter(cautions)
+        return iter(notices)
 
     def coded(self, table: Table) -> Table:
         """Returns the table as numbers alone."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from permprune_core.trees.arrays import Records
-from permprune_core.trees.errors import Doubt, TreeError, quoted
+from permprune_core.trees.errors import Notice, TreeError, quoted
 from permprune_core.trees.operators import CODES, TABLE, Meaning, Operator, Protection
 from permprune_core.trees.tree import ABSENT, NODE, NUMBER, Labels, Tree, prefix_positions
 
@@ -30,7 +30,7 @@ class Symbol:
     value: float = 0.0  # of a constant
     column: int = 0  # of a variable, or the number of an own function
     protection: Protection | None = None
-    doubt: Doubt | None = None  # a warning for every tree that uses it
+    warning: Notice | None = None  # a warning for every tree that uses it
     overloads: Mapping[int, "Symbol"] | None = None  # what the name means at another arity
     record: bytes = field(init=False)  # a NODE, but for the fields that depend on its place
 
@@ -51,8 +51,8 @@ def constant_symbol(label: str | None, value: float) -> Symbol:
     return Symbol(label, TABLE[CODES["constant"]], value)
 
 
-def variable_symbol(label: str | int, column: int, doubt: Doubt | None = None) -> Symbol:
-    return Symbol(label, TABLE[CODES["variable"]], column=column, doubt=doubt)
+def variable_symbol(label: str | int, column: int, warning: Notice | None = None) -> Symbol:
+    return Symbol(label, TABLE[CODES["variable"]], column=column, warning=warning)
 
 
 def function_symbol(label: str, meaning: Meaning) -> Symbol:
@@ -95,7 +95,7 @@ def build_from_postfix(
         nodes["type"] = np.array(types)[nodes["origin"]]
     elif any(map(needs_types, symbols)):
         infer_types(nodes)
-    return Tree(nodes, labels, [symbol.doubt for symbol in symbols if symbol.doubt])
+    return Tree(nodes, labels, [symbol.warning for symbol in symbols if symbol.warning])
 
 
 def build_from_prefix(

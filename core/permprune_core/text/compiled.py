@@ -64,9 +64,9 @@ def resolve_tokens(
     for position in trees_with([token for token, symbol in symbols.items() if needs_types(symbol)]):
         if is_read[position]:
             infer_types(nodes[batch.offsets[position] : batch.offsets[position + 1]])
-    doubts = {}
-    doubtful = {token: symbol.doubt for token, symbol in symbols.items() if symbol.doubt}
+    notices = {}
+    doubtful = {token: symbol.warning for token, symbol in symbols.items() if symbol.warning}
     for position in trees_with(list(doubtful)):
         own = dict.fromkeys(tokens[batch.offsets[position] : batch.offsets[position + 1]].tolist())
-        doubts[int(numbers[position])] = [doubtful[token] for token in own if token in doubtful]
-    return Forest(batch.select(is_read), {}, {}, doubts)
+        notices[int(numbers[position])] = [doubtful[token] for token in own if token in doubtful]
+    return Forest(batch.select(is_read), {}, {}, notices)

@@ -16,7 +16,7 @@ from permprune_core.text.compiled import CompiledText
 from permprune_core.text.names import LeftSide, within_formula_names
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.definition import Definition
-from permprune_core.trees.errors import Doubt, TreeError, quoted
+from permprune_core.trees.errors import Notice, TreeError, notice, quoted
 from permprune_core.trees.forest import Forest
 from permprune_core.trees.labels import codes_of
 from permprune_core.trees.operators import FUNCTIONS, OWN, VARIABLE, Meaning, meaning_of
@@ -220,16 +220,16 @@ class Scope:
         if (other := self.in_another_case(name)) is None:
             raise self._missing_column(name)
         note = f"{quoted(name)} was read as the column {quoted(other)}, which differs only in case."
-        return self._named_variable(name, self.columns[other], Doubt("letter_case", note))
+        return self._named_variable(name, self.columns[other], notice("letter_case", note))
 
-    def _named_variable(self, name: str, column: int, doubt: Doubt | None = None) -> Symbol:
+    def _named_variable(self, name: str, column: int, warning: Notice | None = None) -> Symbol:
         if (position := self._position(name)) not in (None, column):
-            doubt = Doubt(
+            warning = notice(
                 "name_position_mismatch",
                 f"{name} was read from the column of that name, which is at index {column}. "
                 f"As a default name in {self.dialect.name} it would mean index {position}.",
             )
-        return variable_symbol(name, column, doubt)
+        return variable_symbol(name, column, warning)
 
     def column(self, name: object) -> Symbol:
         """Looks up a column that a JSON object gives by its name or its index."""

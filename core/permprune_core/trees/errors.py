@@ -1,6 +1,7 @@
-"""A fault in one tree. It fails that tree, never its batch."""
+"""The errors and warnings of one tree. An error fails that tree, and never its batch."""
 
-from typing import Literal, NamedTuple
+from collections.abc import Iterable
+from typing import Literal, TypedDict
 
 ErrorCode = Literal[
     "syntax",
@@ -18,18 +19,54 @@ ErrorCode = Literal[
     "shifted_columns",
 ]
 
-DoubtCode = Literal[
-    "name_position_mismatch", "letter_case", "ambiguous_notation", "shifted_columns"
+WarningCode = Literal[
+    "few_rows",
+    "low_power",
+    "no_better_than_constant",
+    "non_finite",
+    "name_position_mismatch",
+    "letter_case",
+    "ambiguous_notation",
+    "needs_training_counts",
+    "not_accepted",
+    "too_large",
+    "no_cell",
+    "constant_column",
+    "shifted_columns",
+    "needs_scaling",
+    "transformed_columns",
+    "transformed_target",
+    "refitted",
+    "pole",
+    "shared_rows",
+    "rows_left_out",
+    "larger_than_asked",
+    "float32",
+    "dependent_rows",
+    "wide_range",
+    "excess_scatter",
+    "not_converged",
+    "undetermined",
+    "moved_origin",
+    "parameter_name",
 ]
 
 _LONGEST_QUOTE = 60
 
 
-class Doubt(NamedTuple):
-    """A tree was read, but perhaps not as its owner meant it."""
+class Notice(TypedDict):
+    """A warning that goes with a tree's result."""
 
-    code: DoubtCode
+    code: WarningCode
     message: str
+
+
+def notice(code: WarningCode, message: str) -> Notice:
+    return {"code": code, "message": message}
+
+
+def distinct_notices(notices: Iterable[Notice]) -> list[Notice]:
+    return list({each["message"]: each for each in notices}.values())
 
 
 class TreeError(Exception):

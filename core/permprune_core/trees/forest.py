@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from permprune_core.trees.decision_tree import DecisionTree
-from permprune_core.trees.errors import Doubt, TreeError
+from permprune_core.trees.errors import Notice, TreeError
 from permprune_core.trees.tree import Batch, Labels, Tree
 
 
@@ -18,7 +18,7 @@ class Forest:
     formulas: Batch  # whose ids are the numbers
     decision_trees: Mapping[int, DecisionTree]
     errors: Mapping[int, TreeError]
-    doubts: Mapping[int, Sequence[Doubt]]
+    notices: Mapping[int, Sequence[Notice]]
 
     @classmethod
     def of(cls, outcomes: Mapping[int, Tree | TreeError], labels: Labels) -> Self:
@@ -30,7 +30,7 @@ class Forest:
             replace(Batch.pack(list(formulas.values()), labels), ids=ids),
             decisions,
             {number: each for number, each in outcomes.items() if isinstance(each, TreeError)},
-            {number: tree.doubts for number, tree in trees.items() if tree.doubts},
+            {number: tree.notices for number, tree in trees.items() if tree.notices},
         )
 
     @classmethod
@@ -41,7 +41,7 @@ class Forest:
             Batch.joined([part.formulas for part in parts]),
             {number: tree for part in parts for number, tree in part.decision_trees.items()},
             {number: error for part in parts for number, error in part.errors.items()},
-            {number: doubts for part in parts for number, doubts in part.doubts.items()},
+            {number: notices for part in parts for number, notices in part.notices.items()},
         )
 
     def trees(self) -> Iterator[tuple[int, Tree]]:

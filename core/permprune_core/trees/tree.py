@@ -19,7 +19,7 @@ from permprune_core.trees.arrays import (
     stable_order,
 )
 from permprune_core.trees.definition import OwnFunctions
-from permprune_core.trees.errors import Doubt
+from permprune_core.trees.errors import Notice
 from permprune_core.trees.operators import CONSTANT, VARIABLE
 
 # Values of a node's `type`. Higher ones are a typed GP's other types, which get no constants.
@@ -93,7 +93,7 @@ class Labels:
 class Tree:
     nodes: Records
     labels: Labels | None = None
-    doubts: Sequence[Doubt] = ()
+    notices: Sequence[Notice] = ()
 
     def __post_init__(self) -> None:
         self.nodes.flags.writeable = False

@@ -9,7 +9,6 @@ import numpy as np
 
 from permprune_core.backend.ledger import Ledger
 from permprune_core.backend.steps import Backend, Outputs, Rows, Ruling
-from permprune_core.pruning.cautions import Caution, caution
 from permprune_core.pruning.decisions.reduced_error import (
     ROWS_PER_LEAF,
     DecisionJudge,
@@ -23,6 +22,7 @@ from permprune_core.pruning.rules import prune_in_one_pass, prune_in_rounds
 from permprune_core.text.dialect import Notation, Scope
 from permprune_core.trees.arrays import Floats, finite_lists, offsets_of
 from permprune_core.trees.decision_tree import DecisionTree
+from permprune_core.trees.errors import Notice, notice
 from permprune_core.trees.labels import Label, canonical, codes_of
 from permprune_core.trees.losses import Loss
 from permprune_core.trees.options import ROCKETT_RULES, Options
@@ -73,7 +73,7 @@ class DecisionGroup(Group):
         testable &= rows.table.group_count >= ROWS_FOR_TESTED_EDITS
         return prune_in_rounds(judge, Ruling.of(options, rows, testable), ledger)
 
-    def cautions(self, table: Table, options: Options) -> Iterator[tuple[int, Caution]]:
+    def notices(self, table: Table, options: Options) -> Iterator[tuple[int, Notice]]:
         rows = len(table)
         has_few_groups = table.group_count < min(rows, ROWS_FOR_TESTED_EDITS)
         lacks_counts = needs_training_counts(self.batch, rows).tolist()
@@ -84,15 +84,15 @@ class DecisionGroup(Group):
                     f"That is under {ROWS_PER_LEAF} for each leaf on average, so pruning may harm "
                     "the tree on other inputs."
                 )
-                yield position, caution("few_rows", message)
+                yield position, notice("few_rows", message)
             elif has_few_groups and options.rule == "noninferior":
                 message = (
                     f"A test needs {ROWS_FOR_TESTED_EDITS} groups. With {table.group_count}, the "
                     "tree got reduced-error pruning alone."
                 )
-                yield position, caution("few_rows", message)
+                yield position, notice("few_rows", message)
             if options.rule == "noninferior" and lacks_counts[position]:
-                yield position, caution("needs_training_counts", _NEEDS_COUNTS)
+                yield position, notice("needs_training_counts", _NEEDS_COUNTS)
 
     def tree(self, batch: Batch, position: int) -> Tree:
         return self._with_own_values(position, batch.tree_at(position))

@@ -10,11 +10,10 @@ from typing import Self
 import numpy as np
 
 from permprune_core.backend.steps import Backend, Rows
-from permprune_core.pruning.cautions import Caution, caution
 from permprune_core.text.dialect import Scope
 from permprune_core.trees.arrays import Bools, Floats, covered, offsets_of
 from permprune_core.trees.edits import Edits
-from permprune_core.trees.errors import quoted
+from permprune_core.trees.errors import Notice, notice, quoted
 from permprune_core.trees.operators import CODES, VARIABLE
 from permprune_core.trees.splitmix import Stream, random_words, stream_key
 from permprune_core.trees.table import Table
@@ -96,7 +95,7 @@ def _masked(batch: Batch, reads: Bools, values: Floats) -> Bools:
 
 def about_constant_columns(
     batch: Batch, table: Table, scope: Scope
-) -> Iterator[tuple[int, Caution]]:
+) -> Iterator[tuple[int, Notice]]:
     reads = _reads(batch, table.is_constant)
     for position in np.unique(batch.tree[reads]).tolist():
         tree, own = batch.tree_at(position), slice(*batch.offsets[position : position + 2])
@@ -106,4 +105,4 @@ def about_constant_columns(
             f"The validation rows never vary in {names}, so they cannot judge the terms that read "
             "it. Add rows in which it varies, or give its value in `constants` if it never does."
         )
-        yield position, caution("constant_column", message)
+        yield position, notice("constant_column", message)

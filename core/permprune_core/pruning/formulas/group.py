@@ -8,16 +8,17 @@ import numpy as np
 
 from permprune_core.backend.ledger import Ledger
 from permprune_core.backend.steps import Backend, Outputs, RoundSteps, Rows, Ruling, Veto
-from permprune_core.pruning.cautions import Caution, about_losses, caution
 from permprune_core.pruning.formulas.bumps import are_analytic, lost_bumps
 from permprune_core.pruning.formulas.constant_columns import ConstantColumns, about_constant_columns
 from permprune_core.pruning.formulas.judge import FormulaJudge
 from permprune_core.pruning.formulas.probes import make_probes
 from permprune_core.pruning.formulas.undefined import about_undefined, are_undefined, missing_cells
 from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS, Group
+from permprune_core.pruning.notices import about_losses
 from permprune_core.pruning.rules import prune_in_one_pass, prune_in_rounds
 from permprune_core.trees.arrays import Bools, Floats, Records, covered
 from permprune_core.trees.edits import Edits
+from permprune_core.trees.errors import Notice, notice
 from permprune_core.trees.losses import LOSSES
 from permprune_core.trees.operators import PARAMETERS, TABLE
 from permprune_core.trees.options import ROCKETT_RULES, Options
@@ -110,26 +111,26 @@ class FormulaGroup(Group):
 
     def findings(
         self, backend: Backend, table: Table, losses: Floats, options: Options
-    ) -> list[tuple[int, Caution]]:
+    ) -> list[tuple[int, Notice]]:
         found = about_undefined(backend, table, self.batch, losses, self.scope)
         others = (each for each in about_losses(losses, table, options) if each[0] not in found)
         return [*found.items(), *self.with_causes(others, self.batch, table, "validation")]
 
     def unjudged_terms(
         self, table: Table, after: Batch, options: Options
-    ) -> Iterator[tuple[int, Caution]]:
+    ) -> Iterator[tuple[int, Notice]]:
         # The Rockett rules do drop such terms, so for them the warning is about the submitted tree.
         readers = self.batch if options.rule in ROCKETT_RULES else after
         return about_constant_columns(readers, table, self.scope)
 
     def with_causes(
-        self, cautions: Iterable[tuple[int, Caution]], batch: Batch, table: Table, rows: str
-    ) -> Iterator[tuple[int, Caution]]:
-        for position, each in cautions:
+        self, notices: Iterable[tuple[int, Notice]], batch: Batch, table: Table, rows: str
+    ) -> Iterator[tuple[int, Notice]]:
+        for position, each in notices:
             if each["code"] == "non_finite":
                 cause = missing_cells(batch.tree_at(position), table, self.scope, rows)
                 usual = _OTHER_SIGN if LOSSES[self.loss].link == "log" else _UNDEFINED_SOMEWHERE
-                each = caution("non_finite", f"{each['message']} {cause or usual}")
+                each = notice("non_finite", f"{each['message']} {cause or usual}")
             yield position, each
 
     def path_steps(self, backend: Backend, options: Options) -> int:
@@ -137,9 +138,9 @@ class FormulaGroup(Group):
         skips = isinstance(backend.pruning, RoundSteps) and not options.explain
         return path_steps(long, skips and options.rule not in ROCKETT_RULES) if len(long) else 0
 
-    def cautions(self, table: Table, options: Options) -> Iterator[tuple[int, Caution]]:
+    def notices(self, table: Table, options: Options) -> Iterator[tuple[int, Notice]]:
         if table.group_count < ROWS_FOR_TESTED_EDITS:
-            few_rows = caution("few_rows", _few_rows(table, options))
+            few_rows = notice("few_rows", _few_rows(table, options))
             yield from ((position, few_rows) for position in range(len(self.batch)))
 
 

@@ -3,12 +3,11 @@
 import numpy as np
 
 from permprune_core.backend.steps import Backend, Rows
-from permprune_core.pruning.cautions import Caution, caution
 from permprune_core.text.dialect import Scope
 from permprune_core.text.forms.named_nodes import to_infix
 from permprune_core.text.tokens import TextNotation
 from permprune_core.trees.arrays import Bools, Floats
-from permprune_core.trees.errors import quoted
+from permprune_core.trees.errors import Notice, notice, quoted
 from permprune_core.trees.operators import VARIABLE
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch, Tree
@@ -31,7 +30,7 @@ def are_undefined(backend: Backend, rows: Rows, batch: Batch, suspects: Bools) -
 
 def about_undefined(
     backend: Backend, table: Table, batch: Batch, losses: Floats, scope: Scope
-) -> dict[int, Caution]:
+) -> dict[int, Notice]:
     """Returns a warning for each tree that has no finite output, by its position."""
     found = {}
     if (suspects := ~np.isfinite(losses)).any():
@@ -41,7 +40,7 @@ def about_undefined(
     return found
 
 
-def _naming_the_term(backend: Backend, table: Table, tree: Batch, scope: Scope) -> Caution:
+def _naming_the_term(backend: Backend, table: Table, tree: Batch, scope: Scope) -> Notice:
     values = backend.node_values(backend.load_points(table.X[:_ROWS_LOOKED_AT]), tree)
     is_never_finite, root = np.asarray(~np.isfinite(values).any(axis=1)), tree.roots
     while operands := [each for each in tree.operands(root) if is_never_finite[each[0]]]:
@@ -56,7 +55,7 @@ def _naming_the_term(backend: Backend, table: Table, tree: Batch, scope: Scope) 
     if term.nodes["op"][-1] == VARIABLE:
         advice = "Check that column."
     message = f"The tree was left unchanged, as {quoted(text)} is not finite on any row. {advice}"
-    return caution("non_finite", message)
+    return notice("non_finite", message)
 
 
 def missing_cells(tree: Tree, table: Table, scope: Scope, rows: str) -> str:

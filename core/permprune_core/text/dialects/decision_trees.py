@@ -13,7 +13,7 @@ from permprune_core.text.builder import postfix_order, subtree_sizes
 from permprune_core.text.dialect import Scope
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.decision_tree import DecisionModel, DecisionTree, Split
-from permprune_core.trees.errors import Doubt, TreeError, quoted
+from permprune_core.trees.errors import Notice, TreeError, distinct_notices, quoted
 from permprune_core.trees.labels import Key, Label, canonical, codes_of
 from permprune_core.trees.operators import CODES, CONSTANT
 from permprune_core.trees.tree import DECISION_NODE, prefix_order
@@ -161,8 +161,8 @@ def kept_splits(tree: DecisionTree) -> dict[int, Split | None]:
     return {origin: tree.model.splits[origin] if arity else None for origin, arity in nodes}
 
 
-def bind(split: Split | None, scope: Scope) -> tuple[int, int, list[float], Doubt | None]:
-    """Returns a node's operator, the column that it reads, its branches' tests, and any doubt."""
+def bind(split: Split | None, scope: Scope) -> tuple[int, int, list[float], Notice | None]:
+    """Returns a node's operator, the column that it reads, its branches' tests, and any warning."""
     if split is None:
         return CONSTANT, 0, [], None
     symbol = scope.column(split.variable)
@@ -170,11 +170,11 @@ def bind(split: Split | None, scope: Scope) -> tuple[int, int, list[float], Doub
         raise TreeError("syntax", f"{quoted(split.variable)} is not a column.")
     if not split.categories:
         op = "split_float32" if split.float32 else "split"
-        return CODES[op], symbol.column, [*split.cuts, np.inf], symbol.doubt
+        return CODES[op], symbol.column, [*split.cuts, np.inf], symbol.warning
     codes = scope.categories.setdefault(symbol.column, {})
     tests: list[float] = [codes.setdefault(canonical(c), len(codes)) for c in split.categories]
     column = scope.width + list(scope.categories).index(symbol.column)  # see `with_category_codes`
-    return CODES["split_category"], column, tests, symbol.doubt
+    return CODES["split_category"], column, tests, symbol.warning
 
 
 def build_decision_tree(model: DecisionModel, scope: Scope) -> DecisionTree:
@@ -193,8 +193,8 @@ def build_decision_tree(model: DecisionModel, scope: Scope) -> DecisionTree:
     nodes["value"] = model.values[nodes["origin"]]
     nodes["branch"] = [branches.get(node, 0.0) for node in splits]
     nodes["gain"] = _gains(model, reached)[nodes["origin"]]
-    doubts = dict.fromkeys(doubt for *_, doubt in bound if doubt)
-    return DecisionTree(nodes, doubts=list(doubts), model=model)
+    notices = distinct_notices(warning for *_, warning in bound if warning)
+    return DecisionTree(nodes, notices=notices, model=model)
 
 
 def _reached_nodes(splits: Sequence[Split | None]) -> list[int]:

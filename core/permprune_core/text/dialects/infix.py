@@ -10,7 +10,7 @@ from permprune_core.text.dialect import Scope
 from permprune_core.text.names import NAME, QUOTED, LeftSide, in_quotes, is_quoted
 from permprune_core.text.printer import Rank, Shape
 from permprune_core.text.tokens import MANTISSA, Parser, Pending, TextNotation, TokenError
-from permprune_core.trees.errors import TreeError, quoted
+from permprune_core.trees.errors import TreeError, distinct_notices, quoted
 from permprune_core.trees.operators import meaning_of
 from permprune_core.trees.tree import Tree
 
@@ -118,7 +118,7 @@ class InfixNotation(TextNotation):
             tree = super().parse([token for token, _ in respelt])
         except TokenError as fault:
             raise TokenError(respelt[fault.token][1], fault.error) from None
-        return replace(tree, doubts=list(dict.fromkeys(tree.doubts))) if tree.doubts else tree
+        return replace(tree, notices=distinct_notices(tree.notices)) if tree.notices else tree
 
     def number(self, text: str) -> Symbol | None:
         if not self.NUMBER.fullmatch(text.removeprefix("-")):

@@ -12,7 +12,7 @@ from permprune_core.text.dialects.infix import BINARY, InfixNotation, Respelt
 from permprune_core.text.names import NAME, QUOTED, LeftSide, is_quoted, unsolved_left_side_error
 from permprune_core.text.printer import Rank
 from permprune_core.text.tokens import COMMENT, MANTISSA, TokenError, also_an_expression
-from permprune_core.trees.errors import Doubt, TreeError, quoted
+from permprune_core.trees.errors import TreeError, notice, quoted
 from permprune_core.trees.tree import Tree
 
 _EXPONENT_MARK = re.compile(r"[dD]|\*\^")  # Fortran's and Mathematica's
@@ -88,8 +88,8 @@ class TypedNotation(InfixNotation):
         plain = [*self._with_products(plain), ("", last)]
         self._check_grouping(plain)
         tree = self.parse_respelt(plain)
-        notes = [Doubt("ambiguous_notation", n) for n in dict.fromkeys(self._ambiguities(plain))]
-        return replace(tree, doubts=[*tree.doubts, *notes]) if notes else tree
+        notes = [notice("ambiguous_notation", n) for n in dict.fromkeys(self._ambiguities(plain))]
+        return replace(tree, notices=[*tree.notices, *notes]) if notes else tree
 
     def left_side(self, source: object) -> LeftSide | None:
         if not isinstance(source, str) or not any(sign in source for sign in (*_EQUALS, "~")):
@@ -232,7 +232,7 @@ class TypedNotation(InfixNotation):
             advice = "If it is a factor, put * after it."
             raise TreeError(error.code, f"{error.message} {advice}") from None
         if symbol.label == "LOG" and "LOG" not in self.scope.operators:
-            symbol.doubt = Doubt("ambiguous_notation", _UPPER_CASE_LOG)
+            symbol.warning = notice("ambiguous_notation", _UPPER_CASE_LOG)
         return symbol
 
     def value_of(self, number: str) -> float:

@@ -6,15 +6,9 @@ from itertools import product
 
 import numpy as np
 
-from permprune_core.pruning.cautions import (
-    Caution,
-    about_results,
-    about_scaling,
-    about_shared_rows,
-    caution,
-)
 from permprune_core.pruning.formulas.undefined import missing_cells
 from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS, Group
+from permprune_core.pruning.notices import about_results, about_scaling, about_shared_rows
 from permprune_core.refining.context import Context
 from permprune_core.refining.front import Candidate, Front
 from permprune_core.refining.options import LARGEST_SEARCHED
@@ -22,7 +16,7 @@ from permprune_core.refining.poles import Pole, columns_of
 from permprune_core.text.dialect import Scope
 from permprune_core.text.forms import Printing, in_users_units
 from permprune_core.text.forms.named_nodes import to_infix
-from permprune_core.trees.errors import quoted
+from permprune_core.trees.errors import Notice, notice, quoted
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch, Tree
 
@@ -33,17 +27,17 @@ _DIGITS = 4
 
 def about_fronts(
     context: Context, training: Table | None, group: Group, found: list[Front], chosen: Batch
-) -> list[tuple[int, Caution]]:
+) -> list[tuple[int, Notice]]:
     """Returns warnings by position. The context may have only some of the `training` rows."""
     losses = context.losses(group.batch, context.validation)
-    cautions = group.findings(context.backend, context.validation, losses, context.options)
+    notices = group.findings(context.backend, context.validation, losses, context.options)
     for name, table in context.tables.items():
         losses = context.losses(chosen, table)
         about_losses = about_results(losses, table, name, context.options.loss)
-        cautions += group.with_causes(about_losses, chosen, table, name)
-    cautions += group.unjudged_terms(context.pooled, chosen, context.options)
+        notices += group.with_causes(about_losses, chosen, table, name)
+    notices += group.unjudged_terms(context.pooled, chosen, context.options)
     shared = about_shared_rows(context.is_repeated, "validation", "training")
-    cautions += product(range(len(found)), [] if context.is_one_table else shared)
+    notices += product(range(len(found)), [] if context.is_one_table else shared)
     if context.training and training and (count := len(training) - len(context.training)):
         for position in range(len(found)):
             cause = missing_cells(group.batch.tree_at(position), training, group.scope, "training")
@@ -51,41 +45,41 @@ def about_fronts(
                 f"The submitted tree has no finite value on {count:,} of the training rows, so "
                 f"those were left out. {cause}"
             )
-            cautions.append((position, caution("rows_left_out", message.strip())))
+            notices.append((position, notice("rows_left_out", message.strip())))
     # A refitted formula needs no scaling any more.
     is_kept = np.array([front.chosen.p == 0 for front in found])
     scaled = [
         math.inf if f.chosen.fit == "data" and f.chosen.p else f.loss_once_scaled for f in found
     ]
-    cautions += about_scaling(np.array(scaled), is_kept)
+    notices += about_scaling(np.array(scaled), is_kept)
     for position, front in enumerate(found):
-        cautions += product([position], _about_the_choice(context, front, group.scope))
-    return cautions
+        notices += product([position], _about_the_choice(context, front, group.scope))
+    return notices
 
 
-def _about_the_choice(context: Context, front: Front, scope: Scope) -> Iterator[Caution]:
+def _about_the_choice(context: Context, front: Front, scope: Scope) -> Iterator[Notice]:
     chosen, choose = front.chosen, context.options.choose
     # The formula for a table alone replaces no model, so it has no test to pass.
     stands_alone = context.options.is_from_table and chosen is front.suggested
     if not context.is_testable:
-        yield caution("few_rows", _about_few_rows(context, front, stands_alone))
+        yield notice("few_rows", _about_few_rows(context, front, stands_alone))
     if not (chosen.is_proven or stands_alone):
-        yield caution("not_accepted", _why_not_accepted(chosen, context.options.margin))
+        yield notice("not_accepted", _why_not_accepted(chosen, context.options.margin))
     size = chosen.size - context.scaling_nodes
     if isinstance(choose, int) and size > choose:
-        yield caution(
+        yield notice(
             "larger_than_asked",
             f"No formula within the {choose}-node limit of `choose` was found. This one, of "
             f"{size} nodes, is the smallest.",
         )
     if chosen.size > LARGEST_SEARCHED:
         message = f"No search is made from a formula that keeps over {LARGEST_SEARCHED:,} nodes."
-        yield caution("too_large", message)
+        yield notice("too_large", message)
     if front.pole:
         pole = f"has a pole between the rows, {_place(front.pole, scope)}."
         has = f"Like the submitted one, this formula {pole} Its predictions near there may be wild."
         had = f"The submitted formula {pole} None was found in this one."
-        yield caution("pole", has if chosen.pole else had)
+        yield notice("pole", has if chosen.pole else had)
 
 
 def _about_few_rows(context: Context, front: Front, stands_alone: bool) -> str:
