@@ -14,8 +14,8 @@ from permprune_core.calls.results import Result, records, warn_about_cells
 from permprune_core.fitting.descent import problem_of
 from permprune_core.fitting.fit import fits_of
 from permprune_core.fitting.goals import sample_of
-from permprune_core.fitting.refit import refitted
-from permprune_core.pruning.formulas.group import FormulaGroup
+from permprune_core.fitting.refit import refit
+from permprune_core.pruning.formulas.cohort import FormulaCohort
 from permprune_core.refining.guard import rounding_gaps
 from permprune_core.refining.options import FITTED_ROWS
 from permprune_core.refining.poles import RangeCheck, points_within
@@ -106,7 +106,7 @@ class Draft:
             own["standard_error"] is None and own["value"] is not None and own["value"].is_integer()
             for own in self.fields["constants"]
         ]
-        fitted = refitted(backend, table, loss, tested, _STEPS, is_held=is_held)
+        fitted = refit(backend, table, loss, tested, _STEPS, is_held=is_held)
         [fit] = fits_of(backend, table, loss, problem_of(fitted, is_held), is_rounded=True)
         shorter = _shortened(fitted, fit.constant_errors(), tested)
         if loss_of(shorter) <= _ROUNDING_LOSS * loss_of(fitted):
@@ -125,8 +125,8 @@ class Draft:
         values, errors = fitted.nodes["value"][is_constant], fit.constant_errors()
         constants = records(value=finite_lists(values), standard_error=finite_lists(errors))
         uncertainty = fit.uncertainty()
-        group = FormulaGroup([0], fitted, loss, scope)
-        figures, _ = chi_squared(backend, group, fitted, [everything], fit.rank)
+        cohort = FormulaCohort([0], fitted, loss, scope)
+        figures, _ = chi_squared(backend, cohort, fitted, [everything], fit.rank)
         self.fields |= {"status": "refined", "constants": constants, "uncertainty": uncertainty}
         self.fields |= {name: figure for name, [figure] in figures.items()}
         has_errors = bool(np.isfinite(errors).any())

@@ -69,7 +69,7 @@ def finite_medians(matrix: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Data:
+class Vectors:
     columns: Floats  # with the probes after the rows
     target: Floats
     weight: Floats
@@ -78,7 +78,7 @@ class Data:
 def load(table: Table, probes: Table | None = None) -> Rows:
     X = table.X if probes is None else np.vstack([table.X, probes.X])
     target = np.zeros(len(table)) if table.y is None else table.y
-    data = Data(np.ascontiguousarray(X.T), target, table.unit_weights())
+    data = Vectors(np.ascontiguousarray(X.T), target, table.unit_weights())
     return Rows(table, len(X) - len(table), data)
 
 

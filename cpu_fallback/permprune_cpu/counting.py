@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from permprune_core.backend.flips import (
     EXACT_BITS,
     NEGLIGIBLE_EXPONENT,
-    Form,
+    Convention,
     Outcome,
     Scheme,
     TestPlan,
@@ -28,7 +28,7 @@ def count(
     baseline: Baseline, variants: Variants, plan: TestPlan, limits: Ints
 ) -> tuple[Ints, Ints]:
     outputs = outputs_of(variants, slice(baseline.rows.count))
-    differences = _differences(baseline, outputs, variants.ids, plan.form)
+    differences = _differences(baseline, outputs, variants.ids, plan.convention)
     if baseline.rows.table.is_grouped:
         differences = _by_group(differences, *members_of_cells(baseline.rows.table, plan))
     finite = np.asarray(np.isfinite(differences).all(axis=1))
@@ -45,8 +45,12 @@ def count(
 
     # Some need no resampling: all zeros always tie, and no flip gets near a huge |T|.
     flat = squares == 0
-    extreme = (total * total > 2 * NEGLIGIBLE_EXPONENT * squares) & (plan.form is not Form.POOLED)
-    always = hopeless | (flat & (plan.form is not Form.STRICT)) | (extreme & (total > 0))
+    extreme = (total * total > 2 * NEGLIGIBLE_EXPONENT * squares) & (
+        plan.convention is not Convention.POOLED
+    )
+    always = (
+        hopeless | (flat & (plan.convention is not Convention.STRICT)) | (extreme & (total > 0))
+    )
     counts = np.where(always, plan.flips, 0)
     going = np.flatnonzero((outcome == Outcome.COUNTED) & ~(always | flat | extreme))
     done = 0
@@ -61,13 +65,15 @@ def count(
 
 
 @quietly
-def _differences(baseline: Baseline, outputs: Floats, ids: Ints, form: Form) -> Floats:
+def _differences(baseline: Baseline, outputs: Floats, ids: Ints, convention: Convention) -> Floats:
     submitted, data = baseline.stored, baseline.rows.stored
-    if form is not Form.STANDARD:  # the Rockett rules take an output within tolerance as unchanged
+    if (
+        convention is not Convention.STANDARD
+    ):  # the Rockett rules take an output within tolerance as unchanged
         original = submitted.outputs[ids, : baseline.rows.count]
         outputs = np.where(submitted.alike(outputs, original, ids), original, outputs)
     before, after = submitted.losses[ids], loss_between(outputs, data.target, submitted.loss)
-    if form is Form.POOLED:
+    if convention is Convention.POOLED:
         return np.hstack([data.weight * before, -data.weight * after])
     rise = np.where(matching(after, before), 0.0, after - before)
     return (rise - submitted.allowance[ids]) * data.weight
@@ -97,7 +103,7 @@ def _guarded(baseline: Baseline, variants: Variants, outputs: Floats) -> Bools:
 @quietly
 def _least_scales(baseline: Baseline, differences: Floats, ids: Ints, plan: TestPlan) -> Floats:
     """Returns the `max|d|` at which a unit is twice the mean rounding of the losses that differ."""
-    if plan.form is Form.POOLED:  # its cells are the losses themselves
+    if plan.convention is Convention.POOLED:  # its cells are the losses themselves
         return np.zeros(len(ids))
     losses = np.abs(baseline.stored.losses[ids] * baseline.rows.stored.weight)
     differ = baseline.rows.table.is_grouped or differences != 0

@@ -21,7 +21,7 @@ from permprune_core.trees.losses import Metric
 from permprune_core.trees.options import Options
 from permprune_core.trees.table import Table
 from permprune_gpu.device import Device, Memory, Struct, struct_of
-from permprune_gpu.formulas import Loaded, load, padded_vectors, variant_records, whole_groups
+from permprune_gpu.formulas import Loaded, load, padded_vectors, variant_records, whole_warps
 from permprune_gpu.records import FLIP_BATCH, SUMMARY, TABLE_CELLS, TALLY, WIDEST_LOOKUP, WORD_BITS
 from permprune_gpu.source import LOSS_CODES, struct_fields
 
@@ -55,9 +55,9 @@ class KernelTests:
     def _sums(self, kernel: str, count: int, rows: Rows, outputs: Outputs, loss: Metric) -> Floats:
         """Runs a kernel that gives so many sums for each tree and block, and adds the blocks."""
         device, loaded, trees = self.device, rows.stored, len(outputs.ids)
-        sums, groups = device.empty(trees, loaded.blocks, count), trees * loaded.blocks
+        sums, warps = device.empty(trees, loaded.blocks, count), trees * loaded.blocks
         code = LOSS_CODES[loss]
-        device.launch(kernel, groups, loaded.struct, code, outputs.matrix, outputs.places, sums)
+        device.launch(kernel, warps, loaded.struct, code, outputs.matrix, outputs.places, sums)
         return np.cumsum(device.download(sums), axis=1)[:, -1]
 
     def baseline(self, rows: Rows, submitted: Outputs, options: Options) -> Baseline:
@@ -71,11 +71,11 @@ class KernelTests:
             allowances=device.empty(trees, padded),
             summaries=summaries,
         )
-        common, groups = (rows.stored.struct, baseline), trees * device.spans(padded)
+        common, warps = (rows.stored.struct, baseline), trees * device.spans(padded)
         values, deviations = device.empty(2 * trees, padded), device.empty(trees, padded)
-        device.launch("submitted_losses", groups, *common, trees, values)
+        device.launch("submitted_losses", warps, *common, trees, values)
         values = device.sorted_vectors(values)
-        device.launch("deviations", groups, *common, trees, values, deviations)
+        device.launch("deviations", warps, *common, trees, values, deviations)
         deviations = device.sorted_vectors(deviations)
         device.launch("summarise", trees, *common, options.margin, values, deviations)
         return Baseline(rows, device.download(summaries)["mean_loss"], baseline)
@@ -109,13 +109,13 @@ class Counter:
         self._device, self._baseline, self._plan, self.most = device, baseline, plan, most
         self._loaded: Loaded = baseline.rows.stored
         self._words = -(-plan.width // WORD_BITS)
-        self._stride = whole_groups(plan.width + WIDEST_LOOKUP)  # the last table may reach past it
+        self._stride = whole_warps(plan.width + WIDEST_LOOKUP)  # the last table may reach past it
         self._differences = device.empty(most, self._stride)
         self._members: list[Memory] = []
         if (table := baseline.rows.table).is_grouped:
             members, offsets = members_of_cells(table, plan)
             self._members = [device.upload(members), device.upload(offsets)]
-            stride = whole_groups(len(members))
+            stride = whole_warps(len(members))
             self._by_row = {"differences": device.empty(most, stride), "stride": stride}
         self._drifts = device.empty(most, self._loaded.blocks + 1)
         self._tables = device.empty(most, self._words * TABLE_CELLS, dtype=np.int32)
@@ -130,7 +130,7 @@ class Counter:
             struct = struct_of(
                 "Tests",
                 count=tile.stop - tile.start,
-                form=plan.form,
+                convention=plan.convention,
                 drops_hopeless=plan.drops_hopeless,
                 width=plan.width,
                 stride=self._stride,
@@ -152,8 +152,8 @@ class Counter:
         by_row = tests.replace(**self._by_row) if self._members else tests
         device.launch("differences", count * loaded.blocks, rows, forest, baseline, slopes, by_row)
         if self._members:
-            groups = count * whole_groups(plan.width) // LANES
-            device.launch("cell_sums", groups, by_row, tests, *self._members)
+            warps = count * whole_warps(plan.width) // LANES
+            device.launch("cell_sums", warps, by_row, tests, *self._members)
         device.launch("prepare", count, rows, baseline, tests, *rough)
         for first, flips in self._stages:
             batches = -(-flips // FLIP_BATCH)

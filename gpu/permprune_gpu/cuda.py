@@ -16,8 +16,8 @@ from permprune_gpu.source import kernel_file, kernel_parameters, kernel_source
 COMPILER_OPTIONS = ("--std=c++17", "--fmad=false")
 OLDEST_CUPY = (14, 1)  # 14.0 can sort wrongly when memory runs out
 
-_GROUPS_PER_BLOCK = 4
-_GROUPS_PER_MULTIPROCESSOR = 64
+_WARPS_PER_BLOCK = 4
+_WARPS_PER_MULTIPROCESSOR = 64
 _LARGEST_TILE_BYTES = 2**32
 _TILES_IN_MEMORY = 8  # values, slopes, outputs, differences and flips, with room to spare
 
@@ -62,7 +62,7 @@ class CudaDevice(Device):
         self._cupy, runtime = cupy, cupy.cuda.runtime
         properties = runtime.getDeviceProperties(runtime.getDevice())
         self.name: str = properties["name"].decode()
-        self.busy_groups = _GROUPS_PER_MULTIPROCESSOR * properties["multiProcessorCount"]
+        self.busy_warps = _WARPS_PER_MULTIPROCESSOR * properties["multiProcessorCount"]
         self.free_bytes: int = runtime.memGetInfo()[0]
         self._module = cupy.RawModule(code=cuda_source(), options=COMPILER_OPTIONS)
         self._kernels = {
@@ -71,11 +71,11 @@ class CudaDevice(Device):
         # Whatever else is missing should show now, not in a request.
         self.download(self.sorted_vectors(self.zeros(2, 2)))
 
-    def run(self, kernel: str, groups: int, arguments: bytes) -> None:
+    def run(self, kernel: str, warps: int, arguments: bytes) -> None:
         # CuPy passes a NumPy array of one item by value.
         given = np.frombuffer(arguments, np.dtype([("words", np.uint64, (len(arguments) // 8,))]))
-        grid, block = (-(-groups // _GROUPS_PER_BLOCK),), (_GROUPS_PER_BLOCK * LANES,)
-        self._kernels[kernel](grid, block, (np.int64(groups), given))
+        grid, block = (-(-warps // _WARPS_PER_BLOCK),), (_WARPS_PER_BLOCK * LANES,)
+        self._kernels[kernel](grid, block, (np.int64(warps), given))
         checkpoint()
 
     def empty(self, *shape: int, dtype: DTypeLike = np.float64) -> Memory:

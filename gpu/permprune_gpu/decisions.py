@@ -26,8 +26,8 @@ class KernelDecisions:
             "Routes", nodes=batch.nodes, shares=shares, classes=classes, leaves=leaves
         )
         matrix = device.empty(len(batch), loaded.width)
-        groups = len(batch) * device.spans(loaded.width)
-        device.launch("route", groups, loaded.struct, routes, len(batch), batch.roots, matrix)
+        warps = len(batch) * device.spans(loaded.width)
+        device.launch("route", warps, loaded.struct, routes, len(batch), batch.roots, matrix)
         return Evaluation(rows, batch, Outputs(matrix, np.arange(len(batch)), batch.ids), routes)
 
     def collapse(
@@ -36,9 +36,9 @@ class KernelDecisions:
         batch, width, count = evaluation.batch, evaluation.rows.stored.width, len(wanted)
         trees, matrix = batch.tree[edits.node[wanted]], self.device.empty(count, width)
         owners = swallowed_by(batch, edits) if in_turn else None
-        groups = count * self.device.spans(width)
+        warps = count * self.device.spans(width)
         self._launch(
-            "collapse", groups, evaluation, edits.node, count, wanted, trees, owners, matrix
+            "collapse", warps, evaluation, edits.node, count, wanted, trees, owners, matrix
         )
         return Outputs(matrix, np.arange(count), batch.ids[trees])
 
@@ -53,5 +53,5 @@ class KernelDecisions:
         self._launch("class_counts", len(evaluation.batch), evaluation, classes, weight, totals)
         return self.device.download(totals)
 
-    def _launch(self, kernel: str, groups: int, routed: Evaluation, *arguments: object) -> None:
-        self.device.launch(kernel, groups, routed.rows.stored.struct, routed.stored, *arguments)
+    def _launch(self, kernel: str, warps: int, routed: Evaluation, *arguments: object) -> None:
+        self.device.launch(kernel, warps, routed.rows.stored.struct, routed.stored, *arguments)

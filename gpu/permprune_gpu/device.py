@@ -88,16 +88,16 @@ def struct_of(kind: str, **fields: Any) -> Struct:
 
 
 class Device(ABC):
-    span: int  # the rows that a group takes, where that is free to choose
-    busy_groups: int  # how many groups keep it busy
+    span: int  # the rows that a warp takes, where that is free to choose
+    busy_warps: int  # how many warps keep it busy
     flip_bytes: int  # how much of the flip matrix all the tests work through before the next part
 
-    def launch(self, kernel: str, groups: int, *arguments: Any) -> None:
+    def launch(self, kernel: str, warps: int, *arguments: Any) -> None:
         """Runs a kernel. It may be given NumPy arrays for whatever it only reads."""
         given = _signature(kernel).uploaded(arguments, self)  # these must outlive the launch
         packed = _signature(kernel).packed(given)
-        if groups:
-            self.run(kernel, groups, packed)
+        if warps:
+            self.run(kernel, warps, packed)
 
     def struct(self, kind: str, **fields: Any) -> Struct:
         """Packs one of the kernels' structs, which may be given NumPy arrays in the same way."""
@@ -110,10 +110,10 @@ class Device(ABC):
 
     def shares(self, items: int, most: int) -> int:
         """Returns into how many parts to cut each item's work, which is a power of two."""
-        return 1 << max(0, min(self.busy_groups // items, most).bit_length() - 1)
+        return 1 << max(0, min(self.busy_warps // items, most).bit_length() - 1)
 
     @abstractmethod
-    def run(self, kernel: str, groups: int, arguments: bytes) -> None:
+    def run(self, kernel: str, warps: int, arguments: bytes) -> None:
         """Starts a kernel. It may still run afterwards, but ends before any later one starts."""
 
     @abstractmethod

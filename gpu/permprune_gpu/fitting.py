@@ -9,19 +9,19 @@ from permprune_core.backend.steps import (
     LANES,
     LEADING_VECTORS,
     Descents,
-    Pace,
     Problem,
     Rows,
+    SolverOptions,
     Starts,
     Targets,
 )
 from permprune_core.trees.arrays import Floats, Ints
 from permprune_gpu.device import Device, Memory, Struct
-from permprune_gpu.formulas import node_records, whole_groups
+from permprune_gpu.formulas import node_records, whole_warps
 from permprune_gpu.source import LOSS_CODES
 
-# Nodes times rows times steps. A group takes starts up to that much, which is a few milliseconds.
-_WORK_OF_A_GROUP = 2**23
+# Nodes times rows times steps. A warp takes starts up to that much, which is a few milliseconds.
+_WORK_OF_A_WARP = 2**23
 
 
 class _Prepared(NamedTuple):
@@ -71,8 +71,8 @@ class KernelFitting:
         device, (count, columns) = self.device, constants.shape
         order, common = columns + LEADING_VECTORS, (rows.stored.struct, prepared.fits)
         trees, matrices = device.upload(chosen), device.zeros(count, order, order)
-        groups = count * device.spans(rows.stored.padded)
-        device.launch("linearise", groups, *common, count, trees, columns, constants, *prepared[1:])
+        warps = count * device.spans(rows.stored.padded)
+        device.launch("linearise", warps, *common, count, trees, columns, constants, *prepared[1:])
         device.launch("gram", count * order, *common, trees, prepared.vectors, order, matrices)
         return device.download(matrices)
 
@@ -85,7 +85,7 @@ class KernelFitting:
         problem: Problem,
         starts: Starts,
         slack: Floats,
-        pace: Pace,
+        solver: SolverOptions,
         with_grams: bool,
     ) -> Descents:
         device, loaded, longest = self.device, targets.rows.stored, problem.batch.longest
@@ -102,18 +102,18 @@ class KernelFitting:
             constants=constants,
             losses=losses,
             grams=grams,
-            **pace._asdict(),
+            **solver._asdict(),
         )
-        cells = whole_groups(2 * longest * LANES + order * (loaded.width + 2 * order + 2))
-        work = int(problem.batch.lengths[starts.trees].sum()) * loaded.width * (pace.steps + 1)
-        groups = min(count, max(device.busy_groups, work // _WORK_OF_A_GROUP))
-        groups = max(1, min(groups, self.tile_bytes // (8 * cells)))
+        cells = whole_warps(2 * longest * LANES + order * (loaded.width + 2 * order + 2))
+        work = int(problem.batch.lengths[starts.trees].sum()) * loaded.width * (solver.steps + 1)
+        warps = min(count, max(device.busy_warps, work // _WORK_OF_A_WARP))
+        warps = max(1, min(warps, self.tile_bytes // (8 * cells)))
         rows, fits, scratch = (
             loaded.struct,
             self._fits(targets, problem),
-            device.empty(groups, cells),
+            device.empty(warps, cells),
         )
-        device.launch("descend", groups, rows, fits, descents, groups, longest, cells, scratch)
+        device.launch("descend", warps, rows, fits, descents, warps, longest, cells, scratch)
         return Descents(
             device.download(constants),
             device.download(losses),

@@ -21,7 +21,7 @@ from permprune_core.trees.tree import Batch
 from permprune_gpu.device import Device, Memory, Struct
 from permprune_gpu.records import LINK, STACK_HEIGHT, VARIANT
 
-_NODES_PER_GROUP = 2**13  # a group cannot pause, so this bounds its work
+_NODES_PER_WARP = 2**13  # a warp cannot pause, so this bounds its work
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,11 @@ class Loaded:
     width: int
     blocks: int
     struct: Struct
-    # By plan and first flip: a part of the flip matrix, and which groups of it have been made.
+    # By plan and first flip: a part of the flip matrix, and which warps of it have been made.
     flips: dict[tuple[TestPlan, int], tuple[Memory, Memory]] = field(default_factory=dict)
 
 
-def whole_groups(cells: int) -> int:
+def whole_warps(cells: int) -> int:
     return -(-cells // LANES) * LANES
 
 
@@ -48,7 +48,7 @@ def padded_vectors(vectors: Floats, width: int) -> Floats:
 
 
 def load(device: Device, table: Table, probes: Table | None) -> Rows:
-    count, padded = len(table), whole_groups(len(table))
+    count, padded = len(table), whole_warps(len(table))
     width, blocks = padded + (len(probes) if probes else 0), -(-padded // BLOCK_ROWS)
     columns, weight = padded_vectors(table.X.T, width), np.ones(width)
     if probes:
@@ -110,10 +110,10 @@ class Values:
 
 def forward(device: Device, loaded: Loaded, forest: Struct, batch: Batch) -> None:
     """Evaluates a forest whose trees are no longer than those of the batch."""
-    groups = len(batch) * device.spans(loaded.width)
-    count = max(1, _NODES_PER_GROUP // _steps_per_node(batch))
+    warps = len(batch) * device.spans(loaded.width)
+    count = max(1, _NODES_PER_WARP // _steps_per_node(batch))
     for first in range(0, batch.lengths.max(), count):
-        device.launch("forward", groups, loaded.struct, forest, first, count)
+        device.launch("forward", warps, loaded.struct, forest, first, count)
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,7 @@ class KernelFormulas:
         stop = loaded.width if probes else loaded.padded
         trees = (len(batch), node_records(batch), batch.offsets)
         struct, span = loaded.struct, device.span
-        if batch.lengths.max() * _steps_per_node(batch) > _NODES_PER_GROUP:
+        if batch.lengths.max() * _steps_per_node(batch) > _NODES_PER_WARP:
             struct, span = struct.replace(span=LANES), LANES
         device.launch("roots", len(batch) * -(-stop // span), struct, stop, *trees, matrix)
         return Outputs(matrix, np.arange(len(batch)), batch.ids)
@@ -175,8 +175,8 @@ class KernelFormulas:
         records["node"] = np.searchsorted(evaluation.batch.ids, variants.ids)
         differs = device.zeros(len(records), dtype=np.uint8)
         reference = (loaded.struct, baseline.stored, evaluation.outputs.matrix)
-        groups = len(records) * device.spans(loaded.width)
+        warps = len(records) * device.spans(loaded.width)
         device.launch(
-            "differing", groups, *reference, len(records), records, variants.matrix, differs
+            "differing", warps, *reference, len(records), records, variants.matrix, differs
         )
         return device.download(differs) == 0

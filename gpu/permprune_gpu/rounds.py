@@ -5,7 +5,7 @@ from itertools import count
 
 import numpy as np
 
-from permprune_core.backend.flips import Form
+from permprune_core.backend.flips import Convention
 from permprune_core.backend.ledger import ENTRY, Ledger
 from permprune_core.backend.steps import LANES, VECTORS_PER_TEST, Baseline, Evaluation, Ruling, Veto
 from permprune_core.stats.permutation import harmonic_numbers
@@ -29,7 +29,7 @@ from permprune_gpu.records import (
     State,
 )
 
-_STEPS_PER_GROUP = 2**16  # of the edits that are made in turn, as a group cannot pause
+_STEPS_PER_WARP = 2**16  # of the edits that are made in turn, as a warp cannot pause
 LONG_PATH = 32  # levels; a shorter path is walked sooner than estimated
 
 
@@ -85,7 +85,7 @@ class _Tile:
         self._device, self._baseline, self._ruling = device, baseline, ruling
         self._batch, self._values = submitted.batch, submitted.stored
         self._loaded = submitted.rows.stored
-        self.is_one_pass = ruling.plan.form is not Form.STANDARD
+        self.is_one_pass = ruling.plan.convention is not Convention.STANDARD
         self._proposer = Proposer(device, submitted, baseline, not self.is_one_pass)
         self._rule, self._round = _rule(device, ruling, self._batch), _round(device, self._batch)
         self._homes, self._forest = _homes(device, self._batch), self._values.forest
@@ -122,10 +122,10 @@ class _Tile:
         if progress.tests and not self._turn_outputs:  # each chosen edit has an inner node
             self._turn_outputs = device.empty(self._values.inner_nodes, loaded.width)
         common = (loaded.struct, self._forest, self._baseline.stored, self._round)
-        groups = len(batch) * device.spans(loaded.width)
-        turns = max(1, _STEPS_PER_GROUP // (batch.deepest + 1))
+        warps = len(batch) * device.spans(loaded.width)
+        turns = max(1, _STEPS_PER_WARP // (batch.deepest + 1))
         for first in range(0, min(progress.listed, batch.longest), turns):
-            device.launch("in_turn", groups, *common, first, turns, self._turn_outputs)
+            device.launch("in_turn", warps, *common, first, turns, self._turn_outputs)
         self._test(progress.tests, self._turn_outputs)
 
     def _test(self, tests: int, outputs: Memory | None) -> None:
@@ -176,7 +176,7 @@ def _rule(device: Device, ruling: Ruling, batch: Batch) -> Struct:
     return device.struct(
         "Rule",
         alpha=options.alpha,
-        form=plan.form,
+        convention=plan.convention,
         draws=plan.flips + plan.observed,
         observed=plan.observed,
         in_full=ruling.in_full,
@@ -225,7 +225,7 @@ class Proposer:
         self._device, self._batch, self._baseline = device, submitted.batch, baseline.stored
         self._loaded, nodes = submitted.rows.stored, len(submitted.batch.nodes)
         self._suggestions = device.empty(nodes, dtype=SUGGESTION)
-        most_shares = max(nodes, min(device.busy_groups, LANES * nodes))
+        most_shares = max(nodes, min(device.busy_warps, LANES * nodes))
         self._nearest = device.empty(most_shares, dtype=NEAREST)
         self.slopes = None
         if estimates and submitted.batch.deepest > LONG_PATH:
@@ -244,8 +244,8 @@ class Proposer:
         device.launch("closest", nodes * shares, *trees, shares, self._nearest)
         device.launch("suggest", nodes, *trees, shares, self._nearest, found)
         if self.slopes:
-            groups = len(self._batch) * device.spans(loaded.width)
-            device.launch("path_slopes", groups, *trees, self.slopes)
+            warps = len(self._batch) * device.spans(loaded.width)
+            device.launch("path_slopes", warps, *trees, self.slopes)
             device.launch("estimate", nodes, *trees, self._baseline, self.slopes, found)
         device.launch("screen", nodes * loaded.blocks, *trees, self._baseline, found)
         return found

@@ -63,7 +63,7 @@ def kernel_source(lanes_header: str) -> str:
 
 @cache
 def kernel_parameters() -> dict[str, Parameters]:
-    found = re.findall(r"^KERNEL (\w+)\(i64 group, ([^)]*)\)", _kernels(), re.MULTILINE)
+    found = re.findall(r"^KERNEL (\w+)\(i64 warp, ([^)]*)\)", _kernels(), re.MULTILINE)
     return {name: _parameters(listed.split(",")) for name, listed in found}
 
 
@@ -94,7 +94,14 @@ def _constants() -> Iterator[str]:
     values |= {f"OP_{operator.name}": code for code, operator in enumerate(TABLE)}
     for home, names in _CONSTANTS.items():
         values |= {name: getattr(home, name) for name in names.split()}
-    for kind in (flips.Form, flips.Scheme, flips.Outcome, Verdict, records.Kind, records.State):
+    for kind in (
+        flips.Convention,
+        flips.Scheme,
+        flips.Outcome,
+        Verdict,
+        records.Kind,
+        records.State,
+    ):
         values |= {f"{kind.__name__}_{member.name}": member.value for member in kind}
     yield from (f"#define {name.upper()} ({value!r})" for name, value in values.items())
     yield from (struct_source(name, record) for name, record in records.RECORDS.items())
@@ -176,6 +183,6 @@ def _entry_points() -> Iterator[str]:
         arguments = ", ".join(f"given.{field}" for field in parameters)
         yield f"struct {name}_arguments {{ {fields} }};"
         yield (
-            f"DEVICE void run_{name}(i64 group, const {name}_arguments& given) "
-            f"{{ {name}(group, {arguments}); }} ENTRY({name})"
+            f"DEVICE void run_{name}(i64 warp, const {name}_arguments& given) "
+            f"{{ {name}(warp, {arguments}); }} ENTRY({name})"
         )

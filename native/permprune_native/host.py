@@ -12,8 +12,8 @@ from permprune_core.trees.progress import checkpoint
 from permprune_gpu.device import Device, Memory
 from permprune_gpu.source import kernel_parameters
 
-_ALIGNMENT = 64  # the kernels take it for granted of every group of lanes
-_GROUPS_PER_THREAD = 4
+_ALIGNMENT = 64  # the kernels take it for granted of every warp of lanes
+_WARPS_PER_THREAD = 4
 
 
 class HostDevice(Device):
@@ -21,16 +21,16 @@ class HostDevice(Device):
     flip_bytes = 2**19  # stays in a core's cache while every test reads it
 
     def __init__(self, library: ctypes.CDLL, threads: int) -> None:
-        self._threads, self.busy_groups = threads, _GROUPS_PER_THREAD * threads
+        self._threads, self.busy_warps = threads, _WARPS_PER_THREAD * threads
         signature = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, *[ctypes.c_int64] * 3)
         self._kernels = {
             name: signature((f"launch_{name}", library)) for name in kernel_parameters()
         }
 
-    def run(self, kernel: str, groups: int, arguments: bytes) -> None:
+    def run(self, kernel: str, warps: int, arguments: bytes) -> None:
         done = 0
-        while done < groups:  # each call releases the GIL, and returns after a short while
-            done = self._kernels[kernel](arguments, done, groups, self._threads)
+        while done < warps:  # each call releases the GIL, and returns after a short while
+            done = self._kernels[kernel](arguments, done, warps, self._threads)
             checkpoint()
 
     def empty(self, *shape: int, dtype: DTypeLike = np.float64) -> Memory:

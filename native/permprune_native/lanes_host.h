@@ -1,4 +1,4 @@
-// What a group of 32 lanes is on the host: an array, in loops that the compiler vectorises.
+// What a warp of 32 lanes is on the host: an array, in loops that the compiler vectorises.
 // permprune_gpu/kernels/lanes_cuda.h defines the same names for a GPU, and says what they do.
 
 #include <math.h>
@@ -167,11 +167,11 @@ DEVICE i64 bits_of(double value) {
 
 DEVICE double through_float32(double value) { return (float)value; }
 
-#define ENTRY(name)                                                                      \
-    EXPORTED i64 launch_##name(const name##_arguments* arguments, i64 first, i64 groups, \
-                               i64 threads) {                                            \
-        const name##_arguments given = *arguments;                                       \
-        return run_groups(first, groups, threads, [&given](i64 from, i64 to) {           \
-            for (i64 group = from; group < to; ++group) run_##name(group, given);        \
-        });                                                                              \
+#define ENTRY(name)                                                                     \
+    EXPORTED i64 launch_##name(const name##_arguments* arguments, i64 first, i64 warps, \
+                               i64 threads) {                                           \
+        const name##_arguments given = *arguments;                                      \
+        return run_warps(first, warps, threads, [&given](i64 from, i64 to) {            \
+            for (i64 warp = from; warp < to; ++warp) run_##name(warp, given);           \
+        });                                                                             \
     }

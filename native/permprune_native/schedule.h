@@ -1,4 +1,4 @@
-// Shares a launch's groups among threads. No thread outlives its launch, so a fork is safe.
+// Shares a launch's warps among threads. No thread outlives its launch, so a fork is safe.
 
 #include <algorithm>
 #include <atomic>
@@ -18,14 +18,14 @@ constexpr Microseconds PAUSE_AFTER{50'000};
 constexpr Microseconds SHORT_CHUNK{8};
 constexpr i64 LARGEST_CHUNK = 128;
 
-// Runs groups from `first` on until it is time to pause. Gives the first that has not run.
-static i64 run_groups(i64 first, i64 groups, i64 threads,
+// Runs warps from `first` on until it is time to pause. Gives the first that has not run.
+static i64 run_warps(i64 first, i64 warps, i64 threads,
                       const std::function<void(i64, i64)>& run) {
     std::atomic<i64> next{first};
     const auto work_until = [&](Clock::time_point deadline) {
         auto now = Clock::now();
-        for (i64 chunk = 1, from; (from = next.fetch_add(chunk)) < groups;) {
-            run(from, std::min(from + chunk, groups));
+        for (i64 chunk = 1, from; (from = next.fetch_add(chunk)) < warps;) {
+            run(from, std::min(from + chunk, warps));
             const auto before = now;
             if ((now = Clock::now()) > deadline) return;
             chunk =
@@ -34,9 +34,9 @@ static i64 run_groups(i64 first, i64 groups, i64 threads,
     };
     const auto start = Clock::now();
     work_until(start + ALONE);
-    if (next >= groups) return groups;
+    if (next >= warps) return warps;
 
-    const i64 done = next - first, left = groups - next;
+    const i64 done = next - first, left = warps - next;
     const i64 worth = (Clock::now() - start) * left / done / WORTH_A_THREAD;
     std::vector<std::thread> helpers;
     try {
@@ -47,7 +47,7 @@ static i64 run_groups(i64 first, i64 groups, i64 threads,
     }
     work_until(start + PAUSE_AFTER);
     for (std::thread& helper : helpers) helper.join();
-    return std::min<i64>(next, groups);
+    return std::min<i64>(next, warps);
 }
 
 // The most that this processor can run, by its place in libraries.INSTRUCTION_SETS.

@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.corpus import notation_for
 from permprune_core import calls
-from permprune_core.backend.steps import Pace
+from permprune_core.backend.steps import SolverOptions
 from permprune_core.calls import refining
 from permprune_core.fitting.descent import fit, problem_of
 from permprune_core.fitting.fit import fits_of
@@ -75,7 +75,7 @@ def linearised(backend, trees, rows, loss="squared", dialect="infix", notation=N
     targets, steps = load_targets(backend, rows.X, loss, *given), backend.fitting
     prepared, columns = steps.prepare(targets, problem), problem.counts.max() + 1
     gram = steps.gram(targets.rows, prepared, batch.ids, problem.constants(columns))
-    fitted = fit(backend, targets, problem, np.zeros(1), Pace(3, 1e-9))
+    fitted = fit(backend, targets, problem, np.zeros(1), SolverOptions(3, 1e-9))
     evaluation = backend.formulas.evaluate(targets.rows, batch, None)
     values = backend.formulas.node_values(evaluation, batch.roots)
     return gram, steps.vectors(targets.rows, prepared), fitted.batch.nodes["value"], values

@@ -5,11 +5,11 @@ import pytest
 from scipy import optimize
 
 from benchmarks.corpus import notation_for, rockett_models
-from permprune_core.backend.steps import Pace, Starts
+from permprune_core.backend.steps import SolverOptions, Starts
 from permprune_core.fitting.descent import problem_of
 from permprune_core.fitting.form import Form
 from permprune_core.fitting.goals import data_goal
-from permprune_core.fitting.solving import solved
+from permprune_core.fitting.solving import solve
 from permprune_core.text.parameters import parse_with_parameters
 from permprune_core.trees.operators import FUNCTIONS
 from permprune_core.trees.tree import Batch
@@ -105,7 +105,7 @@ def test_a_parameter_may_stand_in_several_places(backend):
     rows = table(x=X, y=Y, weight=WEIGHT)
     tree, names = parse_with_parameters(notation_for("infix", rows), "a*exp(b*x) + a/b^2 - b", ())
     form = Form.named(Batch.of_one(tree, ()), names, {})
-    found = solved(backend, rows, "squared", form, seed=0, effort=0.1)
+    found = solve(backend, rows, "squared", form, seed=0, effort=0.1)
     best, _ = optimize.curve_fit(
         lambda x, a, b: a * np.exp(b * x) + a / b**2 - b,
         X,
@@ -120,5 +120,5 @@ def test_a_parameter_may_stand_in_several_places(backend):
         Starts(np.arange(1), 1.1 * best[None]),
         data_goal(backend, rows, "squared", np.ones(1)),
     )
-    whole = goal.descend(form.problem, start, Pace(50, 1e-14))
+    whole = goal.descend(form.problem, start, SolverOptions(50, 1e-14))
     assert whole.constants[0] == pytest.approx(best, rel=1e-5)

@@ -7,7 +7,7 @@ import pytest
 from scipy import optimize, stats
 
 from permprune_core import calls
-from permprune_core.fitting.refit import refitted
+from permprune_core.fitting.refit import refit
 from permprune_core.trees.options import Options
 from permprune_core.trees.splitting import set_aside
 from tests.engine.calls import NUMPY, evaluate, fit_of, predict, prune, table
@@ -106,7 +106,7 @@ def test_a_relative_fit_is_scipys_fit_of_the_logarithm(backend, sign):
         lambda u, a, b, c, d: np.log(a * np.exp(b * u) + c * np.exp(d * u)), u, np.log(y), start
     )
     form = "-" * (sign < 0) + "({} * exp({} * u) + {} * exp({} * u))"
-    fitted = refitted(backend, rows, "relative", batch_of(form.format(*start), rows), 50)
+    fitted = refit(backend, rows, "relative", batch_of(form.format(*start), rows), 50)
     assert fitted.nodes["value"][fitted.nodes["op"] == 0] == pytest.approx(expected, rel=1e-5)
     errors = fit_of(backend, rows, "relative", fitted).constant_errors()
     assert errors == pytest.approx(np.sqrt(covariance.diagonal()), rel=1e-4)

@@ -12,7 +12,7 @@ import pytest
 
 from benchmarks.corpus import library_models, notation_for, rockett_models
 from benchmarks.workloads import chain_of_terms, sum_of_sines, summed
-from permprune_core.pruning.formulas.group import path_steps
+from permprune_core.pruning.formulas.cohort import path_steps
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
 from permprune_gpu import rounds

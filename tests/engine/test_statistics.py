@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from permprune_core.backend.flips import Form, plan_for
+from permprune_core.backend.flips import Convention, plan_for
 from permprune_core.backend.steps import Outputs
 from permprune_core.stats.permutation import p_values, q_values
 from permprune_core.trees.options import Options
@@ -30,14 +30,14 @@ def our_p(backend, d, **options):
     return compare(backend, np.zeros(np.shape(d)[1]), d, **options)[0]
 
 
-def p_in_form(backend, before, after, form):
+def p_in_form(backend, before, after, convention):
     rows, options = backend.tests.load(Table(before.T)), Options(loss="given", margin=0)
     each = np.arange(len(before))
     before, after = (
         Outputs(backend.tests.load_outputs(rows, m), each, each) for m in (before, after)
     )
     baseline = backend.tests.baseline(rows, before, options)
-    return p_values(backend, baseline, after, plan_for(rows.table, options, form)).p
+    return p_values(backend, baseline, after, plan_for(rows.table, options, convention)).p
 
 
 def test_splitmix_gives_its_published_first_words():
@@ -109,7 +109,7 @@ def test_rocketts_p_value_leaves_out_ties(backend):
     d[0] = 0
     scipy = scipy_test(d, np.inf)
     expected = (scipy.null_distribution < scipy.statistic).mean(axis=0)
-    ours = p_in_form(backend, 0 * d, d, Form.STRICT)
+    ours = p_in_form(backend, 0 * d, d, Convention.STRICT)
     np.testing.assert_array_equal(ours, expected)
 
 
@@ -123,7 +123,7 @@ def test_relabelling_agrees_with_scipys_two_sample_test(backend):
         n_resamples=np.inf,
         axis=1,
     ).pvalue
-    ours = p_in_form(backend, before, after, Form.POOLED)
+    ours = p_in_form(backend, before, after, Convention.POOLED)
     assert (np.abs(ours - exact) <= 4 * np.sqrt(exact * (1 - exact) / 10_000) + 2e-4).all()
 
 

@@ -40,7 +40,7 @@ def run_here(name: BackendName, request: JudgedRequest) -> list[Draft]:
         backend.release()
     drafts = _drafts(request, results, made)
     if isinstance(made, Pruning):
-        [(_, drafts[0].batch)] = made.groups
+        [(_, drafts[0].batch)] = made.cohorts
     return drafts
 
 

@@ -9,7 +9,7 @@ from permprune._report.drawing import Change, Drawing, changes_of, draw, node_la
 from permprune._report.formulas import ConstantsTable, ShownTree, show_tree, tabulate_constants
 from permprune._report.numbers import one_format, plain_number, short_constant
 from permprune._report.plots import FrontChart, Plot, Plotter, front_chart
-from permprune._report.verdicts import Verdict, Verdicts, failure
+from permprune._report.verdicts import Assessment, Verdicts, failure
 from permprune._results import Account, VariableImportance
 from permprune_core.calls.evaluating import TableScores
 from permprune_core.text.forms.program import columns_read
@@ -29,7 +29,7 @@ class View:
 
     nodes: int
     formula: ShownTree
-    verdict: Verdict
+    verdict: Assessment
     # For each table: its name, and the loss and the measure of the submitted model and of this one.
     scores: list[tuple[str, list[tuple[str, str]]]]
     notes: list[str]
@@ -48,7 +48,7 @@ class Section:
     setup: Setup
     kind: str  # formula or decision tree, or model if it could not be read
     loss_name: str
-    verdict: Verdict
+    verdict: Assessment
     account: Account
     submitted: str
     views: Sequence[View] = ()  # one, unless there is a front
@@ -84,7 +84,7 @@ def section_of(result: Any, number: int, batch_size: int) -> Section:
     return section if setup.fits else _with_edits(section, model)
 
 
-def _view(section: Section, plotter: Plotter, holder: Any, place: int, verdict: Verdict) -> View:
+def _view(section: Section, plotter: Plotter, holder: Any, place: int, verdict: Assessment) -> View:
     """Returns what is shown of any formula. `place` is 0 for the result, and then the front's."""
     model, seen, scope = plotter.model, plotter.seen, plotter.model.scope
     tree, scores, ranges = (model.trees.after, *model.trees.front)[place], [], []
@@ -123,7 +123,7 @@ def _view_of_result(section: Section, plotter: Plotter) -> View:
     return replace(view, notes=notes, variables=variables, plots=plots, classes=seen.classes)
 
 
-def _view_of_point(section: Section, plotter: Plotter, at: int, verdict: Verdict) -> View:
+def _view_of_point(section: Section, plotter: Plotter, at: int, verdict: Assessment) -> View:
     view = _view(section, plotter, section.result.front[at], 1 + at, verdict)
     if not plotter.seen.front:
         return view

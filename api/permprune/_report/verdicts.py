@@ -26,21 +26,21 @@ _NO_WORSE = "No worse than the submitted model"
 _ROUNDING = 1e-12
 
 
-class Verdict(NamedTuple):
+class Assessment(NamedTuple):
     level: Level
     title: str
     text: str
 
-    def doubted(self, reason: str) -> "Verdict":
+    def doubted(self, reason: str) -> "Assessment":
         """Adds a doubt of the model, as to match the submitted one is no use if that is poor."""
         if self.level == "fail":
             return self._replace(text=f"{self.text} Check the model too: {reason}.")
-        return Verdict("doubt", "Check the model", f"{self.text} But {reason}.")
+        return Assessment("doubt", "Check the model", f"{self.text} But {reason}.")
 
 
-def failure(error: Any) -> Verdict:
+def failure(error: Any) -> Assessment:
     """Returns the verdict on a tree that got an error."""
-    return Verdict("fail", _FAILURES.get(error.code, "Could not be read"), error.message)
+    return Assessment("fail", _FAILURES.get(error.code, "Could not be read"), error.message)
 
 
 @dataclass(frozen=True)
@@ -53,12 +53,12 @@ class Verdicts:
     loss_name: str
     has_probes: bool
 
-    def of_result(self) -> Verdict:
+    def of_result(self) -> Assessment:
         result, held = self.result, self.result.holdout
         if result.status == "unchanged":
             text = "No smaller model was accepted, so this is the one that you submitted."
             text += f" {self._on_validation(result.loss_after)}"
-            verdict = Verdict("fair", "Unchanged", text)
+            verdict = Assessment("fair", "Unchanged", text)
         elif held and not held.repeated_rows:
             verdict = self._on_holdout(held)
         elif front := getattr(result, "front", None):
@@ -72,7 +72,7 @@ class Verdicts:
         is_suspect = any(each.code in _ABOUT_THE_MODEL for each in result.warnings)
         return verdict.doubted("see the warning below") if is_suspect else verdict
 
-    def of_point(self, index: int, scores: Sequence[TableScores]) -> Verdict:
+    def of_point(self, index: int, scores: Sequence[TableScores]) -> Assessment:
         """Returns the verdict on a formula of the front that is not the chosen one."""
         verdict = self._tested(self.result.front[index])
         for table in scores:
@@ -83,25 +83,25 @@ class Verdicts:
                 return verdict.doubted(f"it is no better than a constant on the {rows} rows")
         return verdict
 
-    def of_fit(self, batch_size: int) -> Verdict:
+    def of_fit(self, batch_size: int) -> Assessment:
         result, loss = self.result, plain_number(self.result.left_out_loss)
         score = f"With each row left out of the fit, the {self.loss_name} is {loss}."
         if not result.converged:
             doubt = "The fit was still moving when it stopped."
-            return Verdict("doubt", "Not converged", f"{score} {doubt}")
+            return Assessment("doubt", "Not converged", f"{score} {doubt}")
         worse = f"that it is worse than the best formula (p = {result.p:.2g})"
         if result.ruled_out:
-            return Verdict("fail", "Ruled out", f"{score} A test shows {worse}.")
+            return Assessment("fail", "Ruled out", f"{score} A test shows {worse}.")
         if any(each.code == "no_better_than_constant" for each in result.warnings):
-            return Verdict("fail", "Worse than a constant", score)
+            return Assessment("fail", "Worse than a constant", score)
         if batch_size == 1 and result.rank == 1:
-            return Verdict("fair", "Fitted", score)
+            return Assessment("fair", "Fitted", score)
         text = f"{score} A test cannot show {worse}."
         if result.rank == 1:
             text = f"{score} That is the least of all the formulas."
         if result.recommended:
-            return Verdict("pass", "Recommended", text)
-        return Verdict("fair", "Not ruled out", text)
+            return Assessment("pass", "Recommended", text)
+        return Assessment("fair", "Not ruled out", text)
 
     @property
     def _margin(self) -> str:
@@ -130,35 +130,37 @@ class Verdicts:
         rows += f" in {self.setup.groups:,} groups" if self.setup.groups else ""
         return f"On {rows}, {self._movement(self.result.loss_before, loss)}."
 
-    def _on_holdout(self, held: Any) -> Verdict:
+    def _on_holdout(self, held: Any) -> Assessment:
         rows = f"{self.setup.holdout_rows:,} {self.account.holdout} rows"
         movement = self._movement(held.loss_before, held.loss_after)
         start = f"On {rows}, which played no part in the choice, {movement}."
         if held.p == 0:
             proof = "It has the same output as that model there."
-            return Verdict("pass", _NO_WORSE, f"{start} {proof}")
+            return Assessment("pass", _NO_WORSE, f"{start} {proof}")
         if rise(held.loss_before, held.loss_after) > self.setup.margin:
             harm = f"That is more than {self._margin} allows."
             advice = "Keep the submitted model, or try again with more rows."
-            return Verdict("fail", "Worse on holdout", f"{start} {harm} {advice}")
+            return Assessment("fail", "Worse on holdout", f"{start} {harm} {advice}")
         if held.p <= self.setup.alpha:
             proof = f"A test confirms that it is within {self._margin} (p = {held.p:.2g})."
             caveat = "Harm on very few rows can escape that test."
-            return Verdict("pass", _NO_WORSE, f"{start} {proof} {caveat}")
+            return Assessment("pass", _NO_WORSE, f"{start} {proof} {caveat}")
         doubt = f"these rows are too few or too noisy to rule out a larger rise (p = {held.p:.2g})"
         text = f"{start} That is within {self._margin}, but {doubt}."
-        return Verdict("doubt", "Not confirmed", text)
+        return Assessment("doubt", "Not confirmed", text)
 
-    def _same_output(self, loss: float | None) -> Verdict:
+    def _same_output(self, loss: float | None) -> Assessment:
         where = f"on the {self.account.validation} rows"
         where += " and on made-up rows around them" if self.has_probes else ""
         text = f"It gives the same output as the submitted model, {where}."
-        return Verdict("pass", "Same output", f"{text} {self._on_validation(loss)}")
+        return Assessment("pass", "Same output", f"{text} {self._on_validation(loss)}")
 
-    def _passed(self, text: str) -> Verdict:
-        return Verdict("fair", f"Passed on {self.account.validation}", f"{text} {self._no_holdout}")
+    def _passed(self, text: str) -> Assessment:
+        return Assessment(
+            "fair", f"Passed on {self.account.validation}", f"{text} {self._no_holdout}"
+        )
 
-    def _tested(self, point: Any) -> Verdict:
+    def _tested(self, point: Any) -> Assessment:
         if point.p == 0:
             return self._same_output(point.loss)
         start, margin = self._on_validation(point.loss), self._margin
@@ -168,23 +170,23 @@ class Verdicts:
         if point.accepted:
             return self._passed(f"{start} A {test} showed {within}.")
         if point.p == 1 and any(each.code == "few_rows" for each in self.result.warnings):
-            return Verdict("doubt", "Unproven", f"{start} The rows are too few for a test.")
+            return Assessment("doubt", "Unproven", f"{start} The rows are too few for a test.")
         if rise(self.result.loss_before, point.loss) > 2 * self.setup.margin + 0.1:
-            return Verdict("fail", "Clearly worse", f"{start} That is far beyond {margin}.")
+            return Assessment("fail", "Clearly worse", f"{start} That is far beyond {margin}.")
         if point.stopped_by == "guard":
             reason = (
                 "It strays from the submitted model on made-up rows between or just beyond the "
                 "real ones, where the test cannot see. Check it on new rows."
             )
-            return Verdict("doubt", "Stopped by the guard", f"{start} {reason}")
+            return Assessment("doubt", "Stopped by the guard", f"{start} {reason}")
         if point.stopped_by:
             reason = f"The {point.stopped_by} rows show that it is beyond {margin}."
             if point.stopped_by == "scaling":
                 reason = f"Once it and the submitted model are scaled, it is beyond {margin}."
-            return Verdict("fail", "Clearly worse", f"{start} {reason}")
+            return Assessment("fail", "Clearly worse", f"{start} {reason}")
         return _unproven(f"{start} The {test} could not show {within}.")
 
-    def _of_edits(self) -> Verdict:
+    def _of_edits(self) -> Assessment:
         result = self.result
         evidence = {edit.evidence for edit in result.edits} - {"identical"}
         if not evidence and self.setup.rule in ("noninferior", "identical"):
@@ -197,5 +199,5 @@ class Verdicts:
         return self._passed(start)
 
 
-def _unproven(text: str) -> Verdict:
-    return Verdict("doubt", "Unproven", f"{text} Check it on new rows.")
+def _unproven(text: str) -> Assessment:
+    return Assessment("doubt", "Unproven", f"{text} Check it on new rows.")

@@ -15,7 +15,9 @@ EXACT_BITS = 52  # whole numbers up to 2**52 add exactly in float64, in any orde
 NEGLIGIBLE_EXPONENT = 40
 
 
-class Form(IntEnum):
+class Convention(IntEnum):
+    """What a test resamples, and how it counts ties."""
+
     STANDARD = 0
     STRICT = 1  # rule `rockett`: ties do not count, and nothing is added to the count
     POOLED = 2  # rule `rockett-literal`: the two groups of losses are relabelled
@@ -37,7 +39,7 @@ class Outcome(IntEnum):
 class TestPlan:
     """A matrix of `flips` by `width` cells, which holds 1 where a difference changes its sign."""
 
-    form: Form
+    convention: Convention
     scheme: Scheme
     key: int
     width: int
@@ -51,27 +53,32 @@ class TestPlan:
         Each difference is off by up to half a unit from being made whole, and on average by as much
         from the rounding of its two losses. So a sum within `width` units of 0 is a tie.
         """
-        return self.width + 1 if self.form is Form.STRICT else -self.width
+        return self.width + 1 if self.convention is Convention.STRICT else -self.width
 
     @property
     def observed(self) -> int:
         """Returns 1 if the unflipped differences count as one more draw, and else 0."""
-        return int(self.form is not Form.STRICT and self.scheme is not Scheme.ENUMERATED)
+        return int(
+            self.convention is not Convention.STRICT and self.scheme is not Scheme.ENUMERATED
+        )
 
 
 def plan_for(
-    table: Table, options: Options, form: Form = Form.STANDARD, in_full: bool = True
+    table: Table,
+    options: Options,
+    convention: Convention = Convention.STANDARD,
+    in_full: bool = True,
 ) -> TestPlan:
     """Plans a test on these rows. Unless `in_full`, only p-values up to alpha are wanted."""
     groups = table.group_count
-    if form is Form.POOLED:
+    if convention is Convention.POOLED:
         key = stream_key(options.seed, Stream.RELABELLINGS)
-        return TestPlan(form, Scheme.BALANCED, key, 2 * groups, options.permutations, False)
+        return TestPlan(convention, Scheme.BALANCED, key, 2 * groups, options.permutations, False)
     drops_hopeless = not in_full and _only_negative_sums_can_pass(options)
     if groups < options.permutations.bit_length():  # that is, 2**groups <= permutations
-        return TestPlan(form, Scheme.ENUMERATED, 0, groups, 2**groups, drops_hopeless)
+        return TestPlan(convention, Scheme.ENUMERATED, 0, groups, 2**groups, drops_hopeless)
     key = stream_key(options.seed, Stream.SIGNS)
-    return TestPlan(form, Scheme.RANDOM, key, groups, options.permutations, drops_hopeless)
+    return TestPlan(convention, Scheme.RANDOM, key, groups, options.permutations, drops_hopeless)
 
 
 def _only_negative_sums_can_pass(options: Options) -> bool:
@@ -83,6 +90,6 @@ def _only_negative_sums_can_pass(options: Options) -> bool:
 def members_of_cells(table: Table, plan: TestPlan) -> tuple[Ints, Ints]:
     """Returns the differences that each cell of a test sums, in the form of `Table.members`."""
     members, offsets = table.members
-    if plan.form is not Form.POOLED:
+    if plan.convention is not Convention.POOLED:
         return members, offsets
     return np.append(members, members + len(table)), np.append(offsets, offsets[1:] + len(table))

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol, Self, TypeAlias, runtime_checkable
 
 import numpy as np
 
-from permprune_core.backend.flips import Form, TestPlan, plan_for
+from permprune_core.backend.flips import Convention, TestPlan, plan_for
 from permprune_core.backend.ledger import Ledger
 from permprune_core.text.compiled import CompiledText
 from permprune_core.trees.arrays import Bools, Floats, Ints, joined_ranges, offsets_of
@@ -126,11 +126,13 @@ class Ruling:
 
     @classmethod
     def of(cls, options: Options, rows: Rows, testable: Bools, veto: Veto | None = None) -> Self:
-        form = {"rockett": Form.STRICT, "rockett-literal": Form.POOLED}.get(
-            options.rule, Form.STANDARD
+        convention = {"rockett": Convention.STRICT, "rockett-literal": Convention.POOLED}.get(
+            options.rule, Convention.STANDARD
         )
-        in_full = options.explain or form is Form.POOLED
-        return cls(options, plan_for(rows.table, options, form, in_full), in_full, testable, veto)
+        in_full = options.explain or convention is Convention.POOLED
+        return cls(
+            options, plan_for(rows.table, options, convention, in_full), in_full, testable, veto
+        )
 
 
 @dataclass(frozen=True)
@@ -201,7 +203,7 @@ class Problem:
         return Problem(self.batch.take(trees), self.is_free[nodes], ties)
 
 
-class Pace(NamedTuple):
+class SolverOptions(NamedTuple):
     """How a fit by Levenberg-Marquardt goes."""
 
     steps: int
@@ -297,7 +299,7 @@ class WholeFitSteps(Protocol):
         problem: Problem,
         starts: Starts,
         slack: Floats,
-        pace: Pace,
+        solver: SolverOptions,
         with_grams: bool,
     ) -> Descents:
         """Takes the very steps that `fitting.descent` would, with no help from it."""

@@ -44,7 +44,7 @@ def band(backend: Backend, tree: Batch, X: Floats, known: Uncertainty, level: fl
         point = Lineariser.of(backend, zeros, problem).at(tree.nodes["value"][is_free])
         with np.errstate(all="ignore"):
             outputs[rows] = -point.residuals
-            variances[rows] = np.square(point.slopes.T @ factor[factor.any(axis=1)]).sum(axis=1)
+            variances[rows] = np.square(point.jacobian.T @ factor[factor.any(axis=1)]).sum(axis=1)
     return _around(outputs, variances, known, half_width(level, known.degrees_of_freedom))
 
 

@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 
 import permprune_core.calls.results as report
 from permprune_core.backend.steps import Backend
-from permprune_core.calls.job import Job, Suitability, groups_of, other_forms, read
+from permprune_core.calls.job import Job, Suitability, cohorts_of, other_forms, read
 from permprune_core.calls.measurements import chi_squared
 from permprune_core.calls.results import Result
 from permprune_core.fitting.descent import problem_of
 from permprune_core.fitting.fit import fits_of
-from permprune_core.fitting.refit import refitted
-from permprune_core.pruning.decisions.group import DecisionGroup
-from permprune_core.pruning.engine import compare_losses, evaluate_group
-from permprune_core.pruning.formulas.group import FormulaGroup
+from permprune_core.fitting.refit import refit
+from permprune_core.pruning.decisions.cohort import DecisionCohort
+from permprune_core.pruning.engine import compare_losses, evaluate_cohort
+from permprune_core.pruning.formulas.cohort import FormulaCohort
 from permprune_core.text.dialect import Scope
 from permprune_core.trees.arrays import Floats, Ints, even_tiles, finite_lists, offsets_of
 from permprune_core.trees.decision_tree import classes_of
@@ -44,33 +44,35 @@ def evaluate(
     """Returns each tree's size and loss, and whatever else is asked for."""
     forest = read(backend, job)
     results = {number: report.of_error(error) for number, error in forest.errors.items()}
-    for group in groups_of(forest, job.notation.scope, job.loss, by_classes=leaf_counts):
-        table, count = group.coded(job.table), len(group.batch)
-        columns: dict[str, Any] = {"status": ["ok"] * count, "nodes": group.batch.lengths.tolist()}
+    for cohort in cohorts_of(forest, job.notation.scope, job.loss, by_classes=leaf_counts):
+        table, count = cohort.coded(job.table), len(cohort.batch)
+        columns: dict[str, Any] = {"status": ["ok"] * count, "nodes": cohort.batch.lengths.tolist()}
         columns |= dict.fromkeys(("constants", "predictions", "leaf_counts"), (None,) * count)
         fitted: Ints | int = 0
-        if isinstance(group, FormulaGroup) and (fit_steps or linear_scaling):
-            batch = refitted(backend, table, group.loss, group.batch, fit_steps, linear_scaling)
-            group, columns["constants"] = replace(group, batch=batch), _constants(batch)
+        if isinstance(cohort, FormulaCohort) and (fit_steps or linear_scaling):
+            batch = refit(backend, table, cohort.loss, cohort.batch, fit_steps, linear_scaling)
+            cohort, columns["constants"] = replace(cohort, batch=batch), _constants(batch)
             if table.sigma is not None or table.groups is not None:
-                fitted, columns["standard_errors"] = _errors(backend, group, table, bool(fit_steps))
+                fitted, columns["standard_errors"] = _errors(
+                    backend, cohort, table, bool(fit_steps)
+                )
         measured = [table] if table.y is not None else []
-        figures, notices = chi_squared(backend, group, group.batch, measured, fitted)
-        losses, outputs = evaluate_group(backend, group, table, predictions, True)
-        if isinstance(group, DecisionGroup) and group.classes:
+        figures, notices = chi_squared(backend, cohort, cohort.batch, measured, fitted)
+        losses, outputs = evaluate_cohort(backend, cohort, table, predictions, True)
+        if isinstance(cohort, DecisionCohort) and cohort.classes:
             if leaf_counts:
-                columns["leaf_counts"] = group.leaf_counts(backend, table)
-            if predictions and (voting := group.predicting()) is not group:
-                _, outputs = evaluate_group(backend, voting, table, True)
+                columns["leaf_counts"] = cohort.leaf_counts(backend, table)
+            if predictions and (voting := cohort.predicting()) is not cohort:
+                _, outputs = evaluate_cohort(backend, voting, table, True)
         if predictions:
             predicted = columns["predictions"] = list[Any]()
             for tile in even_tiles(count, _CELLS_PER_PAUSE // len(table)):
-                predicted += map(group.predictions, range(tile.start, tile.stop), outputs[tile])
+                predicted += map(cohort.predictions, range(tile.start, tile.stop), outputs[tile])
                 checkpoint()
-        columns["outputs"] = other_forms(backend, job, group, group.batch, {})
-        columns["warnings"] = report.warnings(group, forest.notices, notices)
+        columns["outputs"] = other_forms(backend, job, cohort, cohort.batch, {})
+        columns["warnings"] = report.warnings(cohort, forest.notices, notices)
         records = report.records(loss=finite_lists(losses), **columns, **figures)
-        results.update(zip(group.numbers, records, strict=True))
+        results.update(zip(cohort.numbers, records, strict=True))
     return [results[number] for number in range(len(results))]
 
 
@@ -79,11 +81,11 @@ def predictions(backend: Backend, scope: Scope, tree: Tree, table: Table) -> NDA
     table, forest = replace(table, y=None, labels=None), Forest.of({0: tree}, scope.labels)
     for error in Suitability(table, "data", None).errors(forest).values():
         raise error
-    [group] = groups_of(forest, scope, None)
-    _, [outputs] = evaluate_group(backend, group, group.coded(table), True)
+    [cohort] = cohorts_of(forest, scope, None)
+    _, [outputs] = evaluate_cohort(backend, cohort, cohort.coded(table), True)
     if classes := classes_of(tree):
         is_mixed = len({isinstance(label, str) for label in classes}) > 1
-        return np.array(group.predictions(0, outputs), dtype=object if is_mixed else None)
+        return np.array(cohort.predictions(0, outputs), dtype=object if is_mixed else None)
     return outputs
 
 
@@ -103,12 +105,12 @@ def score_trees(
 ) -> TableScores:
     forest = Forest.of(dict(enumerate(trees)), scope.labels)
     has_classes = loss in CLASS_LOSSES or classes_of(trees[0]) is not None
-    [own] = groups_of(forest, scope, loss)
-    [plain] = groups_of(forest, scope, "zero-one" if has_classes else "squared")
+    [own] = cohorts_of(forest, scope, loss)
+    [plain] = cohorts_of(forest, scope, "zero-one" if has_classes else "squared")
     rows = own.coded(table).without_weightless_rows()
-    losses = errors = evaluate_group(backend, own, rows, False)[0]
+    losses = errors = evaluate_cohort(backend, own, rows, False)[0]
     if plain.loss != own.loss:
-        errors, _ = evaluate_group(backend, plain, rows, False)
+        errors, _ = evaluate_cohort(backend, plain, rows, False)
     with np.errstate(all="ignore"):
         measured = 1 - (errors if has_classes else errors / best_constant_loss(rows, "squared"))
     measure = "accuracy" if has_classes else "R²"
@@ -127,16 +129,16 @@ def _constants(batch: Batch) -> list[list[Any]]:
 
 
 def _errors(
-    backend: Backend, group: FormulaGroup, table: Table, fits_all: bool
+    backend: Backend, cohort: FormulaCohort, table: Table, fits_all: bool
 ) -> tuple[Ints, list[list[Any]]]:
     """Returns how many of each tree's constants were fitted, and their standard errors.
 
     Unless it `fits_all`, those are the offset and the factor, which come first.
     """
-    batch, table = group.batch, table.without_weightless_rows()
+    batch, table = cohort.batch, table.without_weightless_rows()
     is_held = (np.arange(len(batch.nodes)) - batch.offsets[batch.tree] >= 2) & (not fits_all)
     problem = problem_of(batch, is_held)
-    fits = fits_of(backend, table, group.loss, problem, is_rounded=True)
+    fits = fits_of(backend, table, cohort.loss, problem, is_rounded=True)
     return problem.counts, [finite_lists(fit.constant_errors()) for fit in fits]
 
 

@@ -8,8 +8,8 @@ from itertools import product
 import numpy as np
 
 from permprune_core.backend.steps import Backend
-from permprune_core.pruning.engine import evaluate_group
-from permprune_core.pruning.group import Group
+from permprune_core.pruning.cohort import Cohort
+from permprune_core.pruning.engine import evaluate_cohort
 from permprune_core.trees.arrays import Bools, Floats, Records
 from permprune_core.trees.decision_tree import DecisionTree, classes_of
 from permprune_core.trees.errors import TreeError, quoted
@@ -24,21 +24,21 @@ _THRESHOLDS = (0.0, 1e-12, 1e-9, 1e-6, 1e-3)
 
 def mismatches(
     backend: Backend,
-    group: Group,
+    cohort: Cohort,
     table: Table,
     expected: Sequence[Expected | None],
     tolerance: float,
 ) -> dict[int, TreeError]:
     """Returns errors by the trees' numbers. `expected` may cover only the first rows."""
-    table, errors = Table(group.coded(table).X), {}
-    _, outputs = evaluate_group(backend, group, table, predictions=True)
-    for position, number in enumerate(group.numbers):
-        given, tree = expected[number] or (), group.tree(group.batch, position)
+    table, errors = Table(cohort.coded(table).X), {}
+    _, outputs = evaluate_cohort(backend, cohort, table, predictions=True)
+    for position, number in enumerate(cohort.numbers):
+        given, tree = expected[number] or (), cohort.tree(cohort.batch, position)
         ours = outputs[position, : len(given)]
         keys = [np.nan if label is None else by_value(label) for label in given]
         theirs = np.array([np.nan if isinstance(key, str) else key for key in keys])
         if classes := classes_of(tree):
-            predictions = group.predictions(position, ours)
+            predictions = cohort.predictions(position, ours)
             agrees = np.array(list(map(operator.eq, predictions, as_classes(given, classes))))
         else:
             predictions, agrees = ours.tolist(), agreeing(ours, theirs, tolerance)
@@ -46,7 +46,7 @@ def mismatches(
             continue
         row, advice = int(np.argmin(agrees)), "Check the order of the columns."
         if not isinstance(tree, DecisionTree):
-            advice = _diagnose(backend, group, tree, theirs, table, tolerance)
+            advice = _diagnose(backend, cohort, tree, theirs, table, tolerance)
         errors[number] = TreeError(
             "prediction_mismatch",
             f"{np.sum(~agrees)} of {len(agrees)} predictions differ from those expected: row {row} "
@@ -82,13 +82,13 @@ def agreeing(ours: Floats, theirs: Floats, tolerance: float) -> Bools:
 
 
 def _diagnose(
-    backend: Backend, group: Group, tree: Tree, theirs: Floats, table: Table, tolerance: float
+    backend: Backend, cohort: Cohort, tree: Tree, theirs: Floats, table: Table, tolerance: float
 ) -> str:
     """Returns advice on a formula whose predictions are not `theirs`."""
     trials = list(_other_readings(tree))
     rows = Table(table.X[: len(theirs)])
-    readings = replace(group, batch=group.batch.holding([nodes for _, _, nodes in trials]))
-    _, outputs = evaluate_group(backend, readings, rows, predictions=True)
+    readings = replace(cohort, batch=cohort.batch.holding([nodes for _, _, nodes in trials]))
+    _, outputs = evaluate_cohort(backend, readings, rows, predictions=True)
     for (name, meaning, _), ours in zip(trials, outputs, strict=True):
         if agreeing(ours, theirs, tolerance).all():
             rule = f"{quoted(name)} is {rule_text(meaning)}"

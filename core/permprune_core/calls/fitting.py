@@ -26,11 +26,11 @@ from permprune_core.calls.results import Result
 from permprune_core.fitting.fit import Fit, fits_of
 from permprune_core.fitting.form import MOST_PARAMETERS, Form, Hint
 from permprune_core.fitting.origins import Origins
-from permprune_core.fitting.solving import solved
-from permprune_core.pruning.engine import evaluate_group
-from permprune_core.pruning.formulas.group import FormulaGroup
+from permprune_core.fitting.solving import solve
+from permprune_core.pruning.cohort import ROWS_FOR_TESTED_EDITS
+from permprune_core.pruning.engine import evaluate_cohort
+from permprune_core.pruning.formulas.cohort import FormulaCohort
 from permprune_core.pruning.formulas.undefined import missing_cells
-from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS
 from permprune_core.pruning.notices import about_shared_rows
 from permprune_core.stats.residuals import serial_correlations
 from permprune_core.text.dialect import Scope
@@ -75,7 +75,7 @@ class Fitting:
 
 
 @dataclass(frozen=True)
-class _Fitted:
+class _FittedFormula:
     result: Result
     tree: Tree
     losses: RowLosses
@@ -100,7 +100,7 @@ def fit(
         fitted = training.without_weightless_rows()
     fitter = _Fitter(backend, job, options, effort, fitted, unseen)
 
-    fits: dict[int, _Fitted] = {}
+    fits: dict[int, _FittedFormula] = {}
     unused = sorted(set(hints).difference(*names.values()))
     for number, tree in forest.trees():
         batch = Batch.of_one(tree, scope.own_functions)
@@ -168,7 +168,7 @@ class _Fitter:
     def tables(self) -> list[Table]:
         return [self.fitted, self.unseen] if self.unseen else [self.fitted]
 
-    def fit_unless_shifted(self, form: Form, number: int) -> _Fitted:
+    def fit_unless_shifted(self, form: Form, number: int) -> _FittedFormula:
         """Fits the form, or fails if it fits far better with its columns shifted by one."""
         found, scope = self._fit(form, number), self.job.notation.scope
         shifted = shifted_by_one(form.problem.batch, scope)
@@ -183,19 +183,19 @@ class _Fitter:
             raise TreeError("shifted_columns", about_a_shift(scope, ours, theirs))
         return found
 
-    def _fit(self, form: Form, number: int) -> _Fitted:
+    def _fit(self, form: Form, number: int) -> _FittedFormula:
         backend, job, scope, loss = (
             self.backend,
             self.job,
             self.job.notation.scope,
             self.options.loss,
         )
-        solution = solved(backend, self.fitted, loss, form, self.options.seed, self.effort)
+        solution = solve(backend, self.fitted, loss, form, self.options.seed, self.effort)
         form, values = solution.form, solution.values
         batch = form.problem.holding(values[None])
         batch = batch.with_nodes(with_whole_numbers_spelt(batch.nodes, scope))
-        group = FormulaGroup([number], batch, loss, scope)
-        [fitted_loss], [outputs] = evaluate_group(backend, group, self.fitted, True)
+        cohort = FormulaCohort([number], batch, loss, scope)
+        [fitted_loss], [outputs] = evaluate_cohort(backend, cohort, self.fitted, True)
         if not math.isfinite(fitted_loss):
             raise self._no_fit(batch.tree_at(0))
 
@@ -204,18 +204,18 @@ class _Fitter:
         [fit] = fits_of(backend, self.fitted, loss, problem, False, at_a_bound, solution.singular)
         count = fit.rank + int((at_a_bound & (form.lows < form.highs)).sum())
         losses = self._row_losses(batch, outputs, fit)
-        figures, notices = chi_squared(backend, group, batch, self.tables, count)
+        figures, notices = chi_squared(backend, cohort, batch, self.tables, count)
         [text] = job.notation.write_all(batch, [job.sources[number]], backend.text)
-        [forms] = other_forms(backend, job, group, batch, ranges_of(*self.tables))
+        [forms] = other_forms(backend, job, cohort, batch, ranges_of(*self.tables))
         result = {
             "status": "fitted",
             "tree": text,
             "nodes": len(batch.nodes),
             **_parameter_fields(form, values, fit, at_a_bound),
             "converged": solution.has_converged,
-            "loss": self._mean_loss(group, job.table),
+            "loss": self._mean_loss(cohort, job.table),
             "left_out_loss": finite_lists(losses.left_out.mean(keepdims=True))[0],
-            "holdout_loss": self._mean_loss(group, job.holdout) if job.holdout else None,
+            "holdout_loss": self._mean_loss(cohort, job.holdout) if job.holdout else None,
             "bic": _bic(outputs, self.fitted, loss, count),
             "uncertainty": fit.uncertainty(),
             "outputs": forms,
@@ -226,7 +226,7 @@ class _Fitter:
             *(each for _, each in notices),
             *self._about_the_rows(batch),
         ]
-        return _Fitted(result, batch.tree_at(0), losses, (count, len(batch.nodes)))
+        return _FittedFormula(result, batch.tree_at(0), losses, (count, len(batch.nodes)))
 
     def _no_fit(self, tree: Tree) -> TreeError:
         name = "training" if self.unseen is not None else "data"
@@ -246,8 +246,8 @@ class _Fitter:
             losses = np.hstack([losses, weighted_losses(unseen.repeat(2, 0), self.unseen, loss)])
         return RowLosses(*losses)
 
-    def _mean_loss(self, group: FormulaGroup, table: Table) -> float | None:
-        losses, _ = evaluate_group(self.backend, group, table.without_weightless_rows(), False)
+    def _mean_loss(self, cohort: FormulaCohort, table: Table) -> float | None:
+        losses, _ = evaluate_cohort(self.backend, cohort, table.without_weightless_rows(), False)
         return finite_lists(losses)[0]
 
     def _about_the_rows(self, formula: Batch) -> list[Notice]:
@@ -262,7 +262,7 @@ class _Fitter:
                 found += about_shared_rows(repeated_rows(job.holdout, table), "holdout", name)
         return found
 
-    def rank(self, fits: Sequence[_Fitted]) -> None:
+    def rank(self, fits: Sequence[_FittedFormula]) -> None:
         """Adds each formula's standing to its result."""
         table, options = Table.joined(*self.tables), self.options
         losses, sizes = [each.losses for each in fits], [each.size for each in fits]
@@ -284,7 +284,7 @@ class _Fitter:
         constant = Batch.pack([expressions.nodes_of(expressions.number(1.0))])
         form = replace(Form.of_numbers(constant, ()), starts=np.full(1, np.nan))
         loss, seed = self.options.loss, self.options.seed
-        values = solved(self.backend, self.fitted, loss, form, seed, 1).values
+        values = solve(self.backend, self.fitted, loss, form, seed, 1).values
         problem = replace(form.problem, batch=form.problem.holding(values[None]))
         [fit] = fits_of(self.backend, self.fitted, loss, problem)
         losses = self._row_losses(problem.batch, values.repeat(len(self.fitted)), fit)

@@ -12,11 +12,11 @@ from permprune_core.backend.steps import Backend
 from permprune_core.calls.expected import Expected, mismatches
 from permprune_core.calls.results import Result, records
 from permprune_core.fitting.refit import ROWS_TO_JUDGE_A_SCALING, losses_once_scaled
-from permprune_core.pruning.decisions.group import decision_groups
-from permprune_core.pruning.engine import evaluate_group, judge_on_holdout
-from permprune_core.pruning.formulas.group import FormulaGroup
+from permprune_core.pruning.cohort import Cohort
+from permprune_core.pruning.decisions.cohort import decision_cohorts
+from permprune_core.pruning.engine import evaluate_cohort, judge_on_holdout
+from permprune_core.pruning.formulas.cohort import FormulaCohort
 from permprune_core.pruning.formulas.guards import without_idle_guards
-from permprune_core.pruning.group import Group
 from permprune_core.pruning.notices import about_results, about_shared_rows
 from permprune_core.text.dialect import Notation, Scope
 from permprune_core.text.dialects import suggest_other_dialects
@@ -70,15 +70,15 @@ def on_holdout(
     backend: Backend,
     holdout: Table,
     others: Mapping[str, Table],
-    group: Group,
+    cohort: Cohort,
     after: Batch,
     options: Options,
 ) -> tuple[list[Result], list[tuple[int, Notice]]]:
     """Returns the resulting trees' figures and warnings. The `others` tables chose those trees."""
-    holdout = group.coded(holdout).without_weightless_rows()
-    figures = judge_on_holdout(backend, group, after, holdout, options)
-    about_losses = about_results(figures[:, 1], holdout, "holdout", group.loss)
-    notices = list(group.with_causes(about_losses, after, holdout, "holdout"))
+    holdout = cohort.coded(holdout).without_weightless_rows()
+    figures = judge_on_holdout(backend, cohort, after, holdout, options)
+    about_losses = about_results(figures[:, 1], holdout, "holdout", cohort.loss)
+    notices = list(cohort.with_causes(about_losses, after, holdout, "holdout"))
     is_repeated = np.zeros(len(holdout), dtype=np.bool_)
     for name, table in others.items():
         is_shared = repeated_rows(holdout, table)
@@ -104,34 +104,34 @@ def checked(backend: Backend, job: Job, forest: Forest) -> Forest:
     if job.expected is not None:
         tolerance = scope.dialect.tolerance if job.tolerance is None else job.tolerance
         unchecked = [number for number, given in enumerate(job.expected) if not given]
-        for group in groups_of(forest.without(unchecked), scope, None):
-            errors = mismatches(backend, group, job.table, job.expected, tolerance)
+        for cohort in cohorts_of(forest.without(unchecked), scope, None):
+            errors = mismatches(backend, cohort, job.table, job.expected, tolerance)
             forest = forest.failing(errors)
     checkpoint(len(forest.errors))
     return forest
 
 
-def groups_of(
+def cohorts_of(
     forest: Forest, scope: Scope, loss: Loss | None, by_classes: bool = False
-) -> Iterator[Group]:
-    """Yields the formulas as one group, and the decision trees in groups that share a loss."""
+) -> Iterator[Cohort]:
+    """Yields the formulas as one cohort, and the decision trees in cohorts that share a loss."""
     if len(formulas := forest.formulas):
         batch = replace(formulas.renumbered(), own_functions=scope.own_functions)
-        yield FormulaGroup(formulas.ids.tolist(), batch, loss or "squared", scope)
-    yield from decision_groups(forest.decision_trees, scope, loss, by_classes)
+        yield FormulaCohort(formulas.ids.tolist(), batch, loss or "squared", scope)
+    yield from decision_cohorts(forest.decision_trees, scope, loss, by_classes)
 
 
 def other_forms(
-    backend: Backend, job: Job, group: Group, batch: Batch, ranges: Ranges
+    backend: Backend, job: Job, cohort: Cohort, batch: Batch, ranges: Ranges
 ) -> list[Any]:
     """Returns each tree in the forms that the job asks for, or else None."""
     forms: list[Any] = [None] * len(batch)
-    plain, printing = batch, Printing(job.digits, group.loss in CLASS_LOSSES, ranges)
-    if "latex" in job.outputs and isinstance(group, FormulaGroup):
+    plain, printing = batch, Printing(job.digits, cohort.loss in CLASS_LOSSES, ranges)
+    if "latex" in job.outputs and isinstance(cohort, FormulaCohort):
         plain = without_idle_guards(backend, job.table, batch)
     for position in range(len(batch) if job.outputs else 0):
-        tree = group.tree(batch, position)
-        forms[position] = render(tree, plain.tree_at(position), group.scope, job.outputs, printing)
+        tree = cohort.tree(batch, position)
+        forms[position] = render(tree, plain.tree_at(position), cohort.scope, job.outputs, printing)
         checkpoint()
     return forms
 
@@ -211,8 +211,8 @@ def with_first_index_checked(
     both, columns = Batch.joined([as_read, shifted]).narrowed()
     both = replace(both, own_functions=scope.own_functions)
     table = job.table.narrowed(columns).without_weightless_rows()
-    group = FormulaGroup([], both.renumbered(), loss, scope)
-    losses, _ = evaluate_group(backend, group, table, False)
+    cohort = FormulaCohort([], both.renumbered(), loss, scope)
+    losses, _ = evaluate_cohort(backend, cohort, table, False)
     if loss in NUMERIC_LOSSES and table.group_count >= ROWS_TO_JUDGE_A_SCALING:
         losses = np.fmin(losses, losses_once_scaled(backend, table, loss, both))
     ours, theirs = losses.reshape(2, -1)

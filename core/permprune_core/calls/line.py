@@ -7,7 +7,7 @@ import numpy as np
 from permprune_core.algebra.expressions import Expression, Head, batch_of, number
 from permprune_core.backend.steps import Backend
 from permprune_core.fitting.goals import sample_of
-from permprune_core.fitting.refit import refitted
+from permprune_core.fitting.refit import refit
 from permprune_core.searching.building import screened
 from permprune_core.searching.products import call
 from permprune_core.searching.tuning import MOST_VARIABLES
@@ -34,7 +34,7 @@ def straight_line(backend: Backend, table: Table, loss: Metric, seed: int) -> Tr
     coefficients = _least_squares(design, table) * (loss not in CLASS_LOSSES)
     if loss not in SQUARED_LOSSES:
         batch = batch_of([_line(coefficients, columns, "add")], [0], Batch.pack([]))
-        nodes = refitted(backend, table, loss, batch, _STEPS).nodes
+        nodes = refit(backend, table, loss, batch, _STEPS).nodes
         coefficients = nodes["value"][nodes["op"] == CONSTANT]
 
     line = _line(_shortened(coefficients, design, table), columns, "sub")

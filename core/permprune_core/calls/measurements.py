@@ -10,9 +10,9 @@ import numpy as np
 
 from permprune_core.backend.steps import Backend
 from permprune_core.fitting.descent import problem_of
+from permprune_core.pruning.cohort import Cohort
 from permprune_core.pruning.decisions.reduced_error import leaf_counts
-from permprune_core.pruning.engine import evaluate_group
-from permprune_core.pruning.group import Group
+from permprune_core.pruning.engine import evaluate_cohort
 from permprune_core.trees.arrays import Floats, Ints, finite_lists
 from permprune_core.trees.errors import Notice, notice
 from permprune_core.trees.losses import LOSSES, NUMERIC_LOSSES, Metric
@@ -28,18 +28,18 @@ Notices = list[tuple[int, Notice]]
 
 
 def chi_squared(
-    backend: Backend, group: Group, batch: Batch, tables: Iterable[Table], fitted: Ints | int = 0
+    backend: Backend, cohort: Cohort, batch: Batch, tables: Iterable[Table], fitted: Ints | int = 0
 ) -> tuple[dict[str, Sequence[Any]], Notices]:
     """Returns the trees' chi-squared fields and warnings, over the rows that have error bars.
 
     `fitted` says how many of their constants were fitted to those rows.
     """
     tables = [table for table in tables if table.sigma is not None and len(table)]
-    if not tables or group.loss not in NUMERIC_LOSSES:
+    if not tables or cohort.loss not in NUMERIC_LOSSES:
         return {}, []
-    squared, totals = replace(group, batch=batch, loss="squared"), np.zeros(len(batch))
+    squared, totals = replace(cohort, batch=batch, loss="squared"), np.zeros(len(batch))
     for table in tables:
-        losses, _ = evaluate_group(backend, squared, table.weighted_by_sigma("squared"), False)
+        losses, _ = evaluate_cohort(backend, squared, table.weighted_by_sigma("squared"), False)
         with np.errstate(all="ignore"):
             totals += losses * len(table) / table.noise_variance("squared")
     degrees = np.maximum(sum(map(len, tables)) - np.broadcast_to(fitted, len(batch)), 0)

@@ -13,7 +13,7 @@ from permprune_core.backend.ledger import Verdict
 from permprune_core.backend.steps import Backend
 from permprune_core.calls.job import (
     Job,
-    groups_of,
+    cohorts_of,
     on_holdout,
     other_forms,
     read,
@@ -27,10 +27,10 @@ from permprune_core.calls.measurements import (
     constant_counts,
 )
 from permprune_core.calls.results import Result
-from permprune_core.fitting.refit import ScaleFree, refitted
-from permprune_core.pruning.engine import Pruned, evaluate_group, gathered, prune_group
-from permprune_core.pruning.formulas.group import FormulaGroup
-from permprune_core.pruning.group import Group
+from permprune_core.fitting.refit import ScaleFree, refit
+from permprune_core.pruning.cohort import Cohort
+from permprune_core.pruning.engine import Pruned, evaluate_cohort, gather, prune_cohort
+from permprune_core.pruning.formulas.cohort import FormulaCohort
 from permprune_core.pruning.notices import about_power, about_results, about_scaling
 from permprune_core.trees.arrays import Records, finite_lists
 from permprune_core.trees.edits import NO_SOURCE
@@ -44,19 +44,19 @@ from permprune_core.trees.tree import Batch, Tree
 @dataclass(frozen=True)
 class Pruning:
     results: list[Result]
-    groups: list[tuple[Group, Batch]]  # each with its pruned trees
+    cohorts: list[tuple[Cohort, Batch]]  # each with its pruned trees
 
     def trees(self, number: int) -> tuple[Tree, Tree]:
         """Returns a tree before and after its pruning."""
-        group, pruned, position = self._places[number]
-        return group.tree(group.batch, position), group.tree(pruned, position)
+        cohort, pruned, position = self._places[number]
+        return cohort.tree(cohort.batch, position), cohort.tree(pruned, position)
 
     @cached_property
-    def _places(self) -> dict[int, tuple[Group, Batch, int]]:
+    def _places(self) -> dict[int, tuple[Cohort, Batch, int]]:
         return {
-            number: (group, pruned, position)
-            for group, pruned in self.groups
-            for position, number in enumerate(group.numbers)
+            number: (cohort, pruned, position)
+            for cohort, pruned in self.cohorts
+            for position, number in enumerate(cohort.numbers)
         }
 
 
@@ -66,119 +66,119 @@ def prune(backend: Backend, job: Job, options: Options) -> Pruning:
     forest = with_first_index_checked(backend, job, forest, options.rule == "identical")
     checkpoint(len(forest.errors) - unread)
     results = {number: report.of_error(error) for number, error in forest.errors.items()}
-    groups, done = list(groups_of(forest, job.notation.scope, job.loss)), []
-    job.meter.on_path_steps(sum(group.path_steps(backend, options) for group in groups))
-    for group in groups:
-        is_scaled = options.linear_scaling and isinstance(group, FormulaGroup)
-        group_options = replace(options, loss=group.loss, linear_scaling=is_scaled)
-        table = group.coded(job.table).without_weightless_rows()
+    cohorts, done = list(cohorts_of(forest, job.notation.scope, job.loss)), []
+    job.meter.on_path_steps(sum(cohort.path_steps(backend, options) for cohort in cohorts))
+    for cohort in cohorts:
+        is_scaled = options.linear_scaling and isinstance(cohort, FormulaCohort)
+        group_options = replace(options, loss=cohort.loss, linear_scaling=is_scaled)
+        table = cohort.coded(job.table).without_weightless_rows()
         notices: Notices = []
         if is_scaled:
-            judged, pruned = _pruned_as_scaled(backend, job, group, table, group_options)
+            judged, pruned = _pruned_as_scaled(backend, job, cohort, table, group_options)
             returned = replace(pruned, trees=without_scaling(pruned.trees))
         else:
-            pruned, notices = _pruned_as_they_stand(backend, job, group, table, group_options)
-            judged, returned = group, pruned
+            pruned, notices = _pruned_as_they_stand(backend, job, cohort, table, group_options)
+            judged, returned = cohort, pruned
         columns, more = _evidence(backend, job, judged, table, pruned, group_options)
-        columns["tree"] = _written(backend, job, group, returned)
-        columns["warnings"] = report.warnings(group, forest.notices, [*notices, *more])
+        columns["tree"] = _written(backend, job, cohort, returned)
+        columns["warnings"] = report.warnings(cohort, forest.notices, [*notices, *more])
         with without_collection():
-            records = report.records(**_edit_fields(group, returned, group_options), **columns)
-        results.update(zip(group.numbers, records, strict=True))
-        done.append((group, returned.trees))
+            records = report.records(**_edit_fields(cohort, returned, group_options), **columns)
+        results.update(zip(cohort.numbers, records, strict=True))
+        done.append((cohort, returned.trees))
     return Pruning([results[number] for number in range(len(results))], done)
 
 
 def _pruned_as_they_stand(
-    backend: Backend, job: Job, group: Group, table: Table, options: Options
+    backend: Backend, job: Job, cohort: Cohort, table: Table, options: Options
 ) -> tuple[Pruned, Notices]:
     """Prunes the trees, but makes only identical edits where others would spoil a scaled fit."""
-    pruned = prune_group(backend, group, table, options, job.meter)
-    if options.rule != "noninferior" or not isinstance(group, FormulaGroup):
+    pruned = prune_cohort(backend, cohort, table, options, job.meter)
+    if options.rule != "noninferior" or not isinstance(cohort, FormulaCohort):
         return pruned, []
-    scale_free = ScaleFree.of(backend, table, options, group.batch, pruned.loss_before)
+    scale_free = ScaleFree.of(backend, table, options, cohort.batch, pruned.loss_before)
     if (is_spoilt := scale_free.are_spoilt(pruned.trees)).any():
-        spoilt = replace(group, batch=group.batch.select(is_spoilt).renumbered())
+        spoilt = replace(cohort, batch=cohort.batch.select(is_spoilt).renumbered())
         identical = replace(options, rule="identical")
         with without_progress():
-            again = prune_group(backend, spoilt, table, identical, job.meter)
+            again = prune_cohort(backend, spoilt, table, identical, job.meter)
         places = np.arange(len(is_spoilt))
         places[is_spoilt] = len(places) + spoilt.batch.ids
-        pruned = gathered([pruned, again], places)
+        pruned = gather([pruned, again], places)
     return pruned, list(about_scaling(scale_free.losses, is_spoilt))
 
 
 def _pruned_as_scaled(
-    backend: Backend, job: Job, group: Group, table: Table, options: Options
-) -> tuple[Group, Pruned]:
+    backend: Backend, job: Job, cohort: Cohort, table: Table, options: Options
+) -> tuple[Cohort, Pruned]:
     """Returns the trees inside their scalings, before and after. Each has the best for itself."""
-    before = refitted(backend, table, group.loss, group.batch, 0, scaled=True)
-    scaled = replace(group, batch=before)
-    pruned = prune_group(backend, scaled, table, options, job.meter)
+    before = refit(backend, table, cohort.loss, cohort.batch, 0, scaled=True)
+    scaled = replace(cohort, batch=before)
+    pruned = prune_cohort(backend, scaled, table, options, job.meter)
     trees = without_scaling(pruned.trees)
-    after = refitted(backend, table, group.loss, trees, 0, scaled=True)
-    losses, _ = evaluate_group(backend, replace(group, batch=after), table, False)
+    after = refit(backend, table, cohort.loss, trees, 0, scaled=True)
+    losses, _ = evaluate_cohort(backend, replace(cohort, batch=after), table, False)
     return scaled, replace(pruned, trees=after, loss_after=losses)
 
 
 def _evidence(
-    backend: Backend, job: Job, group: Group, table: Table, pruned: Pruned, options: Options
+    backend: Backend, job: Job, cohort: Cohort, table: Table, pruned: Pruned, options: Options
 ) -> tuple[dict[str, Sequence[Any]], Notices]:
     """Returns the fields and the warnings that tell of the trees as they were judged."""
     notices = [
-        *group.notices(table, options),
-        *group.findings(backend, table, pruned.loss_before, options),
-        *about_results(pruned.loss_after, table, "validation", group.loss),
-        *group.unjudged_terms(table, pruned.trees, options),
+        *cohort.notices(table, options),
+        *cohort.findings(backend, table, pruned.loss_before, options),
+        *about_results(pruned.loss_after, table, "validation", cohort.loss),
+        *cohort.unjudged_terms(table, pruned.trees, options),
         *about_power(pruned.largest_family, table, options),
         *about_neighbours(pruned.serial_correlations, table),
-        *about_tables({"validation": table} | job.held_out, group.loss, len(group.batch)),
+        *about_tables({"validation": table} | job.held_out, cohort.loss, len(cohort.batch)),
     ]
     fitted = constant_counts(pruned.trees) if job.is_one_table else 2 * options.linear_scaling
-    columns, more = chi_squared(backend, group, pruned.trees, [table], fitted)
+    columns, more = chi_squared(backend, cohort, pruned.trees, [table], fitted)
     notices += more
     ranges = ranges_of(table) if job.outputs else {}
-    columns["outputs"] = other_forms(backend, job, group, pruned.trees, ranges)
+    columns["outputs"] = other_forms(backend, job, cohort, pruned.trees, ranges)
     if options.linear_scaling:
-        columns["scaling_before"] = scalings_of(group.batch)
+        columns["scaling_before"] = scalings_of(cohort.batch)
         columns["scaling"] = scalings_of(pruned.trees)
     if job.holdout is not None:
         columns["holdout"], more = on_holdout(
-            backend, job.holdout, {"validation": table}, group, pruned.trees, options
+            backend, job.holdout, {"validation": table}, cohort, pruned.trees, options
         )
         notices += more
-        job.meter.tests += len(group.batch)
+        job.meter.tests += len(cohort.batch)
     return columns, notices
 
 
-def _written(backend: Backend, job: Job, group: Group, pruned: Pruned) -> list[Any]:
+def _written(backend: Backend, job: Job, cohort: Cohort, pruned: Pruned) -> list[Any]:
     """Writes the pruned trees. Text that no edit touched comes back as it was sent."""
-    trees = [job.sources[number] for number in group.numbers]
+    trees = [job.sources[number] for number in cohort.numbers]
     is_new = np.array([not isinstance(source, str) for source in trees])
     is_new[pruned.edits["id"]] = True
     if positions := np.flatnonzero(is_new).tolist():
         sources = [trees[position] for position in positions]
-        new = group.written(backend, job.notation, pruned.trees.select(is_new), sources)
+        new = cohort.written(backend, job.notation, pruned.trees.select(is_new), sources)
         for position, tree in zip(positions, new, strict=True):
             trees[position] = tree
     return trees
 
 
-def _edit_fields(group: Group, pruned: Pruned, options: Options) -> dict[str, Sequence[Any]]:
+def _edit_fields(cohort: Cohort, pruned: Pruned, options: Options) -> dict[str, Sequence[Any]]:
     """Returns the fields that tell of the edits, each with its value for every tree."""
     entries = pruned.edits
     names = np.array(["reduced-error", "identical", options.rule], dtype=object)
     evidence = names[np.where(np.isnan(entries["p"]), entries["identical"], 2)]
-    edits = _changes(group, entries, evidence=evidence.tolist())
+    edits = _changes(cohort, entries, evidence=evidence.tolist())
     proposals: Sequence[list[Result] | None] = [None] * len(edits)
     if options.explain:
         entries = pruned.proposals
         verdicts = np.array([verdict.name.lower() for verdict in Verdict])[entries["verdict"]]
         rounds = entries["round"].tolist()
-        proposals = _changes(group, entries, round=rounds, decision=verdicts.tolist())
+        proposals = _changes(cohort, entries, round=rounds, decision=verdicts.tolist())
     return {
         "status": ["pruned" if own else "unchanged" for own in edits],
-        "nodes_before": group.batch.lengths.tolist(),
+        "nodes_before": cohort.batch.lengths.tolist(),
         "nodes_after": pruned.trees.lengths.tolist(),
         "loss_before": finite_lists(pruned.loss_before),
         "loss_after": finite_lists(pruned.loss_after),
@@ -187,7 +187,7 @@ def _edit_fields(group: Group, pruned: Pruned, options: Options) -> dict[str, Se
     }
 
 
-def _changes(group: Group, entries: Records, **more: Iterable[Any]) -> list[list[Result]]:
+def _changes(cohort: Cohort, entries: Records, **more: Iterable[Any]) -> list[list[Result]]:
     """Returns each tree's entries. There may be very many, so they are made in one plain loop."""
     fields = (entries[name].tolist() for name in ("id", "node", "source", "value", "removed"))
     changes: list[Result] = [
@@ -195,7 +195,7 @@ def _changes(group: Group, entries: Records, **more: Iterable[Any]) -> list[list
             "node": node,
             "kind": "constant" if source == NO_SOURCE else "hoist",
             "source": None if source == NO_SOURCE else source,
-            "value": group.constant(position, node, value) if source == NO_SOURCE else None,
+            "value": cohort.constant(position, node, value) if source == NO_SOURCE else None,
             "removed": removed,
             "p": p,
             "q": q,
@@ -207,5 +207,5 @@ def _changes(group: Group, entries: Records, **more: Iterable[Any]) -> list[list
     for name, values in more.items():
         for change, value in zip(changes, values, strict=True):
             change[name] = value
-    ends = np.searchsorted(entries["id"], np.arange(len(group.batch) + 1)).tolist()
+    ends = np.searchsorted(entries["id"], np.arange(len(cohort.batch) + 1)).tolist()
     return [changes[first:stop] for first, stop in pairwise(ends)]

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from permprune_core.backend.steps import Backend
-from permprune_core.calls.job import groups_of
+from permprune_core.calls.job import cohorts_of
 from permprune_core.fitting.descent import problem_of
 from permprune_core.fitting.fit import fits_of
-from permprune_core.pruning.engine import compare_losses, evaluate_group
-from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS
+from permprune_core.pruning.cohort import ROWS_FOR_TESTED_EDITS
+from permprune_core.pruning.engine import compare_losses, evaluate_cohort
 from permprune_core.text.dialect import Scope
 from permprune_core.trees.arrays import Bools, Floats
 from permprune_core.trees.forest import Forest
@@ -90,14 +90,14 @@ def row_losses(
     backend: Backend, scope: Scope, tree: Tree, table: Table, loss: Loss | None, was_fitted: bool
 ) -> RowLosses:
     """Returns a tree's losses on these rows, to which its constants may have been fitted."""
-    [group] = groups_of(Forest.of({0: tree}, scope.labels), scope, loss)
-    table = group.coded(table)
-    _, [outputs] = evaluate_group(backend, group, table, True)
+    [cohort] = cohorts_of(Forest.of({0: tree}, scope.labels), scope, loss)
+    table = cohort.coded(table)
+    _, [outputs] = evaluate_cohort(backend, cohort, table, True)
     moved = outputs
     if was_fitted:
-        [fit] = fits_of(backend, table, group.loss, problem_of(group.batch))
-        moved = LOSSES[group.loss].shifted(outputs, fit.left_out_shifts())
-    return RowLosses(*weighted_losses(np.array([moved, outputs]), table, group.loss))
+        [fit] = fits_of(backend, table, cohort.loss, problem_of(cohort.batch))
+        moved = LOSSES[cohort.loss].shifted(outputs, fit.left_out_shifts())
+    return RowLosses(*weighted_losses(np.array([moved, outputs]), table, cohort.loss))
 
 
 def weighted_losses(outputs: Floats, table: Table, loss: Metric) -> Floats:

@@ -27,8 +27,8 @@ from permprune_core.calls.measurements import (
 from permprune_core.calls.results import Result
 from permprune_core.fitting.descent import exponents
 from permprune_core.fitting.fit import Fit
-from permprune_core.pruning.formulas.group import FormulaGroup
-from permprune_core.pruning.group import Group
+from permprune_core.pruning.cohort import Cohort
+from permprune_core.pruning.formulas.cohort import FormulaCohort
 from permprune_core.refining.context import Context
 from permprune_core.refining.front import Candidate, Front
 from permprune_core.refining.importance import importances
@@ -91,16 +91,16 @@ def refine(
         is_repeated = repeated_rows(validation, training)
     whole = Context(backend, validation, training, options, offered, is_repeated, job.is_one_table)
     formulas, trees = replace(forest.formulas, own_functions=scope.own_functions), {}
-    everything = FormulaGroup([], formulas, options.loss, scope)
+    everything = FormulaCohort([], formulas, options.loss, scope)
     job.meter.on_path_steps(everything.path_steps(backend, options))
     for context, batch in _by_training_rows(whole, formulas):
         for tile in costed_tiles(np.maximum(batch.lengths, _LEAST_NODES), _NODES_AT_A_TIME):
             submitted = context.with_scaling(batch.tile(tile))
-            group = FormulaGroup(batch.ids[tile].tolist(), submitted, options.loss, scope)
-            found = fronts(context, group, job.meter)
-            records = _results(context, job, training, group, found, forest.notices)
-            results.update(zip(group.numbers, records, strict=True))
-            for position, (number, front) in enumerate(zip(group.numbers, found, strict=True)):
+            cohort = FormulaCohort(batch.ids[tile].tolist(), submitted, options.loss, scope)
+            found = fronts(context, cohort, job.meter)
+            records = _results(context, job, training, cohort, found, forest.notices)
+            results.update(zip(cohort.numbers, records, strict=True))
+            for position, (number, front) in enumerate(zip(cohort.numbers, found, strict=True)):
                 own = [each.nodes for each in (front.chosen, *front.candidates)]
                 returned = map(context.without_scaling, [submitted.tree_at(position).nodes, *own])
                 before, after, *others = (Tree(nodes, submitted.labels) for nodes in returned)
@@ -128,50 +128,50 @@ def _results(
     context: Context,
     job: Job,
     training: Table | None,
-    group: Group,
+    cohort: Cohort,
     found: list[Front],
     from_reading: Mapping[int, Sequence[Notice]],
 ) -> list[Result]:
-    """Returns the result for each of the group's trees, given their fronts."""
+    """Returns the result for each of the cohort's trees, given their fronts."""
     backend, options = context.backend, context.options
-    chosen = group.batch.holding([front.chosen.nodes for front in found])
-    described = [_describe(context, job, group, at, front) for at, front in enumerate(found)]
+    chosen = cohort.batch.holding([front.chosen.nodes for front in found])
+    described = [_describe(context, job, cohort, at, front) for at, front in enumerate(found)]
     fitted = np.array([count for _, count in described])
     if context.is_one_table:  # whatever was not refitted here was fitted to these rows before
         fitted = np.where(fitted, fitted, constant_counts(chosen))
     tables = [context.unseen, context.training] if context.training else [context.unseen]
-    fields, about_scatter = chi_squared(backend, group, chosen, tables, fitted)
-    fields["nodes_before"] = (group.batch.lengths - context.scaling_nodes).tolist()
-    fields["scaling_before"] = _scalings(context, group.batch)
-    fields["loss_before"] = finite_lists(context.losses(group.batch, context.validation))
-    fields["variables"] = list(_variables(context, group, chosen))
+    fields, about_scatter = chi_squared(backend, cohort, chosen, tables, fitted)
+    fields["nodes_before"] = (cohort.batch.lengths - context.scaling_nodes).tolist()
+    fields["scaling_before"] = _scalings(context, cohort.batch)
+    fields["loss_before"] = finite_lists(context.losses(cohort.batch, context.validation))
+    fields["variables"] = list(_variables(context, cohort, chosen))
 
-    notices = about_fronts(context, training, group, found, chosen) + about_scatter
+    notices = about_fronts(context, training, cohort, found, chosen) + about_scatter
     rows = backend.tests.load(max(context.tables.values(), key=len))
     outputs = backend.formulas.outputs(rows, chosen)
     notices += about_neighbours(serial_correlations(backend, rows, outputs, options), rows.table)
-    notices += about_tables(context.tables | job.held_out, group.loss, len(chosen))
+    notices += about_tables(context.tables | job.held_out, cohort.loss, len(chosen))
     if job.holdout is not None:
-        figures, more = on_holdout(backend, job.holdout, context.tables, group, chosen, options)
+        figures, more = on_holdout(backend, job.holdout, context.tables, cohort, chosen, options)
         fields["holdout"], notices = figures, notices + more
-    records = report.records(**fields, warnings=report.warnings(group, from_reading, notices))
+    records = report.records(**fields, warnings=report.warnings(cohort, from_reading, notices))
     return [own | others for (own, _), others in zip(described, records, strict=True)]
 
 
 def _describe(
-    context: Context, job: Job, group: Group, position: int, front: Front
+    context: Context, job: Job, cohort: Cohort, position: int, front: Front
 ) -> tuple[Result, int]:
     """Returns the fields that come from one front, and how many constants its choice has fitted."""
-    source, candidates = job.sources[group.numbers[position]], front.candidates
-    spelt = [with_whole_numbers_spelt(each.nodes, group.scope) for each in candidates]
-    batch, chosen = group.batch.holding(spelt), candidates.index(front.chosen)
+    source, candidates = job.sources[cohort.numbers[position]], front.candidates
+    spelt = [with_whole_numbers_spelt(each.nodes, cohort.scope) for each in candidates]
+    batch, chosen = cohort.batch.holding(spelt), candidates.index(front.chosen)
     returned = without_scaling(batch) if context.options.linear_scaling else batch
     texts = job.notation.write_all(returned, [source] * len(batch), context.backend.text)
-    submitted = context.without_scaling(group.batch.tree_at(position).nodes)
+    submitted = context.without_scaling(cohort.batch.tree_at(position).nodes)
     is_same = [_are_same(context.without_scaling(nodes), submitted) for nodes in spelt]
     if isinstance(source, str):
         texts = [source if same else text for same, text in zip(is_same, texts, strict=True)]
-    fits = _fits(context, group.batch, position, front)
+    fits = _fits(context, cohort.batch, position, front)
     points = report.records(
         tree=texts,
         nodes=returned.lengths.tolist(),
@@ -181,7 +181,7 @@ def _describe(
         q=[each.q for each in candidates],
         accepted=[each.accepted for each in candidates],
         stopped_by=[each.stopped_by for each in candidates],
-        outputs=other_forms(context.backend, job, group, batch, context.ranges),
+        outputs=other_forms(context.backend, job, cohort, batch, context.ranges),
         constants=[_constants(each, fits) for each in candidates],
     )
     fields = {name: points[chosen][name] for name in ("tree", "scaling", "outputs", "constants")}
@@ -242,12 +242,12 @@ def with_whole_numbers_spelt(nodes: Records, scope: Scope) -> Records:
     return nodes
 
 
-def _variables(context: Context, group: Group, chosen: Batch) -> Iterator[list[Result]]:
+def _variables(context: Context, cohort: Cohort, chosen: Batch) -> Iterator[list[Result]]:
     """Yields for each submitted tree its variables, with their importance in the chosen one."""
-    scope, ranges = group.scope, context.ranges
+    scope, ranges = cohort.scope, context.ranges
     found = importances(context.backend, context.validation, context.options, chosen)
     for position, rises in enumerate(found):
-        tree = group.batch.tree_at(position)
+        tree = cohort.batch.tree_at(position)
         columns = columns_of(tree.nodes)
         yield report.records(
             name=[scope.variable_name(tree, column) for column in columns],

@@ -1,10 +1,10 @@
-"""The engine's records as plain dicts that JSON can hold, made for a whole group at once."""
+"""The engine's records as plain dicts that JSON can hold, made for a whole cohort at once."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from permprune_core.pruning.group import Group
+from permprune_core.pruning.cohort import Cohort
 from permprune_core.text.dialects.excel import exceeded_limit
 from permprune_core.trees.errors import Notice, TreeError, notice
 
@@ -18,7 +18,7 @@ def of_error(error: TreeError) -> Result:
 
 
 def warnings(
-    group: Group,
+    cohort: Cohort,
     from_reading: Mapping[int, Sequence[Notice]],
     notices: Iterable[tuple[int, Notice]] = (),
 ) -> list[list[Notice]]:
@@ -27,13 +27,13 @@ def warnings(
     One warning about a loss is enough, however many tables would give it.
     """
     found = defaultdict(list)
-    for position, number in enumerate(group.numbers if from_reading else ()):
+    for position, number in enumerate(cohort.numbers if from_reading else ()):
         found[position] = list(from_reading.get(number, ()))
     for position, each in notices:
         codes = (earlier["code"] for earlier in found[position])
         if each["code"] not in _ABOUT_A_LOSS or each["code"] not in codes:
             found[position].append(each)
-    return [found[position] for position in range(len(group.numbers))]
+    return [found[position] for position in range(len(cohort.numbers))]
 
 
 def records(**columns: Iterable[Any]) -> list[Result]:

@@ -13,8 +13,8 @@ from permprune_core.backend.steps import (
     STIFFENING,
     Backend,
     Descents,
-    Pace,
     Problem,
+    SolverOptions,
     Starts,
     Targets,
     WholeFitSteps,
@@ -24,7 +24,7 @@ from permprune_core.trees.operators import CODES, CONSTANT, POWER, PRODUCT
 from permprune_core.trees.tree import NUMBER, Batch
 
 MOST_FREE = 32  # constants in one fit; any others keep their values
-# Nodes times rows. A whole fit runs on one group of lanes, and cannot pause.
+# Nodes times rows. A whole fit runs on one warp, and cannot pause.
 _LARGEST_WHOLE_FIT = 2**19
 _IS_POWER = np.isin(np.arange(len(CODES)), [CODES[name] for name in ("pow", "safe_pow", "pow_abs")])
 
@@ -53,10 +53,12 @@ def problem_of(batch: Batch, fixed: Bools | bool = False, most: int = MOST_FREE)
     return Problem(batch, is_free & (problem.places < most))
 
 
-def fit(backend: Backend, targets: Targets, problem: Problem, slack: Floats, pace: Pace) -> Fitted:
+def fit(
+    backend: Backend, targets: Targets, problem: Problem, slack: Floats, solver: SolverOptions
+) -> Fitted:
     """Fits each tree, starting from its own constants."""
     starts = Starts(np.arange(len(problem.batch)), problem.constants(int(problem.counts.max())))
-    found = descend(backend, targets, problem, starts, slack, pace, with_grams=True)
+    found = descend(backend, targets, problem, starts, slack, solver, with_grams=True)
     return Fitted(problem.holding(found.constants), found.losses, found.grams)
 
 
@@ -66,21 +68,21 @@ def descend(
     problem: Problem,
     starts: Starts,
     slack: Floats,
-    pace: Pace,
+    solver: SolverOptions,
     with_grams: bool = False,
 ) -> Descents:
     """Fits from each start. `slack` goes by id, and a loss that is not finite becomes infinite."""
     steps = backend.fitting
     is_small = problem.batch.longest * targets.rows.count < _LARGEST_WHOLE_FIT
     if isinstance(steps, WholeFitSteps) and is_small:
-        found = steps.descend(targets, problem, starts, slack, pace, with_grams)
+        found = steps.descend(targets, problem, starts, slack, solver, with_grams)
     else:
         constants, order = starts.constants.copy(), starts.constants.shape[1] + LEADING_VECTORS
         grams = np.empty((len(constants), order, order))
         budget = backend.vectors_per_tile(3 * (targets.rows.count + LANES))
         for tile in costed_tiles(problem.batch.lengths[starts.trees], budget):
             part = problem.take(starts.trees[tile])
-            _step_by_step(backend, targets, part, constants[tile], grams[tile], slack, pace)
+            _step_by_step(backend, targets, part, constants[tile], grams[tile], slack, solver)
         found = Descents(constants, grams[:, 0, 0], grams if with_grams else grams[:0])
     return found._replace(losses=np.where(np.isfinite(found.losses), found.losses, np.inf))
 
@@ -92,17 +94,20 @@ def _step_by_step(
     constants: Floats,
     gram: Floats,
     slack: Floats,
-    pace: Pace,
+    solver: SolverOptions,
 ) -> None:
     """Updates `constants` and fills `gram` in place."""
     prepared, going = backend.fitting.prepare(targets, problem), np.arange(len(constants))
     gram[:] = backend.fitting.gram(targets.rows, prepared, going, constants)
-    damping, moving = np.full(len(going), pace.damping), min(pace.moving, int(problem.counts.max()))
+    damping, moving = (
+        np.full(len(going), solver.damping),
+        min(solver.moving, int(problem.counts.max())),
+    )
     order = moving + LEADING_VECTORS
-    for _ in range(pace.steps if moving else 0):
+    for _ in range(solver.steps if moving else 0):
         step, promise = _steps(gram[going, :order, :order], damping[going])
         with np.errstate(all="ignore"):
-            is_worth = promise > pace.gain * (gram[going, 0, 0] + slack[problem.batch.ids[going]])
+            is_worth = promise > solver.gain * (gram[going, 0, 0] + slack[problem.batch.ids[going]])
         going, step = going[is_worth], step[is_worth]
         if not len(going):
             return
@@ -117,7 +122,7 @@ def _step_by_step(
 
 
 @np.errstate(all="ignore")
-def normalised(gram: Floats) -> tuple[Floats, Floats, Floats]:
+def normalise(gram: Floats) -> tuple[Floats, Floats, Floats]:
     """Scales the normal equations to a unit diagonal, so that no result depends on the units.
 
     Returns their matrix, their right side, and the factors that lead back to the constants' units.
@@ -146,7 +151,7 @@ def _gauss_jordan(matrices: Floats, sides: Floats) -> Floats:
 @np.errstate(all="ignore")
 def _steps(gram: Floats, damping: Floats) -> tuple[Floats, Floats]:
     """Returns each tree's step, and about how much it would lower the loss."""
-    matrix, side, factors = normalised(gram)
+    matrix, side, factors = normalise(gram)
     matrix.reshape(len(matrix), -1)[:, :: side.shape[1] + 1] += damping[:, None]
     step = _gauss_jordan(matrix, side[:, :, None])[:, :, 0]
     return step * factors, (step * side).cumsum(axis=1)[:, -1]

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from permprune_core.backend.steps import Backend, Descents, Pace, Problem, Starts, Targets
+from permprune_core.backend.steps import Backend, Descents, Problem, SolverOptions, Starts, Targets
 from permprune_core.fitting import descent as fitting
 from permprune_core.trees.arrays import Floats, Ints
 from permprune_core.trees.losses import (
@@ -48,13 +48,15 @@ class Goal:
         return load_targets(self.backend, self.X, self.loss, self.values, self.weights, self.floors)
 
     def fit(self, problem: Problem, steps: int, gain: float) -> fitting.Fitted:
-        return fitting.fit(self.backend, self.targets, problem, self.slack, Pace(steps, gain))
+        return fitting.fit(
+            self.backend, self.targets, problem, self.slack, SolverOptions(steps, gain)
+        )
 
     def descend(
-        self, problem: Problem, starts: Starts, pace: Pace, with_grams: bool = False
+        self, problem: Problem, starts: Starts, solver: SolverOptions, with_grams: bool = False
     ) -> Descents:
         backend, slack = self.backend, self.slack
-        return fitting.descend(backend, self.targets, problem, starts, slack, pace, with_grams)
+        return fitting.descend(backend, self.targets, problem, starts, slack, solver, with_grams)
 
     @property
     def rows(self) -> float:

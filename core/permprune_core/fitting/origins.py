@@ -157,12 +157,12 @@ class Origins:
 
 def _making_up(point: Point, is_fitted: Bools) -> Bools | None:
     """Returns which parameters make up for a move of the one origin, or None if they cannot."""
-    directions, by_origin = point.directions(is_fitted), point.slopes[-1]
+    directions, by_origin = point.directions(is_fitted), point.jacobian[-1]
     with np.errstate(all="ignore"):
         mix, size = directions.outputs @ by_origin, np.linalg.norm(by_origin)
         if not np.linalg.norm(by_origin - mix @ directions.outputs) < _ROUNDING * size:
             return None
-        effects = np.abs(directions.parameters @ mix) * np.linalg.norm(point.slopes, axis=1)
+        effects = np.abs(directions.parameters @ mix) * np.linalg.norm(point.jacobian, axis=1)
     return np.asarray(effects[:-1] > _ROUNDING**0.5 * size)
 
 

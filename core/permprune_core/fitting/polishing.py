@@ -30,12 +30,12 @@ class Directions(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def directions_of(slopes: Floats, is_moving: Bools, singular: float) -> Directions:
+def directions_of(jacobian: Floats, is_moving: Bools, singular: float) -> Directions:
     """Returns the directions that the rows determine, from the derivatives by each parameter."""
-    peaks = np.abs(slopes).max(axis=1)
-    factors = is_moving / (peaks * np.linalg.norm(slopes / peaks[:, None], axis=1))
+    peaks = np.abs(jacobian).max(axis=1)
+    factors = is_moving / (peaks * np.linalg.norm(jacobian / peaks[:, None], axis=1))
     factors[~np.isfinite(factors)] = 0
-    scaled = np.nan_to_num(slopes * factors[:, None], posinf=0, neginf=0)
+    scaled = np.nan_to_num(jacobian * factors[:, None], posinf=0, neginf=0)
     mixes, strengths, outputs = np.linalg.svd(scaled, full_matrices=False)
     kept = strengths > singular
     is_open = np.square(mixes[:, kept]).sum(axis=1) < 1 - 1e-8
@@ -50,7 +50,7 @@ class Point:
     values: Floats
     loss: float  # infinite if it is not finite
     residuals: Floats
-    slopes: Floats  # by parameter and row
+    jacobian: Floats  # by parameter and row
     singular: float = SINGULAR
 
     def resolving(self, is_moving: Bools, rank: int) -> Self:
@@ -59,7 +59,7 @@ class Point:
         return replace(self, singular=min(SINGULAR, strengths.min(initial=1) / 3))
 
     def directions(self, is_moving: Bools) -> Directions:
-        return directions_of(self.slopes, is_moving, self.singular)
+        return directions_of(self.jacobian, is_moving, self.singular)
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class _Step:
 
     @np.errstate(all="ignore")
     def __init__(self, form: Form, point: Point, is_wanted: Bools | bool = True) -> None:
-        push = point.slopes @ point.residuals
+        push = point.jacobian @ point.residuals
         is_stuck = np.where(push < 0, point.values <= form.lows, point.values >= form.highs)
         self._form, self._values = form, point.values
         self._directions = point.directions(is_wanted & ~is_stuck)
@@ -103,7 +103,7 @@ class _Step:
         return self._form.within_bounds(self._values + change)
 
 
-def polished(form: Form, linearise: Lineariser, start: Floats, slack: float) -> tuple[Point, bool]:
+def polish(form: Form, linearise: Lineariser, start: Floats, slack: float) -> tuple[Point, bool]:
     """Returns the optimum near the start, and whether it converged. `slack` is rounding's loss."""
     point = linearise.at(start)
     if point.loss == np.inf or not len(form):

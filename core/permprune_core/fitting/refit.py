@@ -23,7 +23,7 @@ _ROWS = 256
 _CLEAR_GAIN, _CHANCE_GAIN = 0.2, 4  # shares of a constant's loss; the second is over the rows
 
 
-def refitted(
+def refit(
     backend: Backend,
     table: Table,
     loss: Metric,

@@ -8,11 +8,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from permprune_core.backend.steps import LEADING_VECTORS, Backend, Descents, Pace, Starts
+from permprune_core.backend.steps import LEADING_VECTORS, Backend, Descents, SolverOptions, Starts
 from permprune_core.fitting.form import Form, Guesser
 from permprune_core.fitting.goals import Goal, data_goal, goal_without_a_tree, sample_of
 from permprune_core.fitting.origins import Origins
-from permprune_core.fitting.polishing import SINGULAR, Lineariser, Point, polished
+from permprune_core.fitting.polishing import SINGULAR, Lineariser, Point, polish
 from permprune_core.fitting.waves import Wave, handicap, waves_of
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.losses import CLASS_LOSSES, LOSSES, NUMERIC_LOSSES, Metric, least_loss
@@ -20,7 +20,10 @@ from permprune_core.trees.table import Table
 
 _STARTS_EACH, _MOST_STARTS, _STARTS_FOR_NUMBERS = 128, 768, 64  # for each nonlinear parameter
 _MORE_FOR_WAVES = 4  # as only a narrow range of frequencies leads to the right one
-_STAGES = ((4, Pace(8, 1e-4, 1e-2)), (4, Pace(40, 1e-7, 1e-4)))  # one in so many starts goes on
+_STAGES = (
+    (4, SolverOptions(8, 1e-4, 1e-2)),
+    (4, SolverOptions(40, 1e-7, 1e-4)),
+)  # one in so many starts goes on
 _MOST_ROUNDS, _PARENTS, _REDRAWN = 10, 6, 0.3
 _SAME_OPTIMUM = 1e-4  # a share of the loss
 _OTHER_SIGN = 100  # as a distance from a start, in squared logarithms
@@ -81,7 +84,7 @@ class Race:
     def around(self, optimum: Floats, rng: np.random.Generator, effort: float) -> Descents:
         """Returns the optimum, or if that is out of bounds, its equivalents and other starts."""
         if np.array_equal(self.form.within_bounds(optimum), optimum):
-            return self._descended(optimum[None], Pace(0, 0))
+            return self._descended(optimum[None], SolverOptions(0, 0))
         starts = np.vstack([optimum, *_rearranged(optimum, self.form.linear)])
         return _joined(self._stages(starts), self.run(rng, effort))
 
@@ -135,9 +138,9 @@ class Race:
     def _stages(self, starts: Floats) -> Descents:
         """Returns the starts that last to the end, with their scores in place of their losses."""
         found = self._ranked(self._with_linear_parts(starts))
-        for one_in, pace in _STAGES:
+        for one_in, solver in _STAGES:
             going = found.constants[: -(-len(found.losses) // one_in)]
-            found = self._ranked(self._descended(going, pace))
+            found = self._ranked(self._descended(going, solver))
         return found
 
     def _ranked(self, found: Descents) -> Descents:
@@ -154,21 +157,25 @@ class Race:
         starts, linear = starts.copy(), self.form.linear
         starts[:, :linear] = 0
         steps = 6 if self.goal.loss in CLASS_LOSSES else 2
-        pace = Pace(steps if linear else 0, 1e-9, 1e-10, linear)
-        return self._descended(starts, pace, self.linear_goal, with_grams)
+        solver = SolverOptions(steps if linear else 0, 1e-9, 1e-10, linear)
+        return self._descended(starts, solver, self.linear_goal, with_grams)
 
     def _descended(
-        self, starts: Floats, pace: Pace, goal: Goal | None = None, with_grams: bool = False
+        self,
+        starts: Floats,
+        solver: SolverOptions,
+        goal: Goal | None = None,
+        with_grams: bool = False,
     ) -> Descents:
         """Fits from the starts, and brings back any that leave the bounds, as kernels have none."""
         goal, problem, trees = goal or self.goal, self.form.problem, np.zeros(len(starts), np.int64)
         if not len(self.form):
             return Descents(starts, np.ones(len(starts)), np.empty(0))
-        found = goal.descend(problem, Starts(trees, starts), pace, with_grams)
+        found = goal.descend(problem, Starts(trees, starts), solver, with_grams)
         inside = self.form.within_bounds(np.nan_to_num(found.constants))
         if np.array_equal(inside, found.constants):
             return found
-        return goal.descend(problem, Starts(trees, inside), Pace(0, 0), with_grams)
+        return goal.descend(problem, Starts(trees, inside), SolverOptions(0, 0), with_grams)
 
     def plainest(self, values: Floats, found: Descents) -> Floats:
         """Returns the most natural of the values that give one curve, such as a positive width."""
@@ -251,7 +258,7 @@ class Solution(NamedTuple):
     origins: Origins | None = None  # those that `form` has gained, if it is not the one as written
 
 
-def solved(
+def solve(
     backend: Backend, table: Table, loss: Metric, form: Form, seed: int, effort: float
 ) -> Solution:
     """Returns the best parameters, for the form as it is written wherever floats can hold them."""
@@ -288,19 +295,19 @@ def _raced(
     linearise = Lineariser.of(backend, goal.targets, form.problem, singular)
 
     optima = different_optima(found, _FINALISTS, slack, 2 * found.losses[0])
-    finalists = [polished(form, linearise, start, slack) for start in optima]
+    finalists = [polish(form, linearise, start, slack) for start in optima]
     values = np.array([point.values for point, _ in finalists])
     losses = np.array([point.loss for point, _ in finalists])
     best, has_converged = finalists[race.scores(values, losses, len(table)).argmin()]
     if len(form) > form.linear and np.isfinite(form.starts[form.linear :]).all():
         start = race.completed(form.starts)
-        own, is_done = polished(form, linearise, start, slack)
+        own, is_done = polish(form, linearise, start, slack)
         if is_done and own.loss <= best.loss * math.exp(_CHANCE / len(table)) + slack:
             best, has_converged = own, True
     if form.is_named and len(form) > form.linear and best.loss < math.inf:
         plain = race.plainest(best.values, found)
         if plain is not best.values:
-            other, is_done = polished(form, linearise, plain, slack)
+            other, is_done = polish(form, linearise, plain, slack)
             if other.loss <= best.loss * (1 + _SAME_FIT) + slack:
                 best, has_converged = other, is_done
     return Solution(form, best.values, best.loss, has_converged, singular)

@@ -1,4 +1,4 @@
-"""A group of trees in, numbers out. Jobs run tile by tile, and no tile size changes a result."""
+"""Prunes and scores a cohort tile by tile. No tile size changes a result."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ import numpy as np
 from permprune_core.backend.flips import plan_for
 from permprune_core.backend.ledger import ENTRY, Ledger
 from permprune_core.backend.steps import LANES, Backend, Evaluation, Outputs, Rows
-from permprune_core.pruning.group import Group
+from permprune_core.pruning.cohort import Cohort
 from permprune_core.stats.permutation import p_values, q_values
 from permprune_core.stats.residuals import serial_correlations
 from permprune_core.trees.arrays import Floats, Ints, Records, even_tiles, joined_ranges, offsets_of
@@ -32,34 +32,34 @@ class Pruned:
     serial_correlations: Floats  # of the pruned trees' residuals, or 0 if that is of no concern
 
 
-def prune_group(
-    backend: Backend, group: Group, table: Table, options: Options, meter: Meter
+def prune_cohort(
+    backend: Backend, cohort: Cohort, table: Table, options: Options, meter: Meter
 ) -> Pruned:
-    """Prunes each different tree once, and again wherever the group finds fault with the result."""
-    rows = backend.tests.load(table, group.probes(table, options))
-    distinct, copy_of = group.batch.distinct()
+    """Prunes each different tree once, and again if the cohort finds fault with the result."""
+    rows = backend.tests.load(table, cohort.probes(table, options))
+    distinct, copy_of = cohort.batch.distinct()
     parts, places, count = [], [], 0
     for tile in _tiles(backend, distinct, rows):
-        parts.append(_prune_tile(backend, group, rows, tile, options, meter))
+        parts.append(_prune_tile(backend, cohort, rows, tile, options, meter))
         places.append(count + np.arange(len(tile)))
         count += len(tile)
-        retries = group.retries(backend, table, tile, parts[-1].trees, parts[-1].edits, options)
+        retries = cohort.retries(backend, table, tile, parts[-1].trees, parts[-1].edits, options)
         for position, retry in retries.items():
             with without_progress():
-                parts.append(prune_group(backend, retry, table, options, meter))
+                parts.append(prune_cohort(backend, retry, table, options, meter))
             places[-1][position] = count
             count += 1
-    checkpoint(len(group.batch) - len(distinct))
-    return gathered(parts, np.concatenate(places)[copy_of])
+    checkpoint(len(cohort.batch) - len(distinct))
+    return gather(parts, np.concatenate(places)[copy_of])
 
 
 def _prune_tile(
-    backend: Backend, group: Group, rows: Rows, tile: Batch, options: Options, meter: Meter
+    backend: Backend, cohort: Cohort, rows: Rows, tile: Batch, options: Options, meter: Meter
 ) -> Pruned:
     ledger = Ledger(len(tile), options.explain)
-    trees = group.prune(backend, rows, tile, options, ledger)
+    trees = cohort.prune(backend, rows, tile, options, ledger)
     meter.tests += ledger.tests
-    outputs = group.outputs(backend, rows, Batch.joined([tile, trees]))
+    outputs = cohort.outputs(backend, rows, Batch.joined([tile, trees]))
     losses = backend.tests.mean_losses(rows, outputs, options.loss)
     return Pruned(
         trees,
@@ -72,7 +72,7 @@ def _prune_tile(
     )
 
 
-def gathered(parts: Sequence[Pruned], places: Ints) -> Pruned:
+def gather(parts: Sequence[Pruned], places: Ints) -> Pruned:
     """Returns the results at these places, which count through all the parts."""
     firsts = offsets_of(np.array([len(part.trees) for part in parts]))
     return Pruned(
@@ -97,21 +97,21 @@ def _by_position(parts: list[Records], firsts: Ints, places: Ints) -> Records:
     return entries
 
 
-def evaluate_group(
-    backend: Backend, group: Group, table: Table, predictions: bool, progress: bool = False
+def evaluate_cohort(
+    backend: Backend, cohort: Cohort, table: Table, predictions: bool, progress: bool = False
 ) -> tuple[Floats, Floats]:
     """Returns each tree's mean loss, or NaN without targets, and its outputs if asked."""
     rows = backend.tests.load(table)
-    distinct, copy_of = group.batch.distinct()
+    distinct, copy_of = cohort.batch.distinct()
     losses, predicted = [], []
     for tile in _tiles(backend, distinct, rows):
-        outputs = group.outputs(backend, rows, tile)
+        outputs = cohort.outputs(backend, rows, tile)
         if table.y is not None:
-            losses.append(backend.tests.mean_losses(rows, outputs, group.loss))
+            losses.append(backend.tests.mean_losses(rows, outputs, cohort.loss))
         if predictions:
             predicted.append(backend.tests.predictions(rows, outputs))
         checkpoint(len(tile) if progress else 0)
-    checkpoint(len(group.batch) - len(distinct) if progress else 0)
+    checkpoint(len(cohort.batch) - len(distinct) if progress else 0)
     return (
         np.concatenate(losses)[copy_of] if losses else np.full(len(copy_of), np.nan),
         np.concatenate(predicted)[copy_of] if predicted else np.empty((len(copy_of), 0)),
@@ -119,14 +119,14 @@ def evaluate_group(
 
 
 def judge_on_holdout(
-    backend: Backend, group: Group, pruned: Batch, table: Table, options: Options
+    backend: Backend, cohort: Cohort, pruned: Batch, table: Table, options: Options
 ) -> Floats:
     """Returns each tree's losses before and after, and its p-value, or 0 for the same output."""
     rows, plan, results = backend.tests.load(table), plan_for(table, options), []
     first = 0
-    for tile in _tiles(backend, group.batch, rows):
-        before = group.outputs(backend, rows, tile)
-        after = group.outputs(backend, rows, pruned.tile(slice(first, first + len(tile))))
+    for tile in _tiles(backend, cohort.batch, rows):
+        before = cohort.outputs(backend, rows, tile)
+        after = cohort.outputs(backend, rows, pruned.tile(slice(first, first + len(tile))))
         baseline = backend.tests.baseline(rows, before, options)
         loss_after = backend.tests.mean_losses(rows, after, options.loss)
         tested = p_values(backend, baseline, after, plan)

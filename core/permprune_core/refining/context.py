@@ -11,8 +11,8 @@ from permprune_core.backend.steps import Backend, Rows
 from permprune_core.fitting.descent import problem_of
 from permprune_core.fitting.fit import Fit, fits_of
 from permprune_core.fitting.goals import sample_of
-from permprune_core.fitting.refit import refitted
-from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS
+from permprune_core.fitting.refit import refit
+from permprune_core.pruning.cohort import ROWS_FOR_TESTED_EDITS
 from permprune_core.refining.options import FITTED_ROWS, ROWS_TO_FIT_AND_TEST, RefineOptions
 from permprune_core.searching.score import are_typed
 from permprune_core.trees.arrays import Bools, Floats, Ints, Records
@@ -127,7 +127,7 @@ class Context:
         """Returns the trees inside fitted scalings, if the request asks for those."""
         if not self.options.linear_scaling:
             return batch
-        return refitted(self.backend, self.fit_rows, self.options.loss, batch, 0, scaled=True)
+        return refit(self.backend, self.fit_rows, self.options.loss, batch, 0, scaled=True)
 
     def without_scaling(self, nodes: Records) -> Records:
         return inside_scaling(nodes) if self.options.linear_scaling else nodes

@@ -6,8 +6,8 @@ from itertools import product
 
 import numpy as np
 
+from permprune_core.pruning.cohort import ROWS_FOR_TESTED_EDITS, Cohort
 from permprune_core.pruning.formulas.undefined import missing_cells
-from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS, Group
 from permprune_core.pruning.notices import about_results, about_scaling, about_shared_rows
 from permprune_core.refining.context import Context
 from permprune_core.refining.front import Candidate, Front
@@ -26,21 +26,23 @@ _DIGITS = 4
 
 
 def about_fronts(
-    context: Context, training: Table | None, group: Group, found: list[Front], chosen: Batch
+    context: Context, training: Table | None, cohort: Cohort, found: list[Front], chosen: Batch
 ) -> list[tuple[int, Notice]]:
     """Returns warnings by position. The context may have only some of the `training` rows."""
-    losses = context.losses(group.batch, context.validation)
-    notices = group.findings(context.backend, context.validation, losses, context.options)
+    losses = context.losses(cohort.batch, context.validation)
+    notices = cohort.findings(context.backend, context.validation, losses, context.options)
     for name, table in context.tables.items():
         losses = context.losses(chosen, table)
         about_losses = about_results(losses, table, name, context.options.loss)
-        notices += group.with_causes(about_losses, chosen, table, name)
-    notices += group.unjudged_terms(context.pooled, chosen, context.options)
+        notices += cohort.with_causes(about_losses, chosen, table, name)
+    notices += cohort.unjudged_terms(context.pooled, chosen, context.options)
     shared = about_shared_rows(context.is_repeated, "validation", "training")
     notices += product(range(len(found)), [] if context.is_one_table else shared)
     if context.training and training and (count := len(training) - len(context.training)):
         for position in range(len(found)):
-            cause = missing_cells(group.batch.tree_at(position), training, group.scope, "training")
+            cause = missing_cells(
+                cohort.batch.tree_at(position), training, cohort.scope, "training"
+            )
             message = (
                 f"The submitted tree has no finite value on {count:,} of the training rows, so "
                 f"those were left out. {cause}"
@@ -53,7 +55,7 @@ def about_fronts(
     ]
     notices += about_scaling(np.array(scaled), is_kept)
     for position, front in enumerate(found):
-        notices += product([position], _about_the_choice(context, front, group.scope))
+        notices += product([position], _about_the_choice(context, front, cohort.scope))
     return notices
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from permprune_core.backend.steps import LEADING_VECTORS
-from permprune_core.fitting.descent import normalised, problem_of
+from permprune_core.fitting.descent import normalise, problem_of
 from permprune_core.fitting.goals import Goal
 from permprune_core.trees.arrays import Bools, Floats
 from permprune_core.trees.fractions import fractions_near
@@ -69,7 +69,7 @@ def _fix_some(
     failure makes it more careful. Returns the values, and which of them are now fixed.
     """
     order = len(values) + LEADING_VECTORS
-    matrix, _, factors = normalised(gram[:order, :order])
+    matrix, _, factors = normalise(gram[:order, :order])
     covariance = np.linalg.inv(matrix + _RIDGE * np.eye(len(values)))
     is_fixed = np.zeros(len(values), dtype=np.bool_)
     for _ in range(len(values) if len(values) <= 2 else (len(values) + 1) // 2):

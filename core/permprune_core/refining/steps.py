@@ -7,11 +7,11 @@ import numpy as np
 from permprune_core.algebra.expressions import Expression, batch_of, expression_of, nodes_of
 from permprune_core.algebra.simplifying import Simplifier
 from permprune_core.algebra.vocabulary import ROLES, Vocabulary
-from permprune_core.pruning.engine import prune_group
+from permprune_core.pruning.cohort import Cohort
+from permprune_core.pruning.engine import prune_cohort
 from permprune_core.pruning.formulas.constant_columns import ConstantColumns
 from permprune_core.pruning.formulas.judge import FormulaJudge
 from permprune_core.pruning.formulas.undefined import are_undefined
-from permprune_core.pruning.group import Group
 from permprune_core.refining import options as limits
 from permprune_core.refining.candidates import FormulaFinder, are_worth, efforts_by_fit
 from permprune_core.refining.context import Context
@@ -26,10 +26,10 @@ from permprune_core.trees.scaling import without_scaling
 from permprune_core.trees.tree import Batch, with_columns
 
 
-def fronts(context: Context, group: Group, meter: Meter) -> list[Front]:
+def fronts(context: Context, cohort: Cohort, meter: Meter) -> list[Front]:
     """Refines the trees. It works on the columns that they read, as the table may be far wider."""
-    narrow, columns = group.batch.narrowed()
-    found = _fronts(context.narrowed(columns), replace(group, batch=narrow), meter)
+    narrow, columns = cohort.batch.narrowed()
+    found = _fronts(context.narrowed(columns), replace(cohort, batch=narrow), meter)
     for front in found:
         for candidate in front.candidates:
             candidate.nodes = with_columns(candidate.nodes, columns)
@@ -38,11 +38,11 @@ def fronts(context: Context, group: Group, meter: Meter) -> list[Front]:
     return found
 
 
-def _fronts(context: Context, group: Group, meter: Meter) -> list[Front]:
-    submitted, examiner = group.batch, Examiner(context, group.batch)
+def _fronts(context: Context, cohort: Cohort, meter: Meter) -> list[Front]:
+    submitted, examiner = cohort.batch, Examiner(context, cohort.batch)
     guard, is_finite = examiner.guard, np.isfinite(examiner.losses_before)
     seed, scaled_losses = context.options.seed, examiner.scale_free.losses
-    pruned, reference, close_check = _prune_safely(examiner, group, meter)
+    pruned, reference, close_check = _prune_safely(examiner, cohort, meter)
 
     # Rewrite, which gives each tree's base.
     undefined = are_undefined(context.backend, guard.judge.baseline.rows, submitted, ~is_finite)
@@ -84,7 +84,7 @@ def _fronts(context: Context, group: Group, meter: Meter) -> list[Front]:
 
 
 def _prune_safely(
-    examiner: Examiner, group: Group, meter: Meter
+    examiner: Examiner, cohort: Cohort, meter: Meter
 ) -> tuple[Batch, Batch, RangeCheck]:
     """Prunes the trees, by identical edits alone where others would bring a pole or do harm.
 
@@ -96,11 +96,11 @@ def _prune_safely(
     def prune(rule: Rule) -> Batch:
         own = replace(options, rule=rule)
         with without_progress():
-            return prune_group(context.backend, group, context.pooled, own, meter).trees
+            return prune_cohort(context.backend, cohort, context.pooled, own, meter).trees
 
     pruned = prune("identical" if options.strict else "noninferior")
     first_leaves = pruned.holding([pruned.nodes[at : at + 1] for at in pruned.offsets[:-1]])
-    reference = _unless_too_large(group.batch, _unless_too_large(pruned, first_leaves))
+    reference = _unless_too_large(cohort.batch, _unless_too_large(pruned, first_leaves))
     check = _range_check(context, reference, pruned, limits.POINTS_AT_THE_END)
     is_safe = check.passes(_unless_too_large(pruned, reference), may_be_wild=True)
     is_safe &= ~examiner.scale_free.are_spoilt(pruned)

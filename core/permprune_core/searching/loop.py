@@ -12,7 +12,7 @@ import numpy as np
 from permprune_core.algebra.expressions import Expression, batch_of
 from permprune_core.algebra.simplifying import Simplifier
 from permprune_core.algebra.vocabulary import Vocabulary
-from permprune_core.backend.steps import Pace, Problem, Starts
+from permprune_core.backend.steps import Problem, SolverOptions, Starts
 from permprune_core.fitting.descent import problem_of
 from permprune_core.fitting.goals import Goal
 from permprune_core.searching.score import are_simple, costs, is_straight, misfits
@@ -195,10 +195,10 @@ class Loop:
         cost, constants = costs(batch)[0], problem.constants(starts.constants.shape[1])
         if tuning.settling_steps:
             leading = samples[0].X.shape[1] // 2 + 1  # a product's constants
-            pace = Pace(tuning.settling_steps, 0, tuning.stages[0][1].damping, leading)
-            starts = Starts(starts.trees, samples[0].descend(problem, starts, pace)[0])
-        for goal, (_, pace) in zip(samples, tuning.stages, strict=True):
-            found = goal.descend(problem, starts, pace)
+            solver = SolverOptions(tuning.settling_steps, 0, tuning.stages[0][1].damping, leading)
+            starts = Starts(starts.trees, samples[0].descend(problem, starts, solver)[0])
+        for goal, (_, solver) in zip(samples, tuning.stages, strict=True):
+            found = goal.descend(problem, starts, solver)
             own = misfits(found.losses + goal.slack[batch.ids[starts.trees]], 1.0, 0, 1)
             places, misfit = _places(starts.trees, own), np.full(len(batch), np.inf)
             best = starts.trees[places == 0]

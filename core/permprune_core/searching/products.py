@@ -13,7 +13,7 @@ from permprune_core.algebra.expressions import Expression, Head, number, rebuilt
 from permprune_core.algebra.simplifying import Simplifier
 from permprune_core.algebra.vocabulary import ROLES, Vocabulary
 from permprune_core.backend.steps import Problem, Starts
-from permprune_core.fitting.descent import normalised
+from permprune_core.fitting.descent import normalise
 from permprune_core.fitting.goals import Goal
 from permprune_core.searching import tuning
 from permprune_core.trees.arrays import Bools, Floats
@@ -143,14 +143,14 @@ def _factors(tree: Expression, power: float) -> Iterator[tuple[Expression, float
 
 def snapped(goal: Goal, problem: Problem, products: Products) -> tuple[Batch, Floats]:
     """Fixes exponents and then factors at simple values where that pays, and gives the losses."""
-    nodes, pace = problem.batch.nodes, tuning.FIRST_FIT
+    nodes, solver = problem.batch.nodes, tuning.FIRST_FIT
     is_power, costs = nodes["op"] == POWER, _costs(problem.batch, products)
     is_pending = (is_power | (nodes["op"] == PRODUCT)) & problem.is_free
     trees = np.arange(len(problem.batch))
     while True:
         starts = Starts(trees, problem.constants(max(1, int(problem.counts.max()))))
-        found = goal.descend(problem, starts, pace, with_grams=True)
-        batch, pace = problem.holding(found.constants), tuning.REFIT
+        found = goal.descend(problem, starts, solver, with_grams=True)
+        batch, solver = problem.holding(found.constants), tuning.REFIT
         is_pending &= np.isfinite(found.losses)[batch.tree]
         if not is_pending.any():
             return batch, found.losses
@@ -191,7 +191,7 @@ def _costs(batch: Batch, products: Products) -> Floats:
 
 @np.errstate(all="ignore")
 def _covariance(grams: Floats, variances: Floats, is_exponent: Bools) -> Floats:
-    matrices, _, scales = normalised(grams)
+    matrices, _, scales = normalise(grams)
     scales = np.where(scales > 0, scales, 1 / np.sqrt(variances[:, None]))
     eye = np.eye(scales.shape[1])
     ridges = 1e-10 + is_exponent * variances[:, None] * np.square(scales) / tuning.EXPONENT_VARIANCE

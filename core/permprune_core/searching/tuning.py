@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from permprune_core.backend.steps import Pace
+from permprune_core.backend.steps import SolverOptions
 
 
 @dataclass(frozen=True)
@@ -11,7 +11,7 @@ class Tuning:
     most_rounds: int
     parent_prices: tuple[float, ...]  # each picks one parent in a round
     finalist_sizes: tuple[float, ...]  # each picks the best move that leaves this share of nodes
-    stages: tuple[tuple[int, Pace], ...]  # the rows and the pace of each stage of a race
+    stages: tuple[tuple[int, SolverOptions], ...]  # the rows and the pace of each stage of a race
     patience: int = 3  # rounds without a gain
     shrinkage: float = 0  # in a round, of the size of the parent that goes down
     random_starts: int = 48  # of a new product
@@ -49,21 +49,21 @@ TRIMMING = Tuning(
     parent_prices=(0.4,),
     finalist_sizes=(math.inf, 1, 0.85, 0.7, 0.5, 0.25),
     shrinkage=0.7,
-    stages=((64, Pace(4, 1e-2, 1e-4)),),
+    stages=((64, SolverOptions(4, 1e-2, 1e-4)),),
     patience=1,
 )
 GROWING = Tuning(
     most_rounds=7,
     parent_prices=(1, 7),
     finalist_sizes=(math.inf,) * 10,
-    stages=((128, Pace(5, 1e-3, 1e-3)), (320, Pace(25, 3e-3, 1e-3))),
+    stages=((128, SolverOptions(5, 1e-3, 1e-3)), (320, SolverOptions(25, 3e-3, 1e-3))),
     most_constants=MOST_IN_A_GROWTH,
     holds_simple_constants=True,
     settling_steps=2,
 )
 GROWING_POLYNOMIALS = replace(GROWING, most_rounds=4, parent_prices=(4,))
 SHORT_LAW_COST = 18  # once the best formula is that short, polynomials are not grown
-LAST_FIT = Pace(6, 2e-3)  # of a formula that joins the archive, on all the rows
+LAST_FIT = SolverOptions(6, 2e-3)  # of a formula that joins the archive, on all the rows
 LEAST_GAIN = 0.2  # in nodes; scores that differ by less count as the same
 SAME_MISFIT = 1e-4  # moves that end this close have found the same formula
 WORTH_A_PLACE = 0.01  # a larger formula joins the front if its misfit is lower by this much
@@ -85,7 +85,7 @@ ANGLE_MULTIPLES = (1, 2 * math.pi, 0.5, 1, 2, 3, 0.25)  # of a product
 POLYNOMIAL_DEGREES, MOST_TERMS, MOST_MONOMIALS = (1, 2, 3, 5), 10, 300
 
 # Rounding exponents.
-FIRST_FIT, REFIT = Pace(30, 1e-3, 1e-3), Pace(10, 1e-3, 1e-3)
+FIRST_FIT, REFIT = SolverOptions(30, 1e-3, 1e-3), SolverOptions(10, 1e-3, 1e-3)
 FAR = 0.5  # once the fixed values have moved by this much, the rest is fitted again
 NEAR = 0.02  # an exponent this near a simple one is taken for it
 EXPONENT_VARIANCE = 4.0  # before any row is seen

@@ -64,7 +64,7 @@ def costed_tiles(costs: Ints, budget: int) -> Iterator[slice]:
         first = stop
 
 
-def covered(firsts: Ints, stops: Ints, length: int) -> Bools:
+def are_covered(firsts: Ints, stops: Ints, length: int) -> Bools:
     """Returns whether each index lies in any of the ranges from a first to its stop."""
     opened = np.bincount(firsts, minlength=length + 1) - np.bincount(stops, minlength=length + 1)
     return np.cumsum(opened[:-1]) > 0

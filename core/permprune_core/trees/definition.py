@@ -26,7 +26,7 @@ OwnFunctions = Sequence[Definition | Callable[..., Floats]]
 
 def as_definition(nodes: Records, arity: int, functions: OwnFunctions) -> Definition | None:
     """Makes a tree a definition, unless it is past the kernels' limits or calls Python."""
-    body = inlined(nodes, functions, LARGEST_BODY)
+    body = inline(nodes, functions, LARGEST_BODY)
     if body is None or arity > MOST_PARAMETERS or (body["op"] == OWN).any():
         return None
     is_plain = all(TABLE[op].arity == count for op, count in body[["op", "arity"]].tolist())
@@ -34,7 +34,7 @@ def as_definition(nodes: Records, arity: int, functions: OwnFunctions) -> Defini
     return Definition(arity, body) if is_plain and fits else None
 
 
-def inlined(nodes: Records, functions: OwnFunctions, most_nodes: int) -> Records | None:
+def inline(nodes: Records, functions: OwnFunctions, most_nodes: int) -> Records | None:
     """Returns a tree with each definition's body in place of its calls, or None if too large."""
     stack: list[list[Records]] = []  # each subtree as single nodes
     for at, (op, arity, column) in enumerate(nodes[["op", "arity", "column"]].tolist()):

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from permprune_core.trees.arrays import Bools, Floats, Ints, covered, offsets_of
+from permprune_core.trees.arrays import Bools, Floats, Ints, are_covered, offsets_of
 from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.tree import ABSENT, Batch, Tree
 
@@ -92,7 +92,7 @@ def apply_edits(batch: Batch, edits: Edits) -> Batch:
     # A hoist drops what lies before and after its source. A constant drops what lies below it.
     firsts = (batch.start[hoists.node], hoists.source + 1, batch.start[constants.node])
     stops = (batch.start[hoists.source], hoists.node + 1, constants.node)
-    kept = ~covered(np.concatenate(firsts), np.concatenate(stops), len(batch.nodes))
+    kept = ~are_covered(np.concatenate(firsts), np.concatenate(stops), len(batch.nodes))
     new_place = offsets_of(kept)
 
     nodes = batch.nodes.compress(kept)

@@ -21,10 +21,10 @@ DEVICE double* slopes_of(const Slopes& slopes, const Rows& rows, const Link& lin
     return slopes.cells + 2 * link.place * rows.width + row;
 }
 
-// A group owns one span of one tree, and works from the root down.
-KERNEL path_slopes(i64 group, Rows rows, Forest forest, Slopes slopes) {
-    const i64 tree = group % forest.trees;
-    const Span span = span_of(rows, group / forest.trees, rows.width);
+// A warp owns one span of one tree, and works from the root down.
+KERNEL path_slopes(i64 warp, Rows rows, Forest forest, Slopes slopes) {
+    const i64 tree = warp % forest.trees;
+    const Span span = span_of(rows, warp / forest.trees, rows.width);
     if (forest.reaches[tree] <= slopes.least_reach) return;
     for (int at = forest.offsets[tree + 1] - 1; at >= forest.offsets[tree]; --at) {
         if (!has_slopes(forest, slopes, at)) continue;
@@ -128,14 +128,14 @@ DEVICE int estimated_state(const Rows& rows, const Forest& forest, const Baselin
     return differs ? STATE_DIFFERS : STATE_IDENTICAL;
 }
 
-// A group owns one node's proposals.
-KERNEL estimate(i64 group, Rows rows, Forest forest, Baseline baseline, Slopes slopes,
+// A warp owns one node's proposals.
+KERNEL estimate(i64 warp, Rows rows, Forest forest, Baseline baseline, Slopes slopes,
                 Suggestion* suggestions) {
-    if (is_absent(forest, group)) return;
-    if (forest.reaches[forest.links[group].tree] <= slopes.least_reach) return;
+    if (is_absent(forest, warp)) return;
+    if (forest.reaches[forest.links[warp].tree] <= slopes.least_reach) return;
     for (int kind = 0; kind < KINDS; ++kind) {
-        u8* state = suggestions[group].states + kind;
-        const Edit edit = edit_of(suggestions[group], group, kind);
+        u8* state = suggestions[warp].states + kind;
+        const Edit edit = edit_of(suggestions[warp], warp, kind);
         if (peek(state) == STATE_ABSENT) continue;
         poke(state, estimated_state(rows, forest, baseline, slopes, edit));
     }

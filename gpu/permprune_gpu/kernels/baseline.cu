@@ -27,15 +27,15 @@ DEVICE bool alike(double a, double b, double tolerance) {
     return matching(a, b) | (fabs(a - b) <= tolerance);
 }
 
-// A group owns one block of one tree. The host adds the blocks.
-KERNEL block_losses(i64 group, Rows rows, i64 loss, const double* outputs, const i64* places,
+// A warp owns one block of one tree. The host adds the blocks.
+KERNEL block_losses(i64 warp, Rows rows, i64 loss, const double* outputs, const i64* places,
                     double* sums) {
-    const double* output = outputs + places[group / rows.blocks] * rows.width;
-    const double sum = sum_of_span(block_of(rows, group % rows.blocks), [&](i64 row, Reals& lanes) {
+    const double* output = outputs + places[warp / rows.blocks] * rows.width;
+    const double sum = sum_of_span(block_of(rows, warp % rows.blocks), [&](i64 row, Reals& lanes) {
         add_weighted(lanes, losses_of(loss, view(output + row), view(rows.target + row)), rows,
                      row);
     });
-    ONE_LANE(0) sums[group] = sum;
+    ONE_LANE(0) sums[warp] = sum;
 }
 
 // Of the rows from this one on: the roots of the weighted losses, with the signs of the errors.
@@ -55,11 +55,11 @@ DEVICE Reals residuals_of(const Rows& rows, i64 loss, const double* outputs, i64
     return residuals;
 }
 
-// A group owns one block of one tree, and gives its three sums. The host adds the blocks.
-KERNEL residual_sums(i64 group, Rows rows, i64 loss, const double* outputs, const i64* places,
+// A warp owns one block of one tree, and gives its three sums. The host adds the blocks.
+KERNEL residual_sums(i64 warp, Rows rows, i64 loss, const double* outputs, const i64* places,
                      double* sums) {
-    const double* output = outputs + places[group / rows.blocks] * rows.width;
-    const Span span = block_of(rows, group % rows.blocks);
+    const double* output = outputs + places[warp / rows.blocks] * rows.width;
+    const Span span = block_of(rows, warp % rows.blocks);
     Reals plain = filled(0), squares = filled(0), steps = filled(0);
     EACH_ROW(row, span) {
         const Reals own = residuals_of(rows, loss, output, row);
@@ -72,7 +72,7 @@ KERNEL residual_sums(i64 group, Rows rows, i64 loss, const double* outputs, cons
         }
     }
     const double first = total(plain), second = total(squares), third = total(steps);
-    ONE_LANE(0) sums[3 * group] = first, sums[3 * group + 1] = second, sums[3 * group + 2] = third;
+    ONE_LANE(0) sums[3 * warp] = first, sums[3 * warp + 1] = second, sums[3 * warp + 2] = third;
 }
 
 // What is no row, or is not finite, sorts to the end.
@@ -94,10 +94,10 @@ DEVICE double finite_median(const double* sorted, i64 length) {
     return finite ? 0.5 * sorted[(finite - 1) / 2] + 0.5 * sorted[finite / 2] : 0.0;
 }
 
-// A group owns one span of one tree. `unsorted` gets its outputs and then its losses.
-KERNEL submitted_losses(i64 group, Rows rows, Baseline baseline, i64 trees, double* unsorted) {
-    const i64 tree = group % trees;
-    const Span span = span_of(rows, group / trees, rows.padded);
+// A warp owns one span of one tree. `unsorted` gets its outputs and then its losses.
+KERNEL submitted_losses(i64 warp, Rows rows, Baseline baseline, i64 trees, double* unsorted) {
+    const i64 tree = warp % trees;
+    const Span span = span_of(rows, warp / trees, rows.padded);
     EACH_ROW(row, span) {
         View<double> output = view(baseline.outputs + tree * rows.width + row);
         const Reals losses = losses_of(baseline.loss, output, view(rows.target + row));
@@ -107,12 +107,12 @@ KERNEL submitted_losses(i64 group, Rows rows, Baseline baseline, i64 trees, doub
     }
 }
 
-// A group owns one span of one tree.
-KERNEL deviations(i64 group, Rows rows, Baseline baseline, i64 trees, const double* sorted,
+// A warp owns one span of one tree.
+KERNEL deviations(i64 warp, Rows rows, Baseline baseline, i64 trees, const double* sorted,
                   double* unsorted) {
-    const i64 tree = group % trees;
+    const i64 tree = warp % trees;
     const double median = finite_median(sorted + 2 * tree * rows.padded, rows.count);
-    const Span span = span_of(rows, group / trees, rows.padded);
+    const Span span = span_of(rows, warp / trees, rows.padded);
     EACH_ROW(row, span) {
         Reals gaps = view(baseline.outputs + tree * rows.width + row);
         EACH_LANE gaps[lane] = fabs(gaps[lane] - median);
@@ -120,13 +120,13 @@ KERNEL deviations(i64 group, Rows rows, Baseline baseline, i64 trees, const doub
     }
 }
 
-// A group owns one tree.
-KERNEL summarise(i64 group, Rows rows, Baseline baseline, double margin, const double* sorted,
+// A warp owns one tree.
+KERNEL summarise(i64 warp, Rows rows, Baseline baseline, double margin, const double* sorted,
                  const double* sorted_deviations) {
-    const double* output = baseline.outputs + group * rows.width;
-    const double* losses = baseline.losses + group * rows.padded;
-    double* allowances = baseline.allowances + group * rows.padded;
-    const double median = finite_median(sorted + (2 * group + 1) * rows.padded, rows.count);
+    const double* output = baseline.outputs + warp * rows.width;
+    const double* losses = baseline.losses + warp * rows.padded;
+    double* allowances = baseline.allowances + warp * rows.padded;
+    const double median = finite_median(sorted + (2 * warp + 1) * rows.padded, rows.count);
     const double cap = LOSS_POWER(baseline.loss) == 2 ? ALLOWANCE_CAP * median : INFINITE;
 
     const double loss = sum_of_rows(
@@ -154,17 +154,17 @@ KERNEL summarise(i64 group, Rows rows, Baseline baseline, double margin, const d
     };
     Summary summary;
     summary.mean_loss = loss / rows.count;
-    summary.centre = finite_median(sorted + 2 * group * rows.padded, rows.count);
-    const double spread = finite_median(sorted_deviations + group * rows.padded, rows.count);
+    summary.centre = finite_median(sorted + 2 * warp * rows.padded, rows.count);
+    const double spread = finite_median(sorted_deviations + warp * rows.padded, rows.count);
     summary.tolerance = tolerance_at_centre(baseline.loss, summary.centre, spread, median);
     summary.budget = (loss + allowance) * (1 + 1e-9);  // beyond any doubt from rounding
     summary.drift_slack = drift_slack;
     summary.finite_rows = sum_of_rows(rows, count_finite);
     summary.finite_probes = sum_of_span(probes_of(rows), count_finite);
-    ONE_LANE(0) baseline.summaries[group] = summary;
+    ONE_LANE(0) baseline.summaries[warp] = summary;
 }
 
-// Whether outputs are within tolerance of the current tree's, on one group of rows.
+// Whether outputs are within tolerance of the current tree's, on one warp of rows.
 DEVICE bool all_alike(View<double> output, View<double> current, const Baseline& baseline,
                       const Rows& rows, i64 id, i64 row) {
     View<double> original = view(baseline.outputs + id * rows.width + row);

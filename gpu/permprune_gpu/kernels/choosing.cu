@@ -59,18 +59,18 @@ DEVICE int take_compatible(const Forest& forest, const Family& family, const Mem
     return chosen;
 }
 
-// A group owns one tree. Edits that are harmless alone can be harmful together, so its tests are
+// A warp owns one tree. Edits that are harmless alone can be harmful together, so its tests are
 // then those of its first chosen edit, its first two, and so on.
-KERNEL choose_edits(i64 group, Forest forest, Rule rule, Round round) {
-    const Family family = round.families[group];
+KERNEL choose_edits(i64 warp, Forest forest, Rule rule, Round round) {
+    const Family family = round.families[warp];
     if (!family.listed) return;
-    const Members own = members_of(forest, round, group);
+    const Members own = members_of(forest, round, warp);
     if (!family.is_identical) correct(rule, round, family, own);
 
     const auto is_accepted = [&](i64 at) -> int {
         const Proposal& edit = own.proposals[at];
         // The literal rule accepts large p-values, which must not let a broken variant in.
-        const bool passes = (edit.q <= rule.alpha) != (rule.form == FORM_POOLED);
+        const bool passes = (edit.q <= rule.alpha) != (rule.convention == CONVENTION_POOLED);
         return family.is_identical || (passes && edit.verdict == VERDICT_REJECTED);
     };
     const int accepted = laid_out(0, family.listed, is_accepted, [&](i64 at, int place) {
@@ -80,10 +80,10 @@ KERNEL choose_edits(i64 group, Forest forest, Rule rule, Round round) {
     });
     sort(own.order, accepted,
          [&](int a, int b) { return is_better(forest, own.proposals[a], own.proposals[b]); });
-    const i64 first = forest.offsets[group], stop = forest.offsets[group + 1];
+    const i64 first = forest.offsets[warp], stop = forest.offsets[warp + 1];
     fill(round.flags, first, stop, 0);
     const int chosen = take_compatible(forest, family, own, accepted, round.flags);
-    ONE_LANE(0) round.families[group].chosen = chosen;
+    ONE_LANE(0) round.families[warp].chosen = chosen;
 
     // Each node's mark is the turn of the edit that hoists it.
     fill(round.marks, first, stop, NO_TURN);
@@ -92,7 +92,7 @@ KERNEL choose_edits(i64 group, Forest forest, Rule rule, Round round) {
         if (source != NO_SOURCE) round.marks[source] = turn;
     }
     if (family.is_identical) return;
-    const int turns = chosen > 1 ? chosen : 0, id = forest.ids[group];
+    const int turns = chosen > 1 ? chosen : 0, id = forest.ids[warp];
     const int first_place = add_to(&round.progress->turns, turns) - turns;
     SHARED_OUT(turn, 0, family.listed) {
         const Variant variant{turn < turns ? id : -1, first_place + (int)turn, 0, 0, 0.0};
@@ -100,7 +100,7 @@ KERNEL choose_edits(i64 group, Forest forest, Rule rule, Round round) {
     }
 }
 
-// Makes one of the chosen edits in place, on one group of rows. Once an edit has hoisted a node,
+// Makes one of the chosen edits in place, on one warp of rows. Once an edit has hoisted a node,
 // those between it and its new place are gone.
 DEVICE void make_in_place(const Forest& forest, const Members& own, const int* hoisted_in, int turn,
                           i64 row) {
@@ -120,15 +120,15 @@ DEVICE void make_in_place(const Forest& forest, const Members& own, const int* h
     }
 }
 
-// A group owns one span of one tree, and takes some turns. It checks identical edits itself, and
+// A warp owns one span of one tree, and takes some turns. It checks identical edits itself, and
 // leaves the outputs after others for their tests.
-KERNEL in_turn(i64 group, Rows rows, Forest forest, Baseline baseline, Round round, i64 first_turn,
+KERNEL in_turn(i64 warp, Rows rows, Forest forest, Baseline baseline, Round round, i64 first_turn,
                i64 turns, double* outputs) {
-    const i64 tree = group % forest.trees;
+    const i64 tree = warp % forest.trees;
     const Family& family = round.families[tree];
     if (family.chosen < 2) return;
     const Members own = members_of(forest, round, tree);
-    const Span span = span_of(rows, group / forest.trees, rows.width);
+    const Span span = span_of(rows, warp / forest.trees, rows.width);
     EACH_ROW(row, span) {
         View<double> current = view(forest.outputs + tree * rows.width + row);
         for (int turn = first_turn; turn < smaller(first_turn + turns, family.chosen); ++turn) {

@@ -53,7 +53,7 @@ DEVICE double largest_magnitude(const double* cells, i64 width) {
 // With max|d| at least this, a unit is twice the mean rounding of the losses that differ.
 DEVICE double least_scale(const Rows& rows, const Baseline& baseline, const Tests& tests,
                           i64 test) {
-    if (tests.form == FORM_POOLED) return 0;  // its cells are the losses themselves
+    if (tests.convention == CONVENTION_POOLED) return 0;  // its cells are the losses themselves
     const double* cells = tests.differences + test * tests.stride;
     const double* losses = baseline.losses + tests.variants[test].id * rows.padded;
     const bool is_grouped = tests.width < rows.count;  // a sum of differences may hide any of them
@@ -126,25 +126,25 @@ DEVICE void set_thresholds(const double* cells, const Tests& tests, double unit,
     });
 }
 
-// A group owns one test. It settles the test if that needs no flips, and else makes its tables.
-KERNEL prepare(i64 group, Rows rows, Baseline baseline, Tests tests, int* tables, int* thresholds) {
-    if (tests.variants[group].id < 0) return;
-    Tally& tally = tests.tallies[group];
+// A warp owns one test. It settles the test if that needs no flips, and else makes its tables.
+KERNEL prepare(i64 warp, Rows rows, Baseline baseline, Tests tests, int* tables, int* thresholds) {
+    if (tests.variants[warp].id < 0) return;
+    Tally& tally = tests.tallies[warp];
     const auto settle = [&](int outcome, i64 count) {
         ONE_LANE(0) tally.outcome = outcome, tally.count = count;
     };
     if (tally.spent > BUDGET_SHARES) return settle(OUTCOME_COUNTED, tests.flips);
-    double* cells = tests.differences + group * tests.stride;
+    double* cells = tests.differences + warp * tests.stride;
     const double largest = largest_magnitude(cells, tests.width);
     if (!is_finite(largest)) return settle(OUTCOME_NON_FINITE, 0);
-    if (is_guarded(rows, baseline, tests, group)) return settle(OUTCOME_GUARDED, 0);
+    if (is_guarded(rows, baseline, tests, warp)) return settle(OUTCOME_GUARDED, 0);
 
     // All zeros always tie, and no flip gets near a huge |T|.
-    const double scale = fmax(largest, least_scale(rows, baseline, tests, group));
+    const double scale = fmax(largest, least_scale(rows, baseline, tests, warp));
     const Moments moments = make_whole(cells, tests, scale);
     if (moments.squares == 0)
-        return settle(OUTCOME_COUNTED, tests.form == FORM_STRICT ? 0 : tests.flips);
-    if (tests.form != FORM_POOLED &&
+        return settle(OUTCOME_COUNTED, tests.convention == CONVENTION_STRICT ? 0 : tests.flips);
+    if (tests.convention != CONVENTION_POOLED &&
         moments.sum * moments.sum > 2 * NEGLIGIBLE_EXPONENT * moments.squares) {
         return settle(OUTCOME_COUNTED, moments.sum > 0 ? tests.flips : 0);
     }
@@ -154,8 +154,8 @@ KERNEL prepare(i64 group, Rows rows, Baseline baseline, Tests tests, int* tables
     frexp(moments.magnitude, &exponent);
     const double unit = ldexp(1.0, exponent - 30);  // so that no rough sum can overflow
     const i64 words = words_for(tests.width);
-    const double error = make_tables(cells, tests, unit, tables + group * words * TABLE_CELLS);
-    set_thresholds(cells, tests, unit, error, thresholds + group * (BY_WORD + words));
+    const double error = make_tables(cells, tests, unit, tables + warp * words * TABLE_CELLS);
+    set_thresholds(cells, tests, unit, error, thresholds + warp * (BY_WORD + words));
     const int vetoes = vetoes_of(cells, tests, moments);
     ONE_LANE(0) tally.vetoes = vetoes, tally.is_open = 1;
 }
@@ -229,18 +229,18 @@ DEVICE bool is_vetoed(const unsigned* words, unsigned vetoes) {
     return !total(free);
 }
 
-// A group owns `share` of the `flips` flips for one test, and stops once the test is past its limit.
-// Neighbouring groups read the same flips.
-KERNEL count(i64 group, Tests tests, const int* tables, const int* thresholds,
+// A warp owns `share` of the `flips` flips for one test, and stops once the test is past its limit.
+// Neighbouring warps read the same flips.
+KERNEL count(i64 warp, Tests tests, const int* tables, const int* thresholds,
              const unsigned* matrix, i64 flips, i64 share) {
-    const i64 test = group % tests.count, words = words_for(tests.width);
+    const i64 test = warp % tests.count, words = words_for(tests.width);
     Tally& tally = tests.tallies[test];
     if (!tally.is_open) return;
     const int* table = tables + test * words * TABLE_CELLS;
     thresholds += test * (BY_WORD + words);
     const unsigned vetoes = tally.vetoes;
     int counted = peek(&tally.count), unshared = 0;
-    const i64 first = group / tests.count * share, stop = smaller(first + share, flips);
+    const i64 first = warp / tests.count * share, stop = smaller(first + share, flips);
     for (i64 flip = first; flip < stop; flip += FLIP_BATCH) {
         if (counted + unshared > tests.limits[test]) break;
         if (vetoes && is_vetoed(matrix + flip * words, vetoes)) continue;

@@ -32,10 +32,10 @@ DEVICE i64 branch_taken(const Split* nodes, i64 at, double x) {
     return matched < 0 ? missing : matched;
 }
 
-// A group owns one span of one tree. Its rows part ways, so each lane goes alone.
-KERNEL route(i64 group, Rows rows, Routes routes, i64 trees, const i64* roots, double* outputs) {
-    const i64 tree = group % trees;
-    const Span span = span_of(rows, group / trees, rows.width);
+// A warp owns one span of one tree. Its rows part ways, so each lane goes alone.
+KERNEL route(i64 warp, Rows rows, Routes routes, i64 trees, const i64* roots, double* outputs) {
+    const i64 tree = warp % trees;
+    const Span span = span_of(rows, warp / trees, rows.width);
     SHARED_OUT(row, span.first, span.stop) {
         i64 at = roots[tree];
         while (routes.nodes[at].arity) {
@@ -47,12 +47,12 @@ KERNEL route(i64 group, Rows rows, Routes routes, i64 trees, const i64* roots, d
     }
 }
 
-// A group owns one span of one wanted edit. Unless `swallowed_by` is null, it has for each leaf the
+// A warp owns one span of one wanted edit. Unless `swallowed_by` is null, it has for each leaf the
 // edit that replaces it, and the edits before the wanted one count too.
-KERNEL collapse(i64 group, Rows rows, Routes routes, const i64* collapsed, i64 count,
+KERNEL collapse(i64 warp, Rows rows, Routes routes, const i64* collapsed, i64 count,
                 const i64* wanted, const i64* trees, const i64* swallowed_by, double* outputs) {
-    const i64 place = group % count, edit = wanted[place], node = collapsed[edit];
-    const Span span = span_of(rows, group / count, rows.width);
+    const i64 place = warp % count, edit = wanted[place], node = collapsed[edit];
+    const Span span = span_of(rows, warp / count, rows.width);
     SHARED_OUT(row, span.first, span.stop) {
         i64 end = routes.leaves[trees[place] * rows.width + row];
         if (swallowed_by && swallowed_by[end] < edit) end = collapsed[swallowed_by[end]];
@@ -61,30 +61,30 @@ KERNEL collapse(i64 group, Rows rows, Routes routes, const i64* collapsed, i64 c
     }
 }
 
-// A group owns one node.
-KERNEL leaf_losses(i64 group, Rows rows, Routes routes, i64 loss, const i64* trees,
+// A warp owns one node.
+KERNEL leaf_losses(i64 warp, Rows rows, Routes routes, i64 loss, const i64* trees,
                    double* totals) {
-    const int last = group, first = last - routes.nodes[last].size + 1;
-    const int* leaves = routes.leaves + trees[group] * rows.width;
+    const int last = warp, first = last - routes.nodes[last].size + 1;
+    const int* leaves = routes.leaves + trees[warp] * rows.width;
     const double sum = sum_of_rows(rows, [&](i64 row, Reals& sums) {
         const auto reaches = [&](int lane) {
             return (first <= leaves[row + lane]) & (leaves[row + lane] <= last);
         };
         if (!any(reaches)) return;
         Reals output;
-        EACH_LANE output[lane] = as_leaf(routes, group, rows.target[row + lane]);
+        EACH_LANE output[lane] = as_leaf(routes, warp, rows.target[row + lane]);
         Reals losses = losses_of(loss, output, view(rows.target + row));
         EACH_LANE losses[lane] = choose(reaches(lane), losses[lane], 0.0);
         add_weighted(sums, losses, rows, row);
     });
-    ONE_LANE(0) totals[group] = sum;
+    ONE_LANE(0) totals[warp] = sum;
 }
 
-// A group owns one tree, and each lane some of its leaves. The totals start as zeros.
-KERNEL class_counts(i64 group, Rows rows, Routes routes, i64 classes, const double* weight,
+// A warp owns one tree, and each lane some of its leaves. The totals start as zeros.
+KERNEL class_counts(i64 warp, Rows rows, Routes routes, i64 classes, const double* weight,
                     double* totals) {
     for (i64 row = 0; row < rows.count; ++row) {
-        const i64 leaf = routes.leaves[group * rows.width + row];
+        const i64 leaf = routes.leaves[warp * rows.width + row];
         ONE_LANE(leaf) totals[leaf * classes + (i64)rows.target[row]] += weight[row];
     }
 }

@@ -88,9 +88,9 @@ DEVICE void descend_from(const Rows& rows, const Fits& fits, const Descents& all
     ONE_LANE(0) all.losses[start] = gram[0] = loss;
 }
 
-// A group owns `cells` of the scratch, and fits every `stride`th start in it.
-KERNEL descend(i64 group, Rows rows, Fits fits, Descents all, i64 stride, i64 longest, i64 cells,
+// A warp owns `cells` of the scratch, and fits every `stride`th start in it.
+KERNEL descend(i64 warp, Rows rows, Fits fits, Descents all, i64 stride, i64 longest, i64 cells,
                double* scratch) {
-    for (i64 start = group; start < all.count; start += stride)
-        descend_from(rows, fits, all, start, longest, scratch + group * cells);
+    for (i64 start = warp; start < all.count; start += stride)
+        descend_from(rows, fits, all, start, longest, scratch + warp * cells);
 }

@@ -2,7 +2,7 @@
 
 struct Tests {
     i64 count;
-    i64 form;
+    i64 convention;
     i64 drops_hopeless;
     i64 width;   // differences in a test
     i64 stride;  // cells kept for them
@@ -49,7 +49,7 @@ DEVICE void store_differences(const Rows& rows, const Baseline& baseline, const 
                  allowance = view(baseline.allowances + cell);
     View<double> weight = view(rows.weight + row);
     double* differences = tests.differences + test * tests.stride + row;
-    if (tests.form == FORM_POOLED) {
+    if (tests.convention == CONVENTION_POOLED) {
         const i64 count = rows.count;
         EACH_LANE
             if (row + lane < count) differences[lane] = weight[lane] * before[lane];
@@ -64,11 +64,11 @@ DEVICE void store_differences(const Rows& rows, const Baseline& baseline, const 
     }
 }
 
-// A group owns one block of one test. The last block's group takes the probes too.
+// A warp owns one block of one test. The last block's warp takes the probes too.
 // No loss is negative, so a test is hopeless as soon as some of its rows have spent the budget.
-KERNEL differences(i64 group, Rows rows, Forest forest, Baseline baseline, Slopes slopes,
+KERNEL differences(i64 warp, Rows rows, Forest forest, Baseline baseline, Slopes slopes,
                    Tests tests) {
-    const i64 test = group % tests.count, block = group / tests.count;
+    const i64 test = warp % tests.count, block = warp / tests.count;
     const Variant& variant = tests.variants[test];
     if (variant.id < 0) return;
     const Summary& summary = baseline.summaries[variant.id];
@@ -85,7 +85,7 @@ KERNEL differences(i64 group, Rows rows, Forest forest, Baseline baseline, Slope
     EACH_ROW(row, span) {
         View<double> original = view(originals + row);
         output_of(rows, forest, baseline, slopes, tests, variant, row, output);
-        if (tests.form != FORM_STANDARD) {  // the Rockett rules take this as no change
+        if (tests.convention != CONVENTION_STANDARD) {  // the Rockett rules take this as no change
             EACH_LANE {
                 const double tolerance = tolerance_of(baseline.loss, summary, original[lane]);
                 output[lane] = choose(alike(output[lane], original[lane], tolerance),
@@ -116,8 +116,8 @@ KERNEL differences(i64 group, Rows rows, Forest forest, Baseline baseline, Slope
 }
 
 // Where rows flip together in groups, a test's cells are their sums. A lane owns one cell.
-KERNEL cell_sums(i64 group, Tests by_row, Tests tests, const i64* members, const i64* offsets) {
-    const i64 test = group % tests.count, first = group / tests.count * LANES;
+KERNEL cell_sums(i64 warp, Tests by_row, Tests tests, const i64* members, const i64* offsets) {
+    const i64 test = warp % tests.count, first = warp / tests.count * LANES;
     if (tests.variants[test].id < 0 || tests.tallies[test].spent > BUDGET_SHARES) return;
     const double* differences = by_row.differences + test * by_row.stride;
     SHARED_OUT(cell, first, smaller(first + LANES, tests.width)) {

@@ -25,7 +25,7 @@ DEVICE Entry entry_of(const Forest& forest, const Homes& homes, i64 round, const
 
 // The longest run of chosen edits that is safe. The Rockett rules do not check that.
 DEVICE int safe_run(const Rule& rule, const Round& round, const Family& family, const Members& own) {
-    if (family.chosen < 2 || rule.form != FORM_STANDARD) return family.chosen;
+    if (family.chosen < 2 || rule.convention != CONVENTION_STANDARD) return family.chosen;
     return first_of(0, family.chosen, [&](i64 turn) {
         if (family.is_identical) return own.proposals[own.order[turn]].differs != 0;
         return !(p_value(rule, round, family.first_test + turn) <= rule.alpha);
@@ -105,18 +105,18 @@ DEVICE void record_proposals(const Forest& forest, const Round& round, const Hom
     }
 }
 
-// A group owns one tree. `explained` is null unless every proposal is to be recorded.
-KERNEL apply_edits(i64 group, Forest forest, Rule rule, Round round, Homes homes, i64 number,
+// A warp owns one tree. `explained` is null unless every proposal is to be recorded.
+KERNEL apply_edits(i64 warp, Forest forest, Rule rule, Round round, Homes homes, i64 number,
                    Entry* explained) {
-    const Family& family = round.families[group];
-    const int applied = safe_run(rule, round, family, members_of(forest, round, group));
-    History& history = homes.histories[group];
+    const Family& family = round.families[warp];
+    const int applied = safe_run(rule, round, family, members_of(forest, round, warp));
+    History& history = homes.histories[warp];
     if (applied) {
-        record_edits(forest, round, homes, number, group, applied);
-        const int length = write_edited(forest, round, homes, group, applied);
+        record_edits(forest, round, homes, number, warp, applied);
+        const int length = write_edited(forest, round, homes, warp, applied);
         ONE_LANE(0) history.length = length;
     }
-    if (explained && family.listed) record_proposals(forest, round, homes, number, group, explained);
+    if (explained && family.listed) record_proposals(forest, round, homes, number, warp, explained);
     ONE_LANE(0) {
         history.is_going = applied > 0;
         history.tests += family.size;
@@ -124,8 +124,8 @@ KERNEL apply_edits(i64 group, Forest forest, Rule rule, Round round, Homes homes
     }
 }
 
-// One group starts the next round. A tree that has stopped changing gets no nodes in it.
-KERNEL place_trees(i64 group, i64 trees, Homes homes, i64* offsets, Progress* progress) {
+// One warp starts the next round. A tree that has stopped changing gets no nodes in it.
+KERNEL place_trees(i64 warp, i64 trees, Homes homes, i64* offsets, Progress* progress) {
     const auto length = [&](i64 tree) {
         return homes.histories[tree].is_going ? homes.histories[tree].length : 0;
     };
@@ -136,17 +136,17 @@ KERNEL place_trees(i64 group, i64 trees, Homes homes, i64* offsets, Progress* pr
     }
 }
 
-// A group owns one tree, and copies it to `nodes`, which are the forest's. `bodies` has the root of
+// A warp owns one tree, and copies it to `nodes`, which are the forest's. `bodies` has the root of
 // each definition there.
-KERNEL relink(i64 group, Rows rows, Forest forest, Cells cells, Homes homes, const i64* bodies,
+KERNEL relink(i64 warp, Rows rows, Forest forest, Cells cells, Homes homes, const i64* bodies,
               Node* nodes) {
-    const i64 first = forest.offsets[group];
-    SHARED_OUT(at, first, forest.offsets[group + 1]) {
-        Node node = homes.nodes[homes.offsets[group] + at - first];
+    const i64 first = forest.offsets[warp];
+    SHARED_OUT(at, first, forest.offsets[warp + 1]) {
+        Node node = homes.nodes[homes.offsets[warp] + at - first];
         homes.origins[at] = node.origin;
         if (node.op == OP_OWN) node.origin = bodies[node.column] - at;
         nodes[at] = node;
     }
     synchronise();
-    link_tree(rows, forest, cells, group);
+    link_tree(rows, forest, cells, warp);
 }

@@ -3,7 +3,7 @@
 
 struct Rule {
     double alpha;
-    i64 form;  // of the tests; any but the standard one is a Rockett rule's
+    i64 convention;  // of the tests; any but the standard one is a Rockett rule's
     i64 draws;
     i64 observed;
     i64 in_full;  // whether every p-value is counted to the end
@@ -43,7 +43,7 @@ DEVICE double dependence_factor(const Rule& rule, int size) {
 // A larger p-value changes no decision, and no q-value at or below alpha.
 DEVICE double largest_acceptable_p(const Rule& rule, int hopeful, int size) {
     if (rule.in_full) return 1;
-    if (!rule.corrects || rule.form != FORM_STANDARD) return rule.alpha;
+    if (!rule.corrects || rule.convention != CONVENTION_STANDARD) return rule.alpha;
     return rule.alpha * hopeful / (size * dependence_factor(rule, size));
 }
 
@@ -61,10 +61,10 @@ DEVICE double p_value(const Rule& rule, const Round& round, int test) {
     return is_known ? (double)(tally.count + rule.observed) / rule.draws : 1.0;
 }
 
-// A group owns one tree, which is tested only in a round that offers it nothing identical.
-KERNEL list_proposals(i64 group, Forest forest, Rule rule, Round round,
+// A warp owns one tree, which is tested only in a round that offers it nothing identical.
+KERNEL list_proposals(i64 warp, Forest forest, Rule rule, Round round,
                       const Suggestion* suggestions) {
-    const i64 first = forest.offsets[group], stop = forest.offsets[group + 1];
+    const i64 first = forest.offsets[warp], stop = forest.offsets[warp + 1];
     const auto count_with = [&](auto test) {
         const auto own = [&](i64 node) {
             int count = 0;
@@ -73,7 +73,7 @@ KERNEL list_proposals(i64 group, Forest forest, Rule rule, Round round,
         };
         return count_of(first, stop, own);
     };
-    const int id = forest.ids[group];
+    const int id = forest.ids[warp];
     const bool is_identical = count_with([](int state) { return state == STATE_IDENTICAL; }) > 0;
     const bool is_tested = !is_identical && rule.testable[id];
     const auto is_listed = [&](i64 slot) -> int {
@@ -81,7 +81,7 @@ KERNEL list_proposals(i64 group, Forest forest, Rule rule, Round round,
         if (!is_tested) return state == STATE_IDENTICAL;
         return state == STATE_DIFFERS || (state == STATE_HOPELESS && !rule.drops_hopeless);
     };
-    Proposal* proposals = members_of(forest, round, group).proposals;
+    Proposal* proposals = members_of(forest, round, warp).proposals;
     const int listed = laid_out(KINDS * first, KINDS * stop, is_listed, [&](i64 slot, int place) {
         if (!is_listed(slot)) return;
         const Edit edit = edit_of(suggestions[slot / KINDS], slot / KINDS, slot % KINDS);
@@ -97,7 +97,7 @@ KERNEL list_proposals(i64 group, Forest forest, Rule rule, Round round,
         start_test(rule, round, first_test + at, {id, 0, own.node, own.source, own.value},
                    largest_acceptable_p(rule, tests, size));
     }
-    ONE_LANE(0) round.families[group] = {size, listed, is_identical, first_test, 0};
+    ONE_LANE(0) round.families[warp] = {size, listed, is_identical, first_test, 0};
     if (!listed) return;
     add_to(&round.progress->trees, 1);
     add_to(&round.progress->nodes, stop - first);

@@ -211,23 +211,23 @@ DEVICE void fill_gram(const Rows& rows, const double* vectors, i64 own, i64 orde
     }
 }
 
-// A group owns one span of one chosen tree. `constants` has `columns` for each of those.
+// A warp owns one span of one chosen tree. `constants` has `columns` for each of those.
 // `values` and `slopes` have `size` nodes for each span.
-KERNEL linearise(i64 group, Rows rows, Fits fits, i64 count, const i64* chosen, i64 columns,
+KERNEL linearise(i64 warp, Rows rows, Fits fits, i64 count, const i64* chosen, i64 columns,
                  const double* constants, i64 size, double* values, double* slopes,
                  double* vectors) {
-    const i64 tree = chosen[group % count], first = fits.offsets[tree];
-    const i64 scratch = (group / count * size + first) * LANES;
-    const Linearisation own{first, constants + group % count * columns, values + scratch,
+    const i64 tree = chosen[warp % count], first = fits.offsets[tree];
+    const i64 scratch = (warp / count * size + first) * LANES;
+    const Linearisation own{first, constants + warp % count * columns, values + scratch,
                             slopes + scratch, vectors + fits.firsts[tree] * rows.width};
-    linearise_span(rows, fits, own, tree, span_of(rows, group / count, rows.padded), true);
+    linearise_span(rows, fits, own, tree, span_of(rows, warp / count, rows.padded), true);
 }
 
-// A group owns one vector of one chosen tree.
-KERNEL gram(i64 group, Rows rows, Fits fits, const i64* chosen, const double* vectors, i64 order,
+// A warp owns one vector of one chosen tree.
+KERNEL gram(i64 warp, Rows rows, Fits fits, const i64* chosen, const double* vectors, i64 order,
             double* matrices) {
-    const i64 tree = chosen[group / order], own = group % order;
+    const i64 tree = chosen[warp / order], own = warp % order;
     if (own >= fits.firsts[tree + 1] - fits.firsts[tree]) return;
     fill_gram(rows, vectors + fits.firsts[tree] * rows.width, own, order,
-              matrices + group / order * order * order);
+              matrices + warp / order * order * order);
 }

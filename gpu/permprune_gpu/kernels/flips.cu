@@ -41,13 +41,13 @@ DEVICE bool any_is_undecided(const Tests& tests) {
     return false;
 }
 
-// A group owns 32 flips, a lane each, and makes them when a test first needs them.
+// A warp owns 32 flips, a lane each, and makes them when a test first needs them.
 // Bits past `width` may be anything.
-KERNEL flip_words(i64 group, Tests tests, i64 scheme, u64 key, i64 first_flip, unsigned* matrix,
+KERNEL flip_words(i64 warp, Tests tests, i64 scheme, u64 key, i64 first_flip, unsigned* matrix,
                   u8* are_made) {
-    if (peek(are_made + group) || !any_is_undecided(tests)) return;
-    poke(are_made + group, 1);
-    const i64 width = tests.width, words = words_for(width), flip = group * LANES;
+    if (peek(are_made + warp) || !any_is_undecided(tests)) return;
+    poke(are_made + warp, 1);
+    const i64 width = tests.width, words = words_for(width), flip = warp * LANES;
     unsigned* cells = matrix + flip / FLIP_BATCH * words * FLIP_BATCH + flip % FLIP_BATCH;
     Lanes<u64> states, cutoffs, bits;
     EACH_LANE states[lane] = cutoffs[lane] = draw(key, first_flip + flip + lane);

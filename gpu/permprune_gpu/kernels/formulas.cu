@@ -71,9 +71,9 @@ DEVICE void link_tree(const Rows& rows, const Forest& forest, const Cells& cells
     }
 }
 
-// A group owns one tree.
-KERNEL link_nodes(i64 group, Rows rows, Forest forest, Cells cells) {
-    link_tree(rows, forest, cells, group);
+// A warp owns one tree.
+KERNEL link_nodes(i64 warp, Rows rows, Forest forest, Cells cells) {
+    link_tree(rows, forest, cells, warp);
 }
 
 // A node's value from those stored for its operands, but with `value` for the operand `changed`.
@@ -87,11 +87,11 @@ DEVICE void recompute(const Forest& forest, int node, int changed, i64 row, Real
     compute(forest.nodes[node], next, value);
 }
 
-// A group owns one span of one tree, and stores the values of `count` of its nodes from `first` on.
-KERNEL forward(i64 group, Rows rows, Forest forest, i64 first, i64 count) {
-    const i64 tree = group % forest.trees, root = forest.offsets[tree + 1] - 1;
+// A warp owns one span of one tree, and stores the values of `count` of its nodes from `first` on.
+KERNEL forward(i64 warp, Rows rows, Forest forest, i64 first, i64 count) {
+    const i64 tree = warp % forest.trees, root = forest.offsets[tree + 1] - 1;
     const i64 start = forest.offsets[tree] + first, stop = smaller(start + count, root + 1);
-    const Span span = span_of(rows, group / forest.trees, rows.width);
+    const Span span = span_of(rows, warp / forest.trees, rows.width);
     Reals value;
     for (i64 at = start; at < stop; ++at) {
         if (!forest.nodes[at].arity) continue;
@@ -105,11 +105,11 @@ KERNEL forward(i64 group, Rows rows, Forest forest, i64 first, i64 count) {
         store(forest.outputs + tree * rows.width + row, values_of(forest, root, row));
 }
 
-// A group owns one span of one tree, and keeps only a stack, which STACK_HEIGHT must hold.
-KERNEL roots(i64 group, Rows rows, i64 stop, i64 trees, const Node* nodes, const i64* offsets,
+// A warp owns one span of one tree, and keeps only a stack, which STACK_HEIGHT must hold.
+KERNEL roots(i64 warp, Rows rows, i64 stop, i64 trees, const Node* nodes, const i64* offsets,
              double* outputs) {
-    const i64 tree = group % trees;
-    const Span span = span_of(rows, group / trees, stop);
+    const i64 tree = warp % trees;
+    const Span span = span_of(rows, warp / trees, stop);
     Reals stack[STACK_HEIGHT];
     EACH_ROW(row, span) {
         int height = 0;
@@ -129,9 +129,9 @@ KERNEL roots(i64 group, Rows rows, i64 stop, i64 trees, const Node* nodes, const
     }
 }
 
-// A group owns one of some nodes, and copies its values.
-KERNEL gather(i64 group, Rows rows, Forest forest, const i64* nodes, double* values) {
+// A warp owns one of some nodes, and copies its values.
+KERNEL gather(i64 warp, Rows rows, Forest forest, const i64* nodes, double* values) {
     for (i64 row = 0; row < rows.padded; row += LANES) {
-        store(values + group * rows.width + row, values_of(forest, nodes[group], row));
+        store(values + warp * rows.width + row, values_of(forest, nodes[warp], row));
     }
 }

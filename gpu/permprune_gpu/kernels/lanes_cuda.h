@@ -1,4 +1,4 @@
-// What a group of 32 lanes is on a GPU: a warp, with one lane to a thread.
+// A warp of 32 lanes on a GPU, where each lane is a thread.
 // permprune_native/lanes_host.h defines the same names for the host.
 
 #define DEVICE __device__ __forceinline__
@@ -15,7 +15,7 @@ constexpr int FLIP_SETS = 4;
 
 DEVICE int own_lane() { return threadIdx.x % LANES; }
 
-// Runs the next statement for every lane. It may not leave early, or call a function of the group.
+// Runs the next statement for every lane. It may not leave early, or call a function of the warp.
 #define EACH_LANE for (int lane = own_lane(), once = 1; once; once = 0)
 // Runs the next statement for every index, in no order.
 #define SHARED_OUT(index, first, stop) \
@@ -85,7 +85,7 @@ DEVICE bool any_reaches(const Lanes<int> (&sums)[FLIP_SETS], int threshold) {
     return __any_sync(WARP, largest >= threshold);
 }
 
-// For cells that other groups may be changing. All lanes get the same answer.
+// For cells that other warps may be changing. All lanes get the same answer.
 template <class T>
 DEVICE T peek(const T* cell) {
     return __shfl_sync(WARP, (int)*(const volatile T*)cell, 0);
@@ -107,10 +107,10 @@ DEVICE i64 bits_of(double value) { return __double_as_longlong(value); }
 // CuPy compiles with -ftz=true, so this gives 0 for what would be subnormal.
 DEVICE double through_float32(double value) { return __double2float_rn(value); }
 
-#define ENTRY(name)                                                                \
-    extern "C" __global__ void launch_##name(i64 groups, name##_arguments given) { \
-        const i64 group = ((i64)blockIdx.x * blockDim.x + threadIdx.x) / LANES;    \
-        if (group < groups) run_##name(group, given);                              \
+#define ENTRY(name)                                                               \
+    extern "C" __global__ void launch_##name(i64 warps, name##_arguments given) { \
+        const i64 warp = ((i64)blockIdx.x * blockDim.x + threadIdx.x) / LANES;    \
+        if (warp < warps) run_##name(warp, given);                                \
     }
 
 #define EACH_SET _Pragma("unroll") for (int set = 0; set < FLIP_SETS; ++set)

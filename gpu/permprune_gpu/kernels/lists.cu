@@ -1,4 +1,4 @@
-// A group's work on short lists, such as one tree's nodes or proposals.
+// A warp's work on short lists, such as one tree's nodes or proposals.
 
 template <class Test>
 DEVICE int count_of(i64 first, i64 stop, Test test) {

@@ -31,12 +31,12 @@ DEVICE double constant_for(const Rows& rows, const Forest& forest, int node) {
     return type == BOOLEAN ? (mean > 0.5) : mean + 0.0;  // no -0.0 in the text
 }
 
-// A group owns one node. The Rockett rules propose nothing else, and test whatever they propose.
-KERNEL suggest_means(i64 group, Rows rows, Forest forest, Suggestion* suggestions) {
-    const bool is_constant = forest.nodes[group].op == OP_CONSTANT;
-    const double constant = is_constant ? NOT_A_NUMBER : constant_for(rows, forest, group);
+// A warp owns one node. The Rockett rules propose nothing else, and test whatever they propose.
+KERNEL suggest_means(i64 warp, Rows rows, Forest forest, Suggestion* suggestions) {
+    const bool is_constant = forest.nodes[warp].op == OP_CONSTANT;
+    const double constant = is_constant ? NOT_A_NUMBER : constant_for(rows, forest, warp);
     ONE_LANE(0) {
-        Suggestion& own = suggestions[group];
+        Suggestion& own = suggestions[warp];
         own.mean = constant;
         own.states[KIND_CHILD] = own.states[KIND_CLOSEST] = STATE_ABSENT;
         own.states[KIND_MEAN] = is_finite(constant) ? STATE_DIFFERS : STATE_ABSENT;
@@ -92,10 +92,10 @@ DEVICE Nearest nearest(const Rows& rows, const Forest& forest, int node, i64 sha
     return best;
 }
 
-// A group owns one share of one node's descendants. `shares` is a power of two.
-KERNEL closest(i64 group, Rows rows, Forest forest, i64 shares, Nearest* results) {
-    const int node = group % forest.size;
-    const i64 share = group / forest.size;
+// A warp owns one share of one node's descendants. `shares` is a power of two.
+KERNEL closest(i64 warp, Rows rows, Forest forest, i64 shares, Nearest* results) {
+    const int node = warp % forest.size;
+    const i64 share = warp / forest.size;
     if (is_absent(forest, node)) return;
     const Nearest none{INFINITE, NO_SOURCE};
     Nearest best = nearest(rows, forest, node, share, shares, LANES, none);
@@ -106,7 +106,7 @@ KERNEL closest(i64 group, Rows rows, Forest forest, i64 shares, Nearest* results
         best = nearest(rows, forest, node, share, shares, rows.padded,
                        is_finite(best.distance) ? best : none);
     }
-    ONE_LANE(0) results[group] = best;
+    ONE_LANE(0) results[warp] = best;
 }
 
 DEVICE bool equal_subtrees(const Node* nodes, int one, int other) {
@@ -127,13 +127,13 @@ DEVICE bool any_source(const Forest& forest, int node, int closest, Test test) {
     return closest != NO_SOURCE && test(closest);
 }
 
-// A group owns one node, and lists the edits that replace it. Of those that would put equal
+// A warp owns one node, and lists the edits that replace it. Of those that would put equal
 // subtrees there, the earliest hoist stays. Each counts as identical until it is seen to differ.
-KERNEL suggest(i64 group, Rows rows, Forest forest, i64 shares, const Nearest* nearest_by_share,
+KERNEL suggest(i64 warp, Rows rows, Forest forest, i64 shares, const Nearest* nearest_by_share,
                Suggestion* suggestions) {
-    if (is_absent(forest, group)) return;
+    if (is_absent(forest, warp)) return;
     const Node* nodes = forest.nodes;
-    const int node = group, type = nodes[node].type;
+    const int node = warp, type = nodes[node].type;
     Nearest best{INFINITE, NO_SOURCE};
     for (i64 share = 0; share < shares; ++share) {
         const Nearest& next = nearest_by_share[share * forest.size + node];
@@ -167,7 +167,7 @@ KERNEL suggest(i64 group, Rows rows, Forest forest, i64 shares, const Nearest* n
     }
 }
 
-// What one span of rows shows of an edit. It stops at the first group of rows that differs.
+// What one span of rows shows of an edit. It stops at the first warp of rows that differs.
 DEVICE int state_on(Span span, const Rows& rows, const Forest& forest, const Baseline& baseline,
                     const Edit& edit) {
     const i64 tree = forest.links[edit.node].tree, id = forest.ids[tree];
@@ -185,10 +185,10 @@ DEVICE int state_on(Span span, const Rows& rows, const Forest& forest, const Bas
     return STATE_IDENTICAL;
 }
 
-// A group owns one block of one node's proposals. The first block's group takes the probes too.
-KERNEL screen(i64 group, Rows rows, Forest forest, Baseline baseline, Suggestion* suggestions) {
-    const int node = group % forest.size;
-    const i64 block = group / forest.size;
+// A warp owns one block of one node's proposals. The first block's warp takes the probes too.
+KERNEL screen(i64 warp, Rows rows, Forest forest, Baseline baseline, Suggestion* suggestions) {
+    const int node = warp % forest.size;
+    const i64 block = warp / forest.size;
     if (is_absent(forest, node)) return;
     for (int kind = 0; kind < KINDS; ++kind) {
         u8* state = suggestions[node].states + kind;

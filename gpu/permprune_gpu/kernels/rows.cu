@@ -1,17 +1,17 @@
-// Every kernel is written for a group of 32 lanes, which strides over the data rows. Outside
+// Every kernel is written for a warp of 32 lanes, which strides over the data rows. Outside
 // EACH_LANE, all lanes hold the same values and take the same branches. No result depends on how
-// groups are scheduled: what they share are whole numbers, and hints that work can stop.
+// warps are scheduled: what they share are whole numbers, and hints that work can stop.
 
 typedef Lanes<double> Reals;
 
-// A vector of `width` cells has the data rows, copies of the first up to a whole number of groups,
+// A vector of `width` cells has the data rows, copies of the first up to a whole number of warps,
 // and then any probes.
 struct Rows {
     i64 count;
     i64 padded;
     i64 width;
     i64 blocks;
-    i64 span;  // the rows for one group, in kernels that add nothing up
+    i64 span;  // the rows for one warp, in kernels that add nothing up
     const double* columns;
     const double* target;
     const double* weight;  // 0 for the copies, and 1 for the probes
@@ -54,7 +54,7 @@ DEVICE T total(const Lanes<T>& lanes) {
     return halved(lanes, [](T a, T b) { return a + b; });
 }
 
-// `add(row, sums)` adds one group of rows to the lanes' sums.
+// `add(row, sums)` adds one warp of rows to the lanes' sums.
 template <class Add>
 DEVICE double sum_of_span(Span span, Add add) {
     Reals sums = filled(0);

@@ -25,15 +25,15 @@ DEVICE bool climb(const Forest& forest, const Edit& edit, i64 row, bool watching
     }
 }
 
-// A group owns one span of one variant, whose `node` is the position of its current tree.
-KERNEL differing(i64 group, Rows rows, Baseline baseline, const double* current, i64 count,
+// A warp owns one span of one variant, whose `node` is the position of its current tree.
+KERNEL differing(i64 warp, Rows rows, Baseline baseline, const double* current, i64 count,
                  const Variant* variants, const double* outputs, u8* differs) {
-    const Variant& variant = variants[group % count];
-    const Span span = span_of(rows, group / count, rows.width);
+    const Variant& variant = variants[warp % count];
+    const Span span = span_of(rows, warp / count, rows.width);
     EACH_ROW(row, span) {
         View<double> output = view(outputs + variant.place * rows.width + row);
         View<double> now = view(current + variant.node * rows.width + row);
         if (!all_alike(output, now, baseline, rows, variant.id, row))
-            return poke(differs + group % count, 1);
+            return poke(differs + warp % count, 1);
     }
 }

@@ -14,7 +14,7 @@ from permprune_core.trees.arrays import (
     Bools,
     Floats,
     Ints,
-    covered,
+    are_covered,
     even_tiles,
     joined_ranges,
     runs,
@@ -66,7 +66,7 @@ def merges_equal_leaves(batch: Batch) -> Bools:
         return np.maximum(greatest - value, value - least) <= _ROUNDING * np.abs(value)
 
 
-def vetoed(batch: Batch, price: Floats) -> Bools:
+def are_vetoed(batch: Batch, price: Floats) -> Bools:
     """Returns whether collapsing each node adds over `price` of training loss for each split."""
     is_split = batch.nodes["arity"] > 0
     excess = np.where(is_split, batch.nodes["gain"] - price[batch.tree], 0.0)
@@ -141,7 +141,7 @@ def _loss_per_training_loss(backend: Backend, routed: Evaluation, options: Optio
 
 def _topmost(batch: Batch, edits: Edits, accepted: Bools) -> Ints:
     nodes = edits.node[accepted]
-    below_another = covered(batch.start[nodes], nodes, len(batch.nodes))
+    below_another = are_covered(batch.start[nodes], nodes, len(batch.nodes))
     return np.flatnonzero(accepted & ~below_another[edits.node])
 
 
@@ -200,7 +200,7 @@ class DecisionJudge:
         p, outcome = np.ones(len(edits)), np.full(len(edits), Outcome.GUARDED)
         allowed = np.arange(len(edits))
         if self.split_prices is not None:
-            allowed = allowed[~vetoed(batch, self.split_prices[batch.ids])[edits.node]]
+            allowed = allowed[~are_vetoed(batch, self.split_prices[batch.ids])[edits.node]]
         width = max(plan.width, self.baseline.rows.count)
         for tile in even_tiles(len(allowed), backend.vectors_per_tile(width)):
             some = allowed[tile]

@@ -11,7 +11,7 @@ import numpy as np
 
 from permprune_core.backend.steps import Backend, Rows
 from permprune_core.text.dialect import Scope
-from permprune_core.trees.arrays import Bools, Floats, covered, offsets_of
+from permprune_core.trees.arrays import Bools, Floats, are_covered, offsets_of
 from permprune_core.trees.edits import Edits
 from permprune_core.trees.errors import Notice, notice, quoted
 from permprune_core.trees.operators import CODES, VARIABLE
@@ -90,7 +90,7 @@ def _masked(batch: Batch, reads: Bools, values: Floats) -> Bools:
     is_zero = reads & ~values[:, : len(_SCALES)].any(axis=1)
     zeros = children[is_zero[children] & ~np.isin(batch.nodes["op"][parent[children]], _ADDITIVE)]
     siblings = children[np.isin(parent[children], parent[zeros])]
-    return covered(batch.start[siblings], siblings + 1, len(batch.nodes))
+    return are_covered(batch.start[siblings], siblings + 1, len(batch.nodes))
 
 
 def about_constant_columns(

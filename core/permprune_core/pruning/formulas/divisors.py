@@ -5,7 +5,7 @@ import numpy as np
 from permprune_core.algebra.vocabulary import ROLES
 from permprune_core.backend.steps import Backend
 from permprune_core.trees.arrays import Bools, Floats, Ints
-from permprune_core.trees.definition import inlined
+from permprune_core.trees.definition import inline
 from permprune_core.trees.operators import CONSTANT, OWN
 from permprune_core.trees.tree import Batch
 
@@ -54,7 +54,7 @@ def with_bodies(batch: Batch) -> Batch:
     if OWN not in batch.nodes["op"]:
         return batch
     trees = [batch.tree_at(at).nodes for at in range(len(batch))]
-    whole = (inlined(nodes, batch.own_functions, _LARGEST_WRITTEN_OUT) for nodes in trees)
+    whole = (inline(nodes, batch.own_functions, _LARGEST_WRITTEN_OUT) for nodes in trees)
     trees = [old if new is None else new for old, new in zip(trees, whole, strict=True)]
     return batch.holding(trees, batch.ids)
 

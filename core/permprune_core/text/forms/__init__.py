@@ -62,7 +62,7 @@ class Printing:
         return self.completed(self.rounded(tree))
 
 
-class Outputs(dict[str, Any]):
+class Renderings(dict[str, Any]):
     """A tree in each form that was asked for, or None for one that cannot hold it."""
 
     why_no_excel = ""
@@ -70,9 +70,9 @@ class Outputs(dict[str, Any]):
 
 def render(
     tree: Tree, plain: Tree, scope: Scope, formats: Sequence[OutputFormat], printing: Printing
-) -> Outputs:
+) -> Renderings:
     """Writes the tree in each of the formats. `plain` is the tree without its idle guards."""
-    outputs = Outputs(dict.fromkeys(formats))
+    outputs = Renderings(dict.fromkeys(formats))
     for name in formats:
         try:
             outputs[name] = _write(name, tree, plain, scope, printing)

@@ -1,4 +1,4 @@
-"""A request's decision trees, in groups that share a loss and the codes of their classes."""
+"""A request's decision trees, in cohorts that share a loss and the codes of their classes."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,6 +9,7 @@ import numpy as np
 
 from permprune_core.backend.ledger import Ledger
 from permprune_core.backend.steps import Backend, Outputs, Rows, Ruling
+from permprune_core.pruning.cohort import ROWS_FOR_TESTED_EDITS, Cohort
 from permprune_core.pruning.decisions.reduced_error import (
     ROWS_PER_LEAF,
     DecisionJudge,
@@ -17,7 +18,6 @@ from permprune_core.pruning.decisions.reduced_error import (
     reduce_error,
     split_prices,
 )
-from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS, Group
 from permprune_core.pruning.rules import prune_in_one_pass, prune_in_rounds
 from permprune_core.text.dialect import Notation, Scope
 from permprune_core.trees.arrays import Floats, finite_lists, offsets_of
@@ -38,7 +38,7 @@ _NEEDS_COUNTS = (
 
 
 @dataclass(frozen=True)
-class DecisionGroup(Group):
+class DecisionCohort(Cohort):
     trees: Sequence[DecisionTree]
     classes: Mapping[str | float, int]  # the codes that its trees share; empty for regressors
 
@@ -117,7 +117,7 @@ class DecisionGroup(Group):
         own = {self.classes[canonical(label)]: label for label in classes}
         return [own[code] for code in outputs.astype(int).tolist()]
 
-    def predicting(self) -> "DecisionGroup":
+    def predicting(self) -> "DecisionCohort":
         """Returns the same trees, with outputs that are predictions even under the log loss."""
         return self if self.batch.shares is None else _classifiers(self, log=False)
 
@@ -143,9 +143,9 @@ class DecisionGroup(Group):
         return replace(own, nodes=nodes)
 
 
-def decision_groups(
+def decision_cohorts(
     trees: Mapping[int, DecisionTree], scope: Scope, loss: Loss | None, by_classes: bool
-) -> Iterator[DecisionGroup]:
+) -> Iterator[DecisionCohort]:
     """Gathers trees that can share a batch. With `by_classes`, their classes must be the same."""
     kinds: dict[tuple[Label, ...] | None, list[int]] = {}
     for number, tree in trees.items():
@@ -155,28 +155,28 @@ def decision_groups(
     for kind, numbers in kinds.items():
         members = [trees[number] for number in numbers]
         batch = Batch.pack([tree.nodes for tree in members])
-        group = DecisionGroup(numbers, batch, loss or "squared", scope, members, {})
-        yield group if kind is None else _classifiers(group, loss == "log")
+        cohort = DecisionCohort(numbers, batch, loss or "squared", scope, members, {})
+        yield cohort if kind is None else _classifiers(cohort, loss == "log")
 
 
-def _classifiers(group: DecisionGroup, log: bool) -> DecisionGroup:
+def _classifiers(cohort: DecisionCohort, log: bool) -> DecisionCohort:
     codes: dict[str | float, int] = {}
     own_codes = [
         np.array([codes.setdefault(canonical(c), len(codes)) for c in tree.model.classes or ()])
-        for tree in group.trees
+        for tree in cohort.trees
     ]
-    pairs, nodes = list(zip(group.trees, own_codes, strict=True)), group.batch.nodes.copy()
+    pairs, nodes = list(zip(cohort.trees, own_codes, strict=True)), cohort.batch.nodes.copy()
     nodes["value"] = np.concatenate([own[tree.nodes["value"].astype(int)] for tree, own in pairs])
     if not log:
-        batch = replace(group.batch, nodes=nodes, shares=None)
-        return replace(group, batch=batch, loss="mismatch", classes=codes)
+        batch = replace(cohort.batch, nodes=nodes, shares=None)
+        return replace(cohort, batch=batch, loss="mismatch", classes=codes)
 
     shares = np.zeros((len(nodes), len(codes) + 1))
-    for (tree, own), first in zip(pairs, group.batch.offsets, strict=False):
+    for (tree, own), first in zip(pairs, cohort.batch.offsets, strict=False):
         assert tree.model.shares is not None
         shares[first : first + len(tree), own] = tree.model.shares[tree.nodes["origin"]]
     # Nodes with equal shares get equal values, and so count as predicting the same.
     shares, places = np.unique(shares, axis=0, return_inverse=True)
     nodes["value"] = places.ravel()
-    batch = replace(group.batch, nodes=nodes, shares=shares)
-    return replace(group, batch=batch, loss="log-of-share", classes=codes)
+    batch = replace(cohort.batch, nodes=nodes, shares=shares)
+    return replace(cohort, batch=batch, loss="log-of-share", classes=codes)

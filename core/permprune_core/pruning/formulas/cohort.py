@@ -1,4 +1,4 @@
-"""A request's formulas, as one group."""
+"""A request's formulas, as one cohort."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -8,15 +8,15 @@ import numpy as np
 
 from permprune_core.backend.ledger import Ledger
 from permprune_core.backend.steps import Backend, Outputs, RoundSteps, Rows, Ruling, Veto
+from permprune_core.pruning.cohort import ROWS_FOR_TESTED_EDITS, Cohort
 from permprune_core.pruning.formulas.bumps import are_analytic, lost_bumps
 from permprune_core.pruning.formulas.constant_columns import ConstantColumns, about_constant_columns
 from permprune_core.pruning.formulas.judge import FormulaJudge
 from permprune_core.pruning.formulas.probes import make_probes
 from permprune_core.pruning.formulas.undefined import about_undefined, are_undefined, missing_cells
-from permprune_core.pruning.group import ROWS_FOR_TESTED_EDITS, Group
 from permprune_core.pruning.notices import about_losses
 from permprune_core.pruning.rules import prune_in_one_pass, prune_in_rounds
-from permprune_core.trees.arrays import Bools, Floats, Records, covered
+from permprune_core.trees.arrays import Bools, Floats, Records, are_covered
 from permprune_core.trees.edits import Edits
 from permprune_core.trees.errors import Notice, notice
 from permprune_core.trees.losses import LOSSES
@@ -37,7 +37,7 @@ _IS_AFFINE = np.array([[name in operator.affine_in for name in PARAMETERS] for o
 
 
 @dataclass(frozen=True)
-class FormulaGroup(Group):
+class FormulaCohort(Cohort):
     further_probes: tuple[Floats, ...] = ()  # the rows on which each earlier try lost a bump
 
     def probes(self, table: Table, options: Options) -> Table | None:
@@ -90,7 +90,7 @@ class FormulaGroup(Group):
         after: Batch,
         edits: Records,
         options: Options,
-    ) -> dict[int, Group]:
+    ) -> dict[int, Cohort]:
         if options.rule in ROCKETT_RULES or len(self.further_probes) == _MOST_RETRIES:
             return {}
         # An analytic formula that is identical on all the probes is so between them too.
@@ -170,7 +170,7 @@ def on_affine_paths(batch: Batch) -> Bools:
     slots = np.minimum(batch.links.slot[children], len(PARAMETERS) - 1)
     passes = _IS_AFFINE[parents["op"], slots] & (parents["arity"] == _ARITY[parents["op"]])
     bent = children[~passes]
-    return ~covered(batch.start[bent], bent + 1, len(batch.nodes))
+    return ~are_covered(batch.start[bent], bent + 1, len(batch.nodes))
 
 
 def path_steps(batch: Batch, skips_affine_paths: bool) -> int:

@@ -21,7 +21,7 @@ ROWS_FOR_TESTED_EDITS = 20  # under `noninferior`
 
 
 @dataclass(frozen=True)
-class Group(ABC):
+class Cohort(ABC):
     """A tree's position is its place in `batch`, and its number is its place in the request."""
 
     numbers: list[int]
@@ -46,8 +46,8 @@ class Group(ABC):
         after: Batch,
         edits: Records,
         options: Options,
-    ) -> dict[int, "Group"]:
-        """Returns, by position, a stricter group for each tree that must be pruned again."""
+    ) -> dict[int, "Cohort"]:
+        """Returns, by position, a stricter cohort for each tree that must be pruned again."""
         return {}
 
     @abstractmethod
