@@ -20,6 +20,7 @@ from permprune._report.numbers import as_change, counted, one_format, plain_numb
 from permprune._report.sections import Section, section_of
 from permprune._results import FitResult, PruneResult, RefineResult
 from permprune_core.text.abridging import abridged
+from permprune_core.trees.losses import LOSSES
 from permprune_core.trees.progress import checkpoint
 
 Reported = PruneResult | RefineResult | FitResult
@@ -130,6 +131,7 @@ def _overview(sections: list[Section]) -> dict[str, Any]:
         "rows": rows,
         "setups": list(dict.fromkeys((each.setup, each.account.validation) for each in sections)),
         "loss_names": list(dict.fromkeys(each.loss_name for each in read)),
+        "loss_meanings": {loss.title: loss.meaning for loss in LOSSES.values()},
         "terms": set().union(*map(_terms, read)),
     }
 

@@ -1,4 +1,4 @@
-"""The one table of losses. The kernels' code is made from it, and nothing else tests their names.
+"""The one table of losses. The kernels' code, the flags and the report all take it from here.
 
 In every expression, `a` is a model's output and `b` the target.
 """
@@ -12,9 +12,7 @@ import numpy as np
 from permprune_core.trees.arrays import Bools, Floats
 
 Loss = Literal["squared", "absolute", "log", "zero-one", "relative"]
-# Decision trees with classes have their own forms of `zero-one` and `log`: the output is a class,
-# or the share of the true class. Under `given`, the output is the loss itself.
-Metric = Literal[Loss, "mismatch", "log-of-share", "given"]
+Metric = Literal[Loss, "mismatch", "log-of-share", "given"]  # the last three are the engine's own
 Link = Literal["linear", "log", "logit"]
 
 SPREAD_TOLERANCE = 1e-9  # two outputs are identical within this share of the outputs' spread
@@ -39,6 +37,7 @@ class LossFunction:
     """One row of the table."""
 
     title: str
+    meaning: str  # for a reader of the report
     numpy: Callable[[Floats, Floats], Floats]
     c: str
     best_constant: Callable[[Floats, Floats], Any]  # its mean loss, given the targets and weights
@@ -128,6 +127,7 @@ def _log_working(a: Floats, b: Floats, least: Floats) -> tuple[Floats, Floats, F
 LOSSES: dict[Metric, LossFunction] = {
     "squared": LossFunction(
         "mean squared error",
+        "The average of the squared differences between the predictions and the targets.",
         lambda a, b: np.square(a - b),
         "(a - b) * (a - b)",
         _variance,
@@ -137,6 +137,7 @@ LOSSES: dict[Metric, LossFunction] = {
     ),
     "absolute": LossFunction(
         "mean absolute error",
+        "The average distance between the predictions and the targets.",
         lambda a, b: np.abs(a - b),
         "fabs(a - b)",
         _deviation_from_median,
@@ -151,6 +152,7 @@ LOSSES: dict[Metric, LossFunction] = {
     ),
     "log": LossFunction(
         "log loss",
+        "The average of minus the logarithm of the probability that was given to the true class.",
         lambda a, b: _softplus(np.where(b > 0, -a, a)),
         "softplus(choose(b > 0, -a, a))",
         _entropy,
@@ -168,6 +170,7 @@ LOSSES: dict[Metric, LossFunction] = {
     ),
     "zero-one": LossFunction(
         "error rate",
+        "The share of the rows that get the wrong class.",
         lambda a, b: np.where(np.isnan(a), np.nan, (a > 0) != (b > 0)),
         "choose(a != a, a, (a > 0) != (b > 0) ? 1.0 : 0.0)",
         _minority_share,
@@ -179,6 +182,8 @@ LOSSES: dict[Metric, LossFunction] = {
     ),
     "relative": LossFunction(
         "mean squared log ratio",
+        "The average of the squared logarithm of prediction over target. 0.0004 is an error of "
+        "about 2%, whatever the size of the target.",
         lambda a, b: np.square(_log_ratio(a, b)),
         "squared(log_ratio(a, b))",
         lambda y, weights: _variance(np.log(np.abs(y)), weights),
@@ -191,18 +196,22 @@ LOSSES: dict[Metric, LossFunction] = {
         own_tolerance=SPREAD_TOLERANCE,  # a small output counts as much as a large one
     ),
     "mismatch": LossFunction(
-        "error rate",
+        "mismatch",
+        "The error rate of a decision tree, whose output is a class.",
         lambda a, b: np.not_equal(a, b).astype(np.float64),
         "a != b ? 1.0 : 0.0",
         _minority_share,
     ),
     "log-of-share": LossFunction(
-        "log loss",
+        "log of the share",
+        "The log loss of a decision tree, whose output is the share of the true class.",
         lambda a, b: -np.log(np.maximum(a, _LEAST_SHARE)),
         f"-log(choose(a < {_LEAST_SHARE}, {_LEAST_SHARE}, a))",
         _entropy,
     ),
-    "given": LossFunction("loss", lambda a, b: a, "a", lambda y, weights: np.nan),
+    "given": LossFunction(
+        "loss", "The output is the loss.", lambda a, b: a, "a", lambda y, weights: np.nan
+    ),
 }
 
 CLASS_LOSSES = tuple(name for name, row in LOSSES.items() if row.link == "logit")
