@@ -45,4 +45,5 @@ def test_the_working_values_lead_to_the_least_loss(backend, loss):
     best = minimize(
         lambda c: mean_loss(c[0] * X + c[1], rows, smooth), [2, 1], method="Nelder-Mead"
     )
-    assert mean_loss(slope * X + offset, rows, smooth) == pytest.approx(best.fun, rel=1e-3)
+    share = 1e-3 if loss == "absolute" else 1e-7  # its kink is rounded off
+    assert mean_loss(slope * X + offset, rows, smooth) == pytest.approx(best.fun, rel=share)
