@@ -52,7 +52,7 @@ class Draft:
 
     @property
     def trees(self) -> Trees:
-        """The trees as the fields have them, so without any linear scaling."""
+        """Returns the trees as the fields have them, so without any linear scaling."""
         return self.model.unscaled_trees
 
     def warn(self, code: WarningCode, message: str) -> None:

@@ -145,7 +145,7 @@ class Model:
 
     @cached_property
     def trees(self) -> Trees:
-        """The trees as they were judged, so inside any linear scalings."""
+        """Returns the trees as they were judged, so inside any linear scalings."""
         if not self.scalings:
             return self.unscaled_trees
         before, after, front = self.unscaled_trees
@@ -161,7 +161,7 @@ class Model:
 
     @cached_property
     def ranges(self) -> Ranges:
-        """The columns' ranges in the rows that chose the model."""
+        """Returns the columns' ranges in the rows that chose the model."""
         return ranges_of(self.tables["validation"], self.tables.get("training"))
 
     @property

@@ -262,12 +262,12 @@ class _TreesAndData(Strict):
 
     @property
     def sources(self) -> Sequence[object]:
-        """The trees that the call works on."""
+        """Returns the trees that the call works on."""
         return self.trees
 
     @cached_property
     def tables(self) -> dict[str, Table]:
-        """The rows by their role, which is `validation`, `training` or `holdout`."""
+        """Returns the rows by their role, which is `validation`, `training` or `holdout`."""
         return {"validation": self.data.table(loss=self.loss)}
 
     def job(self, meter: Meter) -> Job:
@@ -356,7 +356,7 @@ class JudgedRequest(_TestSettings, _TreesAndData):
 
     @property
     def is_one_table(self) -> bool:
-        """Whether the trees were trained on the validation rows."""
+        """Returns whether the trees were trained on the validation rows."""
         was_trained = getattr(self, "training", None) is not None or self.trees is None
         return was_trained and "training" not in self.tables
 
@@ -556,7 +556,7 @@ class RefineRequest(Simplifying, _TrainedRequest):
 
     @property
     def _splits(self) -> bool:
-        """Whether a table alone is split into training and validation rows."""
+        """Returns whether a table alone is split into training and validation rows."""
         is_alone = self.trees is None and not self.training
         return is_alone and self.data.table().group_count >= ROWS_TO_FIT_AND_TEST
 
@@ -579,7 +579,7 @@ class RefineRequest(Simplifying, _TrainedRequest):
 
     @cached_property
     def sources(self) -> Sequence[object]:
-        """The trees, for which a table alone has its straight line."""
+        """Returns the trees, for which a table alone has its straight line."""
         if self.trees is not None:
             return self.trees
         assert self.training_table
@@ -677,7 +677,7 @@ class FitRequest(_TrainedRequest):
 
     @cached_property
     def scope(self) -> Scope:
-        """The names' meanings. A lone column without a name is `x`, as well as `x0`."""
+        """Returns the names' meanings. A lone column without a name is `x`, as well as `x0`."""
         scope = super().scope
         is_taken = "x" in scope.constants or "x" in (self.parameters or ())
         if scope.width == 1 and not (scope.names or is_taken or self.dialect in OBJECT_DIALECTS):

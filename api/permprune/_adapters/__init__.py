@@ -189,7 +189,7 @@ def _adapt_transformed_target(model: Any, call: Call) -> tuple[Any, Any]:
 
 
 def _adapt_one_vs_rest(model: Any, call: Call) -> tuple[Any, Any]:
-    """Gives a draft for each of `estimators_`, or None where a label never varied in training."""
+    """Adapts each of `estimators_`, but for one whose label never varied in training."""
     check_fitted(model, "estimators_")
 
     def binarize(y: Any) -> Any:

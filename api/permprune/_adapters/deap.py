@@ -252,7 +252,7 @@ class _Reader:
 
 
 def _was_compiled(function: Any) -> bool:
-    """Whether it is an ADF that compileADF left in a set, and so has the set's own globals."""
+    """Returns whether a function is an ADF that compileADF left in a set, with its globals."""
     return getattr(function, "__globals__", {}).get("__builtins__", True) is None
 
 

@@ -27,7 +27,7 @@ class Input:
 
 
 def is_passed_over(step: Any) -> bool:
-    """Whether a step does nothing to new rows. A sampler acts only while fitting."""
+    """Returns whether a step does nothing to new rows. A sampler acts only while fitting."""
     return step in (None, "passthrough") or hasattr(step, "fit_resample")
 
 

@@ -152,6 +152,6 @@ def _written(tree: Tree, functions: dict[str, Symbol], hashes: list[int]) -> Any
 
 
 def _is_weighted_variable(*operands: Any) -> bool:
-    """Whether they are a constant and a variable, whose product Operon holds in one node."""
+    """Returns whether these are a constant and a variable, whose product is one Operon node."""
     has_variable = any(each.IsVariable and each.Value == 1 for each in operands)
     return has_variable and any(each.IsConstant for each in operands)

@@ -89,7 +89,7 @@ class OwnFunction:
 
     @cached_property
     def _works_on_columns(self) -> bool:
-        """Whether columns get what numbers do. Catching ZeroDivisionError protects only those."""
+        """Returns whether columns get what numbers do, which catching ZeroDivisionError breaks."""
         trials = itertools.product(_AWKWARD, repeat=len(self._types))
         columns = list(np.array(list(itertools.islice(trials, _MOST_TRIALS))).T)
         try:

@@ -133,7 +133,7 @@ class Change:
 
     @property
     def weakest(self) -> Edit:
-        """Its least sure step, which is as sure as the whole change is."""
+        """Returns its least sure step, which is as sure as the whole change is."""
         order = {name: rank for rank, name in enumerate(_REASONS)}
         edits = (step.edit for step in (self, *self.erased))
         return max(edits, key=lambda edit: (order.get(edit.evidence, len(order)), edit.q or 0))

@@ -70,7 +70,7 @@ class Fitting:
     by_number: dict[int, Tree]
 
     def trees(self, number: int) -> tuple[Tree, Tree]:
-        """Before and after, which have one form."""
+        """Returns the tree before and after, which are the same."""
         return self.by_number[number], self.by_number[number]
 
 

@@ -92,7 +92,7 @@ class GPSettings(JobSettings):
 
     @classmethod
     def from_preset(cls, preset: str, **settings: Any) -> Self:
-        """Also turns off what the preset asks for but the given settings rule out."""
+        """Returns a preset's settings, without whatever the given ones rule out."""
         if (rule := settings.get("rule")) not in (None, Options.rule):
             if settings.get("refine"):
                 raise RequestError(f"refine: has only the default rule, and not {rule!r}")
