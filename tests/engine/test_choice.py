@@ -122,3 +122,10 @@ def test_the_front_has_the_best_of_each_size_that_beats_all_smaller_ones():
         (7, 2),
         (41, 1),
     ]
+
+
+def test_a_formula_is_not_charged_twice_for_its_fit_to_the_training_rows():
+    close = candidate(9, 0.5)
+    close.left_out_loss = 0.9
+    assert sizes(base(), candidate(1, 1.0), close, trained=True) == (9, 9)
+    assert sizes(base(), candidate(1, 1.0), close) == (1, 1)

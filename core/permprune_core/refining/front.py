@@ -100,7 +100,8 @@ def front_of(
     rows = len(context.pooled) / design_effect
 
     def score(candidate: Candidate, floor: float = 0.0) -> float:
-        return _score(context, candidate, candidate.charged_loss + floor, rows)
+        price = _PRICE_OF_A_POLE if candidate.pole else 1
+        return _score(context, candidate, price * _loss_to_score(context, candidate) + floor, rows)
 
     proven, floor = [each for each in candidates if each.is_proven], 0.0
     if math.isfinite(loss_before) and not options.is_from_table:
@@ -135,6 +136,15 @@ def _is_credible(context: Context, loss_before: float, candidate: Candidate) -> 
         return candidate.stopped_by != "guard"
     most = _SUGGESTION_P_IF_TRAINED if context.training else _SUGGESTION_P
     return not candidate.stopped_by and candidate.p <= most
+
+
+def _loss_to_score(context: Context, candidate: Candidate) -> float:
+    """Returns the loss on all rows. Training rows count as fitted, as the score pays for that."""
+    trained, unseen = len(context.training or ()), len(context.unseen)
+    if not trained:
+        return candidate.left_out_loss
+    on_unseen = unseen * candidate.loss if unseen else 0
+    return (on_unseen + trained * candidate.training_loss) / (trained + unseen)
 
 
 def _score(context: Context, candidate: Candidate, loss: float, rows: float) -> float:
