@@ -66,7 +66,7 @@ def prune(
     - `columns=None`: names for the columns of a plain array.
     - `rule="noninferior"`, or `"identical"`, `"rockett"`, `"rockett-literal"`.
     - `loss="squared"` (`"zero-one"` for a tree with classes), or `"absolute"`, `"log"`,
-      `"relative"`.
+      `"relative"`, `"poisson"`.
     - `margin=0.05`, `alpha=0.05`, `permutations=10000`, `correction="bh"`, `seed=0`.
     - `holdout=None`: a pair `(X, y)` on which the final tree gets one unbiased test.
     - `groups=None`: a label for each row. Rows that share one are not taken for independent.

@@ -9,7 +9,7 @@ import numpy as np
 
 from permprune._backends import host_backend
 from permprune._model import Model, Trees
-from permprune_core.calls.measurements import chi_squared
+from permprune_core.calls.measurements import chi_squared, with_scalings_told
 from permprune_core.calls.results import Result, records, warn_about_cells
 from permprune_core.fitting.descent import problem_of
 from permprune_core.fitting.fit import fits_of
@@ -126,7 +126,11 @@ class Draft:
         constants = records(value=finite_lists(values), standard_error=finite_lists(errors))
         uncertainty = fit.uncertainty()
         cohort = FormulaCohort([0], fitted, loss, scope)
-        figures, _ = chi_squared(backend, cohort, fitted, [everything], fit.rank)
+        figures, notices = chi_squared(backend, cohort, fitted, [everything], fit.rank)
+        self.drop_warning("excess_scatter")
+        self.fields["warnings"] += [
+            own for _, own in with_scalings_told(notices, [fit.excess], table)
+        ]
         self.fields |= {"status": "refined", "constants": constants, "uncertainty": uncertainty}
         self.fields |= {name: figure for name, [figure] in figures.items()}
         has_errors = bool(np.isfinite(errors).any())

@@ -36,7 +36,7 @@ from permprune_core.trees.edits import replay
 from permprune_core.trees.errors import quoted
 from permprune_core.trees.forest import Forest
 from permprune_core.trees.labels import as_classes, canonical, in_order, plain_label
-from permprune_core.trees.losses import CLASS_LOSSES, Loss, least_loss
+from permprune_core.trees.losses import CLASS_LOSSES, Loss, least_loss, sigmoid
 from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.options import Options
 from permprune_core.trees.scaling import with_scaling
@@ -172,6 +172,11 @@ class Model:
         """Returns the values or classes of one of its trees."""
         return predictions(host_backend(self.scope), self.scope, tree, table)
 
+    @np.errstate(all="ignore")
+    def as_targets(self, outputs: NDArray[Any]) -> NDArray[Any]:
+        """Returns a formula's outputs on the targets' scale, so a logit as its probability."""
+        return sigmoid(outputs) if self.setup.loss in CLASS_LOSSES else outputs
+
     def without_idle_guards(self, tree: Tree) -> Tree:
         """Returns a tree with plain operators wherever no guard acts on the validation rows."""
         if isinstance(tree, DecisionTree):
@@ -214,6 +219,8 @@ class Model:
         backend, trees = host_backend(scope), [self.trees.after, *self.trees.front]
         before, after, *others = (self.outputs(each, table) for each in (self.trees.before, *trees))
         classes = self._class_counts(before, after)
+        if not classes:
+            before, after, *others = map(self.as_targets, (before, after, *others))
         places = np.linspace(0, len(table) - 1, 0 if classes else min(MOST_POINTS, len(table)))
         rows, column, points = places.round().astype(int), self._lone_input(), {}
         if len(rows):
@@ -269,7 +276,7 @@ class Model:
         table = self.tables["validation"]
         if classes := classes_of(self.trees.before):
             target = as_classes(np.asarray(table.target).tolist(), classes)
-        elif self.setup.loss in CLASS_LOSSES:
+        elif self.setup.loss in CLASS_LOSSES and table.is_binary:
             target = np.asarray(table.y).tolist()
             before, after = (np.where(np.isnan(v), np.array(None), v > 0) for v in (before, after))
         else:
@@ -320,9 +327,9 @@ def band_of(
     backend = host_backend(scope)
     if sigma is not None:
         noise = _parse_sigma(sigma, len(table))
-        if known.scale == "log":
+        if power := {"log": 1, "root": 0.5}.get(known.scale):
             with np.errstate(all="ignore"):
-                noise = noise / predictions(backend, scope, tree, table)
+                noise = noise / np.abs(predictions(backend, scope, tree, table)) ** power
         known = known._replace(noise=noise)
     return band(backend, Batch.of_one(tree, scope.own_functions), table.X, known, float(interval))
 

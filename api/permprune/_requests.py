@@ -53,7 +53,7 @@ from permprune_core.text.forms import OutputFormat
 from permprune_core.text.names import target_conflict
 from permprune_core.trees.definition import Definition
 from permprune_core.trees.errors import TreeError, quoted
-from permprune_core.trees.losses import CLASS_LOSSES, Loss
+from permprune_core.trees.losses import CLASS_LOSSES, LOSSES, Loss, fitting_loss
 from permprune_core.trees.operators import Meaning, meaning_of
 from permprune_core.trees.options import ROCKETT_RULES, Correction, Options, Rule
 from permprune_core.trees.overlap import are_the_same
@@ -157,7 +157,9 @@ class _TreesAndData(Strict):
         None,
         description="`squared` by default, or `zero-one` for a tree with classes. For an "
         "expression, `log` and `zero-one` take a `y` of 0 or 1 and read the output as a logit. "
-        "`relative` is the squared logarithm of output over target, for targets of one sign.",
+        "Under `log`, `y` may be a proportion whose weight is its number of trials. `relative` is "
+        "the squared logarithm of output over target, for targets of one sign. Under `poisson`, "
+        "the output is an expected count.",
     )
     operators: dict[str, str | ProtectionRule] | None = Field(
         None,
@@ -219,16 +221,12 @@ class _TreesAndData(Strict):
         return self
 
     def _check_rows(self, field: str, data: Data) -> None:
-        if self.loss in CLASS_LOSSES and data.sigma is not None:
-            refuse(f"{field}.sigma", "classes have no error bars")
-        if self.loss and self.loss not in CLASS_LOSSES:
+        if self.loss and data.sigma is not None and LOSSES[fitting_loss(self.loss)].is_counted:
+            refuse(f"{field}.sigma", "classes and counts have no error bars")
+        if self.dialect not in OBJECT_DIALECTS:  # there, each tree has its own needs
+            data.refuse_text(field)
+        if self.loss and not (self.loss in CLASS_LOSSES and self.dialect in OBJECT_DIALECTS):
             data.refuse_targets(field, self.loss)
-        if self.dialect in OBJECT_DIALECTS:  # there, each tree has its own needs
-            return
-        data.refuse_text(field)
-        y = data.y if self.loss in CLASS_LOSSES else None
-        if y is not None and not np.isin(y.astype(float), (0, 1)).all():
-            refuse(f"{field}.y", f"must be 0 or 1 for the {self.loss} loss")
 
     @cached_property
     def _meanings(self) -> dict[str, Meaning | Definition]:
@@ -566,7 +564,8 @@ class RefineRequest(Simplifying, _TrainedRequest):
         if not self._splits:
             return tables
         table = tables["validation"]
-        classes = self.data.y.astype(np.int64) if self.loss in CLASS_LOSSES else None
+        has_classes = self.loss in CLASS_LOSSES and table.is_binary
+        classes = self.data.y.astype(np.int64) if has_classes else None
         parts = set_aside(len(table), _VALIDATION_SHARE, self.seed, classes, table.group_codes)
         loss = self.loss or "squared"
         training, validation = (table.take(rows).weighted_by_sigma(loss) for rows in parts)

@@ -241,12 +241,14 @@ class VariableImportance(_Pickled):
 class Uncertainty(BaseModel):
     """What a band around the formula is computed from."""
 
-    scale: str = Field(description="On which the noise adds: `linear`, `log` or `logit`.")
+    scale: str = Field(
+        description="On which the noise adds: `linear`, `log`, `logit`, or `root` for counts."
+    )
     factor: list[list[float]] = Field(
         description="A row for each constant of `tree`, as written. Times its own transpose, it is "
         "their covariance."
     )
-    noise: float = Field(description="The standard deviation of a new row's target.")
+    noise: float = Field(description="The standard deviation of a new row's target, on that scale.")
     degrees_of_freedom: int | None = Field(
         ge=1, description="Of Student's t. `null` for the normal."
     )

@@ -64,14 +64,15 @@ def test_with_error_bars_a_fit_is_curve_fits():
 
 
 @pytest.mark.parametrize("scale", [1, 0.2])
-def test_refine_gives_absolute_errors_and_warns_of_scatter(scale, url):
+def test_refine_gives_absolute_errors_unless_the_scatter_belies_them(scale, url):
     options = {"dialect": "infix", "sigma": scale * SIGMA, "training": "same", "vocabulary": []}
     [result] = permprune.refine(START, X, Y, **options)
-    values, errors, _ = scipys_fit()
+    values, errors, chi_squared = scipys_fit()
+    errors *= np.sqrt(chi_squared / 117) if scale < 1 else 1
     found = {each.value: each.standard_error for each in result.constants}
     for value, error in zip(values, errors, strict=True):
         near = min(found, key=lambda own: abs(own - value))
-        assert found[near] == pytest.approx(np.hypot(scale * error, near - value), rel=0.05)
+        assert found[near] == pytest.approx(np.hypot(error, near - value), rel=0.05)
     assert result.chi_squared == pytest.approx(
         np.sum(((result.predict(X) - Y) / SIGMA / scale) ** 2)
     )

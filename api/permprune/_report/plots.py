@@ -129,7 +129,7 @@ class Plotter:
         table = Table(np.zeros((len(x), scope.width)))
         table.X[:, column] = (x - unit.offset) / unit.scale
         try:
-            found = {"x": x, "after": self.model.outputs(tree, table)}
+            found = {"x": x, "after": self.model.as_targets(self.model.outputs(tree, table))}
         except PermpruneError:  # a function of the user's did not survive pickling
             return {}
         if uncertainty:

@@ -53,6 +53,9 @@ def _around(outputs: Floats, variances: Floats, known: Uncertainty, errors: floa
     if known.scale == "log":
         ratios = np.exp(errors * np.sqrt(variances / np.square(outputs) + np.square(known.noise)))
         return Band(outputs, *np.sort([outputs / ratios, outputs * ratios], axis=0))
+    if known.scale == "root":
+        reach = errors * np.sqrt(variances + np.square(known.noise) * np.abs(outputs))
+        return Band(outputs, np.maximum(outputs - reach, 0), outputs + reach)
     reach = errors * np.sqrt(variances + np.square(known.noise))
     found = np.array([outputs, outputs - reach, outputs + reach])
     return Band(*(1 / (1 + np.exp(-found)) if known.scale == "logit" else found))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 import permprune_core.calls.results as report
 from permprune_core.backend.steps import Backend
 from permprune_core.calls.job import Job, Suitability, cohorts_of, other_forms, read
-from permprune_core.calls.measurements import chi_squared
+from permprune_core.calls.measurements import chi_squared, with_scalings_told
 from permprune_core.calls.results import Result
 from permprune_core.fitting.descent import problem_of
 from permprune_core.fitting.fit import fits_of
@@ -23,7 +23,7 @@ from permprune_core.trees.arrays import Floats, Ints, even_tiles, finite_lists, 
 from permprune_core.trees.decision_tree import classes_of
 from permprune_core.trees.forest import Forest
 from permprune_core.trees.labels import Cells
-from permprune_core.trees.losses import CLASS_LOSSES, Loss
+from permprune_core.trees.losses import CLASS_LOSSES, Loss, sigmoid
 from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.options import Options
 from permprune_core.trees.progress import checkpoint
@@ -49,11 +49,12 @@ def evaluate(
         columns: dict[str, Any] = {"status": ["ok"] * count, "nodes": cohort.batch.lengths.tolist()}
         columns |= dict.fromkeys(("constants", "predictions", "leaf_counts"), (None,) * count)
         fitted: Ints | int = 0
+        excesses: list[float] = []
         if isinstance(cohort, FormulaCohort) and (fit_steps or linear_scaling):
             batch = refit(backend, table, cohort.loss, cohort.batch, fit_steps, linear_scaling)
             cohort, columns["constants"] = replace(cohort, batch=batch), _constants(batch)
             if table.sigma is not None or table.groups is not None:
-                fitted, columns["standard_errors"] = _errors(
+                fitted, columns["standard_errors"], excesses = _errors(
                     backend, cohort, table, bool(fit_steps)
                 )
         measured = [table] if table.y is not None else []
@@ -70,7 +71,9 @@ def evaluate(
                 predicted += map(cohort.predictions, range(tile.start, tile.stop), outputs[tile])
                 checkpoint()
         columns["outputs"] = other_forms(backend, job, cohort, cohort.batch, {})
-        columns["warnings"] = report.warnings(cohort, forest.notices, notices)
+        columns["warnings"] = report.warnings(
+            cohort, forest.notices, with_scalings_told(notices, excesses, table)
+        )
         records = report.records(loss=finite_lists(losses), **columns, **figures)
         results.update(zip(cohort.numbers, records, strict=True))
     return [results[number] for number in range(len(results))]
@@ -104,14 +107,23 @@ def score_trees(
     backend: Backend, scope: Scope, trees: list[Tree], name: str, table: Table, loss: Loss | None
 ) -> TableScores:
     forest = Forest.of(dict(enumerate(trees)), scope.labels)
-    has_classes = loss in CLASS_LOSSES or classes_of(trees[0]) is not None
+    has_classes = (loss in CLASS_LOSSES and table.is_binary) or classes_of(trees[0]) is not None
     [own] = cohorts_of(forest, scope, loss)
     [plain] = cohorts_of(forest, scope, "zero-one" if has_classes else "squared")
     rows = own.coded(table).without_weightless_rows()
-    losses = errors = evaluate_cohort(backend, own, rows, False)[0]
-    if plain.loss != own.loss:
-        errors, _ = evaluate_cohort(backend, plain, rows, False)
+    has_proportions = loss in CLASS_LOSSES and not has_classes
+    losses, logits = evaluate_cohort(backend, own, rows, has_proportions)
     with np.errstate(all="ignore"):
+        if has_proportions:
+            errors = (
+                np.square(sigmoid(logits) - np.asarray(rows.y)) @ rows.unit_weights() / len(rows)
+            )
+        else:
+            errors = (
+                losses
+                if plain.loss == own.loss
+                else evaluate_cohort(backend, plain, rows, False)[0]
+            )
         measured = 1 - (errors if has_classes else errors / best_constant_loss(rows, "squared"))
     measure = "accuracy" if has_classes else "R²"
     if table.weight is not None:
@@ -130,16 +142,19 @@ def _constants(batch: Batch) -> list[list[Any]]:
 
 def _errors(
     backend: Backend, cohort: FormulaCohort, table: Table, fits_all: bool
-) -> tuple[Ints, list[list[Any]]]:
-    """Returns how many of each tree's constants were fitted, and their standard errors.
+) -> tuple[Ints, list[list[Any]], list[float]]:
+    """Returns how many of each tree's constants were fitted, their errors, and its `Fit.excess`.
 
     Unless it `fits_all`, those are the offset and the factor, which come first.
     """
     batch, table = cohort.batch, table.without_weightless_rows()
     is_held = (np.arange(len(batch.nodes)) - batch.offsets[batch.tree] >= 2) & (not fits_all)
     problem = problem_of(batch, is_held)
-    fits = fits_of(backend, table, cohort.loss, problem, is_rounded=True)
-    return problem.counts, [finite_lists(fit.constant_errors()) for fit in fits]
+    errors, excesses = [], []
+    for fit in fits_of(backend, table, cohort.loss, problem, is_rounded=True):
+        errors.append(finite_lists(fit.constant_errors()))
+        excesses.append(fit.excess)
+    return problem.counts, errors, excesses
 
 
 def compare(

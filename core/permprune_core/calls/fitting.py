@@ -19,7 +19,12 @@ from permprune_core.calls.job import (
     other_forms,
     shifted_by_one,
 )
-from permprune_core.calls.measurements import about_neighbours, about_tables, chi_squared
+from permprune_core.calls.measurements import (
+    about_neighbours,
+    about_tables,
+    chi_squared,
+    with_scalings_told,
+)
 from permprune_core.calls.ranking import RowLosses, is_no_worse, standings, weighted_losses
 from permprune_core.calls.refining import with_whole_numbers_spelt
 from permprune_core.calls.results import Result
@@ -223,7 +228,7 @@ class _Fitter:
         }
         result["warnings"] = [
             *_about_the_fit(result, solution.origins, scope),
-            *(each for _, each in notices),
+            *(each for _, each in with_scalings_told(notices, [fit.excess], self.fitted)),
             *self._about_the_rows(batch),
         ]
         return _FittedFormula(result, batch.tree_at(0), losses, (count, len(batch.nodes)))
@@ -297,7 +302,7 @@ def _bic(outputs: Floats, table: Table, loss: Metric, parameters: int) -> float 
     rows, loss = len(table), fitting_loss(loss)
     deviance = LOSSES[loss].deviance
     assert deviance
-    variance = None if table.sigma is None else table.noise_variance(loss)
+    variance = table.noise_variance(loss)
     misfit = rows * deviance(weighted_losses(outputs, table, loss).mean(), variance)
     return finite_lists(np.array([misfit + parameters * math.log(rows)]))[0]
 

@@ -24,21 +24,27 @@ _LEAST_DIGITS, _ROUNDING = 3, 0.02  # it may move the outputs by this share of t
 def straight_line(backend: Backend, table: Table, loss: Metric, seed: int) -> Tree:
     """Returns the best line under the loss, in the columns that pass screening.
 
-    Under a logarithmic link it is a line for the logarithm, as it must keep the targets' sign.
+    Where it must keep the targets' sign, it is a line for the logarithm.
     """
     table = sample_of(table.without_weightless_rows(), _ROWS, seed)[0]
     assert table.y is not None
     columns, is_negative = screened(table, MOST_VARIABLES), table.y[0] < 0
-    table = replace(table, y=LOSSES[loss].on_link(table.y))
+    link, given, y = LOSSES[loss].link, table, table.y
+    if link == "root":  # an empty bin has no logarithm
+        units = np.square(LOSSES[loss].error_unit(y))
+        table = replace(table, y=np.log(units), weight=table.unit_weights() * units)
+    else:
+        table = replace(table, y=LOSSES[loss].on_link(y))
     design = np.column_stack([np.ones(len(table)), table.X[:, columns]])
     coefficients = _least_squares(design, table) * (loss not in CLASS_LOSSES)
-    if loss not in SQUARED_LOSSES:
-        batch = batch_of([_line(coefficients, columns, "add")], [0], Batch.pack([]))
-        nodes = refit(backend, table, loss, batch, _STEPS).nodes
+    if loss not in SQUARED_LOSSES or link == "root":
+        start = _line(coefficients, columns, "add")
+        batch = batch_of([call("exp", start) if link == "root" else start], [0], Batch.pack([]))
+        nodes = refit(backend, given, loss, batch, _STEPS).nodes
         coefficients = nodes["value"][nodes["op"] == CONSTANT]
 
     line = _line(_shortened(coefficients, design, table), columns, "sub")
-    if LOSSES[loss].link == "log":
+    if link in ("log", "root"):
         line = call("neg", call("exp", line)) if is_negative else call("exp", line)
     return batch_of([line], [0], Batch.pack([])).tree_at(0)
 

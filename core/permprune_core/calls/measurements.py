@@ -10,6 +10,7 @@ import numpy as np
 
 from permprune_core.backend.steps import Backend
 from permprune_core.fitting.descent import problem_of
+from permprune_core.fitting.fit import is_excessive
 from permprune_core.pruning.cohort import Cohort
 from permprune_core.pruning.decisions.reduced_error import leaf_counts
 from permprune_core.pruning.engine import evaluate_cohort
@@ -20,8 +21,8 @@ from permprune_core.trees.overlap import shared_groups
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import NODE, Batch
 
-# Each of these needs both a size that matters and so many standard deviations.
-_STRONG_CORRELATION, _FAR_ABOVE, _DEVIATIONS = 0.3, 2.0, 3.5
+# A correlation needs both a size that matters and so many standard deviations.
+_STRONG_CORRELATION, _DEVIATIONS = 0.3, 3.5
 _MOST_DECADES, _LOW_QUANTILE = 3, 0.1  # a few targets near 0 do not make a wide range
 
 Notices = list[tuple[int, Notice]]
@@ -41,7 +42,7 @@ def chi_squared(
     for table in tables:
         losses, _ = evaluate_cohort(backend, squared, table.weighted_by_sigma("squared"), False)
         with np.errstate(all="ignore"):
-            totals += losses * len(table) / table.noise_variance("squared")
+            totals += losses * len(table) / np.float64(table.noise_variance("squared"))
     degrees = np.maximum(sum(map(len, tables)) - np.broadcast_to(fitted, len(batch)), 0)
     fields = {"chi_squared": finite_lists(totals), "degrees_of_freedom": degrees.tolist()}
     return fields, list(_about_scatter(totals, degrees))
@@ -55,14 +56,25 @@ def constant_counts(batch: Batch) -> Ints:
 
 
 def _about_scatter(totals: Floats, degrees: Ints) -> Iterator[tuple[int, Notice]]:
-    limits = np.maximum(_FAR_ABOVE * degrees, degrees + _DEVIATIONS * np.sqrt(2 * degrees))
-    for at in np.flatnonzero((totals > limits) & (degrees > 0) & np.isfinite(totals)).tolist():
+    for at in np.flatnonzero(is_excessive(totals, degrees)).tolist():
         message = (
             f"The scatter is {math.sqrt(totals[at] / degrees[at]):.2g} times the error bars: "
             f"chi-squared is {totals[at]:.4g} on {degrees[at]:,} degrees of freedom. Either the "
-            "model misses something or `sigma` is too small, and then so are the constants' errors."
+            "model misses something or `sigma` is too small."
         )
         yield at, notice("excess_scatter", message)
+
+
+def with_scalings_told(about_scatter: Notices, excesses: Iterable[float], table: Table) -> Notices:
+    """Adds to the notices of `chi_squared` how far each tree's errors and bands were widened."""
+    found = dict(about_scatter)
+    for at, excess in enumerate(excesses):
+        if excess > 1:
+            known = "the error bars" if table.sigma is not None else "what counting gives"
+            cause = found[at]["message"] if at in found else f"The scatter is more than {known}."
+            effect = f"The standard errors and bands were scaled by {excess:.3g} to match."
+            found[at] = notice("excess_scatter", f"{cause} {effect}")
+    return list(found.items())
 
 
 def about_neighbours(correlations: Floats, table: Table) -> Iterator[tuple[int, Notice]]:

@@ -23,6 +23,7 @@ from permprune_core.calls.measurements import (
     about_tables,
     chi_squared,
     constant_counts,
+    with_scalings_told,
 )
 from permprune_core.calls.results import Result
 from permprune_core.fitting.descent import exponents
@@ -136,7 +137,10 @@ def _results(
     backend, options = context.backend, context.options
     chosen = cohort.batch.holding([front.chosen.nodes for front in found])
     described = [_describe(context, job, cohort, at, front) for at, front in enumerate(found)]
-    fitted = np.array([count for _, count in described])
+    fits = [fit for _, fit in described]
+    fitted = np.array(
+        [fit.rank * front.chosen.is_fitted for fit, front in zip(fits, found, strict=True)]
+    )
     if context.is_one_table:  # whatever was not refitted here was fitted to these rows before
         fitted = np.where(fitted, fitted, constant_counts(chosen))
     tables = [context.unseen, context.training] if context.training else [context.unseen]
@@ -146,7 +150,8 @@ def _results(
     fields["loss_before"] = finite_lists(context.losses(cohort.batch, context.validation))
     fields["variables"] = list(_variables(context, cohort, chosen))
 
-    notices = about_fronts(context, training, cohort, found, chosen) + about_scatter
+    notices = about_fronts(context, training, cohort, found, chosen)
+    notices += with_scalings_told(about_scatter, [fit.excess for fit in fits], context.fit_rows)
     rows = backend.tests.load(max(context.tables.values(), key=len))
     outputs = backend.formulas.outputs(rows, chosen)
     notices += about_neighbours(serial_correlations(backend, rows, outputs, options), rows.table)
@@ -160,8 +165,8 @@ def _results(
 
 def _describe(
     context: Context, job: Job, cohort: Cohort, position: int, front: Front
-) -> tuple[Result, int]:
-    """Returns the fields that come from one front, and how many constants its choice has fitted."""
+) -> tuple[Result, Fit]:
+    """Returns the fields that come from one front, and the fit of its chosen formula."""
     source, candidates = job.sources[cohort.numbers[position]], front.candidates
     spelt = [with_whole_numbers_spelt(each.nodes, cohort.scope) for each in candidates]
     batch, chosen = cohort.batch.holding(spelt), candidates.index(front.chosen)
@@ -193,7 +198,7 @@ def _describe(
         "suggested": candidates.index(front.suggested),
         "uncertainty": fits[front.chosen].uncertainty(),
     }
-    return fields, fits[front.chosen].rank if front.chosen.is_fitted else 0
+    return fields, fits[front.chosen]
 
 
 def _are_same(ours: Records, theirs: Records) -> bool:

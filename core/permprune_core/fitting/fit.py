@@ -11,13 +11,15 @@ from permprune_core.backend.steps import LEADING_VECTORS, Backend, Problem, Targ
 from permprune_core.fitting.goals import load_targets
 from permprune_core.fitting.polishing import SINGULAR, Directions, directions_of
 from permprune_core.trees.arrays import Bools, Floats, Ints, costed_tiles
-from permprune_core.trees.losses import CLASS_LOSSES, LOSSES, Metric, fitting_loss
+from permprune_core.trees.losses import CLASS_LOSSES, LOSSES, Metric, fitting_loss, loss_between
 from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.table import Table
 
 _LEAST_CLASS_VARIANCE = 1e-12
 _MOST_LEVERAGE, _WHOLE_LEVERAGE = 0.99, 1 - 1e-7
+# Chi-squared is too high if it is both so many times what is due, and so many deviations above it.
+_NOTABLE_EXCESS, _DEVIATIONS = 1.2, 3.5
 _NORMAL_POINTS, _NORMAL_WEIGHTS = np.polynomial.hermite_e.hermegauss(15)
 _NORMAL_WEIGHTS /= _NORMAL_WEIGHTS.sum()
 
@@ -30,6 +32,7 @@ class Fit:
     loss: Metric
     places: Ints  # of each of the tree's constants among the parameters, or -1 if it is held
     residuals: Floats  # weighted
+    outputs: Floats | None  # only for counts and proportions, whose noise they set
     directions: Directions
     is_rounded: bool  # if so, the distance from the best values is part of the uncertainty
 
@@ -37,6 +40,21 @@ class Fit:
     def rank(self) -> int:
         """Returns how many parameters the rows determine."""
         return len(self.directions.strengths)
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def excess(self) -> float:
+        """Returns how many times the known noise the scatter is, or 1 if chance explains it."""
+        table, loss, spare = self.table, _smooth_loss(self.loss), len(self.table) - self.rank
+        variance = table.noise_variance(loss)
+        if variance is None or (table.is_binary and table.sigma is None):
+            return 1.0
+        pearson = least = float(self._scatter @ self._scatter / variance)
+        if self.outputs is not None and (deviance := LOSSES[loss].deviance):
+            # One count in a bin where hardly any is expected makes Pearson's sum huge.
+            losses = loss_between(self.outputs, np.asarray(table.y), loss) * table.unit_weights()
+            least = min(pearson, deviance(losses.sum(), variance))
+        return float(np.sqrt(pearson / spare)) if is_excessive(least, spare) else 1.0
 
     @cached_property
     @np.errstate(all="ignore")
@@ -68,19 +86,23 @@ class Fit:
     def uncertainty(self) -> dict[str, Any] | None:
         """Returns what a band needs, as a result's field of this name has it, if the rows can."""
         table, spare = self.table, len(self.table) - self.rank
-        noise, degrees = 0.0, None
-        if table.sigma is not None:
-            noise = np.sqrt(np.square(table.noise(self.loss)).mean())
-        elif self.loss not in CLASS_LOSSES:
-            squares = (np.square(self.residuals) / table.unit_weights()).sum()
-            noise, degrees = np.sqrt(squares / max(spare, 0)), spare
+        link, variance = LOSSES[self.loss].link, table.noise_variance(_smooth_loss(self.loss))
+        degrees = spare if variance is None or self.excess > 1 else None
+        if variance is None:
+            noise = np.sqrt(
+                (np.square(self.residuals) / table.unit_weights()).sum() / max(spare, 0)
+            )
+        elif table.sigma is not None:
+            noise = self.excess * np.sqrt(np.square(table.noise(self.loss)).mean())
+        else:  # the band of a proportion is that of its probability
+            noise = 0.0 if link == "logit" else self.excess * np.sqrt(variance)
         if table.is_grouped:
             degrees = max(1, min(spare, table.group_count - 1))
         if not (np.isfinite(noise) and np.isfinite(self.factor).all()):
             return None
         by_constant = np.vstack([self.factor, np.zeros(self.factor.shape[1])])[self.places]
         return {
-            "scale": LOSSES[self.loss].link,
+            "scale": link,
             "factor": by_constant.tolist(),
             "noise": float(noise),
             "degrees_of_freedom": degrees,
@@ -98,9 +120,8 @@ class Fit:
             moves = -self.residuals * leverage / (1 - leverage)
         root_weights = np.sqrt(table.unit_weights())
         shifts = moves / root_weights
-        if self.loss in CLASS_LOSSES:  # a residual is (y - p) / sqrt(v), with v = p * (1 - p)
-            odds = np.abs(self.residuals) / root_weights
-            shifts *= odds + np.fmin(1 / odds, _LEAST_CLASS_VARIANCE**-0.5)
+        if self.loss in CLASS_LOSSES:
+            shifts /= np.sqrt(self._class_variances)
         return np.nan_to_num(shifts)
 
     @np.errstate(all="ignore")
@@ -117,16 +138,15 @@ class Fit:
         return np.where(leverage < _WHOLE_LEVERAGE, moved, constant)
 
     @np.errstate(all="ignore")
-    def expected_logit_shifts(self, logits: Floats) -> Floats:
+    def expected_logit_shifts(self) -> Floats:
         """Returns shifts that give each left-out row its mean log loss over all likely constants.
 
         Where the classes are nearly separable, the best constants give every row a loss near 0,
         left out or not. But the rows then hardly fix them, and many that are as likely do worse.
         """
         signs, weights = 2 * np.asarray(self.table.y) - 1, self.table.unit_weights()
-        leverage = np.fmin(self._leverage, _MOST_LEVERAGE)
-        variance = np.fmax(0.5 / (1 + np.cosh(logits)), _LEAST_CLASS_VARIANCE)
-        spreads = np.sqrt(np.fmax(leverage / (1 - leverage) / variance / weights, 0))
+        logits, leverage = np.asarray(self.outputs), np.fmin(self._leverage, _MOST_LEVERAGE)
+        spreads = np.sqrt(np.fmax(leverage / (1 - leverage) / self._class_variances / weights, 0))
         margins = signs * (logits + self.left_out_shifts())
         losses = _NORMAL_WEIGHTS @ np.logaddexp(0, np.outer(_NORMAL_POINTS, spreads) - margins)
         with_that_loss = -signs * (losses + np.log(-np.expm1(-np.fmax(losses, 1e-300))))
@@ -137,6 +157,10 @@ class Fit:
         """Returns the residuals at the best values, so that rounding is not taken for noise."""
         outputs, residuals = self.directions.outputs, self.residuals
         return residuals - outputs @ residuals @ outputs if self.is_rounded else residuals
+
+    @property
+    def _class_variances(self) -> Floats:
+        return np.fmax(0.5 / (1 + np.cosh(np.asarray(self.outputs))), _LEAST_CLASS_VARIANCE)
 
     @cached_property
     def _leverage(self) -> Floats:
@@ -162,13 +186,13 @@ class Fit:
     def _noise_variance(self) -> float:
         """Returns the variance of a weighted residual, or NaN if the rows are too few for that."""
         rows, spare = len(self.table), len(self.table) - self.rank
-        if self.table.sigma is not None:  # a median varies pi / 2 times as much as a mean
-            variance = self.table.noise_variance(self.loss)
-            return variance * np.pi / 2 if _is_median(self.loss) else variance
+        if spare <= 0 and self.table.sigma is None and self.table.is_binary:
+            return np.nan
+        if (known := self.table.noise_variance(_smooth_loss(self.loss))) is not None:
+            # A median varies pi / 2 times as much as a mean.
+            return known * self.excess**2 * (np.pi / 2 if _is_median(self.loss) else 1)
         if spare <= 0:
             return np.nan
-        if self.loss in CLASS_LOSSES:
-            return 1.0
         if _is_median(self.loss):  # 1 / (2 * density)^2, from the residuals around the median
             reach = min(0.45, rows ** (-1 / 3))
             low, high = np.quantile(self._scatter, [0.5 - reach, 0.5 + reach])
@@ -195,13 +219,22 @@ def fits_of(
         constants = part.constants(int(part.counts.max()) + 1)  # no array on a device is empty
         steps.gram(targets.rows, prepared, np.arange(len(batch)), constants)
         vectors = np.array(steps.vectors(targets.rows, prepared))
+        outputs = backend.predict(targets.rows, batch) if LOSSES[targets.loss].is_counted else None
         for at, own in enumerate(np.split(vectors, part.first_vectors[1:-1])):
             nodes = slice(*batch.offsets[at : at + 2])
             places = part.places[nodes][batch.nodes["op"][nodes] == CONSTANT]
             is_moving = np.logical_not(is_at_a_bound)
             directions = directions_of(own[LEADING_VECTORS:], is_moving, singular)
-            yield Fit(table, loss, places, own[1], directions, is_rounded)
+            own_outputs = None if outputs is None else outputs[at]
+            yield Fit(table, loss, places, own[1], own_outputs, directions, is_rounded)
             checkpoint()
+
+
+def is_excessive(chi_squared: Any, degrees: Any) -> Any:
+    """Returns whether each is notably above its degrees of freedom, and not just by chance."""
+    by_chance = degrees + _DEVIATIONS * np.sqrt(2 * np.maximum(degrees, 0))
+    limit = np.maximum(_NOTABLE_EXCESS * degrees, by_chance)
+    return (chi_squared > limit) & (degrees > 0) & np.isfinite(chi_squared)
 
 
 def smooth_targets(backend: Backend, table: Table, loss: Metric) -> Targets:

@@ -107,12 +107,13 @@ def data_goal(backend: Backend, table: Table, loss: Metric, losses: Floats) -> G
     loss, rows, trees = fitting_loss(loss), len(table), len(losses)
     values = np.broadcast_to(table.y, (trees, rows))
     weights = np.broadcast_to(table.unit_weights() / rows, (trees, rows))
-    slack = np.full(trees, 1 / rows if loss in CLASS_LOSSES else least_loss(table.y, loss))
+    slack = np.full(trees, 1 / table.trials if loss in CLASS_LOSSES else least_loss(table.y, loss))
     floors = np.fmax(_KINK * losses, slack)
     if loss in CLASS_LOSSES:
         floors[:] = _LEAST_CLASS_VARIANCE
-    node_price = price_of_a_node(rows) / rows / (2 if LOSSES[loss].power == 1 else 1)
-    digit_price = min(1 / rows, _MOST_DIGIT_PRICE)
+    outcomes = table.trials if loss in CLASS_LOSSES else rows
+    node_price = price_of_a_node(rows) / outcomes / (2 if LOSSES[loss].power == 1 else 1)
+    digit_price = min(1 / outcomes, _MOST_DIGIT_PRICE)
     return Goal(
         backend, True, table.X, values, weights, floors, loss, slack, node_price, digit_price
     )
@@ -136,13 +137,20 @@ def model_goal(
     finite = np.isfinite(outputs)
     values = np.where(finite, outputs, 0.0)
     if loss in CLASS_LOSSES:
-        loss, values, slack = fitting_loss(loss), sigmoid(values), np.full(len(values), 1 / rows)
+        loss, values, slack = (
+            fitting_loss(loss),
+            sigmoid(values),
+            np.full(len(values), 1 / table.trials),
+        )
         weights = np.where(finite, shares, 0.0)
     elif LOSSES[loss].link == "log":
         assert table.y is not None
         has_the_sign = values * np.sign(table.y[0]) > 0
         values, weights = np.where(has_the_sign, values, table.y[0]), has_the_sign * shares
         slack = np.fmax(losses, least_loss(table.y, loss))
+    elif LOSSES[loss].link == "root":
+        values, weights = np.fmax(values, 0), (values > 0) * shares
+        slack = np.fmax(losses, least_loss(np.asarray(table.y), loss))
     else:
         low, high = values[:, :rows].min(axis=1)[:, None], values[:, :rows].max(axis=1)[:, None]
         beyond = np.maximum(np.maximum(low - values, values - high), 0) / (_FAR * (high - low))

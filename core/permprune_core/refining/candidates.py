@@ -56,7 +56,9 @@ def are_worth(fit: FitTarget, context: Context, submitted: Batch, is_finite: Boo
     if fit != "data":
         return is_finite
     options = context.options
-    is_worth = is_finite | (LOSSES[options.loss].link == "log")  # only the sign may be wrong
+    is_worth = is_finite | (
+        LOSSES[options.loss].link in ("log", "root")
+    )  # only the sign may be wrong
     if (
         options.fit == "auto"
         and context.has_few_rows

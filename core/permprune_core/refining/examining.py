@@ -76,7 +76,7 @@ class PairedTest:
         options, y, (losses, p) = self.options, self.rows.table.y, self.run(batch, shifts)
         slack = least_loss(np.asarray(y), options.loss)
         allowed = (1 + options.margin) * self.baseline.mean_loss[batch.ids] + slack
-        luck = _LUCKY_ERRORS / self.rows.count if options.loss in CLASS_LOSSES else 0
+        luck = _LUCKY_ERRORS / self.rows.table.trials if options.loss in CLASS_LOSSES else 0
         is_shown = (p >= 1 - options.alpha) | (losses > _PLAINLY_WORSE * allowed + luck)
         return (losses > allowed) & is_shown
 
@@ -172,10 +172,9 @@ def _design_effects(context: Context, batch: Batch) -> Floats:
 def _shifts(context: Context, batch: Batch, is_doubted: bool = False) -> Floats:
     """Returns how each output on each row of the fit would move, had the fit not seen that row."""
     fits = context.fits(batch)
-    if not is_doubted:
-        return np.array([fit.left_out_shifts() for fit in fits])
-    pairs = zip(fits, context.outputs(batch, context.fit_rows.X), strict=True)
-    return np.array([fit.expected_logit_shifts(logits) for fit, logits in pairs])
+    if is_doubted and context.fit_rows.is_binary:
+        return np.array([fit.expected_logit_shifts() for fit in fits])
+    return np.array([fit.left_out_shifts() for fit in fits])
 
 
 def _submitted_shifts(context: Context, submitted: Batch) -> Floats:

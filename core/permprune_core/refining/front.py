@@ -154,7 +154,7 @@ def _score(context: Context, candidate: Candidate, loss: float, rows: float) -> 
         misfit = misfits(loss + slack, context.constant_loss + slack, candidate.fitted, rows)
         deviance = 2 * float(misfit) / metric.power
     elif metric.deviance:
-        deviance = metric.deviance(loss, None)
+        deviance = metric.deviance(loss, len(context.fit_rows) / context.fit_rows.trials)
     else:  # the loss is a rate of errors
         rate = min(max(loss, 0.5 / (rows + 1)), 0.5)
         deviance = -2 * (rate * math.log(rate) + (1 - rate) * math.log(1 - rate))

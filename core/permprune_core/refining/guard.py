@@ -78,6 +78,8 @@ class Guard:
             y = table.y
             if loss.link == "log":
                 submitted, outputs, y = (np.log(each / y[0]) for each in (submitted, outputs, y))
+            else:
+                submitted, outputs, y = map(loss.on_link, (submitted, outputs, y))
             losses = np.abs(submitted[:, :rows] - y) ** loss.power
             usual = np.minimum(losses, ALLOWANCE_CAP * np.median(losses, axis=1)[:, None])
             gaps = np.abs(outputs - submitted[:, rows:]) ** loss.power

@@ -11,12 +11,13 @@ import numpy as np
 
 from permprune_core.trees.arrays import Bools, Floats
 
-Loss = Literal["squared", "absolute", "log", "zero-one", "relative"]
+Loss = Literal["squared", "absolute", "log", "zero-one", "relative", "poisson"]
 Metric = Literal[Loss, "mismatch", "log-of-share", "given"]  # the last three are the engine's own
-Link = Literal["linear", "log", "logit"]
+Link = Literal["linear", "root", "log", "logit"]
 
 SPREAD_TOLERANCE = 1e-9  # two outputs are identical within this share of the outputs' spread
 _LEAST_SHARE = 2.0**-52  # keeps the log loss of a pure leaf finite, as scikit-learn does
+_NO_COUNT = 1e6  # in a fit, the loss of expecting none is steep but finite, so that it can recover
 _EXACT = 1e-13  # of the targets' size; an error below that is rounding
 
 
@@ -47,26 +48,37 @@ class LossFunction:
     fitted_by: Metric | None = None  # the loss whose working values stand in, if it has none
     # Twice the negative log-likelihood of a row, from the mean loss and any known variance.
     deviance: Callable[[float, float | None], float] | None = None
+    is_counted: bool = False  # if so, the noise is known, and a weight counts trials or exposure
     bad_targets: Callable[[Floats], Bools] | None = None
     target_rule: str = ""  # what the targets must be
     own_tolerance: float = 0.0  # if set, an identical output moves by at most this share of itself
 
     def on_link(self, values: Floats) -> Floats:
         """Returns outputs or targets on the scale on which their errors are taken."""
+        if self.link == "root":
+            return 2 * np.sign(values) * np.sqrt(np.abs(values))
         return np.log(np.abs(values)) if self.link == "log" else values
 
     def error_unit(self, y: Floats) -> Floats | float:
         """Returns the change in each target that is an error of 1 on that scale."""
+        if self.link == "root":  # an empty bin is about as sure as the least count
+            return np.sqrt(np.fmax(y, y[y > 0].min(initial=1)))
         return np.abs(y) if self.link == "log" else 1.0
 
     def errors(self, outputs: Floats, y: Floats) -> Floats:
         """Returns the signed errors. A logit's is that of its probability."""
         if self.link == "log":
             return np.log(outputs / y)
-        return (sigmoid(outputs) if self.link == "logit" else outputs) - y
+        return (
+            sigmoid(outputs) - y
+            if self.link == "logit"
+            else self.on_link(outputs) - self.on_link(y)
+        )
 
     def shifted(self, outputs: Floats, shifts: Floats) -> Floats:
         """Returns the outputs after they have moved so far on the scale of the errors."""
+        if self.link == "root":  # by a factor, so that a count stays above 0
+            return outputs * np.exp(np.nan_to_num(shifts / np.sqrt(np.abs(outputs)), posinf=0))
         return outputs * np.exp(shifts) if self.link == "log" else outputs + shifts
 
 
@@ -81,6 +93,26 @@ def _softplus(a: Floats) -> Floats:
 def _log_ratio(a: Floats, b: Floats) -> Floats:
     """Returns log(a / b), which is infinite if their signs differ."""
     return np.where(a == b, 0.0, np.log(np.maximum(a / b, 0.0)))
+
+
+def _x_log_x(x: Floats) -> Floats:
+    return x * np.log(np.where(x > 0, x, 1.0))
+
+
+def _binomial_loss(a: Floats, b: Floats) -> Floats:
+    """Returns the log loss of logit `a`, less the least that the proportion `b` allows."""
+    wrongness, minority = np.where(b > 0.5, -a, a), np.where(b > 0.5, 1.0 - b, b)
+    if not minority.any():
+        return _softplus(wrongness)
+    least = minority * wrongness - _x_log_x(minority) - _x_log_x(1.0 - minority)
+    return np.maximum(_softplus(wrongness) - np.where(minority > 0, least, 0.0), 0.0)
+
+
+def _poisson_deviance(a: Floats, b: Floats) -> Floats:
+    """Returns it without cancelling where `a` is near `b`. It is infinite if their signs differ."""
+    excess = (a - b) / b
+    gap = np.where(excess > -0.5, np.log1p(np.maximum(excess, -0.5)), _log_ratio(a, b))
+    return 2.0 * np.where(b == 0, np.abs(a), np.abs(b) * (excess - gap))
 
 
 def _variance(y: Floats, weights: Floats) -> Any:
@@ -104,8 +136,25 @@ def _entropy(y: Floats, weights: Floats) -> Any:
     return -sum(share * np.log(share) for share in _class_shares(y, weights) if share > 0)
 
 
+def _binomial_loss_of_mean(y: Floats, weights: Floats) -> Any:
+    if np.isin(y, (0, 1)).all():
+        return _entropy(y, weights)
+    mean = np.average(y, weights=weights)
+    return np.average(_binomial_loss(np.log(mean / (1 - mean)), y), weights=weights)
+
+
+def _poisson_deviance_of_mean(y: Floats, weights: Floats) -> Any:
+    return np.average(
+        _poisson_deviance(np.array(np.average(y, weights=weights)), y), weights=weights
+    )
+
+
 def _normal_deviance(mean: float, variance: float | None) -> float:
     return np.log(mean) if variance is None else mean / variance
+
+
+def _laplace_deviance(mean: float, variance: float | None) -> float:
+    return 2 * (np.log(mean) if variance is None else mean / np.sqrt(variance / 2))
 
 
 def _absolute_working(a: Floats, b: Floats, least: Floats) -> tuple[Floats, Floats, Floats]:
@@ -122,6 +171,12 @@ def _log_working(a: Floats, b: Floats, least: Floats) -> tuple[Floats, Floats, F
     p = sigmoid(a)
     scale = np.sqrt(np.fmax(p * (1.0 - p), least))
     return np.sqrt(b * _softplus(-a) + (1.0 - b) * _softplus(a)), (b - p) / scale, scale
+
+
+def _poisson_working(a: Floats, b: Floats, least: Floats) -> tuple[Floats, Floats, Floats]:
+    loss = np.where((a > 0) | (b == 0), _poisson_deviance(a, b), _NO_COUNT * (b - a))
+    scale = 1.0 / np.sqrt(np.fmax(np.abs(a), least))
+    return np.sqrt(loss), (b - a) * scale, scale
 
 
 LOSSES: dict[Metric, LossFunction] = {
@@ -148,14 +203,14 @@ LOSSES: dict[Metric, LossFunction] = {
             "scale = 1.0 / sqrt(choose(fabs(b - a) > least, fabs(b - a), least));"
             "residual = (b - a) * scale;",
         ),
-        deviance=lambda mean, variance: 2 * np.log(mean),
+        deviance=_laplace_deviance,
     ),
     "log": LossFunction(
         "log loss",
         "The average of minus the logarithm of the probability that was given to the true class.",
-        lambda a, b: _softplus(np.where(b > 0, -a, a)),
-        "softplus(choose(b > 0, -a, a))",
-        _entropy,
+        _binomial_loss,
+        "binomial_loss(a, b)",
+        _binomial_loss_of_mean,
         link="logit",
         working=Working(
             _log_working,
@@ -164,9 +219,10 @@ LOSSES: dict[Metric, LossFunction] = {
             "scale = sqrt(choose(p * (1.0 - p) > least, p * (1.0 - p), least));"
             "residual = (b - p) / scale;",
         ),
-        deviance=lambda mean, variance: 2 * mean,
-        bad_targets=lambda y: (y != 0) & (y != 1),
-        target_rule="0 or 1",
+        deviance=lambda mean, variance: 2 * mean / (variance or 1),
+        is_counted=True,
+        bad_targets=lambda y: (y < 0) | (y > 1),
+        target_rule="0 or 1, or a proportion",
     ),
     "zero-one": LossFunction(
         "error rate",
@@ -194,6 +250,27 @@ LOSSES: dict[Metric, LossFunction] = {
         bad_targets=lambda y: y * np.sign(np.sign(y).sum() or 1) <= 0,
         target_rule="all positive or all negative",
         own_tolerance=SPREAD_TOLERANCE,  # a small output counts as much as a large one
+    ),
+    "poisson": LossFunction(
+        "mean Poisson deviance",
+        "The average misfit of expected counts. It is about 1 if only chance parts them from the "
+        "counts.",
+        _poisson_deviance,
+        "poisson_deviance(a, b)",
+        _poisson_deviance_of_mean,
+        link="root",
+        power=2,
+        working=Working(
+            _poisson_working,
+            f"root = sqrt((a > 0) | (b == 0) ? poisson_deviance(a, b) : {_NO_COUNT} * (b - a));"
+            "scale = 1.0 / sqrt(choose(fabs(a) > least, fabs(a), least));"
+            "residual = (b - a) * scale;",
+        ),
+        deviance=_normal_deviance,
+        is_counted=True,
+        bad_targets=lambda y: y < 0,
+        target_rule="0 or more",
+        own_tolerance=SPREAD_TOLERANCE,
     ),
     "mismatch": LossFunction(
         "mismatch",
@@ -238,5 +315,6 @@ def loss_between(outputs: Floats, target: Floats, loss: Metric) -> Floats:
 @np.errstate(all="ignore")
 def least_loss(y: Floats, loss: Metric) -> float:
     """Returns the loss below which losses differ only by rounding."""
-    error = _EXACT * (1 if LOSSES[loss].link == "log" else float(np.abs(y).mean()))
+    size = float(np.abs(y).mean())
+    error = _EXACT * {"log": 1, "root": size**0.5}.get(LOSSES[loss].link, size)
     return max(error * error if loss in SQUARED_LOSSES else error, 1e-300)

@@ -106,10 +106,28 @@ class Table:
         return self.sigma if self.y is None else self.sigma / LOSSES[loss].error_unit(self.y)
 
     @np.errstate(all="ignore")
-    def noise_variance(self, loss: Metric) -> float:
-        """Returns the variance that the error bars give a row whose weight is the mean."""
-        noise = self.noise(loss)
-        return float(np.square(noise.min()) / np.square(noise.min() / noise).mean())
+    def noise_variance(self, loss: Metric) -> float | None:
+        """Returns the variance of a row of the mean weight, if error bars or counting fix it."""
+        if self.sigma is not None:
+            noise, power = self.noise(loss), LOSSES[loss].power
+            precision = np.mean((noise.min() / noise) ** power) ** (2 / power)
+            return float(np.square(noise.min()) / precision)
+        if not LOSSES[loss].is_counted:
+            return None
+        # Weights on rows of 0 and 1 that are not whole only balance the classes.
+        if self.weight is None or (self.is_binary and (self.weight % 1).any()):
+            return 1.0
+        return float(1 / self.weight.mean())
+
+    @property
+    def trials(self) -> float:
+        """Returns how many outcomes the rows of a classifier stand for, as proportions or alone."""
+        return len(self) if self.weight is None or self.is_binary else float(self.weight.sum())
+
+    @cached_property
+    def is_binary(self) -> bool:
+        """Returns whether every target is 0 or 1."""
+        return self.y is not None and bool(np.isin(self.y, (0, 1)).all())
 
     def weighted_by_sigma(self, loss: Metric) -> "Table":
         if self.sigma is None:

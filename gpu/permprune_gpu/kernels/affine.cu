@@ -110,8 +110,7 @@ DEVICE int estimated_state(const Rows& rows, const Forest& forest, const Baselin
             // Of the outputs that the walk could give, the one with the least loss.
             const double low = current[lane] + shift[lane] - error[lane];
             const double high = current[lane] + shift[lane] + error[lane];
-            const double ideal =
-                has_classes ? (target[lane] > 0 ? INFINITE : -INFINITE) : target[lane];
+            const double y = target[lane], ideal = has_classes ? log(y / (1.0 - y)) : y;
             best[lane] = choose(is_finite(high - low),
                                 ideal < low    ? low
                                 : ideal > high ? high

@@ -153,6 +153,24 @@ DEVICE double log_ratio(double a, double b) {
     return choose(a == b, 0.0, log(choose(a / b < 0, 0.0, a / b)));
 }
 
+DEVICE double x_log_x(double x) { return x * log(choose(x > 0, x, 1.0)); }
+
+// The log loss of logit `a`, less the least that the proportion `b` allows.
+DEVICE double binomial_loss(double a, double b) {
+    const double wrongness = choose(b > 0.5, -a, a), minority = choose(b > 0.5, 1.0 - b, b);
+    if (!(minority > 0)) return softplus(wrongness);
+    const double least = minority * wrongness - x_log_x(minority) - x_log_x(1.0 - minority);
+    const double loss = softplus(wrongness) - least;
+    return choose(loss < 0, 0.0, loss);
+}
+
+// It does not cancel where `a` is near `b`, and is infinite if their signs differ.
+DEVICE double poisson_deviance(double a, double b) {
+    if (b == 0) return 2.0 * fabs(a);
+    const double excess = (a - b) / b;
+    return 2.0 * (fabs(b) * (excess - (excess > -0.5 ? log1p(excess) : log_ratio(a, b))));
+}
+
 // The loss of output `a` against target `b`.
 OUT_OF_LINE Reals other_losses(i64 loss, View<double> first, View<double> second) {
     View<double> third = second, fourth = second;

@@ -129,7 +129,11 @@ class FormulaCohort(Cohort):
         for position, each in notices:
             if each["code"] == "non_finite":
                 cause = missing_cells(batch.tree_at(position), table, self.scope, rows)
-                usual = _OTHER_SIGN if LOSSES[self.loss].link == "log" else _UNDEFINED_SOMEWHERE
+                usual = (
+                    _OTHER_SIGN
+                    if LOSSES[self.loss].link in ("log", "root")
+                    else _UNDEFINED_SOMEWHERE
+                )
                 each = notice("non_finite", f"{each['message']} {cause or usual}")
             yield position, each
 
