@@ -15,6 +15,7 @@ ON_REQUEST = (
     "classic_laws",
     "guarantees",
     "measurements",
+    "noise",
     "certified_fits",
     "own_formulas",
     "load",

@@ -23,7 +23,7 @@ class Estimate(NamedTuple):
 
 
 def by_permprune(line: Line, start: dict[str, float] | None) -> Estimate:
-    options: Any = {"columns": line["columns"], "parameters": start}
+    options: Any = {"columns": line["columns"], "parameters": start, "loss": "squared"}
     [result] = permprune.fit(line["formula"], line["X"], line["y"], **options)
     found = {each.name: (each.value, each.standard_error) for each in result.parameters}
     values, errors = np.array([found[name] for name in line["certified"]], dtype=float).T

@@ -135,8 +135,10 @@ def fit(
     - `alpha=0.05`: how often a formula that is no worse than the others may be ruled out.
     - `training=None`: rows to fit, in place of `X` and `y`, which then only judge the fits.
     - `effort=1`: scales the number of starts.
-    - `columns`, `loss`, `sigma`, `sample_weight`, `groups`, `holdout`, `operators`, `constants`,
-      `outputs`, `digits`, `permutations` and `seed` are as in `refine`.
+    - `loss=None`: without it, `sigma` or `sample_weight`, the noise is learnt from the rows, and
+      wild rows are set aside. `"squared"` gives plain least squares.
+    - `columns`, `sigma`, `sample_weight`, `groups`, `holdout`, `operators`, `constants`, `outputs`,
+      `digits`, `permutations` and `seed` are as in `refine`.
 
     A result has `parameters` with their errors, a `rank`, and whether it is `ruled_out` or
     `recommended`. Its `predict(X, interval=0.95)` gives a band.
@@ -342,6 +344,8 @@ def build_models(request: JudgedRequest, results: Sequence[Result], made: Any) -
             model.find_trees = partial(_take_trees, made, number)
         elif not fields.get("error"):
             model.find_trees = partial(_parse_trees, notation, source, fields)
+        if fields.get("noise") and "training" not in tables:
+            model.wild_rows = dict(fields["noise"])["wild_rows"]
         if fields.get("scaling"):
             front = (dict(point)["scaling"] for point in fields.get("front", ()))
             model.scalings = list(map(dict, (fields["scaling_before"], fields["scaling"], *front)))

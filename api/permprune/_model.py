@@ -96,7 +96,7 @@ class Observation(NamedTuple):
     """How a model does on its rows: scores, and points for a plot or else counts for each class."""
 
     submitted: str  # a formula, in its own dialect
-    # The target, before and after, and any of: input, sigma, and a fit's lower and upper bounds.
+    # The target, before and after, and any of: input, sigma, and a fit's wild, lower and upper.
     points: dict[str, list[float]]
     classes: ClassCounts
     plain: Sequence[Tree]  # the result and its front, without the guards that never act
@@ -127,6 +127,7 @@ class Model:
     tables: Mapping[str, Table]  # by role. A pickle keeps none
     source: object  # the tree as it was submitted
     uncertainty: Any  # as the result's field of that name
+    wild_rows: Sequence[int] = ()  # of the validation rows, which the fit set aside
     find_trees: Callable[[], Trees] | None = None  # a tree that failed has none
     scalings: Sequence[Mapping[str, float]] = ()  # if any, one for each of the `Trees` in order
     has_errors: bool = False  # whether any constant has a standard error
@@ -224,7 +225,10 @@ class Model:
         places = np.linspace(0, len(table) - 1, 0 if classes else min(MOST_POINTS, len(table)))
         rows, column, points = places.round().astype(int), self._lone_input(), {}
         if len(rows):
+            rows = np.union1d(rows, np.array(self.wild_rows[:MOST_POINTS], dtype=int))
             points = self._points(table.take(rows), column)
+            if self.wild_rows:
+                points["wild"] = np.isin(rows, self.wild_rows).tolist()
             points |= {"before": before[rows].tolist(), "after": after[rows].tolist()}
 
         front, stride = [], 2 if len(rows) > MOST_POINTS // 2 else 1
@@ -330,7 +334,7 @@ def band_of(
         if power := {"log": 1, "root": 0.5}.get(known.scale):
             with np.errstate(all="ignore"):
                 noise = noise / np.abs(predictions(backend, scope, tree, table)) ** power
-        known = known._replace(noise=noise)
+        known = known._replace(noise=noise, growth=None)
     return band(backend, Batch.of_one(tree, scope.own_functions), table.X, known, float(interval))
 
 

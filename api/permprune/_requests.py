@@ -155,7 +155,8 @@ class _TreesAndData(Strict):
     data: Data
     loss: Loss | None = Field(
         None,
-        description="`squared` by default, or `zero-one` for a tree with classes. For an "
+        description="`squared` by default, or `zero-one` for a tree with classes. Without one, "
+        "`/fit` learns the noise from the rows. For an "
         "expression, `log` and `zero-one` take a `y` of 0 or 1 and read the output as a logit. "
         "Under `log`, `y` may be a proportion whose weight is its number of trials. `relative` is "
         "the squared logarithm of output over target, for targets of one sign. Under `poisson`, "

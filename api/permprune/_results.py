@@ -238,7 +238,7 @@ class VariableImportance(_Pickled):
     )
 
 
-class Uncertainty(BaseModel):
+class Uncertainty(_Pickled):
     """What a band around the formula is computed from."""
 
     scale: str = Field(
@@ -252,6 +252,26 @@ class Uncertainty(BaseModel):
     degrees_of_freedom: int | None = Field(
         ge=1, description="Of Student's t. `null` for the normal."
     )
+    growth: float | None = optional_field(
+        "Only if the noise grows. It is then `noise * hypot(prediction, floor)^growth`."
+    )
+    floor: float | None = optional_field("Only with `growth`.")
+
+
+class Noise(BaseModel):
+    """What the rows showed of their noise. The formulas of one call share it."""
+
+    kind: str = Field(description="`even`, `counts` (it grows as a square root) or `proportional`.")
+    wild_rows: list[int] = Field(
+        description="The positions, from 0, of the rows that were set aside. They are among the "
+        "training rows, if there are any."
+    )
+
+    def __str__(self) -> str:
+        if self.kind == "even":
+            return "The noise is even."
+        growth = "as that of counts does" if self.kind == "counts" else "in proportion to it"
+        return f"The noise grows with the signal, {growth}, so the fit and its loss are weighted."
 
 
 class _BandedResult(TreeResult):
@@ -365,6 +385,7 @@ class FitResult(_BandedResult):
         default_factory=list, description="Of each parameter with each."
     )
     converged: bool | None = None
+    noise: Noise | None = optional_field("Only without a loss, weights or error bars.")
     loss: float | None = Field(None, description="On `data`.")
     left_out_loss: float | None = Field(
         None, description="With each row scored as if its group had been left out of the fit."

@@ -208,6 +208,8 @@ def show_fitted(results: list[FitResult], sources: Sequence[Any]) -> None:
         details = plain("".join(f"\n  {line}" for line in _fit_details(result)))
         table.add_row(str(at + 1), rank, *cells, formula + details)
     out.print(table)
+    if noise := next((result.noise for result in results if result.noise), None):
+        show(str(noise))
 
 
 def _fit_figure(result: FitResult, name: str) -> str:

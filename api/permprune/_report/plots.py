@@ -12,7 +12,7 @@ from permprune._report.axes import Axis, LogAxis, Place, places_of
 from permprune._report.numbers import counted
 from permprune._results import FrontPoint
 from permprune_core.text.forms.program import columns_read
-from permprune_core.trees.arrays import Floats
+from permprune_core.trees.arrays import Bools, Floats
 from permprune_core.trees.losses import LOSSES
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Tree
@@ -52,6 +52,11 @@ class Plot:
             ends = np.column_stack([y - sigma, y + sigma, y + np.nan])
             self.add_line("bars", x.repeat(3), ends.ravel())
 
+    def mark_wild_rows(self, x: Floats, y: Floats) -> None:
+        if len(x):
+            self.series["wild"] = places_of(self.across, x, self.up, y)
+            self.legend["wild"] = "set aside as wild"
+
     def add_points(self, x: Floats, heights: dict[str, Floats], rows: int) -> None:
         """Adds each series, and notes how many of all the `rows` are not to be seen."""
         hidden = np.zeros(len(x), dtype=np.bool_)
@@ -80,6 +85,7 @@ class Plotter:
         count = len(predictions)
         taken = np.linspace(0, count - 1, min(self.most, count)).round().astype(int)
         points = {name: own[::stride] for name, own in self.seen.points.items()}
+        taken = np.union1d(taken, np.flatnonzero(points.get("wild", ()))[: self.most])
         points["after"] = predictions
         columns = {name: np.array(own, dtype=np.float64)[taken] for name, own in points.items()}
         is_formula, scope = self.model.is_formula, self.model.scope
@@ -165,6 +171,7 @@ class Plotter:
             plot.add_line("dashed", ends, ends)
             plot.notes.append("A perfect prediction lies on the dashed line.")
         plot.add_points(x, {name: columns[name] for name in names}, self.model.setup.rows)
+        plot.mark_wild_rows(x[_are_wild(columns)], target[_are_wild(columns)])
         return plot
 
     def _residuals(self, columns: dict[str, Floats]) -> Plot:
@@ -175,13 +182,17 @@ class Plotter:
         if self._is_relative:
             residuals, sigma = np.log(target / after), sigma / np.abs(target)
             title = f"ln({self._target} / prediction)"
-        reach = np.abs(residuals) + sigma
+        reach = (np.abs(residuals) + sigma)[~_are_wild(columns)]
         plot = Plot(across, Axis(np.concatenate([-reach, reach, [0]]), title))
         plot.paths["dashed"] = "M0 50L100 50"
         plot.notes.append("The residuals. A pattern in them means that the model misses something.")
         plot.add_bars(x, residuals, sigma)
         plot.add_points(x, {"residual": residuals}, self.model.setup.rows)
         return plot
+
+
+def _are_wild(columns: dict[str, Floats]) -> Bools:
+    return columns.get("wild", 0 * columns["target"]) > 0
 
 
 @dataclass(frozen=True)

@@ -107,6 +107,8 @@ def _view(section: Section, plotter: Plotter, holder: Any, place: int, verdict: 
 def _view_of_result(section: Section, plotter: Plotter) -> View:
     result, seen, tree = section.result, plotter.seen, plotter.model.trees.after
     band, notes, plots = result.uncertainty if section.setup.fits else None, [], []
+    if noise := getattr(result, "noise", None):
+        notes.append(str(noise))
     if result.chi_squared is not None:
         figure = f"{plain_number(result.chi_squared)} on {result.degrees_of_freedom:,}"
         notes.append(f"Against the error bars, chi-squared is {figure} degrees of freedom.")

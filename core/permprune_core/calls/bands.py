@@ -30,6 +30,8 @@ class Uncertainty(NamedTuple):
     factor: list[list[float]]
     noise: float | Floats
     degrees_of_freedom: int | None
+    growth: float | None = None
+    floor: float | None = None
 
 
 def band(backend: Backend, tree: Batch, X: Floats, known: Uncertainty, level: float) -> Band:
@@ -56,7 +58,8 @@ def _around(outputs: Floats, variances: Floats, known: Uncertainty, errors: floa
     if known.scale == "root":
         reach = errors * np.sqrt(variances + np.square(known.noise) * np.abs(outputs))
         return Band(outputs, np.maximum(outputs - reach, 0), outputs + reach)
-    reach = errors * np.sqrt(variances + np.square(known.noise))
+    noise = known.noise * np.hypot(outputs, known.floor or 0) ** (known.growth or 0)
+    reach = errors * np.sqrt(variances + np.square(noise))
     found = np.array([outputs, outputs - reach, outputs + reach])
     return Band(*(1 / (1 + np.exp(-found)) if known.scale == "logit" else found))
 

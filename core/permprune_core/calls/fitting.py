@@ -20,8 +20,9 @@ from permprune_core.calls.job import (
     shifted_by_one,
 )
 from permprune_core.calls.measurements import (
-    about_neighbours,
+    about_a_series,
     about_tables,
+    about_wild_rows,
     chi_squared,
     with_scalings_told,
 )
@@ -30,14 +31,15 @@ from permprune_core.calls.refining import with_whole_numbers_spelt
 from permprune_core.calls.results import Result
 from permprune_core.fitting.fit import Fit, fits_of
 from permprune_core.fitting.form import MOST_PARAMETERS, Form, Hint
+from permprune_core.fitting.learning import Learner
+from permprune_core.fitting.noise import Noise
 from permprune_core.fitting.origins import Origins
-from permprune_core.fitting.solving import solve
+from permprune_core.fitting.solving import Solution, solve
 from permprune_core.pruning.cohort import ROWS_FOR_TESTED_EDITS
 from permprune_core.pruning.engine import evaluate_cohort
 from permprune_core.pruning.formulas.cohort import FormulaCohort
 from permprune_core.pruning.formulas.undefined import missing_cells
 from permprune_core.pruning.notices import about_shared_rows
-from permprune_core.stats.residuals import serial_correlations
 from permprune_core.text.dialect import Scope
 from permprune_core.text.parameters import (
     check_for_fitting,
@@ -103,18 +105,23 @@ def fit(
     if training:
         unseen = fitted.select(~repeated_rows(fitted, training))
         fitted = training.without_weightless_rows()
+    forms = {number: _form(tree, names[number], hints, scope) for number, tree in forest.trees()}
     fitter = _Fitter(backend, job, options, effort, fitted, unseen)
+    solutions: dict[int, Solution] = {}
+    for number, form in forms.items():
+        solutions[number] = fitter.solve(form)
+        checkpoint(1)
+    if forms and job.loss is None and all(each.weight is None for each in (job.table, fitted)):
+        noise, solutions = Learner(backend, fitted, forms, options.seed, effort).learn(solutions)
+        fitter = fitter.under(noise, _best(solutions))
+    if forms:
+        fitter = fitter.in_blocks_if_a_series(_best(solutions))
 
     fits: dict[int, _FittedFormula] = {}
     unused = sorted(set(hints).difference(*names.values()))
-    for number, tree in forest.trees():
-        batch = Batch.of_one(tree, scope.own_functions)
-        if names[number]:
-            form = Form.named(batch, names[number], hints)
-        else:
-            form = Form.of_numbers(batch, scope.columns)
+    for number, form in forms.items():
         try:
-            fits[number] = fitter.fit_unless_shifted(form, number)
+            fits[number] = fitter.fit_unless_shifted(form, number, solutions[number])
         except TreeError as error:
             results[number] = report.of_error(error)
         else:
@@ -124,12 +131,21 @@ def fit(
                 message = f"No formula has the parameter {_listed(unused)}."
                 first.append(notice("parameter_name", message))
             results[number]["warnings"][:0] = first
-        checkpoint(1)
+        checkpoint()
     if fits:
         fitter.rank(list(fits.values()))
     job.meter.tests += max(len(fits) - 1, 0)
     trees = {number: each.tree for number, each in fits.items()}
     return Fitting([results[number] for number in range(len(results))], trees)
+
+
+def _best(solutions: Mapping[int, Solution]) -> Solution:
+    return min(solutions.values(), key=lambda each: each.loss)
+
+
+def _form(tree: Tree, names: Sequence[str], hints: Mapping[str, Hint], scope: Scope) -> Form:
+    batch = Batch.of_one(tree, scope.own_functions)
+    return Form.named(batch, names, hints) if names else Form.of_numbers(batch, scope.columns)
 
 
 def _read(
@@ -168,19 +184,42 @@ class _Fitter:
     effort: float
     fitted: Table
     unseen: Table | None  # the validation rows, if there are training rows too
+    noise: Noise | None = None  # if it was learnt
+    about_noise: Sequence[Notice] = ()
+    block_rows: int = 0  # in a series, so many neighbours are left out and tested together
+
+    def under(self, noise: Noise, best: Solution) -> "_Fitter":
+        """Returns the fitter with its rows weighted by the noise, and without the wild ones."""
+        unseen, notices = self.unseen, list(about_wild_rows(noise, self.fitted))
+        if unseen:
+            formula = best.form.problem.holding(best.values[None])
+            [signal] = self.backend.predict(self.backend.tests.load(unseen), formula)
+            unseen = Noise.like(noise, signal).applied_to(unseen)
+        fitted = noise.applied_to(self.fitted)
+        return replace(self, fitted=fitted, unseen=unseen, noise=noise, about_noise=notices)
+
+    def in_blocks_if_a_series(self, best: Solution) -> "_Fitter":
+        series = self._linearised(best).series if best.loss < math.inf else None
+        return replace(self, block_rows=series.block_rows if series else 0)
+
+    def _in_blocks(self, table: Table) -> Table:
+        if not self.block_rows:
+            return table
+        return replace(table, groups=np.floor(np.arange(len(table)) / self.block_rows))
 
     @property
     def tables(self) -> list[Table]:
         return [self.fitted, self.unseen] if self.unseen else [self.fitted]
 
-    def fit_unless_shifted(self, form: Form, number: int) -> _FittedFormula:
+    def fit_unless_shifted(self, form: Form, number: int, solution: Solution) -> _FittedFormula:
         """Fits the form, or fails if it fits far better with its columns shifted by one."""
-        found, scope = self._fit(form, number), self.job.notation.scope
+        found, scope = self._fit(solution, number), self.job.notation.scope
         shifted = shifted_by_one(form.problem.batch, scope)
         if self.job.states_first_index or not len(shifted):
             return found
+        solution = self.solve(replace(form, problem=replace(form.problem, batch=shifted)))
         try:
-            other = self._fit(replace(form, problem=replace(form.problem, batch=shifted)), number)
+            other = self._fit(solution, number)
         except TreeError:
             return found
         ours, theirs = (each.losses.left_out.mean() for each in (found, other))
@@ -188,15 +227,22 @@ class _Fitter:
             raise TreeError("shifted_columns", about_a_shift(scope, ours, theirs))
         return found
 
-    def _fit(self, form: Form, number: int) -> _FittedFormula:
-        backend, job, scope, loss = (
-            self.backend,
-            self.job,
-            self.job.notation.scope,
-            self.options.loss,
+    def solve(self, form: Form) -> Solution:
+        loss, seed = self.options.loss, self.options.seed
+        return solve(self.backend, self.fitted, loss, form, seed, self.effort)
+
+    def _linearised(self, solution: Solution) -> Fit:
+        form, loss, is_at_a_bound = solution.form, self.options.loss, solution.is_at_a_bound
+        problem = replace(form.problem, batch=form.problem.holding(solution.values[None]))
+        [fit] = fits_of(
+            self.backend, self.fitted, loss, problem, False, is_at_a_bound, solution.singular
         )
-        solution = solve(backend, self.fitted, loss, form, self.options.seed, self.effort)
-        form, values = solution.form, solution.values
+        # Whoever asks for the squared loss by name gets plain least squares.
+        return replace(fit, noise=self.noise, may_be_a_series=self.job.loss != "squared")
+
+    def _fit(self, solution: Solution, number: int) -> _FittedFormula:
+        backend, job, loss = self.backend, self.job, self.options.loss
+        form, values, scope = solution.form, solution.values, job.notation.scope
         batch = form.problem.holding(values[None])
         batch = batch.with_nodes(with_whole_numbers_spelt(batch.nodes, scope))
         cohort = FormulaCohort([number], batch, loss, scope)
@@ -204,9 +250,7 @@ class _Fitter:
         if not math.isfinite(fitted_loss):
             raise self._no_fit(batch.tree_at(0))
 
-        at_a_bound = (values <= form.lows) | (values >= form.highs)
-        problem = replace(form.problem, batch=batch)
-        [fit] = fits_of(backend, self.fitted, loss, problem, False, at_a_bound, solution.singular)
+        fit, at_a_bound = self._linearised(solution), solution.is_at_a_bound
         count = fit.rank + int((at_a_bound & (form.lows < form.highs)).sum())
         losses = self._row_losses(batch, outputs, fit)
         figures, notices = chi_squared(backend, cohort, batch, self.tables, count)
@@ -218,6 +262,7 @@ class _Fitter:
             "nodes": len(batch.nodes),
             **_parameter_fields(form, values, fit, at_a_bound),
             "converged": solution.has_converged,
+            "noise": self.noise and _noise_fields(self.noise),
             "loss": self._mean_loss(cohort, job.table),
             "left_out_loss": finite_lists(losses.left_out.mean(keepdims=True))[0],
             "holdout_loss": self._mean_loss(cohort, job.holdout) if job.holdout else None,
@@ -229,7 +274,8 @@ class _Fitter:
         result["warnings"] = [
             *_about_the_fit(result, solution.origins, scope),
             *(each for _, each in with_scalings_told(notices, [fit.excess], self.fitted)),
-            *self._about_the_rows(batch),
+            *about_a_series(fit.series),
+            *self._about_the_rows(),
         ]
         return _FittedFormula(result, batch.tree_at(0), losses, (count, len(batch.nodes)))
 
@@ -244,6 +290,8 @@ class _Fitter:
 
     def _row_losses(self, formula: Batch, outputs: Floats, fit: Fit) -> RowLosses:
         """Returns the losses on all rows of a formula that has these outputs on the fitted ones."""
+        if self.block_rows:
+            fit = replace(fit, table=self._in_blocks(fit.table))
         loss, both = self.options.loss, np.array([fit.left_out_outputs(outputs), outputs])
         losses = weighted_losses(both, self.fitted, loss)
         if self.unseen:
@@ -255,13 +303,11 @@ class _Fitter:
         losses, _ = evaluate_cohort(self.backend, cohort, table.without_weightless_rows(), False)
         return finite_lists(losses)[0]
 
-    def _about_the_rows(self, formula: Batch) -> list[Notice]:
-        backend, job, rows = self.backend, self.job, self.backend.tests.load(self.fitted)
-        outputs = backend.formulas.outputs(rows, formula)
-        correlations = serial_correlations(backend, rows, outputs, self.options)
+    def _about_the_rows(self) -> list[Notice]:
+        job = self.job
         tables = {"validation": job.table, **({"training": self.fitted} if self.unseen else {})}
-        found = [each for _, each in about_neighbours(correlations, self.fitted)]
-        found += [each for _, each in about_tables(tables | job.held_out, self.options.loss, 1)]
+        about = about_tables(tables | job.held_out, None if self.noise else self.options.loss, 1)
+        found = [*self.about_noise, *(each for _, each in about)]
         if job.holdout:
             for name, table in tables.items():
                 found += about_shared_rows(repeated_rows(job.holdout, table), "holdout", name)
@@ -270,9 +316,10 @@ class _Fitter:
     def rank(self, fits: Sequence[_FittedFormula]) -> None:
         """Adds each formula's standing to its result."""
         table, options = Table.joined(*self.tables), self.options
+        tested = self._in_blocks(table)
         losses, sizes = [each.losses for each in fits], [each.size for each in fits]
         slack, constant = least_loss(np.asarray(table.y), options.loss), self._loss_of_a_constant()
-        found = standings(self.backend, losses, sizes, table, options, slack, constant)
+        found = standings(self.backend, losses, sizes, tested, options, slack, constant)
         for each, standing in zip(fits, found, strict=True):
             each.result.update(standing._asdict())
             if not is_no_worse(own := each.losses.left_out.mean(), constant, slack):
@@ -288,12 +335,14 @@ class _Fitter:
         """Returns the mean left-out loss of the best constant."""
         constant = Batch.pack([expressions.nodes_of(expressions.number(1.0))])
         form = replace(Form.of_numbers(constant, ()), starts=np.full(1, np.nan))
-        loss, seed = self.options.loss, self.options.seed
-        values = solve(self.backend, self.fitted, loss, form, seed, 1).values
-        problem = replace(form.problem, batch=form.problem.holding(values[None]))
-        [fit] = fits_of(self.backend, self.fitted, loss, problem)
-        losses = self._row_losses(problem.batch, values.repeat(len(self.fitted)), fit)
+        solution = self.solve(form)
+        batch, fit = form.problem.holding(solution.values[None]), self._linearised(solution)
+        losses = self._row_losses(batch, solution.values.repeat(len(self.fitted)), fit)
         return float(losses.left_out.mean())
+
+
+def _noise_fields(noise: Noise) -> Result:
+    return {"kind": noise.kind, "wild_rows": np.flatnonzero(noise.is_wild).tolist()}
 
 
 @np.errstate(all="ignore")

@@ -11,9 +11,11 @@ import numpy as np
 from permprune_core.backend.steps import Backend
 from permprune_core.fitting.descent import problem_of
 from permprune_core.fitting.fit import is_excessive
+from permprune_core.fitting.noise import Noise
 from permprune_core.pruning.cohort import Cohort
 from permprune_core.pruning.decisions.reduced_error import leaf_counts
 from permprune_core.pruning.engine import evaluate_cohort
+from permprune_core.stats.series import Series
 from permprune_core.trees.arrays import Floats, Ints, finite_lists
 from permprune_core.trees.errors import Notice, notice
 from permprune_core.trees.losses import LOSSES, NUMERIC_LOSSES, Metric
@@ -24,6 +26,7 @@ from permprune_core.trees.tree import NODE, Batch
 # A correlation needs both a size that matters and so many standard deviations.
 _STRONG_CORRELATION, _DEVIATIONS = 0.3, 3.5
 _MOST_DECADES, _LOW_QUANTILE = 3, 0.1  # a few targets near 0 do not make a wide range
+_WILD_ROWS_SHOWN = 5
 
 Notices = list[tuple[int, Notice]]
 
@@ -81,17 +84,41 @@ def about_neighbours(correlations: Floats, table: Table) -> Iterator[tuple[int, 
     limit = max(_STRONG_CORRELATION, _DEVIATIONS / math.sqrt(len(table)))
     for at in np.flatnonzero(correlations > limit).tolist():
         message = (
-            f"Neighbouring residuals are correlated (r = {correlations[at]:.2f}), so the test and "
-            "the standard errors are too confident. If rows share a day or an experiment, give "
-            "`groups` (--group). For a series, group runs of rows (--blocks). If the rows are only "
-            "sorted, the model misses a trend."
+            f"Neighbouring residuals are correlated (r = {correlations[at]:.2f}), so the test is "
+            "too confident. If rows share a day or an experiment, give `groups` (--group). For a "
+            "series, group runs of rows (--blocks). If the rows are only sorted, the model misses "
+            "a trend."
         )
         yield at, notice("dependent_rows", message)
 
 
-def about_tables(tables: dict[str, Table], loss: Metric, trees: int) -> Notices:
-    """Warns every tree of faults in the tables, the first of which is the validation rows."""
-    found = [*_about_range(list(tables.values()), loss), *_about_groups(tables)]
+def about_a_series(series: Series | None) -> Iterator[Notice]:
+    if series:
+        yield notice(
+            "dependent_rows",
+            f"Neighbouring residuals are correlated (r = {series.correlation:.2f}), and the errors "
+            "allow for that. If the rows are sorted but are no series, the formula misses a trend.",
+        )
+
+
+def about_wild_rows(noise: Noise, table: Table) -> Iterator[Notice]:
+    if count := int(noise.is_wild.sum()):
+        rows, y = np.flatnonzero(noise.is_wild)[:_WILD_ROWS_SHOWN], np.asarray(table.y)
+        shown = ", ".join(f"{y[at]:.10g} where about {noise.signal[at]:.3g} is due" for at in rows)
+        yield notice(
+            "wild_rows",
+            f"Of {len(table):,} rows, {count:,} lay far from all the rest and had no part in the "
+            f"fit: the target is {shown}{', and so on' if count > len(rows) else ''}. To keep "
+            "every row, ask for the loss `squared`.",
+        )
+
+
+def about_tables(tables: dict[str, Table], loss: Metric | None, trees: int) -> Notices:
+    """Warns every tree of faults in the tables, the first of which is the validation rows.
+
+    `loss` is `None` if the noise was learnt, so that it suits the targets.
+    """
+    found = [*(_about_range(list(tables.values()), loss) if loss else ()), *_about_groups(tables)]
     return list(product(range(trees), found)) if found else []
 
 

@@ -9,14 +9,26 @@ import numpy as np
 
 from permprune_core.backend.steps import LEADING_VECTORS, Backend, Problem, Targets
 from permprune_core.fitting.goals import load_targets
+from permprune_core.fitting.noise import Noise
 from permprune_core.fitting.polishing import SINGULAR, Directions, directions_of
+from permprune_core.stats.series import Series, series_of
 from permprune_core.trees.arrays import Bools, Floats, Ints, costed_tiles
-from permprune_core.trees.losses import CLASS_LOSSES, LOSSES, Metric, fitting_loss, loss_between
+from permprune_core.trees.losses import (
+    CLASS_LOSSES,
+    LOSSES,
+    Metric,
+    fitting_loss,
+    least_loss,
+    loss_between,
+)
 from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.table import Table
 
 _LEAST_CLASS_VARIANCE = 1e-12
+_ROUNDING = (
+    1e8  # times the least loss. A fit that stops there leaves smooth residuals, but no noise
+)
 _MOST_LEVERAGE, _WHOLE_LEVERAGE = 0.99, 1 - 1e-7
 # Chi-squared is too high if it is both so many times what is due, and so many deviations above it.
 _NOTABLE_EXCESS, _DEVIATIONS = 1.2, 3.5
@@ -35,6 +47,8 @@ class Fit:
     outputs: Floats | None  # only for counts and proportions, whose noise they set
     directions: Directions
     is_rounded: bool  # if so, the distance from the best values is part of the uncertainty
+    noise: Noise | None = None  # if the weights were learnt
+    may_be_a_series: bool = True
 
     @property
     def rank(self) -> int:
@@ -58,16 +72,36 @@ class Fit:
 
     @cached_property
     @np.errstate(all="ignore")
+    def series(self) -> Series | None:
+        """Returns how neighbouring rows err alike, if they do and have no groups."""
+        table, scatter = self.table, self._scatter
+        if not self.may_be_a_series or table.groups is not None or self.loss in CLASS_LOSSES:
+            return None
+        y = np.asarray(table.y)
+        if not np.square(scatter).mean() > _ROUNDING * least_loss(y, _smooth_loss(self.loss)):
+            return None
+        # To sort rows by their target sorts their noise too, unless the signal is in that order.
+        signal = LOSSES[self.loss].on_link(y) - self.residuals / np.sqrt(table.unit_weights())
+        if _is_sorted(y) and not _is_sorted(signal):
+            return None
+        return series_of(scatter, self.directions.outputs)
+
+    @cached_property
+    @np.errstate(all="ignore")
     def factor(self) -> Floats:
         """Returns the matrix that gives the covariance when multiplied by its own transpose.
 
-        With groups, the variance in each direction is at least the jackknife's.
+        With groups, the variance in each direction is at least the jackknife's, and in a series at
+        least what that gives.
         """
         variances, axes = np.full(self.rank, self._noise_variance()), np.eye(self.rank)
         if self.table.is_grouped:
             steps = self._steps_without_each_group(self._scatter, _MOST_LEVERAGE)
             by_groups, axes = np.linalg.eigh(np.nan_to_num(steps.T @ steps) * (1 - 1 / len(steps)))
             variances = np.maximum(variances, by_groups if len(steps) > 1 else np.nan)
+        elif self.series:
+            by_series, axes = np.linalg.eigh(self.series.covariance_along(self.directions.outputs))
+            variances = np.maximum(variances, by_series)
         factor = self.directions.parameters @ axes * np.sqrt(variances)
         if self.is_rounded and not _is_median(self.loss):  # least squares is not a median's best
             return np.column_stack([factor, self.directions.best_step(self.residuals)])
@@ -88,7 +122,12 @@ class Fit:
         table, spare = self.table, len(self.table) - self.rank
         link, variance = LOSSES[self.loss].link, table.noise_variance(_smooth_loss(self.loss))
         degrees = spare if variance is None or self.excess > 1 else None
-        if variance is None:
+        growth = {}
+        if self.noise and self.noise.growth:
+            precision = np.mean(self.noise.spreads[~self.noise.is_wild] ** -2)
+            noise = np.sqrt(self._noise_variance() * precision)
+            growth = {"growth": self.noise.growth, "floor": self.noise.floor}
+        elif variance is None:
             noise = np.sqrt(
                 (np.square(self.residuals) / table.unit_weights()).sum() / max(spare, 0)
             )
@@ -106,6 +145,7 @@ class Fit:
             "factor": by_constant.tolist(),
             "noise": float(noise),
             "degrees_of_freedom": degrees,
+            **growth,
         }
 
     @np.errstate(all="ignore")
@@ -242,6 +282,11 @@ def smooth_targets(backend: Backend, table: Table, loss: Metric) -> Targets:
     assert table.y is not None
     weights, floors = table.unit_weights()[None], np.array([_LEAST_CLASS_VARIANCE])
     return load_targets(backend, table.X, _smooth_loss(loss), table.y[None], weights, floors)
+
+
+def _is_sorted(values: Floats) -> bool:
+    steps = np.diff(values)
+    return bool((steps >= 0).all() or (steps <= 0).all())
 
 
 def _is_median(loss: Metric) -> bool:

@@ -14,7 +14,7 @@ from permprune_core.fitting.goals import Goal, data_goal, goal_without_a_tree, s
 from permprune_core.fitting.origins import Origins
 from permprune_core.fitting.polishing import SINGULAR, Lineariser, Point, polish
 from permprune_core.fitting.waves import Wave, handicap, waves_of
-from permprune_core.trees.arrays import Floats
+from permprune_core.trees.arrays import Bools, Floats
 from permprune_core.trees.losses import CLASS_LOSSES, LOSSES, NUMERIC_LOSSES, Metric, least_loss
 from permprune_core.trees.table import Table
 
@@ -256,6 +256,10 @@ class Solution(NamedTuple):
     has_converged: bool
     singular: float = SINGULAR  # the least singular value of its derivatives that is no rounding
     origins: Origins | None = None  # those that `form` has gained, if it is not the one as written
+
+    @property
+    def is_at_a_bound(self) -> Bools:
+        return (self.values <= self.form.lows) | (self.values >= self.form.highs)
 
 
 def solve(

@@ -45,6 +45,7 @@ WarningCode = Literal[
     "dependent_rows",
     "wide_range",
     "excess_scatter",
+    "wild_rows",
     "not_converged",
     "undetermined",
     "moved_origin",
