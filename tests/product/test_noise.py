@@ -166,3 +166,14 @@ def test_the_benchmark_runs():
     rng = np.random.default_rng(0)
     for case in noise.CASES.values():
         assert min(noise.trial(noise.TUNED_ON[0], case, 200, rng)[1:3]) > 0.8
+
+
+def test_a_rounded_exponent_keeps_its_uncertainty_unless_it_was_submitted():
+    x = np.linspace(1, 12, 60)
+    y = 3 * x**2.03 + 5 * normal(13, 60)
+    [found] = permprune.refine(None, x[:, None], y)
+    assert found.tree.endswith("^2")
+    for constant, truth in zip(found.constants, (3, 2.03), strict=True):
+        assert abs(constant.value - truth) < 2 * constant.standard_error < 0.3 * truth
+    [typed] = permprune.refine("2 * x0^2", x[:, None], y, dialect="infix", training="same")
+    assert typed.constants[1].standard_error is None

@@ -219,9 +219,14 @@ def _fits(context: Context, submitted: Batch, id_: int, front: Front) -> dict[Ca
     batch = submitted.holding([each.nodes for each in wanted], np.full(len(wanted), id_))
     batch, columns = batch.narrowed()  # the table may be far wider
     context, is_typed = context.narrowed(columns), context.are_typed(batch, submitted)
-    ways = [context.fits(batch, is_typed)]
+    holds = [is_typed]
     if (is_simple := are_simple(batch) & ~exponents(batch) & ~is_typed).any():
-        ways.append(context.fits(batch, is_typed | is_simple))
+        holds.append(is_typed | is_simple)
+    ways = [context.fits(batch, is_held) for is_held in holds]
+    # An exponent that the user did not submit came from the rows, however round it is.
+    given = submitted.tree_at(id_).nodes["value"][exponents(submitted)[submitted.tree == id_]]
+    if (is_new := exponents(batch) & ~np.isin(batch.nodes["value"], given)).any():
+        ways += [context.fits(batch, is_held, is_new) for is_held in holds]
     found = {}
     for candidate, *fits in zip(wanted, *ways, strict=True):
         best = min(fits, key=lambda fit: np.isnan(fit.constant_errors()).sum())

@@ -41,11 +41,16 @@ def exponents(batch: Batch) -> Bools:
     return np.append(_IS_POWER[batch.nodes["op"][1:]], False)
 
 
-def problem_of(batch: Batch, fixed: Bools | bool = False, most: int = MOST_FREE) -> Problem:
-    """Frees the constants that are not `fixed`. Whole and half exponents belong to the form."""
+def problem_of(
+    batch: Batch, fixed: Bools | bool = False, most: int = MOST_FREE, rounded: Bools | bool = False
+) -> Problem:
+    """Frees the constants that are not `fixed`.
+
+    Whole and half exponents belong to the form, unless they were `rounded`.
+    """
     nodes, values = batch.nodes, batch.nodes["value"]
     is_free = (nodes["op"] == CONSTANT) & (nodes["type"] == NUMBER) & np.isfinite(values)
-    is_free &= ~(fixed | (exponents(batch) & (np.modf(values)[0] * 2 % 1 == 0)))
+    is_free &= ~(fixed | (exponents(batch) & (np.modf(values)[0] * 2 % 1 == 0))) | rounded
     is_free |= (nodes["op"] == PRODUCT) | (nodes["op"] == POWER)
     problem = Problem(batch, is_free)
     if problem.counts.max() <= most:

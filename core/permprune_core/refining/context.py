@@ -132,9 +132,12 @@ class Context:
     def without_scaling(self, nodes: Records) -> Records:
         return inside_scaling(nodes) if self.options.linear_scaling else nodes
 
-    def fits(self, batch: Batch, is_held: Bools | bool = False) -> Iterator[Fit]:
+    def fits(
+        self, batch: Batch, is_held: Bools | bool = False, is_rounded: Bools | bool = False
+    ) -> Iterator[Fit]:
         """Yields each formula, linearised at its constants on the rows of the fit."""
-        return fits_of(self.backend, self.fit_rows, self.options.loss, problem_of(batch, is_held))
+        problem = problem_of(batch, is_held, rounded=is_rounded)
+        return fits_of(self.backend, self.fit_rows, self.options.loss, problem)
 
     def outputs(self, batch: Batch, X: Floats) -> Floats:
         return outputs_on(self.backend, batch, X)
