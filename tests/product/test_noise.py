@@ -10,6 +10,12 @@ from scipy.signal import lfilter
 
 import permprune
 from benchmarks import noise
+from benchmarks.corpus import notation_for
+from permprune_core.fitting.descent import problem_of
+from permprune_core.fitting.fit import fits_of
+from permprune_core.trees.table import Table
+from permprune_core.trees.tree import Batch
+from permprune_cpu import numpy_backend
 
 DECAY, X = "A * exp(-k * x)", np.linspace(0, 10, 200)
 
@@ -177,3 +183,11 @@ def test_a_rounded_exponent_keeps_its_uncertainty_unless_it_was_submitted():
         assert abs(constant.value - truth) < 2 * constant.standard_error < 0.3 * truth
     [typed] = permprune.refine("2 * x0^2", x[:, None], y, dialect="infix", training="same")
     assert typed.constants[1].standard_error is None
+
+
+def test_constants_that_are_off_on_exact_rows_leave_no_series():
+    x = np.linspace(0, 1, 30)[:, None]
+    table = Table(x, 1 + 2 * x[:, 0])
+    line = Batch.pack([notation_for("infix", table).read("1.1 + 2.3 * x0").nodes])
+    [fit] = fits_of(numpy_backend(), table, "squared", problem_of(line))
+    assert fit.series is None and np.isfinite(fit.standard_errors()).all()

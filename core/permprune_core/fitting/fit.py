@@ -74,7 +74,7 @@ class Fit:
     @np.errstate(all="ignore")
     def series(self) -> Series | None:
         """Returns how neighbouring rows err alike, if they do and have no groups."""
-        table, scatter = self.table, self._scatter
+        table, scatter = self.table, self._best_residuals
         if not self.may_be_a_series or table.groups is not None or self.loss in CLASS_LOSSES:
             return None
         y = np.asarray(table.y)
@@ -192,11 +192,15 @@ class Fit:
         with_that_loss = -signs * (losses + np.log(-np.expm1(-np.fmax(losses, 1e-300))))
         return np.nan_to_num(with_that_loss - logits)
 
-    @cached_property
+    @property
     def _scatter(self) -> Floats:
-        """Returns the residuals at the best values, so that rounding is not taken for noise."""
-        outputs, residuals = self.directions.outputs, self.residuals
-        return residuals - outputs @ residuals @ outputs if self.is_rounded else residuals
+        """Returns the residuals, without what rounding added, so that it is not taken for noise."""
+        return self._best_residuals if self.is_rounded else self.residuals
+
+    @cached_property
+    def _best_residuals(self) -> Floats:
+        outputs = self.directions.outputs
+        return self.residuals - outputs @ self.residuals @ outputs
 
     @property
     def _class_variances(self) -> Floats:
