@@ -242,9 +242,11 @@ class Model:
                 counts = self._class_counts(before, outputs)
                 front.append(Alternative(outputs[rows[::stride]].tolist(), counts, finite, stride))
 
+        tables = {**self.tables}
+        tables["validation"] = table.select(~np.isin(np.arange(len(table)), self.wild_rows))
         scores = [
             score_trees(backend, scope, [self.trees.before, *trees], name, own, loss)
-            for name, own in self.tables.items()
+            for name, own in tables.items()
         ]
         plain = list(map(self.without_idle_guards, trees))
         return Observation(self._submitted(), points, classes, plain, scores, column or 0, front)

@@ -270,8 +270,8 @@ class Noise(BaseModel):
     def __str__(self) -> str:
         if self.kind == "even":
             return "The noise is even."
-        growth = "as that of counts does" if self.kind == "counts" else "in proportion to it"
-        return f"The noise grows with the signal, {growth}, so the fit and its loss are weighted."
+        growth = "as the root of" if self.kind == "counts" else "in proportion to"
+        return f"The noise grows {growth} the signal, so the fit and left-out loss are weighted."
 
 
 class _BandedResult(TreeResult):

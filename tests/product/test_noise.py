@@ -111,7 +111,9 @@ def test_slipped_decimal_points_are_set_aside(rows):
     assert_matches(result, np.delete(y, rows), np.delete(X, rows))
     [warning] = result.warnings
     assert warning.code == "wild_rows" and f"{slipped[rows[0]]:.10g}" in warning.message
-    ringed = permprune.html_report(result).split('<g class="wild">')[1].split("</g>")[0]
+    report = permprune.html_report(result)
+    assert f"{200 - len(rows)} fitted rows" in report
+    ringed = report.split('<g class="wild">')[1].split("</g>")[0]
     assert ringed.count("<circle") == len(rows)
 
 
