@@ -12,6 +12,7 @@ ON_REQUEST = (
     "host_share",
     "refine",
     "public_laws",
+    "real_ranges",
     "classic_laws",
     "guarantees",
     "measurements",
@@ -44,7 +45,7 @@ def main() -> None:
             print(f"The fresh models are in {module.evolved(arguments.folder)}.")
         elif part == "refine":
             module.report(import_module("benchmarks.fresh").evolved(arguments.folder))
-        elif part in ("public_laws", "certified_fits"):
+        elif part in ("public_laws", "real_ranges", "certified_fits"):
             module.report(arguments.laws or parser.error(f"{part} needs --laws"))
         elif part == "speed":
             module.report(arguments.plot)

@@ -46,6 +46,8 @@ class Law:
     validation: Table
     test: Table  # without noise
     noise_variance: float
+    scales: Floats | float  # in which the test rows' errors are measured
+    tolerances: tuple[float, float] = (0.03, 1e-7)  # as a formula stands, and once refitted
 
     @classmethod
     def of(cls, line: dict[str, Any], noise: float) -> "Law":
@@ -60,41 +62,38 @@ class Law:
                 Table(X, y + rng.normal(size=rows) * level * _root_mean_square(y), names=names)
             )
         training, validation, test = tables
-        variance = (noise * _root_mean_square(y)) ** 2
-        return cls(
-            line["name"], line["law"], line.get("operon"), training, validation, test, variance
-        )
+        size, given = _root_mean_square(y), (line["name"], line["law"], line.get("operon"))
+        return cls(*given, training, validation, test, noise**2, size)
 
     def loss(self, formula: str) -> float:
-        """Returns the formula's expected loss on new rows with noise."""
-        return (
-            self.noise_variance
-            + _root_mean_square(self._errors(Batch.pack([self._folded(formula)]))) ** 2
-        )
+        """Returns the formula's expected loss on new rows with noise, in the law's scale."""
+        return self.noise_variance + self.error(formula) ** 2
+
+    def error(self, formula: str) -> float:
+        return _root_mean_square(self._errors(Batch.pack([self._folded(formula)])))
 
     def is_found_in(self, formula: str) -> bool:
         """Returns whether a formula is short, close and, once refitted, exact with every term."""
-        nodes, size = self._folded(formula), _root_mean_square(np.asarray(self.test.y))
+        nodes, (as_it_stands, refitted) = self._folded(formula), self.tolerances
         problem = problem_of(Batch.pack([nodes]))
         is_short = len(nodes) <= 1.5 * len(self._folded(self.formula)) + 4
-        if not (is_short and _root_mean_square(self._errors(problem.batch)) < 0.03 * size):
+        if not (is_short and self.error(formula) < as_it_stands):
             return False
-        start = fitted = problem.constants(len(problem.free))[0]
+        start = problem.constants(len(problem.free))[0]
+        shares = np.ones(len(start))  # of the start, as constants may be of any size
 
-        def errors(constants: Floats) -> Floats:
-            return self._errors(problem.holding(constants[None]))
+        def errors(shares: Floats) -> Floats:
+            return self._errors(problem.holding((shares * start)[None]))
 
         if len(start):
             limits = dict.fromkeys(("ftol", "xtol", "gtol"), 1e-15)
-            fitted = least_squares(errors, start, method="lm", max_nfev=2000, **limits).x
-        return _root_mean_square(errors(fitted)) < 1e-7 * size and bool(
-            all(1000 * abs(fitted) > abs(start))
-        )
+            shares = least_squares(errors, shares, method="lm", max_nfev=2000, **limits).x
+        return _root_mean_square(errors(shares)) < refitted and bool(all(1000 * abs(shares) > 1))
 
     @np.errstate(all="ignore")
     def _errors(self, tree: Batch) -> Floats:
         outputs = node_values(self.test.X.T, tree)[-1]
-        return np.clip(np.nan_to_num(outputs - self.test.y, nan=1e50), -1e50, 1e50)
+        return np.clip(np.nan_to_num((outputs - self.test.y) / self.scales, nan=1e50), -1e50, 1e50)
 
     def _folded(self, formula: str) -> Records:
         def folded(head: Any, *operands: Expression) -> Expression:
