@@ -127,6 +127,8 @@ class Fit:
             precision = np.mean(self.noise.spreads[~self.noise.is_wild] ** -2)
             noise = np.sqrt(self._noise_variance() * precision)
             growth = {"growth": self.noise.growth, "floor": self.noise.floor}
+        elif variance is None and self.series:  # a fit takes up the slowest part of its noise
+            noise = np.sqrt(self.series.covariances[0] * np.mean(1 / table.unit_weights()))
         elif variance is None:
             noise = np.sqrt(
                 (np.square(self.residuals) / table.unit_weights()).sum() / max(spare, 0)
