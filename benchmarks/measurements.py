@@ -1,6 +1,7 @@
 """Simulations of real measurements: rows that depend on each other, and one small table."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,9 +32,9 @@ def by_group(rng: Rng) -> Floats:
     return (shared + rng.normal(size=len(shared))) / 2**0.5
 
 
-def serial(rng: Rng) -> Floats:
+def serial(rng: Rng, rows: int = GROUPS * GROUP_ROWS) -> Floats:
     """Draws noise with a variance of 1, whose neighbours have a correlation of 0.8."""
-    series = rng.normal(size=GROUPS * GROUP_ROWS)
+    series = rng.normal(size=rows)
     for row in range(1, len(series)):
         series[row] = 0.8 * series[row - 1] + 0.6 * series[row]
     return series
@@ -54,11 +55,11 @@ def is_past_the_margin(result: permprune.PruneResult | permprune.RefineResult) -
     return bool(np.square(result.predict(X) - X @ [5, _SMALL_TERM] - 2).mean() > 0.05)
 
 
-def covered(rows: GroupedRows, groups: Ints) -> Floats:
+def covered(rows: GroupedRows, groups: Ints | None) -> Floats:
     """Returns whether each true constant is within two standard errors."""
-    [fit] = permprune.evaluate(TRUTH, rows.X, rows.y, dialect="infix", fit_steps=5, groups=groups)
-    gaps = np.abs(np.array(fit.constants, dtype=float) - [5, 2, _SMALL_TERM])
-    return np.asarray(gaps <= 2 * np.array(fit.standard_errors, dtype=float), dtype=float)
+    [fit] = permprune.fit(TRUTH, rows.X, rows.y, groups=groups)
+    values, errors = np.array([(p.value, p.standard_error) for p in fit.parameters], float).T
+    return np.asarray(np.abs(values - [5, 2, _SMALL_TERM]) <= 2 * errors, dtype=float)
 
 
 def _dependence(draw: Callable[[Rng], Floats], grouped: bool, runs: int) -> list[str]:
@@ -67,9 +68,9 @@ def _dependence(draw: Callable[[Rng], Floats], grouped: bool, runs: int) -> list
         rows = dependent_rows(draw, rng)
         options: dict[str, Any] = {"dialect": "infix", "groups": rows.groups if grouped else None}
         pruned += permprune.prune(TRUTH, rows.X, rows.y, **options)
-        if run < runs // 4:
+        if run < runs // 2:
             refined += permprune.refine(TRUTH, rows.X, rows.y, **options)
-        hits.append(covered(rows, rows.groups if grouped else np.arange(len(rows.y))))
+        hits.append(covered(rows, options["groups"]))
     false = (np.mean(list(map(is_past_the_margin, each))) for each in (pruned, refined))
     return [f"{share:.1%}" for share in (*false, np.mean(hits, axis=0).min())]
 
@@ -100,11 +101,18 @@ def _operon_on_100_rows(trained: int) -> list[str]:
     return cells
 
 
-def report(runs: int = 400) -> None:
+def report_series(runs: int = 400) -> None:
     print_header("Rows", "`groups`", "`prune`", "`refine`", "Within two errors")
-    for name, draw in (("In groups", by_group), ("A series", serial)):
-        for grouped in (False, True):
-            print_row(name, grouped, *_dependence(draw, grouped, runs))
+    for rows in (60, 500):
+        print_row(
+            f"A series of {rows}", False, *_dependence(partial(serial, rows=rows), False, runs)
+        )
+
+
+def report(runs: int = 400) -> None:
+    report_series(runs)
+    for grouped in (False, True):
+        print_row("In groups", grouped, *_dependence(by_group, grouped, runs))
     print_header("Operon trains on", "Chosen: law, harm", "Suggested: law, harm")
     for trained in (75, 100):
         print_row(f"{trained} rows", *_operon_on_100_rows(trained))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import optimize, stats
+from scipy import optimize, signal, stats
 
 from permprune_core import calls
 from permprune_core.fitting.refit import refit
@@ -83,16 +83,26 @@ def test_a_split_keeps_groups_together_and_every_class():
         assert len(set(groups[spared])) in (9, 10) and len(kept) + len(spared) == 1100
 
 
-def test_correlated_neighbours_are_reported_unless_they_are_grouped(backend):
-    in_order = ROWS.take(GROUPS.argsort(kind="stable"))
-    ungrouped = replace(in_order, groups=None, weight=None)
-    [result] = prune(backend, ["2 * u + 0.2"], ungrouped)
-    residuals = predict(NUMPY, result["tree"], ungrouped) - ungrouped.y
-    correlation = np.corrcoef(residuals[1:], residuals[:-1])[0, 1]
-    assert f"(r = {correlation:.2f})" in result["warnings"][0]["message"]
-    assert codes(result) == ["dependent_rows"]
-    for rows in (in_order, replace(ROWS, groups=None)):
-        assert not codes(prune(backend, ["2 * u + 0.2"], rows)[0])
+def test_a_series_is_tested_in_blocks_whatever_the_other_trees(backend):
+    rows = replace(ROWS.take(GROUPS.argsort(kind="stable")), groups=None, weight=None)
+    series, white = "2 * u + 0.1 * v + 0.003 * u * v", "2 * u + 0.003 * v + sin(99 * u)"
+    alone = {
+        (tree, size): prune(
+            backend, [tree], replace(rows, groups=np.arange(1100) // size * 1.0), explain=True
+        )[0]
+        for tree in (series, white)
+        for size in (1, 8)
+    }
+    assert alone[series, 1] != alone[series, 8]  # r is about 0.5
+    expected = [alone[series, 8], alone[white, 1], alone[series, 8]]
+    assert prune(backend, [series, white, series], rows, explain=True) == expected
+
+
+def test_losses_that_are_a_series_are_compared_in_blocks(backend):
+    source = np.random.default_rng(3)
+    waves = signal.lfilter([1], [1, -0.8], source.normal(0, 0.05, (400, 500)))
+    results = calls.compare(backend, np.ones(500), 1.05 + waves, Options(permutations=200))
+    assert 0.02 < np.mean([each["p"] <= 0.05 for each in results]) < 0.08
 
 
 @pytest.mark.parametrize("sign", [1, -1])

@@ -126,7 +126,7 @@ def test_groups_hold_alpha_and_their_errors_cover_the_truth(draw):
         ]
         return np.mean(list(map(measurements.is_past_the_margin, results)))
 
-    assert false_share(True) < min(0.05, false_share(False))
+    assert max(false_share(True), false_share(False)) < 0.05  # sorted groups are a series
     assert np.mean([measurements.covered(each, each.groups) for each in samples]) > 0.9
 
 

@@ -94,11 +94,6 @@ class Fitter:
         series = self._linearised(best).series if best.loss < math.inf else None
         return replace(self, block_rows=series.block_rows if series else 0)
 
-    def _in_blocks(self, table: Table) -> Table:
-        if not self.block_rows:
-            return table
-        return replace(table, groups=np.floor(np.arange(len(table)) / self.block_rows))
-
     @property
     def tables(self) -> list[Table]:
         return [self.fitted, self.unseen] if self.unseen else [self.fitted]
@@ -183,7 +178,7 @@ class Fitter:
     def _row_losses(self, formula: Batch, outputs: Floats, fit: Fit) -> RowLosses:
         """Returns the losses on all rows of a formula that has these outputs on the fitted ones."""
         if self.block_rows:
-            fit = replace(fit, table=self._in_blocks(fit.table))
+            fit = replace(fit, table=fit.table.in_blocks(self.block_rows))
         loss, both = self.options.loss, np.array([fit.left_out_outputs(outputs), outputs])
         losses = weighted_losses(both, self.fitted, loss)
         if self.unseen:
@@ -208,7 +203,7 @@ class Fitter:
     def rank(self, fits: Sequence[FittedFormula]) -> None:
         """Adds each formula's standing to its result."""
         table, options = Table.joined(*self.tables), self.options
-        tested = self._in_blocks(table)
+        tested = table.in_blocks(self.block_rows)
         losses, sizes = [each.losses for each in fits], [each.size for each in fits]
         slack, constant = least_loss(np.asarray(table.y), options.loss), self._loss_of_a_constant()
         found = standings(self.backend, losses, sizes, tested, options, slack, constant)

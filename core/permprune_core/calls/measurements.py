@@ -23,8 +23,6 @@ from permprune_core.trees.overlap import shared_groups
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import NODE, Batch
 
-# A correlation needs both a size that matters and so many standard deviations.
-_STRONG_CORRELATION, _DEVIATIONS = 0.3, 3.5
 _MOST_DECADES, _LOW_QUANTILE = 3, 0.1  # a few targets near 0 do not make a wide range
 _WILD_ROWS_SHOWN = 5
 
@@ -78,18 +76,6 @@ def with_scalings_told(about_scatter: Notices, excesses: Iterable[float], table:
             effect = f"The standard errors and bands were scaled by {excess:.3g} to match."
             found[at] = notice("excess_scatter", f"{cause} {effect}")
     return list(found.items())
-
-
-def about_neighbours(correlations: Floats, table: Table) -> Iterator[tuple[int, Notice]]:
-    limit = max(_STRONG_CORRELATION, _DEVIATIONS / math.sqrt(len(table)))
-    for at in np.flatnonzero(correlations > limit).tolist():
-        message = (
-            f"Neighbouring residuals are correlated (r = {correlations[at]:.2f}), so the test is "
-            "too confident. If rows share a day or an experiment, give `groups` (--group). For a "
-            "series, group runs of rows (--blocks). If the rows are only sorted, the model misses "
-            "a trend."
-        )
-        yield at, notice("dependent_rows", message)
 
 
 def about_a_series(series: Series | None) -> Iterator[Notice]:

@@ -21,7 +21,6 @@ from permprune_core.calls.job import (
 )
 from permprune_core.calls.measurements import (
     Notices,
-    about_neighbours,
     about_tables,
     chi_squared,
     constant_counts,
@@ -98,7 +97,7 @@ def _pruned_as_they_stand(
         return pruned, []
     scale_free = ScaleFree.of(backend, table, options, cohort.batch, pruned.loss_before)
     if (is_spoilt := scale_free.are_spoilt(pruned.trees)).any():
-        spoilt = replace(cohort, batch=cohort.batch.select(is_spoilt).renumbered())
+        spoilt = cohort.take(np.flatnonzero(is_spoilt))
         identical = replace(options, rule="identical")
         with without_progress():
             again = prune_cohort(backend, spoilt, table, identical, job.meter)
@@ -131,7 +130,6 @@ def _evidence(
         *about_results(pruned.loss_after, table, "validation", cohort.loss),
         *cohort.unjudged_terms(table, pruned.trees, options),
         *about_power(pruned.largest_family, table, options),
-        *about_neighbours(pruned.serial_correlations, table),
         *about_tables({"validation": table} | job.held_out, cohort.loss, len(cohort.batch)),
     ]
     fitted = constant_counts(pruned.trees) if job.is_one_table else 2 * options.linear_scaling

@@ -67,7 +67,9 @@ def standings(
         # Leaving rows out charges a further parameter on every row alike, which flipping signs
         # would take for evidence. So a model must also be shown worse as it was fitted.
         gains = np.vstack([each[order[0]] - each[tested] for each in (left_out, as_fitted)])
-        found, _ = compare_losses(backend, np.zeros(len(table)), gains, options, table.groups)
+        found, _ = compare_losses(
+            backend, np.zeros(len(table)), gains, options, table.group_codes.astype(np.float64)
+        )
         p[tested] = np.minimum(found.reshape(2, -1).max(axis=0) * rivals, 1)
 
     is_fit = (p > options.alpha) & is_no_worse(means, constant_loss, slack)

@@ -19,7 +19,6 @@ from permprune_core.calls.job import (
     with_first_index_checked,
 )
 from permprune_core.calls.measurements import (
-    about_neighbours,
     about_tables,
     chi_squared,
     constant_counts,
@@ -29,6 +28,7 @@ from permprune_core.calls.results import Result
 from permprune_core.fitting.descent import exponents
 from permprune_core.fitting.fit import Fit
 from permprune_core.pruning.cohort import Cohort
+from permprune_core.pruning.engine import blocks_for
 from permprune_core.pruning.formulas.cohort import FormulaCohort
 from permprune_core.refining.context import Context
 from permprune_core.refining.front import Candidate, Front
@@ -38,7 +38,6 @@ from permprune_core.refining.options import RefineOptions
 from permprune_core.refining.poles import columns_of
 from permprune_core.refining.steps import fronts
 from permprune_core.searching.score import are_simple
-from permprune_core.stats.residuals import serial_correlations
 from permprune_core.text.dialect import Scope
 from permprune_core.trees.arrays import Records, costed_tiles, finite_lists
 from permprune_core.trees.errors import Notice, TreeError
@@ -94,7 +93,7 @@ def refine(
     formulas, trees = replace(forest.formulas, own_functions=scope.own_functions), {}
     everything = FormulaCohort([], formulas, options.loss, scope)
     job.meter.on_path_steps(everything.path_steps(backend, options))
-    for context, batch in _by_training_rows(whole, formulas):
+    for context, batch in _by_context(whole, formulas, scope):
         for tile in costed_tiles(np.maximum(batch.lengths, _LEAST_NODES), _NODES_AT_A_TIME):
             submitted = context.with_scaling(batch.tile(tile))
             cohort = FormulaCohort(batch.ids[tile].tolist(), submitted, options.loss, scope)
@@ -108,6 +107,15 @@ def refine(
                 trees[number] = before, after, others
             checkpoint(len(found))
     return Refining([results[number] for number in range(len(results))], trees)
+
+
+def _by_context(whole: Context, formulas: Batch, scope: Scope) -> Iterator[tuple[Context, Batch]]:
+    """Groups the trees by their training rows, and by the blocks of rows that test them."""
+    for context, batch in _by_training_rows(whole, formulas) if len(formulas) else ():
+        cohort = FormulaCohort([], batch.renumbered(), context.options.loss, scope)
+        sizes = blocks_for(context.backend, cohort, context.test_rows)
+        for size in np.unique(sizes).tolist():
+            yield replace(context, block_rows=size), batch.select(sizes == size)
 
 
 def _by_training_rows(context: Context, formulas: Batch) -> Iterator[tuple[Context, Batch]]:
@@ -152,9 +160,6 @@ def _results(
 
     notices = about_fronts(context, training, cohort, found, chosen)
     notices += with_scalings_told(about_scatter, [fit.excess for fit in fits], context.fit_rows)
-    rows = backend.tests.load(max(context.tables.values(), key=len))
-    outputs = backend.formulas.outputs(rows, chosen)
-    notices += about_neighbours(serial_correlations(backend, rows, outputs, options), rows.table)
     notices += about_tables(context.tables | job.held_out, cohort.loss, len(chosen))
     if job.holdout is not None:
         figures, more = on_holdout(backend, job.holdout, context.tables, cohort, chosen, options)

@@ -2,14 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from permprune_core.backend.ledger import Ledger
 from permprune_core.backend.steps import Backend, Outputs, Rows
 from permprune_core.pruning.notices import about_losses
 from permprune_core.text.dialect import Notation, Scope
-from permprune_core.trees.arrays import Floats, Records, finite_lists
+from permprune_core.trees.arrays import Floats, Ints, Records, finite_lists
 from permprune_core.trees.errors import Notice
 from permprune_core.trees.labels import Label
 from permprune_core.trees.losses import Metric
@@ -28,6 +28,10 @@ class Cohort(ABC):
     batch: Batch
     loss: Metric
     scope: Scope
+
+    def take(self, positions: Ints) -> Self:
+        """Returns the cohort of these trees alone."""
+        return replace(self, numbers=[], batch=self.batch.take(positions).renumbered())
 
     @abstractmethod
     def outputs(self, backend: Backend, rows: Rows, batch: Batch) -> Outputs: ...

@@ -10,7 +10,7 @@ from permprune_core.backend.ledger import ENTRY, Ledger
 from permprune_core.backend.steps import LANES, Backend, Evaluation, Outputs, Rows
 from permprune_core.pruning.cohort import Cohort
 from permprune_core.stats.permutation import p_values, q_values
-from permprune_core.stats.residuals import serial_correlations
+from permprune_core.stats.residuals import block_rows, block_rows_of, by_blocks, may_be_a_series
 from permprune_core.trees.arrays import Floats, Ints, Records, even_tiles, joined_ranges, offsets_of
 from permprune_core.trees.labels import Cells
 from permprune_core.trees.options import Options
@@ -29,10 +29,32 @@ class Pruned:
     edits: Records
     proposals: Records
     largest_family: Ints
-    serial_correlations: Floats  # of the pruned trees' residuals, or 0 if that is of no concern
 
 
 def prune_cohort(
+    backend: Backend, cohort: Cohort, table: Table, options: Options, meter: Meter
+) -> Pruned:
+    """Prunes the trees. One whose residuals are a series is tested on blocks of rows."""
+    sizes = blocks_for(backend, cohort, table) if options.rule != "identical" else np.ones(1, int)
+    if (sizes == sizes[0]).all():
+        return _prune_on(backend, cohort, table.in_blocks(sizes[0]), options, meter)
+    parts = [
+        _prune_on(backend, cohort.take(positions), rows, options, meter)
+        for rows, positions in by_blocks(table, sizes)
+    ]
+    return gather(parts, sizes.argsort(kind="stable").argsort())
+
+
+def blocks_for(backend: Backend, cohort: Cohort, table: Table) -> Ints:
+    """Returns for each tree how many neighbouring rows its tests must take as one."""
+    if not may_be_a_series(table, cohort.loss):
+        return np.ones(len(cohort.batch), dtype=np.int64)
+    rows = backend.tests.load(table)
+    outputs = (cohort.outputs(backend, rows, tile) for tile in _tiles(backend, cohort.batch, rows))
+    return np.concatenate([block_rows(backend, rows, each, cohort.loss) for each in outputs])
+
+
+def _prune_on(
     backend: Backend, cohort: Cohort, table: Table, options: Options, meter: Meter
 ) -> Pruned:
     """Prunes each different tree once, and again if the cohort finds fault with the result."""
@@ -46,7 +68,7 @@ def prune_cohort(
         retries = cohort.retries(backend, table, tile, parts[-1].trees, parts[-1].edits, options)
         for position, retry in retries.items():
             with without_progress():
-                parts.append(prune_cohort(backend, retry, table, options, meter))
+                parts.append(_prune_on(backend, retry, table, options, meter))
             places[-1][position] = count
             count += 1
     checkpoint(len(cohort.batch) - len(distinct))
@@ -68,7 +90,6 @@ def _prune_tile(
         join_records(ledger.edits, ENTRY),
         join_records(ledger.proposals, ENTRY),
         ledger.largest_family,
-        serial_correlations(backend, rows, outputs[len(tile) :], options),
     )
 
 
@@ -82,7 +103,6 @@ def gather(parts: Sequence[Pruned], places: Ints) -> Pruned:
         _by_position([part.edits for part in parts], firsts, places),
         _by_position([part.proposals for part in parts], firsts, places),
         np.concatenate([part.largest_family for part in parts])[places],
-        np.concatenate([part.serial_correlations for part in parts])[places],
     )
 
 
@@ -122,6 +142,15 @@ def judge_on_holdout(
     backend: Backend, cohort: Cohort, pruned: Batch, table: Table, options: Options
 ) -> Floats:
     """Returns each tree's losses before and after, and its p-value, or 0 for the same output."""
+    figures = np.empty((len(pruned), 3))
+    for rows, at in by_blocks(table, blocks_for(backend, cohort, table)):
+        figures[at] = _judge(backend, cohort.take(at), pruned.take(at), rows, options)
+    return figures
+
+
+def _judge(
+    backend: Backend, cohort: Cohort, pruned: Batch, table: Table, options: Options
+) -> Floats:
     rows, plan, results = backend.tests.load(table), plan_for(table, options), []
     first = 0
     for tile in _tiles(backend, cohort.batch, rows):
@@ -146,7 +175,19 @@ def compare_losses(
     groups: Cells | Floats | None = None,
 ) -> tuple[Floats, Floats]:
     """Returns the p and q-values of candidates that are given by their losses on every row."""
-    rows = backend.tests.load(Table(np.empty((len(reference), 0)), groups=groups))
+    table, p = Table(np.empty((len(reference), 0)), groups=groups), np.empty(len(candidates))
+    for tile in even_tiles(len(p), backend.vectors_per_tile(len(table) + LANES)):
+        own = candidates[tile]
+        sizes = block_rows_of(own - reference) if groups is None else np.ones(len(own), np.int64)
+        for rows, at in by_blocks(table, sizes):
+            p[tile][at] = _compare(backend, rows, reference, own[at], options)
+    return p, q_values(p, np.zeros(len(p), dtype=np.int64), np.array([len(p)]), options)
+
+
+def _compare(
+    backend: Backend, table: Table, reference: Floats, candidates: Floats, options: Options
+) -> Floats:
+    rows = backend.tests.load(table)
 
     def as_outputs(losses: Floats) -> Outputs:
         places = np.arange(len(losses))
@@ -154,10 +195,7 @@ def compare_losses(
 
     submitted, plan = as_outputs(reference[None, :]), plan_for(rows.table, options)
     baseline = backend.tests.baseline(rows, submitted, replace(options, loss="given"))
-    p = np.empty(len(candidates))
-    for tile in even_tiles(len(p), backend.vectors_per_tile(rows.count + LANES)):
-        p[tile] = p_values(backend, baseline, as_outputs(candidates[tile]), plan).p
-    return p, q_values(p, np.zeros(len(p), dtype=np.int64), np.array([len(p)]), options)
+    return p_values(backend, baseline, as_outputs(candidates), plan).p
 
 
 def _tiles(backend: Backend, batch: Batch, rows: Rows) -> list[Batch]:

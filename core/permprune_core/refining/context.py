@@ -15,6 +15,7 @@ from permprune_core.fitting.refit import refit
 from permprune_core.pruning.cohort import ROWS_FOR_TESTED_EDITS
 from permprune_core.refining.options import FITTED_ROWS, ROWS_TO_FIT_AND_TEST, RefineOptions
 from permprune_core.searching.score import are_typed
+from permprune_core.stats.residuals import FEWEST_BLOCKS
 from permprune_core.trees.arrays import Bools, Floats, Ints, Records
 from permprune_core.trees.losses import CLASS_LOSSES, Metric, least_loss
 from permprune_core.trees.scaling import SCALING_NODES, inside_scaling
@@ -34,6 +35,7 @@ class Context:
     offered: Sequence[Head]  # the operators that the user's tool has, whatever the tree
     is_repeated: Bools  # whether each validation row is also a training row
     is_one_table: bool = False  # whether the training rows are the validation rows
+    block_rows: int = 1  # in a series, the tests take so many neighbours as one
     # What has been built up from these rows, by columns and operators.
     built: dict[Hashable, list[Records]] = field(default_factory=dict)
 
@@ -77,6 +79,9 @@ class Context:
     def visible_rows(self) -> Table:
         """Returns the rows whose targets may be seen before the test."""
         return self.fit_rows if self.options.strict else self.pooled
+
+    def in_blocks(self, table: Table) -> Table:
+        return table.in_blocks(min(self.block_rows, len(table) // FEWEST_BLOCKS))
 
     @property
     def has_few_rows(self) -> bool:

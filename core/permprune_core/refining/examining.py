@@ -6,6 +6,8 @@ import numpy as np
 
 from permprune_core.backend.flips import plan_for
 from permprune_core.backend.steps import Outputs
+from permprune_core.fitting.descent import problem_of
+from permprune_core.fitting.fit import fits_of
 from permprune_core.fitting.goals import sample_of
 from permprune_core.fitting.refit import ScaleFree
 from permprune_core.pruning.formulas.probes import PROBE_ROWS
@@ -46,7 +48,7 @@ class PairedTest:
         shifts: Floats | None,
     ) -> None:
         self.backend, self.options, self.places = context.backend, context.options, places
-        self.rows = self.backend.tests.load(table)
+        self.rows = self.backend.tests.load(context.in_blocks(table))
         outputs = self._left_out_outputs(trees, shifts)
         self.baseline = self.backend.tests.baseline(self.rows, outputs, self.options)
 
@@ -171,7 +173,8 @@ def _design_effects(context: Context, batch: Batch) -> Floats:
 
 def _shifts(context: Context, batch: Batch, is_doubted: bool = False) -> Floats:
     """Returns how each output on each row of the fit would move, had the fit not seen that row."""
-    fits = context.fits(batch)
+    rows, loss = context.in_blocks(context.fit_rows), context.options.loss
+    fits = fits_of(context.backend, rows, loss, problem_of(batch))
     if is_doubted and context.fit_rows.is_binary:
         return np.array([fit.expected_logit_shifts() for fit in fits])
     return np.array([fit.left_out_shifts() for fit in fits])

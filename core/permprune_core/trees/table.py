@@ -37,6 +37,7 @@ class Table:
     groups: Cells | Floats | None = field(default=None, metadata=_BY_ROW)
     # Each target's standard error, from which the weights follow.
     sigma: Floats | None = field(default=None, metadata=_BY_ROW)
+    is_in_blocks: bool = False  # whether the groups are only runs of a series' rows
 
     def __len__(self) -> int:
         return len(self.X)
@@ -99,6 +100,17 @@ class Table:
     def members(self) -> tuple[Ints, Ints]:
         """Returns the rows group by group, and where each group starts among them."""
         return self.group_codes.argsort(kind="stable"), offsets_of(np.bincount(self.group_codes))
+
+    def in_blocks(self, rows: int) -> "Table":
+        """Returns the table with each run of so many rows as a group."""
+        if rows <= 1:
+            return self
+        return replace(self, groups=np.floor(np.arange(len(self)) / rows), is_in_blocks=True)
+
+    @property
+    def pieces_of_evidence(self) -> int:
+        """Returns the number of the user's groups, or else of rows."""
+        return len(self) if self.is_in_blocks else self.group_count
 
     def noise(self, loss: Metric) -> Floats:
         """Returns the error bars, on the scale on which that loss takes errors."""

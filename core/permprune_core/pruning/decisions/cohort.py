@@ -70,7 +70,7 @@ class DecisionCohort(Cohort):
             batch = reduce_error(backend, routed, testable, prices, options, ledger)
             routed = backend.decisions.route(rows, batch)
         judge = DecisionJudge.of(backend, routed, options, prices)
-        testable &= rows.table.group_count >= ROWS_FOR_TESTED_EDITS
+        testable &= rows.table.pieces_of_evidence >= ROWS_FOR_TESTED_EDITS
         return prune_in_rounds(judge, Ruling.of(options, rows, testable), ledger)
 
     def notices(self, table: Table, options: Options) -> Iterator[tuple[int, Notice]]:

@@ -51,7 +51,7 @@ class FormulaCohort(Cohort):
     def prune(
         self, backend: Backend, rows: Rows, batch: Batch, options: Options, ledger: Ledger
     ) -> Batch:
-        groups = rows.table.group_count
+        groups = rows.table.pieces_of_evidence
         if options.rule == "noninferior" and groups < ROWS_FOR_ANY_EDITS:
             checkpoint(len(batch))
             return batch
