@@ -36,7 +36,7 @@ from permprune_core.trees.edits import replay
 from permprune_core.trees.errors import quoted
 from permprune_core.trees.forest import Forest
 from permprune_core.trees.labels import as_classes, canonical, in_order, plain_label
-from permprune_core.trees.losses import CLASS_LOSSES, Loss, least_loss, sigmoid
+from permprune_core.trees.losses import CLASS_LOSSES, Loss, sigmoid
 from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.options import Options
 from permprune_core.trees.scaling import with_scaling
@@ -313,7 +313,7 @@ class Model:
         digest = hashlib.sha256(b"".join(each.tobytes() for each in parts)).hexdigest()[:16]
         slack = 0.0
         if table.y is not None and loss not in CLASS_LOSSES:
-            slack = least_loss(table.y, loss or "squared") * len(table) / len(sums)
+            slack = table.least_loss(loss or "squared") * len(table) / len(sums)
         return LossSums(sums.tolist(), digest, slack, as_fitted.tolist())
 
 

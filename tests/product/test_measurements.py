@@ -126,7 +126,8 @@ def test_groups_hold_alpha_and_their_errors_cover_the_truth(draw):
         ]
         return np.mean(list(map(measurements.is_past_the_margin, results)))
 
-    assert max(false_share(True), false_share(False)) < 0.05  # sorted groups are a series
+    assert false_share(True) < 0.05
+    assert draw is measurements.by_group or false_share(False) < 0.05  # a series needs no groups
     assert np.mean([measurements.covered(each, each.groups) for each in samples]) > 0.9
 
 

@@ -193,3 +193,11 @@ def test_constants_that_are_off_on_exact_rows_leave_no_series():
     line = Batch.pack([notation_for("infix", table).read("1.1 + 2.3 * x0").nodes])
     [fit] = fits_of(numpy_backend(), table, "squared", problem_of(line))
     assert fit.series is None and np.isfinite(fit.standard_errors()).all()
+
+
+def test_error_bars_over_forty_decades_still_tell_formulas_apart():
+    x = np.linspace(1, 90, 60)
+    y = np.exp(-x) * (1 + 0.02 * x) * np.random.default_rng(0).normal(1, 0.01, 60)
+    formulas = ["a * exp(-k * x)", "a * exp(-k * x) * (1 + b * x)"]
+    wrong, right = permprune.fit(formulas, x, y, sigma=0.01 * y, parameters={"k": 1})
+    assert wrong.ruled_out and right.recommended

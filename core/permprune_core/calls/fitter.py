@@ -43,7 +43,6 @@ from permprune_core.trees.losses import (
     LOSSES,
     Metric,
     fitting_loss,
-    least_loss,
 )
 from permprune_core.trees.options import Options
 from permprune_core.trees.overlap import repeated_rows
@@ -205,7 +204,7 @@ class Fitter:
         table, options = Table.joined(*self.tables), self.options
         tested = table.in_blocks(self.block_rows)
         losses, sizes = [each.losses for each in fits], [each.size for each in fits]
-        slack, constant = least_loss(np.asarray(table.y), options.loss), self._loss_of_a_constant()
+        slack, constant = table.least_loss(options.loss), self._loss_of_a_constant()
         found = standings(self.backend, losses, sizes, tested, options, slack, constant)
         for each, standing in zip(fits, found, strict=True):
             each.result.update(standing._asdict())

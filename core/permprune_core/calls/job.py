@@ -32,7 +32,6 @@ from permprune_core.trees.losses import (
     NUMERIC_LOSSES,
     Loss,
     Metric,
-    least_loss,
 )
 from permprune_core.trees.operators import CODES, VARIABLE
 from permprune_core.trees.options import Options
@@ -245,7 +244,7 @@ def shifted_by_one(batch: Batch, scope: Scope) -> Batch:
 def is_far_better(shifted: Floats, as_read: Floats, table: Table, loss: Metric) -> Bools:
     """Returns whether the losses of the other reading leave little doubt that it was meant."""
     bounds = _FAR_BETTER * np.fmin(as_read, best_constant_loss(table, loss))
-    return np.asarray(shifted + least_loss(np.asarray(table.y), loss) < bounds)
+    return np.asarray(shifted + table.least_loss(loss) < bounds)
 
 
 def about_a_shift(scope: Scope, as_read: float, shifted: float) -> str:

@@ -18,7 +18,6 @@ from permprune_core.trees.losses import (
     LOSSES,
     Metric,
     fitting_loss,
-    least_loss,
     loss_between,
 )
 from permprune_core.trees.operators import CONSTANT
@@ -78,7 +77,7 @@ class Fit:
         if not self.may_be_a_series or table.groups is not None or self.loss in CLASS_LOSSES:
             return None
         y = np.asarray(table.y)
-        if not np.square(scatter).mean() > _ROUNDING * least_loss(y, _smooth_loss(self.loss)):
+        if not np.square(scatter).mean() > _ROUNDING * table.least_loss(_smooth_loss(self.loss)):
             return None
         # To sort rows by their target sorts their noise too, unless the signal is in that order.
         signal = LOSSES[self.loss].on_link(y) - self.residuals / np.sqrt(table.unit_weights())

@@ -107,7 +107,7 @@ def data_goal(backend: Backend, table: Table, loss: Metric, losses: Floats) -> G
     loss, rows, trees = fitting_loss(loss), len(table), len(losses)
     values = np.broadcast_to(table.y, (trees, rows))
     weights = np.broadcast_to(table.unit_weights() / rows, (trees, rows))
-    slack = np.full(trees, 1 / table.trials if loss in CLASS_LOSSES else least_loss(table.y, loss))
+    slack = np.full(trees, 1 / table.trials if loss in CLASS_LOSSES else table.least_loss(loss))
     floors = np.fmax(_KINK * losses, slack)
     if loss in CLASS_LOSSES:
         floors[:] = _LEAST_CLASS_VARIANCE

@@ -9,7 +9,7 @@ from permprune_core.backend.steps import Backend
 from permprune_core.fitting.descent import problem_of
 from permprune_core.fitting.goals import goal_without_a_tree, sample_of
 from permprune_core.trees.arrays import Bools, Floats
-from permprune_core.trees.losses import LOSSES, NUMERIC_LOSSES, Metric, least_loss, loss_between
+from permprune_core.trees.losses import LOSSES, NUMERIC_LOSSES, Metric, loss_between
 from permprune_core.trees.options import Options
 from permprune_core.trees.scaling import is_scaling, with_scaling
 from permprune_core.trees.table import Table, best_constant_loss
@@ -111,6 +111,6 @@ class ScaleFree:
         if is_spoilt.any():
             own = changed.select(is_spoilt)
             after = losses_once_scaled(self.backend, self.table, loss, own)
-            slack = least_loss(np.asarray(self.table.y), loss)
+            slack = self.table.least_loss(loss)
             is_spoilt[is_spoilt] = after > (1 + self.options.margin) * before[is_spoilt] + slack
         return is_spoilt

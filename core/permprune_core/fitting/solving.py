@@ -15,7 +15,7 @@ from permprune_core.fitting.origins import Origins
 from permprune_core.fitting.polishing import SINGULAR, Lineariser, Point, polish
 from permprune_core.fitting.waves import Wave, handicap, waves_of
 from permprune_core.trees.arrays import Bools, Floats
-from permprune_core.trees.losses import CLASS_LOSSES, LOSSES, NUMERIC_LOSSES, Metric, least_loss
+from permprune_core.trees.losses import CLASS_LOSSES, LOSSES, NUMERIC_LOSSES, Metric
 from permprune_core.trees.table import Table
 
 _STARTS_EACH, _MOST_STARTS, _STARTS_FOR_NUMBERS = 128, 768, 64  # for each nonlinear parameter
@@ -61,7 +61,7 @@ class Race:
             scales = np.min(units) / units
             weighted = replace(table, weight=table.unit_weights() * np.square(scales))
             linear_goal = goal_without_a_tree(backend, weighted, "squared")
-        return cls(form, goal, linear_goal, least_loss(table.y, goal.loss))
+        return cls(form, goal, linear_goal, table.least_loss(goal.loss))
 
     def with_waves(self, rng: np.random.Generator) -> Self:
         """Returns the race with the form's waves found."""

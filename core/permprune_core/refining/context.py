@@ -17,7 +17,7 @@ from permprune_core.refining.options import FITTED_ROWS, ROWS_TO_FIT_AND_TEST, R
 from permprune_core.searching.score import are_typed
 from permprune_core.stats.residuals import FEWEST_BLOCKS
 from permprune_core.trees.arrays import Bools, Floats, Ints, Records
-from permprune_core.trees.losses import CLASS_LOSSES, Metric, least_loss
+from permprune_core.trees.losses import CLASS_LOSSES, Metric
 from permprune_core.trees.scaling import SCALING_NODES, inside_scaling
 from permprune_core.trees.table import Ranges, Table, best_constant_loss, ranges_of
 from permprune_core.trees.tree import Batch
@@ -109,7 +109,7 @@ class Context:
     @cached_property
     def least_loss(self) -> float:
         """Returns the loss below which losses differ only by rounding."""
-        return least_loss(np.asarray(self.fit_rows.y), self.options.loss)
+        return self.fit_rows.least_loss(self.options.loss)
 
     @cached_property
     def ranges(self) -> Ranges:

@@ -21,7 +21,7 @@ from permprune_core.searching.tuning import SHORT_LAW_COST
 from permprune_core.stats.permutation import p_values
 from permprune_core.stats.residuals import design_effects
 from permprune_core.trees.arrays import Bools, Floats, Ints, costed_tiles
-from permprune_core.trees.losses import CLASS_LOSSES, LOSSES, least_loss
+from permprune_core.trees.losses import CLASS_LOSSES, LOSSES
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
 
@@ -75,8 +75,8 @@ class PairedTest:
     @np.errstate(over="ignore")
     def rules_out(self, batch: Batch, shifts: Floats | None) -> Bools:
         """Returns whether these rows show each formula to be past the margin."""
-        options, y, (losses, p) = self.options, self.rows.table.y, self.run(batch, shifts)
-        slack = least_loss(np.asarray(y), options.loss)
+        options, (losses, p) = self.options, self.run(batch, shifts)
+        slack = self.rows.table.least_loss(options.loss)
         allowed = (1 + options.margin) * self.baseline.mean_loss[batch.ids] + slack
         luck = _LUCKY_ERRORS / self.rows.table.trials if options.loss in CLASS_LOSSES else 0
         is_shown = (p >= 1 - options.alpha) | (losses > _PLAINLY_WORSE * allowed + luck)

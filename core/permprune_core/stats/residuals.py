@@ -6,7 +6,7 @@ import numpy as np
 
 from permprune_core.backend.steps import Backend, Outputs, Rows
 from permprune_core.trees.arrays import Floats, Ints
-from permprune_core.trees.losses import NUMERIC_LOSSES, Metric, least_loss
+from permprune_core.trees.losses import NUMERIC_LOSSES, Metric
 from permprune_core.trees.table import Table
 
 # A correlation needs both a size that matters and so many standard deviations.
@@ -24,7 +24,7 @@ def may_be_a_series(table: Table, loss: Metric) -> bool:
 def block_rows(backend: Backend, rows: Rows, outputs: Outputs, loss: Metric) -> Ints:
     """Returns for each tree how many neighbouring rows count as one, by its residuals."""
     sums = backend.tests.residual_sums(rows, outputs, loss)
-    is_noise = sums[:, 1] > rows.count * least_loss(np.asarray(rows.table.y), loss)
+    is_noise = sums[:, 1] > rows.count * rows.table.least_loss(loss)
     return np.where(is_noise, _block_rows(sums, rows.count), 1)
 
 

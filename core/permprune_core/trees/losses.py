@@ -313,8 +313,8 @@ def loss_between(outputs: Floats, target: Floats, loss: Metric) -> Floats:
 
 
 @np.errstate(all="ignore")
-def least_loss(y: Floats, loss: Metric) -> float:
-    """Returns the loss below which losses differ only by rounding."""
-    size = float(np.abs(y).mean())
+def least_loss(y: Floats, loss: Metric, weights: Floats | float = 1.0) -> float:
+    """Returns the loss below which losses differ only by rounding. Weights have a mean of 1."""
+    size = float((np.abs(y) * weights ** (1 / (LOSSES[loss].power or 1))).mean())
     error = _EXACT * {"log": 1, "root": size**0.5}.get(LOSSES[loss].link, size)
     return max(error * error if loss in SQUARED_LOSSES else error, 1e-300)

@@ -9,7 +9,7 @@ import numpy as np
 
 from permprune_core.trees.arrays import Bools, Floats, Ints, offsets_of
 from permprune_core.trees.labels import Cells
-from permprune_core.trees.losses import LOSSES, Metric
+from permprune_core.trees.losses import LOSSES, Metric, least_loss
 
 TARGET = -1  # in place of a column
 _BY_ROW = {"by_row": True}
@@ -130,6 +130,11 @@ class Table:
         if self.weight is None or (self.is_binary and (self.weight % 1).any()):
             return 1.0
         return float(1 / self.weight.mean())
+
+    def least_loss(self, loss: Metric) -> float:
+        """Returns the mean loss below which losses differ only by rounding."""
+        weights = 1.0 if self.weight is None else self.unit_weights()
+        return least_loss(np.asarray(self.y), loss, weights)
 
     @property
     def trials(self) -> float:
