@@ -1,6 +1,7 @@
 """Each tree's residuals and derivatives, from one pass up and one pass down."""
 
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -121,8 +122,11 @@ def _slopes(batch: Batch, values: Floats, at_roots: Floats) -> Floats:
 def partial_of(batch: Batch, nodes: Ints, own: Floats, operands: list[Floats], slot: int) -> Floats:
     """Returns the derivative by one operand, of like nodes that have the values `own`."""
     op, column = batch.nodes[["op", "column"]][nodes[0]].item()
-    if op != OWN and len(operands) > TABLE[op].arity:  # it selects one of them
-        return np.equal(operands[slot], own).astype(np.float64)
+    if TABLE[op].name == "piecewise":  # the first case that holds takes it all
+        conditions = [each != 0 for each in operands[1::2]]
+        return np.asarray(np.select(conditions, range(0, len(operands), 2), -1) == slot, np.float64)
+    if op != OWN and len(operands) > TABLE[op].arity:
+        return _of_many(TABLE[op].name, own, operands, slot)
     if op != OWN:
         return _from_the_table(TABLE[op], operands, slot, batch.nodes["threshold"][nodes, None])
     if isinstance(function := batch.own_functions[column], Definition):
@@ -133,6 +137,18 @@ def partial_of(batch: Batch, nodes: Ints, own: Floats, operands: list[Floats], s
         for by in (step, -step)
     )
     return (above - below) / (2 * step)
+
+
+def _of_many(name: str, own: Floats, operands: list[Floats], slot: int) -> Floats:
+    """Returns the derivative by one of three or more operands, which are folded from the left."""
+    if name in ("add", "sub"):
+        return np.full_like(own, -1.0 if name == "sub" and slot else 1.0)
+    if name == "div" and slot:
+        return -own / operands[slot]
+    if name in ("mul", "div"):
+        others = reduce(np.multiply, [*operands[:slot], *operands[slot + 1 :]])
+        return others if name == "mul" else 1.0 / others
+    return np.equal(operands[slot], own).astype(np.float64)  # it selects one of them
 
 
 def _from_the_table(

@@ -29,7 +29,7 @@ def test_every_operators_derivatives_match_differences(backend):
     forms = [
         f"{name}({', '.join(['{} * x'] * (operator.arity + extra))})"
         for name, operator in FUNCTIONS.items()
-        for extra in ((0, 1) if name in ("max", "min") else (0,))
+        for extra in ((0, 1) if operator.takes(operator.arity + 1) else (0,))
         if not operator.boolean and name != "acosh"
     ]
     _, vectors, _, _ = linearised(backend, [form.format(*constants) for form in forms], rows)
@@ -122,3 +122,10 @@ def test_a_parameter_may_stand_in_several_places(backend):
     )
     whole = goal.descend(form.problem, start, SolverOptions(50, 1e-14))
     assert whole.constants[0] == pytest.approx(best, rel=1e-5)
+
+
+def test_cases_with_equal_values_each_get_their_own_rows(backend):
+    tree = "Piecewise((1.5, x < x * x * x + x * x), (1.5, x > x * x))"
+    _, vectors, _, _ = linearised(backend, [tree], table(x=X, y=Y))
+    is_first = X < X**3 + X**2
+    assert np.array_equal(vectors[2:4] != 0, [is_first, ~is_first]) and 0 < is_first.mean() < 1

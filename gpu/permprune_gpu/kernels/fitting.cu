@@ -117,6 +117,27 @@ DEVICE Reals weigh(const Rows& rows, const Fits& fits, i64 tree, i64 row, View<d
     return scales;
 }
 
+// The derivative by one operand, of a node that folds three or more into the value `whole`.
+template <class Operand>
+DEVICE Reals partial_of_many(const Node& node, int slot, View<double> whole, Operand& operand) {
+    if (node.op == OP_ADD || node.op == OP_SUB) return filled(node.op == OP_SUB && slot ? -1 : 1);
+    View<double> one = operand(slot);
+    Reals partial = filled(1);
+    if (node.op == OP_DIV && slot) {
+        EACH_LANE partial[lane] = -whole[lane] / one[lane];
+    } else if (node.op == OP_MUL || node.op == OP_DIV) {
+        for (int other = 0; other < node.arity; ++other) {
+            if (other == slot) continue;
+            View<double> factor = operand(other);
+            EACH_LANE partial[lane] *= factor[lane];
+        }
+        if (node.op == OP_DIV) EACH_LANE partial[lane] = 1.0 / partial[lane];
+    } else {  // it selects one of its operands
+        EACH_LANE partial[lane] = one[lane] == whole[lane] ? 1.0 : 0.0;
+    }
+    return partial;
+}
+
 // Hands a node's slope on to those of its operands that need one.
 DEVICE void pass_down(const Rows& rows, const Fits& fits, const Linearisation& own, i64 at,
                       i64 row) {
@@ -126,13 +147,25 @@ DEVICE void pass_down(const Rows& rows, const Fits& fits, const Linearisation& o
         return node_values(rows, fits, own, children[smaller(slot, node.arity - 1)], row);
     };
     View<double> slope = view(slope_cells(own, at));
+    if (node.op == OP_PIECEWISE) {  // the first case that holds takes it all
+        Reals left = slope;
+        for (int slot = 0; slot < node.arity; slot += 2) {
+            View<double> holds = operand(slot + 1);
+            double* cells = slope_cells(own, children[slot]);
+            EACH_LANE cells[lane] = choose(holds[lane] != 0, left[lane], 0.0);
+            EACH_LANE left[lane] = choose(holds[lane] != 0, 0.0, left[lane]);
+            store(slope_cells(own, children[slot + 1]), filled(0));
+        }
+        return;
+    }
     for (int slot = 0; slot < node.arity; ++slot) {
         const i64 child = children[slot];
         if (!fits.nodes[child].arity && fits.places[child] < 0) continue;
         double* cells = slope_cells(own, child);
-        if (node.arity > 2 && IS_VARIADIC(node.op)) {  // it selects one of its operands
-            View<double> selected = node_values(rows, fits, own, at, row), one = operand(slot);
-            EACH_LANE cells[lane] = choose(one[lane] == selected[lane], slope[lane], 0.0);
+        if (node.arity > 2 && IS_VARIADIC(node.op)) {
+            View<double> whole = node_values(rows, fits, own, at, row);
+            const Reals partial = partial_of_many(node, slot, whole, operand);
+            EACH_LANE cells[lane] = finite_or(slope[lane] * partial[lane], 0.0);
         } else if (node.op == OP_ADD) {  // this and the next are too quick to be worth a call
             store(cells, slope);
         } else if (node.op == OP_MUL) {
