@@ -1,5 +1,6 @@
 """Sums of coefficients times products of powers, and the small expressions that write them."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -136,6 +137,8 @@ class SumWriter:
         costly = costly or [abs(ordered[0][1])]
         scale = max(costly, key=lambda c: (costly.count(c), c == 1))
         scale = scale if ordered[0][1] > 0 else -scale
+        if not all(scale and 0 < abs(own / scale) < math.inf for own in terms.values()):
+            raise UnwritableError  # no float holds their ratios
         return scale, {monomial: tidy(coefficient / scale) for monomial, coefficient in ordered}
 
     def _factored(self, terms: Sum, depth: int) -> Sum:
