@@ -97,7 +97,8 @@ def refine(
     """Prunes each formula, merges and refits its constants, rounds them, and tests the outcome.
 
     With `None` for the trees, it searches the table, and gives one result in `infix`: the formula
-    with the best score. Only then may `dialect` be left out.
+    with the best score, fitted to all the rows. Only then may `dialect` be left out. `X` may hold
+    categories, dates and gaps, and `inputs` and `categorical` settle the columns' roles by name.
 
     It takes the options of `prune` but `rule` and `explain`, and these:
 
@@ -267,8 +268,8 @@ def compute(
 
 def _compute_once(backend: Backend, request: Request, meter: Meter) -> Computed:
     if isinstance(request, CompareRequest):
-        options, groups = request.options(), group_labels(request.groups)
-        results = calls.compare(backend, request.reference, request.candidates, options, groups)
+        losses, groups = (request.reference, request.candidates), group_labels(request.groups)
+        results = calls.compare(backend, *losses, request.options(), groups)
         meter.tests += len(results)
         return Computed(results)
     job, training = request.job(meter), request.tables.get("training")
@@ -277,7 +278,10 @@ def _compute_once(backend: Backend, request: Request, meter: Meter) -> Computed:
         results = calls.evaluate(backend, job, **wanted)
         return Computed(warn_about_cells(results))
     made: Any
-    if isinstance(request, RefineRequest):
+    if isinstance(request, RefineRequest) and request.trees is None:
+        options, offered = request.options(), request.offered()
+        made = calls.discover(backend, job, training, options, request.roles, offered)
+    elif isinstance(request, RefineRequest):
         training = request.training_table
         made = calls.refine(backend, job, training, request.options(), offered=request.offered())
     elif isinstance(request, FitRequest):
@@ -331,6 +335,7 @@ def build_models(request: JudgedRequest, results: Sequence[Result], made: Any) -
         request,
         refines=isinstance(request, RefineRequest),
         fits=isinstance(request, FitRequest),
+        is_from_table=request.trees is None,
         rows=len(validation),
         holdout_rows=len(tables.get("holdout", ())),
         tested_training_rows=len(tables.get("training", ())) if tests_training else 0,
@@ -338,14 +343,21 @@ def build_models(request: JudgedRequest, results: Sequence[Result], made: Any) -
         target=request._target,
     )
     wrapping, models = Wrapping(*request._wrapping), []
-    for number, (source, fields) in enumerate(zip(request.sources, results, strict=True)):
+    sources = request.sources or [fields["line"] for fields in results]
+    for number, (source, fields) in enumerate(zip(sources, results, strict=True)):
         model = Model(setup, notation, wrapping, tables, source, fields.get("uncertainty"))
         if not fields.get("error") and made:
             model.find_trees = partial(_take_trees, made, number)
         elif not fields.get("error"):
             model.find_trees = partial(_parse_trees, notation, source, fields)
-        if fields.get("noise") and "training" not in tables:
-            model.wild_rows = dict(fields["noise"])["wild_rows"]
+        if fields.get("noise") and (
+            "training" not in tables or (setup.is_from_table and tests_training)
+        ):
+            model.wild_rows = [
+                at for at in dict(fields["noise"])["wild_rows"] if at < len(validation)
+            ]
+        if setup.fits or setup.is_from_table:
+            model.leave_out_gaps()
         if fields.get("scaling"):
             front = (dict(point)["scaling"] for point in fields.get("front", ()))
             model.scalings = list(map(dict, (fields["scaling_before"], fields["scaling"], *front)))

@@ -9,6 +9,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from datetime import date, time
 from itertools import chain
 from typing import Annotated, Any, NoReturn, Self, TypeVar
 
@@ -27,11 +28,13 @@ from pydantic import (
 )
 from pydantic_core import PydanticCustomError
 
+from permprune_core.text.dates import read_times
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.errors import quoted
-from permprune_core.trees.labels import Cells, canonical, plain_label
+from permprune_core.trees.labels import Cells, canonical, numbers_for, plain_label
 from permprune_core.trees.losses import LOSSES, Loss
 from permprune_core.trees.table import TARGET, Table
+from permprune_core.trees.times import Times
 
 _BINARY_TYPES = {"float64": "<f8", "float32": "<f4"}
 _CELLS_WORTH_BINARY = 256
@@ -84,11 +87,13 @@ def _has_text(value: Any, dimensions: int) -> bool:
     if isinstance(value, np.ndarray) and value.dtype.kind != "O":
         return value.dtype.kind == "U"
     cells = chain.from_iterable(value) if dimensions == 2 else value
-    return any(issubclass(kind, str) for kind in set(map(type, cells)))
+    return any(issubclass(kind, str | np.datetime64) for kind in set(map(type, cells)))
 
 
 def _parse_cell(cell: Any, allows_text: bool) -> float | str | None:
     """Returns None for a bad cell. Text stays text, even `007`, unless its number prints so."""
+    if allows_text and isinstance(cell, date | time | np.datetime64):
+        return math.nan if cell != cell else str(cell)
     if allows_text and isinstance(cell, str):
         number = _as_number(cell)
         is_label = number is None or (math.isfinite(number) and cell != str(plain_label(number)))
@@ -122,6 +127,8 @@ def _parse_list(value: Any, dimensions: int, allows_text: bool) -> NDArray[Any]:
         raise ValueError("expected a list of rows" if dimensions == 2 else "expected a list")
     if not len(value):
         raise ValueError("is empty")
+    if isinstance(value, np.ndarray) and value.dtype.kind == "M" and allows_text:
+        value = value.astype("datetime64[us]").astype(object)
     if isinstance(value, np.ndarray) and value.dtype.kind not in "biufOU":
         raise ValueError(f"expected real numbers, not {value.dtype}")
     with suppress(TypeError, ValueError, OverflowError):  # the slow way says where the fault lies
@@ -167,7 +174,9 @@ def _serialize(array: NDArray[Any], info: SerializationInfo) -> Any:
     return cells.tolist()
 
 
-def _validator(dimensions: int, allows_text: bool = False) -> PlainValidator:
+def _validator(
+    dimensions: int, allows_text: bool = False, allows_gaps: bool = False
+) -> PlainValidator:
     def parse(value: Any) -> NDArray[Any]:
         if isinstance(value, dict):
             array = _parse_binary(value, dimensions)
@@ -176,7 +185,9 @@ def _validator(dimensions: int, allows_text: bool = False) -> PlainValidator:
         if not array.size:
             raise ValueError("its rows are empty")
         if dimensions == 1:
-            is_bad = (array != array) | (array == math.inf) | (array == -math.inf)
+            is_bad = (
+                ((array != array) & (not allows_gaps)) | (array == math.inf) | (array == -math.inf)
+            )
             if is_bad.any():
                 raise ValueError(f"position {is_bad.argmax()} is missing or not finite")
         return array
@@ -283,12 +294,18 @@ class Data(Strict):
             X, names = X[:, [positions[name] for name in like.columns]], like.columns
         text: dict[int, Cells] = {}
         numerals: dict[int, Cells] = {}
+        times: dict[int, Times] = {}
         if X.dtype == object:
             is_text = _is_text(X)
             for column in np.flatnonzero(_is_string(X).any(axis=0)).tolist():
                 cells = np.where(X[:, column] != X[:, column], np.array(None), X[:, column])
                 (text if is_text[:, column].any() else numerals)[column] = cells
             X = np.where(is_text, np.nan, X).astype(np.float64)
+            for column, cells in text.items():
+                seconds = None
+                if found := read_times(cells):
+                    seconds, times[column] = found
+                X[:, column] = numbers_for(cells) if seconds is None else seconds
         vectors = {_IN_A_TABLE.get(name, name): getattr(self, name) for name in ("y", *BY_ROW)}
         vectors["groups"] = group_labels(self.groups)
         if self.y is not None and self.y.dtype == object:
@@ -296,17 +313,16 @@ class Data(Strict):
                 vectors["y"], vectors["labels"] = None, self.y
             else:
                 vectors["y"], numerals[TARGET] = self.y.astype(np.float64), self.y
-        table = Table(
-            X, names=tuple(names) if names else None, text=text, numerals=numerals, **vectors
-        )
+        spelt: dict[str, Any] = {"text": text, "numerals": numerals, "times": times}
+        table = Table(X, names=tuple(names) if names else None, **(spelt | vectors))
         return table.weighted_by_sigma(loss or "squared")
 
-    def refuse_text(self, field: str) -> None:
-        """Fails on text, which a formula cannot read. A named column of text may go unused."""
+    def refuse_text(self, field: str, has_categories: bool) -> None:
+        """Fails on text that no formula can read. A named column of text may go unused."""
         if self.y is not None and self.y.dtype == object and (is_text := _is_text(self.y)).any():
             problem = f"position {is_text.argmax()} holds {quoted(self.y[is_text][0])}"
             refuse(f"{field}.y", f"{problem}, which is not a number")
-        if self.X.dtype == object:
+        if self.X.dtype == object and not has_categories:
             stray = _is_text(self.X)
             if self.columns:
                 stray[:, (stray | (self.X != self.X)).all(axis=0)] = False
@@ -322,17 +338,33 @@ class Data(Strict):
             problem = f"the {loss} loss needs targets that are {rule.target_rule}"
             refuse(f"{field}.y", f"position {is_bad.argmax()} holds {y[is_bad][0]}, but {problem}")
 
-    def refuse_gaps(self, field: str) -> None:
-        """Fails on a gap in any column of numbers, as a search may read them all."""
-        is_gap = ~np.isfinite(self.table().X)
-        for row, column in np.argwhere(is_gap & ~is_gap.all(axis=0))[:1]:
-            name = quoted(self.columns[column]) if self.columns else f"position {column}"
-            problem = f"in row {row}, {name} is missing or infinite"
-            refuse(f"{field}.X", f"{problem}. Without `trees`, leave out such rows, or that column")
-
 
 class LabelledData(Data):
     y: Targets = Field(description=_TARGET)
+
+
+class MeasuredData(LabelledData):
+    """Rows that are to be fitted, of which any that lack their target are left out."""
+
+    y: Annotated[
+        NDArray[Any], _validator(1, True, True), _SERIALIZER, _schema(1, "number", "null", *_LABEL)
+    ] = Field(description="The target of each row. `null` is a missing one.")
+    sigma: (
+        Annotated[Floats, _validator(1, False, True), _SERIALIZER, _schema(1, "number", "null")]
+        | None
+    ) = Field(None, description=Data.model_fields["sigma"].description)
+
+    @model_validator(mode="after")
+    def _check_gaps(self) -> Self:
+        if (has_no_target := self.y != self.y).all():
+            refuse("y", "has only missing values")
+        if self.sigma is not None and (is_bad := np.isnan(self.sigma) & ~has_no_target).any():
+            refuse("sigma", f"position {is_bad.argmax()} is missing or not finite")
+        return self
+
+    def refuse_missing_targets(self, field: str) -> None:
+        for row in np.flatnonzero(self.y != self.y)[:1]:
+            refuse(f"{field}.y", f"position {row} is missing or not finite")
 
 
 BY_ROW = tuple(name for name in Data.model_fields if name not in ("columns", "X", "y"))

@@ -22,14 +22,16 @@ from permprune._errors import PermpruneError, RequestError, checked
 from permprune_core.calls.bands import Band, Uncertainty, band
 from permprune_core.calls.evaluating import TableScores, predictions, score_trees
 from permprune_core.calls.job import Suitability
+from permprune_core.calls.measurements import without_gaps
 from permprune_core.calls.ranking import row_losses
 from permprune_core.pruning.formulas.guards import without_idle_guards
 from permprune_core.refining.importance import importances
-from permprune_core.text.dialect import Notation, Scope
+from permprune_core.text.dialect import Notation, Scope, Unit
 from permprune_core.text.dialects import DialectName
 from permprune_core.text.forms import Printing
 from permprune_core.text.forms.named_nodes import to_infix
 from permprune_core.text.forms.program import columns_read
+from permprune_core.text.literals import literals_of, time_literal
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.decision_tree import DecisionTree, classes_of
 from permprune_core.trees.edits import replay
@@ -37,11 +39,12 @@ from permprune_core.trees.errors import quoted
 from permprune_core.trees.forest import Forest
 from permprune_core.trees.labels import as_classes, canonical, in_order, plain_label
 from permprune_core.trees.losses import CLASS_LOSSES, Loss, sigmoid
-from permprune_core.trees.operators import CONSTANT
+from permprune_core.trees.operators import TABLE
 from permprune_core.trees.options import Options
 from permprune_core.trees.scaling import with_scaling
 from permprune_core.trees.table import Ranges, Table, ranges_of
-from permprune_core.trees.tree import Batch, Tree
+from permprune_core.trees.times import UNITS, Times, is_clock, time_text
+from permprune_core.trees.tree import Batch, Tree, are_constants
 
 MOST_POINTS, BAND_LEVEL = 500, 0.95
 _MOST_SUMS = 256
@@ -52,6 +55,12 @@ class Trees(NamedTuple):
     before: Tree
     after: Tree
     front: Sequence[Tree] = ()
+
+
+class PlotAxis(NamedTuple):
+    title: str
+    unit: Unit
+    times: dict[int, Times]  # as a table of made-up rows needs them
 
 
 class Wrapping(NamedTuple):
@@ -75,12 +84,18 @@ class Setup:
     digits: int | None
     refines: bool
     fits: bool = False
+    is_from_table: bool = False  # if so, the tree before is only the straight line
     rows: int
     holdout_rows: int
     tested_training_rows: int = 0  # those that the test used too
     is_one_table: bool = False  # whether the model was trained on the validation rows
     groups: int = 0  # among the validation rows, if they have any
     target: str = ""  # its name, if that is known
+
+    @property
+    def has_no_model(self) -> bool:
+        """Returns whether the result stands alone, and replaces no model of the user's."""
+        return self.fits or self.is_from_table
 
 
 class Alternative(NamedTuple):
@@ -169,6 +184,44 @@ class Model:
     def printing(self) -> Printing:
         return Printing(self.setup.digits, self.setup.loss in CLASS_LOSSES, self.ranges)
 
+    def leave_out_gaps(self) -> None:
+        """Keeps only the rows that a fit could use, as they lack nothing that its trees read."""
+        if not self.find_trees or all(
+            t.are_complete(range(self.scope.width)).all() for t in self.tables.values()
+        ):
+            return
+        columns = columns_read(self.trees.before, self.scope) | columns_read(
+            self.trees.after, self.scope
+        )
+        kept = {
+            name: without_gaps(own, columns, name, self.scope) for name, own in self.tables.items()
+        }
+        self.tables = {name: each.table for name, each in kept.items()}
+        self.wild_rows = np.flatnonzero(
+            np.isin(kept["validation"].positions, self.wild_rows)
+        ).tolist()
+        self.setup = replace(self.setup, rows=len(self.tables["validation"]))
+
+    def time_ranges(self, tree: Tree) -> dict[str, list[str]]:
+        """Returns by name the first and the last time of each such column that a formula reads."""
+        return {
+            self.scope.shown_name(each.column): [
+                time_text(end, is_clock(each.text)) for end in self.ranges[each.column]
+            ]
+            for each in literals_of(tree)
+            if each.is_time and each.column in self.ranges
+        }
+
+    def axis_of(self, column: int) -> PlotAxis:
+        """Returns how a column is plotted. Times are counted as the formula counts them."""
+        tree, name = self.trees.after, self.scope.shown_name(column)
+        if not (origin := time_literal(tree, column)):
+            return PlotAxis(name, self.scope.unit(column), {})
+        operator = TABLE[tree.nodes["op"][origin.parent]].name
+        unit = Unit(1 / UNITS[operator], -tree.nodes["value"][origin.node] / UNITS[operator])
+        title = f"{name} ({operator.replace('_', ' ')} {origin.text})"
+        return PlotAxis(title, unit, {column: Times(is_clock(origin.text))})
+
     def outputs(self, tree: Tree, table: Table) -> NDArray[Any]:
         """Returns the values or classes of one of its trees."""
         return predictions(host_backend(self.scope), self.scope, tree, table)
@@ -200,11 +253,12 @@ class Model:
 
     def _parse_new_rows(self, X: Any) -> Table:
         scope, tree, prepare = self.scope, self.trees.after, self.wrapping.before
-        X = as_one_column(X) if self.setup.fits and scope.width == 1 else X
+        X = as_one_column(X) if self.setup.has_no_model and scope.width == 1 else X
         X = prepare(X) if prepare else _with_columns_matched(X, scope, tree)
         table = checked(Data, {"X": as_array(X)}).table()
         if (width := table.X.shape[1]) != scope.width:
             raise RequestError(f"X: the model takes {scope.width} columns, not {width}")
+        table = replace(table, names=tuple(scope.names or ()) or None)
         forest = Forest.of({0: tree}, scope.labels)
         for error in Suitability(table, "data", None).errors(forest).values():
             raise RequestError(f"X: {error.message}")
@@ -262,17 +316,19 @@ class Model:
 
     def _lone_input(self) -> int | None:
         """Returns the table's only column, or else the only one that the formula reads."""
-        if self.scope.width == 1:
-            return None if self.tables["validation"].text else 0
+        if not all(each.is_time for each in literals_of(self.trees.after)):
+            return None
+        if self.scope.width == 1 and not self.tables["validation"].text:
+            return 0
         read = columns_read(self.trees.after, self.scope) if self.is_formula else set()
         return read.pop() if len(read) == 1 else None
 
     def _points(self, table: Table, column: int | None) -> dict[str, list[float]]:
         columns = {"target": table.y, "sigma": table.sigma}
         if column is not None:
-            unit = self.scope.unit(column)
+            unit = self.axis_of(column).unit
             columns["input"] = table.X[:, column] * unit.scale + unit.offset
-        elif self.setup.fits and self.uncertainty:
+        elif self.setup.has_no_model and self.uncertainty:
             found = band_of(self.scope, self.trees.after, table, self.uncertainty, BAND_LEVEL)
             columns |= {"lower": found.lower, "upper": found.upper}
         return {name: values.tolist() for name, values in columns.items() if values is not None}
@@ -324,7 +380,7 @@ def band_of(
     if not (isinstance(interval, Real) and 0 < float(interval) < 1):
         raise RequestError("interval: expected a share between 0 and 1, such as 0.95")
     known = uncertainty and Uncertainty(**dict(uncertainty))
-    constants = np.sum(tree.nodes["op"] == CONSTANT)
+    constants = are_constants(tree.nodes).sum()
     if not known or len(known.factor) != constants or len(set(map(len, known.factor))) > 1:
         raise PermpruneError(
             "This result has no band: its rows were too few to measure the noise, or it was saved "

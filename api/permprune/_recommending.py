@@ -10,12 +10,13 @@ from permprune._backends import host_backend
 from permprune._model import LossSums
 from permprune._results import FitResult
 from permprune_core.calls.ranking import RowLosses, Standing, standings
+from permprune_core.pruning.cohort import ROWS_FOR_TESTED_EDITS
 from permprune_core.stats.choice import choose
 from permprune_core.trees.options import Options
 from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.table import Table
 
-_NEAR_THE_BEST = 1.1
+_NEAR_THE_BEST, _FAR_WORSE = 1.1, 2.0  # times the least loss
 
 
 class Recommendation(NamedTuple):
@@ -80,7 +81,10 @@ def _standings(front: list[Any], losses: list[LossSums]) -> list[Standing]:
     setup, sizes = model.setup, [(result.nodes_after,) for result in front]
     options = Options(alpha=setup.alpha, permutations=setup.permutations, seed=setup.seed)
     table = Table(np.empty((len(losses[0].left_out), 0)))
-    return standings(host_backend(model.scope), sums, sizes, table, options, losses[0].slack)
+    most = math.inf
+    if len(table) < ROWS_FOR_TESTED_EDITS:  # the test may then keep even a hopeless model
+        most = _FAR_WORSE * min(each.left_out.mean() for each in sums)
+    return standings(host_backend(model.scope), sums, sizes, table, options, losses[0].slack, most)
 
 
 def _by_rule_of_thumb(front: dict[int, Any]) -> Recommendation:

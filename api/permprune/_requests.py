@@ -28,6 +28,7 @@ from permprune._data import (
     LabelledData,
     Listed,
     Matrix,
+    MeasuredData,
     Strict,
     Targets,
     as_array,
@@ -41,10 +42,10 @@ from permprune._errors import RequestError, checked
 from permprune_core.algebra.expressions import Head
 from permprune_core.algebra.vocabulary import head_of
 from permprune_core.calls import Job
-from permprune_core.calls.line import straight_line
-from permprune_core.calls.refining import with_whole_numbers_spelt
+from permprune_core.calls.discovering import all_rows
+from permprune_core.discovering.roles import Role, roles_of
 from permprune_core.fitting.form import Hint
-from permprune_core.refining.options import ROWS_TO_FIT_AND_TEST, FitTarget, RefineOptions
+from permprune_core.refining.options import FitTarget, RefineOptions
 from permprune_core.text.definitions import is_signature, read_definitions
 from permprune_core.text.dialect import Notation, Scope
 from permprune_core.text.dialects import DIALECTS, OBJECT_DIALECTS, DialectName
@@ -58,16 +59,12 @@ from permprune_core.trees.operators import Meaning, meaning_of
 from permprune_core.trees.options import ROCKETT_RULES, Correction, Options, Rule
 from permprune_core.trees.overlap import are_the_same
 from permprune_core.trees.progress import Meter
-from permprune_core.trees.splitting import set_aside
 from permprune_core.trees.table import Table
-from permprune_core.trees.tree import Tree
-from permprune_cpu import numpy_backend
 from permprune_cpu.formulas import outputs_in_float32
 
 MOST_PERMUTATIONS = 10_000_000
 MOST_FIT_STEPS = MOST_EFFORT = 100
 OTHER_ROWS = ("training", "holdout")
-_VALIDATION_SHARE = 0.25  # of a table alone
 
 _Record = TypeVar("_Record")
 Sources = Iterable[str | Mapping[str, Any]] | str | Mapping[str, Any]
@@ -225,7 +222,7 @@ class _TreesAndData(Strict):
         if self.loss and data.sigma is not None and LOSSES[fitting_loss(self.loss)].is_counted:
             refuse(f"{field}.sigma", "classes and counts have no error bars")
         if self.dialect not in OBJECT_DIALECTS:  # there, each tree has its own needs
-            data.refuse_text(field)
+            data.refuse_text(field, has_categories=self.dialect == "infix")
         if self.loss and not (self.loss in CLASS_LOSSES and self.dialect in OBJECT_DIALECTS):
             data.refuse_targets(field, self.loss)
 
@@ -262,7 +259,7 @@ class _TreesAndData(Strict):
     @property
     def sources(self) -> Sequence[object]:
         """Returns the trees that the call works on."""
-        return self.trees
+        return () if self.trees is None else self.trees
 
     @cached_property
     def tables(self) -> dict[str, Table]:
@@ -356,7 +353,7 @@ class JudgedRequest(_TestSettings, _TreesAndData):
     @property
     def is_one_table(self) -> bool:
         """Returns whether the trees were trained on the validation rows."""
-        was_trained = getattr(self, "training", None) is not None or self.trees is None
+        was_trained = getattr(self, "training", None) is not None
         return was_trained and "training" not in self.tables
 
     @model_validator(mode="after")
@@ -464,7 +461,11 @@ class CompareRequest(WithMargin):
 
 
 class _TrainedRequest(JudgedRequest):
-    training: LabelledData | Literal["same"] | None = Field(
+    data: MeasuredData = Field(description=JudgedRequest.model_fields["data"].description)
+    holdout: MeasuredData | None = Field(
+        None, description=JudgedRequest.model_fields["holdout"].description
+    )
+    training: MeasuredData | Literal["same"] | None = Field(
         None,
         description="The rows that the trees were trained on, or `same` if that was `data`. "
         "Constants are fitted to them.",
@@ -476,7 +477,7 @@ class _TrainedRequest(JudgedRequest):
         # A union would report each fault once for each of its members.
         if isinstance(value, str) and value != "same":
             raise ValueError("expected rows, or 'same'")
-        return value if isinstance(value, str | None) else LabelledData.model_validate(value)
+        return value if isinstance(value, str | None) else MeasuredData.model_validate(value)
 
 
 class RefineRequest(Simplifying, _TrainedRequest):
@@ -488,8 +489,8 @@ class RefineRequest(Simplifying, _TrainedRequest):
     )
     trees: list[TreeSource] | None = Field(  # type: ignore[assignment]
         None,
-        description="Without them, a formula is sought in all the columns, and tested against a "
-        "straight line. The rows are then split unless `training` is given.",
+        description="Without them, a formula is sought in all the columns, and set beside a "
+        "straight line. It is fitted to all the rows.",
     )
     fit: FitTarget = Field(
         RefineOptions.fit,
@@ -518,6 +519,15 @@ class RefineRequest(Simplifying, _TrainedRequest):
         description="What your tool computes in. With `float32`, no formula is returned that would "
         "overflow or lose its accuracy there. That is the default for `operon` alone.",
     )
+    inputs: Listed[str] | None = Field(
+        None,
+        description="For a table alone: the only columns that the formula may read, beside the "
+        "`categorical` ones. None of them is then taken for a label that numbers the rows.",
+    )
+    categorical: Listed[str] | None = Field(
+        None,
+        description="For a table alone: columns whose numbers are only the names of categories.",
+    )
     _offered: list[Head] | None = PrivateAttr(None)  # a fitted model's operators
 
     @field_validator("choose", mode="wrap")
@@ -532,9 +542,15 @@ class RefineRequest(Simplifying, _TrainedRequest):
     def _check_training(self) -> Self:
         if self.trees is None:
             self._check_table()
+        elif self.inputs is not None or self.categorical is not None:
+            field = "inputs" if self.inputs is not None else "categorical"
+            refuse(field, "is only for a table alone, as `trees` say what they read")
         elif "dialect" not in self.model_fields_set:
             refuse("dialect", "is needed with `trees`. It is never guessed")
-        if self.strict and "training" not in self._other_rows() and not self._splits:
+        for field in ("data", *OTHER_ROWS) if self.trees is not None else ():
+            if isinstance(rows := getattr(self, field), MeasuredData):
+                rows.refuse_missing_targets(field)
+        if self.strict and "training" not in self._other_rows():
             refuse(
                 "strict", "needs `training` rows of their own, so that `data` is used only to test"
             )
@@ -549,45 +565,36 @@ class RefineRequest(Simplifying, _TrainedRequest):
             refuse("linear_scaling", "without `trees`, a formula gets any scale that it needs")
         if self.fit not in ("auto", "data"):
             refuse("fit", "without `trees`, there is only the data to fit")
-        for field, data in (("data", self.data), ("training", self.training)):
-            if isinstance(data, Data):
-                data.refuse_gaps(field)
-
-    @property
-    def _splits(self) -> bool:
-        """Returns whether a table alone is split into training and validation rows."""
-        is_alone = self.trees is None and not self.training
-        return is_alone and self.data.table().group_count >= ROWS_TO_FIT_AND_TEST
+        self.roles  # noqa: B018
 
     @cached_property
-    def tables(self) -> dict[str, Table]:
-        tables = super().tables
-        if not self._splits:
-            return tables
-        table = tables["validation"]
-        has_classes = self.loss in CLASS_LOSSES and table.is_binary
-        classes = self.data.y.astype(np.int64) if has_classes else None
-        parts = set_aside(len(table), _VALIDATION_SHARE, self.seed, classes, table.group_codes)
-        loss = self.loss or "squared"
-        training, validation = (table.take(rows).weighted_by_sigma(loss) for rows in parts)
-        del tables["validation"]
-        return {"validation": validation, "training": training} | tables
+    def roles(self) -> list[Role]:
+        """Returns what each column of a table alone is taken for."""
+        tables = self.tables
+        table = all_rows(tables["validation"], tables.get("training"), self.loss, self.strict)
+        inputs = None if self.inputs is None else self._columns_named("inputs")
+        try:
+            roles = roles_of(table, inputs, self._columns_named("categorical"))
+        except TreeError as error:
+            refuse("data.X", error.message)
+        for column in (at for at, role in enumerate(roles) if role == "category"):
+            judged = np.concatenate([each.X[:, column] for each in tables.values()])
+            if not np.isin(judged[~np.isnan(judged)], table.X[:, column]).all():
+                roles[column] = "label"  # a formula would have no value for some held-out rows
+        return roles
+
+    def _columns_named(self, field: str) -> list[int]:
+        known = {self.scope.shown_name(column): column for column in range(self.scope.width)}
+        for name in (names := [each.strip() for each in getattr(self, field) or ()]):
+            if name not in known:
+                refuse(
+                    field, f"there is no column {quoted(name)}, only {self.scope.listed_columns()}"
+                )
+        return [known[name] for name in names]
 
     @property
     def training_table(self) -> Table | None:
         return self.tables.get("validation" if self.is_one_table else "training")
-
-    @cached_property
-    def sources(self) -> Sequence[object]:
-        """Returns the trees, for which a table alone has its straight line."""
-        if self.trees is not None:
-            return self.trees
-        assert self.training_table
-        line = straight_line(
-            numpy_backend(), self.training_table, self.loss or "squared", self.seed
-        )
-        nodes = with_whole_numbers_spelt(line.nodes, self.scope)
-        return [self.notation().write(Tree(nodes, self.scope.labels))]
 
     @model_validator(mode="after")
     def _check_vocabulary(self) -> Self:
@@ -608,15 +615,12 @@ class RefineRequest(Simplifying, _TrainedRequest):
 
     def options(self) -> RefineOptions:
         is_narrow = self.precision == "float32" if self.precision else self.dialect == "operon"
-        is_from_table = self.trees is None
         return filled_by_name(
             RefineOptions,
             self,
             loss=Options.loss,
-            fit="data" if is_from_table else self.fit,
-            choose=self.choose or ("suggested" if is_from_table else "accepted"),
+            choose=self.choose or ("suggested" if self.trees is None else "accepted"),
             in_float32=outputs_in_float32 if is_narrow else None,
-            is_from_table=is_from_table,
         )
 
 
@@ -646,7 +650,7 @@ class FitRequest(_TrainedRequest):
     model_config = ConfigDict(json_schema_extra={"examples": [_FIT_EXAMPLE]})
 
     dialect: DialectName = Field("infix", description="The notation of the formulas.")
-    data: LabelledData = Field(description="The rows to fit, unless `training` is given.")
+    data: MeasuredData = Field(description="The rows to fit, unless `training` is given.")
     parameters: dict[str, ParameterHint] | None = Field(
         None,
         description='Starts and bounds, as in `{"k": 0.3}` or `{"k": {"start": 0.3, "min": 0}}`. '
@@ -740,7 +744,7 @@ def _as_list(value: Any) -> Any:
 
 
 def tree_count(request: Request) -> int:
-    """Counts a request's trees. A table alone has one, its straight line."""
+    """Counts a request's trees. A table alone has one, the formula that is sought."""
     trees = getattr(request, "trees", ())
     return 1 if trees is None else len(trees)
 

@@ -149,7 +149,8 @@ class TreeResult(_Pickled):
         """Returns the formula as a SymPy expression. Protected operators keep their meaning."""
         from permprune._sympy import to_expression
 
-        return to_expression(self._usable_model())
+        model = self._usable_model()
+        return to_expression(model.trees.after, model.scope, model.printing)
 
     def _repr_html_(self) -> str | None:
         # The report is built on this module, so a notebook has it loaded on first use.
@@ -196,11 +197,12 @@ class PruneResult(TreeResult):
     degrees_of_freedom: DegreesOfFreedom = None
 
 
-class FittedConstant(BaseModel):
+class FittedConstant(_Pickled):
     value: float | None
     standard_error: float | None = Field(
         description="`null` if it was not fitted to the rows, or they do not determine it."
     )
+    category: str | None = optional_field("Only if it holds for one category: the name of that.")
 
 
 class FrontPoint(_Pickled):
@@ -212,6 +214,10 @@ class FrontPoint(_Pickled):
     p: float = Field(description="Small if the loss is within the margin. 0 for the same output.")
     q: float
     accepted: bool = Field(description="`q <= alpha`.")
+    score: float | None = optional_field("Only for a table alone. Lower is better.")
+    ruled_out: bool | None = optional_field(
+        "Only for a table alone: whether the rows show it to be worse than the suggested formula."
+    )
     scaling: ScalingField = None
     stopped_by: str | None = optional_field(
         "Only if it was refused whatever its `p`: `guard` if it strays on made-up "
@@ -263,15 +269,15 @@ class Noise(BaseModel):
 
     kind: str = Field(description="`even`, `counts` (it grows as a square root) or `proportional`.")
     wild_rows: list[int] = Field(
-        description="The positions, from 0, of the rows that were set aside. They are among the "
-        "training rows, if there are any."
+        description="The positions, from 0, of the rows that were set aside. From `/fit` they are "
+        "among any training rows. For a table alone, those count on from the rows of `data`."
     )
 
     def __str__(self) -> str:
         if self.kind == "even":
             return "The noise is even."
         growth = "as the root of" if self.kind == "counts" else "in proportion to"
-        return f"The noise grows {growth} the signal, so the fit and left-out loss are weighted."
+        return f"The noise grows {growth} the signal, so the fit is weighted."
 
 
 class _BandedResult(TreeResult):
@@ -322,7 +328,20 @@ class RefineResult(_BandedResult):
         default_factory=list, description="The chosen tree's, as written."
     )
     variables: list[VariableImportance] = Field(
-        default_factory=list, description="Those that the submitted tree read."
+        default_factory=list, description="Those that the submitted tree read, or a table's inputs."
+    )
+    line: str | None = optional_field(
+        "Only for a table alone: the straight line that has `nodes_before` and `loss_before`."
+    )
+    expected_loss: float | None = optional_field(
+        "Only for a table alone: the loss to expect on new rows, allowing for the formula's choice."
+    )
+    roles: dict[str, str] | None = optional_field(
+        "Only for a table alone: whether each column is an `input`, a `time`, a `category`, a "
+        "`label` or `unused`."
+    )
+    noise: Noise | None = optional_field(
+        "Only for a table alone without a loss, weights or error bars."
     )
     holdout: HoldoutResult | None = None
     warnings: list[Notice] = Field(default_factory=list, description=_one_of(WarningCode))
@@ -394,12 +413,13 @@ class FitResult(_BandedResult):
     chi_squared: ChiSquared = None
     degrees_of_freedom: DegreesOfFreedom = None
     bic: float | None = Field(None, description="The Bayesian information criterion.")
+    score: float | None = Field(None, description="A misfit and a price for size. Lower is better.")
     rank: int | None = Field(None, description="From 1, by `left_out_loss`.")
     p: float | None = Field(
         None, description="Small if it is worse than the best. Corrected for its number of rivals."
     )
     ruled_out: bool | None = Field(None, description="`p <= alpha`.")
-    recommended: bool = Field(False, description="Whether it is the simplest of the rest.")
+    recommended: bool = Field(False, description="Whether it has the best score of the rest.")
     warnings: list[Notice] = Field(default_factory=list, description=_one_of(WarningCode))
     error: Notice | None = Field(None, description=_one_of(ErrorCode))
     outputs: Outputs = None

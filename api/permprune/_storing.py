@@ -49,7 +49,7 @@ def store_model(model: Model) -> Document:
     if not model.find_trees:
         return document
     (before, after, front), seen, sums = model.trees, model.observe(), model.loss_sums()
-    used = columns_read(before, scope) if model.is_formula else set()
+    used = columns_read(before, scope) | columns_read(after, scope) if model.is_formula else set()
     if not model.is_formula:  # the leaves that it lost are its training rows' targets
         before = after
     return document | {

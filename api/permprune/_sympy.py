@@ -10,11 +10,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from permprune._errors import PermpruneError
-from permprune._model import Model
-from permprune_core.text.forms import in_users_units
-from permprune_core.text.forms.named_nodes import NamedNode, body_of, named_nodes
+from permprune_core.text.dialect import Scope
+from permprune_core.text.forms import Printing, in_users_units
+from permprune_core.text.forms.named_nodes import NamedNode, body_of, named_nodes, word_of
 from permprune_core.text.forms.sympy import Translator
+from permprune_core.trees.decision_tree import DecisionTree
 from permprune_core.trees.operators import FUNCTIONS, PARAMETERS, Protection
+from permprune_core.trees.tree import Tree
 from permprune_cpu.formulas import call, guarded
 
 try:
@@ -39,6 +41,9 @@ class _Objects:
 
     def symbol(self, name: str) -> Any:
         return sympy.Symbol(name)
+
+    def literal(self, term: NamedNode) -> Any:
+        return self.symbol(word) if (word := word_of(term)) else self.number(term.value)
 
     def call(self, name: str, operands: list[Any]) -> Any:
         if name == "pow" and all(each.is_Number for each in operands):
@@ -99,8 +104,8 @@ def _named(term: NamedNode) -> Any:
     return type(name or "own", (_Named,), {"meaning": term, "_imp_": staticmethod(on_numbers)})
 
 
-def to_expression(model: Model) -> Any:
-    if not model.is_formula:
+def to_expression(tree: Tree, scope: Scope, printing: Printing) -> Any:
+    if isinstance(tree, DecisionTree):
         raise PermpruneError('A decision tree has no formula. Ask for outputs=["rules"].')
-    shown = model.printing.shown(in_users_units(model.trees.after, model.scope))
-    return Translator(_Objects()).translate(named_nodes(shown, model.scope))
+    shown = printing.shown(in_users_units(tree, scope))
+    return Translator(_Objects()).translate(named_nodes(shown, scope))

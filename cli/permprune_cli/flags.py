@@ -133,7 +133,7 @@ def _call_with_flags(function: Callable[..., Any], given: dict[str, Any]) -> Any
     return function(**arguments)
 
 
-RoleFlags = Annotated[StatedRoles, Flags(StatedRoles, "Data")]
+RoleFlags = Annotated[StatedRoles, Flags(StatedRoles, "Data", without=["categorical"])]
 ConventionFlags = Annotated[Conventions, Flags(Conventions, "Data")]
 Report = Annotated[Path | None, in_panel("Results", "Save an HTML report.")]
 Json = Annotated[bool, in_panel("Results", "Print only JSON.", "--json")]

@@ -19,7 +19,15 @@ from permprune_jobs import GPDTResult, GPResult, JobResult
 from permprune_jobs._results import RIVALS
 
 _LONGEST_TREE = 240
-_WIDEST_MATRIX = 12
+_WIDEST_MATRIX, _MOST_RIVALS = 12, 6
+_CLOSE_SCORE = 15  # beyond that, a formula that is not ruled out only has spare terms
+_ROLES = {
+    "input": "Inputs",
+    "time": "Times",
+    "category": "Categories",
+    "label": "Labels, which no formula reads",
+    "unused": "Unused",
+}
 _OBSTACLES = {
     "guard": "it strays from the submitted tree on made-up rows between or beside the real ones.",
     "training": "the training rows show it to be past the margin.",
@@ -105,14 +113,13 @@ def show_pruned(results: list[PruneResult], is_one_table: bool) -> None:
         show("No row was unseen: the models were trained on them all.")
 
 
-def show_refined(results: list[RefineResult], is_from_table: bool, is_one_table: bool) -> None:
+def show_refined(results: list[RefineResult], is_one_table: bool) -> None:
     for number, result in enumerate(results, 1):
         if result.error:
             out.print(plain(f"Tree {number} failed.\n", "red"))
             continue
-        title = "From a straight line" if is_from_table else f"Tree {number}"
         nodes = f"{result.nodes_before} -> {result.nodes_after} nodes"
-        out.print(plain(f"{title}: {nodes}, loss {_loss_change(result)}", "bold"))
+        out.print(plain(f"Tree {number}: {nodes}, loss {_loss_change(result)}", "bold"))
         _show_leading_suggestion(result)
         _show_front(result)
         show(f"Chosen: {_tree_text(result)}")
@@ -127,6 +134,45 @@ def show_refined(results: list[RefineResult], is_from_table: bool, is_one_table:
         if is_one_table:
             show("No row was unseen, so each was scored as if it had been left out of the fit.")
         out.print()
+
+
+def show_discovered(result: RefineResult) -> None:
+    """Shows the answer for a table alone, and the other formulas that its rows allow."""
+    for role, title in _ROLES.items():
+        if names := [name for name, own in (result.roles or {}).items() if own == role]:
+            show(f"{title}: {abridged(', '.join(names), _LONGEST_TREE, '...')}")
+    out.print(plain(f"\nChosen: {_tree_text(result)}", "bold"))
+    _show_constants(result)
+    show(
+        f"Loss: {_rounded(result.loss_after)} on these rows, and about "
+        f"{_rounded(result.expected_loss)} on new ones. A straight line has "
+        f"{_rounded(result.loss_before)} on these."
+    )
+    if held := result.holdout:
+        show(
+            f"Holdout loss: {_rounded(held.loss_after)}. The line has {_rounded(held.loss_before)}."
+        )
+    if result.noise:
+        show(str(result.noise))
+    _show_chi_squared(result)
+    _show_variables(result)
+    _show_forms(result, "As {}: ")
+    _show_rivals(result)
+
+
+def _show_rivals(result: RefineResult) -> None:
+    best = result.front[result.suggested or 0].score or 0
+    rivals = [each for each in result.front if not each.ruled_out and each.tree != result.tree]
+    rivals = [each for each in rivals if (each.score or 0) <= best + _CLOSE_SCORE]
+    if not rivals:
+        show("No other formula that was found comes close to its score.")
+        return
+    show("\nThe rows cannot rule out these. A lower score is better.")
+    table = _new_table(["Score", "Nodes", "Loss"], "Formula")
+    for each in sorted(rivals, key=lambda each: each.score or 0)[:_MOST_RIVALS]:
+        figures = f"{(each.score or 0) - best:+.1f}", str(each.nodes), _rounded(each.loss)
+        table.add_row(*figures, _shortened(_tree_text(each)))
+    out.print(table)
 
 
 def _show_front(result: RefineResult) -> None:
@@ -173,7 +219,8 @@ def _show_constants(
     for constant in formula.constants:
         value, error = constant.value, constant.standard_error
         text = "n/a" if value is None else f"{value:.6g}"
-        texts.append(text if error is None else f"{text} +/- {error:.2g}")
+        text = text if error is None else f"{text} +/- {error:.2g}"
+        texts.append(f"{text} ({constant.category})" if constant.category else text)
     if texts:
         show(f"{title}: {', '.join(texts)}")
 
@@ -182,7 +229,9 @@ def _show_variables(result: RefineResult) -> None:
     if kept := [each for each in result.variables if each.kept]:
         rises = (f"{each.name} {_rounded(each.importance)}" for each in kept)
         show(f"Rise in loss when shuffled: {', '.join(rises)}")
-    if ranges := [f"{v.name} from {v.range[0]:.6g} to {v.range[1]:.6g}" for v in kept if v.range]:
+    times = result._model.time_ranges(result._model.trees.after)
+    ends = {v.name: [f"{end:.6g}" for end in v.range] for v in kept if v.range} | times
+    if ranges := [f"{name} from {low} to {high}" for name, (low, high) in ends.items()]:
         show(f"Checked only for: {', '.join(ranges)}")
     if dropped := [each.name for each in result.variables if not each.kept]:
         show(f"Dropped: {', '.join(dropped)}")

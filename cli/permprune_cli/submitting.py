@@ -1,7 +1,7 @@
 """The commands that take the user's models: `prune`, `refine`, `fit` and `predict`."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -39,7 +39,7 @@ from permprune_core.trees.arrays import finite_lists
 from permprune_core.trees.progress import at_checkpoints
 from permprune_files.formats import read_sheet
 from permprune_files.models import ModelFile, models_text, read_models, read_response
-from permprune_files.roles import ColumnRoles, StatedRoles
+from permprune_files.roles import COLUMN_LISTS, ColumnRoles, StatedRoles
 from permprune_files.sheet import Conventions, Sheet
 from permprune_files.sources import FileError, read_file
 from permprune_files.spreadsheets import table_text
@@ -94,8 +94,9 @@ def refine(
     dialect: Annotated[
         DialectName | None, in_panel("Models", "The tool that printed them.")
     ] = None,
-    options: Annotated[dict[str, Any], Flags(RefineRequest, without=["dialect"])],
+    options: Annotated[dict[str, Any], Flags(RefineRequest, without=["dialect", *COLUMN_LISTS])],
     shared: _SharedFlags,
+    kinds: Annotated[StatedRoles, Flags(StatedRoles, "Data", only=["categorical"])],
     expected: _Expected = None,
     training: Annotated[
         str | None, in_panel("Data", "The file of rows that the models were trained on, or `same`.")
@@ -112,6 +113,7 @@ def refine(
     if models and not dialect:
         raise RequestError("--dialect: name the tool that printed the models")
     options["dialect"] = dialect or "infix"
+    shared = replace(shared, stated=shared.stated.updated(categorical=kinds.categorical))
     _submit(RefineRequest, options, shared, models or ModelFile([]), data, training, expected)
 
 
@@ -233,8 +235,10 @@ def _show(request: JudgedRequest, response: Any, as_json: bool) -> None:
         display.show_notices(response.results)
     if as_json:
         typer.echo(response.model_dump_json(ensure_ascii=True))
+    elif request.trees is None:
+        results.show_discovered(response.results[0])
     elif isinstance(request, RefineRequest):
-        results.show_refined(response.results, not request.trees, request.is_one_table)
+        results.show_refined(response.results, request.is_one_table)
     elif is_fit:
         results.show_fitted(response.results, request.trees)
     else:

@@ -12,9 +12,11 @@ from permprune._errors import checked
 from permprune._requests import EvaluateRequest
 from permprune_core.calls.job import numeric_columns
 from permprune_core.text.dialect import Scope
+from permprune_core.text.literals import literals_of
 from permprune_core.text.names import (
     LeftSide,
     in_quotes,
+    name_and_index,
     several_targets_message,
     unsolved_left_side_error,
 )
@@ -48,10 +50,11 @@ class _Needs:
     classes: set[Key]
     by_position: bool
     other_names: set[str]  # in formulas that are to be fitted
+    times: set[str]  # which formulas count from an origin
 
     @property
     def read(self) -> set[str]:
-        return self.numbers | self.categories.keys()
+        return self.numbers | self.times | self.categories.keys()
 
     def reads_by_name(self, column: str) -> bool:
         return column in self.read and not self.by_position
@@ -63,10 +66,12 @@ def bind_columns(
     reading: Mapping[str, Any],
     stated: StatedRoles,
     needs_target: bool = True,
+    is_searched: bool = False,
 ) -> tuple[ModelFile, ColumnRoles]:
     """Binds the models' variables to columns, and returns the models as a request takes them.
 
-    `reading` has request fields. With `parameters` among them, unknown names are parameters.
+    `reading` has request fields. With `parameters` among them, unknown names are parameters. A
+    table that `is_searched` keeps every column, as the search gives each its role.
     """
     notation = _scope(reading, sheet.names, sheet.has_header).notation()
     trees = [_with_left_side_quoted(tree, notation.left_side(tree), sheet) for tree in models.trees]
@@ -80,7 +85,10 @@ def bind_columns(
 
     if needs_target:
         error_bars = error_bars_in(sheet)
-        target = _TargetChoice(sheet, offered, error_bars, needs).choose(target, left_sides)
+        named = [*stated.inputs, *stated.categorical]
+        choice = _TargetChoice(sheet, offered, named, error_bars, needs)
+        target = choice.choose(target, left_sides)
+        error_bars = {name: bars for name, bars in error_bars.items() if name not in named}
         offered = [name for name in offered if name != target]
         needs = needs_among(offered) if needs.by_position else needs
         spare = _spare_error_bars(sheet, error_bars, target, offered, needs)
@@ -91,9 +99,14 @@ def bind_columns(
     elif needs.by_position:
         offered = [name for name in offered if all(left.name != name for left in left_sides)]
 
-    features = [name for name in offered if _is_feature(sheet, name, needs)]
-    if stated.group in needs.read and not needs.by_position:
-        features.append(str(stated.group))
+    if stated.inputs:
+        offered = [name for name in offered if name in (*stated.inputs, *stated.categorical)]
+    features = [name for name in offered if _is_feature(sheet, name, needs, is_searched)]
+    counts_times = is_searched or "parameters" in reading
+    if counts_times and not features:
+        features = [name for name in offered if sheet.holds_times(sheet.find(name))]
+    if stated.group and (is_searched or (stated.group in needs.read and not needs.by_position)):
+        features.append(stated.group)
     if not features and needs_target:
         error = sheet.too_few_columns("has no column of numbers beside the target")
         raise FileError(" ".join([str(error), *notes])) if spare else error
@@ -108,12 +121,19 @@ def bind_columns(
         _check_for_dates(sheet, features, needs)
 
     labelled = _labelled_columns(sheet, features, target, needs)
-    roles = ColumnRoles(StatedRoles(), features, labelled, notes, has_names)
+    if is_searched:  # a stray word among numbers is a fault, unless they are known to be labels
+        labelled.update(n for n in features if not sheet.is_numeric(sheet.find(n)))
+        labelled.update(n for n in stated.categories if not sheet.is_all_numbers(sheet.find(n)))
+    may_be_timed = needs.times.union(
+        features if is_searched else needs.numbers if counts_times else ()
+    )
+    timed = {name for name in may_be_timed if sheet.holds_times(sheet.find(name))}
+    roles = ColumnRoles(StatedRoles(), features, labelled, notes, has_names, timed=timed)
     if needs_target:
         roles = replace(
             roles,
             stated=stated.updated(target=target, sigma=sigma),
-            in_formulas=needs.in_formulas if trees else features,  # a search may read any
+            in_formulas=needs.in_formulas - timed,
             is_sigma_guessed=sigma != stated.sigma,
         )
     else:
@@ -163,23 +183,30 @@ def _needs_of(
     sources: list[Any], reading: Mapping[str, Any], has_names: bool, names: list[str]
 ) -> _Needs:
     scope = _scope(reading, names, has_names)
-    notation, trees, other_names = scope.notation(), [], set[str]()
+    notation, trees, other_names, indices = scope.notation(), [], set[str](), set[int]()
     for source in sources if names else ():
         with suppress(TreeError):  # its result will say what is wrong
             if "parameters" in reading and isinstance(notation, TextNotation):
-                tree, _ = parse_with_parameters(notation, source, reading["parameters"] or ())
+                tree, own = parse_with_parameters(notation, source, reading["parameters"] or ())
+                indices.update(column for name in own for column in name_and_index(name)[1])
                 trees.append(tree)
                 other_names.update(parse_draft(notation, source)[1])
             else:
                 trees.append(notation.read(source))
     formulas = [tree for tree in trees if not isinstance(tree, DecisionTree)]
+    literals = [each for tree in formulas for each in literals_of(tree)]
+    categories = {
+        column: set[Key]() for column in indices.union(e.column for e in literals if not e.is_time)
+    }
+    categories |= {column: set(codes) for column, codes in scope.categories.items()}
     return _Needs(
         {names[column] for tree in trees for column in numeric_columns(tree)},
         {names[column] for tree in formulas for column in numeric_columns(tree)},
-        {names[column]: set(codes) for column, codes in scope.categories.items()},
+        {names[column]: labels for column, labels in categories.items()},
         {canonical(label) for tree in trees for label in classes_of(tree) or ()},
         scope.read_by_position,
         other_names.difference(reading.get("parameters") or ()),
+        {names[each.column] for each in literals if each.is_time},
     )
 
 
@@ -225,8 +252,10 @@ def _about_other_names(sheet: Sheet, target: str | None, needs: _Needs) -> list[
     return [f"{quoted(name)} in a formula is not that column, which is no input." for name in names]
 
 
-def _is_feature(sheet: Sheet, name: str, needs: _Needs) -> bool:
+def _is_feature(sheet: Sheet, name: str, needs: _Needs, is_searched: bool) -> bool:
     column = sheet.find(name)
+    if is_searched:
+        return not sheet.is_empty(column)
     if needs.by_position:  # leaving out what may be a feature would shift the columns after it
         return bool(needs.categories) or sheet.is_empty(column) or not sheet.is_text(column)
     return name in needs.read or (sheet.is_numeric(column) and not sheet.is_empty(column))
@@ -262,10 +291,16 @@ class _TargetChoice:
     """Chooses the column to predict: the stated one, or that of a left side, or else the last."""
 
     def __init__(
-        self, sheet: Sheet, offered: list[str], error_bars: Mapping[str, ErrorBars], needs: _Needs
+        self,
+        sheet: Sheet,
+        offered: list[str],
+        inputs: list[str],
+        error_bars: Mapping[str, ErrorBars],
+        needs: _Needs,
     ) -> None:
         self.sheet, self.error_bars, self.needs = sheet, error_bars, needs
-        self.candidates = list(filter(self._may_be_target, offered)) if offered[1:] else []
+        others = [name for name in offered if name not in inputs] if offered[1:] else []
+        self.candidates = list(filter(self._may_be_target, others))
         certain = {name for name, bars in error_bars.items() if bars.is_certain}
         self.quantities = [name for name in self.candidates if name not in certain]
 

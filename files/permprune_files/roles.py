@@ -18,6 +18,7 @@ from permprune_files.sheet import Sheet
 from permprune_files.sources import FileError
 
 NOT_TO_USE_THEM = "To do without them, give it to --ignore."
+COLUMN_LISTS = ("inputs", "categorical")  # fields of a request that are stated as roles
 _NAMED_IN_A_NOTE = 8
 
 
@@ -55,11 +56,23 @@ class StatedRoles(BaseModel, frozen=True, extra="forbid"):
         default=None, ge=1, description="For a series: the rows in each group."
     )
     ignore: list[str] = Field(default=[], description="A column to leave out. May repeat.")
+    inputs: list[str] = Field(default=[], description="The only columns to use as inputs.")
+    categorical: list[str] = Field(
+        default=[], description="For a table alone: columns whose numbers only name categories."
+    )
 
     @property
     def by_role(self) -> dict[str, str]:
         """Returns the target's column and those of the per-row vectors, where they are known."""
         return {role: name for role in ("target", *_VECTORS) if (name := getattr(self, role))}
+
+    @property
+    def categories(self) -> list[str]:
+        """Returns the columns that a search must take for categories. That of the groups is one."""
+        return [
+            *self.categorical,
+            *([self.group] if self.group and self.group not in self.inputs else []),
+        ]
 
     def other_columns(self, sheet: Sheet) -> list[str]:
         taken = {*self.by_role.values(), *self.ignore}
@@ -71,18 +84,31 @@ class StatedRoles(BaseModel, frozen=True, extra="forbid"):
             raise FileError("Give either --group or --blocks.")
         if self.sigma and self.weight:
             raise FileError("The error bars set the weights, so leave out `sample_weight`.")
-        ignore = list(filter(None, self.ignore))
-        names = {typed: sheet.name_for(typed) for typed in (*self.by_role.values(), *ignore)}
+        lists = {role: _split(getattr(self, role), sheet) for role in ("ignore", *COLUMN_LISTS)}
+        stated = itertools.chain(self.by_role.values(), *lists.values())
+        names = {typed: sheet.name_for(typed) for typed in stated}
         notes = [
             f"{quoted(typed)} was read as the column {quoted(name)}, which differs only in case."
             for typed, name in names.items()
             if name not in unicodedata.normalize("NFC", typed)
         ]
         spelt = {role: names[typed] for role, typed in self.by_role.items()}
-        return self.updated(ignore=[names[typed] for typed in ignore], **spelt), notes
+        roles = self.updated(
+            **{r: [names[typed] for typed in own] for r, own in lists.items()}, **spelt
+        )
+        taken = {*roles.by_role.values(), *roles.ignore} - {roles.group}
+        for name in taken.intersection([*roles.inputs, *roles.categorical]):
+            raise FileError(f"{quoted(name)} cannot be an input and have another role too.")
+        return roles, notes
 
     def updated(self, **roles: Any) -> "StatedRoles":
         return self.model_copy(update=roles)
+
+
+def _split(items: list[str], sheet: Sheet) -> list[str]:
+    """Returns the names in a flag's values, which commas part unless a column has them."""
+    parts = ([item] if item.strip() in sheet.names else item.split(",") for item in items)
+    return [name for own in parts for name in own if name.strip()]
 
 
 @dataclass(frozen=True)
@@ -97,6 +123,7 @@ class ColumnRoles:
     unread: Collection[str] = ()  # features that may hold anything
     in_formulas: Collection[str] = ()  # features without which some formula has no value
     is_sigma_guessed: bool = False  # from its column's name
+    timed: Collection[str] = ()  # features that hold dates or clock times
 
     @property
     def target(self) -> str | None:
@@ -108,7 +135,9 @@ class ColumnRoles:
         for at, name in enumerate(self.features):
             if name in self.unread:
                 continue
-            if name in self.labelled:
+            if name in self.timed:
+                text[at] = sheet.times(sheet.find(name))
+            elif name in self.labelled:
                 text[at] = sheet.labels(sheet.find(name))
             else:
                 X[:, at] = sheet.numbers(sheet.find(name))
@@ -136,20 +165,22 @@ class ColumnRoles:
         return self.table(sheet.select(is_scorable)), notes
 
     def scorable_rows(self, sheet: Sheet) -> tuple[Bools, list[str]]:
-        """Marks the rows on which every formula has a value, and words a note on any others."""
+        """Marks the rows that have a target and every formula's value, with a note on others."""
         is_scorable, places = np.ones(len(sheet.lines), dtype=np.bool_), []
-        for name in (name for name in self.features if name in self.in_formulas):
+        needed = [name for name in self.features if name in self.in_formulas]
+        needed += [self.target] if self.target and self.target not in self.labelled else []
+        for name in needed:
             is_gap = np.isnan(sheet.numbers(sheet.find(name)))
             if is_gap.any() and not is_gap.all():  # an empty column fails its formulas instead
                 is_scorable &= ~is_gap
                 lines = list(itertools.compress(sheet.lines, is_gap))
                 noun = "rows" if len(lines) > 1 else "row"
                 places.append(f"{noun} {short_list(lines)}, column {quoted(name)}")
-        problem = f"a formula reads a missing value: {short_list(places, '; ')}."
+        problem = f"a value that is needed is missing: {short_list(places, '; ')}."
         if not is_scorable.any():
             raise FileError(f"In every row of {sheet.source}, {problem}")
         count = f"{np.sum(~is_scorable):,} of the {len(is_scorable):,} rows of {sheet.source}"
-        return is_scorable, [f"Left out {count} for all the models, as {problem}"] if places else []
+        return is_scorable, [f"Left out {count}, as {problem}"] if places else []
 
 
 def short_list(items: Sequence[object], separator: str = ", ") -> str:

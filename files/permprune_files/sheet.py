@@ -13,6 +13,7 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, Field, field_validator
 
+from permprune_core.text.dates import read_times
 from permprune_core.trees.arrays import Bools, Floats
 from permprune_core.trees.errors import quoted
 from permprune_core.trees.labels import Cells, plain_label
@@ -23,6 +24,7 @@ _CELLS_SAMPLED = 1000
 _INDEX_NAMES = ("", "Unnamed: 0", "__index_level_0__")
 _DATE_NAME = re.compile(r"(?i)(\b|_)(date|datum|day|datetime|timestamp)(\b|_)")
 _DATE_NUMBER = re.compile(r"([2-6]\d{4}|(19|20)\d{6})([.,]\d+)?")
+_PACKED_DATE = re.compile(r"^((?:19|20)\d\d)(\d\d)(\d\d)$")
 _NEEDED = "is missing or not finite, but every row needs this value"
 
 Column = list[str] | Floats  # as typed, or as a format with types stores it
@@ -108,6 +110,19 @@ class Sheet:
         else:
             labels = [cell or None for cell in cells]
         return np.array(labels, dtype=object)
+
+    def times(self, column: int) -> Cells:
+        """Returns dates or clock times as they were typed, but 20240131 as 2024-01-31."""
+        texts = [None if cell is None else str(cell) for cell in self.labels(column).tolist()]
+        known = (None if text is None or numbers.is_missing(text) else text for text in texts)
+        return np.array([t and _PACKED_DATE.sub(r"\1-\2-\3", t) for t in known], dtype=object)
+
+    def holds_times(self, column: int) -> bool:
+        """Tells whether a column has dates or clock times, and not numbers that count such."""
+        if not (self.is_text(column) or self.has_dates_as_numbers(column)):
+            return False
+        first = Sheet(self.source, [""], False, [], [self.columns[column][:_CELLS_SAMPLED]])
+        return read_times(first.times(0)) is not None
 
     def every_number(self, column: int) -> Floats:
         """Returns the numbers of a column that may lack none."""

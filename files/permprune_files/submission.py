@@ -6,6 +6,7 @@ from permprune_files.binding import bind_columns
 from permprune_files.models import ColumnLayout, ModelFile
 from permprune_files.roles import StatedRoles
 from permprune_files.sheet import Sheet
+from permprune_files.sources import FileError
 
 # The options that say what the models' text means.
 READING = ("dialect", "operators", "constants", "first_index", "parameters")
@@ -23,10 +24,29 @@ class Submission:
         needs_target: bool = True,
     ) -> None:
         reading = {name: options[name] for name in READING if name in options}
-        self.models, self.roles = bind_columns(sheet, models, reading, stated, needs_target)
+        is_searched = not models.trees and needs_target
+        self.models, self.roles = bind_columns(
+            sheet, models, reading, stated, needs_target, is_searched
+        )
         self.fields = options | {"trees": self.models.trees or None}  # of the request
         self.target_name = str(self.roles.target) if sheet.has_header else ""
-        if not models.trees:  # a blank stands for the formula that will be found
+        if stated.categorical and not is_searched:
+            raise FileError(
+                "--categorical is only for a table alone, as models say what they read."
+            )
+        if is_searched:
+            known = {
+                name: name if self.roles.has_names else f"x{at}"
+                for at, name in enumerate(self.roles.features)
+            }
+            lists = {
+                "inputs": self.roles.stated.inputs,
+                "categorical": self.roles.stated.categories,
+            }
+            self.fields |= {
+                role: [known[n] for n in own if n in known] for role, own in lists.items() if own
+            }
+            # A blank stands for the formula that will be found.
             layout = ColumnLayout(len(sheet.names), self.roles.features, str(self.roles.target))
             self.models = ModelFile([""], layout=None if self.roles.has_names else layout)
 

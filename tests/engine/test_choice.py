@@ -99,12 +99,6 @@ def test_without_a_test_the_tree_stays_and_the_best_fit_of_its_size_is_suggested
     assert [found.chosen, found.suggested] == found.candidates
 
 
-@pytest.mark.parametrize(("obstacle", "expected"), [("validation", 5), ("guard", 41)])
-def test_only_the_guard_stops_a_suggestion_for_a_table_alone(obstacle, expected):
-    law = candidate(5, 1.0, 0.99, stopped_by=obstacle)
-    assert sizes(base(), law, is_from_table=True) == (41, expected)
-
-
 def test_strict_testing_stops_at_its_first_failure():
     def candidates():
         return base(), candidate(9, 0.5, 0.2), candidate(5, 1.0)

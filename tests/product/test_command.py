@@ -100,7 +100,7 @@ def with_cell(text, row, column, cell, delimiter=","):
         (with_cell(CLEAN, 8, 1, ["3 kg"]), "row 8, column 'z': '3 kg' is not a number"),
         (FRAME.assign(z="3 kg").to_csv(index=False), "row 2, column 'z': '3 kg' is not a number"),
         (FRAME.assign(y="5%").to_csv(index=False), "row 2, column 'y': '5%' is not a number"),
-        (with_cell(CLEAN, 9, 2, [""]), "row 9, column 'y': '' is missing"),
+        (with_cell(CLEAN, 9, 2, ["inf"]), "row 9, column 'y': 'inf' is missing or not finite"),
         (with_cell(EUROPEAN, 4, 1, ["1.500"], ";"), "row 4, column 'z': '1.500' is ambiguous"),
         (
             with_cell(EUROPEAN, 4, 1, ["1.5"], ";"),

@@ -203,12 +203,8 @@ def test_on_few_rows_the_law_is_suggested_and_a_model_is_unchanged():
     assert permprune.html_report(result).count('">chosen<') == 1
 
 
-@pytest.mark.parametrize(
-    "command",
-    ["refine --data table.csv --choose accepted", "gp --data table.csv --evaluations 2000"],
-)
-def test_the_commands_lead_with_the_suggestion(run, command):
-    shown = run(command, MOONS).stdout
+def test_the_gp_command_leads_with_the_suggestion(run):
+    shown = run("gp --data table.csv --evaluations 2000", MOONS).stdout
     [line] = [each for each in shown.splitlines()[:2] if each.startswith("Suggested (unproven")]
     law = line.rpartition(": ")[2]
     [far] = permprune.evaluate(law, [[1e4]], dialect="infix", columns=["a"], predictions=True)

@@ -145,6 +145,9 @@ def _heading(sections: list[Section], read: list[Section]) -> str:
         return f"No model could be {'read' if is_unread else 'used'}" if sections else "No models"
     if read[0].setup.fits:
         return f"{'A formula' if len(sections) == 1 else counted(len(read), 'formula')}, fitted"
+    if all(each.setup.is_from_table for each in read):
+        size = counted(read[0].result.nodes_after, "node")
+        return counted(len(read), "formula") if read[1:] else f"A formula of {size}, from the table"
     counts = Counter(each.kind for each in read)
     kinds = " and ".join(counted(count, kind) for kind, count in counts.items())
     verb = " and ".join(sorted({"refined" if each.setup.refines else "pruned" for each in read}))
@@ -212,14 +215,16 @@ def _terms(section: Section) -> set[str]:
     result = section.result
     texts = [section.verdict.text, *(warning.message for warning in result.warnings)]
     has_front = bool(section.front_chart)
-    has_q = has_front or any(change.weakest.q is not None for change in section.changes)
+    has_q = (has_front and not section.setup.is_from_table) or any(
+        change.weakest.q is not None for change in section.changes
+    )
     present = {
         section.account.validation: True,
         section.account.holdout: bool(section.setup.holdout_rows),
         "R²": not section.views[0].classes,
         "p": "(p = " in section.verdict.text and not section.setup.fits,
         "q": has_q or any("q <=" in text or "(q = " in text for text in texts),
-        "front": has_front,
+        "front": has_front and not section.setup.is_from_table,
     }
     present["margin"] = present["p"] or present["q"] or any("margin" in text for text in texts)
     return {term for term, appears in present.items() if appears}

@@ -18,7 +18,7 @@ from permprune_core.text.forms.rules import branch_conditions, split_name
 from permprune_core.trees.arrays import Records
 from permprune_core.trees.decision_tree import DecisionTree
 from permprune_core.trees.operators import CONSTANT, TABLE, VARIABLE
-from permprune_core.trees.tree import Batch, Tree
+from permprune_core.trees.tree import Batch, Tree, are_constants
 
 _ROW, _CHARACTER, _PADDING, _GAP = 24, 7.3, 12, 14
 _LONGEST_LABEL = 200
@@ -68,10 +68,10 @@ def node_labels(tree: Tree, scope: Scope) -> dict[int, str]:
         spellings = tree.spellings()
         for at in np.flatnonzero(tree.nodes["op"] == VARIABLE).tolist():
             spellings[at] = _variable_label(Tree(tree.nodes[at : at + 1]), scope)
-        pairs = zip(records, spellings, strict=True)
+        pairs = zip(records, spellings, are_constants(tree.nodes), strict=True)
         return {
-            n: short(value if op == CONSTANT else spelt or TABLE[op].name)
-            for (n, value, op), spelt in pairs
+            n: short(value if is_constant else spelt or TABLE[op].name)
+            for (n, value, op), spelt, is_constant in pairs
         }
     tree = in_users_units(tree, scope)
     assert isinstance(tree, DecisionTree)

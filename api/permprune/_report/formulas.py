@@ -134,7 +134,7 @@ def readable(tree: Tree, scope: Scope) -> str:
     def text_of(term: NamedNode, spelt: object) -> str:
         if spelt == KEPT:
             return KEPT
-        if term.op == "constant" and not term.boolean:
+        if term.op == "constant" and not (term.boolean or term.literal):
             return short_constant(term.value)
         is_protected = term.op in PLAIN_FORMS or term.op.endswith(("_abs", "_first"))
         keeps_name = is_protected and term.name.isidentifier()
@@ -200,6 +200,7 @@ def tabulate_constants(constants: Sequence[Any]) -> ConstantsTable | None:
     rows, lines = [], [r"\begin{tabular}{ll}", r"\hline", r"Constant & Value \\", r"\hline"]
     for number, each in enumerate(constants, 1):
         name, error = getattr(each, "name", f"c{number}"), each.standard_error
+        name += f"[{each.category}]" if getattr(each, "category", None) else ""
         reason = _NO_ERROR.get(getattr(each, "no_error_because", ""), "not estimated")
         value = "not finite"
         if each.value is not None:

@@ -12,6 +12,7 @@ from permprune._report.axes import Axis, LogAxis, Place, places_of
 from permprune._report.numbers import counted
 from permprune._results import FrontPoint
 from permprune_core.text.forms.program import columns_read
+from permprune_core.text.literals import literals_of
 from permprune_core.trees.arrays import Bools, Floats
 from permprune_core.trees.losses import LOSSES
 from permprune_core.trees.table import Table
@@ -87,9 +88,10 @@ class Plotter:
         points = {name: own[::stride] for name, own in self.seen.points.items()}
         taken = np.union1d(taken, np.flatnonzero(points.get("wild", ()))[: self.most])
         points["after"] = predictions
+        if not uncertainty:  # any band is the result's alone
+            points = {name: own for name, own in points.items() if name not in ("lower", "upper")}
         columns = {name: np.array(own, dtype=np.float64)[taken] for name, own in points.items()}
-        is_formula, scope = self.model.is_formula, self.model.scope
-        if is_formula and not columns_read(tree, scope) <= {self.seen.input}:
+        if (is_formula := self.model.is_formula) and not self._is_a_curve(tree):
             columns.pop("input", None)
         curve = {}
         if is_formula and "input" in columns:
@@ -100,17 +102,27 @@ class Plotter:
     def without_rows(self, tree: Tree, uncertainty: Any = None) -> list[Plot]:
         """Returns the curve of a formula with one input, which is all that a pickle can show."""
         scope, column = self.model.scope, self.seen.input
-        if column not in self.model.ranges or columns_read(tree, scope) != {column}:
+        if (
+            column not in self.model.ranges
+            or not self._is_a_curve(tree)
+            or not columns_read(tree, scope)
+        ):
             return []
-        ends = np.array(scope.unit(column).of_range(self.model.ranges[column]))
+        ends = np.array(self.model.axis_of(column).unit.of_range(self.model.ranges[column]))
         if not (curve := self._curve(tree, ends, uncertainty)):
             return []
         heights = np.concatenate([curve[name] for name in curve if name != "x"])
-        across = Axis(ends, scope.shown_name(column), is_across=True)
+        across = Axis(ends, self.model.axis_of(column).title, is_across=True)
         plot = Plot(across, Axis(heights, f"predicted {self._target}"))
         plot.add_band(curve)
         plot.add_line("curve", curve["x"], curve["after"])
         return [plot]
+
+    def _is_a_curve(self, tree: Tree) -> bool:
+        """Returns whether a formula reads nothing but the plots' input, and that as a quantity."""
+        is_timed = bool(self.model.axis_of(self.seen.input).times)
+        has_no_category = all(each.is_time and is_timed for each in literals_of(tree))
+        return has_no_category and columns_read(tree, self.model.scope) <= {self.seen.input}
 
     @property
     def _is_relative(self) -> bool:
@@ -122,7 +134,7 @@ class Plotter:
         return f"transformed {name}" if self.model.scope.target_is_transformed else name
 
     def _across(self, columns: dict[str, Floats], otherwise: str) -> tuple[Axis, Floats]:
-        titles = {"input": self.model.scope.shown_name(self.seen.input), "target": self._target}
+        titles = {"input": self.model.axis_of(self.seen.input).title, "target": self._target}
         name = "input" if "input" in columns else otherwise
         title = titles.get(name, f"predicted {self._target}")
         return Axis(columns[name], title, is_across=True), columns[name]
@@ -131,8 +143,11 @@ class Plotter:
         scope, column, known = self.model.scope, self.seen.input, inputs[np.isfinite(inputs)]
         if not len(known):
             return {}
-        x, unit = np.linspace(known.min(), known.max(), _CURVE_POINTS), scope.unit(column)
-        table = Table(np.zeros((len(x), scope.width)))
+        x, (_, unit, times) = (
+            np.linspace(known.min(), known.max(), _CURVE_POINTS),
+            self.model.axis_of(column),
+        )
+        table = Table(np.zeros((len(x), scope.width)), times=times)
         table.X[:, column] = (x - unit.offset) / unit.scale
         try:
             found = {"x": x, "after": self.model.as_targets(self.model.outputs(tree, table))}
@@ -144,7 +159,7 @@ class Plotter:
 
     def _predictions(self, columns: dict[str, Floats], curve: dict[str, Floats]) -> Plot:
         """Plots against the input if there is one. Otherwise a perfect model is the diagonal."""
-        fits, target = self.model.setup.fits, columns["target"]
+        fits, target = self.model.setup.has_no_model, columns["target"]
         across, x = self._across(columns, "after" if fits else "target")
         names = ["target"] if fits else ["target", "before", "after"]["input" not in columns :]
         if "lower" in columns:

@@ -63,7 +63,7 @@ def section_of(result: Any, number: int, batch_size: int) -> Section:
     model, account = result._model, result._account()
     setup, has_classes = model.setup, not result.error and classes_of(model.trees.before)
     loss_name = LOSSES[setup.loss or ("zero-one" if has_classes else "squared")].title
-    if setup.fits and not setup.tested_training_rows:
+    if (setup.fits and not setup.tested_training_rows) or setup.is_from_table:
         account = account._replace(validation="fitted")
     elif setup.is_one_table:
         account = account._replace(validation="training")
@@ -93,7 +93,8 @@ def _view(section: Section, plotter: Plotter, holder: Any, place: int, verdict: 
         scores.append((f"{table.rows:,} {section.account.name_of(table.name)} rows", cells))
     for column in sorted(columns_read(tree, scope) & set(model.ranges)) if model.is_formula else ():
         low, high = _told_apart(*scope.unit(column).of_range(model.ranges[column]))
-        ranges.append(f"{scope.shown_name(column)} from {low} to {high}")
+        low, high = model.time_ranges(tree).get(name := scope.shown_name(column), (low, high))
+        ranges.append(f"{name} from {low} to {high}")
     return View(
         getattr(holder, "nodes_after", None) or holder.nodes,
         show_tree(holder, tree, seen.plain[place], model),
@@ -106,7 +107,7 @@ def _view(section: Section, plotter: Plotter, holder: Any, place: int, verdict: 
 
 def _view_of_result(section: Section, plotter: Plotter) -> View:
     result, seen, tree = section.result, plotter.seen, plotter.model.trees.after
-    band, notes, plots = result.uncertainty if section.setup.fits else None, [], []
+    band, notes, plots = result.uncertainty if section.setup.has_no_model else None, [], []
     if noise := getattr(result, "noise", None):
         notes.append(str(noise))
     if result.chi_squared is not None:
@@ -132,11 +133,13 @@ def _view_of_point(section: Section, plotter: Plotter, at: int, verdict: Assessm
     own, scope, trees = plotter.seen.front[at], plotter.model.scope, plotter.model.trees
     variables = [
         VariableImportance(
-            name=scope.variable_name(trees.before, column),
+            name=scope.variable_name(
+                trees.front[at] if column in own.importances else trees.before, column
+            ),
             kept=column in own.importances,
             importance=own.importances.get(column, 0),
         )
-        for column in sorted(columns_read(trees.before, scope))
+        for column in sorted(columns_read(trees.before, scope) | set(own.importances))
     ]
     plots = (
         plotter.plots(trees.front[at], own.predictions, stride=own.stride)

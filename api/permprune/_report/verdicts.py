@@ -55,6 +55,8 @@ class Verdicts:
 
     def of_result(self) -> Assessment:
         result, held = self.result, self.result.holdout
+        if self.setup.is_from_table:
+            return self._of_a_table()
         if result.status == "unchanged":
             text = "No smaller model was accepted, so this is the one that you submitted."
             text += f" {self._on_validation(result.loss_after)}"
@@ -74,6 +76,8 @@ class Verdicts:
 
     def of_point(self, index: int, scores: Sequence[TableScores]) -> Assessment:
         """Returns the verdict on a formula of the front that is not the chosen one."""
+        if self.setup.is_from_table:
+            return self._of_a_rival(index)
         verdict = self._tested(self.result.front[index])
         for table in scores:
             loss, rows = table.losses[2 + index], self.account.name_of(table.name)
@@ -102,6 +106,33 @@ class Verdicts:
         if result.recommended:
             return Assessment("pass", "Recommended", text)
         return Assessment("fair", "Not ruled out", text)
+
+    def _of_a_table(self) -> Assessment:
+        result = self.result
+        chosen = [each.tree for each in result.front].index(result.tree)
+        verdict = self._of_a_rival(chosen)
+        text = f"{verdict.text} On new rows, expect about {plain_number(result.expected_loss)}."
+        if held := result.holdout:
+            losses = map(plain_number, (held.loss_after, held.loss_before))
+            text += " On the holdout rows it is {}, where the line has {}.".format(*losses)
+        if any(each.code == "no_better_than_constant" for each in result.warnings):
+            return Assessment("doubt", "No better than a constant", text)
+        return verdict._replace(text=text)
+
+    def _of_a_rival(self, index: int) -> Assessment:
+        """Returns the verdict on any formula of the front of a table alone."""
+        point, line = self.result.front[index], plain_number(self.result.loss_before)
+        text = (
+            f"On the {self.setup.rows:,} rows, the {self.loss_name} is {plain_number(point.loss)}, "
+            f"where a straight line has {line}."
+        )
+        if index == self.result.suggested:
+            return Assessment("pass", "The best balance of size and fit", text)
+        if point.ruled_out:
+            return Assessment(
+                "fail", "Ruled out", f"{text} The suggested formula is clearly better."
+            )
+        return Assessment("fair", "Not ruled out", f"{text} The rows cannot show it to be worse.")
 
     @property
     def _margin(self) -> str:

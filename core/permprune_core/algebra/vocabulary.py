@@ -8,7 +8,7 @@ from permprune_core.text.builder import NODE_STRUCT, Symbol
 from permprune_core.text.dialect import Scope
 from permprune_core.trees.arrays import Records
 from permprune_core.trees.operators import CODES, CONSTANT, OWN, PLAIN_FORMS, TABLE, VARIABLE
-from permprune_core.trees.tree import NUMBER
+from permprune_core.trees.tree import LABEL, NUMBER
 
 ROLES = [PLAIN_FORMS.get(operator.name, operator.name) for operator in TABLE]  # by code
 _OPPOSITES = {CODES["add"]: "sub", CODES["sub"]: "add"}
@@ -71,7 +71,7 @@ def built_in_arithmetic(scope: Scope) -> list[Head]:
 
 def without_double_signs(nodes: Records, vocabulary: Vocabulary) -> Records:
     """Writes `a - 2 * b` for `a + -2 * b`, which gives the very same bits."""
-    if (nodes["value"] >= 0).all() or nodes["type"].any():
+    if (nodes["value"] >= 0).all() or (nodes["type"].any() and LABEL not in nodes["type"]):
         return nodes
     nodes = nodes.copy()
     for at, (op, arity) in enumerate(nodes[["op", "arity"]].tolist()):

@@ -10,9 +10,8 @@ from permprune_core.backend.steps import Backend, Problem
 from permprune_core.fitting.fit import smooth_targets
 from permprune_core.fitting.polishing import Lineariser
 from permprune_core.trees.arrays import Floats, even_tiles
-from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.table import Table
-from permprune_core.trees.tree import Batch
+from permprune_core.trees.tree import Batch, are_constants
 
 _ROWS_AT_A_TIME = 2**16
 
@@ -36,7 +35,7 @@ class Uncertainty(NamedTuple):
 
 def band(backend: Backend, tree: Batch, X: Floats, known: Uncertainty, level: float) -> Band:
     """Returns the predictions, and the limits within which a new target lies at that level."""
-    is_constant = tree.nodes["op"] == CONSTANT
+    is_constant = are_constants(tree.nodes)
     factor = np.array(known.factor).reshape(len(known.factor), -1 if known.factor else 0)
     is_free = is_constant.copy()
     is_free[is_constant] = factor.any(axis=1)

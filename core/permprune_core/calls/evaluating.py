@@ -24,11 +24,10 @@ from permprune_core.trees.decision_tree import classes_of
 from permprune_core.trees.forest import Forest
 from permprune_core.trees.labels import Cells
 from permprune_core.trees.losses import CLASS_LOSSES, Loss, sigmoid
-from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.options import Options
 from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.table import Table, best_constant_loss
-from permprune_core.trees.tree import Batch, Tree
+from permprune_core.trees.tree import Batch, Tree, are_constants
 
 _CELLS_PER_PAUSE = 2**18
 
@@ -134,7 +133,7 @@ def score_trees(
 
 def _constants(batch: Batch) -> list[list[Any]]:
     """Returns each tree's constants, in the order written."""
-    is_constant = batch.nodes["op"] == CONSTANT
+    is_constant = are_constants(batch.nodes)
     values = finite_lists(batch.nodes["value"][is_constant])
     ends = offsets_of(is_constant)[batch.offsets].tolist()
     return [values[first:stop] for first, stop in pairwise(ends)]

@@ -21,6 +21,7 @@ from permprune_core.calls.measurements import (
     about_tables,
     about_wild_rows,
     chi_squared,
+    noise_fields,
     with_scalings_told,
 )
 from permprune_core.calls.ranking import RowLosses, is_no_worse, standings, weighted_losses
@@ -31,13 +32,14 @@ from permprune_core.fitting.form import Form
 from permprune_core.fitting.noise import Noise
 from permprune_core.fitting.origins import Origins
 from permprune_core.fitting.solving import Solution, solve
-from permprune_core.pruning.cohort import ROWS_FOR_TESTED_EDITS
 from permprune_core.pruning.engine import evaluate_cohort
 from permprune_core.pruning.formulas.cohort import FormulaCohort
 from permprune_core.pruning.formulas.undefined import missing_cells
 from permprune_core.pruning.notices import about_shared_rows
+from permprune_core.searching.score import Scorer, named_cost
+from permprune_core.stats.series import Series, in_blocks
 from permprune_core.text.dialect import Scope
-from permprune_core.trees.arrays import Bools, Floats, finite_lists
+from permprune_core.trees.arrays import Bools, Floats, Ints, finite_lists
 from permprune_core.trees.errors import Notice, TreeError, notice, quoted
 from permprune_core.trees.losses import (
     LOSSES,
@@ -49,11 +51,6 @@ from permprune_core.trees.overlap import repeated_rows
 from permprune_core.trees.table import Table, ranges_of
 from permprune_core.trees.tree import Batch, Tree
 
-_FEW_ROWS = notice(
-    "few_rows",
-    f"With fewer than {ROWS_FOR_TESTED_EDITS} rows or groups, the test can rule out little. So no "
-    "formula is recommended whose left-out loss is over twice the least.",
-)
 _NAMED_IN_A_MESSAGE = 8
 
 
@@ -62,7 +59,8 @@ class FittedFormula:
     result: Result
     tree: Tree
     losses: RowLosses
-    size: tuple[int, int]  # parameters, and then nodes
+    outputs: Floats  # on the fitted rows, and then on any unseen ones
+    fitted: int  # parameters
 
 
 @dataclass(frozen=True)
@@ -75,23 +73,25 @@ class Fitter:
     effort: float
     fitted: Table
     unseen: Table | None  # the validation rows, if there are training rows too
+    # If a formula has constants for each group, none is judged on a group that it has not seen.
+    leaves_out_rows: bool
     noise: Noise | None = None  # if it was learnt
+    noise_fields: Result | None = None
     about_noise: Sequence[Notice] = ()
-    block_rows: int = 0  # in a series, so many neighbours are left out and tested together
+    series: Series | None = None  # if so, its blocks of rows are left out and tested together
 
-    def under(self, noise: Noise, best: Solution) -> "Fitter":
+    def under(self, noise: Noise, best: Solution, positions: Ints) -> "Fitter":
         """Returns the fitter with its rows weighted by the noise, and without the wild ones."""
         unseen, notices = self.unseen, list(about_wild_rows(noise, self.fitted))
         if unseen:
             formula = best.form.problem.holding(best.values[None])
             [signal] = self.backend.predict(self.backend.tests.load(unseen), formula)
             unseen = Noise.like(noise, signal).applied_to(unseen)
-        fitted = noise.applied_to(self.fitted)
-        return replace(self, fitted=fitted, unseen=unseen, noise=noise, about_noise=notices)
+        fitter = replace(self, fitted=noise.applied_to(self.fitted), unseen=unseen, noise=noise)
+        return replace(fitter, noise_fields=noise_fields(noise, positions), about_noise=notices)
 
-    def in_blocks_if_a_series(self, best: Solution) -> "Fitter":
-        series = self._linearised(best).series if best.loss < math.inf else None
-        return replace(self, block_rows=series.block_rows if series else 0)
+    def with_series_of(self, best: Solution) -> "Fitter":
+        return replace(self, series=self._linearised(best).series if best.loss < math.inf else None)
 
     @property
     def tables(self) -> list[Table]:
@@ -138,7 +138,7 @@ class Fitter:
 
         fit, at_a_bound = self._linearised(solution), solution.is_at_a_bound
         count = fit.rank + int((at_a_bound & (form.lows < form.highs)).sum())
-        losses = self._row_losses(batch, outputs, fit)
+        losses, outputs = self._on_all_rows(batch, outputs, fit)
         figures, notices = chi_squared(backend, cohort, batch, self.tables, count)
         [text] = job.notation.write_all(batch, [job.sources[number]], backend.text)
         [forms] = other_forms(backend, job, cohort, batch, ranges_of(*self.tables))
@@ -148,11 +148,11 @@ class Fitter:
             "nodes": len(batch.nodes),
             **_parameter_fields(form, values, fit, at_a_bound),
             "converged": solution.has_converged,
-            "noise": self.noise and _noise_fields(self.noise),
+            "noise": self.noise_fields,
             "loss": self._mean_loss(cohort, job.table),
             "left_out_loss": finite_lists(losses.left_out.mean(keepdims=True))[0],
             "holdout_loss": self._mean_loss(cohort, job.holdout) if job.holdout else None,
-            "bic": _bic(outputs, self.fitted, loss, count),
+            "bic": _bic(outputs[: len(self.fitted)], self.fitted, loss, count),
             "uncertainty": fit.uncertainty(),
             "outputs": forms,
             **{name: own for name, [own] in figures.items()},
@@ -163,7 +163,7 @@ class Fitter:
             *about_a_series(fit.series),
             *self._about_the_rows(),
         ]
-        return FittedFormula(result, batch.tree_at(0), losses, (count, len(batch.nodes)))
+        return FittedFormula(result, batch.tree_at(0), losses, outputs, count)
 
     def _no_fit(self, tree: Tree) -> TreeError:
         name = "training" if self.unseen is not None else "data"
@@ -174,16 +174,17 @@ class Fitter:
         problem = "No values were found that give the formula a finite loss."
         return TreeError("no_fit", f"{problem} {cause}")
 
-    def _row_losses(self, formula: Batch, outputs: Floats, fit: Fit) -> RowLosses:
-        """Returns the losses on all rows of a formula that has these outputs on the fitted ones."""
-        if self.block_rows:
-            fit = replace(fit, table=fit.table.in_blocks(self.block_rows))
+    def _on_all_rows(self, formula: Batch, outputs: Floats, fit: Fit) -> tuple[RowLosses, Floats]:
+        """Returns the losses and outputs of a formula that has these outputs on the fitted rows."""
+        table = replace(fit.table, groups=None) if self.leaves_out_rows else fit.table
+        fit = replace(fit, table=in_blocks(table, self.series))
         loss, both = self.options.loss, np.array([fit.left_out_outputs(outputs), outputs])
         losses = weighted_losses(both, self.fitted, loss)
         if self.unseen:
             unseen = self.backend.predict(self.backend.tests.load(self.unseen), formula)
             losses = np.hstack([losses, weighted_losses(unseen.repeat(2, 0), self.unseen, loss)])
-        return RowLosses(*losses)
+            outputs = np.append(outputs, unseen)
+        return RowLosses(*losses), outputs
 
     def _mean_loss(self, cohort: FormulaCohort, table: Table) -> float | None:
         losses, _ = evaluate_cohort(self.backend, cohort, table.without_weightless_rows(), False)
@@ -202,20 +203,23 @@ class Fitter:
     def rank(self, fits: Sequence[FittedFormula]) -> None:
         """Adds each formula's standing to its result."""
         table, options = Table.joined(*self.tables), self.options
-        tested = table.in_blocks(self.block_rows)
-        losses, sizes = [each.losses for each in fits], [each.size for each in fits]
+        scorer, tested = Scorer(table, options.loss, self.series), in_blocks(table, self.series)
+        scores = [
+            scorer.score(each.outputs, each.fitted, named_cost(each.tree.nodes, each.fitted))
+            for each in fits
+        ]
+        keys = [(round(own, 3), len(each.tree)) for own, each in zip(scores, fits, strict=True)]
         slack, constant = table.least_loss(options.loss), self._loss_of_a_constant()
-        found = standings(self.backend, losses, sizes, tested, options, slack, constant)
-        for each, standing in zip(fits, found, strict=True):
-            each.result.update(standing._asdict())
+        losses = [each.losses for each in fits]
+        found = standings(self.backend, losses, keys, tested, options, slack, constant)
+        for each, standing, score in zip(fits, found, finite_lists(np.array(scores)), strict=True):
+            each.result.update(standing._asdict(), score=score)
             if not is_no_worse(own := each.losses.left_out.mean(), constant, slack):
                 message = (
                     f"This formula's left-out loss, {own:.4g}, is above a constant's, "
                     f"{constant:.4g}. Check its form, the target and the columns."
                 )
                 each.result["warnings"].append(notice("no_better_than_constant", message))
-            if len(fits) > 1 and table.group_count < ROWS_FOR_TESTED_EDITS:
-                each.result["warnings"].append(_FEW_ROWS)
 
     def _loss_of_a_constant(self) -> float:
         """Returns the mean left-out loss of the best constant."""
@@ -223,12 +227,8 @@ class Fitter:
         form = replace(Form.of_numbers(constant, ()), starts=np.full(1, np.nan))
         solution = self.solve(form)
         batch, fit = form.problem.holding(solution.values[None]), self._linearised(solution)
-        losses = self._row_losses(batch, solution.values.repeat(len(self.fitted)), fit)
+        losses, _ = self._on_all_rows(batch, solution.values.repeat(len(self.fitted)), fit)
         return float(losses.left_out.mean())
-
-
-def _noise_fields(noise: Noise) -> Result:
-    return {"kind": noise.kind, "wild_rows": np.flatnonzero(noise.is_wild).tolist()}
 
 
 @np.errstate(all="ignore")

@@ -1,36 +1,30 @@
 """`fit`, from the request's formulas to their ranked results."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 import permprune_core.calls.results as report
 from permprune_core.backend.steps import Backend
 from permprune_core.calls.fitter import FittedFormula, Fitter, listed
+from permprune_core.calls.forms import family_of, form_of, read_forms
 from permprune_core.calls.job import (
     Job,
-    Suitability,
-    checked,
 )
+from permprune_core.calls.measurements import without_gaps
 from permprune_core.calls.results import Result
-from permprune_core.fitting.form import MOST_PARAMETERS, Form, Hint
+from permprune_core.fitting.form import Hint
 from permprune_core.fitting.learning import Learner
 from permprune_core.fitting.solving import Solution
-from permprune_core.text.dialect import Scope
-from permprune_core.text.parameters import (
-    check_for_fitting,
-    parse_with_parameters,
-    refuse_misspelt_columns,
-)
+from permprune_core.text.literals import columns_looked_up
 from permprune_core.trees.errors import TreeError, notice
-from permprune_core.trees.forest import Forest
+from permprune_core.trees.operators import VARIABLE
 from permprune_core.trees.options import Options
 from permprune_core.trees.overlap import repeated_rows
 from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.table import Table
-from permprune_core.trees.tree import Batch, Tree
-
-_NOT_A_FORMULA = TreeError("not_a_formula", "A decision tree has no parameters to fit.")
-_TOO_MANY = TreeError("no_fit", f"A formula may have {MOST_PARAMETERS} parameters at most.")
+from permprune_core.trees.tree import Tree
 
 
 @dataclass(frozen=True)
@@ -52,27 +46,43 @@ def fit(
     effort: float,
 ) -> Fitting:
     """Fits each formula to the `training` rows, or else to the job's, and ranks the formulas."""
-    forest, names = _read(backend, job, training, hints)
+    forest, names = read_forms(backend, job, training, hints)
     results = {number: report.of_error(error) for number, error in forest.errors.items()}
     options, scope = replace(options, loss=job.loss or "squared"), job.notation.scope
+    nodes = forest.formulas.nodes
+    columns = np.unique(nodes["column"][nodes["op"] == VARIABLE]).tolist()
+    given = {"data": job.table, "training": training, "holdout": job.holdout}
+    kept = {name: without_gaps(own, columns, name, scope) for name, own in given.items() if own}
+    rows = {name: each.table for name, each in kept.items()}
+    job, training = (
+        replace(job, table=rows["data"], holdout=rows.get("holdout")),
+        rows.get("training"),
+    )
     fitted, unseen = job.table.without_weightless_rows(), None
     if training:
         unseen = fitted.select(~repeated_rows(fitted, training))
         fitted = training.without_weightless_rows()
-    forms = {number: _form(tree, names[number], hints, scope) for number, tree in forest.trees()}
-    fitter = Fitter(backend, job, options, effort, fitted, unseen)
+    forms = {number: form_of(tree, names[number], hints, scope) for number, tree in forest.trees()}
+    about_gaps = [own for each in kept.values() for own in each.notices]
+    leaves_out_rows = any(
+        fitted.has_categories_of_one_group(columns_looked_up(tree)) for _, tree in forest.trees()
+    )
+    fitter = Fitter(backend, job, options, effort, fitted, unseen, leaves_out_rows)
     solutions: dict[int, Solution] = {}
     for number, form in forms.items():
         solutions[number] = fitter.solve(form)
         checkpoint(1)
     if forms and job.loss is None and all(each.weight is None for each in (job.table, fitted)):
         noise, solutions = Learner(backend, fitted, forms, options.seed, effort).learn(solutions)
-        fitter = fitter.under(noise, _best(solutions))
+        positions = kept["training" if training else "data"].positions
+        fitter = fitter.under(noise, _best(solutions), positions)
     if forms:
-        fitter = fitter.in_blocks_if_a_series(_best(solutions))
+        fitter = fitter.with_series_of(_best(solutions))
 
     fits: dict[int, FittedFormula] = {}
-    unused = sorted(set(hints).difference(*names.values()))
+    unused = sorted(
+        set(hints) - {f(n) for own in names.values() for n in own for f in (str, family_of)}
+    )
     for number, form in forms.items():
         try:
             fits[number] = fitter.fit_unless_shifted(form, number, solutions[number])
@@ -80,7 +90,7 @@ def fit(
             results[number] = report.of_error(error)
         else:
             results[number] = fits[number].result
-            first = list(forest.notices.get(number, ()))
+            first = [*forest.notices.get(number, ()), *about_gaps]
             if unused:
                 message = f"No formula has the parameter {listed(unused)}."
                 first.append(notice("parameter_name", message))
@@ -95,34 +105,3 @@ def fit(
 
 def _best(solutions: Mapping[int, Solution]) -> Solution:
     return min(solutions.values(), key=lambda each: each.loss)
-
-
-def _form(tree: Tree, names: Sequence[str], hints: Mapping[str, Hint], scope: Scope) -> Form:
-    batch = Batch.of_one(tree, scope.own_functions)
-    return Form.named(batch, names, hints) if names else Form.of_numbers(batch, scope.columns)
-
-
-def _read(
-    backend: Backend, job: Job, training: Table | None, hints: Mapping[str, Hint]
-) -> tuple[Forest, dict[int, list[str]]]:
-    """Parses the formulas, and returns them with the names of each one's parameters."""
-    outcomes: dict[int, Tree | TreeError] = {}
-    names: dict[int, list[str]] = {}
-    for number, source in enumerate(job.sources):
-        checkpoint()
-        try:
-            tree, names[number] = parse_with_parameters(job.notation, source, hints)
-            if len(names[number]) > MOST_PARAMETERS:
-                outcomes[number] = _TOO_MANY
-                continue
-            check_for_fitting(job.notation.left_side(source), names[number], hints)
-            undeclared = [name for name in names[number] if name not in hints]
-            refuse_misspelt_columns(tree, undeclared, job.notation.scope)
-            outcomes[number] = tree
-        except TreeError as error:
-            outcomes[number] = error
-    forest = Forest.of(outcomes, job.notation.scope.labels)
-    forest = forest.failing(dict.fromkeys(forest.decision_trees, _NOT_A_FORMULA))
-    if training:
-        forest = forest.failing(Suitability(training, "training", job.loss).errors(forest))
-    return checked(backend, job, forest), names

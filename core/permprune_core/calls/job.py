@@ -21,6 +21,7 @@ from permprune_core.pruning.notices import about_results, about_shared_rows
 from permprune_core.text.dialect import Notation, Scope
 from permprune_core.text.dialects import suggest_other_dialects
 from permprune_core.text.forms import OutputFormat, Printing, render
+from permprune_core.text.literals import check_literals
 from permprune_core.trees.arrays import Bools, Floats, finite_lists
 from permprune_core.trees.decision_tree import DecisionTree
 from permprune_core.trees.errors import Notice, TreeError, notice, quoted
@@ -38,7 +39,7 @@ from permprune_core.trees.options import Options
 from permprune_core.trees.overlap import repeated_rows
 from permprune_core.trees.progress import Meter, checkpoint
 from permprune_core.trees.table import Ranges, Table, best_constant_loss
-from permprune_core.trees.tree import Batch, Tree
+from permprune_core.trees.tree import LABEL, Batch, Tree
 
 _NUMERIC_READERS = (VARIABLE, CODES["split"], CODES["split_float32"])
 
@@ -137,7 +138,10 @@ def other_forms(
 
 def numeric_columns(tree: Tree) -> set[int]:
     """Returns the columns that the tree reads as numbers."""
-    return set(tree.nodes["column"][np.isin(tree.nodes["op"], _NUMERIC_READERS)].tolist())
+    is_reader = np.isin(tree.nodes["op"], _NUMERIC_READERS)
+    if not isinstance(tree, DecisionTree):
+        is_reader &= tree.nodes["type"] != LABEL
+    return set(tree.nodes["column"][is_reader].tolist())
 
 
 class Suitability:
@@ -151,7 +155,10 @@ class Suitability:
     def errors(self, forest: Forest) -> dict[int, TreeError]:
         table = self._table
         may_fail_formulas = table.text or table.labels is not None or self._has_bad_targets
-        trees = forest.trees() if may_fail_formulas else forest.decision_trees.items()
+        has_literals = LABEL in forest.formulas.nodes["type"]
+        trees = (
+            forest.trees() if may_fail_formulas or has_literals else forest.decision_trees.items()
+        )
         found = {
             number: self._about_columns(tree) or self._about_targets(tree) for number, tree in trees
         }
@@ -160,12 +167,20 @@ class Suitability:
     def _about_columns(self, tree: Tree) -> TreeError | None:
         text, names = self._table.text, self._table.names
         for column in sorted(numeric_columns(tree) & text.keys()) if text else ():
+            if (times := self._table.times.get(column)) and times.doubt:
+                name = quoted(names[column] if names else column)
+                return TreeError("not_a_number", f"In {name}, {times.doubt}")
             row = int(np.argmax([isinstance(by_value(cell or 0), str) for cell in text[column]]))
             name = quoted(names[column] if names else column)
             place = f"row {row} of {self._field}.X holds {quoted(text[column][row])}"
             return TreeError(
                 "not_a_number", f"The tree reads column {name} as numbers, but {place}."
             )
+        if not isinstance(tree, DecisionTree) and LABEL in tree.nodes["type"]:
+            try:
+                check_literals(tree, self._table)
+            except TreeError as error:
+                return error
         return None
 
     def _about_targets(self, tree: Tree) -> TreeError | None:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations, product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,17 +16,45 @@ from permprune_core.pruning.cohort import Cohort
 from permprune_core.pruning.decisions.reduced_error import leaf_counts
 from permprune_core.pruning.engine import evaluate_cohort
 from permprune_core.stats.series import Series
+from permprune_core.text.dialect import Scope
 from permprune_core.trees.arrays import Floats, Ints, finite_lists
-from permprune_core.trees.errors import Notice, notice
+from permprune_core.trees.errors import Notice, notice, quoted
 from permprune_core.trees.losses import LOSSES, NUMERIC_LOSSES, Metric
 from permprune_core.trees.overlap import shared_groups
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import NODE, Batch
 
 _MOST_DECADES, _LOW_QUANTILE = 3, 0.1  # a few targets near 0 do not make a wide range
-_WILD_ROWS_SHOWN = 5
+_WILD_ROWS_SHOWN = _CAUSES_SHOWN = 5
 
 Notices = list[tuple[int, Notice]]
+
+
+class Complete(NamedTuple):
+    """The rows of a table that lack no value which is needed."""
+
+    table: Table
+    positions: Ints  # among the rows that were given
+    notices: list[Notice]
+
+
+def without_gaps(table: Table, columns: Iterable[int], name: str, scope: Scope) -> Complete:
+    """Leaves out the rows that lack their target or one of the columns, unless none would stay."""
+    gaps = {column: int(np.isnan(table.X[:, column]).sum()) for column in columns}
+    needed = [column for column, count in gaps.items() if 0 < count < len(table)]
+    if not (is_kept := table.are_complete(needed)).any():
+        is_kept, needed = table.are_complete([]), []
+    counts = {quoted(scope.shown_name(column)): gaps[column] for column in needed}
+    counts["the target"] = int((~table.are_complete([])).sum())
+    causes = [f"{what} in {count:,}" for what, count in counts.items() if count]
+    more = ", and so on" if causes[_CAUSES_SHOWN:] else ""
+    given = f"{len(table):,} {name}".strip()
+    message = (
+        f"Of the {given} rows, {(~is_kept).sum():,} had no part. A value was missing for "
+        f"{', '.join(causes[:_CAUSES_SHOWN])}{more}."
+    )
+    notices = [notice("rows_left_out", message)] if causes else []
+    return Complete(table.select(is_kept), np.flatnonzero(is_kept), notices)
 
 
 def chi_squared(
@@ -138,3 +166,8 @@ def _about_groups(tables: dict[str, Table]) -> Iterator[Notice]:
                 f"The {one} and the {other} rows share {count:,} of their groups, so neither is "
                 "new to the other. Keep each group in one table, or give them different labels.",
             )
+
+
+def noise_fields(noise: Noise, positions: Ints) -> dict[str, Any]:
+    """Returns a result's field `noise`, given where its rows were among those that were sent."""
+    return {"kind": noise.kind, "wild_rows": positions[noise.is_wild].tolist()}

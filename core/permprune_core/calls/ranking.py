@@ -11,7 +11,6 @@ from permprune_core.backend.steps import Backend
 from permprune_core.calls.job import cohorts_of
 from permprune_core.fitting.descent import problem_of
 from permprune_core.fitting.fit import fits_of
-from permprune_core.pruning.cohort import ROWS_FOR_TESTED_EDITS
 from permprune_core.pruning.engine import compare_losses, evaluate_cohort
 from permprune_core.text.dialect import Scope
 from permprune_core.trees.arrays import Bools, Floats
@@ -22,7 +21,6 @@ from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Tree
 
 _TIE = 1e-6  # of the loss; two ways to write one formula may differ by that
-_FAR_WORSE = 2.0  # times the least loss
 _FLIPS_PER_RIVAL, _MOST_FLIPS = 4, 10**6  # the first is over alpha
 
 
@@ -43,44 +41,58 @@ class RowLosses(NamedTuple):
 def standings(
     backend: Backend,
     losses: Sequence[RowLosses],
-    sizes: Sequence[tuple[int, ...]],
+    keys: Sequence[tuple[float, ...]],
     table: Table,
     options: Options,
     slack: float,
-    constant_loss: float = math.inf,
+    most_loss: float = math.inf,
 ) -> list[Standing]:
     """Ranks the models by their left-out losses, and tests each against the best.
 
     As any of its rivals might have been that, a p-value is multiplied by their number. So a model
-    that is truly no worse than any other is ruled out in at most `alpha` of all tables. `sizes`
-    order the models by simplicity, and none is recommended whose loss is over `constant_loss`.
+    that is truly no worse than any other is ruled out in at most `alpha` of all tables. Of the
+    rest, that with the least key is recommended, unless its loss is over `most_loss`.
     """
-    left_out, as_fitted = map(np.array, zip(*losses, strict=True))
-    with np.errstate(all="ignore"):
-        means = np.nan_to_num(left_out.mean(axis=1), nan=np.inf, posinf=np.inf)
+    means = _mean_losses(losses)
     is_tied = is_no_worse(means, means.min(), slack)
-    order = sorted(range(len(means)), key=lambda at: (0 if is_tied[at] else means[at], sizes[at]))
-    p, rivals = np.where(np.isfinite(means), 1.0, 0.0), len(means) - 1
-    if (tested := np.isfinite(means) & ~is_tied).any():
+    order = sorted(range(len(means)), key=lambda at: (0 if is_tied[at] else means[at], keys[at]))
+    p = p_of_being_worse(backend, losses, order[0], ~is_tied, table, options)
+    is_fit = (p > options.alpha) & is_no_worse(means, most_loss, slack)
+    best = min((at for at in order if is_fit[at]), key=keys.__getitem__, default=None)
+    ranks = np.argsort(order) + 1
+    return [
+        Standing(int(ranks[at]), own, own <= options.alpha, at == best)
+        for at, own in enumerate(p.tolist())
+    ]
+
+
+def p_of_being_worse(
+    backend: Backend,
+    losses: Sequence[RowLosses],
+    best: int,
+    is_tested: Bools,
+    table: Table,
+    options: Options,
+) -> Floats:
+    """Returns p-values that are small for a model that is worse than the best, times its rivals."""
+    is_finite, rivals = np.isfinite(_mean_losses(losses)), len(losses) - 1
+    p = np.where(is_finite, 1.0, 0.0)
+    if (is_tested := is_tested & is_finite).any():
         flips = math.ceil(min(_FLIPS_PER_RIVAL * rivals / options.alpha, _MOST_FLIPS))
         options = replace(options, margin=0, permutations=max(options.permutations, flips))
         # Leaving rows out charges a further parameter on every row alike, which flipping signs
         # would take for evidence. So a model must also be shown worse as it was fitted.
-        gains = np.vstack([each[order[0]] - each[tested] for each in (left_out, as_fitted)])
-        found, _ = compare_losses(
-            backend, np.zeros(len(table)), gains, options, table.group_codes.astype(np.float64)
-        )
-        p[tested] = np.minimum(found.reshape(2, -1).max(axis=0) * rivals, 1)
+        kinds = map(np.array, zip(*losses, strict=True))
+        gains = np.vstack([each[best] - each[is_tested] for each in kinds])
+        groups = table.group_codes.astype(np.float64)
+        found, _ = compare_losses(backend, np.zeros(len(table)), gains, options, groups)
+        p[is_tested] = np.minimum(found.reshape(2, -1).max(axis=0) * rivals, 1)
+    return p
 
-    is_fit = (p > options.alpha) & is_no_worse(means, constant_loss, slack)
-    if table.group_count < ROWS_FOR_TESTED_EDITS:  # the test may then keep even a hopeless model
-        is_fit &= means <= _FAR_WORSE * means.min() + slack
-    simplest = min((at for at in order if is_fit[at]), key=sizes.__getitem__, default=None)
-    ranks = np.argsort(order) + 1
-    return [
-        Standing(int(ranks[at]), own, own <= options.alpha, at == simplest)
-        for at, own in enumerate(p.tolist())
-    ]
+
+@np.errstate(all="ignore")
+def _mean_losses(losses: Sequence[RowLosses]) -> Floats:
+    return np.nan_to_num([each.left_out.mean() for each in losses], nan=np.inf, posinf=np.inf)
 
 
 def is_no_worse(losses: Floats, other: float, slack: float) -> Bools:

@@ -31,22 +31,24 @@ from permprune_core.pruning.cohort import Cohort
 from permprune_core.pruning.engine import blocks_for
 from permprune_core.pruning.formulas.cohort import FormulaCohort
 from permprune_core.refining.context import Context
+from permprune_core.refining.errors import fits_with_errors
 from permprune_core.refining.front import Candidate, Front
 from permprune_core.refining.importance import importances
 from permprune_core.refining.notices import about_fronts
 from permprune_core.refining.options import RefineOptions
 from permprune_core.refining.poles import columns_of
 from permprune_core.refining.steps import fronts
-from permprune_core.searching.score import are_simple
+from permprune_core.searching.score import are_typed
 from permprune_core.text.dialect import Scope
-from permprune_core.trees.arrays import Records, costed_tiles, finite_lists
+from permprune_core.text.literals import categories_by_node
+from permprune_core.trees.arrays import Floats, Records, costed_tiles, finite_lists
 from permprune_core.trees.errors import Notice, TreeError
 from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.overlap import repeated_rows
 from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.scaling import scalings_of, without_scaling
-from permprune_core.trees.table import Table
-from permprune_core.trees.tree import ABSENT, NUMBER, Batch, Tree
+from permprune_core.trees.table import Ranges, Table
+from permprune_core.trees.tree import ABSENT, NUMBER, Batch, Tree, are_constants
 
 _NODES_AT_A_TIME, _LEAST_NODES = 2048, 64  # a smaller tree counts as that
 _NOT_A_FORMULA = TreeError(
@@ -75,8 +77,7 @@ def refine(
     scope, forest = job.notation.scope, read(backend, job)
     unread = len(forest.errors)
     forest = forest.failing(dict.fromkeys(forest.decision_trees, _NOT_A_FORMULA))
-    if not options.is_from_table:
-        forest = with_first_index_checked(backend, job, forest, options.fit == "none")
+    forest = with_first_index_checked(backend, job, forest, options.fit == "none")
     if training is not None:
         forest = forest.failing(Suitability(training, "training", job.loss).errors(forest))
         training = training.without_weightless_rows()
@@ -192,7 +193,12 @@ def _describe(
         accepted=[each.accepted for each in candidates],
         stopped_by=[each.stopped_by for each in candidates],
         outputs=other_forms(context.backend, job, cohort, batch, context.ranges),
-        constants=[_constants(each, fits) for each in candidates],
+        constants=[
+            constant_fields(
+                batch.tree_at(at), fits[each].constant_errors() if each.is_fitted else None
+            )
+            for at, each in enumerate(candidates)
+        ],
     )
     fields = {name: points[chosen][name] for name in ("tree", "scaling", "outputs", "constants")}
     fields |= {
@@ -216,33 +222,29 @@ def _scalings(context: Context, batch: Batch) -> Sequence[Result | None]:
 
 
 def _fits(context: Context, submitted: Batch, id_: int, front: Front) -> dict[Candidate, Fit]:
-    """Returns the fit of the chosen formula, and of each that was fitted to the rows.
-
-    Typed numbers are held. So are simple ones, if they would only share a scale with others.
-    """
+    """Returns the fit of the chosen formula, and of each that was fitted to the rows."""
     wanted = [each for each in front.candidates if each.is_fitted or each is front.chosen]
     batch = submitted.holding([each.nodes for each in wanted], np.full(len(wanted), id_))
     batch, columns = batch.narrowed()  # the table may be far wider
-    context, is_typed = context.narrowed(columns), context.are_typed(batch, submitted)
-    holds = [is_typed]
-    if (is_simple := are_simple(batch) & ~exponents(batch) & ~is_typed).any():
-        holds.append(is_typed | is_simple)
-    ways = [context.fits(batch, is_held) for is_held in holds]
-    # An exponent that the user did not submit came from the rows, however round it is.
     given = submitted.tree_at(id_).nodes["value"][exponents(submitted)[submitted.tree == id_]]
-    if (is_new := exponents(batch) & ~np.isin(batch.nodes["value"], given)).any():
-        ways += [context.fits(batch, is_held, is_new) for is_held in holds]
-    found = {}
-    for candidate, *fits in zip(wanted, *ways, strict=True):
-        best = min(fits, key=lambda fit: np.isnan(fit.constant_errors()).sum())
-        found[candidate] = replace(best, is_rounded=candidate.is_fitted)
-    return found
+    is_found = exponents(batch) & ~np.isin(batch.nodes["value"], given)
+    rows, loss = context.fit_rows.narrowed(columns), context.options.loss
+    fits = fits_with_errors(
+        context.backend, rows, loss, batch, are_typed(batch, submitted), is_found
+    )
+    pairs = zip(wanted, fits, strict=True)
+    return {each: replace(fit, is_rounded=each.is_fitted) for each, fit in pairs}
 
 
-def _constants(candidate: Candidate, fits: dict[Candidate, Fit]) -> list[Result]:
-    values = candidate.nodes["value"][candidate.nodes["op"] == CONSTANT]
-    errors = fits[candidate].constant_errors() if candidate.is_fitted else values + np.nan
-    return report.records(value=finite_lists(values), standard_error=finite_lists(errors))
+def constant_fields(tree: Tree, errors: Floats | None) -> list[Result]:
+    """Returns a formula's constants as a result lists them, with any errors that they have."""
+    nodes, categories = np.flatnonzero(are_constants(tree.nodes)), categories_by_node(tree)
+    values = tree.nodes["value"][nodes]
+    return report.records(
+        value=finite_lists(values),
+        standard_error=finite_lists(values + np.nan if errors is None else errors),
+        category=map(categories.get, nodes.tolist()),
+    )
 
 
 def with_whole_numbers_spelt(nodes: Records, scope: Scope) -> Records:
@@ -264,9 +266,17 @@ def _variables(context: Context, cohort: Cohort, chosen: Batch) -> Iterator[list
     for position, rises in enumerate(found):
         tree = cohort.batch.tree_at(position)
         columns = columns_of(tree.nodes)
-        yield report.records(
-            name=[scope.variable_name(tree, column) for column in columns],
-            kept=[column in rises for column in columns],
-            importance=finite_lists(np.array([rises.get(column, 0.0) for column in columns])),
-            range=[scope.unit(c).of_range(ranges[c]) if c in ranges else None for c in columns],
-        )
+        names = [scope.variable_name(tree, column) for column in columns]
+        yield variable_fields(scope, names, columns, rises, ranges)
+
+
+def variable_fields(
+    scope: Scope, names: list[str], columns: list[int], rises: Mapping[int, float], ranges: Ranges
+) -> list[Result]:
+    """Returns a result's `variables`, given the rise in loss for each that its formula reads."""
+    return report.records(
+        name=names,
+        kept=[column in rises for column in columns],
+        importance=finite_lists(np.array([rises.get(column, 0.0) for column in columns])),
+        range=[scope.unit(c).of_range(ranges[c]) if c in ranges else None for c in columns],
+    )

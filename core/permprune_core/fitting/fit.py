@@ -20,9 +20,9 @@ from permprune_core.trees.losses import (
     fitting_loss,
     loss_between,
 )
-from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.table import Table
+from permprune_core.trees.tree import are_constants
 
 _LEAST_CLASS_VARIANCE = 1e-12
 _ROUNDING = (
@@ -267,7 +267,7 @@ def fits_of(
         outputs = backend.predict(targets.rows, batch) if LOSSES[targets.loss].is_counted else None
         for at, own in enumerate(np.split(vectors, part.first_vectors[1:-1])):
             nodes = slice(*batch.offsets[at : at + 2])
-            places = part.places[nodes][batch.nodes["op"][nodes] == CONSTANT]
+            places = part.places[nodes][are_constants(batch.nodes[nodes])]
             is_moving = np.logical_not(is_at_a_bound)
             directions = directions_of(own[LEADING_VECTORS:], is_moving, singular)
             own_outputs = None if outputs is None else outputs[at]

@@ -52,7 +52,7 @@ class Form:
         numbers = {name: number for number, name in enumerate(names)}
         places = np.array([numbers.get(str(each), -1) for each in tree.tree_at(0).spellings()])
         places[(tree.nodes["op"] != CONSTANT) | ~np.isnan(tree.nodes["value"])] = -1
-        return cls._of(tree, places, names, [hints.get(name, Hint()) for name in names], True)
+        return cls.of(tree, places, names, [hints.get(name, Hint()) for name in names], True)
 
     @classmethod
     def of_numbers(cls, tree: Batch, taken: Collection[str]) -> Self:
@@ -61,10 +61,10 @@ class Form:
         problem = problem_of(tree, np.array(is_a_name, dtype=np.bool_), MOST_PARAMETERS)
         free = (name for n in itertools.count(1) if (name := f"c{n}") not in taken)
         hints = list(map(Hint, tree.nodes["value"][problem.free].tolist()))
-        return cls._of(tree, problem.places, list(itertools.islice(free, len(hints))), hints, False)
+        return cls.of(tree, problem.places, list(itertools.islice(free, len(hints))), hints, False)
 
     @classmethod
-    def _of(
+    def of(
         cls, tree: Batch, places: Ints, names: Sequence[str], hints: list[Hint], is_named: bool
     ) -> Self:
         linear: list[int] = []
@@ -96,7 +96,7 @@ def degrees(tree: Batch, is_unknown: Bools) -> list[int]:
     nodes = tree.nodes[["op", "arity"]].tolist()
     for (op, arity), degree in zip(nodes, is_unknown.tolist(), strict=True):
         operands, name = waiting[len(waiting) - arity :], TABLE[op].name
-        if name in ("add", "sub"):
+        if name in ("add", "sub") or (name == "piecewise" and not any(operands[1::2])):
             degree = max(operands)
         elif any(operands):
             scaled = arity if name == "mul" else len(TABLE[op].affine_in)
@@ -156,6 +156,9 @@ class Guesser:
         """Returns an operator's size. `known` has the values of operands without parameters."""
         (first, base), *rest = operands.items()
         others = [size for _, size in rest]
+        if name == "piecewise":
+            self.balances += [size - base for size in others[1::2]]
+            return base
         if name in _ALIKE:
             self.balances += [size - base for size in others]
             return self._size_of_a_sum(name, operands, known)

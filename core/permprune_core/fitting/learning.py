@@ -1,17 +1,18 @@
 """Fits several formulas under the one noise that the best of them shows."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
 
-from permprune_core.backend.steps import Backend
+from permprune_core.backend.steps import Backend, Problem
 from permprune_core.fitting.fit import smooth_targets
 from permprune_core.fitting.form import Form
-from permprune_core.fitting.noise import Noise, Pilot
-from permprune_core.fitting.polishing import Lineariser
+from permprune_core.fitting.noise import Explanation, Noise, Pilot
+from permprune_core.fitting.polishing import SINGULAR, Lineariser, Point
 from permprune_core.fitting.solving import Solution, solve
+from permprune_core.trees.arrays import Floats
 from permprune_core.trees.losses import Metric
 from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.table import Table
@@ -58,14 +59,37 @@ class Learner:
                 yield from self._pilots([self._solve(self.table, "absolute", number)])
 
 
+def likeliest_noise(
+    backend: Backend, table: Table, formulas: Problem, columns: Sequence[int]
+) -> Explanation | None:
+    """Returns the noise that some fitted formula shows, unless the rows are too few to say.
+
+    A row may be borne out by its neighbours along the `columns`.
+    """
+    explanations = []
+    for at, count in enumerate(formulas.counts.tolist()):
+        checkpoint()
+        problem = formulas.take(np.array([at]))
+        if point := _linearised(backend, table, problem, problem.constants(count)[0], SINGULAR):
+            narrow = table.narrowed(np.array(columns, dtype=np.int64))
+            explanations.append(Pilot(narrow, point, np.ones(count, dtype=np.bool_)).likeliest())
+    return min(explanations, key=lambda each: each.deviance, default=None)
+
+
 def _pilot(backend: Backend, table: Table, solution: Solution) -> Pilot | None:
-    """Returns the solution on all the rows, unless its residuals can say nothing of the noise."""
-    form, values = solution.form, solution.values
-    if solution.loss == np.inf or len(table) < len(form) + _FEWEST_SPARE_ROWS:
+    problem = solution.form.problem
+    point = _linearised(backend, table, problem, solution.values, solution.singular)
+    if solution.loss == np.inf or not point:
+        return None
+    return Pilot(table.narrowed(problem.batch.narrowed()[1]), point, ~solution.is_at_a_bound)
+
+
+def _linearised(
+    backend: Backend, table: Table, problem: Problem, values: Floats, singular: float
+) -> Point | None:
+    """Returns the formula on all the rows, unless its residuals can say nothing of the noise."""
+    if len(table) < len(values) + _FEWEST_SPARE_ROWS:
         return None
     targets = smooth_targets(backend, table, "squared")
-    point = Lineariser.of(backend, targets, form.problem, solution.singular).at(values)
-    if point.loss == np.inf:
-        return None
-    _, columns = form.problem.batch.narrowed()
-    return Pilot(table.narrowed(columns), point, ~solution.is_at_a_bound)
+    point = Lineariser.of(backend, targets, problem, singular).at(values)
+    return point if point.loss < np.inf else None

@@ -19,8 +19,11 @@ GROWTHS: dict[Kind, float] = {"even": 0.0, "counts": 0.5, "proportional": 1.0}
 
 # Prices, in deviance. A wild row costs 2 log(rows) more, as any of the rows might be that one.
 _PRICE_OF_GROWTH, _PRICE_OF_A_FLOOR, _PRICE_OF_A_WILD_ROW = 5.0, 3.0, 24.0
+_PRICE_OF_DECADES = 30.0
 _ROWS_PER_WILD_ROW = 20
 _ASTRAY = 3.0  # standard deviations. A neighbour that errs so far in the same way shows a feature
+_TAIL, _HEAVY, _BY_CHANCE = 0.15, 0.4, 0.003  # a normal tail of that share has a heaviness of 0.24
+_APART = 1.4  # times the largest tame error
 _EXACT = 1e-9  # of the targets' size
 _HIGH_LEVERAGE, _MOST_LEVERAGE = 0.5, 0.99
 _REWEIGHTINGS, _ROWS_FOR_A_FLOOR = 4, 2048
@@ -54,16 +57,20 @@ class Noise:
     def spreads(self) -> Floats:
         return np.hypot(self.signal, self.floor) ** self.growth
 
+    @property
+    def weights(self) -> Floats:
+        return np.square(self.spreads.min() / self.spreads)
+
     def applied_to(self, table: Table) -> Table:
         """Returns the rows that are not wild, weighted by this noise."""
         if self.growth:
-            table = replace(table, weight=np.square(self.spreads.min() / self.spreads))
+            table = replace(table, weight=self.weights)
         return table.select(~self.is_wild)
 
-    def is_like(self, other: "Noise") -> bool:
+    def is_like(self, other: "Noise", spread: float = _LIKE_SPREADS) -> bool:
         """Returns whether a fit under one would hardly differ from a fit under the other."""
         is_same = self.kind == other.kind and np.array_equal(self.is_wild, other.is_wild)
-        return is_same and bool(np.log(self.spreads / other.spreads).std() < _LIKE_SPREADS)
+        return is_same and bool(np.log(self.spreads / other.spreads).std() < spread)
 
 
 @dataclass(frozen=True)
@@ -73,6 +80,13 @@ class Explanation:
     noise: Noise
     errors: Floats  # studentised, and in units of the spreads
     deviance: float
+
+    @np.errstate(all="ignore")
+    def says_little_of(self, y: Floats) -> bool:
+        """Returns whether the targets are likelier as random signs with lognormal sizes."""
+        logs, signs = np.log(np.abs(y)), 2 * np.log(len(np.unique(np.sign(y))))
+        deviance = len(y) * (np.log(logs.var()) + 2 * logs.mean() + signs)
+        return bool(deviance + _PRICE_OF_DECADES < self.deviance)
 
 
 @dataclass(frozen=True)
@@ -172,7 +186,7 @@ class Pilot:
         """Returns the rows that are worth setting aside, unless a neighbour bears them out."""
         squares = self._squares(noise, residuals)
         ordered = np.sort(squares)
-        tame = ordered[: len(ordered) - _deviances_by_wild_rows(ordered).argmin()]
+        tame = ordered[: _end_of_the_tail(ordered, int(_deviances_by_wild_rows(ordered).argmin()))]
         is_wild = squares > tame[-1]
         if is_wild.any():
             sides = np.sign(residuals) * (squares > _ASTRAY**2 * tame.mean())
@@ -192,6 +206,21 @@ def _deviances_by_wild_rows(ordered: Floats) -> Floats:
     wild = np.arange(rows // _ROWS_PER_WILD_ROW + 1)
     variances = ordered.cumsum()[rows - 1 - wild] / (rows - wild)
     return np.asarray(rows * np.log(variances) + wild * _price_of_a_wild_row(rows))
+
+
+def _end_of_the_tail(ordered: Floats, wild: int) -> int:
+    """Returns how many sorted squares are tame, where normal noise would make so many wild.
+
+    The residuals of a wrong form have a heavy tail. So a wild row must stand apart from the others,
+    and beyond where their tail would reach, if that is Pareto's with the index that Hill estimates.
+    """
+    first, least = int((1 - _TAIL) * len(ordered)), len(ordered) - wild
+    excesses = np.log(ordered[first:] / ordered[first - 1]) / 2
+    counts = np.arange(1, len(excesses))
+    heaviness = excesses.cumsum()[:-1] / counts
+    reach = np.where(heaviness > _HEAVY, heaviness * np.log(counts / _BY_CHANCE), 0)
+    is_apart = (excesses[1:] > reach) & (np.diff(excesses) > math.log(_APART))
+    return int(min((first + counts)[is_apart & (first + counts >= least)], default=len(ordered)))
 
 
 def _design_effect(found: Explanation) -> float:

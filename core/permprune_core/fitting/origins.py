@@ -19,6 +19,7 @@ from permprune_core.trees.arrays import Bools, Floats, Ints, offsets_of
 from permprune_core.trees.losses import least_loss
 from permprune_core.trees.operators import CODES, VARIABLE
 from permprune_core.trees.table import Table
+from permprune_core.trees.tree import LABEL
 
 _GUESSES = 5
 _ROUNDING = 1e-7  # of a derivative
@@ -41,7 +42,7 @@ class Origins:
     def of(cls, form: Form, goal: Goal, rng: np.random.Generator) -> Self | None:
         """Returns them, or None if there is no such column."""
         nodes = form.problem.batch.nodes
-        columns = np.unique(nodes["column"][nodes["op"] == VARIABLE])
+        columns = np.unique(nodes["column"][(nodes["op"] == VARIABLE) & (nodes["type"] != LABEL)])
         lows, highs = Table(goal.X[:, columns]).limits
         with np.errstate(all="ignore"):
             is_far = (np.fmax(lows, -highs) > highs - lows) & (lows < highs)
@@ -83,6 +84,7 @@ class Origins:
         tree, places = self.form.problem.batch, self.form.problem.places
         nodes = tree.nodes
         is_read = (nodes["op"] == VARIABLE) & np.isin(nodes["column"], self.columns)
+        is_read &= nodes["type"] != LABEL
         firsts = offsets_of(1 + 2 * is_read)
         moved, new_places = np.repeat(nodes, np.diff(firsts)), np.full(firsts[-1], -1)
         moved["size"][firsts[:-1]] = np.where(is_read, 1, firsts[1:] - firsts[tree.start])

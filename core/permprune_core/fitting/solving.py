@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from permprune_core.backend.steps import LEADING_VECTORS, Backend, Descents, SolverOptions, Starts
+from permprune_core.fitting.by_group import SharedForm
 from permprune_core.fitting.form import Form, Guesser
 from permprune_core.fitting.goals import Goal, data_goal, goal_without_a_tree, sample_of
 from permprune_core.fitting.origins import Origins
@@ -29,7 +30,7 @@ _SAME_OPTIMUM = 1e-4  # a share of the loss
 _OTHER_SIGN = 100  # as a distance from a start, in squared logarithms
 _ANGLE_ROUNDING = 1e-12  # of a constant's loss; an angle of many turns has lost digits
 _GUESSES_FOR_WAVES = 16
-RACED_ROWS = 512
+RACED_ROWS, _ROWS_FOR_GROUPS = 512, 8192
 _CHANCE = 2.0  # in twice the log-likelihood. A start of the user's yields only to a larger gain
 _FAR_ROUNDING = 1e-8  # of a constant's loss; writing a form from a far origin may cost that
 _SHARP_KINK = 1e-4  # in place of a submitted tree's loss, as a share of the fit's
@@ -87,6 +88,10 @@ class Race:
             return self._descended(optimum[None], SolverOptions(0, 0))
         starts = np.vstack([optimum, *_rearranged(optimum, self.form.linear)])
         return _joined(self._stages(starts), self.run(rng, effort))
+
+    def from_starts(self, starts: Floats) -> Descents:
+        """Fits from each of a few starts, none of which drops out."""
+        return self._ranked(self._descended(self.form.within_bounds(starts), _STAGES[-1][1]))
 
     def _guesses(
         self, guesser: Guesser, count: int, signal: Floats, rng: np.random.Generator
@@ -290,11 +295,24 @@ def _raced(
     """Races many starts, unless the optimum is `carried` here, and polishes the best."""
     rng, form, singular = np.random.default_rng(seed), race.form, SINGULAR
     race = race.with_waves(np.random.default_rng(seed))
-    if carried is None:
-        found = race.run(rng, effort)
-    else:
+    backend, loss, slack, by_group = (
+        race.goal.backend,
+        race.goal.loss,
+        race.slack,
+        SharedForm.of(form),
+    )
+
+    def solve_shared(shared: Form, rows: Table) -> Floats:
+        own = Race.of(backend, sample_of(rows, RACED_ROWS, seed)[0], loss, shared)
+        return _raced(own, rows, seed, effort).values
+
+    if carried is not None:
         found, singular = race.around(carried.values, rng, effort), carried.singular
-    backend, loss, slack = race.goal.backend, race.goal.loss, race.slack
+    elif by_group:
+        sample = sample_of(table, _ROWS_FOR_GROUPS, seed)[0]
+        found = race.from_starts(by_group.starts(backend, sample, solve_shared))
+    else:
+        found = race.run(rng, effort)
     goal = data_goal(backend, table, loss, np.nan_to_num(_SHARP_KINK * found.losses[:1], posinf=1))
     linearise = Lineariser.of(backend, goal.targets, form.problem, singular)
 
@@ -308,7 +326,7 @@ def _raced(
         own, is_done = polish(form, linearise, start, slack)
         if is_done and own.loss <= best.loss * math.exp(_CHANCE / len(table)) + slack:
             best, has_converged = own, True
-    if form.is_named and len(form) > form.linear and best.loss < math.inf:
+    if form.is_named and len(form) > form.linear and best.loss < math.inf and not by_group:
         plain = race.plainest(best.values, found)
         if plain is not best.values:
             other, is_done = polish(form, linearise, plain, slack)

@@ -1,6 +1,5 @@
 """Runs the searches that the option `fit` asks for, and rounds what they find."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -9,22 +8,20 @@ import numpy as np
 from permprune_core.algebra.expressions import (
     Expression,
     Head,
-    batch_of,
     expression_of,
-    number,
     rebuilt,
 )
 from permprune_core.algebra.simplifying import Simplifier
-from permprune_core.algebra.vocabulary import ROLES, Vocabulary, without_double_signs
+from permprune_core.algebra.vocabulary import ROLES, Vocabulary
 from permprune_core.fitting.goals import Goal, data_goal, model_goal, sample_of
 from permprune_core.pruning.formulas.probes import make_probes
 from permprune_core.refining.context import Context
 from permprune_core.refining.options import FITTED_ROWS, POINTS_IN_A_SEARCH, FitTarget
-from permprune_core.refining.poles import RangeCheck, points_within
-from permprune_core.refining.rounding import rounded
-from permprune_core.searching.building import build_up, screened
+from permprune_core.refining.poles import RangeCheck, free_of_poles
+from permprune_core.refining.rounding import rounded_and_tidied
+from permprune_core.searching.building import Builder, screened
 from permprune_core.searching.loop import Loop, Search
-from permprune_core.searching.score import are_simple
+from permprune_core.searching.score import are_typed
 from permprune_core.searching.trims import Trimming, trimming_starts
 from permprune_core.searching.tuning import MOST_VARIABLES, TRIMMING, search_rows
 from permprune_core.trees.arrays import Bools, Records
@@ -92,12 +89,8 @@ class FormulaFinder:
         is_held = np.zeros(len(batch.nodes), dtype=np.bool_)
         for typed, own in self._with_typed_numbers() if self.fit == "data" else ():
             batch, is_held = Batch.joined([batch, typed]), np.append(is_held, own)
-        batch = self._simplified(goal, rounded(goal, batch, is_held))
-        tidied = [
-            without_double_signs(batch.tree_at(at).nodes, self.vocabularies[id_])
-            for at, id_ in enumerate(batch.ids.tolist())
-        ]
-        return batch.holding(tidied, batch.ids)
+        positive = self.context.positive_columns
+        return rounded_and_tidied(goal, batch, is_held, self.vocabularies, positive)
 
     def _goal(self) -> Goal:
         context, backend, options = self.context, self.context.backend, self.context.options
@@ -129,12 +122,12 @@ class FormulaFinder:
             checkpoint()
         loop.run(searches)
         for search in searches if self.fit == "data" else ():
-            search.newcomers = _built_up(context, search.vocabulary)
+            search.newcomers = built_up(context, search.vocabulary)
         loop.archive(searches)
         return searches
 
     def _front(self, search: Search) -> list[Records]:
-        most = math.inf if self.context.options.is_from_table else self.submitted.lengths[search.id]
+        most = self.submitted.lengths[search.id]
         front = search.front()
         if self.context.has_few_rows and self.fit == "data":
             front += search.front(only_straight=True)  # a curve will pay a surcharge on few rows
@@ -145,32 +138,15 @@ class FormulaFinder:
 
         A large one may be only a guess at a constant, so the smallest are also held alone.
         """
-        is_typed = self.context.are_typed(self.bases, self.submitted)
+        is_typed = are_typed(self.bases, self.submitted)
         for id_ in np.intersect1d(self.bases.tree[is_typed], list(self.trees)).tolist():
             base, own = self.bases.take(np.array([id_])), is_typed[self.bases.tree == id_]
             sizes = np.abs(base.nodes["value"])
             for largest in np.union1d(np.unique(sizes[own])[:_SMALL_TYPED], sizes[own].max()):
                 yield base, own & (sizes <= largest)
 
-    def _simplified(self, goal: Goal, batch: Batch) -> Batch:
-        """Drops the factors that rounding has made 1, and the like, and then rounds again."""
-        values, smaller = batch.nodes["value"], dict[int, Expression]()
-        is_whole = (batch.nodes["arity"] == 0) & (values != 0) & (np.modf(values)[0] * 2 % 1 == 0)
-        for at in np.unique(batch.tree[is_whole]).tolist():
-            simplifier = Simplifier(self.vocabularies[batch.ids[at]], self.context.positive_columns)
-            tree = simplifier.simplified(expression_of(batch.tree_at(at).nodes))
-            if tree.size < batch.lengths[at]:
-                smaller[at] = tree
-            checkpoint()
-        if not smaller:
-            return batch
-        again = batch_of(list(smaller.values()), batch.ids[list(smaller)].tolist(), batch)
-        positions = np.arange(len(batch))
-        positions[list(smaller)] = len(batch) + np.arange(len(again))
-        return Batch.joined([batch, rounded(goal, again, are_simple(again))]).take(positions)
 
-
-def _built_up(context: Context, vocabulary: Vocabulary) -> list[Expression]:
+def built_up(context: Context, vocabulary: Vocabulary) -> list[Expression]:
     """Returns what the rows alone suggest. Trees with the same columns and operators share it."""
     operators = tuple(name for name in _OPERATORS if name in vocabulary.operators)
     if not vocabulary.variables or not {"add", "mul"} <= set(operators):
@@ -193,11 +169,7 @@ def _build(context: Context, operators: tuple[str, ...]) -> list[Records]:
     if not len(columns := screened(table, MOST_VARIABLES)):
         return []
     context, table = context.narrowed(columns), table.narrowed(columns)
-    points = points_within(context.pooled, POINTS_IN_A_SEARCH, options.seed)
-    zero = batch_of([number(0.0)], [0], Batch.pack([]))  # beside it, every pole is new
-    are_safe, positive = (
-        RangeCheck(backend, points, zero, zero, None).passes,
-        context.positive_columns,
-    )
-    found = build_up(backend, table, options, options.effort, operators, positive, are_safe)
+    check = free_of_poles(backend, context.pooled, POINTS_IN_A_SEARCH, options.seed)
+    builder = Builder(backend, table, options, options.effort, options.learns_noise, check.passes)
+    found = builder.build_up(operators, context.positive_columns)
     return [with_columns(nodes, columns) for nodes in found]

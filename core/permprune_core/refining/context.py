@@ -1,6 +1,6 @@
 """What every tree of one request is refined with: the rows in their roles, and the options."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -8,13 +8,10 @@ import numpy as np
 
 from permprune_core.algebra.expressions import Head
 from permprune_core.backend.steps import Backend, Rows
-from permprune_core.fitting.descent import problem_of
-from permprune_core.fitting.fit import Fit, fits_of
 from permprune_core.fitting.goals import sample_of
 from permprune_core.fitting.refit import refit
 from permprune_core.pruning.cohort import ROWS_FOR_TESTED_EDITS
 from permprune_core.refining.options import FITTED_ROWS, ROWS_TO_FIT_AND_TEST, RefineOptions
-from permprune_core.searching.score import are_typed
 from permprune_core.stats.residuals import FEWEST_BLOCKS
 from permprune_core.trees.arrays import Bools, Floats, Ints, Records
 from permprune_core.trees.losses import CLASS_LOSSES, Metric
@@ -119,10 +116,6 @@ class Context:
     def positive_columns(self) -> set[int]:
         return set(np.flatnonzero(self.pooled.limits[0] > 0).tolist())
 
-    def are_typed(self, batch: Batch, submitted: Batch) -> Bools:
-        """Returns whether the user typed each node's number. Nobody typed a table's line."""
-        return are_typed(batch, submitted) & (not self.options.is_from_table)
-
     @property
     def scaling_nodes(self) -> int:
         """Returns how many of a formula's nodes are its scaling, and no part of the result."""
@@ -136,13 +129,6 @@ class Context:
 
     def without_scaling(self, nodes: Records) -> Records:
         return inside_scaling(nodes) if self.options.linear_scaling else nodes
-
-    def fits(
-        self, batch: Batch, is_held: Bools | bool = False, is_rounded: Bools | bool = False
-    ) -> Iterator[Fit]:
-        """Yields each formula, linearised at its constants on the rows of the fit."""
-        problem = problem_of(batch, is_held, rounded=is_rounded)
-        return fits_of(self.backend, self.fit_rows, self.options.loss, problem)
 
     def outputs(self, batch: Batch, X: Floats) -> Floats:
         return outputs_on(self.backend, batch, X)

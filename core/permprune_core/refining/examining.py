@@ -16,7 +16,7 @@ from permprune_core.refining.front import Candidate, Obstacle
 from permprune_core.refining.guard import Guard
 from permprune_core.refining.options import FITTED_ROWS, FitTarget
 from permprune_core.refining.poles import poles_between
-from permprune_core.searching.score import costs
+from permprune_core.searching.score import are_typed, costs
 from permprune_core.searching.tuning import SHORT_LAW_COST
 from permprune_core.stats.permutation import p_values
 from permprune_core.stats.residuals import design_effects
@@ -123,10 +123,9 @@ class Examiner:
         # New poles are ruled out, so only a tree that came with one may still have one.
         poles = poles_between(context, batch, had_pole)
         mends_pole = had_pole & np.array([not pole for pole in poles])
-        enough = before if options.is_from_table else _CLEARLY_BETTER * before
-        is_better = (fit == "data") & (left_out_losses < enough)
+        is_better = (fit == "data") & (left_out_losses < _CLEARLY_BETTER * before)
         is_better &= (p <= options.alpha) | (not context.is_testable)
-        cost, fitted = costs(batch, context.are_typed(batch, self.submitted))
+        cost, fitted = costs(batch, are_typed(batch, self.submitted))
         obstacles = {name: test.rules_out(batch, shifts) for name, test in self._vetoes.items()}
         obstacles["scaling"] = self.scale_free.are_spoilt(batch)
         obstacles["guard"] = self._misbehaves(batch, fit, mends_pole, is_better, cost)
@@ -151,7 +150,7 @@ class Examiner:
         if fit != "none":
             is_stopped |= guard.fails_a_step_past(batch)
         is_stopped &= ~is_better  # to follow the submitted tree is no use where that is at fault
-        if fit == "none" or context.options.is_from_table:
+        if fit == "none":
             return is_stopped
         # A short formula that fits far better is a law, and may have a pole. A long one mimics.
         is_short = cost <= SHORT_LAW_COST + context.scaling_nodes

@@ -90,9 +90,9 @@ def front_of(
     options, base = context.options, candidates[0]
     for candidate, q in zip(candidates, _q_values(context, candidates).tolist(), strict=True):
         candidate.q, candidate.accepted = q, q <= options.alpha
-    _mark_the_fitted(context, candidates)
+    _mark_the_fitted(candidates)
     # The base's constants are not rounded, so unless it is exact it yields to a formula that is.
-    is_exact = base.left_out_loss <= context.least_loss and not options.is_from_table
+    is_exact = base.left_out_loss <= context.least_loss
     if not is_exact and any(each.accepted and each.size == base.size for each in candidates[1:]):
         candidates = candidates[1:]
 
@@ -104,7 +104,7 @@ def front_of(
         return _score(context, candidate, price * _loss_to_score(context, candidate) + floor, rows)
 
     proven, floor = [each for each in candidates if each.is_proven], 0.0
-    if math.isfinite(loss_before) and not options.is_from_table:
+    if math.isfinite(loss_before):
         least = min(each.left_out_loss for each in proven)
         floor = min(_AMPLE_GAIN * loss_before, _FAR_BEHIND * least)
     best = min(proven, key=partial(score, floor=floor))
@@ -132,8 +132,6 @@ def _is_credible(context: Context, loss_before: float, candidate: Candidate) -> 
         or not math.isfinite(loss_before)
     ):
         return True
-    if context.options.is_from_table:  # there is no model of the user's to stay close to
-        return candidate.stopped_by != "guard"
     most = _SUGGESTION_P_IF_TRAINED if context.training else _SUGGESTION_P
     return not candidate.stopped_by and candidate.p <= most
 
@@ -175,7 +173,7 @@ def _pareto_front(by_score: list[Candidate], picks: set[Candidate]) -> list[Cand
     return front
 
 
-def _mark_the_fitted(context: Context, candidates: list[Candidate]) -> None:
+def _mark_the_fitted(candidates: list[Candidate]) -> None:
     """Marks those that were fitted to the rows, or fit them as well as such a one of their form."""
 
     def form(candidate: Candidate) -> bytes:
@@ -185,8 +183,7 @@ def _mark_the_fitted(context: Context, candidates: list[Candidate]) -> None:
     fits = {form(each): each.training_loss for each in candidates if each.fit == "data"}
     for each in candidates:
         is_as_good = each.training_loss <= _AS_IF_FITTED * fits.get(form(each), -math.inf)
-        is_the_line = context.options.is_from_table and each.p == 0
-        each.is_fitted = each.fit == "data" or is_as_good or is_the_line
+        each.is_fitted = each.fit == "data" or is_as_good
 
 
 def _q_values(context: Context, candidates: list[Candidate]) -> Floats:

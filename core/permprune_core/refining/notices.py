@@ -11,7 +11,7 @@ from permprune_core.pruning.formulas.undefined import missing_cells
 from permprune_core.pruning.notices import about_results, about_scaling, about_shared_rows
 from permprune_core.refining.context import Context
 from permprune_core.refining.front import Candidate, Front
-from permprune_core.refining.options import LARGEST_SEARCHED
+from permprune_core.refining.options import LARGEST_SEARCHED, Choose
 from permprune_core.refining.poles import Pole, columns_of
 from permprune_core.text.dialect import Scope
 from permprune_core.text.forms import Printing, in_users_units
@@ -61,19 +61,11 @@ def about_fronts(
 
 def _about_the_choice(context: Context, front: Front, scope: Scope) -> Iterator[Notice]:
     chosen, choose = front.chosen, context.options.choose
-    # The formula for a table alone replaces no model, so it has no test to pass.
-    stands_alone = context.options.is_from_table and chosen is front.suggested
     if not context.is_testable:
-        yield notice("few_rows", _about_few_rows(context, front, stands_alone))
-    if not (chosen.is_proven or stands_alone):
+        yield notice("few_rows", _about_few_rows(context, front))
+    if not chosen.is_proven:
         yield notice("not_accepted", _why_not_accepted(chosen, context.options.margin))
-    size = chosen.size - context.scaling_nodes
-    if isinstance(choose, int) and size > choose:
-        yield notice(
-            "larger_than_asked",
-            f"No formula within the {choose}-node limit of `choose` was found. This one, of "
-            f"{size} nodes, is the smallest.",
-        )
+    yield from about_the_size(choose, chosen.size - context.scaling_nodes)
     if chosen.size > LARGEST_SEARCHED:
         message = f"No search is made from a formula that keeps over {LARGEST_SEARCHED:,} nodes."
         yield notice("too_large", message)
@@ -84,11 +76,18 @@ def _about_the_choice(context: Context, front: Front, scope: Scope) -> Iterator[
         yield notice("pole", has if chosen.pole else had)
 
 
-def _about_few_rows(context: Context, front: Front, stands_alone: bool) -> str:
+def about_the_size(choose: Choose, size: int) -> Iterator[Notice]:
+    if isinstance(choose, int) and size > choose:
+        yield notice(
+            "larger_than_asked",
+            f"No formula within the {choose}-node limit of `choose` was found. This one, of "
+            f"{size} nodes, is the smallest.",
+        )
+
+
+def _about_few_rows(context: Context, front: Front) -> str:
     kind = "groups" if context.test_rows.is_grouped else "rows"
     start = f"A test needs {ROWS_FOR_TESTED_EDITS} {kind}. With {context.test_rows.group_count}"
-    if stands_alone:
-        return f"{start}, this is the formula that fits them best for its size, but it is untested."
     message = f"{start}, only a formula with the same output is accepted."
     if front.suggested.accepted:
         return message

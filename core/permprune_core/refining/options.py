@@ -25,4 +25,4 @@ class RefineOptions(Options):
     effort: float = 1.0
     # If the user's tool computes in float32: trees' outputs on some rows, as it would get them.
     in_float32: Callable[[Batch, Floats], Floats] | None = None
-    is_from_table: bool = False  # the one tree is then a straight line, which formulas may outgrow
+    learns_noise: bool = False  # as a table alone does, unless its user has said what the noise is

@@ -1,12 +1,13 @@
 """Finds formulas' poles and NaNs inside the range of the data, and says whether they are new."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from permprune_core.algebra.expressions import batch_of, number
 from permprune_core.backend.steps import Backend, Rows
-from permprune_core.fitting.goals import sample_of
+from permprune_core.fitting.goals import sample_of, shuffled
 from permprune_core.pruning.formulas.divisors import (
     among,
     divisors,
@@ -106,6 +107,17 @@ class RangeCheck:
         both = Batch.joined([self.submitted.take(np.array([id_])), trees])
         outputs = outputs_on(self.backend, both, np.vstack([self.points[:1], *near]))
         return are_tame(outputs[1:], outputs[0], self.targets, _WILD_NEAR_A_POLE)
+
+
+def free_of_poles(
+    backend: Backend, table: Table, count: int, seed: int, categories: Collection[int] = ()
+) -> RangeCheck:
+    """Returns the check that a formula of the id 0 has no pole or NaN within the table's ranges."""
+    points, rows = points_within(table, count, seed), np.resize(shuffled(len(table), seed), count)
+    for column in categories:  # there is nothing between two of them
+        points[:, column] = table.X[rows, column]
+    zero = batch_of([number(0.0)], [0], Batch.pack([]))  # beside it, every pole is new
+    return RangeCheck(backend, points, zero, zero, None)
 
 
 @np.errstate(all="ignore")

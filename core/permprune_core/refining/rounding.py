@@ -1,15 +1,20 @@
 """Fixes each constant in turn at the simplest value that the others can make up for."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 
+from permprune_core.algebra.expressions import Expression, batch_of, expression_of
+from permprune_core.algebra.simplifying import Simplifier
+from permprune_core.algebra.vocabulary import Vocabulary, without_double_signs
 from permprune_core.backend.steps import LEADING_VECTORS
-from permprune_core.fitting.descent import normalise, problem_of
+from permprune_core.fitting.descent import MOST_FREE, normalise, problem_of
 from permprune_core.fitting.goals import Goal
+from permprune_core.searching.score import are_simple
 from permprune_core.trees.arrays import Bools, Floats
 from permprune_core.trees.fractions import fractions_near
+from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.tree import NUMBER, Batch
 
 # A digit is worth this much, in units of the variance of the noise. A value's cost is in digits.
@@ -25,17 +30,45 @@ _RIDGE = 1e-9
 _MOST_DIGITS = 15
 
 
+def rounded_and_tidied(
+    goal: Goal,
+    batch: Batch,
+    is_held: Bools,
+    vocabularies: Mapping[int, Vocabulary],
+    positive: Collection[int],
+    most: int = MOST_FREE,
+) -> Batch:
+    """Rounds the trees, drops the factors that have become 1 and the like, and rounds again."""
+    batch, smaller = rounded(goal, batch, is_held, most), dict[int, Expression]()
+    values = batch.nodes["value"]
+    is_whole = (batch.nodes["arity"] == 0) & (values != 0) & (np.modf(values)[0] * 2 % 1 == 0)
+    for at in np.unique(batch.tree[is_whole]).tolist():
+        simplifier = Simplifier(vocabularies[batch.ids[at]], positive)
+        tree = simplifier.simplified(expression_of(batch.tree_at(at).nodes))
+        if tree.size < batch.lengths[at]:
+            smaller[at] = tree
+        checkpoint()
+    if smaller:
+        again = batch_of(list(smaller.values()), batch.ids[list(smaller)].tolist(), batch)
+        positions = np.arange(len(batch))
+        positions[list(smaller)] = len(batch) + np.arange(len(again))
+        batch = Batch.joined([batch, rounded(goal, again, are_simple(again), most)]).take(positions)
+    pairs = enumerate(batch.ids.tolist())
+    tidied = [without_double_signs(batch.tree_at(at).nodes, vocabularies[id_]) for at, id_ in pairs]
+    return batch.holding(tidied, batch.ids)
+
+
 @np.errstate(all="ignore")
-def rounded(goal: Goal, batch: Batch, is_held: Bools) -> Batch:
+def rounded(goal: Goal, batch: Batch, is_held: Bools, most: int = MOST_FREE) -> Batch:
     """Fits the trees closely, and then rounds them. The nodes that are held stay as they are."""
-    fitted = goal.fit(problem_of(batch, is_held), 2 * _FIT_STEPS, _FIT_GAIN)
+    fitted = goal.fit(problem_of(batch, is_held, most), 2 * _FIT_STEPS, _FIT_GAIN)
     batch, is_fixed, scales = fitted.batch, is_held, fitted.loss + goal.slack[batch.ids]
     # A truth value has no near misses, so no row of its may change.
     rises = np.where(batch.nodes["type"][batch.roots] == NUMBER, _MOST_RISE, _FIT_GAIN)
     most_losses, prices = fitted.loss + rises * scales, goal.digit_price * scales
     losses, grams, failures = list(fitted.loss), list(fitted.gram), [0] * len(batch)
     for _ in range(_PASSES):
-        problem = problem_of(batch, is_fixed)
+        problem = problem_of(batch, is_fixed, most)
         if not (is_going := np.isfinite(fitted.loss) & (problem.counts > 0)).any():
             break
         going, frees = np.flatnonzero(is_going), np.split(problem.free, problem.counts.cumsum())
@@ -46,7 +79,7 @@ def rounded(goal: Goal, batch: Batch, is_held: Bools) -> Batch:
             nodes["value"][free], is_tried[free] = found
         trees = batch.with_trees(nodes, batch.offsets, batch.ids).take(going)
         refit = goal.fit(
-            problem_of(trees, is_tried[is_going[batch.tree]]), _FIT_STEPS, _FIT_GAIN * 100
+            problem_of(trees, is_tried[is_going[batch.tree]], most), _FIT_STEPS, _FIT_GAIN * 100
         )
         nodes, is_fixed = batch.nodes.copy(), is_fixed.copy()
         for place, at in enumerate(going.tolist()):

@@ -123,10 +123,8 @@ def _unless_too_large(batch: Batch, stand_ins: Batch) -> Batch:
 
 def _range_check(context: Context, reference: Batch, pruned: Batch, count: int) -> RangeCheck:
     points = points_within(context.pooled, count, context.options.seed)
-    # A straight line says nothing of how far a law may go beyond the targets.
-    targets = None if context.options.is_from_table else context.target_limits
     pruned = _unless_too_large(pruned, reference)
-    return RangeCheck(context.backend, points, reference, pruned, targets)
+    return RangeCheck(context.backend, points, reference, pruned, context.target_limits)
 
 
 def _rewritten(

@@ -7,15 +7,19 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from permprune_core.algebra.expressions import Expression, Head, expression_of, number
+from permprune_core.algebra.expressions import Expression, Head, batch_of, expression_of, number
 from permprune_core.algebra.simplifying import Simplifier
 from permprune_core.algebra.vocabulary import UnwritableError, Vocabulary
 from permprune_core.backend.steps import Backend
+from permprune_core.fitting.descent import problem_of
 from permprune_core.fitting.goals import Goal, goal_without_a_tree
+from permprune_core.fitting.learning import likeliest_noise
+from permprune_core.fitting.noise import Noise
 from permprune_core.searching import tuning
 from permprune_core.searching.growths import Growing
 from permprune_core.searching.loop import Loop
 from permprune_core.searching.products import Products, centred_logs
+from permprune_core.searching.score import are_simple
 from permprune_core.searching.trims import Trimming
 from permprune_core.trees.arrays import Bools, Floats, Ints, Records
 from permprune_core.trees.losses import LOSSES
@@ -25,43 +29,80 @@ from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
 
 
-def build_up(
-    backend: Backend,
-    table: Table,
-    options: Options,
-    effort: float,
-    operators: Collection[str],
-    positive_columns: Collection[int],
-    are_safe: Callable[[Batch], Bools],
-) -> list[Records]:
-    """Returns the best formulas of each size, in those operators and the table's columns."""
-    logs, centres = centred_logs(table.X)
-    wide = replace(table, X=np.hstack([table.X, logs]), numbers=None)
-    goal = goal_without_a_tree(backend, wide, options.loss)
-    variables = [Expression(Head(VARIABLE, column=at)) for at in range(len(centres))]
-    vocabulary = Vocabulary({name: Head(CODES[name]) for name in operators}, [], variables)
-    products = Products(centres, vocabulary, positive_columns)
+class Builder:
+    """Runs the searches on one table. If it learns the noise, it does so after every round."""
 
-    def loop(tuned: tuning.Tuning) -> Loop:
-        return Loop(goal, tuned.at(effort, len(table)), are_safe, Batch.pack([]), options.seed)
+    def __init__(
+        self,
+        backend: Backend,
+        table: Table,
+        options: Options,
+        effort: float,
+        learns_noise: bool,
+        are_safe: Callable[[Batch], Bools],
+    ) -> None:
+        self._backend, self._options, self._effort, self._are_safe = (
+            backend,
+            options,
+            effort,
+            are_safe,
+        )
+        logs, self._centres = centred_logs(table.X)
+        self._table = replace(table, X=np.hstack([table.X, logs]), numbers=None)
+        self._goal = goal_without_a_tree(backend, self._table, options.loss)
+        self._noise = Noise.even(len(table)) if learns_noise else None
 
-    laws = Growing(loop(tuning.GROWING), products, _power_products(goal, products))
-    laws.loop.run([laws])
-    # In the same search, the polynomials would take the turns of shorter laws.
-    with np.errstate(all="ignore"):
-        starts = list(_polynomials(goal, products))
-    polynomials = Growing(loop(tuning.GROWING_POLYNOMIALS), products, starts)
-    if laws.archive and min(laws.archive.values(), key=laws.score).cost <= tuning.SHORT_LAW_COST:
-        polynomials.loop.archive([polynomials])
-    else:
-        polynomials.loop.run([polynomials])
-    laws.archive |= polynomials.archive
+    def build_up(self, operators: Collection[str], positive: Collection[int]) -> list[Records]:
+        """Returns the best formulas of each size in those operators, from the best score down."""
+        variables = [Expression(Head(VARIABLE, column=at)) for at in range(len(self._centres))]
+        vocabulary = Vocabulary({name: Head(CODES[name]) for name in operators}, [], variables)
+        products = Products(self._centres, vocabulary, positive)
+        starts = _power_products(self._goal, products)
+        self._has_learnt_from(starts)
+        laws = Growing(self._loop(tuning.GROWING), products, starts)
+        laws.loop.archive([laws])
+        while laws.loop.step([laws]):
+            if (best := laws.best()) and self._has_learnt_from([expression_of(best.nodes)]):
+                laws.move_to(self._loop(tuning.GROWING))
+        # In the same search, the polynomials would take the turns of shorter laws.
+        with np.errstate(all="ignore"):
+            starts = list(_polynomials(self._goal, products))
+        polynomials = Growing(self._loop(tuning.GROWING_POLYNOMIALS), products, starts)
+        if (best := laws.best()) and best.cost <= tuning.SHORT_LAW_COST:
+            polynomials.loop.archive([polynomials])
+        else:
+            polynomials.loop.run([polynomials])
+        laws.archive |= polynomials.archive
 
-    starts = list(map(expression_of, laws.front()))
-    trimmed = Trimming(loop(tuning.TRIMMING), 0, vocabulary, positive_columns, starts)
-    trimmed.loop.run([trimmed])
-    trimmed.archive |= laws.archive
-    return trimmed.front()
+        starts = list(map(expression_of, laws.front()))
+        trimmed = Trimming(self._loop(tuning.TRIMMING), 0, vocabulary, positive, starts)
+        trimmed.loop.run([trimmed])
+        trimmed.archive |= laws.archive
+        scores = {each.nodes.tobytes(): trimmed.score(each) for each in trimmed.archive.values()}
+        return sorted(trimmed.front(), key=lambda nodes: scores[nodes.tobytes()])
+
+    def _loop(self, tuned: tuning.Tuning) -> Loop:
+        tuned = tuned.at(self._effort, len(self._table))
+        return Loop(self._goal, tuned, self._are_safe, Batch.pack([]), self._options.seed)
+
+    def _has_learnt_from(self, formulas: list[Expression]) -> bool:
+        """Weighs the rows by the noise that these formulas show, and says whether that is new."""
+        if self._noise is None:
+            return False
+        table, batch = self._table, batch_of(formulas, [0] * len(formulas), Batch.pack([]))
+        problem = problem_of(batch, are_simple(batch), tuning.MOST_IN_A_GROWTH)
+        if not (found := likeliest_noise(self._backend, table, problem, range(len(self._centres)))):
+            return False
+        # A poor formula may be decades off on some rows, so the targets stand in for the signal.
+        y = np.asarray(table.y)
+        noise = replace(found.noise, signal=y)
+        if found.says_little_of(y):
+            noise = replace(Noise.even(len(y)), kind="proportional", signal=y)
+        if noise.is_like(self._noise, tuning.LIKE_NOISE):
+            return False
+        self._noise, weighted = noise, replace(table, weight=noise.weights * ~noise.is_wild)
+        self._goal = goal_without_a_tree(self._backend, weighted, self._options.loss)
+        return True
 
 
 @np.errstate(all="ignore")

@@ -118,10 +118,18 @@ class Growing(Search):
         super().__init__(loop, 0, products.vocabulary, products.positive, starts)
         self.products, self._rng = products, np.random.default_rng(loop.seed)
         self._expanding = Simplifier(products.vocabulary, products.positive, True)
-        self._target_size = float(np.sqrt((np.square(loop.goal.values) * loop.goal.weights).sum()))
         self._seen: set[tuple[float, str]] = set()
         eye = np.eye(len(products.centres))
         self._lone_variables = [products.product(float(products.unit(row)), row) for row in eye]
+
+    def move_to(self, loop: Loop) -> None:
+        self._seen = set()
+        super().move_to(loop)
+
+    @property
+    def _target_size(self) -> float:
+        goal = self.loop.goal
+        return float(np.sqrt((np.square(goal.values) * goal.weights).sum()))
 
     def parent(self, nodes: Records, sample: Goal) -> Parent:
         checkpoint()

@@ -4,12 +4,13 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from permprune_core.algebra.expressions import Expression, batch_of
+from permprune_core.algebra.expressions import Expression, batch_of, expression_of
 from permprune_core.algebra.simplifying import Simplifier
 from permprune_core.algebra.vocabulary import Vocabulary
 from permprune_core.backend.steps import Problem, SolverOptions, Starts
@@ -79,6 +80,17 @@ class Search(ABC):
     def written_newcomers(self) -> list[Expression]:
         """Returns the newcomers in the user's operators."""
         return self.newcomers
+
+    def move_to(self, loop: "Loop") -> None:
+        """Goes on under another goal, with the front's formulas and the rounds that are left."""
+        kept, self.loop = list(map(expression_of, self.front())), loop
+        self.archive, self._past_parents = {}, set()
+        self._best_scores = [[math.inf] * len(each) for each in self._best_scores]
+        loop.admit([self] * len(kept), kept)
+
+    def best(self, price: float = 1) -> Archived | None:
+        safe = (each for each in self.archive.values() if each.is_safe)
+        return min(safe, key=lambda each: self.score(each, price), default=None)
 
     def next_parents(self) -> Iterator[Records]:
         """Yields the best unused formula at each price of a node, for as long as rounds gain."""
@@ -150,28 +162,40 @@ class Loop:
 
     def run(self, searches: list[Search]) -> None:
         """Runs rounds until no search has a parent left."""
-        samples = [self.goal.sample(rows, self.seed) for rows, _ in self.tuning.stages]
-        while True:
-            self.archive(searches)
-            parents = [s.parent(nodes, samples[0]) for s in searches for nodes in s.next_parents()]
-            if not (parents := [parent for parent in parents if parent.moves]):
-                return
-            for parent, ranking in zip(parents, self._race(samples, parents), strict=True):
-                parent.search.newcomers += parent.search.offspring(parent, ranking)
-                checkpoint()
-            searches = list(dict.fromkeys(parent.search for parent in parents))
+        self.archive(searches)
+        while searches:
+            searches = self.step(searches)
+
+    def step(self, searches: list[Search]) -> list[Search]:
+        """Runs one round, and returns the searches that had a parent in it."""
+        samples = self._samples
+        parents = [s.parent(nodes, samples[0]) for s in searches for nodes in s.next_parents()]
+        if not (parents := [parent for parent in parents if parent.moves]):
+            return []
+        for parent, ranking in zip(parents, self._race(samples, parents), strict=True):
+            parent.search.newcomers += parent.search.offspring(parent, ranking)
+            checkpoint()
+        self.archive(searches := list(dict.fromkeys(parent.search for parent in parents)))
+        return searches
+
+    @cached_property
+    def _samples(self) -> list[Goal]:
+        return [self.goal.sample(rows, self.seed) for rows, _ in self.tuning.stages]
 
     def archive(self, searches: list[Search]) -> None:
         """Fits the searches' newcomers on all the rows, and adds them to the archives."""
-        goal, owners, trees = self.goal, list[Search](), list[Expression]()
+        owners, trees = list[Search](), list[Expression]()
         for search in searches:
             distinct = {tree.code: tree for tree in search.written_newcomers()}
             owners += [search] * len(distinct)
             trees += distinct.values()
             search.newcomers = []
-        if not trees:
-            return
-        batch = batch_of(trees, [search.id for search in owners], self.like)
+        if trees:
+            self.admit(owners, trees)
+
+    def admit(self, owners: list[Search], trees: list[Expression]) -> None:
+        """Fits formulas that are in the user's operators, and archives each with its owner."""
+        goal, batch = self.goal, batch_of(trees, [search.id for search in owners], self.like)
         problem = problem_of(batch, self.tuning.holds_simple_constants and are_simple(batch))
         fitted = goal.fit(problem, LAST_FIT.steps, LAST_FIT.gain)
         cost, counts = costs(fitted.batch)

@@ -67,6 +67,7 @@ LAST_FIT = SolverOptions(6, 2e-3)  # of a formula that joins the archive, on all
 LEAST_GAIN = 0.2  # in nodes; scores that differ by less count as the same
 SAME_MISFIT = 1e-4  # moves that end this close have found the same formula
 WORTH_A_PLACE = 0.01  # a larger formula joins the front if its misfit is lower by this much
+LIKE_NOISE = 0.3  # the root mean square of the log ratios of two noises that need no new goal
 NUDGE = 1e-6  # enough for a new constant to be written
 
 # Trimming.

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from permprune_core.trees.arrays import Floats
+from permprune_core.trees.table import Table
 
 _CORRELATIONS = 1 - np.geomspace(1, 0.005, 48)  # from 0, and ever closer to 1
 _EVIDENCE = 6.6  # in twice the log-likelihood. Independent rows pass it once in 200 tables
@@ -28,6 +29,11 @@ class Series(NamedTuple):
         around = np.concatenate([self.covariances, [0], self.covariances[:0:-1]])
         spectra = np.fft.rfft(directions, len(around)) * np.fft.rfft(around).real
         return np.fft.irfft(spectra, len(around))[:, : directions.shape[1]] @ directions.T
+
+
+def in_blocks(table: Table, series: Series | None) -> Table:
+    """Returns the table with the series' runs of rows as its groups, if it is one."""
+    return table.in_blocks(series.block_rows) if series else table
 
 
 @np.errstate(all="ignore")

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from permprune_core.text.literals import spelling_of, with_columns_typed
 from permprune_core.trees.arrays import Records
 from permprune_core.trees.errors import Notice, TreeError, quoted
+from permprune_core.trees.labels import number_for
 from permprune_core.trees.operators import CODES, TABLE, Meaning, Operator, Protection
-from permprune_core.trees.tree import ABSENT, NODE, NUMBER, Labels, Tree, prefix_positions
+from permprune_core.trees.tree import ABSENT, LABEL, NODE, NUMBER, Labels, Tree, prefix_positions
 
 NODE_STRUCT = struct.Struct("=" + "".join(NODE[name].char for name in NODE.names or ()))
 # Which operands of a conditional are conditions, and which are its possible results.
@@ -32,13 +34,14 @@ class Symbol:
     protection: Protection | None = None
     warning: Notice | None = None  # a warning for every tree that uses it
     overloads: Mapping[int, "Symbol"] | None = None  # what the name means at another arity
+    is_literal: bool = False  # whether it is a category or a time
     record: bytes = field(init=False)  # a NODE, but for the fields that depend on its place
 
     def __post_init__(self) -> None:
         op, rule = CODES[self.operator.name], self.protection
         value, threshold = (rule.fallback, rule.threshold) if rule else (self.value, 0.0)
-        is_boolean = self.operator.boolean or isinstance(self.value, bool)
-        self.record = NODE_STRUCT.pack(op, is_boolean, 0, 0, 0, 0, self.column, value, threshold)
+        kind = LABEL if self.is_literal else self.operator.boolean or isinstance(self.value, bool)
+        self.record = NODE_STRUCT.pack(op, kind, 0, 0, 0, 0, self.column, value, threshold)
 
     def number_in(self, labels: Labels) -> int:
         return labels.number(self.label, self.value)
@@ -49,6 +52,10 @@ SymbolNode = tuple[Symbol, int]  # a symbol and its number of operands
 
 def constant_symbol(label: str | None, value: float) -> Symbol:
     return Symbol(label, TABLE[CODES["constant"]], value)
+
+
+def literal_symbol(text: str) -> Symbol:
+    return Symbol(spelling_of(text), TABLE[CODES["constant"]], number_for(text), is_literal=True)
 
 
 def variable_symbol(label: str | int, column: int, warning: Notice | None = None) -> Symbol:
@@ -95,6 +102,8 @@ def build_from_postfix(
         nodes["type"] = np.array(types)[nodes["origin"]]
     elif any(map(needs_types, symbols)):
         infer_types(nodes)
+    if any(symbol.is_literal for symbol in symbols):
+        nodes = with_columns_typed(Tree(nodes, labels))
     return Tree(nodes, labels, [symbol.warning for symbol in symbols if symbol.warning])
 
 

@@ -48,6 +48,17 @@ def _unescaped(escape: re.Match[str]) -> str:
     return chr(code) if code <= sys.maxunicode else escape[0]
 
 
+def indexed_name(name: str, columns: Iterable[int]) -> str:
+    """Returns one token for a parameter that has a value for each category of these columns."""
+    return "@".join([name, *map(str, columns)])
+
+
+def name_and_index(token: str) -> tuple[str, tuple[int, ...]]:
+    """Undoes `indexed_name`. An ordinary parameter has no columns."""
+    name, *columns = token.split("@")
+    return (name, tuple(map(int, columns))) if all(map(str.isdecimal, columns)) else (token, ())
+
+
 def has_paired_brackets(name: str) -> bool:
     depths = [0, *accumulate((each == "(") - (each == ")") for each in name)]
     return min(depths) == depths[-1] == 0

@@ -12,7 +12,7 @@ from itertools import compress
 import numpy as np
 
 from permprune_core.text.dialect import Notation, Scope
-from permprune_core.text.names import LeftSide
+from permprune_core.text.names import LeftSide, name_and_index
 from permprune_core.text.tokens import TextNotation
 from permprune_core.trees.errors import TreeError, quoted
 from permprune_core.trees.operators import CODES, CONSTANT, VARIABLE
@@ -48,7 +48,11 @@ def parse_draft(notation: TextNotation, source: object) -> tuple[Tree, list[str]
     scope, unknown = notation.scope, list[str]()
 
     def is_unknown(name: str) -> bool:
-        if name.isidentifier() and name not in scope.columns and name not in scope.constants:
+        if (
+            name_and_index(name)[0].isidentifier()
+            and name not in scope.columns
+            and name not in scope.constants
+        ):
             unknown.append(name)
         return name in unknown[-1:]
 

@@ -122,6 +122,7 @@ class TextNotation(Notation):
         numeric = (re.escape(name) for name in scope.columns if SIGNED_NUMBER.fullmatch(name))
         self._unusual = "|".join(filter(None, [names, *numeric, self.UNUSUAL]))
         self._is_parameter: Callable[[str], bool] = lambda name: False
+        self.has_parameters = False
         self._leaves: dict[str, Symbol] = {}
         self._functions: dict[str, Symbol] = {}
         self._function_names: dict[tuple[Meaning, int], str] = {}
@@ -214,7 +215,7 @@ class TextNotation(Notation):
     def with_parameters(self, is_parameter: Callable[[str], bool]) -> Self:
         """Returns a reader to which such names are constants that have no value yet."""
         reader = copy(self)
-        reader._is_parameter, reader._leaves = is_parameter, {}
+        reader._is_parameter, reader._leaves, reader.has_parameters = is_parameter, {}, True
         return reader
 
     def is_also_an_expression(self, name: str) -> bool:

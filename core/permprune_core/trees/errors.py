@@ -17,6 +17,7 @@ ErrorCode = Literal[
     "not_a_formula",
     "no_fit",
     "shifted_columns",
+    "unknown_category",
 ]
 
 WarningCode = Literal[
@@ -50,6 +51,7 @@ WarningCode = Literal[
     "undetermined",
     "moved_origin",
     "parameter_name",
+    "time_unit",
 ]
 
 _LONGEST_QUOTE = 60

@@ -1,5 +1,6 @@
 """Classes and categories. Files and JSON blur 1, 1.0, "1" and true, but "007" is not 7."""
 
+import hashlib
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from permprune_core.trees.arrays import Floats
+from permprune_core.trees.times import seconds_of
 
 Label = str | float | bool
 Key = str | float
@@ -42,6 +44,26 @@ def canonical(label: Label) -> Key:
     text = label.strip()
     is_usual = text in (repr(value), str(plain_label(value))) or text.lower() in _TRUTH_VALUES
     return value if is_usual else text
+
+
+def number_for(label: Label) -> float:
+    """Returns the number by which a formula knows a label, in whatever table that stands.
+
+    That is its value, the seconds of a time, or else a digest, which lies far from any usual value.
+    """
+    if not isinstance(value := by_value(label), str):
+        return value
+    if (seconds := seconds_of(value)) is not None:
+        return seconds
+    digest = hashlib.sha256(value.encode(errors="surrogatepass")).digest()
+    return -float(2**52 + int.from_bytes(digest[:6]))
+
+
+def numbers_for(cells: Cells) -> Floats:
+    """Returns each cell's `number_for`, or NaN if it is missing or blank."""
+    listed = cells.tolist()
+    known = {cell: number_for(cell) for cell in set(listed) - {None} if plain_label(cell) != ""}
+    return np.array([known.get(cell, np.nan) for cell in listed])
 
 
 def codes_of(cells: Cells | Floats, codes: Mapping[Key, int], unknown: float) -> Floats:

@@ -247,7 +247,7 @@ LOSSES: dict[Metric, LossFunction] = {
         power=2,
         working=Working(_relative_working, "root = residual = -log_ratio(a, b); scale = 1.0 / a;"),
         deviance=_normal_deviance,
-        bad_targets=lambda y: y * np.sign(np.sign(y).sum() or 1) <= 0,
+        bad_targets=lambda y: y * np.sign(np.nansum(np.sign(y)) or 1) <= 0,
         target_rule="all positive or all negative",
         own_tolerance=SPREAD_TOLERANCE,  # a small output counts as much as a large one
     ),

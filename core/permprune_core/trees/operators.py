@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from permprune_core.trees.arrays import Floats
+from permprune_core.trees.times import UNITS
 
 PARAMETERS = tuple("abcdefgh")  # the table's operators take four at most
 
@@ -111,6 +112,19 @@ def _offset_log(name: str, plain: str, slope: str) -> Operator:
         f"{plain}(fabs(a) + choose(fabs(a) < 0.25, 1e-8, 0.0))",
         f"sign(a) / ({operand}){slope}",
         f"log(Piecewise((abs(a) + 1e-8, abs(a) < 0.25), (abs(a), True))){slope}",
+    )
+
+
+def _time_since(name: str) -> Operator:
+    seconds = UNITS[name]
+    return Operator(
+        name,
+        2,
+        f"the {name.removesuffix('_since')} from b to a, which are dates, clock times or seconds",
+        lambda a, b: (a - b) / float(seconds),
+        f"(a - b) / {seconds}.0",
+        f"1 / {seconds}; -1 / {seconds}",
+        f"(a - b) / {seconds}",
     )
 
 
@@ -322,6 +336,8 @@ TABLE: tuple[Operator, ...] = (
 
     # This definition keeps its digits near 0, where exp(a) - 1 loses them.
     _as_in_c("expm1", "exp(a)", "tanh(a / 2) * (exp(a) + 1)"),
+
+    *map(_time_since, UNITS),
 )
 # fmt: on
 

@@ -1,6 +1,6 @@
 """Rows of data on the host."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 from permprune_core.trees.arrays import Bools, Floats, Ints, offsets_of
 from permprune_core.trees.labels import Cells
 from permprune_core.trees.losses import LOSSES, Metric, least_loss
+from permprune_core.trees.times import Times
 
 TARGET = -1  # in place of a column
 _BY_ROW = {"by_row": True}
@@ -27,11 +28,12 @@ class Table:
     y: Floats | None = field(default=None, metadata=_BY_ROW)
     weight: Floats | None = field(default=None, metadata=_BY_ROW)
     names: tuple[str, ...] | None = None
-    # The cells of each column that holds text, and is NaN in X there, and of `y` if it does.
+    # The cells of each column that holds text, and of `y` if it does. X has their `number_for`.
     text: Mapping[int, Cells] = field(default_factory=dict)
     labels: Cells | None = field(default=None, metadata=_BY_ROW)
     # The cells of each column of numbers that would lose their spelling, as `007` and `1.10` do.
     numerals: Mapping[int, Cells] = field(default_factory=dict)
+    times: Mapping[int, Times] = field(default_factory=dict)  # of the columns of text
     numbers: Ints | None = None  # of its columns, if they are some of a wider table's
     # Rows with the same label are not independent.
     groups: Cells | Floats | None = field(default=None, metadata=_BY_ROW)
@@ -49,7 +51,7 @@ class Table:
 
     @staticmethod
     def joined(*tables: "Table") -> "Table":
-        """Returns the rows of all the tables as numbers, with the vectors that all of them have.
+        """Returns the rows of all the tables, with the vectors that all of them have.
 
         Each table's weights keep a mean of 1. Rows without a group are groups of their own.
         """
@@ -64,7 +66,14 @@ class Table:
             vectors["groups"] = np.concatenate([np.asarray(each, dtype=object) for each in labels])
         first = tables[0]
         X = np.vstack([table.X for table in tables])
-        return Table(X, names=first.names, numbers=first.numbers, **vectors)
+        text = {
+            column: np.concatenate(
+                [np.asarray(each.cells(column), dtype=object) for each in tables]
+            )
+            for column in {column for table in tables for column in table.text}
+        }
+        times = {column: own for table in tables for column, own in table.times.items()}
+        return Table(X, names=first.names, numbers=first.numbers, text=text, times=times, **vectors)
 
     @cached_property
     def is_constant(self) -> Bools:
@@ -100,6 +109,13 @@ class Table:
     def members(self) -> tuple[Ints, Ints]:
         """Returns the rows group by group, and where each group starts among them."""
         return self.group_codes.argsort(kind="stable"), offsets_of(np.bincount(self.group_codes))
+
+    def has_categories_of_one_group(self, columns: Collection[int]) -> bool:
+        """Returns whether all the rows of some category of these columns are in one group."""
+        if not (columns and self.is_grouped):
+            return False
+        pairs = np.unique(np.column_stack([self.X[:, list(columns)], self.group_codes]), axis=0)
+        return bool((np.unique(pairs[:, :-1], axis=0, return_counts=True)[1] == 1).any())
 
     def in_blocks(self, rows: int) -> "Table":
         """Returns the table with each run of so many rows as a group."""
@@ -150,7 +166,7 @@ class Table:
         if self.sigma is None:
             return self
         noise = self.noise(loss)
-        return replace(self, weight=(noise.min() / noise) ** (LOSSES[loss].power or 2))
+        return replace(self, weight=(np.nanmin(noise) / noise) ** (LOSSES[loss].power or 2))
 
     @cached_property
     def limits(self) -> Floats:
@@ -164,6 +180,11 @@ class Table:
             return np.ones(len(self))
         relative: Floats = self.weight / self.weight.max()
         return relative / relative.mean()
+
+    def are_complete(self, columns: Iterable[int]) -> Bools:
+        """Returns whether each row has its target, and a value in each of these columns."""
+        has_values = ~np.isnan(self.X[:, list(columns)]).any(axis=1)
+        return np.asarray(has_values if self.y is None else has_values & ~np.isnan(self.y))
 
     def without_weightless_rows(self) -> "Table":
         return self if self.weight is None else self.select(self.weight > 0)
@@ -195,8 +216,11 @@ def ranges_of(*tables: Table | None) -> Ranges:
     """Returns each column's range over all the tables, if it has a finite value."""
     limits = np.array([table.without_weightless_rows().limits for table in tables if table])
     lows, highs = np.fmin.reduce(limits[:, 0]).tolist(), np.fmax.reduce(limits[:, 1]).tolist()
+    words = {column for table in tables if table for column in table.text.keys() - table.times}
     pairs = enumerate(zip(lows, highs, strict=True))
-    return {column: (low, high) for column, (low, high) in pairs if low <= high}
+    return {
+        column: (low, high) for column, (low, high) in pairs if low <= high and column not in words
+    }
 
 
 @np.errstate(all="ignore")

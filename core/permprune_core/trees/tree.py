@@ -24,6 +24,7 @@ from permprune_core.trees.operators import CONSTANT, VARIABLE
 
 # Values of a node's `type`. Higher ones are a typed GP's other types, which get no constants.
 NUMBER, BOOLEAN = 0, 1
+LABEL = 2**15 - 1  # of a category or a time, and of the column that is held against it
 ABSENT = -1  # the origin and the label of a node that was not submitted
 
 # The kernels' structs are generated from these two.
@@ -125,6 +126,11 @@ def prefix_order(nodes: Records) -> Ints:
     order = np.empty(len(nodes), dtype=np.int64)
     order[prefix_positions(nodes["size"].astype(np.int64))] = np.arange(len(nodes))
     return order
+
+
+def are_constants(nodes: Records) -> Bools:
+    """Returns whether each node is a constant as a result lists them, and so is no label."""
+    return np.asarray((nodes["op"] == CONSTANT) & (nodes["type"] != LABEL))
 
 
 def with_columns(nodes: Records, new_numbers: Ints) -> Records:

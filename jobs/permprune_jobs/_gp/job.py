@@ -96,7 +96,7 @@ def _in_infix(draft: Draft) -> Draft:
 
 
 def _check_training(rows: Table, settings: GPSettings) -> None:
-    if rows.y is None or not np.isfinite(rows.X).all():
+    if rows.y is None or rows.text or not np.isfinite(rows.X).all():
         raise RequestError("training: every cell must be a finite number")
     if settings.preset == "table" and max(np.abs(rows.X).max(), np.abs(rows.y).max()) > _LARGEST:
         raise RequestError(f"training: values over {_LARGEST:g} cannot be squared. Rescale them.")

@@ -4,14 +4,15 @@ import re
 from dataclasses import replace
 from typing import ClassVar
 
-from permprune_core.text.builder import Symbol, constant_symbol, function_symbol
+from permprune_core.text.builder import Symbol, constant_symbol, function_symbol, literal_symbol
 from permprune_core.text.compiled import Grammar
 from permprune_core.text.dialect import Scope
-from permprune_core.text.names import NAME, QUOTED, LeftSide, in_quotes, is_quoted
+from permprune_core.text.names import NAME, QUOTED, LeftSide, in_quotes, is_quoted, unquoted
 from permprune_core.text.printer import Rank, Shape
 from permprune_core.text.tokens import MANTISSA, Parser, Pending, TextNotation, TokenError
 from permprune_core.trees.errors import TreeError, distinct_notices, quoted
 from permprune_core.trees.operators import meaning_of
+from permprune_core.trees.times import UNITS
 from permprune_core.trees.tree import Tree
 
 COMPARISONS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}
@@ -71,6 +72,9 @@ class InfixNotation(TextNotation):
             pending.append(Pending(self.PREFIXES[token], at, 1, self.PREFIX_RANK))
         elif self.opens_call(token):
             pending.append(Pending(self.function(token), at))
+        elif is_quoted(token) and self._is_a_literal(parser):
+            parser.nodes.append((literal_symbol(unquoted(token, ())), 0))
+            return True
         elif self.LEAF_START.match(token) or token in self._bare_names or is_quoted(token):
             parser.nodes.append((self.leaf(token), 0))
             return True
@@ -79,6 +83,16 @@ class InfixNotation(TextNotation):
         elif token != "+":
             raise parser.unexpected("a name or a number")
         return False
+
+    def _is_a_literal(self, parser: Parser) -> bool:
+        """Says whether a text in quotes is a category or a time, and not the name of a column."""
+        before, token, after = (parser.tokens[parser.at + step] for step in (-1, 0, 1))
+        call = parser.pending[-1].symbol if before == "," else None
+        is_a_column = unquoted(token, ()).casefold() in map(str.casefold, self.scope.columns)
+        if before in ("==", "!=") or (call and call.operator.name in UNITS):
+            follows_a_literal = parser.nodes[-1][0].is_literal
+            return not follows_a_literal and (token[0] == '"' or not is_a_column)
+        return after in ("==", "!=") and not is_a_column
 
     def _is_signed_number(self, tokens: list[str], at: int) -> bool:
         """Says whether a minus is part of a number. Python's `-2^x` negates the power instead."""

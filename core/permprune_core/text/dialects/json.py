@@ -9,10 +9,11 @@ from permprune_core.text import builder
 from permprune_core.text.dialect import Notation, Scope
 from permprune_core.text.dialects import decision_trees
 from permprune_core.text.dialects.decision_trees import json_number, read_number, read_numbered
+from permprune_core.text.names import unquoted
 from permprune_core.trees.decision_tree import DecisionTree
 from permprune_core.trees.errors import TreeError, quoted
 from permprune_core.trees.operators import CONSTANT, OWN, TABLE, VARIABLE, meaning_of
-from permprune_core.trees.tree import ABSENT, BOOLEAN, Tree, prefix_order
+from permprune_core.trees.tree import ABSENT, BOOLEAN, LABEL, Tree, prefix_order
 
 VERSION = 1
 
@@ -37,14 +38,16 @@ class JsonNotation(Notation):
             case {"constant": value, **others} if not others:
                 value = value if isinstance(value, bool) else read_number(value)
                 return builder.constant_symbol(None, value), 0
+            case {"label": str(text), **others} if not others:
+                return builder.literal_symbol(text), 0
             case {"variable": name, **others} if not others:
                 return self.scope.column(name), 0
             case {"op": name, **others} if others.keys() <= {"arity", "threshold", "fallback"}:
                 return self._read_operator(name, others)
         raise TreeError(
             "syntax",
-            "a node is an object with `constant`, or `variable`, or `op` and optionally "
-            "`arity`, `threshold` and `fallback`.",
+            "a node is an object with `constant`, `label` or `variable`, or with `op` and "
+            "optionally `arity`, `threshold` and `fallback`.",
         )
 
     def _read_operator(self, name: object, fields: dict[Any, Any]) -> builder.SymbolNode:
@@ -71,7 +74,9 @@ def to_json(tree: Tree, scope: Scope, as_sent: bool = False) -> dict[str, Any]:
     prefix = tree.nodes.take(prefix_order(tree.nodes))
     nodes: list[dict[str, Any]] = []
     for op, kind, arity, _, _, label, column, value, threshold in prefix.tolist():
-        if op == CONSTANT:
+        if op == CONSTANT and kind == LABEL:
+            nodes.append({"label": unquoted(str(scope.labels.texts[label]), ())})
+        elif op == CONSTANT:
             nodes.append({"constant": bool(value) if kind == BOOLEAN else json_number(value)})
         elif op == VARIABLE:
             is_spelt = as_sent and label != ABSENT

@@ -9,7 +9,15 @@ from typing import ClassVar
 
 from permprune_core.text.builder import Symbol, constant_symbol
 from permprune_core.text.dialects.infix import BINARY, InfixNotation, Respelt
-from permprune_core.text.names import NAME, QUOTED, LeftSide, is_quoted, unsolved_left_side_error
+from permprune_core.text.names import (
+    NAME,
+    QUOTED,
+    LeftSide,
+    indexed_name,
+    is_quoted,
+    unquoted,
+    unsolved_left_side_error,
+)
 from permprune_core.text.printer import Rank
 from permprune_core.text.tokens import COMMENT, MANTISSA, TokenError, also_an_expression
 from permprune_core.trees.errors import TreeError, notice, quoted
@@ -80,7 +88,8 @@ class TypedNotation(InfixNotation):
         first, last = self._after_the_left_side(tokens), len(tokens) - 1
         if self._means_eulers_number(tokens[first:]):
             tokens = ["math.e" if token == "e" else token for token in tokens]
-        numbers = range(first, last - (tokens[last - 1] == ";"))
+        tokens = self._with_indexed_parameters(tokens, first) if self.has_parameters else tokens
+        numbers = [at for at in range(first, last - (tokens[last - 1] == ";")) if tokens[at]]
         plain = [(each, at) for at in numbers for each in self._plain_tokens(tokens, at)]
         plain = self._in_round_brackets(plain)
         if "~" in tokens[:first] or any(token.rstrip(" (") in _CALLS_OF_R for token in tokens):
@@ -108,6 +117,35 @@ class TypedNotation(InfixNotation):
             if is_of_r or token in _EQUALS:
                 return at + 1
         return 0
+
+    def _with_indexed_parameters(self, tokens: list[str], first: int) -> list[str]:
+        """Makes one token of each parameter such as `A[Type, Treatment]`, and blanks its rest."""
+        tokens = tokens.copy()
+        for at, token in enumerate(tokens[first:], first):
+            name, bracket, step = (each.strip() for each in token.partition("["))
+            if not (bracket and name.isidentifier()) or self._is_named(name):
+                continue
+            if step == "k]" and "k" in self.scope.columns:
+                tokens[at] = indexed_name(name, [self.scope.columns["k"]])
+            elif not step and "]" in tokens[at:] and not self._is_function_in_brackets(name):
+                end = tokens.index("]", at)
+                if (end - at) % 2 or set(tokens[at + 2 : end : 2]) - {","}:
+                    problem = f"{quoted(name)} is no function, so its brackets must list columns."
+                    raise TokenError(at, problem)
+                columns = [self._index(tokens, place) for place in range(at + 1, end, 2)]
+                tokens[at : end + 1] = [indexed_name(name, columns), *[""] * (end - at)]
+        return tokens
+
+    def _is_function_in_brackets(self, name: str) -> bool:
+        """Says whether `name[` opens a call, as Mathematica's `Exp[` does but `gamma[` does not."""
+        return self._is_function(name) and (name != "gamma" or name in self.scope.operators)
+
+    def _index(self, tokens: list[str], at: int) -> int:
+        name = unquoted(tokens[at], self.scope.columns) if is_quoted(tokens[at]) else tokens[at]
+        try:
+            return self.scope.column(name).column
+        except TreeError as error:
+            raise TokenError(at, error) from None
 
     def _plain_tokens(self, tokens: list[str], at: int) -> list[str]:
         """Returns the plain tokens that one stands for."""

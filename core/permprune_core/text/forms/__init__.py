@@ -19,9 +19,9 @@ from permprune_core.text.forms.python import PythonProgram
 from permprune_core.text.forms.rules import to_rules
 from permprune_core.text.forms.sympy import to_sympy_text
 from permprune_core.trees.decision_tree import DecisionTree, Split
-from permprune_core.trees.operators import CODES, CONSTANT, OWN, VARIABLE
+from permprune_core.trees.operators import CODES, OWN, VARIABLE
 from permprune_core.trees.table import Ranges
-from permprune_core.trees.tree import NUMBER, Tree
+from permprune_core.trees.tree import NUMBER, Tree, are_constants
 
 OutputFormat = Literal["infix", "latex", "sympy", "excel", "rules", "json", "python", "c"]
 _FLOAT32_STEP = 2.0**-23
@@ -48,7 +48,7 @@ class Printing:
         is_kept = is_exponent & (nodes["value"] == np.rint(nodes["value"]))
         if keeps_fractions:
             is_kept |= [bool(as_fraction(abs(value))) for value in nodes["value"].tolist()]
-        own = (nodes["op"] == CONSTANT) & ~is_kept
+        own = are_constants(nodes) & ~is_kept
         nodes["value"][own] = [float(f"{value:.{self.digits}g}") for value in nodes["value"][own]]
         return replace(tree, nodes=nodes)
 

@@ -9,6 +9,7 @@ from permprune_core.text.forms.program import Program
 from permprune_core.trees.decision_tree import Split, classes_of
 from permprune_core.trees.labels import Key, Label, canonical
 from permprune_core.trees.operators import FUNCTIONS
+from permprune_core.trees.times import is_clock
 
 # What the table's C expressions call beside math.h, as parameters and result.
 _HELPERS = {
@@ -40,6 +41,9 @@ class CProgram(Program):
     def number(self, value: float) -> str:
         return repr(float(value)).replace("inf", "INFINITY").replace("nan", "NAN")
 
+    def code(self, column: int, category: str) -> float:
+        return _codes(self.categories[column].values())[canonical(category)]
+
     def operator_source(self, name: str) -> str:
         operator = FUNCTIONS[name]
         source = operator.guarded_in_c(operator.c, "fallback").replace("NOT_A_NUMBER", "NAN")
@@ -60,6 +64,9 @@ class CProgram(Program):
             yield f"That is {_legend(classes)}."
         yield "x has these columns, with NAN for a missing value:"
         legends = {self.places[at]: _legend(own.values()) for at, own in self.categories.items()}
+        for column, origin in self.origins.items():
+            start = "midnight" if is_clock(origin) else "1970 (Unix time)"
+            legends[self.places[column]] = f"seconds since {start}"
         for place, name in enumerate(self.names):
             legend = f", as {legends[place]}" if place in legends else ""
             yield f"  x[{place}] {_harmless(name)}{legend}"

@@ -9,17 +9,25 @@ from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects.decision_trees import kept_splits
 from permprune_core.text.dialects.excel import NoCellError, check_draft, defined_name, within_limits
 from permprune_core.text.dialects.infix import BINARY
-from permprune_core.text.forms.named_nodes import SIGNS, NamedNode, named_nodes, number_text
+from permprune_core.text.forms.named_nodes import (
+    SIGNS,
+    NamedNode,
+    named_nodes,
+    number_text,
+    word_of,
+)
 from permprune_core.text.forms.sympy import Translator
 from permprune_core.text.printer import Rank
 from permprune_core.trees.decision_tree import DecisionTree, Split
 from permprune_core.trees.errors import quoted
 from permprune_core.trees.labels import Label, canonical
+from permprune_core.trees.times import UNITS, is_clock, seconds_of
 from permprune_core.trees.tree import Tree
 
 _BETWEEN = {"add": " + ", "sub": " - ", "mul": " * ", "div": " / ", "pow": "^"}
 _BETWEEN |= {"Lt": " < ", "Le": " <= ", "Gt": " > ", "Ge": " >= ", "Eq": " = ", "Ne": " <> "}
 _RENAMED = {"log": "LN", "floor": "INT"}
+_DAY, _DAYS_BEFORE_1970 = UNITS["days_since"], 25569
 _LONGEST_TEXT = 255  # characters, between a formula's quotes
 _LARGEST_NUMBER = 9.99e307  # that a formula may spell
 
@@ -52,9 +60,19 @@ class _Cell:
             raise NoCellError(f"Excel would take {quoted(other)} and {quoted(name)} for one name")
         return _Text(spelt)
 
+    def literal(self, node: NamedNode) -> _Text:
+        """Writes a category, or a time as the number of days that a spreadsheet holds for it."""
+        assert node.literal
+        if seconds_of(text := node.literal.text) is None:
+            return _Text(self.label(word_of(node) or _as_in_a_cell(text)))
+        return self.number(node.value / _DAY + (0 if is_clock(text) else _DAYS_BEFORE_1970))
+
     def call(self, name: str, operands: list[_Text]) -> _Text:
         (first, *rest), texts = operands, [each.text for each in operands]
         check_draft(sum(map(len, texts)))
+        if name in ("Eq", "Ne") and any(text.startswith('"') for text in texts):
+            exact = f"EXACT({', '.join(texts)})"  # the sign = would ignore the letter case
+            return _Text(exact if name == "Eq" else f"NOT({exact})")
         if sign := _BETWEEN.get(name):
             rank = BINARY[SIGNS[name.lower()]]
             start = first.above(rank - (rank in (Rank.SUM, Rank.PRODUCT)))
@@ -74,6 +92,13 @@ class _Cell:
     def defined(self, node: NamedNode, operands: list[_Text]) -> _Text:
         if node.op == "log10":
             return self.call("log10", operands)
+        if node.op in UNITS and node.literal:
+            days, seconds = self.call("sub", operands), UNITS[node.op]
+            if seconds > _DAY:
+                return self.call("div", [days, self.number(seconds / _DAY)])
+            return (
+                days if seconds == _DAY else self.call("mul", [days, self.number(_DAY / seconds)])
+            )
         return Translator(self).spell_out(node, operands)
 
     def label(self, label: Label) -> str:

@@ -12,6 +12,7 @@ from permprune_core.text.forms.named_nodes import NamedNode, body_of, fold, name
 from permprune_core.text.printer import Pieces, Rank, flattened, separated
 from permprune_core.trees.fractions import Fraction, fractions_near
 from permprune_core.trees.operators import FUNCTIONS, PARAMETERS
+from permprune_core.trees.times import UNITS
 from permprune_core.trees.tree import Tree
 
 PLAIN_NOTE = r"\qquad \text{(protected operators are shown plainly, as no guard fires on the data)}"
@@ -207,6 +208,8 @@ def _leaf(node: NamedNode) -> _Quotient:
     if node.op == "variable":
         name = latex_name(node.name)
         return _Quotient([_Factor(name, is_text=name.startswith(r"\text"))])
+    if node.literal:
+        return _single(_text(node.literal.text))
     return _single(_text(str(bool(node.value)).lower())) if node.boolean else _number(node.value)
 
 
@@ -237,7 +240,7 @@ class _Writer:
             if bound and node.op == "variable":
                 return bound[node.column]
             part = self._apply(node, operands) if operands else _leaf(node)
-            key = (node._replace(column=0), *[identity for _, identity in operands])
+            key = (node._replace(column=0, literal=None), *[identity for _, identity in operands])
             identity = self._identities.setdefault(key, len(self._identities))
             if len(part.above) == 1 and not part.below and part.above[0].identity < 0:
                 part = part._replace(above=[part.above[0]._replace(identity=identity)])
@@ -260,6 +263,9 @@ class _Writer:
             return _Quotient([base._replace(pieces=pieces, rank=Rank.POWER)])
         if op == "expm1":  # its definition is for computing, and no reader would know it
             return self._apply(node._replace(op="exp"), subtrees).plus(_number(-1.0))
+        if op in UNITS and node.literal:
+            unit = _single(_text(f"1 {op.removesuffix('s_since')}"))
+            return first.plus(rest[0].negated()).times(unit.inverted())
         if op == "piecewise":
             return _cases(operands)
         if op == "if_then_else":

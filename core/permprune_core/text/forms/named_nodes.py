@@ -9,8 +9,10 @@ import numpy as np
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects import DIALECTS
 from permprune_core.text.dialects.infix import ARITHMETIC, COMPARISONS, InfixNotation, variable_text
+from permprune_core.text.literals import Literal, literals_of, spelling_of
 from permprune_core.text.printer import print_trees
 from permprune_core.trees.definition import Definition
+from permprune_core.trees.labels import by_value
 from permprune_core.trees.operators import FUNCTIONS, PARAMETERS, TABLE, Protection
 from permprune_core.trees.tree import ABSENT, BOOLEAN, Batch, Tree
 
@@ -31,18 +33,29 @@ class NamedNode(NamedTuple):
     protection: Protection | None
     defined_by: Definition | None
     column: int
+    literal: Literal | None = None  # on a literal, its column, and the operator that joins them
 
 
 def named_nodes(tree: Tree, scope: Scope) -> Iterator[NamedNode]:
     """Yields the tree's nodes in postfix order."""
     labels = tree.labels.texts if tree.labels else ()
-    for code, kind, arity, _, _, label, column, value, threshold in tree.nodes.tolist():
+    literals = {each.parent - step: each for each in literals_of(tree) for step in range(3)}
+    for at, node in enumerate(tree.nodes.tolist()):
+        code, kind, arity, _, _, label, column, value, threshold = node
         op, protection = TABLE[code].name, TABLE[code].protection and Protection(threshold, value)
         name = str(labels[label]) if arity and labels and label != ABSENT else ""
         if op == "variable":
             name = scope.shown_name(column)
         defined_by = scope.definition_of(code, column) if op == "own" else None
-        yield NamedNode(op, arity, name, value, kind == BOOLEAN, protection, defined_by, column)
+        is_boolean, literal = kind == BOOLEAN, literals.get(at)
+        yield NamedNode(op, arity, name, value, is_boolean, protection, defined_by, column, literal)
+
+
+def word_of(node: NamedNode) -> str:
+    """Returns the text of a node's literal, unless that is a number or the origin of a time."""
+    literal = node.literal
+    is_a_word = literal and not literal.is_time and isinstance(by_value(literal.text), str)
+    return literal.text if literal and is_a_word else ""
 
 
 def fold(postfix: Iterable[NamedNode], combine: Callable[[NamedNode, list[T]], T]) -> T:
@@ -92,6 +105,8 @@ def infix_with_texts(tree: Tree, texts: list[str]) -> str:
 
 
 def infix_spelling(node: NamedNode, scope: Scope) -> str:
+    if node.op == "constant" and node.literal:
+        return spelling_of(node.literal.text)
     if node.op == "constant":
         text = str(bool(node.value)) if node.boolean else number_text(node.value)
         return scope.unlike_any_column(text, node.value)

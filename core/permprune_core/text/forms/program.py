@@ -11,12 +11,13 @@ from permprune_core.text.dialect import Scope, Unit
 from permprune_core.text.dialects.decision_trees import kept_splits
 from permprune_core.text.dialects.infix import BINARY
 from permprune_core.text.forms.named_nodes import SIGNS, NamedNode, body_of, fold, named_nodes
+from permprune_core.text.literals import literals_of
 from permprune_core.text.printer import Rank
 from permprune_core.trees.decision_tree import DecisionTree, Split
 from permprune_core.trees.labels import Key, Label, canonical
 from permprune_core.trees.operators import FUNCTIONS, PARAMETERS, VARIABLE
 from permprune_core.trees.table import Ranges
-from permprune_core.trees.tree import Tree
+from permprune_core.trees.tree import LABEL, Tree
 
 _LONGEST = 60  # characters in a part of a statement; this also keeps the nesting shallow
 
@@ -50,6 +51,15 @@ class Program(ABC):
         if isinstance(tree, DecisionTree):
             self.ranges, self.result = {}, "the class" if tree.model.classes else "the value"
             self._number_nodes(tree)
+        self.origins: dict[int, str] = {}  # for each column of times
+        for literal in literals_of(tree):
+            if literal.is_time:
+                self.origins[literal.column] = literal.text
+            else:
+                known = self.categories.setdefault(literal.column, {})
+                known.setdefault(canonical(literal.text), literal.text)
+        labelled = {*self.categories, *self.origins}
+        self.ranges = {c: ends for c, ends in self.ranges.items() if c not in labelled}
         if scope.target_is_transformed:
             self.result += ", as the model's target transformer sees it"
 
@@ -68,6 +78,19 @@ class Program(ABC):
 
     @abstractmethod
     def number(self, value: float) -> str: ...
+
+    @abstractmethod
+    def code(self, column: int, category: str) -> float:
+        """Returns the number by which the program knows a category."""
+
+    def reads_as_a_number(self, column: int) -> bool:
+        nodes = self.tree.nodes
+        is_read = (nodes["op"] == VARIABLE) & (nodes["column"] == column)
+        return column in self.origins or bool((nodes["type"][is_read] != LABEL).any())
+
+    def code_variable(self, column: int) -> str:
+        """Returns the name of the variable that holds the codes of a column's categories."""
+        return f"x{column}"
 
     @abstractmethod
     def operator_source(self, name: str) -> str:
@@ -128,6 +151,10 @@ class _Body:
         return fold(postfix, self._combine).text
 
     def _combine(self, node: NamedNode, operands: list[_Value]) -> _Value:
+        if (literal := node.literal) and not (literal.is_time or operands):
+            if node.op == "variable":
+                return _Value(self._program.code_variable(literal.column))
+            return self._literal(self._program.code(literal.column, literal.text))
         if node.op == "constant":
             return self._literal(node.value)
         if node.op == "variable":

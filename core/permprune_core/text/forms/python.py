@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from permprune_core.text.forms.program import Program
+from permprune_core.text.literals import columns_looked_up
 from permprune_core.trees.decision_tree import Split
 from permprune_core.trees.labels import Key, by_value, canonical
 from permprune_core.trees.operators import FUNCTIONS, PARAMETERS
@@ -64,6 +65,22 @@ def category_code(cell, by_spelling, by_value):
         return by_spelling[value]
     return np.nan if "_" in text else by_value.get(value, np.nan)'''
 
+_REFUSE_UNKNOWN = """\
+def refuse_unknown(cells, name):
+    for cell in cells:
+        if str(cell).strip() not in ("", "None", "nan", "<NA>"):
+            raise ValueError(f"The formula never saw the category {cell!r} of {name!r}")"""
+_SECONDS = '''\
+def seconds(cell):
+    """Gives the seconds since midnight for a clock time, and since 1970 for an ISO date."""
+    text = str(cell).strip()
+    if text in ("", "None", "nan", "NaT", "<NA>"):
+        return np.nan
+    if "-" not in text and ":" in text:
+        return sum(float(part) * unit for part, unit in zip(text.split(":"), (3600, 60, 1)))
+    moment = datetime.datetime.fromisoformat(text)
+    return moment.replace(tzinfo=moment.tzinfo or datetime.timezone.utc).timestamp()'''
+
 
 class PythonProgram(Program):
     NUMBER_TYPE = "np.float64"  # Python's own floats would raise an error on a division by zero
@@ -75,22 +92,31 @@ class PythonProgram(Program):
             constants.append(f"# The formula was checked only within these.\nRANGES = {ranges!a}")
         if self.predictions:
             constants += self._tables()
+        if lookups := [f"{at}: {_lookups(list(own))!a}," for at, own in self.categories.items()]:
+            constants.append(f"CATEGORIES = {{\n{_indented(lookups)}\n}}")
         lines = self._routing() if self.predictions else self._formula()
-        imports = "import numpy as np"
-        if any("math." in each for each in self.functions.values()):
-            imports = f"import math\n\n{imports}"
-        head = "\n\n".join(['"""A model from permprune."""', imports, *constants])
+        used = [
+            m for m in ("datetime", "math") if any(f"{m}." in f for f in self.functions.values())
+        ]
+        imports = "".join(f"import {module}\n" for module in used) + "\nimport numpy as np"
+        head = "\n\n".join(['"""A model from permprune."""', imports.lstrip(), *constants])
         numbered = [f"x{place + self.scope.first_position}" for place in range(len(self.names))]
         are_named = self.names != numbered if self.scope.given_names else self.scope.names
         predict = _PREDICT.format(
             result=self.result,
-            as_objects=", dtype=object" if self.categories else "",
+            as_objects=", dtype=object" if self.categories or self.origins else "",
             enough="any" if are_named else "all",  # a frame's own x1 need not be ours
         )
         return "\n\n\n".join([head, *self.functions.values(), predict + _indented(lines)]) + "\n"
 
     def number(self, value: float) -> str:
         return _text(value)
+
+    def code(self, column: int, category: str) -> float:
+        return list(self.categories[column]).index(canonical(category))
+
+    def code_variable(self, column: int) -> str:
+        return f"codes{column}"
 
     def operator_source(self, name: str) -> str:
         return FUNCTIONS[name].python or _traced_source(name)
@@ -99,38 +125,47 @@ class PythonProgram(Program):
         return f"def {name}({', '.join(parameters)}):\n" + _indented([*lines, f"return {result}"])
 
     def _numbers(self, column: int) -> str:
+        if column in self.origins:
+            self.functions["seconds"] = _SECONDS
+            return f"np.array([seconds(cell) for cell in X[:, {self.places[column]}]])"
         return self.scaled(column, f"X[:, {self.places[column]}].astype(float)")
+
+    def _codes(self, column: int) -> str:
+        self.functions["category_code"] = _CATEGORY_CODE
+        code = f"category_code(cell, *CATEGORIES[{column}])"
+        return f"np.array([{code} for cell in X[:, {self.places[column]}]])"
 
     def _formula(self) -> list[str]:
         assignments, result = self.statements()
         # A user's operator may ignore its operands, and so give one number for all the rows.
         if not self.places or any(name.startswith("own_") for name in self.functions):
             result = f"np.full(len(X), {result})"
-        inputs = [f"x{column} = {self._numbers(column)}" for column in self.places]
+        inputs = [
+            f"x{at} = {self._numbers(at)}" for at in self.places if self.reads_as_a_number(at)
+        ]
+        inputs += [f"{self.code_variable(at)} = {self._codes(at)}" for at in self.categories]
+        for at in sorted(columns_looked_up(self.tree)):
+            self.functions["refuse_unknown"] = _REFUSE_UNKNOWN
+            cells, name = f"X[:, {self.places[at]}]", f"COLUMNS[{self.places[at]}]"
+            inputs.append(f"refuse_unknown({cells}[np.isnan({self.code_variable(at)})], {name})")
         return [*inputs, *assignments, f"return {result}"]
 
     def _routing(self) -> list[str]:
         by_cuts = {column for split, column, _ in self.splits.values() if split.cuts}
         columns = [f"    {column}: {self._numbers(column)}," for column in sorted(by_cuts)]
-        for at in self.categories:
-            self.functions["category_code"] = _CATEGORY_CODE
-            codes = f"[category_code(cell, *CATEGORIES[{at}]) for cell in X[:, {self.places[at]}]]"
-            columns.append(f'    "codes of {at}": np.array({codes}),')
+        columns += [f'    "codes of {at}": {self._codes(at)},' for at in self.categories]
         return ["columns = {", *columns, "}", *_ROUTING.splitlines(), "return PREDICTIONS[leaves]"]
 
     def _tables(self) -> list[str]:
         splits = _indented(f"{node}: {self._split(*each)}," for node, each in self.splits.items())
         predictions = _indented(f"{each!a}," for each in self.predictions)
         is_mixed = len({isinstance(each, str) for each in self.predictions}) > 1
-        tables = [
+        return [
             "# By node: its column, its test, each branch's condition and child, and the child for "
             "a\n# missing value. The first condition that holds decides.\n"
             f"SPLITS = {{\n{splits}\n}}",
             f"PREDICTIONS = np.array([\n{predictions}\n]{', dtype=object' if is_mixed else ''})",
         ]
-        if lookups := [f"{at}: {_lookups(list(own))!a}," for at, own in self.categories.items()]:
-            tables.append(f"CATEGORIES = {{\n{_indented(lookups)}\n}}")
-        return tables
 
     def _split(self, split: Split, column: int, children: list[int]) -> str:
         key, test = str(column), "float32 <=" if split.float32 else "<="

@@ -6,7 +6,14 @@ from collections.abc import Iterable, Sequence
 from typing import Generic, Protocol, TypeVar
 
 from permprune_core.text.dialect import Scope
-from permprune_core.text.forms.named_nodes import NamedNode, body_of, fold, named_nodes, number_text
+from permprune_core.text.forms.named_nodes import (
+    NamedNode,
+    body_of,
+    fold,
+    named_nodes,
+    number_text,
+    word_of,
+)
 from permprune_core.text.printer import Pieces, flattened, separated
 from permprune_core.trees.operators import FUNCTIONS, PARAMETERS
 from permprune_core.trees.tree import Tree
@@ -25,6 +32,7 @@ class PartMaker(Protocol[T]):
 
     def number(self, value: float | bool) -> T: ...
     def symbol(self, name: str) -> T: ...
+    def literal(self, node: NamedNode, /) -> T: ...
     def call(self, name: str, operands: list[T]) -> T: ...
     def undefined(self, name: str, operands: list[T]) -> T: ...
     def defined(self, node: NamedNode, operands: list[T], /) -> T: ...
@@ -41,6 +49,8 @@ class Translator(Generic[T]):
         maker = self._maker
 
         def combine(node: NamedNode, operands: list[tuple[T, bool]]) -> tuple[T, bool]:
+            if node.op == "constant" and node.literal:
+                return maker.literal(node), False
             if node.op == "constant":
                 return maker.number(bool(node.value) if node.boolean else node.value), node.boolean
             if node.op == "variable":
@@ -89,6 +99,9 @@ class _SympyText:
 
     def symbol(self, name: str) -> Pieces:
         return name if _SAFE_NAME.fullmatch(name) else f"Symbol({name!r})"
+
+    def literal(self, node: NamedNode) -> Pieces:
+        return f"Symbol({word!r})" if (word := word_of(node)) else self.number(node.value)
 
     def call(self, name: str, operands: list[Pieces]) -> Pieces:
         opening = _OPENINGS.get(name) or f"{name}("

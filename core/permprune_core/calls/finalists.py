@@ -1,0 +1,138 @@
+"""The best formulas for a table alone: rounded, with errors, and tested against each other."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from permprune_core.calls.ranking import RowLosses, p_of_being_worse, weighted_losses
+from permprune_core.discovering.contest import Contest, Entry, are_held
+from permprune_core.fitting.descent import exponents, problem_of
+from permprune_core.fitting.fit import fits_of
+from permprune_core.pruning.engine import compare_losses
+from permprune_core.refining.errors import fits_with_errors
+from permprune_core.refining.rounding import rounded_and_tidied
+from permprune_core.stats.series import Series, in_blocks
+from permprune_core.text.literals import columns_looked_up
+from permprune_core.trees.arrays import Bools, Floats, Records
+from permprune_core.trees.tree import Batch
+
+_CLEARLY = 0.01  # the p-value at which a formula must yield to the straight line
+# In nodes: a misfit that rules a formula out, and a score that no single row could make up.
+_FAR_WORSE, _OUT_OF_REACH = 2, 6
+
+
+@dataclass(eq=False)
+class Finalist:
+    entry: Entry
+    nodes: Records  # rounded
+    errors: Floats  # of its constants
+    uncertainty: dict[str, Any] | None
+    excess: float
+    series: Series | None
+    losses: RowLosses
+
+
+class Finalists:
+    """The front of a contest, from the best score down. `answer` is the one to give."""
+
+    def __init__(self, contest: Contest) -> None:
+        self.contest, self.options, entries = contest, contest.context.options, contest.front()
+        columns, rows = contest.columns, contest.rows
+        batch = columns.batch_of([each.tree for each in entries])
+        vocabularies, positive = {0: columns.vocabulary}, contest.context.positive_columns
+        is_line = np.array([each is contest.line for each in entries])
+        is_held = are_held(batch) & ~is_line[batch.tree]
+        batch = rounded_and_tidied(
+            contest.goal, batch, is_held, vocabularies, positive, batch.longest
+        )
+        looked_up = {c for at in range(len(batch)) for c in columns_looked_up(batch.tree_at(at))}
+        self._tested = in_blocks(rows, contest.scorer.series)
+        # A formula with constants for each group cannot be judged on a group that it has not seen.
+        self._left_out = (
+            replace(rows, groups=None)
+            if rows.has_categories_of_one_group(looked_up)
+            else self._tested
+        )
+        distinct: dict[bytes, Finalist] = {}
+        for at, entry in enumerate(entries):
+            own = batch.tile(slice(at, at + 1))
+            if (key := own.nodes.tobytes()) not in distinct:
+                distinct[key] = self._finalist(entry, own)
+            if entry is contest.line:
+                self.line = distinct[key]
+        self.all = list(distinct.values())
+        self.answer = next(each for each in self.all if not self._is_clearly_worse(each))
+
+    def _finalist(self, entry: Entry, formula: Batch) -> Finalist:
+        contest, backend, loss = self.contest, self.contest.context.backend, self.options.loss
+        rows = contest.rows
+        is_zero = are_held(formula) & (formula.nodes["value"] == 0) & (len(formula.nodes) > 1)
+        [fit] = fits_with_errors(
+            backend, rows, loss, formula, is_zero, exponents(formula), formula.longest
+        )
+        fit = replace(fit, is_rounded=True, noise=contest.noise)
+        [outputs] = contest.context.outputs(formula, rows.X)
+        [plain] = fits_of(
+            backend, self._left_out, loss, problem_of(formula, False, formula.longest)
+        )
+        losses = weighted_losses(np.array([plain.left_out_outputs(outputs), outputs]), rows, loss)
+        evidence = fit.constant_errors(), fit.uncertainty(), fit.excess, fit.series
+        return Finalist(entry, formula.nodes, *evidence, RowLosses(*losses))
+
+    def _is_clearly_worse(self, finalist: Finalist) -> bool:
+        """Returns whether the rows show it to be worse than the line, by more than the margin."""
+        pair = [self.line.losses, finalist.losses]
+        line, own = (each.left_out.mean() for each in pair)
+        if finalist is self.line or own <= (1 + self.options.margin) * line + self._slack:
+            return False
+        return bool(self._p_of_being_worse(pair, 0)[1] <= _CLEARLY)
+
+    @property
+    def _slack(self) -> float:
+        return self.contest.rows.least_loss(self.options.loss)
+
+    def _p_of_being_worse(self, losses: list[RowLosses], best: int) -> Floats:
+        is_tested = np.array([each.as_fitted.mean() > self._slack for each in losses])
+        is_tested[best] = False
+        backend = self.contest.context.backend
+        return p_of_being_worse(backend, losses, best, is_tested, self._tested, self.options)
+
+    def are_ruled_out(self) -> Bools:
+        """Returns whether each is worse than the answer by a test or, as few rows allow, by far."""
+        p = self._p_of_being_worse([each.losses for each in self.all], self.all.index(self.answer))
+        best, price = self.answer.entry, self.contest.scorer.price
+        gaps = [min(e.entry.misfit - best.misfit, e.entry.score - best.score) for e in self.all]
+        return np.asarray((p <= self.options.alpha) | (np.array(gaps) > _FAR_WORSE * price))
+
+    def against_the_line(self) -> tuple[Floats, Floats]:
+        """Returns p and q-values that are small for a loss within the margin of the line's."""
+        figures, is_other = np.zeros((2, len(self.all))), [e is not self.line for e in self.all]
+        if others := [each.losses.left_out for each in self.all if each is not self.line]:
+            backend, line = self.contest.context.backend, self.line.losses.left_out
+            groups = self._tested.group_codes.astype(np.float64)
+            figures[:, is_other] = compare_losses(
+                backend, line, np.array(others), self.options, groups
+            )
+        return figures[0], figures[1]
+
+    @np.errstate(all="ignore")
+    def expected_loss(self, chosen: Finalist) -> float:
+        """Returns the mean loss of each row under the formula that the other rows would choose."""
+        scorer, rows, codes = self.contest.scorer, self.contest.rows, self._left_out.group_codes
+        most = chosen.entry.score + _OUT_OF_REACH * scorer.price
+        rivals = [each for each in self.all if chosen.entry.score <= each.entry.score <= most]
+        rivals, scores = rivals if chosen is self.answer else [chosen], []
+        for each in rivals:
+            # Without a group, least squares lose the product of its two kinds of residual.
+            own, entry = each.losses, each.entry
+            shares = np.bincount(codes, np.sqrt(own.left_out * own.as_fitted)) / own.as_fitted.sum()
+            kept = np.clip(1 - np.nan_to_num(shares), 1e-3, 1) / (
+                1 - np.bincount(codes) / len(codes)
+            )
+            scores.append(
+                scorer.misfits(entry.loss * kept, entry.fitted) + scorer.price * entry.cost
+            )
+        picks = np.argmin(scores, axis=0)[codes]
+        losses = np.array([each.losses.left_out for each in rivals])[picks, np.arange(len(codes))]
+        return float(np.mean(losses / rows.unit_weights() if self.contest.noise else losses))

@@ -1,0 +1,130 @@
+"""What each column of a table alone is: a quantity, a time, a category, or only a label."""
+
+import re
+from collections.abc import Collection
+from typing import Literal
+
+import numpy as np
+
+from permprune_core.trees.arrays import Floats
+from permprune_core.trees.errors import TreeError, quoted
+from permprune_core.trees.labels import by_value
+from permprune_core.trees.table import Table
+
+Role = Literal["input", "time", "category", "label", "unused"]
+MOST_CATEGORIES = 50  # in one column, or in a pair
+_COUNTING = 0.9  # the share of a counter's steps that are in order; rows may have been removed
+
+_WORD = re.compile(r"[A-Z]?[^\W\d_A-Z]+|[A-Z]+(?![a-z])|#")
+_SYMBOL_OR_UNIT = re.compile(r"[^\W\d_]_?\d*|.*[(\[].+[)\]]", re.DOTALL)
+# Whole numbers under a name that ends so are labels, whatever their values.
+_LABELS = frozenset(
+    """# no nr id idx rownames rowname row obs record entry case code key serial name label run expt
+    experiment replicate rep batch lot block plot plate well group grp subject subj participant
+    patient person animal rat mouse chick plant tree seed sample specimen site station""".split()
+)
+# And under a name that has one of these, they are quantities.
+_QUANTITIES = frozenset(
+    """time year month week day hour minute min second sec age step epoch iteration generation
+    cycle period lag dose conc concentration count size length distance depth height load rank
+    order degree temp temperature speed voltage current mass weight""".split()
+)
+
+
+def roles_of(
+    table: Table, inputs: Collection[int] | None, categorical: Collection[int]
+) -> list[Role]:
+    """Returns each column's role. Stated `inputs` are the only ones, beside the categorical."""
+    roles = list[Role]()
+    for column in range(table.X.shape[1]):
+        is_stated = inputs is not None and column in inputs
+        if column in categorical:
+            roles.append(_as_a_label(table, column, is_stated=True))
+        elif not table.limits[0, column] < table.limits[1, column] or not (
+            is_stated or inputs is None
+        ):
+            roles.append("unused")
+        elif column in table.text:
+            roles.append(_of_text(table, column, is_stated))
+        elif not is_stated and _is_named_as_a_label(table, column):
+            roles.append(_as_a_label(table, column))
+        else:
+            roles.append("input")
+    counting = [at for at, role in enumerate(roles) if role == "input" and _only_counts(table, at)]
+    if inputs is None and len(counting) < roles.count("input") + roles.count("time"):
+        for column in counting:
+            roles[column] = _as_a_label(table, column)
+    return roles
+
+
+def is_a_flag(table: Table, column: int) -> bool:
+    """Returns whether a column of numbers holds only 0 and 1, and so can be a category as well."""
+    return bool(np.isin(_present(table, column), (0, 1)).all())
+
+
+def _present(table: Table, column: int) -> Floats:
+    values = table.X[:, column]
+    return values[~np.isnan(values)]
+
+
+def _name(table: Table, column: int) -> str:
+    return table.names[column].strip() if table.names else f"x{column}"
+
+
+def _words(table: Table, column: int) -> list[str]:
+    return [word.casefold() for word in _WORD.findall(_name(table, column))]
+
+
+def _of_text(table: Table, column: int, is_stated: bool) -> Role:
+    name = quoted(_name(table, column))
+    if times := table.times.get(column):
+        if times.doubt:
+            raise TreeError("not_a_number", f"in {name}, {times.doubt}")
+        return "time"
+    cells = [(row, cell) for row, cell in enumerate(table.text[column]) if cell is not None]
+    words = [(row, cell) for row, cell in cells if isinstance(by_value(cell), str)]
+    if not words:  # it has only `true` and `false`
+        return "input"
+    if 2 * len(words) < len(cells):
+        raise TreeError(
+            "not_a_number",
+            f"in row {words[0][0]}, {name} holds {quoted(words[0][1])}, which is not a number. If "
+            "the column holds categories, name it in `categorical`",
+        )
+    return _as_a_label(table, column, is_stated)
+
+
+def _as_a_label(table: Table, column: int, is_stated: bool = False) -> Role:
+    """Makes labels a category if they recur, so that a constant for each can be judged."""
+    values = _present(table, column)
+    count = len(np.unique(values))
+    if count < 2:
+        return "unused"
+    return (
+        "category"
+        if count <= min(MOST_CATEGORIES, len(values) - 1 if is_stated else len(values) / 2)
+        else "label"
+    )
+
+
+def _is_named_as_a_label(table: Table, column: int) -> bool:
+    words = _words(table, column)
+    words = words[:-1] if words[1:] and words[-1] in ("no", "nr", "num", "number") else words
+    is_named = (
+        bool(words)
+        and words[-1] in _LABELS
+        and (words[-1] == "id" or _QUANTITIES.isdisjoint(words))
+    )
+    return is_named and "per" not in words and not (_present(table, column) % 1).any()
+
+
+def _only_counts(table: Table, column: int) -> bool:
+    """Returns whether a column counts 1, 2, 3 down the rows, or down their runs or in each run."""
+    words = {word.removesuffix("s") for word in _words(table, column)}
+    if _SYMBOL_OR_UNIT.fullmatch(_name(table, column)) or words & _QUANTITIES:
+        return False
+    values = _present(table, column)
+    steps, first = np.diff(values), values[0]
+    is_counting = (steps == 0) | (steps == 1) | (values[1:] == first)
+    is_counting &= not (values % 1).any()
+    return bool(first in (0, 1) and is_counting.mean() >= _COUNTING and np.ptp(values) > 1)
