@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from permprune_core.backend.steps import LEADING_VECTORS, Problem, Rows, Targets
+from permprune_core.backend.steps import LEADING_VECTORS, LEAST_NEW, Outputs, Problem, Rows, Targets
 from permprune_core.text.forms.named_nodes import NamedNode, partials
 from permprune_core.trees.arrays import Floats, Ints, runs
 from permprune_core.trees.definition import Definition
@@ -22,7 +22,7 @@ from permprune_core.trees.operators import (
 )
 from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.tree import Batch
-from permprune_cpu.baseline import quietly, sums
+from permprune_cpu.baseline import predictions, quietly, sums
 from permprune_cpu.formulas import (
     apply,
     by_operator,
@@ -78,6 +78,16 @@ def gram(rows: Rows, prepared: Linearisation, chosen: Ints, constants: Floats) -
 
 def vectors(rows: Rows, prepared: Linearisation) -> Floats:
     return prepared.vectors
+
+
+@quietly
+def regress(rows: Rows, outputs: Outputs, firsts: Ints, vectors: Floats) -> Floats:
+    own, starts = predictions(rows, outputs).T, firsts[:-1]
+    whole, squares = vectors[starts] @ np.square(own), np.square(vectors @ own)
+    along = squares[starts + 1]
+    squares[starts] = squares[starts + 1] = 0
+    left = whole - np.add.reduceat(squares, starts)
+    return _finite_or_zero(np.where(left > LEAST_NEW * whole, along / left, 0.0))
 
 
 @quietly

@@ -9,6 +9,7 @@ from permprune_core.backend.steps import (
     LANES,
     LEADING_VECTORS,
     Descents,
+    Outputs,
     Problem,
     Rows,
     SolverOptions,
@@ -78,6 +79,17 @@ class KernelFitting:
 
     def vectors(self, rows: Rows, prepared: _Prepared) -> Floats:
         return self.device.download(prepared.vectors)[:, : rows.count]
+
+    def regress(self, rows: Rows, outputs: Outputs, firsts: Ints, vectors: Floats) -> Floats:
+        device, count, regressions = self.device, len(outputs.places), len(firsts) - 1
+        cells, shares = (
+            np.zeros((len(vectors), rows.stored.width)),
+            device.empty(regressions, count),
+        )
+        cells[:, : rows.count] = vectors
+        screened = (rows.stored.struct, count, outputs.matrix, outputs.places)
+        device.launch("regress", count, *screened, regressions, firsts, cells, shares)
+        return device.download(shares)
 
     def descend(
         self,

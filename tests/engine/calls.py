@@ -79,3 +79,16 @@ def linearised(backend, trees, rows, loss="squared", dialect="infix", notation=N
     evaluation = backend.formulas.evaluate(targets.rows, batch, None)
     values = backend.formulas.node_values(evaluation, batch.roots)
     return gram, steps.vectors(targets.rows, prepared), fitted.batch.nodes["value"], values
+
+
+def regressed(backend, formulas, rows, factor, others):
+    """Returns how far each formula times the factor lowers the squares that `others` leave."""
+    notation = notation_for("infix", rows)
+    batch, loaded = (
+        Batch.pack([notation.read(each).nodes for each in formulas]),
+        backend.load_points(rows.X),
+    )
+    basis = np.linalg.qr(others.T)[0].T
+    vectors = factor * np.array([factor, rows.y - basis @ rows.y @ basis, *basis])
+    outputs, firsts = backend.formulas.outputs(loaded, batch), np.array([0, len(vectors)])
+    return backend.fitting.regress(loaded, outputs, firsts, vectors)[0]

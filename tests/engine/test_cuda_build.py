@@ -19,7 +19,16 @@ from permprune_gpu import cuda_backend
 from permprune_gpu.cuda import COMPILER_OPTIONS, CudaDevice, cuda_source
 from permprune_gpu.formulas import load
 from permprune_gpu.source import kernel_parameters
-from tests.engine.calls import NUMPY, compare, evaluate, leaf_counts, linearised, prune, table
+from tests.engine.calls import (
+    NUMPY,
+    compare,
+    evaluate,
+    leaf_counts,
+    linearised,
+    prune,
+    regressed,
+    table,
+)
 from tests.engine.emulator.stand_in import StandInCuPy
 from tests.engine.test_decision_trees import leaf, tree_of
 
@@ -157,6 +166,7 @@ def small_jobs(backend):
     chain, its_rows = chain_of_terms(69, 20)
     results.append(prune(backend, [f"1e-3 * x7 + {chain}"], its_rows, permutations=200, margin=1))
     results += [each.tolist() for each in linearised(backend, [formula, "x / 3"], rows)]
+    results.append(regressed(backend, ["x * z", "1 / x"], rows, x, z[None]).round(9).tolist())
     ties = rng.integers(-2, 3, (2, 9)), rng.integers(-2, 3, (1, 1100))
     results += [compare(backend, 0 * d[0], d, permutations=256 * len(d)).tolist() for d in ties]
 

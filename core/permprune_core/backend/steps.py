@@ -40,6 +40,7 @@ DRIFT_FACTOR = 4.0  # how much further an edit may move the output on the probes
 HOIST_LEVELS = 64  # how far down a node looks for its closest descendant
 VECTORS_PER_TEST = 5  # its differences, and whatever a back end makes of them
 LEADING_VECTORS = 2  # of a linearised tree: the roots of its losses, and its residuals
+LEAST_NEW = 1e-8  # of a regressor's square; if the others leave less of it, that is rounding
 # The damping of a fit changes by these factors after a good and a bad step, within these limits.
 EASING, STIFFENING, LEAST_DAMPING, MOST_DAMPING = 0.1, 30.0, 1e-10, 1e3
 
@@ -289,6 +290,14 @@ class FitSteps(Protocol):
 
     def vectors(self, rows: Rows, prepared: Stored) -> Floats:
         """Returns the vectors that `gram` made, if every tree was chosen for it."""
+
+    def regress(self, rows: Rows, outputs: Outputs, firsts: Ints, vectors: Floats) -> Floats:
+        """Returns by regression and output how far it would lower the sum of squares.
+
+        The output times a factor is a further regressor. A regression's vectors begin at its
+        `firsts`, and are that factor times itself, times the residuals, and times each of the
+        other regressors, which are orthonormal. An output that is not finite gets 0.
+        """
 
 
 @runtime_checkable

@@ -264,3 +264,26 @@ KERNEL gram(i64 warp, Rows rows, Fits fits, const i64* chosen, const double* vec
     fill_gram(rows, vectors + fits.firsts[tree] * rows.width, own, order,
               matrices + warp / order * order * order);
 }
+
+// A warp owns one of the `count` vectors in `outputs`. The vectors of regression `r` begin at
+// `firsts[r]`, and are as `FitSteps.regress` says. They are 0 beyond the data rows.
+KERNEL regress(i64 warp, Rows rows, i64 count, const double* outputs, const i64* places,
+               i64 regressions, const i64* firsts, const double* vectors, double* shares) {
+    const double* own = outputs + places[warp] * rows.width;
+    const auto product = [&](i64 vector, bool is_squared) {
+        return sum_of_rows(rows, [&](i64 row, Reals& sums) {
+            View<double> a = view(own + row), b = view(vectors + vector * rows.width + row);
+            EACH_LANE sums[lane] += choose(is_squared, a[lane] * a[lane], a[lane]) * b[lane];
+        });
+    };
+    for (i64 r = 0; r < regressions; ++r) {
+        const double whole = product(firsts[r], true), along = product(firsts[r] + 1, false);
+        double left = whole;
+        for (i64 vector = firsts[r] + 2; vector < firsts[r + 1]; ++vector) {
+            const double known = product(vector, false);
+            left -= known * known;
+        }
+        const double share = choose(left > LEAST_NEW * whole, along * along / left, 0.0);
+        ONE_LANE(0) shares[r * count + warp] = finite_or(share, 0.0);
+    }
+}
