@@ -13,6 +13,8 @@ ON_REQUEST = (
     "refine",
     "public_laws",
     "real_ranges",
+    "table_alone",
+    "measured",
     "classic_laws",
     "guarantees",
     "measurements",
@@ -45,7 +47,7 @@ def main() -> None:
             print(f"The fresh models are in {module.evolved(arguments.folder)}.")
         elif part == "refine":
             module.report(import_module("benchmarks.fresh").evolved(arguments.folder))
-        elif part in ("public_laws", "real_ranges", "certified_fits"):
+        elif part in ("public_laws", "real_ranges", "measured", "certified_fits"):
             module.report(arguments.laws or parser.error(f"{part} needs --laws"))
         elif part == "speed":
             module.report(arguments.plot)

@@ -80,10 +80,14 @@ class Law:
         if not (is_short and self.error(formula) < as_it_stands):
             return False
         start = problem.constants(len(problem.free))[0]
-        shares = np.ones(len(start))  # of the start, as constants may be of any size
+        # Constants may be of any size, and one that lies within a far column moves on its scale.
+        shares, (lows, highs) = np.ones(len(start)), self.test.limits
+        is_a_place = np.isclose(np.abs(start)[:, None], np.abs(lows), 1e-4, 0)
+        is_a_place &= np.abs(lows) > 1e4 * (highs - lows)
+        units = np.where(is_a_place.any(axis=1), is_a_place @ (highs - lows) * 10, start)
 
         def errors(shares: Floats) -> Floats:
-            return self._errors(problem.holding((shares * start)[None]))
+            return self._errors(problem.holding((start + (shares - 1) * units)[None]))
 
         if len(start):
             limits = dict.fromkeys(("ftol", "xtol", "gtol"), 1e-15)

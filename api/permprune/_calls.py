@@ -285,7 +285,8 @@ def _compute_once(backend: Backend, request: Request, meter: Meter) -> Computed:
         training = request.training_table
         made = calls.refine(backend, job, training, request.options(), offered=request.offered())
     elif isinstance(request, FitRequest):
-        made = calls.fit(backend, job, training, request.options(), request.hints(), request.effort)
+        settings = request.options(), request.hints(), request.effort, request.laws
+        made = calls.fit(backend, job, training, *settings)
     else:
         made = calls.prune(backend, job, request.options())
     return Computed(warn_about_cells(made.results), replace(made, results=[]))
@@ -373,7 +374,7 @@ def _take_trees(made: Any, number: int) -> Trees:
 
 def _parse_trees(notation: Notation, source: object, fields: Result) -> Trees:
     """Returns the trees of a service's result, from its texts or by replaying its edits."""
-    if "parameters" in fields:
+    if "converged" in fields:
         fitted = notation.read(fields["tree"])
         return Trees(fitted, fitted)
     before = source if isinstance(source, Tree) else notation.read(source)

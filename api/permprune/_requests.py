@@ -45,6 +45,7 @@ from permprune_core.calls import Job
 from permprune_core.calls.discovering import all_rows
 from permprune_core.discovering.roles import Role, roles_of
 from permprune_core.fitting.form import Hint
+from permprune_core.laws.catalogue import MOST_LAWS, catalogue
 from permprune_core.refining.options import FitTarget, RefineOptions
 from permprune_core.text.definitions import is_signature, read_definitions
 from permprune_core.text.dialect import Notation, Scope
@@ -480,7 +481,25 @@ class _TrainedRequest(JudgedRequest):
         return value if isinstance(value, str | None) else MeasuredData.model_validate(value)
 
 
-class RefineRequest(Simplifying, _TrainedRequest):
+class _WithLaws(_TrainedRequest):
+    laws: dict[str, str] | None = Field(
+        None,
+        max_length=MOST_LAWS,
+        description='Laws of your own, beside the known ones, as in `{"Mine": "a * x / (b + x^2); '
+        'b > 0"}`. The inputs are `x`, `z`, or `t` if its zero is arbitrary.',
+    )
+
+    @field_validator("laws")
+    @classmethod
+    def _check_laws(cls, laws: dict[str, str] | None) -> dict[str, str] | None:
+        try:
+            catalogue(False, laws)
+        except TreeError as error:
+            raise ValueError(error.message) from None
+        return laws
+
+
+class RefineRequest(Simplifying, _WithLaws):
     CALL = "refine"
     model_config = ConfigDict(json_schema_extra={"examples": [_REFINE_EXAMPLE]})
 
@@ -519,6 +538,7 @@ class RefineRequest(Simplifying, _TrainedRequest):
         description="What your tool computes in. With `float32`, no formula is returned that would "
         "overflow or lose its accuracy there. That is the default for `operon` alone.",
     )
+    known_laws: bool = Field(True, description="Try the standard laws, and name any that is found.")
     inputs: Listed[str] | None = Field(
         None,
         description="For a table alone: the only columns that the formula may read, beside the "
@@ -620,6 +640,7 @@ class RefineRequest(Simplifying, _TrainedRequest):
             self,
             loss=Options.loss,
             choose=self.choose or ("suggested" if self.trees is None else "accepted"),
+            laws=catalogue(self.known_laws, self.laws),
             in_float32=outputs_in_float32 if is_narrow else None,
         )
 
@@ -645,7 +666,7 @@ class ParameterHint(Strict):
         return Hint(**{name: value for name, value in given.items() if value is not None})
 
 
-class FitRequest(_TrainedRequest):
+class FitRequest(_WithLaws):
     CALL = "fit"
     model_config = ConfigDict(json_schema_extra={"examples": [_FIT_EXAMPLE]})
 

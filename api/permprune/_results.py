@@ -205,6 +205,22 @@ class FittedConstant(_Pickled):
     category: str | None = optional_field("Only if it holds for one category: the name of that.")
 
 
+class Parameter(BaseModel):
+    name: str
+    value: float
+    standard_error: float | None
+    no_error_because: str | None = optional_field(
+        "Only without a standard error: `at_bound`, `undetermined` if the rows cannot "
+        "tell it from other parameters, or `too_few_rows` to measure the noise."
+    )
+
+
+LawField = Annotated[str | None, optional_field("Only if the formula is a known law: its name.")]
+LawParameters = Annotated[
+    list[Parameter] | None, optional_field("Only with `law`: its constants, by name.")
+]
+
+
 class FrontPoint(_Pickled):
     """The best formula that was found of one size."""
 
@@ -218,6 +234,8 @@ class FrontPoint(_Pickled):
     ruled_out: bool | None = optional_field(
         "Only for a table alone: whether the rows show it to be worse than the suggested formula."
     )
+    law: LawField = None
+    parameters: LawParameters = None
     scaling: ScalingField = None
     stopped_by: str | None = optional_field(
         "Only if it was refused whatever its `p`: `guard` if it strays on made-up "
@@ -327,6 +345,8 @@ class RefineResult(_BandedResult):
     constants: list[FittedConstant] = Field(
         default_factory=list, description="The chosen tree's, as written."
     )
+    law: LawField = None
+    parameters: LawParameters = None
     variables: list[VariableImportance] = Field(
         default_factory=list, description="Those that the submitted tree read, or a table's inputs."
     )
@@ -381,16 +401,6 @@ class CompareResult(BaseModel):
     accepted: bool = Field(description="`q <= alpha`: no worse than the margin allows.")
 
 
-class Parameter(BaseModel):
-    name: str
-    value: float
-    standard_error: float | None
-    no_error_because: str | None = optional_field(
-        "Only without a standard error: `at_bound`, `undetermined` if the rows cannot "
-        "tell it from other parameters, or `too_few_rows` to measure the noise."
-    )
-
-
 class FitResult(_BandedResult):
     """One formula, fitted as it stands. A number that is not finite is `null`."""
 
@@ -399,6 +409,7 @@ class FitResult(_BandedResult):
         None, description="With the fitted values, in the submitted dialect."
     )
     nodes: int | None = None
+    law: LawField = None
     parameters: list[Parameter] = Field(default_factory=list, description="In the order written.")
     correlations: list[list[float | None]] = Field(
         default_factory=list, description="Of each parameter with each."

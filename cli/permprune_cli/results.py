@@ -61,6 +61,10 @@ def _shortened(text: str) -> Text:
     return plain(abridged(text, _LONGEST_TREE, "..."))
 
 
+def _with_its_name(point: FrontPoint) -> Text:
+    return _shortened(_tree_text(point)) + plain(f"  ({point.law})" if point.law else "")
+
+
 def _new_table(figures: Iterable[str], last: str, is_tight: bool = False) -> Table:
     """Makes a table with columns of figures, and a last one for long text."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=is_tight)
@@ -163,15 +167,18 @@ def show_discovered(result: RefineResult) -> None:
 def _show_rivals(result: RefineResult) -> None:
     best = result.front[result.suggested or 0].score or 0
     rivals = [each for each in result.front if not each.ruled_out and each.tree != result.tree]
-    rivals = [each for each in rivals if (each.score or 0) <= best + _CLOSE_SCORE]
+    rivals.sort(key=lambda each: each.score or 0)
+    close = [each for each in rivals if (each.score or 0) <= best + _CLOSE_SCORE][:_MOST_RIVALS]
+    best_of_each_law = {each.law: each for each in reversed(rivals) if each.law != result.law}
+    rivals = [e for e in rivals if e in close or (e.law and e is best_of_each_law.get(e.law))]
     if not rivals:
         show("No other formula that was found comes close to its score.")
         return
     show("\nThe rows cannot rule out these. A lower score is better.")
     table = _new_table(["Score", "Nodes", "Loss"], "Formula")
-    for each in sorted(rivals, key=lambda each: each.score or 0)[:_MOST_RIVALS]:
+    for each in rivals:
         figures = f"{(each.score or 0) - best:+.1f}", str(each.nodes), _rounded(each.loss)
-        table.add_row(*figures, _shortened(_tree_text(each)))
+        table.add_row(*figures, _with_its_name(each))
     out.print(table)
 
 
@@ -182,7 +189,7 @@ def _show_front(result: RefineResult) -> None:
         marks = "\n".join(role for role, applies in roles.items() if applies)
         refusal = f"no: {point.stopped_by}" if point.stopped_by else "no"
         figures = str(point.nodes), _rounded(point.loss), f"{point.q:.2g}"
-        verdict, formula = "yes" if point.accepted else refusal, _shortened(_tree_text(point))
+        verdict, formula = "yes" if point.accepted else refusal, _with_its_name(point)
         table.add_row(marks, *figures, verdict, formula, style="bold" if marks else "")
     out.print(table)
     for obstacle in dict.fromkeys(point.stopped_by for point in result.front):
@@ -215,6 +222,9 @@ def _show_trailing_suggestion(result: RefineResult | GPResult) -> None:
 def _show_constants(
     formula: FrontPoint | RefineResult | GPResult, title: str = "Constants"
 ) -> None:
+    if law := getattr(formula, "law", None):
+        show(f"{law}: {', '.join(map(_parameter_text, getattr(formula, 'parameters', ())))}")
+        return
     texts = []
     for constant in formula.constants:
         value, error = constant.value, constant.standard_error
@@ -288,8 +298,8 @@ def _parameter_text(parameter: Parameter) -> str:
     value, error, power = round_to_error(parameter.value, parameter.standard_error)
     unit = f"e{power}" if power else ""
     cause = _WHY_NO_ERROR.get(parameter.no_error_because or "")
-    doubt = f"+/- {error}{unit}" if error else f"({cause})"
-    return f"{parameter.name} = {value}{unit} {doubt}"
+    doubt = f" +/- {error}{unit}" if error else f" ({cause})" if cause else ""
+    return f"{parameter.name} = {value}{unit}{doubt}"
 
 
 def show_evolved_formula(result: JobResult) -> None:

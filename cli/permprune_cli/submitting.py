@@ -34,10 +34,12 @@ from permprune_cli.flags import (
     in_panel,
 )
 from permprune_cli.saving import check_files, open_sheet, save
+from permprune_core.laws.naming import law_named
 from permprune_core.text.dialects import DialectName
 from permprune_core.trees.arrays import finite_lists
 from permprune_core.trees.progress import at_checkpoints
 from permprune_files.formats import read_sheet
+from permprune_files.laws import read_laws
 from permprune_files.models import ModelFile, models_text, read_models, read_response
 from permprune_files.roles import COLUMN_LISTS, ColumnRoles, StatedRoles
 from permprune_files.sheet import Conventions, Sheet
@@ -47,6 +49,7 @@ from permprune_files.submission import Submission
 
 _MODELS = Argument(help="Models as text, JSON, a table or a tool's log.")
 _DATA = Argument(help="Validation rows as CSV, .xlsx, Parquet or ARFF. - for standard input.")
+_LawFile = Annotated[Path | None, in_panel("Method", "A TOML file of laws of your own.")]
 _Expected = Annotated[Path | None, in_panel("Models", "Their own predictions: a column per model.")]
 _FIT_HELPS = {"alpha": "The risk of ruling out the truth."}
 _PREDICT_HELPS = {"target": "The column that the models predict, if the file has it."}
@@ -101,6 +104,7 @@ def refine(
     training: Annotated[
         str | None, in_panel("Data", "The file of rows that the models were trained on, or `same`.")
     ] = None,
+    law_file: _LawFile = None,
 ) -> None:
     """Rewrite, refit and round the formulas in a file, or find one in a table.
 
@@ -112,14 +116,16 @@ def refine(
         raise RequestError("Give MODELS and DATA, or --data TABLE to search a table alone.")
     if models and not dialect:
         raise RequestError("--dialect: name the tool that printed the models")
-    options["dialect"] = dialect or "infix"
+    options = _with_laws(options, law_file, shared) | {"dialect": dialect or "infix"}
     shared = replace(shared, stated=shared.stated.updated(categorical=kinds.categorical))
     _submit(RefineRequest, options, shared, models or ModelFile([]), data, training, expected)
 
 
 def fit(
     *,
-    models: Annotated[str, Argument(help="A file of formulas, or one formula in quotes.")],
+    models: Annotated[
+        str, Argument(help="A file of formulas, or one formula or law's name in quotes.")
+    ],
     data: Annotated[Path, Argument(help="Rows as CSV, .xlsx, Parquet or ARFF.")],
     options: Annotated[
         dict[str, Any], Flags(FitRequest, without=["expected_tolerance"], helps=_FIT_HELPS)
@@ -128,16 +134,29 @@ def fit(
     training: Annotated[
         str | None, in_panel("Data", "Rows to fit in place of DATA, which then only judges.")
     ] = None,
+    law_file: _LawFile = None,
 ) -> None:
     """Fit your own formulas, and say which the data supports. It exits as `prune` does."""
-    source = ModelFile(models.splitlines()) if _is_a_formula(models) else Path(models)
+    options = _with_laws(options, law_file, shared)
+    is_typed = _is_a_formula(models, options["laws"])
+    source = ModelFile(models.splitlines()) if is_typed else Path(models)
     _submit(FitRequest, options, shared, source, data, training)
 
 
-def _is_a_formula(argument: str) -> bool:
+def _with_laws(options: dict[str, Any], path: Path | None, flags: _SharedFlags) -> dict[str, Any]:
+    if path is None:
+        return options
+    check_files([flags.out, flags.report], [path])
+    laws = read_laws(read_file(path), flags.conventions.encoding)
+    return options | {"laws": laws | (options["laws"] or {})}
+
+
+def _is_a_formula(argument: str, own_laws: dict[str, str] | None) -> bool:
     has_an_operator = any(sign in argument for sign in "*+^(=~?")
     try:
-        return has_an_operator and not Path(argument).exists()
+        return (has_an_operator or bool(law_named(argument, own_laws))) and not Path(
+            argument
+        ).exists()
     except OSError:  # it is too long for a path
         return True
 

@@ -11,6 +11,7 @@ from typing import Any
 from permprune._errors import checked
 from permprune._requests import EvaluateRequest
 from permprune_core.calls.job import numeric_columns
+from permprune_core.laws.naming import spelt_out
 from permprune_core.text.dialect import Scope
 from permprune_core.text.literals import literals_of
 from permprune_core.text.names import (
@@ -37,6 +38,7 @@ from permprune_files.roles import ColumnRoles, StatedRoles, short_list
 from permprune_files.sheet import Sheet
 from permprune_files.sources import FileError
 
+OF_FITTING = ("parameters", "laws")  # the options for reading that `evaluate` lacks
 _NAME_IT = "Name the target with --target."
 
 
@@ -175,7 +177,7 @@ def classification_roles(
 
 def _scope(reading: Mapping[str, Any], names: list[str], has_names: bool) -> Scope:
     shape = {"columns": names if has_names and names else None, "X": [[0] * max(1, len(names))]}
-    fields = {name: value for name, value in reading.items() if name != "parameters"}
+    fields = {name: value for name, value in reading.items() if name not in OF_FITTING}
     return checked(EvaluateRequest, {**fields, "trees": [], "data": shape}).scope
 
 
@@ -187,10 +189,13 @@ def _needs_of(
     for source in sources if names else ():
         with suppress(TreeError):  # its result will say what is wrong
             if "parameters" in reading and isinstance(notation, TextNotation):
-                tree, own = parse_with_parameters(notation, source, reading["parameters"] or ())
+                law = spelt_out(source, scope, reading.get("laws"))
+                text, of_law = (law.formulas[0], list(law.bounds)) if law else (source, [])
+                declared = [*(reading["parameters"] or ()), *of_law]
+                tree, own = parse_with_parameters(notation, text, declared)
                 indices.update(column for name in own for column in name_and_index(name)[1])
                 trees.append(tree)
-                other_names.update(parse_draft(notation, source)[1])
+                other_names.update({*parse_draft(notation, text)[1]} - {*of_law})
             else:
                 trees.append(notation.read(source))
     formulas = [tree for tree in trees if not isinstance(tree, DecisionTree)]

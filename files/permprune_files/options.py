@@ -22,6 +22,7 @@ _DESCRIPTIONS = {
     "operators": "NAME=OPERATOR, 'f(x)=FORMULA', or JSON.",
     "constants": "NAME=VALUE, or JSON.",
     "parameters": "k, k=0.3 to start it, k=0..1 to bound it, or 'k=0.3 in 0..1'.",
+    "laws": "NAME=FORMULA for a law of your own, with x, t or z for its inputs.",
     "rule": "When an edit is accepted.",
     "permutations": "Sign flips per test.",
     "seed": "The same seed gives the same result.",

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from permprune_files.binding import bind_columns
+from permprune_files.binding import OF_FITTING, bind_columns
 from permprune_files.models import ColumnLayout, ModelFile
 from permprune_files.roles import StatedRoles
 from permprune_files.sheet import Sheet
 from permprune_files.sources import FileError
 
 # The options that say what the models' text means.
-READING = ("dialect", "operators", "constants", "first_index", "parameters")
+READING = ("dialect", "operators", "constants", "first_index", *OF_FITTING)
 
 
 class Submission:

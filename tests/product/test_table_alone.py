@@ -135,6 +135,7 @@ def test_twelve_rows_show_a_saturation():
     truth = 212 * conc / (0.064 + conc)
     [result] = permprune.refine(None, conc[:, None], np.random.default_rng(0).normal(truth, 6))
     assert result.predict(conc) == pytest.approx(truth, abs=9)
+    assert result.law == "Michaelis-Menten"
 
 
 def test_the_answer_is_fitted_to_all_the_rows_and_the_noise_is_learnt():

@@ -95,13 +95,15 @@ def _view(section: Section, plotter: Plotter, holder: Any, place: int, verdict: 
         low, high = _told_apart(*scope.unit(column).of_range(model.ranges[column]))
         low, high = model.time_ranges(tree).get(name := scope.shown_name(column), (low, high))
         ranges.append(f"{name} from {low} to {high}")
+    notes = [f"It is a known law: {law}."] if (law := getattr(holder, "law", None)) else []
+    notes += [f"It was checked only for {'; '.join(ranges)}."] if ranges else []
     return View(
         getattr(holder, "nodes_after", None) or holder.nodes,
         show_tree(holder, tree, seen.plain[place], model),
         verdict,
         scores,
-        [f"It was checked only for {'; '.join(ranges)}."] if ranges else [],
-        tabulate_constants(getattr(holder, "parameters", getattr(holder, "constants", ()))),
+        notes,
+        tabulate_constants(getattr(holder, "parameters", None) or getattr(holder, "constants", ())),
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from permprune_core.text.builder import NODE_STRUCT
 from permprune_core.trees.arrays import Records, offsets_of
-from permprune_core.trees.operators import CODES, CONSTANT
+from permprune_core.trees.operators import CODES, CONSTANT, VARIABLE
 from permprune_core.trees.tree import ABSENT, NODE, NUMBER, Batch
 
 _pack = NODE_STRUCT.pack
@@ -44,6 +44,23 @@ class Expression:
 
 def number(value: float) -> Expression:
     return Expression(Head(CONSTANT, NUMBER, ABSENT, 0, value + 0.0))
+
+
+def pinned(value: float) -> Expression:
+    """Returns a number that no fit may move."""
+    return Expression(Head(CONSTANT, NUMBER, ABSENT, 0, value + 0.0, 1.0))
+
+
+def is_a_free_number(tree: Expression) -> bool:
+    return (tree.head.op, tree.head.type, tree.head.threshold) == (CONSTANT, NUMBER, 0)
+
+
+def is_from_an_origin(tree: Expression) -> bool:
+    """Returns whether it is such as `year - 1980`, which algebra takes for one variable."""
+    if tree.size != 3 or tree.head.op not in (CODES["add"], CODES["sub"]):
+        return False
+    column, origin = (each.head for each in tree.operands)
+    return (column.op, origin.op) == (VARIABLE, CONSTANT) and bool(origin.threshold)
 
 
 def subtrees(nodes: Records) -> list[Expression]:

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from permprune_core.algebra.expressions import Expression, Head
+from permprune_core.algebra.expressions import Expression, Head, is_from_an_origin
 from permprune_core.algebra.vocabulary import ROLES, UnwritableError, Vocabulary
 from permprune_core.algebra.writing import (
     ONE,
@@ -86,7 +86,7 @@ class Simplifier:
         head = node.head
         if head.op == CONSTANT and head.type == NUMBER and math.isfinite(head.value):
             return constant(head.value)
-        if head.op in (CONSTANT, VARIABLE):
+        if head.op in (CONSTANT, VARIABLE) or is_from_an_origin(node):
             return self._atom(Atom(node))
         kinds = [head.type, *[each.head.type for each in node.operands]]
         if head.op != OWN and not any(kinds):

@@ -1,9 +1,9 @@
 """The operators and variables that a refined formula may use, so that its owner's tool loads it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from permprune_core.algebra.expressions import Expression, Head, number
+from permprune_core.algebra.expressions import Expression, Head, number, rebuilt
 from permprune_core.text.builder import NODE_STRUCT, Symbol
 from permprune_core.text.dialect import Scope
 from permprune_core.trees.arrays import Records
@@ -45,10 +45,28 @@ class Vocabulary:
         unary = [head for head in operators.values() if TABLE[head.op].arity == 1]
         return cls(operators, unary, [variables[column] for column in sorted(variables)])
 
+    @classmethod
+    def plain(cls, names: Iterable[str], width: int) -> "Vocabulary":
+        """Returns those operators in their plain forms, and a variable for each column."""
+        variables = [Expression(Head(VARIABLE, column=column)) for column in range(width)]
+        return cls({name: Head(CODES[name]) for name in names}, [], variables)
+
     def call(self, name: str, *operands: Expression) -> Expression:
         if name not in self.operators:
             raise UnwritableError
         return Expression(self.operators[name], *operands)
+
+    def translated(self, tree: Expression) -> Expression:
+        """Returns a formula of plain operators in this vocabulary's own."""
+
+        def node(head: Head, *operands: Expression) -> Expression:
+            if not operands or head.type != NUMBER or ROLES[head.op] == "piecewise":
+                return Expression(head, *operands)
+            if ROLES[head.op] == "neg" and "neg" not in self.operators:
+                return self.scaled(-1.0, *operands)
+            return self.call(ROLES[head.op], *operands)
+
+        return rebuilt(tree, node)
 
     def scaled(self, factor: float, expression: Expression) -> Expression:
         return self.call("mul", number(factor), expression)

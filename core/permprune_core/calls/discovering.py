@@ -24,6 +24,7 @@ from permprune_core.calls.measurements import (
 from permprune_core.calls.refining import (
     Refining,
     constant_fields,
+    law_fields,
     variable_fields,
     with_whole_numbers_spelt,
 )
@@ -36,14 +37,13 @@ from permprune_core.refining.context import Context
 from permprune_core.refining.importance import importances
 from permprune_core.refining.notices import about_the_size
 from permprune_core.refining.options import Choose, RefineOptions
-from permprune_core.refining.poles import columns_of
 from permprune_core.trees.arrays import Floats, finite_lists
 from permprune_core.trees.errors import Notice, notice
 from permprune_core.trees.losses import Loss
 from permprune_core.trees.overlap import repeated_rows
 from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.table import Table, ranges_of
-from permprune_core.trees.tree import Batch, Tree
+from permprune_core.trees.tree import Batch, Tree, columns_read
 
 
 def discover(
@@ -145,11 +145,12 @@ class _Description:
                 backend, holdout, {"fitted": self.rows}, self.line, batch, options
             )
             notices += more
-        columns = sorted({*columns_of(self.line.batch.nodes), *columns_of(batch.nodes)})
+        columns = sorted({*columns_read(self.line.batch.nodes), *columns_read(batch.nodes)})
         [rises] = importances(backend, self.data, options, batch)
         names = list(map(self.scope.shown_name, columns))
         return {
             **{name: own[name] for name in ("tree", "outputs", "constants")},
+            **self._law_fields(chosen),
             **{name: figure for name, [figure] in figures.items()},
             "status": "unchanged" if chosen is finalists.line else "refined",
             "line": line["tree"],
@@ -181,7 +182,7 @@ class _Description:
     def _points(self, front: list[Finalist]) -> list[Result]:
         batch, backend, ranked = self._batch(front), self.context.backend, self.finalists.all
         order = [ranked.index(each) for each in front]
-        return report.records(
+        points = report.records(
             tree=self.job.notation.write_all(batch, [""] * len(batch), backend.text),
             nodes=batch.lengths.tolist(),
             loss=finite_lists(self.context.losses(batch, self.data)),
@@ -193,9 +194,14 @@ class _Description:
             outputs=other_forms(backend, self.job, self.line, batch, ranges_of(self.rows)),
             constants=[constant_fields(self.tree(each), each.errors) for each in front],
         )
+        return [point | self._law_fields(each) for point, each in zip(points, front, strict=True)]
+
+    def _law_fields(self, finalist: Finalist) -> Result:
+        tree = Tree(finalist.nodes, self.scope.labels)  # in which a time is a plain column
+        return law_fields(tree, finalist.errors, self.context.options.laws)
 
     def _about_the_choice(self, chosen: Finalist) -> Iterator[Notice]:
-        contest, read = self.finalists.contest, columns_of(chosen.nodes)
+        contest, read = self.finalists.contest, columns_read(chosen.nodes)
         for each in (each for each in self.times if each.column in read):
             yield each.notice(self.scope.shown_name(each.column))
         yield from about_the_size(self.context.options.choose, len(self.tree(chosen)))

@@ -9,6 +9,7 @@ from permprune_core.calls.ranking import RowLosses, p_of_being_worse, weighted_l
 from permprune_core.discovering.contest import Contest, Entry, are_held
 from permprune_core.fitting.descent import exponents, problem_of
 from permprune_core.fitting.fit import fits_of
+from permprune_core.laws.matching import usual_form
 from permprune_core.pruning.engine import compare_losses
 from permprune_core.refining.errors import fits_with_errors
 from permprune_core.refining.rounding import rounded_and_tidied
@@ -39,12 +40,15 @@ class Finalists:
     def __init__(self, contest: Contest) -> None:
         self.contest, self.options, entries = contest, contest.context.options, contest.front()
         columns, rows = contest.columns, contest.rows
-        batch = columns.batch_of([each.tree for each in entries])
+        trees = (usual_form(each.tree, columns.vocabulary, self.options.laws) for each in entries)
+        batch = columns.batch_of(
+            [e.tree if e is contest.line else t for e, t in zip(entries, trees, strict=True)]
+        )
         vocabularies, positive = {0: columns.vocabulary}, contest.context.positive_columns
         is_line = np.array([each is contest.line for each in entries])
         is_held = are_held(batch) & ~is_line[batch.tree]
         batch = rounded_and_tidied(
-            contest.goal, batch, is_held, vocabularies, positive, batch.longest
+            contest.goal, batch, is_held, vocabularies, positive, self.options.laws, batch.longest
         )
         looked_up = {c for at in range(len(batch)) for c in columns_looked_up(batch.tree_at(at))}
         self._tested = in_blocks(rows, contest.scorer.series)
@@ -72,9 +76,11 @@ class Finalists:
             backend, rows, loss, formula, is_zero, exponents(formula), formula.longest
         )
         fit = replace(fit, is_rounded=True, noise=contest.noise)
-        [outputs] = contest.context.outputs(formula, rows.X)
+        # Leaving a row out supposes the least loss, which rounding has given up.
+        fitted, outputs = contest.columns.batch_of([entry.tree]), entry.outputs
+        is_held = are_held(fitted) & (entry is not contest.line)
         [plain] = fits_of(
-            backend, self._left_out, loss, problem_of(formula, False, formula.longest)
+            backend, self._left_out, loss, problem_of(fitted, is_held, fitted.longest)
         )
         losses = weighted_losses(np.array([plain.left_out_outputs(outputs), outputs]), rows, loss)
         evidence = fit.constant_errors(), fit.uncertainty(), fit.excess, fit.series
@@ -127,9 +133,8 @@ class Finalists:
             # Without a group, least squares lose the product of its two kinds of residual.
             own, entry = each.losses, each.entry
             shares = np.bincount(codes, np.sqrt(own.left_out * own.as_fitted)) / own.as_fitted.sum()
-            kept = np.clip(1 - np.nan_to_num(shares), 1e-3, 1) / (
-                1 - np.bincount(codes) / len(codes)
-            )
+            # A share of 1 or more only shows that the formula is far from linear in its constants.
+            kept = np.where(shares < 1, 1 - shares, 1) / (1 - np.bincount(codes) / len(codes))
             scores.append(
                 scorer.misfits(entry.loss * kept, entry.fitted) + scorer.price * entry.cost
             )

@@ -117,6 +117,17 @@ class Fitter:
         loss, seed = self.options.loss, self.options.seed
         return solve(self.backend, self.fitted, loss, form, seed, self.effort)
 
+    def solve_best_of(self, forms: list[Form]) -> tuple[Form, Solution]:
+        """Returns the form whose fit scores best, of a law's longer and shorter ones."""
+        solved = [(form, self.solve(form)) for form in forms]
+        scorer = Scorer(self.fitted, self.options.loss)
+
+        def score(pair: tuple[Form, Solution]) -> float:
+            count = len(pair[0])
+            return float(scorer.misfits(pair[1].loss, count)) + scorer.price * count
+
+        return min(solved, key=score) if len(solved) > 1 else solved[0]
+
     def _linearised(self, solution: Solution) -> Fit:
         form, loss, is_at_a_bound = solution.form, self.options.loss, solution.is_at_a_bound
         problem = replace(form.problem, batch=form.problem.holding(solution.values[None]))

@@ -14,9 +14,11 @@ from permprune_core.calls.job import (
 )
 from permprune_core.calls.measurements import without_gaps
 from permprune_core.calls.results import Result
-from permprune_core.fitting.form import Hint
+from permprune_core.fitting.form import Form, Hint
 from permprune_core.fitting.learning import Learner
 from permprune_core.fitting.solving import Solution
+from permprune_core.laws.catalogue import catalogue
+from permprune_core.laws.matching import law_of
 from permprune_core.text.literals import columns_looked_up
 from permprune_core.trees.errors import TreeError, notice
 from permprune_core.trees.operators import VARIABLE
@@ -44,9 +46,10 @@ def fit(
     options: Options,
     hints: Mapping[str, Hint],
     effort: float,
+    own_laws: Mapping[str, str] | None = None,
 ) -> Fitting:
     """Fits each formula to the `training` rows, or else to the job's, and ranks the formulas."""
-    forest, names = read_forms(backend, job, training, hints)
+    forest, typed = read_forms(backend, job, training, hints, own_laws)
     results = {number: report.of_error(error) for number, error in forest.errors.items()}
     options, scope = replace(options, loss=job.loss or "squared"), job.notation.scope
     nodes = forest.formulas.nodes
@@ -62,15 +65,17 @@ def fit(
     if training:
         unseen = fitted.select(~repeated_rows(fitted, training))
         fitted = training.without_weightless_rows()
-    forms = {number: form_of(tree, names[number], hints, scope) for number, tree in forest.trees()}
     about_gaps = [own for each in kept.values() for own in each.notices]
     leaves_out_rows = any(
         fitted.has_categories_of_one_group(columns_looked_up(tree)) for _, tree in forest.trees()
     )
     fitter = Fitter(backend, job, options, effort, fitted, unseen, leaves_out_rows)
     solutions: dict[int, Solution] = {}
-    for number, form in forms.items():
-        solutions[number] = fitter.solve(form)
+    forms: dict[int, Form] = {}
+    for number, tree in forest.trees():
+        (_, names), *shorter = typed[number].forms
+        own = [form_of(*each, typed[number].hints, scope) for each in ((tree, names), *shorter)]
+        forms[number], solutions[number] = fitter.solve_best_of(own)
         checkpoint(1)
     if forms and job.loss is None and all(each.weight is None for each in (job.table, fitted)):
         noise, solutions = Learner(backend, fitted, forms, options.seed, effort).learn(solutions)
@@ -81,7 +86,8 @@ def fit(
 
     fits: dict[int, FittedFormula] = {}
     unused = sorted(
-        set(hints) - {f(n) for own in names.values() for n in own for f in (str, family_of)}
+        set(hints)
+        - {f(n) for own in typed.values() for n in own.forms[0][1] for f in (str, family_of)}
     )
     for number, form in forms.items():
         try:
@@ -89,7 +95,9 @@ def fit(
         except TreeError as error:
             results[number] = report.of_error(error)
         else:
+            match = law_of(fits[number].tree.nodes, catalogue(True, own_laws))
             results[number] = fits[number].result
+            results[number]["law"] = typed[number].law or (match and match.law.name)
             first = [*forest.notices.get(number, ()), *about_gaps]
             if unused:
                 message = f"No formula has the parameter {listed(unused)}."

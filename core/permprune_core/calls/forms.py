@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from permprune_core.algebra.labelled import Elapsed, Partition, with_leaves_repl
 from permprune_core.backend.steps import Backend
 from permprune_core.calls.job import Job, Suitability, checked, numeric_columns
 from permprune_core.fitting.form import MOST_PARAMETERS, Form, Hint
+from permprune_core.laws.naming import NamedLaw, spelt_out
 from permprune_core.text.dialect import Scope
 from permprune_core.text.literals import columns_looked_up, literals_of
 from permprune_core.text.names import name_and_index
@@ -33,23 +35,51 @@ _TOO_MANY = TreeError(
 )
 
 
+class Typed(NamedTuple):
+    """What is known of a formula beside its tree."""
+
+    forms: list[tuple[Tree, list[str]]]  # with their parameters; a law may have shorter ones
+    hints: Mapping[str, Hint]
+    law: str | None  # if it was given by name
+
+
 def read_forms(
-    backend: Backend, job: Job, training: Table | None, hints: Mapping[str, Hint]
-) -> tuple[Forest, dict[int, list[str]]]:
-    """Parses the formulas, and returns them with the names of each one's parameters."""
+    backend: Backend,
+    job: Job,
+    training: Table | None,
+    hints: Mapping[str, Hint],
+    own_laws: Mapping[str, str] | None,
+) -> tuple[Forest, dict[int, Typed]]:
+    """Parses the formulas, each of which may be the name of a law."""
     outcomes: dict[int, Tree | TreeError] = {}
-    names: dict[int, list[str]] = {}
+    typed: dict[int, Typed] = {}
     for number, source in enumerate(job.sources):
         checkpoint()
         try:
-            outcomes[number], names[number] = _read(job, source, training or job.table, hints)
+            law = spelt_out(source, job.notation.scope, own_laws)
+            own = _with_bounds_of(law, hints) if law else hints
+            texts = law.formulas if law else [source]
+            forms = [_read(job, text, training or job.table, own) for text in texts]
+            outcomes[number], wanted = forms[0][0], hints.keys() & forms[0][1]
+            forms = [(tree, names) for tree, names in forms if wanted <= set(names)]
+            typed[number] = Typed(forms, own, law.name if law else None)
         except TreeError as error:
             outcomes[number] = error
     forest = Forest.of(outcomes, job.notation.scope.labels)
     forest = forest.failing(dict.fromkeys(forest.decision_trees, _NOT_A_FORMULA))
     if training:
         forest = forest.failing(Suitability(training, "training", job.loss).errors(forest))
-    return checked(backend, job, forest), names
+    return checked(backend, job, forest), typed
+
+
+def _with_bounds_of(law: NamedLaw, hints: Mapping[str, Hint]) -> dict[str, Hint]:
+    """Returns the hints with the law's bounds, for each parameter that the user did not bound."""
+    found = dict(hints)
+    for name, (low, high) in law.bounds.items():
+        given = found.setdefault(name, Hint())
+        if given[1:] == Hint()[1:] and not (given.start < low or given.start > high):
+            found[name] = Hint(given.start, low, high)
+    return found
 
 
 def form_of(tree: Tree, names: Sequence[str], hints: Mapping[str, Hint], scope: Scope) -> Form:

@@ -27,6 +27,8 @@ from permprune_core.calls.measurements import (
 from permprune_core.calls.results import Result
 from permprune_core.fitting.descent import exponents
 from permprune_core.fitting.fit import Fit
+from permprune_core.laws.catalogue import Law
+from permprune_core.laws.matching import law_of
 from permprune_core.pruning.cohort import Cohort
 from permprune_core.pruning.engine import blocks_for
 from permprune_core.pruning.formulas.cohort import FormulaCohort
@@ -36,7 +38,6 @@ from permprune_core.refining.front import Candidate, Front
 from permprune_core.refining.importance import importances
 from permprune_core.refining.notices import about_fronts
 from permprune_core.refining.options import RefineOptions
-from permprune_core.refining.poles import columns_of
 from permprune_core.refining.steps import fronts
 from permprune_core.searching.score import are_typed
 from permprune_core.text.dialect import Scope
@@ -48,7 +49,7 @@ from permprune_core.trees.overlap import repeated_rows
 from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.scaling import scalings_of, without_scaling
 from permprune_core.trees.table import Ranges, Table
-from permprune_core.trees.tree import ABSENT, NUMBER, Batch, Tree, are_constants
+from permprune_core.trees.tree import ABSENT, NUMBER, Batch, Tree, are_constants, columns_read
 
 _NODES_AT_A_TIME, _LEAST_NODES = 2048, 64  # a smaller tree counts as that
 _NOT_A_FORMULA = TreeError(
@@ -183,6 +184,7 @@ def _describe(
     if isinstance(source, str):
         texts = [source if same else text for same, text in zip(is_same, texts, strict=True)]
     fits = _fits(context, cohort.batch, position, front)
+    errors = [fits[each].constant_errors() if each.is_fitted else None for each in candidates]
     points = report.records(
         tree=texts,
         nodes=returned.lengths.tolist(),
@@ -193,15 +195,13 @@ def _describe(
         accepted=[each.accepted for each in candidates],
         stopped_by=[each.stopped_by for each in candidates],
         outputs=other_forms(context.backend, job, cohort, batch, context.ranges),
-        constants=[
-            constant_fields(
-                batch.tree_at(at), fits[each].constant_errors() if each.is_fitted else None
-            )
-            for at, each in enumerate(candidates)
-        ],
+        constants=[constant_fields(batch.tree_at(at), own) for at, own in enumerate(errors)],
     )
+    laws = () if context.options.linear_scaling else context.options.laws
+    named = [law_fields(batch.tree_at(at), own, laws) for at, own in enumerate(errors)]
+    points = [point | law for point, law in zip(points, named, strict=True)]
     fields = {name: points[chosen][name] for name in ("tree", "scaling", "outputs", "constants")}
-    fields |= {
+    fields |= named[chosen] | {
         "status": "unchanged" if is_same[chosen] else "refined",
         "nodes_after": points[chosen]["nodes"],
         "loss_after": points[chosen]["loss"],
@@ -247,6 +247,25 @@ def constant_fields(tree: Tree, errors: Floats | None) -> list[Result]:
     )
 
 
+def law_fields(tree: Tree, errors: Floats | None, laws: Sequence[Law]) -> Result:
+    """Returns the name of the known law that the formula is, and its constants by their names."""
+    if not (match := law_of(tree.nodes, laws)):
+        return {}
+    constants = constant_fields(tree, errors)
+    by_node = dict(zip(np.flatnonzero(are_constants(tree.nodes)).tolist(), constants, strict=True))
+    parameters = []
+    for name, value in zip(match.law.parameters, match.values, strict=True):
+        for own in (by_node[each.node] for each in value.numbers):
+            parameters.append(
+                {
+                    "name": f"{name}[{own['category']}]" if own["category"] else name,
+                    "value": value.sign * own["value"],
+                    "standard_error": own["standard_error"],
+                }
+            )
+    return {"law": match.law.name, "parameters": parameters}
+
+
 def with_whole_numbers_spelt(nodes: Records, scope: Scope) -> Records:
     """Spells `r^2.0` as `r^2`, in the dialects to which that makes no difference."""
     nodes = nodes.copy()
@@ -265,7 +284,7 @@ def _variables(context: Context, cohort: Cohort, chosen: Batch) -> Iterator[list
     found = importances(context.backend, context.validation, context.options, chosen)
     for position, rises in enumerate(found):
         tree = cohort.batch.tree_at(position)
-        columns = columns_of(tree.nodes)
+        columns = columns_read(tree.nodes)
         names = [scope.variable_name(tree, column) for column in columns]
         yield variable_fields(scope, names, columns, rises, ranges)
 

@@ -10,28 +10,32 @@ from permprune_core.algebra.expressions import Expression, batch_of, expression_
 from permprune_core.algebra.simplifying import Simplifier
 from permprune_core.algebra.vocabulary import ROLES, Vocabulary
 from permprune_core.discovering.lines import least_squares_lines, straight_lines
-from permprune_core.discovering.variations import Partitions, by_category, freed
+from permprune_core.discovering.variations import Partitions, by_category, fixed, freed
 from permprune_core.fitting.descent import problem_of
 from permprune_core.fitting.fit import fits_of
 from permprune_core.fitting.goals import goal_without_a_tree
 from permprune_core.fitting.learning import likeliest_noise
 from permprune_core.fitting.noise import Noise
+from permprune_core.laws.matching import law_of
 from permprune_core.refining.context import Context
 from permprune_core.refining.guard import rounding_gaps
 from permprune_core.refining.options import POINTS_AT_THE_END
-from permprune_core.refining.poles import columns_of, free_of_poles
+from permprune_core.refining.poles import free_of_poles
 from permprune_core.searching.products import call
 from permprune_core.searching.score import Scorer, are_simple, costs, is_straight, named_cost
 from permprune_core.searching.tuning import MOST_VARIABLES
 from permprune_core.trees.arrays import Bools, Floats, Records
 from permprune_core.trees.losses import LOSSES
 from permprune_core.trees.progress import checkpoint
-from permprune_core.trees.tree import Batch, are_constants
+from permprune_core.trees.tree import Batch, are_constants, columns_read
 
 _STEPS, _GAIN = 40, 1e-8
 _SAME_LOSS = 1e-6  # as a share
 _NOISES_TRIED, _PILOTS = 3, 2
 _ROUNDS, _PARENTS, _FIRST_PARENTS = 6, 3, 12  # of the variations by category
+# In nodes: what a curve costs beyond its own, and how much of that a known law is spared at least.
+_SEARCH_COST, _LAW_FAVOUR = 1, 0.5
+_MOST_LAWS, _LAW_IN_REACH = 5, 6  # the second is in nodes
 _CLOSE_SCORE, _MOST_CLOSE, _MOST_LARGER = 2, 5, 4  # the first is in nodes
 
 
@@ -56,6 +60,7 @@ class Entry:
     outputs: Floats
     fitted: int  # constants
     cost: float
+    law: str | None  # its name, if it is a known one
     loss: float = np.inf  # as the score takes it
     misfit: float = np.inf
     score: float = np.inf
@@ -98,6 +103,7 @@ class Contest:
             self.enter(self._with_further_terms())
         if varies and columns.partitions:
             self._vary_by_category()
+        self.enter(tree for each in self.entries[:_PARENTS] for tree in fixed(each.tree))
         self.enter(freed(self.best.tree, columns.vocabulary, context.positive_columns))
         batch = columns.batch_of([self.best.tree])
         problem = problem_of(batch, are_held(batch), batch.longest)
@@ -115,7 +121,7 @@ class Contest:
             self._admit(self._fitted(distinct))
 
     def front(self) -> list[Entry]:
-        """Returns the best of each size up to the best one's, its close rivals, and the line."""
+        """Returns the best of each size, the best one's close rivals, some laws and the line."""
         kept, least = list[Entry](), np.inf
         for each in sorted(self.entries, key=lambda each: (len(each.nodes), each.score)):
             if each.loss < least and not (kept and len(kept[-1].nodes) == len(each.nodes)):
@@ -124,7 +130,13 @@ class Contest:
         kept = [each for each in kept if each not in larger[_MOST_LARGER:]]
         most = self.best.score + _CLOSE_SCORE * self.scorer.price
         close = [each for each in self.entries[: 1 + _MOST_CLOSE] if each.score <= most]
-        return sorted(dict.fromkeys([*close, *kept, self.line]), key=lambda each: each.score)
+        most = self.best.score + _LAW_IN_REACH * self.scorer.price
+        laws = [each for each in self._best_of_each_law() if each.score <= most][:_MOST_LAWS]
+        return sorted(dict.fromkeys([*close, *kept, *laws, self.line]), key=lambda each: each.score)
+
+    def _best_of_each_law(self) -> list[Entry]:
+        best = {each.law: each for each in reversed(self.entries) if each.law}
+        return sorted(best.values(), key=lambda each: each.score)
 
     def _fitted(self, formulas: Sequence[Expression], is_checked: bool = True) -> list[Entry]:
         """Fits the formulas, and drops any that has a pole or that the user's tool cannot hold."""
@@ -136,8 +148,17 @@ class Contest:
         entries = []
         for at in np.flatnonzero(is_kept).tolist():
             nodes, count = batch.tree_at(at).nodes, int(fitted[at])
-            own = min(cost[at], named_cost(nodes, count)) if self._is_a_line(nodes) else cost[at]
-            entries.append(Entry(nodes, outputs[at].copy(), count, float(own)))
+            match = law_of(nodes, self.context.options.laws)
+            if self._is_a_line(nodes):
+                own = min(cost[at], named_cost(nodes, count))
+            else:
+                own = cost[at] + _SEARCH_COST
+                own = min(own - _LAW_FAVOUR, match.cost(count)) if match else own
+            entries.append(
+                Entry(
+                    nodes, outputs[at].copy(), count, float(own), match.law.name if match else None
+                )
+            )
         checkpoint()
         return entries
 
@@ -155,7 +176,7 @@ class Contest:
         return is_straight(nodes[:-1] if is_of_logs and ROLES[nodes["op"][-1]] == "exp" else nodes)
 
     def _admit(self, new: Iterable[Entry]) -> None:
-        """Scores the entries. Of those that are one curve written in two ways, the best stays."""
+        """Scores the entries. Of those that are one curve written in two ways, one stays."""
         entries, scorer = self.entries, self.scorer
         for each in new:
             each.loss = scorer.mean_loss(each.outputs)
@@ -164,8 +185,12 @@ class Contest:
             entries = [*entries, each] if each.score < np.inf else entries
         self.entries = []
         for each in sorted(entries, key=lambda each: (round(each.score, 3), len(each.nodes))):
-            if all(abs(each.loss - other.loss) > _SAME_LOSS * each.loss for other in self.entries):
+            same = (e for e in self.entries if abs(each.loss - e.loss) <= _SAME_LOSS * each.loss)
+            if not (first := next(same, None)):
                 self.entries.append(each)
+            elif each.law and not first.law and each.fitted == first.fitted > 2:
+                each.cost, each.score = first.cost, first.score
+                self.entries[self.entries.index(first)] = each
         self.entries = self.entries or [self.line]
 
     def _with_further_terms(self) -> list[Expression]:
@@ -173,14 +198,15 @@ class Contest:
         curve = next((each for each in self.entries if not self._is_a_line(each.nodes)), None)
         if not curve or LOSSES[self.context.options.loss].link != "linear":
             return []
-        others = sorted(set(self.columns.inputs) - set(columns_of(curve.nodes)))
+        others = sorted(set(self.columns.inputs) - set(columns_read(curve.nodes)))
         left, weights = np.asarray(self.rows.y) - curve.outputs, self.rows.unit_weights()
         lines = least_squares_lines(self.rows.X, others, left, weights)
         return [self._simplified(call("add", curve.tree, line)) for line in lines[1:]]
 
     def _vary_by_category(self) -> None:
         """Tries categories on many forms, as their effect may hide the best, and then on a few."""
-        parents, used = self.front()[:_FIRST_PARENTS], set[Entry]()
+        laws, used = self._best_of_each_law(), set[Entry]()
+        parents = list(dict.fromkeys([*self.front()[:_FIRST_PARENTS], *laws[:_FIRST_PARENTS]]))
         for _ in range(_ROUNDS):
             used.update(parents)
             varied = (by_category(each.tree, self.columns.partitions) for each in parents)
@@ -212,7 +238,7 @@ def _noise_of(context: Context, columns: Columns, formulas: Sequence[Expression]
     if not (context.options.learns_noise and formulas):
         return None
     batch, table = columns.batch_of(formulas[:_PILOTS]), context.validation
-    read = [c for c in columns_of(batch.nodes) if c in columns.inputs] or columns.inputs
+    read = [c for c in columns_read(batch.nodes) if c in columns.inputs] or columns.inputs
     problem = problem_of(batch, are_held(batch), batch.longest)
     found = likeliest_noise(context.backend, table, problem, read[:MOST_VARIABLES])
     return found.noise if found and not found.says_little_of(np.asarray(table.y)) else None

@@ -15,12 +15,11 @@ from permprune_core.discovering.variations import pooled
 from permprune_core.fitting.goals import sample_of
 from permprune_core.refining.candidates import built_up
 from permprune_core.refining.context import Context
-from permprune_core.refining.poles import columns_of
 from permprune_core.trees.arrays import Bools
 from permprune_core.trees.losses import LOSSES
 from permprune_core.trees.operators import CODES, VARIABLE
 from permprune_core.trees.table import Table
-from permprune_core.trees.tree import LABEL, Batch
+from permprune_core.trees.tree import LABEL, Batch, columns_read
 
 _CONTEST_ROWS = 2**13  # on a longer table, only the front goes on to all the rows
 _FEWEST_ROWS = 8  # that can show a form of their own
@@ -51,20 +50,24 @@ def find(context: Context, inputs: list[int], categories: list[int], like: Batch
             rows, [c for c in inputs if c in read], [c for c in categories if c in read], like
         )
         if len(rows.validation) > _WORTH_A_SEARCH * searched:
-            formulas, searched = (
-                [*built_up(rows, columns.vocabulary), *formulas],
-                len(rows.validation),
-            )
+            formulas, searched = [*_suggested(rows, columns), *formulas], len(rows.validation)
         contest = _contest(rows, columns, formulas)
-        used = columns_of(contest.best.nodes)
+        used = columns_read(contest.best.nodes)
         for column in [each for each in reversed(waiting) if each not in used]:
             if complete().sum() < 2 * len(rows.validation):
                 read.remove(column)
                 waiting.remove(column)
         if complete().sum() == len(rows.validation):
             return Found(contest, kept)
-        formulas = [e.tree for e in contest.front() if {*read} >= {*columns_of(e.nodes)}]
+        formulas = [e.tree for e in contest.front() if {*read} >= {*columns_read(e.nodes)}]
         formulas = list(map(pooled, formulas))  # the further rows may have further categories
+
+
+def _suggested(context: Context, columns: Columns) -> list[Expression]:
+    """Returns the search's formulas and the known laws, with the best of both first."""
+    formulas, laws, close = built_up(context, columns.vocabulary)
+    lead = min(close, 1)
+    return [*laws[:lead], *formulas, *laws[lead:]]
 
 
 def _on(context: Context, table: Table) -> Context:
@@ -82,7 +85,7 @@ def _columns(context: Context, inputs: list[int], categories: list[int], like: B
         if 1 < len(np.unique(table.X[:, own], axis=0)) <= min(MOST_CATEGORIES, len(table) - 1):
             partitions[frozenset(own)] = Partition.of(table, own, labels)
     operators = {ROLES[head.op]: head for head in reversed(context.offered)}
-    operators = {name: Head(CODES[name]) for name in ("add", "sub", "mul")} | operators
+    operators = {name: Head(CODES[name]) for name in ("add", "sub", "mul", "neg")} | operators
     variables = [Expression(Head(VARIABLE, column=column)) for column in inputs]
     return Columns(inputs, partitions, Vocabulary(operators, [], variables), like)
 
@@ -125,4 +128,4 @@ def _of_single_groups(contest: Contest) -> list[Expression]:
         with np.errstate(all="ignore"):
             y = table.y + (shared - own) if link == "linear" else table.y * (shared / own)
         tables += [replace(table, y=y)] if np.isfinite(y).all() else []
-    return [tree for rows in tables for tree in built_up(_on(context, rows), columns.vocabulary)]
+    return [tree for rows in tables for tree in _suggested(_on(context, rows), columns)]

@@ -3,15 +3,23 @@
 from collections.abc import Collection, Iterator, Mapping
 from statistics import fmean
 
-from permprune_core.algebra.expressions import Expression, nodes_of, number, replaced, subtrees
+from permprune_core.algebra.expressions import (
+    Expression,
+    is_a_free_number,
+    nodes_of,
+    number,
+    replaced,
+    subtrees,
+)
 from permprune_core.algebra.labelled import Partition
 from permprune_core.algebra.vocabulary import ROLES, Vocabulary
 from permprune_core.searching.products import call
 from permprune_core.searching.tuning import NUDGE, SIMPLE_CONSTANTS
-from permprune_core.trees.operators import CODES, CONSTANT, VARIABLE
+from permprune_core.trees.operators import CODES, VARIABLE
 from permprune_core.trees.tree import NUMBER
 
 _LARGEST_FREED = 64  # nodes
+_NEARLY = 0.15
 Partitions = Mapping[frozenset[int], Partition]  # by one column, or by two
 
 
@@ -23,7 +31,7 @@ def freed(
     bases = {id(part.operands[0]) for part in parts if ROLES[part.head.op] in ("pow", "sqrt")}
     for node, part in enumerate(parts):
         head, power = part.head, None
-        if _is_a_number(part) and head.value and not 2 * head.value % 1:
+        if is_a_free_number(part) and head.value and not 2 * head.value % 1:
             yield replaced(tree, node, number(head.value * (1 + NUDGE)))
         elif ROLES[head.op] == "sqrt":
             power = part.operands[0], number(0.5 + NUDGE)
@@ -31,6 +39,15 @@ def freed(
             power = (part, number(1 + NUDGE)) if head.column in positive else None
         if power and "pow" in vocabulary.operators:
             yield replaced(tree, node, vocabulary.call("pow", *power))
+
+
+def fixed(tree: Expression) -> Iterator[Expression]:
+    """Yields the formula with each exponent that is nearly a round number fixed at that."""
+    for node, part in enumerate(subtrees(nodes_of(tree))):
+        if ROLES[part.head.op] == "pow" and is_a_free_number(exponent := part.operands[1]):
+            nearest = round(2 * exponent.head.value) / 2
+            if nearest and 0 < abs(exponent.head.value - nearest) < _NEARLY:
+                yield replaced(tree, node - 1, number(nearest))
 
 
 def by_category(tree: Expression, partitions: Partitions) -> Iterator[Expression]:
@@ -43,7 +60,7 @@ def by_category(tree: Expression, partitions: Partitions) -> Iterator[Expression
         return partition.lookup(values if first is None else [number(first), *values[1:]])
 
     for node, part in enumerate(parts):
-        if _is_a_number(part) and id(part) not in in_lookups:
+        if is_a_free_number(part) and id(part) not in in_lookups:
             value = part.head.value * (1 + NUDGE * (not 2 * part.head.value % 1))
             yield from (replaced(tree, node, spread(each, value)) for each in singles)
         elif _is_a_lookup(part):
@@ -69,10 +86,6 @@ def pooled(tree: Expression) -> Expression:
 def _typical(lookup: Expression) -> float:
     value = fmean(each.head.value for each in lookup.operands[::2])
     return value * (1 + NUDGE) if value in SIMPLE_CONSTANTS else value
-
-
-def _is_a_number(part: Expression) -> bool:
-    return (part.head.op, part.head.type) == (CONSTANT, NUMBER)
 
 
 def _is_a_lookup(part: Expression) -> bool:

@@ -21,7 +21,7 @@ from permprune_core.backend.steps import (
 )
 from permprune_core.trees.arrays import Bools, Floats, costed_tiles
 from permprune_core.trees.operators import CODES, CONSTANT, POWER, PRODUCT
-from permprune_core.trees.tree import NUMBER, Batch
+from permprune_core.trees.tree import NUMBER, Batch, are_pinned
 
 MOST_FREE = 32  # constants in one fit; any others keep their values
 # Nodes times rows. A whole fit runs on one warp, and cannot pause.
@@ -50,6 +50,7 @@ def problem_of(
     """
     nodes, values = batch.nodes, batch.nodes["value"]
     is_free = (nodes["op"] == CONSTANT) & (nodes["type"] == NUMBER) & np.isfinite(values)
+    is_free &= ~are_pinned(nodes)
     is_free &= ~(fixed | (exponents(batch) & (np.modf(values)[0] * 2 % 1 == 0))) | rounded
     is_free |= (nodes["op"] == PRODUCT) | (nodes["op"] == POWER)
     problem = Problem(batch, is_free)

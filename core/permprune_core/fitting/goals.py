@@ -75,6 +75,16 @@ class Goal:
         gaps = np.abs(values - means[:, None]) ** loss.power
         return np.asarray((gaps * self.weights).sum(axis=1))
 
+    def as_least_squares(self) -> "Goal":
+        """Returns a goal of the squared loss that is about the same, near a good fit."""
+        loss = LOSSES[self.loss]
+        if loss.link == "logit":  # near 0, a probability rises a quarter as fast as its logit
+            return replace(self, loss="squared", values=4 * self.values - 2)
+        if self.loss == "squared":
+            return self
+        units = loss.error_unit(self.values[0])
+        return replace(self, loss="squared", weights=self.weights * (np.min(units) / units) ** 2)
+
     def sample(self, most: int, seed: int) -> "Goal":
         if len(self.X) <= most:
             return self

@@ -18,6 +18,7 @@ from permprune_core.trees.operators import CODES
 _WAVES = [CODES[name] for name in ("sin", "cos", "tan")]
 _MOST_CYCLES, _CELLS_A_CYCLE, _STEPS_A_CYCLE = 4096, 8, 8
 _PEAKS = 64
+_IN_PHASE = 0.8  # of the rows
 _TUNED, _HALVED = 0.6, 0.15  # shares of the starts, and of those; sin(x)^2 has twice the cycles
 _NUDGE, _ROUNDING = 1.25, 1e-6
 _TUNING_STEPS = 3  # one is enough, unless the frequency is such as sqrt(w^2 - g^2)
@@ -65,9 +66,15 @@ class Wave:
         with np.errstate(all="ignore"):
             return np.abs(angles[:, 1] - angles[:, 0]) / (2 * np.pi)
 
-    def tuned(self, starts: Floats, signal: Floats, rng: np.random.Generator) -> Floats:
+    def tuned(
+        self,
+        starts: Floats,
+        signal: Floats,
+        rng: np.random.Generator,
+        most_cycles: int = _MOST_CYCLES,
+    ) -> Floats:
         """Returns the starts, most of them with a frequency that the signal has."""
-        peaks, count = strongest_cycles(self.clock, signal), len(starts)
+        peaks, count = strongest_cycles(self.clock, signal, most_cycles), len(starts)
         if not len(peaks):
             return starts
         # The strongest peaks are drawn the most often.
@@ -115,13 +122,14 @@ def _outputs(backend: Backend, rows: Rows, problem: Problem, values: Floats) -> 
 
 
 @np.errstate(all="ignore")
-def strongest_cycles(clock: Floats, signal: Floats) -> Floats:
+def strongest_cycles(clock: Floats, signal: Floats, most: int = _MOST_CYCLES) -> Floats:
     """Returns the numbers of cycles at the peaks of the periodogram, the likeliest first.
 
     It is Lomb and Scargle's with a floating mean. Its sums come from Fourier transforms of the rows
     on a fine grid, so that their spacing may be uneven.
     """
-    rows, cells = len(clock), _MOST_CYCLES * _CELLS_A_CYCLE
+    most = 1 << (most - 1).bit_length()
+    rows, cells = len(clock), most * _CELLS_A_CYCLE
     centred = clock - clock.mean()
     signal = signal - signal.mean() - centred * (centred @ signal) / (centred @ centred)
     places = np.rint(clock * cells).astype(np.int64)
@@ -129,7 +137,7 @@ def strongest_cycles(clock: Floats, signal: Floats) -> Floats:
         np.fft.rfft(np.bincount(places, weights), cells * _STEPS_A_CYCLE)
         for weights in (signal / np.linalg.norm(signal), None)
     )
-    steps = np.arange(1, _MOST_CYCLES * _STEPS_A_CYCLE)
+    steps = np.arange(1, most * _STEPS_A_CYCLE)
     sums, even = sums[steps], rows - np.abs(window[steps]) ** 2 / rows
     uneven = window[2 * steps] - window[steps] ** 2 / rows
     explained = 2 * (even * np.abs(sums) ** 2 - (uneven.conj() * sums**2).real)
@@ -137,6 +145,16 @@ def strongest_cycles(clock: Floats, signal: Floats) -> Floats:
     is_peak = (explained > np.roll(explained, 1)) & (explained >= np.roll(explained, -1))
     cycles, left = steps[is_peak] / _STEPS_A_CYCLE, np.fmax(1 - explained[is_peak], 0.05)
     return cycles[np.argsort(left * handicap(cycles, rows), kind="stable")[:_PEAKS]]
+
+
+def most_cycles_resolved(clock: Floats) -> float:
+    """Returns Nyquist's limit if the rows lie on or near a lattice, and otherwise their number."""
+    cells = (1 << (2 * len(clock)).bit_length()) * _CELLS_A_CYCLE
+    counts = np.bincount(np.rint(clock * cells).astype(np.int64))
+    window = np.abs(np.fft.rfft(counts, cells * _STEPS_A_CYCLE))[: 2 * len(clock) * _STEPS_A_CYCLE]
+    # A wave that is in phase on all the rows again is an alias of a constant.
+    rises = np.flatnonzero(np.diff(window > _IN_PHASE * len(clock), prepend=True))
+    return float(rises[1] / _STEPS_A_CYCLE / 2 if len(rises) > 1 else len(clock))
 
 
 def handicap(cycles: Floats, rows: int) -> Floats:

@@ -1,39 +1,55 @@
 """Runs the searches that the option `fit` asks for, and rounds what they find."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
 from permprune_core.algebra.expressions import (
     Expression,
     Head,
+    batch_of,
     expression_of,
+    nodes_of,
     rebuilt,
 )
+from permprune_core.algebra.phrasing import with_plain_places
 from permprune_core.algebra.simplifying import Simplifier
-from permprune_core.algebra.vocabulary import ROLES, Vocabulary
+from permprune_core.algebra.vocabulary import Vocabulary
+from permprune_core.fitting.descent import problem_of
 from permprune_core.fitting.goals import Goal, data_goal, model_goal, sample_of
+from permprune_core.laws.catalogue import SEARCHED_OPERATORS
+from permprune_core.laws.matching import usual_form
 from permprune_core.pruning.formulas.probes import make_probes
 from permprune_core.refining.context import Context
 from permprune_core.refining.options import FITTED_ROWS, POINTS_IN_A_SEARCH, FitTarget
 from permprune_core.refining.poles import RangeCheck, free_of_poles
 from permprune_core.refining.rounding import rounded_and_tidied
-from permprune_core.searching.building import Builder, screened
+from permprune_core.searching.building import Builder, Built, screened
+from permprune_core.searching.known import KnownLaws
 from permprune_core.searching.loop import Loop, Search
-from permprune_core.searching.score import are_typed
+from permprune_core.searching.score import are_simple, are_typed
 from permprune_core.searching.trims import Trimming, trimming_starts
-from permprune_core.searching.tuning import MOST_VARIABLES, TRIMMING, search_rows
-from permprune_core.trees.arrays import Bools, Records
+from permprune_core.searching.tuning import (
+    LAST_FIT,
+    LAWS_GROWN,
+    MOST_VARIABLES,
+    SAME_MISFIT,
+    TRIMMING,
+    search_rows,
+)
+from permprune_core.searching.zeros import Zeros
+from permprune_core.trees.arrays import Bools
 from permprune_core.trees.losses import CLASS_LOSSES, LOSSES
 from permprune_core.trees.operators import VARIABLE
 from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.tree import NUMBER, Batch, with_columns
 
 _LARGEST_UNPRUNED = 64  # nodes
+_WORTH_A_USUAL_FORM = 2  # further nodes
 _SMALL_TYPED = 3  # different numbers
 _PROBE_STRIDE = 2  # the model is matched on every so many probes
-_OPERATORS = ("add", "sub", "mul", "div", "pow", "sqrt", "exp", "log", "sin", "cos", "tanh")
 
 
 def efforts_by_fit(context: Context) -> dict[FitTarget, float]:
@@ -83,14 +99,14 @@ class FormulaFinder:
         """Returns the fitted and rounded formulas, each with the id of its submitted tree."""
         goal, found = self._goal(), {id_: [self.bases.tree_at(id_).nodes] for id_ in self.trees}
         for search in self._searches(goal, effort, check) if effort else ():
-            found[search.id] = self._front(search) or found[search.id]
+            found[search.id] = list(map(nodes_of, self._front(search))) or found[search.id]
         ids = np.repeat(list(found), [len(own) for own in found.values()])
         batch = self.bases.holding([nodes for own in found.values() for nodes in own], ids)
         is_held = np.zeros(len(batch.nodes), dtype=np.bool_)
         for typed, own in self._with_typed_numbers() if self.fit == "data" else ():
             batch, is_held = Batch.joined([batch, typed]), np.append(is_held, own)
-        positive = self.context.positive_columns
-        return rounded_and_tidied(goal, batch, is_held, self.vocabularies, positive)
+        positive, laws = self.context.positive_columns, self.context.options.laws
+        return rounded_and_tidied(goal, batch, is_held, self.vocabularies, positive, laws)
 
     def _goal(self) -> Goal:
         context, backend, options = self.context, self.context.backend, self.context.options
@@ -122,16 +138,25 @@ class FormulaFinder:
             checkpoint()
         loop.run(searches)
         for search in searches if self.fit == "data" else ():
-            search.newcomers = built_up(context, search.vocabulary)
+            search.newcomers = built_up(context, search.vocabulary).formulas
         loop.archive(searches)
         return searches
 
-    def _front(self, search: Search) -> list[Records]:
-        most = self.submitted.lengths[search.id]
-        front = search.front()
-        if self.context.has_few_rows and self.fit == "data":
+    def _front(self, search: Search) -> Iterable[Expression]:
+        """Returns the search's best formulas and any close known laws, each in its usual form."""
+        context, most, front = self.context, self.submitted.lengths[search.id], search.front()
+        if context.has_few_rows and self.fit == "data":
             front += search.front(only_straight=True)  # a curve will pay a surcharge on few rows
-        return list({nodes.tobytes(): nodes for nodes in front if len(nodes) <= most}.values())
+        trees, found = list(map(expression_of, front)), dict[bytes, Expression]()
+        if self.fit == "data":
+            _, laws, close = built_up(context, search.vocabulary)
+            laws = [each for each in laws[: min(close, LAWS_GROWN)] if each.size <= most]
+            trees = _with_laws(search, trees, laws) if laws else trees
+        for tree in (each for each in trees if each.size <= most):
+            usual = usual_form(tree, search.vocabulary, context.options.laws)
+            own = usual if usual.size <= min(most, tree.size + _WORTH_A_USUAL_FORM) else tree
+            found[own.code] = own
+        return found.values()
 
     def _with_typed_numbers(self) -> Iterator[tuple[Batch, Bools]]:
         """Yields bases with typed numbers to hold, so that a refit of such a number has to pay.
@@ -146,30 +171,63 @@ class FormulaFinder:
                 yield base, own & (sizes <= largest)
 
 
-def built_up(context: Context, vocabulary: Vocabulary) -> list[Expression]:
+def _with_laws(search: Search, trees: list[Expression], laws: list[Expression]) -> list[Expression]:
+    """Adds the laws to the trees, less any tree that is only one of them in other words."""
+    batch = batch_of([*trees, *laws], [search.id] * (len(trees) + len(laws)), search.loop.like)
+    problem = problem_of(batch, are_simple(batch))
+    losses, own = search.loop.goal.fit(problem, LAST_FIT.steps, SAME_MISFIT / 10).loss, len(trees)
+    is_same = np.isclose(losses[:own, None], losses[own:], SAME_MISFIT, 0)
+    is_same &= batch.lengths[:own, None] + _WORTH_A_USUAL_FORM >= batch.lengths[own:]
+    return [*compress(trees, is_same.sum(axis=1) == 0), *laws]
+
+
+def built_up(context: Context, vocabulary: Vocabulary) -> Built:
     """Returns what the rows alone suggest. Trees with the same columns and operators share it."""
-    operators = tuple(name for name in _OPERATORS if name in vocabulary.operators)
+    operators = tuple(name for name in SEARCHED_OPERATORS if name in vocabulary.operators)
     if not vocabulary.variables or not {"add", "mul"} <= set(operators):
-        return []
+        return Built([], [], 0)
     narrow = context.narrowed(np.array([each.head.column for each in vocabulary.variables]))
     if (key := (narrow.validation.column_numbers.tobytes(), operators)) not in context.built:
         context.built[key] = _build(narrow, operators)
 
-    def translated(head: Head, *operands: Expression) -> Expression:
-        if head.op == VARIABLE:
-            return vocabulary.variables[head.column]
-        return vocabulary.call(ROLES[head.op], *operands) if operands else Expression(head)
+    def with_its_variables(head: Head, *operands: Expression) -> Expression:
+        return (
+            vocabulary.variables[head.column]
+            if head.op == VARIABLE
+            else Expression(head, *operands)
+        )
 
-    return [rebuilt(expression_of(nodes), translated) for nodes in context.built[key]]
+    *lists, close = context.built[key]
+    formulas, laws = (
+        [vocabulary.translated(rebuilt(tree, with_its_variables)) for tree in own] for own in lists
+    )
+    return Built(formulas, laws, close)
 
 
-def _build(context: Context, operators: tuple[str, ...]) -> list[Records]:
+def _build(context: Context, operators: tuple[str, ...]) -> Built:
     backend, options = context.backend, context.options
     table = sample_of(context.fit_rows, 2 * search_rows(options.effort), options.seed)[0]
     if not len(columns := screened(table, MOST_VARIABLES)):
-        return []
-    context, table = context.narrowed(columns), table.narrowed(columns)
-    check = free_of_poles(backend, context.pooled, POINTS_IN_A_SEARCH, options.seed)
-    builder = Builder(backend, table, options, options.effort, options.learns_noise, check.passes)
-    found = builder.build_up(operators, context.positive_columns)
-    return [with_columns(nodes, columns) for nodes in found]
+        return Built([], [], 0)
+    pooled = context.narrowed(columns).pooled
+    zeros = Zeros.of(pooled, "sub" in operators)
+    table, pooled = zeros.applied_to(table.narrowed(columns)), zeros.applied_to(pooled)
+    check = free_of_poles(backend, pooled, POINTS_IN_A_SEARCH, options.seed)
+
+    def are_safe(batch: Batch) -> Bools:
+        return check.passes(batch) & ~zeros.are_misused(batch)
+
+    builder = Builder(backend, table, options, options.effort, options.learns_noise, are_safe)
+    usable = [law for law in options.laws if law.operators <= {*operators, "neg"}]
+    known = KnownLaws(usable, zeros.inputs, options.seed, are_safe)
+    *lists, close = builder.build_up(
+        operators, np.flatnonzero(pooled.limits[0] >= 0).tolist(), known
+    )
+
+    expanding = Simplifier(Vocabulary.plain(operators, len(columns)), (), expands=True)
+
+    def restored(tree: Expression) -> Expression:
+        return expression_of(with_columns(nodes_of(zeros.restored(tree, expanding)), columns))
+
+    formulas, laws = ([restored(tree) for tree in own] for own in lists)
+    return Built(formulas, list(map(with_plain_places, laws)), close)

@@ -12,6 +12,7 @@ from permprune_core.fitting.goals import sample_of
 from permprune_core.fitting.refit import refit
 from permprune_core.pruning.cohort import ROWS_FOR_TESTED_EDITS
 from permprune_core.refining.options import FITTED_ROWS, ROWS_TO_FIT_AND_TEST, RefineOptions
+from permprune_core.searching.building import Built
 from permprune_core.stats.residuals import FEWEST_BLOCKS
 from permprune_core.trees.arrays import Bools, Floats, Ints, Records
 from permprune_core.trees.losses import CLASS_LOSSES, Metric
@@ -34,7 +35,7 @@ class Context:
     is_one_table: bool = False  # whether the training rows are the validation rows
     block_rows: int = 1  # in a series, the tests take so many neighbours as one
     # What has been built up from these rows, by columns and operators.
-    built: dict[Hashable, list[Records]] = field(default_factory=dict)
+    built: dict[Hashable, Built] = field(default_factory=dict)
 
     def narrowed(self, columns: Ints) -> "Context":
         training = self.training and self.training.narrowed(columns)

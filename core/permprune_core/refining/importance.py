@@ -8,10 +8,9 @@ from permprune_core.backend.steps import Backend
 from permprune_core.fitting.goals import sample_of, shuffled
 from permprune_core.refining.context import losses_on
 from permprune_core.refining.options import FITTED_ROWS
-from permprune_core.refining.poles import columns_of
 from permprune_core.trees.options import Options
 from permprune_core.trees.table import Table
-from permprune_core.trees.tree import Batch, with_columns
+from permprune_core.trees.tree import Batch, columns_read, with_columns
 
 _LEAST_ROWS = 2000  # fewer are shuffled several times
 
@@ -30,7 +29,7 @@ def importances(
     # The shuffled columns stand beside the others, and a variant reads one of them.
     rows, found = backend.tests.load(Table(np.hstack([same.X, mixed.X]), same.y, same.weight)), []
     for position in range(len(batch)):
-        read = columns_of(tree := batch.tree_at(position).nodes)
+        read = columns_read(tree := batch.tree_at(position).nodes)
         variants = [with_columns(tree, places + len(places) * (places == own)) for own in read]
         before, *after = losses_on(
             backend, rows, batch.holding([tree, *variants]), options.loss

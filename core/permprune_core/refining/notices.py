@@ -12,13 +12,13 @@ from permprune_core.pruning.notices import about_results, about_scaling, about_s
 from permprune_core.refining.context import Context
 from permprune_core.refining.front import Candidate, Front
 from permprune_core.refining.options import LARGEST_SEARCHED, Choose
-from permprune_core.refining.poles import Pole, columns_of
+from permprune_core.refining.poles import Pole
 from permprune_core.text.dialect import Scope
 from permprune_core.text.forms import Printing, in_users_units
 from permprune_core.text.forms.named_nodes import to_infix
 from permprune_core.trees.errors import Notice, notice, quoted
 from permprune_core.trees.table import Table
-from permprune_core.trees.tree import Batch, Tree
+from permprune_core.trees.tree import Batch, Tree, columns_read
 
 _LARGEST_DIVISOR_SHOWN = 15  # nodes
 _VARIABLES_SHOWN = 6
@@ -113,7 +113,7 @@ def _why_not_accepted(candidate: Candidate, margin: float) -> str:
 
 def _place(pole: Pole, scope: Scope) -> str:
     """Returns the words that say where a pole is, in the user's names and units."""
-    nodes, columns, values = pole.divisor, columns_of(pole.divisor), []
+    nodes, columns, values = pole.divisor, columns_read(pole.divisor), []
     for column, value in zip(columns[:_VARIABLES_SHOWN], pole.point, strict=False):
         unit = scope.unit(column)
         values.append(f"{scope.shown_name(column)} = {unit.scale * value + unit.offset:.6g}")

@@ -1,9 +1,10 @@
 """What a caller can ask of `refine`, and the limits that bound the time and memory for a tree."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
+from permprune_core.laws.catalogue import Law, catalogue
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.options import Options
 from permprune_core.trees.tree import Batch
@@ -25,4 +26,5 @@ class RefineOptions(Options):
     effort: float = 1.0
     # If the user's tool computes in float32: trees' outputs on some rows, as it would get them.
     in_float32: Callable[[Batch, Floats], Floats] | None = None
+    laws: tuple[Law, ...] = field(default_factory=catalogue)
     learns_noise: bool = False  # as a table alone does, unless its user has said what the noise is

@@ -18,10 +18,10 @@ from permprune_core.pruning.formulas.divisors import (
 from permprune_core.refining.context import Context, outputs_on
 from permprune_core.refining.options import LARGEST_CHECKED, POINTS_AT_THE_END
 from permprune_core.trees.arrays import Bools, Floats, Records, even_tiles
-from permprune_core.trees.operators import CODES, VARIABLE
+from permprune_core.trees.operators import CODES
 from permprune_core.trees.splitmix import Stream, random_words, stream_key
 from permprune_core.trees.table import Table
-from permprune_core.trees.tree import Batch
+from permprune_core.trees.tree import Batch, columns_read
 
 _IS_TAME = among("constant variable add sub mul neg aq sin cos tanh atan abs square cube max min")
 # How many times further from the targets' middle an output may be than before, or than their range.
@@ -157,13 +157,8 @@ def _first_pole(
         if len(near):
             distances = np.nan_to_num(np.abs(outputs_on(backend, tree, near)[0] - middle))
             if distances.max() > _WILD * usual:
-                return Pole(divisor, near[distances.argmax(), columns_of(divisor)])
+                return Pole(divisor, near[distances.argmax(), columns_read(divisor)])
     return None
-
-
-def columns_of(nodes: Records) -> list[int]:
-    """Returns the columns that a tree reads, in order."""
-    return np.unique(nodes["column"][nodes["op"] == VARIABLE]).tolist()
 
 
 def _are_always_tame(batch: Batch) -> Bools:

@@ -1,7 +1,7 @@
 """Fixes each constant in turn at the simplest value that the others can make up for."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -9,8 +9,10 @@ from permprune_core.algebra.expressions import Expression, batch_of, expression_
 from permprune_core.algebra.simplifying import Simplifier
 from permprune_core.algebra.vocabulary import Vocabulary, without_double_signs
 from permprune_core.backend.steps import LEADING_VECTORS
-from permprune_core.fitting.descent import MOST_FREE, normalise, problem_of
+from permprune_core.fitting.descent import MOST_FREE, exponents, normalise, problem_of
 from permprune_core.fitting.goals import Goal
+from permprune_core.laws.catalogue import Law
+from permprune_core.laws.matching import recognised, usual_form
 from permprune_core.searching.score import are_simple
 from permprune_core.trees.arrays import Bools, Floats
 from permprune_core.trees.fractions import fractions_near
@@ -36,17 +38,23 @@ def rounded_and_tidied(
     is_held: Bools,
     vocabularies: Mapping[int, Vocabulary],
     positive: Collection[int],
+    laws: Sequence[Law],
     most: int = MOST_FREE,
 ) -> Batch:
-    """Rounds the trees, drops the factors that have become 1 and the like, and rounds again."""
+    """Rounds the trees, drops the factors that have become 1 and the like, and rounds again.
+
+    A known law keeps its form, unless that would show a power of 1.
+    """
     batch, smaller = rounded(goal, batch, is_held, most), dict[int, Expression]()
     values = batch.nodes["value"]
     is_whole = (batch.nodes["arity"] == 0) & (values != 0) & (np.modf(values)[0] * 2 % 1 == 0)
+    has_a_first_power = np.bincount(batch.tree, exponents(batch) & (values == 1))
     for at in np.unique(batch.tree[is_whole]).tolist():
-        simplifier = Simplifier(vocabularies[batch.ids[at]], positive)
-        tree = simplifier.simplified(expression_of(batch.tree_at(at).nodes))
-        if tree.size < batch.lengths[at]:
-            smaller[at] = tree
+        tree, vocabulary = expression_of(batch.tree_at(at).nodes), vocabularies[batch.ids[at]]
+        if has_a_first_power[at] or not recognised(tree, laws):
+            tidied = Simplifier(vocabulary, positive).simplified(tree)
+            if (tidied := usual_form(tidied, vocabulary, laws)).size < batch.lengths[at]:
+                smaller[at] = tidied
         checkpoint()
     if smaller:
         again = batch_of(list(smaller.values()), batch.ids[list(smaller)].tolist(), batch)
@@ -54,8 +62,8 @@ def rounded_and_tidied(
         positions[list(smaller)] = len(batch) + np.arange(len(again))
         batch = Batch.joined([batch, rounded(goal, again, are_simple(again), most)]).take(positions)
     pairs = enumerate(batch.ids.tolist())
-    tidied = [without_double_signs(batch.tree_at(at).nodes, vocabularies[id_]) for at, id_ in pairs]
-    return batch.holding(tidied, batch.ids)
+    signed = [without_double_signs(batch.tree_at(at).nodes, vocabularies[id_]) for at, id_ in pairs]
+    return batch.holding(signed, batch.ids)
 
 
 @np.errstate(all="ignore")

@@ -4,10 +4,11 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations_with_replacement
+from typing import NamedTuple
 
 import numpy as np
 
-from permprune_core.algebra.expressions import Expression, Head, batch_of, expression_of, number
+from permprune_core.algebra.expressions import Expression, batch_of, expression_of, number
 from permprune_core.algebra.simplifying import Simplifier
 from permprune_core.algebra.vocabulary import UnwritableError, Vocabulary
 from permprune_core.backend.steps import Backend
@@ -17,16 +18,25 @@ from permprune_core.fitting.learning import likeliest_noise
 from permprune_core.fitting.noise import Noise
 from permprune_core.searching import tuning
 from permprune_core.searching.growths import Growing
+from permprune_core.searching.known import KnownLaws
 from permprune_core.searching.loop import Loop
 from permprune_core.searching.products import Products, centred_logs
 from permprune_core.searching.score import are_simple
+from permprune_core.searching.shaping import Shaping
 from permprune_core.searching.trims import Trimming
-from permprune_core.trees.arrays import Bools, Floats, Ints, Records
+from permprune_core.trees.arrays import Bools, Floats, Ints
 from permprune_core.trees.losses import LOSSES
-from permprune_core.trees.operators import CODES, VARIABLE
 from permprune_core.trees.options import Options
 from permprune_core.trees.table import Table
-from permprune_core.trees.tree import Batch
+from permprune_core.trees.tree import Batch, columns_read
+
+
+class Built(NamedTuple):
+    """What the rows suggest, each from the best score down."""
+
+    formulas: list[Expression]
+    laws: list[Expression]
+    close_laws: int  # so many score about as well as the best formula, or better
 
 
 class Builder:
@@ -52,18 +62,21 @@ class Builder:
         self._goal = goal_without_a_tree(backend, self._table, options.loss)
         self._noise = Noise.even(len(table)) if learns_noise else None
 
-    def build_up(self, operators: Collection[str], positive: Collection[int]) -> list[Records]:
-        """Returns the best formulas of each size in those operators, from the best score down."""
-        variables = [Expression(Head(VARIABLE, column=at)) for at in range(len(self._centres))]
-        vocabulary = Vocabulary({name: Head(CODES[name]) for name in operators}, [], variables)
+    def build_up(
+        self, operators: Collection[str], positive: Collection[int], known: KnownLaws
+    ) -> Built:
+        """Returns the best formulas of each size in those operators, and the best known laws."""
+        vocabulary = Vocabulary.plain(operators, len(self._centres))
         products = Products(self._centres, vocabulary, positive)
         starts = _power_products(self._goal, products)
         self._has_learnt_from(starts)
         laws = Growing(self._loop(tuning.GROWING), products, starts)
-        laws.loop.archive([laws])
-        while laws.loop.step([laws]):
-            if (best := laws.best()) and self._has_learnt_from([expression_of(best.nodes)]):
-                laws.move_to(self._loop(tuning.GROWING))
+        self._grow(laws, tuning.GROWING)
+        read = columns_read(best.nodes) if (best := laws.best()) else []
+        starts = known.new_starts(self._goal, range(len(self._centres)))
+        starts += known.new_starts(self._goal, read)
+        laws = Shaping(self._loop(tuning.SHAPING), laws, starts)
+        self._grow(laws, tuning.SHAPING)
         # In the same search, the polynomials would take the turns of shorter laws.
         with np.errstate(all="ignore"):
             starts = list(_polynomials(self._goal, products))
@@ -79,7 +92,21 @@ class Builder:
         trimmed.loop.run([trimmed])
         trimmed.archive |= laws.archive
         scores = {each.nodes.tobytes(): trimmed.score(each) for each in trimmed.archive.values()}
-        return sorted(trimmed.front(), key=lambda nodes: scores[nodes.tobytes()])
+        front = sorted(trimmed.front(), key=lambda nodes: scores[nodes.tobytes()])
+        known.new_starts(self._goal, columns_read(front[0]) if front else [])
+        found, least = known.best(self._goal), min(scores.values(), default=np.inf)
+        close = sum(each.score <= least + tuning.CLOSE_LAW for each in found)
+        return Built(list(map(expression_of, front)), [each.tree for each in found], close)
+
+    def _grow(self, search: Growing, tuned: tuning.Tuning) -> None:
+        """Runs its rounds, each under the noise that the best formula so far shows."""
+        search.loop.archive([search])
+        taught_by = None
+        while search.loop.step([search]):
+            if (best := search.best()) and best is not taught_by:
+                if self._has_learnt_from([expression_of(best.nodes)]):
+                    search.move_to(self._loop(tuned))
+                taught_by = search.best()
 
     def _loop(self, tuned: tuning.Tuning) -> Loop:
         tuned = tuned.at(self._effort, len(self._table))

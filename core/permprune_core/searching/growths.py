@@ -3,18 +3,15 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
 from itertools import combinations, islice
 
 import numpy as np
 
 from permprune_core.algebra.expressions import (
     Expression,
-    Head,
     batch_of,
     expression_of,
     nodes_of,
-    rebuilt,
     subtrees,
 )
 from permprune_core.algebra.simplifying import Simplifier
@@ -25,12 +22,10 @@ from permprune_core.searching import tuning
 from permprune_core.searching.loop import Loop, Move, Parent, Ranking, Search
 from permprune_core.searching.products import Products, snapped
 from permprune_core.searching.score import are_simple
-from permprune_core.text.dialect import Scope
-from permprune_core.text.dialects import DIALECTS
+from permprune_core.searching.templates import filled, is_writable
 from permprune_core.trees.arrays import Floats, Records
-from permprune_core.trees.operators import PRODUCT, VARIABLE
+from permprune_core.trees.operators import PRODUCT
 from permprune_core.trees.progress import checkpoint
-from permprune_core.trees.tree import ABSENT
 
 ANGLES = ()  # small multiples in the table's own units, which suit rates of decay too
 # Where a move applies, what takes the place of that node `a`, and the sizes at which the new
@@ -45,7 +40,6 @@ MOVES: tuple[tuple[str, str, tuple[float, ...] | None], ...] = (
     ("sum", "a + c", None),
     ("sum", "a + c * sin(m)", ANGLES),
     ("sum", "a + c * cos(m)", ANGLES),
-    ("root", "a + c / exp(m)", ANGLES),
     ("product", "a * (1 + m)", (1, -1, 0.3, -0.3)),
     ("product", "a / (1 + m)", (1, 0.3, -0.1, -0.2, -3)),
     ("product", "a * sqrt(1 + m)", (1, 0.3, -0.1, -0.03)),
@@ -82,6 +76,7 @@ RARE_MOVES = (("product", "a / square(sin(m))", ANGLES),)
 # Here `u` and `v` are variables.
 MOVES_OF_VARIABLES = (
     ("product", "a * sin(u)"),
+    ("product", "a / sin(u)"),
     ("product", "a * cos(u)"),
     ("product", "a * log(u)"),
     ("product", "a * sin(u - v)"),
@@ -98,17 +93,6 @@ RARE_MOVES_OF_VARIABLES = (
     ("product", "a / (1 + c * square(u - v))"),
 )
 _SITES = {site for where, _, _ in MOVES for site in where.split()}
-_NAMES = ("a", "u", "v", "m", "c")
-
-
-@cache
-def _template(text: str) -> tuple[Expression, frozenset[str]]:
-    """Parses a move's formula, and returns it with the operators that it needs."""
-    nodes = Scope(DIALECTS["infix"], len(_NAMES), _NAMES).notation().read(text).nodes
-    needed = {ROLES[op] for op in nodes["op"][nodes["arity"] > 0]} - {"square"}
-    nodes = nodes.copy()
-    nodes["label"] = ABSENT
-    return expression_of(nodes), frozenset(needed)
 
 
 class Growing(Search):
@@ -118,6 +102,7 @@ class Growing(Search):
         super().__init__(loop, 0, products.vocabulary, products.positive, starts)
         self.products, self._rng = products, np.random.default_rng(loop.seed)
         self._expanding = Simplifier(products.vocabulary, products.positive, True)
+        self.grown: set[bytes] = set()  # the formulas that have been parents
         self._seen: set[tuple[float, str]] = set()
         eye = np.eye(len(products.centres))
         self._lone_variables = [products.product(float(products.unit(row)), row) for row in eye]
@@ -133,6 +118,7 @@ class Growing(Search):
 
     def parent(self, nodes: Records, sample: Goal) -> Parent:
         checkpoint()
+        self.grown.add(nodes.tobytes())
         tree = self.products.loosened(expression_of(nodes))
         batch = batch_of([tree], [0], self.loop.like)
         count = problem_of(batch, are_simple(batch), 2 * tuning.MOST_IN_A_GROWTH).counts[0]
@@ -191,15 +177,7 @@ class Growing(Search):
 
     def _filled(self, text: str, known: dict[str, Expression]) -> Expression | None:
         """Returns the template with those parts in it, if the vocabulary can write it."""
-
-        def filled(head: Head, *operands: Expression) -> Expression:
-            if head.op == VARIABLE:
-                return known[_NAMES[head.column]]
-            return Expression(head, *operands)
-
-        template, needed = _template(text)
-        is_writable = needed <= self.products.vocabulary.operators.keys()
-        return rebuilt(template, filled) if is_writable else None
+        return filled(text, known) if is_writable(text, self.products.vocabulary) else None
 
     def _variables(
         self, part: Expression, where: str, text: str

@@ -77,6 +77,9 @@ class Search(ABC):
     def offspring(self, parent: Parent, ranking: Ranking) -> list[Expression]:
         """Returns the formulas that the parent's best moves lead to."""
 
+    def parents(self, sample: Goal) -> list[Parent]:
+        return [self.parent(nodes, sample) for nodes in self.next_parents()]
+
     def written_newcomers(self) -> list[Expression]:
         """Returns the newcomers in the user's operators."""
         return self.newcomers
@@ -169,7 +172,7 @@ class Loop:
     def step(self, searches: list[Search]) -> list[Search]:
         """Runs one round, and returns the searches that had a parent in it."""
         samples = self._samples
-        parents = [s.parent(nodes, samples[0]) for s in searches for nodes in s.next_parents()]
+        parents = [parent for search in searches for parent in search.parents(samples[0])]
         if not (parents := [parent for parent in parents if parent.moves]):
             return []
         for parent, ranking in zip(parents, self._race(samples, parents), strict=True):
@@ -224,10 +227,10 @@ class Loop:
         for goal, (_, solver) in zip(samples, tuning.stages, strict=True):
             found = goal.descend(problem, starts, solver)
             own = misfits(found.losses + goal.slack[batch.ids[starts.trees]], 1.0, 0, 1)
-            places, misfit = _places(starts.trees, own), np.full(len(batch), np.inf)
+            places, misfit = places_by_owner(starts.trees, own), np.full(len(batch), np.inf)
             best = starts.trees[places == 0]
             misfit[best], constants[best] = own[places == 0], found.constants[places == 0]
-            is_kept = _places(owners, misfit + goal.node_price * cost) < tuning.moves_kept
+            is_kept = places_by_owner(owners, misfit + goal.node_price * cost) < tuning.moves_kept
             kept = (places < tuning.starts_kept) & is_kept[starts.trees] & np.isfinite(own)
             if not kept.any():
                 break
@@ -270,7 +273,7 @@ def _starts(problem: Problem, moves: list[Move], ends: Ints) -> Starts:
     return Starts(trees, constants)
 
 
-def _places(owners: Ints, values: Floats) -> Ints:
+def places_by_owner(owners: Ints, values: Floats) -> Ints:
     """Returns each value's rank among those of its owner, from 0. The owners are in order."""
     places = np.empty_like(owners)
     places[np.lexsort((values, owners))] = np.arange(len(owners)) - owners.searchsorted(owners)

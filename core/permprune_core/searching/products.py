@@ -3,13 +3,14 @@
 A product is `factor * exp(exponents . (log|x| - centres))`, so its factor is its usual size.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
 
 from permprune_core.algebra.expressions import Expression, Head, number, rebuilt
+from permprune_core.algebra.parts import factors_of, terms_of
 from permprune_core.algebra.simplifying import Simplifier
 from permprune_core.algebra.vocabulary import ROLES, Vocabulary
 from permprune_core.backend.steps import Problem, Starts
@@ -26,6 +27,12 @@ _GRID = np.array([sign * value for value in tuning.EXPONENT_COSTS for sign in (1
 
 def call(name: str, *operands: Expression) -> Expression:
     return Expression(Head(CODES[name]), *operands)
+
+
+def power_of(base: Expression, exponent: float) -> Expression:
+    if name := {2: "square", 0.5: "sqrt"}.get(exponent):  # far quicker than `pow`
+        return call(name, base)
+    return base if exponent == 1 else call("pow", base, number(exponent))
 
 
 @np.errstate(all="ignore")
@@ -59,7 +66,7 @@ class Products:
     def loosened(self, tree: Expression, is_bracket: bool = False) -> Expression:
         """Returns a plain formula with a product in each term, so that its exponents can move."""
         # A bracket's smallest term stays as it is, so that the bracket's scale is fixed.
-        terms = list(_terms(tree, 1))
+        terms = list(terms_of(tree))
         anchor = min(terms, key=lambda term: term[1].size) if is_bracket else None
         loose = [self._loosened_term(*term) for term in terms if term is not anchor]
         total = reduce(lambda left, right: call("add", left, right), loose)
@@ -68,7 +75,7 @@ class Products:
     @np.errstate(all="ignore")
     def _loosened_term(self, coefficient: float, term: Expression) -> Expression:
         exponents, calls = np.zeros(len(self.centres)), dict[bytes, tuple[Expression, float]]()
-        for base, power in _factors(term, 1):
+        for base, power in factors_of(term):
             if base.head.op == CONSTANT:
                 value = abs(base.head.value) if power % 1 else base.head.value
                 coefficient *= np.float64(value) ** power
@@ -82,11 +89,7 @@ class Products:
                 inner = self.loosened(base, is_bracket=True)
             else:
                 inner = Expression(base.head, *map(self.loosened, base.operands))
-            if name := {2: "square", 0.5: "sqrt"}.get(abs(power)):  # far quicker than `pow`
-                inner = call(name, inner)
-            elif abs(power) != 1:
-                inner = call("pow", inner, number(abs(power)))
-            loose = call("mul" if power > 0 else "div", loose, inner)
+            loose = call("mul" if power > 0 else "div", loose, power_of(inner, abs(power)))
         return loose
 
     def written(self, tree: Expression, simplifier: Simplifier) -> Expression:
@@ -119,26 +122,6 @@ class Products:
                 power = vocabulary.call("pow", variable, number(exponent))
                 product = vocabulary.call("mul", product, power)
         return product
-
-
-def _terms(tree: Expression, sign: int) -> Iterator[tuple[int, Expression]]:
-    if (name := ROLES[tree.head.op]) in ("add", "sub"):
-        yield from _terms(tree.operands[0], sign)
-        yield from _terms(tree.operands[1], sign if name == "add" else -sign)
-    else:
-        yield sign, tree
-
-
-def _factors(tree: Expression, power: float) -> Iterator[tuple[Expression, float]]:
-    name, operands = ROLES[tree.head.op], tree.operands
-    if name in ("mul", "div"):
-        yield from _factors(operands[0], power)
-        yield from _factors(operands[1], power if name == "mul" else -power)
-    elif name == "sqrt" or (name == "pow" and operands[1].head.op == CONSTANT):
-        exponent = 0.5 if name == "sqrt" else operands[1].head.value
-        yield from _factors(operands[0], power * exponent)
-    else:
-        yield tree, power
 
 
 def snapped(goal: Goal, problem: Problem, products: Products) -> tuple[Batch, Floats]:

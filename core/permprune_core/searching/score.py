@@ -16,7 +16,7 @@ from permprune_core.trees.arrays import Bools, Floats, Ints, Records
 from permprune_core.trees.losses import LOSSES, Metric, fitting_loss, loss_between
 from permprune_core.trees.operators import CODES, POWER, VARIABLE
 from permprune_core.trees.table import Table, best_constant_loss
-from permprune_core.trees.tree import LABEL, Batch, are_constants
+from permprune_core.trees.tree import LABEL, Batch, are_constants, are_pinned
 
 _COSTS = np.array([1 + tuning.SURCHARGES.get(role, 0) for role in ROLES])
 _COSTS[POWER] = tuning.FREE_POWER_COST
@@ -53,14 +53,22 @@ def _whole_numbers(batch: Batch) -> tuple[Ints, list[tuple[int, float]]]:
 def costs(batch: Batch, is_held: Bools | bool = False) -> tuple[Floats, Ints]:
     """Returns each tree's cost in nodes, and the number of its fitted constants."""
     nodes, is_simple, is_exponent = batch.nodes, are_simple(batch) | is_held, exponents(batch)
-    is_fitted = are_constants(nodes) & ~is_simple
+    is_fitted = are_constants(nodes) & ~is_simple & ~are_pinned(nodes)
     is_fitted &= ~(is_exponent & (np.modf(nodes["value"])[0] * 2 % 1 == 0))
     own = _COSTS[nodes["op"]] - is_simple
     own += tuning.REAL_EXPONENT_SURCHARGE * (is_fitted & is_exponent)
+    own += _steepness_costs(np.where(is_exponent, nodes["value"], 0))
     own += tuning.ANGLE_SURCHARGE * is_fitted * (1 + is_exponent) * _angles_around(batch)
     own[_name_a_category(nodes) | (nodes["type"] == LABEL)] = 0
+    own[are_pinned(nodes)] = tuning.ORIGIN_COST - 1  # the 1 is its operator's
     firsts = batch.offsets[:-1]
     return np.add.reduceat(own, firsts), np.add.reduceat(is_fitted, firsts, dtype=np.int64)
+
+
+def _steepness_costs(exponents: Floats) -> Floats:
+    """Returns a surcharge for each doubling of a large exponent, which mimics an exponential."""
+    steepness = np.fmax(np.abs(np.nan_to_num(exponents)) / tuning.LARGEST_PLAIN_EXPONENT, 1)
+    return np.asarray(tuning.DOUBLING_COST * np.ceil(np.log2(steepness)))
 
 
 def named_cost(nodes: Records, fitted: int) -> float:

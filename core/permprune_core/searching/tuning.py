@@ -62,6 +62,7 @@ GROWING = Tuning(
     settling_steps=2,
 )
 GROWING_POLYNOMIALS = replace(GROWING, most_rounds=4, parent_prices=(4,))
+SHAPING = replace(GROWING, most_rounds=4, patience=1)
 SHORT_LAW_COST = 18  # once the best formula is that short, polynomials are not grown
 LAST_FIT = SolverOptions(6, 2e-3)  # of a formula that joins the archive, on all the rows
 LEAST_GAIN = 0.2  # in nodes; scores that differ by less count as the same
@@ -85,6 +86,24 @@ SMALL_FORMULA = 24  # nodes; a larger one gets fewer starts
 ANGLE_MULTIPLES = (1, 2 * math.pi, 0.5, 1, 2, 3, 0.25)  # of a product
 POLYNOMIAL_DEGREES, MOST_TERMS, MOST_MONOMIALS = (1, 2, 3, 5), 10, 300
 
+# In ranges of a column. Beyond the second, all its powers are as good as straight.
+FAR_FROM_ZERO, VERY_FAR_FROM_ZERO = 2, 100
+
+# Shapes.
+SCREENED_ROWS = 128
+MOST_PRODUCTS_SCREENED = 4  # of two columns, as the arguments of shapes
+MOST_TERMS_SCREENED = 4  # of a parent, that a shape may multiply
+SHAPE_MOVES, FIRST_SHAPE_MOVES = 48, 128
+SHAPE_PRICES = (1, 6, 30)  # a grid is coarse, so plain shapes must not lose to supple ones on it
+FREQUENCIES = 2  # from the periodogram
+
+# Known laws.
+LAW_STARTS = 24  # for each parameter that the law is not linear in
+LAW_STAGES = ((64, SolverOptions(6, 1e-3, 1e-2)), (256, SolverOptions(30, 1e-5, 1e-4)))
+LAW_STARTS_KEPT = 4  # after the first stage
+LAWS_KEPT, LAWS_GROWN = 16, 3
+CLOSE_LAW = 2  # in nodes, from the best score
+
 # Rounding exponents.
 FIRST_FIT, REFIT = SolverOptions(30, 1e-3, 1e-3), SolverOptions(10, 1e-3, 1e-3)
 FAR = 0.5  # once the fixed values have moved by this much, the rest is fitted again
@@ -95,6 +114,8 @@ EXPONENT_VARIANCE = 4.0  # before any row is seen
 SIMPLE_CONSTANTS = (1, -1, 2, -2, 0.5, -0.5)
 SURCHARGES = {"exp": 1.0, "sin": 1.5, "cos": 1.5, "tanh": 2.5}
 REAL_EXPONENT_SURCHARGE = 2.5
+LARGEST_PLAIN_EXPONENT, DOUBLING_COST = 6.5, 2.0
+ORIGIN_COST = 0.5  # of each `- 1980` in `year - 1980`
 ANGLE_SURCHARGE = 1.5  # for a fitted constant in an angle: with a few, a cosine mimics any curve
 CURVE_SURCHARGE = 3.0  # on few rows: of the thousands of curves that are tried, some fit by chance
 FREE_POWER_COST = 0.25  # in a product that is not yet rounded

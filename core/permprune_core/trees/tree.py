@@ -38,7 +38,7 @@ NODE = np.dtype(
         ("label", np.int32),  # where `Labels` has its owner's spelling of it
         ("column", np.int32),  # of a variable; for `own`, the function's number
         ("value", np.float64),  # a constant, or a protected operator's fallback
-        ("threshold", np.float64),
+        ("threshold", np.float64),  # of a protected operator; 1 in a constant that is pinned
     ]
 )
 DECISION_NODE = np.dtype(
@@ -131,6 +131,15 @@ def prefix_order(nodes: Records) -> Ints:
 def are_constants(nodes: Records) -> Bools:
     """Returns whether each node is a constant as a result lists them, and so is no label."""
     return np.asarray((nodes["op"] == CONSTANT) & (nodes["type"] != LABEL))
+
+
+def are_pinned(nodes: Records) -> Bools:
+    """Returns whether each node is a constant that no fit may move, as in `year - 1980`."""
+    return np.asarray((nodes["op"] == CONSTANT) & (nodes["threshold"] != 0))
+
+
+def columns_read(nodes: Records) -> list[int]:
+    return sorted(set(nodes["column"][nodes["op"] == VARIABLE].tolist()))
 
 
 def with_columns(nodes: Records, new_numbers: Ints) -> Records:

@@ -14,6 +14,7 @@ from permprune._data import Strict
 from permprune._errors import Refusal
 from permprune._requests import EvaluateRequest, JudgedRequest
 from permprune_core.trees.errors import quoted
+from permprune_files.binding import OF_FITTING
 from permprune_files.formats import read_sheet, worksheets_of
 from permprune_files.models import ModelFile, read_models
 from permprune_files.roles import StatedRoles
@@ -122,7 +123,9 @@ def _read_options(form: _PageForm) -> dict[str, Any]:
     if not form.models or (form.action == "fit" and "dialect" not in options):
         options["dialect"] = "infix"
     # Binding the columns would find these faults too, but would lay them on the table.
-    reading = {name: options[name] for name in READING if name in options and name != "parameters"}
+    reading = {
+        name: options[name] for name in READING if name in options and name not in OF_FITTING
+    }
     validate(EvaluateRequest, {"dialect": "infix", **reading, "trees": [], "data": {"X": [[0]]}})
     return options
 
