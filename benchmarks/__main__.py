@@ -16,6 +16,7 @@ ON_REQUEST = (
     "table_alone",
     "measured",
     "classic_laws",
+    "unlisted_laws",
     "guarantees",
     "measurements",
     "noise",

@@ -74,7 +74,7 @@ def _law(name: str, formula: str, low: float, high: float) -> Law:
     return Law.of(line | {"ranges": [(low, high)] * len(columns)}, NOISE)
 
 
-def _in_infix(model: Any, law: Law) -> str:
+def in_infix(model: Any, law: Law) -> str:
     """Returns a rival's formula, after those edits that change no output."""
     rows = law.training
     options: dict[str, Any] = {"rule": "identical", "outputs": ["infix"], "columns": rows.names}
@@ -87,7 +87,7 @@ def _figures(law: Law, seed: int) -> list[float]:
     ours, tables = refined(law, from_operon=False), (law.training, law.validation)
     X, y = np.vstack([each.X for each in tables]), np.hstack([np.asarray(t.y) for t in tables])
     rivals = [fit(X, y, max(ours.seconds, 1), seed) for fit in (fitted_operon, fitted_gplearn)]
-    formulas = [ours.chosen, *(_in_infix(model, law) for model in rivals)]
+    formulas = [ours.chosen, *(in_infix(model, law) for model in rivals)]
     return [*map(law.is_found_in, formulas), ours.seconds]
 
 

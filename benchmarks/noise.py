@@ -98,6 +98,26 @@ def trial(law: Law, case: Case, rows: int, rng: Rng) -> list[float]:
     return [covered.mean(), tenths[0].mean(), tenths[-1].mean(), is_plain, is_as_good]
 
 
+def rounding_trial(rows: int, rng: Rng) -> list[float]:
+    """Returns what `trial` does first, for a table alone whose exponent of 2.03 may round to 2."""
+    x, new = rng.uniform(1, 12, rows), np.sort(rng.uniform(1, 12, _NEW_ROWS))
+    y, targets = (rng.normal(3 * own**2.03, 0.6 * rows**0.5) for own in (x, new))
+    [result] = permprune.refine(None, x[:, None], y)
+    assert result.uncertainty
+    factor, width = result.constants[0], half_width(0.95, result.uncertainty.degrees_of_freedom)
+    _, lower, upper = result.predict(new, interval=0.95)
+    tenths = ((lower <= targets) & (targets <= upper)).reshape(10, -1)
+    is_covered = abs((factor.value or 0) - 3) <= width * (factor.standard_error or 0)
+    return [is_covered, tenths[0].mean(), tenths[-1].mean()]
+
+
+def report_rounding(runs: int = 100, seed: int = 1) -> None:
+    for rows in (60, 500):
+        rng = np.random.default_rng([seed, rows])
+        shares = np.mean([rounding_trial(rows, rng) for _ in range(runs)], axis=0)
+        print_row("An exponent of 2.03", str(rows), *(f"{each:.1%}" for each in shares), "", "")
+
+
 def report(laws: tuple[Law, ...] = LAWS, runs: int = 50, seed: int = 1) -> None:
     titles = "Errors", "Band: lowest tenth", "Highest", "Plain least squares", "As without slips"
     print_header("Noise", "Rows", *titles)
@@ -106,3 +126,4 @@ def report(laws: tuple[Law, ...] = LAWS, runs: int = 50, seed: int = 1) -> None:
             rng = np.random.default_rng([seed, rows])
             shares = np.mean([trial(law, case, rows, rng) for law in laws * runs], axis=0)
             print_row(name, str(rows), *(f"{each:.1%}" for each in shares))
+    report_rounding(2 * runs, seed)

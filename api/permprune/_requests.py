@@ -114,6 +114,9 @@ _COMPARE_EXAMPLE: dict[str, Any] = {
 }
 
 
+_LARGEST_TARGET = 1e150
+
+
 def filled_by_name(kind: type[_Record], request: object, **others: Any) -> _Record:
     """Returns a dataclass whose fields, but for the `others`, are the request's of their names."""
     names = (each.name for each in fields(cast(Any, kind)))
@@ -585,6 +588,11 @@ class RefineRequest(Simplifying, _WithLaws):
             refuse("linear_scaling", "without `trees`, a formula gets any scale that it needs")
         if self.fit not in ("auto", "data"):
             refuse("fit", "without `trees`, there is only the data to fit")
+        if (np.abs(np.asarray(self.tables["validation"].y)) > _LARGEST_TARGET).any():
+            refuse(
+                "data.y",
+                f"no float holds the loss of targets past {_LARGEST_TARGET:g}. Rescale them",
+            )
         self.roles  # noqa: B018
 
     @cached_property

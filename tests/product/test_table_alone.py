@@ -234,3 +234,8 @@ def test_holdout_and_strict_rows_play_no_part_in_the_fit():
     [strict] = permprune.refine(None, *kept, training=fitted, strict=True)
     assert held.tree == strict.tree == LAW and strict.front[strict.suggested].accepted
     assert held.holdout.loss_after == pytest.approx(strict.loss_after)
+
+
+def test_targets_whose_squares_overflow_are_refused():
+    with pytest.raises(permprune.RequestError, match="Rescale"):
+        permprune.refine(None, FRAME, 1e300 * Y)

@@ -36,6 +36,7 @@ def straight_lines(table: Table, columns: Sequence[int], loss: Metric) -> list[E
     return [call("mul", number(-1.0), each) for each in lines] if y[0] < 0 else lines
 
 
+@np.errstate(all="ignore")
 def least_squares_lines(
     X: Floats, columns: Sequence[int], y: Floats, weights: Floats
 ) -> list[Expression]:
