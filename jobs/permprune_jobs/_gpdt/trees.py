@@ -1,7 +1,6 @@
 """Decision trees as genes: their variation, and their leaves' rows as the service counts them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from random import Random
 from typing import Any, NamedTuple
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from permprune_core.text.dialects.json import VERSION
 from permprune_core.trees.arrays import Floats
-from permprune_core.trees.labels import Label
+from permprune_core.trees.labels import Label, canonical, codes_of
 from permprune_core.trees.table import Table
 from permprune_jobs._inputs import Service, without_errors
 
@@ -112,24 +111,50 @@ def branch_count(split: Split) -> int:
     return len(split["cuts"]) + 1 if "cuts" in split else len(split["categories"])
 
 
+def _as_numbers(rows: Table, split: Split) -> Floats:
+    """Returns the split's column or, if it goes by category, each row's branch."""
+    column = rows.names.index(split["split"]) if rows.names else split["split"]
+    if "cuts" in split:
+        return rows.X[:, column]
+    branches = {canonical(each): at for at, each in enumerate(split["categories"])}
+    return codes_of(rows.cells(column), branches, split.get("missing", 0))
+
+
+def _by_cuts(split: Split, column: int) -> Split:
+    """Returns the same split, on what `_as_numbers` gives."""
+    cuts = split.get("cuts") or [at + 0.5 for at in range(branch_count(split) - 1)]
+    return {"split": column, "cuts": cuts, "missing": split.get("missing", 0), "value": 0}
+
+
 class LeafCounter:
-    """Sends genes to the service as trees of dialect `json`, with a split for each attribute."""
+    """Sends genes to the service as trees of dialect `json`, with a split for each attribute.
+
+    It sends only numbers, as every call would check each cell of text again.
+    """
 
     def __init__(
         self, service: Service, rows: Table, splits: list[Split], classes: list[Label]
     ) -> None:
+        codes = codes_of(
+            np.asarray(rows.target), {canonical(c): at for at, c in enumerate(classes)}, -1
+        )
         self.space = Space(list(map(branch_count, splits)))
         self._service, self._classes = service, classes
-        self._rows = replace(rows, groups=None)  # each call would check them, to no end
+        X = np.column_stack([_as_numbers(rows, each) for each in splits] or [codes])
+        self._rows = Table(X, codes, rows.weight)
         self._splits = [*splits, {}]  # so that LEAF can index it
         # Counting needs no predictions, so any class will do.
-        self._symbols = [split | {"value": classes[0]} for split in self._splits]
+        self._symbols = [*(_by_cuts(each, at) for at, each in enumerate(splits)), {"value": 0}]
 
     def count(self, trees: Sequence[Genes]) -> Floats:
         """Returns the rows of each class, for each leaf of each tree in turn."""
         leaf = len(self._symbols) - 1
         packed = [{"codes": [leaf if gene == LEAF else gene for gene in tree]} for tree in trees]
-        reading = {"dialect": "json", "symbols": self._symbols, "classes": self._classes}
+        reading = {
+            "dialect": "json",
+            "symbols": self._symbols,
+            "classes": [*range(len(self._classes))],
+        }
         results = self._service.evaluate(packed, self._rows, leaf_counts=True, **reading)
         counts = [leaf for result in without_errors(results) for leaf in result.leaf_counts or ()]
         return np.array(counts, dtype=np.float64)
