@@ -60,6 +60,9 @@ def admit(route: str, body: bytes, limits: Limits) -> Admitted:
 
 
 def parse_body(body: bytes, limits: Limits) -> dict[str, Any]:
+    if body.startswith(b"\x1f\x8b"):
+        message = "The body is gzipped. Send it with the header Content-Encoding: gzip"
+        raise refused(422, "content_encoding", message, "body")
     check_limit(limits, "json_values", json_values(body))
     try:
         # Unlike Python's parser, this one bounds nesting and refuses text that is not Unicode.

@@ -18,9 +18,9 @@ from permprune_service.intake import Queue, RequestMiddleware, respond
 from permprune_service.monitoring import REGISTRY
 from permprune_service.page import PAGE_ROUTE
 from permprune_service.page.files import add_pages
+from permprune_service.pool import Pool
 from permprune_service.refusals import no_worker
 from permprune_service.settings import Settings
-from permprune_service.supervisor import Supervisor
 
 _REFERENCE = "#/components/schemas/{model}"
 _DESCRIPTIONS = {
@@ -47,8 +47,8 @@ class Health(BaseModel):
     status: str = "ok"
 
 
-def create_app(settings: Settings, supervisor: Supervisor) -> FastAPI:
-    queue = Queue(settings, supervisor)
+def create_app(settings: Settings, pool: Pool) -> FastAPI:
+    queue = Queue(settings, pool)
     app = FastAPI(
         title="permprune",
         version=__version__,
@@ -80,7 +80,7 @@ def create_app(settings: Settings, supervisor: Supervisor) -> FastAPI:
 
     @app.get("/page/progress", include_in_schema=False)
     async def progress(run: str = "") -> list[int]:
-        return supervisor.progress_of(run)
+        return pool.progress_of(run)
 
     @app.get("/health")
     async def health() -> Health:
@@ -90,12 +90,12 @@ def create_app(settings: Settings, supervisor: Supervisor) -> FastAPI:
     @app.get("/ready", response_model=Health, responses=_describe_refusals(503))
     async def ready() -> Health | Response:
         """Answers 200 while there is a worker."""
-        return Health() if supervisor.ready else respond(no_worker().reply)
+        return Health() if pool.ready else respond(no_worker().reply)
 
     @get_with_key("/info")
     async def info() -> Info:
         """The version, back end, dialects, operators and limits."""
-        return supervisor.info
+        return pool.info
 
     @get_with_key("/metrics", response_class=PlainTextResponse)
     async def metrics() -> Response:

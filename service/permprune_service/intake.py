@@ -6,8 +6,11 @@ import hmac
 import re
 import time
 import uuid
+import zlib
 from collections.abc import Collection
 from dataclasses import dataclass
+from gzip import GzipFile
+from io import BytesIO
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import ClientDisconnect, Request
@@ -15,6 +18,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from permprune_service.monitoring import QUEUE_DEPTH, REQUESTS, log
+from permprune_service.pool import Pool
 from permprune_service.refusals import (
     RefusedError,
     Reply,
@@ -24,7 +28,6 @@ from permprune_service.refusals import (
     refused,
 )
 from permprune_service.settings import PREFIX, Settings
-from permprune_service.supervisor import Supervisor
 
 _POLLED = ("/health", "/ready", "/metrics", "/page/progress")
 _PLAIN_ID = re.compile(r"[A-Za-z0-9._-]{1,64}")
@@ -36,7 +39,12 @@ _HEADERS = {
 }
 _NEEDS_KEY = f"Send the service's {PREFIX}API_KEY in the header `Authorization: Bearer KEY`."
 _PROGRESS_BYTES = 1024  # a body that only drips counts as idle
+_UNZIPPED_BYTES = 2**20
 _CLIENT_GONE = Reply(499, b"")  # nobody reads it, but the log and the metrics count it
+
+
+def _encoding_of(request: Request) -> str:
+    return request.headers.get("Content-Encoding", "").strip().lower().removeprefix("x-")
 
 
 def respond(reply: Reply) -> Response:
@@ -93,8 +101,8 @@ class RequestMiddleware:
 class Queue:
     """Reads each body within the limits, and waits for the worker's reply."""
 
-    def __init__(self, settings: Settings, supervisor: Supervisor) -> None:
-        self._settings, self._supervisor, self._limits = settings, supervisor, settings.limits
+    def __init__(self, settings: Settings, pool: Pool) -> None:
+        self._settings, self._pool, self._limits = settings, pool, settings.limits
         self._depth = 0
         self._bytes: dict[int, int] = {}  # held for each request, also while it is still arriving
         QUEUE_DEPTH.set_function(lambda: self._depth)
@@ -104,7 +112,10 @@ class Queue:
         try:
             async with asyncio.timeout(seconds := self._settings.deadline_seconds):
                 self._check_headers(request)
-                return await self._compute(route, await self._read_body(request), request)
+                body = await self._read_body(request)
+                if _encoding_of(request) == "gzip":
+                    body = await self._unzipped(body, request)
+                return await self._compute(route, body, request)
         except RefusedError as refusal:
             return refusal.reply
         except TimeoutError:
@@ -122,10 +133,12 @@ class Queue:
         if not media_type.strip().lower().endswith("json"):
             message = "Send JSON, with the header Content-Type: application/json"
             raise refused(422, "content_type", message, "body")
+        if _encoding_of(request) not in ("", "identity", "gzip"):
+            raise refused(422, "content_encoding", "Send the body as it is, or as gzip.", "body")
         self._check_room()
 
     def _check_room(self) -> None:
-        if not self._supervisor.ready:
+        if not self._pool.ready:
             raise no_worker()
         if self._depth >= self._settings.queue_size:
             raise queue_full("QUEUE_SIZE")
@@ -137,20 +150,36 @@ class Queue:
                 async for chunk in request.stream():
                     if (length + len(chunk)) // _PROGRESS_BYTES > length // _PROGRESS_BYTES:
                         timer.reschedule(loop.time() + idle)
-                    length = self._bytes[id(request)] = length + len(chunk)
-                    check_limit(self._limits, "body_bytes", length)
-                    if sum(self._bytes.values()) > max(self._settings.queue_bytes, length):
-                        raise queue_full("QUEUE_BYTES")
+                    self._hold(length := length + len(chunk), request)
                     chunks.append(chunk)
         except TimeoutError:
             message = f"The body stopped arriving for {idle:g} s ({PREFIX}IDLE_SECONDS)."
             raise refused(408, "stalled", message, "body") from None
         return b"".join(chunks)
 
+    async def _unzipped(self, body: bytes, request: Request) -> bytes:
+        """Unpacks a body piece by piece, so that the limits hold for what comes out."""
+        chunks, length = [], 0
+        try:
+            with GzipFile(fileobj=BytesIO(body)) as file:
+                while chunk := await asyncio.to_thread(file.read, _UNZIPPED_BYTES):
+                    self._hold(length := length + len(chunk), request)
+                    chunks.append(chunk)
+        except (OSError, EOFError, zlib.error) as error:
+            raise refused(422, "content_encoding", f"Invalid gzip: {error}", "body") from None
+        return b"".join(chunks)
+
+    def _hold(self, length: int, request: Request) -> None:
+        """Counts so many bytes for the request, or refuses it."""
+        self._bytes[id(request)] = length
+        check_limit(self._limits, "body_bytes", length)
+        if sum(self._bytes.values()) > max(self._settings.queue_bytes, length):
+            raise queue_full("QUEUE_BYTES")
+
     async def _compute(self, route: str, body: bytes, request: Request) -> Reply:
         self._check_room()
         self._depth += 1
-        work = asyncio.create_task(self._supervisor.compute(route, body, request.state.request_id))
+        work = asyncio.create_task(self._pool.compute(route, body, request.state.request_id))
         # After the body, the only message left to receive is that the client has gone.
         gone = asyncio.ensure_future(request.receive())
         try:

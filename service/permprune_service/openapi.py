@@ -3,12 +3,12 @@
 import json
 
 from permprune_service.app import create_app
+from permprune_service.pool import Pool
 from permprune_service.settings import Settings
-from permprune_service.supervisor import Supervisor
 
 
 def document() -> str:
-    return json.dumps(create_app(Settings(), Supervisor(Settings())).openapi(), indent=2) + "\n"
+    return json.dumps(create_app(Settings(), Pool(Settings())).openapi(), indent=2) + "\n"
 
 
 if __name__ == "__main__":

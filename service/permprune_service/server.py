@@ -9,8 +9,8 @@ import uvicorn
 from permprune._calls import choose_backend
 from permprune_service.app import create_app
 from permprune_service.monitoring import log, log_to_standard_error
+from permprune_service.pool import Pool
 from permprune_service.settings import Settings
-from permprune_service.supervisor import Supervisor
 from permprune_service.worker import BackendChooser
 
 _KEEP_ALIVE_SECONDS = 75  # longer than a client's or a proxy's, so that they hang up first
@@ -24,7 +24,7 @@ def serve(settings: Settings, choose: BackendChooser = choose_backend) -> None:
             "Set PERMPRUNE_API_KEY.",
             settings.host,
         )
-    asyncio.run(_serve(settings, Supervisor(settings, choose)))
+    asyncio.run(_serve(settings, Pool(settings, choose)))
 
 
 def _local_address(settings: Settings) -> str:
@@ -42,9 +42,9 @@ def is_exposed(settings: Settings) -> bool:
     return not is_local and settings.api_key is None
 
 
-async def _serve(settings: Settings, supervisor: Supervisor) -> None:
+async def _serve(settings: Settings, pool: Pool) -> None:
     config = uvicorn.Config(
-        create_app(settings, supervisor),
+        create_app(settings, pool),
         settings.host,
         settings.port,
         log_config=None,
@@ -56,11 +56,9 @@ async def _serve(settings: Settings, supervisor: Supervisor) -> None:
     # uvicorn finishes the accepted requests, and then raises the signal again.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, server.handle_exit)
-    await supervisor.start()
+    await pool.start()
     log.info("the front page is at %s, and the API's manual at /docs", _local_address(settings))
-    supervising = asyncio.create_task(supervisor.keep_running())
     try:
         await server.serve()
     finally:
-        supervising.cancel()
-        await supervisor.stop()
+        await pool.stop()

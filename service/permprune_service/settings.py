@@ -19,6 +19,7 @@ class Settings(BaseSettings):
     backend: BackendName = "auto"
     api_key: SecretStr | None = None
 
+    workers: PositiveInt | None = None  # by default one for a GPU, or else one for each core
     queue_size: PositiveInt = 64
     queue_bytes: PositiveInt = 2**30
     deadline_seconds: PositiveFloat = 600

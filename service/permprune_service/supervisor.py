@@ -70,9 +70,11 @@ class Supervisor:
         for pending in self._pending.values():
             pending.reply.set_result(no_worker().reply)
         self._pending.clear()
-        self._writer.close()
-        self._process.kill()
-        await asyncio.to_thread(self._process.join)
+        if hasattr(self, "_writer"):  # it may still be starting
+            self._writer.close()
+        if hasattr(self, "_process") and self._process.pid:
+            self._process.kill()
+            await asyncio.to_thread(self._process.join)
 
     async def keep_running(self) -> None:
         """Passes on the worker's replies, and starts another whenever it dies."""
@@ -113,6 +115,11 @@ class Supervisor:
                 )
                 pending.reply.add_done_callback(lambda _: timer.cancel())
             raise
+
+    @property
+    def load(self) -> int:
+        """Returns how many requests the worker has."""
+        return len(self._pending)
 
     def progress_of(self, request_id: str) -> list[int]:
         """Returns the trees that are finished and their total, once the worker has said."""

@@ -1,5 +1,6 @@
 """Overload, deadlines, lost clients, a dying worker and SIGTERM, on real servers."""
 
+import gzip
 import json
 import signal
 import sys
@@ -310,3 +311,25 @@ def test_huge_bodies_and_answers_pass_whole_beside_small_ones(pool, usual):
         reply = usual.http.post("/prune", content=body(alpha=2).ljust(2**24))
         assert (reply.status_code, reply.json()["detail"][0]["loc"]) == (422, ["body", "alpha"])
         assert not usual.worker().children()
+
+
+def test_a_further_worker_starts_once_the_first_is_busy_and_serves_while_that_is_replaced():
+    with service(workers=2, max_work=10**15) as server:
+        first = server.worker()
+        for _ in range(3):
+            assert server.http.post("/prune", content=body()).is_success
+        assert server.log().count("is ready") == 1
+        with waiting_for(server, long_body()):
+            expected = server.http.post("/prune", content=body()).json()
+            wait_until(lambda: server.log().count("is ready") == 2)
+            first.kill()
+            wait_until(lambda: server.metric("worker_restarts_total") == 1)
+            assert server.is_ready()
+            assert server.http.post("/prune", content=body()).json() == expected
+
+
+def test_the_limit_on_a_body_holds_for_what_gzip_unpacks_to():
+    with service(max_body_bytes=2**20) as server:
+        bomb = gzip.compress(b" " * 2**26)
+        reply = server.http.post("/prune", content=bomb, headers={"Content-Encoding": "gzip"})
+        assert len(bomb) < 2**20 and reply.status_code == 413
