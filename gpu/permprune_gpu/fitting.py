@@ -103,8 +103,12 @@ class KernelFitting:
         device, loaded, longest = self.device, targets.rows.stored, problem.batch.longest
         count, columns = starts.constants.shape
         order = columns + LEADING_VECTORS
-        constants, losses = device.copy_of(starts.constants), device.empty(count)
-        grams = device.zeros(count, order, order) if with_grams else None
+        # They share one block, as each download waits for the device.
+        block = np.zeros(count * (columns + 1 + with_grams * order * order))
+        block[: count * columns] = starts.constants.ravel()
+        constants = device.copy_of(block)
+        losses = constants.after(count * columns)
+        grams = losses.after(count) if with_grams else None
         descents = device.struct(
             "Descents",
             count=count,
@@ -126,8 +130,7 @@ class KernelFitting:
             device.empty(warps, cells),
         )
         device.launch("descend", warps, rows, fits, descents, warps, longest, cells, scratch)
+        fitted, rest = np.split(device.download(constants), [count * columns])
         return Descents(
-            device.download(constants),
-            device.download(losses),
-            device.download(grams) if grams else np.empty((0, order, order)),
+            fitted.reshape(count, columns), rest[:count], rest[count:].reshape(-1, order, order)
         )

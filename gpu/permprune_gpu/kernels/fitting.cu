@@ -171,6 +171,13 @@ DEVICE void pass_down(const Rows& rows, const Fits& fits, const Linearisation& o
         } else if (node.op == OP_MUL) {
             View<double> other = operand(1 - slot);
             EACH_LANE cells[lane] = finite_or(slope[lane] * other[lane], 0.0);
+        } else if (node.op == OP_EXP || node.op == OP_TANH) {  // their values give their slopes
+            View<double> value = node_values(rows, fits, own, at, row);
+            const bool is_exp = node.op == OP_EXP;
+            EACH_LANE {
+                const double partial = choose(is_exp, value[lane], 1 - value[lane] * value[lane]);
+                cells[lane] = finite_or(slope[lane] * partial, 0.0);
+            }
         } else {
             int taken = 0;
             const auto next = [&]() -> View<double> { return operand(taken++); };

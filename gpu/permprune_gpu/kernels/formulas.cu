@@ -105,6 +105,12 @@ KERNEL forward(i64 warp, Rows rows, Forest forest, i64 first, i64 count) {
         store(forest.outputs + tree * rows.width + row, values_of(forest, root, row));
 }
 
+// Whether a product such as `0.5 * x` starts here, which is frequent enough to be one step.
+DEVICE bool is_a_weighted_variable(const Node* nodes, i64 at, i64 stop) {
+    return nodes[at].op == OP_CONSTANT && at + 2 < stop && nodes[at + 1].op == OP_VARIABLE &&
+           nodes[at + 2].op == OP_MUL && nodes[at + 2].arity == 2;
+}
+
 // A warp owns one span of one tree, and keeps only a stack, which STACK_HEIGHT must hold.
 KERNEL roots(i64 warp, Rows rows, i64 stop, i64 trees, const Node* nodes, const i64* offsets,
              double* outputs) {
@@ -116,7 +122,12 @@ KERNEL roots(i64 warp, Rows rows, i64 stop, i64 trees, const Node* nodes, const 
         for (i64 at = offsets[tree]; at < offsets[tree + 1]; ++at, ++height) {
             const Node& node = nodes[at];
             int operand = height -= node.arity;
-            if (node.op == OP_CONSTANT) {
+            if (is_a_weighted_variable(nodes, at, offsets[tree + 1])) {
+                const double weight = node.value;
+                View<double> values = view(rows.columns + nodes[at + 1].column * rows.width + row);
+                EACH_LANE stack[height][lane] = weight * values[lane];
+                at += 2;
+            } else if (node.op == OP_CONSTANT) {
                 const double constant = node.value;
                 EACH_LANE stack[height][lane] = constant;
             } else if (node.op == OP_VARIABLE) {
