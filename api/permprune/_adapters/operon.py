@@ -2,6 +2,7 @@
 
 import copy
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -18,11 +19,12 @@ from permprune_core.text.builder import (
     build_from_prefix,
     constant_symbol,
     function_symbol,
+    subtree_sizes,
     variable_symbol,
 )
 from permprune_core.text.dialect import Scope
 from permprune_core.trees.arrays import Floats
-from permprune_core.trees.operators import CONSTANT, FUNCTIONS, TABLE, VARIABLE, meaning_of
+from permprune_core.trees.operators import CONSTANT, TABLE, VARIABLE, meaning_of
 from permprune_core.trees.tree import Tree, prefix_order
 
 _OF_ONE_OPERAND = {"Sub": "neg", "Div": "inv"}
@@ -63,9 +65,14 @@ def adapt_operon(model: Any, call: Call) -> tuple[Any, Any]:
     # The last population can be neither copied nor pickled, and only a warm start needs it.
     population = getattr(model, "individuals_", [])
     pruned = copy.deepcopy(model, {id(population): population if model.warm_start else []})
-    pruned.model_ = _written(draft.trees.after, functions, hashes)
+    if draft.fields["status"] != "unchanged":
+        pruned.model_ = _written(draft.trees.after, functions, hashes)
     sizes = {"model_length": pruned.model_.Length, "model_complexity": pruned.model_.AdjustedLength}
     pruned.stats_ = model.stats_ | sizes
+    # A weighted variable is three of our nodes, and one of Operon's.
+    draft.fields |= {"nodes_before": model.model_.Length, "nodes_after": pruned.model_.Length}
+    for point, tree in zip(draft.fields.get("front", ()), draft.trees.front, strict=True):
+        point["nodes"] = _written(tree, functions, hashes).Length
     check_copy(draft, partial(_outputs, model), partial(_outputs, pruned), _FLOAT32_ADVICE)
     _warn_of_rounding(draft, pruned)
     return pruned, draft
@@ -133,25 +140,37 @@ def _written(tree: Tree, functions: dict[str, Symbol], hashes: list[int]) -> Any
 
     kinds = {symbol.operator.name: kind for kind, symbol in functions.items()}
     kinds |= {name: kind for kind, name in _OF_ONE_OPERAND.items()}
-    nodes: list[Any] = []
+    stack: list[list[Any]] = []  # each subtree's nodes, with its root last
     backwards = tree.nodes.take(prefix_order(tree.nodes))[::-1]
     for op, column, value in backwards[["op", "column", "value"]].tolist():
+        name, operands = TABLE[op].name, [stack.pop() for _ in range(TABLE[op].arity)][::-1]
         if op == CONSTANT:
             node = Node.Constant(value)
         elif op == VARIABLE:
             node = Node.Variable(1.0)
             node.HashValue = node.CalculatedHashValue = hashes[column]
-        elif TABLE[op].name == "mul" and _is_weighted_variable(*nodes[-2:]):
-            weight, node = sorted((nodes.pop(), nodes.pop()), key=lambda each: each.IsVariable)
-            node.Value = weight.Value
+        elif name == "mul" and (weighted := _as_a_weight(*operands)):
+            stack.append(weighted)
+            continue
         else:
-            node = Node(NodeType[kinds[TABLE[op].name]])
-            node.Arity = FUNCTIONS[TABLE[op].name].arity
-        nodes.append(node)
-    return OperonTree(nodes).UpdateNodes()
+            node = Node(NodeType[kinds[name]])
+            node.Arity = len(operands)
+        stack.append([*chain(*operands), node])
+    return OperonTree(stack[0]).UpdateNodes()
 
 
-def _is_weighted_variable(*operands: Any) -> bool:
-    """Returns whether these are a constant and a variable, whose product is one Operon node."""
-    has_variable = any(each.IsVariable and each.Value == 1 for each in operands)
-    return has_variable and any(each.IsConstant for each in operands)
+def _as_a_weight(*factors: list[Any]) -> list[Any] | None:
+    """Returns a product of two without its constant factor, if a variable can take that as weight.
+
+    The variable may stand anywhere in a further product, or in a numerator.
+    """
+    factor, other = sorted(factors, key=lambda nodes: not nodes[-1].IsConstant)
+    pending = [len(other) - 1] if factor[-1].IsConstant else []
+    sizes = subtree_sizes(node.Arity for node in other)
+    while pending:
+        if (node := other[at := pending.pop()]).IsVariable and node.Value == 1:
+            node.Value = factor[-1].Value
+            return other
+        if node.Arity == 2 and node.Type.name in ("Mul", "Div"):  # the first operand is at `at - 1`
+            pending += [at - 1 - sizes[at - 1], at - 1] if node.Type.name == "Mul" else [at - 1]
+    return None
