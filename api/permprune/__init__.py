@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from permprune._version import __version__
 
 if TYPE_CHECKING:
-    from permprune._adapters import prune_model, refine_model
+    from permprune._adapters import evaluate_model, prune_model, refine_model
     from permprune._calls import compare, evaluate, fit, prune, refine
     from permprune._client import Client
     from permprune._errors import (
@@ -63,6 +63,7 @@ __all__ = [
     "__version__",
     "compare",
     "evaluate",
+    "evaluate_model",
     "fit",
     "html_report",
     "prune",
@@ -74,7 +75,7 @@ __all__ = [
 
 # Each module is loaded on first use. The other public names are the results' classes.
 _HOMES = {
-    "_adapters": ("prune_model", "refine_model"),
+    "_adapters": ("evaluate_model", "prune_model", "refine_model"),
     "_client": ("Client",),
     "_errors": ("BackendError", "ModelError", "PermpruneError", "RequestError", "ServiceError"),
     "_estimators": ("PrunedClassifier", "PrunedRegressor"),

@@ -57,7 +57,13 @@ _SMALLEST_TILE_BYTES = 2**16
 
 
 def prune(
-    trees: Sources, X: Any, y: Any, *, dialect: str, backend: BackendName = "auto", **options: Any
+    trees: Sources,
+    X: Any,
+    y: Any = None,
+    *,
+    dialect: str,
+    backend: BackendName = "auto",
+    **options: Any,
 ) -> list[PruneResult]:
     """Prunes each tree on the validation rows `X` and `y`, and returns one result per tree.
 
@@ -160,7 +166,8 @@ def evaluate(
 
     `leaf_counts=True` adds, for a tree with classes, the rows of each class in each leaf.
     `fit_steps=5` first fits each formula's constants, and `linear_scaling=True` an offset and a
-    factor around it. The result then has them in `constants`.
+    factor around it. The result then has them in `constants`. `remove_dead_code=True` first makes
+    the edits that change no output, and `return_trees=True` gives each `tree` after all that.
     `columns`, `loss`, `sample_weight`, `groups`, `sigma`, `operators`, `constants`, `expected` and
     `outputs` are as in `prune`.
     """
@@ -336,6 +343,7 @@ def build_models(request: JudgedRequest, results: Sequence[Result], made: Any) -
         request,
         refines=isinstance(request, RefineRequest),
         fits=isinstance(request, FitRequest),
+        has_targets=validation.target is not None,
         is_from_table=request.trees is None,
         rows=len(validation),
         holdout_rows=len(tables.get("holdout", ())),

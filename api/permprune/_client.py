@@ -83,7 +83,7 @@ class Client:
         self._http.close()
 
     def prune(
-        self, trees: Sources, X: Any, y: Any, *, dialect: str, **options: Any
+        self, trees: Sources, X: Any, y: Any = None, *, dialect: str, **options: Any
     ) -> list[PruneResult]:
         return self._send(PruneRequest.from_arguments(trees, X, y, dialect, options)).results
 
@@ -111,13 +111,15 @@ class Client:
         return [CompareResult(p=p, q=q, accepted=q <= request.alpha) for p, q in pairs]
 
     def _send(self, request: Request) -> Any:
-        """Returns the service's response to a request."""
-        count = len(getattr(request, "candidates", ())) or tree_count(request)
-        response = self._send_part(request, range(count))
-        if isinstance(response, list):
-            response = self._send_parts(request, response)
+        """Returns the service's response to a request, whose results have their models."""
+        response = self._exchange(request)
         give_models(request, response.results)
         return response
+
+    def _exchange(self, request: Request) -> Any:
+        count = len(getattr(request, "candidates", ())) or tree_count(request)
+        response = self._send_part(request, range(count))
+        return self._send_parts(request, response) if isinstance(response, list) else response
 
     def _send_parts(self, request: Request, parts: list[range]) -> Any:
         answers = {}

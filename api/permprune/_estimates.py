@@ -21,7 +21,8 @@ def _cost(request: Request) -> Cost:
     rows = len(request.data.X) + (len(training.X) if isinstance(training, Data) else 0)
     size = Size(len(sources), sum(map(_rough_nodes, sources)), rows)
     if isinstance(request, EvaluateRequest):
-        return size.to_evaluate(request.fit_steps + request.linear_scaling, request.predictions)
+        steps = request.fit_steps + request.linear_scaling
+        return size.to_evaluate(steps, request.predictions, request.remove_dead_code)
     if isinstance(request, FitRequest):
         return size.to_fit(request.effort)
     if isinstance(request, RefineRequest) and request.fit != "none":

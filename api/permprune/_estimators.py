@@ -1,7 +1,6 @@
 """scikit-learn estimators that split the rows, fit a model, and make it small."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +8,7 @@ from numpy.typing import NDArray
 
 from permprune._adapters import adapt, finish_all
 from permprune._adapters.common import Call, Rows
-from permprune._adapters.running import run_here
+from permprune._adapters.running import Here
 from permprune._adapters.sklearn import split_price
 from permprune._data import BY_ROW, Data, data_fields
 from permprune._drafts import Draft
@@ -173,7 +172,7 @@ class _Pruned(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         rows = {"data": validation, "training": training} if validation else {"data": training}
         if not validation:
             options |= {"training": "same", "strict": None}  # that needs rows to spare
-        refits, engine = self.refit and bool(validation), partial(run_here, "auto")
+        refits, engine = self.refit and bool(validation), Here("auto")
         call = Call(rows, options, engine, refines=True, from_estimator=True, refits=refits)
         return adapt(self._fit_clone(training, seed), call)
 

@@ -84,6 +84,7 @@ class Setup:
     digits: int | None
     refines: bool
     fits: bool = False
+    has_targets: bool = True  # the rule `identical` needs none
     is_from_table: bool = False  # if so, the tree before is only the straight line
     rows: int
     holdout_rows: int
@@ -272,6 +273,9 @@ class Model:
         """Works out what a report shows of the model on its rows."""
         scope, table, loss = self.scope, self.tables["validation"], self.setup.loss
         backend, trees = host_backend(scope), [self.trees.after, *self.trees.front]
+        plain = list(map(self.without_idle_guards, trees))
+        if not self.setup.has_targets:
+            return Observation(self._submitted(), {}, [], plain, [], 0, [])
         before, after, *others = (self.outputs(each, table) for each in (self.trees.before, *trees))
         classes = self._class_counts(before, after)
         if not classes:
@@ -302,7 +306,6 @@ class Model:
             score_trees(backend, scope, [self.trees.before, *trees], name, own, loss)
             for name, own in tables.items()
         ]
-        plain = list(map(self.without_idle_guards, trees))
         return Observation(self._submitted(), points, classes, plain, scores, column or 0, front)
 
     def _submitted(self) -> str:
@@ -358,7 +361,7 @@ class Model:
 
     def loss_sums(self) -> LossSums | None:
         """Returns what ranks the model among others. A result of `fit` has its rank already."""
-        if self.setup.fits:
+        if self.setup.fits or not self.setup.has_targets:
             return None
         scope, loss = self.scope, self.setup.loss
         table = self.tables["validation"].without_weightless_rows()
@@ -422,8 +425,6 @@ def _with_columns_matched(X: Any, scope: Scope, tree: Tree) -> Any:
 
 def replay_edits(tree: Tree, edits: Iterable[Any]) -> Tree:
     """Returns the tree after a result's edits. A decision node that becomes a leaf has a value."""
-    has_values = not isinstance(tree, DecisionTree)
-    changes = [
-        (e["node"], e["source"], e["value"] if has_values else None) for e in map(dict, edits)
-    ]
-    return replay(tree, changes)
+    unvalued = {"value": None} if isinstance(tree, DecisionTree) else {}
+    changes = [dict(each) | unvalued for each in edits]
+    return replace(tree, nodes=replay(Batch.pack([tree.nodes]), [changes]).nodes)

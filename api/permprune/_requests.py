@@ -394,6 +394,10 @@ class PruneRequest(Simplifying, JudgedRequest):
     CALL = "prune"
     model_config = ConfigDict(json_schema_extra={"examples": [_PRUNE_EXAMPLE]})
 
+    data: Data = Field(  # type: ignore[assignment]
+        description="Validation rows, on which the trees were not trained. Only the rule "
+        "`identical` needs no `y`."
+    )
     rule: Rule = Options.rule
     training: Literal["same"] | None = Field(
         None, description="`same` says that the trees were trained on `data`, so no row is unseen."
@@ -401,7 +405,11 @@ class PruneRequest(Simplifying, JudgedRequest):
     explain: bool = Field(False, description="Also return every proposal that was judged.")
 
     @model_validator(mode="after")
-    def _check_scaling(self) -> Self:
+    def _check_rule(self) -> Self:
+        if self.data.y is None and (
+            self.rule != "identical" or self.linear_scaling or self.holdout
+        ):
+            refuse("data.y", "is needed, but for the rule identical with no scaling and no holdout")
         if self.linear_scaling and self.rule in ROCKETT_RULES:
             refuse("linear_scaling", f"rule {self.rule} judges a tree only as it stands")
         return self
@@ -424,6 +432,13 @@ class EvaluateRequest(_TreesAndData):
     )
     linear_scaling: bool = Field(
         False, description="Score each formula as `offset + factor * tree`, with both fitted."
+    )
+
+    remove_dead_code: bool = Field(
+        False, description="Before all that, make those edits to a formula that change no output."
+    )
+    return_trees: bool = Field(
+        False, description="Also return each `tree`, with its fitted constants and less dead code."
     )
 
     @classmethod

@@ -374,6 +374,10 @@ class RefineResult(_BandedResult):
 
 class EvaluateResult(_Pickled):
     status: str = Field(description="`ok` or `error`.")
+    tree: str | dict[str, Any] | None = optional_field(
+        "Only with `return_trees`: in the submitted dialect, and without any scaling."
+    )
+    edits: list[Edit] | None = optional_field("Only with `remove_dead_code`, for a formula.")
     nodes: int | None = None
     loss: float | None = Field(None, description="`null` without `y`, or if it is not finite.")
     constants: list[float | None] | None = optional_field(

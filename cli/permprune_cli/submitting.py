@@ -139,6 +139,8 @@ def fit(
     """Fit your own formulas, and say which the data supports. It exits as `prune` does."""
     options = _with_laws(options, law_file, shared)
     is_typed = _is_a_formula(models, options["laws"])
+    if not (is_typed or Path(models).suffix or Path(models).exists() or models == "-"):
+        raise FileError(f"{models}: no file and no known law has this name.")
     source = ModelFile(models.splitlines()) if is_typed else Path(models)
     _submit(FitRequest, options, shared, source, data, training)
 

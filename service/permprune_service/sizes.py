@@ -54,6 +54,7 @@ def _estimate_work(model: type[BaseModel], fields: dict[str, Any], limits: Limit
         rows = _count_rows(fields, "data", limits)
         steps = option("fit_steps") + _SCALING_STEPS * option("linear_scaling")
         work_per_cell: int = _WORK_PER_EVALUATION + _WORK_PER_FIT_STEP * steps
+        work_per_cell += _WORK_PER_FIT_STEP * option("remove_dead_code")  # it costs about as much
         return sum(count_nodes(fields, rows, limits)) * rows * work_per_cell
 
     asked = fields.get("permutations")

@@ -143,7 +143,7 @@ def test_adfs_keep_their_outputs_under_the_rule_identical(extra):
     pruned = permprune.prune_model(population, X[VALID], Y[VALID], pset=sets, rule="identical")
     for old, new, outputs in zip(population, pruned, expected, strict=True):
         np.testing.assert_allclose(adf_predictions(new, sets), outputs, rtol=1e-6, atol=1e-6)
-        assert new.fitness.valid == (list(map(str, new)) == list(map(str, old)))
+        assert new.fitness == old.fitness
     sizes = [
         np.sum([list(map(len, each)) for each in group], axis=0) for group in (pruned, population)
     ]

@@ -212,7 +212,8 @@ def test_a_deap_population_is_pruned_in_one_batch_and_goes_on_evolving():
     for old, new, result in zip(population, pruned, results, strict=True):
         assert type(new) is creator.Individual and new is not old
         assert new.tags == old.tags and new.tags is not old.tags
-        assert old.fitness.valid and new.fitness.valid == (result.status == "unchanged")
+        has_its_output = all(edit.evidence == "identical" for edit in result.edits)
+        assert old.fitness.valid and new.fitness.valid == has_its_output
         assert (str(new), len(new)) == (result.tree, result.nodes_after)
         assert result.loss_after == squared_loss(deap_predictions(new, pset, X[VALID]))
         new_nodes += [node for node in new if not any(node is other for other in old)]
@@ -307,3 +308,23 @@ def test_operon_loads_the_pruned_text():
     )
     theirs = model.evaluate_model(loaded, X)
     np.testing.assert_allclose(theirs, our_predictions(result, X, "operon"), rtol=1e-3, atol=1e-4)
+
+
+def test_an_operon_copy_is_counted_as_operon_does_and_has_its_factor_as_a_weight():
+    pytest.importorskip("pyoperon")
+    from pyoperon.sklearn import SymbolicRegressor as Operon
+
+    rows = np.random.default_rng(0).uniform(1, 3, (200, 2))
+    y = np.sin(rows[:, 0]) * rows[:, 1] * 2.7 + np.random.default_rng(1).normal(0, 0.01, 200)
+    symbols = "add,mul,sin,constant,variable"
+    model = Operon(
+        allowed_symbols=symbols, population_size=100, generations=10, n_threads=1, random_state=1
+    ).fit(rows, y)
+    for adapt in (permprune.prune_model, partial(permprune.refine_model, training="same")):
+        copy, result = adapt(model, rows, y, return_report=True)
+        assert (result.nodes_before, result.nodes_after) == (
+            model.model_.Length,
+            copy.model_.Length,
+        )
+        assert permprune.html_report(result)
+    assert copy.model_.Length == 4 and copy.predict(rows) == pytest.approx(y, abs=0.05)

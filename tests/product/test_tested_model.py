@@ -260,7 +260,7 @@ def test_operon_on_inputs_with_a_large_offset_works_or_names_float32():
     ("make", "module", "writer", "broken"),
     [
         (gplearn_model, "gplearn", "_program_of", lambda *_: [0.5]),
-        (deap_model, "deap", "_constant", lambda *_: gp.Terminal(0.5, False, object)),
+        (deap_model, "deap", "_Reader._constant", lambda *_: gp.Terminal(0.5, False, object)),
         (operon_model, "operon", "_written", None),
     ],
 )

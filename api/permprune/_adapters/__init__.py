@@ -1,4 +1,4 @@
-"""Prunes and refines fitted models. No library is imported unless the model comes from it."""
+"""Prunes, refines and scores models. No library is imported unless the model comes from it."""
 
 import copy
 import sys
@@ -11,16 +11,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from permprune._adapters.common import Call, check_classes, check_fitted
-from permprune._adapters.deap import adapt_deap, adapt_with_adfs
+from permprune._adapters.deap import adapt_deap, adapt_with_adfs, evaluate_deap
 from permprune._adapters.gplearn import adapt_gplearn, adapt_transformer
 from permprune._adapters.inputs import is_instance
 from permprune._adapters.operon import adapt_operon
-from permprune._adapters.running import run_here, run_remotely
+from permprune._adapters.running import Here, Remote
 from permprune._adapters.sklearn import adapt_sklearn
 from permprune._calls import BackendName
 from permprune._data import BY_ROW, as_array
 from permprune._errors import ModelError, RequestError, UnsupportedModelError
 from permprune._requests import other_rows
+from permprune._results import EvaluateResult
 from permprune_core.trees.progress import without_collection
 
 if TYPE_CHECKING:
@@ -82,6 +83,43 @@ def refine_model(
     return (refined, finish_all(drafts)) if return_report else refined
 
 
+def evaluate_model(
+    population: Any,
+    X: Any,
+    y: Any,
+    *,
+    pset: Any,
+    return_report: bool = False,
+    backend: BackendName = "auto",
+    service: "Client | None" = None,
+    **options: Any,
+) -> Any:
+    """Returns copies of DEAP individuals, one or a list, with their fitness set to their loss.
+
+    `fit_steps=3` first fits each one's constants, which the copy then has. `linear_scaling=True`
+    scores it with the best offset and factor, which the copy does not have. `remove_dead_code=True`
+    makes the edits that change no output. The other options are those of `evaluate`. With
+    `service`, that `Client` does all this in one request.
+
+    A loss that is not finite is infinite, and a second objective is the number of nodes. An
+    objective that is maximised gets the opposite. With `return_report`, gives `(copies, results)`.
+    """
+    is_one = _is_deap_tree(population)
+    if not (is_one or _is_group_of(population, _is_deap_tree)) or isinstance(pset, list | tuple):
+        raise UnsupportedModelError(
+            "evaluate_model takes DEAP individuals without ADFs. For trees as text, use "
+            "permprune.evaluate."
+        )
+    if y is None:
+        raise RequestError("y: a fitness needs the targets")
+    call = start_call(X, y, options, backend, service, pset=pset)
+    copies, fields = evaluate_deap([population] if is_one else list(population), call)
+    if not return_report:
+        return copies[0] if is_one else copies
+    results = list(map(EvaluateResult.model_validate, fields))
+    return (copies[0], results[0]) if is_one else (copies, results)
+
+
 def start_call(
     X: Any, y: Any, options: dict[str, Any], backend: BackendName, service: Any, **fields: Any
 ) -> Call:
@@ -90,7 +128,7 @@ def start_call(
     rows = {"data": {"X": X, "y": y} | {name: options.get(name) for name in BY_ROW}}
     rows |= other_rows(options)
     options = {name: own for name, own in options.items() if name not in (*BY_ROW, *rows)}
-    engine = partial(run_here, backend) if service is None else partial(run_remotely, service)
+    engine = Here(backend) if service is None else Remote(service)
     return Call(rows, options, engine, **fields)
 
 
@@ -115,7 +153,7 @@ def adapt(model: Any, call: Call) -> tuple[Any, Any]:
         if has_adfs and model:
             return adapt_with_adfs(model, call)
         return ([], []) if has_adfs else adapt_deap(list(model), call)
-    if _is_group_of(model, lambda member: _is_group_of(member, _is_deap_tree)):
+    if _is_group_of(model, _is_group) and all(_is_group_of(each, _is_deap_tree) for each in model):
         if not has_adfs:
             raise RequestError(
                 "pset: for individuals with ADFs, give the list that compileADF takes"
@@ -141,9 +179,14 @@ def _is_deap_tree(model: Any) -> bool:
     return is_instance(model, "deap.gp.PrimitiveTree")
 
 
-def _is_group_of(model: Any, is_member: Callable[[Any], bool]) -> bool:
-    is_group = isinstance(model, list | tuple) or is_instance(model, "deap.tools.HallOfFame")
-    return is_group and all(map(is_member, model))
+def _is_group(model: Any) -> bool:
+    return isinstance(model, list | tuple) or is_instance(model, "deap.tools.HallOfFame")
+
+
+def _is_group_of(model: Any, has_the_class: Callable[[Any], bool]) -> bool:
+    return _is_group(model) and all(
+        map(has_the_class, {type(each): each for each in model}.values())
+    )
 
 
 def _warn_of_collapse(drafts: Any) -> None:

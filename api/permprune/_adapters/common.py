@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, pairwise
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -14,8 +14,9 @@ from permprune._data import LabelledData, as_array, data_fields, frame_names
 from permprune._drafts import Draft
 from permprune._errors import ModelError, RequestError, checked
 from permprune._model import Wrapping
-from permprune._requests import JudgedRequest, PruneRequest, RefineRequest
+from permprune._requests import EvaluateRequest, JudgedRequest, PruneRequest, RefineRequest
 from permprune_core.algebra.vocabulary import head_of
+from permprune_core.calls.results import Result
 from permprune_core.text.builder import Symbol
 from permprune_core.text.dialect import Unit
 from permprune_core.text.dialects import DIALECTS, DialectName
@@ -36,11 +37,19 @@ _TRANSFORMED_TARGET = (
 )
 
 
+class Engine(Protocol):
+    """What computes a request: this process, or a service."""
+
+    def drafts(self, request: JudgedRequest) -> list[Draft]: ...
+
+    def evaluated(self, request: EvaluateRequest) -> list[Result]: ...
+
+
 @dataclass(frozen=True)
 class Call:
     rows: Mapping[str, Rows]  # by their field in the request: data, and any training and holdout
     options: Mapping[str, Any]
-    engine: Callable[[JudgedRequest], list[Draft]]
+    engine: Engine
     pset: Any = None
     refines: bool = False
     # An estimator refines a formula, and prunes anything else. It may have the result refitted.
@@ -115,10 +124,8 @@ class Call:
         return self.with_converted("X", convert).with_options(columns=columns)
 
     def request(self, dialect: DialectName, width: int, **defaults: Any) -> JudgedRequest:
-        """Returns the checked request, which still lacks its trees."""
-        options = defaults | {name: own for name, own in self.options.items() if own is not None}
-        if operators := options.get("operators"):
-            options["operators"] = {name: rule for name, rule in operators.items() if rule != "own"}
+        """Returns the checked request to prune or refine, which still lacks its trees."""
+        options = self._stated(defaults)
         first = options.get("first_index", DIALECTS[dialect].first_position)
         given_names, default_names = (
             [each if isinstance(each, str) else f"x{first + each}" for each in columns]
@@ -128,12 +135,8 @@ class Call:
         if inputs and not self.keeps_columns:
             names = [each.name for each in inputs]
             options["columns"] = None if names == default_names else names
-        others = dict(self.rows)
-        vectors = dict(others.pop("data"))
-        X, y = vectors.pop("X"), vectors.pop("y")
         kind = RefineRequest if self.refines else PruneRequest
-        request = kind.from_arguments([], X, y, dialect, options | vectors | others)
-        _check_width(request.data.X, width)
+        request: JudgedRequest = self._checked(kind, dialect, width, options)
         scope, steps, transformers = request.scope, self.steps, self.target_transformers
         scope.units = [each.unit or Unit() for each in inputs]
         scope.places = [each.place if each.unit else None for each in inputs]
@@ -142,6 +145,27 @@ class Call:
             partial(_transformed, steps) if steps else None,
             partial(_untransformed, transformers) if transformers else None,
         )
+        return request
+
+    def evaluation(self, dialect: DialectName, width: int, **defaults: Any) -> EvaluateRequest:
+        """Returns the checked request to evaluate, which still lacks its trees."""
+        request: EvaluateRequest = self._checked(
+            EvaluateRequest, dialect, width, self._stated(defaults)
+        )
+        return request
+
+    def _stated(self, defaults: dict[str, Any]) -> dict[str, Any]:
+        options = defaults | {name: own for name, own in self.options.items() if own is not None}
+        if operators := options.get("operators"):
+            options["operators"] = {name: rule for name, rule in operators.items() if rule != "own"}
+        return options
+
+    def _checked(self, kind: Any, dialect: DialectName, width: int, options: dict[str, Any]) -> Any:
+        others = dict(self.rows)
+        vectors = dict(others.pop("data"))
+        X, y = vectors.pop("X"), vectors.pop("y")
+        request = kind.from_arguments([], X, y, dialect, options | vectors | others)
+        _check_width(request.data.X, width)
         return request
 
     def all_rows(self) -> Rows:
@@ -157,7 +181,7 @@ class Call:
         """Prunes or refines the request's trees, which may gain the `offered` operators."""
         if isinstance(request, RefineRequest):
             request._offered = [head_of(each, request.scope) for each in offered]
-        drafts = self.engine(request)
+        drafts = self.engine.drafts(request)
         for draft in drafts:
             if None in request.scope.places:
                 draft.warn("transformed_columns", _TRANSFORMED)
@@ -212,11 +236,14 @@ def _untransformed(transformers: Sequence[Any], column: Any) -> Any:
     return column
 
 
+def pruned_batch(drafts: Sequence[Draft]) -> Batch:
+    return drafts[0].batch or Batch.pack([draft.trees.after.nodes for draft in drafts])
+
+
 def surviving_nodes(
-    drafts: Sequence[Draft], programs: Sequence[Any], constant: Callable[[Any, float], Any]
+    batch: Batch, programs: Sequence[Any], constant: Callable[[Any, float], Any]
 ) -> list[list[Any]]:
     """Returns a library's own prefix-order nodes after the edits. `constant` makes a new one."""
-    batch = drafts[0].batch or Batch.pack([draft.trees.after.nodes for draft in drafts])
     prefix = batch.nodes.take(prefix_order(batch.nodes))
     own = list(chain.from_iterable(programs))
     places = offsets_of(np.array(list(map(len, programs))))[batch.tree] + prefix["origin"]

@@ -1,16 +1,17 @@
 """DEAP individuals, through their own nodes. Text would lose the ephemeral constants."""
 
 import copy
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from itertools import chain, pairwise
+from functools import lru_cache, partial
+from itertools import chain, compress, pairwise
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from permprune._adapters.common import Call, surviving_nodes
+from permprune._adapters.common import Call, pruned_batch, surviving_nodes
 from permprune._adapters.copies import NOT_AS_TESTED
 from permprune._adapters.own_functions import (
     OwnFunction,
@@ -19,8 +20,11 @@ from permprune._adapters.own_functions import (
     operations,
     value_of,
 )
+from permprune._adapters.sending import batch_of_trees
 from permprune._drafts import Draft
-from permprune._errors import ModelError
+from permprune._errors import ModelError, RequestError
+from permprune._requests import EvaluateRequest
+from permprune_core.calls.results import Result
 from permprune_core.pruning.formulas.probes import make_probes
 from permprune_core.text.builder import (
     Symbol,
@@ -33,13 +37,23 @@ from permprune_core.text.builder import (
 )
 from permprune_core.text.dialect import Scope
 from permprune_core.text.dialects.packed import in_postfix_order, malformed
-from permprune_core.trees.arrays import Floats, offsets_of
+from permprune_core.trees.arrays import Floats, Records, offsets_of
 from permprune_core.trees.definition import as_definition
+from permprune_core.trees.edits import replay
 from permprune_core.trees.operators import CONSTANT
 from permprune_core.trees.progress import without_collection
-from permprune_core.trees.tree import BOOLEAN, NUMBER, Batch, Tree, prefix_order
+from permprune_core.trees.tree import (
+    ABSENT,
+    BOOLEAN,
+    NUMBER,
+    Batch,
+    Tree,
+    are_constants,
+    prefix_order,
+)
 
 _COPIES_CHECKED = 2
+_OF_A_FITNESS = {"wvalues"}
 _COMPARED = ("op", "arity", "column", "value")
 
 
@@ -47,14 +61,8 @@ def adapt_deap(
     individuals: list[Any], call: Call, adfs: Sequence[tuple[Any, Any]] = ()
 ) -> tuple[list[Any], list[Draft]]:
     """Adapts individuals that may call `adfs`: trees with their sets, each calling later ones."""
-    pset = call.pset
-    if not hasattr(pset, "context"):
-        raise ModelError("DEAP individuals need their primitive set: pass pset=...")
-    names = list(pset.arguments)
-    same_names = set(getattr(call.X, "columns", ())) == set(names)
-    call = call.with_arrays(len(names), names if same_names else None)
-    loss = "zero-one" if pset.ret is bool else "squared"
-    request = call.request("deap", len(names), loss=loss, columns=names)
+    (call, defaults), pset = _with_the_sets_columns(call), call.pset
+    request = call.request("deap", len(pset.arguments), **defaults)
     if not individuals:
         return [], []
 
@@ -70,9 +78,11 @@ def adapt_deap(
         if call.refines:
             programs = {at: reader.write(drafts[at].trees.after) for at in changed}
         else:
-            left = surviving_nodes(drafts, individuals, lambda old, x: _constant(pset, old.ret, x))
+            left = surviving_nodes(pruned_batch(drafts), individuals, reader.constant_in_place_of)
             programs = {at: left[at] for at in changed}
         copies = [_copy(individual, programs.get(at)) for at, individual in enumerate(individuals)]
+        for at in changed:
+            _forget_stale_fitness(copies[at], [drafts[at]])
 
     # DEAP runs a tree only by `eval`, so the copies are read back instead. Pruning may run in every
     # generation, and treats all individuals alike, so a few stand for all.
@@ -82,6 +92,75 @@ def adapt_deap(
             if not all(np.array_equal(tree.nodes[n], tested[n], equal_nan=True) for n in _COMPARED):
                 raise ModelError(NOT_AS_TESTED)
     return copies, drafts
+
+
+def evaluate_deap(individuals: list[Any], call: Call) -> tuple[list[Any], list[Result]]:
+    """Returns copies with their fitness, fitted constants and less dead code, and the results."""
+    (call, defaults), pset = _with_the_sets_columns(call), call.pset
+    request = call.evaluation("deap", len(pset.arguments), **defaults)
+    for name in (name for name in ("outputs", "return_trees") if getattr(request, name)):
+        raise RequestError(f"{name}: the copies are the trees. For their text, use `evaluate`")
+    if not individuals:
+        return [], []
+    primitives = Primitives(request.scope, call.options)
+    reader = _Reader(pset, request.scope, primitives, {})
+    with without_collection():
+        request.trees = reader.read(individuals)
+        check_suspects(request.trees, primitives.suspects, request)
+        results = call.engine.evaluated(request)
+        after = _as_evaluated(request, results)
+        check_suspects(map(after.tree_at, range(len(after))), primitives.suspects, request)
+        programs = surviving_nodes(after, individuals, reader.constant_in_place_of)
+        copies = list(map(_copy, individuals, programs))
+        for twin, fields in zip(copies, results, strict=True):
+            _set_fitness(twin, math.inf if fields["loss"] is None else fields["loss"])
+    return copies, results
+
+
+def _with_the_sets_columns(call: Call) -> tuple[Call, dict[str, Any]]:
+    """Returns the call with its columns in the set's order, and the options that it implies."""
+    if not hasattr(pset := call.pset, "context"):
+        raise ModelError("DEAP individuals need their primitive set: pass pset=...")
+    names = list(pset.arguments)
+    same_names = set(getattr(call.X, "columns", ())) == set(names)
+    defaults = {"loss": "zero-one" if pset.ret is bool else "squared", "columns": names}
+    return call.with_arrays(len(names), names if same_names else None), defaults
+
+
+def _as_evaluated(request: EvaluateRequest, results: list[Result]) -> Batch:
+    """Returns the trees after the reported edits, and with the reported constants."""
+    batch = batch_of_trees(request)
+    if request.remove_dead_code:
+        batch = replay(batch, [each["edits"] for each in results])
+    if not request.fit_steps:
+        return batch
+    nodes, of_scaling = batch.nodes.copy(), 2 * request.linear_scaling
+    places = np.flatnonzero(are_constants(nodes))
+    values = np.array([own for each in results for own in each["constants"][of_scaling:]], float)
+    is_new = np.isfinite(values) & (values != nodes["value"][places])
+    nodes["value"][places[is_new]], nodes["label"][places[is_new]] = values[is_new], ABSENT
+    return batch.with_nodes(nodes)
+
+
+def _set_fitness(individual: Any, loss: float) -> None:
+    weights = getattr(getattr(individual, "fitness", None), "weights", ())
+    if not 1 <= len(weights) <= 2:
+        raise ModelError("An individual needs a `fitness` of its loss, or of that and its size.")
+    pairs = zip((loss, len(individual)), weights, strict=False)
+    individual.fitness.values = [value if weight < 0 else -value for value, weight in pairs]
+
+
+def _forget_stale_fitness(individual: Any, drafts: list[Draft]) -> None:
+    """Keeps the fitness only of an unchanged tree, or a lone objective of an unchanged output."""
+    changed = [each.fields for each in drafts if each.fields["status"] != "unchanged"]
+    if not changed or (fitness := getattr(individual, "fitness", None)) is None:
+        return
+    has_its_output = all(
+        "edits" in fields and all(edit["evidence"] == "identical" for edit in fields["edits"])
+        for fields in changed
+    )
+    if not (has_its_output and len(fitness.weights) == 1):
+        del fitness.values
 
 
 def adapt_with_adfs(individual: Any, call: Call) -> tuple[Any, Draft]:
@@ -109,38 +188,39 @@ def adapt_with_adfs(individual: Any, call: Call) -> tuple[Any, Draft]:
     for number, (tree, pset) in enumerate(parts[1:], 1):
         if arguments[pset.name]:
             X = np.unique(np.vstack(arguments[pset.name]), axis=0)
-            own = Call({"data": {"X": X, "y": np.zeros(len(X))}}, options, call.engine, pset)
+            own = Call({"data": {"X": X, "y": None}}, options, call.engine, pset)
             [twin[number]], [draft] = adapt_deap([tree], own, parts[number + 1 :])
             drafts.append(draft)
             note_arguments(draft, X)
-    if hasattr(twin, "fitness") and any(each.fields["status"] != "unchanged" for each in drafts):
-        del twin.fitness.values
+    _forget_stale_fitness(twin, drafts)
     return twin, drafts[0]
 
 
 def _copy(individual: Any, nodes: list[Any] | None) -> Any:
     """Returns a copy, with any new nodes. Like DEAP's own copies, it shares the node objects."""
-    from deap import base, gp
-
     fitness: Any = getattr(individual, "fitness", None)
-    is_plain = (
-        vars(individual).keys() == {"fitness"}
-        and type(individual).__deepcopy__ is gp.PrimitiveTree.__deepcopy__
-        and getattr(type(fitness), "__deepcopy__", None) is base.Fitness.__deepcopy__
-        and vars(fitness).keys() <= {"wvalues"}
-    )
-    if is_plain:  # what `deepcopy` would make, without the cost of the constructors
+    is_plain = _are_copied_plainly(individual.__class__, fitness.__class__) and [
+        *vars(individual)
+    ] == ["fitness"]
+    if is_plain and vars(fitness).keys() <= _OF_A_FITNESS:
+        # This is what `deepcopy` would make, without the cost of the constructors.
         twin: Any = list.__new__(type(individual))
         twin.extend(individual if nodes is None else nodes)
         twin.fitness = object.__new__(type(fitness))
-        twin.fitness.wvalues = fitness.wvalues if nodes is None else ()
+        twin.fitness.wvalues = fitness.wvalues
         return twin
     twin = copy.deepcopy(individual)
     if nodes is not None:
         list.__setitem__(twin, slice(None), nodes)
-        if fitness is not None:
-            del twin.fitness.values
     return twin
+
+
+@lru_cache(16)
+def _are_copied_plainly(tree: Any, fitness: Any) -> bool:
+    from deap import base, gp
+
+    is_a_plain_fitness = getattr(fitness, "__deepcopy__", None) is base.Fitness.__deepcopy__
+    return is_a_plain_fitness and tree.__deepcopy__ is gp.PrimitiveTree.__deepcopy__
 
 
 def _adfs(adfs: Sequence[tuple[Any, Any]], scope: Scope, call: Call) -> dict[str, Symbol]:
@@ -167,6 +247,7 @@ class _Reader:
         self._pset, self._scope, self._primitives = pset, scope, primitives
         self._adfs, self._functions = set(adfs), dict(adfs)
         self._types: dict[type, int] = {}  # stays empty for a set without types
+        self._ephemerals: dict[type, Any] = {}  # by the type that they give
 
     def read(self, individuals: list[Any]) -> list[Tree]:
         """Returns their trees. They share most node objects, so each is looked at once."""
@@ -174,10 +255,7 @@ class _Reader:
         identities = np.fromiter(map(id, nodes), np.uint64, len(nodes))
         _, firsts, codes = np.unique(identities, return_index=True, return_inverse=True)
         distinct = [nodes[first] for first in firsts.tolist()]
-        symbols = [self._function(n) if n.arity else self._terminal(n) for n in distinct]
-        records = records_of(symbols)
-        records["arity"] = [node.arity for node in distinct]
-        records["label"] = [symbol.number_in(self._scope.labels) for symbol in symbols]
+        records, symbols = self._records(distinct)
         is_typed = any(node.ret is not object for node in distinct)
         if is_typed:
             types = self._types = {float: NUMBER, bool: BOOLEAN}
@@ -192,6 +270,37 @@ class _Reader:
             for tree in trees:
                 infer_types(tree)
         return [Tree(tree, self._scope.labels) for tree in trees]
+
+    def _records(self, nodes: list[Any]) -> tuple[Records, list[Symbol]]:
+        """Returns a record for each node, and the symbols of all but the many plain numbers."""
+        is_plain = np.array([type(getattr(node, "value", None)) is float for node in nodes])
+        others, labels = list(compress(nodes, ~is_plain)), self._scope.labels
+        symbols = [self._function(n) if n.arity else self._terminal(n) for n in others]
+        known = records_of([*symbols, constant_symbol(None, 0.0)])
+        known["arity"][:-1] = [node.arity for node in others]
+        known["label"][:-1] = [symbol.number_in(labels) for symbol in symbols]
+        records = known.take(np.where(is_plain, -1, np.cumsum(~is_plain) - 1))
+        records["value"][is_plain] = values = [node.value for node in compress(nodes, is_plain)]
+        first = labels.extend(list(map(repr, values)), values)
+        records["label"][is_plain] = first + np.arange(len(values))
+        return records, symbols
+
+    def constant_in_place_of(self, old: Any, value: float) -> Any:
+        return self._constant(old.ret, value)
+
+    def _constant(self, ret: type, value: float) -> Any:
+        """Returns a terminal of that type, which is ephemeral if the set has such."""
+        if ret not in self._ephemerals:
+            offered = (each for each in self._pset.terminals.get(ret, ()) if each.ret is ret)
+            self._ephemerals[ret] = next((each for each in offered if isinstance(each, type)), None)
+        if not (kind := self._ephemerals[ret]) or (isinstance(value, bool) and ret is not bool):
+            from deap.gp import Terminal
+
+            return Terminal(value, False, ret)
+        # Calling the class would draw from the user's random state.
+        constant: Any = object.__new__(kind)
+        constant.value = value
+        return constant
 
     def offered(self) -> Iterator[Symbol]:
         """Yields the set's primitives that take numbers and give one."""
@@ -217,7 +326,7 @@ class _Reader:
                 continue
             ret = types.get(kind, object)
             plain = bool(value) if kind == BOOLEAN else int(value) if ret is int else value
-            nodes.append(_constant(pset, ret, plain))
+            nodes.append(self._constant(ret, plain))
         return nodes
 
     def _function(self, primitive: Any) -> Symbol:
@@ -254,16 +363,3 @@ class _Reader:
 def _was_compiled(function: Any) -> bool:
     """Returns whether a function is an ADF that compileADF left in a set, with its globals."""
     return getattr(function, "__globals__", {}).get("__builtins__", True) is None
-
-
-def _constant(pset: Any, ret: type, value: float) -> Any:
-    from deap.gp import Terminal
-
-    offered = [each for each in pset.terminals.get(ret, ()) if each.ret is ret]
-    ephemerals = [each for each in offered if isinstance(each, type)]
-    if not ephemerals or (isinstance(value, bool) and ret is not bool):
-        return Terminal(value, False, ret)
-    # Calling the class would draw from the user's random state.
-    constant: Any = object.__new__(ephemerals[0])
-    constant.value = value
-    return constant

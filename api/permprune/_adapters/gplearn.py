@@ -6,7 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from permprune._adapters.common import Call, check_classes, check_fitted, surviving_nodes
+from permprune._adapters.common import (
+    Call,
+    check_classes,
+    check_fitted,
+    pruned_batch,
+    surviving_nodes,
+)
 from permprune._adapters.copies import check_copy
 from permprune._adapters.own_functions import OwnFunction, Primitives, check_suspects
 from permprune._errors import ModelError, RequestError
@@ -104,7 +110,9 @@ def _adapt_program(model: Any, program: Any, call: Call, loss: str) -> tuple[Any
         known = [(symbols[id(each)], each) for each in functions if id(each) in symbols]
         pruned.program = _program_of(after, known)
     else:
-        [pruned.program] = surviving_nodes([draft], [program.program], lambda _, x: float(x))
+        [pruned.program] = surviving_nodes(
+            pruned_batch([draft]), [program.program], lambda _, x: float(x)
+        )
     with np.errstate(all="ignore"):
         check_copy(draft, program.execute, pruned.execute)
     return pruned, draft

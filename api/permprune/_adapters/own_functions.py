@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from permprune._adapters.tracing import traced
 from permprune._errors import ModelError
-from permprune._requests import JudgedRequest
+from permprune._requests import EvaluateRequest, JudgedRequest
 from permprune_core.calls.expected import agreeing, related_meanings, rule_text
 from permprune_core.pruning.formulas.probes import make_probes
 from permprune_core.text.builder import (
@@ -54,7 +55,7 @@ class OwnFunction:
     ) -> None:
         self.function, self._known_on_columns = function, on_columns
         self._types = [kind if kind in (bool, int) else float for kind in types]
-        self.arity = len(types)
+        self.arity, self.takes_floats = len(types), set(self._types) == {float}
 
     def as_it_takes(self, operands: Floats) -> Floats:
         """Cuts each operand's vector down to what its type can hold."""
@@ -109,7 +110,7 @@ def value_of(one_tree: Batch, *columns: Floats) -> Floats:
 
 
 def check_suspects(
-    trees: Iterable[Tree], own: Mapping[str, OwnFunction], request: JudgedRequest
+    trees: Iterable[Tree], own: Mapping[str, OwnFunction], request: JudgedRequest | EvaluateRequest
 ) -> None:
     """Holds each node of these names to the model's own function, on the rows and the probes.
 
@@ -118,7 +119,7 @@ def check_suspects(
     if not own:
         return
     table = request.tables["validation"]
-    X = np.vstack([table.X, make_probes(table, request.seed).X])
+    X = np.vstack([table.X, make_probes(table, getattr(request, "seed", 0)).X])
     for tree in trees:
         for name, op, operands, ours in operations(tree, request.scope, X, own):
             theirs, raised = own[name].tried(*operands)
@@ -172,8 +173,10 @@ class Primitives:
             return self._calling(name, own)
         named = scope.function(name) if is_declared or has_usual_meaning else None
         if named is None or not named.operator.takes(own.arity):
-            meaning = _Behaviour(own).meaning()
-            return function_symbol(name, meaning) if meaning else self._calling(name, own)
+            behaviour = _Behaviour(own)
+            if meaning := behaviour.meaning():
+                return function_symbol(name, meaning)
+            return self._calling(name, behaviour.definition() or own)
         if _KNOWN.get(id(own.function)) == named.operator.name:
             return named
 
@@ -198,7 +201,7 @@ class Primitives:
         is_known = not apart.suspects and symbol.operator.name != "own"
         return symbol if is_known and not symbol.operator.boolean else None
 
-    def _calling(self, name: str, own: OwnFunction) -> Symbol:
+    def _calling(self, name: str, own: OwnFunction | Definition) -> Symbol:
         self._scope.own_functions.append(own)
         return own_symbol(name, own.arity, len(self._scope.own_functions) - 1)
 
@@ -227,6 +230,11 @@ class _Behaviour:
             if self.agrees(meaning, _QUICK_TRIALS).all() and self.agrees(meaning).all():
                 return meaning
         return None
+
+    def definition(self) -> Definition | None:
+        """Returns the function as a formula, if it can be traced and that agrees in every trial."""
+        found = traced(self._own.function, self._own.arity) if self._own.takes_floats else None
+        return found if found and not self._raised.all() and self.agrees(found).all() else None
 
     def _candidates(self) -> Iterator[Meaning]:
         for name, candidate in FUNCTIONS.items():

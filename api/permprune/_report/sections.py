@@ -117,7 +117,7 @@ def _view_of_result(section: Section, plotter: Plotter) -> View:
         notes.append(f"Against the error bars, chi-squared is {figure} degrees of freedom.")
     if seen.points:
         plots = plotter.plots(tree, seen.points["after"], band)
-    elif not seen.classes:
+    elif not seen.classes and section.setup.has_targets:
         plots = plotter.without_rows(tree, band)
         notes.append(_NO_ROWS)
     view = _view(section, plotter, result, 0, section.verdict)

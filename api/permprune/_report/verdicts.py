@@ -64,7 +64,7 @@ class Verdicts:
         elif held and not held.repeated_rows:
             verdict = self._on_holdout(held)
         elif front := getattr(result, "front", None):
-            verdict = self._tested(next(each for each in front if each.nodes == result.nodes_after))
+            verdict = self._tested(next(each for each in front if each.tree == result.tree))
         else:
             verdict = self._of_edits()
         if self.setup.is_one_table and not held:
@@ -159,6 +159,8 @@ class Verdicts:
     def _on_validation(self, loss: float | None) -> str:
         rows = f"{self.setup.rows:,} {self.account.validation} rows"
         rows += f" in {self.setup.groups:,} groups" if self.setup.groups else ""
+        if not self.setup.has_targets:
+            return f"The {rows} had no targets, so there is no loss."
         return f"On {rows}, {self._movement(self.result.loss_before, loss)}."
 
     def _on_holdout(self, held: Any) -> Assessment:

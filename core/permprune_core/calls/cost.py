@@ -16,7 +16,7 @@ _LEAST_SECONDS = 0.1  # a GPU's launches and transfers would eat up any smaller 
 # In the kernels, for each node and row, except where it says otherwise.
 _EVALUATING, _SCREENING, _TESTING = 3e-10, 1e-8, 3e-8
 _FLIPPING = 5e-11  # for each difference and flip
-_FITTING = 2e-8  # for each node, row and step of `evaluate`
+_FITTING = 2e-9  # for each node, row and step of `evaluate`
 _REFITTING = 1e-5  # for each tree and row of `refine`
 _BUILDING, _BUILDING_ROWS = 2e-3, 1000  # for each of so many rows of `refine`
 _STEPPING, _RACING, _POLISHING = 2e-9, 5000, 50  # for each step of `fit`, and how many it takes
@@ -47,9 +47,12 @@ class Size(NamedTuple):
         cells = self.trees * self.rows
         return Cost(_FLIPPING * cells * permutations, _COPYING * cells)
 
-    def to_evaluate(self, fit_steps: int = 0, predictions: bool = False) -> Cost:
+    def to_evaluate(
+        self, fit_steps: int = 0, predictions: bool = False, prunes: bool = False
+    ) -> Cost:
         listing = _LISTING * self.trees * self.rows * predictions
         in_kernels = self.nodes * self.rows * (_EVALUATING + _FITTING * fit_steps)
+        in_kernels += prunes * self.to_prune(0).in_kernels
         return Cost(in_kernels, _READING * self.nodes + listing)
 
     def to_prune(self, permutations: int = Options.permutations) -> Cost:

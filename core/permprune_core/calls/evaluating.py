@@ -11,6 +11,7 @@ import permprune_core.calls.results as report
 from permprune_core.backend.steps import Backend
 from permprune_core.calls.job import Job, Suitability, cohorts_of, other_forms, read
 from permprune_core.calls.measurements import chi_squared, with_scalings_told
+from permprune_core.calls.pruning import edits_of, without_dead_code, written
 from permprune_core.calls.results import Result
 from permprune_core.fitting.descent import problem_of
 from permprune_core.fitting.fit import fits_of
@@ -26,6 +27,7 @@ from permprune_core.trees.labels import Cells
 from permprune_core.trees.losses import CLASS_LOSSES, Loss, sigmoid
 from permprune_core.trees.options import Options
 from permprune_core.trees.progress import checkpoint
+from permprune_core.trees.scaling import without_scaling
 from permprune_core.trees.table import Table, best_constant_loss
 from permprune_core.trees.tree import Batch, Tree, are_constants
 
@@ -39,23 +41,39 @@ def evaluate(
     leaf_counts: bool = False,
     fit_steps: int = 0,
     linear_scaling: bool = False,
+    remove_dead_code: bool = False,
+    return_trees: bool = False,
 ) -> list[Result]:
     """Returns each tree's size and loss, and whatever else is asked for."""
     forest = read(backend, job)
     results = {number: report.of_error(error) for number, error in forest.errors.items()}
     for cohort in cohorts_of(forest, job.notation.scope, job.loss, by_classes=leaf_counts):
         table, count = cohort.coded(job.table), len(cohort.batch)
-        columns: dict[str, Any] = {"status": ["ok"] * count, "nodes": cohort.batch.lengths.tolist()}
+        columns: dict[str, Any] = {"status": ["ok"] * count}
+        submitted, changed = cohort, np.arange(count * bool(fit_steps))
+        if remove_dead_code and isinstance(cohort, FormulaCohort):
+            job.meter.on_path_steps(cohort.path_steps(backend, Options(rule="identical")))
+            pruned = without_dead_code(backend, job, cohort, table)
+            columns["edits"] = edits_of(cohort, pruned, "identical")
+            cohort, changed = (
+                replace(cohort, batch=pruned.trees),
+                np.union1d(changed, pruned.edits["id"]),
+            )
+        trees = cohort.batch
         columns |= dict.fromkeys(("constants", "predictions", "leaf_counts"), (None,) * count)
         fitted: Ints | int = 0
         excesses: list[float] = []
         if isinstance(cohort, FormulaCohort) and (fit_steps or linear_scaling):
             batch = refit(backend, table, cohort.loss, cohort.batch, fit_steps, linear_scaling)
             cohort, columns["constants"] = replace(cohort, batch=batch), _constants(batch)
+            trees = without_scaling(batch) if linear_scaling else batch
             if table.sigma is not None or table.groups is not None:
                 fitted, columns["standard_errors"], excesses = _errors(
                     backend, cohort, table, bool(fit_steps)
                 )
+        columns["nodes"] = trees.lengths.tolist()
+        if return_trees:
+            columns["tree"] = written(backend, job, submitted, trees, changed)
         measured = [table] if table.y is not None else []
         figures, notices = chi_squared(backend, cohort, cohort.batch, measured, fitted)
         losses, outputs = evaluate_cohort(backend, cohort, table, predictions, True)

@@ -91,6 +91,9 @@ def on_holdout(
 
 def read(backend: Backend, job: Job) -> Forest:
     """Parses and checks the job's trees."""
+    trees = {number: each for number, each in enumerate(job.sources) if isinstance(each, Tree)}
+    if len(trees) == len(job.sources):  # an adapter has read them
+        return checked(backend, job, Forest.of(trees, job.notation.scope.labels))
     return checked(backend, job, job.notation.read_all(job.sources, backend.text))
 
 

@@ -31,9 +31,9 @@ from permprune_core.pruning.cohort import Cohort
 from permprune_core.pruning.engine import Pruned, evaluate_cohort, gather, prune_cohort
 from permprune_core.pruning.formulas.cohort import FormulaCohort
 from permprune_core.pruning.notices import about_power, about_results, about_scaling
-from permprune_core.trees.arrays import Records, finite_lists
+from permprune_core.trees.arrays import Ints, Records, finite_lists
 from permprune_core.trees.edits import NO_SOURCE
-from permprune_core.trees.options import Options
+from permprune_core.trees.options import Options, Rule
 from permprune_core.trees.progress import checkpoint, without_collection, without_progress
 from permprune_core.trees.scaling import scalings_of, without_scaling
 from permprune_core.trees.table import Table, ranges_of
@@ -62,7 +62,8 @@ class Pruning:
 def prune(backend: Backend, job: Job, options: Options) -> Pruning:
     forest = read(backend, job)
     unread = len(forest.errors)
-    forest = with_first_index_checked(backend, job, forest, options.rule == "identical")
+    if job.table.target is not None:
+        forest = with_first_index_checked(backend, job, forest, options.rule == "identical")
     checkpoint(len(forest.errors) - unread)
     results = {number: report.of_error(error) for number, error in forest.errors.items()}
     cohorts, done = list(cohorts_of(forest, job.notation.scope, job.loss)), []
@@ -72,20 +73,35 @@ def prune(backend: Backend, job: Job, options: Options) -> Pruning:
         group_options = replace(options, loss=cohort.loss, linear_scaling=is_scaled)
         table = cohort.coded(job.table).without_weightless_rows()
         notices: Notices = []
-        if is_scaled:
+        if table.y is None:
+            judged, pruned = cohort, without_dead_code(backend, job, cohort, table)
+            returned = pruned
+        elif is_scaled:
             judged, pruned = _pruned_as_scaled(backend, job, cohort, table, group_options)
             returned = replace(pruned, trees=without_scaling(pruned.trees))
         else:
             pruned, notices = _pruned_as_they_stand(backend, job, cohort, table, group_options)
             judged, returned = cohort, pruned
         columns, more = _evidence(backend, job, judged, table, pruned, group_options)
-        columns["tree"] = _written(backend, job, cohort, returned)
+        columns["tree"] = written(backend, job, cohort, returned.trees, returned.edits["id"])
         columns["warnings"] = report.warnings(cohort, forest.notices, [*notices, *more])
         with without_collection():
             records = report.records(**_edit_fields(cohort, returned, group_options), **columns)
         results.update(zip(cohort.numbers, records, strict=True))
         done.append((cohort, returned.trees))
     return Pruning([results[number] for number in range(len(results))], done)
+
+
+def without_dead_code(backend: Backend, job: Job, cohort: Cohort, table: Table) -> Pruned:
+    """Makes the edits that change no output. They need no targets, but the losses are then NaN."""
+    options, table = Options(rule="identical", loss=cohort.loss), table.without_weightless_rows()
+    if table.y is not None:
+        return prune_cohort(backend, cohort, table, options, job.meter)
+    stand_ins, unknown = replace(table, y=np.zeros(len(table))), np.full(len(cohort.batch), np.nan)
+    if isinstance(cohort, FormulaCohort):
+        cohort, options = replace(cohort, loss="squared"), replace(options, loss="squared")
+    pruned = prune_cohort(backend, cohort, stand_ins, options, job.meter)
+    return replace(pruned, loss_before=unknown, loss_after=unknown)
 
 
 def _pruned_as_they_stand(
@@ -124,6 +140,9 @@ def _evidence(
     backend: Backend, job: Job, cohort: Cohort, table: Table, pruned: Pruned, options: Options
 ) -> tuple[dict[str, Sequence[Any]], Notices]:
     """Returns the fields and the warnings that tell of the trees as they were judged."""
+    forms = other_forms(backend, job, cohort, pruned.trees, ranges_of(table) if job.outputs else {})
+    if table.y is None:
+        return {"outputs": forms}, []
     notices = [
         *cohort.notices(table, options),
         *cohort.findings(backend, table, pruned.loss_before, options),
@@ -135,8 +154,7 @@ def _evidence(
     fitted = constant_counts(pruned.trees) if job.is_one_table else 2 * options.linear_scaling
     columns, more = chi_squared(backend, cohort, pruned.trees, [table], fitted)
     notices += more
-    ranges = ranges_of(table) if job.outputs else {}
-    columns["outputs"] = other_forms(backend, job, cohort, pruned.trees, ranges)
+    columns["outputs"] = forms
     if options.linear_scaling:
         columns["scaling_before"] = scalings_of(cohort.batch)
         columns["scaling"] = scalings_of(pruned.trees)
@@ -149,25 +167,29 @@ def _evidence(
     return columns, notices
 
 
-def _written(backend: Backend, job: Job, cohort: Cohort, pruned: Pruned) -> list[Any]:
-    """Writes the pruned trees. Text that no edit touched comes back as it was sent."""
+def written(backend: Backend, job: Job, cohort: Cohort, batch: Batch, changed: Ints) -> list[Any]:
+    """Writes the cohort's new trees. Text comes back as it was sent, unless it has `changed`."""
     trees = [job.sources[number] for number in cohort.numbers]
     is_new = np.array([not isinstance(source, str) for source in trees])
-    is_new[pruned.edits["id"]] = True
+    is_new[changed] = True
     if positions := np.flatnonzero(is_new).tolist():
         sources = [trees[position] for position in positions]
-        new = cohort.written(backend, job.notation, pruned.trees.select(is_new), sources)
+        new = cohort.written(backend, job.notation, batch.select(is_new), sources)
         for position, tree in zip(positions, new, strict=True):
             trees[position] = tree
     return trees
 
 
+def edits_of(cohort: Cohort, pruned: Pruned, rule: Rule) -> list[list[Result]]:
+    """Returns each tree's edits, as a result lists them."""
+    entries, names = pruned.edits, np.array(["reduced-error", "identical", rule], dtype=object)
+    evidence = names[np.where(np.isnan(entries["p"]), entries["identical"], 2)]
+    return _changes(cohort, entries, evidence=evidence.tolist())
+
+
 def _edit_fields(cohort: Cohort, pruned: Pruned, options: Options) -> dict[str, Sequence[Any]]:
     """Returns the fields that tell of the edits, each with its value for every tree."""
-    entries = pruned.edits
-    names = np.array(["reduced-error", "identical", options.rule], dtype=object)
-    evidence = names[np.where(np.isnan(entries["p"]), entries["identical"], 2)]
-    edits = _changes(cohort, entries, evidence=evidence.tolist())
+    edits = edits_of(cohort, pruned, options.rule)
     proposals: Sequence[list[Result] | None] = [None] * len(edits)
     if options.explain:
         entries = pruned.proposals

@@ -1,14 +1,14 @@
 """Edits to a batch: what they are, which can be made together, and making them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
 from permprune_core.trees.arrays import Bools, Floats, Ints, are_covered, offsets_of
 from permprune_core.trees.operators import CONSTANT
-from permprune_core.trees.tree import ABSENT, Batch, Tree
+from permprune_core.trees.tree import ABSENT, Batch
 
 NO_SOURCE = -1
 _BLANK_IN_A_CONSTANT = {"arity": 0, "column": 0, "threshold": 0.0, "label": ABSENT}
@@ -105,14 +105,22 @@ def apply_edits(batch: Batch, edits: Edits) -> Batch:
     return batch.with_trees(nodes, new_place[batch.offsets], batch.ids)
 
 
-def replay(tree: Tree, changes: Sequence[tuple[int, int | None, float | None]]) -> Tree:
-    """Applies reported edits to the submitted tree. Each is its node, source and value.
+def replay(submitted: Batch, changes: Sequence[Sequence[Mapping[str, Any]]]) -> Batch:
+    """Applies each tree's reported edits, which have a `node`, a `source` and a `value`.
 
     A node that becomes a leaf without a value keeps its own, as a decision node does.
     """
-    place = {origin: node for node, origin in enumerate(tree.nodes["origin"].tolist())}
-    node = np.array([place[origin] for origin, _, _ in changes], dtype=np.int64)
-    source = np.array([place.get(origin, NO_SOURCE) for _, origin, _ in changes], dtype=np.int64)
-    given = np.array([value for _, _, value in changes], dtype=np.float64)
-    edits = Edits(node, source, np.where(np.isnan(given), tree.nodes["value"][node], given))
-    return replace(tree, nodes=apply_edits(Batch.pack([tree.nodes]), edits).nodes)
+    trees = np.arange(len(changes)).repeat(list(map(len, changes)))
+    numbers = [(each["node"], each["source"], each["value"]) for own in changes for each in own]
+    node, source, given = np.array(numbers, dtype=np.float64).reshape(-1, 3).T
+    origins = submitted.nodes["origin"]  # with gaps, if the trees have had other edits
+    firsts = offsets_of(np.maximum.reduceat(origins, submitted.offsets[:-1]) + 1)
+    places = np.zeros(firsts[-1], dtype=np.int64)
+    places[firsts[submitted.tree] + origins] = np.arange(len(origins))
+    nodes, sources = (
+        places[firsts[trees] + np.nan_to_num(own).astype(int)] for own in (node, source)
+    )
+    values = np.where(np.isnan(given), submitted.nodes["value"][nodes], given)
+    return apply_edits(
+        submitted, Edits(nodes, np.where(np.isnan(source), NO_SOURCE, sources), values)
+    )

@@ -71,22 +71,24 @@ def to_json(tree: Tree, scope: Scope, as_sent: bool = False) -> dict[str, Any]:
     """Writes a tree. `as_sent` keeps the names of variables, which only its own dialect binds."""
     if isinstance(tree, DecisionTree):
         return {"version": VERSION, **decision_trees.write_decisions(tree)}
-    prefix = tree.nodes.take(prefix_order(tree.nodes))
-    nodes: list[dict[str, Any]] = []
-    for op, kind, arity, _, _, label, column, value, threshold in prefix.tolist():
-        if op == CONSTANT and kind == LABEL:
-            nodes.append({"label": unquoted(str(scope.labels.texts[label]), ())})
-        elif op == CONSTANT:
-            nodes.append({"constant": bool(value) if kind == BOOLEAN else json_number(value)})
-        elif op == VARIABLE:
-            is_spelt = as_sent and label != ABSENT
-            name = scope.labels.texts[label] if is_spelt else scope.column_label(column)
-            nodes.append({"variable": name})
-        else:
-            operator = TABLE[op]
-            nodes.append({"op": scope.labels.texts[label] if op == OWN else operator.name})
-            if arity != operator.arity and op != OWN:
-                nodes[-1]["arity"] = arity
-            if operator.protection:
-                nodes[-1] |= {"threshold": json_number(threshold), "fallback": json_number(value)}
-    return {"version": VERSION, "nodes": nodes}
+    prefix = tree.nodes.take(prefix_order(tree.nodes)).tolist()
+    return {"version": VERSION, "nodes": [json_node(each, scope, as_sent) for each in prefix]}
+
+
+def json_node(record: tuple[Any, ...], scope: Scope, as_sent: bool = False) -> dict[str, Any]:
+    """Writes one node of a formula."""
+    op, kind, arity, _, _, label, column, value, threshold = record
+    if op == CONSTANT and kind == LABEL:
+        return {"label": unquoted(str(scope.labels.texts[label]), ())}
+    if op == CONSTANT:
+        return {"constant": bool(value) if kind == BOOLEAN else json_number(value)}
+    if op == VARIABLE:
+        is_spelt = as_sent and label != ABSENT
+        return {"variable": scope.labels.texts[label] if is_spelt else scope.column_label(column)}
+    operator = TABLE[op]
+    node: dict[str, Any] = {"op": scope.labels.texts[label] if op == OWN else operator.name}
+    if arity != operator.arity and op != OWN:
+        node["arity"] = arity
+    if operator.protection:
+        node |= {"threshold": json_number(threshold), "fallback": json_number(value)}
+    return node
