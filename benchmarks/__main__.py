@@ -25,6 +25,9 @@ ON_REQUEST = (
     "load",
     "pauses",
     "pruning_in_runs",
+    "deap_recipe",
+    "clients",
+    "operon_speed",
     "estimators",
     "gp_tables",
 )
@@ -35,6 +38,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", help=f"any of {USUAL + ON_REQUEST}; by default {USUAL}")
     parser.add_argument("--plot", help="save a plot of the speed ratios as this file")
     parser.add_argument("--folder", type=Path, default=Path("build/fresh"), help="for fresh models")
+    parser.add_argument("--tables", type=Path, help="a folder of tables for deap_recipe")
     parser.add_argument("--laws", type=Path, help="the folder of the public problems")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - {*USUAL, *ON_REQUEST}:
@@ -50,6 +54,8 @@ def main() -> None:
             module.report(import_module("benchmarks.fresh").evolved(arguments.folder))
         elif part in ("public_laws", "real_ranges", "measured", "certified_fits"):
             module.report(arguments.laws or parser.error(f"{part} needs --laws"))
+        elif part == "deap_recipe":
+            module.report(arguments.tables)
         elif part == "speed":
             module.report(arguments.plot)
         else:

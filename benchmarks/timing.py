@@ -16,13 +16,15 @@ from permprune_core.trees.arrays import Floats
 _Answer = TypeVar("_Answer")
 
 
-def seconds(work: Callable[[], Any], repeats: int = 5) -> float:
+def seconds(
+    work: Callable[[], Any], repeats: int = 5, clock: Callable[[], float] = time.perf_counter
+) -> float:
     """Returns the shortest time of several runs, as that is the least disturbed."""
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         work()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times)
 
 
