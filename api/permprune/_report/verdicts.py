@@ -64,7 +64,8 @@ class Verdicts:
         elif held and not held.repeated_rows:
             verdict = self._on_holdout(held)
         elif front := getattr(result, "front", None):
-            verdict = self._tested(next(each for each in front if each.tree == result.tree))
+            alike = [each for each in front if each.nodes == result.nodes_after]
+            verdict = self._tested(max(alike, key=lambda each: each.tree == result.tree))
         else:
             verdict = self._of_edits()
         if self.setup.is_one_table and not held:
