@@ -9,7 +9,7 @@ from permprune._report.drawing import Change, Drawing, changes_of, draw, node_la
 from permprune._report.formulas import ConstantsTable, ShownTree, show_tree, tabulate_constants
 from permprune._report.numbers import one_format, plain_number, short_constant
 from permprune._report.plots import FrontChart, Plot, Plotter, front_chart
-from permprune._report.verdicts import Assessment, Verdicts, failure
+from permprune._report.verdicts import Assessment, Verdicts, chosen_place, failure
 from permprune._results import Account, VariableImportance
 from permprune_core.calls.evaluating import TableScores
 from permprune_core.text.forms.program import columns_read
@@ -156,7 +156,7 @@ def _with_front(section: Section, plotter: Plotter, verdicts: Verdicts) -> Secti
     share = plotter.most * _POINTS_PER_FRONT // MOST_POINTS // len(result.front)
     plotter = replace(plotter, most=min(max(share, _FEWEST_POINTS // 2), plotter.most))
     as_text = one_format(point.loss for point in result.front)
-    chosen = [point.nodes for point in result.front].index(result.nodes_after)
+    chosen = chosen_place(result)
     for at, point in enumerate(result.front):
         view = section.views[0]
         if at != chosen:

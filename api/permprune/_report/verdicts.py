@@ -38,6 +38,12 @@ class Assessment(NamedTuple):
         return Assessment("doubt", "Check the model", f"{self.text} But {reason}.")
 
 
+def chosen_place(result: Any) -> int:
+    """Returns the result's own place in its front. A job may have rewritten its text since."""
+    alike = [at for at, each in enumerate(result.front) if each.nodes == result.nodes_after]
+    return max(alike, key=lambda at: result.front[at].tree == result.tree)
+
+
 def failure(error: Any) -> Assessment:
     """Returns the verdict on a tree that got an error."""
     return Assessment("fail", _FAILURES.get(error.code, "Could not be read"), error.message)
@@ -64,8 +70,7 @@ class Verdicts:
         elif held and not held.repeated_rows:
             verdict = self._on_holdout(held)
         elif front := getattr(result, "front", None):
-            alike = [each for each in front if each.nodes == result.nodes_after]
-            verdict = self._tested(max(alike, key=lambda each: each.tree == result.tree))
+            verdict = self._tested(front[chosen_place(result)])
         else:
             verdict = self._of_edits()
         if self.setup.is_one_table and not held:
