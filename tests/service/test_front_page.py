@@ -198,7 +198,7 @@ def test_the_page_in_firefox(server):
         assert find(".choice:not([hidden]) .form pre").text in ("x^2", "x * x")
         assert find(".choice:not([hidden]) math").size["width"] > 10
         find(".front button").click()
-        assert "Clearly worse" in find(".choice:not([hidden])").text
+        assert "Ruled out" in find(".choice:not([hidden])").text
 
 
 def test_fitting_with_error_bars_groups_and_bounds(visit):
@@ -256,7 +256,7 @@ def test_each_table_has_its_own_sheet_of_one_workbook(visit):
         page.select_option(f"#{name}-sheet", name)
         expect(page.locator(f".field:has(#{name}) .preview")).to_contain_text(f"x y {rows / 100}")
     page.click("#refine")
-    for title in ("50 training rows", "30 validation rows", "40 holdout rows"):
+    for title in ("50 training rows", "30 fitted rows", "40 holdout rows"):
         expect(page.locator(".scores:visible")).to_contain_text(title)
     assert not page.locator("#report .warning").count()
 
