@@ -82,6 +82,12 @@ def test_laws_that_few_rows_cannot_rule_out_stand_beside_the_answer():
             "Arrhenius",
             {"A": pytest.approx(3e7, 0.2), "Ta": 6000},
         ),
+        (
+            np.linspace(0, 1000, 1000),
+            lambda x: 3 + 20 * np.exp(-0.5 * ((x - 412) / 2.5) ** 2),
+            "Gaussian",
+            {"A": 20, "mu": 412, "sigma": 2.5, "c": 3},
+        ),
         (4e-9 * X, lambda x: 3 * np.sin(2e10 * x), "Sine wave", {"A": 3, "omega": 2e10}),
         (
             np.geomspace(0.1, 300, 40),
@@ -99,7 +105,7 @@ def test_a_law_is_found_wherever_it_lies(x, curve, law, values):
     }
     assert all(each.standard_error for each in result.parameters)
     lower, upper = result.predict(x, interval=0.999, sigma=0)[1:]
-    assert (upper - lower).max() < 0.1 * np.std(curve(x))
+    assert (upper - lower).max() < 0.03 * np.ptp(curve(x))
     assert result.predict(x) == pytest.approx(curve(x), abs=0.02 * np.std(curve(x)))
 
 

@@ -17,7 +17,15 @@ from permprune_core.searching import tuning
 from permprune_core.searching.loop import Move
 from permprune_core.searching.products import Products, call, power_of
 from permprune_core.searching.score import costs
-from permprune_core.searching.shapes import PARTNERS, SHAPES, SLOW_CYCLES, Shape, Span, waves
+from permprune_core.searching.shapes import (
+    NARROW_PEAKS,
+    PARTNERS,
+    SHAPES,
+    SLOW_CYCLES,
+    Shape,
+    Span,
+    waves,
+)
 from permprune_core.searching.templates import filled, is_writable
 from permprune_core.trees.arrays import Floats, Ints, offsets_of
 from permprune_core.trees.operators import CONSTANT, VARIABLE
@@ -27,6 +35,7 @@ from permprune_core.trees.tree import Batch
 _ONE, _LIKE = number(1.0), Batch.pack([])
 _PLACEHOLDERS = {"p": number(np.pi), "q": number(np.e)}
 _FEWEST_VALUES, _BINS = 4, 12
+_RUNS, _FEWEST_RUNS = (4, 8, 16, 32), 32  # a wider peak is on the grid
 _COLLINEAR = 1e-9
 
 
@@ -142,6 +151,30 @@ class Screen:
             hits += self._hits(bank, [Setting(*own, str(at)) for at, own in enumerate(distinct)])
         return self._best(hits, tuning.SHAPE_MOVES)
 
+    def narrow_peaks(self, tree: Expression) -> Iterator[Expression]:
+        """Yields the formula with a peak at any short run of rows that it clearly misses.
+
+        Such a peak may lie between the sample's rows, so this looks at them all.
+        """
+        left, (_, scales) = self._left_by(tree), _as_least_squares(self.goal)
+        least = tuning.CLEAR_PEAK * self.goal.node_price * (left @ left)
+        for argument in (each for each in self._arguments if len(each.columns) == 1):
+            order = argument.values.argsort(kind="stable")
+            gain, height, run = _most_missed_run(left[order], scales[order])
+            low, high = argument.values[order[run]][[0, -1]].tolist()
+            for text in NARROW_PEAKS if gain > least and low < high else ():
+                if is_writable(text, self._products.vocabulary):
+                    own = {"c": height, "p": (low + high) / 2, "q": (2 / (high - low)) ** 2}
+                    parts = {name: number(each * (1 + tuning.NUDGE)) for name, each in own.items()}
+                    yield filled(text, parts | {"a": tree, "u": argument.tree})
+
+    @np.errstate(all="ignore")
+    def _left_by(self, tree: Expression) -> Floats:
+        """Returns the formula's scaled residuals on all the goal's rows."""
+        goal, (y, scales) = self.goal, _as_least_squares(self.goal)
+        [outputs] = goal.backend.predict(goal.targets.rows, batch_of([tree], [0], _LIKE))
+        return np.asarray(np.nan_to_num((y - outputs) * scales, posinf=0, neginf=0))
+
     def _bank(self, argument: Argument, shapes: Sequence[Shape]) -> Bank:
         writable = [each for each in shapes if is_writable(each.text, self._products.vocabulary)]
         checkpoint()
@@ -155,11 +188,9 @@ class Screen:
     @np.errstate(all="ignore")
     def _fast_waves(self, tree: Expression) -> Iterator[Bank]:
         """Yields waves at the frequencies that stand out in what the formula leaves."""
-        goal, (y, scales) = self.goal, _as_least_squares(self.goal)
         if not is_writable("sin(u)", self._products.vocabulary):
             return
-        [outputs] = goal.backend.predict(goal.targets.rows, batch_of([tree], [0], _LIKE))
-        left = np.nan_to_num((y - outputs) * scales, posinf=0, neginf=0)
+        left = self._left_by(tree)
         for argument, most in self._clocks:
             cycles = strongest_cycles(argument.clock, left, math.ceil(most))
             if ((cycles := cycles[cycles < most][: tuning.FREQUENCIES]) > SLOW_CYCLES[-1]).any():
@@ -253,6 +284,23 @@ def _as_least_squares(goal: Goal) -> tuple[Floats, Floats]:
     """Returns targets, and a factor for each row's error, whose squares stand in for the loss."""
     squares = goal.as_least_squares()
     return squares.values[0], np.sqrt(squares.weights[0])
+
+
+@np.errstate(all="ignore")
+def _most_missed_run(left: Floats, scales: Floats) -> tuple[float, float, slice]:
+    """Returns the short run of rows that gains most by an offset, with that gain and offset."""
+    best = 0.0, 0.0, slice(0, 1)
+    pulls, weights = (np.append(0, each.cumsum()) for each in (left * scales, scales * scales))
+    for count in (each for each in _RUNS if each * _FEWEST_RUNS <= len(left)):
+        pull, weight = (each[count:] - each[:-count] for each in (pulls, weights))
+        gains = np.nan_to_num(pull * pull / weight, posinf=0).astype(np.float32)
+        if gains[first := int(gains.argmax())] > best[0]:
+            best = (
+                float(gains[first]),
+                float(pull[first] / weight[first]),
+                slice(first, first + count),
+            )
+    return best
 
 
 def _of_unit_size(vectors: Floats) -> Floats:

@@ -158,6 +158,9 @@ PARTNERS = (
     Shape("u / (u + p)", lambda u: (u.sizes(_COARSE),), True),
 )
 
+# A formula `a` with a peak of the height `c`, which the rows show by themselves.
+NARROW_PEAKS = ("a + c / exp(q * square(u - p))", "a + c / (1 + q * square(u - p))")
+
 
 def waves(cycles: Floats) -> Sequence[Shape]:
     """Returns the sines and cosines that make so many cycles over the range."""

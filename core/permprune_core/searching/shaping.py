@@ -25,5 +25,7 @@ class Shaping(Growing):
         if self._screen is None or self._screen.goal is not self.loop.goal:
             self._screen = Screen(self.loop.goal, self.products, self.loop.seed)
             parents.append(Parent(self, _WHOLE, self._screen.first_moves()))
-        screened = (self._screen.moves(expression_of(each)) for each in chosen)
-        return parents + [Parent(self, _WHOLE, moves) for moves in screened]
+        for tree in map(expression_of, chosen):
+            parents.append(Parent(self, _WHOLE, self._screen.moves(tree)))
+            self.newcomers += self._screen.narrow_peaks(tree)
+        return parents

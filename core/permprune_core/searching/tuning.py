@@ -95,6 +95,7 @@ MOST_PRODUCTS_SCREENED = 4  # of two columns, as the arguments of shapes
 MOST_TERMS_SCREENED = 4  # of a parent, that a shape may multiply
 SHAPE_MOVES, FIRST_SHAPE_MOVES = 48, 128
 SHAPE_PRICES = (1, 6, 30)  # a grid is coarse, so plain shapes must not lose to supple ones on it
+CLEAR_PEAK = 6  # in nodes: what an offset on a short run of rows must gain
 FREQUENCIES = 2  # from the periodogram
 
 # Known laws.
