@@ -1,12 +1,14 @@
 """A model's own Python functions: calling them, and finding out by trials what they compute."""
 
 import copy
+import hashlib
 import itertools
 import operator
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -45,6 +47,9 @@ _KNOWN: dict[int, str] = {  # by identity
     **{id(getattr(operator, name)): name for name in ("add", "sub", "mul", "neg")},
     **{id(op.numpy): name for name, op in reversed(FUNCTIONS.items()) if not op.protection},
 }
+# A loop brings the same functions in every generation, and trying them takes longer than pruning.
+_ON_COLUMNS: WeakKeyDictionary[Any, dict[tuple[type, ...], bool]] = WeakKeyDictionary()
+_MEANINGS: dict[bytes, Meaning] = {}  # by a digest of the results, as a function may change
 
 
 class OwnFunction:
@@ -90,6 +95,15 @@ class OwnFunction:
 
     @cached_property
     def _works_on_columns(self) -> bool:
+        try:
+            known = _ON_COLUMNS.setdefault(self.function, {})
+        except TypeError:  # not every callable can be hashed and weakly referred to
+            known = {}
+        if (types := tuple(self._types)) not in known:
+            known[types] = self._treats_columns_as_numbers()
+        return known[types]
+
+    def _treats_columns_as_numbers(self) -> bool:
         """Returns whether columns get what numbers do, which catching ZeroDivisionError breaks."""
         trials = itertools.product(_AWKWARD, repeat=len(self._types))
         columns = list(np.array(list(itertools.islice(trials, _MOST_TRIALS))).T)
@@ -226,8 +240,11 @@ class _Behaviour:
         """Returns the operator of ours that agrees in every trial, if any."""
         if self._raised.all():
             return None
-        for meaning in self._candidates():
+        trials = (self._operands, self._results, self._raised)
+        digest = hashlib.sha1(b"".join(each.tobytes() for each in trials)).digest()
+        for meaning in [_MEANINGS[digest]] if digest in _MEANINGS else self._candidates():
             if self.agrees(meaning, _QUICK_TRIALS).all() and self.agrees(meaning).all():
+                _MEANINGS[digest] = meaning
                 return meaning
         return None
 
