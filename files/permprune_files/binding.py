@@ -146,8 +146,7 @@ def bind_columns(
 def regression_roles(sheet: Sheet, stated: StatedRoles) -> ColumnRoles:
     """Returns the roles for evolving a formula, which needs a number in every cell."""
     _, roles = bind_columns(sheet, ModelFile([]), {"dialect": "infix"}, stated)
-    for name in roles.features:
-        sheet.every_number(sheet.find(name))
+    sheet.read((Sheet.every_number, name) for name in (*roles.features, str(roles.target)))
     return roles
 
 
@@ -163,14 +162,13 @@ def classification_roles(
     if not target or not features:
         raise sheet.too_few_columns()
     declared, labelled = set(map(sheet.find, (*categorical, *sheet.nominal))), {target}
-    for column in map(sheet.find, features):
-        if column in declared or sheet.is_text(column):
-            labelled.add(sheet.names[column])
-            continue
-        try:
-            sheet.numbers(column)
-        except FileError as error:
-            raise FileError(f"{error} If it holds categories, name it in --categorical.") from None
+    labelled.update(
+        n for n in features if sheet.find(n) in declared or sheet.is_text(sheet.find(n))
+    )
+    try:
+        sheet.read((Sheet.numbers, name) for name in features if name not in labelled)
+    except FileError as error:
+        raise FileError(f"{error} If it holds categories, name it in --categorical.") from None
     notes.append(f"Target: {quoted(target)}.")
     return ColumnRoles(stated.updated(target=target), features, labelled, notes)
 

@@ -10,23 +10,16 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, Field
 
-from permprune_core.trees.arrays import Bools, Floats
+from permprune_core.trees.arrays import Bools
 from permprune_core.trees.errors import quoted
 from permprune_core.trees.labels import Cells, canonical
 from permprune_core.trees.table import Table
-from permprune_files.sheet import Sheet
+from permprune_files.sheet import BadCellsError, Sheet
 from permprune_files.sources import FileError
 
 NOT_TO_USE_THEM = "To do without them, give it to --ignore."
 COLUMN_LISTS = ("inputs", "categorical")  # fields of a request that are stated as roles
 _NAMED_IN_A_NOTE = 8
-
-
-def _standard_errors(sheet: Sheet, column: int) -> Floats:
-    errors = sheet.every_number(column)
-    for row in np.flatnonzero(errors <= 0)[:1]:
-        raise sheet.fault(row, column, "is not above 0, as a standard error must be")
-    return errors
 
 
 def _groups(sheet: Sheet, column: int) -> Cells:
@@ -37,7 +30,7 @@ def _groups(sheet: Sheet, column: int) -> Cells:
 _VECTORS: dict[str, tuple[str, Callable[[Sheet, int], Any]]] = {
     "weight": ("weight", Sheet.every_number),
     "group": ("groups", _groups),
-    "sigma": ("sigma", _standard_errors),
+    "sigma": ("sigma", Sheet.standard_errors),
 }
 
 
@@ -131,33 +124,36 @@ class ColumnRoles:
 
     def table(self, sheet: Sheet) -> Table:
         """Reads all the rows of a sheet. A labelled column is text, whatever it spells."""
-        X, text = np.full((len(sheet.lines), len(self.features)), np.nan, order="F"), {}
-        for at, name in enumerate(self.features):
-            if name in self.unread:
-                continue
-            if name in self.timed:
-                text[at] = sheet.times(sheet.find(name))
-            elif name in self.labelled:
-                text[at] = sheet.labels(sheet.find(name))
-            else:
-                X[:, at] = sheet.numbers(sheet.find(name))
         has_classes = self.target in self.labelled
         target = ("labels", Sheet.every_label) if has_classes else ("y", Sheet.every_number)
-        vectors = {}
-        for role, name in self.stated.by_role.items():
-            field, read = _VECTORS.get(role, target)
-            try:
-                vectors[field] = read(sheet, sheet.find(name))
-            except FileError as error:
-                if role != "sigma" or not self.is_sigma_guessed:
-                    raise
-                guess = f"{quoted(name)} was taken for the error bars."
-                raise FileError(f"{error} {guess} {NOT_TO_USE_THEM}") from None
+        roles = [(*_VECTORS.get(role, target), name) for role, name in self.stated.by_role.items()]
+        features = {at: name for at, name in enumerate(self.features) if name not in self.unread}
+        readers = [(self._reader_of(name), name) for name in features.values()]
+        try:
+            columns = sheet.read([*readers, *((read, name) for _, read, name in roles)])
+        except BadCellsError as error:
+            at_fault = {sheet.names[column] for _, column in error.problems}
+            if not (self.is_sigma_guessed and self.stated.sigma in at_fault):
+                raise
+            guess = f"{quoted(self.stated.sigma)} was taken for the error bars."
+            raise FileError(f"{error} {guess} {NOT_TO_USE_THEM}") from None
+        X, text = np.full((len(sheet.lines), len(self.features)), np.nan, order="F"), {}
+        for at, cells in zip(features, columns, strict=False):
+            if cells.dtype == object:
+                text[at] = cells
+            else:
+                X[:, at] = cells
+        vectors = {role[0]: own for role, own in zip(roles, columns[len(features) :], strict=True)}
         if size := self.stated.blocks:  # each file's are its own
             blocks = [f"{sheet.source} {row // size}" for row in range(len(X))]
             vectors["groups"] = np.array(blocks, dtype=object)
         names = tuple(self.features) if self.has_names else None
         return Table(X, names=names, text=text, **vectors)
+
+    def _reader_of(self, feature: str) -> Callable[[Sheet, int], Any]:
+        if feature in self.timed:
+            return Sheet.times
+        return Sheet.labels if feature in self.labelled else Sheet.numbers
 
     def scorable_table(self, sheet: Sheet) -> tuple[Table, list[str]]:
         """Reads only the `scorable_rows`, and returns the note on any others too."""
@@ -170,7 +166,7 @@ class ColumnRoles:
         needed = [name for name in self.features if name in self.in_formulas]
         needed += [self.target] if self.target and self.target not in self.labelled else []
         for name in needed:
-            is_gap = np.isnan(sheet.numbers(sheet.find(name)))
+            is_gap = sheet.gaps(sheet.find(name))
             if is_gap.any() and not is_gap.all():  # an empty column fails its formulas instead
                 is_scorable &= ~is_gap
                 lines = list(itertools.compress(sheet.lines, is_gap))

@@ -1,14 +1,15 @@
 """Holds a table of any format, as named columns that can be read as numbers or as labels."""
 
+import heapq
 import itertools
 import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, Field, field_validator
@@ -27,7 +28,27 @@ _DATE_NUMBER = re.compile(r"([2-6]\d{4}|(19|20)\d{6})([.,]\d+)?")
 _PACKED_DATE = re.compile(r"^((?:19|20)\d\d)(\d\d)(\d\d)$")
 _NEEDED = "is missing or not finite, but every row needs this value"
 
+_MOST_FAULTS = 20  # in one message
+
 Column = list[str] | Floats  # as typed, or as a format with types stores it
+
+
+class BadCellsError(FileError):
+    """Names the cells that cannot be read, from the top."""
+
+    def __init__(self, sheet: "Sheet", problems: Mapping[tuple[int, int], str]) -> None:
+        self.problems = problems  # by row and column
+        lines = [
+            f"{sheet.source}, row {sheet.lines[row]}, column {quoted(sheet.names[column])}: "
+            f"{quoted(str(sheet.columns[column][row]))} {problems[row, column]}."
+            for row, column in heapq.nsmallest(_MOST_FAULTS, problems)
+        ]
+        if more := len(problems) - len(lines):
+            lines.append(f"Further cells that are at fault: {more:,}.")
+        super().__init__("\n".join(lines))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FileError, self.args
 
 
 class Conventions(BaseModel, frozen=True, extra="forbid"):
@@ -78,9 +99,17 @@ class Sheet:
         alike = [name for name in self.names if name.casefold() == typed.casefold()]
         return alike[0] if len(alike) == 1 else self.names[self.find(typed)]
 
-    def fault(self, row: int, column: int, problem: str) -> FileError:
-        place = f"{self.source}, row {self.lines[row]}, column {quoted(self.names[column])}"
-        return FileError(f"{place}: {quoted(str(self.columns[column][row]))} {problem}.")
+    def read(self, readers: Iterable[tuple[Callable[["Sheet", int], Any], str]]) -> list[Any]:
+        """Reads each named column with its reader, or names the bad cells of them all."""
+        columns, problems = [], dict[tuple[int, int], str]()
+        for reader, name in readers:
+            try:
+                columns.append(reader(self, self.find(name)))
+            except BadCellsError as error:
+                problems |= error.problems
+        if problems:
+            raise BadCellsError(self, problems)
+        return columns
 
     def too_few_columns(self, problem: str = "needs a feature and a target") -> FileError:
         """Returns the error, which suggests a delimiter if each row was left in one piece."""
@@ -88,17 +117,27 @@ class Sheet:
         advice = delimiter_advice(self.names if self.has_header else [first], first)
         return FileError(f"{self.source} {problem}.{advice if len(self.names) == 1 else ''}")
 
-    def numbers(self, column: int) -> Floats:
-        cells = self.columns[column]
-        if isinstance(cells, np.ndarray):
-            return cells
-        values = np.empty(len(self.lines))
-        for row, cell in enumerate(cells):
+    def numbers(self, column: int, *rules: tuple[Callable[[Floats], Bools], str]) -> Floats:
+        """Returns a column's numbers. A rule is a test of them, and what is wrong if it fails."""
+        cells, problems = self.columns[column], dict[tuple[int, int], str]()
+        values = cells if isinstance(cells, np.ndarray) else np.empty(len(cells))
+        for row, cell in enumerate(cells) if isinstance(cells, list) else ():
             try:
                 values[row] = numbers.to_number(cell, self._mark, self.stated_mark is not None)
             except ValueError as problem:
-                raise self.fault(row, column, str(problem)) from None
+                values[row], problems[row, column] = np.nan, str(problem)
+        for holds, wrong in rules:
+            for row in np.flatnonzero(~holds(values)).tolist():
+                problems.setdefault((row, column), wrong)
+        if problems:
+            raise BadCellsError(self, problems)
         return values
+
+    def gaps(self, column: int) -> Bools:
+        """Marks the missing cells of a column of numbers."""
+        if isinstance(cells := self.columns[column], np.ndarray):
+            return np.isnan(cells)
+        return np.fromiter(map(numbers.is_missing, cells), np.bool_, len(cells))
 
     def labels(self, column: int) -> Cells:
         """Returns classes or categories as they were typed. Among numbers, `NA` is missing."""
@@ -126,16 +165,17 @@ class Sheet:
 
     def every_number(self, column: int) -> Floats:
         """Returns the numbers of a column that may lack none."""
-        values = self.numbers(column)
-        for row in np.flatnonzero(~np.isfinite(values))[:1]:
-            raise self.fault(row, column, _NEEDED)
-        return values
+        return self.numbers(column, (np.isfinite, _NEEDED))
+
+    def standard_errors(self, column: int) -> Floats:
+        is_positive = (lambda errors: errors > 0), "is not above 0, as a standard error must be"
+        return self.numbers(column, (np.isfinite, _NEEDED), is_positive)
 
     def every_label(self, column: int) -> Cells:
         """Returns the labels of a column that may lack none."""
         labels = self.labels(column)
-        if None in labels:
-            raise self.fault(labels.tolist().index(None), column, _NEEDED)
+        if gaps := {(row, column): _NEEDED for row, each in enumerate(labels) if each is None}:
+            raise BadCellsError(self, gaps)
         return labels
 
     def is_all_numbers(self, column: int) -> bool:

@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import os
+import re
 import resource
 import subprocess
 import sys
@@ -13,7 +14,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
+from permprune_cli.main import app
 from permprune_files.formats import read_sheet
 from permprune_files.sheet import Conventions
 from permprune_files.sources import FileError, Source, unpacked
@@ -268,3 +271,20 @@ def test_a_saved_file_has_the_usual_mode_or_keeps_its_own(command):  # noqa: F81
         command("prune", put("b", "m"), put(CLEAN), "--dialect=infix", "--out", name)
     assert Path("new").stat().st_mode == Path("t").stat().st_mode
     assert Path("kept").stat().st_mode & 0o777 == 0o640
+
+
+def test_all_the_bad_cells_are_named_at_once_from_the_top(tmp_path):
+    rows = [[str(n), str(n % 7), str(3 * n), "0.1"] for n in range(60)]
+    rows[1][2], rows[4][1], rows[4][3], rows[6][0], rows[8][3] = "oops", "#N/A!", "0", "1..2", "?"
+    rows[9][2:] = "", ""  # a row without its target needs no error bar
+
+    def fault():
+        path = tmp_path / "t.csv"
+        path.write_text("\n".join(["a,b,y,y_err", *map(",".join, rows)]))
+        return CliRunner().invoke(app, ["refine", "--data", str(path)]).stderr
+
+    places = re.findall(r"row (\d+), column '(\w+)'", fault())
+    assert places == [("3", "y"), ("6", "b"), ("6", "y_err"), ("8", "a"), ("10", "y_err")]
+    for row in rows[35:]:
+        row[0] = "lost"
+    assert fault().count(", column") == 20 and "at fault: 10." in fault()
