@@ -13,7 +13,7 @@ from rich.text import Text
 from permprune import FitResult, FrontPoint, HoldoutResult, Parameter, PruneResult, RefineResult
 from permprune_cli.display import out, plain, show
 from permprune_core.refining.options import ROWS_TO_FIT_AND_TEST
-from permprune_core.text.abridging import abridged, round_to_error
+from permprune_core.text.abridging import abridged, written_alike
 from permprune_core.trees.labels import as_classes, canonical, in_order, plain_label
 from permprune_jobs import GPDTResult, GPResult, JobResult
 from permprune_jobs._results import RIVALS
@@ -225,12 +225,11 @@ def _show_constants(
     if law := getattr(formula, "law", None):
         show(f"{law}: {', '.join(map(_parameter_text, getattr(formula, 'parameters', ())))}")
         return
-    texts = []
-    for constant in formula.constants:
-        value, error = constant.value, constant.standard_error
-        text = "n/a" if value is None else f"{value:.6g}"
-        text = text if error is None else f"{text} +/- {error:.2g}"
-        texts.append(f"{text} ({constant.category})" if constant.category else text)
+    texts = [
+        _with_error(each.value, each.standard_error)
+        + (f" ({each.category})" if each.category else "")
+        for each in formula.constants
+    ]
     if texts:
         show(f"{title}: {', '.join(texts)}")
 
@@ -295,11 +294,13 @@ def _fit_details(result: FitResult) -> list[str]:
 
 
 def _parameter_text(parameter: Parameter) -> str:
-    value, error, power = round_to_error(parameter.value, parameter.standard_error)
-    unit = f"e{power}" if power else ""
     cause = _WHY_NO_ERROR.get(parameter.no_error_because or "")
-    doubt = f" +/- {error}{unit}" if error else f" ({cause})" if cause else ""
-    return f"{parameter.name} = {value}{unit}{doubt}"
+    text = f"{parameter.name} = {_with_error(parameter.value, parameter.standard_error)}"
+    return f"{text} ({cause})" if cause else text
+
+
+def _with_error(value: float | None, error: float | None) -> str:
+    return "n/a" if value is None else " +/- ".join(written_alike(value, error))
 
 
 def show_evolved_formula(result: JobResult) -> None:

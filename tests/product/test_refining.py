@@ -204,7 +204,8 @@ def test_the_command_marks_the_front_and_saves_the_choice(tmp_path, monkeypatch,
     )
     assert shown.exit_code == 0 and (tmp_path / "new.txt").read_text() == "2.5 * x0 * x1 + 3\n"
     assert re.search(r"chosen +7 .* yes +2.5 \* x0 \* x1 \+ 3", shown.stdout)
-    assert all(part in shown.stdout for part in ("suggested", "2.5 +/- 0.0", "2.5 x_{0} x_{1}"))
+    assert "suggested" in shown.stdout and "2.5 x_{0} x_{1}" in shown.stdout
+    assert re.search(r"2\.50(\d+) \+/- 0\.0\d+", shown.stdout)
 
     remote = CliRunner().invoke(app, [*command, "--choose=3", "--json", "--url", url])
     assert json.loads(remote.stdout)["results"][0]["nodes_after"] <= 3
