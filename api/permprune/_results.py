@@ -221,6 +221,32 @@ LawParameters = Annotated[
 ]
 
 
+class Uncertainty(_Pickled):
+    """What a band around the formula is computed from."""
+
+    scale: str = Field(
+        description="On which the noise adds: `linear`, `log`, `logit`, or `root` for counts."
+    )
+    factor: list[list[float]] = Field(
+        description="A row for each constant of `tree`, as written. Times its own transpose, it is "
+        "their covariance."
+    )
+    noise: float = Field(description="The standard deviation of a new row's target, on that scale.")
+    degrees_of_freedom: int | None = Field(
+        ge=1, description="Of Student's t. `null` for the normal."
+    )
+    growth: float | None = optional_field(
+        "Only if the noise grows. It is then `noise * hypot(prediction, floor)^growth`."
+    )
+    floor: float | None = optional_field("Only with `growth`.")
+
+
+UncertaintyField = Annotated[
+    Uncertainty | None,
+    optional_field("For `predict(X, interval=...)`, if the rows can give it."),
+]
+
+
 class FrontPoint(_Pickled):
     """The best formula that was found of one size."""
 
@@ -248,6 +274,12 @@ class FrontPoint(_Pickled):
         description="As written, if it has any.",
         exclude_if=lambda own: not own,
     )
+    chi_squared: ChiSquared = None
+    degrees_of_freedom: DegreesOfFreedom = None
+    uncertainty: UncertaintyField = None
+    warnings: list[Notice] | None = optional_field(
+        "Those about this formula alone. The result has the chosen one's among its own."
+    )
 
 
 class VariableImportance(_Pickled):
@@ -260,26 +292,6 @@ class VariableImportance(_Pickled):
         "Its least and greatest value in the validation and training rows. The formula "
         "was checked only there."
     )
-
-
-class Uncertainty(_Pickled):
-    """What a band around the formula is computed from."""
-
-    scale: str = Field(
-        description="On which the noise adds: `linear`, `log`, `logit`, or `root` for counts."
-    )
-    factor: list[list[float]] = Field(
-        description="A row for each constant of `tree`, as written. Times its own transpose, it is "
-        "their covariance."
-    )
-    noise: float = Field(description="The standard deviation of a new row's target, on that scale.")
-    degrees_of_freedom: int | None = Field(
-        ge=1, description="Of Student's t. `null` for the normal."
-    )
-    growth: float | None = optional_field(
-        "Only if the noise grows. It is then `noise * hypot(prediction, floor)^growth`."
-    )
-    floor: float | None = optional_field("Only with `growth`.")
 
 
 class Noise(BaseModel):
@@ -313,12 +325,6 @@ class _BandedResult(TreeResult):
         """
         model = self._usable_model()
         return model.predict(X) if interval is None else model.predict_band(X, interval, sigma)
-
-
-UncertaintyField = Annotated[
-    Uncertainty | None,
-    optional_field("For `predict(X, interval=...)`, if the rows can give it."),
-]
 
 
 class RefineResult(_BandedResult):

@@ -23,6 +23,7 @@ from permprune_core.calls.measurements import (
 )
 from permprune_core.calls.refining import (
     Refining,
+    as_the_result,
     constant_fields,
     law_fields,
     variable_fields,
@@ -133,15 +134,19 @@ class _Description:
     def of(self, chosen: Finalist) -> Result:
         """Returns the result in which that finalist is `tree`."""
         front, finalists, backend = self.front(chosen), self.finalists, self.context.backend
-        points, batch, options = self._points(front), self._batch([chosen]), self.context.options
+        points, batch, options = (
+            self._points(front, chosen),
+            self._batch([chosen]),
+            self.context.options,
+        )
         own, line = points[front.index(chosen)], points[front.index(finalists.line)]
-        figures, notices = chi_squared(backend, self.line, batch, [self.rows], chosen.entry.fitted)
-        notices = with_scalings_told(notices, [chosen.excess], self.rows)
-        tables = {"validation": self.rows} | self.job.held_out
-        notices += about_tables(tables, None if options.learns_noise else options.loss, 1)
+        tables, held_out = {"validation": self.rows} | self.job.held_out, None
+        notices = about_tables(tables, None if options.learns_noise else options.loss, 1)
+        noise = finalists.contest.noise
+        wild = about_wild_rows(noise, self.context.validation) if noise else ()
         if self.job.holdout is not None:
             holdout = self._complete(self.job.holdout, self.needed)
-            figures["holdout"], more = on_holdout(
+            [held_out], more = on_holdout(
                 backend, holdout, {"fitted": self.rows}, self.line, batch, options
             )
             notices += more
@@ -149,21 +154,17 @@ class _Description:
         [rises] = importances(backend, self.data, options, batch)
         names = list(map(self.scope.shown_name, columns))
         return {
-            **{name: own[name] for name in ("tree", "outputs", "constants")},
-            **self._law_fields(chosen),
-            **{name: figure for name, [figure] in figures.items()},
+            **as_the_result(own),
+            "holdout": held_out,
             "status": "unchanged" if chosen is finalists.line else "refined",
             "line": line["tree"],
             "nodes_before": line["nodes"],
-            "nodes_after": own["nodes"],
             "loss_before": line["loss"],
-            "loss_after": own["loss"],
             "expected_loss": finite_lists(np.array([finalists.expected_loss(chosen)]))[0],
             "front": points,
             "suggested": front.index(finalists.answer),
-            "uncertainty": chosen.uncertainty,
             "variables": variable_fields(self.scope, names, columns, rises, ranges_of(self.rows)),
-            "warnings": [*self._about_the_choice(chosen), *(each for _, each in notices)],
+            "warnings": [*own["warnings"], *wild, *(each for _, each in notices)],
         }
 
     def _batch(self, finalists: Sequence[Finalist]) -> Batch:
@@ -179,10 +180,17 @@ class _Description:
         p = judge_on_holdout(backend, lines, batch, self.data, self.context.options)[:, 2]
         return p, np.minimum(p * (len(p) - 1), 1)
 
-    def _points(self, front: list[Finalist]) -> list[Result]:
+    def _points(self, front: list[Finalist], chosen: Finalist) -> list[Result]:
         batch, backend, ranked = self._batch(front), self.context.backend, self.finalists.all
         order = [ranked.index(each) for each in front]
+        fitted = np.array([each.entry.fitted for each in front])
+        figures, scatter = chi_squared(backend, self.line, batch, [self.rows], fitted)
+        notices = [(at, n) for at, e in enumerate(front) for n in self._about(e, e is chosen)]
+        notices += with_scalings_told(scatter, [each.excess for each in front], self.rows)
         points = report.records(
+            **figures,
+            warnings=report.by_position(notices, len(front)),
+            uncertainty=[each.uncertainty for each in front],
             tree=self.job.notation.write_all(batch, [""] * len(batch), backend.text),
             nodes=batch.lengths.tolist(),
             loss=finite_lists(self.context.losses(batch, self.data)),
@@ -200,14 +208,13 @@ class _Description:
         tree = Tree(finalist.nodes, self.scope.labels)  # in which a time is a plain column
         return law_fields(tree, finalist.errors, self.context.options.laws)
 
-    def _about_the_choice(self, chosen: Finalist) -> Iterator[Notice]:
-        contest, read = self.finalists.contest, columns_read(chosen.nodes)
+    def _about(self, finalist: Finalist, is_chosen: bool) -> Iterator[Notice]:
+        read = columns_read(finalist.nodes)
         for each in (each for each in self.times if each.column in read):
             yield each.notice(self.scope.shown_name(each.column))
-        yield from about_the_size(self.context.options.choose, len(self.tree(chosen)))
-        if chosen is self.finalists.answer and not read:
+        if is_chosen:
+            yield from about_the_size(self.context.options.choose, len(self.tree(finalist)))
+        if finalist is self.finalists.answer and not read:
             message = "No formula was found that explains these rows better than a constant does."
             yield notice("no_better_than_constant", message)
-        if contest.noise:
-            yield from about_wild_rows(contest.noise, self.context.validation)
-        yield from about_a_series(chosen.series)
+        yield from about_a_series(finalist.series)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +37,7 @@ from permprune_core.refining.context import Context
 from permprune_core.refining.errors import fits_with_errors
 from permprune_core.refining.front import Candidate, Front
 from permprune_core.refining.importance import importances
-from permprune_core.refining.notices import about_fronts
+from permprune_core.refining.notices import about_formulas, about_the_rows
 from permprune_core.refining.options import RefineOptions
 from permprune_core.refining.steps import fronts
 from permprune_core.searching.score import are_typed
@@ -52,6 +53,7 @@ from permprune_core.trees.table import Ranges, Table
 from permprune_core.trees.tree import ABSENT, NUMBER, Batch, Tree, are_constants, columns_read
 
 _NODES_AT_A_TIME, _LEAST_NODES = 2048, 64  # a smaller tree counts as that
+_ONLY_OF_A_POINT = ("nodes", "loss", "p", "q", "accepted", "stopped_by", "score", "ruled_out")
 _NOT_A_FORMULA = TreeError(
     "not_a_formula", "A decision tree has no formula to refine. Use `prune` to make it smaller."
 )
@@ -147,33 +149,26 @@ def _results(
     backend, options = context.backend, context.options
     chosen = cohort.batch.holding([front.chosen.nodes for front in found])
     described = [_describe(context, job, cohort, at, front) for at, front in enumerate(found)]
-    fits = [fit for _, fit in described]
-    fitted = np.array(
-        [fit.rank * front.chosen.is_fitted for fit, front in zip(fits, found, strict=True)]
-    )
-    if context.is_one_table:  # whatever was not refitted here was fitted to these rows before
-        fitted = np.where(fitted, fitted, constant_counts(chosen))
-    tables = [context.unseen, context.training] if context.training else [context.unseen]
-    fields, about_scatter = chi_squared(backend, cohort, chosen, tables, fitted)
+    fields: dict[str, Sequence[Any]] = {}
     fields["nodes_before"] = (cohort.batch.lengths - context.scaling_nodes).tolist()
     fields["scaling_before"] = _scalings(context, cohort.batch)
     fields["loss_before"] = finite_lists(context.losses(cohort.batch, context.validation))
     fields["variables"] = list(_variables(context, cohort, chosen))
 
-    notices = about_fronts(context, training, cohort, found, chosen)
-    notices += with_scalings_told(about_scatter, [fit.excess for fit in fits], context.fit_rows)
+    losses = context.losses(cohort.batch, context.validation)
+    notices = cohort.findings(backend, context.validation, losses, options)
+    notices += [(at, each) for at, own in enumerate(described) for each in own["warnings"]]
+    notices += about_the_rows(context, training, cohort, found)
     notices += about_tables(context.tables | job.held_out, cohort.loss, len(chosen))
     if job.holdout is not None:
         figures, more = on_holdout(backend, job.holdout, context.tables, cohort, chosen, options)
         fields["holdout"], notices = figures, notices + more
     records = report.records(**fields, warnings=report.warnings(cohort, from_reading, notices))
-    return [own | others for (own, _), others in zip(described, records, strict=True)]
+    return [own | others for own, others in zip(described, records, strict=True)]
 
 
-def _describe(
-    context: Context, job: Job, cohort: Cohort, position: int, front: Front
-) -> tuple[Result, Fit]:
-    """Returns the fields that come from one front, and the fit of its chosen formula."""
+def _describe(context: Context, job: Job, cohort: Cohort, position: int, front: Front) -> Result:
+    """Returns the fields that come from one front."""
     source, candidates = job.sources[cohort.numbers[position]], front.candidates
     spelt = [with_whole_numbers_spelt(each.nodes, cohort.scope) for each in candidates]
     batch, chosen = cohort.batch.holding(spelt), candidates.index(front.chosen)
@@ -185,7 +180,17 @@ def _describe(
         texts = [source if same else text for same, text in zip(is_same, texts, strict=True)]
     fits = _fits(context, cohort.batch, position, front)
     errors = [fits[each].constant_errors() if each.is_fitted else None for each in candidates]
+    fitted = np.array([fits[each].rank * each.is_fitted for each in candidates])
+    if context.is_one_table:  # whatever was not refitted here was fitted to these rows before
+        fitted = np.where(fitted, fitted, constant_counts(batch))
+    tables = [context.unseen, context.training] if context.training else [context.unseen]
+    figures, scatter = chi_squared(context.backend, cohort, batch, tables, fitted)
+    scatter = with_scalings_told(scatter, [e.excess for e in fits.values()], context.fit_rows)
+    notices = [*about_formulas(context, cohort, front, batch), *scatter]
     points = report.records(
+        **figures,
+        warnings=report.by_position(notices, len(batch)),
+        uncertainty=[each.uncertainty() for each in fits.values()],
         tree=texts,
         nodes=returned.lengths.tolist(),
         scaling=_scalings(context, batch),
@@ -200,16 +205,18 @@ def _describe(
     laws = () if context.options.linear_scaling else context.options.laws
     named = [law_fields(batch.tree_at(at), own, laws) for at, own in enumerate(errors)]
     points = [point | law for point, law in zip(points, named, strict=True)]
-    fields = {name: points[chosen][name] for name in ("tree", "scaling", "outputs", "constants")}
-    fields |= named[chosen] | {
+    return {
+        **as_the_result(points[chosen]),
         "status": "unchanged" if is_same[chosen] else "refined",
-        "nodes_after": points[chosen]["nodes"],
-        "loss_after": points[chosen]["loss"],
         "front": points,
         "suggested": candidates.index(front.suggested),
-        "uncertainty": fits[front.chosen].uncertainty(),
     }
-    return fields, fits[front.chosen]
+
+
+def as_the_result(point: Result) -> Result:
+    """Returns the fields that a result takes from the chosen point of its front."""
+    shared = {name: own for name, own in point.items() if name not in _ONLY_OF_A_POINT}
+    return shared | {"nodes_after": point["nodes"], "loss_after": point["loss"]}
 
 
 def _are_same(ours: Records, theirs: Records) -> bool:
@@ -222,8 +229,8 @@ def _scalings(context: Context, batch: Batch) -> Sequence[Result | None]:
 
 
 def _fits(context: Context, submitted: Batch, id_: int, front: Front) -> dict[Candidate, Fit]:
-    """Returns the fit of the chosen formula, and of each that was fitted to the rows."""
-    wanted = [each for each in front.candidates if each.is_fitted or each is front.chosen]
+    """Returns each formula of the front, linearised on the rows that constants are fitted to."""
+    wanted = front.candidates
     batch = submitted.holding([each.nodes for each in wanted], np.full(len(wanted), id_))
     batch, columns = batch.narrowed()  # the table may be far wider
     given = submitted.tree_at(id_).nodes["value"][exponents(submitted)[submitted.tree == id_]]

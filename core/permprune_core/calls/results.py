@@ -1,6 +1,5 @@
 """The engine's records as plain dicts that JSON can hold, made for a whole cohort at once."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -22,18 +21,20 @@ def warnings(
     from_reading: Mapping[int, Sequence[Notice]],
     notices: Iterable[tuple[int, Notice]] = (),
 ) -> list[list[Notice]]:
-    """Returns each tree's notices from its reading, by number, and then the others, by position.
+    """Returns each tree's notices from its reading, by number, and then the others, by position."""
+    numbers = enumerate(cohort.numbers if from_reading else ())
+    first = [(position, each) for position, n in numbers for each in from_reading.get(n, ())]
+    return by_position([*first, *notices], len(cohort.numbers))
 
-    One warning about a loss is enough, however many tables would give it.
-    """
-    found = defaultdict(list)
-    for position, number in enumerate(cohort.numbers if from_reading else ()):
-        found[position] = list(from_reading.get(number, ()))
+
+def by_position(notices: Iterable[tuple[int, Notice]], count: int) -> list[list[Notice]]:
+    """Lists each tree's notices. One about a loss is enough, however many tables would give it."""
+    found: list[list[Notice]] = [[] for _ in range(count)]
     for position, each in notices:
         codes = (earlier["code"] for earlier in found[position])
         if each["code"] not in _ABOUT_A_LOSS or each["code"] not in codes:
             found[position].append(each)
-    return [found[position] for position in range(len(cohort.numbers))]
+    return found
 
 
 def records(**columns: Iterable[Any]) -> list[Result]:

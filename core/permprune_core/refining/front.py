@@ -72,7 +72,7 @@ class Front:
     candidates: list[Candidate]
     chosen: Candidate
     suggested: Candidate
-    pole: Pole | None  # the chosen formula's, or else the submitted tree's
+    pole: Pole | None  # the submitted tree's
     loss_once_scaled: float  # the submitted tree's, if it is good only then; otherwise infinite
 
 
@@ -119,7 +119,7 @@ def front_of(
         most = options.choose + context.scaling_nodes
         chosen = choose(front, lambda c: c.size <= most, attrgetter("charged_loss")) or front[0]
     front.sort(key=lambda each: (each.size, each is not chosen))
-    return Front(front, chosen, suggested, chosen.pole or pole, loss_once_scaled)
+    return Front(front, chosen, suggested, pole, loss_once_scaled)
 
 
 def _is_credible(context: Context, loss_before: float, candidate: Candidate) -> bool:

@@ -25,19 +25,15 @@ _VARIABLES_SHOWN = 6
 _DIGITS = 4
 
 
-def about_fronts(
-    context: Context, training: Table | None, cohort: Cohort, found: list[Front], chosen: Batch
+def about_the_rows(
+    context: Context, training: Table | None, cohort: Cohort, found: list[Front]
 ) -> list[tuple[int, Notice]]:
-    """Returns warnings by position. The context may have only some of the `training` rows."""
-    losses = context.losses(cohort.batch, context.validation)
-    notices = cohort.findings(context.backend, context.validation, losses, context.options)
-    for name, table in context.tables.items():
-        losses = context.losses(chosen, table)
-        about_losses = about_results(losses, table, name, context.options.loss)
-        notices += cohort.with_causes(about_losses, chosen, table, name)
-    notices += cohort.unjudged_terms(context.pooled, chosen, context.options)
+    """Returns by position the warnings that hold whichever formula of a front is taken.
+
+    The context may have only some of the `training` rows.
+    """
     shared = about_shared_rows(context.is_repeated, "validation", "training")
-    notices += product(range(len(found)), [] if context.is_one_table else shared)
+    notices = list(product(range(len(found)), [] if context.is_one_table else shared))
     if context.training and training and (count := len(training) - len(context.training)):
         for position in range(len(found)):
             cause = missing_cells(
@@ -48,32 +44,44 @@ def about_fronts(
                 f"those were left out. {cause}"
             )
             notices.append((position, notice("rows_left_out", message.strip())))
-    # A refitted formula needs no scaling any more.
-    is_kept = np.array([front.chosen.p == 0 for front in found])
-    scaled = [
-        math.inf if f.chosen.fit == "data" and f.chosen.p else f.loss_once_scaled for f in found
-    ]
-    notices += about_scaling(np.array(scaled), is_kept)
-    for position, front in enumerate(found):
-        notices += product([position], _about_the_choice(context, front, cohort.scope))
+    for position, front in enumerate(() if context.is_testable else found):
+        notices.append((position, notice("few_rows", _about_few_rows(context, front))))
     return notices
 
 
-def _about_the_choice(context: Context, front: Front, scope: Scope) -> Iterator[Notice]:
-    chosen, choose = front.chosen, context.options.choose
-    if not context.is_testable:
-        yield notice("few_rows", _about_few_rows(context, front))
-    if not chosen.is_proven:
-        yield notice("not_accepted", _why_not_accepted(chosen, context.options.margin))
-    yield from about_the_size(choose, chosen.size - context.scaling_nodes)
-    if chosen.size > LARGEST_SEARCHED:
+def about_formulas(
+    context: Context, cohort: Cohort, front: Front, batch: Batch
+) -> Iterator[tuple[int, Notice]]:
+    """Yields the warnings of each formula of a front, by its place there and in the batch."""
+    for name, table in context.tables.items():
+        losses = context.losses(batch, table)
+        about_losses = about_results(losses, table, name, context.options.loss)
+        yield from cohort.with_causes(about_losses, batch, table, name)
+    yield from cohort.unjudged_terms(context.pooled, batch, context.options)
+    # A refitted formula needs no scaling any more.
+    scaled = [
+        math.inf if e.fit == "data" and e.p else front.loss_once_scaled for e in front.candidates
+    ]
+    yield from about_scaling(np.array(scaled), np.array([e.p == 0 for e in front.candidates]))
+    for at, each in enumerate(front.candidates):
+        yield from product([at], _about_a_candidate(context, front, each, cohort.scope))
+
+
+def _about_a_candidate(
+    context: Context, front: Front, own: Candidate, scope: Scope
+) -> Iterator[Notice]:
+    if own is front.chosen:
+        if not own.is_proven:
+            yield notice("not_accepted", _why_not_accepted(own, context.options.margin))
+        yield from about_the_size(context.options.choose, own.size - context.scaling_nodes)
+    if own.size > LARGEST_SEARCHED:
         message = f"No search is made from a formula that keeps over {LARGEST_SEARCHED:,} nodes."
         yield notice("too_large", message)
-    if front.pole:
-        pole = f"has a pole between the rows, {_place(front.pole, scope)}."
+    if known := own.pole or front.pole:
+        pole = f"has a pole between the rows, {_place(known, scope)}."
         has = f"Like the submitted one, this formula {pole} Its predictions near there may be wild."
         had = f"The submitted formula {pole} None was found in this one."
-        yield notice("pole", has if chosen.pole else had)
+        yield notice("pole", has if own.pole else had)
 
 
 def about_the_size(choose: Choose, size: int) -> Iterator[Notice]:

@@ -16,7 +16,7 @@ from permprune_core.refining import options as limits
 from permprune_core.refining.candidates import FormulaFinder, are_worth, efforts_by_fit
 from permprune_core.refining.context import Context
 from permprune_core.refining.examining import Examiner
-from permprune_core.refining.front import Front, front_of
+from permprune_core.refining.front import Candidate, Front, front_of
 from permprune_core.refining.poles import RangeCheck, points_within, poles_between
 from permprune_core.trees.arrays import Bools
 from permprune_core.trees.operators import CONSTANT
@@ -33,8 +33,10 @@ def fronts(context: Context, cohort: Cohort, meter: Meter) -> list[Front]:
     for front in found:
         for candidate in front.candidates:
             candidate.nodes = with_columns(candidate.nodes, columns)
-        if front.pole:
-            front.pole = front.pole._replace(divisor=with_columns(front.pole.divisor, columns))
+        holders: list[Front | Candidate] = [front, *front.candidates]
+        for each in holders:
+            if each.pole:
+                each.pole = each.pole._replace(divisor=with_columns(each.pole.divisor, columns))
     return found
 
 
