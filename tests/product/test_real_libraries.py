@@ -257,7 +257,7 @@ def test_primitives_are_tried_once_however_many_individuals_use_them():
         trees = [gp.PrimitiveTree(gp.genFull(pset, 3, 4)) for _ in range(size)]
         pruned, results = permprune.prune_model(trees, X, Y, pset=pset, return_report=True)
         counts.append(len(calls))
-    assert counts[0] == counts[1]
+    assert counts[1] == 1 < counts[0]  # a later call only checks that it still gives the same
     for tree, result in zip(pruned, results, strict=True):
         assert result.loss_after == pytest.approx(np.mean((gp.compile(tree, pset)(*X.T) - Y) ** 2))
 
@@ -328,3 +328,18 @@ def test_an_operon_copy_is_counted_as_operon_does_and_has_its_factor_as_a_weight
         )
         assert permprune.html_report(result)
     assert copy.model_.Length == 4 and copy.predict(rows) == pytest.approx(y, abs=0.05)
+
+
+def test_a_primitive_that_changes_between_calls_is_not_taken_for_what_it_was():
+    fallback = [1.0]
+
+    def quotient(a, b):
+        return np.where(np.abs(b) > 1e-6, np.divide(a, b), fallback[0])
+
+    pset = gp.PrimitiveSet("main", 2)
+    pset.addPrimitive(quotient, 2)
+    tree, rows = gp.PrimitiveTree.from_string("quotient(ARG0, ARG1)", pset), np.zeros((20, 2))
+    for value in (1.0, 7.0):
+        fallback[0] = value
+        _, result = permprune.prune_model(tree, rows, np.zeros(20), pset=pset, return_report=True)
+        assert result.loss_before == fallback[0] ** 2
