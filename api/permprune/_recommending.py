@@ -28,14 +28,56 @@ def recommendation(results: Sequence[Any]) -> Recommendation | None:
     """Returns the result to start with, if there are several and they are about the same rows."""
     if len(results) < 2:
         return None
-    if all(isinstance(result, FitResult) for result in results):
-        return _of_fits(results)
-    fronts = best_trade_offs(results)
-    if len(fronts) != 1:
+    are_fits = all(isinstance(result, FitResult) for result in results)
+    if not are_fits and len(best_trade_offs(results)) != 1:
         return None
-    if len(numbers := fronts[0]) == 1:
+    usable = {n: each for n, each in enumerate(results, 1) if _is_usable(each)}
+    kept = _unbeaten_on_holdout(usable)
+    if not (found := _of_fits(usable) if are_fits else _of_models(kept)):
+        return None
+    if found.number not in kept:  # `fit` ranks by its own rows
+        number = min(kept, key=lambda n: (kept[n].ruled_out, kept[n].score))
+        reason = (
+            f"The fitted rows favour {found.number}, but {number} beats it on the holdout rows."
+        )
+        return Recommendation(number, reason)
+    if are_fits or not any(each.holdout for each in results):
+        return found
+    if len(kept) == 1 < len(usable):
+        return found._replace(reason=f"Model {found.number} does best on the holdout rows.")
+    passed_over = "Any that got worse on the holdout rows, or was beaten there, is passed over."
+    return found._replace(reason=f"{found.reason} {passed_over}")
+
+
+def _unbeaten_on_holdout(usable: dict[int, Any]) -> dict[int, Any]:
+    """Leaves out each model whose holdout loss is past the margin of the least."""
+    losses = {number: _holdout_loss(each) for number, each in usable.items()}
+    known = {number: loss for number, loss in losses.items() if loss is not None}
+    if len(known) < max(len(usable), 1):
+        return usable
+    model = usable[min(known, key=known.__getitem__)]._model
+    table, loss = model.tables.get("holdout"), model.setup.loss or "squared"
+    rounding = table.least_loss(loss) if table and table.y is not None else 0
+    most = (1 + model.setup.margin) * min(known.values()) + rounding
+    return {number: usable[number] for number in known if known[number] <= most}
+
+
+def _holdout_loss(result: Any) -> float | None:
+    """Returns the loss on holdout rows that are independent of the others, if there are any."""
+    if not result._model.setup.holdout_rows:
+        return None
+    if isinstance(result, FitResult):
+        is_repeated = any(each.code == "shared_rows" for each in result.warnings)
+        loss = result.holdout_loss
+    else:
+        is_repeated, loss = result.holdout.repeated_rows > 0, result.holdout.loss_after
+    return None if is_repeated else math.inf if loss is None else loss
+
+
+def _of_models(usable: dict[int, Any]) -> Recommendation | None:
+    if len(numbers := _trade_offs(usable)[0]) == 1:
         return Recommendation(numbers[0], f"Model {numbers[0]} is as small as any, and fits best.")
-    front = {number: results[number - 1] for number in numbers}
+    front = {number: usable[number] for number in numbers}
     losses = []
     for result in front.values():
         checkpoint()
@@ -53,7 +95,10 @@ def best_trade_offs(results: Sequence[Any]) -> list[list[int]]:
 
     They go by size. A model that got worse on the holdout rows is passed over.
     """
-    usable = {n: each for n, each in enumerate(results, 1) if _is_usable(each)}
+    return _trade_offs({n: each for n, each in enumerate(results, 1) if _is_usable(each)})
+
+
+def _trade_offs(usable: dict[int, Any]) -> list[list[int]]:
     fronts: dict[object, list[int]] = {}
     for number in sorted(usable, key=lambda n: (usable[n].nodes_after, usable[n].loss_after)):
         setup = usable[number]._model.setup
@@ -64,7 +109,9 @@ def best_trade_offs(results: Sequence[Any]) -> list[list[int]]:
 
 
 def _is_usable(result: Any) -> bool:
-    if getattr(result, "loss_after", None) is None:
+    if isinstance(result, FitResult):
+        return bool(result.rank)
+    if result.loss_after is None:
         return False
     held = result.holdout
     if not held or held.repeated_rows or held.p == 0 or held.loss_before is None:
@@ -94,15 +141,14 @@ def _by_rule_of_thumb(front: dict[int, Any]) -> Recommendation:
     return Recommendation(number, f"Model {number} is the smallest within 10% of the least loss.")
 
 
-def _of_fits(results: Sequence[FitResult]) -> Recommendation | None:
+def _of_fits(results: dict[int, Any]) -> Recommendation | None:
     found = {
         number: Standing(each.rank, each.p or 0.0, bool(each.ruled_out), each.recommended)
-        for number, each in enumerate(results, 1)
-        if each.rank
+        for number, each in results.items()
     }
     if len({each.rank for each in found.values()}) < len(found):  # they come from several calls
         return None
-    sizes = {n: (len(results[n - 1].parameters), results[n - 1].nodes or 0) for n in found}
+    sizes = {n: (len(results[n].parameters), results[n].nodes or 0) for n in found}
     return _with_reason(found, sizes)
 
 
