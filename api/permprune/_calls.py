@@ -350,11 +350,13 @@ def build_models(request: JudgedRequest, results: Sequence[Result], made: Any) -
         tested_training_rows=len(tables.get("training", ())) if tests_training else 0,
         groups=validation.group_count if validation.is_grouped else 0,
         target=request._target,
+        is_weighted=validation.weight is not None,
     )
     wrapping, models = Wrapping(*request._wrapping), []
     sources = request.sources or [fields["line"] for fields in results]
     for number, (source, fields) in enumerate(zip(sources, results, strict=True)):
         model = Model(setup, notation, wrapping, tables, source, fields.get("uncertainty"))
+        model.missing_rows = request._missing_rows
         if not fields.get("error") and made:
             model.find_trees = partial(_take_trees, made, number)
         elif not fields.get("error"):

@@ -128,9 +128,10 @@ class Draft:
         cohort = FormulaCohort([0], fitted, loss, scope)
         figures, notices = chi_squared(backend, cohort, fitted, [everything], fit.rank)
         self.drop_warning("excess_scatter")
-        self.fields["warnings"] += [
-            own for _, own in with_scalings_told(notices, [fit.excess], table)
-        ]
+        scatter = [own for _, own in with_scalings_told(notices, [fit.excess], table)]
+        chosen = (each for each in self.fields["front"] if each["tree"] == self.fields["tree"])
+        for holder in (self.fields, *chosen):
+            holder["warnings"] = [*holder["warnings"], *scatter]
         self.fields |= {"status": "refined", "constants": constants, "uncertainty": uncertainty}
         self.fields |= {name: figure for name, [figure] in figures.items()}
         has_errors = bool(np.isfinite(errors).any())

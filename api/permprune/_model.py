@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from permprune._backends import host_backend
-from permprune._data import Data, as_array, as_one_column, as_vector
+from permprune._data import Data, MeasuredData, as_array, as_one_column, as_vector
 from permprune._errors import PermpruneError, RequestError, checked
 from permprune_core.calls.bands import Band, Uncertainty, band
 from permprune_core.calls.evaluating import TableScores, predictions, score_trees
@@ -26,27 +26,25 @@ from permprune_core.calls.measurements import without_gaps
 from permprune_core.calls.ranking import row_losses
 from permprune_core.pruning.formulas.guards import without_idle_guards
 from permprune_core.refining.importance import importances
-from permprune_core.text.dialect import Notation, Scope, Unit
+from permprune_core.text.dialect import Notation, Scope
 from permprune_core.text.dialects import DialectName
 from permprune_core.text.forms import Printing
 from permprune_core.text.forms.named_nodes import to_infix
 from permprune_core.text.forms.program import columns_read
-from permprune_core.text.literals import literals_of, time_literal
+from permprune_core.text.literals import literals_of
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.decision_tree import DecisionTree, classes_of
 from permprune_core.trees.edits import replay
 from permprune_core.trees.errors import quoted
 from permprune_core.trees.forest import Forest
 from permprune_core.trees.labels import as_classes, canonical, in_order, plain_label
-from permprune_core.trees.losses import CLASS_LOSSES, Loss, sigmoid
-from permprune_core.trees.operators import TABLE
+from permprune_core.trees.losses import CLASS_LOSSES, LOSSES, Loss, sigmoid
 from permprune_core.trees.options import Options
 from permprune_core.trees.scaling import with_scaling
 from permprune_core.trees.table import Ranges, Table, ranges_of
-from permprune_core.trees.times import UNITS, Times, is_clock, time_text
+from permprune_core.trees.times import is_clock, time_text
 from permprune_core.trees.tree import Batch, Tree, are_constants
 
-MOST_POINTS, BAND_LEVEL = 500, 0.95
 _MOST_SUMS = 256
 ClassCounts = list[tuple[str, int, int, int]]  # label, rows, right before, right after
 
@@ -55,12 +53,6 @@ class Trees(NamedTuple):
     before: Tree
     after: Tree
     front: Sequence[Tree] = ()
-
-
-class PlotAxis(NamedTuple):
-    title: str
-    unit: Unit
-    times: dict[int, Times]  # as a table of made-up rows needs them
 
 
 class Wrapping(NamedTuple):
@@ -92,6 +84,10 @@ class Setup:
     is_one_table: bool = False  # whether the model was trained on the validation rows
     groups: int = 0  # among the validation rows, if they have any
     target: str = ""  # its name, if that is known
+    is_weighted: bool = False  # whether the validation rows have weights or error bars
+
+    def loss_name(self, usual: Loss = "squared") -> str:
+        return ("weighted " if self.is_weighted else "") + LOSSES[self.loss or usual].title
 
     @property
     def has_no_model(self) -> bool:
@@ -102,22 +98,17 @@ class Setup:
 class Alternative(NamedTuple):
     """How a formula of the front does on the validation rows."""
 
-    predictions: list[float]  # at every `stride`th of the plot's points
     classes: ClassCounts
     importances: dict[int, float | None]  # by column
-    stride: int
 
 
 class Observation(NamedTuple):
-    """How a model does on its rows: scores, and points for a plot or else counts for each class."""
+    """How a model does on its rows: its scores, and any counts for each class."""
 
     submitted: str  # a formula, in its own dialect
-    # The target, before and after, and any of: input, sigma, and a fit's wild, lower and upper.
-    points: dict[str, list[float]]
     classes: ClassCounts
     plain: Sequence[Tree]  # the result and its front, without the guards that never act
     scores: Sequence[TableScores]  # of the submitted tree, the result, and then its front
-    input: int  # the column whose values the points have, if any
     front: Sequence[Alternative]
 
 
@@ -144,6 +135,7 @@ class Model:
     source: object  # the tree as it was submitted
     uncertainty: Any  # as the result's field of that name
     wild_rows: Sequence[int] = ()  # of the validation rows, which the fit set aside
+    missing_rows: int = 0  # that were given as well, but lack a value which is needed
     find_trees: Callable[[], Trees] | None = None  # a tree that failed has none
     scalings: Sequence[Mapping[str, float]] = ()  # if any, one for each of the `Trees` in order
     has_errors: bool = False  # whether any constant has a standard error
@@ -185,15 +177,22 @@ class Model:
     def printing(self) -> Printing:
         return Printing(self.setup.digits, self.setup.loss in CLASS_LOSSES, self.ranges)
 
+    @property
+    def columns_used(self) -> set[int]:
+        """Returns the columns in which a gap leaves the result without a value."""
+        return columns_read(self.trees.after, self.scope) if self.is_formula else set()
+
+    def kept_points(self, place: int) -> dict[str, Floats]:
+        """Returns an early pickle's points for the result, or from 1 up for its front."""
+        return {}
+
     def leave_out_gaps(self) -> None:
         """Keeps only the rows that a fit could use, as they lack nothing that its trees read."""
         if not self.find_trees or all(
             t.are_complete(range(self.scope.width)).all() for t in self.tables.values()
         ):
             return
-        columns = columns_read(self.trees.before, self.scope) | columns_read(
-            self.trees.after, self.scope
-        )
+        columns = columns_read(self.trees.before, self.scope) | self.columns_used
         kept = {
             name: without_gaps(own, columns, name, self.scope) for name, own in self.tables.items()
         }
@@ -201,6 +200,7 @@ class Model:
         self.wild_rows = np.flatnonzero(
             np.isin(kept["validation"].positions, self.wild_rows)
         ).tolist()
+        self.missing_rows += self.setup.rows - len(self.tables["validation"])
         self.setup = replace(self.setup, rows=len(self.tables["validation"]))
 
     def time_ranges(self, tree: Tree) -> dict[str, list[str]]:
@@ -212,16 +212,6 @@ class Model:
             for each in literals_of(tree)
             if each.is_time and each.column in self.ranges
         }
-
-    def axis_of(self, column: int) -> PlotAxis:
-        """Returns how a column is plotted. Times are counted as the formula counts them."""
-        tree, name = self.trees.after, self.scope.shown_name(column)
-        if not (origin := time_literal(tree, column)):
-            return PlotAxis(name, self.scope.unit(column), {})
-        operator = TABLE[tree.nodes["op"][origin.parent]].name
-        unit = Unit(1 / UNITS[operator], -tree.nodes["value"][origin.node] / UNITS[operator])
-        title = f"{name} ({operator.replace('_', ' ')} {origin.text})"
-        return PlotAxis(title, unit, {column: Times(is_clock(origin.text))})
 
     def outputs(self, tree: Tree, table: Table) -> NDArray[Any]:
         """Returns the values or classes of one of its trees."""
@@ -244,19 +234,21 @@ class Model:
         tree = self.trees.after
         if self.is_formula:
             tree = Printing(are_classifiers=self.setup.loss in CLASS_LOSSES).completed(tree)
-        return self._untransformed(self.outputs(tree, self._parse_new_rows(X)))
+        return self.untransformed(self.outputs(tree, self.parse_rows(X)))
 
     def predict_band(self, X: Any, interval: Any, sigma: Any) -> Band:
-        table = self._parse_new_rows(X)
+        table = self.parse_rows(X)
         found = band_of(self.scope, self.trees.after, table, self.uncertainty, interval, sigma)
-        prediction, *bounds = map(self._untransformed, found)
+        prediction, *bounds = map(self.untransformed, found)
         return Band(prediction, *np.sort(bounds, axis=0))
 
-    def _parse_new_rows(self, X: Any) -> Table:
+    def parse_rows(self, X: Any, y: Any = None, sigma: Any = None) -> Table:
+        """Checks a caller's rows, and returns them with the columns that the trees read."""
         scope, tree, prepare = self.scope, self.trees.after, self.wrapping.before
         X = as_one_column(X) if self.setup.has_no_model and scope.width == 1 else X
         X = prepare(X) if prepare else _with_columns_matched(X, scope, tree)
-        table = checked(Data, {"X": as_array(X)}).table()
+        fields = {"X": as_array(X), "y": as_vector(y), "sigma": as_vector(sigma)}
+        table = checked(Data if y is None else MeasuredData, fields).table()
         if (width := table.X.shape[1]) != scope.width:
             raise RequestError(f"X: the model takes {scope.width} columns, not {width}")
         table = replace(table, names=tuple(scope.names or ()) or None)
@@ -265,7 +257,7 @@ class Model:
             raise RequestError(f"X: {error.message}")
         return table
 
-    def _untransformed(self, outputs: NDArray[Any]) -> NDArray[Any]:
+    def untransformed(self, outputs: NDArray[Any]) -> NDArray[Any]:
         restore = self.wrapping.after
         return np.ravel(restore(outputs[:, None])) if restore else outputs
 
@@ -275,30 +267,20 @@ class Model:
         backend, trees = host_backend(scope), [self.trees.after, *self.trees.front]
         plain = list(map(self.without_idle_guards, trees))
         if not self.setup.has_targets:
-            return Observation(self._submitted(), {}, [], plain, [], 0, [])
-        before, after, *others = (self.outputs(each, table) for each in (self.trees.before, *trees))
-        classes = self._class_counts(before, after)
-        if not classes:
-            before, after, *others = map(self.as_targets, (before, after, *others))
-        places = np.linspace(0, len(table) - 1, 0 if classes else min(MOST_POINTS, len(table)))
-        rows, column, points = places.round().astype(int), self._lone_input(), {}
-        if len(rows):
-            rows = np.union1d(rows, np.array(self.wild_rows[:MOST_POINTS], dtype=int))
-            points = self._points(table.take(rows), column)
-            if self.wild_rows:
-                points["wild"] = np.isin(rows, self.wild_rows).tolist()
-            points |= {"before": before[rows].tolist(), "after": after[rows].tolist()}
-
-        front, stride = [], 2 if len(rows) > MOST_POINTS // 2 else 1
-        if others:
+            return Observation(self._submitted(), [], plain, [], [])
+        counts: list[ClassCounts] = [[] for _ in trees]
+        if classes_of(self.trees.before) or (loss in CLASS_LOSSES and table.is_binary):
+            before = self.outputs(self.trees.before, table)
+            counts = [self._class_counts(before, self.outputs(each, table)) for each in trees]
+        front = []
+        if self.trees.front:
             batch = Batch.pack([tree.nodes for tree in trees[1:]], scope.labels)
             batch = replace(batch, own_functions=scope.own_functions)
             options = Options(loss=loss or "squared", seed=self.setup.seed)
             rises = importances(backend, table.without_weightless_rows(), options, batch)
-            for outputs, own in zip(others, rises, strict=True):
+            for classes, own in zip(counts[1:], rises, strict=True):
                 finite = {at: rise if math.isfinite(rise) else None for at, rise in own.items()}
-                counts = self._class_counts(before, outputs)
-                front.append(Alternative(outputs[rows[::stride]].tolist(), counts, finite, stride))
+                front.append(Alternative(classes, finite))
 
         tables = {**self.tables}
         tables["validation"] = table.select(~np.isin(np.arange(len(table)), self.wild_rows))
@@ -306,7 +288,7 @@ class Model:
             score_trees(backend, scope, [self.trees.before, *trees], name, own, loss)
             for name, own in tables.items()
         ]
-        return Observation(self._submitted(), points, classes, plain, scores, column or 0, front)
+        return Observation(self._submitted(), counts[0], plain, scores, front)
 
     def _submitted(self) -> str:
         if isinstance(self.source, str):
@@ -317,35 +299,14 @@ class Model:
             return to_infix(self.trees.before, self.scope)
         return str(self.notation.write(self.trees.before))
 
-    def _lone_input(self) -> int | None:
-        """Returns the table's only column, or else the only one that the formula reads."""
-        if not all(each.is_time for each in literals_of(self.trees.after)):
-            return None
-        if self.scope.width == 1 and not self.tables["validation"].text:
-            return 0
-        read = columns_read(self.trees.after, self.scope) if self.is_formula else set()
-        return read.pop() if len(read) == 1 else None
-
-    def _points(self, table: Table, column: int | None) -> dict[str, list[float]]:
-        columns = {"target": table.y, "sigma": table.sigma}
-        if column is not None:
-            unit = self.axis_of(column).unit
-            columns["input"] = table.X[:, column] * unit.scale + unit.offset
-        elif self.setup.has_no_model and self.uncertainty:
-            found = band_of(self.scope, self.trees.after, table, self.uncertainty, BAND_LEVEL)
-            columns |= {"lower": found.lower, "upper": found.upper}
-        return {name: values.tolist() for name, values in columns.items() if values is not None}
-
     def _class_counts(self, before: NDArray[Any], after: NDArray[Any]) -> ClassCounts:
-        """Counts the rows of each class, if there are any, and those that each model gets right."""
+        """Counts the rows of each class, and those that each model gets right."""
         table = self.tables["validation"]
         if classes := classes_of(self.trees.before):
             target = as_classes(np.asarray(table.target).tolist(), classes)
-        elif self.setup.loss in CLASS_LOSSES and table.is_binary:
+        else:
             target = np.asarray(table.y).tolist()
             before, after = (np.where(np.isnan(v), np.array(None), v > 0) for v in (before, after))
-        else:
-            return []
         truth = list(map(canonical, target))
 
         def count_right(labels: NDArray[Any]) -> Counter[Any]:

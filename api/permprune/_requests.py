@@ -199,6 +199,7 @@ class _TreesAndData(Strict):
         "`excel`.",
     )
     _target: str = PrivateAttr("")  # its name, if the caller knows one
+    _missing_rows: int = PrivateAttr(0)  # that a file's reader left out of `data`
 
     @model_validator(mode="after")
     def _check_meanings(self) -> Self:

@@ -112,6 +112,7 @@ class Account(NamedTuple):
     validation: str = "validation"  # what the rows that judged the changes really are
     holdout: str = "holdout"
     notes: Sequence[str] = ()
+    cautions: Sequence[str] = ()
 
     def name_of(self, table: str) -> str:
         return {"validation": self.validation, "holdout": self.holdout}.get(table, table)
@@ -144,6 +145,18 @@ class TreeResult(_Pickled):
         A formula that was judged by a loss on classes gives the probability of the second class.
         """
         return self._usable_model().predict(X)
+
+    def plot(
+        self, X: Any = None, y: Any = None, *, sigma: Any = None, submitted: bool = False
+    ) -> Any:
+        """Returns a Matplotlib figure of the rows, the model with its band, and the residuals.
+
+        Without `X` and `y`, the rows are those of the call. `sigma` gives them error bars, and
+        `submitted` adds the predictions of the model that was submitted.
+        """
+        return import_module("permprune._figures").plot(
+            self._usable_model(), X, y, sigma, submitted
+        )
 
     def to_sympy(self) -> Any:
         """Returns the formula as a SymPy expression. Protected operators keep their meaning."""

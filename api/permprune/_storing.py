@@ -6,7 +6,7 @@ pickle is often shared where the data may not be.
 
 import pickle
 from collections.abc import Callable
-from dataclasses import asdict, astuple
+from dataclasses import asdict, astuple, replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -18,7 +18,7 @@ from permprune_core.text.dialect import Scope, Unit
 from permprune_core.text.dialects import DIALECTS
 from permprune_core.text.dialects.decision_trees import build_decision_tree
 from permprune_core.text.forms.program import columns_read
-from permprune_core.trees.arrays import Records
+from permprune_core.trees.arrays import Floats, Records
 from permprune_core.trees.decision_tree import DecisionModel, DecisionTree, Split
 from permprune_core.trees.definition import Definition
 from permprune_core.trees.operators import CODES, TABLE
@@ -56,11 +56,9 @@ def store_model(model: Model) -> Document:
         "trees": list(map(_store_tree, (before, after, *front))),
         "plain": list(map(_store_tree, seen.plain)),
         "submitted": seen.submitted,
-        "points": {},
         "classes": seen.classes,
         "scores": list(map(tuple, seen.scores)),
-        "front": [tuple(each._replace(predictions=[])) for each in seen.front],
-        "input": seen.input,
+        "front": [([], *each, 1) for each in seen.front],
         "losses": sums and ([], sums.table, sums.slack),
         "ranges": {column: model.ranges[column] for column in used if column in model.ranges},
     }
@@ -73,6 +71,8 @@ class StoredModel(Model):
         if document["version"] > VERSION:
             raise PermpruneError("This result was pickled by a later release of permprune.")
         setup, width, names = Setup(**document["setup"]), document["width"], document["names"]
+        if any(each[4].startswith("weighted") for each in document.get("scores", ())[:1]):
+            setup = replace(setup, is_weighted=True)  # which the earlier versions say only there
         scope = Scope(DIALECTS[setup.dialect], width, names, None, None, document["first_position"])
         vars(scope).update({name: document[name] for name in _OF_A_PIPELINE})
         scope.units = [Unit(*unit) for unit in document["units"]]
@@ -91,13 +91,19 @@ class StoredModel(Model):
         document = self.document
         return Observation(
             submitted=document["submitted"],
-            points=document["points"],
             classes=document["classes"],
             plain=[_restore_tree(each, self.scope) for each in document["plain"]],
             scores=[TableScores(*each) for each in document.get("scores", ())],
-            input=document.get("input", 0),
-            front=[Alternative(*each) for each in document.get("front", ())],
+            front=[Alternative(*each[1:3]) for each in document.get("front", ())],
         )
+
+    def kept_points(self, place: int) -> dict[str, Floats]:
+        kept, front = self.document.get("points", {}), self.document.get("front")
+        if kept and place:
+            after, *_, stride = front[place - 1] if front else ([], 1)
+            shared = {name: kept[name][::stride] for name in kept.keys() - {"lower", "upper"}}
+            kept = shared | {"after": after} if after else {}
+        return {name: np.array(own, dtype=np.float64) for name, own in kept.items()}
 
     def loss_sums(self) -> LossSums | None:
         return LossSums(*self.document["losses"]) if self.document.get("losses") else None

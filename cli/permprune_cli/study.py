@@ -16,7 +16,7 @@ from permprune_cli import display
 from permprune_cli.flags import AddressFlags, add_command
 from permprune_jobs._gp.problems import FUNCTIONS
 
-_NEEDED = ("distributed", "matplotlib", "scipy", "sklearn")
+_NEEDED = ("distributed", "scipy", "sklearn")
 _NODE_LIMITS, _TRAINING_SIZES = [16, 32, 64, 128, 256], [20, 100]
 _DATA_SETS = ["iris", "multiplexer", "wine", "breast_cancer"]
 _Function = StrEnum("_Function", list(FUNCTIONS))  # type: ignore[misc]

@@ -7,7 +7,6 @@ from pydantic import Field
 from permprune import PruneResult
 from permprune._drafts import Draft
 from permprune._results import Account
-from permprune_core.trees.losses import LOSSES
 
 RIVALS = {"line": "A straight line", "constant": "A constant"}
 
@@ -35,7 +34,7 @@ class JobResult(PruneResult):
 
     @property
     def _loss_name(self) -> str:
-        return LOSSES[self._model.setup.loss or "squared"].title
+        return self._model.setup.loss_name()
 
     def _score(self, loss: float | None) -> str:
         """Words a loss on the test rows, beside the share of the variance that is explained."""

@@ -1,5 +1,6 @@
 """The report, in a real browser."""
 
+import io
 import re
 import subprocess
 from pathlib import Path
@@ -9,15 +10,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from gplearn.genetic import SymbolicRegressor
+from pypdf import PdfReader
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 import permprune
 from benchmarks.corpus import library_models, rockett_models
+from permprune._plots import Scale
 from permprune._report.axes import Axis
 from permprune._report.drawing import changes_of
-from permprune._report.formulas import typeset
+from permprune._report.typesetting import typeset
 from permprune_core.text.abridging import abridged
 from permprune_core.trees.operators import FUNCTIONS
 from tests.product.browsing import (
@@ -88,7 +91,10 @@ def test_the_page_shows_the_tree_the_changes_and_the_evidence(show):
         "cos(-0.735) → 0.7418",
         "x * 1 → x",
     ]
-    assert page.locator(".chart g.after circle").count() == 20
+    assert page.locator(".chart g.rows circle").count() == 2 * 20
+    assert page.is_hidden(".chart g.submitted")
+    page.check("text=Show the submitted model")
+    assert page.locator(".chart g.submitted circle:visible").count() == 20
     text = page.inner_text("main")
     assert "No worse than the submitted model" in text and "Mean squared error" in text
     assert not re.search(r"\b[pq]\b|p-value|permutations|noninferior|`", text)
@@ -193,16 +199,20 @@ def test_any_point_of_a_front_can_be_picked(show):
     for at, point in enumerate(result.front):
         page.locator(".point" if at % 2 else ".front button").nth(at).press("Enter")
         assert not page.locator("text=Copied.").count() and copied(page, "Operon") == point.tree
-        errors = [f"± {c.standard_error:.2g}" for c in point.constants if c.standard_error]
-        assert re.findall(r"± \S+", page.inner_text(".constants:visible")) == errors
+        errors = [float(f"{c.standard_error:.2g}") for c in point.constants if c.standard_error]
+        shown = "".join(page.locator(".constants:visible").all_inner_texts())
+        assert list(map(float, re.findall(r"± (\S+)", shown))) == errors
         dropped = page.locator(".variables:visible tr:has-text('dropped') td:first-child")
         assert {*dropped.all_inner_texts()} == {n for n in rows[0][0] if n not in point.tree}
         options = {"dialect": "operon", "predictions": True}
         [own] = permprune.evaluate(point.tree, rows[0][0], **options)
-        heights = page.locator(".residual:visible circle").evaluate_all(
+        heights = page.locator("[aria-label='The residuals']:visible .rows circle").evaluate_all(
             "all => all.map(circle => parseFloat(circle.getAttribute('cy')))"
         )
-        assert np.corrcoef(heights, own.predictions - rows[0][1])[0, 1] > 0.999
+        with np.errstate(invalid="ignore"):
+            gaps = own.predictions - rows[0][1], np.log(own.predictions / rows[0][1]).dropna()
+        gaps = gaps[page.locator(".axis-title:visible", has_text="ln(").count()]
+        assert np.corrcoef(heights, gaps)[0, 1] > 0.999
         assert ("Passed" in page.inner_text(".choice:visible .verdict")) == point.accepted
 
 
@@ -210,7 +220,7 @@ def test_every_operator_is_typeset(show):
     trees = [f"{name}({', '.join('abcd'[: op.arity])})" for name, op in FUNCTIONS.items()]
     X = np.random.default_rng(0).integers(-1, 2, (5, 4))
     page = show(permprune.prune(trees, X, X[:, 0], dialect="infix", columns=list("abcd")))
-    texts = page.locator(".list .typeset").all_text_contents()
+    texts = page.locator(".list .answer .typeset").all_text_contents()
     assert len(texts) == len(trees) and not [text for text in texts if re.search(r"\\|&#", text)]
 
 
@@ -253,7 +263,7 @@ def test_long_results_are_whole_on_a_phone_and_in_print(show):
     )
     page, lines = show(tree, PHONE), tree.outputs["rules"].splitlines()
     assert page.locator(".rule:visible").count() == 30 and page.is_visible("text=Show the other")
-    page.pdf()
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
     conditions = [
         text.partition(":")[0] for text in page.locator(".rule:visible").all_inner_texts()
     ]
@@ -268,9 +278,9 @@ def test_ticks_can_be_read_on_a_phone(show, x, y):
     X, target = x + min(abs(x), 1) * steps[:, None], y * (1 + 1e-7 * steps)
     page = show(permprune.prune(f"{y} + 0 * x0", X, target, dialect="infix"), PHONE)
     for side in ("across", "up"):
-        labels = page.locator(f".chart:has(.before) text.{side}").all_text_contents()
+        labels = page.locator(f".chart:has(g.submitted) text.{side}").all_text_contents()
         assert len(set(labels)) == len(labels) >= 2
-    boxes = np.array(boxes_of(page, ".chart:has(.before) text"))
+    boxes = np.array(boxes_of(page, ".chart:has(g.submitted) text"))
     overlaps = (boxes[:, None, :2] < boxes[None, :, 2:]).all(axis=2)
     assert (overlaps & overlaps.T).sum() == len(boxes) and (boxes[:, 3] - boxes[:, 1]).min() >= 12
     assert boxes[:, 0].min() >= 0 and boxes[:, 2].max() <= PHONE["width"]
@@ -281,7 +291,7 @@ def test_a_tick_stands_where_its_value_does():
     for _ in range(500):
         low = rng.normal() * 10.0 ** rng.integers(-200, 200)
         values = np.array([low, low + abs(low) * 10.0 ** rng.uniform(-11, 3)])
-        axis = Axis(values, "x", is_across=rng.random() < 0.5)
+        axis = Axis(Scale.around(values, "x"), is_across=rng.random() < 0.5)
         offset = float(axis.title.split()[2]) if "add" in axis.title else 0
         places, labels = zip(*axis.ticks, strict=True)
         assert axis.places(offset + np.array(labels, float)) == pytest.approx(places, abs=0.2)
@@ -322,7 +332,7 @@ def test_a_thousand_nodes_keep_full_size_labels_that_do_not_overlap(show):
     page = show(
         pruned(max(library_models("gplearn"), key=lambda model: model.nodes), rule="identical")
     )
-    page.click(".submitted summary")
+    page.click(".original summary")
     boxes = np.array(boxes_of(page, ".tree text"))
     assert len(boxes) > 100 and (boxes[:, 3] - boxes[:, 1]).min() >= 12
     overlaps = (boxes[:, None, :2] < boxes[None, :, 2:]).all(axis=2)
@@ -386,11 +396,11 @@ def test_a_fit_shows_its_error_bars_curve_and_band_and_saves_them(show):
     assert not re.search(r"var\(|class=|href|\d%\"", text)
     svg = ElementTree.fromstring(text)
     assert {"t", "I & <U>"} <= {each.text for each in svg.iterfind(".//{*}text")}
-    band, bars, curve = (
+    band, curve, bars = (
         np.array(re.findall(r"([-\d.]+) ([-\d.]+)", path.get("d")), dtype=float)
         for path in svg.iterfind(".//{*}path")
     )
-    expected = result.predict(np.linspace(0, 4, len(curve)), 0.95)
+    expected = result.predict(np.union1d(np.linspace(0, 4, 240), np.linspace(0, 4, 25)), 0.95)
     slope, offset = np.polyfit(expected.prediction, curve[:, 1], 1)
     edges = slope * np.append(expected.lower, expected.upper[::-1]) + offset
     assert band[:, 1] == pytest.approx(edges, abs=0.3) and len(bars) == 50
@@ -410,12 +420,15 @@ def test_copied_latex_is_what_is_typeset_and_compiles(show, tmp_path):
     ):
         page = show(results)
         parts.append(copied(page, "LaTeX"))
-        pieces = ["".join(line) for line in typeset(parts[-1])]
-        assert page.locator(".typeset > div").all_text_contents() == [
+        pieces = ["".join(line) for line in typeset(parts[-1]).lines]
+        assert page.locator(".answer .typeset > div").all_text_contents() == [
             "".join(ElementTree.fromstring(f"<p>{each}</p>").itertext()) for each in pieces
         ]
     table = copied(page, "Copy the table as LaTeX")
     assert re.search(r"\$I_\{0\}\$ & \$\(5\.0\d+ \\pm 0\.0\d+\) \\times 10\^\{-9\}\$", table)
+    assert (
+        table.startswith(r"\[ I_{0} \exp\left(-\frac{t}{\tau}\right) \]") and r"$\tau$ &" in table
+    )
     body = "".join(f"\\[{each}\\]\n" for each in parts) + table
     source = (
         rf"\documentclass{{article}}\usepackage{{amsmath}}\begin{{document}}{body}\end{{document}}"
@@ -451,3 +464,44 @@ def test_rules_and_formulas_are_shortened_where_nothing_is_lost():
     text = " + ".join(f"1.25e-07 * sin(inlet temperature {n})" for n in range(9))
     for longest in range(10, len(text)):
         assert re.search(r"([()+*] …|8\))$", abridged(text, longest))
+
+
+def test_a_pick_has_its_own_warnings_and_chi_squared_and_is_not_called_the_best(show):
+    x = np.linspace(1, 5, 60)[:, None]
+    y, sigma = 3 * x[:, 0] ** 2 + np.resize([0.1, -0.1], 60), np.full(60, 0.1)
+    trees, held = ["3 * x0^2 + 0.001 * x0", "3.1 * x0 * x0 + 0 * x0"], (x[:30], y[:30])
+    results = permprune.refine(trees, x, y, dialect="infix", sigma=sigma, holdout=held)
+    page = show(results)
+    assert "Weighted mean squared error" in page.inner_text(".lead .scores:visible")
+    assert "scatter" not in page.inner_text(".lead") and "fits best" in page.inner_text(".lead")
+    page.click(".lead a")
+    page.locator(".model[open] .front button").first.click()
+    constant, text = float(results[0].front[0].tree), page.inner_text(".lead")
+    assert f"chi-squared is {np.square((y - constant) / sigma).sum():,.0f}" in text
+    assert "The scatter is" in text and "holdout rows are also validation" in text
+    assert not re.search("fits best|Start with|★", page.inner_text("main"))
+    assert "→ 1" in page.inner_text(".model[open] > summary")
+
+
+def test_a_saved_chart_says_which_rows_it_lacks(show):
+    x = np.linspace(1, 5, 900)
+    page = show(permprune.fit("a * x", x, 2 * x + np.resize([0.1, -0.1], 900)))
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Save as SVG").first.click()
+    assert "This shows 500 of 900 rows" in download.value.path().read_text()
+
+
+@pytest.mark.parametrize("terms", [5, 18])
+def test_in_print_nothing_is_cut_off_or_folded(show, terms):
+    X = np.random.default_rng(0).uniform(1, 2, (40, 2))
+    above = " + ".join(f"{n + 1.37} * inlet" for n in range(terms))
+    trees = [f"({above}) / outlet", "sin(" * 26 + "inlet" + ")" * 26]
+    options = {"dialect": "infix", "columns": ["inlet", "outlet"], "rule": "identical"}
+    page = show(permprune.prune(trees, X, X[:, 0], **options), {"width": 700, "height": 900})
+    text = " ".join(each.extract_text() for each in PdfReader(io.BytesIO(page.pdf())).pages)
+    assert "Show all" not in text and text.count("The submitted formula, of") == 2
+    page.emulate_media(media="print")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    boxes = np.array(boxes_of(page, "math:visible, .tree:visible, pre:visible, .rule:visible"))
+    assert boxes[:, 2].max() <= 700 and page.locator(".tree:visible").count() == 2
+    assert f"{terms + 0.37}" in page.inner_text("#tree-1 .answer")

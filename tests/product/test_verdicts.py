@@ -4,6 +4,7 @@ import html
 import json
 import pickle
 import re
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from typer.testing import CliRunner
 import permprune
 from benchmarks.corpus import rockett_models
 from permprune_cli.main import app
+from permprune_core.text.abridging import written_alike
 from permprune_jobs import run_gpdt
 
 rng = np.random.default_rng(0)
@@ -152,6 +154,7 @@ def test_the_report_of_gpdt_has_its_accuracy_and_names_its_rows_truly(run, tmp_p
     report = text_of((tmp_path / "report.html").read_text())
     assert re.search(r"Accuracy: (\S+)", printed)[1] in report
     assert ("validation" in report.lower()) == ("share" in flags)
+    assert ("Expect less on new rows" in report) == ("--test" not in flags)
 
 
 def test_joined_intervals_are_among_what_was_removed():
@@ -182,3 +185,55 @@ def test_the_command_leaves_out_a_row_with_a_missing_cell_for_all_the_models(
     assert "row 9, column 'u'" in outcome.stderr and "unread" not in outcome.stderr
     clean = run(f"{command} models.txt clean.csv {flags} clean.csv")
     assert json.loads(outcome.stdout) == json.loads(clean.stdout)
+
+
+def test_a_constant_keeps_the_digits_that_its_formula_needs():
+    t = 1.7e9 + np.linspace(4990, 5010, 80)
+    y = 3.14159265 * np.exp(-((t - 1700005000.5) ** 2) / 8) + np.resize([0.01, -0.01], 80)
+    tree = "3.14159265 * exp(-(x0 - 1700005000.5)^2 / 8)"
+    [result] = permprune.prune(tree, t[:, None], y, dialect="infix", rule="identical")
+    for each in (result, pickle.loads(pickle.dumps(result))):
+        assert r"3.14159 \exp" in (report := permprune.html_report([each, each]))
+        assert "x_{0} - 1700005000.5" in report and "3.142 * exp(-((x0 - 1700005000.5)" in report
+
+
+@pytest.mark.parametrize(
+    ("value", "error", "texts"),
+    [
+        (-818.4, 331, ["-820", "330"]),
+        (1700005000.5123, 0.021, ["1700005000.512", "0.021"]),
+        (-0.001, 0.996, ["0.0", "1.0"]),
+        (6.6261e-34, 1.2e-36, ["6.626e-34", "0.012e-34"]),
+        (8.99e9, 2.4e7, ["8.990e9", "0.024e9"]),
+        (1700005000.5, None, ["1700005000.5"]),
+    ],
+)
+def test_a_value_and_its_error_end_at_one_decimal_place(value, error, texts):
+    assert written_alike(value, error) == texts
+
+
+def test_the_latex_table_has_the_names_of_its_formula():
+    x = np.linspace(0.5, 8, 60)
+    noise = np.resize([0.01, -0.01], 60)
+    [law] = permprune.refine(None, x[:, None], 7.3 * np.exp(-0.43 * x) + noise, columns=["t"])
+    assert r"\[ A \exp\left(-k t\right) \]" in permprune.html_report(law)
+    [own] = permprune.fit("2 * x^n + b", x, 2 * x**2 + 1 + noise, parameters={"b": {"max": 0.5}})
+    assert r"\[ 2 x^{n} + b \]" in permprune.html_report(own)
+    options = {"dialect": "infix", "columns": ["c1"], "known_laws": False}
+    [plain] = permprune.refine("3.2 * c1 + 1.2", x[:, None], 3.3 * x + 1.7 + noise, **options)
+    report = permprune.html_report(plain)
+    assert r"\[ k_{1} c_{1} + k_{2} \]" in report and r"$k_{2}$ &amp; $1.7000 \pm 0.0029$" in report
+
+
+@pytest.mark.parametrize("call", ["prune", "fit"])
+def test_no_model_is_named_that_another_beats_on_the_holdout(call):
+    rng = np.random.default_rng(0)
+    x, far = rng.uniform(0, 0.3, (60, 1)), rng.uniform(1, 3, (60, 1))
+    y, far_y = (np.sin(each[:, 0]) + rng.normal(0, 0.05, 60) for each in (x, far))
+    trees, options = ["x0", "sin(x0)"], {"dialect": "infix", "rule": "identical"}
+    if call == "fit":
+        trees, options, y = ["a * x", "a * sin(x)"], {}, x[:, 0] + rng.normal(0, 1e-4, 60)
+    run = partial(getattr(permprune, call), trees, x, y, **options)
+    assert "Start with model 1" in " ".join(text_of(permprune.html_report(run())).split())
+    report = " ".join(text_of(permprune.html_report(run(holdout=(far, far_y)))).split())
+    assert "Start with model 2" in report

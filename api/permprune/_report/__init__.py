@@ -5,12 +5,12 @@ import hashlib
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 from markupsafe import Markup, escape
 from pydantic import BaseModel
 
@@ -37,8 +37,10 @@ def asset(name: str) -> str:
     return (files(__name__) / "templates" / name).read_text(encoding="utf-8")
 
 
-def _with_code(message: str) -> Markup:
-    """Sets as code what a message has in backticks, such as the names of options."""
+@pass_context
+def _with_code(context: Any, message: str) -> Markup:
+    """Words a message, and sets as code what it has in backticks, such as the names of options."""
+    message = context["wording"](message)
     parts = message.split("`")
     if len(parts) % 2 == 0:
         return escape(message)
@@ -67,12 +69,15 @@ def _templates() -> Environment:
     return environment
 
 
-def rendered(results: Sequence[Reported], template: str = "page.html") -> str:
+def rendered(
+    results: Sequence[Reported], template: str = "page.html", wording: Callable[[str], str] = str
+) -> str:
+    """Returns the report. `wording` puts warnings and errors in the reader's own terms."""
     sections = []
     for number, result in enumerate(results, 1):
         sections.append(section_of(result, number, len(results)))
         checkpoint()
-    return _templates().get_template(template).render(overview=_overview(sections))
+    return _templates().get_template(template).render(overview=_overview(sections), wording=wording)
 
 
 def html_report(results: Reported | Iterable[Reported]) -> str:
@@ -103,7 +108,11 @@ class ListEntry(NamedTuple):
 
     section: Section
     is_best: bool  # no other model is both smaller and more accurate
-    cells: dict[str, _Cell]  # by the key of their column
+    views: list[dict[str, _Cell]]  # for each formula that can be picked: its cells, by column
+
+    @property
+    def cells(self) -> dict[str, _Cell]:
+        return self.views[self.section.chosen] if self.views else {}
 
     def sort_key(self, column: str) -> float:
         if column == "number":
@@ -132,8 +141,14 @@ def _overview(sections: list[Section]) -> dict[str, Any]:
         "setups": list(dict.fromkeys((each.setup, each.account.validation) for each in sections)),
         "loss_names": list(dict.fromkeys(each.loss_name for each in read)),
         "loss_meanings": {loss.title: loss.meaning for loss in LOSSES.values()},
+        "has_learnt_weights": _has_learnt_weights(read),
         "terms": set().union(*map(_terms, read)),
     }
+
+
+def _has_learnt_weights(sections: list[Section]) -> bool:
+    noises = (getattr(each.result, "noise", None) for each in sections)
+    return any(noise and noise.kind != "even" for noise in noises)
 
 
 def _heading(sections: list[Section], read: list[Section]) -> str:
@@ -179,16 +194,21 @@ def _list_models(sections: list[Section]) -> list[ListEntry]:
     best = {number for front in best_trade_offs(results) for number in front}
     as_text = one_format(own.loss_after for each in results for own in (each, each.holdout) if own)
     for section, result in zip(sections, results, strict=True):
-        cells = {}
-        if not result.error:
-            before, after = result.nodes_before, result.nodes_after
-            cells["nodes"] = _Cell(after, f"{before} → {after}")
+        views = []
+        for at, view in enumerate(section.views):
+            before, after = result.nodes_before, view.nodes
+            cells = {"nodes": _Cell(after, f"{before} → {after}")}
             cells["cut"] = _Cell(after / before - 1, f"{1 - after / before:.0%}")
-            for key, own in (("loss", result), ("holdout", result.holdout)):
-                if own:
-                    change = as_change(rise(own.loss_before, own.loss_after))
-                    cells[key] = _Cell(own.loss_after, as_text(own.loss_after), change)
-        rows.append(ListEntry(section, section.number in best, cells))
+            for key, table, own in (
+                ("loss", "validation", result),
+                ("holdout", "holdout", result.holdout),
+            ):
+                if own and (at == section.chosen or table in view.losses):
+                    loss = own.loss_after if at == section.chosen else view.losses[table]
+                    text = (as_text if at == section.chosen else plain_number)(loss)
+                    cells[key] = _Cell(loss, text, as_change(rise(own.loss_before, loss)))
+            views.append(cells)
+        rows.append(ListEntry(section, section.number in best, views))
     return sorted(
         rows, key=lambda row: (not row.is_best, row.sort_key("nodes" if row.is_best else "loss"))
     )
@@ -206,7 +226,9 @@ def _list_fits(sections: list[Section]) -> list[ListEntry]:
                 cells["bic"] = _Cell(result.bic, "" if result.bic is None else f"{result.bic:,.1f}")
             else:
                 cells["chi"] = _Cell(chi, plain_number(chi), f"on {result.degrees_of_freedom:,}")
-        rows.append(ListEntry(section, False, cells))
+            if (held := result.holdout_loss) is not None:
+                cells["holdout"] = _Cell(held, plain_number(held))
+        rows.append(ListEntry(section, False, [cells]))
     return rows
 
 

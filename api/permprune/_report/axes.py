@@ -1,4 +1,7 @@
-"""Axes place values as percentages, so that a chart can stretch while its text keeps its size."""
+"""Axes place values as percentages, so that a chart can stretch while its text keeps its size.
+
+Matplotlib takes at least 40 ms for a figure, and a report may hold several hundred.
+"""
 
 import math
 from decimal import Decimal
@@ -6,13 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from permprune._plots import Scale
 from permprune_core.trees.arrays import Floats
 
 _TICKS, _LONGEST_LABEL = 5, 9
 _CHARACTERS_ACROSS = 30  # that fit under a chart on a phone
-_LARGEST = 1e307
-
-Place = tuple[float, float]
 
 
 class Tick(NamedTuple):
@@ -23,22 +24,17 @@ class Tick(NamedTuple):
 class Axis:
     """An axis with its ticks. Where labels would be long, its title says what to add to them."""
 
-    def __init__(
-        self, values: Floats, title: str, is_across: bool = False, whole: bool = False
-    ) -> None:
-        finite = values[np.abs(values) < _LARGEST]
-        low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 0.0)
-        is_flat = high - low <= max(1e-13 * abs(low), 1e-300)
-        margin = (0.1 * abs(low) if abs(low) > 1e-290 else 0.25) if is_flat else 0.05 * (high - low)
-        self._low, self._span, self._is_across = low - margin, high - low + 2 * margin, is_across
-        self.title = title
+    def __init__(self, scale: Scale, is_across: bool = False, whole: bool = False) -> None:
+        self._is_log, self._is_across, self.title = scale.is_log, is_across, scale.title
+        self._low, high = self._spaced(np.array([scale.low, scale.high])).tolist()
+        self._span = high - self._low
         for most in range(_TICKS, 1, -1):
-            self.ticks, offset = self._ticks(most, whole)
+            self.ticks, offset = self._powers(most) if scale.is_log else self._ticks(most, whole)
             width = sum(len(tick.label) + 2 for tick in self.ticks)
             if not is_across or width <= _CHARACTERS_ACROSS:
                 break
         if offset:
-            self.title = f"{title} (add {offset} to each tick)"
+            self.title += f" (add {offset} to each tick)"
 
     @property
     def label_width(self) -> int:
@@ -47,8 +43,17 @@ class Axis:
     @np.errstate(all="ignore")
     def places(self, values: Floats) -> Floats:
         """Returns percentages from the left, or from the top."""
-        shares = (values - self._low) / self._span
+        shares = (self._spaced(values) - self._low) / self._span
         return np.round(100 * (shares if self._is_across else 1 - shares), 1)
+
+    def _spaced(self, values: Floats) -> Floats:
+        return np.log10(np.maximum(values, 0)) if self._is_log else values
+
+    def _powers(self, most: int) -> tuple[list[Tick], str]:
+        powers = range(math.ceil(self._low), math.floor(self._low + self._span) + 1)
+        powers = powers[:: -(-len(powers) // most) or 1]
+        places = self.places(10.0 ** np.array(powers)).tolist()
+        return list(map(Tick, places, (_labels([1], power)[0] for power in powers))), ""
 
     def _ticks(self, most: int, whole: bool) -> tuple[list[Tick], str]:
         rough = max(self._span / most, whole)
@@ -69,24 +74,3 @@ def _labels(digits: list[int], exponent: int) -> list[str]:
     fixed, scientific = ([f"{value:{form}}" if value else "0" for value in values] for form in "fe")
     longest = max(map(len, fixed), default=0)
     return fixed if longest <= max(7, *map(len, scientific), 0) else scientific
-
-
-class LogAxis(Axis):
-    """An upward axis for positive values that differ by a factor of ten or more."""
-
-    def __init__(self, values: Floats, title: str) -> None:
-        super().__init__(np.log10(values), f"{title} (logarithmic)", whole=True)
-
-    @np.errstate(all="ignore")
-    def places(self, values: Floats) -> Floats:
-        return super().places(np.log10(np.maximum(values, 0)))
-
-    def _ticks(self, most: int, whole: bool) -> tuple[list[Tick], str]:
-        powers = range(math.ceil(self._low), math.floor(self._low + self._span) + 1)
-        powers = powers[:: -(-len(powers) // most)]
-        places = self.places(10.0 ** np.array(powers)).tolist()
-        return list(map(Tick, places, (_labels([1], power)[0] for power in powers))), ""
-
-
-def places_of(across: Axis, x: Floats, up: Axis, y: Floats) -> list[Place]:
-    return list(zip(across.places(x).tolist(), up.places(y).tolist(), strict=True))

@@ -85,7 +85,9 @@ def node_labels(tree: Tree, scope: Scope) -> dict[int, str]:
 def _variable_label(variable: Tree, scope: Scope) -> str:
     """Returns a column's bare name, as a box needs no quotes, or its scaling in a Pipeline."""
     column = int(variable.nodes["column"][0])
-    return scope.shown_name(column) if scope.unit(column) == Unit() else readable(variable, scope)
+    return (
+        scope.shown_name(column) if scope.unit(column) == Unit() else _text(variable.nodes, scope)
+    )
 
 
 def draw(
@@ -173,7 +175,9 @@ def _span(tree: Tree, node: int) -> slice:
 def _text(nodes: Records, scope: Scope) -> str:
     if len(nodes) > _LARGEST_WRITTEN:
         return f"a part of {len(nodes):,} nodes"
-    return abridged(readable(Tree(nodes, scope.labels), scope), _LONGEST_TEXT)
+    return abridged(
+        readable(in_users_units(Tree(nodes, scope.labels), scope), scope), _LONGEST_TEXT
+    )
 
 
 def _hoist_texts(tree: Tree, node: int, source: int, scope: Scope) -> tuple[str, str]:

@@ -12,8 +12,8 @@ def plain_number(value: float | None) -> str:
 
 
 def short_constant(value: float) -> str:
-    """Writes four digits, or all those before the point, as 20004 and 20000 may be far apart."""
-    return f"{value:.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.4g}"
+    """Writes four digits, or from 1000 up two decimals, as 20000.5 and 20000 may be far apart."""
+    return f"{round(value, 2):.15g}" if 1e3 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
 def one_format(values: Iterable[float | None]) -> Callable[[float | None], str]:

@@ -1,25 +1,26 @@
 """Gathers what the page says about one result. All that is about one formula is in its `View`."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from permprune._model import MOST_POINTS, ClassCounts, Model, Setup, Trees
+from permprune._model import ClassCounts, Model, Observation, Setup, Trees
+from permprune._plots import Plotter
+from permprune._report.charts import Chart, FrontChart, chart_of, front_chart
+from permprune._report.constants import ConstantsTable, tabulate_constants
 from permprune._report.drawing import Change, Drawing, changes_of, draw, node_labels
-from permprune._report.formulas import ConstantsTable, ShownTree, show_tree, tabulate_constants
+from permprune._report.formulas import ShownTree, show_tree
 from permprune._report.numbers import one_format, plain_number, short_constant
-from permprune._report.plots import FrontChart, Plot, Plotter, front_chart
 from permprune._report.verdicts import Assessment, Verdicts, chosen_place, failure
 from permprune._results import Account, VariableImportance
 from permprune_core.calls.evaluating import TableScores
 from permprune_core.text.forms.program import columns_read
 from permprune_core.trees.decision_tree import classes_of
-from permprune_core.trees.losses import LOSSES
 from permprune_core.trees.scaling import inside_scaling
 from permprune_core.trees.tree import Tree
 
 # The plots share a budget of points, so that a big batch still opens quickly.
-_POINTS_PER_PAGE, _FEWEST_POINTS, _POINTS_PER_FRONT = 12_000, 60, 2400
+_POINTS_PER_PAGE, _FEWEST_POINTS, _MOST_POINTS, _FULL_PLOTS_PER_FRONT = 12_000, 60, 500, 5
 _NO_ROWS = "A pickled result keeps no rows, so they are not plotted."
 
 
@@ -34,9 +35,11 @@ class View:
     scores: list[tuple[str, list[tuple[str, str]]]]
     notes: list[str]
     constants: ConstantsTable | None
-    variables: Sequence[VariableImportance] = ()
-    plots: Sequence[Plot] = ()
-    classes: ClassCounts = field(default_factory=list)
+    warnings: list[str]
+    losses: dict[str, float | None]  # by the role of the table
+    variables: Sequence[VariableImportance]
+    charts: list[Chart]
+    classes: ClassCounts
     marks: Sequence[str] = ()  # chosen, suggested
     loss: str = ""
 
@@ -62,7 +65,7 @@ class Section:
 def section_of(result: Any, number: int, batch_size: int) -> Section:
     model, account = result._model, result._account()
     setup, has_classes = model.setup, not result.error and classes_of(model.trees.before)
-    loss_name = LOSSES[setup.loss or ("zero-one" if has_classes else "squared")].title
+    loss_name = setup.loss_name("zero-one" if has_classes else "squared")
     if (setup.fits and not setup.tested_training_rows) or setup.is_from_table:
         account = account._replace(validation="fitted")
     elif setup.is_one_table:
@@ -75,95 +78,102 @@ def section_of(result: Any, number: int, batch_size: int) -> Section:
     verdicts = Verdicts(result, setup, account, loss_name, model.is_formula)
     verdict = verdicts.of_fit(batch_size) if setup.fits else verdicts.of_result()
     section = Section(number, result, setup, kind, loss_name, verdict, account, seen.submitted)
-    plotter = Plotter(
-        model, seen, min(max(_POINTS_PER_PAGE // batch_size, _FEWEST_POINTS), MOST_POINTS)
-    )
-    section = replace(section, views=[_view_of_result(section, plotter)])
+    most = min(max(_POINTS_PER_PAGE // batch_size, _FEWEST_POINTS), _MOST_POINTS)
+    own = _view(section, seen, 0, verdict, most)
     if model.trees.front:
-        return _with_front(section, plotter, verdicts)
+        return _with_front(section, seen, own, verdicts, most)
+    section = replace(section, views=[own])
     return section if setup.fits else _with_edits(section, model)
 
 
-def _view(section: Section, plotter: Plotter, holder: Any, place: int, verdict: Assessment) -> View:
-    """Returns what is shown of any formula. `place` is 0 for the result, and then the front's."""
-    model, seen, scope = plotter.model, plotter.seen, plotter.model.scope
-    tree, scores, ranges = (model.trees.after, *model.trees.front)[place], [], []
+def _view(section: Section, seen: Observation, place: int, verdict: Assessment, most: int) -> View:
+    """Returns what is shown of one formula. `place` is 0 for the result, and then the front's."""
+    result, model, scores = section.result, section.result._model, []
+    holder = result.front[place - 1] if place else result
+    tree = (model.trees.after, *model.trees.front)[place]
     for table in seen.scores:
         cells = [(plain_number(table.losses[at]), _measured(table, at)) for at in (0, 1 + place)]
         scores.append((f"{table.rows:,} {section.account.name_of(table.name)} rows", cells))
-    for column in sorted(columns_read(tree, scope) & set(model.ranges)) if model.is_formula else ():
-        low, high = _told_apart(*scope.unit(column).of_range(model.ranges[column]))
-        low, high = model.time_ranges(tree).get(name := scope.shown_name(column), (low, high))
-        ranges.append(f"{name} from {low} to {high}")
-    notes = [f"It is a known law: {law}."] if (law := getattr(holder, "law", None)) else []
-    notes += [f"It was checked only for {'; '.join(ranges)}."] if ranges else []
+    classes = seen.front[place - 1].classes if place and seen.front else seen.classes
+    notes, plots = [*section.account.notes, *_notes(result, holder, tree)], []
+    if section.setup.has_targets and not classes:
+        plotter, kept = Plotter.of_own_rows(model), model.kept_points(place)
+        band = holder.uncertainty if place else model.uncertainty
+        if model.tables:
+            submitted = None if section.setup.has_no_model else model.trees.before
+            plots = plotter.thinned(most).plots(tree, band, submitted)
+        else:
+            plots = plotter.without_rows(tree, band, kept)
+            notes += [] if kept else [_NO_ROWS]
     return View(
         getattr(holder, "nodes_after", None) or holder.nodes,
         show_tree(holder, tree, seen.plain[place], model),
         verdict,
         scores,
         notes,
-        tabulate_constants(getattr(holder, "parameters", None) or getattr(holder, "constants", ())),
+        tabulate_constants(holder, seen.plain[place], model) if model.is_formula else None,
+        [*section.account.cautions, *_warnings(result, holder)],
+        {table.name: table.losses[1 + place] for table in seen.scores},
+        _variables(model, seen, place) if place else getattr(result, "variables", ()),
+        list(map(chart_of, plots)),
+        classes if seen.front or not place else [],
     )
 
 
-def _view_of_result(section: Section, plotter: Plotter) -> View:
-    result, seen, tree = section.result, plotter.seen, plotter.model.trees.after
-    band, notes, plots = result.uncertainty if section.setup.has_no_model else None, [], []
+def _notes(result: Any, holder: Any, tree: Tree) -> Iterator[str]:
+    model, scope, ranges = result._model, result._model.scope, []
     if noise := getattr(result, "noise", None):
-        notes.append(str(noise))
-    if result.chi_squared is not None:
-        figure = f"{plain_number(result.chi_squared)} on {result.degrees_of_freedom:,}"
-        notes.append(f"Against the error bars, chi-squared is {figure} degrees of freedom.")
-    if seen.points:
-        plots = plotter.plots(tree, seen.points["after"], band)
-    elif not seen.classes and section.setup.has_targets:
-        plots = plotter.without_rows(tree, band)
-        notes.append(_NO_ROWS)
-    view = _view(section, plotter, result, 0, section.verdict)
-    notes, variables = (
-        [*section.account.notes, *notes, *view.notes],
-        getattr(result, "variables", ()),
-    )
-    return replace(view, notes=notes, variables=variables, plots=plots, classes=seen.classes)
+        yield str(noise)
+    if holder.chi_squared is not None:
+        figure = f"{plain_number(holder.chi_squared)} on {holder.degrees_of_freedom:,}"
+        yield f"Against the error bars, chi-squared is {figure} degrees of freedom."
+    if law := getattr(holder, "law", None):
+        yield f"It is a known law: {law}."
+    for column in sorted(columns_read(tree, scope) & set(model.ranges)) if model.is_formula else ():
+        low, high = _told_apart(*scope.unit(column).of_range(model.ranges[column]))
+        low, high = model.time_ranges(tree).get(name := scope.shown_name(column), (low, high))
+        ranges.append(f"{name} from {low} to {high}")
+    if ranges:
+        yield f"It was checked only for {'; '.join(ranges)}."
 
 
-def _view_of_point(section: Section, plotter: Plotter, at: int, verdict: Assessment) -> View:
-    view = _view(section, plotter, section.result.front[at], 1 + at, verdict)
-    if not plotter.seen.front:
-        return view
-    own, scope, trees = plotter.seen.front[at], plotter.model.scope, plotter.model.trees
-    variables = [
+def _warnings(result: Any, holder: Any) -> list[str]:
+    """Returns a formula's own warnings, and those of its result that hold for any formula."""
+    found = holder.warnings or []
+    if holder is not result and holder.warnings is not None:  # an earlier release's has none
+        of_the_chosen = result.front[chosen_place(result)].warnings
+        shared = (each for each in result.warnings if each.code != "refitted")
+        found = [*found, *(each for each in shared if each not in of_the_chosen)]
+    return [each.message for each in found]
+
+
+def _variables(model: Model, seen: Observation, place: int) -> list[VariableImportance]:
+    """Returns the importances in a formula of the front, which the earliest pickles lack."""
+    if not seen.front:
+        return []
+    rises, scope, trees = seen.front[place - 1].importances, model.scope, model.trees
+    return [
         VariableImportance(
-            name=scope.variable_name(
-                trees.front[at] if column in own.importances else trees.before, column
-            ),
-            kept=column in own.importances,
-            importance=own.importances.get(column, 0),
+            name=scope.variable_name(trees.front[place - 1] if at in rises else trees.before, at),
+            kept=at in rises,
+            importance=rises.get(at, 0),
         )
-        for column in sorted(columns_read(trees.before, scope) | set(own.importances))
+        for at in sorted(columns_read(trees.before, scope) | set(rises))
     ]
-    plots = (
-        plotter.plots(trees.front[at], own.predictions, stride=own.stride)
-        if plotter.seen.points
-        else []
-    )
-    return replace(view, variables=variables, plots=plots, classes=own.classes)
 
 
-def _with_front(section: Section, plotter: Plotter, verdicts: Verdicts) -> Section:
-    result, views = section.result, []
-    share = plotter.most * _POINTS_PER_FRONT // MOST_POINTS // len(result.front)
-    plotter = replace(plotter, most=min(max(share, _FEWEST_POINTS // 2), plotter.most))
+def _with_front(
+    section: Section, seen: Observation, own: View, verdicts: Verdicts, most: int
+) -> Section:
+    result, views, chosen = section.result, [], chosen_place(section.result)
+    most = min(max(most * _FULL_PLOTS_PER_FRONT // len(result.front), _FEWEST_POINTS // 2), most)
     as_text = one_format(point.loss for point in result.front)
-    chosen = chosen_place(result)
     for at, point in enumerate(result.front):
-        view = section.views[0]
+        view = own
         if at != chosen:
-            view = _view_of_point(section, plotter, at, verdicts.of_point(at, plotter.seen.scores))
-        marks = [
-            mark for mark, own in (("chosen", chosen), ("suggested", result.suggested)) if own == at
-        ]
+            view = _view(section, seen, 1 + at, verdicts.of_point(at, seen.scores), most)
+        places = (("chosen", chosen), ("suggested", result.suggested))
+        marks = [mark for mark, place in places if place == at]
         views.append(replace(view, marks=marks, loss=as_text(point.loss)))
     chart = front_chart(result.front, result.loss_before, section.loss_name)
     return replace(section, views=views, chosen=chosen, front_chart=chart)

@@ -95,7 +95,8 @@ class Verdicts:
 
     def of_fit(self, batch_size: int) -> Assessment:
         result, loss = self.result, plain_number(self.result.left_out_loss)
-        score = f"With each row left out of the fit, the {self.loss_name} is {loss}."
+        weighted = "weighted " if result.noise and result.noise.kind != "even" else ""
+        score = f"With each row left out of the fit, the {weighted}{self.loss_name} is {loss}."
         if not result.converged:
             doubt = "The fit was still moving when it stopped."
             return Assessment("doubt", "Not converged", f"{score} {doubt}")
@@ -115,8 +116,7 @@ class Verdicts:
 
     def _of_a_table(self) -> Assessment:
         result = self.result
-        chosen = [each.tree for each in result.front].index(result.tree)
-        verdict = self._of_a_rival(chosen)
+        verdict = self._of_a_rival(chosen_place(result))
         text = f"{verdict.text} On new rows, expect about {plain_number(result.expected_loss)}."
         if held := result.holdout:
             losses = map(plain_number, (held.loss_after, held.loss_before))

@@ -21,14 +21,21 @@ class NamedLaw(NamedTuple):
     bounds: dict[str, Bounds]  # by parameter
 
 
-def spelt_out(source: object, scope: Scope, own: Mapping[str, str] | None) -> NamedLaw | None:
-    """Returns the law that the text names, if it names one."""
+def law_call(source: object, scope: Scope, own: Mapping[str, str] | None) -> re.Match[str] | None:
+    """Returns the left side, the name and the arguments, if the text names a law."""
     if not (isinstance(source, str) and scope.dialect.name == "infix" and len(source) <= _LONGEST):
         return None
-    if not (call := _CALL.fullmatch(source)) or _has_another_meaning(call, scope):
+    call = _CALL.fullmatch(source)
+    return (
+        call if call and not _has_another_meaning(call, scope) and law_named(call[2], own) else None
+    )
+
+
+def spelt_out(source: object, scope: Scope, own: Mapping[str, str] | None) -> NamedLaw | None:
+    """Returns the law that the text names, if it names one."""
+    if not (call := law_call(source, scope, own)):
         return None
-    if not (name := law_named(call[2], own)):
-        return None
+    name = str(law_named(call[2], own))
     text = (standard_laws() | dict(own or {}))[name]
     forms = forms_of(name, str(text))
     law, given = forms[0], list(_arguments(call[3] or ""))

@@ -49,12 +49,15 @@ class GPDTResult(JobResult):
     )
 
     def _account(self) -> Account:
-        if self.validation_rows == 0:
-            return Account("training", "test")
+        account = Account("training" if self.validation_rows == 0 else "validation", "test")
         if self.holdout or self.accuracy is None:
-            return Account(holdout="test")
-        note = f"On the training and validation rows, its accuracy is {self.accuracy:.1%}."
-        return Account(holdout="test", notes=[note])
+            return account
+        rows = "training and validation" if self.validation_rows else "training"
+        caution = (
+            f"Its accuracy of {self.accuracy:.1%} is on the {rows} rows, which it was made to fit. "
+            "Expect less on new rows, and give test rows to measure that."
+        )
+        return account._replace(cautions=[caution])
 
 
 def run_gpdt(

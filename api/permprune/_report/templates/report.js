@@ -29,6 +29,7 @@
   function pick(report, number, point) {
     for (const model of report.querySelectorAll(`[data-model="${number}"]`)) {
       model.dataset.picked = point;
+      model.classList.toggle("is-picked", point !== model.dataset.chosen);
       for (const part of model.querySelectorAll("[data-point]")) part.hidden = part.dataset.point !== point;
       for (const button of model.querySelectorAll("[data-pick]")) button.setAttribute("aria-pressed", button.dataset.pick === point);
       forgetCopies(model);
@@ -54,36 +55,39 @@
       if (name === "d") {
         attributes.d = value.replace(/([-\d.]+) ([-\d.]+)/g, (_, x, y) => `${scaled(x, width)} ${scaled(y, height)}`);
         attributes["clip-path"] = "url(#frame)";
-      } else if (name !== "class") {
+      } else if (!["class", "style"].includes(name)) {
         attributes[name] = value.endsWith("%") ? scaled(value, name.includes("x") ? width : height) : value;
       }
     }
     return drawn(shape.tagName, attributes, shape.textContent);
   }
 
-  // With its titles and legend, dark on white, and needing no style sheet.
+  // With its titles, legend and notes, dark on white, and needing no style sheet.
   function standalone(figure) {
-    const [width, height, top, report] = [420, 280, 34, figure.closest(".permprune")];
+    const [width, height, top, report] = [420, 280, 12, figure.closest(".permprune")];
     const left = 40 + 7 * parseFloat(figure.style.getPropertyValue("--labels"));
     const title = (side) => figure.querySelector(`.axis-title.${side}`).textContent;
     report.classList.add("on-paper");
-    const shapes = [...figure.querySelectorAll("line, path, circle, text")].map((shape) => flattened(shape, width, height));
-    let along = 6;
-    for (const entry of figure.querySelectorAll(".entry")) {
-      const { backgroundColor, borderTopColor } = getComputedStyle(entry.firstChild);
+    const shown = (selector) => [...figure.querySelectorAll(selector)].filter((part) => getComputedStyle(part.closest(".submitted") ?? part).display !== "none");
+    const shapes = shown("line, path, circle, text").map((shape) => flattened(shape, width, height));
+    let below = height + 44;
+    for (const line of shown(".entry, .omission")) {
+      below += 16;
+      shapes.push(drawn("text", { x: line.matches(".entry") ? 14 : 0, y: below }, line.textContent));
+      if (!line.matches(".entry")) continue;
+      const { backgroundColor, borderTopColor, opacity } = getComputedStyle(line.firstChild);
       const fill = backgroundColor.startsWith("rgba") ? "none" : backgroundColor;
-      shapes.push(drawn("circle", { cx: along, cy: -16, r: 4, fill, stroke: borderTopColor }), drawn("text", { x: along + 9, y: -12 }, entry.textContent));
-      along += 30 + 6.5 * entry.textContent.length;
+      shapes.push(drawn("circle", { cx: 5, cy: below - 4, r: 4, fill, stroke: borderTopColor, opacity }));
     }
     report.classList.remove("on-paper");
-    const size = { width: left + width + 30, height: top + height + 48 };
+    const size = { width: left + width + 30, height: top + below + 8 };
     const whole = drawn(
       "svg",
       { ...size, viewBox: `0 0 ${size.width} ${size.height}`, "font-family": "sans-serif", "font-size": 12 },
       drawn("clipPath", { id: "frame" }, drawn("rect", { width, height })),
       drawn("rect", { ...size, fill: "white" }),
       drawn("g", { transform: `translate(${left} ${top})` }, ...shapes),
-      drawn("text", { x: left + width / 2, y: size.height - 8, "text-anchor": "middle" }, title("across")),
+      drawn("text", { x: left + width / 2, y: top + height + 38, "text-anchor": "middle" }, title("across")),
       drawn("text", { transform: `translate(16 ${top + height / 2}) rotate(-90)`, "text-anchor": "middle" }, title("up")),
     );
     return new XMLSerializer().serializeToString(whole);
@@ -133,8 +137,13 @@
     if (button?.dataset.open) event.preventDefault();
     for (const name in button?.dataset) actions[name]?.(button);
   });
+  let folded = [];
   addEventListener("beforeprint", () => {
-    for (const more of document.querySelectorAll(".permprune .more")) more.open = true;
+    folded = [...folded, ...document.querySelectorAll(".permprune details:not([open])")];
+    for (const details of folded) details.open = true;
+  });
+  addEventListener("afterprint", () => {
+    for (const details of folded.splice(0)) details.open = false;
   });
   window.permpruneReport = { pick, save };
 })();

@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -48,9 +48,16 @@ _MOST_SPECIAL = 6  # numerators and denominators of the fractions that are looke
 _MOST_FACTORS = 32  # a longer product is set as it stands, so that the time stays linear
 
 
-def to_latex(tree: Tree, scope: Scope, is_logit: bool = False) -> str:
-    writer = _Writer()
-    formula = writer.write(named_nodes(tree, scope)).at_least()
+def to_latex(
+    tree: Tree, scope: Scope, is_logit: bool = False, names: Mapping[int, tuple[str, bool]] = {}
+) -> str:
+    """Sets a formula. `names` has by node a constant's name, and whether that is its opposite."""
+    writer, nodes = _Writer(), list[NamedNode]()
+    for at, node in enumerate(named_nodes(tree, scope)):
+        name, is_opposite = names.get(at, ("", False))
+        nodes.append(node._replace(op="parameter", name=name, value=0) if name else node)
+        nodes += [node._replace(op="neg", arity=1)] if is_opposite else []
+    formula = writer.write(nodes).at_least()
     if is_logit:
         formula = [r"\sigma\left(", formula, r"\right)"]
         writer.definitions.insert(0, r"\sigma(z) = \frac{1}{1 + e^{-z}}")
@@ -185,7 +192,7 @@ def _number(value: float) -> _Quotient:
         return _Quotient([_Factor(r"\infty" if value > 0 else _text("undefined"), is_number=True)])
     digits = repr(abs(value)).partition("e")[0].replace(".", "").strip("0")
     mantissa, _, exponent = f"{value:.{max(len(digits) - 1, 0)}e}".partition("e")
-    if int(exponent) in _PLAIN_EXPONENTS:
+    if int(exponent) in _PLAIN_EXPONENTS or 0 < int(exponent) < min(len(digits), 16):
         return _Quotient([_Factor(number_text(abs(value)), is_number=True)])
     times = "" if mantissa == "1" else rf"{mantissa} \times "
     return _Quotient([_Factor(f"{times}10^{{{int(exponent)}}}", Rank.PRODUCT, is_number=True)])
@@ -205,7 +212,7 @@ def _fraction(fraction: Fraction) -> _Quotient:
 
 
 def _leaf(node: NamedNode) -> _Quotient:
-    if node.op == "variable":
+    if node.op in ("variable", "parameter"):
         name = latex_name(node.name)
         return _Quotient([_Factor(name, is_text=name.startswith(r"\text"))])
     if node.literal:
