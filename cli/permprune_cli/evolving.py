@@ -1,6 +1,7 @@
 """The commands that evolve a model for a table, and make it small: `gp` and `gpdt`."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,7 +19,7 @@ from permprune_cli.flags import (
     RoleFlags,
     in_panel,
 )
-from permprune_cli.saving import check_files, open_sheet, save
+from permprune_cli.saving import FigureFlags, check_files, open_sheet, save
 from permprune_core.refining.options import ROWS_TO_FIT_AND_TEST
 from permprune_core.trees.errors import quoted
 from permprune_core.trees.splitting import set_aside
@@ -71,14 +72,15 @@ def gp(
     ],
     out: Annotated[Path | None, in_panel("Results", "Save the formula, in dialect infix.")] = None,
     report: Report = None,
+    figure: FigureFlags,
     as_json: Json = False,
     address: AddressFlags,
 ) -> None:
     """Evolve a formula for a test function or a table, and make it small."""
-    check_files([out, report], [data])
+    check_files([out, report, figure.plot], [data])
     settings["preset"] = preset or ("table" if data else "rockett")
     settings["standardise"] = bool(data) and settings["standardise"] is not False
-    seed, comment = GPSettings.from_preset(**settings).seed, ""
+    seed, comment, target = GPSettings.from_preset(**settings).seed, "", ""
     if function and not data:
         pairs = sample_function(function, seed, training_rows)
         parts = [Table(X, y, names=("x",)) for X, y in pairs]
@@ -91,7 +93,7 @@ def gp(
                 f"{sheet.source} has {len(table)} rows. A formula takes {_FEWEST_ROWS}."
             )
         _warn_of_classes(table)
-        parts = _split(table, seed)
+        parts, target = _split(table, seed), str(roles.target) if sheet.has_header else ""
         # `x0` is the first feature, so the other commands must be told if that is not column 1.
         if not sheet.has_header and roles.features != sheet.names[: len(roles.features)]:
             comment = ColumnLayout(
@@ -104,6 +106,7 @@ def gp(
     rows: list[Any] = parts if len(parts) > 1 else [*parts, "same"]
     with address.connect() as service, display.progress_bar("Evolving") as bar:
         result = run_gp(*rows, service=service, progress=bar, **settings)
+    result._model.setup = replace(result._model.setup, target=target)
     if as_json:
         typer.echo(result.model_dump_json(ensure_ascii=True))
         display.say(results.scores_text(result))
@@ -115,6 +118,7 @@ def gp(
         save(out, f"{result.tree}\n{comment}")
     if report:
         save(report, html_report(result))
+    figure.save([result])
 
 
 def _split(table: Table, seed: int) -> list[Table]:

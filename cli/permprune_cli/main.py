@@ -10,8 +10,9 @@ import typer
 from permprune import PermpruneError, __version__
 from permprune_cli.evolving import gp, gpdt
 from permprune_cli.flags import Backend, add_command
+from permprune_cli.predicting import predict
 from permprune_cli.study import study
-from permprune_cli.submitting import fit, predict, prune, refine
+from permprune_cli.submitting import fit, prune, refine
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 

@@ -2,9 +2,15 @@
 
 import os
 import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated, Any
 
+from permprune._plots import FIGURE_KINDS
+from permprune._recommending import recommendation
 from permprune_cli.display import say
+from permprune_cli.flags import in_panel
 from permprune_files.formats import read_sheet
 from permprune_files.sheet import Conventions, Sheet
 from permprune_files.sources import STANDARD_INPUT, FileError, read_file, write_whole
@@ -47,14 +53,40 @@ def _is_device(path: Path) -> bool:
     return path.exists() and not path.is_file()
 
 
-def save(path: Path, text: str) -> None:
+def save(path: Path, text: str | bytes) -> None:
     """Writes a file. In one that a spreadsheet would open, no text is left to run as a formula."""
-    if is_for_a_spreadsheet(path) and not isinstance(text, TableText):
+    if is_for_a_spreadsheet(path) and not isinstance(text, TableText | bytes):
         text = lines_as_cells(text)
+    content = text.encode() if isinstance(text, str) else text
     try:
         if _is_device(path):
-            path.write_text(text, encoding="utf-8")
+            path.write_bytes(content)
         else:
-            write_whole(path, text.encode())
+            write_whole(path, content)
     except OSError as error:
         raise FileError(f"{path} could not be written: {error.strerror}.") from None
+
+
+@dataclass(frozen=True)
+class FigureFlags:
+    plot: Annotated[Path | None, in_panel("Results", "Save a figure, as PDF, SVG or PNG.")] = None
+    plot_submitted: Annotated[
+        bool, in_panel("Results", "Show the submitted model in it too.", "--plot-submitted")
+    ] = False
+
+    def __post_init__(self) -> None:
+        if self.plot and self.plot.suffix.lower()[1:] not in FIGURE_KINDS:
+            raise FileError(f"{self.plot}: the name of a figure must end in .pdf, .svg or .png.")
+
+    def save(self, results: Sequence[Any]) -> None:
+        """Saves any figure that is wanted, of the recommended result or else the first."""
+        usable = [number for number, each in enumerate(results, 1) if not each.error]
+        if not (self.plot and usable):
+            return
+        from permprune._figures import figure_file  # Matplotlib takes long to load
+
+        number = best.number if (best := recommendation(results)) else usable[0]
+        kind, model = self.plot.suffix.lower()[1:], results[number - 1]._model
+        save(self.plot, figure_file(model, kind, self.plot_submitted))
+        if len(results) > 1:
+            say(f"The figure shows model {number}.")

@@ -1,4 +1,4 @@
-"""The commands that take the user's models: `prune`, `refine`, `fit` and `predict`."""
+"""The commands that take the user's models: `prune`, `refine` and `fit`."""
 
 import json
 from dataclasses import dataclass, replace
@@ -12,10 +12,8 @@ from typer import Argument
 from permprune import Client, RequestError, html_report
 from permprune._calls import choose_backend, run_request
 from permprune._errors import checked
-from permprune._model import band_of
 from permprune._recommending import recommendation
 from permprune._requests import (
-    EvaluateRequest,
     FitRequest,
     JudgedRequest,
     PruneRequest,
@@ -28,23 +26,21 @@ from permprune_cli.flags import (
     AddressFlags,
     ConventionFlags,
     Flags,
-    Json,
     Report,
     RoleFlags,
     in_panel,
 )
-from permprune_cli.saving import check_files, open_sheet, save
+from permprune_cli.saving import FigureFlags, check_files, open_sheet, save
 from permprune_core.laws.naming import law_named
 from permprune_core.text.dialects import DialectName
-from permprune_core.trees.arrays import finite_lists
 from permprune_core.trees.progress import at_checkpoints
 from permprune_files.formats import read_sheet
 from permprune_files.laws import read_laws
-from permprune_files.models import ModelFile, models_text, read_models, read_response
+from permprune_files.models import ModelFile, models_text, read_models
 from permprune_files.roles import COLUMN_LISTS, ColumnRoles, StatedRoles
+from permprune_files.saved import saved_fields
 from permprune_files.sheet import Conventions, Sheet
 from permprune_files.sources import FileError, read_file
-from permprune_files.spreadsheets import table_text
 from permprune_files.submission import Submission
 
 _MODELS = Argument(help="Models as text, JSON, a table or a tool's log.")
@@ -52,8 +48,6 @@ _DATA = Argument(help="Validation rows as CSV, .xlsx, Parquet or ARFF. - for sta
 _LawFile = Annotated[Path | None, in_panel("Method", "A TOML file of laws of your own.")]
 _Expected = Annotated[Path | None, in_panel("Models", "Their own predictions: a column per model.")]
 _FIT_HELPS = {"alpha": "The risk of ruling out the truth."}
-_PREDICT_HELPS = {"target": "The column that the models predict, if the file has it."}
-_PREDICTED_COLUMNS = {"predictions": "prediction", "lower": "lower", "upper": "upper"}
 _TITLES = {"prune": "Pruning", "refine": "Refining", "fit": "Fitting"}
 
 
@@ -64,12 +58,18 @@ class _SharedFlags:
     stated: RoleFlags
     conventions: ConventionFlags
     address: AddressFlags
+    figure: FigureFlags
     holdout: Annotated[Path | None, in_panel("Data", "Other rows, for one final test.")] = None
     out: Annotated[
-        Path | None, in_panel("Results", "Save the models. From fit, a .json file gets everything.")
+        Path | None,
+        in_panel("Results", "Save the models. From fit or refine, .json gets everything."),
     ] = None
     report: Report = None
     as_json: Annotated[bool, in_panel("Results", "Print only the HTTP response.", "--json")] = False
+
+    @property
+    def destinations(self) -> list[Path | None]:
+        return [self.out, self.report, self.figure.plot]
 
 
 def prune(
@@ -148,7 +148,7 @@ def fit(
 def _with_laws(options: dict[str, Any], path: Path | None, flags: _SharedFlags) -> dict[str, Any]:
     if path is None:
         return options
-    check_files([flags.out, flags.report], [path])
+    check_files(flags.destinations, [path])
     laws = read_laws(read_file(path), flags.conventions.encoding)
     return options | {"laws": laws | (options["laws"] or {})}
 
@@ -176,11 +176,11 @@ def _submit(
     training_file = Path(training) if training and training != "same" else None
     other_files = {"training": training_file, "holdout": flags.holdout}
     models_file, conventions = models if isinstance(models, Path) else None, flags.conventions
-    check_files([flags.out, flags.report], [models_file, data, expected, *other_files.values()])
+    check_files(flags.destinations, [models_file, data, expected, *other_files.values()])
     if isinstance(models, Path):
         models = read_models(read_file(models), options["dialect"], conventions.encoding)
     sheet = open_sheet(data, conventions)
-    submission = _bind(models, sheet, options | {"training": training}, flags.stated)
+    submission = bind(models, sheet, options | {"training": training}, flags.stated)
     for field, path in other_files.items():
         if path:
             for note in submission.add_rows(field, open_sheet(path, conventions)):
@@ -189,21 +189,22 @@ def _submit(
         predictions = _read_expected(expected, conventions, sheet, submission.roles)
         submission.fields["expected"] = predictions
     request = checked(request_type, submission.fields)
-    request._target = submission.target_name
+    submission.tell(request)
     response = _answer(request, flags.address)
 
     _show(request, response, flags.as_json)
-    if flags.out and request_type is FitRequest and flags.out.suffix.lower() == ".json":
-        save(flags.out, response.model_dump_json() + "\n")
+    if flags.out and request_type is not PruneRequest and flags.out.suffix.lower() == ".json":
+        save(flags.out, json.dumps(saved_fields(request, response), ensure_ascii=False) + "\n")
     elif flags.out:
         save(flags.out, models_text(flags.out, submission.models, response.results))
     if flags.report:
         save(flags.report, html_report(response.results))
+    flags.figure.save(response.results)
     if any(result.error for result in response.results):
         raise typer.Exit(SOME_TREES_FAILED)
 
 
-def _bind(
+def bind(
     models: ModelFile,
     sheet: Sheet,
     options: dict[str, Any],
@@ -268,70 +269,3 @@ def _show(request: JudgedRequest, response: Any, as_json: bool) -> None:
         display.show(recommended.reason)
     if not is_fit:
         display.show_notices(response.results)
-
-
-def predict(
-    *,
-    models: Annotated[Path, Argument(help="A file that --out saved, or --json printed.")],
-    data: Annotated[
-        Path, Argument(help="Rows as CSV, .xlsx, Parquet or ARFF. No target is needed.")
-    ],
-    dialect: Annotated[
-        DialectName | None, in_panel("Models", "That of a saved result, or json. gp saves infix.")
-    ] = None,
-    options: Annotated[
-        dict[str, Any], Flags(EvaluateRequest, only=["operators", "constants", "first_index"])
-    ],
-    stated: Annotated[
-        StatedRoles, Flags(StatedRoles, "Data", only=["target", "ignore"], helps=_PREDICT_HELPS)
-    ],
-    conventions: ConventionFlags,
-    interval: Annotated[
-        float | None, in_panel("Results", "Add the bounds that hold this share of new targets.")
-    ] = None,
-    out: Annotated[Path | None, in_panel("Results", "Save the CSV, and do not print it.")] = None,
-    as_json: Json = False,
-    address: AddressFlags,
-) -> None:
-    """Print predictions as CSV: a line for each row, and a column for each model."""
-    check_files([out], [models, data])
-    source = read_file(models)
-    saved = read_response(source, conventions.encoding)
-    if interval is not None and not saved:
-        raise FileError(
-            f"--interval needs a whole result, but {source.name} holds only models. Save what "
-            "`fit` or `refine` prints with --json."
-        )
-    options["dialect"] = dialect or (saved.dialect if saved else "json")
-    submitted = read_models(source, options["dialect"], conventions.encoding)
-    sheet = open_sheet(data, conventions)
-    submission = _bind(submitted, sheet, options, stated, needs_target=False)
-    request = checked(EvaluateRequest, submission.fields)
-    table = request.data.table()
-    with address.connect() as service:
-        evaluated = service.evaluate(request.trees, table, predictions=True, **options)
-    for number, result in enumerate(evaluated, 1):
-        if result.error:
-            raise FileError(f"{models}, model {number}: {result.error.message}")
-    dumps = [result.model_dump() for result in evaluated]
-    if saved and interval is not None:
-        for dump, tree, own in zip(dumps, request.trees, saved.results, strict=True):
-            read = request.notation().read(tree)
-            band = band_of(request.scope, read, table, own.uncertainty, interval)
-            dump |= zip(_PREDICTED_COLUMNS, finite_lists(np.array(band)), strict=True)
-    if out:
-        save(out, _predictions_text(dumps, "\t" if out.suffix.lower() == ".tsv" else ","))
-    if as_json:
-        typer.echo(json.dumps({"results": dumps}))
-    elif not out:
-        typer.echo(display.plain(_predictions_text(dumps, ",")).plain, nl=False)
-
-
-def _predictions_text(dumps: list[dict[str, Any]], delimiter: str) -> str:
-    columns = {
-        f"{title} {number}" if len(dumps) > 1 else title: dump[field]
-        for number, dump in enumerate(dumps, 1)
-        for field, title in _PREDICTED_COLUMNS.items()
-        if field in dump
-    }
-    return table_text([columns, *zip(*columns.values(), strict=True)], delimiter)

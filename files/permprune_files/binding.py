@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
-from typing import Any
+from typing import Any, Literal
 
 from permprune._errors import checked
 from permprune._requests import EvaluateRequest
 from permprune_core.calls.job import numeric_columns
-from permprune_core.laws.naming import spelt_out
+from permprune_core.laws.naming import law_call, spelt_out
 from permprune_core.text.dialect import Scope
 from permprune_core.text.literals import literals_of
 from permprune_core.text.names import (
@@ -39,6 +39,7 @@ from permprune_files.sheet import Sheet
 from permprune_files.sources import FileError
 
 OF_FITTING = ("parameters", "laws")  # the options for reading that `evaluate` lacks
+_MODELS_SAMPLED = 50
 _NAME_IT = "Name the target with --target."
 
 
@@ -136,11 +137,33 @@ def bind_columns(
             roles,
             stated=stated.updated(target=target, sigma=sigma),
             in_formulas=needs.in_formulas - timed,
+            needless=() if needs.by_position else set(features) - needs.read,
             is_sigma_guessed=sigma != stated.sigma,
         )
     else:
         roles = replace(roles, unread=set(features) - needs.read)
     return replace(models, trees=trees), roles
+
+
+def call_for(
+    sheet: Sheet, models: ModelFile, reading: Mapping[str, Any]
+) -> Literal["fit", "refine", "prune"] | None:
+    """Returns the call that suits the models, if any of them can be read.
+
+    Laws and typed formulas with parameters are fitted, and only decision trees are pruned.
+    """
+    scope, found = _scope(reading, sheet.names, sheet.has_header), set[bool]()
+    notation, may_be_typed = scope.notation(), reading["dialect"] in ("infix", "excel")
+    for source in models.trees[:_MODELS_SAMPLED]:
+        if may_be_typed and law_call(source, scope, reading.get("laws")):
+            return "fit"
+        with suppress(TreeError):
+            source = _with_left_side_quoted(source, notation.left_side(source), sheet)
+            tree, names = parse_with_parameters(notation, source, ())
+            if names and may_be_typed:
+                return "fit"
+            found.add(isinstance(tree, DecisionTree))
+    return None if not found else "prune" if True in found else "refine"
 
 
 def regression_roles(sheet: Sheet, stated: StatedRoles) -> ColumnRoles:

@@ -11,11 +11,8 @@ from itertools import accumulate
 from pathlib import PurePath
 from typing import Any
 
-from pydantic import BaseModel
-
 from permprune import FitResult, PruneResult, RefineResult
-from permprune._results import Uncertainty
-from permprune_core.text.dialects import OBJECT_DIALECTS, DialectName
+from permprune_core.text.dialects import OBJECT_DIALECTS
 from permprune_files.delimited import split_rows
 from permprune_files.numbers import is_number
 from permprune_files.sources import FileError, Source
@@ -25,7 +22,9 @@ _FIELDS = ("tree", "symbolic_model", "equation", "formula", "expression")
 _HEADER = re.compile(rf'(?i)(?:^|([,;|\t]))\s*"?(?:{"|".join(_FIELDS)})"?\s*(?:([,;|\t])|$)')
 _LINES_BEFORE_A_HEADER = 5
 _LAYOUT = "# Columns of the file that this was made from: "
-_FORMATS = "Send the models as text. For a pickled model, load it and call permprune.prune_model."
+MODEL_FORMATS = (
+    "Send the models as text. For a pickled model, load it and call permprune.prune_model."
+)
 _JSON_STRINGS = re.compile(r'(?:"(?:[^"\\]|\\.)*+"\s*)++')
 _TEMPLATE = re.compile(r"#\d")
 _DECISION_TREE = re.compile(
@@ -64,7 +63,7 @@ class ModelFile:
 
 
 def read_models(source: Source, dialect: str, encoding: str | None) -> ModelFile:
-    name, text = source.name, source.text(encoding, _FORMATS)
+    name, text = source.name, source.text(encoding, MODEL_FORMATS)
     if is_for_a_spreadsheet(PurePath(name.removesuffix(".gz").removesuffix(".zip"))):
         text = cells_as_lines(text)
     if _DECISION_TREE.search(text):
@@ -310,22 +309,3 @@ def _has_decimal_commas(lines: list[str]) -> bool:
     """Tells whether every comma lies between digits, as in `1,5*u`, which is no row of a table."""
     text = "\n".join(lines)
     return "," in text and not re.search(r"[\t;]|\d\.\d|\D,|,\D", text)
-
-
-class SavedResult(BaseModel):
-    uncertainty: Uncertainty | None = None
-
-
-class SavedResponse(BaseModel):
-    """What a response of `fit` or `refine`, as `--json` prints it, says beyond its models."""
-
-    dialect: DialectName
-    results: list[SavedResult]
-
-
-def read_response(source: Source, encoding: str | None) -> SavedResponse | None:
-    """Returns a saved response, or None for any other file of models."""
-    try:
-        return SavedResponse.model_validate(json.loads(source.text(encoding, _FORMATS)))
-    except (ValueError, RecursionError):
-        return None

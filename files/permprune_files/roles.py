@@ -115,6 +115,7 @@ class ColumnRoles:
     has_names: bool = True  # if not, the trees know the features by position alone
     unread: Collection[str] = ()  # features that may hold anything
     in_formulas: Collection[str] = ()  # features without which some formula has no value
+    needless: Collection[str] = ()  # features that no model reads, by name or by position
     is_sigma_guessed: bool = False  # from its column's name
     timed: Collection[str] = ()  # features that hold dates or clock times
 

@@ -293,7 +293,7 @@ def test_the_commands(tmp_path):
     saved.write_text(run("refine", models, data, *flags, "--json"))
     assert run("predict", saved, data, "--interval", 0.9).startswith("prediction 1,lower 1")
     refused = CliRunner().invoke(app, ["predict", str(models), str(data), "--interval", "0.9"])
-    assert refused.exit_code == 2 and "--json" in refused.stderr
+    assert refused.exit_code == 2 and "a .json file" in refused.stderr
 
 
 def test_odd_formulas_and_rows_are_fitted_or_refused_and_never_crash():
