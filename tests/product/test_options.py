@@ -95,11 +95,13 @@ def test_the_flag_precision_keeps_a_formula_within_float32(command):  # noqa: F8
 
 def test_every_option_has_one_control_on_the_front_page(url):
     controls = re.findall(r'<(?:select|input|textarea) [^>]*name="(\w+)"', httpx.get(url).text)
-    models = PruneRequest, RefineRequest, FitRequest, StatedRoles, Conventions
+    models = PruneRequest, RefineRequest, FitRequest, Conventions
     fields = {name for model in models for name in model.model_fields}
     from_files = FROM_ARGUMENTS | ONLY_PACKED | {"training", "holdout", "sheet"}
     of_no_use = {"expected", "expected_tolerance", "outputs", "explain"}
-    assert sorted(controls) == sorted({"is_trained_on", *fields} - from_files - of_no_use)
+    expected = {"call", "is_trained_on", "blocks", *fields} - from_files - of_no_use
+    expected -= {"inputs", "categorical"}  # those are roles, above the columns
+    assert sorted(controls) == sorted(expected)
 
 
 @pytest.mark.parametrize("name", ["loss", "dialect", "precision"])
@@ -111,10 +113,10 @@ def test_a_control_offers_the_choices_of_its_field(url, name):
     )
 
 
-def test_the_front_page_passes_each_button_its_own_options(url):
-    def post(action, **options):
+def test_the_front_page_passes_each_call_its_own_options(url):
+    def post(call, **options):
         files = {"data": WAVE, "models": "3 * sin(x1) + 0"}
-        form = {"action": action, "dialect": "infix", "first_index": "1", **options}
+        form = {"action": "run", "call": call, "dialect": "infix", "first_index": "1", **options}
         for name, text in files.items():
             form[name] = {"name": name, "content": base64.b64encode(text.encode()).decode()}
         return httpx.post(f"{url}/page/run", json=form, timeout=60).json()

@@ -221,7 +221,7 @@ def test_the_page_binds_columns_as_the_command_does(url):
         field: {"name": field, "content": base64.b64encode(text.encode()).decode()}
         for field, text in (("data", table), ("models", "log(S) = k * S"))
     }
-    answer = httpx.post(f"{url}/page/run", json={"action": "fit", **uploads}, timeout=60).json()
+    answer = httpx.post(f"{url}/page/run", json={"action": "run", **uploads}, timeout=60).json()
     data = json.loads(answer["request"])["data"]
     assert data["y"] == pytest.approx(RATE) and data["sigma"] == pytest.approx(SIGMA)
     assert "Error bars: 'yerr'" in str(answer["notes"]) and "--" not in str(answer["notes"])

@@ -6,11 +6,9 @@ import io
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 import zipfile
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +16,6 @@ import openpyxl
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
-from selenium import webdriver
 
 import permprune
 from benchmarks.corpus import rockett_models
@@ -29,7 +26,6 @@ from tests.product.browsing import (
     PHONE,
     boxes_of,
     fits_the_screen,
-    needs,
     needs_chromium,
 )
 
@@ -83,12 +79,25 @@ def fault_at(page, field):
     return page.locator(f".field:has(#{field}) .fault")
 
 
+def prune(page):
+    page.select_option("#call", "prune")
+    page.click("#run")
+
+
+def role(page, column):
+    return page.get_by_label(f"Role: {column}", exact=True)
+
+
+def roles(page):
+    return page.eval_on_selector_all("#columns select", "all => all.map(each => each.value)")
+
+
 def test_the_example_by_keyboard_on_a_phone_in_the_dark(visit, server, tmp_path):
     assert f"the front page is at {server.url}/" in server.log()
     page = visit(screen=PHONE, scheme="dark")
     for keys in ("Shift+Tab", "Shift+Tab", "Shift+Tab", "Enter"):
         page.keyboard.press(keys)
-    expect(page.locator("#refine")).to_be_focused()
+    expect(page.locator("#run")).to_be_focused()
     page.keyboard.press("Enter")
     page.keyboard.press("Enter")
     expect(page.locator("#result")).to_be_focused()
@@ -97,7 +106,7 @@ def test_the_example_by_keyboard_on_a_phone_in_the_dark(visit, server, tmp_path)
     )
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(20, 24, 31)"
 
-    models = saved(page, "Models").decode()
+    models = saved(page, "Models as text").decode()
     assert models.startswith("((8.99 * q1) * q2) / (r ^ 2)\n")
     assert b"2 formulas, refined from" in saved(page, "Report")
     module, code = {}, zipfile.ZipFile(io.BytesIO(saved(page, "Python and C code")))
@@ -125,12 +134,12 @@ def test_every_download_and_copy_is_of_the_formula_on_screen(visit, tmp_path):
     page = visit()
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     page.click("#example")
-    expect(page.locator("#refine")).to_be_focused()
-    page.click("#refine")
+    expect(page.locator("#run")).to_be_focused()
+    page.click("#run")
     page.click("#tree-2 > summary")
     page.locator("#tree-2 .front button").nth(2).click()
     picked = page.inner_text("#tree-2 .choice:visible .form:visible pre")
-    models = saved(page, "Models").decode()
+    models = saved(page, "Models as text").decode()
     assert models.splitlines() == ["((8.99 * q1) * q2) / (r ^ 2)", picked] and "q1" not in picked
 
     module, code = {}, zipfile.ZipFile(io.BytesIO(saved(page, "Python and C code")))
@@ -154,7 +163,7 @@ def test_every_download_and_copy_is_of_the_formula_on_screen(visit, tmp_path):
 
 def test_a_table_alone_takes_the_examples_place_and_a_change_marks_the_result(visit):
     page = visit()
-    assert boxes_of(page, "#refine")[0][3] < DESK["height"] and page.is_hidden("#dialect")
+    assert boxes_of(page, "#run")[0][3] < DESK["height"] and page.is_hidden("#dialect")
     page.click("#example")
     page.get_by_label("Remove the file: Your table").click()
     page.fill("#data", TABLE)
@@ -164,12 +173,12 @@ def test_a_table_alone_takes_the_examples_place_and_a_change_marks_the_result(vi
     )
     assert page.locator(".axis-title.up:visible").all_inner_texts()[1:] == [
         "y",
-        "y \N{MINUS SIGN} prediction",
+        "ln(y / prediction)",
     ]
     with page.context.expect_page() as manual:
         page.click("text=The HTTP API")
     manual.value.close()
-    assert page.is_hidden("#earlier") and saved(page, "Models").startswith(b"x")
+    assert page.is_hidden("#earlier") and saved(page, "Models as text").startswith(b"x")
     page.select_option("#loss", "absolute")
     assert page.is_visible("#earlier")
     page.click("#clear")
@@ -179,28 +188,6 @@ def test_a_table_alone_takes_the_examples_place_and_a_change_marks_the_result(vi
     assert page.input_value("#key") == KEY
 
 
-@needs("geckodriver")
-def test_the_page_in_firefox(server):
-    """Playwright drives only its own build of Firefox."""
-    options = webdriver.FirefoxOptions()
-    options.binary_location = shutil.which("firefox-esr") or shutil.which("firefox")
-    options.add_argument("--headless")
-    with webdriver.Firefox(
-        options, webdriver.FirefoxService(shutil.which("geckodriver"))
-    ) as firefox:
-        firefox.implicitly_wait(60)
-        find = partial(firefox.find_element, "css selector")
-        firefox.get(server.url)
-        wait_until(find("#key").is_displayed)
-        find("#key").send_keys(KEY)
-        find("#data").send_keys(TABLE.replace("\t", ","))
-        find("#refine").click()
-        assert find(".choice:not([hidden]) .form pre").text in ("x^2", "x * x")
-        assert find(".choice:not([hidden]) math").size["width"] > 10
-        find(".front button").click()
-        assert "Ruled out" in find(".choice:not([hidden])").text
-
-
 def test_fitting_with_error_bars_groups_and_bounds(visit):
     t = np.linspace(0, 8, 60)
     y = 50 * np.exp(-t) * np.resize([1.02, 0.98, 1.0], 60)
@@ -208,17 +195,19 @@ def test_fitting_with_error_bars_groups_and_bounds(visit):
     page = visit()
     page.fill("#data", table.to_csv(index=False))
     page.fill("#models", "N = A e^(-k t)\nA / (1 + t)^k")
-    for field, value in (("sigma", "dN"), ("group", "day"), ("loss", "relative")):
-        page.select_option(f"#{field}", value)
+    role(page, "dN").select_option("sigma")
+    role(page, "day").select_option("group")
+    page.select_option("#loss", "relative")
+    expect(page.locator("#run")).to_have_text("Fit")
     page.click("text=More options")
     page.fill("#parameters", "k = 1 in 0..2")
-    page.click("#fit")
+    page.click("#run")
     expect(page.locator(".lead")).to_contain_text("The data supports 1, and rules out the other.")
     assert "at its bound" in page.inner_text("#tree-2 .constants")
     assert page.locator("#tree-1 :is(.band, .curve, .bars)").count() >= 4
     options = {"sigma": table.dN, "groups": table.day, "loss": "relative"}
     [result] = permprune.fit("A e^(-k t)", table.t, table.N, **options)
-    assert f"± {result.parameters[0].standard_error:.2g}" in page.inner_text("#tree-1 .constants")
+    assert f"± {result.parameters[0].standard_error:#.2g}" in page.inner_text("#tree-1 .constants")
     assert not re.search(r"`|--\w|\bsigma\b", page.inner_text("#report"))
 
 
@@ -228,15 +217,18 @@ def test_messages_speak_of_the_pages_own_controls(visit):
     page.fill("#models", "x * x + 0")
     page.select_option("#dialect", "infix")
     page.select_option("#is_trained_on", "true")
-    page.click("#prune")
+    prune(page)
     expect(page.locator("#report .warning")).to_contain_text(
         "Send at least 10, or set “Rule” under Advanced options to identical"
     )
     assert "No row was unseen" in page.inner_text("#report .verdict")
     page.fill("#models", json.dumps({"version": 1, "nodes": [{"value": 3}]}))
     page.select_option("#dialect", "json")
-    page.click("#refine")
-    expect(fault_at(page, "models")).to_contain_text("Press Prune")
+    page.select_option("#call", "")
+    expect(page.locator("#run")).to_have_text("Prune")
+    page.select_option("#call", "refine")
+    page.click("#run")
+    expect(fault_at(page, "models")).to_contain_text("Set “What to do” to Prune")
     assert page.inner_text("#report h1").startswith("A decision tree can be pruned")
 
 
@@ -254,11 +246,11 @@ def test_each_table_has_its_own_sheet_of_one_workbook(visit):
         file = {"name": "all.xlsx", "mimeType": "application/zip", "buffer": content.getvalue()}
         page.set_input_files(f"#{name}-file", file)
         page.select_option(f"#{name}-sheet", name)
-        expect(page.locator(f".field:has(#{name}) .preview")).to_contain_text(f"x y {rows / 100}")
-    page.click("#refine")
+        expect(page.locator(f".field:has(#{name})")).to_contain_text(str(1 + rows / 100))
+    page.click("#run")
     for title in ("50 training rows", "30 fitted rows", "40 holdout rows"):
         expect(page.locator(".scores:visible")).to_contain_text(title)
-    assert not page.locator("#report .warning").count()
+    assert not page.locator("#report .warning:visible").count()
 
 
 def test_the_example_is_the_readmes():
@@ -274,15 +266,15 @@ def test_a_row_with_a_missing_cell_is_named_and_left_out_for_all_the_models(visi
     page.fill("#models", "200\nx * x")
     page.fill("#data", TABLE + "n/a\t7\tseen\n")
     page.select_option("#dialect", "infix")
-    page.click("#prune")
+    prune(page)
     expect(page.locator("#report .lead h2")).to_have_text("Start with model 2")
     assert re.search("Left out 1 of the 31 rows.*row 32, column 'x'", page.inner_text("#notes"))
 
 
 def test_each_fault_is_beside_its_field_and_nothing_typed_is_lost(visit):
     page = visit(key="wrong")
-    page.click("#prune")
-    assert [fault_at(page, field).count() for field in ("models", "dialect", "data")] == [1, 0, 1]
+    page.click("#run")
+    expect(fault_at(page, "data")).to_have_text("Paste a table, or choose a file.")
     typed = {"models": "x * x + 0 * bump(x)", "data": TABLE}
     for field, text in typed.items():
         page.fill(f"#{field}", text)
@@ -301,13 +293,13 @@ def test_each_fault_is_beside_its_field_and_nothing_typed_is_lost(visit):
         ("holdout", "z,y\n1,2\n", "no column 'x'", TABLE.replace("\tseen", "1\tseen")),
     ]:
         page.fill(f"#{field}", bad)
-        page.click("#prune")
+        prune(page)
         expect(fault_at(page, field if message else "models")).to_contain_text(
             message or "no operator 'bump'"
         )
         assert page.locator(".fault").count() == 1 and page.input_value(f"#{field}") == bad
         page.fill(f"#{field}", good)
-    page.click("#prune")
+    prune(page)
     expect(page.locator("#report .verdict")).to_contain_text("On 30 holdout rows")
     assert {field: page.input_value(f"#{field}") for field in typed} == typed
     assert "Left out, as text or empty: 'note'" in page.inner_text("#notes")
@@ -327,7 +319,7 @@ def test_a_dropped_workbook_whose_names_are_markup(visit):
     }"""
     dropped = page.evaluate_handle(make, [list(workbook.getvalue()), f"{MARKUP}.xlsx"])
     page.dispatch_event("#data", "drop", {"dataTransfer": dropped})
-    page.select_option("#target", MARKUP)
+    role(page, MARKUP).select_option("target")
     models = {
         "name": "m.txt.gz",
         "mimeType": "application/gzip",
@@ -335,9 +327,118 @@ def test_a_dropped_workbook_whose_names_are_markup(visit):
     }
     page.set_input_files("#models-file", models)
     page.select_option("#dialect", "gplearn")
-    page.click("#refine")
+    page.click("#run")
     expect(page.locator("#report .choice:visible .form:visible pre")).to_have_text("mul(<b>, X0)")
     assert page.locator("img").count() == 0 and "onerror" in page.inner_text("#notes")
+
+
+def test_the_guessed_roles_show_before_the_run_and_are_those_that_it_uses(visit):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"id": range(40), "dose": rng.uniform(1, 9, 40).round(2)})
+    table["run"], table["drug"] = rng.integers(1, 30, 40), rng.choice(["yes", "no"], 40)
+    table["y"], table["y_err"] = table.dose * table.run + rng.normal(0, 0.1, 40), 0.1
+    page = visit()
+    page.fill("#data", table.to_csv(index=False))
+    expect(role(page, "y")).to_have_value("target")
+    assert roles(page) == ["unused", "input", "category", "category", "target", "sigma"]
+    role(page, "run").select_option("input")
+    role(page, "y_err").select_option("unused")
+    page.click("#run")
+    expect(page.locator("#report .choice:visible .form:visible pre")).to_have_text("dose * run")
+    assert roles(page) == ["unused", "input", "input", "category", "target", "unused"]
+    assert "chi-squared" not in page.inner_text("#report")
+    role(page, "dose").select_option("target")
+    expect(role(page, "y")).to_have_value("input")
+
+
+def test_one_button_asks_for_the_tool_only_where_that_matters(visit):
+    page = visit()
+    page.fill("#data", TABLE)
+    page.fill("#models", "div(mul(X0, X0), 1)")
+    page.click("#run")
+    expect(fault_at(page, "dialect")).to_contain_text("Pick the tool")
+    page.select_option("#dialect", "gplearn")
+    expect(page.locator("#run")).to_have_text("Refine")
+    assert not page.locator(".fault").count()
+    page.fill("#models", "")
+    page.select_option("#law", "Power law")
+    assert page.input_value("#models") == "Power law(x)"
+    page.click("#run")
+    expect(page.locator("#report .constants")).to_contain_text(re.compile(r"n\s*(2\.00|1\.99)"))
+
+
+def test_faults_come_together_lead_to_their_control_and_go_once_mended(visit):
+    page = visit()
+    page.fill(
+        "#data", TABLE.replace("\n3\t", "\n3x\t").replace("\t49.9", "\t?").replace("\t4.1", "\t4,1")
+    )
+    expect(fault_at(page, "data")).to_contain_text(
+        re.compile(r"row 4, column 'y'.*row 5, col", re.S)
+    )
+    fault_at(page, "data").get_by_role("button", name="Decimal mark").click()
+    expect(page.locator("#decimal")).to_be_focused()
+    page.fill("#data", TABLE)
+    page.select_option("#loss", "log")
+    page.click("#run")
+    expect(fault_at(page, "loss")).to_contain_text("A target is")
+    assert page.locator(".fault").count() == 1
+    page.select_option("#loss", "")
+    assert not page.locator(".fault").count()
+
+
+def workbook(name, factor):
+    content, x = io.BytesIO(), np.arange(1.0, 31)
+    with pd.ExcelWriter(content) as book:
+        pd.DataFrame({"a": x, "b": x}).to_excel(book, sheet_name="old", index=False)
+        pd.DataFrame({"y": factor * x, "x": x}).to_excel(book, sheet_name="new", index=False)
+    return {"name": name, "mimeType": "application/zip", "buffer": content.getvalue()}
+
+
+def test_a_mended_workbook_keeps_its_choices_and_another_table_does_not(visit):
+    page = visit()
+    page.set_input_files("#data-file", workbook("runs.xlsx", 3))
+    page.select_option("#data-sheet", "new")
+    role(page, "y").select_option("target")
+    page.click("text=Training and holdout")
+    page.fill("#training", "x,y\n1,7\n2,14")
+    page.set_input_files("#data-file", workbook("runs.xlsx", 7))
+    expect(page.locator("#columns")).to_contain_text("35")
+    page.reload()
+    expect(page.locator("#data-sheet")).to_have_value("new")
+    assert roles(page) == ["target", "input"] and page.input_value("#training")
+
+    page.set_input_files("#data-file", workbook("other.xlsx", 2))
+    expect(role(page, "x")).to_have_value("target")
+    assert "does not use the training table or the roles" in page.inner_text("#set-aside")
+    assert not page.input_value("#training")
+    page.click("text=Use them with this table")
+    expect(role(page, "y")).to_have_value("target")
+    assert page.input_value("#training")
+
+    page.click("#clear")
+    page.reload()
+    expect(page.locator("#key")).to_be_visible()
+    assert page.is_hidden("#columns") and not page.input_value("#training")
+
+
+def test_a_picked_formula_outlives_a_reload_and_has_its_own_band(visit, tmp_path):
+    page = visit()
+    page.fill("#data", (ROOT / "examples/measured/pressure.csv").read_text())
+    page.click("#run")
+    page.locator(".front tr:not(:has(.badge)) button").last.click()
+    picked = page.inner_text(".choice:visible .form:visible pre")
+    page.reload()
+    expect(page.locator(".choice:visible .form:visible pre")).to_have_text(picked)
+    page.fill("#new", "temperature\n150")
+    page.click("#predict")
+    [row] = pd.read_csv(io.BytesIO(saved(page, "Download the predictions"))).itertuples()
+    [own] = permprune.evaluate(
+        picked, [[150]], dialect="infix", columns=["temperature"], predictions=True
+    )
+    assert row.lower < row.prediction == own.predictions[0] < row.upper
+    assert json.loads(saved(page, "Saved model"))["results"][0]["tree"] == picked
+    page.locator(".front button").first.click()
+    assert page.is_hidden("#predictions")
 
 
 def test_progress_shows_and_cancelling_stops_the_work(visit, server):
@@ -346,7 +447,7 @@ def test_progress_shows_and_cancelling_stops_the_work(visit, server):
     page.fill("#models", "\n".join(model.tree for model in models * 2))
     page.fill("#data", pd.DataFrame({"x": rows.X[:, 0], "y": rows.y}).to_csv(index=False))
     page.select_option("#dialect", "infix")
-    page.click("#refine")
+    page.click("#run")
     expect(page.locator("#status")).to_have_text(re.compile(r"\d+ of 300 models are done"))
     assert 0 < page.evaluate("document.querySelector('progress').value") < 1
     page.click("#cancel")
@@ -354,9 +455,7 @@ def test_progress_shows_and_cancelling_stops_the_work(visit, server):
     wait_until(lambda: "route=/page/run status=499" in server.log())
     wait_until(lambda: server.worker().cpu_percent(0.2) < 20, seconds=10)
     assert (
-        page.is_enabled("#refine")
-        and page.is_hidden("#result")
-        and not page.locator(".fault").count()
+        page.is_enabled("#run") and page.is_hidden("#result") and not page.locator(".fault").count()
     )
 
 

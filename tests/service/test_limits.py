@@ -199,7 +199,7 @@ def test_refining_counts_its_effort_and_its_training_rows(usual, small):
 
 def test_the_rows_of_the_front_page_s_files_count(small):
     files = {"data": "x,y\n" + "1,2\n" * 200, "models": "-" * 49 + "x"}
-    form = {"action": "prune", "dialect": "infix"}
+    form = {"action": "run", "call": "prune", "dialect": "infix"}
     for name, text in files.items():
         form[name] = {"name": name, "content": base64.b64encode(text.encode()).decode()}
     assert_refused(small.http.post("/page/run", json=form), "tree_cells")

@@ -6,10 +6,10 @@ from permprune_service.admission import ROUTES
 
 PAGE_ROUTE = "page"
 
-# Each button's options. The report has every form, and the page takes no predictions to check.
+# Each call's options. The report has every form, and the page takes no predictions to check.
 OPTIONS = {
-    button: options_of(
-        ROUTES[button], without=("outputs", "explain", "expected_tolerance", *COLUMN_LISTS)
+    call: options_of(
+        ROUTES[call], without=("outputs", "explain", "expected_tolerance", *COLUMN_LISTS)
     )
-    for button in ("refine", "prune", "fit")
+    for call in ("refine", "prune", "fit")
 }

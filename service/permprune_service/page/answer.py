@@ -11,7 +11,9 @@ from typing import Any
 from permprune._errors import Fault
 from permprune._report import rendered
 from permprune._requests import JudgedRequest
+from permprune_core.text.forms.program import columns_read
 from permprune_files.models import ModelFile, models_text
+from permprune_files.saved import saved_fields
 
 # The user's text stays in request.json, so none of it can become code. The page fills in the rest.
 _CURL = """\
@@ -33,24 +35,28 @@ _CONTROLS = {
     "--header or --no-header": f"a value for “First row” {_MORE}",
     "--no-header": f"“First row” {_MORE}",
     "--header": f"“First row” {_MORE}",
-    "--sigma": "“Error bars”",
+    "Name the target with --target": "Pick the role “Target” above its column",
+    "give it to --sigma": "give it the role “Error bars”",
+    "give it to --target": "give it the role “Target”",
+    "give it to --ignore": "give it the role “Unused”",
+    "name it in `categorical`": "give it the role “Category”",
+    "If it is an input, rename it.": "If it is an input, give it the role “Input”.",
     "--target": "“Target”",
-    "--ignore": f"“Columns to leave out” {_MORE}",
     "--delimiter": f"“Separator” {_MORE}",
     "--decimal": f"“Decimal mark” {_MORE}",
     "--encoding": f"“Encoding” {_MORE}",
     "give --sheet": "pick the “Sheet” under that table",
-    "either --group or --blocks": "either “Groups” or “Rows in each block”",
+    "either --group or --blocks": "either the role “Group” or “Rows in each block”",
     "`first_index` (--first-index)": f"“The first variable is” {_MORE}",
     "`operators`": f"“Your own operators” {_MORE}",
     "`constants`": f"“Named constants” {_MORE}",
     "`parameters` (--parameters)": f"“Starts and bounds” {_MORE}",
     "`parameters`": f"“Starts and bounds” {_MORE}",
     "use the loss `relative`": "set “Loss” to the relative error",
-    "or give `sigma`": "or pick the column of “Error bars”",
+    "or give `sigma`": "or give a column the role “Error bars”",
     "`sigma` is too small": "the error bars are too small",
-    "leave out `sample_weight`": f"set “Row weights” {_MORE} to None",
-    "Use `prune`": "Press Prune",
+    "leave out `sample_weight`": "give no column the role “Weight”",
+    "Use `prune`": "Set “What to do” to Prune",
     "`choose`": "“Refining a model gives”",
     "`linear_scaling` (--linear-scaling)": f"“Linear scaling” {_MORE}",
     ", with no names in `columns`": ", without names",
@@ -61,16 +67,17 @@ _PARTS = {
     "y": "The target",
     "X": "The inputs",
     "sigma": "Error bars",
-    "sample_weight": "Row weights",
+    "sample_weight": "The weights",
 }
 _PHRASE = re.compile("|".join(map(re.escape, _CONTROLS)))
+_TARGET = re.compile(r"^y: position \d+ holds")
 _JSON_EXAMPLES = re.compile(r'as in \{"my_log".*?\}\}')
 
 
 def write_answer(
     request: JudgedRequest, models: ModelFile, notes: list[str], response: Any
 ) -> bytes:
-    route, results = request.CALL, list(map(_reworded, response.results))
+    route, results = request.CALL, response.results
     other_rows = "".join(
         f'del request["{name}"]["columns"]\n'
         for name in ("training", "holdout")
@@ -78,8 +85,15 @@ def write_answer(
     )
     answer = {
         "notes": list(map(_in_page_words, notes)),
-        "errors": [[n, each.error.message] for n, each in enumerate(results, 1) if each.error],
-        "report": rendered(results),
+        "errors": [
+            [n, _in_page_words(each.error.message)]
+            for n, each in enumerate(results, 1)
+            if each.error
+        ],
+        "report": rendered(results, wording=_in_page_words),
+        "saved": saved_fields(request, response),
+        "figure": {"target": request._target, "missing_rows": request._missing_rows},
+        "inputs": list(map(_columns_read, results)),
         "models": _models_file(models, results),
         "request": request.model_dump_json(exclude_unset=True),
         "curl": _CURL.format(route=route),
@@ -88,13 +102,14 @@ def write_answer(
     return json.dumps(answer).encode()
 
 
-def _reworded(result: Any) -> Any:
-    """Returns a copy of a result whose messages speak of the page's controls."""
-    error, *warnings = (
-        each and each.model_copy(update={"message": _in_page_words(each.message)})
-        for each in (result.error, *result.warnings)
-    )
-    return result.model_copy(update={"error": error, "warnings": warnings})
+def _columns_read(result: Any) -> list[str]:
+    """Returns the names that new rows need, whichever of the result's formulas is picked."""
+    if result.error:
+        return []
+    model = result._model
+    read = (columns_read(each, model.scope) for each in (model.trees.after, *model.trees.front))
+    columns = range(model.scope.width) if model.scope.read_by_position else set().union(*read)
+    return list(map(model.scope.shown_name, sorted(columns)))
 
 
 def _models_file(models: ModelFile, results: list[Any]) -> dict[str, Any]:
@@ -136,5 +151,9 @@ def reword_fault(fault: Fault) -> Fault:
         message = "Enter a whole number from 1 up, such as 30."
     if inside and isinstance(inside[0], str):
         message = f"{inside[0]}: {message}"
+    if fault.loc[1:3] == ["data", "y"] and " loss needs " in message:
+        return fault.model_copy(
+            update={"loc": ["body", "loss"], "msg": _TARGET.sub("A target is", message)}
+        )
     part, colon, problem = message.partition(": ")
     return fault.model_copy(update={"msg": _PARTS.get(part, part) + colon + problem})

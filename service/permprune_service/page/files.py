@@ -9,6 +9,7 @@ from jinja2 import Template
 from starlette.responses import RedirectResponse
 
 from permprune._report import asset
+from permprune_core.laws.catalogue import forms_of, standard_laws
 from permprune_files.options import LOSS_TITLES, options_of
 from permprune_files.roles import StatedRoles
 from permprune_files.sheet import Conventions
@@ -59,15 +60,16 @@ def _content(name: str) -> bytes | str:
 
 
 def _with_controls(template: str) -> str:
-    """Fills the front page with a control for each option, and for each role of a column."""
-    roles = options_of(StatedRoles)
+    """Fills the front page with a control for each option, and with the known laws."""
     conventions = options_of(Conventions, without=["sheet"])  # each table has its own
-    unplaced = OPTIONS["fit"] | OPTIONS["prune"] | OPTIONS["refine"] | roles | conventions
-    values = {"unplaced": unplaced, "roles": roles, "only_for": _only_for, "losses": LOSS_TITLES}
+    unplaced = OPTIONS["fit"] | OPTIONS["prune"] | OPTIONS["refine"] | conventions
+    unplaced["blocks"] = options_of(StatedRoles)["blocks"]
+    laws = {name: forms_of(name, text)[0] for name, text in standard_laws().items()}
+    values = {"unplaced": unplaced, "laws": laws, "only_for": _only_for, "losses": LOSS_TITLES}
     return Template(template, autoescape=True).render(values)
 
 
 def _only_for(name: str) -> str:
-    """Words which buttons heed an option, unless they all do."""
-    buttons = [button.capitalize() for button, options in OPTIONS.items() if name in options]
-    return f" For {' and '.join(buttons)}." if 0 < len(buttons) < len(OPTIONS) else ""
+    """Words which calls heed an option, unless they all do."""
+    calls = [call.capitalize() for call, options in OPTIONS.items() if name in options]
+    return f" For {' and '.join(calls)}." if 0 < len(calls) < len(OPTIONS) else ""

@@ -1,18 +1,14 @@
-// Gathers the form, sends it, and keeps its lists of columns and sheets up to date.
+// Gathers the form, sends it, and has the service describe its tables.
 
-import { isFilled, isText, showFault, showPreview, showSheets, sizeOf, uploadOf } from "./inputs.js";
+import { picks, showColumns } from "./columns.js";
+import { $, isFilled, isText, showFault, showPreview, showSheets, sizeOf, uploadOf } from "./inputs.js";
 import { call, key } from "./service.js";
 
-export const $ = (id) => document.getElementById(id);
-export const TABLES = ["data", "training", "holdout"];
-export const UPLOADS = [...TABLES, "models"];
+export const TABLES = ["data", "training", "holdout", "new"];
+export const UPLOADS = ["data", "training", "holdout", "models"];
 export const LAYOUT = ["header", "delimiter", "decimal", "encoding"];
-const CONTROLS = [...$("form").querySelectorAll("[name]")];
-const NEEDED = {
-  data: "Paste a table, or choose a file.",
-  models: "Prune and Fit need a model or a formula. With only a table, press Find a formula.",
-  dialect: "Pick the tool that wrote the models. The same name means different things in each.",
-};
+export const CONTROLS = [...$("form").querySelectorAll("[name]")];
+export const UNREACHABLE = "The service could not be reached. Check that it is running, and try again.";
 
 let limits = {};
 const listings = {}; // an AbortController for each table
@@ -34,7 +30,7 @@ async function faultsOf(reply) {
   for (const { loc, msg } of detail ?? [{ loc: [], msg: `The service answered ${reply.status}.` }]) {
     const field = loc[1] === "trees" ? "models" : loc[1];
     const id = UPLOADS.includes(field) ? field : CONTROLS.find(({ name }) => name === field)?.id;
-    messages[id ?? "refine"] ??= msg;
+    messages[id ?? "run"] ??= msg;
   }
   return new Faults(messages);
 }
@@ -54,6 +50,12 @@ async function filled(uploads, controls) {
   return form;
 }
 
+// A form in which any one table stands as `data`.
+export async function alone(id) {
+  const { [id]: data, ...layout } = await filled([id], LAYOUT.map($));
+  return { data, ...layout };
+}
+
 export async function send(form, signal, headers) {
   const reply = await call("page/run", { method: "POST", body: JSON.stringify(form), signal, headers });
   if (!reply.ok) throw await faultsOf(reply);
@@ -68,41 +70,31 @@ function margin() {
   return text && String(Number(text) / 100);
 }
 
-export async function gathered(action) {
-  const needed = ["data"];
-  if (action !== "refine") needed.push("models");
-  if (action !== "fit" && isFilled($("models"))) needed.push("dialect");
-  const missing = needed.filter((id) => !isFilled($(id)));
-  if (missing.length) throw new Faults(Object.fromEntries(missing.map((id) => [id, NEEDED[id]])));
-  const ignore = [...$("ignore").selectedOptions].map((option) => option.value);
-  return { ...(await filled(UPLOADS, CONTROLS)), action, ignore, margin: margin() };
+export async function gathered() {
+  if (!isFilled($("data"))) throw new Faults({ data: "Paste a table, or choose a file." });
+  return { ...(await filled(UPLOADS, CONTROLS)), action: "run", roles: Object.fromEntries(picks), margin: margin() };
 }
 
-function showColumns(columns) {
-  for (const select of document.querySelectorAll("[data-columns]")) {
-    const picked = [...select.selectedOptions].map((option) => option.value);
-    // A choice outlives its column, so that another is never used without a word.
-    const names = [...new Set([...columns, ...picked])].filter(Boolean);
-    const options = names.map((name) => new Option(name, name, false, picked.includes(name)));
-    select.replaceChildren(...select.querySelectorAll("[value='']"), ...options);
-  }
-}
-
+// Shows what the service makes of a table, and returns the name of the call that a run would make.
 export async function describe(id) {
   listings[id]?.abort();
   const { signal } = (listings[id] = new AbortController());
   const box = $(id);
-  if (id !== "data" && isText(box)) return;
+  if (id === "data" && !isFilled(box)) showColumns({});
+  if (!isFilled(box) || (id !== "data" && isText(box))) return;
   try {
-    const { [id]: data, ...layout } = await filled([id], LAYOUT.map($));
-    const found = data ? await send({ action: "columns", data, ...layout }, signal) : { columns: [] };
-    if (id === "data") showColumns(found.columns);
-    if (isText(box)) return;
+    const others = CONTROLS.filter(({ name }) => !["margin", "blocks"].includes(name));
+    const form = id === "data" ? { ...(await filled(["data", "models"], others)), roles: Object.fromEntries(picks) } : await alone(id);
+    const found = await send({ ...form, action: "columns" }, signal);
     showSheets(box, found.sheets);
-    showPreview(box, found.preview.map((cells) => cells.join("\t")).join("\n"));
+    if (id === "data") showColumns(found);
+    else showPreview(box, [found.columns, ...(found.preview ?? [])].map((cells) => cells.join("\t")).join("\n"));
+    if (found.fault && (id === "data" || !found.columns.length)) showFault(box, found.fault);
+    return found.call;
   } catch (error) {
-    // A table that is still being typed is not yet at fault, and running it would say the rest.
     const message = error.messages?.data ?? error.messages?.[id];
+    if (message && id === "data") showColumns({});
+    // A table that is still being typed is not yet at fault, and running it would say the rest.
     if (message && document.activeElement !== box) showFault(box, message);
   }
 }

@@ -1,9 +1,13 @@
 // The fields that take either typed text or a file, and the faults that are shown beside fields.
 
+import { keep } from "./memory.js";
+
+export const $ = (id) => document.getElementById(id);
+export const sheets = {}; // the title that was picked, by the field's id. It outlives a mended file
 const files = new Map(); // by the field's id
 const TEXT_FILE = /\.(txt|csv|tsv|jsonl?|arff|dat|stat)$/i;
 
-function element(tag, properties, ...children) {
+export function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
   made.append(...children);
   return made;
@@ -15,6 +19,7 @@ export async function attach(box, file) {
   const [name, remove, preview] = [".file", ".remove", ".preview"].map((part) => field.querySelector(part));
   if (file) files.set(box.id, file);
   else files.delete(box.id);
+  keep(`file ${box.id}`, file);
   box.hidden = Boolean(file);
   remove.hidden = !file;
   preview.hidden = true;
@@ -32,9 +37,8 @@ export function showPreview(box, text) {
 }
 
 export function showSheets(box, titles) {
-  const select = document.getElementById(`${box.id}-sheet`);
-  const picked = select.value;
-  select.replaceChildren(...titles.map((title) => new Option(title, title, false, title === picked)));
+  const select = $(`${box.id}-sheet`);
+  select.replaceChildren(...titles.map((title) => new Option(title, title, false, title === sheets[box.id])));
   select.parentElement.hidden = titles.length < 2;
 }
 
@@ -45,9 +49,9 @@ export function makeUpload(box) {
   const choose = element("button", { type: "button", ariaLabel: `Choose a file: ${title}` }, "Choose a file");
   const remove = element("button", { type: "button", className: "remove", ariaLabel: `Remove the file: ${title}`, hidden: true }, "Remove");
   const name = element("span", { className: "file" }, "or drop one here");
-  const sheets = element("select", { id: `${box.id}-sheet`, ariaLabel: `Sheet: ${title}` });
+  const sheet = element("select", { id: `${box.id}-sheet`, ariaLabel: `Sheet: ${title}`, onchange: () => (sheets[box.id] = sheet.value) });
   box.spellcheck = false;
-  box.after(element("pre", { className: "preview", hidden: true }), element("label", { className: "sheet", hidden: true }, "Sheet", sheets), element("p", { className: "buttons" }, picker, choose, name, remove));
+  box.after(element("pre", { className: "preview", hidden: true }), element("label", { className: "sheet", hidden: true }, "Sheet", sheet), element("p", { className: "buttons" }, picker, choose, name, remove));
 
   choose.onclick = () => picker.click();
   remove.onclick = () => {
@@ -74,7 +78,7 @@ export const isFilled = (box) => files.has(box.id) || box.value.trim() !== "";
 // Reads a field as the service takes it. Rejects if the file has changed on disk since it was chosen.
 export function uploadOf(box) {
   const file = files.get(box.id);
-  const sheet = document.getElementById(`${box.id}-sheet`).value || null;
+  const sheet = sheets[box.id] ?? null;
   return new Promise((resolve, reject) => {
     const reader = new FileReader();
     reader.onerror = () => reject(reader.error);
@@ -91,17 +95,25 @@ export function clearFaults(within) {
   }
 }
 
+function reveal(control) {
+  for (let part; (part = control.closest(".field").closest("[hidden]")); ) part.hidden = false;
+  control.closest("details")?.setAttribute("open", "");
+}
+
+// Sets the names of options as code, and makes the name of a control lead to it.
+function marked(part) {
+  if (/^`.+`$/.test(part)) return element("code", {}, part.slice(1, -1));
+  const { control } = [...document.querySelectorAll("label")].find((label) => part.startsWith("“") && label.textContent.startsWith(part.slice(1, -1))) ?? {};
+  return control ? element("button", { type: "button", onclick: () => (reveal(control), control.focus()) }, part) : part;
+}
+
 // Shows a message beside a control, and returns the element to move the focus to.
 export function showFault(control, message) {
   const field = control.closest(".field");
   clearFaults(field);
-  const fault = element("p", { className: "fault", id: `${control.id}-fault`, role: "alert" });
-  const parts = message.split("`"); // around the names of options
-  if (parts.length % 2) fault.append(...parts.map((part, at) => (at % 2 ? element("code", {}, part) : part)));
-  else fault.append(message);
+  const fault = element("p", { className: "fault", id: `${control.id}-fault`, role: "alert" }, ...message.split(/(`[^`]+`|“[^”]+”)/).map(marked));
   field.append(fault);
-  for (let part; (part = field.closest("[hidden]")); ) part.hidden = false;
-  field.closest("details")?.setAttribute("open", "");
+  reveal(control);
   control.setAttribute("aria-invalid", "true");
   control.setAttribute("aria-describedby", fault.id);
   return control.hidden ? field.querySelector("button") : control;

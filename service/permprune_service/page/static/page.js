@@ -1,31 +1,43 @@
 // The front page: what its buttons do, and what follows from a change to its fields.
 
-import { $, LAYOUT, TABLES, UPLOADS, describe, gathered, readLimits, send } from "./form.js";
-import { attach, clearFaults, fileOf, isFilled, makeUpload, showFault } from "./inputs.js";
-import { show } from "./result.js";
+import { lawLine, picks } from "./columns.js";
+import { CONTROLS, LAYOUT, TABLES, UNREACHABLE, UPLOADS, describe, gathered, readLimits, send } from "./form.js";
+import { $, attach, clearFaults, fileOf, isFilled, makeUpload, sheets, showFault } from "./inputs.js";
+import { keep, newId, recall } from "./memory.js";
+import { forgetTable, noteTable } from "./replacing.js";
+import { dropPredictions, show, showPredictions } from "./result.js";
 import { call, key } from "./service.js";
 
 const EXAMPLE = { models: "operon.txt", data: "validation.csv", training: "training.csv" };
-const ACTIONS = { refine: "Refining…", prune: "Pruning…", fit: "Fitting…" };
+const TITLES = { refine: "Refine", prune: "Prune", fit: "Fit" };
+const BOXES = [...UPLOADS, "new"];
+const PANELS = ["other-tables", "more", "advanced"];
 
-const examples = new WeakSet(); // files
 const pauses = {}; // a timer for each table
 let running; // an AbortController
 let changes = 0;
+let isRestoring = false;
 
-// The pressed button keeps the focus, so that a second Enter does nothing.
+const isExample = (id) => fileOf($(id))?.lastModified === 1; // a mark that outlives a reload
+
+function keepForm() {
+  const values = [...CONTROLS, ...BOXES.map($)].map(({ id, value }) => [id, value]);
+  const open = PANELS.filter((id) => $(id).open);
+  if (!isRestoring) keep("form", { values, open, sheets, picks: [...picks], isOld: !$("earlier").hidden });
+}
+
+// The button keeps the focus, so that a second Enter does nothing.
 function showRunning(isRunning) {
-  for (const id of Object.keys(ACTIONS)) $(id).ariaDisabled = isRunning;
-  $("example").disabled = isRunning;
+  $("run").ariaDisabled = $("example").disabled = isRunning;
   $("cancel").hidden = $("progress").hidden = !isRunning;
   $("progress").removeAttribute("value");
 }
 
 function showWhatApplies() {
-  const hasModels = isFilled($("models"));
-  $("about-models").hidden = !hasModels;
-  $("refine").textContent = hasModels ? "Refine" : "Find a formula";
-  $("about-data").hidden = !isFilled($("data"));
+  const others = ["training", "holdout"].filter((id) => isFilled($(id))).map((id) => fileOf($(id))?.name ?? `${id} rows`);
+  $("other-tables").querySelector("summary span").textContent = `(${others.length ? `in use: ${others.join(", ")}` : "optional"})`;
+  $("about-models").hidden = !isFilled($("models"));
+  if (!isFilled($("models"))) $("run").textContent = "Find a formula";
 }
 
 async function follow(id, signal) {
@@ -40,17 +52,17 @@ async function follow(id, signal) {
   }
 }
 
-async function run(button) {
-  const id = crypto.getRandomValues(new Uint32Array(4)).join("-");
+async function run() {
+  const id = newId();
   const { signal } = (running = new AbortController());
   const changesBefore = changes;
-  let focus = button;
-  clearFaults($("form"));
+  let focus = $("run");
+  clearFaults(document);
   showRunning(true);
   $("earlier").hidden = false;
-  $("status").textContent = isFilled($("models")) ? ACTIONS[button.value] : "Searching…";
+  $("status").textContent = isFilled($("models")) ? "Working…" : "Searching…";
   try {
-    const form = await gathered(button.value);
+    const form = await gathered();
     follow(id, signal);
     const answer = await send(form, signal, { "X-Request-ID": id });
     show(answer);
@@ -59,12 +71,12 @@ async function run(button) {
     $("status").textContent = "Done.";
   } catch (error) {
     $("status").textContent = signal.aborted ? "Cancelled." : "";
-    const messages = error.messages ?? { refine: "The service could not be reached. Check that it is running, and try again." };
-    if (!signal.aborted) [focus] = Object.entries(messages).map(([field, message]) => showFault($(field), message));
+    if (!signal.aborted) [focus] = Object.entries(error.messages ?? { run: UNREACHABLE }).map(([field, message]) => showFault($(field), message));
   }
   running.abort();
   running = null;
   showRunning(false);
+  keepForm();
   focus.focus({ preventScroll: true });
   focus.scrollIntoView({ block: focus === $("result") ? "start" : "center" });
 }
@@ -72,57 +84,70 @@ async function run(button) {
 function showModelErrors(errors) {
   const lines = errors.slice(0, 3).map(([number, message]) => `Model ${number}: ${message}`);
   if (errors.length > 3) lines.push(`The report has ${errors.length - 3} more.`);
+  if (!$("dialect").value) lines.push("If a tool wrote the models, pick it under “Dialect”.");
   return showFault($("models"), lines.join("\n"));
 }
 
 async function loadExample() {
   const files = {};
-  for (const [id, name] of Object.entries(EXAMPLE)) {
-    files[id] = new File([await (await fetch(`page/${name}`)).blob()], name);
-    examples.add(files[id]);
-  }
+  for (const [id, name] of Object.entries(EXAMPLE)) files[id] = new File([await (await fetch(`page/${name}`)).blob()], name, { lastModified: 1 });
+  forgetTable();
+  for (const id of ["loss", "call", "is_trained_on"]) $(id).value = "";
   for (const id of UPLOADS) await attach($(id), files[id]);
-  $("training").closest("details").open = true;
-  for (const select of $("form").querySelectorAll("[data-columns], #loss, #is_trained_on")) select.value = "";
   $("dialect").value = "operon";
-  clearFaults($("form"));
+  $("other-tables").open = true;
+  keepForm();
+  clearFaults(document);
+  $("run").textContent = TITLES.refine;
   $("status").textContent = "These are two of Operon's models of Coulomb's law. Press Refine.";
-  $("refine").focus();
+  $("run").focus();
 }
 
 // The example's models and training rows are of no use with another table.
 function dropTheExample() {
-  if (examples.has(fileOf($("models")))) $("dialect").value = "";
-  for (const id of UPLOADS.filter((id) => examples.has(fileOf($(id))))) attach($(id), null);
+  if (isExample("models")) $("dialect").value = "";
+  for (const id of UPLOADS.filter(isExample)) attach($(id), null);
 }
 
 function clear() {
   running?.abort();
+  forgetTable();
   $("form").reset();
+  $("new").value = "";
   $("key").value = key.get();
-  for (const id of UPLOADS) attach($(id), null);
-  clearFaults($("form"));
+  for (const id of BOXES) {
+    delete sheets[id];
+    attach($(id), null);
+  }
   $("status").textContent = "";
-  $("result").hidden = true;
+  show(null);
+}
+
+function addLaw() {
+  const line = lawLine($("law").selectedOptions[0]);
+  $("law").value = $("call").value = $("dialect").value = "";
+  $("models").value = `${$("models").value.trim()}\n${line}`.trim();
+  attach($("models"), null);
 }
 
 function describeSoon(id) {
-  clearFaults($(id).closest(".field"));
   clearTimeout(pauses[id]);
-  pauses[id] = setTimeout(() => describe(id), 300);
+  pauses[id] = setTimeout(async () => {
+    const before = changes;
+    const name = await describe(id);
+    if (id === "data" && before === changes && isFilled($("models"))) $("run").textContent = TITLES[name ?? $("call").value] ?? "Run";
+  }, 300);
 }
 
-for (const id of UPLOADS) makeUpload($(id));
-$("key").value = key.get();
-$("example").onclick = () => loadExample().catch(() => showFault($("refine"), "The service could not be reached."));
-$("clear").onclick = () => clear();
-$("cancel").onclick = () => running?.abort();
-$("form").onsubmit = (event) => {
-  event.preventDefault();
-  if (!running) run(event.submitter ?? $("refine"));
-};
-$("form").oninput = ({ target }) => {
+function onInput({ target }) {
+  if (target.id === "law") return target.value && addLaw();
+  if (target.id === "subject" || target.type === "file" || target.closest("#report")) return;
   clearFaults(target.closest(".field"));
+  if (target.id.startsWith("new")) {
+    if (!isRestoring) dropPredictions();
+    describeSoon("new");
+    return keepForm();
+  }
   if (target.id === "key") {
     key.set(target.value);
     clearTimeout(pauses.key);
@@ -132,16 +157,48 @@ $("form").oninput = ({ target }) => {
     $("earlier").hidden = false;
     if (!running) $("status").textContent = "";
   }
-  if (target.id === "data" && !examples.has(fileOf(target))) dropTheExample();
+  // Any change may mend what these say, and the next description or run says what is left.
+  for (const id of [...UPLOADS, "run", "dialect", "loss"]) clearFaults($(id).closest(".field"));
+  if (target.id === "data" && !isRestoring) {
+    if (!isExample("data")) dropTheExample();
+    noteTable();
+  }
   const isAboutAll = ["key", ...LAYOUT].includes(target.id);
-  for (const id of TABLES) if (isAboutAll || [id, `${id}-sheet`].includes(target.id)) describeSoon(id);
+  for (const id of TABLES) if (isAboutAll || id === "data" || target.id.startsWith(id)) describeSoon(id);
   showWhatApplies();
+  keepForm();
+}
+
+async function restore() {
+  const kept = await recall();
+  if (!kept.form) return;
+  isRestoring = true;
+  for (const [id, value] of kept.form.values) if ($(id)) $(id).value = value;
+  for (const id of kept.form.open) $(id).open = true;
+  for (const [name, role] of kept.form.picks) picks.set(name, role);
+  Object.assign(sheets, kept.form.sheets);
+  for (const id of BOXES) attach($(id), kept[`file ${id}`]);
+  noteTable();
+  if (kept.answer && kept.picks) show(kept.answer, kept.picks);
+  showPredictions(kept.predictions);
+  $("earlier").hidden = !kept.form.isOld;
+  isRestoring = false;
+}
+
+for (const id of BOXES) makeUpload($(id));
+$("key").value = key.get();
+$("example").onclick = () => loadExample().catch(() => showFault($("run"), UNREACHABLE));
+$("clear").onclick = clear;
+$("cancel").onclick = () => running?.abort();
+$("form").onsubmit = (event) => {
+  event.preventDefault();
+  if (!running) run();
 };
+$("form").addEventListener("toggle", keepForm, true);
+for (const name of ["input", "change"]) addEventListener(name, (event) => event.target.matches("select") === (name === "change") && onInput(event));
 // A file that is dropped beside a field would otherwise take the page's place.
 for (const name of ["dragover", "drop"]) {
   addEventListener(name, (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
 }
-addEventListener("pageshow", () => {
-  showWhatApplies(); // a browser may have filled the fields in again
-  Promise.allSettled([readLimits(), describe("data")]);
-});
+readLimits().catch(() => {});
+restore();
