@@ -27,6 +27,7 @@ ON_REQUEST = (
     "pruning_in_runs",
     "deap_recipe",
     "clients",
+    "reports",
     "operon_speed",
     "estimators",
     "gp_tables",

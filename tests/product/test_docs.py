@@ -36,12 +36,12 @@ PAGES = [path.relative_to(ROOT).as_posix() for path in sorted(ROOT.glob("docs/*.
 
 @pytest.mark.parametrize("name", [name for name in ["README.md", *PAGES] if blocks(name, "python")])
 @pytest.mark.slow
-def test_python_examples(name):
+def test_python_examples(name, tmp_path):
     runnable = [
         code for code in blocks(name, "python") if "pyoperon" not in code or find_spec("pyoperon")
     ]
     run = subprocess.run(
-        [sys.executable, "-c", "\n".join(runnable)], capture_output=True, text=True
+        [sys.executable, "-c", "\n".join(runnable)], capture_output=True, text=True, cwd=tmp_path
     )
     assert run.returncode == 0 and run.stdout, run.stderr
 
@@ -55,11 +55,35 @@ def test_the_curl_example(url):
     assert '"tree":"mul(X0, X0)"' in answer
 
 
-def test_the_first_screen(monkeypatch):
-    monkeypatch.chdir(ROOT)
+@pytest.fixture
+def beside_the_examples(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+
+
+def test_the_first_screen(beside_the_examples, url):
     commands, [printed] = blocks("README.md", "sh")[0], blocks("README.md", "text")
-    for command, line in zip(commands.splitlines()[1:], printed.splitlines(), strict=True):
+    _, serve, *commands = commands.replace("http://127.0.0.1:8000", url).splitlines()
+    for command, line in zip(commands, printed.splitlines(), strict=True):
         assert line in CliRunner().invoke(app, shlex.split(command)[1:]).stdout
+    assert serve == "permprune serve &" and Path("mercury.pdf").read_bytes().startswith(b"%PDF")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        name
+        for name in PAGES
+        if "\npermprune " in "".join(f"\n{each}" for each in blocks(name, "sh"))
+    ],
+)
+@pytest.mark.slow
+def test_command_examples(name, beside_the_examples):
+    """A server does not end and a whole study takes hours, so only their flags are checked."""
+    for line in re.findall(r"(?m)^permprune (.*)", "".join(blocks(name, "sh"))):
+        is_long = line.startswith(("serve", "study")) and "trial" not in line
+        run = CliRunner().invoke(app, shlex.split(line, comments=True) + ["--help"] * is_long)
+        assert run.exit_code == 0, (line, run.output)
 
 
 def test_every_link_leads_somewhere():

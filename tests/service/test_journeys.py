@@ -103,10 +103,9 @@ def visitor(request, tmp_path_factory):
 def with_a_category(visitor):
     assert visitor.roles() == ["unused", "input", "target", "category"]
     visitor.pick("#law", "Michaelis-Menten")
-    assert visitor.find("#models").get_attribute("value") == "Michaelis-Menten(conc)"
-    visitor.find("#models").send_keys("\nMichaelis-Menten(conc, Vmax[state])")
     table = pd.read_csv(TABLES / "puromycin.csv")
     formulas = ["Michaelis-Menten(conc)", "Michaelis-Menten(conc, Vmax[state])"]
+    assert visitor.find("#models").get_attribute("value").splitlines() == formulas
     return permprune.fit(formulas, table[["conc", "state"]], table.rate)[1], "state = untreated"
 
 

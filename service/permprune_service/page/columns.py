@@ -1,5 +1,6 @@
 """The role of each column of the page's table: those that were picked, and guesses for the rest."""
 
+from collections import defaultdict
 from contextlib import suppress
 from typing import Any
 
@@ -55,13 +56,7 @@ def describe(form: Form, limits: Limits) -> dict[str, Any]:
             options, found["call"] = form.options(call), call
         submission = bound(form, sheet, models, options)
         roles = submission.role_of_each(sheet)
-        names = submission.roles.features
-        scope = Scope(DIALECTS["infix"], len(names), names if sheet.has_header else None)
-        inputs = [scope.shown_name(at) for at, name in enumerate(names) if roles[name] == "input"]
-        found |= {
-            "roles": list(roles.values()),
-            "inputs": [variable_text(n, scope) for n in inputs],
-        }
+        found |= {"roles": list(roles.values()), "spelt": _spelt_by_role(submission, roles)}
         with faults_of("data"):
             if "data" not in submission.fields:
                 submission.add_rows("data", sheet)
@@ -70,3 +65,12 @@ def describe(form: Form, limits: Limits) -> dict[str, Any]:
             raise
         found["fault"] = reword_fault(error.refusal.detail[0]).msg
     return found
+
+
+def _spelt_by_role(submission: Submission, roles: dict[str, str]) -> dict[str, list[str]]:
+    """Returns the names of the inputs and of the categories, as a formula has them."""
+    own, spelt = submission.roles, defaultdict[str, list[str]](list)
+    scope = Scope(DIALECTS["infix"], len(own.features), own.features if own.has_names else None)
+    for column, name in enumerate(own.features):
+        spelt[roles[name]].append(variable_text(scope.shown_name(column), scope))
+    return spelt

@@ -6,7 +6,7 @@ const ROLES = { target: "Target", input: "Input", category: "Category", group: "
 const FOR_MANY = ["input", "category", "unused"];
 
 export const picks = new Map(); // the roles that the user chose, by column. The service guesses the rest
-let inputs = []; // as a formula spells them
+let names = {}; // of the inputs and the categories, as a formula spells them
 
 function pick(name, role) {
   for (const [other, own] of picks) if (own === role && !FOR_MANY.includes(role)) picks.delete(other);
@@ -21,7 +21,7 @@ function roleOf(name, role, at) {
   return select;
 }
 
-export function showColumns({ columns = [], roles = [], preview = [], rows = 0, inputs: spelt = [] }) {
+export function showColumns({ columns = [], roles = [], preview = [], rows = 0, spelt = {} }) {
   const focused = $("columns").contains(document.activeElement) && document.activeElement.id;
   const line = (tag, cells) => element("tr", {}, ...cells.map((cell, at) => element(tag, { className: roles[at] === "unused" ? "unused" : "" }, cell)));
   const selects = columns.map((name, at) => element("td", {}, roleOf(name, roles[at] ?? picks.get(name), at)));
@@ -29,11 +29,12 @@ export function showColumns({ columns = [], roles = [], preview = [], rows = 0, 
   $("columns").querySelector("p").textContent = `The table has ${rows.toLocaleString("en")} rows. A role is a guess until you pick one.`;
   $("columns").hidden = !columns.length;
   if (focused) $(focused)?.focus();
-  inputs = spelt;
+  names = spelt;
 }
 
-// Writes the law as a line of the models, with the table's first inputs in its brackets.
-export function lawLine({ value, dataset }) {
-  const own = inputs.slice(0, dataset.inputs);
-  return own.length ? `${value}(${own.join(", ")})` : value;
+// Writes the law for the table's first inputs. If there is a category, a rival lets its first parameter differ.
+export function lawLines({ value, dataset }) {
+  const { input = [], category = [] } = names;
+  const inputs = input.slice(0, dataset.inputs).join(", ");
+  return inputs ? [`${value}(${inputs})`, ...category.slice(0, 1).map((name) => `${value}(${inputs}, ${dataset.first}[${name}])`)] : [value];
 }

@@ -1,6 +1,6 @@
 // The front page: what its buttons do, and what follows from a change to its fields.
 
-import { lawLine, picks } from "./columns.js";
+import { lawLines, picks } from "./columns.js";
 import { CONTROLS, LAYOUT, TABLES, UNREACHABLE, UPLOADS, describe, gathered, readLimits, send } from "./form.js";
 import { $, attach, clearFaults, fileOf, isFilled, makeUpload, sheets, showFault } from "./inputs.js";
 import { keep, newId, recall } from "./memory.js";
@@ -124,9 +124,9 @@ function clear() {
 }
 
 function addLaw() {
-  const line = lawLine($("law").selectedOptions[0]);
+  const lines = lawLines($("law").selectedOptions[0]);
   $("law").value = $("call").value = $("dialect").value = "";
-  $("models").value = `${$("models").value.trim()}\n${line}`.trim();
+  $("models").value = [$("models").value.trim(), ...lines].join("\n").trim();
   attach($("models"), null);
 }
 
