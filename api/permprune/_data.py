@@ -278,11 +278,6 @@ class Data(Strict):
                 refuse("columns", f"the name {quoted(name)} is a duplicate")
         return self
 
-    @classmethod
-    def from_table(cls, table: Table) -> Self:
-        """Returns the checked data whose `table()` is this one."""
-        return cls.model_validate(table)
-
     def table(self, like: "Data | None" = None, loss: Loss | None = None) -> Table:
         """Returns the rows, with any named columns in the order of `like`'s.
 

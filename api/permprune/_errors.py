@@ -66,10 +66,6 @@ class Refusal(BaseModel):
             faults.append(Fault(loc=loc, msg=message, type=error["type"]))
         return cls(detail=faults)
 
-    @classmethod
-    def saying(cls, kind: str, message: str, *loc: str) -> "Refusal":
-        return cls(detail=[Fault(loc=list(loc), msg=message, type=kind)])
-
     def renumbered(self, first: int) -> "Refusal":
         """Numbers the trees as in the whole batch, for a part of it that starts at `first`."""
         for fault in self.detail:

@@ -23,7 +23,7 @@ def contents(table):
 @pytest.mark.parametrize("vector", [name for name in BY_ROW if name != "groups"])
 def test_a_table_loses_nothing_on_its_way_through_a_request(y, vector):
     table = Data(**GIVEN, y=y, **{vector: [1, 2, 4]}).table()
-    sent = Data.from_table(table).model_dump_json()
+    sent = Data.model_validate(table).model_dump_json()
     assert contents(Data.model_validate_json(sent).table()) == contents(table)
 
 
