@@ -15,6 +15,13 @@ class _Formulas:
     identical = staticmethod(edits.identical)
 
 
+class _Edits:
+    means = staticmethod(edits.means)
+    propose = staticmethod(edits.propose)
+    in_turn = staticmethod(edits.in_turn)
+    collapse = staticmethod(decisions.collapse)
+
+
 class _Tests:
     load = staticmethod(baseline.load)
     load_outputs = staticmethod(baseline.load_outputs)
@@ -27,4 +34,4 @@ class _Tests:
 
 def numpy_backend(tile_bytes: int = 2**26) -> Backend:
     device = f"NumPy {np.__version__} on {platform.machine()}"
-    return Backend("numpy", device, tile_bytes, _Formulas(), decisions, _Tests(), fitting, edits)
+    return Backend("numpy", device, tile_bytes, _Formulas(), decisions, _Tests(), fitting, _Edits())

@@ -45,9 +45,9 @@ def _next_nodes(batch: Batch, at: Ints, x: Floats) -> Ints:
     return links.children[first + branch]
 
 
-def collapse(evaluation: Evaluation, edits: Edits, wanted: Ints, in_turn: bool) -> Outputs:
-    batch, node = evaluation.batch, edits.node[wanted]
-    leaves = evaluation.stored[batch.tree[node]]
+def collapse(routed: Evaluation, edits: Edits, wanted: Ints, in_turn: bool) -> Outputs:
+    batch, node = routed.batch, edits.node[wanted]
+    leaves = routed.stored[batch.tree[node]]
     if in_turn:
         edit = swallowed_by(batch, edits)[leaves]
         ends = np.where(edit <= wanted[:, None], edits.node.take(edit, mode="clip"), leaves)
@@ -55,7 +55,7 @@ def collapse(evaluation: Evaluation, edits: Edits, wanted: Ints, in_turn: bool) 
         below = (batch.start[node, None] <= leaves) & (leaves <= node[:, None])
         ends = np.where(below, node[:, None], leaves)
     checkpoint()
-    matrix = _as_leaves(batch, ends, evaluation.rows.stored.target)
+    matrix = _as_leaves(batch, ends, routed.rows.stored.target)
     return Outputs(matrix, np.arange(len(node)), batch.ids_of(node))
 
 

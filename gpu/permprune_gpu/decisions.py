@@ -5,9 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from permprune_core.backend.steps import Evaluation, Outputs, Rows
-from permprune_core.pruning.decisions.reduced_error import swallowed_by
-from permprune_core.trees.arrays import Floats, Ints
-from permprune_core.trees.edits import Edits
+from permprune_core.trees.arrays import Floats
 from permprune_core.trees.losses import Metric
 from permprune_core.trees.tree import Batch
 from permprune_gpu.device import Device
@@ -29,18 +27,6 @@ class KernelDecisions:
         warps = len(batch) * device.spans(loaded.width)
         device.launch("route", warps, loaded.struct, routes, len(batch), batch.roots, matrix)
         return Evaluation(rows, batch, Outputs(matrix, np.arange(len(batch)), batch.ids), routes)
-
-    def collapse(
-        self, evaluation: Evaluation, edits: Edits, wanted: Ints, in_turn: bool
-    ) -> Outputs:
-        batch, width, count = evaluation.batch, evaluation.rows.stored.width, len(wanted)
-        trees, matrix = batch.tree[edits.node[wanted]], self.device.empty(count, width)
-        owners = swallowed_by(batch, edits) if in_turn else None
-        warps = count * self.device.spans(width)
-        self._launch(
-            "collapse", warps, evaluation, edits.node, count, wanted, trees, owners, matrix
-        )
-        return Outputs(matrix, np.arange(count), batch.ids[trees])
 
     def leaf_losses(self, evaluation: Evaluation, loss: Metric) -> Floats:
         trees = evaluation.batch.tree

@@ -42,6 +42,8 @@ LINK = _record(
 )
 NEAREST = _record(distance=_REAL, source=_INT)
 SUGGESTION = _record(mean=_REAL, closest=_INT, parent=_INT, states=(np.uint8, len(Kind)))
+# Of a decision tree: the range of its leaves' values, and its training gain over the price.
+SUBTREE = _record(least=_REAL, greatest=_REAL, excess=_REAL)
 # An edit, or else the place of a tree's outputs. With an id of -1, there is nothing to test.
 VARIANT = _record(id=_INT, place=_INT, node=_INT, source=_INT, value=_REAL)
 # The tolerance is that at the median output. A variant's summed loss must stay below the budget.
@@ -73,6 +75,7 @@ RECORDS = {
     "Link": LINK,
     "Nearest": NEAREST,
     "Suggestion": SUGGESTION,
+    "Subtree": SUBTREE,
     "Variant": VARIANT,
     "Summary": SUMMARY,
     "Tally": TALLY,

@@ -1,5 +1,7 @@
 """Seeded bloated trees, built from operators that round alike everywhere."""
 
+from itertools import chain, pairwise
+
 import numpy as np
 
 from permprune_core.trees.table import Table
@@ -35,3 +37,23 @@ def noisy_rows(rng, tree, rows):
     with np.errstate(all="ignore"):
         y = np.nan_to_num(output(tree, X), posinf=0, neginf=0)
     return Table(X, y + rng.normal(0, 0.3 * y.std() + 0.01, rows))
+
+
+def staircase(rng, low=0.0, high=1.0, depth=5):
+    """The nodes of a decision tree whose small steps in x are true, but hardly matter."""
+    middle = {"value": round((low + high) / 2, 2), "count": 2**depth * int(rng.integers(1, 40))}
+    if not depth or rng.random() < 0.05:
+        return [middle]
+    cuts = np.sort(rng.uniform(low, high, rng.choice([1, 1, 2]))).tolist()
+    ends = [low, *cuts, high]
+    parts = [staircase(rng, a, b, depth - 1) for a, b in pairwise(ends)]
+    middle["count"] = sum(part[0]["count"] for part in parts)
+    return [middle | {"split": "x", "cuts": cuts}, *chain.from_iterable(parts)]
+
+
+def staircases(count, rows, depth=5, seed=0):
+    """So many decision trees in dialect json, and noisy rows of the line that they follow."""
+    rng = np.random.default_rng(seed)
+    trees = [{"version": 1, "nodes": staircase(rng, depth=depth)} for _ in range(count)]
+    x = rng.uniform(0, 1, rows)
+    return trees, Table(x[:, None], x + rng.normal(0, 0.1, rows), None, ("x",))

@@ -30,6 +30,7 @@ from tests.engine.calls import (
     table,
 )
 from tests.engine.emulator.stand_in import StandInCuPy
+from tests.engine.random_trees import staircases
 from tests.engine.test_decision_trees import leaf, tree_of
 
 ROOT = Path(__file__).parents[2]
@@ -123,6 +124,16 @@ def test_launches_and_waits_go_by_rounds_however_many_different_trees(count):
     assert traffic["downloads"] <= rounds + 15
 
 
+@pytest.mark.parametrize("count", [1, 30])
+def test_decision_trees_are_routed_once_for_all_rounds_and_each_round_waits_once(count):
+    traffic, _ = traffic_of(*staircases(count, 700), dialect="json", permutations=1000, margin=0.03)
+    rounds = traffic["suggest_leaves"]
+    assert rounds >= 2
+    assert traffic["route"] <= 4
+    assert traffic["downloads"] <= rounds + 12
+    assert traffic["uploads"] <= 30
+
+
 def test_only_a_few_numbers_per_proposal_leave_the_device_however_many_rows():
     trees = [model.tree for model in rockett_models()[:4]]
     for rows in (20, 2000):
@@ -177,6 +188,9 @@ def small_jobs(backend):
     labelled = table(x=np.append(x, 1e-40), y=np.append(x < 1.5, True))
     results.append(prune(backend, [tree], labelled, "json", permutations=100, explain=True))
     results.append(leaf_counts(backend, [tree], labelled, "json"))
+    [steps], line = staircases(1, 70, depth=3, seed=10)
+    options = {"permutations": 100, "explain": True, "margin": 0.5, "correction": "none"}
+    results.append(prune(backend, [steps], line, "json", **options))
     return [*results, evaluate(backend, [tree], labelled, "json")]
 
 

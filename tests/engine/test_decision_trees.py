@@ -7,6 +7,7 @@ from benchmarks.corpus import library_models
 from permprune_core.trees.labels import canonical
 from permprune_core.trees.table import Table
 from tests.engine.calls import NUMPY, evaluate, leaf_counts, prune, table
+from tests.engine.random_trees import staircases
 
 MODELS = library_models("sklearn")
 
@@ -39,6 +40,17 @@ def test_every_back_end_and_tile_size_gives_the_same_bits(make_backend, rule, on
         expected = once(prune, NUMPY, *arguments, **options)
         for tile_bytes in (2**22, 200_000):  # neither is NumPy's own
             assert prune(make_backend(tile_bytes), *arguments, **options) == expected
+
+
+@pytest.mark.parametrize("explain", [False, True])
+def test_edits_that_are_tested_together_are_numpys(kernels, explain):
+    trees, rows = staircases(12, 700)
+    options = {"explain": explain, "permutations": 1000, "margin": 0.01, "correction": "by"}
+    expected = prune(NUMPY, trees, rows, "json", **options)
+    assert prune(kernels, trees, rows, "json", **options) == expected
+    if explain:
+        tested = [each for own in expected for each in own["proposals"] if each["p"] is not None]
+        assert {"applied", "rejected", "guarded", "deferred"} <= {e["decision"] for e in tested}
 
 
 @pytest.mark.parametrize("loss", [None, "log"])

@@ -15,7 +15,7 @@ from benchmarks.workloads import chain_of_terms, sum_of_sines, summed
 from permprune_core.pruning.formulas.cohort import path_steps
 from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
-from permprune_gpu import rounds
+from permprune_gpu import formula_rounds
 from permprune_native import NotBuiltError, native_backend
 from permprune_native.build import build, failures
 from permprune_native.libraries import INSTRUCTION_SETS, usable_instruction_sets
@@ -112,9 +112,9 @@ def test_estimates_along_affine_paths_change_no_result(kernels, monkeypatch, los
         y = truth["predictions"] * rng.normal(1, 0.2, 50)
         rows = table(x=x, z=z, y=y > np.quantile(y, 0.3) if loss == "zero-one" else y)
         pruning = partial(prune, kernels, [tree], rows, loss=loss, permutations=999)
-        monkeypatch.setattr(rounds, "LONG_PATH", 1)
+        monkeypatch.setattr(formula_rounds, "LONG_PATH", 1)
         estimated = pruning()
-        monkeypatch.setattr(rounds, "LONG_PATH", 10**9)
+        monkeypatch.setattr(formula_rounds, "LONG_PATH", 10**9)
         assert estimated == pruning()
 
 
@@ -127,7 +127,7 @@ def test_leaping_up_a_long_sum_gives_the_p_values_of_walking_it(kernels, monkeyp
     )
     leapt = pruning()
     assert leapt[0]["edits"] and len({each["p"] for each in leapt[0]["proposals"]}) > 100
-    monkeypatch.setattr(rounds, "LONG_PATH", 10**9)
+    monkeypatch.setattr(formula_rounds, "LONG_PATH", 10**9)
     assert leapt == pruning()
 
 

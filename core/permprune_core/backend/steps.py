@@ -35,6 +35,7 @@ RELATIVE_TOLERANCE = 1e-14
 ERROR_TOLERANCE = 1e-6
 # unless even these shares of the spread and the magnitude, which are mere rounding, are more.
 LEAST_SPREAD_TOLERANCE, EPSILON = 1e-12, 2.0**-52
+LEAF_ROUNDING = 1e-12  # a regressor's stored mean of equal leaves may be off by this share
 ALLOWANCE_CAP = 20.0  # times the median loss
 DRIFT_FACTOR = 4.0  # how much further an edit may move the output on the probes than on the rows
 HOIST_LEVELS = 64  # how far down a node looks for its closest descendant
@@ -243,7 +244,7 @@ class FormulaSteps(Protocol):
 
 
 class EditSteps(Protocol):
-    """What the plain rules, which run on the host, need to know of formulas' edits."""
+    """What the plain rules, which run on the host, need to know of edits."""
 
     def means(self, evaluation: Evaluation) -> Floats:
         """Returns each node's weighted mean, or its value if that never varies."""
@@ -257,6 +258,9 @@ class EditSteps(Protocol):
         The edits are made in place, so afterwards only `evaluation.outputs` still holds.
         """
 
+    def collapse(self, routed: Evaluation, edits: Edits, wanted: Ints, in_turn: bool) -> Outputs:
+        """Computes decision trees' outputs after each wanted edit, alone or with those before."""
+
 
 @runtime_checkable
 class RoundSteps(Protocol):
@@ -269,6 +273,17 @@ class RoundSteps(Protocol):
         ledger: Ledger,
     ) -> Batch:
         """Makes and records the very edits that the plain rules would, with no help from them."""
+
+    def prune_decisions(
+        self,
+        routed: Evaluation,
+        baseline: Baseline,
+        ruling: Ruling,
+        tile_bytes: int,
+        ledger: Ledger,
+        split_prices: Floats | None,
+    ) -> Batch:
+        """Does the same for decision trees. A split that saves over its tree's price stays."""
 
 
 class FitSteps(Protocol):
@@ -318,11 +333,6 @@ class DecisionSteps(Protocol):
     def route(self, rows: Rows, batch: Batch) -> Evaluation:
         """Sends every row down each tree."""
 
-    def collapse(
-        self, evaluation: Evaluation, edits: Edits, wanted: Ints, in_turn: bool
-    ) -> Outputs:
-        """Computes the outputs after each wanted edit, alone or on top of the edits before it."""
-
     def leaf_losses(self, evaluation: Evaluation, loss: Metric) -> Floats:
         """Returns the weighted loss of the rows that reach each node, were it a leaf."""
 
@@ -368,7 +378,7 @@ class Backend:
     decisions: DecisionSteps
     tests: TestSteps
     fitting: FitSteps
-    pruning: EditSteps | RoundSteps  # of formulas
+    pruning: EditSteps | RoundSteps
     text: CompiledText | None = None
     release: Callable[[], None] = lambda: None  # gives pooled memory back to the device
 

@@ -85,17 +85,20 @@ KERNEL choose_edits(i64 warp, Forest forest, Rule rule, Round round) {
     const int chosen = take_compatible(forest, family, own, accepted, round.flags);
     ONE_LANE(0) round.families[warp].chosen = chosen;
 
-    // Each node's mark is the turn of the edit that hoists it.
+    // Each node's mark is the turn of the edit that hoists it, or that makes an ancestor a leaf.
     fill(round.marks, first, stop, NO_TURN);
     SHARED_OUT(turn, 0, chosen) {
-        const int source = own.proposals[own.order[turn]].source;
-        if (source != NO_SOURCE) round.marks[source] = turn;
+        const Proposal& edit = own.proposals[own.order[turn]];
+        if (edit.source != NO_SOURCE) round.marks[edit.source] = turn;
+        else
+            for (int at = start_of(forest, edit.node); at < edit.node; ++at) round.marks[at] = turn;
     }
     if (family.is_identical) return;
     const int turns = chosen > 1 ? chosen : 0, id = forest.ids[warp];
     const int first_place = add_to(&round.progress->turns, turns) - turns;
     SHARED_OUT(turn, 0, family.listed) {
-        const Variant variant{turn < turns ? id : -1, first_place + (int)turn, 0, 0, 0.0};
+        const int node = turn < turns ? own.proposals[own.order[turn]].node : 0;
+        const Variant variant{turn < turns ? id : -1, first_place + (int)turn, node, 0, 0.0};
         start_test(rule, round, family.first_test + turn, variant, rule.alpha);
     }
 }

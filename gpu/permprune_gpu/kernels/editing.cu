@@ -136,17 +136,23 @@ KERNEL place_trees(i64 warp, i64 trees, Homes homes, i64* offsets, Progress* pro
     }
 }
 
-// A warp owns one tree, and copies it to `nodes`, which are the forest's. `bodies` has the root of
-// each definition there.
-KERNEL relink(i64 warp, Rows rows, Forest forest, Cells cells, Homes homes, const i64* bodies,
-              Node* nodes) {
-    const i64 first = forest.offsets[warp];
-    SHARED_OUT(at, first, forest.offsets[warp + 1]) {
-        Node node = homes.nodes[homes.offsets[warp] + at - first];
+// Copies a tree to `nodes`, which are the forest's. `bodies` has the root of each definition there.
+DEVICE void fetch_tree(const Forest& forest, const Homes& homes, const i64* bodies, Node* nodes,
+                       i64 tree) {
+    const i64 first = forest.offsets[tree];
+    SHARED_OUT(at, first, forest.offsets[tree + 1]) {
+        Node node = homes.nodes[homes.offsets[tree] + at - first];
         homes.origins[at] = node.origin;
         if (node.op == OP_OWN) node.origin = bodies[node.column] - at;
         nodes[at] = node;
     }
     synchronise();
-    link_tree(rows, forest, cells, warp);
+    link_tree(forest, tree);
+}
+
+// A warp owns one formula.
+KERNEL relink(i64 warp, Rows rows, Forest forest, Cells cells, Homes homes, const i64* bodies,
+              Node* nodes) {
+    fetch_tree(forest, homes, bodies, nodes, warp);
+    place_cells(rows, forest, cells, warp);
 }

@@ -1,5 +1,5 @@
 // A round's proposals as one family for each tree: listing them, and their p-values and q-values.
-// permprune_core/pruning/rounds.py and rockett.py are the plain definitions.
+// permprune_core/pruning/rules.py is the plain definition.
 
 struct Rule {
     double alpha;

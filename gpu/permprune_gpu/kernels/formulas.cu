@@ -30,13 +30,11 @@ DEVICE View<double> values_of(const Forest& forest, int node, i64 row) {
     return view(cells_of(forest.links[node], row));
 }
 
-DEVICE void link_tree(const Rows& rows, const Forest& forest, const Cells& cells, i64 tree) {
-    const i64 first = forest.offsets[tree], root = forest.offsets[tree + 1] - 1;
+DEVICE void place_cells(const Rows& rows, const Forest& forest, const Cells& cells, i64 tree) {
     const auto is_inner = [&](i64 at) -> int { return forest.nodes[at].arity > 0; };
-    laid_out(first, root + 1, is_inner, [&](i64 at, int place) {
+    laid_out(forest.offsets[tree], forest.offsets[tree + 1], is_inner, [&](i64 at, int place) {
         const Node& node = forest.nodes[at];
         Link& link = forest.links[at];
-        link.tree = tree;
         link.place = cells.first_places[tree] + place;
         link.row_mask = node.op == OP_CONSTANT ? 0 : -1;  // every row finds the same 32 copies
         link.cells = (i64)(node.op == OP_CONSTANT   ? cells.constants + at * LANES
@@ -45,15 +43,25 @@ DEVICE void link_tree(const Rows& rows, const Forest& forest, const Cells& cells
         if (node.op == OP_CONSTANT) {
             for (int copy = 0; copy < LANES; ++copy) cells.constants[at * LANES + copy] = node.value;
         }
+    });
+}
+
+DEVICE void link_tree(const Forest& forest, i64 tree) {
+    const i64 first = forest.offsets[tree], root = forest.offsets[tree + 1] - 1;
+    SHARED_OUT(at, first, root + 1) {
+        Link& link = forest.links[at];
+        link.tree = tree;
         int later = -1;
-        for (int child = at - 1; child > at - node.size; child -= forest.nodes[child].size) {
+        for (int child = at - 1; child > at - forest.nodes[at].size;
+             child -= forest.nodes[child].size) {
             forest.links[child].parent = at;
             forest.links[child].next = later;
             later = child;
         }
         link.first = later;
         if (at == root) link.parent = link.next = -1;
-    });
+    }
+    synchronise();
     ONE_LANE(0) {
         int reach = 0;
         for (i64 at = root; at >= first; --at) {
@@ -73,7 +81,8 @@ DEVICE void link_tree(const Rows& rows, const Forest& forest, const Cells& cells
 
 // A warp owns one tree.
 KERNEL link_nodes(i64 warp, Rows rows, Forest forest, Cells cells) {
-    link_tree(rows, forest, cells, warp);
+    place_cells(rows, forest, cells, warp);
+    link_tree(forest, warp);
 }
 
 // A node's value from those stored for its operands, but with `value` for the operand `changed`.

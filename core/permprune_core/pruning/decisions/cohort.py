@@ -12,13 +12,12 @@ from permprune_core.backend.steps import Backend, Outputs, Rows, Ruling
 from permprune_core.pruning.cohort import ROWS_FOR_TESTED_EDITS, Cohort
 from permprune_core.pruning.decisions.reduced_error import (
     ROWS_PER_LEAF,
-    DecisionJudge,
     leaf_counts,
     needs_training_counts,
+    prune_by_tests,
     reduce_error,
     split_prices,
 )
-from permprune_core.pruning.rules import prune_in_one_pass, prune_in_rounds
 from permprune_core.text.dialect import Notation, Scope
 from permprune_core.trees.arrays import Floats, finite_lists, offsets_of
 from permprune_core.trees.decision_tree import DecisionTree
@@ -58,9 +57,8 @@ class DecisionCohort(Cohort):
     ) -> Batch:
         routed = backend.decisions.route(rows, batch)
         if options.rule in ROCKETT_RULES:
-            judge = DecisionJudge.of(backend, routed, replace(options, margin=0))
             ruling = Ruling.of(options, rows, np.ones(len(batch), dtype=np.bool_))
-            return prune_in_one_pass(judge, ruling, ledger)
+            return prune_by_tests(backend, routed, ruling, None, ledger)
         testable, prices = np.zeros(len(batch), dtype=np.bool_), None
         if options.rule == "noninferior":
             # An unpruned decision tree is overfitted, so matching it would be too low a bar.
@@ -69,9 +67,8 @@ class DecisionCohort(Cohort):
             prices = split_prices(backend, routed, options)
             batch = reduce_error(backend, routed, testable, prices, options, ledger)
             routed = backend.decisions.route(rows, batch)
-        judge = DecisionJudge.of(backend, routed, options, prices)
         testable &= rows.table.pieces_of_evidence >= ROWS_FOR_TESTED_EDITS
-        return prune_in_rounds(judge, Ruling.of(options, rows, testable), ledger)
+        return prune_by_tests(backend, routed, Ruling.of(options, rows, testable), prices, ledger)
 
     def notices(self, table: Table, options: Options) -> Iterator[tuple[int, Notice]]:
         rows = len(table)

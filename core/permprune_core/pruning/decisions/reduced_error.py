@@ -1,14 +1,22 @@
 """Judges the edits of decision trees, and prunes them by reduced error before any test."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from permprune_core.backend.flips import Outcome, TestPlan
 from permprune_core.backend.ledger import Ledger, Round, Verdict
-from permprune_core.backend.steps import Backend, Baseline, Evaluation, Proposals
+from permprune_core.backend.steps import (
+    LEAF_ROUNDING,
+    Backend,
+    Baseline,
+    Evaluation,
+    Proposals,
+    RoundSteps,
+    Ruling,
+)
+from permprune_core.pruning.rules import prune_in_one_pass, prune_in_rounds
 from permprune_core.stats.permutation import Tested, p_values
 from permprune_core.trees.arrays import (
     Bools,
@@ -21,13 +29,12 @@ from permprune_core.trees.arrays import (
     stable_order,
 )
 from permprune_core.trees.edits import Edits, apply_edits
-from permprune_core.trees.options import Options
+from permprune_core.trees.options import ROCKETT_RULES, Options
 from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.tree import Batch
 
 ROWS_PER_LEAF = 4  # with fewer validation rows, the training counts must help to judge
 _TRAINING_WEIGHT = 0.25  # a training gain is biased upwards, so it counts for less
-_ROUNDING = 1e-12
 
 
 def leaf_counts(batch: Batch) -> Ints:
@@ -62,8 +69,7 @@ def merges_equal_leaves(batch: Batch) -> Bools:
         np.maximum.at(greatest, parents, greatest[children])
         checkpoint()
     with np.errstate(over="ignore"):
-        # A regressor's stored mean of equal leaves may be off in its last bits.
-        return np.maximum(greatest - value, value - least) <= _ROUNDING * np.abs(value)
+        return np.maximum(greatest - value, value - least) <= LEAF_ROUNDING * np.abs(value)
 
 
 def are_vetoed(batch: Batch, price: Floats) -> Bools:
@@ -113,7 +119,7 @@ def reduce_error(
         np.add.at(excess, parents, excess[children])
         with np.errstate(all="ignore"):
             credit = _TRAINING_WEIGHT * np.nan_to_num(excess[parents] * units[batch.tree[parents]])
-            harmless = as_leaf[parents] + credit <= loss[parents] * (1 + _ROUNDING)
+            harmless = as_leaf[parents] + credit <= loss[parents] * (1 + LEAF_ROUNDING)
         falling = parents[harmless & allowed[batch.tree[parents]]]
         collapses[falling], loss[falling], excess[falling] = True, as_leaf[falling], 0.0
         checkpoint()
@@ -152,22 +158,28 @@ def _levels(batch: Batch) -> Iterator[tuple[Ints, Ints]]:
         yield below_roots[level], batch.links.parent[below_roots[level]]
 
 
+def prune_by_tests(
+    backend: Backend, routed: Evaluation, ruling: Ruling, prices: Floats | None, ledger: Ledger
+) -> Batch:
+    """Applies the rule to the routed trees, where the back end can do it or else on the host."""
+    in_one_pass = ruling.options.rule in ROCKETT_RULES
+    options = replace(ruling.options, margin=0) if in_one_pass else ruling.options
+    baseline = backend.tests.baseline(routed.rows, routed.outputs, options)
+    if isinstance(steps := backend.pruning, RoundSteps):
+        return steps.prune_decisions(routed, baseline, ruling, backend.tile_bytes, ledger, prices)
+    judge = DecisionJudge(backend, options.alpha, baseline, routed, prices)
+    return (prune_in_one_pass if in_one_pass else prune_in_rounds)(judge, ruling, ledger)
+
+
 @dataclass
 class DecisionJudge:
     """There are no probe rows. In place of the guard, the training rows have a veto."""
 
     backend: Backend
-    options: Options
+    alpha: float
     baseline: Baseline
     current: Evaluation
     split_prices: Floats | None  # by tree id
-
-    @classmethod
-    def of(
-        cls, backend: Backend, routed: Evaluation, options: Options, prices: Floats | None = None
-    ) -> Self:
-        baseline = backend.tests.baseline(routed.rows, routed.outputs, options)
-        return cls(backend, options, baseline, routed, prices)
 
     @property
     def batch(self) -> Batch:
@@ -189,7 +201,7 @@ class DecisionJudge:
         return self._test(edits, plan, ceilings, in_turn=False)
 
     def pass_in_turn(self, edits: Edits, identical: Bools, plan: TestPlan) -> Bools:
-        passes, alpha = identical.copy(), self.options.alpha
+        passes, alpha = identical.copy(), self.alpha
         others = edits[~identical]
         tested = self._test(others, plan, np.full(len(others), alpha), in_turn=True)
         passes[~identical] = tested.p <= alpha
@@ -197,6 +209,7 @@ class DecisionJudge:
 
     def _test(self, edits: Edits, plan: TestPlan, ceilings: Floats, in_turn: bool) -> Tested:
         backend, batch = self.backend, self.batch
+        assert not isinstance(backend.pruning, RoundSteps), "it judges its own edits"
         p, outcome = np.ones(len(edits)), np.full(len(edits), Outcome.GUARDED)
         allowed = np.arange(len(edits))
         if self.split_prices is not None:
@@ -204,7 +217,7 @@ class DecisionJudge:
         width = max(plan.width, self.baseline.rows.count)
         for tile in even_tiles(len(allowed), backend.vectors_per_tile(width)):
             some = allowed[tile]
-            variants = backend.decisions.collapse(self.current, edits, some, in_turn)
+            variants = backend.pruning.collapse(self.current, edits, some, in_turn)
             tested = p_values(backend, self.baseline, variants, plan, ceilings[some])
             p[some], outcome[some] = tested.p, tested.outcome
         return Tested(p, outcome)
