@@ -1,12 +1,21 @@
 """Each tree's residuals and derivatives, from one pass up and one pass down."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from permprune_core.backend.steps import LEADING_VECTORS, LEAST_NEW, Outputs, Problem, Rows, Targets
+from permprune_core.backend.steps import (
+    LEADING_VECTORS,
+    LEAST_NEW,
+    Outputs,
+    Problem,
+    Regressions,
+    Rows,
+    Targets,
+)
 from permprune_core.text.forms.named_nodes import NamedNode, partials
 from permprune_core.trees.arrays import Floats, Ints, runs
 from permprune_core.trees.definition import Definition
@@ -39,7 +48,6 @@ _DIFFERENCE_STEP = 1e-6
 class Linearisation:
     targets: Targets
     problem: Problem
-    vectors: Floats = field(init=False)  # from the last call of `gram`
 
 
 def load_targets(rows: Rows, values: Floats, weights: Floats, floors: Floats) -> object:
@@ -50,8 +58,8 @@ def prepare(targets: Targets, problem: Problem) -> Linearisation:
     return Linearisation(targets, problem)
 
 
-def gram(rows: Rows, prepared: Linearisation, chosen: Ints, constants: Floats) -> Floats:
-    problem = prepared.problem.take(chosen)
+def vectors(rows: Rows, prepared: Linearisation, constants: Floats) -> Floats:
+    problem = prepared.problem
     batch, firsts = problem.holding(constants), problem.first_vectors
     values = node_values(rows.stored.columns, batch)
     losses, residuals, scales = _weighed(prepared.targets, batch.ids, values[batch.roots])
@@ -59,16 +67,23 @@ def gram(rows: Rows, prepared: Linearisation, chosen: Ints, constants: Floats) -
     if PRODUCT in batch.nodes["op"]:
         pass_down_products(rows.stored.columns, batch, slopes)
 
-    own = prepared.vectors = np.empty((firsts[-1], rows.count))
+    own = np.empty((firsts[-1], rows.count))
     own[firsts[:-1]], own[firsts[:-1] + 1] = losses, residuals
     owners, places = batch.tree[problem.free], problem.places[problem.free]
     targets, recurs = firsts[owners] + LEADING_VECTORS + places, problem.recurs[problem.free]
     own[targets[~recurs]] = slopes[problem.free[~recurs]]
     with np.errstate(all="ignore"):  # from the last node back, as the kernels add them
         np.add.at(own, targets[recurs][::-1], slopes[problem.free[recurs][::-1]])
+    return own
+
+
+def gram(rows: Rows, prepared: Linearisation, chosen: Ints, constants: Floats) -> Floats:
+    problem = prepared.problem.take(chosen)
+    own = vectors(rows, Linearisation(prepared.targets, problem), constants)
+    firsts = problem.first_vectors
     order = constants.shape[1] + LEADING_VECTORS
     matrices = np.zeros((len(chosen), order, order))
-    matrices[:, 0, 0] = _products(losses, losses)
+    matrices[:, 0, 0] = _products(own[firsts[:-1]], own[firsts[:-1]])
     for column in range(1, order):
         tree, row = np.nonzero(np.arange(column, order) < np.diff(firsts)[:, None])
         found = _products(own[firsts[tree] + column], own[firsts[tree] + column + row])
@@ -76,12 +91,12 @@ def gram(rows: Rows, prepared: Linearisation, chosen: Ints, constants: Floats) -
     return matrices
 
 
-def vectors(rows: Rows, prepared: Linearisation) -> Floats:
-    return prepared.vectors
+def regress(rows: Rows, sets: Sequence[Regressions]) -> list[Floats]:
+    return [_falls(rows, *each) for each in sets]
 
 
 @quietly
-def regress(rows: Rows, outputs: Outputs, firsts: Ints, vectors: Floats) -> Floats:
+def _falls(rows: Rows, outputs: Outputs, firsts: Ints, vectors: Floats) -> Floats:
     own, starts = predictions(rows, outputs).T, firsts[:-1]
     whole, squares = vectors[starts] @ np.square(own), np.square(vectors @ own)
     along = squares[starts + 1]

@@ -1,5 +1,6 @@
 """Launches the kernels that fit constants."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,14 +10,14 @@ from permprune_core.backend.steps import (
     LANES,
     LEADING_VECTORS,
     Descents,
-    Outputs,
     Problem,
+    Regressions,
     Rows,
     SolverOptions,
     Starts,
     Targets,
 )
-from permprune_core.trees.arrays import Floats, Ints
+from permprune_core.trees.arrays import Floats, Ints, offsets_of
 from permprune_gpu.device import Device, Memory, Struct
 from permprune_gpu.formulas import node_records, whole_warps
 from permprune_gpu.source import LOSS_CODES
@@ -69,27 +70,36 @@ class KernelFitting:
         return _Prepared(self._fits(targets, problem), size, values, slopes, vectors)
 
     def gram(self, rows: Rows, prepared: _Prepared, chosen: Ints, constants: Floats) -> Floats:
-        device, (count, columns) = self.device, constants.shape
-        order, common = columns + LEADING_VECTORS, (rows.stored.struct, prepared.fits)
+        device, count, order = self.device, len(chosen), constants.shape[1] + LEADING_VECTORS
         trees, matrices = device.upload(chosen), device.zeros(count, order, order)
-        warps = count * device.spans(rows.stored.padded)
-        device.launch("linearise", warps, *common, count, trees, columns, constants, *prepared[1:])
-        device.launch("gram", count * order, *common, trees, prepared.vectors, order, matrices)
+        self._linearise(rows, prepared, trees, constants)
+        common = (rows.stored.struct, prepared.fits, trees)
+        device.launch("gram", count * order, *common, prepared.vectors, order, matrices)
         return device.download(matrices)
 
-    def vectors(self, rows: Rows, prepared: _Prepared) -> Floats:
-        return self.device.download(prepared.vectors)[:, : rows.count]
+    def vectors(self, rows: Rows, prepared: _Prepared, constants: Floats) -> Floats:
+        self._linearise(rows, prepared, self.device.upload(np.arange(len(constants))), constants)
+        return self.device.download(prepared.vectors)[:, : rows.count].copy()
 
-    def regress(self, rows: Rows, outputs: Outputs, firsts: Ints, vectors: Floats) -> Floats:
-        device, count, regressions = self.device, len(outputs.places), len(firsts) - 1
-        cells, shares = (
-            np.zeros((len(vectors), rows.stored.width)),
-            device.empty(regressions, count),
-        )
-        cells[:, : rows.count] = vectors
-        screened = (rows.stored.struct, count, outputs.matrix, outputs.places)
-        device.launch("regress", count, *screened, regressions, firsts, cells, shares)
-        return device.download(shares)
+    def _linearise(self, rows: Rows, prepared: _Prepared, trees: Memory, constants: Floats) -> None:
+        (count, columns), common = constants.shape, (rows.stored.struct, prepared.fits)
+        chosen, warps = (count, trees, columns), count * self.device.spans(rows.stored.padded)
+        self.device.launch("linearise", warps, *common, *chosen, constants, *prepared[1:])
+
+    def regress(self, rows: Rows, sets: Sequence[Regressions]) -> list[Floats]:
+        device, loaded = self.device, rows.stored
+        shapes = [(len(each.firsts) - 1, len(each.outputs.places)) for each in sets]
+        # They share one block, as each download waits for the device.
+        places = offsets_of(np.prod(shapes, axis=1)).tolist()
+        falls = device.empty(places[-1])
+        for (outputs, firsts, vectors), place in zip(sets, places, strict=False):
+            count, cells = len(outputs.places), np.zeros((len(vectors), loaded.width))
+            cells[:, : rows.count] = vectors
+            screened = (loaded.struct, count, outputs.matrix, outputs.places)
+            own = (len(firsts) - 1, firsts, cells, falls.after(place))
+            device.launch("regress", count, *screened, *own)
+        parts = np.split(device.download(falls), places[1:-1])
+        return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
 
     def descend(
         self,

@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.corpus import notation_for
 from permprune_core import calls
-from permprune_core.backend.steps import SolverOptions
+from permprune_core.backend.steps import Regressions, SolverOptions
 from permprune_core.calls import refining
 from permprune_core.fitting.descent import fit, problem_of
 from permprune_core.fitting.fit import fits_of
@@ -78,7 +78,8 @@ def linearised(backend, trees, rows, loss="squared", dialect="infix", notation=N
     fitted = fit(backend, targets, problem, np.zeros(1), SolverOptions(3, 1e-9))
     evaluation = backend.formulas.evaluate(targets.rows, batch, None)
     values = backend.formulas.node_values(evaluation, batch.roots)
-    return gram, steps.vectors(targets.rows, prepared), fitted.batch.nodes["value"], values
+    vectors = steps.vectors(targets.rows, prepared, problem.constants(columns))
+    return gram, vectors, fitted.batch.nodes["value"], values
 
 
 def regressed(backend, formulas, rows, factor, others):
@@ -91,4 +92,4 @@ def regressed(backend, formulas, rows, factor, others):
     basis = np.linalg.qr(others.T)[0].T
     vectors = factor * np.array([factor, rows.y - basis @ rows.y @ basis, *basis])
     outputs, firsts = backend.formulas.outputs(loaded, batch), np.array([0, len(vectors)])
-    return backend.fitting.regress(loaded, outputs, firsts, vectors)[0]
+    return backend.fitting.regress(loaded, [Regressions(outputs, firsts, vectors)])[0][0]

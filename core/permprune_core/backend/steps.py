@@ -5,7 +5,7 @@ each node or proposal come back to the host.
 """
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, Self, TypeAlias, runtime_checkable
@@ -229,6 +229,18 @@ class Descents(NamedTuple):
     grams: Floats
 
 
+class Regressions(NamedTuple):
+    """Each takes any one of the outputs, times a factor, as a further regressor.
+
+    A regression's vectors begin at its `firsts`, and are that factor times itself, times the
+    residuals, and times each of the other regressors, which are orthonormal.
+    """
+
+    outputs: Outputs
+    firsts: Ints
+    vectors: Floats
+
+
 class FormulaSteps(Protocol):
     def outputs(self, rows: Rows, batch: Batch, probes: bool = False) -> Outputs:
         """Computes only the roots' values, on the data rows and if asked on the probes."""
@@ -303,15 +315,13 @@ class FitSteps(Protocol):
         Of the first vector's, only that with itself is taken, which is the loss.
         """
 
-    def vectors(self, rows: Rows, prepared: Stored) -> Floats:
-        """Returns the vectors that `gram` made, if every tree was chosen for it."""
+    def vectors(self, rows: Rows, prepared: Stored, constants: Floats) -> Floats:
+        """Linearises every tree at these constants, and returns their vectors."""
 
-    def regress(self, rows: Rows, outputs: Outputs, firsts: Ints, vectors: Floats) -> Floats:
-        """Returns by regression and output how far it would lower the sum of squares.
+    def regress(self, rows: Rows, sets: Sequence[Regressions]) -> list[Floats]:
+        """Returns for each set, by regression and output, how far the sum of squares would fall.
 
-        The output times a factor is a further regressor. A regression's vectors begin at its
-        `firsts`, and are that factor times itself, times the residuals, and times each of the
-        other regressors, which are orthonormal. An output that is not finite gets 0.
+        An output that is not finite gets 0.
         """
 
 

@@ -1,5 +1,6 @@
 """The best formulas for a table alone: rounded, with errors, and tested against each other."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -58,33 +59,30 @@ class Finalists:
             if rows.has_categories_of_one_group(looked_up)
             else self._tested
         )
-        distinct: dict[bytes, Finalist] = {}
-        for at, entry in enumerate(entries):
-            own = batch.tile(slice(at, at + 1))
-            if (key := own.nodes.tobytes()) not in distinct:
-                distinct[key] = self._finalist(entry, own)
-            if entry is contest.line:
-                self.line = distinct[key]
-        self.all = list(distinct.values())
+        distinct, places = batch.distinct()
+        firsts = np.unique(places, return_index=True)[1].tolist()
+        self.all = list(self._finalists([entries[at] for at in firsts], distinct))
+        [self.line] = (self.all[at] for at in places[is_line].tolist())
         self.answer = next(each for each in self.all if not self._is_clearly_worse(each))
 
-    def _finalist(self, entry: Entry, formula: Batch) -> Finalist:
+    def _finalists(self, entries: list[Entry], rounded: Batch) -> Iterator[Finalist]:
         contest, backend, loss = self.contest, self.contest.context.backend, self.options.loss
-        rows = contest.rows
-        is_zero = are_held(formula) & (formula.nodes["value"] == 0) & (len(formula.nodes) > 1)
-        [fit] = fits_with_errors(
-            backend, rows, loss, formula, is_zero, exponents(formula), formula.longest
+        rows, is_alone = contest.rows, rounded.lengths[rounded.tree] == 1
+        is_zero = are_held(rounded) & (rounded.nodes["value"] == 0) & ~is_alone
+        fits = fits_with_errors(
+            backend, rows, loss, rounded, is_zero, exponents(rounded), rounded.longest
         )
-        fit = replace(fit, is_rounded=True, noise=contest.noise)
         # Leaving a row out supposes the least loss, which rounding has given up.
-        fitted, outputs = contest.columns.batch_of([entry.tree]), entry.outputs
-        is_held = are_held(fitted) & (entry is not contest.line)
-        [plain] = fits_of(
-            backend, self._left_out, loss, problem_of(fitted, is_held, fitted.longest)
-        )
-        losses = weighted_losses(np.array([plain.left_out_outputs(outputs), outputs]), rows, loss)
-        evidence = fit.constant_errors(), fit.uncertainty(), fit.excess, fit.series
-        return Finalist(entry, formula.nodes, *evidence, RowLosses(*losses))
+        fitted = contest.columns.batch_of([each.tree for each in entries])
+        is_line = np.array([each is contest.line for each in entries])
+        problem = problem_of(fitted, are_held(fitted) & ~is_line[fitted.tree], fitted.longest)
+        plain_fits = fits_of(backend, self._left_out, loss, problem)
+        for at, (entry, fit, plain) in enumerate(zip(entries, fits, plain_fits, strict=True)):
+            fit = replace(fit, is_rounded=True, noise=contest.noise)
+            outputs = np.array([plain.left_out_outputs(entry.outputs), entry.outputs])
+            evidence = fit.constant_errors(), fit.uncertainty(), fit.excess, fit.series
+            losses = RowLosses(*weighted_losses(outputs, rows, loss))
+            yield Finalist(entry, rounded.tree_at(at).nodes, *evidence, losses)
 
     def _is_clearly_worse(self, finalist: Finalist) -> bool:
         """Returns whether the rows show it to be worse than the line, by more than the margin."""

@@ -262,8 +262,7 @@ def fits_of(
         batch = part.batch.with_ids(np.zeros_like(part.batch.ids))
         prepared = steps.prepare(targets, Problem(batch, part.is_free, part.ties))
         constants = part.constants(int(part.counts.max()) + 1)  # no array on a device is empty
-        steps.gram(targets.rows, prepared, np.arange(len(batch)), constants)
-        vectors = np.array(steps.vectors(targets.rows, prepared))
+        vectors = steps.vectors(targets.rows, prepared, constants)
         outputs = backend.predict(targets.rows, batch) if LOSSES[targets.loss].is_counted else None
         for at, own in enumerate(np.split(vectors, part.first_vectors[1:-1])):
             nodes = slice(*batch.offsets[at : at + 2])

@@ -75,11 +75,12 @@ class Lineariser:
     ) -> Self:
         return cls(backend, targets, backend.fitting.prepare(targets, problem), singular)
 
+    @np.errstate(all="ignore")
     def at(self, values: Floats) -> Point:
         steps, rows = self.backend.fitting, self.targets.rows
         padded = np.append(values, 0.0)[None]  # no array on a device is empty
-        gram = steps.gram(rows, self.prepared, np.arange(1), padded)
-        vectors, loss = np.array(steps.vectors(rows, self.prepared)), float(gram[0, 0, 0])
+        vectors = steps.vectors(rows, self.prepared, padded)
+        loss = float(np.square(vectors[0]).sum())
         loss = loss if loss < np.inf and np.isfinite(values).all() else np.inf
         return Point(values, loss, vectors[1], vectors[LEADING_VECTORS:], self.singular)
 

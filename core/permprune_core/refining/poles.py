@@ -170,26 +170,28 @@ def _behaviours(backend: Backend, rows: Rows, batch: Batch) -> list[Behaviour]:
     found: list[Behaviour] = []
     for tile in with_bodies(batch).tiles(backend.vectors_per_tile(rows.count)):
         evaluation = backend.formulas.evaluate(rows, tile, None)
-        own = [Behaviour(each, {}) for each in backend.tests.predictions(rows, evaluation.outputs)]
-        angles = tangents_angles(tile)
-        for nodes in (divisors(tile), angles):
-            for part in even_tiles(len(nodes), backend.vectors_per_tile(rows.count)):
-                values = backend.formulas.node_values(evaluation, nodes[part])
-                for place, signs in _crossings(values, nodes is angles):
-                    node = nodes[part][place]
-                    divisor = tile.nodes[tile.start[node] : node + 1]
-                    if nodes is angles:  # a tangent divides by the cosine
-                        divisor = tile.nodes[tile.start[node] : node + 2].copy()
-                        divisor["op"][-1] = CODES["cos"]
-                    own[tile.tree[node]].poles[signs] = divisor
+        # Each download waits for the device, so the outputs come with the divisors.
+        own, first_angle = list[Behaviour](), len(tile) + len(plain := divisors(tile))
+        nodes = np.concatenate([tile.roots, plain, tangents_angles(tile)])
+        for part in even_tiles(len(nodes), backend.vectors_per_tile(rows.count)):
+            values, places = backend.formulas.node_values(evaluation, nodes[part]), np.r_[part]
+            own += (Behaviour(each, {}) for each in values[places < len(tile)])
+            values, places = values[places >= len(tile)], places[places >= len(tile)]
+            for at, signs in _crossings(values, places >= first_angle):
+                node = nodes[places[at]]
+                divisor = tile.nodes[tile.start[node] : node + 1]
+                if places[at] >= first_angle:  # a tangent divides by the cosine
+                    divisor = tile.nodes[tile.start[node] : node + 2].copy()
+                    divisor["op"][-1] = CODES["cos"]
+                own[tile.tree[node]].poles[signs] = divisor
         found += own
     return found
 
 
-def _crossings(values: Floats, are_angles: bool) -> Iterator[tuple[int, bytes]]:
+def _crossings(values: Floats, are_angles: Bools) -> Iterator[tuple[int, bytes]]:
     """Yields each vector that reaches 0, with its signs, of which the first is made positive."""
     with np.errstate(all="ignore"):
-        values = np.cos(values) if are_angles else values
+        values[are_angles] = np.cos(values[are_angles])
     signs = (values > 0).astype(np.int8) - (values < 0)
     for place in np.flatnonzero((values <= 0).any(axis=1) & (values >= 0).any(axis=1)).tolist():
         own = signs[place]

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from itertools import combinations
+from itertools import chain, combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from permprune_core.algebra.expressions import Expression, batch_of, nodes_of, number
 from permprune_core.algebra.parts import factors_of, terms_of
-from permprune_core.backend.steps import Outputs
+from permprune_core.backend.steps import Outputs, Regressions
 from permprune_core.fitting.goals import Goal
 from permprune_core.fitting.waves import most_cycles_resolved, strongest_cycles
 from permprune_core.searching import tuning
@@ -100,6 +100,33 @@ class Hit(NamedTuple):
     point: int
 
 
+class Trial(NamedTuple):
+    """A bank, and the settings in which to try it."""
+
+    bank: Bank
+    settings: list[Setting]
+
+    def hits(self, totals: Floats, falls: Floats) -> Iterator[Hit]:
+        """Yields the hits, from each setting's sum of squares and its fall by each output."""
+        bank, settings = self
+        # They are rounded, so that back ends whose last bits differ pick alike.
+        shares = (falls / np.fmax(totals, 1e-300)[:, None]).astype(np.float32)
+        best = np.maximum.reduceat(shares, bank.firsts[:-1], axis=1)
+        losses = totals[:, None] * np.fmax(1 - best, 1e-6)
+        kinds = np.array([each.kind for each in settings])
+        for kind in dict.fromkeys(kinds.tolist()):
+            own = np.flatnonzero(kinds == kind)
+            setting = settings[own[0]]
+            cost = sum(
+                each.size + 3 for each in (*setting.terms, setting.carrier) if each is not _ONE
+            )
+            for shape, at in enumerate(own[losses[own].argmin(axis=0)].tolist()):
+                if best[at, shape] > 0:
+                    point = int(shares[at, bank.firsts[shape] : bank.firsts[shape + 1]].argmax())
+                    figures = losses[at, shape], cost + bank.costs[shape]
+                    yield Hit(*figures, bank, settings[at], shape, point)
+
+
 class Screen:
     """Finds the shapes that best complete a formula, for one goal."""
 
@@ -122,7 +149,7 @@ class Screen:
 
     def first_moves(self) -> list[Move]:
         """Returns shapes alone, and in a sum or a product with one plain partner."""
-        hits, variables = list[Hit](), self._products.vocabulary.variables
+        trials, variables = list[Trial](), self._products.vocabulary.variables
         for bank in [*self._banks, *self._fast_waves(number(0.0))]:
             own = bank.argument.columns
             partners = [(each, str(at)) for at, each in enumerate(variables) if at not in own]
@@ -132,14 +159,14 @@ class Screen:
             for partner, kind in partners:
                 settings.append(Setting((_ONE, partner), _ONE, f"plus {kind}"))
                 settings.append(Setting((_ONE,), partner, f"times {kind}"))
-            hits += self._hits(bank, settings)
-        return self._best(hits, tuning.FIRST_SHAPE_MOVES)
+            trials.append(Trial(bank, settings))
+        return self._best(self._hits(trials), tuning.FIRST_SHAPE_MOVES)
 
     def moves(self, tree: Expression) -> list[Move]:
         """Returns the formula with a shape as a new term, or as a factor of one that it has."""
         factors = [_varying_factors(term) for _, term in terms_of(tree)]
         factors = [own for own in factors if own]
-        terms, hits = tuple(map(_product, factors)), list[Hit]()
+        terms, trials = tuple(map(_product, factors)), list[Trial]()
         for bank in [*self._banks, *self._fast_waves(tree)]:
             settings = {((_ONE, *terms), _ONE): None}
             for at, own in enumerate(factors[: tuning.MOST_TERMS_SCREENED]):
@@ -148,8 +175,8 @@ class Screen:
                     settings[(_ONE, *terms), carrier] = None
                     settings[(_ONE, *terms[:at], *terms[at + 1 :]), carrier] = None
             distinct = {(*(t.code for t in ts), c.code): (ts, c) for ts, c in settings}.values()
-            hits += self._hits(bank, [Setting(*own, str(at)) for at, own in enumerate(distinct)])
-        return self._best(hits, tuning.SHAPE_MOVES)
+            trials.append(Trial(bank, [Setting(*own, str(at)) for at, own in enumerate(distinct)]))
+        return self._best(self._hits(trials), tuning.SHAPE_MOVES)
 
     def narrow_peaks(self, tree: Expression) -> Iterator[Expression]:
         """Yields the formula with a peak at any short run of rows that it clearly misses.
@@ -196,37 +223,28 @@ class Screen:
             if ((cycles := cycles[cycles < most][: tuning.FREQUENCIES]) > SLOW_CYCLES[-1]).any():
                 yield self._bank(argument, waves(cycles))
 
-    def _hits(self, bank: Bank, settings: list[Setting]) -> list[Hit]:
-        values = self._values_of([each.carrier for each in settings])
-        self._values_of([term for each in settings for term in each.terms])
+    def _hits(self, trials: list[Trial]) -> list[Hit]:
+        if not trials:
+            return []
+        settings = [each for trial in trials for each in trial.settings]
+        self._values_of([tree for each in settings for tree in (each.carrier, *each.terms)])
+        sets, totals = zip(*map(self._regressions, trials), strict=True)
+        falls = self.goal.backend.fitting.regress(self._sample.targets.rows, sets)
+        return list(chain.from_iterable(map(Trial.hits, trials, totals, falls)))
+
+    @np.errstate(all="ignore")
+    def _regressions(self, trial: Trial) -> tuple[Regressions, Floats]:
+        """Returns one for each setting, and the sum of squares that its terms alone leave."""
+        values = self._values_of([each.carrier for each in trial.settings])
         vectors, totals = list[Floats](), list[float]()
-        with np.errstate(all="ignore"):
-            for setting, carrier in zip(
-                settings, _of_unit_size(values * self._scales), strict=True
-            ):
-                left, *basis = self._residuals_and_basis(setting.terms)
-                vectors.append(carrier * np.array([carrier, left, *basis]))
-                totals.append(left @ left)
-        firsts, rows = offsets_of(np.array(list(map(len, vectors)))), self._sample.targets.rows
-        falls = self.goal.backend.fitting.regress(rows, bank.outputs, firsts, np.vstack(vectors))
-        # They are rounded, so that back ends whose last bits differ pick alike.
-        shares = (falls / np.fmax(totals, 1e-300)[:, None]).astype(np.float32)
-        best = np.maximum.reduceat(shares, bank.firsts[:-1], axis=1)
-        losses = np.array(totals)[:, None] * np.fmax(1 - best, 1e-6)
-        kinds, hits = np.array([each.kind for each in settings]), []
-        for kind in dict.fromkeys(kinds.tolist()):
-            own = np.flatnonzero(kinds == kind)
-            setting = settings[own[0]]
-            cost = sum(
-                each.size + 3 for each in (*setting.terms, setting.carrier) if each is not _ONE
-            )
-            for shape, at in enumerate(own[losses[own].argmin(axis=0)].tolist()):
-                if best[at, shape] > 0:
-                    point = int(shares[at, bank.firsts[shape] : bank.firsts[shape + 1]].argmax())
-                    figures = losses[at, shape], cost + bank.costs[shape]
-                    hits.append(Hit(*figures, bank, settings[at], shape, point))
+        carriers = _of_unit_size(values * self._scales)
+        for setting, carrier in zip(trial.settings, carriers, strict=True):
+            left, *basis = self._residuals_and_basis(setting.terms)
+            vectors.append(carrier * np.array([carrier, left, *basis]))
+            totals.append(left @ left)
+        firsts = offsets_of(np.array(list(map(len, vectors))))
         checkpoint()
-        return hits
+        return Regressions(trial.bank.outputs, firsts, np.vstack(vectors)), np.array(totals)
 
     def _values_of(self, trees: Sequence[Expression]) -> Floats:
         """Returns their values on the sample, with 0 for any that is not finite."""
