@@ -352,11 +352,11 @@ def build_models(request: JudgedRequest, results: Sequence[Result], made: Any) -
         target=request._target,
         is_weighted=validation.weight is not None,
     )
-    wrapping, models = Wrapping(*request._wrapping), []
+    wrapping, missing_rows, models = Wrapping(*request._wrapping), request._missing_rows, []
     sources = request.sources or [fields["line"] for fields in results]
     for number, (source, fields) in enumerate(zip(sources, results, strict=True)):
         model = Model(setup, notation, wrapping, tables, source, fields.get("uncertainty"))
-        model.missing_rows = request._missing_rows
+        model.missing_rows = missing_rows
         if not fields.get("error") and made:
             model.find_trees = partial(_take_trees, made, number)
         elif not fields.get("error"):

@@ -199,6 +199,7 @@ class _TreesAndData(Strict):
         "`excel`.",
     )
     _target: str = PrivateAttr("")  # its name, if the caller knows one
+    _only_edits: bool = PrivateAttr(False)  # as `Job` has it
     _missing_rows: int = PrivateAttr(0)  # that a file's reader left out of `data`
 
     @model_validator(mode="after")
@@ -281,6 +282,7 @@ class _TreesAndData(Strict):
             tolerance=self.expected_tolerance,
             outputs=list(dict.fromkeys(self.outputs or ())),
             states_first_index=self.first_index is not None,
+            only_edits=self._only_edits,
             meter=meter,
         )
 

@@ -128,6 +128,18 @@ def test_a_tree_keeps_a_lone_fitness_while_it_keeps_its_output():
     assert len(tested) < 7 and not tested.fitness.valid
 
 
+@pytest.mark.parametrize("options", [{}, {"rule": "identical"}, {"linear_scaling": True}])
+@pytest.mark.filterwarnings("ignore:Pruning turned")
+def test_the_copies_are_the_same_with_a_report_and_without(population, options):
+    copies, results = permprune.prune_model(
+        population, X, Y, pset=PSET, return_report=True, **options
+    )
+    alone = permprune.prune_model(population, X, Y, pset=PSET, **options)
+    assert list(map(str, alone)) == list(map(str, copies)) != list(map(str, population))
+    assert [each.nodes_after for each in results] == list(map(len, alone))
+    assert all(each.tree for each in results)
+
+
 def test_the_rule_identical_needs_no_targets(url):
     with permprune.Client(url) as client:
         for prune in (permprune.prune, client.prune):

@@ -58,7 +58,8 @@ def prune_model(
     With `return_report`, gives `(copy, result)`. A model with several trees has a list of results.
     Raises `ModelError` if our predictions differ from the model's own.
     """
-    pruned, drafts = adapt(model, start_call(X, y, options, backend, service, pset=pset))
+    call = start_call(X, y, options, backend, service, pset=pset, has_report=return_report)
+    pruned, drafts = adapt(model, call)
     _warn_of_collapse(drafts)
     return (pruned, finish_all(drafts)) if return_report else pruned
 

@@ -52,6 +52,7 @@ class Call:
     engine: Engine
     pset: Any = None
     refines: bool = False
+    has_report: bool = True  # whether the caller gets the results beside the copies
     # An estimator refines a formula, and prunes anything else. It may have the result refitted.
     from_estimator: bool = False
     refits: bool = False
@@ -182,8 +183,9 @@ class Call:
         if isinstance(request, RefineRequest):
             request._offered = [head_of(each, request.scope) for each in offered]
         drafts = self.engine.drafts(request)
+        is_transformed = None in request.scope.places
         for draft in drafts:
-            if None in request.scope.places:
+            if is_transformed:
                 draft.warn("transformed_columns", _TRANSFORMED)
             if self.target_transformers:
                 draft.warn("transformed_target", _TRANSFORMED_TARGET)

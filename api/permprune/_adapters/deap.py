@@ -70,6 +70,7 @@ def adapt_deap(
     reader = _Reader(pset, request.scope, primitives, _adfs(adfs, request.scope, call))
     request.trees = reader.read(individuals)
     check_suspects(request.trees, primitives.suspects, request)
+    request._only_edits = not call.has_report
     drafts = call.run(request, reader.offered() if call.refines else ())
     changed = [at for at, draft in enumerate(drafts) if draft.fields["status"] != "unchanged"]
     check_suspects((drafts[at].trees.after for at in changed), primitives.suspects, request)

@@ -60,6 +60,7 @@ class Job:
     meter: Meter = field(default_factory=Meter)
     is_one_table: bool = False  # whether the trees were trained on `table`
     states_first_index: bool = False
+    only_edits: bool = False  # whether nobody will read the pruned trees' text or warnings
 
     @property
     def held_out(self) -> dict[str, Table]:

@@ -82,9 +82,11 @@ def prune(backend: Backend, job: Job, options: Options) -> Pruning:
         else:
             pruned, notices = _pruned_as_they_stand(backend, job, cohort, table, group_options)
             judged, returned = cohort, pruned
-        columns, more = _evidence(backend, job, judged, table, pruned, group_options)
-        columns["tree"] = written(backend, job, cohort, returned.trees, returned.edits["id"])
-        columns["warnings"] = report.warnings(cohort, forest.notices, [*notices, *more])
+        columns: dict[str, Sequence[Any]] = {}
+        if not job.only_edits:
+            columns, more = _evidence(backend, job, judged, table, pruned, group_options)
+            columns["tree"] = written(backend, job, cohort, returned.trees, returned.edits["id"])
+            columns["warnings"] = report.warnings(cohort, forest.notices, [*notices, *more])
         with without_collection():
             records = report.records(**_edit_fields(cohort, returned, group_options), **columns)
         results.update(zip(cohort.numbers, records, strict=True))
