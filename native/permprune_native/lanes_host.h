@@ -42,6 +42,38 @@ VECTORISED(cbrt, double)
 VECTORISED(erf, double)
 VECTORISED(erfc, double)
 #endif
+
+// These forms take ten times as long for a lane that overflows or is undefined, as is common in
+// evolved formulas, so such a lane gives them a harmless operand. The compiler would undo a `?:`.
+DEVICE double kept_if(bool is_usual, double a, double harmless) {
+    long long bits, other;
+    memcpy(&bits, &a, 8), memcpy(&other, &harmless, 8);
+    bits = other ^ ((bits ^ other) & -(long long)is_usual);
+    memcpy(&a, &bits, 8);
+    return a;
+}
+
+DEVICE double quick_exp(double a) {
+    const bool is_usual = fabs(a) < 746;
+    const double usual = exp(kept_if(is_usual, a, 0)), limit = a < 0 ? 0 : a * INFINITE;
+    return is_usual ? usual : limit;
+}
+#define exp quick_exp
+
+DEVICE double quick_log(double a) {
+    const bool is_usual = (a > 0) & (a < INFINITE);
+    const double usual = log(kept_if(is_usual, a, 1));
+    const double limit = a == 0 ? -INFINITE : a > 0 ? INFINITE : NOT_A_NUMBER;
+    return is_usual ? usual : limit;
+}
+#define log quick_log
+
+DEVICE double quick_tanh(double a) {
+    const double rise = expm1(2 * kept_if(fabs(a) < 20, fabs(a), 20));  // tanh(20) rounds to 1
+    const double usual = copysign(rise / (rise + 2), a);
+    return a == a ? usual : a;
+}
+#define tanh quick_tanh
 #endif
 
 #define EACH_LANE _Pragma("omp simd") for (int lane = 0; lane < LANES; ++lane)

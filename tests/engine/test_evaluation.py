@@ -60,6 +60,15 @@ def test_every_operator_agrees_with_numpy_on_special_values(kernels, name):
         np.testing.assert_array_equal(np.signbit(ours[zeros]), np.signbit(expected[zeros]))
 
 
+@pytest.mark.parametrize("name", ["exp", "log", "tanh"])
+def test_a_function_keeps_its_digits_up_to_where_it_overflows_or_levels_off(kernels, name):
+    sizes = np.r_[np.geomspace(1e-300, 1e300, 999), np.linspace(0, 25, 999), 700:750:0.05]
+    rows = Table(np.r_[sizes, -sizes][:, None])
+    batch = Batch.pack([notation_for("infix", rows).read(f"{name}(x0)").nodes])
+    ours, expected = raw_outputs(kernels, batch, rows), raw_outputs(NUMPY, batch, rows)
+    np.testing.assert_allclose(ours, expected, rtol=2e-15, atol=1e-322, equal_nan=True)
+
+
 @pytest.mark.parametrize(
     ("loss", "expected"),
     [
