@@ -34,7 +34,7 @@ def test_screening_gives_what_least_squares_would(backend, count):
 
 
 def written(text):
-    tree = phrased(expression_of(NOTATION.read(text).nodes), VOCABULARY)
+    tree = phrased(expression_of(NOTATION.read(text).nodes), VOCABULARY, positive=[0])
     nodes = without_double_signs(nodes_of(tree), VOCABULARY).copy()
     nodes["value"] = [float(f"{value:.3g}") for value in nodes["value"]]
     return (
@@ -56,6 +56,11 @@ def written(text):
         ("-5 * (exp(-0.2 * x) - 1)", "5 * (1 - exp(-0.2 * x))"),
         ("0.5 * x * (x^2 + 14)", "0.5 * x^3 + 7 * x"),
         ("x / (1 - z / x)", "x / (1 - z / x)"),
+        ("x * sqrt(z^2 / x^2 + 1)", "sqrt(z^2 + x^2)"),
+        ("z * sqrt(x^2 / z^2 + 1)", "z * sqrt(x^2 / z^2 + 1)"),  # it has the sign of z
+        ("sqrt(2.2 * z / x + 1) * sqrt(x)", "sqrt(2.2 * z + x)"),
+        ("4 / (z * (x^2 / z + 3))", "4 / (x^2 + 3 * z)"),
+        ("(x / z + 1) / (3 * x / z + 2)", "(x + z) / (3 * x + 2 * z)"),
     ],
 )
 def test_formulas_are_written_in_their_usual_form(given, usual):
@@ -67,16 +72,18 @@ def random_formula(rng, depth):
         return rng.choice(["x", "z", "1", f"({rng.normal(0, 2):.2f})"])
     forms = ["{} + {}", "{} - {}", "{} * {}", "{} / {}", "{} / ({} + 0.7)", "exp({})", "sin({})"]
     forms += ["cos({} - 9)", "{}^2", "{}^-1", "sqrt({})", "-{}", "{} / (1.5 / x + 2.5)"]
+    forms += ["x * sqrt({} / x^2 + 1)", "z * sqrt({} / z^2 + 1)", "z * ({} / z + {} / sqrt(x))"]
     return f"({rng.choice(forms).format(*(random_formula(rng, depth - 1) for _ in range(2)))})"
 
 
-def test_the_usual_form_is_the_same_curve():
+@pytest.mark.parametrize("positive", [[], [0]])
+def test_the_usual_form_is_the_same_curve(positive):
     rng = np.random.default_rng(0)
-    X, changed = rng.uniform(-2, 2, (2, 40)), 0
+    X, changed = rng.uniform([[0 if positive else -2], [-2]], 2, (2, 40)), 0
     for _ in range(600):
         text = random_formula(rng, 3)
         tree = expression_of(NOTATION.read(text).nodes)
-        usual = phrased(tree, VOCABULARY)
+        usual = phrased(tree, VOCABULARY, positive)
         before, after = (node_values(X, Batch.pack([nodes_of(e)]))[-1] for e in (tree, usual))
         is_tame = np.abs(before) < 1e3
         assert after[is_tame] == pytest.approx(before[is_tame], rel=1e-6, abs=1e-6), text

@@ -1,8 +1,9 @@
 """Writes a formula as a scientist would, with the same curve and as many constants."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial, reduce
+from itertools import chain, combinations
 from typing import NamedTuple
 
 from permprune_core.algebra.expressions import (
@@ -39,12 +40,15 @@ class Term(NamedTuple):
         return Term(coefficient, tuple(each for each in factors if each[1]))
 
 
-def phrased(tree: Expression, vocabulary: Vocabulary) -> Expression:
-    """Returns the formula in its usual form, or as it is if the vocabulary cannot write that."""
+def phrased(tree: Expression, vocabulary: Vocabulary, positive: Collection[int] = ()) -> Expression:
+    """Returns the formula in its usual form, or as it is if the vocabulary cannot write that.
+
+    The two agree wherever the `positive` columns are.
+    """
     if tree.size > _LARGEST:
         return tree
     try:
-        return with_plain_places(_Phraser(vocabulary).phrased(tree))
+        return with_plain_places(_Phraser(vocabulary, positive).phrased(tree))
     except (UnwritableError, ArithmeticError, ValueError):
         return tree
 
@@ -94,6 +98,20 @@ def _factors(tree: Expression, power: int = 1) -> Iterator[Factor]:
         yield tree, power
 
 
+def _common_divisor(terms: list[Term]) -> list[Factor]:
+    """Returns each column that some term divides by, with the greatest such power."""
+    factors = sorted((each for term in terms for each in term.factors), key=lambda each: -each[1])
+    below = [(base, -power) for base, power in factors if base.head.op == VARIABLE and power < 0]
+    return list({base.code: (base, power) for base, power in below}.values())
+
+
+def _with_power(factors: Sequence[Factor], base: Expression, power: float) -> tuple[Factor, ...]:
+    """Returns the factors times a power of the base, which keeps its place among them."""
+    at = next((at for at, each in enumerate(factors) if each[0].code == base.code), len(factors))
+    total = power + sum(own for _, own in factors[at : at + 1])
+    return (*factors[:at], *([(base, total)] if total else []), *factors[at + 1 :])
+
+
 def _scaled(terms: list[Term], factor: float) -> list[Term]:
     return [Term(factor * each.coefficient, each.factors) for each in terms]
 
@@ -103,8 +121,9 @@ def _fitted(terms: list[Term]) -> int:
 
 
 class _Phraser:
-    def __init__(self, vocabulary: Vocabulary) -> None:
+    def __init__(self, vocabulary: Vocabulary, positive: Collection[int]) -> None:
         self._call, self._operators = vocabulary.call, vocabulary.operators
+        self._positive = positive
         self._brackets: dict[bytes, list[Term]] = {}
 
     def phrased(self, tree: Expression) -> Expression:
@@ -116,7 +135,7 @@ class _Phraser:
             term = Term(sign)
             for base, power in _factors(part):
                 term = term.times(self._factor(base, power))
-            terms += self._multiplied_out(self._with_a_plain_sign(term))
+            terms += self._multiplied_out(self._with_a_plain_sign(self._shortest(term)))
         return terms
 
     def _factor(self, base: Expression, power: float) -> Term:
@@ -159,6 +178,26 @@ class _Phraser:
         distance = self._sum([Term(1, rate.factors), Term(math.log(ratio) / rate.coefficient)])
         step = Expression(base.head, self._sum([Term(rate.coefficient, ((distance, 1),))]))
         return Term(level.coefficient, ((self._bracket([Term(1), Term(1, ((step, 1),))]), 1),))
+
+    def _shortest(self, term: Term) -> Term:
+        """Clears the fractions in one bracket or two, if factors outside then cancel.
+
+        So `x * sqrt(z^2 / x^2 + 1)` becomes `sqrt(z^2 + x^2)`.
+        """
+        brackets = [each for each in term.factors if each[0].code in self._brackets]
+        choices = chain(combinations(brackets, 1), combinations(brackets, 2))
+        forms = [term, *(reduce(self._cleared, each, term) for each in choices)]
+        return min(forms, key=lambda each: self._product(each).size) if brackets else term
+
+    def _cleared(self, term: Term, factor: Factor) -> Term:
+        """Multiplies a bracket by the columns that its terms divide by, and divides the rest."""
+        bracket, power = factor
+        inner, others = self._brackets[bracket.code], [e for e in term.factors if e is not factor]
+        for column, own in _common_divisor(inner):
+            if column.head.column in self._positive or not (power % 1 or own % 1):
+                inner = [Term(e.coefficient, _with_power(e.factors, column, own)) for e in inner]
+                others = list(_with_power(others, column, -own * power))
+        return Term(term.coefficient, (*others, (self._bracket(inner), power)))
 
     def _with_a_plain_sign(self, term: Term) -> Term:
         """Moves a minus into a bracket that has one, or into a phase."""

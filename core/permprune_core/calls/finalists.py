@@ -41,15 +41,15 @@ class Finalists:
     def __init__(self, contest: Contest) -> None:
         self.contest, self.options, entries = contest, contest.context.options, contest.front()
         columns, rows = contest.columns, contest.rows
-        trees = (usual_form(each.tree, columns.vocabulary, self.options.laws) for each in entries)
+        positive, laws = contest.context.positive_columns, self.options.laws
+        trees = (usual_form(each.tree, columns.vocabulary, positive, laws) for each in entries)
         batch = columns.batch_of(
             [e.tree if e is contest.line else t for e, t in zip(entries, trees, strict=True)]
         )
-        vocabularies, positive = {0: columns.vocabulary}, contest.context.positive_columns
         is_line = np.array([each is contest.line for each in entries])
         is_held = are_held(batch) & ~is_line[batch.tree]
         batch = rounded_and_tidied(
-            contest.goal, batch, is_held, vocabularies, positive, self.options.laws, batch.longest
+            contest.goal, batch, is_held, {0: columns.vocabulary}, positive, laws, batch.longest
         )
         looked_up = {c for at in range(len(batch)) for c in columns_looked_up(batch.tree_at(at))}
         self._tested = in_blocks(rows, contest.scorer.series)

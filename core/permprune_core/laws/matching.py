@@ -1,6 +1,6 @@
 """Recognises a formula as a known law, by its form and the values of its constants."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -93,9 +93,11 @@ def recognised(tree: Expression, laws: Sequence[Law]) -> Match | None:
     return None
 
 
-def usual_form(tree: Expression, vocabulary: Vocabulary, laws: Sequence[Law]) -> Expression:
+def usual_form(
+    tree: Expression, vocabulary: Vocabulary, positive: Collection[int], laws: Sequence[Law]
+) -> Expression:
     """Writes a known law as it is known, and any other formula as a scientist would."""
-    own = phrased(tree, vocabulary)
+    own = phrased(tree, vocabulary, positive)
     if match := recognised(tree, laws) or recognised(own, laws):
         values = [each.signed() for each in match.values]
         with suppress(UnwritableError):

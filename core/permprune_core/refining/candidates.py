@@ -153,7 +153,9 @@ class FormulaFinder:
             laws = [each for each in laws[: min(close, LAWS_GROWN)] if each.size <= most]
             trees = _with_laws(search, trees, laws) if laws else trees
         for tree in (each for each in trees if each.size <= most):
-            usual = usual_form(tree, search.vocabulary, context.options.laws)
+            usual = usual_form(
+                tree, search.vocabulary, search.positive_columns, context.options.laws
+            )
             own = usual if usual.size <= min(most, tree.size + _WORTH_A_USUAL_FORM) else tree
             found[own.code] = own
         return found.values()

@@ -53,7 +53,7 @@ def rounded_and_tidied(
         tree, vocabulary = expression_of(batch.tree_at(at).nodes), vocabularies[batch.ids[at]]
         if has_a_first_power[at] or not recognised(tree, laws):
             tidied = Simplifier(vocabulary, positive).simplified(tree)
-            if (tidied := usual_form(tidied, vocabulary, laws)).size < batch.lengths[at]:
+            if (tidied := usual_form(tidied, vocabulary, positive, laws)).size < batch.lengths[at]:
                 smaller[at] = tidied
         checkpoint()
     if smaller:
