@@ -59,6 +59,7 @@ def written(text):
         ("x * sqrt(z^2 / x^2 + 1)", "sqrt(z^2 + x^2)"),
         ("z * sqrt(x^2 / z^2 + 1)", "z * sqrt(x^2 / z^2 + 1)"),  # it has the sign of z
         ("sqrt(2.2 * z / x + 1) * sqrt(x)", "sqrt(2.2 * z + x)"),
+        ("(z * sin(x) - 3 / z) / z", "sin(x) - 3 / z^2"),
         ("4 / (z * (x^2 / z + 3))", "4 / (x^2 + 3 * z)"),
         ("(x / z + 1) / (3 * x / z + 2)", "(x + z) / (3 * x + 2 * z)"),
     ],

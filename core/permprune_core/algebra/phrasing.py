@@ -180,21 +180,30 @@ class _Phraser:
         return Term(level.coefficient, ((self._bracket([Term(1), Term(1, ((step, 1),))]), 1),))
 
     def _shortest(self, term: Term) -> Term:
-        """Clears the fractions in one bracket or two, if factors outside then cancel.
+        """Moves columns into one bracket or two, if enough then cancels.
 
         So `x * sqrt(z^2 / x^2 + 1)` becomes `sqrt(z^2 + x^2)`.
         """
-        brackets = [each for each in term.factors if each[0].code in self._brackets]
-        choices = chain(combinations(brackets, 1), combinations(brackets, 2))
-        forms = [term, *(reduce(self._cleared, each, term) for each in choices)]
-        return min(forms, key=lambda each: self._product(each).size) if brackets else term
+        if not (brackets := [each for each in term.factors if each[0].code in self._brackets]):
+            return term
+        outside, forms = [each for each in term.factors if each[0].head.op == VARIABLE], [term]
+        for bracket in (each for each in brackets if each[1] == 1):
+            forms += (self._into(term, bracket, [column]) for column in outside)
+        for some in chain(combinations(brackets, 1), combinations(brackets, 2)):
+            forms.append(term)
+            for bracket in some:
+                divisor = _common_divisor(self._brackets[bracket[0].code])
+                forms[-1] = self._into(forms[-1], bracket, divisor)
+        return min(forms, key=lambda each: self._product(each).size)
 
-    def _cleared(self, term: Term, factor: Factor) -> Term:
-        """Multiplies a bracket by the columns that its terms divide by, and divides the rest."""
+    def _into(self, term: Term, factor: Factor, columns: list[Factor]) -> Term:
+        """Multiplies a bracket by powers of columns, and divides the other factors to match."""
         bracket, power = factor
         inner, others = self._brackets[bracket.code], [e for e in term.factors if e is not factor]
-        for column, own in _common_divisor(inner):
-            if column.head.column in self._positive or not (power % 1 or own % 1):
+        for column, own in columns:
+            # A root needs a sign, and any other exponent would count as one more constant.
+            step = 0.5 if column.head.column in self._positive else 1
+            if not (own % step or power % step):
                 inner = [Term(e.coefficient, _with_power(e.factors, column, own)) for e in inner]
                 others = list(_with_power(others, column, -own * power))
         return Term(term.coefficient, (*others, (self._bracket(inner), power)))
