@@ -123,6 +123,14 @@ def test_shapes_are_found_among_several_inputs_and_without_the_known_laws():
     assert result.predict(np.column_stack([x, z])) == pytest.approx(clean, abs=0.1)
 
 
+def test_a_peak_is_found_in_the_difference_of_two_inputs():
+    rows = np.random.default_rng(2).uniform(1, 4, (200, 2))
+    clean = np.exp(-np.square(rows[:, 0] - rows[:, 1]) / 2)
+    [result] = permprune.refine(None, rows, noisy(clean))
+    assert result.nodes_after <= 10
+    assert result.predict([[7, 6], [7, 10]]) == pytest.approx(np.exp([-0.5, -4.5]), abs=0.01)
+
+
 def test_a_season_in_monthly_rows_is_no_alias():
     def curve(year):
         return 320 + 1.3 * (year - 1980) + 2.8 * np.sin(2 * np.pi * year + 0.4)

@@ -348,13 +348,15 @@ def _read(tree: Expression) -> Ints:
 
 @np.errstate(all="ignore")
 def _arguments(goal: Goal, products: Products) -> list[Argument]:
-    """Returns the columns, and those products and ratios of two that say most about the targets."""
+    """Returns the columns, and the most telling products, differences and ratios of two."""
     X, variables = goal.X, products.vocabulary.variables
     alone = [Argument(each, X[:, at], frozenset([at])) for at, each in enumerate(variables)]
     alone = [each for each in alone if len(np.unique(each.values)) >= _FEWEST_VALUES]
     pairs = []
     for (a, first, own), (b, second, other) in combinations(alone, 2):
         pairs.append(Argument(call("mul", a, b), first * second, own | other))
+        if "sub" in products.vocabulary.operators:
+            pairs.append(Argument(call("sub", a, b), first - second, own | other))
         if other <= set(products.positive) and "div" in products.vocabulary.operators:
             pairs.append(Argument(call("div", a, b), first / second, own | other))
     pairs = [each for each in pairs if np.isfinite(np.ptp(each.values))]
