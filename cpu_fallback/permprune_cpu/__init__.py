@@ -32,6 +32,6 @@ class _Tests:
     count = staticmethod(counting.count)
 
 
-def numpy_backend(tile_bytes: int = 2**26) -> Backend:
+def numpy_backend(tile_bytes: int = 2**24) -> Backend:
     device = f"NumPy {np.__version__} on {platform.machine()}"
     return Backend("numpy", device, tile_bytes, _Formulas(), decisions, _Tests(), fitting, _Edits())

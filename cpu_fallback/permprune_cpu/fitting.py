@@ -80,14 +80,15 @@ def vectors(rows: Rows, prepared: Linearisation, constants: Floats) -> Floats:
 def gram(rows: Rows, prepared: Linearisation, chosen: Ints, constants: Floats) -> Floats:
     problem = prepared.problem.take(chosen)
     own = vectors(rows, Linearisation(prepared.targets, problem), constants)
-    firsts = problem.first_vectors
-    order = constants.shape[1] + LEADING_VECTORS
+    firsts, order = problem.first_vectors, constants.shape[1] + LEADING_VECTORS
     matrices = np.zeros((len(chosen), order, order))
     matrices[:, 0, 0] = _products(own[firsts[:-1]], own[firsts[:-1]])
-    for column in range(1, order):
-        tree, row = np.nonzero(np.arange(column, order) < np.diff(firsts)[:, None])
-        found = _products(own[firsts[tree] + column], own[firsts[tree] + column + row])
-        matrices[tree, column, column + row] = matrices[tree, column + row, column] = found
+    for count in np.unique(counts := np.diff(firsts)).tolist():
+        trees = np.flatnonzero(counts == count)
+        block = own[firsts[trees, None] + np.arange(count)]
+        for column in range(1, count):
+            found = _products(block[:, column, None], block[:, column:])
+            matrices[trees, column, column:count] = matrices[trees, column:count, column] = found
     return matrices
 
 
@@ -107,7 +108,8 @@ def _falls(rows: Rows, outputs: Outputs, firsts: Ints, vectors: Floats) -> Float
 
 @quietly
 def _products(first: Floats, second: Floats) -> Floats:
-    return sums(first * second)
+    cells = first * second
+    return sums(cells.reshape(-1, cells.shape[-1])).reshape(cells.shape[:-1])
 
 
 def _finite_or_zero(values: Floats) -> Floats:

@@ -145,12 +145,13 @@ def _powers(columns: Floats, batch: Batch) -> Floats:
     nodes = batch.nodes
     products = np.flatnonzero(nodes["op"] == PRODUCT)
     arity, to_logs = nodes["arity"][products], nodes["column"][products]
-    sums, signs = np.zeros((2, len(products), columns.shape[1]))
-    signs += 1
+    sums = np.zeros((len(products), columns.shape[1]))
+    is_flipped, is_negative = np.zeros(sums.shape, dtype=np.bool_), columns < 0
     for slot in range(arity.max()):
-        has = arity > slot
+        has = slice(None) if slot < arity.min() else arity > slot  # a slice copies nothing
         powers = nodes[(products - arity + slot)[has]]
         sums[has] += powers["value"][:, None] * columns[powers["column"] + to_logs[has]]
         is_odd = np.rint(powers["value"]) % 2 == 1
-        signs[has] *= np.where(is_odd[:, None] & (columns[powers["column"]] < 0), -1, 1)
-    return signs * np.exp(sums)
+        is_flipped[has] ^= is_odd[:, None] & is_negative[powers["column"]]
+    sizes = np.exp(sums, out=sums)
+    return np.negative(sizes, out=sizes, where=is_flipped)
