@@ -161,9 +161,9 @@ def _with_reason(found: dict[int, Standing], sizes: dict[int, Any]) -> Recommend
         others = {1: "", 2: ", and rules out the other"}.get(
             len(found), ", and rules out the others"
         )
-        return Recommendation(number, f"The data supports {number}{others}.")
+        return Recommendation(number, f"The data supports model {number}{others}.")
     is_simpler = sizes[number] < sizes[rival] or found[number].rank > found[rival].rank
     first, second = sorted((number, rival))
     advantage = "is simpler" if is_simpler else "fits better"
-    reason = f"The data cannot tell {first} from {second}; {number} {advantage}."
+    reason = f"The data cannot tell model {first} from {second}; model {number} {advantage}."
     return Recommendation(number, reason)

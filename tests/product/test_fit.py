@@ -276,7 +276,10 @@ def test_the_commands(tmp_path):
     text = run(
         "fit", models, data, "--sigma", "dH", "--parameters", "Om=0.5 in 0..1", "--out", saved
     )
-    assert text.endswith("The data cannot tell 1 from 3; 1 is simpler.\n") and "ruled out" in text
+    assert (
+        text.endswith("The data cannot tell model 1 from 3; model 1 is simpler.\n")
+        and "ruled out" in text
+    )
     [result] = fitted(sigma=SIGMA)
     assert (
         "H0 = {:.1f} +/- {:.1f}".format(*result.parameters[0].model_dump(exclude={"name"}).values())
@@ -289,7 +292,9 @@ def test_the_commands(tmp_path):
 
     models.write_text("55 + 63 * z\n110\n70 * sqrt(0.3 * (1 + z)^3 + 0.7)\n")
     flags = ("--dialect", "infix", "--sigma", "dH")
-    assert run("prune", models, data, *flags).endswith("supports 3, and rules out the others.\n")
+    assert run("prune", models, data, *flags).endswith(
+        "supports model 3, and rules out the others.\n"
+    )
     saved.write_text(run("refine", models, data, *flags, "--json"))
     assert run("predict", saved, data, "--interval", 0.9).startswith("prediction 1,lower 1")
     refused = CliRunner().invoke(app, ["predict", str(models), str(data), "--interval", "0.9"])

@@ -367,7 +367,7 @@ def test_the_model_to_start_with_is_a_link_and_follows_its_pick(show):
         ["20 + 0 * x0", "3 * x0^2 + 0.001 * x0"], x, y, dialect="infix", fit="none"
     )
     page = show(results)
-    assert "The data supports 2" in page.inner_text(".lead")
+    assert "The data supports model 2" in page.inner_text(".lead")
     page.click(".lead a")
     assert page.locator("#tree-2").get_attribute("open") is not None
     assert abs(boxes_of(page, "#tree-2")[0][1]) < 5

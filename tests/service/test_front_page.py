@@ -202,7 +202,9 @@ def test_fitting_with_error_bars_groups_and_bounds(visit):
     page.click("text=More options")
     page.fill("#parameters", "k = 1 in 0..2")
     page.click("#run")
-    expect(page.locator(".lead")).to_contain_text("The data supports 1, and rules out the other.")
+    expect(page.locator(".lead")).to_contain_text(
+        "The data supports model 1, and rules out the other."
+    )
     assert "at its bound" in page.inner_text("#tree-2 .constants")
     assert page.locator("#tree-1 :is(.band, .curve, .bars)").count() >= 4
     options = {"sigma": table.dN, "groups": table.day, "loss": "relative"}
