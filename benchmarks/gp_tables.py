@@ -47,11 +47,6 @@ def fitted_gplearn(X: Floats, y: Floats, seconds: float, seed: int) -> Any:
     return model
 
 
-def _unpruned(model: Any, X: Floats, y: Floats) -> Formula:
-    _, result = permprune.prune_model(model, X, y, rule="identical", return_report=True)
-    return model.predict, result.nodes_before
-
-
 def _suggested(result: Any) -> Formula:
     point = result.front[result.suggested]
 
@@ -101,12 +96,11 @@ def _on_a_table(table: RealTable) -> list[str]:
         X, y, start = table.X[fitted], table.y[fitted], time.perf_counter()
         ours = GPRegressor().fit(X, y)
         seconds = time.perf_counter() - start
+        operon, gplearn = fitted_operon(X, y, seconds, 0), fitted_gplearn(X, y, seconds, 0)
         formulas = [
             (ours.predict, ours.result_.nodes_after or 0),
-            *(
-                _unpruned(rival(X, y, seconds, 0), X, y)
-                for rival in (fitted_operon, fitted_gplearn)
-            ),
+            (operon.predict, operon.model_.Length),
+            (gplearn.predict, gplearn._program.length_),
             (LinearRegression().fit(X, y).predict, 4 * X.shape[1] + 1),
         ]
         folds.append(
