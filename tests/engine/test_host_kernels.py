@@ -17,11 +17,9 @@ from permprune_core.trees.table import Table
 from permprune_core.trees.tree import Batch
 from permprune_gpu import formula_rounds
 from permprune_native import NotBuiltError, native_backend
-from permprune_native.build import build, compile_library, failures
+from permprune_native.build import build, failures
 from permprune_native.libraries import (
     INSTRUCTION_SETS,
-    file_name,
-    kernels_source,
     usable_instruction_sets,
 )
 from tests.engine.calls import NUMPY, compare, evaluate, prune, table
@@ -160,11 +158,8 @@ def test_the_cost_of_paths_leaves_out_those_that_are_affine():
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="preloads the sanitizer's runtime")
 def test_the_contract_suite_is_clean_under_asan_and_ubsan(tmp_path):
-    # All but one short test run on the best instruction set, so only that is worth optimising.
-    best, source = usable_instruction_sets(host_libraries())[-1], kernels_source()
-    flags = [*INSTRUCTION_SETS[best].split(), *SANITIZER_FLAGS, "-O1"]
-    compile_library(source, tmp_path / file_name(best, source), flags)
-    assert not failures(build(tmp_path, [*SANITIZER_FLAGS, "-O0"]))
+    host_libraries()
+    assert not failures(build(tmp_path, SANITIZER_FLAGS))
     runtimes = [
         subprocess.check_output(["c++", f"-print-file-name={name}"], text=True).strip()
         for name in ("libasan.so", "libstdc++.so")

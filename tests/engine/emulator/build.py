@@ -13,7 +13,7 @@ from permprune_native.libraries import FOLDER, NotBuiltError
 
 # Names a folder of libraries that were built with the sanitizers.
 SANITIZED = "PERMPRUNE_TEST_SANITIZED"
-SANITIZER_FLAGS = ["-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+SANITIZER_FLAGS = ["-O1", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
 
 @cache
