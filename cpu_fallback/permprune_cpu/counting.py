@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from permprune_core.backend.flips import (
     EXACT_BITS,
+    MOST_TILTS,
     NEGLIGIBLE_EXPONENT,
     Convention,
     Outcome,
@@ -36,7 +37,7 @@ def count(
     differences[~finite] = 0.0
     integers = _integers(differences, _least_scales(baseline, differences, variants.ids, plan))
 
-    total, squares = integers.sum(axis=1), np.square(integers).sum(axis=1)
+    total = integers.sum(axis=1)
     hopeless = plan.drops_hopeless & (total > 2 * plan.width + 2)  # beyond a tie with 0
     if baseline.rows.probes:
         some = np.flatnonzero(finite & ~hopeless)
@@ -44,10 +45,10 @@ def count(
         outcome[some[guarded]] = Outcome.GUARDED
 
     # Some need no resampling: all zeros always tie, and no flip gets near a huge |T|.
-    flat = squares == 0
-    extreme = (total * total > 2 * NEGLIGIBLE_EXPONENT * squares) & (
-        plan.convention is not Convention.POOLED
-    )
+    flat = ~integers.any(axis=1)
+    extreme = (outcome == Outcome.COUNTED) & ~(flat | hopeless)
+    extreme &= plan.convention is not Convention.POOLED
+    extreme[extreme] = are_out_of_reach(integers[extreme])
     always = (
         hopeless | (flat & (plan.convention is not Convention.STRICT)) | (extreme & (total > 0))
     )
@@ -62,6 +63,28 @@ def count(
         going, done = going[counts[going] <= limits[going]], stop
         checkpoint()
     return counts, outcome
+
+
+def are_out_of_reach(integers: Floats) -> Bools:
+    """Returns for each test whether a random flip has a negligible chance to get near its sum.
+
+    By Chernoff's bound, that chance is at most `exp(sum(log(cosh(t * d))) - t * |T|)` for any tilt
+    `t`. Huber's function is at least `log(cosh)`, and needs only arithmetic. The first tilt gives
+    Hoeffding's bound or better, and larger ones help where a few differences dwarf the rest.
+    """
+    gaps = np.abs(integers.sum(axis=1)) - 2 * (integers.shape[1] + 1)  # beyond any tie
+    tilts, best = np.maximum(gaps, 0) / np.square(integers).sum(axis=1), np.zeros(len(gaps))
+    going = np.arange(len(gaps))
+    for _ in range(MOST_TILTS):
+        sizes = tilts[going, None] * np.abs(integers[going])
+        capped = np.minimum(sizes, 1)
+        exponents = tilts[going] * gaps[going] - (capped * (sizes - capped / 2)).sum(axis=1)
+        gains = exponents > best[going]  # once one does not, no later one will
+        best[going[gains]] = exponents[gains]
+        if not len(going := going[gains & (exponents <= NEGLIGIBLE_EXPONENT)]):
+            break
+        tilts *= 2
+    return best > NEGLIGIBLE_EXPONENT
 
 
 @quietly

@@ -31,7 +31,7 @@ _CONSTANTS = {
     tree: "ABSENT BOOLEAN",
     losses: "SPREAD_TOLERANCE",
     definition: "MOST_PARAMETERS DEFINITION_HEIGHT",
-    flips: "EXACT_BITS NEGLIGIBLE_EXPONENT",
+    flips: "EXACT_BITS MOST_TILTS NEGLIGIBLE_EXPONENT",
     records: "STACK_HEIGHT WORD_BITS FLIP_BATCH TABLE_CELLS",
 }
 _C_TYPES = {dtype: name for name, dtype in records.NUMBERS.items()}

@@ -10,6 +10,7 @@ from permprune_core.stats.permutation import p_values, q_values
 from permprune_core.trees.options import Options
 from permprune_core.trees.splitmix import draw
 from permprune_core.trees.table import Table
+from permprune_cpu.counting import are_out_of_reach
 from tests.engine.calls import compare
 
 
@@ -81,6 +82,27 @@ def test_sampled_p_values_agree_with_scipys(backend, rows, once):
 def test_overwhelming_evidence_gets_the_extreme_p_values(backend):
     d = np.random.default_rng(0).normal([[-3], [3]], 1, (2, 500))
     np.testing.assert_array_equal(our_p(backend, d, permutations=999), scipy_test(d, 999).pvalue)
+
+
+def test_a_test_that_is_settled_without_flips_has_a_negligible_exact_p_value():
+    rng, settled = np.random.default_rng(0), []
+    for _ in range(150):
+        d = np.rint(10 * rng.standard_t(2, rng.integers(30, 120)) + rng.uniform(0, 60))
+        chances = np.ones(1)  # of each sum of the magnitudes that a flip makes negative
+        for size in np.abs(d).astype(int):
+            chances = (np.pad(chances, (0, size)) + np.pad(chances, (size, 0))) / 2
+        exact = chances[: int(-d[d < 0].sum()) + 1].sum()
+        settled.append((are_out_of_reach(2.0**20 * d[None])[0], -np.log(exact)))
+    is_settled, exponents = np.array(settled).T
+    assert 24 < exponents[is_settled == 1].min() < 34
+    assert exponents[is_settled == 0].max() < 45
+
+
+def test_one_huge_difference_does_not_keep_a_clear_test_from_being_settled(kernels, monkeypatch):
+    device, d = kernels.formulas.device, np.random.default_rng(0).uniform(0, 2, 100)
+    run, d[50] = device.run, 1000
+    monkeypatch.setattr(device, "run", lambda name, *rest: name == "count" or run(name, *rest))
+    assert our_p(kernels, [d, -d]).tolist() == [1, 1 / 10_001]
 
 
 def test_a_line_that_is_not_finite_gets_p_1(backend):

@@ -11,8 +11,9 @@ from permprune_core.trees.splitmix import Stream, stream_key
 from permprune_core.trees.table import Table
 
 EXACT_BITS = 52  # whole numbers up to 2**52 add exactly in float64, in any order
-# A shortcut is taken only where Hoeffding's bound puts its chance of error below exp(-40).
-NEGLIGIBLE_EXPONENT = 40
+# A shortcut is taken only where a bound puts its chance of error below exp(-24), or 4e-11.
+NEGLIGIBLE_EXPONENT = 24
+MOST_TILTS = 16  # at which Chernoff's bound is tried, each twice the last
 
 
 class Convention(IntEnum):

@@ -67,6 +67,26 @@ DEVICE double least_scale(const Rows& rows, const Baseline& baseline, const Test
     return finite_or(2 * sum / tests.width / tests.width, 0.0);
 }
 
+// Whether no flip gets near the sum. permprune_cpu/counting.py explains the bound.
+DEVICE bool is_out_of_reach(const double* cells, const Tests& tests, const Moments& moments) {
+    const double gap = fabs(moments.sum) - 2 * (tests.width + 1);
+    double tilt = fmax(gap, 0.0) / moments.squares, best = 0;
+    for (int step = 0; step < MOST_TILTS; ++step, tilt *= 2) {
+        const double huber = sum_of_span({0, tests.stride}, [&](i64 first, Reals& sums) {
+            EACH_LANE {
+                const double size = tilt * fabs(cells[first + lane]);
+                const double capped = choose(size < 1, size, 1.0);
+                sums[lane] += capped * (size - 0.5 * capped);
+            }
+        });
+        const double exponent = tilt * gap - huber;
+        if (exponent > NEGLIGIBLE_EXPONENT) return true;
+        if (exponent <= best) break;
+        best = exponent;
+    }
+    return false;
+}
+
 // Gives the most by which the rough sum of any subset, times `unit`, can be off.
 DEVICE double make_tables(const double* cells, const Tests& tests, double unit, int* tables) {
     const double per_unit = 1 / unit;
@@ -144,12 +164,10 @@ KERNEL prepare(i64 warp, Rows rows, Baseline baseline, Tests tests, int* tables,
     const Moments moments = make_whole(cells, tests, scale);
     if (moments.squares == 0)
         return settle(OUTCOME_COUNTED, tests.convention == CONVENTION_STRICT ? 0 : tests.flips);
-    if (tests.convention != CONVENTION_POOLED &&
-        moments.sum * moments.sum > 2 * NEGLIGIBLE_EXPONENT * moments.squares) {
-        return settle(OUTCOME_COUNTED, moments.sum > 0 ? tests.flips : 0);
-    }
-
     synchronise();
+    if (tests.convention != CONVENTION_POOLED && is_out_of_reach(cells, tests, moments))
+        return settle(OUTCOME_COUNTED, moments.sum > 0 ? tests.flips : 0);
+
     int exponent;
     frexp(moments.magnitude, &exponent);
     const double unit = ldexp(1.0, exponent - 30);  // so that no rough sum can overflow
