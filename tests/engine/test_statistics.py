@@ -86,8 +86,9 @@ def test_overwhelming_evidence_gets_the_extreme_p_values(backend):
 
 def test_a_test_that_is_settled_without_flips_has_a_negligible_exact_p_value():
     rng, settled = np.random.default_rng(0), []
-    for _ in range(150):
-        d = np.rint(10 * rng.standard_t(2, rng.integers(30, 120)) + rng.uniform(0, 60))
+    for _ in range(80):
+        rows = int(2 ** rng.uniform(5, 9.5))
+        d = np.rint(5 * rng.standard_t(rng.choice([2, 30]), rows) + rng.uniform(20, 80) / rows**0.5)
         chances = np.ones(1)  # of each sum of the magnitudes that a flip makes negative
         for size in np.abs(d).astype(int):
             chances = (np.pad(chances, (0, size)) + np.pad(chances, (size, 0))) / 2
