@@ -29,6 +29,8 @@ _FLAGS = (
     "-std=c++17 -O3 -shared -fPIC -pthread -fvisibility=hidden -fopenmp-simd "
     "-ffp-contract=off -fno-math-errno -fno-trapping-math -fno-strict-aliasing"
 ).split()
+# g++ would clear lanes with a string instruction, which costs more than summing a warp of rows.
+_IF_KNOWN = "-fno-tree-loop-distribute-patterns"
 _LONGEST_LOG = 4000
 
 
@@ -37,6 +39,9 @@ def compile_library(source: str, path: Path, flags: Sequence[str] = ()) -> None:
     compiler = shlex.split(os.environ.get("CXX") or "c++")
     command = [*compiler, *_FLAGS, *flags, "-x", "c++", "-", "-o", str(unfinished)]
     try:
+        trial = [*compiler, _IF_KNOWN, "-E", "-x", "c++", "-"]
+        if subprocess.run(trial, input=b"", capture_output=True, check=False).returncode == 0:
+            command.append(_IF_KNOWN)
         subprocess.run(command, input=source.encode(), capture_output=True, check=True)
     except OSError as error:
         raise NotBuiltError(f"there is no C++ compiler ({error}). {INSTALL_A_COMPILER}") from error

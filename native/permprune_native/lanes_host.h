@@ -76,7 +76,8 @@ DEVICE double quick_tanh(double a) {
 #define tanh quick_tanh
 #endif
 
-#define EACH_LANE _Pragma("omp simd") for (int lane = 0; lane < LANES; ++lane)
+#define FIRST_CELLS(cell, count) _Pragma("omp simd") for (int cell = 0; cell < (count); ++cell)
+#define EACH_LANE FIRST_CELLS(lane, LANES)
 #define EACH_SET _Pragma("GCC unroll 4") for (int set = 0; set < FLIP_SETS; ++set)
 #define SHARED_OUT(index, first, stop) for (i64 index = (first); index < (stop); ++index)
 #define ONE_LANE(key)
@@ -109,9 +110,9 @@ DEVICE bool any(Test test) {
 template <class T, class Join>
 DEVICE T halved(const Lanes<T>& lanes, Join join) {
     T sixteen[16], eight[8], four[4];
-    for (int lane = 0; lane < 16; ++lane) sixteen[lane] = join(lanes[lane], lanes[lane + 16]);
-    for (int lane = 0; lane < 8; ++lane) eight[lane] = join(sixteen[lane], sixteen[lane + 8]);
-    for (int lane = 0; lane < 4; ++lane) four[lane] = join(eight[lane], eight[lane + 4]);
+    FIRST_CELLS(lane, 16) sixteen[lane] = join(lanes[lane], lanes[lane + 16]);
+    FIRST_CELLS(lane, 8) eight[lane] = join(sixteen[lane], sixteen[lane + 8]);
+    FIRST_CELLS(lane, 4) four[lane] = join(eight[lane], eight[lane + 4]);
     return join(join(four[0], four[2]), join(four[1], four[3]));
 }
 

@@ -13,7 +13,7 @@ FOLDER = HERE / "lib"
 # From the least to the most demanding, each with its compiler flags.
 INSTRUCTION_SETS = {
     "portable": "",
-    "AVX2": "-mavx2",
+    "AVX2": "-mavx2 -mprefer-vector-width=256",
     "AVX-512": "-mavx512f -mavx512dq -mavx512vl -mavx512bw -mprefer-vector-width=512",
 }
 INSTALL_A_COMPILER = "For the fast path, install g++ or clang++, and then install permprune again"

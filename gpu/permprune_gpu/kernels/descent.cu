@@ -15,17 +15,20 @@ struct Descents {
     double* grams;  // or null
 };
 
+constexpr int PIECE = 4;  // cells; rows are updated in whole pieces, as odd ends cost more than they save
+
 // Solves the damped normal equations with a unit diagonal, by Gauss-Jordan with a lane to a row.
 // Leaves the step in `step`, and gives about how much that would lower the loss.
 DEVICE double solve_step(const double* gram, i64 order, i64 count, double damping, double* matrix,
                          double* factors, double* step) {
-    const i64 width = count + 1;
+    const i64 width = (count / PIECE + 1) * PIECE;
     synchronise();
     SHARED_OUT(i, 0, count) factors[i] = finite_or(1.0 / sqrt(gram[(i + 2) * (order + 1)]), 0.0);
     synchronise();
     SHARED_OUT(i, 0, count) {
         const double* products = gram + (i + 2) * order;
         double* row = matrix + i * width;
+        for (int j = 1; j <= PIECE; ++j) row[width - j] = 0;
         for (i64 j = 0; j < count; ++j)
             row[j] = finite_or(products[j + 2] * factors[i] * factors[j], 0.0);
         row[i] += damping;
@@ -38,7 +41,9 @@ DEVICE double solve_step(const double* gram, i64 order, i64 count, double dampin
             if (i == pivot) continue;
             double* __restrict__ row = matrix + i * width;
             const double share = row[pivot] / above[pivot];
-            for (i64 j = pivot + 1; j < width; ++j) row[j] -= share * above[j];
+            for (i64 first = (pivot + 1) / PIECE * PIECE; first < width; first += PIECE)
+                FIRST_CELLS(j, PIECE) row[first + j] -= share * above[first + j];
+            row[pivot] = 0;
         }
     }
     synchronise();

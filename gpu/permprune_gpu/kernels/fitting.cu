@@ -109,9 +109,10 @@ DEVICE Reals weigh(const Rows& rows, const Fits& fits, i64 tree, i64 row, View<d
     const double least = fits.floors[id];
     Reals roots = filled(NOT_A_NUMBER), residuals = roots, scales = roots;
     switch (fits.loss) { WORKING_CASES }
+    double* second = vectors + rows.width;
     EACH_LANE {
         vectors[lane] = choose(weight[lane] > 0, weight[lane] * roots[lane], 0.0);
-        vectors[rows.width + lane] = choose(weight[lane] > 0, weight[lane] * residuals[lane], 0.0);
+        second[lane] = choose(weight[lane] > 0, weight[lane] * residuals[lane], 0.0);
         scales[lane] = finite_or(weight[lane] * scales[lane], 0.0);
     }
     return scales;

@@ -17,6 +17,8 @@ DEVICE int own_lane() { return threadIdx.x % LANES; }
 
 // Runs the next statement for every lane. It may not leave early, or call a function of the warp.
 #define EACH_LANE for (int lane = own_lane(), once = 1; once; once = 0)
+// Runs the next statement for a few neighbouring cells, which the host takes in one instruction.
+#define FIRST_CELLS(cell, count) for (int cell = 0; cell < (count); ++cell)
 // Runs the next statement for every index, in no order.
 #define SHARED_OUT(index, first, stop) \
     for (i64 index = (first) + own_lane(); index < (stop); index += LANES)
