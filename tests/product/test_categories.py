@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import sympy
 from scipy import optimize
+from scipy.signal import lfilter
 from typer.testing import CliRunner
 
 import permprune
@@ -214,3 +215,21 @@ def test_the_flags_settle_the_roles_and_an_empty_target_costs_its_row(tmp_path, 
     assert "Inputs: no, the conc\nCategories: dose" in shown and "row 6, column 'r'" in shown
     grouped = CliRunner().invoke(app, "refine --data t.csv --group dose --effort 0.1").output
     assert "Categories: dose\nLabels, which no formula reads: no" in grouped
+
+
+def growth_curves():
+    """Each subject has its own slope, and neighbouring rows of the long table err alike."""
+    rng = np.random.default_rng(0)
+    subject, day = np.divmod(np.arange(120), 12)
+    noise = lfilter([1], [1, -0.8], rng.normal(0, 0.5, 120))
+    X = pd.DataFrame({"animal": [f"a{each}" for each in subject], "day": day})
+    return X, 40 + rng.uniform(1, 5, 10)[subject] * day + noise
+
+
+def test_constants_for_each_subject_are_judged_fairly_in_a_series():
+    X, y = growth_curves()
+    own, shared = permprune.fit(["a + b[animal] * day", "a + b * day"], X, y)
+    assert "dependent_rows" in [each.code for each in own.warnings]
+    assert own.recommended and shared.ruled_out and own.left_out_loss < 1.5 * own.loss
+    [found] = permprune.refine(None, X, y)
+    assert found.loss_after < 1 and found.expected_loss < 1.5 * found.loss_after

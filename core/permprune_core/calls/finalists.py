@@ -53,12 +53,7 @@ class Finalists:
         )
         looked_up = {c for at in range(len(batch)) for c in columns_looked_up(batch.tree_at(at))}
         self._tested = in_blocks(rows, contest.scorer.series)
-        # A formula with constants for each group cannot be judged on a group that it has not seen.
-        self._left_out = (
-            replace(rows, groups=None)
-            if rows.has_categories_of_one_group(looked_up)
-            else self._tested
-        )
+        self._left_out = self._tested.as_left_out(looked_up)
         distinct, places = batch.distinct()
         firsts = np.unique(places, return_index=True)[1].tolist()
         self.all = list(self._finalists([entries[at] for at in firsts], distinct))

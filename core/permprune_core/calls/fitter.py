@@ -1,7 +1,7 @@
 """Fits the formulas of one call of `fit`, describes each, and ranks them."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 
@@ -73,8 +73,7 @@ class Fitter:
     effort: float
     fitted: Table
     unseen: Table | None  # the validation rows, if there are training rows too
-    # If a formula has constants for each group, none is judged on a group that it has not seen.
-    leaves_out_rows: bool
+    looked_up: Collection[int]  # the columns by whose categories some formula has constants
     noise: Noise | None = None  # if it was learnt
     noise_fields: Result | None = None
     about_noise: Sequence[Notice] = ()
@@ -187,8 +186,7 @@ class Fitter:
 
     def _on_all_rows(self, formula: Batch, outputs: Floats, fit: Fit) -> tuple[RowLosses, Floats]:
         """Returns the losses and outputs of a formula that has these outputs on the fitted rows."""
-        table = replace(fit.table, groups=None) if self.leaves_out_rows else fit.table
-        fit = replace(fit, table=in_blocks(table, self.series))
+        fit = replace(fit, table=in_blocks(fit.table, self.series).as_left_out(self.looked_up))
         loss, both = self.options.loss, np.array([fit.left_out_outputs(outputs), outputs])
         losses = weighted_losses(both, self.fitted, loss)
         if self.unseen:

@@ -66,10 +66,8 @@ def fit(
         unseen = fitted.select(~repeated_rows(fitted, training))
         fitted = training.without_weightless_rows()
     about_gaps = [own for each in kept.values() for own in each.notices]
-    leaves_out_rows = any(
-        fitted.has_categories_of_one_group(columns_looked_up(tree)) for _, tree in forest.trees()
-    )
-    fitter = Fitter(backend, job, options, effort, fitted, unseen, leaves_out_rows)
+    looked_up = {column for _, tree in forest.trees() for column in columns_looked_up(tree)}
+    fitter = Fitter(backend, job, options, effort, fitted, unseen, looked_up)
     solutions: dict[int, Solution] = {}
     forms: dict[int, Form] = {}
     for number, tree in forest.trees():

@@ -110,12 +110,19 @@ class Table:
         """Returns the rows group by group, and where each group starts among them."""
         return self.group_codes.argsort(kind="stable"), offsets_of(np.bincount(self.group_codes))
 
-    def has_categories_of_one_group(self, columns: Collection[int]) -> bool:
-        """Returns whether all the rows of some category of these columns are in one group."""
+    def as_left_out(self, columns: Collection[int]) -> "Table":
+        """Returns the table with the groups to leave out, for constants that go by these columns.
+
+        A category that lies in one group, or mostly in one block of a series, cannot be judged
+        without that. Then single rows are left out.
+        """
         if not (columns and self.is_grouped):
-            return False
-        pairs = np.unique(np.column_stack([self.X[:, list(columns)], self.group_codes]), axis=0)
-        return bool((np.unique(pairs[:, :-1], axis=0, return_counts=True)[1] == 1).any())
+            return self
+        categories = np.unique(self.X[:, list(columns)], axis=0, return_inverse=True)[1]
+        pairs, rows = np.unique(categories * len(self) + self.group_codes, return_counts=True)
+        shares = rows / np.bincount(categories)[pairs // len(self)]
+        is_alone = shares.max() > 0.5 if self.is_in_blocks else shares.max() == 1
+        return replace(self, groups=None, is_in_blocks=False) if is_alone else self
 
     def in_blocks(self, rows: int) -> "Table":
         """Returns the table with each run of so many rows as a group."""
