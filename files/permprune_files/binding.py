@@ -11,6 +11,7 @@ from typing import Any, Literal
 from permprune._errors import checked
 from permprune._requests import EvaluateRequest
 from permprune_core.calls.job import numeric_columns
+from permprune_core.discovering.roles import names_a_label
 from permprune_core.laws.naming import law_call, spelt_out
 from permprune_core.text.dialect import Scope
 from permprune_core.text.literals import literals_of
@@ -126,7 +127,9 @@ def bind_columns(
     labelled = _labelled_columns(sheet, features, target, needs)
     if is_searched:  # a stray word among numbers is a fault, unless they are known to be labels
         labelled.update(n for n in features if not sheet.is_numeric(sheet.find(n)))
-        labelled.update(n for n in stated.categories if not sheet.is_all_numbers(sheet.find(n)))
+        by_name = (n for n in features if names_a_label(n) and n not in stated.inputs)
+        known = (*stated.categories, *by_name)
+        labelled.update(n for n in known if not sheet.is_all_numbers(sheet.find(n)))
     may_be_timed = needs.times.union(
         features if is_searched else needs.numbers if counts_times else ()
     )

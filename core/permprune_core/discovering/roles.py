@@ -46,7 +46,7 @@ def roles_of(
             roles.append("unused")
         elif column in table.text:
             roles.append(_of_text(table, column, is_stated))
-        elif not is_stated and _is_named_as_a_label(table, column):
+        elif not is_stated and _holds_labels(table, column, _present(table, column)):
             roles.append(_as_a_label(table, column))
         else:
             roles.append("input")
@@ -71,8 +71,8 @@ def _name(table: Table, column: int) -> str:
     return table.names[column].strip() if table.names else f"x{column}"
 
 
-def _words(table: Table, column: int) -> list[str]:
-    return [word.casefold() for word in _WORD.findall(_name(table, column))]
+def _words(name: str) -> list[str]:
+    return [word.casefold() for word in _WORD.findall(name)]
 
 
 def _of_text(table: Table, column: int, is_stated: bool) -> Role:
@@ -85,7 +85,8 @@ def _of_text(table: Table, column: int, is_stated: bool) -> Role:
     words = [(row, cell) for row, cell in cells if isinstance(by_value(cell), str)]
     if not words:  # it has only `true` and `false`
         return "input"
-    if 2 * len(words) < len(cells):
+    numbers = np.array([own for _, cell in cells if not isinstance(own := by_value(cell), str)])
+    if len(words) < len(numbers) and (is_stated or not _holds_labels(table, column, numbers)):
         raise TreeError(
             "not_a_number",
             f"in row {words[0][0]}, {name} holds {quoted(words[0][1])}, which is not a number. If "
@@ -107,20 +108,22 @@ def _as_a_label(table: Table, column: int, is_stated: bool = False) -> Role:
     )
 
 
-def _is_named_as_a_label(table: Table, column: int) -> bool:
-    words = _words(table, column)
+def names_a_label(name: str) -> bool:
+    """Returns whether whole numbers under this name would only say which row or group it is."""
+    words = _words(name)
     words = words[:-1] if words[1:] and words[-1] in ("no", "nr", "num", "number") else words
-    is_named = (
-        bool(words)
-        and words[-1] in _LABELS
-        and (words[-1] == "id" or _QUANTITIES.isdisjoint(words))
-    )
-    return is_named and "per" not in words and not (_present(table, column) % 1).any()
+    if not words or words[-1] not in _LABELS or "per" in words:
+        return False
+    return words[-1] == "id" or _QUANTITIES.isdisjoint(words)
+
+
+def _holds_labels(table: Table, column: int, numbers: Floats) -> bool:
+    return names_a_label(_name(table, column)) and not (numbers % 1).any()
 
 
 def _only_counts(table: Table, column: int) -> bool:
     """Returns whether a column counts 1, 2, 3 down the rows, or down their runs or in each run."""
-    words = {word.removesuffix("s") for word in _words(table, column)}
+    words = {word.removesuffix("s") for word in _words(_name(table, column))}
     if _SYMBOL_OR_UNIT.fullmatch(_name(table, column)) or words & _QUANTITIES:
         return False
     values = _present(table, column)
