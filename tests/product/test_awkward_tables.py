@@ -2,14 +2,41 @@
 
 import numpy as np
 import pandas as pd
+import pytest
+from scipy import stats
 from typer.testing import CliRunner
 
 import permprune
 from permprune_cli.main import app
+from permprune_core.calls.finalists import _chi_squared_exceeded
 
 
 def answer(X, y):
     return permprune.refine(None, X, y)[0]
+
+
+@pytest.mark.parametrize("seed", [1, 2, 9])
+def test_a_column_that_the_rows_are_sorted_by_does_not_pass_for_a_series(seed):
+    rng = np.random.default_rng(seed)
+    hardness = rng.uniform(45, 90, 30)
+    strength = np.sort(rng.uniform(120, 240, 30))
+    y = 885 - 6.5 * hardness - 1.4 * strength + 40 * np.sin(strength / 15) + rng.normal(0, 10, 30)
+    result = answer(pd.DataFrame({"hardness": hardness, "strength": strength}), y)
+    assert result.loss_after < 1.2 * result.loss_before
+    assert result.expected_loss < 2 * result.loss_after
+
+
+def test_many_small_terms_are_kept_if_together_they_are_clear():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20, 6))
+    result = answer(X, 10 + X @ [8, 1, 1, 1, 1, 1] + rng.normal(size=20))
+    assert result.loss_after < 2 * result.loss_before
+
+
+@pytest.mark.parametrize("degrees", [1, 2, 5, 40])
+def test_the_quantile_of_chi_squared_is_scipys(degrees):
+    exact = stats.chi2.isf(0.01, degrees)
+    assert _chi_squared_exceeded(0.01, degrees) == pytest.approx(exact, rel=0.01)
 
 
 def test_labels_may_mix_numbers_with_words_but_a_quantity_may_not(tmp_path):

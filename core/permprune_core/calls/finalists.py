@@ -1,7 +1,9 @@
 """The best formulas for a table alone: rounded, with errors, and tested against each other."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -58,7 +60,7 @@ class Finalists:
         firsts = np.unique(places, return_index=True)[1].tolist()
         self.all = list(self._finalists([entries[at] for at in firsts], distinct))
         [self.line] = (self.all[at] for at in places[is_line].tolist())
-        self.answer = next(each for each in self.all if not self._is_clearly_worse(each))
+        self.answer = self._answer()
 
     def _finalists(self, entries: list[Entry], rounded: Batch) -> Iterator[Finalist]:
         contest, backend, loss = self.contest, self.contest.context.backend, self.options.loss
@@ -79,13 +81,34 @@ class Finalists:
             losses = RowLosses(*weighted_losses(outputs, rows, loss))
             yield Finalist(entry, rounded.tree_at(at).nodes, *evidence, losses)
 
+    def _answer(self) -> Finalist:
+        """Returns the best by the score, unless the rows show that to be worse than the line.
+
+        The score has then misled, so the next must be as good as the line, and not merely escape
+        the test.
+        """
+        most = (1 + self.options.margin) * self.line.losses.left_out.mean() + self._slack
+        good = (each for each in self.all if each.losses.left_out.mean() <= most)
+        best, safe = self.all[0], next(good, self.line)
+        return safe if best is not safe and self._is_clearly_worse(best) else best
+
     def _is_clearly_worse(self, finalist: Finalist) -> bool:
-        """Returns whether the rows show it to be worse than the line, by more than the margin."""
-        pair = [self.line.losses, finalist.losses]
-        line, own = (each.left_out.mean() for each in pair)
-        if finalist is self.line or own <= (1 + self.options.margin) * line + self._slack:
-            return False
-        return bool(self._p_of_being_worse(pair, 0)[1] <= _CLEARLY)
+        """Returns whether the line wins by the ratio of likelihoods, or by flipping signs.
+
+        The ratio allows for no series, as leaving out a column that the rows are sorted by makes
+        one.
+        """
+        scorer, own, line = (
+            replace(self.contest.scorer, series=None),
+            finalist.entry,
+            self.line.entry,
+        )
+        ours, theirs = (scorer.misfits(scorer.mean_loss(each.outputs), 0) for each in (own, line))
+        bartlett = 1 - (own.fitted + line.fitted + 2) / (2 * len(scorer.table))  # for few rows
+        limit = _chi_squared_exceeded(_CLEARLY, max(line.fitted - own.fitted, 1))
+        if bartlett * (ours - theirs) > limit:
+            return True
+        return bool(self._p_of_being_worse([self.line.losses, finalist.losses], 0)[1] <= _CLEARLY)
 
     @property
     def _slack(self) -> float:
@@ -121,7 +144,8 @@ class Finalists:
         scorer, rows, codes = self.contest.scorer, self.contest.rows, self._left_out.group_codes
         most = chosen.entry.score + _OUT_OF_REACH * scorer.price
         rivals = [each for each in self.all if chosen.entry.score <= each.entry.score <= most]
-        rivals, scores = rivals if chosen is self.answer else [chosen], []
+        # The shares below tell only how a choice by the score of independent rows would change.
+        rivals, scores = rivals if chosen is self.all[0] and not scorer.series else [chosen], []
         for each in rivals:
             # Without a group, least squares lose the product of its two kinds of residual.
             own, entry = each.losses, each.entry
@@ -134,3 +158,9 @@ class Finalists:
         picks = np.argmin(scores, axis=0)[codes]
         losses = np.array([each.losses.left_out for each in rivals])[picks, np.arange(len(codes))]
         return float(np.mean(losses / rows.unit_weights() if self.contest.noise else losses))
+
+
+def _chi_squared_exceeded(chance: float, degrees: int) -> float:
+    """Returns the value that chi-squared exceeds with that chance, after Wilson and Hilferty."""
+    variance = 2 / (9 * degrees)
+    return degrees * NormalDist(1 - variance, math.sqrt(variance)).inv_cdf(1 - chance) ** 3
