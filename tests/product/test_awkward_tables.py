@@ -15,6 +15,13 @@ def answer(X, y):
     return permprune.refine(None, X, y)[0]
 
 
+def test_a_logistic_beats_the_steep_power_that_mimics_it():
+    rng = np.random.default_rng(1)
+    X = pd.DataFrame({"age": np.linspace(9, 17.5, 25), "girls": rng.integers(90, 400, 25)})
+    y = rng.binomial(X.girls, 1 / (1 + np.exp(-1.6 * (X.age - 13))))
+    assert "exp" in answer(X, y).tree
+
+
 @pytest.mark.parametrize("seed", [1, 2, 9])
 def test_a_column_that_the_rows_are_sorted_by_does_not_pass_for_a_series(seed):
     rng = np.random.default_rng(seed)

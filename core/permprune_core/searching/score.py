@@ -54,7 +54,8 @@ def costs(batch: Batch, is_held: Bools | bool = False) -> tuple[Floats, Ints]:
     """Returns each tree's cost in nodes, and the number of its fitted constants."""
     nodes, is_simple, is_exponent = batch.nodes, are_simple(batch) | is_held, exponents(batch)
     is_fitted = are_constants(nodes) & ~is_simple & ~are_pinned(nodes)
-    is_fitted &= ~(is_exponent & (np.modf(nodes["value"])[0] * 2 % 1 == 0))
+    is_plain = np.abs(nodes["value"]) < tuning.LARGEST_PLAIN_EXPONENT
+    is_fitted &= ~(is_exponent & is_plain & (np.modf(nodes["value"])[0] * 2 % 1 == 0))
     own = _COSTS[nodes["op"]] - is_simple
     own += tuning.REAL_EXPONENT_SURCHARGE * (is_fitted & is_exponent)
     own += _steepness_costs(np.where(is_exponent, nodes["value"], 0))
