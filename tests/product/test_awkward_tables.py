@@ -15,6 +15,13 @@ def answer(X, y):
     return permprune.refine(None, X, y)[0]
 
 
+def test_a_constant_answer_is_the_mean_and_not_a_number_that_costs_nothing():
+    rng = np.random.default_rng(25)
+    y = rng.lognormal(3, 2, 20)
+    result = answer(rng.uniform(1, 5, (20, 1)), y)
+    assert float(result.tree) == pytest.approx(np.delete(y, result.noise.wild_rows).mean(), 0.2)
+
+
 def test_a_logistic_beats_the_steep_power_that_mimics_it():
     rng = np.random.default_rng(1)
     X = pd.DataFrame({"age": np.linspace(9, 17.5, 25), "girls": rng.integers(90, 400, 25)})

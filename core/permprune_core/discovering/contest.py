@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from permprune_core.algebra.expressions import Expression, batch_of, expression_of
+from permprune_core.algebra.expressions import Expression, batch_of, expression_of, nodes_of
 from permprune_core.algebra.simplifying import Simplifier
 from permprune_core.algebra.vocabulary import ROLES, Vocabulary
 from permprune_core.discovering.lines import least_squares_lines, straight_lines
@@ -117,7 +117,9 @@ class Contest:
             self._admit([*entries, self.line])
 
     def enter(self, formulas: Iterable[Expression]) -> None:
-        if distinct := list({each.code: each for each in formulas}.values()):
+        """Fits and scores the formulas, but for constants. The best of those is among the lines."""
+        varying = (each for each in formulas if columns_read(nodes_of(each)))
+        if distinct := list({each.code: each for each in varying}.values()):
             self._admit(self._fitted(distinct))
 
     def front(self) -> list[Entry]:
