@@ -22,6 +22,21 @@ def test_a_constant_answer_is_the_mean_and_not_a_number_that_costs_nothing():
     assert float(result.tree) == pytest.approx(np.delete(y, result.noise.wild_rows).mean(), 0.2)
 
 
+@pytest.mark.parametrize("seed", [0, 10])
+def test_three_doses_show_no_wave(seed):
+    dose = np.tile([0.5, 1, 2], 20)
+    y = np.tile([10.5, 19.7, 26], 20) + np.random.default_rng(seed).normal(0, 2, 60)
+    result = answer(dose[:, None], y)
+    assert (np.diff(result.predict(np.linspace(0.5, 1.5, 200)[:, None])) > 0).all()
+    assert "wave" not in (result.law or "")
+
+
+def test_a_sign_that_alternates_is_still_a_wave():
+    step = np.arange(40.0)
+    y = 5 + 3 * (-1) ** step + np.random.default_rng(0).normal(0, 0.1, 40)
+    assert answer(step[:, None], y).loss_after < 0.02
+
+
 def test_a_logistic_beats_the_steep_power_that_mimics_it():
     rng = np.random.default_rng(1)
     X = pd.DataFrame({"age": np.linspace(9, 17.5, 25), "girls": rng.integers(90, 400, 25)})

@@ -10,6 +10,7 @@ from permprune_core.algebra.expressions import Expression, batch_of, expression_
 from permprune_core.algebra.simplifying import Simplifier
 from permprune_core.algebra.vocabulary import ROLES, Vocabulary
 from permprune_core.discovering.lines import least_squares_lines, straight_lines
+from permprune_core.discovering.turns import turns_of
 from permprune_core.discovering.variations import Partitions, by_category, fixed, freed
 from permprune_core.fitting.descent import problem_of
 from permprune_core.fitting.fit import fits_of
@@ -147,10 +148,10 @@ class Contest:
         batch = self.goal.fit(problem_of(batch, is_held, batch.longest), _STEPS, _GAIN).batch
         outputs, (cost, fitted) = self.context.outputs(batch, self.rows.X), costs(batch, is_held)
         is_kept = self._are_sound(batch, outputs) if is_checked else np.ones(len(batch), np.bool_)
-        entries = []
-        for at in np.flatnonzero(is_kept).tolist():
+        turns, entries = turns_of(self.context.backend, batch, self.rows.X), []
+        for at in np.flatnonzero(is_kept & ~turns.are_too_fast).tolist():
             nodes, count = batch.tree_at(at).nodes, int(fitted[at])
-            match = law_of(nodes, self.context.options.laws)
+            match = None if turns.are_too_few[at] else law_of(nodes, self.context.options.laws)
             if self._is_a_line(nodes):
                 own = min(cost[at], named_cost(nodes, count))
             else:

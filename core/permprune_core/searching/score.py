@@ -21,7 +21,7 @@ from permprune_core.trees.tree import LABEL, Batch, are_constants, are_pinned
 _COSTS = np.array([1 + tuning.SURCHARGES.get(role, 0) for role in ROLES])
 _COSTS[POWER] = tuning.FREE_POWER_COST
 _LEAST_WITHIN = 1e-20
-_IS_PERIODIC = np.isin(ROLES, ("sin", "cos"))
+IS_PERIODIC = np.isin(ROLES, ("sin", "cos"))
 
 
 def are_simple(batch: Batch) -> Bools:
@@ -85,7 +85,7 @@ def _name_a_category(nodes: Records) -> Bools:
 
 def _angles_around(batch: Batch) -> Ints:
     """Returns how many sines and cosines each node is inside."""
-    ends, count = np.flatnonzero(_IS_PERIODIC[batch.nodes["op"]]), len(batch.nodes)
+    ends, count = np.flatnonzero(IS_PERIODIC[batch.nodes["op"]]), len(batch.nodes)
     starts = ends + 1 - batch.nodes["size"][ends]
     return (np.bincount(starts, minlength=count) - np.bincount(ends, minlength=count)).cumsum()
 
