@@ -3,16 +3,39 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import integrate, stats
 from typer.testing import CliRunner
 
 import permprune
 from permprune_cli.main import app
 from permprune_core.calls.finalists import _chi_squared_exceeded
+from permprune_core.fitting.noise import Noise
 
 
 def answer(X, y):
     return permprune.refine(None, X, y)[0]
+
+
+@pytest.mark.parametrize(("rows", "scatter", "seed"), [(25, 0.3, 3), (100, 1.2, 0), (100, 1.2, 2)])
+def test_a_power_law_is_found_under_scatter_by_factors(rows, scatter, seed):
+    rng = np.random.default_rng([seed, rows])
+    X = 10 ** rng.uniform(-2, 3, (rows, 1))
+    result = answer(X, 8 * X[:, 0] ** 0.7 * rng.lognormal(0, scatter, rows))
+    assert result.law == "Power law" and result.noise.kind == "proportional"
+    assert result.constants[1].value == pytest.approx(0.7, abs=0.06)
+
+
+@pytest.mark.parametrize("kind", ["counts", "proportional"])
+def test_reweighted_squares_are_the_quasi_deviance(kind):
+    y, outputs, signal = np.array([[10, 0, -3, 5], [3, 2, -4, 5 + 1e-9], [9, 1, -2, 70]], float)
+    noise = Noise(kind, 1.5, signal, np.zeros(4, dtype=bool))
+    ours = np.square((y - outputs) / noise.spreads) * noise.reweighting(y, outputs)
+
+    def slope(mean, target):
+        return 2 * (target - mean) / np.hypot(mean, 1.5) ** (2 * noise.growth)
+
+    theirs = [integrate.quad(slope, a, b, (b,))[0] for a, b in zip(outputs, y, strict=True)]
+    np.testing.assert_allclose(ours, theirs, rtol=1e-4)
 
 
 def test_a_constant_answer_is_the_mean_and_not_a_number_that_costs_nothing():
@@ -20,6 +43,13 @@ def test_a_constant_answer_is_the_mean_and_not_a_number_that_costs_nothing():
     y = rng.lognormal(3, 2, 20)
     result = answer(rng.uniform(1, 5, (20, 1)), y)
     assert float(result.tree) == pytest.approx(np.delete(y, result.noise.wild_rows).mean(), 0.2)
+
+
+def test_a_constant_is_not_weighted_by_a_signal_that_was_turned_down():
+    X = pd.DataFrame({"batch": np.tile(list("abc"), 18)})
+    y = np.tile([34, 27, 22], 18) * np.random.default_rng(19).gamma(6, 1 / 6, 54)
+    result = answer(X, y)
+    assert result.nodes_after == 1 and result.noise.kind == "even"
 
 
 @pytest.mark.parametrize("seed", [0, 10])

@@ -15,7 +15,6 @@ from permprune_core.discovering.variations import Partitions, by_category, fixed
 from permprune_core.fitting.descent import problem_of
 from permprune_core.fitting.fit import fits_of
 from permprune_core.fitting.goals import goal_without_a_tree
-from permprune_core.fitting.learning import likeliest_noise
 from permprune_core.fitting.noise import Noise
 from permprune_core.laws.matching import law_of
 from permprune_core.refining.context import Context
@@ -30,9 +29,8 @@ from permprune_core.trees.losses import LOSSES
 from permprune_core.trees.progress import checkpoint
 from permprune_core.trees.tree import Batch, are_constants, columns_read
 
-_STEPS, _GAIN = 40, 1e-8
+STEPS, GAIN = 40, 1e-8
 _SAME_LOSS = 1e-6  # as a share
-_NOISES_TRIED, _PILOTS = 3, 2
 _ROUNDS, _PARENTS, _FIRST_PARENTS = 6, 3, 12  # of the variations by category
 # In nodes: what a curve costs beyond its own, and how much of that a known law is spared at least.
 _SEARCH_COST, _LAW_FAVOUR = 1, 0.5
@@ -62,6 +60,7 @@ class Entry:
     fitted: int  # constants
     cost: float
     law: str | None  # its name, if it is a known one
+    least_loss: float  # that the fit reached, which tells one curve from another
     loss: float = np.inf  # as the score takes it
     misfit: float = np.inf
     score: float = np.inf
@@ -69,6 +68,9 @@ class Entry:
     @cached_property
     def tree(self) -> Expression:
         return expression_of(self.nodes)
+
+    def is_the_curve_of(self, other: "Entry") -> bool:
+        return abs(self.least_loss - other.least_loss) <= _SAME_LOSS * self.least_loss
 
 
 def are_held(batch: Batch) -> Bools:
@@ -84,7 +86,7 @@ class Contest:
         self.rows = noise.applied_to(context.validation) if noise else context.validation
         backend, options = context.backend, context.options
         self.goal = goal_without_a_tree(backend, self.rows, options.loss)
-        self.scorer = Scorer(self.rows, options.loss)
+        self.scorer = Scorer(self.rows, options.loss, noise=noise)
         categories = {column for own in columns.partitions for column in own}
         self._check = free_of_poles(backend, self.rows, POINTS_AT_THE_END, options.seed, categories)
         self.entries: list[Entry] = []
@@ -145,7 +147,8 @@ class Contest:
         """Fits the formulas, and drops any that has a pole or that the user's tool cannot hold."""
         batch = self.columns.batch_of(formulas)
         is_held = are_held(batch) & is_checked
-        batch = self.goal.fit(problem_of(batch, is_held, batch.longest), _STEPS, _GAIN).batch
+        found = self.goal.fit(problem_of(batch, is_held, batch.longest), STEPS, GAIN)
+        batch, losses = found.batch, found.loss.tolist()
         outputs, (cost, fitted) = self.context.outputs(batch, self.rows.X), costs(batch, is_held)
         is_kept = self._are_sound(batch, outputs) if is_checked else np.ones(len(batch), np.bool_)
         turns, entries = turns_of(self.context.backend, batch, self.rows.X), []
@@ -157,11 +160,8 @@ class Contest:
             else:
                 own = cost[at] + _SEARCH_COST
                 own = min(own - _LAW_FAVOUR, match.cost(count)) if match else own
-            entries.append(
-                Entry(
-                    nodes, outputs[at].copy(), count, float(own), match.law.name if match else None
-                )
-            )
+            law = match.law.name if match else None
+            entries.append(Entry(nodes, outputs[at].copy(), count, float(own), law, losses[at]))
         checkpoint()
         return entries
 
@@ -188,8 +188,7 @@ class Contest:
             entries = [*entries, each] if each.score < np.inf else entries
         self.entries = []
         for each in sorted(entries, key=lambda each: (round(each.score, 3), len(each.nodes))):
-            same = (e for e in self.entries if abs(each.loss - e.loss) <= _SAME_LOSS * each.loss)
-            if not (first := next(same, None)):
+            if not (first := next(filter(each.is_the_curve_of, self.entries), None)):
                 self.entries.append(each)
             elif each.law and not first.law and each.fitted == first.fitted > 2:
                 each.cost, each.score = first.cost, first.score
@@ -220,28 +219,3 @@ class Contest:
 
     def _simplified(self, tree: Expression) -> Expression:
         return Simplifier(self.columns.vocabulary, self.context.positive_columns).simplified(tree)
-
-
-def settled(
-    context: Context, columns: Columns, formulas: Sequence[Expression], varies: bool = True
-) -> Contest:
-    """Takes turns to learn the noise from the best formulas, and to hold a contest under it."""
-    noise = _noise_of(context, columns, formulas) or Noise.even(len(context.validation))
-    for _ in range(_NOISES_TRIED):
-        contest = Contest(context, columns, noise if context.options.learns_noise else None)
-        contest.run(formulas, varies)
-        formulas = [each.tree for each in contest.front()]
-        if not (learnt := _noise_of(context, columns, formulas)) or learnt.is_like(noise):
-            break
-        noise = learnt
-    return contest
-
-
-def _noise_of(context: Context, columns: Columns, formulas: Sequence[Expression]) -> Noise | None:
-    if not (context.options.learns_noise and formulas):
-        return None
-    batch, table = columns.batch_of(formulas[:_PILOTS]), context.validation
-    read = [c for c in columns_read(batch.nodes) if c in columns.inputs] or columns.inputs
-    problem = problem_of(batch, are_held(batch), batch.longest)
-    found = likeliest_noise(context.backend, table, problem, read[:MOST_VARIABLES])
-    return found.noise if found and not found.says_little_of(np.asarray(table.y)) else None

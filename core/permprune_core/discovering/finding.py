@@ -9,8 +9,9 @@ import numpy as np
 from permprune_core.algebra.expressions import Expression, Head
 from permprune_core.algebra.labelled import Partition
 from permprune_core.algebra.vocabulary import ROLES, Vocabulary
-from permprune_core.discovering.contest import Columns, Contest, settled
+from permprune_core.discovering.contest import Columns, Contest
 from permprune_core.discovering.roles import MOST_CATEGORIES, is_a_flag
+from permprune_core.discovering.settling import settled
 from permprune_core.discovering.variations import pooled
 from permprune_core.fitting.goals import sample_of
 from permprune_core.refining.candidates import built_up

@@ -28,6 +28,9 @@ _EXACT = 1e-9  # of the targets' size
 _HIGH_LEVERAGE, _MOST_LEVERAGE = 0.5, 0.99
 _REWEIGHTINGS, _ROWS_FOR_A_FLOOR = 4, 2048
 _LIKE_SPREADS = 0.1  # the root mean square of their log ratios
+# Gauss and Legendre's rule for the mean over `share` from 0 to 1, with the density `2 * share`.
+_POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(8)
+_SHARES, _SHARE_WEIGHTS = (_POINTS + 1) / 2, _WEIGHTS * (_POINTS + 1) / 2
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,18 @@ class Noise:
     def weights(self) -> Floats:
         return np.square(self.spreads.min() / self.spreads)
 
+    def reweighting(self, y: Floats, outputs: Floats) -> Floats:
+        """Returns what makes each tame row's weighted squared error its quasi-deviance.
+
+        The weights come from one formula's signal, and hardly charge another that falls far short
+        of that. Wedderburn's quasi-likelihood takes the variance all the way from target to output.
+        """
+        spreads, mean = self.spreads[~self.is_wild], np.zeros(len(y))
+        for share, weight in zip(_SHARES, _SHARE_WEIGHTS, strict=True):
+            on_the_way = np.hypot(y + share * (outputs - y), self.floor) ** self.growth
+            mean += weight * np.square(spreads / on_the_way)
+        return mean
+
     def applied_to(self, table: Table) -> Table:
         """Returns the rows that are not wild, weighted by this noise."""
         if self.growth:
@@ -87,6 +102,12 @@ class Explanation:
         logs, signs = np.log(np.abs(y)), 2 * np.log(len(np.unique(np.sign(y))))
         deviance = len(y) * (np.log(logs.var()) + 2 * logs.mean() + signs)
         return bool(deviance + _PRICE_OF_DECADES < self.deviance)
+
+    @np.errstate(all="ignore")
+    def follows_the_decades_of(self, y: Floats) -> bool:
+        """Returns whether the signal accounts for the targets' sizes, however skewed the rest."""
+        left = np.log(y / self.noise.signal).var() / np.log(np.abs(y)).var()
+        return bool(self.noise.growth and len(y) * np.log(left) < -_PRICE_OF_DECADES)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import numpy as np
 from permprune_core.algebra.vocabulary import ROLES
 from permprune_core.fitting.descent import exponents
 from permprune_core.fitting.goals import price_of_a_node
+from permprune_core.fitting.noise import Noise
 from permprune_core.searching import tuning
 from permprune_core.stats.residuals import design_effects
 from permprune_core.stats.series import Series
@@ -128,6 +129,7 @@ class Scorer:
     table: Table
     loss: Metric
     series: Series | None = None
+    noise: Noise | None = None  # if the table's weights were learnt
 
     def score(self, outputs: Floats, fitted: int, cost: float) -> float:
         return float(self.misfits(self.mean_loss(outputs), fitted) + self.price * cost)
@@ -141,6 +143,8 @@ class Scorer:
         """Returns the loss that independent rows would need in order to be as likely as these."""
         table, loss, y = self.table, fitting_loss(self.loss), np.asarray(self.table.y)
         losses = loss_between(outputs, y, loss) * table.unit_weights()
+        if self.noise and self.noise.growth:
+            losses *= self.noise.reweighting(y, outputs)
         errors = np.sqrt(losses) * np.sign(LOSSES[loss].errors(outputs, y))
         if not np.isfinite(mean := float(losses.mean())):
             return np.inf
