@@ -100,7 +100,7 @@ def test_the_quantile_of_chi_squared_is_scipys(degrees):
 
 def test_labels_may_mix_numbers_with_words_but_a_quantity_may_not(tmp_path):
     distance = np.random.default_rng(0).uniform(1, 9, 12)
-    station = [*map(str, range(101, 111)), "c168", "c203"]
+    station = "101 102 103 c168 105 106 c203 108 109 110 111 112".split()
     X = pd.DataFrame({"station": station, "distance": distance})
     result = answer(X, 3 / distance)
     assert result.roles["station"] == "label" and result.tree == "3 / distance"
