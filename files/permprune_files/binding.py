@@ -11,9 +11,9 @@ from typing import Any, Literal
 from permprune._errors import checked
 from permprune._requests import EvaluateRequest
 from permprune_core.calls.job import numeric_columns
-from permprune_core.discovering.roles import names_a_label
 from permprune_core.laws.naming import law_call, spelt_out
 from permprune_core.text.dialect import Scope
+from permprune_core.text.headings import names_a_label
 from permprune_core.text.literals import literals_of
 from permprune_core.text.names import (
     LeftSide,

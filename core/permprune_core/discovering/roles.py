@@ -1,11 +1,11 @@
 """What each column of a table alone is: a quantity, a time, a category, or only a label."""
 
-import re
 from collections.abc import Collection
 from typing import Literal
 
 import numpy as np
 
+from permprune_core.text.headings import names_a_label, names_a_quantity
 from permprune_core.trees.arrays import Floats
 from permprune_core.trees.errors import TreeError, quoted
 from permprune_core.trees.labels import by_value
@@ -14,21 +14,6 @@ from permprune_core.trees.table import Table
 Role = Literal["input", "time", "category", "label", "unused"]
 MOST_CATEGORIES = 50  # in one column, or in a pair
 _COUNTING = 0.9  # the share of a counter's steps that are in order; rows may have been removed
-
-_WORD = re.compile(r"[A-Z]?[^\W\d_A-Z]+|[A-Z]+(?![a-z])|#")
-_SYMBOL_OR_UNIT = re.compile(r"[^\W\d_]_?\d*|.*[(\[].+[)\]]", re.DOTALL)
-# Whole numbers under a name that ends so are labels, whatever their values.
-_LABELS = frozenset(
-    """# no nr id idx rownames rowname row obs record entry case code key serial name label run expt
-    experiment replicate rep batch lot block plot plate well group grp subject subj participant
-    patient person animal rat mouse chick plant tree seed sample specimen site station""".split()
-)
-# And under a name that has one of these, they are quantities.
-_QUANTITIES = frozenset(
-    """time year month week day hour minute min second sec age step epoch iteration generation
-    cycle period lag dose conc concentration count size length distance depth height load rank
-    order degree temp temperature speed voltage current mass weight""".split()
-)
 
 
 def roles_of(
@@ -71,10 +56,6 @@ def _name(table: Table, column: int) -> str:
     return table.names[column].strip() if table.names else f"x{column}"
 
 
-def _words(name: str) -> list[str]:
-    return [word.casefold() for word in _WORD.findall(name)]
-
-
 def _of_text(table: Table, column: int, is_stated: bool) -> Role:
     name = quoted(_name(table, column))
     if times := table.times.get(column):
@@ -108,23 +89,13 @@ def _as_a_label(table: Table, column: int, is_stated: bool = False) -> Role:
     )
 
 
-def names_a_label(name: str) -> bool:
-    """Returns whether whole numbers under this name would only say which row or group it is."""
-    words = _words(name)
-    words = words[:-1] if words[1:] and words[-1] in ("no", "nr", "num", "number") else words
-    if not words or words[-1] not in _LABELS or "per" in words:
-        return False
-    return words[-1] == "id" or _QUANTITIES.isdisjoint(words)
-
-
 def _holds_labels(table: Table, column: int, numbers: Floats) -> bool:
     return names_a_label(_name(table, column)) and not (numbers % 1).any()
 
 
 def _only_counts(table: Table, column: int) -> bool:
     """Returns whether a column counts 1, 2, 3 down the rows, or down their runs or in each run."""
-    words = {word.removesuffix("s") for word in _words(_name(table, column))}
-    if _SYMBOL_OR_UNIT.fullmatch(_name(table, column)) or words & _QUANTITIES:
+    if names_a_quantity(_name(table, column)):
         return False
     values = _present(table, column)
     steps, first = np.diff(values), values[0]
