@@ -228,3 +228,12 @@ def test_the_command_reads_laws_from_a_file(tmp_path, monkeypatch):
     (tmp_path / "laws.toml").write_text("Titration: a * x")
     refused = CliRunner().invoke(app, "fit titration t.csv --law-file laws.toml")
     assert refused.exit_code == 2 and "line 1" in refused.stderr
+
+
+def test_a_law_by_name_passes_over_the_row_names():
+    conc = np.geomspace(0.02, 1, 12)
+    X = pd.DataFrame({"rownames": np.arange(1, 13), "conc": conc})
+    [result] = permprune.fit("Michaelis-Menten", X, 212 * conc / (0.064 + conc))
+    assert "conc" in result.tree and result.loss < 1e-6
+    [failed] = permprune.fit("Michaelis-Menten", X.rename(columns={"rownames": "salt"}), conc)
+    assert "your own columns in the brackets" in failed.error.message

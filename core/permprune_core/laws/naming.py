@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from permprune_core.laws.catalogue import INPUTS, Bounds, Law, forms_of, standard_laws
 from permprune_core.text.dialect import Scope
+from permprune_core.text.headings import names_a_label
 from permprune_core.text.names import in_quotes
 from permprune_core.trees.errors import TreeError, quoted
 
@@ -83,10 +84,13 @@ def _arguments(text: str) -> Iterator[str]:
 
 
 def _inputs(law: Law, given: list[str], scope: Scope) -> dict[str, str]:
-    """Returns the text for each of the law's inputs. A table's only column needs no naming."""
+    """Returns the text for each of the law's inputs. A table's only quantity needs no naming."""
     wanted = [INPUTS[at] for at in law.inputs]
-    if not given and scope.width == len(wanted) == 1:
-        given = [in_quotes(scope.names[0]) if scope.names else "x"]
+    if not given and len(wanted) == 1:
+        names = scope.names or ()
+        measured = [name for name in names if not names_a_label(name)] if names[1:] else names
+        if len(measured) == 1 or scope.width == 1:
+            given = [in_quotes(measured[0]) if measured else "x"]
     if len(given) != len(wanted):
         example = f"Write {law.name}({', '.join(wanted)}), with your own columns in the brackets."
         columns = f"The input columns are {scope.listed_columns()}."
