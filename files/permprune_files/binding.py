@@ -136,11 +136,14 @@ def bind_columns(
     timed = {name for name in may_be_timed if sheet.holds_times(sheet.find(name))}
     roles = ColumnRoles(StatedRoles(), features, labelled, notes, has_names, timed=timed)
     if needs_target:
+        needless = set() if needs.by_position else set(features) - needs.read
+        spoilt = {name for name in needless if not sheet.is_all_numbers(sheet.find(name))}
         roles = replace(
             roles,
             stated=stated.updated(target=target, sigma=sigma),
             in_formulas=needs.in_formulas - timed,
-            needless=() if needs.by_position else set(features) - needs.read,
+            needless=needless,
+            unread=() if is_searched else spoilt - labelled - timed,
             is_sigma_guessed=sigma != stated.sigma,
         )
     else:

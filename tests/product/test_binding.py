@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
 import permprune
+from permprune_cli.main import app
 from permprune_jobs import run_gpdt
 
 RNG = np.random.default_rng(0)
@@ -90,3 +92,18 @@ def test_numbers_in_any_spelling_still_match_a_trees_numbers():
     assert result.loss == 0.25
     [result] = permprune.evaluate("x0", [["1.50"], ["02"]], ["1.5", "2.00"], dialect="infix")
     assert result.loss == 0
+
+
+@pytest.mark.parametrize(("command", "model"), [("fit", "a * t"), ("prune", "2 * t + 0 * t")])
+def test_a_word_among_numbers_matters_only_in_a_column_that_is_read(tmp_path, command, model):
+    depths = ["c168" if t == 5 else t * t % 7 for t in range(24)]
+    rows = [f"{depth},{t},{2 * t}" for t, depth in enumerate(depths)]
+    (tmp_path / "rows.csv").write_text("\n".join(["depth,t,y", *rows]))
+
+    def run(text):
+        (tmp_path / "model.txt").write_text(text)
+        files = [str(tmp_path / name) for name in ("model.txt", "rows.csv")]
+        return CliRunner().invoke(app, [command, *files, "--dialect", "infix"])
+
+    assert run(model).exit_code == 0
+    assert "'c168' is not a number" in run(f"{model} + depth").output
