@@ -13,7 +13,12 @@ from permprune_native.libraries import FOLDER, NotBuiltError
 
 # Names a folder of libraries that were built with the sanitizers.
 SANITIZED = "PERMPRUNE_TEST_SANITIZED"
-SANITIZER_FLAGS = ["-O1", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+# Undefined behaviour stops with an illegal instruction, which is far quicker to check for than one
+# with a message. Drop the last flag to get the message.
+SANITIZER_FLAGS = [
+    *("-O2", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"),
+    "-fsanitize-undefined-trap-on-error",
+]
 
 
 @cache
