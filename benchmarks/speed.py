@@ -46,7 +46,8 @@ def _compare(rows: int) -> Iterator[Ratio]:
     reference, candidates = random_losses(TESTS, rows)
     d, sample = candidates - reference, min(TESTS, _SCIPY_CELLS // rows)
     call = partial(permprune.compare, reference, candidates, margin=0, backend="cpu")
-    _assert_within_sampling_error([result.p for result in call()[:sample]], _scipy_p(d[:sample]))
+    by_row = call(groups=np.arange(rows))  # as SciPy flips, even if a test looks like a series
+    _assert_within_sampling_error([result.p for result in by_row[:sample]], _scipy_p(d[:sample]))
     work, ours = f"`compare`, {rows:,} rows", seconds(call)
     yield Ratio(work, "SciPy", ours, seconds(partial(_scipy_p, d[:sample]), 1) * TESTS / sample)
     t_test = partial(mne.stats.permutation_t_test, d.T, FLIPS, tail=-1, verbose=False)
