@@ -137,13 +137,13 @@ def bind_columns(
     roles = ColumnRoles(StatedRoles(), features, labelled, notes, has_names, timed=timed)
     if needs_target:
         needless = set() if needs.by_position else set(features) - needs.read
-        spoilt = {name for name in needless if not sheet.is_all_numbers(sheet.find(name))}
+        of_numbers = () if is_searched else needless - labelled - timed
         roles = replace(
             roles,
             stated=stated.updated(target=target, sigma=sigma),
             in_formulas=needs.in_formulas - timed,
             needless=needless,
-            unread=() if is_searched else spoilt - labelled - timed,
+            unread={name for name in of_numbers if not sheet.is_all_numbers(sheet.find(name))},
             is_sigma_guessed=sigma != stated.sigma,
         )
     else:
